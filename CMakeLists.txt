@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(Warpsmith VERSION 0.1.0 LANGUAGES C CXX)
+
+option(WARPSMITH_BUILD_COMPILER "Build the compiler and its tools (needs LLVM and MLIR 22)" ON)
+option(WARPSMITH_BUILD_TESTS "Build the tests" ON)
+
+include(cmake/Options.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(support)
+add_subdirectory(arch-tables)
+add_subdirectory(runtime)
+add_subdirectory(simulator)
+
+if(WARPSMITH_BUILD_COMPILER)
+  include(cmake/Mlir.cmake)
+  add_subdirectory(dialects)
+  add_subdirectory(passes)
+  add_subdirectory(compiler)
+  add_subdirectory(tools)
+endif()
+
+if(WARPSMITH_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

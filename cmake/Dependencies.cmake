@@ -1,0 +1,12 @@
+# Libraries that the parts without MLIR use. All are header-only, so the binaries travel alone.
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+find_path(WARPSMITH_CUDA_INCLUDE cuda.h
+  HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${PROJECT_BINARY_DIR}/cuda
+  PATH_SUFFIXES include
+  REQUIRED)
+add_library(CudaHeader INTERFACE)
+target_include_directories(CudaHeader SYSTEM INTERFACE ${WARPSMITH_CUDA_INCLUDE})

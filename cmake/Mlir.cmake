@@ -1,0 +1,68 @@
+# Finds MLIR 22, links it statically, and defines the helpers that build against it.
+
+find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+
+# Debian's MLIR targets pull in the 150 MB libLLVM.so. Naming the archives instead gives one
+# binary that runs on a host with no LLVM; lld takes only the members it needs, in any order.
+execute_process(
+  COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-config --link-static --libfiles
+          nvptx passes irreader frontendopenmp linker bitwriter
+  OUTPUT_VARIABLE llvm_archives OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+separate_arguments(llvm_archives)
+file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
+list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI|Tblgen|TableGen")
+
+add_library(Mlir INTERFACE)
+target_include_directories(Mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS})
+target_link_libraries(Mlir INTERFACE
+  ${mlir_archives} ${llvm_archives} z zstd Threads::Threads ${CMAKE_DL_LIBS} fmt::fmt-header-only)
+target_compile_options(Mlir INTERFACE
+  -fpch-instantiate-templates "SHELL:-Xclang -fno-pch-timestamp" -Wno-unused-parameter)
+if(NOT CMAKE_BUILD_TYPE)
+  # The time goes into LLVM's own archives; -O1 here halves the build and costs little.
+  target_compile_options(Mlir INTERFACE -O1)
+endif()
+
+# One precompiled header serves every file that sees MLIR.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(MlirPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(MlirPrecompiled PUBLIC Mlir)
+target_precompile_headers(MlirPrecompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+
+add_custom_target(Generated)
+
+# warpsmith_tablegen(NAME TD [OUTPUT "mlir-tblgen arguments"]...)
+function(warpsmith_tablegen name td)
+  set(outputs)
+  while(ARGN)
+    list(POP_FRONT ARGN output arguments)
+    separate_arguments(arguments)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${output})
+    add_custom_command(OUTPUT ${output}
+      COMMAND ${LLVM_TOOLS_BINARY_DIR}/mlir-tblgen ${arguments} --write-if-changed
+              -I ${PROJECT_SOURCE_DIR} -I ${LLVM_INCLUDE_DIR} -d ${output}.d -o ${output}
+              ${CMAKE_CURRENT_SOURCE_DIR}/${td}
+      DEPENDS ${td}
+      DEPFILE ${output}.d)
+    list(APPEND outputs ${output})
+  endwhile()
+  add_custom_target(${name} DEPENDS ${outputs})
+  add_dependencies(Generated ${name})
+endfunction()
+
+function(warpsmith_use_mlir target)
+  target_link_libraries(${target} PUBLIC Mlir)
+  target_precompile_headers(${target} REUSE_FROM MlirPrecompiled)
+  # Executables would be built with -fPIE, which a header precompiled with -fPIC does not match.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_compile_options(${target} PRIVATE -fPIC)
+  add_dependencies(${target} Generated)
+endfunction()
+
+# warpsmith_mlir_library(NAME SOURCE... [LINK LIBRARY...])
+function(warpsmith_mlir_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC ${arg_LINK})
+  warpsmith_use_mlir(${name})
+endfunction()

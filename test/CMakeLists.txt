@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+
+# warpsmith_unit_test(NAME SOURCE... [LINK LIBRARY...]) builds bin/unit/NAME, which lit runs.
+function(warpsmith_unit_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LINK)
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/unit)
+endfunction()
+
+add_subdirectory(unit)
+
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

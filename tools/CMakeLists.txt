@@ -1,0 +1,2 @@
+add_subdirectory(warpsmith)
+add_subdirectory(warpsmith-opt)
