@@ -1,2 +1,7 @@
-add_library(Support INTERFACE)
-target_link_libraries(Support INTERFACE fmt::fmt-header-only)
+add_library(Support STATIC
+  ElementType.cpp
+  Files.cpp
+  NarrowFloat.cpp
+  Sha256.cpp
+)
+target_link_libraries(Support PUBLIC fmt::fmt-header-only)

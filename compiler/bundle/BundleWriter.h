@@ -1,0 +1,31 @@
+// Writes a bundle folder, whole or not at all. The same contents give the same bytes.
+
+#pragma once
+
+#include "runtime/Manifest.h"
+
+#include <filesystem>
+
+namespace warpsmith::bundle {
+
+struct KernelCode {
+  std::string ptx, cubin;
+};
+
+struct BundleContents {
+  /// The kernels' digests are filled in on writing.
+  runtime::Manifest manifest;
+  /// `code[t][k]` belongs to `manifest.targets[t].kernels[k]`.
+  std::vector<std::vector<KernelCode>> code;
+  /// `weights[w]` is the data of `manifest.weights[w]`. It is streamed to the file, not copied.
+  std::vector<std::span<const std::byte>> weights;
+};
+
+/// Refuses a destination that exists and is neither a bundle nor an empty folder. `writeBundle`
+/// checks this too; calling it first saves compiling in vain.
+void checkDestination(const std::filesystem::path &destination);
+
+/// Validates the manifest and writes the bundle, replacing an earlier one.
+void writeBundle(const BundleContents &contents, const std::filesystem::path &destination);
+
+} // namespace warpsmith::bundle

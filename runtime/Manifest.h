@@ -1,0 +1,162 @@
+// A bundle's manifest.json as plain structs: the model's interface and, for each target, its
+// kernels and launch plan. docs/bundle-format.md describes the file.
+
+#pragma once
+
+#include "runtime/Expr.h"
+#include "support/ElementType.h"
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <variant>
+
+namespace warpsmith::runtime {
+
+/// A dynamic dimension. It takes its value from an input axis whose extent is the symbol itself,
+/// or the symbol plus or times terms that are already known.
+struct Symbol {
+  std::string name;
+  int64_t min = 0, max = 0; ///< both inclusive
+};
+
+/// A further condition on the caller's shapes and strides.
+struct Constraint {
+  enum class Relation { Equal, LessEqual, MultipleOf };
+  Relation relation = Relation::Equal;
+  ExprId lhs{}, rhs{};
+  /// What must hold, in the model's words. A refusal adds both values.
+  std::string message;
+};
+
+/// An input or output.
+struct Tensor {
+  std::string name;
+  ElementType type{};
+  std::vector<ExprId> shape;
+  /// The strides that the caller's tensor must have, in elements; none means dense and row-major.
+  /// An axis whose entry is its own `inputStride` or `outputStride` accepts any.
+  std::vector<ExprId> strides;
+  /// Of the first element, in bytes. The loader copies a dense tensor that is less aligned.
+  int64_t alignment = 16;
+  /// For an output: the input whose buffer the caller may pass for it too.
+  std::optional<uint32_t> mayShareInput;
+};
+
+/// A dense tensor in weights.safetensors. On the device it is aligned to `bufferAlignment`.
+struct Weight {
+  std::string name;
+  ElementType type{};
+  std::vector<int64_t> shape;
+};
+
+/// Kernels may assume this alignment, in bytes, of the workspace and of each weight.
+constexpr int64_t bufferAlignment = 256;
+
+/// What ptxas reported. Sizes are in bytes.
+struct KernelResources {
+  int64_t registers = 0, spillStores = 0, spillLoads = 0, stack = 0, staticShared = 0;
+  std::vector<std::string> remarks;
+};
+
+/// One entry, stored as TARGET/NAME.cubin and TARGET/NAME.ptx.
+struct Kernel {
+  std::string name;
+  std::string opKind, candidate, tier;
+  std::string mma; ///< the MMA instruction; empty if there is none
+  int64_t blockSize = 0;
+  int64_t dynamicShared = 0;
+  /// Blocks per cluster, along x. The loader passes it at launch when it is above 1.
+  int64_t clusterSize = 1;
+  KernelResources resources;
+  std::string cubinSha256, ptxSha256;
+};
+
+enum class BufferKind { Input, Output, Weight, Workspace };
+
+/// An address, passed to a kernel as 64 bits.
+struct Pointer {
+  BufferKind buffer = BufferKind::Workspace;
+  uint32_t index = 0; ///< into the manifest's inputs, outputs or weights
+  ExprId offset{};    ///< in bytes
+};
+
+struct Scalar {
+  ElementType type = ElementType::I32; ///< I32 or I64; a value that does not fit is refused
+  ExprId value{};
+};
+
+/// A tiled tensor map, passed by value. As in the driver's call, the innermost axis comes first.
+/// Reads out of range give zero.
+struct TensorMap {
+  Pointer base;
+  ElementType type{};
+  std::vector<ExprId> extents;
+  std::vector<ExprId> byteStrides; ///< of every axis but the innermost
+  std::vector<int64_t> box;
+  int64_t swizzleBytes = 0;     ///< 0, 32, 64 or 128
+  int64_t l2PromotionBytes = 0; ///< 0, 64, 128 or 256
+};
+
+using Argument = std::variant<Scalar, Pointer, TensorMap>;
+
+/// Skipped, with its arguments unevaluated, when the grid is empty.
+struct Launch {
+  uint32_t kernel = 0; ///< into `TargetPlan::kernels`
+  std::array<ExprId, 3> grid{ExprId::One, ExprId::One, ExprId::One};
+  /// The kernel executes `griddepcontrol.wait`, so it may start before the previous one has ended.
+  bool dependent = false;
+  std::vector<Argument> arguments;
+};
+
+/// Fills memory with zeros.
+struct Clear {
+  Pointer start;
+  ExprId bytes{};
+};
+
+using Step = std::variant<Launch, Clear>;
+
+struct Variant {
+  ExprId guard = ExprId::One;
+  std::vector<Step> steps;
+};
+
+/// One op-kind of the fused graph. The first variant whose guard is not 0 runs; one must.
+struct Operation {
+  std::string name;
+  std::vector<std::string> sourceNodes;
+  std::vector<Variant> variants;
+};
+
+struct TargetPlan {
+  std::string target; ///< "sm_90a"
+  std::vector<Kernel> kernels;
+  ExprId workspaceBytes{};
+  std::vector<Operation> operations;
+};
+
+struct Manifest {
+  static constexpr int formatVersion = 1;
+
+  std::string producer;     ///< "warpsmith 0.1.0"
+  std::string ptxasVersion; ///< "13.0.88"
+  ExprTable exprs;
+  std::vector<Symbol> symbols;
+  std::vector<Constraint> constraints;
+  std::vector<Tensor> inputs, outputs;
+  std::vector<Weight> weights;
+  std::vector<TargetPlan> targets;
+};
+
+/// Parses and validates a manifest.
+Manifest parseManifest(std::string_view json);
+/// The same manifest always gives the same text.
+std::string printManifest(const Manifest &manifest);
+/// Refuses a manifest that refers to what it does not hold, or that breaks a limit of the format.
+void validateManifest(const Manifest &manifest);
+
+/// An expression as a person would write it: "batch * (seq + 1)".
+std::string printExpr(const Manifest &manifest, ExprId id);
+
+} // namespace warpsmith::runtime

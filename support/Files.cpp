@@ -1,0 +1,127 @@
+#include "support/Files.h"
+
+#include "support/Error.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+#include <utility>
+
+namespace warpsmith {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] static void refuseWithErrno(std::string_view verb, const fs::path &path) {
+  std::string cause = std::generic_category().message(errno);
+  refuse("cannot {} '{}': {}", verb, path.string(), cause);
+}
+
+namespace {
+
+struct OpenForReading {
+  OpenForReading(const fs::path &path, int flags)
+      : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags)) {
+    if (descriptor < 0)
+      refuseWithErrno("read", path);
+  }
+  ~OpenForReading() { ::close(descriptor); }
+
+  int descriptor;
+};
+
+} // namespace
+
+std::string readFile(const fs::path &path) {
+  OpenForReading file(path, 0);
+  std::string contents;
+  char chunk[1 << 16];
+  while (ssize_t count = ::read(file.descriptor, chunk, sizeof chunk)) {
+    if (count > 0)
+      contents.append(chunk, count);
+    else if (errno != EINTR)
+      refuseWithErrno("read", path);
+  }
+  return contents;
+}
+
+void writeFileAtomically(const fs::path &path, std::string_view contents) {
+  fs::path temporary = temporarySibling(path);
+  try {
+    FileWriter(temporary).write(contents).close();
+    if (::rename(temporary.c_str(), path.c_str()) != 0)
+      refuseWithErrno("write", path);
+  } catch (const Error &) {
+    int cause = errno;
+    ::unlink(temporary.c_str());
+    errno = cause;
+    refuseWithErrno("write", path);
+  }
+}
+
+void createFolder(const fs::path &path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error)
+    refuse("cannot create the folder '{}': {}", path.string(), error.message());
+}
+
+fs::path temporarySibling(const fs::path &path) {
+  std::random_device random;
+  return path.parent_path() / fmt::format(".warpsmith-{:08x}{:08x}.tmp", random(), random());
+}
+
+MappedFile::MappedFile(const fs::path &path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  OpenForReading file(path, O_NONBLOCK);
+  struct stat status;
+  if (::fstat(file.descriptor, &status) != 0)
+    refuseWithErrno("read", path);
+  if (!S_ISREG(status.st_mode))
+    refuse("cannot read '{}': it is not a regular file", path.string());
+  if (status.st_size == 0)
+    return;
+  void *address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
+  if (address == MAP_FAILED)
+    refuseWithErrno("map", path);
+  mapping = {static_cast<const std::byte *>(address), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::MappedFile(MappedFile &&other) noexcept : mapping(std::exchange(other.mapping, {})) {}
+
+MappedFile::~MappedFile() {
+  if (!mapping.empty())
+    ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
+}
+
+FileWriter::FileWriter(fs::path path)
+    : path(std::move(path)),
+      descriptor(::open(this->path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (descriptor < 0)
+    refuseWithErrno("write", this->path);
+}
+
+FileWriter::~FileWriter() {
+  if (descriptor >= 0)
+    ::close(descriptor);
+}
+
+FileWriter &FileWriter::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0)
+      bytes.remove_prefix(count);
+    else if (errno != EINTR)
+      refuseWithErrno("write", path);
+  }
+  return *this;
+}
+
+void FileWriter::close() {
+  if (::close(std::exchange(descriptor, -1)) != 0)
+    refuseWithErrno("write", path);
+}
+
+} // namespace warpsmith

@@ -1,0 +1,56 @@
+// Reading and writing files. Every failure is a refusal that names the path and the cause.
+
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace warpsmith {
+
+inline std::string_view asText(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+}
+
+std::string readFile(const std::filesystem::path &path);
+
+/// Readers see the old contents or the new, never a part.
+void writeFileAtomically(const std::filesystem::path &path, std::string_view contents);
+
+/// Creates a folder and its parents, unless it exists.
+void createFolder(const std::filesystem::path &path);
+
+/// An unused hidden name beside `path`, under which to build what will be renamed to `path`.
+std::filesystem::path temporarySibling(const std::filesystem::path &path);
+
+/// A regular file, mapped read-only. Its bytes stay where they are when the object is moved.
+class MappedFile {
+public:
+  explicit MappedFile(const std::filesystem::path &path);
+  MappedFile(MappedFile &&other) noexcept;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return mapping; }
+
+private:
+  std::span<const std::byte> mapping;
+};
+
+/// Writes a new file piece by piece, without buffering.
+class FileWriter {
+public:
+  explicit FileWriter(std::filesystem::path path);
+  FileWriter(const FileWriter &) = delete;
+  ~FileWriter();
+
+  FileWriter &write(std::string_view bytes);
+  /// Reports the errors that a file system keeps until the end.
+  void close();
+
+private:
+  std::filesystem::path path;
+  int descriptor;
+};
+
+} // namespace warpsmith
