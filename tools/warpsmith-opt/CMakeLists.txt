@@ -1,5 +1,6 @@
 add_executable(warpsmith-opt Main.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
   Support
+  SymDialect
 )
 warpsmith_use_mlir(warpsmith-opt)

@@ -1,5 +1,7 @@
 // Runs any of Warpsmith's passes alone on MLIR text.
 
+#include "dialects/symbolic/SymDialect.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -9,6 +11,7 @@
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect, mlir::math::MathDialect>();
+  registry.insert<warpsmith::sym::SymDialect>();
 
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();

@@ -1,0 +1,7 @@
+warpsmith_tablegen(SymGenerated SymBase.td
+  SymDialect.h.inc -gen-dialect-decls
+  SymDialect.cpp.inc -gen-dialect-defs
+  SymAttrs.h.inc -gen-attrdef-decls
+  SymAttrs.cpp.inc -gen-attrdef-defs)
+
+warpsmith_mlir_library(SymDialect Dim.cpp DimSyntax.cpp Ranges.cpp SymDialect.cpp)

@@ -1,0 +1,1 @@
+warpsmith_unit_test(DimTest DimTest.cpp LINK SymDialect)
