@@ -1,1 +1,2 @@
 add_subdirectory(symbolic)
+add_subdirectory(graph)

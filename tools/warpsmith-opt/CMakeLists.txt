@@ -1,5 +1,6 @@
 add_executable(warpsmith-opt Main.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
+  GraphDialect
   Support
   SymDialect
 )

@@ -1,5 +1,6 @@
 // Runs any of Warpsmith's passes alone on MLIR text.
 
+#include "dialects/graph/GraphOps.h"
 #include "dialects/symbolic/SymDialect.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,6 +13,7 @@ int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   registry.insert<mlir::arith::ArithDialect, mlir::func::FuncDialect, mlir::math::MathDialect>();
   registry.insert<warpsmith::sym::SymDialect>();
+  registry.insert<warpsmith::graph::GraphDialect>();
 
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();

@@ -1,0 +1,22 @@
+warpsmith_tablegen(GraphGenerated GraphOps.td
+  GraphDialect.h.inc "-gen-dialect-decls -dialect=graph"
+  GraphDialect.cpp.inc "-gen-dialect-defs -dialect=graph"
+  GraphEnums.h.inc -gen-enum-decls
+  GraphEnums.cpp.inc -gen-enum-defs
+  GraphTypes.h.inc "-gen-typedef-decls -typedefs-dialect=graph"
+  GraphTypes.cpp.inc "-gen-typedef-defs -typedefs-dialect=graph"
+  GraphAttrs.h.inc "-gen-attrdef-decls -attrdefs-dialect=graph"
+  GraphAttrs.cpp.inc "-gen-attrdef-defs -attrdefs-dialect=graph"
+  GraphOps.h.inc -gen-op-decls
+  GraphOps.cpp.inc -gen-op-defs)
+
+warpsmith_mlir_library(GraphDialect
+  Constants.cpp
+  GraphDialect.cpp
+  Indexing.cpp
+  Model.cpp
+  Primitives.cpp
+  Views.cpp
+  LINK SymDialect)
+
+add_subdirectory(evaluate)

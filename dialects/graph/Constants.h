@@ -1,0 +1,38 @@
+// Reading and making the data of `graph.constant`. Bytes are row-major and little-endian, an i1
+// takes a whole byte, narrower types are packed from the low bits up, and nothing is aligned.
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+
+#include <memory>
+#include <vector>
+
+namespace warpsmith::graph {
+
+/// The bits that one element takes in memory.
+unsigned getStorageBits(mlir::Type elementType);
+
+/// The bytes that `count` elements take in memory.
+int64_t getStorageBytes(mlir::Type elementType, int64_t count);
+
+/// False for a weight whose data was left out when the IR was printed.
+bool hasData(ConstantOp op);
+
+/// The data of a constant that has it, valid as long as the context.
+llvm::ArrayRef<char> getBytes(ConstantOp op);
+
+/// A constant over memory that is not copied, unless it is tiny. The context holds `owner` for as
+/// long as it needs the memory.
+ConstantOp createConstant(mlir::OpBuilder &builder, mlir::Location loc, TensorType type,
+                          llvm::ArrayRef<char> bytes, std::shared_ptr<const void> owner,
+                          llvm::StringRef name = {});
+
+/// A constant that takes over freshly computed data of any size.
+ConstantOp createConstant(mlir::OpBuilder &builder, mlir::Location loc, TensorType type,
+                          std::vector<char> bytes, llvm::StringRef name = {});
+
+/// Flags that leave the weights' data out of printed IR.
+mlir::OpPrintingFlags withoutWeights();
+
+} // namespace warpsmith::graph

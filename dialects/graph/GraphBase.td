@@ -1,0 +1,91 @@
+// The graph dialect, its tensor type and the base class of its ops.
+
+#ifndef WARPSMITH_GRAPH_BASE
+#define WARPSMITH_GRAPH_BASE
+
+include "dialects/symbolic/SymBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::warpsmith::graph";
+  let summary = "Whole-tensor computation over symbolic shapes";
+  let description = [{
+    A model is one `func.func` over `!graph.tensor` values. Importers decompose operators into a
+    dozen primitives, and fusion regroups the primitives into op-kinds.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::func::FuncDialect",
+                           "::mlir::math::MathDialect", "::warpsmith::sym::SymDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+  let hasOperationAttrVerify = 1;
+  let extraClassDeclaration = [{
+    /// A number that no other weight of this context has.
+    unsigned takeResourceNumber() { return resourceCount++; }
+
+  private:
+    std::atomic<unsigned> resourceCount = 0;
+  }];
+}
+
+def Graph_TensorType : TypeDef<Graph_Dialect, "Tensor"> {
+  let mnemonic = "tensor";
+  let summary = "tensor with symbolic extents";
+  let description = [{
+    Unlike `tensor<?x?xf16>`, this type remembers which extents are equal:
+
+    ```mlir
+    !graph.tensor<[batch, seq + past, 128] x f16>
+    ```
+
+    The element type says how the tensor is stored, if it ever is. Values that pass between fused
+    ops may keep more precision; only a cast inside a `graph.map` is certain to round.
+  }];
+  let parameters = (ins Sym_DimsParameter:$shape, "::mlir::Type":$elementType);
+  let builders = [
+    TypeBuilderWithInferredContext<(ins "::llvm::ArrayRef<::warpsmith::Dim>":$shape,
+                                        "::mlir::Type":$elementType), [{
+      return $_get(elementType.getContext(), shape, elementType);
+    }]>
+  ];
+  let assemblyFormat = "`<` $shape `x` $elementType `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    int64_t getRank() const { return getShape().size(); }
+    Dim getDim(int64_t axis) const { return getShape()[axis]; }
+    Dim getNumElements() const { return product(getShape()); }
+    /// The extents, if none is symbolic.
+    std::optional<llvm::SmallVector<int64_t>> getStaticShape() const;
+    /// The type that an element has inside a scalar region.
+    mlir::Type getComputeType() const;
+    TensorType withShape(llvm::ArrayRef<Dim> shape) const { return get(shape, getElementType()); }
+    TensorType withElementType(mlir::Type type) const { return get(getShape(), type); }
+  }];
+}
+
+def Graph_Relation : I32Enum<"Relation", "how two extents compare", [
+    I32EnumCase<"Equal", 0, "is">, I32EnumCase<"AtMost", 1, "at_most">]> {
+  let cppNamespace = "::warpsmith::graph";
+}
+
+def Graph_RequireAttr : AttrDef<Graph_Dialect, "Require"> {
+  let mnemonic = "require";
+  let summary = "a relation between extents that is checked at launch";
+  let description = [{
+    The relation is `is` or `at_most`. The message says which node needs it, and why.
+
+    ```mlir
+    #graph.require<past + seq at_most 1024, "Slice_5: the position table has 1024 rows">
+    ```
+  }];
+  let parameters = (ins Sym_DimParameter:$lhs, EnumParameter<Graph_Relation>:$relation, Sym_DimParameter:$rhs,
+                        StringRefParameter<>:$message);
+  let assemblyFormat = "`<` $lhs $relation $rhs `,` $message `>`";
+}
+
+defvar Graph_Tensor = Graph_TensorType;
+
+class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits>;
+
+#endif

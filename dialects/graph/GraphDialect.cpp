@@ -1,0 +1,97 @@
+// Registration of the dialect, and its type and attribute.
+
+#include "dialects/graph/GraphOps.h"
+
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+#include "dialects/graph/GraphDialect.cpp.inc"
+#include "dialects/graph/GraphEnums.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "dialects/graph/GraphTypes.cpp.inc"
+
+#define GET_ATTRDEF_CLASSES
+#include "dialects/graph/GraphAttrs.cpp.inc"
+
+namespace warpsmith::graph {
+namespace {
+
+ParseResult parseTensorTypes(AsmParser &parser, SmallVectorImpl<Type> &types) {
+  return parser.parseCommaSeparatedList([&] {
+    TensorType type;
+    ParseResult result = parser.parseCustomTypeWithFallback(type);
+    types.push_back(type);
+    return result;
+  });
+}
+
+void printTensorTypes(AsmPrinter &printer, Operation *, TypeRange types) {
+  llvm::interleaveComma(
+      types, printer, [&](Type type) { printer.printStrippedAttrOrType(cast<TensorType>(type)); });
+}
+
+} // namespace
+
+void GraphDialect::initialize() {
+  addTypes<
+#define GET_TYPEDEF_LIST
+#include "dialects/graph/GraphTypes.cpp.inc"
+      >();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "dialects/graph/GraphAttrs.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "dialects/graph/GraphOps.cpp.inc"
+      >();
+}
+
+Type getComputeType(Type elementType) {
+  MLIRContext *context = elementType.getContext();
+  unsigned width = elementType.getIntOrFloatBitWidth();
+  if (isa<FloatType>(elementType))
+    return width < 32 ? Float32Type::get(context) : elementType;
+  if (width == 1)
+    return elementType;
+  bool fitsI32 = width < 32 || (width == 32 && !elementType.isUnsignedInteger());
+  return IntegerType::get(context, fitsI32 ? 32 : 64);
+}
+
+std::string toString(ArrayRef<Dim> shape) {
+  auto extents = llvm::map_range(shape, [](const Dim &extent) { return extent.str(); });
+  return "[" + llvm::join(extents, ", ") + "]";
+}
+
+Type TensorType::getComputeType() const { return graph::getComputeType(getElementType()); }
+
+std::optional<SmallVector<int64_t>> TensorType::getStaticShape() const {
+  SmallVector<int64_t> extents;
+  for (const Dim &extent : getShape()) {
+    std::optional<int64_t> value = extent.getConstant();
+    if (!value)
+      return std::nullopt;
+    extents.push_back(*value);
+  }
+  return extents;
+}
+
+LogicalResult TensorType::verify(function_ref<InFlightDiagnostic()> emitError, sym::DimList shape,
+                                 Type elementType) {
+  if (!elementType.isIntOrFloat() || elementType.isSignedInteger() ||
+      elementType.getIntOrFloatBitWidth() > 64 ||
+      !llvm::isPowerOf2_32(elementType.getIntOrFloatBitWidth()))
+    return emitError() << "a tensor cannot have elements of type " << elementType;
+  for (const Dim &extent : shape)
+    if (extent.hasOverflowed() || extent.hasCoordinates() || extent.getConstant().value_or(0) < 0)
+      return emitError() << "a tensor cannot have the extent " << extent.str();
+  return success();
+}
+
+} // namespace warpsmith::graph
+
+#define GET_OP_CLASSES
+#include "dialects/graph/GraphOps.cpp.inc"

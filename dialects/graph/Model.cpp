@@ -1,0 +1,72 @@
+#include "dialects/graph/Model.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+func::FuncOp getModel(ModuleOp module) {
+  auto functions = module.getOps<func::FuncOp>();
+  return functions.empty() ? nullptr : *functions.begin();
+}
+
+std::string getInputName(func::FuncOp model, unsigned index) {
+  auto name = model.getArgAttrOfType<StringAttr>(index, nameAttr);
+  return name ? name.str() : fmt::format("input{}", index);
+}
+
+std::string getOutputName(func::FuncOp model, unsigned index) {
+  auto name = model.getResultAttrOfType<StringAttr>(index, nameAttr);
+  return name ? name.str() : fmt::format("output{}", index);
+}
+
+Ranges getRanges(func::FuncOp model) {
+  Ranges ranges;
+  if (auto symbols = model->getAttrOfType<DictionaryAttr>(rangesAttr))
+    for (NamedAttribute symbol : symbols) {
+      auto ends = cast<DenseI64ArrayAttr>(symbol.getValue());
+      ranges.setSymbol(symbol.getName(), {ends[0], ends[1]});
+    }
+  return ranges;
+}
+
+void setRanges(func::FuncOp model, const Ranges &ranges) {
+  Builder builder(model.getContext());
+  NamedAttrList symbols;
+  for (const auto &[name, range] : ranges.symbols())
+    symbols.append(name, builder.getDenseI64ArrayAttr({range.lo, range.hi}));
+  model->removeAttr(rangesAttr);
+  if (!symbols.empty())
+    model->setAttr(rangesAttr, symbols.getDictionary(model.getContext()));
+}
+
+SmallVector<RequireAttr> getRequirements(func::FuncOp model) {
+  auto list = model->getAttrOfType<ArrayAttr>(requiresAttr);
+  return list ? llvm::to_vector(list.getAsRange<RequireAttr>()) : SmallVector<RequireAttr>();
+}
+
+void setRequirements(func::FuncOp model, ArrayRef<RequireAttr> requirements) {
+  model->removeAttr(requiresAttr);
+  if (!requirements.empty())
+    model->setAttr(requiresAttr,
+                   ArrayAttr::get(model.getContext(), llvm::to_vector_of<Attribute>(requirements)));
+}
+
+LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
+  Attribute value = attribute.getValue();
+  auto list = dyn_cast<ArrayAttr>(value);
+  auto symbols = dyn_cast<DictionaryAttr>(value);
+  auto isRange = [](NamedAttribute symbol) {
+    auto ends = dyn_cast<DenseI64ArrayAttr>(symbol.getValue());
+    return ends && ends.size() == 2 && 0 <= ends[0] && ends[0] <= ends[1];
+  };
+  bool valid = llvm::StringSwitch<bool>(attribute.getName())
+                   .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
+                   .Case(requiresAttr, list && llvm::all_of(list, llvm::IsaPred<RequireAttr>))
+                   .Case(tf32Attr, isa<UnitAttr>(value))
+                   .Default(false);
+  if (!valid)
+    return op->emitOpError("has an unknown or malformed attribute ") << attribute.getName();
+  return success();
+}
+
+} // namespace warpsmith::graph

@@ -1,0 +1,38 @@
+// A model is a module with one function. These read and write what its attributes say:
+//
+//   func.func @model(%ids: !graph.tensor<[seq] x i64> {graph.name = "input_ids"})
+//       -> (!graph.tensor<[seq, 128] x f16> {graph.name = "hidden"})
+//       attributes {graph.ranges = {seq = array<i64: 0, 512>},
+//                   graph.requires = [#graph.require<...>], graph.tf32}
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+#include "dialects/symbolic/Ranges.h"
+
+namespace warpsmith::graph {
+
+inline constexpr llvm::StringLiteral nameAttr = "graph.name";
+inline constexpr llvm::StringLiteral rangesAttr = "graph.ranges";
+inline constexpr llvm::StringLiteral requiresAttr = "graph.requires";
+inline constexpr llvm::StringLiteral tf32Attr = "graph.tf32";
+
+/// The module's first function, or null.
+mlir::func::FuncOp getModel(mlir::ModuleOp module);
+
+/// Tensors without a name are called "input0", "output0" and so on.
+std::string getInputName(mlir::func::FuncOp model, unsigned index);
+std::string getOutputName(mlir::func::FuncOp model, unsigned index);
+
+/// The values that each symbol may take, both ends included.
+Ranges getRanges(mlir::func::FuncOp model);
+void setRanges(mlir::func::FuncOp model, const Ranges &ranges);
+
+/// What must hold at launch, beyond the ranges and the inputs' shapes.
+llvm::SmallVector<RequireAttr> getRequirements(mlir::func::FuncOp model);
+void setRequirements(mlir::func::FuncOp model, llvm::ArrayRef<RequireAttr> requirements);
+
+/// Whether f32 products may round their operands to TF32.
+inline bool allowsTf32(mlir::func::FuncOp model) { return model->hasAttr(tf32Attr); }
+
+} // namespace warpsmith::graph

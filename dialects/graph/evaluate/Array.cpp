@@ -1,0 +1,239 @@
+#include "dialects/graph/evaluate/Array.h"
+
+#include "dialects/graph/Constants.h"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+/// f16 and bf16. Whole weights pass through here, for which APFloat is too slow.
+template <int MantissaBits>
+struct Float16 {
+  static constexpr int bias = (1 << (14 - MantissaBits)) - 1;
+  static constexpr int dropped = 52 - MantissaBits;
+  static constexpr uint64_t infinity = 0x7fff >> MantissaBits << MantissaBits;
+  static constexpr uint64_t rebias = uint64_t{1023 - bias} << MantissaBits;
+  static constexpr double quantum =
+      std::bit_cast<double>(uint64_t{1024 - bias - MantissaBits} << 52);
+
+  static double decode(uint64_t bits) {
+    uint64_t magnitude = bits & 0x7fff;
+    double value = std::bit_cast<double>((magnitude + rebias) << dropped);
+    if (magnitude >= infinity)
+      value = magnitude == infinity ? INFINITY : NAN;
+    else if (magnitude < (1 << MantissaBits))
+      value = static_cast<double>(magnitude) * quantum;
+    return std::bit_cast<double>(std::bit_cast<uint64_t>(value) | (bits >> 15 << 63));
+  }
+
+  static uint64_t encode(double value) {
+    uint64_t sign = std::bit_cast<uint64_t>(value) >> 63 << 15;
+    value = std::abs(value);
+    if (std::isnan(value))
+      return 0x7fff;
+    if (value < quantum * (1 << MantissaBits))
+      return sign | static_cast<uint64_t>(std::nearbyint(value / quantum));
+    auto bits = std::bit_cast<uint64_t>(value);
+    bits += (uint64_t{1} << (dropped - 1)) - 1 + ((bits >> dropped) & 1);
+    return sign | std::min((bits >> dropped) - rebias, infinity);
+  }
+};
+
+/// Converts between a Scalar and the bits that store it.
+class Codec {
+public:
+  explicit Codec(Type type) : width(type.getIntOrFloatBitWidth()) {
+    if (auto floatType = dyn_cast<FloatType>(type))
+      semantics = &floatType.getFloatSemantics();
+    kind = type.isF16()                             ? Kind::F16
+           : type.isBF16()                          ? Kind::BF16
+           : type.isF32()                           ? Kind::F32
+           : width == 64                            ? Kind::Whole
+           : semantics                              ? Kind::OtherFloat
+           : type.isUnsignedInteger() || width == 1 ? Kind::Unsigned
+                                                    : Kind::Signed;
+  }
+
+  Scalar decode(uint64_t bits) const {
+    switch (kind) {
+    case Kind::F16:
+      return ofReal(Float16<10>::decode(bits));
+    case Kind::BF16:
+      return ofReal(Float16<7>::decode(bits));
+    case Kind::F32:
+      return ofReal(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+    case Kind::OtherFloat:
+      return ofReal(APFloat(*semantics, APInt(width, bits)).convertToDouble());
+    case Kind::Signed:
+      return ofInteger(llvm::SignExtend64(bits, width));
+    case Kind::Unsigned:
+      return ofInteger(width == 1 ? bits != 0 : static_cast<int64_t>(bits));
+    case Kind::Whole:
+      return std::bit_cast<Scalar>(bits);
+    }
+    llvm_unreachable("all kinds are handled");
+  }
+
+  uint64_t encode(Scalar value) const {
+    switch (kind) {
+    case Kind::F16:
+      return Float16<10>::encode(value.real);
+    case Kind::BF16:
+      return Float16<7>::encode(value.real);
+    case Kind::F32:
+      return std::bit_cast<uint32_t>(static_cast<float>(value.real));
+    case Kind::OtherFloat:
+      return convert(value.real, *semantics).bitcastToAPInt().getZExtValue();
+    default:
+      return std::bit_cast<uint64_t>(value) & llvm::maskTrailingOnes<uint64_t>(width);
+    }
+  }
+
+  static APFloat convert(double value, const llvm::fltSemantics &to) {
+    APFloat result(value);
+    bool inexact = false;
+    result.convert(to, APFloat::rmNearestTiesToEven, &inexact);
+    return result;
+  }
+
+private:
+  enum class Kind : uint8_t { F16, BF16, F32, OtherFloat, Signed, Unsigned, Whole };
+  Kind kind;
+  unsigned width;
+  const llvm::fltSemantics *semantics = nullptr;
+};
+
+template <typename Word>
+void decodeWords(const Codec &codec, const char *bytes, MutableArrayRef<Scalar> elements) {
+  for (Scalar &element : elements) {
+    Word word;
+    std::memcpy(&word, bytes, sizeof word);
+    element = codec.decode(word);
+    bytes += sizeof word;
+  }
+}
+
+template <typename Word>
+void encodeWords(const Codec &codec, ArrayRef<Scalar> elements, char *bytes) {
+  for (Scalar element : elements) {
+    auto word = static_cast<Word>(codec.encode(element));
+    std::memcpy(bytes, &word, sizeof word);
+    bytes += sizeof word;
+  }
+}
+
+} // namespace
+
+Scalar toScalar(Attribute attribute) {
+  if (auto real = dyn_cast<FloatAttr>(attribute))
+    return ofReal(real.getValueAsDouble());
+  auto integer = cast<IntegerAttr>(attribute);
+  return roundTo(integer.getType(), ofInteger(integer.getValue().getSExtValue()));
+}
+
+TypedAttr toAttribute(Scalar value, Type type) {
+  if (auto floatType = dyn_cast<FloatType>(type))
+    return FloatAttr::get(type, Codec::convert(value.real, floatType.getFloatSemantics()));
+  return IntegerAttr::get(type, APInt(type.getIntOrFloatBitWidth(), Codec(type).encode(value)));
+}
+
+Scalar roundTo(Type type, Scalar value) {
+  Codec codec(type);
+  return codec.decode(codec.encode(value));
+}
+
+Array Array::zeros(Type elementType, ArrayRef<int64_t> shape) {
+  return {elementType, Extents(shape), std::vector<Scalar>(llvm::product_of(shape))};
+}
+
+Array Array::decode(Type elementType, ArrayRef<int64_t> shape, ArrayRef<char> bytes) {
+  Array array = zeros(elementType, shape);
+  assert(std::ssize(bytes) == getStorageBytes(elementType, array.size()));
+  Codec codec(elementType);
+  switch (unsigned bits = getStorageBits(elementType)) {
+  case 8:
+    decodeWords<uint8_t>(codec, bytes.data(), array.elements);
+    break;
+  case 16:
+    decodeWords<uint16_t>(codec, bytes.data(), array.elements);
+    break;
+  case 32:
+    decodeWords<uint32_t>(codec, bytes.data(), array.elements);
+    break;
+  case 64:
+    decodeWords<uint64_t>(codec, bytes.data(), array.elements);
+    break;
+  default:
+    for (auto [i, element] : llvm::enumerate(array.elements))
+      element = codec.decode((bytes[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1));
+  }
+  return array;
+}
+
+std::vector<char> Array::encode() const {
+  std::vector<char> bytes(getStorageBytes(elementType, size()));
+  Codec codec(elementType);
+  switch (unsigned bits = getStorageBits(elementType)) {
+  case 8:
+    encodeWords<uint8_t>(codec, elements, bytes.data());
+    break;
+  case 16:
+    encodeWords<uint16_t>(codec, elements, bytes.data());
+    break;
+  case 32:
+    encodeWords<uint32_t>(codec, elements, bytes.data());
+    break;
+  case 64:
+    encodeWords<uint64_t>(codec, elements, bytes.data());
+    break;
+  default:
+    for (auto [i, element] : llvm::enumerate(elements))
+      bytes[i * bits / 8] |= static_cast<char>(codec.encode(element) << (i * bits % 8));
+  }
+  return bytes;
+}
+
+Array Array::of(ConstantOp op) {
+  return decode(op.getType().getElementType(), *op.getType().getStaticShape(), getBytes(op));
+}
+
+ConstantOp Array::toConstant(OpBuilder &builder, Location loc) const {
+  return createConstant(builder, loc, TensorType::get(toDims(shape), elementType), encode());
+}
+
+Extents Array::getStrides() const {
+  Extents strides(shape.size());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},
+                      std::multiplies());
+  return strides;
+}
+
+Array Array::view(ArrayRef<int64_t> viewShape, ArrayRef<int64_t> strides, int64_t offset) const {
+  if (viewShape.empty())
+    return {elementType, {}, {elements[offset]}};
+  Array result = zeros(elementType, viewShape);
+  auto next = result.elements.begin();
+  forEachCoordinate(viewShape.drop_back(), [&](ArrayRef<int64_t> row) {
+    int64_t start = std::inner_product(row.begin(), row.end(), strides.begin(), offset);
+    for (int64_t i = 0; i < viewShape.back(); ++i)
+      *next++ = elements[start + i * strides.back()];
+  });
+  return result;
+}
+
+void forEachCoordinate(ArrayRef<int64_t> shape, function_ref<void(ArrayRef<int64_t>)> visit) {
+  Extents coordinates(shape.size());
+  for (int64_t left = llvm::product_of(shape); left > 0; --left) {
+    visit(coordinates);
+    for (size_t axis = shape.size(); axis-- > 0 && ++coordinates[axis] == shape[axis];)
+      coordinates[axis] = 0;
+  }
+}
+
+} // namespace warpsmith::graph

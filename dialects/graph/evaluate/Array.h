@@ -1,0 +1,65 @@
+// The tensors of the reference evaluator: every float is a double, every integer an int64_t.
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+
+#include <vector>
+
+namespace warpsmith::graph {
+
+/// The element type says which member holds. Booleans are 0 and 1.
+union Scalar {
+  double real;
+  int64_t integer;
+};
+
+inline Scalar ofReal(double value) { return {.real = value}; }
+inline Scalar ofInteger(int64_t value) { return {.integer = value}; }
+
+/// The value of an IntegerAttr or a FloatAttr, and back.
+Scalar toScalar(mlir::Attribute attribute);
+mlir::TypedAttr toAttribute(Scalar value, mlir::Type type);
+
+/// The nearest value of a float type, or an integer wrapped to the type's width.
+Scalar roundTo(mlir::Type type, Scalar value);
+
+using Extents = llvm::SmallVector<int64_t, 4>;
+
+/// A dense, row-major tensor. Floats are not rounded to `elementType` until they are encoded.
+struct Array {
+  mlir::Type elementType;
+  Extents shape;
+  std::vector<Scalar> elements;
+
+  /// All zeros.
+  static Array zeros(mlir::Type elementType, llvm::ArrayRef<int64_t> shape);
+
+  /// From and to bytes, laid out as Constants.h describes.
+  static Array decode(mlir::Type elementType, llvm::ArrayRef<int64_t> shape,
+                      llvm::ArrayRef<char> bytes);
+  std::vector<char> encode() const;
+
+  /// The value of a constant that has its data, and a new constant with this value.
+  static Array of(ConstantOp op);
+  ConstantOp toConstant(mlir::OpBuilder &builder, mlir::Location loc) const;
+
+  int64_t size() const { return std::ssize(elements); }
+  bool isFloat() const { return mlir::isa<mlir::FloatType>(elementType); }
+  double getAsDouble(int64_t i) const {
+    return isFloat() ? elements[i].real : static_cast<double>(elements[i].integer);
+  }
+
+  /// How many elements apart neighbours along each axis are.
+  Extents getStrides() const;
+
+  /// The array whose element at coordinates `c` is `elements[offset + c . strides]`.
+  Array view(llvm::ArrayRef<int64_t> viewShape, llvm::ArrayRef<int64_t> strides,
+             int64_t offset = 0) const;
+};
+
+/// Calls `visit` with all coordinates of a shape, in row-major order.
+void forEachCoordinate(llvm::ArrayRef<int64_t> shape,
+                       llvm::function_ref<void(llvm::ArrayRef<int64_t>)> visit);
+
+} // namespace warpsmith::graph

@@ -1,0 +1,115 @@
+#include "dialects/graph/evaluate/Evaluate.h"
+
+#include "dialects/graph/Model.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+/// The ops whose float results flow into a conversion to an integer, back to the nearest product.
+DenseSet<Operation *> findOpsBehindIntegers(Block &body) {
+  DenseSet<Operation *> found;
+  for (Operation &op : llvm::reverse(body)) {
+    if (auto map = dyn_cast<MapOp>(op); map && !map.getOps<arith::FPToSIOp>().empty())
+      found.insert(&op);
+    if (!found.contains(&op) || isa<DotOp>(op))
+      continue;
+    for (Value operand : op.getOperands())
+      if (isa<FloatType>(elementTypeOf(operand)) && operand.getDefiningOp())
+        found.insert(operand.getDefiningOp());
+  }
+  return found;
+}
+
+LogicalResult checkSymbols(func::FuncOp model, const SymbolValues &symbols) {
+  Ranges ranges = getRanges(model);
+  for (const auto &[name, value] : symbols)
+    if (Interval range = ranges.getSymbol(name); value < range.lo || value > range.hi)
+      return emitError(model.getLoc())
+             << fmt::format("{} is {}, outside its range {}..{}", name, value, range.lo, range.hi);
+  for (RequireAttr required : getRequirements(model)) {
+    Extents sides = evaluateShape({required.getLhs(), required.getRhs()}, symbols);
+    bool equal = required.getRelation() == Relation::Equal;
+    if (equal ? sides[0] != sides[1] : sides[0] > sides[1])
+      return emitError(model.getLoc())
+             << fmt::format("{} ({} {} {})", required.getMessage().str(), sides[0],
+                            equal ? "is not" : "exceeds", sides[1]);
+  }
+  return success();
+}
+
+} // namespace
+
+FailureOr<SymbolValues> bindSymbols(func::FuncOp model, ArrayRef<Array> inputs) {
+  if (inputs.size() != model.getNumArguments())
+    return emitError(model.getLoc())
+           << "the model takes " << model.getNumArguments() << " inputs, not " << inputs.size();
+  SymbolValues symbols;
+  for (auto [argument, input] : llvm::zip(model.getArguments(), inputs))
+    for (auto [dim, extent] : llvm::zip(shapeOf(argument), input.shape))
+      if (std::optional<StringRef> name = dim.getSymbol())
+        symbols.emplace(*name, extent);
+  for (auto [argument, input] : llvm::zip(model.getArguments(), inputs))
+    if (Extents expected = evaluateShape(shapeOf(argument), symbols); expected != input.shape)
+      return emitError(model.getLoc()) << fmt::format(
+                 "input '{}' has shape {}, but must be {}, which is {}",
+                 getInputName(model, argument.getArgNumber()), toString(toDims(input.shape)),
+                 toString(shapeOf(argument)), toString(toDims(expected)));
+  if (failed(checkSymbols(model, symbols)))
+    return failure();
+  return symbols;
+}
+
+FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Array> inputs,
+                                               const EvaluationHooks &hooks) {
+  FailureOr<SymbolValues> symbols = bindSymbols(model, inputs);
+  if (failed(symbols))
+    return failure();
+  Block &body = model.front();
+  DenseSet<Operation *> behindIntegers = findOpsBehindIntegers(body);
+
+  auto evaluate = [&](Operation *op,
+                      ArrayRef<const Array *> operands) -> FailureOr<SmallVector<Array, 1>> {
+    if (!isPrimitive(op) && hooks.evaluateOther)
+      return hooks.evaluateOther(op, operands, *symbols);
+    if (!isPrimitive(op))
+      return op->emitOpError("cannot be evaluated");
+    FailureOr<Array> result =
+        evaluatePrimitive(op, operands, *symbols,
+                          behindIntegers.contains(op) ? Arithmetic::OwnType : Arithmetic::Float64);
+    if (failed(result))
+      return failure();
+    SmallVector<Array, 1> results;
+    results.push_back(std::move(*result));
+    return results;
+  };
+
+  // A tensor is dropped after its last use: in float64 a large model would not fit otherwise.
+  struct Live {
+    Array array;
+    unsigned usesLeft;
+  };
+  DenseMap<Value, Live> live;
+  for (auto [argument, input] : llvm::zip(model.getArguments(), inputs))
+    live[argument] = {input, argument.getNumUses()};
+  for (Operation &op : body.without_terminator()) {
+    auto operands = llvm::map_to_vector(
+        op.getOperands(), [&](Value operand) -> const Array * { return &live.at(operand).array; });
+    FailureOr<SmallVector<Array, 1>> arrays = evaluate(&op, operands);
+    if (failed(arrays))
+      return failure();
+    for (Value operand : op.getOperands())
+      if (--live[operand].usesLeft == 0)
+        live.erase(operand);
+    for (auto [result, array] : llvm::zip(op.getResults(), *arrays)) {
+      if (hooks.observe)
+        hooks.observe(result, array);
+      live[result] = {std::move(array), result.getNumUses()};
+    }
+  }
+  return llvm::map_to_vector<1>(body.getTerminator()->getOperands(),
+                                [&](Value output) { return live.at(output).array; });
+}
+
+} // namespace warpsmith::graph

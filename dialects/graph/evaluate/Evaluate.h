@@ -1,0 +1,45 @@
+// The reference evaluator. On a model as imported it is the oracle that kernels are checked
+// against; on single ops it is the constant folder.
+
+#pragma once
+
+#include "dialects/graph/evaluate/ScalarOps.h"
+
+#include <map>
+
+namespace warpsmith::graph {
+
+using SymbolValues = std::map<std::string, int64_t, std::less<>>;
+
+/// The extents that a shape has, given a value for each of its symbols; otherwise -1.
+Extents evaluateShape(llvm::ArrayRef<Dim> shape, const SymbolValues &symbols);
+
+/// What reducing nothing gives, in a compute type.
+Scalar getIdentity(ReduceKind kind, mlir::Type type);
+
+/// Evaluates one primitive. `symbols` has a value for every symbol that it mentions.
+mlir::FailureOr<Array> evaluatePrimitive(mlir::Operation *op,
+                                         llvm::ArrayRef<const Array *> operands,
+                                         const SymbolValues &symbols, Arithmetic arithmetic);
+
+/// Reads the symbols off the inputs' shapes, and checks those shapes, the symbols' ranges and the
+/// model's requirements.
+mlir::FailureOr<SymbolValues> bindSymbols(mlir::func::FuncOp model, llvm::ArrayRef<Array> inputs);
+
+struct EvaluationHooks {
+  /// Evaluates an op that is not a primitive, and returns its results.
+  std::function<mlir::FailureOr<llvm::SmallVector<Array, 1>>(
+      mlir::Operation *, llvm::ArrayRef<const Array *> operands, const SymbolValues &)>
+      evaluateOther;
+  /// Sees every tensor as it is computed.
+  std::function<void(mlir::Value, const Array &)> observe;
+};
+
+/// The model's outputs in float64, not rounded to their types. Only float arithmetic that ends in
+/// an integer, such as the choice of a position bucket, is done in its own type: there the last bit
+/// decides.
+mlir::FailureOr<llvm::SmallVector<Array, 1>> evaluateModel(mlir::func::FuncOp model,
+                                                           llvm::ArrayRef<Array> inputs,
+                                                           const EvaluationHooks &hooks = {});
+
+} // namespace warpsmith::graph

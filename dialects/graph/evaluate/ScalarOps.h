@@ -1,0 +1,48 @@
+// What the scalar `arith` and `math` ops mean to the reference evaluator.
+//
+// Integers wrap at their width. Dividing one by zero gives 0, and a float becomes an integer by
+// saturating, with 0 for NaN. Casts to a float type round to it.
+
+#pragma once
+
+#include "dialects/graph/evaluate/Array.h"
+
+#include <functional>
+
+namespace warpsmith::graph {
+
+/// How precisely float arithmetic is carried out.
+enum class Arithmetic : uint8_t {
+  Float64, ///< Whatever the type: the reference that kernels are judged by.
+  OwnType, ///< Rounded after each op, as a device would.
+};
+
+/// Takes as many operands as its op has.
+using ScalarFunction = std::function<Scalar(const Scalar *operands)>;
+
+/// Null for an op that is not known.
+ScalarFunction getScalarFunction(mlir::Operation *op, Arithmetic arithmetic = Arithmetic::Float64);
+
+/// A block of scalar ops, decoded once to be run on many elements.
+class ScalarProgram {
+public:
+  /// Fails with a diagnostic on an op that is not known.
+  static mlir::FailureOr<ScalarProgram> compile(mlir::Block &block,
+                                                Arithmetic arithmetic = Arithmetic::Float64);
+
+  /// The operands of the block's terminator, valid until the next run.
+  llvm::ArrayRef<Scalar> run(llvm::ArrayRef<Scalar> arguments);
+
+private:
+  struct Step {
+    ScalarFunction function;
+    std::array<unsigned, 3> operands;
+  };
+
+  std::vector<Step> steps;
+  llvm::SmallVector<unsigned> yielded;
+  /// The arguments, then the result of each step, then the yielded values.
+  std::vector<Scalar> slots;
+};
+
+} // namespace warpsmith::graph
