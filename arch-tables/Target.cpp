@@ -2,10 +2,10 @@
 
 #include "arch-tables/EmbeddedTable.h"
 #include "support/Error.h"
+#include "support/Text.h"
 
 #include <algorithm>
 #include <cassert>
-#include <cctype>
 
 namespace warpsmith {
 
@@ -123,11 +123,7 @@ const Target *bestTarget(Capability card) {
 
 /// The name that `spelling` stands for, whether or not the table has it. Empty if it is malformed.
 static std::string canonicalName(std::string_view spelling) {
-  std::string text;
-  for (unsigned char c : spelling)
-    text += static_cast<char>(std::tolower(c));
-  text.erase(0, text.find_first_not_of(" \t\r\n"));
-  text.erase(text.find_last_not_of(" \t\r\n") + 1);
+  std::string text = lowerCase(trim(spelling));
   for (std::string_view prefix : {"sm_", "sm-", "sm", "compute_"})
     if (text.starts_with(prefix)) {
       text.erase(0, prefix.size());

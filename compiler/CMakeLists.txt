@@ -1,0 +1,3 @@
+add_subdirectory(ptxas)
+add_subdirectory(cache)
+add_subdirectory(targets)

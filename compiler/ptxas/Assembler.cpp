@@ -1,0 +1,83 @@
+#include "compiler/ptxas/Assembler.h"
+
+#include "compiler/ptxas/Process.h"
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Text.h"
+
+#include <cstring>
+
+namespace warpsmith::ptxas {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+class ScratchFolder {
+public:
+  ScratchFolder() {
+    std::string parent = environmentValue("TMPDIR");
+    if (parent.empty())
+      parent = "/tmp";
+    std::string name = fs::absolute(parent) / "warpsmith-XXXXXX";
+    if (!mkdtemp(name.data()))
+      refuse("cannot create a folder for ptxas in {} (set TMPDIR to change it): {}", parent,
+             std::strerror(errno));
+    path = name;
+  }
+  ScratchFolder(const ScratchFolder &) = delete;
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+
+  fs::path path;
+};
+
+} // namespace
+
+[[noreturn]] static void refuseAssembly(const Toolkit &toolkit, const Target &target,
+                                        std::string_view label, const ProcessResult &result) {
+  if (contains(result.output, "is not defined for option 'gpu-name'"))
+    refuse("ptxas {} ({}) is too old for {}, which needs PTX {}: install a newer CUDA toolkit",
+           toolkit.version, toolkit.ptxas.string(), target.name,
+           formatPtxVersion(target.ptxVersion));
+  if (std::string_view versions = after(result.output, "Unsupported .version "); !versions.empty())
+    refuse("ptxas {} ({}) is too old for {}: that is PTX {}, and it reads up to {}",
+           toolkit.version, toolkit.ptxas.string(), label, before(versions, ";"),
+           before(after(versions, "'"), "'"));
+
+  constexpr int mostLines = 10;
+  int count = 0;
+  std::string quoted;
+  for (std::string_view line : split(result.output, "\r\n"))
+    if (!line.starts_with("ptxas info") && !line.starts_with(' ') && ++count <= mostLines)
+      quoted += fmt::format("\n  {}", line);
+  if (count > mostLines)
+    quoted += fmt::format("\n  and {} more lines", count - mostLines);
+  refuse("ptxas {} rejected {} for {} (exit status {}){}", toolkit.version, label, target.name,
+         result.exitStatus, quoted);
+}
+
+Assembly assemble(const Toolkit &toolkit, std::string_view ptx, const Target &target,
+                  std::string_view label) {
+  ScratchFolder scratch;
+  fs::path input = scratch.path / "input.ptx", output = scratch.path / "output.cubin";
+  FileWriter(input).write(ptx).close();
+  ProcessResult result =
+      runProcess({toolkit.ptxas, "-v", "-arch", target.name, input, "-o", output});
+  result.output = replaceAll(std::move(result.output), input.native(), label);
+  if (result.exitStatus != 0)
+    refuseAssembly(toolkit, target, label, result);
+  if (!fs::exists(output))
+    refuse("{} reported success on {} but wrote no cubin", toolkit.ptxas.string(), label);
+
+  Assembly assembly{.cubin = readFile(output)};
+  for (std::string_view line : split(result.output, "\r\n"))
+    if (!contains(line, "Compile time ="))
+      assembly.log.append(line).push_back('\n');
+  assembly.report = parseReport(assembly.log, ptx);
+  return assembly;
+}
+
+} // namespace warpsmith::ptxas

@@ -1,0 +1,10 @@
+add_library(Ptxas STATIC
+  Assembler.cpp
+  Process.cpp
+  PtxDigest.cpp
+  PtxLexer.cpp
+  PtxModule.cpp
+  Report.cpp
+  Toolkit.cpp
+)
+target_link_libraries(Ptxas PUBLIC ArchTables Support)

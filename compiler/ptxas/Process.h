@@ -1,0 +1,19 @@
+// Runs another program to its end. Safe to call from several threads.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace warpsmith::ptxas {
+
+struct ProcessResult {
+  int exitStatus = 0;
+  /// Standard output and standard error, interleaved.
+  std::string output;
+};
+
+/// `arguments[0]` is the program's path. Refuses if it cannot start or dies of a signal.
+ProcessResult runProcess(std::vector<std::string> arguments);
+
+} // namespace warpsmith::ptxas

@@ -1,0 +1,65 @@
+// The outline of a PTX module from any producer: its target, its entries and what they refer to.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+namespace warpsmith::ptxas {
+
+/// A function or variable at module scope, from its first directive to its last token.
+struct PtxDefinition {
+  std::string_view symbol;
+  std::span<const std::string_view> tokens;
+};
+
+struct PtxEntry : PtxDefinition {
+  /// Per block, from .reqntid or else .maxntid.
+  std::optional<int64_t> threads;
+  /// It has .maxnreg or .minnctapersm, from which ptxas knows its register count.
+  bool boundsRegisters = false;
+};
+
+class PtxModule {
+public:
+  /// Never refuses. Text that is not PTX has no target and no entries.
+  explicit PtxModule(std::string text);
+  PtxModule(const PtxModule &) = delete;
+
+  const std::string &text() const { return source; }
+  /// The first word of `.target`, which may be one that the target table lacks.
+  std::string_view target() const { return targetName; }
+  const std::vector<PtxEntry> &entries() const { return entryList; }
+
+  /// `entry`, then all it refers to directly or not, in order of first mention.
+  std::vector<const PtxDefinition *> reachableFrom(const PtxEntry &entry) const;
+
+  /// The first instruction of `entry` or its callees that is `opcode` plus modifiers, or empty.
+  std::string_view findInstruction(const PtxEntry &entry, std::string_view opcode) const;
+  /// The entry's tensor-core instruction without its boilerplate, as in
+  /// `mma.m16n8k16.f32.f16.f16.f32`. Empty if it has none.
+  std::string mmaInstruction(const PtxEntry &entry) const;
+  bool usesDynamicShared(const PtxEntry &entry) const;
+
+private:
+  void define(std::span<const std::string_view> statement);
+
+  std::string source;
+  std::vector<std::string_view> tokens;
+  std::string_view targetName;
+  std::vector<PtxEntry> entryList;
+  std::unordered_map<std::string_view, PtxDefinition> definitions;
+};
+
+/// A C++ symbol demangled, with no return type and no spaces: `ns::scale<float,4>(float*,int)`.
+/// This also drops the per-file hash in anonymous namespaces. Other symbols come back as they are.
+std::string readableSignature(std::string_view symbol);
+/// The same without the parameters: `ns::scale<float,4>`.
+std::string readableName(std::string_view symbol);
+
+} // namespace warpsmith::ptxas

@@ -1,0 +1,25 @@
+// Reads what `ptxas -v` prints into resources per entry.
+
+#pragma once
+
+#include "runtime/Manifest.h"
+
+#include <map>
+
+namespace warpsmith::ptxas {
+
+/// By entry symbol. Spills, stack and remarks include those of the entry's callees. A remark reads
+/// `C7511: wgmma.mma_async instructions are serialized due to ...`.
+using Report = std::map<std::string, runtime::KernelResources, std::less<>>;
+
+/// `ptx` is what was assembled: some remarks name no function, and only the source tells whose
+/// they are. Refuses a log that leaves out an entry's figures.
+Report parseReport(std::string_view log, std::string_view ptx);
+
+/// The `C7511` of a remark.
+std::string_view remarkCode(std::string_view remark);
+
+/// Whether ptxas made each wgmma wait for the one before.
+bool hasSerializedWgmma(const runtime::KernelResources &resources);
+
+} // namespace warpsmith::ptxas

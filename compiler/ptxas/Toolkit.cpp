@@ -1,0 +1,91 @@
+#include "compiler/ptxas/Toolkit.h"
+
+#include "compiler/ptxas/Process.h"
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <unistd.h>
+
+namespace warpsmith::ptxas {
+
+namespace fs = std::filesystem;
+
+/// CUDA 11 is the first release that knows sm_80.
+constexpr int64_t oldestRelease = 11;
+
+static bool isProgram(const fs::path &path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+}
+
+static fs::path locateNamed(const fs::path &named, std::string_view origin) {
+  for (const fs::path &candidate : {named, named / "ptxas", named / "bin" / "ptxas"})
+    if (isProgram(candidate))
+      return candidate;
+  refuse("{} names {}, which is neither a ptxas program nor a toolkit that has one", origin,
+         named.string());
+}
+
+static fs::path search() {
+  std::vector<fs::path> folders;
+  for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
+    if (std::string root = environmentValue(variable); !root.empty())
+      folders.push_back(fs::path(root) / "bin");
+  std::string path = environmentValue("PATH");
+  for (std::string_view folder : split(path, ":"))
+    folders.emplace_back(folder);
+  folders.emplace_back("/usr/local/cuda/bin");
+  std::error_code error;
+  fs::path own = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "cuda";
+  folders.push_back(own / "bin");
+
+  for (const fs::path &folder : folders)
+    if (isProgram(folder / "ptxas"))
+      return folder / "ptxas";
+  refuse("ptxas was not found in CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda or {}. Install the "
+         "CUDA toolkit or the PyPI package nvidia-cuda-nvcc, or name it in WARPSMITH_PTXAS",
+         own.string());
+}
+
+static fs::path locate(const fs::path &named) {
+  if (!named.empty())
+    return locateNamed(named, "--ptxas");
+  if (std::string variable = environmentValue("WARPSMITH_PTXAS"); !variable.empty())
+    return locateNamed(variable, "WARPSMITH_PTXAS");
+  return search();
+}
+
+/// Reads "Cuda compilation tools, release 13.0, V13.0.88".
+static std::string askVersion(const fs::path &program) {
+  ProcessResult result = runProcess({program, "--version"});
+  std::string_view version = after(after(result.output, "release "), ", V");
+  version = version.substr(0, version.find_first_not_of("0123456789."));
+  std::optional<int64_t> release = parseCount(before(version, "."));
+  if (result.exitStatus != 0 || !release)
+    refuse("{} is not ptxas: --version printed '{}'", program.string(),
+           before(trim(result.output), "\n"));
+  if (*release < oldestRelease)
+    refuse("{} is ptxas {}, which is too old: every target needs CUDA {} or later",
+           program.string(), version, oldestRelease);
+  return std::string(version);
+}
+
+Toolkit findToolkit(const fs::path &named) {
+  fs::path program = fs::absolute(locate(named));
+  return {program, askVersion(program)};
+}
+
+fs::path Toolkit::libdevice() const {
+  constexpr std::string_view standard = "nvvm/libdevice/libdevice.10.bc";
+  constexpr std::string_view debian = "lib/nvidia-cuda-toolkit/libdevice/libdevice.10.bc";
+  std::error_code error;
+  for (const fs::path &program : {ptxas, fs::canonical(ptxas, error)})
+    for (std::string_view layout : {standard, debian})
+      if (fs::path file = program.parent_path().parent_path() / layout; fs::exists(file, error))
+        return file;
+  refuse("libdevice was not found at {}, beside ptxas. Install the whole CUDA toolkit, or the PyPI "
+         "package nvidia-nvvm",
+         (ptxas.parent_path().parent_path() / standard).string());
+}
+
+} // namespace warpsmith::ptxas

@@ -1,0 +1,24 @@
+// Finds the two parts of the CUDA toolkit that the compiler needs: ptxas and libdevice.
+
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace warpsmith::ptxas {
+
+struct Toolkit {
+  std::filesystem::path ptxas;
+  /// `13.0.88`. Register allocation can change with any part of it.
+  std::string version;
+
+  /// libdevice.10.bc, from the same toolkit as ptxas. Refuses if it is not there.
+  std::filesystem::path libdevice() const;
+};
+
+/// Takes `named` if it is not empty, then WARPSMITH_PTXAS; either may be ptxas or a toolkit's
+/// folder. Otherwise searches CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda and ../cuda from this
+/// program. Refuses if there is no ptxas, or one too old to use.
+Toolkit findToolkit(const std::filesystem::path &named = {});
+
+} // namespace warpsmith::ptxas
