@@ -11,4 +11,8 @@ endfunction()
 
 add_subdirectory(unit)
 
-configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+foreach(folder test test/unit)
+  set(suite ${PROJECT_SOURCE_DIR}/${folder})
+  configure_file(lit.site.cfg.py.in ${PROJECT_BINARY_DIR}/${folder}/lit.site.cfg.py @ONLY)
+endforeach()
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin/unit)

@@ -1,18 +1,34 @@
-# ruff: noqa: F821 (lit defines `config`)
+"""The lit suite: FileCheck tests, shell tests and pytest files. unit/ is a suite of its own."""
+
 import os
+import shutil
 import sys
+import sysconfig
 
 import lit.formats
 
 config.name = "Warpsmith"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir", ".test"]
+config.suffixes = [".mlir", ".test", "_test.py"]
 config.excludes = ["Inputs"]
 config.test_source_root = os.path.join(config.source_root, "test")
 config.test_exec_root = os.path.join(config.build_root, "test")
 
-config.environment["PATH"] = os.pathsep.join(
-    [os.path.join(config.build_root, "bin"), config.llvm_tools, os.environ["PATH"]]
+for name, value in os.environ.items():
+    if name in ("CI", "HOME", "XDG_CACHE_HOME") or name.startswith(("WARPSMITH_", "CUDA_")):
+        config.environment[name] = value
+
+disassemblers = os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
+path = os.pathsep.join(
+    [os.path.join(config.build_root, "bin"), config.llvm_tools, disassemblers, os.environ["PATH"]]
 )
-config.substitutions.append(("%python", sys.executable))
-config.substitutions.append(("%root", config.source_root))
+config.environment["PATH"] = path
+config.environment["PYTHONPATH"] = os.path.join(config.source_root, "runtime", "python")
+if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
+    config.available_features.add("cuobjdump")
+
+config.substitutions += [
+    ("%pytest", "%python -m pytest -q"),
+    ("%python", sys.executable),
+    ("%root", config.source_root),
+]

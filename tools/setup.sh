@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# Installs what the build and the tests lack, after saying what that is. Silent if nothing is.
+# With --lint, clang-format and clang-tidy too.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+debian_packages=(
+  ca-certificates ccache clang-22 cmake libcli11-dev libfmt-dev libgtest-dev libmlir-22-dev
+  libonnx-dev libprotobuf-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
+  ninja-build nlohmann-json3-dev protobuf-compiler python3-venv zlib1g-dev
+)
+# The pinned spill tables hold for this release of ptxas.
+cuda_release=13.0
+cuda_packages=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96)
+cuda_files=(bin/ptxas nvvm/libdevice/libdevice.10.bc include/cuda.h)
+venv=build/venv
+
+case "$*" in
+  "") ;;
+  --lint) debian_packages+=(clang-format-22 clang-tidy-22) ;;
+  *) echo "usage: tools/setup.sh [--lint]" >&2; exit 2 ;;
+esac
+
+missing_debian_packages() {
+  command -v dpkg-query >/dev/null || return 0
+  for package in "${debian_packages[@]}"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      echo "$package"
+  done
+}
+
+missing_python_packages() {
+  local installed
+  installed=$("$venv/bin/python" -c '
+import importlib.metadata
+for package in importlib.metadata.distributions():
+    print(f"{package.name}=={package.version}")' 2>/dev/null) || true
+  grep -v '^#' tools/requirements.txt | grep -vixFf <(echo "$installed") || true
+}
+
+is_usable_toolkit() {
+  for file in "${cuda_files[@]}"; do
+    [[ -f $1/$file ]] || return 1
+  done
+  [[ $("$1/bin/ptxas" --version) == *"release $cuda_release,"* ]]
+}
+
+has_toolkit() {
+  is_usable_toolkit build/cuda || is_usable_toolkit "${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}"
+}
+
+install_debian_packages() {
+  local sudo=()
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
+}
+
+pip_install() {
+  "$venv/bin/python" -m pip --version &>/dev/null || python3 -m venv --clear "$venv"
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+install_toolkit() {
+  local wheels=build/cuda-wheels
+  rm -rf "$wheels"
+  pip_install --no-deps --target "$wheels" "${cuda_packages[@]}"
+  for file in "${cuda_files[@]}"; do
+    install -D "$wheels/nvidia/cu13/$file" "build/cuda/$file"
+  done
+  rm -rf "$wheels"
+}
+
+announce() {
+  echo "  $1:"
+  echo "${*:2}" | fold -s -w 92 | sed 's/^/    /'
+}
+
+mapfile -t debian < <(missing_debian_packages)
+mapfile -t python < <(missing_python_packages)
+cuda=()
+has_toolkit || cuda=("${cuda_packages[@]}")
+((${#debian[@]} + ${#python[@]} + ${#cuda[@]})) || exit 0
+
+command -v dpkg-query >/dev/null ||
+  announce "This system has no apt; install the equivalents of these yourself" "${debian_packages[@]}"
+echo "Warpsmith will now install what it lacks."
+((${#debian[@]} == 0)) || announce "With apt-get, as root" "${debian[@]}"
+((${#python[@]} == 0)) || announce "From PyPI into $venv" "${python[@]}"
+((${#cuda[@]} == 0)) || announce "ptxas, libdevice and cuda.h, from PyPI into build/cuda" "${cuda[@]}"
+
+((${#debian[@]} == 0)) || install_debian_packages "${debian[@]}"
+((${#python[@]} == 0)) || pip_install "${python[@]}"
+((${#cuda[@]} == 0)) || install_toolkit
