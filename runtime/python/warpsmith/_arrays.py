@@ -1,0 +1,146 @@
+"""What a run needs from an array library, and the two libraries: NumPy and PyTorch."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from ._errors import Error
+
+# NumPy (with ml_dtypes) and PyTorch agree on these names.
+_DTYPE_NAMES = {
+    "bool": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "f8e8m0": "float8_e8m0fnu",
+}
+
+
+class Arrays(Protocol):
+    """`name` is the tensor's, for messages, and `type` its element type in the model."""
+
+    def as_input(self, name: str, type: str, value: Any) -> Any:
+        """`value` as a dense array; a copy only if it must be."""
+
+    def check_output(self, name: str, type: str, value: Any) -> None:
+        """Refuses an array that a run cannot write in place."""
+
+    def empty(self, name: str, type: str, shape: Sequence[int]) -> Any: ...
+
+    def as_result(self, type: str, array: Any) -> Any:
+        """What the caller gets for an output that `empty` made."""
+
+    def address(self, array: Any) -> int: ...
+
+    def stream(self) -> int | None:
+        """The CUDA stream to run on, or None if the arrays are in host memory."""
+
+
+def _dtype_name(name: str, type: str) -> str:
+    if type not in _DTYPE_NAMES:
+        raise Error(f"'{name}' holds {type}, which only the C API can pass")
+    return _DTYPE_NAMES[type]
+
+
+def _check_dtype(name: str, type: str, actual: str) -> None:
+    if actual != (expected := _dtype_name(name, type)):
+        raise Error(f"'{name}' must be {expected}, not {actual}")
+
+
+class NumpyArrays:
+    """NumPy has no bfloat16 of its own, so float32 may stand in for it."""
+
+    def __init__(self) -> None:
+        self.np = importlib.import_module("numpy")
+
+    def as_input(self, name: str, type: str, value: Any) -> Any:
+        array = self.np.asarray(value)
+        array = array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+        if type == "bf16" and array.dtype.name == "float32":
+            return self._round_to_bf16(array)
+        _check_dtype(name, type, array.dtype.name)
+        return array
+
+    def check_output(self, name: str, type: str, value: Any) -> None:
+        if not isinstance(value, self.np.ndarray):
+            raise Error(f"output '{name}' must be a NumPy array, as the inputs are")
+        _check_dtype(name, type, value.dtype.name)
+        if not (value.flags.c_contiguous and value.flags.writeable and value.dtype.isnative):
+            raise Error(f"output '{name}' must be contiguous, writable and in native byte order")
+
+    def empty(self, name: str, type: str, shape: Sequence[int]) -> Any:
+        try:
+            return self.np.empty(shape, "uint16" if type == "bf16" else _dtype_name(name, type))
+        except TypeError:
+            raise Error(f"'{name}' holds {type}: import ml_dtypes first") from None
+
+    def as_result(self, type: str, array: Any) -> Any:
+        if type != "bf16":
+            return array
+        bits = array.astype("uint32")
+        bits <<= 16
+        return bits.view("float32")
+
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def stream(self) -> None:
+        return None
+
+    def _round_to_bf16(self, array: Any) -> Any:
+        bits = array.reshape(-1).view("uint32")
+        nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        nearest_even[self.np.isnan(array).reshape(-1)] = 0x7FC0
+        return nearest_even.astype("uint16").reshape(array.shape)
+
+
+class TorchArrays:
+    def __init__(self, device: Any) -> None:
+        self.torch = sys.modules["torch"]
+        self.device = device
+
+    def as_input(self, name: str, type: str, value: Any) -> Any:
+        self._check(name, type, value)
+        return value.resolve_neg().contiguous()
+
+    def check_output(self, name: str, type: str, value: Any) -> None:
+        self._check(name, type, value)
+        if not value.is_contiguous():
+            raise Error(f"output '{name}' must be contiguous")
+
+    def empty(self, name: str, type: str, shape: Sequence[int]) -> Any:
+        dtype = getattr(self.torch, _dtype_name(name, type))
+        return self.torch.empty(shape, dtype=dtype, device=self.device)
+
+    def as_result(self, type: str, array: Any) -> Any:
+        return array
+
+    def address(self, array: Any) -> int:
+        return int(array.data_ptr())
+
+    def stream(self) -> int | None:
+        if self.device.type == "cpu":
+            return None
+        return int(self.torch.cuda.current_stream(self.device).cuda_stream)
+
+    def _check(self, name: str, type: str, value: Any) -> None:
+        if not isinstance(value, self.torch.Tensor) or value.device != self.device:
+            raise Error(f"'{name}' must be a PyTorch tensor on {self.device}, as the others are")
+        _check_dtype(name, type, str(value.dtype).removeprefix("torch."))
+
+
+def arrays_for(values: Iterable[Any], device: str) -> Arrays:
+    """The library that `values` belong to, for a model on `device`."""
+    torch = sys.modules.get("torch")
+    for value in values:
+        if torch and isinstance(value, torch.Tensor):
+            if str(value.device) not in ("cpu", f"cuda:{device}"):
+                raise Error(f"a tensor is on {value.device}, but the model is on device {device}")
+            return TorchArrays(value.device)
+    return NumpyArrays()

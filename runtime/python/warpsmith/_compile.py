@@ -1,0 +1,40 @@
+"""`warpsmith compile` as a function."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ._errors import CompileError
+from ._locate import compiler_path
+
+
+def compile(
+    path: str | os.PathLike[str],
+    target: str | Sequence[str] = "native",
+    out: str | os.PathLike[str] | None = None,
+    *,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    precision: str | None = None,
+    flags: Sequence[str] = (),
+) -> Path:
+    """Compiles the model at `path`, and returns the bundle: `out`, or `path` with the suffix .ws.
+
+    `dims` fixes dynamic dimensions or gives their inclusive ranges. `flags` are further words for
+    the command line.
+    """
+    bundle = Path(path).with_suffix(".ws") if out is None else Path(out)
+    targets = target if isinstance(target, str) else ",".join(target)
+    command = [compiler_path(), "compile", os.path.abspath(path), "--target", targets]
+    command += ["-o", os.path.abspath(bundle)]
+    for name, extent in (dims or {}).items():
+        bounds = extent if isinstance(extent, Sequence) else [extent]
+        command += ["--dim", f"{name}={'..'.join(map(str, bounds))}"]
+    if precision:
+        command += ["--precision", precision]
+
+    done = subprocess.run([*command, *flags], capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        message = done.stderr.strip() or f"the compiler ended with status {done.returncode}"
+        raise CompileError(message, done.returncode)
+    return bundle

@@ -1,0 +1,175 @@
+"""A loaded bundle, and calling it."""
+
+from __future__ import annotations
+
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from ctypes import byref, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._arrays import Arrays, arrays_for
+from ._errors import Error
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A dynamic extent is text, such as "past + seq"."""
+
+    name: str
+    type: str
+    shape: tuple[int | str, ...]
+
+
+def _describe(info: _native.TensorInfo) -> TensorInfo:
+    shape = tuple(
+        info.shape[axis] if info.shape[axis] >= 0 else info.shape_text[axis].decode()
+        for axis in range(info.rank)
+    )
+    return TensorInfo(info.name.decode(), _native.library().ws_type_name(info.type).decode(), shape)
+
+
+def _native_tensors(infos: Sequence[TensorInfo], values: Sequence[Any], arrays: Arrays) -> Any:
+    tensors = (_native.Tensor * len(infos))()
+    for tensor, info, value in zip(tensors, infos, values, strict=True):
+        tensor.data = arrays.address(value)
+        tensor.type = _native.type_codes()[info.type]
+        tensor.rank = value.ndim
+        tensor.shape = (c_int64 * value.ndim)(*value.shape)
+    return tensors
+
+
+def _check_names(role: str, given: Mapping[str, Any], infos: Sequence[TensorInfo]) -> None:
+    names = [info.name for info in infos]
+    if unknown := [name for name in given if name not in names]:
+        raise Error(f"the model has no {role} {unknown[0]!r}; its {role}s are {names}")
+
+
+class Model:
+    """A bundle on a device. Call it with a dict of inputs to get a dict of outputs."""
+
+    def __init__(self, path: str | os.PathLike[str], device: int | str = 0) -> None:
+        self._api = api = _native.library()
+        self._handle = handle = c_void_p()
+        self.device = str(device)
+        api.ws_load(os.fsencode(path), self.device.encode(), byref(handle))
+        self._unload = weakref.finalize(self, api.ws_unload, handle)
+
+        self.target: str = api.ws_target(handle).decode()
+        self.inputs = tuple(
+            _describe(api.ws_input_info(handle, i)[0]) for i in range(api.ws_input_count(handle))
+        )
+        self.outputs = tuple(
+            _describe(api.ws_output_info(handle, i)[0]) for i in range(api.ws_output_count(handle))
+        )
+        for index in range(api.ws_notice_count(handle)):
+            warnings.warn(api.ws_notice(handle, index).decode(errors="replace"), stacklevel=3)
+
+    def close(self) -> None:
+        """Frees the weights and kernels. CUDA graphs that captured a call must not be replayed."""
+        self._unload()
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __call__(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Runs the model. Outputs that are not given in `outputs` are allocated.
+
+        PyTorch tensors on the model's GPU are used in place, and the run is queued on the current
+        stream. Arrays in host memory are copied, and the call waits for the result.
+        """
+        given = outputs or {}
+        self._check_call(inputs, given)
+        arrays = arrays_for([*inputs.values(), *given.values()], self.device)
+        sources = [arrays.as_input(i.name, i.type, inputs[i.name]) for i in self.inputs]
+        native_inputs = _native_tensors(self.inputs, sources, arrays)
+
+        results = []
+        for index, info in enumerate(self.outputs):
+            if info.name in given:
+                arrays.check_output(info.name, info.type, given[info.name])
+                results.append(given[info.name])
+            else:
+                shape = self._output_shape(native_inputs, index)
+                results.append(arrays.empty(info.name, info.type, shape))
+        native_outputs = _native_tensors(self.outputs, results, arrays)
+
+        stream = arrays.stream()
+        if stream is None:
+            self._run_from_host(native_inputs, sources, native_outputs, results)
+        else:
+            self._run_in_place(native_inputs, native_outputs, arrays, stream)
+        return {
+            info.name: result if info.name in given else arrays.as_result(info.type, result)
+            for info, result in zip(self.outputs, results, strict=True)
+        }
+
+    def _check_call(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+        if not self._unload.alive:
+            raise Error("the model is closed")
+        if not isinstance(inputs, Mapping):
+            raise Error(f"pass the inputs as a dict with the keys {[i.name for i in self.inputs]}")
+        _check_names("input", inputs, self.inputs)
+        _check_names("output", outputs, self.outputs)
+        if missing := [info.name for info in self.inputs if info.name not in inputs]:
+            raise Error(f"inputs are missing: {missing}")
+
+    def _output_shape(self, inputs: Any, index: int) -> list[int]:
+        shape = (c_int64 * len(self.outputs[index].shape))()
+        self._api.ws_output_shape(self._handle, inputs, len(inputs), index, shape)
+        return list(shape)
+
+    def _run(self, inputs: Any, outputs: Any, allocate: Callable[[int], int], stream: int) -> None:
+        arguments = (self._handle, inputs, len(inputs), outputs, len(outputs))
+        size = c_size_t()
+        self._api.ws_workspace_size(*arguments, byref(size))
+        self._api.ws_run(*arguments, allocate(size.value), size, stream)
+
+    def _run_in_place(self, inputs: Any, outputs: Any, arrays: Arrays, stream: int) -> None:
+        # PyTorch's allocator is ordered by stream and knows about capture, so the workspace may be
+        # dropped as soon as the run is queued.
+        held = []
+
+        def allocate(size: int) -> int:
+            held.append(arrays.empty("workspace", "u8", [size]))
+            return arrays.address(held[-1])
+
+        self._run(inputs, outputs, allocate, stream)
+
+    def _run_from_host(
+        self, inputs: Any, sources: Sequence[Any], outputs: Any, results: Sequence[Any]
+    ) -> None:
+        api, handle = self._api, self._handle
+        with ExitStack() as allocations:
+
+            def allocate(size: int) -> int:
+                data = c_void_p()
+                api.ws_device_alloc(handle, size, byref(data))
+                allocations.callback(api.ws_device_free, handle, data)
+                return data.value or 0
+
+            for tensor, source in zip(inputs, sources, strict=True):
+                host, tensor.data = tensor.data, allocate(source.nbytes)
+                api.ws_copy_to_device(handle, tensor.data, host, source.nbytes)
+            hosts = [tensor.data for tensor in outputs]
+            for tensor, result in zip(outputs, results, strict=True):
+                tensor.data = allocate(result.nbytes)
+
+            self._run(inputs, outputs, allocate, stream=0)
+            api.ws_synchronize(handle, None)
+            for tensor, host, result in zip(outputs, hosts, results, strict=True):
+                api.ws_copy_to_host(handle, host, tensor.data, result.nbytes)
+
+
+def load(path: str | os.PathLike[str], device: int | str = 0) -> Model:
+    """Loads a bundle on a GPU, given by number, or on the simulator: "sim" or "sim:sm_86"."""
+    return Model(path, device)

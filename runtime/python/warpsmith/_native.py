@@ -1,0 +1,87 @@
+"""warpsmith.h, declared for ctypes."""
+
+import ctypes
+import functools
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from typing import Any
+
+from ._errors import Error
+from ._locate import library_path
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = [
+        ("data", c_void_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+    ]
+
+
+class TensorInfo(ctypes.Structure):
+    _fields_ = [
+        ("name", c_char_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("shape_text", POINTER(c_char_p)),
+        ("may_share_input", c_int32),
+    ]
+
+
+_STATUS = c_int
+_MODEL = c_void_p
+_TENSORS = (POINTER(Tensor), c_size_t)
+
+# The result, then the parameters.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "ws_last_error": (c_char_p,),
+    "ws_type_name": (c_char_p, c_int32),
+    "ws_load": (_STATUS, c_char_p, c_char_p, POINTER(_MODEL)),
+    "ws_unload": (None, _MODEL),
+    "ws_target": (c_char_p, _MODEL),
+    "ws_notice_count": (c_size_t, _MODEL),
+    "ws_notice": (c_char_p, _MODEL, c_size_t),
+    "ws_input_count": (c_size_t, _MODEL),
+    "ws_output_count": (c_size_t, _MODEL),
+    "ws_input_info": (POINTER(TensorInfo), _MODEL, c_size_t),
+    "ws_output_info": (POINTER(TensorInfo), _MODEL, c_size_t),
+    "ws_output_shape": (_STATUS, _MODEL, *_TENSORS, c_size_t, POINTER(c_int64)),
+    "ws_workspace_size": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, POINTER(c_size_t)),
+    "ws_run": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, c_void_p, c_size_t, c_void_p),
+    "ws_device_alloc": (_STATUS, _MODEL, c_size_t, POINTER(c_void_p)),
+    "ws_device_free": (_STATUS, _MODEL, c_void_p),
+    "ws_copy_to_device": (_STATUS, _MODEL, c_void_p, c_void_p, c_size_t),
+    "ws_copy_to_host": (_STATUS, _MODEL, c_void_p, c_void_p, c_size_t),
+    "ws_synchronize": (_STATUS, _MODEL, c_void_p),
+}
+
+
+def _raise_on_failure(status: Any, *_: Any) -> Any:
+    if status:
+        raise Error(library().ws_last_error().decode(errors="replace"))
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    """The runtime library. Its functions raise Error in place of returning a status."""
+    try:
+        loaded = ctypes.CDLL(library_path())
+    except OSError as error:
+        raise Error(f"cannot load the runtime library: {error}") from None
+    for name, (result, *parameters) in _SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, parameters
+        if result is _STATUS:
+            function.errcheck = _raise_on_failure
+    return loaded
+
+
+@functools.cache
+def type_codes() -> dict[str, int]:
+    """Each element type's ws_type, by name."""
+    codes: dict[str, int] = {}
+    while name := library().ws_type_name(len(codes)):
+        codes[name.decode()] = len(codes)
+    return codes
