@@ -1,0 +1,104 @@
+# RUN: %pytest %s
+from pathlib import Path
+
+import pytest
+
+import bench
+from bench.cli import parse_arguments
+from bench.entries import choose_peers
+from bench.sampling import copy_count, interleaved_medians, iteration_count, round_order
+from bench.workloads import Workload, WorkloadError, read_workloads, select
+
+SUITE = read_workloads(Path(bench.__file__).with_name("workloads.tsv"))
+ROWS = {workload.name: workload for workload in SUITE}
+L2_BYTES = 50 << 20
+
+
+def read(tmp_path, *rows):
+    path = tmp_path / "rows.tsv"
+    path.write_text("\n".join(["# note", "name\tgroup\tkind\tdtype\tshape\tvariants", *rows]))
+    return read_workloads(path)
+
+
+def test_every_row_of_the_suite_is_well_formed():
+    assert len(ROWS) == len(SUITE)
+    for workload in SUITE:
+        workload.check()
+
+
+def test_variants_are_optional(tmp_path):
+    row = "r\tg\tmatmul\tf16\tm=1 n=2 k=3"
+    plain, varied = read(tmp_path, row, "", row + "\t--force a; --force b;")
+    assert plain == Workload("r", "g", "matmul", "f16", {"m": 1, "n": 2, "k": 3})
+    assert varied.variants == ("--force a", "--force b")
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("r\tg\tmatmul", "has no dtype, shape"),
+        ("r\tg\tmatmul\tf16\tm=x", "'m=x'"),
+        ("r\tg\tconv\tf16\tm=1", "unknown kind 'conv'"),
+        ("r\tg\tsoftmax\te4m3\tm=1 n=1", "no softmax in 'e4m3'"),
+        ("r\tg\tmatmul\tf16\tm=1 n=0", "positive n, k"),
+        ("r\tg\tsoftmax\tf16\tm=1 n=1 causal=1", "no size causal"),
+    ],
+)
+def test_bad_rows_are_named(tmp_path, row, message):
+    with pytest.raises(WorkloadError, match=message):
+        read(tmp_path, row)[0].check()
+
+
+def test_selection_takes_names_groups_and_wildcards():
+    chosen = select(SUITE, ["unaligned", "square-?k", "softmax"])
+    assert [w.name for w in chosen] == [*(f"square-{n}k" for n in "1248"), "gpt2-head", "softmax"]
+    with pytest.raises(WorkloadError, match="'squares'"):
+        select(SUITE, ["squares"])
+
+
+def test_work_and_traffic():
+    assert ROWS["square-1k"].flops() == 2 << 30
+    assert ROWS["square-1k"].bytes_moved() == 6 << 20
+    assert ROWS["decode-swiglu"].flops() == 2 * ROWS["decode-16"].flops()
+    assert ROWS["d64-causal"].flops() == 2 * 4 * 32 * 4096 * 4096 * 64
+    assert ROWS["fp8-4k"].bytes_moved() == 4 * 4096 * 4096
+
+
+@pytest.mark.parametrize(
+    ("row", "wanted", "mma_sync_only", "peers"),
+    [
+        ("square-4k", [], False, ["cublas"]),
+        ("square-4k", [], True, ["triton"]),
+        ("square-4k", ["cublas", "triton"], True, ["cublas", "triton"]),
+        ("square-4k-f32", [], True, ["cublas"]),
+        ("d128-4k", [], True, ["flash"]),
+        ("bert-up", ["no-compile"], False, ["cublaslt", "eager"]),
+        ("bert-up", ["none"], False, []),
+        ("fp8-4k", [], False, ["cublaslt"]),
+    ],
+)
+def test_choice_of_peers(row, wanted, mma_sync_only, peers):
+    assert choose_peers(ROWS[row], wanted, mma_sync_only) == peers
+
+
+def test_a_variant_may_start_with_a_dash():
+    options = parse_arguments(["--variant", "--explain", "--variant", "--force a"])
+    assert options.variant == ["--explain", "--force a"]
+
+
+def test_operands_rotate_past_the_l2():
+    for workload in SUITE:
+        copies = copy_count(workload, L2_BYTES)
+        assert (copies - 1) * workload.bytes_read() >= 2 * L2_BYTES
+        assert iteration_count(workload, copies) % copies == 0
+
+
+def test_every_entry_takes_every_place_equally_often():
+    orders = [round_order(4, number) for number in range(8)]
+    for place in zip(*orders, strict=True):
+        assert sorted(place) == [0, 0, 1, 1, 2, 2, 3, 3]
+
+
+def test_medians_ignore_an_outlier():
+    times = iter([900.0] + [2.0] * 99)
+    assert interleaved_medians([lambda: next(times), lambda: 5.0]) == [2.0, 5.0]

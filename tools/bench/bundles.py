@@ -1,0 +1,57 @@
+"""Compiles our entries for a row, through the ordinary compiler."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from pathlib import Path
+
+import warpsmith
+
+from .entries import Entry, Status
+from .models import write_model, write_weights
+from .workloads import Workload, WorkloadError
+
+
+def _compile(name: str, model: Path, bundle: Path, target: str, flags: str, kind: str) -> Entry:
+    entry = Entry(name)
+    try:
+        warpsmith.compile(model, target, bundle, flags=shlex.split(flags))
+    except warpsmith.CompileError as error:
+        return entry.out(Status.UNSUPPORTED if error.status == 1 else Status.FAILED, error)
+
+    kernels = json.loads((bundle / "manifest.json").read_text())["targets"][0]["kernels"]
+    # Unfused, a long sequence would store tens of gigabytes of scores.
+    if kind == "attention" and all(kernel["op_kind"] != "attention" for kernel in kernels):
+        return entry.out(Status.UNSUPPORTED, "attention is not fused")
+    schedules = dict.fromkeys(kernel["candidate"] for kernel in kernels)
+    spills = any(kernel["resources"]["spill_stores"] for kernel in kernels)
+    return Entry(name, bundle=bundle, detail=" ".join(schedules) + (" (spills)" if spills else ""))
+
+
+def build_entries(
+    workload: Workload,
+    folder: Path,
+    target: str,
+    dynamic: bool,
+    variants: Sequence[str],
+    compilers: Executor,
+) -> list[Entry]:
+    """The fixed-shape entry, the dynamic one, and a fixed-shape one for each variant's flags."""
+    try:
+        workload.check()
+    except WorkloadError as error:
+        return [Entry("fixed").out(Status.UNSUPPORTED, error)]
+    folder.mkdir(parents=True, exist_ok=True)
+    write_weights(workload, folder)
+
+    fixed = write_model(workload, folder, dynamic=False)
+    builds = {"fixed": (fixed, "")}
+    if dynamic:
+        builds["dynamic"] = (write_model(workload, folder, dynamic=True), "")
+    builds |= {flags: (fixed, flags) for flags in (*variants, *workload.variants)}
+    pending = [
+        compilers.submit(_compile, name, model, folder / f"{i}.ws", target, flags, workload.kind)
+        for i, (name, (model, flags)) in enumerate(builds.items())
+    ]
+    return [future.result() for future in pending]

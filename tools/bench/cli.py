@@ -1,0 +1,127 @@
+"""Times Warpsmith beside its peers on each row of a workloads file, and prints the ratio of the
+best peer's time to ours. Needs a GPU, PyTorch and onnx."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import warpsmith
+
+from .bundles import build_entries
+from .entries import ALL_PEERS, COMPILING_PEERS, Contest, Entry, Status, choose_peers
+from .report import TSV_HEADER, Outcome, format_row, format_summary, format_tsv
+from .worker import Worker, WorkerLost, start_fork_server, warm_peers
+from .workloads import Workload, WorkloadError, read_workloads, select
+
+
+def _words(text: str) -> list[str]:
+    return text.split(",")
+
+
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python3 tools/bench", description=__doc__)
+    add = parser.add_argument
+    add("workloads", nargs="?", type=Path, default=Path(__file__).with_name("workloads.tsv"))
+    add("--only", type=_words, default=[], metavar="A,B", help="rows or groups; * is a wildcard")
+    add("--target", default="native", help="what to compile for (default: this card)")
+    add(
+        "--peers",
+        type=_words,
+        default=[],
+        metavar="A,B",
+        help=f"those to keep, no-NAME for those to drop, or none: {', '.join(ALL_PEERS)}",
+    )
+    add("--no-dynamic", action="store_true", help="leave out the bundle with a dynamic shape")
+    add("--variant", action="append", default=[], metavar="FLAGS", help="add a column of ours")
+    add("-o", "--output", type=Path, default=Path("build/bench.tsv"), metavar="FILE.tsv")
+    add("--keep", type=Path, metavar="DIR", help="leave models, bundles and caches here")
+    add("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
+
+    # argparse would take the compiler's flags after --variant for options of ours.
+    words = iter(arguments)
+    options = parser.parse_args(
+        [f"{w}={next(words, '')}" if w == "--variant" else w for w in words]
+    )
+    for peer in options.peers:
+        if peer != "none" and peer.removeprefix("no-") not in ALL_PEERS:
+            parser.error(f"unknown peer '{peer}'")
+    return options
+
+
+def _peers_of(workload: Workload, options: argparse.Namespace, card_major: int) -> list[str]:
+    try:
+        workload.check()
+    except WorkloadError:
+        return []
+    mma_sync_only = options.target.startswith("sm_8") and card_major == 9
+    return choose_peers(workload, options.peers, mma_sync_only)
+
+
+def _run(workloads: list[Workload], options: argparse.Namespace, work: Path) -> Iterator[Outcome]:
+    """Bundles compile in the background, in the order in which they are needed."""
+    cache = work / "peers"
+    start_fork_server(cache)
+    with ExitStack() as stack:
+        compilers, writers = (ThreadPoolExecutor(options.jobs) for _ in range(2))
+        for pool in (compilers, writers):
+            stack.callback(pool.shutdown, cancel_futures=True)
+        folders = [work / f"{i}-{w.name.replace('/', '-')}" for i, w in enumerate(workloads)]
+        settings = (options.target, not options.no_dynamic, options.variant, compilers)
+        builds = [
+            writers.submit(build_entries, workload, folder, *settings)
+            for workload, folder in zip(workloads, folders, strict=True)
+        ]
+
+        worker = stack.enter_context(closing(Worker()))
+        print(f"{worker.card.description}, target {options.target}", flush=True)
+        peers = [_peers_of(workload, options, worker.card.major) for workload in workloads]
+        slow = [
+            (name, workload)
+            for workload, names in zip(workloads, peers, strict=True)
+            for name in names
+            if name in COMPILING_PEERS
+        ]
+        if len(slow) > 1:
+            warm_peers(slow, cache, options.jobs)
+
+        for workload, folder, build, names in zip(workloads, folders, builds, peers, strict=True):
+            contest = Contest(workload, folder, build.result())
+            if contest.is_worth_timing:
+                contest.entries[:0] = [Entry(name, is_peer=True) for name in names]
+            yield Outcome(workload, worker.measure(contest))
+
+
+def _benchmark(options: argparse.Namespace) -> list[Outcome]:
+    workloads = select(read_workloads(options.workloads), options.only)
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    outcomes = []
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        tsv = None
+        for outcome in _run(workloads, options, (options.keep or Path(scratch)).resolve()):
+            outcomes.append(outcome)
+            print(format_row(outcome), flush=True)
+            if not tsv:  # Only now, so that a run that cannot start keeps the last results.
+                tsv = stack.enter_context(options.output.open("w", buffering=1))
+                tsv.write(TSV_HEADER)
+            tsv.write(format_tsv(outcome))
+    return outcomes
+
+
+def main() -> int:
+    options = parse_arguments(sys.argv[1:])
+    started = time.monotonic()
+    try:
+        outcomes = _benchmark(options)
+    except (OSError, WorkerLost, WorkloadError, warpsmith.Error) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 1
+    print(f"\n{format_summary(outcomes)}")
+    print(f"\nWrote {options.output} in {time.monotonic() - started:.0f} s.")
+    statuses = {entry.status for outcome in outcomes for entry in outcome.ours}
+    return 1 if statuses & {Status.FAILED, Status.WRONG} else 0

@@ -1,0 +1,126 @@
+"""Checks and times the entries of one row, in the process that owns the GPU."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+import warpsmith
+
+from .entries import Contest, Entry, Status
+from .gpu import Gpu
+from .peers import TORCH_TYPES, Tensor, peer_arguments, peer_function, reference
+from .sampling import copy_count, interleaved_medians, iteration_count
+from .workloads import Workload
+
+# Of the relative L2 error, by output type. TF32 does not pass for f32.
+ERROR_LIMITS = {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2}
+
+# Runs an entry on the set of operands with this number.
+Run = Callable[[int], Tensor]
+
+
+def _random_operands(workload: Workload, gpu: Gpu) -> list[Tensor]:
+    dtype = TORCH_TYPES[workload.dtype]
+    return [torch.randn(o.shape, device=gpu.device).to(dtype) for o in workload.operands()]
+
+
+def _operand_sets(contest: Contest, gpu: Gpu, copies: int) -> list[list[Tensor]]:
+    """Each set has its own random inputs, and its own copy of the bundles' weights."""
+    sets = [_random_operands(contest.workload, gpu) for _ in range(copies)]
+    for index, operand in enumerate(contest.workload.operands()):
+        if operand.is_weight:
+            raw = torch.from_numpy(np.fromfile(contest.folder / operand.file_name, np.uint8))
+            weight = raw.to(gpu.device).view(sets[0][index].dtype).view(operand.shape)
+            for operands in sets:
+                operands[index].copy_(weight)
+    return sets
+
+
+def warm_peer(name: str, workload: Workload, gpu: Gpu) -> None:
+    """Runs a peer once, which leaves its kernels in its compiler's cache."""
+    peer_function(name, workload)(*peer_arguments(workload, _random_operands(workload, gpu)))
+    gpu.synchronize()
+
+
+class _Row:
+    """The operands of a row on the device, and all else that its graphs refer to."""
+
+    def __init__(self, contest: Contest, gpu: Gpu, models: ExitStack) -> None:
+        self.workload, self.gpu, self.models = contest.workload, gpu, models
+        self.copies = copy_count(self.workload, gpu.l2_bytes)
+        self.operands = _operand_sets(contest, gpu, self.copies)
+        self.arguments = [peer_arguments(self.workload, tensors) for tensors in self.operands]
+        self.expected = reference(self.workload, self.arguments[0])
+        self.runs: list[Run] = []
+
+    def warm_up(self, entry: Entry) -> Run:
+        run = self._ours(entry) if entry.bundle else self._peer(entry)
+        for copy in range(self.copies):
+            run(copy)
+        self.gpu.synchronize()
+        self.runs.append(run)
+        return run
+
+    def capture(self, entry: Entry, run: Run) -> tuple[Entry, Callable[[], float]]:
+        """Checks the result of the very graph that will be timed."""
+        outputs = {}  # Holding each set's output makes the outputs rotate too.
+
+        def iteration(index: int) -> None:
+            outputs[index % self.copies] = run(index % self.copies)
+
+        replay = self.gpu.capture(iteration, iteration_count(self.workload, self.copies))
+        outputs[0].fill_(torch.nan)
+        replay()
+        error = float((outputs[0].float() - self.expected).norm() / self.expected.norm())
+        status = Status.OK if error <= ERROR_LIMITS[self.workload.output_dtype] else Status.WRONG
+        return replace(entry, status=status, error=error), replay
+
+    def _peer(self, entry: Entry) -> Run:
+        function = peer_function(entry.name, self.workload)
+        return lambda copy: function(*self.arguments[copy])
+
+    def _ours(self, entry: Entry) -> Run:
+        operands = self.workload.operands()
+        # A load has one copy of the weights, so rotating them takes a load for each set.
+        loads = self.copies if any(operand.is_weight for operand in operands) else 1
+        models = [
+            self.models.enter_context(warpsmith.load(str(entry.bundle), self.gpu.warpsmith_device))
+            for _ in range(loads)
+        ]
+        inputs = [
+            {o.name: t for o, t in zip(operands, tensors, strict=True) if not o.is_weight}
+            for tensors in self.operands
+        ]
+        return lambda copy: models[copy % loads](inputs[copy])["y"]
+
+
+def measure(contest: Contest, gpu: Gpu, begin: Callable[[int | None], None]) -> list[Entry]:
+    """Returns the entries with their results. Raises if a fault or a broken capture has left the
+    process unfit for more.
+
+    `begin` hears which entry is about to run for the first time, or None for the timing.
+    """
+    entries = list(contest.entries)
+    replays = {}
+    with ExitStack() as models:
+        row = _Row(contest, gpu, models)
+        for index, entry in enumerate(contest.entries):
+            if entry.status is not Status.OK:
+                continue
+            begin(index)
+            try:
+                run = row.warm_up(entry)
+            except Exception as error:
+                gpu.synchronize()
+                status = Status.UNSUPPORTED if entry.is_peer else Status.FAILED
+                entries[index] = entry.out(status, error)
+            else:
+                entries[index], replays[index] = row.capture(entry, run)
+        begin(None)
+        for index, time in zip(replays, interleaved_medians([*replays.values()]), strict=True):
+            entries[index] = replace(entries[index], microseconds=time)
+        replays.clear()  # Graphs go before the models that they captured.
+    return entries

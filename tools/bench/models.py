@@ -1,0 +1,104 @@
+"""Writes a workload as an ONNX model, with its weights as external data."""
+
+import math
+import zlib
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from .workloads import ELEMENT_BYTES, EPSILON, Operand, Workload
+
+NUMPY_TYPES: dict[str, np.dtype[Any]] = {
+    "f32": np.dtype(np.float32),
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+}
+
+# Drawing every value would take seconds a weight. With a prime period no two rows or columns agree.
+_RANDOM_PERIOD = 1_000_003
+
+
+def write_weights(workload: Workload, folder: Path) -> None:
+    for operand in workload.operands():
+        if not operand.is_weight:
+            continue
+        count = math.prod(operand.shape)
+        generator = np.random.default_rng(zlib.crc32(operand.name.encode()))
+        values = generator.standard_normal(min(count, _RANDOM_PERIOD), np.float32) * operand.scale
+        period = values.astype(NUMPY_TYPES[workload.dtype])
+        with (folder / operand.file_name).open("wb") as file:
+            for start in range(0, count, period.size):
+                file.write(period[: count - start].tobytes())
+
+
+def _node(operator: str, inputs: str, output: str, **attributes: Any) -> onnx.NodeProto:
+    return helper.make_node(operator, inputs.split(), [output], output, **attributes)
+
+
+def _nodes(workload: Workload) -> list[onnx.NodeProto]:
+    def linear(inputs: str, output: str) -> onnx.NodeProto:
+        return _node("Gemm", inputs, output, transB=int(not workload.weights_are_kn))
+
+    if workload.dtype == "e4m3":
+        widen = [_node("DequantizeLinear", f"{name} one", f"wide_{name}") for name in "aw"]
+        return [*widen, linear("wide_a wide_w", "y")]
+    return {
+        "matmul": [linear("a w", "y")],
+        "bias_gelu": [linear("a w bias", "h"), _node("Gelu", "h", "y", approximate="tanh")],
+        "residual": [linear("a w bias", "h"), _node("Add", "h residual", "y")],
+        "swiglu": [
+            linear("a w", "gate"),
+            _node("Sigmoid", "gate", "sigmoid"),
+            _node("Mul", "gate sigmoid", "silu"),
+            linear("a up", "h"),
+            _node("Mul", "silu h", "y"),
+        ],
+        "rmsnorm": [_node("RMSNormalization", "x gain", "y", epsilon=EPSILON)],
+        "layernorm": [_node("LayerNormalization", "x gain bias", "y", epsilon=EPSILON)],
+        "softmax": [_node("Softmax", "x", "y")],
+        "attention": [_node("Attention", "q k v", "y", is_causal=int(workload.is_causal))],
+    }[workload.kind]
+
+
+def _value(name: str, dtype: str, shape: tuple[int, ...], dynamic_axis: int | None) -> Any:
+    dims = ["length" if axis == dynamic_axis else extent for axis, extent in enumerate(shape)]
+    return helper.make_tensor_value_info(name, _onnx_type(dtype), dims)
+
+
+def _onnx_type(dtype: str) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(NUMPY_TYPES[dtype]))
+
+
+def _external_weight(operand: Operand, dtype: str) -> onnx.TensorProto:
+    tensor = onnx.TensorProto(name=operand.name, data_type=_onnx_type(dtype), dims=operand.shape)
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    length = math.prod(operand.shape) * ELEMENT_BYTES[dtype]
+    tensor.external_data.add(key="location", value=operand.file_name)
+    tensor.external_data.add(key="length", value=str(length))
+    return tensor
+
+
+def write_model(workload: Workload, folder: Path, dynamic: bool) -> Path:
+    """The model goes beside the weights. `dynamic` leaves M or the sequence length open."""
+    operands = workload.operands()
+    inputs = [
+        _value(o.name, workload.dtype, o.shape, o.dynamic_axis if dynamic else None)
+        for o in operands
+        if not o.is_weight
+    ]
+    output_axis = operands[0].dynamic_axis if dynamic else None
+    output = _value("y", workload.output_dtype, workload.output_shape(), output_axis)
+    weights = [_external_weight(o, workload.dtype) for o in operands if o.is_weight]
+    if workload.dtype == "e4m3":
+        weights.append(numpy_helper.from_array(np.ones((), NUMPY_TYPES["bf16"]), "one"))
+
+    graph = helper.make_graph(_nodes(workload), workload.name, inputs, [output], weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
+    path = folder / ("dynamic.onnx" if dynamic else "fixed.onnx")
+    path.write_bytes(model.SerializeToString())
+    return path

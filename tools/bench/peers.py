@@ -1,0 +1,130 @@
+"""Each workload in PyTorch: the float32 reference, and the peers that ours is timed against."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from .workloads import EPSILON, PRODUCT_KINDS, Workload
+
+Tensor = Any
+# Takes the operands in order, with matrix weights seen as [n,k] however they are stored.
+Function = Callable[..., Tensor]
+
+TORCH_TYPES = {
+    "f32": torch.float32,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "e4m3": torch.float8_e4m3fn,
+}
+
+
+def _matmul(a: Tensor, w: Tensor) -> Tensor:
+    return torch.matmul(a, w.T)
+
+
+def _bias_gelu(a: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    return functional.gelu(functional.linear(a, w, bias), approximate="tanh")
+
+
+def _residual(a: Tensor, w: Tensor, bias: Tensor, residual: Tensor) -> Tensor:
+    return functional.linear(a, w, bias) + residual
+
+
+def _swiglu(a: Tensor, gate: Tensor, up: Tensor) -> Tensor:
+    return functional.silu(functional.linear(a, gate)) * functional.linear(a, up)
+
+
+def _rmsnorm(x: Tensor, gain: Tensor) -> Tensor:
+    return functional.rms_norm(x, gain.shape, gain, EPSILON)
+
+
+def _layernorm(x: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+    return functional.layer_norm(x, gain.shape, gain, bias, EPSILON)
+
+
+def _softmax(x: Tensor) -> Tensor:
+    return torch.softmax(x, -1)
+
+
+_EAGER: dict[str, Function] = {
+    "matmul": _matmul,
+    "bias_gelu": _bias_gelu,
+    "residual": _residual,
+    "swiglu": _swiglu,
+    "rmsnorm": _rmsnorm,
+    "layernorm": _layernorm,
+    "softmax": _softmax,
+}
+
+
+@functools.cache
+def _one(device: Any) -> Tensor:
+    return torch.ones((), device=device)
+
+
+def _cublaslt(workload: Workload) -> Function:
+    if workload.kind == "bias_gelu":
+        return lambda a, w, bias: torch._addmm_activation(bias, a, w.T, use_gelu=True)
+    if workload.kind == "residual":
+        return lambda a, w, bias, residual: torch.addmm(bias, a, w.T).add_(residual)
+    return lambda a, w: torch._scaled_mm(
+        a, w.T, _one(a.device), _one(a.device), out_dtype=torch.bfloat16
+    )
+
+
+def _attention(backend: Any, is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    with sdpa_kernel(backend):
+        return functional.scaled_dot_product_attention(
+            q, k, v, is_causal=is_causal, enable_gqa=q.shape[1] != k.shape[1]
+        )
+
+
+def peer_function(name: str, workload: Workload) -> Function:
+    if name in ("cudnn", "flash"):
+        backend = SDPBackend.CUDNN_ATTENTION if name == "cudnn" else SDPBackend.FLASH_ATTENTION
+        return functools.partial(_attention, backend, workload.is_causal)
+    if name == "cublaslt":
+        return _cublaslt(workload)
+    if name == "triton":
+        from .triton_matmul import matmul
+
+        return matmul
+    if name == "compile":
+        # Without a reset, rows of one kind would add up to dynamo's recompile limit.
+        torch.compiler.reset()
+        compiled: Function = torch.compile(_EAGER[workload.kind], dynamic=False, fullgraph=True)
+        return compiled
+    return _EAGER[workload.kind]
+
+
+def peer_arguments(workload: Workload, operands: list[Tensor]) -> list[Tensor]:
+    transposed = workload.kind in PRODUCT_KINDS and workload.weights_are_kn
+    return [
+        tensor.T if transposed and operand.is_weight and tensor.ndim == 2 else tensor
+        for operand, tensor in zip(workload.operands(), operands, strict=True)
+    ]
+
+
+def _reference_attention(is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """A head at a time, which bounds the memory for scores."""
+    group = q.shape[1] // k.shape[1]
+    out = torch.empty_like(q)
+    if is_causal:
+        future = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device).triu(1)
+    for head in range(q.shape[1]):
+        scores = (q[:, head] * q.shape[3] ** -0.5) @ k[:, head // group].mT
+        if is_causal:
+            scores.masked_fill_(future, -torch.inf)
+        out[:, head] = scores.softmax(-1) @ v[:, head // group]
+    return out
+
+
+def reference(workload: Workload, arguments: list[Tensor]) -> Tensor:
+    wide = [argument.float() for argument in arguments]
+    if workload.kind == "attention":
+        return _reference_attention(workload.is_causal, *wide)
+    return _EAGER[workload.kind](*wide)

@@ -1,0 +1,144 @@
+"""The rows of a workloads file, and the tensors and arithmetic that each stands for."""
+
+import csv
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1}
+PRODUCT_KINDS = ("matmul", "bias_gelu", "residual", "swiglu")
+ROW_KINDS = ("rmsnorm", "layernorm", "softmax")
+EPSILON = 1e-5
+_COLUMNS = ("name", "group", "kind", "dtype", "shape")
+
+
+class WorkloadError(Exception):
+    """A file, row or selection that makes no sense."""
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    shape: tuple[int, ...]
+    is_weight: bool = False
+    dynamic_axis: int | None = None  # where the dynamic bundle has its one symbol
+    scale: float = 1.0  # the standard deviation of a weight's values
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.name}.bin"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    group: str
+    kind: str
+    dtype: str
+    sizes: Mapping[str, int]
+    variants: tuple[str, ...] = ()
+
+    @property
+    def output_dtype(self) -> str:
+        return "bf16" if self.dtype == "e4m3" else self.dtype
+
+    @property
+    def weights_are_kn(self) -> bool:
+        return bool(self.sizes.get("kn"))
+
+    @property
+    def is_causal(self) -> bool:
+        return bool(self.sizes.get("causal"))
+
+    def check(self) -> None:
+        """Refuses a row that the benchmark cannot build."""
+        if self.kind not in (*PRODUCT_KINDS, *ROW_KINDS, "attention"):
+            raise WorkloadError(f"unknown kind '{self.kind}'")
+        if self.dtype not in ELEMENT_BYTES or (self.dtype == "e4m3" and self.kind != "matmul"):
+            raise WorkloadError(f"no {self.kind} in '{self.dtype}'")
+        if self.kind == "attention":
+            required, optional = ["b", "h", "sq", "sk", "d"], ["hk", "causal"]
+        else:
+            required, optional = (["m", "n"], []) if self.kind in ROW_KINDS else ([*"mnk"], ["kn"])
+        if missing := [size for size in required if self.sizes.get(size, 0) <= 0]:
+            raise WorkloadError(f"the shape needs a positive {', '.join(missing)}")
+        if unknown := [size for size in self.sizes if size not in required + optional]:
+            raise WorkloadError(f"{self.kind} has no size {', '.join(unknown)}")
+
+    def operands(self) -> list[Operand]:
+        """In the order in which the peers take them."""
+        if self.kind == "attention":
+            b, h, sq, sk, d = (self.sizes[size] for size in ("b", "h", "sq", "sk", "d"))
+            keys = (b, self.sizes.get("hk", h), sk, d)
+            query = Operand("q", (b, h, sq, d), dynamic_axis=2 if sq == sk else None)
+            return [query, Operand("k", keys, dynamic_axis=2), Operand("v", keys, dynamic_axis=2)]
+
+        m, n = self.sizes["m"], self.sizes["n"]
+        bias = Operand("bias", (n,), is_weight=True)
+        if self.kind in ROW_KINDS:
+            gain = Operand("gain", (n,), is_weight=True)
+            weights = {"softmax": [], "rmsnorm": [gain], "layernorm": [gain, bias]}[self.kind]
+            return [Operand("x", (m, n), dynamic_axis=0), *weights]
+
+        k = self.sizes["k"]
+        shape = (k, n) if self.weights_are_kn else (n, k)
+        scale = 1.0 if self.dtype == "e4m3" else k**-0.5
+        rest = {
+            "matmul": [],
+            "bias_gelu": [bias],
+            "residual": [bias, Operand("residual", (m, n), dynamic_axis=0)],
+            "swiglu": [Operand("up", shape, is_weight=True, scale=scale)],
+        }[self.kind]
+        weight = Operand("w", shape, is_weight=True, scale=scale)
+        return [Operand("a", (m, k), dynamic_axis=0), weight, *rest]
+
+    def output_shape(self) -> tuple[int, ...]:
+        if self.kind == "attention":
+            return self.operands()[0].shape
+        return (self.sizes["m"], self.sizes["n"])
+
+    def flops(self) -> float:
+        """Of the matrix products; a causal mask halves them."""
+        outputs = math.prod(self.output_shape())
+        if self.kind == "attention":
+            return (2 if self.is_causal else 4) * outputs * self.sizes["sk"]
+        return (4 if self.kind == "swiglu" else 2) * outputs * self.sizes.get("k", 0)
+
+    def bytes_read(self) -> int:
+        return ELEMENT_BYTES[self.dtype] * sum(math.prod(o.shape) for o in self.operands())
+
+    def bytes_moved(self) -> int:
+        return self.bytes_read() + ELEMENT_BYTES[self.output_dtype] * math.prod(self.output_shape())
+
+
+def _parse_row(row: Mapping[str, str | None]) -> Workload:
+    if missing := [column for column in _COLUMNS if not row.get(column)]:
+        raise WorkloadError(f"the row '{row.get('name') or ''}' has no {', '.join(missing)}")
+    name, group, kind, dtype, shape = (str(row[column]).strip() for column in _COLUMNS)
+    sizes = {}
+    for word in shape.split():
+        size, _, value = word.partition("=")
+        if not value.isdecimal():
+            raise WorkloadError(f"the row '{name}' has '{word}' where NAME=NUMBER belongs")
+        sizes[size] = int(value)
+    variants = (flags.strip() for flags in (row.get("variants") or "").split(";"))
+    return Workload(name, group, kind, dtype, sizes, tuple(filter(None, variants)))
+
+
+def read_workloads(path: Path) -> list[Workload]:
+    lines = [line for line in path.read_text().splitlines() if line.strip() and line[0] != "#"]
+    return [_parse_row(row) for row in csv.DictReader(lines, delimiter="\t")]
+
+
+def select(workloads: Sequence[Workload], patterns: Sequence[str]) -> list[Workload]:
+    """The rows whose name or group matches one of the shell patterns, or all if there is none."""
+
+    def matches(workload: Workload, pattern: str) -> bool:
+        return fnmatchcase(workload.name, pattern) or fnmatchcase(workload.group, pattern)
+
+    for pattern in patterns:
+        if not any(matches(workload, pattern) for workload in workloads):
+            raise WorkloadError(f"no row or group matches '{pattern}'")
+    return [w for w in workloads if not patterns or any(matches(w, p) for p in patterns)]
