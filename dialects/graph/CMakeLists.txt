@@ -10,12 +10,20 @@ warpsmith_tablegen(GraphGenerated GraphOps.td
   GraphOps.h.inc -gen-op-decls
   GraphOps.cpp.inc -gen-op-defs)
 
+warpsmith_tablegen(OpKindsGenerated OpKinds.td
+  OpKindInterfaces.h.inc -gen-op-interface-decls
+  OpKindInterfaces.cpp.inc -gen-op-interface-defs
+  OpKinds.h.inc -gen-op-decls
+  OpKinds.cpp.inc -gen-op-defs)
+
 warpsmith_mlir_library(GraphDialect
   Constants.cpp
   GraphDialect.cpp
   Indexing.cpp
   Model.cpp
+  OpKinds.cpp
   Primitives.cpp
+  Storage.cpp
   Views.cpp
   LINK SymDialect)
 

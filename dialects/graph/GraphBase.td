@@ -25,6 +25,8 @@ def Graph_Dialect : Dialect {
     unsigned takeResourceNumber() { return resourceCount++; }
 
   private:
+    void registerOpKinds();
+
     std::atomic<unsigned> resourceCount = 0;
   }];
 }
@@ -82,6 +84,30 @@ def Graph_RequireAttr : AttrDef<Graph_Dialect, "Require"> {
   let parameters = (ins Sym_DimParameter:$lhs, EnumParameter<Graph_Relation>:$relation, Sym_DimParameter:$rhs,
                         StringRefParameter<>:$message);
   let assemblyFormat = "`<` $lhs $relation $rhs `,` $message `>`";
+}
+
+def Graph_MatrixAttr : AttrDef<Graph_Dialect, "Matrix"> {
+  let mnemonic = "matrix";
+  let summary = "a strided matrix inside an operand";
+  let description = [{
+    Element `(row, column)` lies at `offset + row*rowStride + column*columnStride`. The offset may
+    use the batch coordinates; the strides use none. Here two heads share each matrix of operand 1:
+
+    ```mlir
+    #graph.matrix<1[64*seq*floordiv(i0, 2)] by [1, 64]>
+    ```
+  }];
+  let parameters = (ins "unsigned":$operand, Sym_DimParameter:$offset, Sym_DimParameter:$rowStride,
+                        Sym_DimParameter:$columnStride);
+  let assemblyFormat = [{
+    `<` $operand `` `[` $offset `]` `by` ` ` `[` $rowStride `,` $columnStride `]` `>`
+  }];
+}
+
+def Graph_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction combines two elements", [
+    I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Prod", 1, "prod">,
+    I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {
+  let cppNamespace = "::warpsmith::graph";
 }
 
 defvar Graph_Tensor = Graph_TensorType;

@@ -48,6 +48,7 @@ void GraphDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/graph/GraphOps.cpp.inc"
       >();
+  registerOpKinds();
 }
 
 Type getComputeType(Type elementType) {

@@ -63,6 +63,8 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
                    .Case(requiresAttr, list && llvm::all_of(list, llvm::IsaPred<RequireAttr>))
                    .Case(tf32Attr, isa<UnitAttr>(value))
+                   .Case(workspaceAttr, isa<sym::DimAttr>(value))
+                   .Case(offsetsAttr, isa<sym::DimsAttr>(value))
                    .Default(false);
   if (!valid)
     return op->emitOpError("has an unknown or malformed attribute ") << attribute.getName();

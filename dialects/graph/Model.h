@@ -16,6 +16,9 @@ inline constexpr llvm::StringLiteral nameAttr = "graph.name";
 inline constexpr llvm::StringLiteral rangesAttr = "graph.ranges";
 inline constexpr llvm::StringLiteral requiresAttr = "graph.requires";
 inline constexpr llvm::StringLiteral tf32Attr = "graph.tf32";
+/// The memory plan, on the function and on its op-kinds; Storage.h reads it.
+inline constexpr llvm::StringLiteral workspaceAttr = "graph.workspace";
+inline constexpr llvm::StringLiteral offsetsAttr = "graph.offsets";
 
 /// The module's first function, or null.
 mlir::func::FuncOp getModel(mlir::ModuleOp module);

@@ -93,12 +93,6 @@ def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator]> {
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-def Graph_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction combines two elements", [
-    I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Prod", 1, "prod">,
-    I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {
-  let cppNamespace = "::warpsmith::graph";
-}
-
 def Graph_ReduceOp : Graph_Op<"reduce", [Pure]> {
   let summary = "combines the elements along one axis";
   let description = [{

@@ -177,6 +177,11 @@ std::optional<Dim> simplifyQuotient(const Dim &a, const Dim &b, const Ranges &ra
 }
 
 std::optional<Dim> simplifyAtom(const Atom &atom, const Ranges &ranges) {
+  // A row that may be empty keeps its coordinate, or its accesses would look row-uniform.
+  if (atom.kind == Kind::Coordinate) {
+    bool isUnit = atom.index < ranges.domain().size() && ranges.domain()[atom.index] == 1;
+    return isUnit ? std::optional<Dim>(0) : std::nullopt;
+  }
   if (Interval bounds = boundsOf(atom, ranges);
       bounds.lo == bounds.hi && bounds.lo != INT64_MIN && bounds.hi != INT64_MAX)
     return bounds.lo;

@@ -1,0 +1,56 @@
+// The op-kinds: what a model consists of after fusion. Each becomes one kernel.
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+
+namespace warpsmith::graph {
+
+/// Where a `graph.load` or `graph.store` goes.
+struct Address {
+  unsigned tensor = 0; ///< The number of the operand, or of the result.
+  Dim offset;
+  mlir::Value extra; ///< Added to the offset, if not null.
+  Dims guards;       ///< All must be non-negative.
+  mlir::Value mask;  ///< Must be true, if not null.
+
+  bool isUnconditional() const { return guards.empty() && !mask; }
+};
+
+class RowsOp;
+class MatmulOp;
+class FusedRegionOp;
+class GatedOp;
+
+} // namespace warpsmith::graph
+
+#include "dialects/graph/OpKindInterfaces.h.inc"
+
+#define GET_OP_CLASSES
+#include "dialects/graph/OpKinds.h.inc"
+
+namespace warpsmith::graph {
+
+/// The expressions that an op of a scalar body holds: its offset or value, then its guards.
+Dims getExpressions(mlir::Operation *bodyOp);
+
+/// Replaces every expression of the ops in `block`.
+void rewriteExpressions(mlir::Block &block, llvm::function_ref<Dim(const Dim &)> rewrite);
+
+/// Tells which ops of an op-kind's body do the same thing all along a row.
+class RowUniformity {
+public:
+  explicit RowUniformity(OpKind op);
+
+  /// True of row reductions, and of what uses neither the last coordinate, an accumulator, a scan
+  /// nor a value that does. The stores of an in-place op are never uniform.
+  bool isRowUniform(mlir::Operation *op) const { return uniform.contains(op); }
+  bool isRowUniform(mlir::Value value) const { return isRowUniform(value.getDefiningOp()); }
+
+private:
+  llvm::DenseSet<mlir::Operation *> uniform;
+};
+
+} // namespace warpsmith::graph

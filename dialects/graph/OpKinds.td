@@ -1,0 +1,283 @@
+// The op-kinds, each of which becomes one kernel, and the ops of their scalar bodies.
+
+#ifndef WARPSMITH_GRAPH_OP_KINDS
+#define WARPSMITH_GRAPH_OP_KINDS
+
+include "dialects/graph/GraphBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+
+//===------------------------------------------------------------------------------------------===//
+// Interfaces
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_OpKind : OpInterface<"OpKind"> {
+  let cppNamespace = "::warpsmith::graph";
+  let description = [{
+    One launch. Its body is straight-line scalar code that runs at every point of a domain, whose
+    coordinates are `i0`, `i1`... Operands and results are dense row-major buffers, which the body
+    reaches by their number and an element offset. Every element of a result is stored exactly
+    once, unless the result is tied to an operand.
+  }];
+  let methods = [
+    InterfaceMethod<"The extent of each coordinate.", "::llvm::ArrayRef<::warpsmith::Dim>",
+                    "getDomain">,
+    InterfaceMethod<"The scalar code.", "::mlir::Region &", "getBodyRegion">,
+    InterfaceMethod<"The operand that a result updates in place, or null.", "::mlir::Value",
+                    "getTiedOperand", (ins "unsigned":$result), "", "return {};">
+  ];
+  let extraSharedClassDeclaration = [{
+    ::mlir::Block *getBody() { return &$_op.getBodyRegion().front(); }
+    /// For instance "fused_region".
+    ::llvm::StringRef getKindName() { return $_op->getName().stripDialect(); }
+  }];
+}
+
+def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
+  let cppNamespace = "::warpsmith::graph";
+  let description = [{
+    An op-kind over the domain `[batch..., M, N]` that multiplies an M x K matrix A by one or two
+    K x N matrices. Its body is the epilogue, and takes one accumulator for each of them.
+  }];
+  let methods = [
+    InterfaceMethod<"K.", "::warpsmith::Dim", "getDepth">,
+    InterfaceMethod<"The left factor.", "::warpsmith::graph::MatrixAttr", "getA">,
+    InterfaceMethod<"The right factors.", "::llvm::SmallVector<::warpsmith::graph::MatrixAttr, 2>",
+                    "getBs">,
+    InterfaceMethod<"What is applied to each element of A first, or null.", "::mlir::Block *",
+                    "getPrologue", (ins), "", "return nullptr;">
+  ];
+  let extraSharedClassDeclaration = [{
+    ::llvm::ArrayRef<Dim> getBatch() { return $_op.getDomain().drop_back(2); }
+    Dim getM() { return $_op.getDomain().drop_back().back(); }
+    Dim getN() { return $_op.getDomain().back(); }
+    /// The element type of all factors.
+    ::mlir::Type getFactorType() {
+      return elementTypeOf($_op->getOperand($_op.getA().getOperand()));
+    }
+  }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Op-kinds
+//===------------------------------------------------------------------------------------------===//
+
+class Graph_OpKindOp<string mnemonic, Trait interface>
+    : Graph_Op<mnemonic, [interface, IsolatedFromAbove, NoTerminator]> {
+  dag common = (ins Variadic<Graph_Tensor>:$inputs, Sym_DimsAttr:$domain);
+  // Each result is a buffer of its own: an unused op may go, but two equal ops must not merge.
+  let results = (outs Res<Variadic<Graph_Tensor>, "", [MemAlloc]>:$outputs);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  string head = "`(` $inputs `)` `over` custom<Dims>($domain) ";
+  string types = " attr-dict-with-keyword `:` functional-type($inputs, $outputs) ";
+  let hasRegionVerifier = 1;
+}
+
+def Graph_RowsOp : Graph_OpKindOp<"rows", Graph_OpKind> {
+  let summary = "pointwise, gather and row-reduction work";
+  let description = [{
+    A row is all points that differ only in the last coordinate. With `in_place`, the one result is
+    operand 0, updated where the body stores; nothing else may use that operand.
+
+    ```mlir
+    %y = graph.rows(%x) over [seq, 128]
+        : (!graph.tensor<[seq, 128] x f16>) -> !graph.tensor<[seq, 128] x f16> {
+      %e = graph.load 0[128*i0 + i1] : f32
+      %sum = graph.row_reduce sum %e : f32
+      %share = arith.divf %e, %sum : f32
+      graph.store %share to 0[128*i0 + i1] : f32
+    }
+    ```
+  }];
+  let arguments = !con(common, (ins UnitAttr:$in_place));
+  let assemblyFormat = head # "(`in_place` $in_place^)?" # types # "$bodyRegion";
+  let extraClassDeclaration = [{
+    mlir::Value getTiedOperand(unsigned) { return getInPlace() ? getOperand(0) : nullptr; }
+  }];
+}
+
+class Graph_ProductOp<string mnemonic> : Graph_OpKindOp<mnemonic, Graph_Product> {
+  dag left = !con(common, (ins Sym_DimAttr:$depth, Graph_MatrixAttr:$a));
+  string factors = head # "`depth` custom<Dim>($depth) `a` $a ";
+}
+
+def Graph_MatmulOp : Graph_ProductOp<"matmul"> {
+  let summary = "a bare, possibly batched product";
+  let description = [{
+    The body only stores the accumulator.
+
+    ```mlir
+    %y = graph.matmul(%x, %w) over [seq, 32] depth 64 a <0[0] by [64, 1]> b <1[0] by [32, 1]>
+        : (!graph.tensor<[seq, 64] x f16>, !graph.tensor<[64, 32] x f16>)
+        -> !graph.tensor<[seq, 32] x f16> {
+    ^bb0(%sum: f32):
+      graph.store %sum to 0[32*i0 + i1] : f32
+    }
+    ```
+  }];
+  let arguments = !con(left, (ins Graph_MatrixAttr:$b));
+  let assemblyFormat = factors # "`b` $b" # types # "$bodyRegion";
+  let extraClassDeclaration = [{
+    llvm::SmallVector<MatrixAttr, 2> getBs() { return {getB()}; }
+  }];
+}
+
+class Graph_FusedProductOp<string mnemonic, dag right, string syntax, string getters>
+    : Graph_ProductOp<mnemonic> {
+  let arguments = !con(left, right);
+  let regions = (region SizedRegion<1>:$bodyRegion, MaxSizedRegion<1>:$prologueRegion);
+  let assemblyFormat = factors # syntax # types # "(`prologue` $prologueRegion^ `then`)? $bodyRegion";
+  let extraClassDeclaration = [{
+    llvm::SmallVector<MatrixAttr, 2> getBs() { return {}] # getters # [{}; }
+    mlir::Block *getPrologue() {
+      return getPrologueRegion().empty() ? nullptr : &getPrologueRegion().front();
+    }
+  }];
+}
+
+def Graph_FusedRegionOp
+    : Graph_FusedProductOp<"fused_region", (ins Graph_MatrixAttr:$b), "`b` $b", "getB()"> {
+  let summary = "a product with scalar work before or after it";
+  let description = [{
+    The epilogue may load, reduce along N and store several results. The optional prologue runs
+    over `[batch..., M, K]`. It takes an element of A, may load, and yields the value that is
+    multiplied, after rounding to the factors' type.
+
+    ```mlir
+    %y = graph.fused_region(%x, %w, %bias) over [seq, 32] depth 64
+        a <0[0] by [64, 1]> b <1[0] by [32, 1]> : (...) -> !graph.tensor<[seq, 32] x f16> prologue {
+    ^bb0(%element: f32):
+      %size = math.absf %element : f32
+      graph.yield %size : f32
+    } then {
+    ^bb0(%sum: f32):
+      %b = graph.load 2[i1] : f32
+      %biased = arith.addf %sum, %b : f32
+      graph.store %biased to 0[32*i0 + i1] : f32
+    }
+    ```
+  }];
+}
+
+def Graph_GatedOp
+    : Graph_FusedProductOp<"gated", (ins Graph_MatrixAttr:$gate, Graph_MatrixAttr:$up),
+                           "`gate` $gate `up` $up", "getGate(), getUp()"> {
+  let summary = "two products of one left factor that meet in the epilogue";
+  let description = [{
+    As `graph.fused_region`, with two accumulators.
+
+    ```mlir
+    %y = graph.gated(%x, %wg, %wu) over [seq, 32] depth 64 a <0[0] by [64, 1]>
+        gate <1[0] by [32, 1]> up <2[0] by [32, 1]> : (...) -> !graph.tensor<[seq, 32] x f16> {
+    ^bb0(%gate: f32, %up: f32):
+      %active = math.tanh %gate : f32
+      %gated = arith.mulf %active, %up : f32
+      graph.store %gated to 0[32*i0 + i1] : f32
+    }
+    ```
+  }];
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Ops of scalar bodies
+//===------------------------------------------------------------------------------------------===//
+
+def Graph_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
+
+class Graph_BodyOp<string mnemonic, list<Trait> traits = []> : Graph_Op<mnemonic, traits # [
+    ParentOneOf<["RowsOp", "MatmulOp", "FusedRegionOp", "GatedOp"]>]>;
+
+def Graph_IndexOp : Graph_BodyOp<"index", [Pure]> {
+  let summary = "the value of an expression over coordinates and symbols";
+  let description = [{
+    ```mlir
+    %position = graph.index [past + i1]
+    ```
+  }];
+  let arguments = (ins Sym_DimAttr:$value);
+  let results = (outs I64:$result);
+  let assemblyFormat = "` ` `[` custom<Dim>($value) `]` attr-dict";
+}
+
+class Graph_AccessOp<string mnemonic, list<Trait> traits>
+    : Graph_BodyOp<mnemonic, traits # [AttrSizedOperandSegments]> {
+  dag address = (ins I32Attr:$tensor, Sym_DimAttr:$offset, Optional<I64>:$extra,
+                     OptionalAttr<Sym_DimsAttr>:$where, Optional<I1>:$mask);
+  string syntax = [{
+    $tensor `` `[` custom<Dim>($offset) `]` (`plus` $extra^)? (`where` custom<Dims>($where)^)?
+    (`if` $mask^)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    llvm::ArrayRef<Dim> getGuards() { return getWhere().value_or(llvm::ArrayRef<Dim>()); }
+    Address getAddress() {
+      return {getTensor(), getOffset(), getExtra(), Dims(getGuards()), getMask()};
+    }
+    /// The type of the operand or result that is accessed.
+    TensorType getTensorType();
+  }];
+  let hasVerifier = 1;
+}
+
+def Graph_LoadOp : Graph_AccessOp<"load", [Pure]> {
+  let summary = "reads an element of an operand";
+  let description = [{
+    Reads operand number `tensor` at element `offset + extra`, and widens to the compute type. If a
+    guard after `where` is negative, or the mask after `if` is false, the result is 0 and memory is
+    not touched.
+
+    ```mlir
+    %high = graph.load 0[64*i0 + i1 + 32] where [-i1 + 31] : f32
+    %embedded = graph.load 1[i1] plus %row : f32
+    ```
+  }];
+  let arguments = address;
+  let results = (outs Graph_Scalar:$result);
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "const Address &":$address)>];
+  let assemblyFormat = syntax # "`:` type($result)";
+}
+
+def Graph_StoreOp : Graph_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
+  let summary = "writes an element of a result";
+  let description = [{
+    Rounds to the element type of result number `tensor`, and is addressed as `graph.load` is. A
+    store that is row-uniform (see `RowUniformity`) happens once a row, even if the row is empty.
+
+    ```mlir
+    graph.store %y to 0[128*i0 + i1] : f32
+    ```
+  }];
+  let arguments = !con((ins Graph_Scalar:$value), address);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "const Address &":$address)>];
+  let assemblyFormat = "$value `to`" # syntax # "`:` type($value)";
+}
+
+def Graph_RowReduceOp : Graph_BodyOp<"row_reduce", [Pure, SameOperandsAndResultType]> {
+  let summary = "combines a value over the last coordinate";
+  let description = [{
+    The result is the same all along the row, and later ops of the body may use it. The kinds mean
+    what they do for `graph.reduce`.
+
+    ```mlir
+    %largest = graph.row_reduce max %score : f32
+    ```
+  }];
+  let arguments = (ins Graph_ReduceKind:$kind, Graph_Scalar:$value);
+  let results = (outs Graph_Scalar:$result);
+  let assemblyFormat = "$kind $value attr-dict `:` type($value)";
+}
+
+def Graph_RowScanOp
+    : Graph_Op<"row_scan", [Pure, SameOperandsAndResultType, HasParent<"RowsOp">]> {
+  let summary = "sums a value over the last coordinate, up to and including this point";
+  let description = [{
+    A body with a scan has no `graph.row_reduce`.
+
+    ```mlir
+    %position = graph.row_scan %live : i64
+    ```
+  }];
+  let arguments = (ins Graph_Scalar:$value);
+  let results = (outs Graph_Scalar:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+#endif

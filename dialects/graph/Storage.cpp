@@ -1,0 +1,43 @@
+#include "dialects/graph/Storage.h"
+
+#include "dialects/graph/Model.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+Storage getStorage(Value tensor) {
+  if (auto argument = dyn_cast<BlockArgument>(tensor))
+    return {.kind = Storage::Kind::Input, .index = argument.getArgNumber()};
+  if (auto constant = tensor.getDefiningOp<ConstantOp>())
+    return {.kind = Storage::Kind::Constant, .constant = constant};
+  if (std::optional<unsigned> output = getOutputNumber(getLastVersion(tensor)))
+    return {.kind = Storage::Kind::Output, .index = *output};
+  auto offsets = tensor.getDefiningOp()->getAttrOfType<sym::DimsAttr>(offsetsAttr);
+  assert(offsets && "memory has not been planned");
+  return {.kind = Storage::Kind::Workspace,
+          .offset = offsets.getValues()[cast<OpResult>(tensor).getResultNumber()]};
+}
+
+Dim getWorkspaceSize(func::FuncOp model) {
+  auto size = model->getAttrOfType<sym::DimAttr>(workspaceAttr);
+  return size ? size.getValue() : 0;
+}
+
+Value getLastVersion(Value tensor) {
+  while (tensor.hasOneUse()) {
+    auto user = dyn_cast<OpKind>(*tensor.user_begin());
+    if (!user || user.getTiedOperand(0) != tensor)
+      break;
+    tensor = user->getResult(0);
+  }
+  return tensor;
+}
+
+std::optional<unsigned> getOutputNumber(Value tensor) {
+  ValueRange outputs = tensor.getParentBlock()->getTerminator()->getOperands();
+  auto found = llvm::find(outputs, tensor);
+  return found == outputs.end() ? std::nullopt : std::optional<unsigned>(found - outputs.begin());
+}
+
+} // namespace warpsmith::graph
