@@ -1,7 +1,5 @@
 #include "runtime/Driver.h"
 
-#include "support/Error.h"
-
 #include <dlfcn.h>
 
 namespace warpsmith::runtime {
@@ -17,20 +15,21 @@ std::string Driver::describe(CUresult result) const {
 }
 
 void Driver::fail(CUresult result, std::string_view action) const {
-  refuse("{} failed: {}", action, describe(result));
+  throw DeviceError(fmt::format("{} failed: {}", action, describe(result)));
 }
 
 template <typename Function>
 static void resolve(void *library, const char *name, Function &entry) {
   entry = reinterpret_cast<Function>(dlsym(library, name));
   if (!entry)
-    refuse("the NVIDIA driver is too old: libcuda.so.1 has no {}", name);
+    throw DeviceError(fmt::format("the NVIDIA driver is too old: libcuda.so.1 has no {}", name));
 }
 
 static Driver openSystemDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
-    refuse("no NVIDIA driver was found ({}); the device 'sim' runs without one", dlerror());
+    throw DeviceError(fmt::format(
+        "no NVIDIA driver was found ({}); the device 'sim' runs without one", dlerror()));
 
   Driver driver;
   // Quoting in a second macro lets cuda.h's renaming happen first.

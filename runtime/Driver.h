@@ -3,6 +3,8 @@
 
 #pragma once
 
+#include "support/Error.h"
+
 #include <cuda.h>
 
 #include <string>
@@ -46,6 +48,12 @@
   ENTRY(eventElapsedTime, cuEventElapsedTime)
 
 namespace warpsmith::runtime {
+
+/// A refusal for which the device or its driver is to blame.
+class DeviceError : public Error {
+public:
+  using Error::Error;
+};
 
 struct Driver {
 #define WARPSMITH_DECLARE_ENTRY(member, function) decltype(&function) member = nullptr;

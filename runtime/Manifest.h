@@ -29,6 +29,8 @@ struct Constraint {
   std::string message;
 };
 
+constexpr size_t maxRank = 16;
+
 /// An input or output.
 struct Tensor {
   std::string name;
@@ -89,6 +91,8 @@ struct Scalar {
 /// A tiled tensor map, passed by value. As in the driver's call, the innermost axis comes first.
 /// Reads out of range give zero.
 struct TensorMap {
+  static constexpr size_t maxRank = 5;
+
   Pointer base;
   ElementType type{};
   std::vector<ExprId> extents;
@@ -153,6 +157,8 @@ struct Manifest {
 Manifest parseManifest(std::string_view json);
 /// The same manifest always gives the same text.
 std::string printManifest(const Manifest &manifest);
+/// Whether `json` claims to be a manifest, of any version and however damaged.
+bool isManifest(std::string_view json);
 /// Refuses a manifest that refers to what it does not hold, or that breaks a limit of the format.
 void validateManifest(const Manifest &manifest);
 

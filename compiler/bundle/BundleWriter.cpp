@@ -1,0 +1,127 @@
+#include "compiler/bundle/BundleWriter.h"
+
+#include "runtime/Bundle.h"
+#include "runtime/Safetensors.h"
+#include "support/Error.h"
+#include "support/Sha256.h"
+
+#include <fcntl.h>
+
+#include <cassert>
+#include <cstdio>
+
+namespace warpsmith::bundle {
+
+namespace fs = std::filesystem;
+using namespace runtime;
+
+namespace {
+
+/// A folder that is removed, with whatever it then holds, at the end of its scope.
+struct ScratchFolder {
+  ~ScratchFolder() {
+    std::error_code ignored;
+    fs::remove_all(path, ignored);
+  }
+  fs::path path;
+};
+
+} // namespace
+
+/// Follows links and drops a trailing slash, so that the result is the folder to rename over.
+static fs::path resolve(const fs::path &destination) {
+  std::error_code error;
+  fs::path path = fs::absolute(destination, error);
+  if (!error)
+    path = fs::weakly_canonical(path, error);
+  if (error)
+    refuse("cannot write '{}': {}", destination.string(), error.message());
+  return path.has_filename() ? path : path.parent_path();
+}
+
+static bool belongsInBundle(const fs::directory_entry &entry, int depth) {
+  fs::path name = entry.path().filename();
+  if (entry.is_directory())
+    return depth == 0 && name.string().starts_with("sm_");
+  if (depth == 0)
+    return name == manifestFile || name == weightsFile;
+  return name.extension() == ".cubin" || name.extension() == ".ptx";
+}
+
+void checkDestination(const fs::path &destination) {
+  fs::path path = resolve(destination);
+  if (!fs::exists(path) || (fs::is_directory(path) && fs::is_empty(path)))
+    return;
+  if (!fs::is_regular_file(path / manifestFile) || !isManifest(readFile(path / manifestFile)))
+    refuse("'{}' exists and is not a bundle, so it will not be replaced", destination.string());
+  for (fs::recursive_directory_iterator entry(path), end; entry != end; ++entry)
+    if (!belongsInBundle(*entry, entry.depth()))
+      refuse("'{}' holds '{}', which is no part of a bundle, so it will not be replaced",
+             destination.string(), entry->path().lexically_relative(path).string());
+}
+
+static void writeKernels(const BundleContents &contents, Manifest &manifest,
+                         const fs::path &folder) {
+  assert(contents.code.size() == manifest.targets.size());
+  for (size_t t = 0; t < manifest.targets.size(); ++t) {
+    TargetPlan &plan = manifest.targets[t];
+    assert(contents.code[t].size() == plan.kernels.size());
+    createFolder(folder / plan.target);
+    for (size_t k = 0; k < plan.kernels.size(); ++k) {
+      Kernel &kernel = plan.kernels[k];
+      const KernelCode &code = contents.code[t][k];
+      FileWriter(folder / codeFile(plan, kernel, CodeKind::Cubin)).write(code.cubin).close();
+      FileWriter(folder / codeFile(plan, kernel, CodeKind::Ptx)).write(code.ptx).close();
+      kernel.cubinSha256 = sha256(code.cubin);
+      kernel.ptxSha256 = sha256(code.ptx);
+    }
+  }
+}
+
+static void writeWeights(const BundleContents &contents, const fs::path &folder) {
+  const std::vector<Weight> &weights = contents.manifest.weights;
+  assert(contents.weights.size() == weights.size());
+  FileWriter file(folder / weightsFile);
+  file.write(safetensorsHeader(weights));
+  for (size_t w = 0; w < weights.size(); ++w) {
+    if (std::ssize(contents.weights[w]) != byteSize(weights[w]))
+      refuse("weight '{}' has {} bytes, but its type and shape take {}", weights[w].name,
+             contents.weights[w].size(), byteSize(weights[w]));
+    file.write(asText(contents.weights[w]));
+  }
+  file.close();
+}
+
+/// Afterwards `staged` holds the earlier bundle, or does not exist.
+static void moveIntoPlace(const fs::path &staged, const fs::path &destination) {
+  if (::renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0)
+    return;
+  // There is nothing to exchange with, or the file system cannot do it in one step.
+  std::error_code error, ignored;
+  fs::path aside = temporarySibling(destination);
+  fs::rename(destination, aside, ignored);
+  fs::rename(staged, destination, error);
+  fs::rename(aside, error ? destination : staged, ignored);
+  if (error)
+    refuse("cannot move it into place: {}", error.message());
+}
+
+void writeBundle(const BundleContents &contents, const fs::path &destination) {
+  Manifest manifest = contents.manifest;
+  validateManifest(manifest);
+  checkDestination(destination);
+
+  fs::path path = resolve(destination);
+  ScratchFolder staged{temporarySibling(path)};
+  try {
+    createFolder(staged.path);
+    writeKernels(contents, manifest, staged.path);
+    writeWeights(contents, staged.path);
+    FileWriter(staged.path / manifestFile).write(printManifest(manifest)).close();
+    moveIntoPlace(staged.path, path);
+  } catch (const Error &error) {
+    refuse("the bundle '{}' was not written: {}", destination.string(), error.what());
+  }
+}
+
+} // namespace warpsmith::bundle

@@ -1,0 +1,2 @@
+add_library(BundleWriter STATIC BundleWriter.cpp)
+target_link_libraries(BundleWriter PUBLIC Manifest)

@@ -1,0 +1,67 @@
+#include "runtime/Manifest.h"
+
+#include <fmt/format.h>
+
+namespace warpsmith::runtime {
+namespace {
+
+enum Precedence { Conjunction, Comparison, Sum, Product, Atom };
+
+struct ExprPrinter {
+  const Manifest &manifest;
+  /// Operands are shared, so the text of a small table could be astronomically long.
+  int nodesLeft = 200;
+
+  std::string print(ExprId id, Precedence context) {
+    if (--nodesLeft < 0)
+      return "...";
+    const Expr &expr = manifest.exprs[id];
+    auto infix = [&](std::string_view sign, Precedence own) {
+      std::string lhs = print(expr.lhs(), own);
+      std::string rhs = print(expr.rhs(), own == Product ? Atom : own);
+      return own < context ? fmt::format("({} {} {})", lhs, sign, rhs)
+                           : fmt::format("{} {} {}", lhs, sign, rhs);
+    };
+    auto call = [&](std::string_view name) {
+      std::string lhs = print(expr.lhs(), Conjunction);
+      return fmt::format("{}({}, {})", name, lhs, print(expr.rhs(), Conjunction));
+    };
+    switch (expr.op) {
+    case ExprOp::Constant:
+      return std::to_string(expr.a);
+    case ExprOp::Symbol:
+      return manifest.symbols[expr.a].name;
+    case ExprOp::SmCount:
+      return "sm_count";
+    case ExprOp::InputStride:
+      return fmt::format("stride({}, {})", manifest.inputs[expr.a].name, expr.b);
+    case ExprOp::OutputStride:
+      return fmt::format("stride({}, {})", manifest.outputs[expr.a].name, expr.b);
+    case ExprOp::Add:
+      return infix("+", Sum);
+    case ExprOp::Mul:
+      return infix("*", Product);
+    case ExprOp::FloorDiv:
+      return infix("/", Product);
+    case ExprOp::Min:
+      return call("min");
+    case ExprOp::Max:
+      return call("max");
+    case ExprOp::Equal:
+      return infix("==", Comparison);
+    case ExprOp::LessEqual:
+      return infix("<=", Comparison);
+    case ExprOp::And:
+      return infix("and", Conjunction);
+    }
+    return {};
+  }
+};
+
+} // namespace
+
+std::string printExpr(const Manifest &manifest, ExprId id) {
+  return ExprPrinter{manifest}.print(id, Conjunction);
+}
+
+} // namespace warpsmith::runtime

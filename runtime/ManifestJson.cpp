@@ -1,0 +1,311 @@
+// The manifest's JSON form. Each struct lists its members once, in `members`, for both directions.
+
+#include "runtime/Json.h"
+#include "runtime/Manifest.h"
+#include "support/Error.h"
+
+#include <algorithm>
+
+namespace warpsmith::runtime {
+namespace {
+
+using Names = std::vector<std::string_view>;
+
+// In the order of the enumerators or alternatives.
+Names namesOf(ExprOp) {
+  return {"const", "symbol", "sm_count", "input_stride", "output_stride",
+          "add",   "mul",    "floordiv", "min",          "max",
+          "eq",    "le",     "and"};
+}
+Names namesOf(Constraint::Relation) { return {"eq", "le", "multiple_of"}; }
+Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace"}; }
+Names namesOf(const Argument &) { return {"scalar", "pointer", "tensor_map"}; }
+Names namesOf(const Step &) { return {"launch", "clear"}; }
+Names namesOf(ElementType) {
+  Names names;
+  for (int i = 0; i < elementTypeCount; ++i)
+    names.push_back(nameOf(static_cast<ElementType>(i)));
+  return names;
+}
+
+template <typename T>
+concept NamedEnum = std::is_enum_v<T> && !std::is_same_v<T, ExprId>;
+
+/// Matches `Struct` and `const Struct`.
+template <typename T, typename Struct>
+concept Is = std::is_same_v<std::remove_const_t<T>, Struct>;
+
+void members(Is<Symbol> auto &symbol, auto &&member) {
+  member("name", symbol.name);
+  member("min", symbol.min);
+  member("max", symbol.max);
+}
+
+void members(Is<Constraint> auto &constraint, auto &&member) {
+  member("relation", constraint.relation);
+  member("lhs", constraint.lhs);
+  member("rhs", constraint.rhs);
+  member("message", constraint.message);
+}
+
+void members(Is<Tensor> auto &tensor, auto &&member) {
+  member("name", tensor.name);
+  member("type", tensor.type);
+  member("shape", tensor.shape);
+  member("strides", tensor.strides);
+  member("alignment", tensor.alignment);
+  member("may_share_input", tensor.mayShareInput);
+}
+
+void members(Is<Weight> auto &weight, auto &&member) {
+  member("name", weight.name);
+  member("type", weight.type);
+  member("shape", weight.shape);
+}
+
+void members(Is<KernelResources> auto &resources, auto &&member) {
+  member("registers", resources.registers);
+  member("spill_stores", resources.spillStores);
+  member("spill_loads", resources.spillLoads);
+  member("stack", resources.stack);
+  member("static_shared", resources.staticShared);
+  member("remarks", resources.remarks);
+}
+
+void members(Is<Kernel> auto &kernel, auto &&member) {
+  member("name", kernel.name);
+  member("op_kind", kernel.opKind);
+  member("candidate", kernel.candidate);
+  member("tier", kernel.tier);
+  member("mma", kernel.mma);
+  member("block_size", kernel.blockSize);
+  member("dynamic_shared", kernel.dynamicShared);
+  member("cluster_size", kernel.clusterSize);
+  member("resources", kernel.resources);
+  member("cubin_sha256", kernel.cubinSha256);
+  member("ptx_sha256", kernel.ptxSha256);
+}
+
+void members(Is<Pointer> auto &pointer, auto &&member) {
+  member("buffer", pointer.buffer);
+  member("index", pointer.index);
+  member("offset", pointer.offset);
+}
+
+void members(Is<Scalar> auto &scalar, auto &&member) {
+  member("type", scalar.type);
+  member("value", scalar.value);
+}
+
+void members(Is<TensorMap> auto &map, auto &&member) {
+  member("base", map.base);
+  member("type", map.type);
+  member("extents", map.extents);
+  member("byte_strides", map.byteStrides);
+  member("box", map.box);
+  member("swizzle", map.swizzleBytes);
+  member("l2_promotion", map.l2PromotionBytes);
+}
+
+void members(Is<Launch> auto &launch, auto &&member) {
+  member("kernel", launch.kernel);
+  member("grid", launch.grid);
+  member("dependent", launch.dependent);
+  member("arguments", launch.arguments);
+}
+
+void members(Is<Clear> auto &clear, auto &&member) {
+  member("start", clear.start);
+  member("bytes", clear.bytes);
+}
+
+void members(Is<Variant> auto &variant, auto &&member) {
+  member("guard", variant.guard);
+  member("steps", variant.steps);
+}
+
+void members(Is<Operation> auto &operation, auto &&member) {
+  member("name", operation.name);
+  member("source_nodes", operation.sourceNodes);
+  member("variants", operation.variants);
+}
+
+void members(Is<TargetPlan> auto &plan, auto &&member) {
+  member("target", plan.target);
+  member("kernels", plan.kernels);
+  member("workspace_bytes", plan.workspaceBytes);
+  member("operations", plan.operations);
+}
+
+void members(Is<Manifest> auto &manifest, auto &&member) {
+  member("producer", manifest.producer);
+  member("ptxas_version", manifest.ptxasVersion);
+  member("symbols", manifest.symbols);
+  member("inputs", manifest.inputs);
+  member("outputs", manifest.outputs);
+  member("constraints", manifest.constraints);
+  member("weights", manifest.weights);
+  member("expressions", manifest.exprs);
+  member("targets", manifest.targets);
+}
+
+template <typename T>
+concept Record = requires(T &value) { members(value, [](std::string_view, auto &) {}); };
+
+constexpr std::string_view formatName = "warpsmith-bundle";
+
+size_t operandCount(ExprOp op) {
+  if (op == ExprOp::SmCount)
+    return 0;
+  return op == ExprOp::Constant || op == ExprOp::Symbol ? 1 : 2;
+}
+
+/// A struct, so that its overloads can call each other in any order.
+struct Printer {
+  static std::string print(bool value) { return value ? "true" : "false"; }
+  static std::string print(int64_t value) { return std::to_string(value); }
+  static std::string print(uint32_t value) { return std::to_string(value); }
+  static std::string print(ExprId id) { return print(static_cast<uint32_t>(id)); }
+  static std::string print(const std::string &text) { return jsonString(text); }
+  static std::string print(NamedEnum auto value) {
+    return jsonString(namesOf(value)[static_cast<size_t>(value)]);
+  }
+  static std::string print(const std::optional<uint32_t> &value) {
+    return value ? print(*value) : "";
+  }
+  static std::string print(const ExprTable &table) { return print(table.all()); }
+
+  static std::string print(const Expr &expr) {
+    std::string parts[] = {print(expr.op), print(expr.a), print(expr.b)};
+    return jsonArray(std::span(parts).first(1 + operandCount(expr.op)));
+  }
+
+  static std::string print(const std::ranges::range auto &range) {
+    std::vector<std::string> elements;
+    for (const auto &element : range)
+      elements.push_back(print(element));
+    return jsonArray(elements);
+  }
+
+  static std::string print(const Record auto &record, std::vector<std::string> printed = {}) {
+    members(record, [&](std::string_view key, const auto &value) {
+      if (std::string text = print(value); !text.empty())
+        printed.push_back(jsonMember(key, text));
+    });
+    return jsonObject(printed);
+  }
+
+  template <typename... Records>
+  static std::string print(const std::variant<Records...> &value) {
+    std::string kind = jsonMember("kind", jsonString(namesOf(value)[value.index()]));
+    return std::visit([&](const auto &record) { return print(record, {kind}); }, value);
+  }
+};
+
+struct Reader {
+  static size_t choose(const JsonValue &json, const Names &names) {
+    auto found = std::ranges::find(names, json.string());
+    if (found == names.end())
+      json.reject(fmt::format("is '{}', which this release does not know", json.string()));
+    return found - names.begin();
+  }
+
+  static void read(const JsonValue &json, bool &value) { value = json.boolean(); }
+  static void read(const JsonValue &json, int64_t &value) { value = json.integer(); }
+  static void read(const JsonValue &json, std::string &value) { value = json.string(); }
+  static void read(const JsonValue &json, std::optional<uint32_t> &value) {
+    read(json, value.emplace());
+  }
+
+  static void read(const JsonValue &json, uint32_t &value) {
+    value = json.integer();
+    if (value != json.integer())
+      json.reject("must be an index");
+  }
+
+  static void read(const JsonValue &json, ExprId &id) {
+    uint32_t index;
+    read(json, index);
+    id = static_cast<ExprId>(index);
+  }
+
+  template <NamedEnum T>
+  static void read(const JsonValue &json, T &value) {
+    value = static_cast<T>(choose(json, namesOf(T{})));
+  }
+
+  static void read(const JsonValue &json, Expr &expr) {
+    std::vector<JsonValue> parts = json.elements();
+    if (!parts.empty())
+      read(parts[0], expr.op);
+    if (parts.size() != 1 + operandCount(expr.op))
+      json.reject("has the wrong number of operands");
+    expr.a = parts.size() > 1 ? parts[1].integer() : 0;
+    expr.b = parts.size() > 2 ? parts[2].integer() : 0;
+  }
+
+  static void read(const JsonValue &json, ExprTable &table) {
+    std::vector<Expr> exprs;
+    read(json, exprs);
+    if (exprs.size() < 2 || exprs[0] != table[ExprId::Zero] || exprs[1] != table[ExprId::One])
+      json.reject("must start with the constants 0 and 1");
+    for (const Expr &expr : std::span(exprs).subspan(2))
+      table.append(expr);
+  }
+
+  template <typename T>
+  static void read(const JsonValue &json, std::vector<T> &values) {
+    for (const JsonValue &element : json.elements())
+      read(element, values.emplace_back());
+  }
+
+  static void read(const JsonValue &json, std::array<ExprId, 3> &grid) {
+    std::vector<ExprId> extents;
+    read(json, extents);
+    if (extents.size() != grid.size())
+      json.reject("must have three extents");
+    std::ranges::copy(extents, grid.begin());
+  }
+
+  static void read(const JsonValue &json, Record auto &record) {
+    members(record, [&]<typename T>(std::string_view key, T &value) {
+      if (!std::is_same_v<T, std::optional<uint32_t>> || json.has(key))
+        read(json[key], value);
+    });
+  }
+
+  template <typename... Records>
+  static void read(const JsonValue &json, std::variant<Records...> &value) {
+    const std::variant<Records...> blanks[] = {Records{}...};
+    value = blanks[choose(json["kind"], namesOf(value))];
+    std::visit([&](auto &record) { read(json, record); }, value);
+  }
+};
+
+} // namespace
+
+Manifest parseManifest(std::string_view text) {
+  JsonValue json = JsonValue::parse(text);
+  if (!json.has("format") || json["format"].string() != formatName)
+    refuse("it is not the manifest of a Warpsmith bundle");
+  if (int64_t version = json["version"].integer(); version != Manifest::formatVersion)
+    refuse("it has format version {}, and this release reads version {}", version,
+           Manifest::formatVersion);
+  Manifest manifest;
+  Reader::read(json, manifest);
+  validateManifest(manifest);
+  return manifest;
+}
+
+std::string printManifest(const Manifest &manifest) {
+  return Printer::print(manifest,
+                        {jsonMember("format", jsonString(formatName)),
+                         jsonMember("version", std::to_string(Manifest::formatVersion))}) +
+         '\n';
+}
+
+bool isManifest(std::string_view text) {
+  return text.find(jsonString(formatName)) != std::string_view::npos;
+}
+
+} // namespace warpsmith::runtime
