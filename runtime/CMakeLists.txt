@@ -12,3 +12,25 @@ add_library(Manifest STATIC
   Safetensors.cpp
 )
 target_link_libraries(Manifest PUBLIC Support PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(Loader STATIC
+  Bindings.cpp
+  CommandList.cpp
+  Device.cpp
+  HostRun.cpp
+  LoadedKernels.cpp
+  Model.cpp
+  Placement.cpp
+  TensorRef.cpp
+)
+target_link_libraries(Loader PUBLIC ArchTables Driver Manifest)
+
+add_library(libwarpsmith SHARED CApi.cpp)
+target_include_directories(libwarpsmith INTERFACE include)
+target_compile_definitions(libwarpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
+target_link_libraries(libwarpsmith PRIVATE Loader)
+target_link_options(libwarpsmith PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+set_target_properties(libwarpsmith PROPERTIES
+  OUTPUT_NAME warpsmith
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

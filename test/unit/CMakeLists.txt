@@ -1,1 +1,3 @@
 add_subdirectory(dialects)
+add_subdirectory(runtime)
+add_subdirectory(support)

@@ -1,0 +1,206 @@
+#include "runtime/Bindings.h"
+
+#include "support/Error.h"
+#include "support/HostTensor.h"
+
+#include <algorithm>
+
+namespace warpsmith::runtime {
+
+/// The checks that need no symbol.
+static void checkForms(std::string_view role, std::span<const Tensor> declared,
+                       std::span<const TensorRef> given) {
+  if (given.size() != declared.size())
+    refuse("the model's {} count is {}, but {} were given", role, declared.size(), given.size());
+  for (size_t i = 0; i < given.size(); ++i) {
+    const std::string &name = declared[i].name;
+    const TensorRef &tensor = given[i];
+    if (tensor.type != declared[i].type)
+      refuse("{} '{}' has type {}, but it must be {}", role, name, nameOf(tensor.type),
+             nameOf(declared[i].type));
+    if (tensor.shape.size() != declared[i].shape.size())
+      refuse("{} '{}' has rank {} (shape {}), but it must be {}", role, name, tensor.shape.size(),
+             formatShape(tensor.shape), declared[i].shape.size());
+    if (!elementCount(tensor.shape))
+      refuse("{} '{}' has the impossible shape {}", role, name, formatShape(tensor.shape));
+    if (!tensor.spanBytes())
+      refuse("{} '{}' has strides {}, of which one is negative or too large", role, name,
+             formatShape({tensor.strides, tensor.shape.size()}));
+  }
+}
+
+Bindings::Bindings(const Manifest &manifest, int smCount, std::span<const TensorRef> inputs,
+                   std::optional<std::span<const TensorRef>> givenOutputs)
+    : manifest(manifest), smCount(smCount), inputs(inputs), symbols(manifest.symbols.size()),
+      values(manifest.exprs.all().size(), unknown) {
+  checkForms("input", manifest.inputs, inputs);
+  if (givenOutputs) {
+    outputs = *givenOutputs;
+    checkForms("output", manifest.outputs, outputs);
+  }
+  bindSymbols();
+
+  for (size_t i = 0; i < inputs.size(); ++i)
+    checkExtents("input", manifest.inputs[i], inputs[i]);
+  for (const Constraint &constraint : manifest.constraints)
+    if (givenOutputs || (isKnown(constraint.lhs) && isKnown(constraint.rhs)))
+      checkConstraint(constraint);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    checkStrides("input", manifest.inputs[i], inputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    checkExtents("output", manifest.outputs[i], outputs[i]);
+    checkStrides("output", manifest.outputs[i], outputs[i]);
+  }
+}
+
+void Bindings::bindSymbols() {
+  // No expression is known yet, so the first round binds just the axes that are a bare symbol.
+  // Usually that is all of them, and the table is evaluated once.
+  solveInputAxes();
+  evaluateAll();
+  auto isBound = [](const BoundSymbol &symbol) { return symbol.value != unknown; };
+  while (!std::ranges::all_of(symbols, isBound)) {
+    // Nothing determines `n` in `n * m` when `m` is 0. Any choice is checked against every axis.
+    if (!solveInputAxes()) {
+      size_t first = std::ranges::find_if_not(symbols, isBound) - symbols.begin();
+      symbols[first].value = manifest.symbols[first].min;
+    }
+    evaluateAll();
+  }
+}
+
+bool Bindings::solveInputAxes() {
+  bool progress = false;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    for (size_t axis = 0; axis < inputs[i].shape.size(); ++axis)
+      progress |= solve(manifest.inputs[i], axis, inputs[i].shape[axis]);
+  return progress;
+}
+
+/// Peels known terms and factors off the axis's expression, and binds the symbol that is left.
+bool Bindings::solve(const Tensor &input, size_t axis, int64_t extent) {
+  const Expr *expr = &manifest.exprs[input.shape[axis]];
+  int64_t value = extent;
+  while (expr->op == ExprOp::Add || expr->op == ExprOp::Mul) {
+    bool leftIsKnown = isKnown(expr->lhs());
+    if (leftIsKnown == isKnown(expr->rhs()))
+      return false;
+    int64_t known = (*this)[leftIsKnown ? expr->lhs() : expr->rhs()];
+    bool isSum = expr->op == ExprOp::Add;
+    std::optional<int64_t> rest = isSum ? applyBinary(ExprOp::Add, value, -known)
+                                        : applyBinary(ExprOp::FloorDiv, value, known);
+    if (!rest || (!isSum && known == 0))
+      return false;
+    value = *rest;
+    expr = &manifest.exprs[leftIsKnown ? expr->rhs() : expr->lhs()];
+  }
+  if (expr->op != ExprOp::Symbol || symbols[expr->a].value != unknown)
+    return false;
+
+  const Symbol &symbol = manifest.symbols[expr->a];
+  if (value < symbol.min || value > symbol.max)
+    refuse("input '{}' has extent {} on axis {}, which makes {} = {}, but the bundle was compiled "
+           "for {}..{}",
+           input.name, extent, axis, symbol.name, value, symbol.min, symbol.max);
+  symbols[expr->a] = {value, &input, axis};
+  return true;
+}
+
+inline int64_t Bindings::evaluate(const Expr &expr) const {
+  switch (expr.op) {
+  case ExprOp::Constant:
+    return expr.a;
+  case ExprOp::Symbol:
+    return symbols[expr.a].value;
+  case ExprOp::SmCount:
+    return smCount;
+  case ExprOp::InputStride:
+    return inputs[expr.a].stride(expr.b);
+  case ExprOp::OutputStride:
+    return outputs.empty() ? unknown : outputs[expr.a].stride(expr.b);
+  default:
+    if (!isKnown(expr.lhs()) || !isKnown(expr.rhs()))
+      return unknown;
+    return applyBinary(expr.op, values[expr.a], values[expr.b]).value_or(unknown);
+  }
+}
+
+void Bindings::evaluateAll() {
+  std::ranges::transform(manifest.exprs.all(), values.begin(),
+                         [this](const Expr &expr) { return evaluate(expr); });
+}
+
+void Bindings::refuseOverflow(ExprId id) const {
+  refuse("{} overflows 64 bits with {}", printExpr(manifest, id), describeSymbols());
+}
+
+/// An expression's value, and where it comes from.
+std::string Bindings::explain(ExprId id) const {
+  const Expr &expr = manifest.exprs[id];
+  if (expr.op == ExprOp::Constant)
+    return std::to_string(expr.a);
+  std::string text = printExpr(manifest, id);
+  if (expr.op == ExprOp::Symbol)
+    if (const BoundSymbol &symbol = symbols[expr.a]; symbol.input)
+      text += fmt::format(", from axis {} of input '{}'", symbol.axis, symbol.input->name);
+  return fmt::format("{} ({})", (*this)[id], text);
+}
+
+void Bindings::checkExtents(std::string_view role, const Tensor &declared,
+                            const TensorRef &given) const {
+  for (size_t axis = 0; axis < given.shape.size(); ++axis)
+    if (given.shape[axis] != (*this)[declared.shape[axis]])
+      refuse("{} '{}' has extent {} on axis {}, but it must be {}", role, declared.name,
+             given.shape[axis], axis, explain(declared.shape[axis]));
+}
+
+void Bindings::checkStrides(std::string_view role, const Tensor &declared,
+                            const TensorRef &given) const {
+  if (declared.strides.empty()) {
+    if (!given.isDense())
+      refuse("{} '{}' has shape {} and strides {}, but it must be dense and row-major", role,
+             declared.name, formatShape(given.shape),
+             formatShape({given.strides, given.shape.size()}));
+    return;
+  }
+  for (size_t axis = 0; axis < given.shape.size() && !given.isEmpty(); ++axis)
+    if (given.shape[axis] > 1 && given.stride(axis) != (*this)[declared.strides[axis]])
+      refuse("{} '{}' has stride {} on axis {}, but it must be {}", role, declared.name,
+             given.stride(axis), axis, explain(declared.strides[axis]));
+}
+
+void Bindings::checkConstraint(const Constraint &constraint) const {
+  int64_t lhs = (*this)[constraint.lhs], rhs = (*this)[constraint.rhs];
+  auto require = [&](bool holds, std::string_view otherwise) {
+    if (!holds)
+      refuse("{}: {} {} {}", constraint.message, explain(constraint.lhs), otherwise,
+             explain(constraint.rhs));
+  };
+  switch (constraint.relation) {
+  case Constraint::Relation::Equal:
+    return require(lhs == rhs, "is not");
+  case Constraint::Relation::LessEqual:
+    return require(lhs <= rhs, "is more than");
+  case Constraint::Relation::MultipleOf:
+    return require(rhs == 0 ? lhs == 0 : lhs % rhs == 0, "is not a multiple of");
+  }
+}
+
+std::vector<int64_t> Bindings::shapeOf(const Tensor &tensor) const {
+  std::vector<int64_t> shape;
+  for (ExprId extent : tensor.shape)
+    shape.push_back((*this)[extent]);
+  if (!elementCount(shape))
+    refuse("'{}' would have the impossible shape {} with {}", tensor.name, formatShape(shape),
+           describeSymbols());
+  return shape;
+}
+
+std::string Bindings::describeSymbols() const {
+  std::string text;
+  for (size_t i = 0; i < symbols.size(); ++i)
+    text += fmt::format("{}{}={}", i ? ", " : "", manifest.symbols[i].name, symbols[i].value);
+  return text.empty() ? "fixed shapes" : text;
+}
+
+} // namespace warpsmith::runtime

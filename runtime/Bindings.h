@@ -1,0 +1,61 @@
+// Matches one call's tensors with the manifest, which gives every expression its value.
+
+#pragma once
+
+#include "runtime/Manifest.h"
+#include "runtime/TensorRef.h"
+
+namespace warpsmith::runtime {
+
+class Bindings {
+public:
+  /// Refuses tensors of the wrong count, type, rank, extents or strides, and a broken constraint.
+  /// Addresses are not looked at. Without `outputs`, what depends on their strides has no value.
+  Bindings(const Manifest &manifest, int smCount, std::span<const TensorRef> inputs,
+           std::optional<std::span<const TensorRef>> outputs);
+
+  /// Refuses an expression that overflows.
+  int64_t operator[](ExprId id) const {
+    if (!isKnown(id))
+      refuseOverflow(id);
+    return values[static_cast<size_t>(id)];
+  }
+
+  std::vector<int64_t> shapeOf(const Tensor &tensor) const;
+  /// "batch=2, seq=128"
+  std::string describeSymbols() const;
+
+private:
+  /// Marks a value that overflowed, or depends on what is not bound. It spreads to its users, and
+  /// is an error only if it is asked for: it may belong to another target or variant.
+  static constexpr int64_t unknown = INT64_MIN;
+
+  struct BoundSymbol {
+    int64_t value = unknown;
+    /// Where the value came from.
+    const Tensor *input = nullptr;
+    size_t axis = 0;
+  };
+
+  bool isKnown(ExprId id) const { return values[static_cast<size_t>(id)] != unknown; }
+  [[noreturn]] void refuseOverflow(ExprId id) const;
+
+  void bindSymbols();
+  bool solveInputAxes();
+  bool solve(const Tensor &input, size_t axis, int64_t extent);
+  void evaluateAll();
+  int64_t evaluate(const Expr &expr) const;
+
+  void checkExtents(std::string_view role, const Tensor &declared, const TensorRef &given) const;
+  void checkStrides(std::string_view role, const Tensor &declared, const TensorRef &given) const;
+  void checkConstraint(const Constraint &constraint) const;
+  std::string explain(ExprId id) const;
+
+  const Manifest &manifest;
+  int smCount;
+  std::span<const TensorRef> inputs, outputs;
+  std::vector<BoundSymbol> symbols;
+  std::vector<int64_t> values;
+};
+
+} // namespace warpsmith::runtime

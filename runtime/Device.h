@@ -1,0 +1,85 @@
+// A card, real or simulated, with the context in which Warpsmith uses it.
+
+#pragma once
+
+#include "arch-tables/Target.h"
+#include "runtime/Driver.h"
+
+#include <memory>
+
+namespace warpsmith::runtime {
+
+/// `warpsmithOpenSimulator`, or a function that finds it in the plug-in.
+using SimulatorEntry = decltype(&warpsmithOpenSimulator);
+
+class Device {
+public:
+  /// `name` is a card's number, `sim:TARGET`, or `sim`, which simulates `defaultTarget`. An empty
+  /// name means the current context's card, or else card 0.
+  static std::shared_ptr<Device> open(std::string_view name, std::string_view defaultTarget,
+                                      SimulatorEntry simulator);
+
+  /// Uses the calling thread's context if it is on this card, and otherwise the primary one.
+  Device(const Driver &driver, CUdevice handle);
+  Device(const Device &) = delete;
+  ~Device();
+
+  CUdeviceptr allocate(size_t bytes) const;
+  void free(CUdeviceptr address) const;
+  /// The copies wait for the default stream, and are complete when they return.
+  void upload(CUdeviceptr to, std::span<const std::byte> from) const;
+  void download(std::span<std::byte> to, CUdeviceptr from) const;
+  void fill(CUdeviceptr address, size_t bytes, uint8_t value) const;
+  void synchronize(CUstream stream) const;
+
+  /// Makes the device's context current, and puts the caller's back at the end of the scope.
+  class Scope {
+  public:
+    explicit Scope(const Device &device);
+    Scope(const Scope &) = delete;
+    ~Scope();
+
+  private:
+    const Driver &driver;
+    bool pushed;
+  };
+
+  /// For destructors. Releasing fails after a fault or while the process exits, and then nothing
+  /// is left to release.
+  template <typename Release>
+  void releaseQuietly(Release release) const noexcept {
+    CUcontext popped;
+    if (driver.ctxPushCurrent(context) != CUDA_SUCCESS)
+      return;
+    release();
+    driver.ctxPopCurrent(&popped);
+  }
+
+  const Driver driver;
+  std::string name;
+  Capability capability;
+  int smCount = 0;
+  int sharedBytesPerBlock = 0;
+
+private:
+  CUdevice handle;
+  CUcontext context = nullptr;
+  bool retainsPrimary = false;
+};
+
+/// Owns device memory. The device must outlive it.
+class DeviceBuffer {
+public:
+  DeviceBuffer(const Device &device, size_t bytes)
+      : device(device), start(device.allocate(bytes)) {}
+  DeviceBuffer(const DeviceBuffer &) = delete;
+  ~DeviceBuffer();
+
+  CUdeviceptr address() const { return start; }
+
+private:
+  const Device &device;
+  CUdeviceptr start;
+};
+
+} // namespace warpsmith::runtime

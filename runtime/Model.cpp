@@ -1,0 +1,76 @@
+#include "runtime/Model.h"
+
+#include "runtime/CommandList.h"
+
+#include <cstdlib>
+
+namespace warpsmith::runtime {
+
+static bool logIsOn() {
+  const char *setting = std::getenv("WARPSMITH_LOG");
+  return setting && *setting && std::string_view(setting) != "0";
+}
+
+Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
+    : bundle(std::move(loaded)), owner(std::move(device)), choice(chooseTarget(manifest(), *owner)),
+      kernels(bundle, choice, *owner), logsRuns(logIsOn()) {
+  uploadWeights();
+  if (choice.code == CodeKind::Ptx) {
+    const Target *best = bestTarget(owner->capability);
+    loadNotices.push_back(fmt::format(
+        "no cubin in the bundle fits {} (compute capability {}), so the driver compiled the PTX "
+        "for {}{}",
+        owner->name, owner->capability.str(), plan().target,
+        best ? fmt::format("; --target {} would load sooner and may run faster", best->name) : ""));
+  }
+}
+
+void Model::uploadWeights() {
+  MappedWeights mapped = bundle.mapWeights();
+  int64_t total = 0;
+  for (std::span<const std::byte> data : mapped.data)
+    total += alignBuffer(data.size());
+  CUdeviceptr address = weightMemory.emplace(*owner, total).address();
+  for (std::span<const std::byte> data : mapped.data) {
+    owner->upload(address, data);
+    weights.push_back(address);
+    address += alignBuffer(data.size());
+  }
+}
+
+std::vector<std::vector<int64_t>> Model::outputShapes(std::span<const TensorRef> inputs) const {
+  Bindings bindings(manifest(), owner->smCount, inputs, std::nullopt);
+  std::vector<std::vector<int64_t>> shapes;
+  for (const Tensor &output : manifest().outputs)
+    shapes.push_back(bindings.shapeOf(output));
+  return shapes;
+}
+
+size_t Model::workspaceSize(std::span<const TensorRef> inputs,
+                            std::optional<std::span<const TensorRef>> outputs) const {
+  if (!outputs) {
+    std::vector<std::vector<int64_t>> shapes = outputShapes(inputs);
+    std::vector<TensorRef> dense;
+    for (size_t i = 0; i < shapes.size(); ++i)
+      dense.push_back({.type = manifest().outputs[i].type, .shape = shapes[i]});
+    return workspaceSize(inputs, dense);
+  }
+  Bindings bindings(manifest(), owner->smCount, inputs, outputs);
+  return Placement(manifest(), inputs, *outputs, bindings[plan().workspaceBytes]).workspaceBytes;
+}
+
+void Model::run(std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
+                CUdeviceptr workspace, size_t workspaceBytes, CUstream stream) const {
+  Bindings bindings(manifest(), owner->smCount, inputs, outputs);
+  Placement placement(manifest(), inputs, outputs, bindings[plan().workspaceBytes]);
+  placement.checkAddresses(workspace, workspaceBytes);
+
+  Device::Scope scope(*owner);
+  CommandList commands({owner->driver, plan(), kernels, weights, bindings, placement, workspace});
+  if (logsRuns)
+    fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}", plan().target, owner->name,
+               bindings.describeSymbols(), commands.describe());
+  commands.submit(stream);
+}
+
+} // namespace warpsmith::runtime

@@ -1,0 +1,125 @@
+#include "test/unit/runtime/FakeDriver.h"
+
+#include <cstring>
+#include <utility>
+
+namespace warpsmith::runtime {
+
+static FakeDriver *fake;
+
+static CUresult record(std::string call) {
+  if (FakeDriver::contextStack.empty())
+    return CUDA_ERROR_INVALID_CONTEXT;
+  std::lock_guard lock(fake->mutex);
+  fake->calls.push_back(std::move(call));
+  return CUDA_SUCCESS;
+}
+
+static CUresult succeed(auto...) { return CUDA_SUCCESS; }
+
+static CUresult release(auto) {
+  --fake->held;
+  return CUDA_SUCCESS;
+}
+
+static CUresult getAttribute(int *value, CUdevice_attribute which, CUdevice) {
+  *value = which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR   ? fake->capability.major
+           : which == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? fake->capability.minor
+           : which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT     ? 10
+                                                                   : fake->sharedBytesPerBlock;
+  return CUDA_SUCCESS;
+}
+
+/// The sample's kernels all take an i32 and two addresses. A fake tensor map starts with its base.
+static CUresult launch(const CUlaunchConfig *config, CUfunction function, void **arguments,
+                       void **) {
+  std::string call =
+      fmt::format("{}<{}>({}, {:#x}, {:#x})", reinterpret_cast<const char *>(function),
+                  config->gridDimX, *static_cast<int32_t *>(arguments[0]),
+                  *static_cast<uint64_t *>(arguments[1]), *static_cast<uint64_t *>(arguments[2]));
+  for (const CUlaunchAttribute &attribute : std::span(config->attrs, config->numAttrs))
+    call += attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+                ? fmt::format(" cluster {}", attribute.value.clusterDim.x)
+                : " dependent";
+  return record(call);
+}
+
+static CUresult encode(CUtensorMap *map, CUtensorMapDataType, cuuint32_t, void *base,
+                       const cuuint64_t *extents, const cuuint64_t *strides, auto...) {
+  std::memcpy(map, &base, sizeof base);
+  bool legal =
+      reinterpret_cast<uintptr_t>(map) % 128 == 0 && extents[1] > 0 && strides[0] % 16 == 0;
+  return legal ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static void fillContextEntries(Driver &table) {
+  table.primaryCtxRetain = [](CUcontext *context, CUdevice) {
+    return succeed(*context = FakeDriver::primary, ++fake->held);
+  };
+  table.primaryCtxRelease = release;
+  table.ctxGetCurrent = [](CUcontext *context) {
+    return succeed(*context = FakeDriver::contextStack.empty() ? nullptr
+                                                               : FakeDriver::contextStack.back());
+  };
+  table.ctxGetDevice = [](CUdevice *device) { return succeed(*device = 0); };
+  table.ctxPushCurrent = [](CUcontext context) {
+    return succeed(FakeDriver::contextStack.emplace_back(context));
+  };
+  table.ctxPopCurrent = [](CUcontext *) {
+    FakeDriver::contextStack.pop_back();
+    return CUDA_SUCCESS;
+  };
+}
+
+static void fillMemoryEntries(Driver &table) {
+  table.memAlloc = [](CUdeviceptr *address, size_t bytes) {
+    *address = std::exchange(fake->nextAddress, fake->nextAddress + 0x1000000);
+    ++fake->held;
+    return record(fmt::format("allocate {}", bytes));
+  };
+  table.memFree = release;
+  table.memcpyHtoD = [](CUdeviceptr to, const void *, size_t bytes) {
+    return record(fmt::format("upload {} to {:#x}", bytes, to));
+  };
+  table.memcpyDtoDAsync = [](CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
+    return record(fmt::format("copy {} from {:#x} to {:#x}", bytes, from, to));
+  };
+  table.memsetD8Async = [](CUdeviceptr start, unsigned char, size_t bytes, CUstream) {
+    return record(fmt::format("clear {} at {:#x}", bytes, start));
+  };
+  table.streamSynchronize = [](CUstream) { return record("wait"); };
+}
+
+FakeDriver::FakeDriver() {
+  fake = this;
+  table.getErrorName = table.getErrorString = succeed;
+  table.deviceGetAttribute = getAttribute;
+  table.deviceGetName = [](char *name, int size, CUdevice) {
+    return succeed(std::strncpy(name, "Fake Card", size));
+  };
+  table.moduleLoadDataEx = [](CUmodule *module, const void *image, auto...) {
+    fake->images.emplace_back(static_cast<const char *>(image));
+    return succeed(*module = reinterpret_cast<CUmodule>(fake), ++fake->held);
+  };
+  table.moduleUnload = release;
+  table.moduleGetFunction = [](CUfunction *function, CUmodule, const char *name) {
+    return succeed(*function = reinterpret_cast<CUfunction>(const_cast<char *>(name)));
+  };
+  table.funcSetAttribute = [](CUfunction, CUfunction_attribute, int value) {
+    return record(fmt::format("allow {}", value));
+  };
+  table.launchKernelEx = launch;
+  table.tensorMapEncodeTiled = encode;
+  fillContextEntries(table);
+  fillMemoryEntries(table);
+}
+
+FakeDriver::~FakeDriver() { contextStack.clear(); }
+
+std::shared_ptr<Device> FakeDriver::open(Capability card, int sharedBytes) {
+  capability = card;
+  sharedBytesPerBlock = sharedBytes;
+  return std::make_shared<Device>(table, 0);
+}
+
+} // namespace warpsmith::runtime

@@ -1,0 +1,241 @@
+#include "runtime/Model.h"
+#include "test/unit/Helpers.h"
+#include "test/unit/runtime/FakeDriver.h"
+#include "test/unit/runtime/Sample.h"
+
+#include <algorithm>
+#include <thread>
+
+using namespace warpsmith;
+using namespace warpsmith::runtime;
+using Lines = std::vector<std::string>;
+
+namespace {
+
+struct Loading : testing::Test {
+  void load(const bundle::BundleContents &contents, std::shared_ptr<Device> device) {
+    bundle::writeBundle(contents, folder.path);
+    model.emplace(Bundle(folder.path), std::move(device));
+  }
+
+  std::string imageFor(const Lines &targets, Capability card) {
+    load(sampleBundle(targets), driver.open(card));
+    return driver.images.back();
+  }
+
+  ScratchFolder folder;
+  FakeDriver driver;
+  std::optional<Model> model;
+};
+
+struct Running : Loading {
+  void SetUp() override {
+    load(sampleBundle(), driver.open());
+    driver.calls.clear();
+  }
+
+  void resize(int64_t seq, int64_t past) {
+    cacheShape[0] = past + seq;
+    xShape[0] = yShape[0] = seq;
+  }
+
+  void run() { model->run(inputs, {&y, 1}, workspace, workspaceBytes, nullptr); }
+
+  /// The refusal's message; it must have come before any call to the driver.
+  std::string refusal() {
+    std::string message = refusalOf([&] { run(); });
+    EXPECT_EQ(driver.calls, Lines{});
+    return message;
+  }
+
+  int64_t cacheShape[2] = {5, 8}, xShape[2] = {2, 8}, yShape[2] = {2, 8}, strides[2] = {8, 1};
+  TensorRef inputs[2] = {{0x10000, ElementType::F16, cacheShape},
+                         {0x2000, ElementType::F16, xShape}};
+  TensorRef &cache = inputs[0], &x = inputs[1];
+  TensorRef y{0x3000, ElementType::F16, yShape};
+  CUdeviceptr workspace = 0x4000;
+  size_t workspaceBytes = 0x1000;
+};
+
+} // namespace
+
+TEST_F(Loading, PrefersTheBestCubinThenPortablePtx) {
+  EXPECT_EQ(imageFor({"sm_80", "sm_90a", "sm_90"}, {9, 0}), "cubin sm_90a");
+  EXPECT_EQ(imageFor({"sm_80", "sm_86", "sm_90"}, {8, 9}), "cubin sm_86");
+  EXPECT_TRUE(model->notices().empty());
+  EXPECT_EQ(imageFor({"sm_80", "sm_86", "sm_90a"}, {12, 0}), "ptx sm_86");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "the driver compiled the PTX for sm_86",
+                      model->notices()[0]);
+}
+
+TEST_F(Loading, NamesTheCardAndTargetsWhenNothingFits) {
+  EXPECT_REFUSAL(imageFor({"sm_90a", "sm_120a"}, {8, 6}),
+                 "Fake Card (compute capability 8.6) cannot run this bundle, which was compiled "
+                 "for sm_90a, sm_120a; compile it with --target sm_86");
+  EXPECT_REFUSAL(load(sampleBundle({"sm_80"}), driver.open({8, 6}, 101376)),
+                 "large needs 120000 bytes of dynamic shared memory, and the card has 101376");
+  EXPECT_EQ(driver.held, 0);
+}
+
+TEST_F(Loading, AlignsWeightsAndReleasesEverything) {
+  load(sampleBundle(), driver.open());
+  EXPECT_EQ(driver.calls, (Lines{"allow 120000", "allocate 512", "upload 3 to 0x7000000", "wait",
+                                 "upload 16 to 0x7000100", "wait"}));
+  EXPECT_TRUE(FakeDriver::contextStack.empty());
+  model.reset();
+  EXPECT_EQ(driver.held, 0);
+}
+
+TEST_F(Loading, ReleasesEverythingAfterAFailure) {
+  bundle::writeBundle(sampleBundle(), folder.path);
+  std::filesystem::remove(folder.path / "sm_90a" / "large.cubin");
+  EXPECT_REFUSAL(Model(Bundle(folder.path), driver.open()), "large.cubin");
+  EXPECT_EQ(driver.held, 0);
+  EXPECT_TRUE(FakeDriver::contextStack.empty());
+}
+
+TEST_F(Loading, UsesTheCallersContext) {
+  FakeDriver::contextStack = {reinterpret_cast<CUcontext>(0x200)};
+  std::shared_ptr<Device> device = driver.open();
+  EXPECT_EQ(driver.held, 0);
+  load(sampleBundle(), device);
+  EXPECT_EQ(FakeDriver::contextStack.size(), 1u);
+}
+
+TEST_F(Loading, RefusesAMalformedDeviceName) {
+  for (const char *name : {"cuda:0", "-1", "0x", "simulator"})
+    EXPECT_REFUSAL(Device::open(name, "sm_80", nullptr), "is not a device");
+  EXPECT_THROW(Device::open("sim:sm_12", "sm_80", nullptr), DeviceError);
+}
+
+TEST_F(Running, SolvesSymbolsAndTakesTheFirstVariantThatFits) {
+  EXPECT_EQ(model->outputShapes(inputs)[0], (std::vector<int64_t>{2, 8}));
+  EXPECT_EQ(model->workspaceSize(inputs, std::nullopt), 288u);
+  run();
+  EXPECT_EQ(driver.calls,
+            (Lines{"small<2>(3, 0x2000, 0x4100)", "small<2>(3, 0x7000100, 0x3000) dependent"}));
+  EXPECT_TRUE(FakeDriver::contextStack.empty());
+}
+
+TEST_F(Running, ClearsEncodesAndLaunchesClusters) {
+  resize(7, 1);
+  run();
+  EXPECT_EQ(driver.calls, (Lines{"clear 8 at 0x4000", "large<10>(1, 0x2000, 0x4100) cluster 2",
+                                 "small<7>(1, 0x7000100, 0x3000) dependent"}));
+}
+
+TEST_F(Running, SkipsEmptyLaunches) {
+  resize(0, 0);
+  cache.data = x.data = y.data = 0;
+  run();
+  EXPECT_EQ(driver.calls, Lines{});
+}
+
+TEST_F(Running, CopiesMisalignedTensorsThroughTheWorkspace) {
+  x.data += 2, y.data += 1;
+  EXPECT_EQ(model->workspaceSize(inputs, std::span(&y, 1)), 800u);
+  run();
+  EXPECT_EQ(driver.calls,
+            (Lines{"copy 32 from 0x2002 to 0x4200", "small<2>(3, 0x4200, 0x4100)",
+                   "small<2>(3, 0x7000100, 0x4300) dependent", "copy 32 from 0x4300 to 0x3001"}));
+}
+
+TEST_F(Running, IgnoresTheStrideOfAnAxisOfOne) {
+  resize(1, 0);
+  strides[0] = 3;
+  cache.strides = x.strides = y.strides = strides;
+  run();
+  EXPECT_EQ(driver.calls.size(), 2u);
+}
+
+TEST_F(Running, WorksFromManyThreads) {
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 4; ++i)
+    threads.emplace_back([&] { run(); });
+  threads.clear();
+  EXPECT_EQ(std::ranges::count(driver.calls, "small<2>(3, 0x2000, 0x4100)"), 4);
+}
+
+TEST_F(Running, RefusesTheWrongForm) {
+  EXPECT_REFUSAL(model->outputShapes({inputs, 1}), "input count is 2, but 1 were given");
+  y.shape = y.shape.first(1);
+  EXPECT_EQ(refusal(), "output 'y' has rank 1 (shape [2]), but it must be 2");
+  x.type = ElementType::BF16;
+  EXPECT_EQ(refusal(), "input 'x' has type bf16, but it must be f16");
+  cacheShape[0] = -1;
+  EXPECT_EQ(refusal(), "input 'cache' has the impossible shape [-1, 8]");
+}
+
+TEST_F(Running, RefusesTheWrongExtents) {
+  yShape[0] = 3;
+  EXPECT_EQ(refusal(),
+            "output 'y' has extent 3 on axis 0, but it must be 2 (seq, from axis 0 of input 'x')");
+  xShape[1] = 9;
+  EXPECT_EQ(refusal(), "input 'x' has extent 9 on axis 1, but it must be 8");
+  resize(101, 0);
+  EXPECT_EQ(refusal(), "input 'x' has extent 101 on axis 0, which makes seq = 101, but the bundle "
+                       "was compiled for 0..100");
+  resize(2, -1);
+  EXPECT_REFUSAL(run(), "input 'cache' has extent 1 on axis 0, which makes past = -1");
+}
+
+TEST_F(Running, RefusesTheWrongStrides) {
+  y.strides = strides, strides[0] = 4;
+  EXPECT_EQ(refusal(), "output 'y' has shape [2, 8] and strides [4, 1], so its elements overlap");
+  x.strides = strides, strides[0] = 10;
+  EXPECT_EQ(refusal(), "the rows of x must be aligned: 10 (stride(x, 0)) is not a multiple of 4");
+  strides[0] = 16, x.data += 2;
+  EXPECT_EQ(refusal(), "input 'x' is at 0x2002, but it must be dense or aligned to 16 bytes");
+  strides[1] = 2;
+  EXPECT_EQ(refusal(), "input 'x' has stride 2 on axis 1, but it must be 1");
+  cache.strides = strides;
+  EXPECT_EQ(
+      refusal(),
+      "input 'cache' has shape [5, 8] and strides [16, 2], but it must be dense and row-major");
+  strides[0] = -16;
+  EXPECT_REFUSAL(run(), "negative or too large");
+}
+
+TEST_F(Running, RefusesOverlapUnlessDeclared) {
+  y.data = cache.data + 64;
+  EXPECT_EQ(refusal(), "output 'y' overlaps input 'cache'");
+  y.data = workspace + 272;
+  EXPECT_EQ(refusal(), "output 'y' overlaps the workspace");
+  y.data = x.data + 16;
+  EXPECT_REFUSAL(run(), "they need the same address and strides");
+  y.data = x.data;
+  run();
+  EXPECT_EQ(driver.calls.size(), 2u);
+}
+
+TEST_F(Running, RefusesBadMemory) {
+  x.data = 0;
+  EXPECT_EQ(refusal(), "input 'x' has elements, but its data is null");
+  workspace += 16;
+  EXPECT_EQ(refusal(),
+            "the workspace is at 0x4010, but it must be device memory aligned to 256 bytes");
+  workspaceBytes = 287;
+  EXPECT_EQ(refusal(), "the workspace has 287 bytes, but these tensors need 288");
+}
+
+TEST_F(Running, LaunchesNothingIfALaterStepIsImpossible) {
+  resize(2, int64_t{1} << 31);
+  EXPECT_EQ(
+      refusal(),
+      "'first' cannot run with seq=2, past=2147483648: a 32-bit argument would be 2147483648");
+  resize(7, 0);
+  x.strides = strides, strides[0] = 12;
+  EXPECT_REFUSAL(run(), "tensor map at 0x2000 with extents [8, 7] and byte strides [24]");
+  EXPECT_EQ(driver.calls, Lines{});
+}
+
+TEST_F(Running, RefusesOverflowOnlyWhereItMatters) {
+  bundle::BundleContents contents = sampleBundle();
+  ExprTable &e = contents.manifest.exprs;
+  Variant &large = contents.manifest.targets[0].operations[0].variants[1];
+  std::get<Launch>(large.steps[1]).grid[1] = e.mul(e.symbol(0), e.constant(INT64_MAX));
+  load(contents, driver.open());
+  run();
+  resize(5, 0);
+  EXPECT_REFUSAL(run(), "seq * 9223372036854775807 overflows 64 bits");
+}

@@ -1,0 +1,1 @@
+warpsmith_unit_test(SupportTest ElementTypeTest.cpp FilesTest.cpp LINK Support)
