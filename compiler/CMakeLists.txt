@@ -1,4 +1,5 @@
 add_subdirectory(ptxas)
 add_subdirectory(cache)
 add_subdirectory(targets)
+add_subdirectory(spills)
 add_subdirectory(bundle)

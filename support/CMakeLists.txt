@@ -4,6 +4,8 @@ add_library(Support STATIC
   HostTensor.cpp
   NarrowFloat.cpp
   Npy.cpp
+  Parallel.cpp
   Sha256.cpp
+  TextTable.cpp
 )
-target_link_libraries(Support PUBLIC fmt::fmt-header-only)
+target_link_libraries(Support PUBLIC fmt::fmt-header-only Threads::Threads)

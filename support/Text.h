@@ -14,6 +14,8 @@
 namespace warpsmith {
 
 constexpr std::string_view whitespace = " \t\r\n";
+/// What Windows editors put at the start of UTF-8.
+constexpr std::string_view byteOrderMark = "\xef\xbb\xbf";
 
 inline std::string_view trim(std::string_view text, std::string_view characters = whitespace) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));

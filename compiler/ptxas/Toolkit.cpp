@@ -27,22 +27,25 @@ static fs::path locateNamed(const fs::path &named, std::string_view origin) {
 }
 
 static fs::path search() {
+  const fs::path system = "/usr/local/cuda";
+  std::error_code error;
+  fs::path own = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "cuda";
   std::vector<fs::path> folders;
+  // The build fetches a toolkit of its own only when the machine's will not do.
+  if (own != system)
+    folders.push_back(own / "bin");
   for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
     if (std::string root = environmentValue(variable); !root.empty())
       folders.push_back(fs::path(root) / "bin");
   std::string path = environmentValue("PATH");
   for (std::string_view folder : split(path, ":"))
     folders.emplace_back(folder);
-  folders.emplace_back("/usr/local/cuda/bin");
-  std::error_code error;
-  fs::path own = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "cuda";
-  folders.push_back(own / "bin");
+  folders.push_back(system / "bin");
 
   for (const fs::path &folder : folders)
     if (isProgram(folder / "ptxas"))
       return folder / "ptxas";
-  refuse("ptxas was not found in CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda or {}. Install the "
+  refuse("ptxas was not found in {}, CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda. Install the "
          "CUDA toolkit or the PyPI package nvidia-cuda-nvcc, or name it in WARPSMITH_PTXAS",
          own.string());
 }

@@ -17,8 +17,8 @@ struct Toolkit {
 };
 
 /// Takes `named` if it is not empty, then WARPSMITH_PTXAS; either may be ptxas or a toolkit's
-/// folder. Otherwise searches CUDA_HOME, CUDA_PATH, PATH, /usr/local/cuda and ../cuda from this
-/// program. Refuses if there is no ptxas, or one too old to use.
+/// folder. Otherwise searches ../cuda from this program, CUDA_HOME, CUDA_PATH, PATH and
+/// /usr/local/cuda. Refuses if there is no ptxas, or one too old to use.
 Toolkit findToolkit(const std::filesystem::path &named = {});
 
 } // namespace warpsmith::ptxas

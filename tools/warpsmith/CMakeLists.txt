@@ -1,11 +1,18 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(warpsmith
+  BundleSummary.cpp
   Command.cpp
+  Diff.cpp
+  Inspect.cpp
   Main.cpp
+  Spills.cpp
+  SurveyArguments.cpp
+  Targets.cpp
 )
 target_compile_definitions(warpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpsmith PRIVATE
   CLI11::CLI11
+  Spills
   Support
 )

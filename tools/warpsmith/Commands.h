@@ -4,4 +4,11 @@
 
 #include "tools/warpsmith/Command.h"
 
-namespace warpsmith::cli {} // namespace warpsmith::cli
+namespace warpsmith::cli {
+
+void declareDiff(Command program);
+void declareInspect(Command program);
+void declareSpills(Command program);
+void declareTargets(Command program);
+
+} // namespace warpsmith::cli

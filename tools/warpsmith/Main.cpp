@@ -2,6 +2,11 @@
 
 using namespace warpsmith::cli;
 
-static void declareCommands(Command program) { (void)program; }
+static void declareCommands(Command program) {
+  declareInspect(program);
+  declareDiff(program);
+  declareSpills(program);
+  declareTargets(program);
+}
 
 int main(int argc, char **argv) { return runCommandLine(argc, argv, declareCommands); }

@@ -1,0 +1,13 @@
+add_library(Spills STATIC
+  Comparison.cpp
+  ComparisonPage.cpp
+  Diff.cpp
+  EntryNames.cpp
+  Gate.cpp
+  JitLocal.cpp
+  PinTable.cpp
+  Printing.cpp
+  Source.cpp
+  Survey.cpp
+)
+target_link_libraries(Spills PUBLIC CompileCache Loader TargetSelection)

@@ -1,0 +1,153 @@
+#include "compiler/spills/Diff.h"
+
+#include "compiler/ptxas/PtxDigest.h"
+#include "compiler/spills/EntryNames.h"
+#include "compiler/spills/Printing.h"
+#include "runtime/Json.h"
+#include "support/Text.h"
+#include "support/TextTable.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace warpsmith::spills {
+
+using runtime::jsonArray, runtime::jsonMember, runtime::jsonObject, runtime::jsonString;
+using Kind = KernelChange::Kind;
+
+static std::string digestOf(const Measurement &kernel) {
+  return ptxas::entryDigest(*kernel.source->ptx, *kernel.entry);
+}
+
+static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Measurement &kernel) {
+  const runtime::KernelResources &used = kernel.resources;
+  std::set<std::string_view> remarks;
+  for (const std::string &remark : used.remarks)
+    remarks.insert(ptxas::remarkCode(remark));
+  return {{"registers", std::to_string(used.registers)},
+          {"spill_stores", std::to_string(used.spillStores)},
+          {"spill_loads", std::to_string(used.spillLoads)},
+          {"stack", std::to_string(used.stack)},
+          {"static_shared", std::to_string(used.staticShared)},
+          {"dynamic_shared", printOptional(kernel.dynamicShared)},
+          {"threads", printOptional(kernel.threads)},
+          {"blocks_per_sm", printOptional(kernel.blocksPerSm)},
+          {"remarks", remarks.empty() ? "none" : fmt::format("{}", fmt::join(remarks, ","))}};
+}
+
+static KernelChange compare(const Measurement &before, const Measurement &after,
+                            const Target &target) {
+  KernelChange change{Kind::Changed, target.name, after.name, digestOf(before) != digestOf(after)};
+  auto old = figuresOf(before), now = figuresOf(after);
+  for (size_t i = 0; i < old.size(); ++i)
+    if (old[i] != now[i])
+      change.moved.push_back({old[i].first, old[i].second, now[i].second});
+  return change;
+}
+
+static std::span<const Measurement> kernelsFor(std::span<const Survey> surveys,
+                                               const Target &target) {
+  auto found = std::ranges::find(surveys, &target, &Survey::target);
+  return found == surveys.end() ? std::span<const Measurement>() : found->kernels;
+}
+
+static void diffTarget(std::span<const Measurement> before, std::span<const Measurement> after,
+                       const Target &target, Diff &diff) {
+  std::map<std::string_view, const Measurement *> unclaimed;
+  for (const Measurement &kernel : before)
+    unclaimed[kernel.name] = &kernel;
+  std::vector<const Measurement *> partners;
+  for (const Measurement &kernel : after) {
+    auto node = unclaimed.extract(kernel.name);
+    partners.push_back(node ? node.mapped() : nullptr);
+  }
+  for (size_t i = 0; i < after.size(); ++i) {
+    // The same code under the same name is the same kernel, whichever file holds it now.
+    auto isSame = [&](const auto &old) {
+      return bareName(old.first) == bareName(after[i].name) &&
+             digestOf(*old.second) == digestOf(after[i]);
+    };
+    if (!partners[i])
+      if (auto found = std::ranges::find_if(unclaimed, isSame); found != unclaimed.end())
+        partners[i] = unclaimed.extract(found).mapped();
+    KernelChange change = partners[i] ? compare(*partners[i], after[i], target)
+                                      : KernelChange{Kind::Added, target.name, after[i].name};
+    if (change.kind == Kind::Added || change.codeChanged || !change.moved.empty())
+      diff.changes.push_back(std::move(change));
+    else
+      ++diff.unchanged;
+  }
+  for (const auto &[name, kernel] : unclaimed)
+    diff.changes.push_back({Kind::Removed, target.name, kernel->name});
+}
+
+Diff::Diff(std::span<const Survey> before, std::span<const Survey> after) {
+  for (const Target &target : allTargets())
+    diffTarget(kernelsFor(before, target), kernelsFor(after, target), target, *this);
+}
+
+static std::string nameOf(Kind kind) {
+  return kind == Kind::Added ? "added" : kind == Kind::Removed ? "removed" : "changed";
+}
+
+std::string printText(const Diff &diff) {
+  TextTable table;
+  for (const KernelChange &change : diff.changes) {
+    std::vector<std::string> details;
+    if (change.codeChanged)
+      details.emplace_back(change.moved.empty() ? "code only" : "code");
+    for (const KernelChange::Figure &figure : change.moved)
+      details.push_back(fmt::format("{} {} -> {}", figure.name, figure.before, figure.after));
+    table.add({nameOf(change.kind), change.target, change.name,
+               fmt::format("{}", fmt::join(details, ", "))});
+  }
+  auto count = [&](Kind kind) {
+    return std::ranges::count(diff.changes, kind, &KernelChange::kind);
+  };
+  return table.str() + fmt::format("{} added, {} removed, {} changed, {} unchanged\n",
+                                   count(Kind::Added), count(Kind::Removed), count(Kind::Changed),
+                                   diff.unchanged);
+}
+
+static std::string figureJson(const std::string &text) {
+  return parseCount(text) ? text : text == printOptional({}) ? "null" : jsonString(text);
+}
+
+static std::string changeJson(const KernelChange &change) {
+  std::vector<std::string> members = {jsonMember("target", jsonString(change.target)),
+                                      jsonMember("name", jsonString(change.name))};
+  if (change.kind != Kind::Changed)
+    return jsonObject(members);
+  std::vector<std::string> moved;
+  for (const KernelChange::Figure &figure : change.moved)
+    moved.push_back(
+        jsonMember(figure.name, jsonObject({{jsonMember("old", figureJson(figure.before)),
+                                             jsonMember("new", figureJson(figure.after))}})));
+  members.push_back(jsonMember("code_changed", change.codeChanged ? "true" : "false"));
+  members.push_back(jsonMember("figures", jsonObject(moved)));
+  return jsonObject(members);
+}
+
+std::string printJson(const Diff &diff) {
+  std::vector<std::string> members;
+  for (Kind kind : {Kind::Added, Kind::Removed, Kind::Changed}) {
+    std::vector<std::string> kernels;
+    for (const KernelChange &change : diff.changes)
+      if (change.kind == kind)
+        kernels.push_back(changeJson(change));
+    members.push_back(jsonMember(nameOf(kind), jsonArray(kernels)));
+  }
+  members.push_back(jsonMember("unchanged", std::to_string(diff.unchanged)));
+  return jsonDocument(std::move(members));
+}
+
+std::string printNames(const Diff &diff) {
+  std::set<std::string> lines;
+  for (const KernelChange &change : diff.changes)
+    if (change.kind != Kind::Removed)
+      lines.insert(change.name + '\n');
+  return fmt::format("{}", fmt::join(lines, ""));
+}
+
+} // namespace warpsmith::spills

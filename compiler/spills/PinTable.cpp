@@ -1,0 +1,256 @@
+#include "compiler/spills/PinTable.h"
+
+#include "support/Error.h"
+#include "support/Text.h"
+
+#include <fmt/ranges.h>
+
+#include <chrono>
+
+namespace warpsmith::spills {
+
+constexpr std::string_view formatMarker = "warpsmith spill table, format ";
+constexpr std::string_view requiredColumns[] = {"entry", "spill", "spill_loads", "stack",
+                                                "remarks"};
+constexpr std::string_view jitLocalPrefix = "jit_local@", unmeasured = "-", noRemarks = "none";
+
+bool Figures::isZero() const {
+  return sameAssembly({}) &&
+         std::ranges::all_of(jitLocal, [](const auto &card) { return card.second == 0; });
+}
+
+bool Figures::sameAssembly(const Figures &other) const {
+  return spill == other.spill && spillLoads == other.spillLoads && stack == other.stack &&
+         remarks == other.remarks;
+}
+
+static bool isDate(std::string_view text) {
+  if (text.size() != 10 || text[4] != '-' || text[7] != '-')
+    return false;
+  auto year = parseCount(text.substr(0, 4)), month = parseCount(text.substr(5, 2)),
+       day = parseCount(text.substr(8));
+  return year && month && day && (std::chrono::year(*year) / *month / *day).ok();
+}
+
+bool PinRow::hasReason() const {
+  std::string_view pin = after(comment, "PIN(");
+  return isDate(before(pin, "):")) && !trim(after(pin, "):")).empty();
+}
+
+std::string printRemarks(const std::set<std::string> &codes) {
+  return codes.empty() ? std::string(noRemarks) : fmt::format("{}", fmt::join(codes, ","));
+}
+
+std::string jitLocalColumn(Capability card) { return std::string(jitLocalPrefix) + card.str(); }
+
+static std::optional<Capability> cardOfColumn(std::string_view column) {
+  std::optional<int64_t> major = parseCount(before(after(column, "@"), ".")),
+                         minor = parseCount(after(column, "."));
+  if (!major || !minor)
+    return std::nullopt;
+  Capability card{static_cast<int>(*major), static_cast<int>(*minor)};
+  return column == jitLocalColumn(card) ? std::optional(card) : std::nullopt;
+}
+
+/// Spreadsheets put quotes around cells, and double those inside.
+static std::string unquote(std::string_view cell) {
+  if (cell.size() < 2 || !cell.starts_with('"') || !cell.ends_with('"'))
+    return std::string(cell);
+  return replaceAll(std::string(trim(cell.substr(1, cell.size() - 2))), "\"\"", "\"");
+}
+
+/// Takes one word off the front of `rest`. Any run of tabs and spaces separates.
+static std::string takeCell(std::string_view &rest) {
+  rest = trim(rest);
+  std::string_view cell = rest.substr(0, rest.find_first_of(whitespace));
+  rest.remove_prefix(cell.size());
+  return unquote(cell);
+}
+
+static std::vector<std::string> readHeader(std::string_view text) {
+  std::vector<std::string> columns;
+  while (!trim(text).empty())
+    columns.push_back(lowerCase(takeCell(text)));
+  if (columns.back() == "comment")
+    columns.pop_back();
+  for (std::string_view required : requiredColumns)
+    if (std::ranges::count(columns, required) == 0)
+      refuse("expected the header, with the columns {} separated by tabs; '{}' is missing",
+             fmt::join(requiredColumns, ", "), required);
+  for (const std::string &column : columns) {
+    if (std::ranges::count(columns, column) > 1)
+      refuse("the header has the column '{}' twice", column);
+    if (std::ranges::count(requiredColumns, column) == 0 && !cardOfColumn(column))
+      refuse("unknown column '{}'; notes belong in the last column, 'comment'", column);
+  }
+  return columns;
+}
+
+static int64_t readBytes(std::string_view column, std::string_view cell) {
+  if (std::optional<int64_t> bytes = parseCount(cell))
+    return *bytes;
+  refuse("{} is '{}', which is not a whole number of bytes", column, cell);
+}
+
+static std::set<std::string> readRemarks(std::string_view cell) {
+  std::set<std::string> codes;
+  for (std::string_view code : split(lowerCase(cell) == noRemarks ? "" : cell, ",")) {
+    if (!code.starts_with('C') || !parseCount(code.substr(1)))
+      refuse("remarks is '{}'; expected '{}' or codes such as C7510,C7511", cell, noRemarks);
+    codes.emplace(code);
+  }
+  return codes;
+}
+
+static PinRow readRow(std::string_view text, std::span<const std::string> columns) {
+  PinRow row;
+  for (const std::string &column : columns) {
+    std::string cell = takeCell(text);
+    if (cell.empty() || cell.starts_with('#'))
+      refuse("the row has no value for {}", column);
+    if (column == "entry")
+      row.entry = cell;
+    else if (column == "spill")
+      row.figures.spill = readBytes(column, cell);
+    else if (column == "spill_loads")
+      row.figures.spillLoads = readBytes(column, cell);
+    else if (column == "stack")
+      row.figures.stack = readBytes(column, cell);
+    else if (column == "remarks")
+      row.figures.remarks = readRemarks(cell);
+    else if (cell != unmeasured)
+      row.figures.jitLocal[*cardOfColumn(column)] = readBytes(column, cell);
+  }
+  row.comment = trim(unquote(trim(text)), "# \t");
+  return row;
+}
+
+static void checkFormat(std::string_view comment) {
+  std::string_view version = trim(after(comment, formatMarker), "\" \t");
+  if (!version.empty() && parseCount(version) != PinTable::formatVersion)
+    refuse("the table has format {}, and this version of warpsmith reads format {}", version,
+           PinTable::formatVersion);
+}
+
+void PinTable::readLine(std::string_view text) {
+  Line &line = lines.emplace_back(Line{std::string(text)});
+  std::string_view content = trim(text, "\" \t");
+  if (content.starts_with("<<<<<<<") || content.starts_with(">>>>>>>"))
+    refuse("the table has an unresolved merge conflict");
+  if (content.empty() || content.starts_with('#')) {
+    checkFormat(content);
+  } else if (columns.empty()) {
+    columns = readHeader(text);
+    headerLine = lines.size() - 1;
+  } else {
+    line.row = readRow(text, columns);
+  }
+}
+
+PinTable::PinTable()
+    : PinTable(fmt::format("# {}{}\n{}\tcomment\n", formatMarker, formatVersion,
+                           fmt::join(requiredColumns, "\t")),
+               {}) {}
+
+PinTable::PinTable(std::string_view text, const std::filesystem::path &path) {
+  if (text.find('\0') != text.npos)
+    refuse("{}: the table is UTF-16 or binary; save it as UTF-8", path.string());
+  if (text.starts_with(byteOrderMark))
+    prefix = byteOrderMark;
+  if (contains(text, "\r\n"))
+    newline = "\r\n";
+  std::string unified =
+      replaceAll(replaceAll(std::string(text.substr(prefix.size())), "\r\n", "\n"), "\r", "\n");
+  std::map<std::string, size_t> firstLine;
+  for (std::string_view rest = unified; !rest.empty(); rest = after(rest, "\n")) {
+    try {
+      readLine(before(rest, "\n"));
+      if (const std::optional<PinRow> &row = lines.back().row)
+        if (auto [first, isNew] = firstLine.try_emplace(row->entry, lines.size()); !isNew)
+          refuse("{} already has a row, on line {}", row->entry, first->second);
+    } catch (const Error &error) {
+      refuse("{}:{}: {}", path.string(), lines.size(), error.what());
+    }
+  }
+  if (columns.empty())
+    refuse("{}: the table has no header; delete the file and pin again", path.string());
+}
+
+std::vector<const PinRow *> PinTable::rows() const {
+  std::vector<const PinRow *> result;
+  for (const Line &line : lines)
+    if (line.row)
+      result.push_back(&*line.row);
+  return result;
+}
+
+bool PinTable::hasColumnFor(Capability card) const {
+  return std::ranges::count(columns, jitLocalColumn(card)) > 0;
+}
+
+void PinTable::addColumn(const std::string &name) {
+  columns.push_back(name);
+  lines[headerLine].text = fmt::format("{}\tcomment", fmt::join(columns, "\t"));
+  for (Line &line : lines)
+    if (line.row)
+      line.text.clear();
+}
+
+std::vector<PinTable::Line>::iterator PinTable::lineOf(std::string_view entry) {
+  return std::ranges::find_if(
+      lines, [&](const Line &line) { return line.row && line.row->entry == entry; });
+}
+
+void PinTable::put(std::string_view entry, PinRow row) {
+  for (const auto &[card, bytes] : row.figures.jitLocal)
+    if (!hasColumnFor(card))
+      addColumn(jitLocalColumn(card));
+  if (auto line = lineOf(entry); line != lines.end()) {
+    *line = {"", std::move(row)};
+    return;
+  }
+  // Straight after the row before it, so that comment lines stay above the rows they describe.
+  size_t previous = lines.size() - 1;
+  while (previous > headerLine && !(lines[previous].row && lines[previous].row->entry < row.entry))
+    --previous;
+  lines.insert(lines.begin() + previous + 1, {"", std::move(row)});
+}
+
+void PinTable::remove(std::string_view entry) {
+  if (auto line = lineOf(entry); line != lines.end())
+    lines.erase(line);
+}
+
+static std::string printCell(const PinRow &row, std::string_view column) {
+  const Figures &figures = row.figures;
+  if (column == "entry")
+    return row.entry;
+  if (column == "spill")
+    return std::to_string(figures.spill);
+  if (column == "spill_loads")
+    return std::to_string(figures.spillLoads);
+  if (column == "stack")
+    return std::to_string(figures.stack);
+  if (column == "remarks")
+    return printRemarks(figures.remarks);
+  auto found = figures.jitLocal.find(*cardOfColumn(column));
+  return found == figures.jitLocal.end() ? std::string(unmeasured) : std::to_string(found->second);
+}
+
+std::string PinTable::printRow(const PinRow &row) const {
+  std::vector<std::string> cells;
+  for (const std::string &column : columns)
+    cells.push_back(printCell(row, column));
+  if (!row.comment.empty())
+    cells.push_back("# " + row.comment);
+  return fmt::format("{}", fmt::join(cells, "\t"));
+}
+
+std::string PinTable::str() const {
+  std::string text = prefix;
+  for (const Line &line : lines)
+    text += (line.row && line.text.empty() ? printRow(*line.row) : line.text) + newline;
+  return text;
+}
+
+} // namespace warpsmith::spills

@@ -1,0 +1,82 @@
+// A table of pinned figures: the file format that docs/spill-gate.md describes. Lines that are not
+// edited are written back as they were read.
+
+#pragma once
+
+#include "arch-tables/Target.h"
+
+#include <filesystem>
+#include <map>
+#include <set>
+#include <vector>
+
+namespace warpsmith::spills {
+
+/// What the gate holds equal. All of it is zero or empty in a healthy kernel.
+struct Figures {
+  int64_t spill = 0, spillLoads = 0, stack = 0;
+  /// Codes such as C7511.
+  std::set<std::string> remarks;
+  /// For the cards on which it has been measured.
+  std::map<Capability, int64_t> jitLocal;
+
+  bool isZero() const;
+  /// Whether all that ptxas reports is equal.
+  bool sameAssembly(const Figures &other) const;
+  bool operator==(const Figures &) const = default;
+};
+
+struct PinRow {
+  std::string entry;
+  Figures figures;
+  /// Without its `#`.
+  std::string comment;
+
+  /// Whether the comment holds `PIN(YYYY-MM-DD): reason`, with a real date and some reason.
+  bool hasReason() const;
+  bool operator==(const PinRow &) const = default;
+};
+
+std::string printRemarks(const std::set<std::string> &codes);
+std::string jitLocalColumn(Capability card);
+
+class PinTable {
+public:
+  static constexpr int formatVersion = 1;
+
+  /// A table with no rows.
+  PinTable();
+  /// Refuses a malformed table, naming `path` and the line.
+  PinTable(std::string_view text, const std::filesystem::path &path);
+
+  /// In the file's order.
+  std::vector<const PinRow *> rows() const;
+  bool hasColumnFor(Capability card) const;
+
+  /// Puts `row` in place of the row for `entry` or, if there is none, in order by name.
+  void put(std::string_view entry, PinRow row);
+  /// Comment lines stay.
+  void remove(std::string_view entry);
+
+  std::string str() const;
+
+private:
+  struct Line {
+    /// Empty for a row that must be printed afresh.
+    std::string text;
+    std::optional<PinRow> row;
+  };
+
+  void readLine(std::string_view text);
+  void addColumn(const std::string &name);
+  std::vector<Line>::iterator lineOf(std::string_view entry);
+  std::string printRow(const PinRow &row) const;
+
+  std::vector<Line> lines;
+  /// All but the comment, which is the rest of a row.
+  std::vector<std::string> columns;
+  size_t headerLine = 0;
+  std::string newline = "\n", prefix;
+};
+
+} // namespace warpsmith::spills

@@ -1,0 +1,47 @@
+#include "support/TextTable.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace warpsmith {
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (unsigned char c : text)
+    result += c < ' ' || c == 0x7f ? fmt::format("\\x{:02x}", c) : std::string(1, c);
+  return result;
+}
+
+/// Counts characters, not the bytes of their UTF-8.
+static size_t width(std::string_view text) {
+  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
+}
+
+void TextTable::add(Row row) {
+  for (std::string &cell : row)
+    cell = printable(cell);
+  rows.push_back(std::move(row));
+}
+
+std::string TextTable::str(std::string_view indent) const {
+  std::vector<size_t> widths;
+  for (const Row &row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], width(row[i]));
+  }
+  std::string text;
+  for (const Row &row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) {
+      std::string padding(widths[i] - width(row[i]), ' ');
+      bool right = i < alignment.size() && alignment[i] == 'r';
+      line += (right ? padding + row[i] : row[i] + padding) + "  ";
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return text;
+}
+
+} // namespace warpsmith

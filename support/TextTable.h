@@ -1,0 +1,29 @@
+// Columns aligned for a terminal.
+
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warpsmith {
+
+/// `text` with its control characters written as `\x1b`, so that a name cannot drive the terminal.
+std::string printable(std::string_view text);
+
+class TextTable {
+public:
+  using Row = std::vector<std::string>;
+
+  /// One letter a column: `l` aligns it left and `r` right. Further columns align left.
+  explicit TextTable(std::string alignment = "") : alignment(std::move(alignment)) {}
+
+  void add(Row row);
+  std::string str(std::string_view indent = "") const;
+
+private:
+  std::string alignment;
+  std::vector<Row> rows;
+};
+
+} // namespace warpsmith

@@ -1,0 +1,47 @@
+// `warpsmith diff OLD NEW`
+
+#include "compiler/spills/Diff.h"
+
+#include "support/Error.h"
+#include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/SurveyArguments.h"
+
+namespace warpsmith::cli {
+
+namespace {
+
+struct DiffArguments {
+  std::string before, after;
+  SurveyArguments survey;
+  bool changedOnly = false, json = false, exitCode = false;
+};
+
+} // namespace
+
+static void runDiff(const DiffArguments &arguments) {
+  if (arguments.changedOnly && arguments.json)
+    throw UsageError{"--changed-only and --json exclude each other"};
+  Surveyed before = arguments.survey.measureAll({&arguments.before, 1});
+  Surveyed after = arguments.survey.measureAll({&arguments.after, 1});
+  spills::Diff diff(before.surveys, after.surveys);
+  fmt::print("{}", arguments.json          ? printJson(diff)
+                   : arguments.changedOnly ? printNames(diff)
+                                           : printText(diff));
+  if (arguments.exitCode && !diff.changes.empty())
+    refuse("the kernels of '{}' and '{}' differ", arguments.before, arguments.after);
+}
+
+void declareDiff(Command program) {
+  auto arguments = std::make_shared<DiffArguments>();
+  Command command = program.subcommand("diff", "List the kernels added, removed and changed");
+  command.required("OLD", arguments->before, "A PTX file, a bundle, a folder of those, or a model")
+      .required("NEW", arguments->after, "Likewise")
+      .flag("--changed-only", arguments->changedOnly,
+            "Print only the names of the kernels to test again: changed and added")
+      .flag("--json", arguments->json, "Print JSON")
+      .flag("--exit-code", arguments->exitCode, "Exit with 1 if anything differs");
+  arguments->survey.declare(command);
+  command.action([arguments] { runDiff(*arguments); });
+}
+
+} // namespace warpsmith::cli

@@ -1,0 +1,107 @@
+// `warpsmith inspect BUNDLE|FILE.ptx`
+
+#include "compiler/spills/Printing.h"
+#include "runtime/Bundle.h"
+#include "runtime/Json.h"
+#include "support/Error.h"
+#include "support/TextTable.h"
+#include "tools/warpsmith/BundleSummary.h"
+#include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/SurveyArguments.h"
+
+namespace warpsmith::cli {
+
+using namespace runtime;
+using spills::Survey;
+
+namespace {
+
+struct InspectArguments {
+  std::string input;
+  SurveyArguments survey;
+  bool json = false;
+};
+
+} // namespace
+
+static const TargetPlan *planFor(const Manifest *manifest, const Survey &survey) {
+  if (!manifest)
+    return nullptr;
+  auto found = std::ranges::find(manifest->targets, survey.target->name, &TargetPlan::target);
+  return found == manifest->targets.end() ? nullptr : &*found;
+}
+
+static std::string printText(const Manifest *manifest, std::span<const Survey> surveys) {
+  std::string text;
+  if (manifest)
+    text =
+        fmt::format("bundle by {}\n{}", printable(manifest->producer), printInterface(*manifest));
+  for (const Survey &survey : surveys) {
+    text += fmt::format("{}{}, ptxas {}\n", text.empty() ? "" : "\n", survey.target->name,
+                        printable(survey.ptxasVersion));
+    if (const TargetPlan *plan = planFor(manifest, survey))
+      text += printLaunches(*manifest, *plan) + '\n';
+    text += spills::printKernelTable(survey);
+  }
+  return text;
+}
+
+static std::string printJson(const Manifest *manifest, std::span<const Survey> surveys) {
+  std::vector<std::string> targets;
+  for (const Survey &survey : surveys) {
+    std::vector<std::string> members = spills::surveyJsonMembers(survey), kernels;
+    if (const TargetPlan *plan = planFor(manifest, survey))
+      std::ranges::move(launchesJsonMembers(*manifest, *plan), std::back_inserter(members));
+    for (const spills::Measurement &kernel : survey.kernels)
+      kernels.push_back(spills::kernelJson(kernel));
+    members.push_back(jsonMember("kernels", jsonArray(kernels)));
+    targets.push_back(jsonObject(members));
+  }
+  std::vector<std::string> members;
+  if (manifest)
+    members = interfaceJsonMembers(*manifest);
+  members.push_back(jsonMember("targets", jsonArray(targets)));
+  return spills::jsonDocument(std::move(members));
+}
+
+/// What passes inspection should also load.
+static void verifyFiles(const Bundle &bundle) {
+  bundle.mapWeights();
+  for (const TargetPlan &plan : bundle.manifest.targets)
+    for (const Kernel &kernel : plan.kernels)
+      bundle.readCode(plan, kernel, CodeKind::Cubin);
+}
+
+/// A model that only passes its inputs through compiles to no kernel at all.
+static Surveyed measure(const InspectArguments &arguments, const Manifest *manifest) {
+  auto hasKernels = [](const TargetPlan &plan) { return !plan.kernels.empty(); };
+  if (!manifest || std::ranges::any_of(manifest->targets, hasKernels))
+    return arguments.survey.measureAll({&arguments.input, 1});
+  Surveyed empty;
+  for (const TargetPlan &plan : manifest->targets)
+    empty.surveys.push_back({&parseTarget(plan.target), manifest->ptxasVersion});
+  return empty;
+}
+
+static void runInspect(const InspectArguments &arguments) {
+  std::optional<Bundle> bundle;
+  if (spills::isBundle(arguments.input))
+    verifyFiles(bundle.emplace(arguments.input));
+  const Manifest *manifest = bundle ? &bundle->manifest : nullptr;
+  Surveyed measured = measure(arguments, manifest);
+  fmt::print("{}", arguments.json ? printJson(manifest, measured.surveys)
+                                  : printText(manifest, measured.surveys));
+}
+
+void declareInspect(Command program) {
+  auto arguments = std::make_shared<InspectArguments>();
+  Command command =
+      program.subcommand("inspect", "Show a bundle's tensors and launches, and what kernels cost");
+  command.required("INPUT", arguments->input, "A bundle, or PTX from any compiler")
+      .flag("--json", arguments->json, "Print JSON");
+  arguments->survey.declare(command);
+  arguments->survey.declareDevice(command);
+  command.action([arguments] { runInspect(*arguments); });
+}
+
+} // namespace warpsmith::cli

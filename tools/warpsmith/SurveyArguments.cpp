@@ -1,0 +1,58 @@
+#include "tools/warpsmith/SurveyArguments.h"
+
+#include "compiler/spills/JitLocal.h"
+#include "support/Error.h"
+#include "support/TextTable.h"
+
+namespace warpsmith::cli {
+
+void SurveyArguments::declare(Command &command) {
+  command.optional("--target", targets, "Targets, comma-separated, or native; default: the input's")
+      .optional("--ptxas", toolkits, "The ptxas to assemble with, or its toolkit's folder")
+      .optional("--threads", threads, "Threads per block, for entries that state none");
+}
+
+void SurveyArguments::declareDevice(Command &command) {
+  device = "auto";
+  command.optional("--device", device,
+                   "The card that measures jit_local: a number, none, or auto (the default)");
+}
+
+static std::vector<spills::Source> compileModel(const std::filesystem::path &model) {
+  refuse("'{}' is a model; compile it to a bundle first", model.string());
+}
+
+Surveyed SurveyArguments::measure(std::span<const std::string> inputs) const {
+  if (threads < 0 || threads > Target::maxThreadsPerBlock)
+    throw UsageError{
+        fmt::format("--threads is {}; a block has 1 to {}", threads, Target::maxThreadsPerBlock)};
+  spills::SurveyOptions options{.targets = targets.empty() ? TargetList() : resolveTargets(targets),
+                                .threads = threads ? std::optional(threads) : std::nullopt};
+  Surveyed result{spills::gatherSources(inputs, compileModel)};
+  for (const std::string &toolkit : toolkits.empty() ? std::vector<std::string>(1) : toolkits) {
+    options.ptxas = toolkit;
+    for (spills::Survey &survey : spills::survey(result.sources, options)) {
+      // The toolkits of one target belong side by side.
+      auto last = std::ranges::find(result.surveys.rbegin(), result.surveys.rend(), survey.target,
+                                    &spills::Survey::target);
+      result.surveys.insert(last == result.surveys.rend() ? result.surveys.end() : last.base(),
+                            std::move(survey));
+    }
+  }
+  spills::measureJitLocal(result.surveys, device);
+  for (const spills::Survey &survey : result.surveys)
+    for (const std::string &note : survey.notes)
+      fmt::print(stderr, "note: {}\n", printable(note));
+  return result;
+}
+
+Surveyed SurveyArguments::measureAll(std::span<const std::string> inputs) const {
+  if (toolkits.size() > 1)
+    throw UsageError{"only `spills compare` takes --ptxas more than once"};
+  Surveyed result = measure(inputs);
+  for (const spills::Survey &survey : result.surveys)
+    survey.requireComplete();
+  return result;
+}
+
+} // namespace warpsmith::cli

@@ -1,0 +1,31 @@
+// The options that `inspect`, `spills` and `diff` share, and the measuring that they ask for.
+
+#pragma once
+
+#include "compiler/spills/Survey.h"
+#include "tools/warpsmith/Command.h"
+
+namespace warpsmith::cli {
+
+/// The surveys point into the sources.
+struct Surveyed {
+  std::vector<spills::Source> sources;
+  std::vector<spills::Survey> surveys;
+};
+
+struct SurveyArguments {
+  /// Declares all options but --device.
+  void declare(Command &command);
+  void declareDevice(Command &command);
+
+  /// One survey per target and --ptxas. Prints their notes. They may hold failures.
+  Surveyed measure(std::span<const std::string> inputs) const;
+  /// The same for one toolkit, refusing unless every kernel has its figures.
+  Surveyed measureAll(std::span<const std::string> inputs) const;
+
+  std::vector<std::string> targets, toolkits, dims;
+  std::string device = "none";
+  int64_t threads = 0;
+};
+
+} // namespace warpsmith::cli
