@@ -5,7 +5,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 find_path(WARPSMITH_CUDA_INCLUDE cuda.h
-  HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${PROJECT_BINARY_DIR}/cuda
+  HINTS ${PROJECT_BINARY_DIR}/cuda ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
   PATH_SUFFIXES include
   REQUIRED)
 add_library(CudaHeader INTERFACE)

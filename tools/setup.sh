@@ -49,11 +49,24 @@ has_toolkit() {
   is_usable_toolkit build/cuda || is_usable_toolkit "${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}"
 }
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Debian 12 ships LLVM 22 in its security suite, which a minimal root does not list.
+add_security_suite() {
+  local list=/etc/apt/sources.list.d/bookworm-security.list mirror
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Codename: bookworm' 'Label: Debian' | sed -n 1p)
+  [[ -n $mirror && ! -e $list ]] || return 0
+  echo "apt knows no LLVM 22, so Warpsmith will add Debian's security suite in $list."
+  echo "deb ${mirror%/}-security bookworm-security main" | as_root tee "$list"
+  as_root apt-get update
+}
+
 install_debian_packages() {
-  local sudo=()
-  ((EUID == 0)) || sudo=(sudo)
-  "${sudo[@]}" apt-get update
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
+  as_root apt-get update
+  [[ -n $(apt-cache madison clang-22) ]] || add_security_suite
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "$@"
 }
 
 pip_install() {
