@@ -28,6 +28,7 @@ if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
     config.available_features.add("cuobjdump")
 
 config.substitutions += [
+    ("%run-cases", "%python %root/tools/run_cases.py --warpsmith warpsmith"),
     ("%pytest", "%python -m pytest -q"),
     ("%python", sys.executable),
     ("%root", config.source_root),
