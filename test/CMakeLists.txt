@@ -9,6 +9,7 @@ function(warpsmith_unit_test name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/unit)
 endfunction()
 
+add_subdirectory(compiler/targets/Inputs)
 add_subdirectory(unit)
 
 foreach(folder test test/unit)

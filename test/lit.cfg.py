@@ -17,6 +17,10 @@ config.test_exec_root = os.path.join(config.build_root, "test")
 for name, value in os.environ.items():
     if name in ("CI", "HOME", "XDG_CACHE_HOME") or name.startswith(("WARPSMITH_", "CUDA_")):
         config.environment[name] = value
+for name in ("WARPSMITH_TARGET", "WARPSMITH_NO_CACHE"):
+    config.environment.pop(name, None)
+config.environment["WARPSMITH_CACHE_DIR"] = os.path.join(config.build_root, "cache")
+config.environment["MOCK_DRIVER"] = os.path.join(config.test_exec_root, "mock-driver")
 
 disassemblers = os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
 path = os.pathsep.join(
@@ -29,6 +33,7 @@ if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
 
 config.substitutions += [
     ("%run-cases", "%python %root/tools/run_cases.py --warpsmith warpsmith"),
+    ("%mock_driver", config.environment["MOCK_DRIVER"]),
     ("%pytest", "%python -m pytest -q"),
     ("%python", sys.executable),
     ("%root", config.source_root),

@@ -1,3 +1,5 @@
+add_subdirectory(arch-tables)
+add_subdirectory(compiler)
 add_subdirectory(dialects)
 add_subdirectory(runtime)
 add_subdirectory(support)

@@ -1,0 +1,20 @@
+import os
+import subprocess
+
+import pytest
+
+
+@pytest.fixture
+def warpsmith(tmp_path, monkeypatch):
+    """Runs the command in an empty folder, on a machine with the given cards."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0, cards="", **variables):
+        mock = {"LD_LIBRARY_PATH": os.environ["MOCK_DRIVER"], "MOCK_CARDS": cards}
+        result = subprocess.run(
+            ["warpsmith", *words], capture_output=True, text=True, env=os.environ | mock | variables
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return run

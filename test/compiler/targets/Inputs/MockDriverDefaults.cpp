@@ -1,0 +1,10 @@
+// Every entry point that MockDriver.cpp does not define exists, does nothing and succeeds.
+
+#include "runtime/Driver.h"
+
+#define QUOTE(function) #function
+#define DEFINE_DEFAULT(member, function)                                                           \
+  [[gnu::weak]] CUresult member##Default() asm(QUOTE(function));                                   \
+  CUresult member##Default() { return CUDA_SUCCESS; }
+
+WARPSMITH_DRIVER_ENTRIES(DEFINE_DEFAULT)

@@ -1,0 +1,1 @@
+warpsmith_unit_test(ArchTablesTest ProbeTest.cpp TargetTest.cpp LINK Ptxas)

@@ -1,0 +1,1 @@
+warpsmith_unit_test(PtxasTest CacheTest.cpp PtxasTest.cpp LINK CompileCache)

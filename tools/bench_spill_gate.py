@@ -1,0 +1,59 @@
+"""Times `warpsmith spills check` on unchanged entries, one PTX file each."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+WARPSMITH = Path(__file__).resolve().parents[1] / "build/bin/warpsmith"
+
+
+def module(name: str, instructions: int) -> str:
+    chain = "".join(f"\tfma.rn.f32 \t%f{i + 1}, %f{i}, %f{i}, %f0;\n" for i in range(instructions))
+    return f""".version 8.0
+.target sm_90a
+.address_size 64
+.visible .entry {name}(.param .u64 data) .maxntid 128 {{
+\t.reg .f32 %f<{instructions + 1}>;
+\t.reg .b64 %rd<1>;
+\tld.param.u64 %rd0, [data];
+\tld.global.f32 %f0, [%rd0];
+{chain}\tst.global.f32 [%rd0], %f{instructions};
+\tret;
+}}
+"""
+
+
+def seconds(verb: str, folder: Path) -> float:
+    command = [str(WARPSMITH), "spills", verb, "ptx", "--tables", "pins", "--device", "none"]
+    environment = os.environ | {"WARPSMITH_CACHE_DIR": "cache", "WARPSMITH_NO_CACHE": "0"}
+    start = time.perf_counter()
+    subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--entries", type=int, default=500)
+    parser.add_argument("--instructions", type=int, default=1000, help="per entry")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "ptx").mkdir()
+        size = sum(
+            (folder / f"ptx/k{i}.ptx").write_text(module(f"k{i}", arguments.instructions))
+            for i in range(arguments.entries)
+        )
+        print(f"{arguments.entries} entries, {size / 1e6:.1f} MB of PTX, {os.cpu_count()} cores")
+        print(f"pin, empty cache: {seconds('pin', folder):.2f} s")
+        times = [seconds("check", folder) for _ in range(5)]
+        print(f"check, unchanged: {statistics.median(times):.2f} s (slowest {max(times):.2f} s)")
+        print(f"load average: {os.getloadavg()[0]:.1f}")
+
+
+if __name__ == "__main__":
+    main()
