@@ -48,6 +48,8 @@ public:
   /// nor a value that does. The stores of an in-place op are never uniform.
   bool isRowUniform(mlir::Operation *op) const { return uniform.contains(op); }
   bool isRowUniform(mlir::Value value) const { return isRowUniform(value.getDefiningOp()); }
+  /// If not, the op has nothing to do for an empty row, and must not load for one either.
+  bool storesPerRow() const { return llvm::any_of(uniform, llvm::IsaPred<StoreOp>); }
 
 private:
   llvm::DenseSet<mlir::Operation *> uniform;

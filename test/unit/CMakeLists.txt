@@ -1,5 +1,6 @@
 add_subdirectory(arch-tables)
 add_subdirectory(compiler)
 add_subdirectory(dialects)
+add_subdirectory(passes)
 add_subdirectory(runtime)
 add_subdirectory(support)

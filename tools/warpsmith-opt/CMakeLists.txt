@@ -1,6 +1,7 @@
 add_executable(warpsmith-opt Main.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
   GraphDialect
+  GraphFusion
   Support
   SymDialect
 )

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/GraphOps.h"
 #include "dialects/symbolic/SymDialect.h"
+#include "passes/graph/fusion/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -17,6 +18,7 @@ int main(int argc, char **argv) {
 
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
+  warpsmith::graph::registerFusionPasses();
 
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Warpsmith pass driver\n", registry));
 }

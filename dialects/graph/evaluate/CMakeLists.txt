@@ -1,6 +1,7 @@
 warpsmith_mlir_library(GraphEvaluate
   Array.cpp
   Evaluate.cpp
+  OpKinds.cpp
   Primitives.cpp
   ScalarOps.cpp
   LINK GraphDialect)

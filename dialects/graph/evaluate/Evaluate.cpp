@@ -74,7 +74,7 @@ FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Arra
     if (!isPrimitive(op) && hooks.evaluateOther)
       return hooks.evaluateOther(op, operands, *symbols);
     if (!isPrimitive(op))
-      return op->emitOpError("cannot be evaluated");
+      return evaluateOpKind(op, operands, *symbols);
     FailureOr<Array> result =
         evaluatePrimitive(op, operands, *symbols,
                           behindIntegers.contains(op) ? Arithmetic::OwnType : Arithmetic::Float64);

@@ -11,11 +11,25 @@ namespace warpsmith::graph {
 
 using SymbolValues = std::map<std::string, int64_t, std::less<>>;
 
+inline std::optional<int64_t> lookUp(const SymbolValues &symbols, llvm::StringRef name) {
+  auto found = symbols.find(name);
+  return found == symbols.end() ? std::nullopt : std::optional(found->second);
+}
+
 /// The extents that a shape has, given a value for each of its symbols; otherwise -1.
 Extents evaluateShape(llvm::ArrayRef<Dim> shape, const SymbolValues &symbols);
 
 /// What reducing nothing gives, in a compute type.
 Scalar getIdentity(ReduceKind kind, mlir::Type type);
+
+/// One step of a reduction.
+Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b);
+
+/// Evaluates one op-kind. It fails, with a diagnostic, on an access outside a tensor and on an
+/// element of a result that is not stored exactly once.
+mlir::FailureOr<llvm::SmallVector<Array, 1>> evaluateOpKind(mlir::Operation *op,
+                                                            llvm::ArrayRef<const Array *> operands,
+                                                            const SymbolValues &symbols);
 
 /// Evaluates one primitive. `symbols` has a value for every symbol that it mentions.
 mlir::FailureOr<Array> evaluatePrimitive(mlir::Operation *op,
@@ -27,7 +41,7 @@ mlir::FailureOr<Array> evaluatePrimitive(mlir::Operation *op,
 mlir::FailureOr<SymbolValues> bindSymbols(mlir::func::FuncOp model, llvm::ArrayRef<Array> inputs);
 
 struct EvaluationHooks {
-  /// Evaluates an op that is not a primitive, and returns its results.
+  /// Stands in for `evaluateOpKind`.
   std::function<mlir::FailureOr<llvm::SmallVector<Array, 1>>(
       mlir::Operation *, llvm::ArrayRef<const Array *> operands, const SymbolValues &)>
       evaluateOther;

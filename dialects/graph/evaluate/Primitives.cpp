@@ -21,21 +21,6 @@ struct Around {
   int64_t outer, extent, inner;
 };
 
-Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b) {
-  auto x = static_cast<uint64_t>(a.integer), y = static_cast<uint64_t>(b.integer);
-  switch (kind) {
-  case ReduceKind::Sum:
-    return isFloat ? ofReal(a.real + b.real) : ofInteger(static_cast<int64_t>(x + y));
-  case ReduceKind::Prod:
-    return isFloat ? ofReal(a.real * b.real) : ofInteger(static_cast<int64_t>(x * y));
-  case ReduceKind::Max:
-    return (isFloat ? b.real > a.real || std::isnan(b.real) : b.integer > a.integer) ? b : a;
-  case ReduceKind::Min:
-    return (isFloat ? b.real < a.real || std::isnan(b.real) : b.integer < a.integer) ? b : a;
-  }
-  llvm_unreachable("all kinds are handled");
-}
-
 /// The operands and the result's shape of the op being evaluated.
 struct PrimitiveEvaluator {
   ArrayRef<const Array *> operands;
@@ -206,6 +191,21 @@ struct PrimitiveEvaluator {
 
 } // namespace
 
+Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b) {
+  auto x = static_cast<uint64_t>(a.integer), y = static_cast<uint64_t>(b.integer);
+  switch (kind) {
+  case ReduceKind::Sum:
+    return isFloat ? ofReal(a.real + b.real) : ofInteger(static_cast<int64_t>(x + y));
+  case ReduceKind::Prod:
+    return isFloat ? ofReal(a.real * b.real) : ofInteger(static_cast<int64_t>(x * y));
+  case ReduceKind::Max:
+    return (isFloat ? b.real > a.real || std::isnan(b.real) : b.integer > a.integer) ? b : a;
+  case ReduceKind::Min:
+    return (isFloat ? b.real < a.real || std::isnan(b.real) : b.integer < a.integer) ? b : a;
+  }
+  llvm_unreachable("all kinds are handled");
+}
+
 Scalar getIdentity(ReduceKind kind, Type type) {
   bool isFloat = isa<FloatType>(type);
   unsigned width = type.getIntOrFloatBitWidth();
@@ -223,10 +223,7 @@ Scalar getIdentity(ReduceKind kind, Type type) {
 }
 
 Extents evaluateShape(ArrayRef<Dim> shape, const SymbolValues &symbols) {
-  auto valueOf = [&](StringRef name) -> std::optional<int64_t> {
-    auto found = symbols.find(name);
-    return found == symbols.end() ? std::nullopt : std::optional(found->second);
-  };
+  auto valueOf = [&](StringRef name) { return lookUp(symbols, name); };
   return llvm::map_to_vector<4>(
       shape, [&](const Dim &extent) { return extent.evaluate(valueOf).value_or(-1); });
 }

@@ -1,0 +1,229 @@
+// Lowers the primitives of one kernel to scalar code. Residents are computed in program order, and
+// each pulls the elements it needs through the floating ops above it, down to loads.
+
+#include "dialects/graph/evaluate/Array.h"
+#include "passes/graph/fusion/ScalarBuilder.h"
+#include "passes/graph/fusion/Steps.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+/// An element of a tensor. Where a guard is negative the index may lie outside the tensor; the
+/// element is not used then, and memory must not be touched.
+struct Element {
+  Dims index;
+  Dims guards;
+
+  bool operator==(const Element &) const = default;
+};
+
+class BodyEmitter {
+public:
+  BodyEmitter(const FusionPlan &plan, const Kernel &kernel, Location loc)
+      : plan(plan), kernel(kernel), builder(loc, *draft.body, kernel.ranges) {
+    draft.domain.assign(kernel.domain().begin(), kernel.domain().end());
+  }
+
+  Draft emit(ArrayRef<Value> tensors) && {
+    if (auto scatter = dyn_cast_if_present<ScatterOp>(kernel.anchor))
+      emitScatter(scatter);
+    for (Value tensor : tensors)
+      emitResident(tensor);
+    if (draft.domain.empty())
+      draft.domain.push_back(1);
+    return std::move(draft);
+  }
+
+private:
+  const Ranges &ranges() const { return builder.getRanges(); }
+
+  void emitResident(Value tensor) {
+    const Dims &index = plan.findResidence(tensor)->index;
+    Operation *op = tensor.getDefiningOp();
+    builder.setLoc(op->getLoc());
+    Value scalar = compute(op, {index, {}});
+    residents[tensor] = scalar;
+    for (Buffer *buffer : plan.buffersOf(tensor)) {
+      StoreOp::create(builder, scalar,
+                      address(draft.resultTypes.size(), buffer->layout, {index, {}}));
+      draft.resultTypes.push_back(buffer->type);
+    }
+  }
+
+  void emitScatter(ScatterOp scatter) {
+    draft.sources.push_back(scatter.getLoc());
+    draft.inPlace = true;
+    draft.addOperand(plan.buffersOf(scatter.getDest()).front()->value);
+    draft.resultTypes.push_back(scatter.getType());
+
+    Element update{coordinatesOf(kernel.domain()), {}};
+    Element target;
+    for (auto [subscript, extent] : llvm::zip(scatter.getSubscripts(), shapeOf(scatter)))
+      target.index.push_back(
+          subscript.index
+              ? builder.checkedSubscript(pull(subscript.index, update), extent, target.guards)
+              : update.index[subscript.axis]);
+    Value scalar = pull(scatter.getUpdates(), update);
+    StoreOp::create(builder, scalar, address(0, rowMajor(shapeOf(scatter)), target));
+  }
+
+  Value pull(Value tensor, const Element &element) {
+    if (plan.kernelOf(tensor) == &kernel)
+      return residents.at(tensor);
+    for (const auto &[known, scalar] : pulled[tensor])
+      if (known == element || (known.index == element.index && known.guards.empty()))
+        return scalar;
+    Value scalar = plan.buffersOf(tensor).empty() ? compute(tensor.getDefiningOp(), element)
+                                                  : load(tensor, element);
+    pulled[tensor].emplace_back(element, scalar);
+    return scalar;
+  }
+
+  // Memory
+
+  /// Whether an extent is not zero wherever the body runs. Only a reduction runs on empty rows.
+  bool isOccupied(const Dim &extent) const {
+    bool reduces = isa_and_present<ReduceOp>(kernel.anchor);
+    auto isMultiple = [&](const Dim &other) { return other.divideExactly(extent).has_value(); };
+    return ranges().provablyLess(0, extent) ||
+           (ranges().provablyNonNegative(extent) &&
+            llvm::any_of(kernel.domain().drop_back(reduces), isMultiple));
+  }
+
+  /// Under a guard the tensor may be empty, and its extents may then be divisors of zero.
+  Dim finish(const Dim &dim, const Element &element) const {
+    Dim simple = ranges().simplify(dim);
+    if (element.guards.empty())
+      return simple;
+    return simple.substitute([&](const Atom &atom) -> std::optional<Dim> {
+      if (atom.kind != Atom::Kind::FloorDiv || isOccupied(atom.rhs))
+        return std::nullopt;
+      return floorDiv(atom.lhs, max(atom.rhs, 1));
+    });
+  }
+
+  Address address(unsigned tensor, const Dim &layout, const Element &element) {
+    auto guards = llvm::map_to_vector(element.guards,
+                                      [&](const Dim &guard) { return finish(guard, element); });
+    return builder.address(tensor, finish(layout.substituteCoordinates(element.index), element),
+                           guards);
+  }
+
+  Value load(Value tensor, const Element &element) {
+    Type type = typeOf(tensor).getComputeType();
+    if (llvm::is_contained(shapeOf(tensor), 0))
+      return builder.zero(type);
+    if (auto constant = tensor.getDefiningOp<ConstantOp>())
+      if (auto splat = dyn_cast<SplatElementsAttr>(constant.getValue()))
+        return arith::ConstantOp::create(
+            builder, toAttribute(toScalar(splat.getSplatValue<Attribute>()), type));
+    const Buffer &buffer = *plan.buffersOf(tensor).front();
+    return LoadOp::create(builder, type,
+                          address(draft.addOperand(buffer.value), buffer.layout, element));
+  }
+
+  // One element of each primitive
+
+  Value compute(Operation *op, const Element &element) {
+    if (isView(op))
+      return pull(op->getOperand(0), {sourceIndex(op, element.index, ranges()), element.guards});
+    llvm::scope_exit restore([this, outer = builder.getLoc()] { builder.setLoc(outer); });
+    builder.setLoc(op->getLoc());
+    Value scalar = TypeSwitch<Operation *, Value>(op)
+                       .Case<ConcatOp, DotOp, ExtentOp, GatherOp, IotaOp, MapOp, ReduceOp, ScanOp>(
+                           [&](auto primitive) { return lower(primitive, element); });
+    draft.sources.push_back(op->getLoc());
+    return scalar;
+  }
+
+  Value lower(IotaOp, const Element &element) {
+    return builder.valueOf(finish(element.index.front(), element));
+  }
+
+  Value lower(ExtentOp op, const Element &) { return builder.valueOf(op.getValue()); }
+
+  Value lower(MapOp op, const Element &element) {
+    IRMapping mapping;
+    for (auto [argument, input] : llvm::zip(op.getBody()->getArguments(), op.getInputs()))
+      mapping.map(argument, pull(input, element));
+    for (Operation &inner : op.getBody()->without_terminator())
+      builder.cloneFolded(inner, mapping);
+    return mapping.lookup(op.getYielded());
+  }
+
+  Value lower(DotOp op, const Element &) {
+    draft.depth = shapeOf(op.getLhs()).back();
+    for (const Factor &factor : kernel.factors)
+      draft.factors.push_back({factor.matrix, draft.addOperand(factor.buffer->value)});
+    return draft.body->addArgument(op.getType().getComputeType(), op.getLoc());
+  }
+
+  Value lower(ReduceOp op, Element element) {
+    element.index[op.getAxis()] = kernel.lastCoordinate();
+    return RowReduceOp::create(builder, op.getKind(), pull(op.getInput(), element));
+  }
+
+  Value lower(ScanOp op, const Element &element) {
+    return RowScanOp::create(builder, pull(op.getInput(), element));
+  }
+
+  Value lower(GatherOp op, const Element &element) {
+    Element source{{}, element.guards};
+    for (auto [subscript, extent] : llvm::zip(op.getSubscripts(), shapeOf(op.getSource()))) {
+      if (!subscript.index) {
+        source.index.push_back(element.index[subscript.axis]);
+        continue;
+      }
+      source.index.push_back(builder.subscript(pull(subscript.index, element), extent));
+      if (!isOccupied(extent))
+        source.guards.push_back(extent - 1);
+    }
+    return pull(op.getSource(), source);
+  }
+
+  /// Selects among the parts that the index can fall in.
+  Value lower(ConcatOp op, const Element &element) {
+    Value result;
+    Dim start;
+    for (auto [number, part] : llvm::enumerate(op.getInputs())) {
+      const Dim &extent = shapeOf(part)[op.getAxis()];
+      Element inPart = element;
+      Dim inside = inPart.index[op.getAxis()] -= start;
+      start += extent;
+      if (extent == 0 || ranges().provablyLess(inside, 0) ||
+          ranges().provablyLessOrEqual(extent, inside))
+        continue;
+      if (number > 0 && !ranges().provablyNonNegative(inside))
+        inPart.guards.push_back(inside);
+      if (number + 1 < op.getInputs().size() && !ranges().provablyLess(inside, extent))
+        inPart.guards.push_back(extent - 1 - inside);
+      Value scalar = pull(part, inPart);
+      result = result ? arith::SelectOp::create(
+                            builder, builder.isNonNegative(finish(inside, element)), scalar, result)
+                      : scalar;
+    }
+    return result ? result : builder.zero(op.getType().getComputeType());
+  }
+
+  const FusionPlan &plan;
+  const Kernel &kernel;
+  Draft draft;
+  ScalarBuilder builder;
+  DenseMap<Value, Value> residents;
+  DenseMap<Value, SmallVector<std::pair<Element, Value>, 1>> pulled;
+};
+
+} // namespace
+
+Draft emitKernel(const FusionPlan &plan, const Kernel &kernel, ArrayRef<Value> residents) {
+  Location loc = kernel.anchor ? kernel.anchor->getLoc() : residents.back().getLoc();
+  Draft draft = BodyEmitter(plan, kernel, loc).emit(residents);
+  draft.sources.insert(draft.sources.begin(), loc);
+  return draft;
+}
+
+} // namespace warpsmith::graph

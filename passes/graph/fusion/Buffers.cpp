@@ -1,0 +1,294 @@
+// The backward step of planning. Every tensor learns which kernels read it and at which indices.
+// A floating tensor hands those reads on to its operands, unless storing it is cheaper than
+// recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
+
+#include "passes/graph/fusion/Plan.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+/// How often a kernel reads the elements of a tensor.
+enum class Coverage : uint8_t { AllOnce, AtMostOnce, Repeated };
+
+struct Read {
+  Kernel *kernel;
+  Dims index;
+  Coverage coverage = Coverage::AllOnce;
+  /// The number of floating ops on the way.
+  unsigned depth = 0;
+};
+
+/// The work for one element of a floating tensor, if nothing above it is stored. Sharing is
+/// ignored, and the counts saturate.
+struct Cost {
+  static constexpr unsigned cheapOps = 64;
+
+  unsigned ops = 0;
+  /// Of tensors as large as this one.
+  unsigned loads = 0;
+
+  bool isExpensive() const { return ops > cheapOps; }
+  void add(Cost other) {
+    ops = std::min(ops + other.ops, cheapOps + 1);
+    loads = std::min(loads + other.loads, 2U);
+  }
+};
+
+Cost costOf(MapOp map) {
+  Cost cost;
+  for (Operation &op : map.getBody()->without_terminator()) {
+    bool isSlow = isa<math::MathDialect>(op.getDialect()) &&
+                  !isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::FloorOp, math::FmaOp,
+                       math::IsInfOp, math::IsNaNOp, math::RoundEvenOp, math::TruncOp>(op);
+    cost.add({.ops = isSlow ? Cost::cheapOps + 1 : !isa<arith::ConstantOp>(op)});
+  }
+  return cost;
+}
+
+class BufferChooser {
+public:
+  explicit BufferChooser(FusionPlan &plan) : plan(plan) {}
+
+  void run() {
+    unsigned position = 0;
+    for (Operation &op : plan.body.without_terminator()) {
+      ++position;
+      if (isFloating(&op))
+        costs[op.getResult(0)] = estimate(&op);
+    }
+    for (Operation &op : llvm::reverse(plan.body.without_terminator())) {
+      if (isFloating(&op))
+        visitFloating(&op, position);
+      else if (auto scatter = dyn_cast<ScatterOp>(op))
+        visitScatter(scatter);
+      else if (!isPrimitive(&op))
+        for (Value operand : op.getOperands())
+          readBuffer(*plan.anchors[&op], operand, plan.getPlainBuffer(operand));
+      else if (!isa<ConstantOp>(op))
+        visitResident(&op);
+      --position;
+    }
+  }
+
+private:
+  bool isFloating(Operation *op) const {
+    return isPrimitive(op) && !isGiven(op->getResult(0)) && !plan.kernelOf(op->getResult(0));
+  }
+
+  Cost estimate(Operation *op) const {
+    auto map = dyn_cast<MapOp>(op);
+    Cost cost = map ? costOf(map) : Cost();
+    for (Value operand : op->getOperands()) {
+      bool isInlined = costs.contains(operand) && plan.buffersOf(operand).empty();
+      cost.add(isInlined ? costs.lookup(operand) : Cost{.ops = 1, .loads = 1});
+    }
+    if (isa<IotaOp, ExtentOp, ConcatOp>(op))
+      cost.add({.ops = 1 + op->getNumOperands()});
+    if (isa<GatherOp>(op))
+      cost.add({.ops = 4, .loads = 2});
+    if (isa<BroadcastOp>(op) && repeatsElements(op))
+      cost.loads = 0;
+    return cost;
+  }
+
+  static bool repeatsElements(Operation *broadcast) {
+    return product(shapeOf(broadcast->getOperand(0))) != product(shapeOf(broadcast->getResult(0)));
+  }
+
+  // Handing reads on
+
+  void addRead(Value tensor, const Read &read) {
+    if (isGiven(tensor))
+      return;
+    SmallVector<Read, 1> &known = reads[tensor];
+    auto *same = llvm::find_if(known, [&](const Read &other) {
+      return other.kernel == read.kernel && other.index == read.index;
+    });
+    if (same == known.end()) {
+      known.push_back(read);
+      return;
+    }
+    same->coverage = std::max(same->coverage, read.coverage);
+    same->depth = std::max(same->depth, read.depth);
+  }
+
+  /// A read at an index that is known only at run time, and so equals no other.
+  Read unknownRead(Kernel &kernel, Value tensor, unsigned depth = 0) {
+    Read read{&kernel, {}, Coverage::Repeated, depth};
+    for (int64_t axis = 0; axis < rankOf(tensor); ++axis)
+      read.index.push_back(Dim::coordinate(kernel.domain().size() + unknownCoordinates++));
+    return read;
+  }
+
+  Buffer *readBuffer(Kernel &kernel, Value tensor, Buffer *buffer) {
+    addRead(tensor, unknownRead(kernel, tensor));
+    return buffer;
+  }
+
+  /// Records what computing the op's element at `read` reads in turn.
+  void readOperands(Operation *op, Read read) {
+    ++read.depth;
+    OperandRange operands = op->getOperands();
+    if (auto concat = dyn_cast<ConcatOp>(op)) {
+      read.coverage = std::max(read.coverage, Coverage::AtMostOnce);
+      for (Value part : operands) {
+        addRead(part, read);
+        read.index[concat.getAxis()] -= shapeOf(part)[concat.getAxis()];
+      }
+      return;
+    }
+    if (auto gather = dyn_cast<GatherOp>(op)) {
+      addRead(gather.getSource(), unknownRead(*read.kernel, gather.getSource(), read.depth));
+      operands = gather.getIndices();
+    }
+    if (isView(op))
+      read.index = sourceIndex(op, read.index, read.kernel->ranges);
+    if (isa<SliceOp>(op))
+      read.coverage = std::max(read.coverage, Coverage::AtMostOnce);
+    if (isa<BroadcastOp>(op) && repeatsElements(op))
+      read.coverage = Coverage::Repeated;
+    if (auto reduce = dyn_cast<ReduceOp>(op))
+      read.index[reduce.getAxis()] = read.kernel->lastCoordinate();
+    for (Value operand : operands)
+      addRead(operand, read);
+  }
+
+  SmallVector<Read, 1> takeReads(Value tensor) { return std::move(reads[tensor]); }
+
+  // Decisions
+
+  void visitScatter(ScatterOp scatter) {
+    Kernel &kernel = *plan.anchors[scatter];
+    Read read{&kernel, coordinatesOf(kernel.domain())};
+    readBuffer(kernel, scatter.getDest(), plan.getPlainBuffer(scatter.getDest()));
+    addRead(scatter.getUpdates(), read);
+    for (Value index : scatter.getIndices())
+      addRead(index, read);
+  }
+
+  void visitResident(Operation *op) {
+    Value tensor = op->getResult(0);
+    Residence residence = *plan.findResidence(tensor);
+    Kernel &kernel = *residence.kernel;
+    for (const Read &read : takeReads(tensor)) {
+      if (read.kernel == &kernel || !plan.buffersOf(tensor).empty())
+        continue;
+      if (isView(op) && !isUnwieldy(read.index))
+        readOperands(op, read);
+      else
+        store(tensor);
+    }
+    if (!isa<DotOp>(op))
+      return readOperands(op, {&kernel, residence.index});
+    for (Value factor : op->getOperands())
+      kernel.factors.push_back(locateFactor(kernel, factor));
+  }
+
+  void visitFloating(Operation *op, unsigned position) {
+    Value tensor = op->getResult(0);
+    SmallVector<Read, 1> all = takeReads(tensor);
+    if (plan.buffersOf(tensor).empty() && !isWorthStoring(op, all)) {
+      for (const Read &read : all)
+        readOperands(op, read);
+      return;
+    }
+    if (plan.buffersOf(tensor).empty())
+      store(tensor);
+    Read home;
+    if (const Read *first = findHost(all)) {
+      home = {first->kernel, first->index};
+    } else {
+      home = {&plan.kernels.emplace_back(), coordinatesOf(shapeOf(tensor))};
+      home.kernel->ranges = plan.ranges.withDomain(shapeOf(tensor));
+      home.kernel->level = plan.levels.lookup(tensor);
+      home.kernel->position = position;
+    }
+    plan.residences[tensor] = {.kernel = home.kernel, .index = home.index};
+    readOperands(op, home);
+  }
+
+  bool isWorthStoring(Operation *op, ArrayRef<Read> all) const {
+    // The emitter recurses through floating ops.
+    constexpr unsigned maxDepth = 200;
+    if (llvm::any_of(all, [](const Read &r) { return r.depth > maxDepth || isUnwieldy(r.index); }))
+      return true;
+    if (isView(op))
+      return false;
+    Cost cost = costs.lookup(op->getResult(0));
+    size_t repeated =
+        llvm::count_if(all, [](const Read &read) { return read.coverage == Coverage::Repeated; });
+    if (cost.isExpensive())
+      return all.size() > 1 || repeated > 0;
+    return cost.loads > 1 && all.size() - repeated > 1;
+  }
+
+  /// The read of a kernel that can store the tensor on the side: it runs before all other readers,
+  /// and passes over every element once.
+  static const Read *findHost(ArrayRef<Read> all) {
+    const Read *first = llvm::min_element(
+        all, [](const Read &a, const Read &b) { return a.kernel->runsBefore(*b.kernel); });
+    if (first == all.end() || first->coverage != Coverage::AllOnce ||
+        isa_and_present<ScatterOp>(first->kernel->anchor) || isUnwieldy(first->index))
+      return nullptr;
+    auto isRival = [&](const Read &read) { return &read != first && read.kernel == first->kernel; };
+    return llvm::any_of(all, isRival) ? nullptr : first;
+  }
+
+  /// A resident is stored in the order in which its kernel computes it, whatever views came
+  /// between.
+  Dim naturalLayout(Value tensor) const {
+    const Residence *residence = plan.findResidence(tensor);
+    return residence ? residence->point : rowMajor(shapeOf(tensor));
+  }
+
+  Buffer *store(Value tensor) {
+    const Residence *residence = plan.findResidence(tensor);
+    if (!residence || residence->point == rowMajor(shapeOf(tensor)))
+      return plan.getPlainBuffer(tensor);
+    ArrayRef<Dim> shape = residence->kernel->domain().drop_back(residence->isPerRow);
+    return plan.getBuffer(tensor, typeOf(tensor).withShape(shape), residence->point);
+  }
+
+  /// Folds as many views as fit into the factor's strides; if they do not all fit, it is copied.
+  Factor locateFactor(Kernel &kernel, Value factor) {
+    ArrayRef<Dim> shape = shapeOf(factor);
+    Ranges ranges = plan.ranges.withDomain(shape);
+    Dims index = coordinatesOf(shape);
+    auto fit = [&](const Dim &layout) {
+      return asMatrix(layout.substituteCoordinates(index), shape, ranges);
+    };
+    for (Value tensor = factor; !isUnwieldy(index);) {
+      for (Buffer *buffer : plan.buffersOf(tensor))
+        if (std::optional<Strided> matrix = fit(buffer->layout))
+          return {readBuffer(kernel, tensor, buffer), *matrix};
+      Operation *view = tensor.getDefiningOp();
+      if (!view || !isView(view)) {
+        std::optional<Strided> matrix = isGiven(tensor) ? std::nullopt : fit(naturalLayout(tensor));
+        if (matrix)
+          return {readBuffer(kernel, tensor, store(tensor)), *matrix};
+        break;
+      }
+      index = sourceIndex(view, index, ranges);
+      tensor = view->getOperand(0);
+    }
+
+    Value source = skipReshapes(factor);
+    Dims corner = coordinatesOf(shape.drop_back(2));
+    corner.append(2, 0);
+    return {readBuffer(kernel, source, plan.getPlainBuffer(source)),
+            {linearize(corner, shape), shape.back(), 1}};
+  }
+
+  FusionPlan &plan;
+  DenseMap<Value, Cost> costs;
+  DenseMap<Value, SmallVector<Read, 1>> reads;
+  unsigned unknownCoordinates = 0;
+};
+
+} // namespace
+
+void chooseBuffers(FusionPlan &plan) { BufferChooser(plan).run(); }
+
+} // namespace warpsmith::graph

@@ -1,0 +1,40 @@
+// Index arithmetic. An index is one expression for each axis of a tensor.
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+#include "dialects/symbolic/Ranges.h"
+
+namespace warpsmith::graph {
+
+/// `i0, i1...` for each extent, or 0 where the extent is 1.
+Dims coordinatesOf(llvm::ArrayRef<Dim> shape);
+
+/// The row-major position of an index, and back.
+Dim linearize(llvm::ArrayRef<Dim> index, llvm::ArrayRef<Dim> shape);
+Dims delinearize(const Dim &position, llvm::ArrayRef<Dim> shape, const Ranges &ranges);
+
+inline Dim rowMajor(llvm::ArrayRef<Dim> shape) { return linearize(coordinatesOf(shape), shape); }
+
+/// The index in shape `to` of the element that has `index` in shape `from`.
+Dims reshapeIndex(llvm::ArrayRef<Dim> index, llvm::ArrayRef<Dim> from, llvm::ArrayRef<Dim> to,
+                  const Ranges &ranges);
+
+/// Where the element at `index` of a view's result comes from.
+Dims sourceIndex(mlir::Operation *view, llvm::ArrayRef<Dim> index, const Ranges &ranges);
+
+/// Views can multiply the size of an index, so a chain of them is cut where this turns true.
+bool isUnwieldy(llvm::ArrayRef<Dim> index);
+
+/// The first tensor at or above this one that is not a reshape.
+mlir::Value skipReshapes(mlir::Value tensor);
+
+struct Strided {
+  Dim offset, rowStride, columnStride;
+};
+
+/// Reads an offset over the coordinates of `[batch..., rows, columns]` as a matrix that a product
+/// can load quickly: one stride is 1 and neither is negative or zero.
+std::optional<Strided> asMatrix(const Dim &offset, llvm::ArrayRef<Dim> shape, const Ranges &ranges);
+
+} // namespace warpsmith::graph

@@ -1,0 +1,51 @@
+#include "passes/graph/fusion/Plan.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+bool isGiven(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  return !op || !isPrimitive(op) || isa<ConstantOp, ScatterOp>(op);
+}
+
+FusionPlan::FusionPlan(Block &body, Ranges ranges) : body(body), ranges(std::move(ranges)) {
+  for (Value argument : body.getArguments())
+    getPlainBuffer(argument)->value = argument;
+  for (Operation &op : body)
+    for (Value result : op.getResults())
+      if (isGiven(result))
+        getPlainBuffer(result)->value = result;
+  for (Value output : body.getTerminator()->getOperands()) {
+    Value source = skipReshapes(output);
+    outputs.push_back(getBuffer(source, typeOf(output), rowMajor(shapeOf(source))));
+  }
+}
+
+const Residence *FusionPlan::findResidence(Value tensor) const {
+  auto found = residences.find(tensor);
+  return found == residences.end() ? nullptr : &found->second;
+}
+
+Kernel *FusionPlan::kernelOf(Value tensor) const {
+  const Residence *residence = findResidence(tensor);
+  return residence ? residence->kernel : nullptr;
+}
+
+ArrayRef<Buffer *> FusionPlan::buffersOf(Value tensor) const {
+  auto found = buffers.find(tensor);
+  return found == buffers.end() ? ArrayRef<Buffer *>() : ArrayRef(found->second);
+}
+
+Buffer *FusionPlan::getBuffer(Value tensor, TensorType type, const Dim &layout) {
+  for (Buffer *buffer : buffersOf(tensor))
+    if (buffer->type == type && buffer->layout == layout)
+      return buffer;
+  return buffers[tensor].emplace_back(&allBuffers.emplace_back(Buffer{type, layout, nullptr}));
+}
+
+Buffer *FusionPlan::getPlainBuffer(Value tensor) {
+  return getBuffer(tensor, typeOf(tensor), rowMajor(shapeOf(tensor)));
+}
+
+} // namespace warpsmith::graph

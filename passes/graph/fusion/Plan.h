@@ -1,0 +1,107 @@
+// The decisions of fusion: which kernels there are, what each computes and what is stored.
+//
+// A tensor is either *resident* in one kernel, which computes each of its elements exactly once, or
+// *floating*: recomputed wherever it is used. Only residents are stored.
+
+#pragma once
+
+#include "passes/graph/fusion/IndexMaps.h"
+
+#include <deque>
+
+namespace warpsmith::graph {
+
+/// The widest product whose rows are taken to fit one tile.
+inline constexpr int64_t maxColumnsInOneTile = 256;
+
+inline bool fitsOneTile(const Dim &columns) {
+  return columns.getConstant().value_or(INT64_MAX) <= maxColumnsInOneTile;
+}
+
+/// Memory that holds the elements of a tensor.
+struct Buffer {
+  TensorType type;
+  /// The offset of an element, over the tensor's coordinates.
+  Dim layout;
+  /// The buffer in the fused function. Null until the kernel that fills it is emitted.
+  mlir::Value value;
+};
+
+/// A product's factor.
+struct Factor {
+  Buffer *buffer;
+  Strided matrix;
+};
+
+struct Kernel {
+  /// The product, reduction, scan, scatter or foreign op that needs this kernel. Without one, the
+  /// kernel is pointwise.
+  mlir::Operation *anchor = nullptr;
+  /// Has the kernel's domain.
+  Ranges ranges;
+  /// Anchors are numbered from 1. A pointwise kernel takes the number of the last anchor that it
+  /// depends on, and `position` puts it after that one.
+  unsigned level = 0;
+  unsigned position = 0;
+  llvm::SmallVector<Factor, 2> factors;
+
+  llvm::ArrayRef<Dim> domain() const { return ranges.domain(); }
+  /// The coordinate along a row.
+  Dim lastCoordinate() const { return coordinatesOf(domain()).back(); }
+  bool runsBefore(const Kernel &other) const {
+    return std::tie(level, position) < std::tie(other.level, other.position);
+  }
+};
+
+/// Which element of a resident a point of its kernel computes, and the reverse.
+struct Residence {
+  Kernel *kernel = nullptr;
+  /// Over the kernel's coordinates.
+  Dims index;
+  /// The row-major number of the point, or of the row, over the tensor's coordinates.
+  Dim point;
+  /// Whether there is one element for each row rather than for each point.
+  bool isPerRow = false;
+};
+
+struct FusionPlan {
+  FusionPlan(mlir::Block &body, Ranges ranges);
+
+  /// Null for a tensor that floats or is given.
+  const Residence *findResidence(mlir::Value tensor) const;
+  Kernel *kernelOf(mlir::Value tensor) const;
+  llvm::ArrayRef<Buffer *> buffersOf(mlir::Value tensor) const;
+  /// The buffer of this type and layout, which is added if need be.
+  Buffer *getBuffer(mlir::Value tensor, TensorType type, const Dim &layout);
+  /// A buffer that looks exactly like the tensor.
+  Buffer *getPlainBuffer(mlir::Value tensor);
+
+  mlir::Block &body;
+  Ranges ranges;
+  std::deque<Kernel> kernels;
+  llvm::DenseMap<mlir::Operation *, Kernel *> anchors;
+  llvm::DenseMap<mlir::Value, Residence> residences;
+  /// The number of the last anchor that each tensor depends on.
+  llvm::DenseMap<mlir::Value, unsigned> levels;
+  llvm::SmallVector<Buffer *> outputs;
+
+private:
+  std::deque<Buffer> allBuffers;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<Buffer *, 1>> buffers;
+};
+
+/// Whether a tensor is in memory whatever fusion decides: an argument, a constant, or the result of
+/// a scatter or of an op that is no primitive.
+bool isGiven(mlir::Value tensor);
+
+/// Rewrites what the later steps would need special cases for: empty tensors, trivial reductions,
+/// scaled factors, and outputs and scatters that need a copy.
+void prepareForFusion(mlir::Block &body);
+
+/// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
+void findResidences(FusionPlan &plan, bool rowEpilogues);
+
+/// Backwards: decides what is stored, and finds a kernel for each floating tensor that is.
+void chooseBuffers(FusionPlan &plan);
+
+} // namespace warpsmith::graph

@@ -1,0 +1,247 @@
+// The forward step of planning. Each anchor opens a kernel, and an op joins the latest kernel that
+// it depends on if it needs that kernel's values only at the point where they are computed. Kernels
+// therefore depend only on earlier ones, and no fusion can close a cycle.
+
+#include "passes/graph/fusion/Plan.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+using MaybeResidence = std::optional<Residence>;
+
+class Settler {
+public:
+  Settler(FusionPlan &plan, bool rowEpilogues) : plan(plan), rowEpilogues(rowEpilogues) {}
+
+  void visit(Operation *op) {
+    unsigned level = 0;
+    for (Value operand : op->getOperands())
+      level = std::max(level, plan.levels.lookup(operand));
+
+    MaybeResidence residence =
+        TypeSwitch<Operation *, MaybeResidence>(op)
+            .Case<MapOp, ReduceOp>([&](auto typed) { return settle(typed, level); })
+            .Case<DotOp, ScanOp, ReshapeOp, TransposeOp, BroadcastOp>(
+                [&](auto typed) { return settle(typed); })
+            .Default(std::nullopt);
+    if (auto scatter = dyn_cast<ScatterOp>(op))
+      level = open(op, shapeOf(scatter.getUpdates())).level;
+    else if (!isPrimitive(op))
+      level = open(op, {}).level;
+
+    if (residence) {
+      level = residence->kernel->level;
+      plan.residences[op->getResult(0)] = *residence;
+    }
+    for (Value result : op->getResults())
+      plan.levels[result] = level;
+  }
+
+private:
+  Kernel &open(Operation *anchor, ArrayRef<Dim> domain) {
+    Kernel &kernel = plan.kernels.emplace_back();
+    kernel.anchor = anchor;
+    kernel.ranges = plan.ranges.withDomain(domain);
+    kernel.level = plan.kernels.size();
+    return *(plan.anchors[anchor] = &kernel);
+  }
+
+  /// How a tensor would lie in a kernel that has its `axis` as the row.
+  static Residence alongRows(Kernel &kernel, ArrayRef<Dim> shape, size_t axis) {
+    Dims index = coordinatesOf(kernel.domain());
+    std::rotate(index.begin() + axis, index.end() - 1, index.end());
+    return {&kernel, index, linearize(moveToBack(coordinatesOf(shape), axis), kernel.domain())};
+  }
+
+  static Dims moveToBack(ArrayRef<Dim> values, size_t axis) {
+    Dims moved(values);
+    std::rotate(moved.begin() + axis, moved.begin() + axis + 1, moved.end());
+    return moved;
+  }
+
+  MaybeResidence settle(DotOp op) {
+    ArrayRef<Dim> shape = shapeOf(op);
+    return alongRows(open(op, shape), shape, shape.size() - 1);
+  }
+
+  MaybeResidence settle(ScanOp op) {
+    return alongRows(open(op, moveToBack(shapeOf(op), op.getAxis())), shapeOf(op), op.getAxis());
+  }
+
+  bool canReduce(const Kernel &kernel) const {
+    return isa<ReduceOp>(kernel.anchor) ||
+           (rowEpilogues && isa<DotOp>(kernel.anchor) && fitsOneTile(kernel.domain().back()));
+  }
+
+  /// Whether the rows of its kernel run along `axis` of a resident.
+  static bool hasRowsAlong(const Residence &input, ArrayRef<Dim> shape, size_t axis) {
+    unsigned last = input.kernel->domain().size() - 1;
+    auto usesLast = [&](const Dim &coordinate) { return coordinate.dependsOn(last); };
+    return !input.isPerRow && input.index[axis] == Dim::coordinate(last) &&
+           shape[axis] == input.kernel->domain().back() &&
+           llvm::count_if(input.index, usesLast) == 1;
+  }
+
+  MaybeResidence settle(ReduceOp op, unsigned level) {
+    ArrayRef<Dim> shape = shapeOf(op.getInput());
+    size_t axis = op.getAxis();
+    Dims domain = moveToBack(shape, axis);
+    const Residence *resident = plan.findResidence(op.getInput());
+    Kernel *latest = plan.kernels.empty() ? nullptr : &plan.kernels.back();
+
+    Residence result;
+    if (resident && canReduce(*resident->kernel) && hasRowsAlong(*resident, shape, axis))
+      result = *resident;
+    else if (latest && isa<ReduceOp>(latest->anchor) && level < latest->level &&
+             latest->domain() == ArrayRef(domain))
+      result = alongRows(*latest, shape, axis); // Side by side, as mean(x) and mean(x*x) are.
+    else
+      result = alongRows(open(op, domain), shape, axis);
+
+    result.index[axis] = 0;
+    result.point = floorDiv(result.point.substituteCoordinate(axis, 0), shape[axis]);
+    result.isPerRow = true;
+    return result;
+  }
+
+  MaybeResidence settle(MapOp op, unsigned level) {
+    const Residence *shared = nullptr;
+    for (Value input : op.getInputs()) {
+      if (plan.levels.lookup(input) != level)
+        continue;
+      const Residence *residence = plan.findResidence(input);
+      if (!residence || (shared && (shared->index != residence->index ||
+                                    shared->isPerRow != residence->isPerRow)))
+        return std::nullopt;
+      shared = residence;
+    }
+    return shared ? MaybeResidence(*shared) : std::nullopt;
+  }
+
+  /// The residence of a view whose elements are those of `source`, at a new index.
+  MaybeResidence follow(Operation *view, Residence source, Dims index) {
+    ArrayRef<Dim> shape = shapeOf(view->getResult(0));
+    Ranges ranges = plan.ranges.withDomain(shape);
+    source.index = std::move(index);
+    source.point = ranges.simplify(
+        source.point.substituteCoordinates(sourceIndex(view, coordinatesOf(shape), ranges)));
+    if (isUnwieldy(source.index) || isUnwieldy(source.point))
+      return std::nullopt;
+    return source;
+  }
+
+  MaybeResidence settle(ReshapeOp op) {
+    const Residence *source = plan.findResidence(op.getInput());
+    if (!source)
+      return std::nullopt;
+    return follow(
+        op, *source,
+        reshapeIndex(source->index, shapeOf(op.getInput()), shapeOf(op), source->kernel->ranges));
+  }
+
+  MaybeResidence settle(TransposeOp op) {
+    const Residence *source = plan.findResidence(op.getInput());
+    if (!source)
+      return std::nullopt;
+    Dims index;
+    for (int64_t axis : op.getPermutation())
+      index.push_back(source->index[axis]);
+    return follow(op, *source, index);
+  }
+
+  /// A broadcast stays if it repeats nothing, or spreads a value of each row along that row.
+  MaybeResidence settle(BroadcastOp op) {
+    const Residence *source = plan.findResidence(op.getInput());
+    if (!source)
+      return std::nullopt;
+    size_t added = rankOf(op) - rankOf(op.getInput());
+    Dims index(added, 0);
+    llvm::append_range(index, source->index);
+    MaybeResidence result = follow(op, *source, index);
+
+    for (auto [axis, extent] : llvm::enumerate(shapeOf(op))) {
+      if (extent == (axis < added ? 1 : shapeOf(op.getInput())[axis - added]))
+        continue;
+      if (!result || !result->isPerRow || extent != source->kernel->domain().back())
+        return std::nullopt;
+      result->index[axis] = source->kernel->lastCoordinate();
+      result->point = result->point * extent + Dim::coordinate(axis);
+      result->isPerRow = false;
+    }
+    return result;
+  }
+
+  FusionPlan &plan;
+  bool rowEpilogues;
+};
+
+/// Joining a kernel does not pay if it only means one more tensor to store: of `x` and `x*x`, a
+/// product should store the first and leave the square to the norm that reads both.
+class Evictor {
+public:
+  explicit Evictor(FusionPlan &plan) : plan(plan) {}
+
+  void run() {
+    for (Operation &op : llvm::reverse(plan.body))
+      if (isResident(&op) && leavesKernel(op.getResult(0)))
+        leaving.insert(op.getResult(0));
+    for (Operation &op : plan.body)
+      if (isResident(&op) && (isRecomputable(&op) || leaving.contains(op.getResult(0))))
+        available.insert(op.getResult(0));
+    for (Operation &op : llvm::reverse(plan.body))
+      if (isResident(&op) && !isNeededInKernel(op.getResult(0)) &&
+          (isView(&op) || isWidening(&op) || isRecomputable(&op)))
+        plan.residences.erase(op.getResult(0));
+  }
+
+private:
+  bool isResident(Operation *op) const {
+    return op->getNumResults() == 1 && plan.kernelOf(op->getResult(0));
+  }
+
+  bool isBeside(Value tensor, Operation *user) const {
+    return isResident(user) && plan.kernelOf(user->getResult(0)) == plan.kernelOf(tensor);
+  }
+
+  bool leavesKernel(Value tensor) const {
+    return llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+      return !isBeside(tensor, user) || (isView(user) && leaving.contains(user->getResult(0)));
+    });
+  }
+
+  /// Whether another kernel could compute this from what is stored anyway.
+  bool isRecomputable(Operation *op) const {
+    return (isView(op) || isa<MapOp>(op)) && llvm::all_of(op->getOperands(), [&](Value operand) {
+             return !isBeside(operand, op) || available.contains(operand);
+           });
+  }
+
+  static bool isWidening(Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    return map && map.getInputs().size() == 1 && isa<BlockArgument>(map.getYielded()) &&
+           elementTypeOf(map).getIntOrFloatBitWidth() >
+               elementTypeOf(map.getInputs()[0]).getIntOrFloatBitWidth();
+  }
+
+  bool isNeededInKernel(Value tensor) const {
+    return !plan.buffersOf(tensor).empty() || llvm::any_of(tensor.getUsers(), [&](Operation *user) {
+      return isBeside(tensor, user) || isa<DotOp, ScatterOp>(user) || !isPrimitive(user);
+    });
+  }
+
+  FusionPlan &plan;
+  DenseSet<Value> leaving, available;
+};
+
+} // namespace
+
+void findResidences(FusionPlan &plan, bool rowEpilogues) {
+  Settler settler(plan, rowEpilogues);
+  for (Operation &op : plan.body.without_terminator())
+    settler.visit(&op);
+  Evictor(plan).run();
+}
+
+} // namespace warpsmith::graph

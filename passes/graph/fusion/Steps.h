@@ -1,0 +1,27 @@
+// The steps of `--graph-fuse` that follow planning, in the order in which they run.
+
+#pragma once
+
+#include "dialects/graph/OpKinds.h"
+#include "passes/graph/fusion/Draft.h"
+#include "passes/graph/fusion/Plan.h"
+
+namespace warpsmith::graph {
+
+/// Writes the scalar code of a kernel, whose residents are given in program order. The draft has a
+/// result for each buffer of each of them, or the one result of a scatter.
+Draft emitKernel(const FusionPlan &plan, const Kernel &kernel,
+                 llvm::ArrayRef<mlir::Value> residents);
+
+/// Makes one `graph.gated` of each two products that share A and meet in an epilogue.
+void mergeGatedProducts(mlir::Block &body);
+
+/// Moves pointwise ops whose only user is the left side of a narrow product into its prologue.
+void mergePrologues(mlir::Block &body, const Ranges &ranges);
+
+/// Splits coordinates where that removes a division, and merges them where that adds none.
+void simplifyDomain(OpKind op, const Ranges &ranges);
+
+void eraseUnusedOps(mlir::Block &block);
+
+} // namespace warpsmith::graph

@@ -1,0 +1,2 @@
+warpsmith_mlir_library(RandomModel RandomModel.cpp LINK GraphEvaluate)
+warpsmith_unit_test(FusionTest FusionTest.cpp LINK GraphFusion RandomModel)
