@@ -43,7 +43,8 @@ public:
            toolkit.version, toolkit.ptxas.string(), target.name,
            formatPtxVersion(target.ptxVersion));
   if (std::string_view versions = after(result.output, "Unsupported .version "); !versions.empty())
-    refuse("ptxas {} ({}) is too old for {}: that is PTX {}, and it reads up to {}",
+    refuse("ptxas {} ({}) is too old for {}: that is PTX {}, and it reads up to {}. Name a newer "
+           "one in WARPSMITH_PTXAS",
            toolkit.version, toolkit.ptxas.string(), label, before(versions, ";"),
            before(after(versions, "'"), "'"));
 

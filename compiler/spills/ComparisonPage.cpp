@@ -29,13 +29,13 @@ table { margin-top: 16px; border-collapse: separate; border-spacing: 0; }
 th, td { padding: 8px 14px; border-bottom: 1px solid var(--line); text-align: left; vertical-align: top; }
 thead th { position: sticky; top: 0; background: var(--page); border-bottom-width: 2px; }
 tbody th { min-width: 12em; max-width: 26em; font: 600 13px/1.4 ui-monospace, monospace; overflow-wrap: anywhere; }
-td { width: 250px; min-width: 250px; font-size: 12px; border-left: 1px solid var(--line); overflow-wrap: anywhere; }
+td { width: 280px; min-width: 280px; font-size: 12px; border-left: 1px solid var(--line); overflow-wrap: anywhere; }
 td.bad { background: var(--bad-wash); }
 td.warn { background: var(--warn-wash); }
 td p { font-weight: 600; white-space: pre-wrap; }
 .bad p { color: var(--bad); }
 .warn p { color: var(--warn); }
-.bars { display: grid; grid-template-columns: 66px 1fr 96px; gap: 2px 8px; align-items: center; }
+.bars { display: grid; grid-template-columns: 66px 1fr 110px; gap: 2px 8px; align-items: center; }
 .bars span:nth-child(3n) { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
 .track { height: 8px; border-radius: 2px; background: var(--track); overflow: hidden; }
 .track i { display: block; height: 100%; }
@@ -76,7 +76,7 @@ static std::string bars(const Measurement &kernel, const Target &target) {
   std::string residentText =
       resident ? fmt::format("{}{:.0f}% · {}/SM", kernel.dynamicShared ? "" : "≤ ", *resident * 100,
                              *kernel.blocksPerSm)
-               : "not measured";
+               : "no block size";
   return bar("registers", registers / Target::maxRegistersPerThread,
              std::to_string(kernel.resources.registers)) +
          bar("shared", shared / target.sharedBytesPerBlock, sharedText) +

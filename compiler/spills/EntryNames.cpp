@@ -11,6 +11,12 @@ namespace fs = std::filesystem;
 
 std::string_view bareName(std::string_view name) { return name.substr(name.rfind('/') + 1); }
 
+bool differOnlyInOrigin(std::string_view first, std::string_view second) {
+  if (first.size() < second.size())
+    std::swap(first, second);
+  return first.ends_with(second) && first.substr(0, first.size() - second.size()).ends_with('/');
+}
+
 static std::vector<std::string> namesWithin(const ptxas::PtxModule &module) {
   std::vector<std::string> names;
   std::map<std::string, int> uses;
@@ -46,8 +52,11 @@ void nameEntries(std::span<Source> sources) {
   std::map<std::pair<std::string, std::string>, const Source *> owners;
   for (Source &source : sources)
     for (std::string &name : source.names) {
-      if (const std::set<fs::path> &users = origins[name]; users.size() > 1)
-        name = qualifier(source.origin, users) + '/' + name;
+      if (const std::set<fs::path> &users = origins[name]; users.size() > 1) {
+        // Triton names each file after its one entry; once is enough.
+        std::string origin = qualifier(source.origin, users);
+        name = differOnlyInOrigin(origin, name) ? origin : origin + '/' + name;
+      }
       auto [owner, isNew] = owners.try_emplace({source.writtenFor.name, name}, &source);
       if (!isNew)
         refuse("'{}' and '{}' both define {} for {}; rename one, or leave it out",

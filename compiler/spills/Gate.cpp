@@ -95,7 +95,7 @@ static Pairing pairUp(const Survey &survey, const PinTable &table, Coverage cove
     if (pair.pinned)
       continue;
     auto found = std::ranges::find_if(unclaimed, [&](const auto &candidate) {
-      return (bareName(candidate.first) == pair.name || candidate.first == bareName(pair.name)) &&
+      return differOnlyInOrigin(candidate.first, pair.name) &&
              candidate.second->figures.sameAssembly(pair.measured);
     });
     if (found != unclaimed.end())

@@ -87,7 +87,9 @@ static std::vector<std::string> readHeader(std::string_view text) {
 }
 
 static int64_t readBytes(std::string_view column, std::string_view cell) {
-  if (std::optional<int64_t> bytes = parseCount(cell))
+  // Data-frame libraries write 96 back as 96.0.
+  bool isWhole = !contains(cell, ".") || after(cell, ".") == "0";
+  if (std::optional<int64_t> bytes = parseCount(before(cell, ".")); bytes && isWhole)
     return *bytes;
   refuse("{} is '{}', which is not a whole number of bytes", column, cell);
 }

@@ -116,6 +116,7 @@ def quoted(text):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\t", "    ").rstrip(),
         lambda text: text.replace("\n", "\t\t\n\n"),
+        lambda text: text.replace("\t64\t", "\t64.0\t"),
         quoted,
     ],
 )
@@ -132,6 +133,7 @@ def test_resaved_tables_read_the_same(pinned, resave):
     [
         ("format 1", "format 2", ":1: the table has format 2"),
         ("spill_loads", "loads", ":2: expected the header"),
+        ("clean\t0", "clean\t1.000", ":3: spill is '1.000'"),
         ("clean\t0", "clean\t-4", ":3: spill is '-4'"),
         ("clean\t0\t0\t0\tnone", "clean\t0", ":3: the row has no value for spill_loads"),
         ("clean", "hot", ":4: hot already has a row, on line 3"),
@@ -159,6 +161,10 @@ def test_namesake_in_another_file_keeps_the_pin(pinned):
     assert pinned(*CHECK, status=1).stdout.startswith("b_c/hot spill=0 unpinned\nsm_80")
     pinned(*PIN)
     assert row("a/hot")[5].endswith("first")
+    write("cache/1f3c/hot.ptx", kernel("hot"))
+    pinned(*PIN, "cache")
+    assert row("src/a/hot")[5].endswith("first")
+    assert row("cache/1f3c/hot")[1] == "0"
 
 
 def test_builds_for_several_targets_are_one_kernel(warpsmith):
