@@ -1,0 +1,90 @@
+// Branches, calls, and the instructions that govern a kernel's life.
+
+#include "simulator/instructions/Collective.h"
+#include "simulator/instructions/Families.h"
+#include "simulator/machine/Cluster.h"
+
+namespace warpsmith::sim {
+
+using Kind = ptx::Operand::Kind;
+
+static void emitBranch(Decoder &d, unsigned statement) {
+  d.emit([](Warp &warp, const Instruction &step, Mask lanes) { warp.branch(lanes, step.result); });
+  d.builder.setBranchTarget(statement);
+}
+
+void decodeBranch(Decoder &d) {
+  d.take("uni");
+  if (d.operand(0).kind != Kind::Label)
+    d.malformed("the label is not defined");
+  emitBranch(d, d.operand(0).index);
+}
+
+void decodeCall(Decoder &d) {
+  d.take("uni");
+  size_t at = d.operand(0).kind == Kind::List;
+  const ptx::Function *callee = d.builder.module.findFunction(d.operand(at).name);
+  if (!callee)
+    d.malformed("the simulator can call only functions that this module defines");
+  if (d.statement.guard) {
+    emitBranch(d, d.builder.nextStatement());
+    d.builder.kernel.code.back().guardFlip ^= allLanes;
+  }
+  std::span<const ptx::Operand> none;
+  d.builder.inlineCall(*callee, at ? d.elements(0) : none,
+                       at + 1 < d.operandCount() ? d.elements(at + 1) : none);
+}
+
+void decodeReturn(Decoder &d) {
+  d.take("uni");
+  if (d.name == "ret" && d.builder.isInsideCall())
+    emitBranch(d, d.builder.endOfFunction());
+  else
+    d.emitAction([](Warp &warp, Mask lanes) { warp.exit(lanes); });
+}
+
+void decodeTrap(Decoder &d) {
+  d.emitPerLane([](Warp &, int) { fault(CUDA_ERROR_LAUNCH_FAILED, "the kernel trapped"); });
+}
+
+void decodeSleep(Decoder &d) {
+  d.takeType();
+  d.emitAction([](Warp &warp, Mask) { warp.yield(); });
+}
+
+void decodeGridDependency(Decoder &d) {
+  d.require(Feature::GridDependency);
+  if (d.expectOneOf({"launch_dependents", "wait"}))
+    d.emitAction([](Warp &warp, Mask) { warp.block.cluster.hasAwaitedEarlierGrids = true; });
+}
+
+void decodeSetMaxRegisters(Decoder &d) {
+  d.require(Feature::SetMaxNReg);
+  d.take("u32");
+  d.expectOneOf({"inc", "dec"});
+  int64_t count = d.literal(0);
+  if (count < 24 || count > 256 || count % 8 != 0)
+    d.malformed("the register count must be a multiple of 8 from 24 to 256");
+  emitAligned(d, [count](Warp &warp, Mask lanes) {
+    int more = count - warp.registersPerThread;
+    int &spare = warp.block.spareRegisters;
+    warp.suspend(
+        lanes,
+        {.kind = Wait::Kind::Event,
+         .isOver = [&spare, more] { return more <= spare; },
+         .describe =
+             [&warp, &spare, more] {
+               return fmt::format(
+                   "{} more registers a thread (the block began with {} each, and has {} to spare)",
+                   more, warp.block.launch.registersPerThread, spare);
+             },
+         .onResume =
+             [&warp, &spare, more] {
+               spare -= more;
+               warp.registersPerThread += more;
+               warp.block.cluster.noteProgress();
+             }});
+  });
+}
+
+} // namespace warpsmith::sim

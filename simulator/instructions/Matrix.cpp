@@ -1,0 +1,96 @@
+#include "simulator/instructions/Matrix.h"
+
+#include "simulator/instructions/Values.h"
+
+namespace warpsmith::sim {
+
+namespace {
+
+template <typename Element>
+using Elements = std::array<Element, sizeof(Core) / sizeof(Element)>;
+
+template <typename Element>
+Elements<Element> transposeElements(const Elements<Element> &elements) {
+  constexpr int depth = coreRowBytes / sizeof(Element);
+  Elements<Element> result;
+  for (int k = 0; k < depth; ++k)
+    for (int row = 0; row < coreRows; ++row)
+      result[k * coreRows + row] = elements[row * depth + k];
+  return result;
+}
+
+template <typename Element, float (*toFloat)(Element)>
+constexpr MatrixFormat formatWith{coreRowBytes / sizeof(Element),
+                                  [](const Core &core, bool transpose, WideCore &wide) {
+                                    auto elements = std::bit_cast<Elements<Element>>(core);
+                                    if (transpose)
+                                      elements = transposeElements(elements);
+                                    for (size_t i = 0; i < elements.size(); ++i)
+                                      wide[i] = toFloat(elements[i]);
+                                  }};
+
+/// Tensor cores ignore the low 13 bits.
+float tf32ToFloat(uint32_t bits) { return std::bit_cast<float>(bits & ~0x1FFFu); }
+float e4m3ToFloat(uint8_t bits) { return float8E4M3.decode(bits); }
+float e5m2ToFloat(uint8_t bits) { return halfToFloat(bits << 8); }
+
+using Row = float __attribute__((vector_size(coreRows * sizeof(float))));
+
+/// Eight rows of the product.
+WARPSMITH_SIM_WIDE_VECTORS void multiply(const Product &product, int half, float scale,
+                                         float *result) {
+  Row sums[coreRows] = {};
+  for (int core = 0; core < product.cores; ++core)
+    for (int k = 0; k < product.depth; ++k) {
+      Row b;
+      std::memcpy(&b, &product.b[core][k * coreRows], sizeof b);
+#pragma GCC unroll 8
+      for (int row = 0; row < coreRows; ++row)
+        sums[row] += product.a[core][half][row * product.depth + k] * b;
+    }
+  for (Row &sum : sums)
+    sum *= scale;
+  std::memcpy(result, sums, sizeof sums);
+}
+
+} // namespace
+
+Core transposed(const Core &core) {
+  return std::bit_cast<Core>(transposeElements(std::bit_cast<Elements<uint16_t>>(core)));
+}
+
+std::optional<MatrixFormat> MatrixFormat::of(Type type) {
+  switch (type) {
+  case Type::F16:
+    return formatWith<uint16_t, halfToFloat>;
+  case Type::BF16:
+    return formatWith<uint16_t, bfloatToFloat>;
+  case Type::TF32:
+    return formatWith<uint32_t, tf32ToFloat>;
+  case Type::E4M3:
+    return formatWith<uint8_t, e4m3ToFloat>;
+  case Type::E5M2:
+    return formatWith<uint8_t, e5m2ToFloat>;
+  default:
+    return std::nullopt;
+  }
+}
+
+void Product::accumulate(Warp &warp, const Slot *to, const Slot *from, float scale) const {
+  Lanes<float> results[4];
+  for (int half = 0; half < 2; ++half) {
+    float rows[coreRows * coreRows];
+    multiply(*this, half, scale, rows);
+    for (int lane = 0; lane < warpSize; ++lane) {
+      results[2 * half][lane] = rows[2 * lane];
+      results[2 * half + 1][lane] = rows[2 * lane + 1];
+    }
+  }
+  for (int i = 0; from && i < 4; ++i)
+    for (int lane = 0; lane < warpSize; ++lane)
+      results[i][lane] += warp.get<float>(from[i], lane);
+  for (int i = 0; i < 4; ++i)
+    std::memcpy(warp.row(to[i]), &results[i], sizeof results[i]);
+}
+
+} // namespace warpsmith::sim
