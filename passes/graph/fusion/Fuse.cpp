@@ -39,8 +39,9 @@ Operation *createKernel(OpBuilder &builder, FusionPlan &plan, const Kernel &kern
 
 void sinkToFirstUser(Operation *op) {
   auto users = op->getUsers();
-  if (!users.empty())
-    op->moveBefore(*llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock)));
+  auto first = llvm::min_element(users, std::mem_fn(&Operation::isBeforeInBlock));
+  if (first != users.end() && isa<OpKind>(*first))
+    op->moveBefore(*first);
 }
 
 void createKernels(FusionPlan &plan) {

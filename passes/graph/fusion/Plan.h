@@ -95,7 +95,7 @@ private:
 bool isGiven(mlir::Value tensor);
 
 /// Rewrites what the later steps would need special cases for: empty tensors, trivial reductions,
-/// scaled factors, and outputs and scatters that need a copy.
+/// scaled factors, joined gates, and outputs and scatters that need a copy.
 void prepareForFusion(mlir::Block &body);
 
 /// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.

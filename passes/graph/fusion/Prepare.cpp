@@ -74,6 +74,74 @@ void scaleAfterProduct(OpBuilder &builder, DotOp dot) {
   }
 }
 
+/// Whether the op is a slice that takes half of each row.
+bool isHalfOfRows(Operation *op) {
+  auto slice = dyn_cast<SliceOp>(op);
+  return slice && shapeOf(slice).drop_back() == shapeOf(slice.getInput()).drop_back() &&
+         2 * shapeOf(slice).back() == shapeOf(slice.getInput()).back() &&
+         llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; });
+}
+
+/// Whether `a` and `b` meet in one of the few maps that follow them.
+bool meetSoon(Value a, Value b) {
+  auto following = [](Value start) {
+    constexpr size_t limit = 16;
+    llvm::SmallSetVector<Value, limit> found;
+    found.insert(start);
+    for (size_t i = 0; i < found.size() && i < limit; ++i)
+      for (Operation *user : found[i].getUsers())
+        if (isa<MapOp>(user))
+          found.insert(user->getResult(0));
+    return found;
+  };
+  auto afterA = following(a);
+  return llvm::any_of(following(b), [&](Value value) { return afterA.contains(value); });
+}
+
+/// A gate and its other factor may come as the halves of one product's rows. Slicing the weights
+/// instead gives two products, which become one `graph.gated`.
+void splitGatedProduct(OpBuilder &builder, DotOp dot) {
+  SmallVector<Operation *> chain{dot};
+  while (chain.back()->hasOneUse()) {
+    Operation *next = *chain.back()->user_begin();
+    if (!isa<MapOp, ReshapeOp>(next) || rankOf(next->getResult(0)) == 0 ||
+        shapeOf(next->getResult(0)).back() != shapeOf(dot).back())
+      return;
+    chain.push_back(next);
+  }
+  auto halves = llvm::to_vector(chain.back()->getUsers());
+  if (halves.size() != 2 || !llvm::all_of(halves, isHalfOfRows) ||
+      !meetSoon(halves[0]->getResult(0), halves[1]->getResult(0)))
+    return;
+
+  for (auto half : llvm::map_range(halves, llvm::CastTo<SliceOp>)) {
+    auto halved = [&](Value tensor) {
+      Dims shape(shapeOf(tensor));
+      shape.back() = shapeOf(half).back();
+      return typeOf(tensor).withShape(shape);
+    };
+    auto slice = [&](Value tensor) -> Value {
+      Dims starts(rankOf(tensor), 0);
+      starts.back() = half.getStarts().back();
+      return SliceOp::create(builder, half.getLoc(), halved(tensor), tensor, starts,
+                             SmallVector<int64_t>(rankOf(tensor), 1));
+    };
+    builder.setInsertionPoint(half);
+    IRMapping narrower;
+    for (Operation *op : chain) {
+      auto operands = llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &use) {
+        if (op == dot && use.getOperandNumber() == 0)
+          return use.get();
+        return narrower.contains(use.get()) ? narrower.lookup(use.get()) : slice(use.get());
+      });
+      Operation *copy = builder.clone(*op, narrower);
+      copy->setOperands(operands);
+      copy->getResult(0).setType(halved(op->getResult(0)));
+    }
+    half.replaceAllUsesWith(narrower.lookup(half.getInput()));
+  }
+}
+
 /// A simpler equivalent of an op that has nothing, or only one thing, to work on; or null.
 Value replaceTrivial(OpBuilder &builder, Operation *op) {
   Location loc = op->getLoc();
@@ -133,6 +201,9 @@ void prepareForFusion(Block &body) {
     else if (auto dot = dyn_cast<DotOp>(op))
       scaleAfterProduct(builder, dot);
   }
+  eraseUnusedOps(body);
+  for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
+    splitGatedProduct(builder, dot);
   eraseUnusedOps(body);
   insertCopies(builder, body);
   eraseUnusedOps(body);

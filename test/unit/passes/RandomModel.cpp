@@ -200,8 +200,16 @@ private:
     if (rankOf(x) < 2)
       return x;
     Dim columns = pickExtent();
-    Value gate = unary(times(x, columns));
-    return map<arith::MulFOp>({gate, times(x, columns)});
+    Value both = below(2) ? binary(times(x, 2 * columns)) : nullptr;
+    auto factor = [&](const Dim &start) -> Value {
+      int64_t last = rankOf(x) - 1;
+      if (!both)
+        return times(x, columns);
+      return SliceOp::create(builder, floats(with(shapeOf(x), last, columns)), both,
+                             with(Dims(rankOf(x), 0), last, start),
+                             SmallVector<int64_t>(rankOf(x), 1));
+    };
+    return map<arith::MulFOp>({unary(factor(0)), factor(columns)});
   }
 
   /// Each position along `axis`, times `factor`, plus `shift`.

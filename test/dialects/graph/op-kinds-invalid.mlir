@@ -1,0 +1,219 @@
+// RUN: warpsmith-opt %s --split-input-file --verify-diagnostics
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    // expected-error @below {{names operand 1, but there are only 1}}
+    %e = graph.load 1[i0] : f32
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    %e = arith.constant 1.0 : f64
+    // expected-error @below {{has type 'f64', but result 0 is computed as 'f32'}}
+    graph.store %e to 0[i0] : f64
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    // expected-error @below {{cannot be in a scalar body}}
+    %e = graph.iota : <[8] x i64>
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    // expected-error @below {{uses i1, but the domain has 1 coordinates}}
+    %e = graph.index [i1]
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{needs a domain of at least 1 extents without coordinates, not [i0]}}
+  %y = graph.rows(%x) over [i0] : (!x) -> !x {
+    %e = graph.load 0[i0] : f32
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{never stores to result 0}}
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    %e = graph.load 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{cannot both scan and reduce}}
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    %e = graph.load 0[i0] : f32
+    %a = graph.row_scan %e : f32
+    %b = graph.row_reduce sum %e : f32
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{is in place, so it needs one result of the type of operand 0}}
+  %y = graph.rows(%x) over [8] in_place : (!x) -> !graph.tensor<[8] x f16> {
+    %e = graph.load 0[i0] : f32
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{may overwrite only an op-kind's result that has no other use}}
+  %y = graph.rows(%x) over [8] in_place : (!x) -> !x {
+    %e = graph.load 0[i0] : f32
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{may only store}}
+  %y = graph.matmul(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      : (!x) -> !x {
+  ^bb0(%e: f32):
+    %n = arith.negf %e : f32
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{must have a body that takes ('f32')}}
+  %y = graph.matmul(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      : (!x) -> !x {
+  ^bb0(%e: f32, %other: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{needs a depth without coordinates, not i0}}
+  %y = graph.matmul(%x) over [8, 8] depth i0 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      : (!x) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{has a matrix in operand 1, but there are only 1}}
+  %y = graph.matmul(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <1[0] by [8, 1]>
+      : (!x) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{may use only batch coordinates in a matrix}}
+  %y = graph.matmul(%x) over [8, 8] depth 8 a <0[i0] by [8, 1]> b <0[0] by [8, 1]>
+      : (!x) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!w = !graph.tensor<[8, 8] x f32>
+func.func @f(%x: !x, %w: !w) {
+  // expected-error @below {{needs factors of one type, not 'f16' and 'f32'}}
+  %y = graph.matmul(%x, %w) over [8, 8] depth 8 a <0[0] by [8, 1]> b <1[0] by [8, 1]>
+      : (!x, !w) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{must have a prologue that takes and yields one 'f32'}}
+  %y = graph.fused_region(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      : (!x) -> !x prologue {
+  ^bb0(%a: f32):
+    graph.yield
+  } then {
+  ^bb0(%e: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  %y = graph.fused_region(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      : (!x) -> !x prologue {
+  ^bb0(%a: f32):
+    // expected-error @below {{cannot be in a prologue}}
+    %r = graph.row_reduce sum %a : f32
+    graph.yield %r : f32
+  } then {
+  ^bb0(%e: f32):
+    graph.store %e to 0[i0] : f32
+  }
+  return
+}

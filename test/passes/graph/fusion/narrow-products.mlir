@@ -1,0 +1,40 @@
+// RUN: warpsmith-opt %s --graph-fuse | FileCheck %s --check-prefix=APART
+// RUN: warpsmith-opt %s --graph-fuse="prologues row-epilogues" | FileCheck %s
+
+!x = !graph.tensor<[seq, 64] x f16>
+
+// APART-LABEL: @narrow
+// APART: graph.rows
+// APART: graph.matmul
+// APART: graph.rows
+
+// CHECK-LABEL: @narrow
+// CHECK-NEXT: graph.fused_region(%arg0, %arg1) {{.*}} prologue {
+// CHECK: math.absf
+// CHECK: } then {
+// CHECK: graph.row_reduce max
+// CHECK-NEXT: graph.store %{{.*}} to 0[i0]
+// CHECK-NOT: graph.rows
+func.func @narrow(%x: !x, %w: !graph.tensor<[64, 256] x f16>) -> !graph.tensor<[seq, 1] x f16> {
+  %size = graph.map(%a = %x : f16) -> !x {
+    %r = math.absf %a : f32
+    graph.yield %r : f32
+  }
+  %dot = graph.dot %size, %w : !x, <[64, 256] x f16> -> <[seq, 256] x f16>
+  %y = graph.reduce max %dot axis 1 : <[seq, 256] x f16> -> <[seq, 1] x f16>
+  return %y : !graph.tensor<[seq, 1] x f16>
+}
+
+// CHECK-LABEL: @wide
+// CHECK: graph.rows
+// CHECK: graph.matmul
+// CHECK: graph.rows
+func.func @wide(%x: !x, %w: !graph.tensor<[64, 264] x f16>) -> !graph.tensor<[seq, 1] x f16> {
+  %size = graph.map(%a = %x : f16) -> !x {
+    %r = math.absf %a : f32
+    graph.yield %r : f32
+  }
+  %dot = graph.dot %size, %w : !x, <[64, 264] x f16> -> <[seq, 264] x f16>
+  %y = graph.reduce max %dot axis 1 : <[seq, 264] x f16> -> <[seq, 1] x f16>
+  return %y : !graph.tensor<[seq, 1] x f16>
+}
