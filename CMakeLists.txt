@@ -21,5 +21,6 @@ if(WARPSMITH_BUILD_COMPILER)
 endif()
 
 if(WARPSMITH_BUILD_TESTS)
+  add_subdirectory(examples)
   add_subdirectory(test)
 endif()

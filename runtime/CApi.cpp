@@ -127,6 +127,10 @@ const char *ws_type_name(int32_t type) {
   return isType(type) ? nameOf(static_cast<ElementType>(type)) : nullptr;
 }
 
+int32_t ws_type_bits(int32_t type) {
+  return isType(type) ? bitWidth(static_cast<ElementType>(type)) : 0;
+}
+
 ws_status ws_load(const char *path, const char *device, ws_model **model) {
   if (ws_status status = guard([&] { *notNull(model, "model") = nullptr, notNull(path, "path"); }))
     return status;

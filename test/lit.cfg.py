@@ -36,5 +36,6 @@ config.substitutions += [
     ("%mock_driver", config.environment["MOCK_DRIVER"]),
     ("%pytest", "%python -m pytest -q"),
     ("%python", sys.executable),
+    ("%lib", os.path.join(config.build_root, "lib")),
     ("%root", config.source_root),
 ]

@@ -75,11 +75,13 @@ WS_API const char *ws_version(void);
 WS_API const char *ws_last_error(void);
 /* "f16", "i64" and so on; NULL if `type` is not a ws_type. */
 WS_API const char *ws_type_name(int32_t type);
+/* The bits that one element takes; 0 if `type` is not a ws_type. */
+WS_API int32_t ws_type_bits(int32_t type);
 
 /* Loads the bundle at `path`, and copies its weights to `device`: a card's number ("0"), "sim" (the
  * simulator, as the bundle's first target) or "sim:TARGET". The model lives in the calling thread's
- * current context if that is on this card, and otherwise in the card's primary context. NULL means
- * the current context's card, or card 0 if there is none. */
+ * current context if that is on this card, which must then outlive it, and otherwise in the card's
+ * primary context. NULL means the current context's card, or card 0 if there is none. */
 WS_API ws_status ws_load(const char *path, const char *device, ws_model **model);
 /* The model's runs must have finished, and CUDA graphs that captured them must not be replayed. */
 WS_API void ws_unload(ws_model *model);

@@ -6,13 +6,17 @@ add_executable(warpsmith
   Diff.cpp
   Inspect.cpp
   Main.cpp
+  Run.cpp
   Spills.cpp
   SurveyArguments.cpp
   Targets.cpp
+  TensorFolder.cpp
 )
 target_compile_definitions(warpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpsmith PRIVATE
   CLI11::CLI11
+  Loader
+  Simulator
   Spills
   Support
 )

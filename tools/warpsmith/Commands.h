@@ -8,6 +8,7 @@ namespace warpsmith::cli {
 
 void declareDiff(Command program);
 void declareInspect(Command program);
+void declareRun(Command program);
 void declareSpills(Command program);
 void declareTargets(Command program);
 

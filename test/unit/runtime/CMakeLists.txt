@@ -1,2 +1,7 @@
 warpsmith_unit_test(RuntimeTest BundleTest.cpp ModelTest.cpp Sample.cpp FakeDriver.cpp
   LINK BundleWriter Loader)
+
+warpsmith_unit_test(CApiTest CApiTest.cpp LINK libwarpsmith)
+target_compile_definitions(CApiTest PRIVATE
+  FIXTURE="${PROJECT_SOURCE_DIR}/test/runtime/Inputs/format-1.ws")
+add_dependencies(CApiTest warpsmith-sim)

@@ -1,0 +1,98 @@
+# RUN: %pytest %s
+"""`warpsmith run` on the simulator.
+
+Inputs/format-1.ws computes y = 2 * x + ids. Never regenerate it: every release must load it.
+"""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+BUNDLE = Path(__file__).parent / "Inputs" / "format-1.ws"
+X = np.arange(40, dtype=np.float32)
+IDS = np.arange(40, dtype=np.int64) % 3
+
+
+@pytest.fixture
+def run(tmp_path):
+    inputs, outputs = tmp_path / "in put", tmp_path / "größe" / "out"
+    inputs.mkdir()
+
+    def run(x=X, ids=IDS, device="sim", bundle=BUNDLE, **others):
+        for name, array in {"x": x, "in%2Fids": ids, **others}.items():
+            if array is not None:
+                np.save(inputs / f"{name}.npy", array)
+        folders = ["--inputs", inputs, "--outputs", outputs]
+        done = subprocess.run(
+            ["warpsmith", "run", bundle, "--device", device, *folders],
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == (0 if outputs.exists() else 1)
+        return np.load(outputs / "y%25.npy") if outputs.exists() else None, done.stderr
+
+    return run
+
+
+def test_bf16_comes_back_as_float32(run):
+    y, messages = run()
+    assert y.dtype == np.float32
+    assert np.array_equal(y, 2 * X + IDS)
+    assert messages == ""
+
+
+def test_empty_tensors(run):
+    y, _ = run(X[:0], IDS[:0])
+    assert y.shape == (0,)
+
+
+def test_other_widths_and_byte_orders_are_converted(run):
+    y, messages = run(X.astype(">f8"), IDS.astype(np.int32))
+    assert np.array_equal(y, 2 * X + IDS)
+    assert "input 'x' was converted from f64 to f32" in messages
+    assert "input 'in/ids' was converted from i32 to i64" in messages
+
+
+def test_a_later_card_gets_the_ptx_and_is_told(run):
+    y, messages = run(device="sim:sm_120a")
+    assert np.array_equal(y, 2 * X + IDS)
+    assert "the driver compiled the PTX for sm_80" in messages
+
+
+def test_the_log_names_each_launch(run, monkeypatch):
+    monkeypatch.setenv("WARPSMITH_LOG", "1")
+    _, messages = run()
+    assert "with n=40" in messages
+    assert "kernel scale_add (handwritten), grid 2x1x1" in messages
+
+
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        ({"ids": IDS[:39]}, "'in/ids' has extent 39 on axis 0, but it must be 40"),
+        ({"x": X.reshape(4, 10)}, "input 'x' has rank 2"),
+        ({"ids": X}, "for input 'in/ids': it holds f32, which is not converted to i64"),
+        ({"x": np.full(40, 1e300)}, "element 0 is 1e+300, which does not fit in f32"),
+        ({"x": X.astype(np.complex64)}, "x.npy': its type '<c8'"),
+        ({"ids": None, "idz": IDS}, "lacks in%2Fids.npy for input 'in/ids'"),
+        ({"ids": None, "idz": IDS}, "no input for idz.npy"),
+        ({"device": "gpu"}, "'gpu' is not a device"),
+        ({"bundle": BUNDLE / "manifest.json"}, "is a file, not a bundle"),
+    ],
+)
+def test_refusals_name_the_cause_and_write_nothing(run, arguments, words):
+    y, messages = run(**arguments)
+    assert y is None
+    assert words in messages
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "weights.safetensors", "sm_80/scale_add.ptx"])
+def test_a_truncated_bundle_is_refused(run, tmp_path, name):
+    bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
+    (bundle / name).write_bytes((BUNDLE / name).read_bytes()[:-2])
+    y, messages = run(bundle=bundle)
+    assert y is None
+    assert name in messages

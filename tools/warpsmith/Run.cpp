@@ -1,0 +1,38 @@
+#include "runtime/HostRun.h"
+#include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/TensorFolder.h"
+
+namespace warpsmith::cli {
+
+using namespace runtime;
+
+namespace {
+
+struct RunOptions {
+  std::string bundle, inputs, outputs, device = "0";
+};
+
+} // namespace
+
+static void run(const RunOptions &options) {
+  Bundle bundle(options.bundle);
+  std::vector<HostTensor> inputs = readInputs(options.inputs, bundle.manifest.inputs);
+  auto device =
+      Device::open(options.device, bundle.manifest.targets.front().target, warpsmithOpenSimulator);
+  Model model(std::move(bundle), std::move(device));
+  for (const std::string &notice : model.notices())
+    fmt::print(stderr, "note: {}\n", notice);
+  writeTensors(options.outputs, model.manifest().outputs, runOnHost(model, inputs).outputs);
+}
+
+void declareRun(Command program) {
+  auto options = std::make_shared<RunOptions>();
+  program.subcommand("run", "Run a bundle on a card or on the simulator")
+      .required("BUNDLE", options->bundle, "A folder that `compile` wrote")
+      .required("--inputs", options->inputs, "A folder with NAME.npy for each input")
+      .required("--outputs", options->outputs, "The folder to write NAME.npy to for each output")
+      .optional("--device", options->device, "A card's number (default 0), sim or sim:TARGET")
+      .action([options] { run(*options); });
+}
+
+} // namespace warpsmith::cli

@@ -1,0 +1,71 @@
+#include "tools/warpsmith/TensorFolder.h"
+
+#include "support/Error.h"
+#include "support/Files.h"
+#include "support/Npy.h"
+
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace warpsmith::cli {
+
+namespace fs = std::filesystem;
+using runtime::Tensor;
+
+static std::string fileName(const Tensor &tensor) {
+  std::string name;
+  for (char c : tensor.name)
+    name += c == '/' ? "%2F" : c == '%' ? "%25" : std::string(1, c);
+  return name + ".npy";
+}
+
+static void checkFileNames(const fs::path &folder, std::span<const Tensor> inputs) {
+  std::error_code error;
+  std::set<std::string> extra;
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder, error))
+    if (std::string name = entry.path().filename(); name.ends_with(".npy"))
+      extra.insert(name);
+  if (error)
+    refuse("cannot read the folder '{}': {}", folder.string(), error.message());
+
+  std::vector<std::string> missing;
+  for (const Tensor &input : inputs)
+    if (!extra.erase(fileName(input)))
+      missing.push_back(fmt::format("{} for input '{}'", fileName(input), input.name));
+  if (!extra.empty())
+    fmt::print(stderr, "warning: the model has no input for {}\n", fmt::join(extra, ", "));
+  if (!missing.empty())
+    refuse("'{}' lacks {}", folder.string(), fmt::join(missing, ", "));
+}
+
+static HostTensor readInput(const fs::path &path, const Tensor &input) {
+  HostTensor tensor = readNpy(path);
+  ElementType given = tensor.type;
+  try {
+    tensor = convert(std::move(tensor), input.type);
+  } catch (const Error &error) {
+    refuse("cannot use '{}' for input '{}': {}", path.string(), input.name, error.what());
+  }
+  if (given != npyCarrier(input.type))
+    fmt::print(stderr, "note: input '{}' was converted from {} to {}\n", input.name, nameOf(given),
+               nameOf(input.type));
+  return tensor;
+}
+
+std::vector<HostTensor> readInputs(const fs::path &folder, std::span<const Tensor> inputs) {
+  checkFileNames(folder, inputs);
+  std::vector<HostTensor> tensors;
+  for (const Tensor &input : inputs)
+    tensors.push_back(readInput(folder / fileName(input), input));
+  return tensors;
+}
+
+void writeTensors(const fs::path &folder, std::span<const Tensor> declared,
+                  std::vector<HostTensor> tensors) {
+  createFolder(folder);
+  for (size_t i = 0; i < tensors.size(); ++i)
+    writeNpy(folder / fileName(declared[i]), std::move(tensors[i]));
+}
+
+} // namespace warpsmith::cli
