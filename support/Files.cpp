@@ -48,6 +48,11 @@ std::string readFile(const fs::path &path) {
 }
 
 void writeFileAtomically(const fs::path &path, std::string_view contents) {
+  // Renaming would replace a link, a pipe or a device itself, such as /dev/null.
+  std::error_code error;
+  if (fs::file_status status = fs::symlink_status(path, error);
+      fs::exists(status) && !fs::is_regular_file(status))
+    return FileWriter(path).write(contents).close();
   fs::path temporary = temporarySibling(path);
   try {
     FileWriter(temporary).write(contents).close();

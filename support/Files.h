@@ -15,7 +15,8 @@ inline std::string_view asText(std::span<const std::byte> bytes) {
 
 std::string readFile(const std::filesystem::path &path);
 
-/// Readers see the old contents or the new, never a part.
+/// Readers see the old contents or the new, never a part. A link, pipe or device is instead
+/// written through, in place.
 void writeFileAtomically(const std::filesystem::path &path, std::string_view contents);
 
 /// Creates a folder and its parents, unless it exists.

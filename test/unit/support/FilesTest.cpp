@@ -28,6 +28,15 @@ TEST(Files, WritesWholeFilesAndNamesFailures) {
   EXPECT_REFUSAL(FileWriter("/dev/full").write("x"), "No space left on device");
 }
 
+TEST(Files, WritesThroughALinkAndKeepsIt) {
+  ScratchFolder folder;
+  writeFileAtomically(folder.path / "file", "old");
+  std::filesystem::create_symlink("file", folder.path / "link");
+  writeFileAtomically(folder.path / "link", "new");
+  EXPECT_TRUE(std::filesystem::is_symlink(folder.path / "link"));
+  EXPECT_EQ(readFile(folder.path / "file"), "new");
+}
+
 static std::string npy(const std::string &header, const std::string &data, char version = 1) {
   std::string length(version == 1 ? 2 : 4, '\0');
   length[0] = static_cast<char>(header.size());
