@@ -24,17 +24,29 @@ void TextTable::add(Row row) {
   rows.push_back(std::move(row));
 }
 
+/// The name of a C++ template instance can be wider than the screen.
+static bool needsOwnLine(const TextTable::Row &row, size_t column) {
+  constexpr size_t widestName = 72;
+  return column == 0 && width(row[0]) > widestName;
+}
+
 std::string TextTable::str(std::string_view indent) const {
   std::vector<size_t> widths;
   for (const Row &row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::max(widths[i], width(row[i]));
+      if (!needsOwnLine(row, i))
+        widths[i] = std::max(widths[i], width(row[i]));
   }
   std::string text;
   for (const Row &row : rows) {
     std::string line(indent);
     for (size_t i = 0; i < row.size(); ++i) {
+      if (needsOwnLine(row, i)) {
+        text += line + row[i] + '\n';
+        line.append(widths[i] + 2, ' ');
+        continue;
+      }
       std::string padding(widths[i] - width(row[i]), ' ');
       bool right = i < alignment.size() && alignment[i] == 'r';
       line += (right ? padding + row[i] : row[i] + padding) + "  ";

@@ -18,6 +18,7 @@ public:
   /// One letter a column: `l` aligns it left and `r` right. Further columns align left.
   explicit TextTable(std::string alignment = "") : alignment(std::move(alignment)) {}
 
+  /// A first cell that is very wide gets a line to itself.
   void add(Row row);
   std::string str(std::string_view indent = "") const;
 

@@ -36,6 +36,16 @@ public:
 
 } // namespace
 
+/// ptxas says "Instruction 'wgmma.fence' not supported on .target 'sm_90'", but not what would do.
+static std::string wayForward(std::string_view output) {
+  const Target *written = findTarget(before(after(output, "not supported on .target '"), "'"));
+  for (const FeatureInfo &info : allFeatures())
+    if (written && !written->has(info.feature) &&
+        contains(output, fmt::format("Instruction '{}", info.name)))
+      return "\n" + whyLacks(*written, info.feature);
+  return "";
+}
+
 [[noreturn]] static void refuseAssembly(const Toolkit &toolkit, const Target &target,
                                         std::string_view label, const ProcessResult &result) {
   if (contains(result.output, "is not defined for option 'gpu-name'"))
@@ -56,8 +66,8 @@ public:
       quoted += fmt::format("\n  {}", line);
   if (count > mostLines)
     quoted += fmt::format("\n  and {} more lines", count - mostLines);
-  refuse("ptxas {} rejected {} for {} (exit status {}){}", toolkit.version, label, target.name,
-         result.exitStatus, quoted);
+  refuse("ptxas {} rejected {} for {} (exit status {}){}{}", toolkit.version, label, target.name,
+         result.exitStatus, quoted, wayForward(result.output));
 }
 
 Assembly assemble(const Toolkit &toolkit, std::string_view ptx, const Target &target,

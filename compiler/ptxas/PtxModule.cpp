@@ -127,11 +127,20 @@ bool PtxModule::usesDynamicShared(const PtxEntry &entry) const {
   });
 }
 
+/// Under -rdc, nvcc turns a static NAME into `__nv_static_LENGTH_HASH_NAME`.
+static std::string_view withoutFilePrefix(std::string_view symbol) {
+  constexpr std::string_view prefix = "__nv_static_";
+  std::string_view rest = symbol.starts_with(prefix) ? symbol.substr(prefix.size()) : "";
+  std::optional<int64_t> length = parseCount(before(rest, "_"));
+  rest = after(rest, "_");
+  return length && *length < std::ssize(rest) - 1 ? rest.substr(*length + 1) : symbol;
+}
+
 std::string readableSignature(std::string_view symbol) {
-  std::string mangled(symbol);
+  std::string mangled(withoutFilePrefix(symbol));
   std::unique_ptr<char, decltype(&std::free)> demangled(
-      symbol.starts_with("_Z") ? abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr)
-                               : nullptr,
+      mangled.starts_with("_Z") ? abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr)
+                                : nullptr,
       std::free);
   if (!demangled)
     return mangled;

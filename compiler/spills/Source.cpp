@@ -44,6 +44,8 @@ static Source makeSource(const fs::path &path, std::string label, std::string te
            label);
   if (text.starts_with(byteOrderMark))
     text.erase(0, byteOrderMark.size());
+  // NVRTC counts the terminating NUL in its output, and ptxas rejects it.
+  text.erase(text.find_last_not_of('\0') + 1);
   Source source{.label = std::move(label),
                 .ptx = std::make_unique<ptxas::PtxModule>(std::move(text))};
   if (source.ptx->target().empty())

@@ -37,6 +37,13 @@ def test_text(compare):
     assert "'src/hopper.ptx' is PTX for sm_90a, which does not assemble for sm_86" in result.stderr
 
 
+def test_long_name_does_not_push_the_figures_off_the_screen(compare):
+    write("src/long.ptx", kernel("k" * 200, 100))
+    lines = compare().stdout.splitlines()
+    assert lines[2] == "k" * 200
+    assert lines[3].index("|") == lines[1].index("|") < 40
+
+
 def test_markdown_keeps_names_as_text(compare):
     rows = compare("--format", "markdown").stdout.splitlines()[:7]
     assert rows[3].startswith(r"| \<img\_src=x\>\|\*\&/calm | 32 regs, **")

@@ -92,6 +92,7 @@ TEST(PtxModule, NamesAreReadableAndFreeOfHashes) {
   EXPECT_EQ(readableName("_ZN36_GLOBAL__N__e1a2a681_4_a_cu_09d379b92k3EPf"), "k3");
   EXPECT_EQ(readableName("_ZN2ns5scaleIjLi4EEEvPT_i"), "ns::scale<unsigned_int,4>");
   EXPECT_EQ(readableSignature("_Z4fillPKfi"), "fill(float_const*,int)");
+  EXPECT_EQ(readableName("__nv_static_25__e1a2a681_4_a_cu_09d379b9__Z2k3Pf"), "k3");
   EXPECT_EQ(readableName("f"), "f");
 }
 

@@ -1,0 +1,118 @@
+# RUN: %pytest %s
+"""The commands on a bundle made by hand, whose output does not move with the compiler's kernels."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+import pytest
+from kernels import kernel, write
+
+ZERO, ONE, SEQ, EIGHT, IS_SHORT = range(5)
+EXPRESSIONS = [["const", 0], ["const", 1], ["symbol", 0], ["const", 8], ["le", SEQ, EIGHT]]
+
+
+def kernel_record(folder, name, shared):
+    write(folder / f"{name}.ptx", kernel(name), target=folder.name)
+    (folder / f"{name}.cubin").write_text(name)
+    used = {"registers": 168, "spill_stores": 0, "spill_loads": 0, "stack": 0, "static_shared": 0}
+    return {
+        f"{kind}_sha256": hashlib.sha256((folder / f"{name}.{kind}").read_bytes()).hexdigest()
+        for kind in ("cubin", "ptx")
+    } | {
+        **{"name": name, "op_kind": "matmul", "candidate": "tiled", "tier": "portable", "mma": ""},
+        **{"block_size": 128, "dynamic_shared": shared, "cluster_size": 1},
+        "resources": used | {"remarks": []},
+    }
+
+
+def variant(guard, index):
+    launch = {"kernel": index, "grid": [SEQ, ONE, ONE], "dependent": False, "arguments": []}
+    return {"guard": guard, "steps": [{"kind": "launch"} | launch]}
+
+
+def write_bundle(name, shared=65536):
+    folder = Path(name)
+    variants = [variant(IS_SHORT, 0), variant(ONE, 1)]
+    kernels = [kernel_record(folder / "sm_80", name, shared) for name in ("short", "long")]
+    operation = {"name": "fc", "source_nodes": ["/fc/MatMul\x1b[2J"], "variants": variants}
+    plan = {"target": "sm_80", "kernels": kernels, "workspace_bytes": ZERO}
+    tensor = {"type": "f16", "shape": [SEQ, EIGHT], "strides": [], "alignment": 16}
+    manifest = {
+        **{
+            "format": "warpsmith-bundle",
+            "version": 1,
+            "producer": "hand",
+            "ptxas_version": "12.0.1",
+        },
+        **{"expressions": EXPRESSIONS, "constraints": [], "weights": []},
+        "symbols": [{"name": "seq", "min": 1, "max": 512}],
+        "inputs": [{"name": "x"} | tensor],
+        "outputs": [{"name": "y"} | tensor],
+        "targets": [plan | {"operations": [operation]}],
+    }
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (folder / "weights.safetensors").write_bytes((8).to_bytes(8, "little") + b"{}      ")
+
+
+@pytest.fixture
+def bundled(warpsmith):
+    write_bundle("m.ws")
+    return warpsmith
+
+
+def test_inspect_needs_no_ptxas(bundled):
+    text = bundled("inspect", "m.ws/", WARPSMITH_PTXAS="nowhere").stdout
+    assert [" ".join(line.split()) for line in text.splitlines() if line] == [
+        "bundle by hand",
+        "symbol seq 1..512",
+        "input x f16[seq, 8]",
+        "output y f16[seq, 8]",
+        "weights 0 0 bytes",
+        "sm_80, ptxas 12.0.1",
+        "workspace bytes: 0",
+        r"1. fc (from /fc/MatMul\x1b[2J)",
+        "when seq <= 8",
+        "launch short, grid [seq, 1, 1]",
+        "otherwise",
+        "launch long, grid [seq, 1, 1]",
+        "kernel op-kind schedule mma threads registers spills stack shared blocks/SM jit_local",
+        "long matmul tiled none 128 168 0 0 65536 2 -",
+        "short matmul tiled none 128 168 0 0 65536 2 -",
+    ]
+
+
+def test_inspect_json(bundled):
+    report = json.loads(bundled("inspect", "m.ws", "--json").stdout)
+    assert report["inputs"] == [{"name": "x", "type": "f16", "shape": ["seq", 8]}]
+    (target,) = report["targets"]
+    assert [way["when"] for way in target["operations"][0]["variants"]] == ["seq <= 8", 1]
+    assert target["kernels"][0]["op_kind"] == "matmul"
+
+
+@pytest.mark.parametrize("file", ["sm_80/long.cubin", "sm_80/long.ptx", "weights.safetensors"])
+def test_inspect_refuses_a_damaged_file(bundled, file):
+    Path("m.ws", file).write_text("damaged")
+    assert file in bundled("inspect", "m.ws", status=1).stderr
+
+
+def test_pins_are_keyed_by_the_bundles_ptxas(bundled):
+    bundled("spills", "pin", ".", "--tables", "pins")
+    assert Path("pins/sm_80.ptxas-12.0.1.tsv").exists()
+    write("loose.ptx", kernel("loose"))
+    assert "pass --ptxas" in bundled("spills", "check", ".", "--tables", "pins", status=1).stderr
+
+
+def test_other_targets_are_assembled_from_the_ptx(bundled):
+    report = bundled("spills", "compare", "m.ws", "--target", "sm_80,sm_86", "--json").stdout
+    recorded, assembled = json.loads(report)["kernels"][0]["cells"]
+    assert (recorded["registers"], recorded["blocks_per_sm"]) == (168, 2)
+    assert assembled["registers"] <= 32
+    assert assembled["blocks_per_sm"] == 1
+
+
+def test_diff_sees_a_new_launch_configuration(bundled):
+    write_bundle("new.ws", shared=1024)
+    report = bundled("diff", "m.ws", "new.ws").stdout
+    assert re.search(r"long +dynamic_shared 65536 -> 1024, blocks_per_sm 2 -> 3\n", report)
