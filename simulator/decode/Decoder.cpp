@@ -9,7 +9,7 @@ using Kind = ptx::Operand::Kind;
 
 Decoder::Decoder(KernelBuilder &builder, const ptx::Statement &statement)
     : builder(builder), statement(statement) {
-  std::string_view rest = statement.opcode;
+  std::string_view rest = statement.opcode.substr(statement.opcode.starts_with('.'));
   for (size_t dot = rest.find('.'); dot != rest.npos; dot = rest.find('.')) {
     modifiers.push_back(rest.substr(0, dot));
     rest.remove_prefix(dot + 1);

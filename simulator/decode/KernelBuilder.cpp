@@ -40,6 +40,8 @@ Kernel KernelBuilder::build(const ptx::Function &entry) && {
   kernel.accumulatorCount = accumulators.size();
   placeVariables(entry, used);
   decodeFunction(entry);
+  // Keeps even an ill-typed instruction, such as add.pred, inside the register file.
+  newSlot(Width::DoubleWord);
 
   static const ptx::Statement end{.text = "}"};
   kernel.code.push_back(

@@ -46,10 +46,9 @@ public:
 
   /// Has the last instruction, a branch, go to `statement` of the current function.
   void setBranchTarget(unsigned statement);
+  const ptx::Function &currentFunction() const { return *frames.back().function; }
   unsigned nextStatement() const { return frames.back().statement + 1; }
   bool isInsideCall() const { return frames.size() > 1; }
-  /// The statement that `ret` goes to in a called function.
-  unsigned endOfFunction() const { return frames.back().function->statements.size(); }
   void inlineCall(const ptx::Function &callee, std::span<const ptx::Operand> results,
                   std::span<const ptx::Operand> arguments);
 

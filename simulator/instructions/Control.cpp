@@ -1,5 +1,6 @@
 // Branches, calls, and the instructions that govern a kernel's life.
 
+#include "simulator/decode/Lanewise.h"
 #include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"
 #include "simulator/machine/Cluster.h"
@@ -13,11 +14,34 @@ static void emitBranch(Decoder &d, unsigned statement) {
   d.builder.setBranchTarget(statement);
 }
 
+static unsigned statementAt(Decoder &d, const ptx::Operand &label) {
+  if (label.kind != Kind::Label)
+    d.malformed("the label is not defined");
+  return label.index;
+}
+
 void decodeBranch(Decoder &d) {
   d.take("uni");
-  if (d.operand(0).kind != Kind::Label)
-    d.malformed("the label is not defined");
-  emitBranch(d, d.operand(0).index);
+  emitBranch(d, statementAt(d, d.operand(0)));
+}
+
+/// One conditional branch for each entry of the table.
+void decodeIndexedBranch(Decoder &d) {
+  d.ignore({"idx", "uni"});
+  std::span statements = d.builder.currentFunction().statements;
+  unsigned table = statementAt(d, d.operand(1));
+  if (d.statement.guard || table >= statements.size() ||
+      statements[table].opcode != ".branchtargets")
+    d.unknown();
+  Slot index = d.source(0, Type::U32);
+  uint32_t entry = 0;
+  for (const ptx::Operand &label : statements[table].operands) {
+    Slot isChosen = d.compute(lanewise<[](uint32_t a, uint32_t b) { return a == b; }>,
+                              {index, d.word(entry++)});
+    emitBranch(d, statementAt(d, label));
+    d.builder.kernel.code.back().guard = isChosen;
+  }
+  d.emitPerLane([](Warp &, int) { undefined("the index is beyond the branch targets"); });
 }
 
 void decodeCall(Decoder &d) {
@@ -38,7 +62,7 @@ void decodeCall(Decoder &d) {
 void decodeReturn(Decoder &d) {
   d.take("uni");
   if (d.name == "ret" && d.builder.isInsideCall())
-    emitBranch(d, d.builder.endOfFunction());
+    emitBranch(d, d.builder.currentFunction().statements.size());
   else
     d.emitAction([](Warp &warp, Mask lanes) { warp.exit(lanes); });
 }

@@ -28,8 +28,9 @@ uint64_t clampInteger(T value, int64_t low, uint64_t high) {
 
 template <typename T>
 uint64_t clampFloat(T value, int64_t low, uint64_t high) {
+  // Where either side has 64 bits, NaN becomes the top bit alone.
   if (std::isnan(value))
-    return 0;
+    return sizeof(T) == 8 || high >> 32 ? std::bit_floor(high - low) : 0;
   if (value >= T(high))
     return high;
   if (value <= T(low))

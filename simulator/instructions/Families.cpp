@@ -42,6 +42,8 @@ Family findFamily(std::string_view name) {
     add(decodeFence, {"fence", "membar"});
     add(decodeAtomic, {"atom", "red"});
     add(decodeBranch, {"bra"});
+    add(decodeIndexedBranch, {"brx"});
+    add([](Decoder &) {}, {"branchtargets"});
     add(decodeCall, {"call"});
     add(decodeReturn, {"ret", "exit"});
     add(decodeTrap, {"trap"});

@@ -41,6 +41,7 @@ void decodeAtomic(Decoder &d);
 
 // Control.cpp
 void decodeBranch(Decoder &d);
+void decodeIndexedBranch(Decoder &d);
 void decodeCall(Decoder &d);
 void decodeReturn(Decoder &d);
 void decodeTrap(Decoder &d);

@@ -238,7 +238,7 @@ private:
         parseBlock();
       } else if (lexer.accept(".reg")) {
         parseRegisters();
-      } else if (!lexer.peek().starts_with('.')) {
+      } else if (!lexer.peek().starts_with('.') || lexer.peek() == ".branchtargets") {
         parseStatementOrLabel();
       } else if (!skipAnnotation()) {
         parseVariable();
