@@ -10,6 +10,8 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/raw_ostream.h"
 
+#include <fmt/format.h>
+
 #include <compare>
 #include <cstdint>
 #include <memory>
@@ -146,14 +148,17 @@ Dim commonFactor(const Dim &a, const Dim &b);
 using Dims = llvm::SmallVector<Dim, 4>;
 
 llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Dim &dim);
-/// Lets fmt print a Dim.
-inline std::string format_as(const Dim &dim) { // NOLINT(readability-identifier-naming)
-  return dim.str();
-}
 
 } // namespace warpsmith
 
 template <>
 struct std::hash<warpsmith::Dim> {
   size_t operator()(const warpsmith::Dim &dim) const { return hash_value(dim); }
+};
+
+template <>
+struct fmt::formatter<warpsmith::Dim> : formatter<string_view> {
+  auto format(const warpsmith::Dim &dim, format_context &context) const {
+    return formatter<string_view>::format(dim.str(), context);
+  }
 };
