@@ -51,6 +51,12 @@ void setRequirements(func::FuncOp model, ArrayRef<RequireAttr> requirements) {
                    ArrayAttr::get(model.getContext(), llvm::to_vector_of<Attribute>(requirements)));
 }
 
+void eraseDeadOps(func::FuncOp model) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(model.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
 LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
   Attribute value = attribute.getValue();
   auto list = dyn_cast<ArrayAttr>(value);

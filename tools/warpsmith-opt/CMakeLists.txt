@@ -1,7 +1,9 @@
-add_executable(warpsmith-opt Main.cpp)
+add_executable(warpsmith-opt Main.cpp ModelPasses.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
   GraphDialect
   GraphFusion
+  Import
+  Oracle
   Support
   SymDialect
 )

@@ -4,4 +4,5 @@ warpsmith_mlir_library(GraphEvaluate
   OpKinds.cpp
   Primitives.cpp
   ScalarOps.cpp
+  Symbolic.cpp
   LINK GraphDialect)

@@ -1,0 +1,407 @@
+#include "compiler/import/Builder.h"
+
+#include "dialects/graph/Constants.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace warpsmith::graph;
+
+namespace warpsmith::import {
+namespace {
+
+/// Far beyond any card's memory, and far enough below 2^63 for sizes in bits.
+constexpr int64_t maxElements = int64_t{1} << 48;
+
+bool isNarrowInteger(Type type) { return isa<IntegerType>(type) && getComputeType(type) != type; }
+
+} // namespace
+
+std::string nameOf(Type elementType) {
+  std::string name;
+  llvm::raw_string_ostream(name) << elementType;
+  return elementType.isInteger(1) ? "bool" : name;
+}
+
+// Types
+
+Type Builder::getElementType(int64_t onnxCode) const {
+  onnx::DataType type = onnx::DataType::of(onnxCode);
+  StringRef name = type.name;
+  if (type.bits >= 8 && name.starts_with("int"))
+    return ops.getIntegerType(type.bits);
+  if (type.bits >= 8 && name.starts_with("uint"))
+    return ops.getIntegerType(type.bits, /*isSigned=*/false);
+  Type element = llvm::StringSwitch<Type>(name)
+                     .Case("bool", boolean())
+                     .Case("float16", ops.getF16Type())
+                     .Case("bfloat16", ops.getBF16Type())
+                     .Case("float", f32())
+                     .Case("double", ops.getF64Type())
+                     .Default({});
+  if (!element)
+    fail("the element type {} ({}) is not supported", type.name, onnxCode);
+  return element;
+}
+
+graph::TensorType Builder::getType(ArrayRef<Dim> shape, Type element) const {
+  if (shape.size() > maxRank)
+    fail("a tensor would have rank {}, and the limit is {}", shape.size(), maxRank);
+  Dim bound = 1;
+  for (const Dim &extent : shape) {
+    if (extent.getConstant().value_or(0) < 0)
+      fail("a tensor would have the negative extent {}", extent);
+    bound *= extent == 0 ? 1 : extent;
+  }
+  if (bound.hasOverflowed() || bound.knownDivisor() > maxElements)
+    fail("a tensor would have more than 2^48 elements");
+  return graph::TensorType::get(shape, element);
+}
+
+void Builder::requireSameType(Value a, Value b) const {
+  if (elementTypeOf(a) != elementTypeOf(b))
+    fail("the inputs must have one element type, not {} and {}", nameOf(elementTypeOf(a)),
+         nameOf(elementTypeOf(b)));
+}
+
+// Extents
+
+bool Builder::assumeAtMost(const Dim &a, const Dim &b, StringRef what) {
+  return symbols.assumeAtMost(a, b, explain(what));
+}
+
+void Builder::requireAtMost(const Dim &a, const Dim &b, StringRef what) {
+  symbols.requireAtMost(a, b, explain(what));
+}
+
+void Builder::requireEqual(const Dim &a, const Dim &b, StringRef what) {
+  if (a != b)
+    symbols.requireEqual(a, b, explain(what));
+}
+
+Dim Builder::divide(const Dim &a, const Dim &b, StringRef what) {
+  if (std::optional<Dim> quotient = a.divideExactly(b))
+    return *quotient;
+  if (b == 0 || (a.isConstant() && b.isConstant()))
+    fail("{}, but {} is not a multiple of {}", what.str(), a, b);
+  Dim quotient = simplify(floorDiv(a, b));
+  requireEqual(a, quotient * b, what);
+  return quotient;
+}
+
+Value Builder::conform(Value x, int64_t axis, const Dim &extent, StringRef what) {
+  requireEqual(shapeOf(x)[axis], extent, what);
+  return slice(x, axis, 0, extent);
+}
+
+Value Builder::conform(Value x, ArrayRef<Dim> shape, StringRef what) {
+  if (rankOf(x) != std::ssize(shape))
+    fail("{}, but {} is not {}", what.str(), toString(shapeOf(x)), toString(shape));
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    x = conform(x, static_cast<int64_t>(axis), extent, what);
+  return x;
+}
+
+Dims Builder::broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b) {
+  Dims shape(a.size() < b.size() ? b : a);
+  for (auto [result, x, y] : llvm::zip(llvm::reverse(shape), llvm::reverse(a), llvm::reverse(b))) {
+    if (x != 1 && y != 1 && x != y)
+      requireEqual(x, y, fmt::format("{} and {} must broadcast", toString(a), toString(b)));
+    result = x == 1 || (y != 1 && y.isConstant()) ? y : x;
+  }
+  return shape;
+}
+
+// Known values
+
+std::optional<SmallVector<KnownElement>> Builder::getKnownElements(Value x) const {
+  return graph::getKnownElements(x, symbols.getRanges());
+}
+
+std::optional<AffineFormula> Builder::getAffineFormula(Value x) const {
+  return graph::getAffineFormula(x, symbols.getRanges());
+}
+
+// Sources
+
+Value Builder::constant(const onnx::Tensor &tensor) {
+  auto type = getType(toDims(tensor.shape), getElementType(tensor.dataType));
+  return createConstant(ops, loc, type, {tensor.bytes.data(), tensor.bytes.size()}, tensor.owner,
+                        tensor.name);
+}
+
+Value Builder::constant(const Array &array) { return array.toConstant(ops, loc); }
+
+Value Builder::fill(ArrayRef<Dim> shape, Type element, double value) {
+  Scalar scalar = isa<FloatType>(element) ? ofReal(value) : ofInteger(static_cast<int64_t>(value));
+  return broadcast(constant({element, {}, {scalar}}), shape);
+}
+
+Value Builder::extent(const Dim &value) {
+  if (value.hasOverflowed())
+    fail("an extent overflows 64 bits");
+  if (value.isConstant())
+    return constant({i64(), {}, {ofInteger(value.constantTerm())}});
+  return ExtentOp::create(ops, loc, getType({}, i64()), value);
+}
+
+Value Builder::extents(ArrayRef<Dim> values) {
+  if (!llvm::all_of(values, std::mem_fn(&Dim::isConstant)))
+    return concat(
+        llvm::map_to_vector(values, [&](const Dim &value) { return unsqueeze(extent(value), 0); }),
+        0);
+  Array array{i64(), {std::ssize(values)}, {}};
+  for (const Dim &value : values)
+    array.elements.push_back(ofInteger(value.constantTerm()));
+  return constant(array);
+}
+
+Value Builder::iota(ArrayRef<Dim> shape, int64_t axis) {
+  Dims placed(shape.size(), 1);
+  placed[axis] = shape[axis];
+  return reshape(IotaOp::create(ops, loc, getType(shape[axis], i64())), placed);
+}
+
+// Views
+
+Value Builder::reshape(Value x, ArrayRef<Dim> shape) {
+  if (shapeOf(x) == shape)
+    return x;
+  auto type = getType(shape, elementTypeOf(x));
+  if (Dim count = typeOf(x).getNumElements(); count != type.getNumElements())
+    x = conform(
+        reshape(x, count), 0, type.getNumElements(),
+        fmt::format("{} must have as many elements as {}", toString(shapeOf(x)), toString(shape)));
+  return ReshapeOp::create(ops, loc, type, x);
+}
+
+Value Builder::reshapeAxes(Value x, int64_t begin, int64_t end, ArrayRef<Dim> extents) {
+  Dims shape(shapeOf(x).take_front(begin));
+  llvm::append_range(shape, extents);
+  llvm::append_range(shape, shapeOf(x).drop_front(end));
+  return reshape(x, shape);
+}
+
+Value Builder::mergeAxes(Value x, int64_t begin, int64_t end) {
+  return reshapeAxes(x, begin, end, product(shapeOf(x).slice(begin, end - begin)));
+}
+
+Value Builder::repeat(Value x, int64_t axis, const Dim &count) {
+  Dims shape(shapeOf(x));
+  shape.insert(shape.begin() + axis, count);
+  return broadcast(unsqueeze(x, axis), shape);
+}
+
+Value Builder::padRank(Value x, int64_t rank) {
+  return reshapeAxes(x, rankOf(x), rankOf(x), Dims(rank - rankOf(x), 1));
+}
+
+Value Builder::transpose(Value x, ArrayRef<int64_t> permutation) {
+  if (isIdentityPermutation(permutation))
+    return x;
+  return TransposeOp::create(
+      ops, loc, typeOf(x).withShape(applyPermutation(shapeOf(x), permutation)), x, permutation);
+}
+
+Value Builder::moveAxis(Value x, int64_t from, int64_t to) {
+  return transpose(x, computePermutationVector(rankOf(x), from, to));
+}
+
+Value Builder::broadcast(Value x, ArrayRef<Dim> shape) {
+  if (shapeOf(x) == shape)
+    return x;
+  auto explanation = [&] {
+    return fmt::format("{} must broadcast to {}", toString(shapeOf(x)), toString(shape));
+  };
+  if (rankOf(x) > std::ssize(shape))
+    fail("{}, but has more axes", explanation());
+  for (auto [axis, extent] : llvm::enumerate(shape.take_back(rankOf(x))))
+    if (shapeOf(x)[axis] != 1 && shapeOf(x)[axis] != extent)
+      x = conform(x, static_cast<int64_t>(axis), extent, explanation());
+  return shapeOf(x) == shape ? x
+                             : BroadcastOp::create(ops, loc, getType(shape, elementTypeOf(x)), x);
+}
+
+Value Builder::slice(Value x, int64_t axis, const Dim &start, const Dim &count, int64_t step) {
+  Dims shape(shapeOf(x)), starts(shape.size());
+  if (start == 0 && step == 1 && count == shape[axis])
+    return x;
+  if (start.hasOverflowed())
+    fail("an index overflows 64 bits");
+  Extents steps(shape.size(), 1);
+  shape[axis] = count;
+  starts[axis] = start;
+  steps[axis] = count == 0 || count == 1 ? 1 : step;
+  return SliceOp::create(ops, loc, getType(shape, elementTypeOf(x)), x, ArrayRef(starts), steps);
+}
+
+Value Builder::concat(ArrayRef<Value> parts, int64_t axis) {
+  Dims shape(shapeOf(parts.front()));
+  Dim total;
+  SmallVector<Value> inputs;
+  for (Value part : parts) {
+    requireSameType(parts.front(), part);
+    if (rankOf(part) == std::ssize(shape))
+      shape[axis] = shapeOf(part)[axis];
+    part = conform(part, shape, "the inputs must agree off the joined axis");
+    total += shape[axis];
+    if (shape[axis] != 0)
+      inputs.push_back(part);
+  }
+  if (inputs.size() < 2)
+    return inputs.empty() ? parts.front() : inputs.front();
+  shape[axis] = total;
+  return ConcatOp::create(ops, loc, getType(shape, elementTypeOf(parts.front())), inputs, axis);
+}
+
+Value Builder::pad(Value x, int64_t axis, const Dim &before, const Dim &after, Value value) {
+  auto margin = [&](const Dim &extent) {
+    Dims shape(shapeOf(x));
+    shape[axis] = extent;
+    return broadcast(value, shape);
+  };
+  return concat({margin(before), x, margin(after)}, axis);
+}
+
+// Computation
+
+Value Builder::mapAll(Type element, ArrayRef<Value> operands,
+                      function_ref<Expr(ArrayRef<Expr>)> formula) {
+  Dims shape;
+  for (Value operand : operands)
+    shape = broadcastShapes(shape, shapeOf(operand));
+  auto inputs = llvm::map_to_vector(operands, [&](Value x) { return broadcast(x, shape); });
+  auto body = [&](OpBuilder &builder, Location, ValueRange arguments) {
+    SmallVector<Expr> elements;
+    for (auto [argument, input] : llvm::zip(arguments, inputs))
+      elements.emplace_back(builder, argument, elementTypeOf(input).isUnsignedInteger(64));
+    Expr result = formula(elements);
+    return (isNarrowInteger(element) ? result.cast(element) : result).getValue();
+  };
+  return MapOp::create(ops, loc, getType(shape, element), inputs, body);
+}
+
+Value Builder::cast(Value x, Type element) {
+  return elementTypeOf(x) == element ? x
+                                     : map(element, {x}, [&](Expr a) { return a.cast(element); });
+}
+
+Value Builder::store(Value x, Type element) {
+  if (elementTypeOf(x) == element || typeOf(x).getComputeType() != getComputeType(element))
+    return cast(x, element);
+  return map(element, {x}, [](Expr a) { return a; });
+}
+
+Value Builder::reduce(ReduceKind kind, Value x, int64_t axis, Type element) {
+  if (elementTypeOf(x).isUnsignedInteger(64) &&
+      (kind == ReduceKind::Max || kind == ReduceKind::Min))
+    fail("the maximum and minimum of ui64 are not supported");
+  Dims shape(shapeOf(x));
+  shape[axis] = 1;
+  return ReduceOp::create(ops, loc, getType(shape, element ? element : typeOf(x).getComputeType()),
+                          kind, x, axis);
+}
+
+Value Builder::mean(Value x, int64_t axis) {
+  Value sum = reduce(ReduceKind::Sum, x, axis);
+  if (std::optional<int64_t> count = shapeOf(x)[axis].getConstant())
+    return map({sum}, [&](Expr total) { return total / static_cast<double>(*count); });
+  return map({sum, extent(shapeOf(x)[axis])},
+             [&](Expr total, Expr count) { return total / count.cast(elementTypeOf(sum)); });
+}
+
+Value Builder::softmax(Value x, int64_t axis, Type element) {
+  Value weights =
+      map({reduce(ReduceKind::Max, x, axis), x}, [](Expr top, Expr a) { return exp(a - top); });
+  return map(element, {weights, reduce(ReduceKind::Sum, weights, axis)}, std::divides());
+}
+
+Value Builder::scan(Value x, int64_t axis) {
+  return ScanOp::create(ops, loc, x.getType(), x, axis);
+}
+
+Value Builder::matmul(Value a, Value b, Type element) {
+  requireSameType(a, b);
+  element = element ? element : elementTypeOf(a);
+  StringRef agree = "the inner dimensions must agree";
+  requireEqual(shapeOf(a).back(), shapeOf(b)[rankOf(b) - 2], agree);
+  b = slice(b, rankOf(b) - 2, 0, shapeOf(a).back());
+  Dims batch = broadcastShapes(shapeOf(a).drop_back(2), shapeOf(b).drop_back(2));
+  auto batched = [&](const Dim &rows, const Dim &columns) {
+    Dims shape = batch;
+    shape.append({rows, columns});
+    return shape;
+  };
+  Dim m = shapeOf(a)[rankOf(a) - 2], k = shapeOf(a).back(), n = shapeOf(b).back();
+
+  // Tensor cores have no use for integers or doubles, which take the way of any other reduction.
+  if (!typeOf(a).getComputeType().isF32()) {
+    Value columns = unsqueeze(moveAxis(b, rankOf(b) - 1, rankOf(b) - 2), rankOf(b) - 2);
+    Value terms = map({unsqueeze(a, rankOf(a) - 1), columns}, std::multiplies<>());
+    return store(reshape(reduce(ReduceKind::Sum, terms, rankOf(terms) - 1), batched(m, n)),
+                 element);
+  }
+  // One right-hand matrix makes one tall product.
+  if (product(shapeOf(b).drop_back(2)) == 1) {
+    a = mergeAxes(a, 0, rankOf(a) - 1);
+    Value tall =
+        DotOp::create(ops, loc, getType({shapeOf(a)[0], n}, element), a, reshape(b, {k, n}));
+    return reshape(tall, batched(m, n));
+  }
+  a = broadcast(a, batched(m, k));
+  b = broadcast(b, batched(k, n));
+  return DotOp::create(ops, loc, getType(batched(m, n), element), a, b);
+}
+
+void Builder::broadcastIndices(MutableArrayRef<Subscript> subscripts, ArrayRef<Dim> shape) {
+  for (Subscript &subscript : subscripts)
+    if (subscript.index)
+      subscript.index = broadcast(subscript.index, shape);
+}
+
+Value Builder::gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> subscripts) {
+  auto type = getType(shape, elementTypeOf(source));
+  if (typeOf(source).getNumElements() == 0)
+    requireEqual(type.getNumElements(), 0, "nothing can be gathered from an empty tensor");
+  broadcastIndices(subscripts, shape);
+  return GatherOp::create(ops, loc, shape, source, subscripts);
+}
+
+Value Builder::scatter(Value updates, Value dest, SmallVector<Subscript> subscripts) {
+  requireSameType(updates, dest);
+  broadcastIndices(subscripts, shapeOf(updates));
+  return ScatterOp::create(ops, loc, updates, dest, subscripts);
+}
+
+Value Builder::take(Value source, int64_t axis, Value indices) {
+  Dims shape(shapeOf(source).take_front(axis));
+  llvm::append_range(shape, shapeOf(indices));
+  llvm::append_range(shape, shapeOf(source).drop_front(axis + 1));
+  SmallVector<Subscript> subscripts;
+  for (int64_t i = 0; i < rankOf(source); ++i)
+    subscripts.push_back({.axis = i < axis ? i : i + rankOf(indices) - 1});
+  subscripts[axis] = {padRank(indices, std::ssize(shape) - axis)};
+  return gather(source, shape, subscripts);
+}
+
+void Builder::requireInRange(Value indices, const Dim &extent) {
+  Dim lowest, highest;
+  if (typeOf(indices).getNumElements() == 0)
+    return;
+  if (auto constant = indices.getDefiningOp<ConstantOp>()) {
+    Array array = Array::of(constant);
+    auto [low, high] = std::ranges::minmax(array.elements, {}, &Scalar::integer);
+    lowest = low.integer;
+    highest = high.integer;
+  } else if (std::optional<AffineFormula> formula = getAffineFormula(indices)) {
+    lowest = highest = formula->offset;
+    for (auto [step, count] : llvm::zip(formula->steps, shapeOf(indices)))
+      (step < 0 ? lowest : highest) += step * (count - 1);
+  } else {
+    return;
+  }
+  requireAtMost(highest + 1, extent, "the indices must stay inside the indexed axis");
+  requireAtMost(-lowest, extent, "negative indices must stay inside the indexed axis");
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,149 @@
+// Builds primitives with NumPy's conveniences: shapes are inferred, operands broadcast, and what
+// does not fit is refused. Operators are written in terms of this.
+
+#pragma once
+
+#include "compiler/import/Expr.h"
+#include "compiler/import/Onnx.h"
+#include "compiler/import/Symbols.h"
+#include "dialects/graph/evaluate/Symbolic.h"
+#include "support/Error.h"
+
+namespace warpsmith::import {
+
+using graph::elementTypeOf;
+using graph::Extents;
+using graph::rankOf;
+using graph::ReduceKind;
+using graph::shapeOf;
+using graph::Subscript;
+using llvm::ArrayRef;
+using llvm::SmallVector;
+using llvm::StringRef;
+using mlir::Type;
+using mlir::Value;
+
+inline constexpr size_t maxRank = 16;
+
+/// For messages: "f16", and "bool" for i1.
+std::string nameOf(Type elementType);
+
+class Builder {
+public:
+  /// Ops go where `ops` inserts. `subject` names what is being built, and opens every refusal.
+  Builder(mlir::OpBuilder &ops, Symbols &symbols, mlir::Location loc, std::string subject)
+      : ops(ops), symbols(symbols), loc(loc), subject(std::move(subject)) {}
+
+  template <typename... Args>
+  [[noreturn]] void fail(fmt::format_string<Args...> format, Args &&...args) const {
+    refuse("{}", explain(fmt::format(format, std::forward<Args>(args)...)));
+  }
+
+  // Types
+
+  Type i64() const { return ops.getI64Type(); }
+  Type f32() const { return ops.getF32Type(); }
+  Type boolean() const { return ops.getI1Type(); }
+  Type getElementType(int64_t onnxCode) const;
+  graph::TensorType getType(ArrayRef<Dim> shape, Type element) const;
+  void requireSameType(Value a, Value b) const;
+
+  // Extents. `what` reads like "the inner dimensions must agree".
+
+  Dim simplify(const Dim &dim) const { return symbols.simplify(dim); }
+  bool provablyAtMost(const Dim &a, const Dim &b) const { return symbols.provablyAtMost(a, b); }
+  bool assumeAtMost(const Dim &a, const Dim &b, StringRef what);
+  void requireAtMost(const Dim &a, const Dim &b, StringRef what);
+  void requireEqual(const Dim &a, const Dim &b, StringRef what);
+  /// `a / b`, which is required to be whole.
+  Dim divide(const Dim &a, const Dim &b, StringRef what);
+  /// `x` with this shape or extent, which it is required to have already.
+  Value conform(Value x, ArrayRef<Dim> shape, StringRef what);
+  Value conform(Value x, int64_t axis, const Dim &extent, StringRef what);
+  /// Two extents, neither of them known to be 1, are required to be equal.
+  Dims broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b);
+
+  // Values that follow from constants and shapes
+
+  std::optional<SmallVector<graph::KnownElement>> getKnownElements(Value x) const;
+  std::optional<graph::AffineFormula> getAffineFormula(Value x) const;
+
+  // Sources
+
+  Value constant(const onnx::Tensor &tensor);
+  Value constant(const graph::Array &array);
+  Value fill(ArrayRef<Dim> shape, Type element, double value);
+  /// An i64 of rank 0.
+  Value extent(const Dim &value);
+  /// An i64 vector.
+  Value extents(ArrayRef<Dim> values);
+  /// 0, 1, 2... along one axis of `shape`, with extent 1 along the others.
+  Value iota(ArrayRef<Dim> shape, int64_t axis);
+
+  // Views
+
+  Value reshape(Value x, ArrayRef<Dim> shape);
+  /// Replaces the axes from `begin` up to `end` by `extents`.
+  Value reshapeAxes(Value x, int64_t begin, int64_t end, ArrayRef<Dim> extents);
+  Value mergeAxes(Value x, int64_t begin, int64_t end);
+  Value unsqueeze(Value x, int64_t axis) { return reshapeAxes(x, axis, axis, {1}); }
+  Value squeeze(Value x, int64_t axis) { return reshapeAxes(x, axis, axis + 1, {}); }
+  /// Inserts an axis along which `x` repeats.
+  Value repeat(Value x, int64_t axis, const Dim &count);
+  /// Appends axes of extent 1 up to `rank`.
+  Value padRank(Value x, int64_t rank);
+  Value transpose(Value x, ArrayRef<int64_t> permutation);
+  Value moveAxis(Value x, int64_t from, int64_t to);
+  Value broadcast(Value x, ArrayRef<Dim> shape);
+  Value slice(Value x, int64_t axis, const Dim &start, const Dim &count, int64_t step = 1);
+  Value concat(ArrayRef<Value> parts, int64_t axis);
+  /// `value` is broadcast into the new places.
+  Value pad(Value x, int64_t axis, const Dim &before, const Dim &after, Value value);
+
+  // Computation
+
+  /// `formula` takes one Expr for each operand, and must not refuse.
+  template <size_t N, typename Formula>
+  Value map(Type element, const Value (&operands)[N], Formula formula) { // NOLINT(*-c-arrays)
+    return mapAll(element, operands, [&]<size_t... I>(std::index_sequence<I...>) {
+      return [&](ArrayRef<Expr> elements) { return formula(elements[I]...); };
+    }(std::make_index_sequence<N>()));
+  }
+  /// With the element type of the first operand.
+  template <size_t N, typename Formula>
+  Value map(const Value (&operands)[N], Formula formula) { // NOLINT(*-c-arrays)
+    return map(elementTypeOf(operands[0]), operands, formula);
+  }
+  Value mapAll(Type element, ArrayRef<Value> operands,
+               llvm::function_ref<Expr(ArrayRef<Expr>)> formula);
+  Value cast(Value x, Type element);
+  /// Changes how a float is stored, without asking for it to be rounded.
+  Value store(Value x, Type element);
+
+  /// Keeps the axis. The result is in the compute type unless `element` says otherwise.
+  Value reduce(ReduceKind kind, Value x, int64_t axis, Type element = {});
+  Value mean(Value x, int64_t axis);
+  Value softmax(Value x, int64_t axis, Type element);
+  Value scan(Value x, int64_t axis);
+  /// NumPy's matmul of operands of rank 2 or more.
+  Value matmul(Value a, Value b, Type element = {});
+
+  /// Index tensors are broadcast to `shape`, or to that of the updates.
+  Value gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> subscripts);
+  Value scatter(Value updates, Value dest, SmallVector<Subscript> subscripts);
+  /// ONNX's Gather: `axis` gives way to the axes of `indices`.
+  Value take(Value source, int64_t axis, Value indices);
+  /// Checks indices that follow from constants and shapes against the axis that they address.
+  void requireInRange(Value indices, const Dim &extent);
+
+private:
+  std::string explain(StringRef what) const { return subject + ": " + what.str(); }
+  void broadcastIndices(llvm::MutableArrayRef<Subscript> subscripts, ArrayRef<Dim> shape);
+
+  mlir::OpBuilder &ops;
+  Symbols &symbols;
+  mlir::Location loc;
+  std::string subject;
+};
+
+} // namespace warpsmith::import

@@ -1,0 +1,42 @@
+#include "compiler/import/FileKinds.h"
+
+#include "support/Error.h"
+
+namespace warpsmith {
+namespace {
+
+const char *findCheckpointKind(std::string_view contents) {
+  if (contents.starts_with("PK\x03\x04"))
+    return "a zip archive, such as a PyTorch checkpoint";
+  if (contents.size() > 1 && contents[0] == '\x80' && contents[1] >= 2 && contents[1] <= 5)
+    return "a pickled PyTorch checkpoint";
+  if (contents.starts_with("GGUF"))
+    return "a GGUF checkpoint";
+  if (contents.starts_with("\x89HDF"))
+    return "an HDF5 checkpoint";
+  if (contents.size() > 8 && contents.substr(8).starts_with("{\"") && contents[7] == 0)
+    return "a safetensors checkpoint";
+  return nullptr;
+}
+
+} // namespace
+
+void refuseLfsPointer(const std::filesystem::path &path, std::string_view contents) {
+  if (contents.starts_with("version https://git-lfs"))
+    refuse("{} is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`",
+           path.string());
+}
+
+void refuseNonModel(const std::filesystem::path &path, std::string_view contents) {
+  refuseLfsPointer(path, contents);
+  if (const char *kind = findCheckpointKind(contents))
+    refuse("{} is {}, not a model graph; export the model to ONNX first", path.string(), kind);
+  if (contents.empty())
+    refuse("{} is empty", path.string());
+  if (contents.starts_with("<") || contents.starts_with("{"))
+    refuse("{} is {} text, not an ONNX model", path.string(),
+           contents.starts_with("<") ? "HTML or XML" : "JSON");
+  refuse("{} is not an ONNX model, or is truncated or corrupt", path.string());
+}
+
+} // namespace warpsmith

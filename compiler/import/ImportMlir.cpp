@@ -1,0 +1,116 @@
+// Reads a model that is written in the graph dialect.
+
+#include "compiler/import/FileKinds.h"
+#include "compiler/import/Formats.h"
+#include "compiler/import/Symbols.h"
+#include "dialects/graph/Constants.h"
+#include "support/Error.h"
+#include "support/Files.h"
+
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/Parser/Parser.h"
+
+using namespace mlir;
+using namespace warpsmith::graph;
+
+namespace warpsmith::import {
+namespace {
+
+func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
+  func::FuncOp model = getModel(module);
+  if (!model || !llvm::hasSingleElement(module.getOps()) ||
+      !llvm::hasSingleElement(model.getBody()))
+    refuse("{} must hold one function, with one block, and nothing else", path);
+  if (!llvm::all_of(model.getArgumentTypes(), llvm::IsaPred<graph::TensorType>))
+    refuse("{}: every input must be a !graph.tensor", path);
+  for (Operation &op : model.front().without_terminator()) {
+    if (!isa_and_present<GraphDialect>(op.getDialect()))
+      refuse("{}: '{}' is not an op of the graph dialect", path, op.getName().getStringRef().str());
+    if (auto constant = dyn_cast<ConstantOp>(op); constant && !hasData(constant))
+      refuse("{}: the data of constant '{}' was left out when the file was printed", path,
+             constant.getName().value_or("").str());
+  }
+  return model;
+}
+
+/// Rewrites every Dim that the model mentions.
+void rewriteDims(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
+  MLIRContext *context = model.getContext();
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](graph::TensorType type) {
+    return type.withShape(llvm::map_to_vector(type.getShape(), rewrite));
+  });
+  replacer.addReplacement(
+      [&](sym::DimAttr dim) { return sym::DimAttr::get(context, rewrite(dim.getValue())); });
+  replacer.addReplacement([&](sym::DimsAttr dims) {
+    return sym::DimsAttr::get(context, llvm::map_to_vector(dims.getValues(), rewrite));
+  });
+  replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
+/// A setting can narrow a range that the file states, but not widen it: the ops may rely on it.
+Symbols declareSymbols(func::FuncOp model, const ImportOptions &options) {
+  Symbols symbols;
+  Ranges stated = getRanges(model);
+  auto isStated = [&](StringRef name) { return stated.symbols().contains(std::string_view(name)); };
+  for (Value input : model.getArguments())
+    for (const Dim &extent : shapeOf(input))
+      if (std::optional<StringRef> name = extent.getSymbol()) {
+        Interval range = isStated(*name) ? stated.getSymbol(*name) : Interval{0, defaultDimLimit};
+        if (range.hi > INT32_MAX)
+          refuse("the range of {} goes beyond {}", name->str(), INT32_MAX);
+        symbols.declare(*name, range);
+      }
+  symbols.apply(options.dims);
+  for (const DimSetting &setting : options.dims) {
+    Interval range = stated.getSymbol(setting.name);
+    if (setting.lo < range.lo || setting.hi > range.hi)
+      refuse("--dim {}: the model allows only {}..{}", setting.name, range.lo, range.hi);
+  }
+  return symbols;
+}
+
+/// Checks that the launch can find each symbol's value, and that no extent is ever negative.
+void checkDims(func::FuncOp model, Symbols &symbols, const std::string &path) {
+  Dims mentioned, extents;
+  rewriteDims(model, [&](const Dim &dim) { return mentioned.emplace_back(dim); });
+  for (RequireAttr required : getRequirements(model))
+    mentioned.append({required.getLhs(), required.getRhs()});
+  for (const Dim &dim : mentioned)
+    for (const std::string &name : dim.symbols())
+      if (!symbols.getRanges().symbols().contains(name))
+        refuse("{}: no input has the extent '{}', so its value cannot be known", path, name);
+
+  for (Value input : model.getArguments())
+    llvm::append_range(extents, shapeOf(input));
+  for (Operation &op : model.front())
+    for (Value result : op.getResults())
+      llvm::append_range(extents, shapeOf(result));
+  for (const Dim &extent : extents)
+    symbols.requireAtMost(0, extent, path + ": an extent must not be negative");
+}
+
+} // namespace
+
+OwningOpRef<ModuleOp> importMlir(const std::filesystem::path &path, const ImportOptions &options,
+                                 MLIRContext &context) {
+  std::string text = readFile(path);
+  refuseLfsPointer(path, text);
+  auto module = parseSourceString<ModuleOp>(text, ParserConfig(&context), path.string());
+  if (!module)
+    return nullptr;
+  func::FuncOp model = checkStructure(*module, path.string());
+
+  Symbols symbols = declareSymbols(model, options);
+  checkDims(model, symbols, path.string());
+  for (RequireAttr required : getRequirements(model))
+    (symbols.*(required.getRelation() == Relation::Equal ? &Symbols::requireEqual
+                                                         : &Symbols::requireAtMost))(
+        required.getLhs(), required.getRhs(), required.getMessage().str());
+  rewriteDims(model, [&](const Dim &dim) { return symbols.simplify(dim); });
+  symbols.attachTo(model);
+  return module;
+}
+
+} // namespace warpsmith::import

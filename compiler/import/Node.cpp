@@ -1,0 +1,173 @@
+#include "compiler/import/Node.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+bool isOfKind(Type type, Kinds kinds) {
+  if (type.isInteger(1))
+    return kinds & Bools;
+  if (isa<FloatType>(type))
+    return kinds & Floats;
+  if (type.isSignlessInteger(32) || type.isSignlessInteger(64))
+    return kinds & Indices;
+  return (kinds & Integers) == Integers;
+}
+
+const char *describe(Kinds kinds) {
+  switch (kinds) {
+  case Bools:
+    return "booleans";
+  case Floats:
+    return "floats";
+  case Indices:
+    return "i32 or i64";
+  case Integers:
+    return "integers";
+  default:
+    return "numbers";
+  }
+}
+
+} // namespace
+
+bool Node::hasInput(size_t index) const {
+  return index < inputs.size() && inputs[index] != Binding(Value());
+}
+
+const Binding &Node::binding(size_t index) const {
+  if (!hasInput(index))
+    fail("input {} is missing", index);
+  return inputs[index];
+}
+
+const Sequence &Node::sequenceInput(size_t index) const {
+  const auto *sequence = std::get_if<Sequence>(&binding(index));
+  if (!sequence)
+    fail("input {} must be a sequence, not a tensor", index);
+  return *sequence;
+}
+
+Value Node::input(size_t index, Kinds kinds) const {
+  const auto *tensor = std::get_if<Value>(&binding(index));
+  if (!tensor)
+    fail("input {} must be a tensor, not a sequence", index);
+  if (!isOfKind(elementTypeOf(*tensor), kinds))
+    fail("input {} must hold {}, not {}", index, describe(kinds), nameOf(elementTypeOf(*tensor)));
+  return *tensor;
+}
+
+Value Node::input(size_t index, Kinds kinds, int64_t least, int64_t most) const {
+  Value x = input(index, kinds);
+  if (rankOf(x) < least || rankOf(x) > most)
+    fail("input {} must have {} {} axes, but its shape is {}", index,
+         rankOf(x) < least ? "at least" : "at most", rankOf(x) < least ? least : most,
+         graph::toString(shapeOf(x)));
+  return x;
+}
+
+Value Node::inputLike(size_t index, Value other) const {
+  requireSameType(other, input(index));
+  return input(index);
+}
+
+Value Node::scalarInput(size_t index, Kinds kinds) { return reshape(input(index, kinds), {}); }
+
+SmallVector<graph::KnownElement> Node::knownInput(size_t index, Kinds kinds) const {
+  auto elements = getKnownElements(input(index, kinds));
+  if (!elements)
+    fail(
+        "input {} must follow from constants and shapes, not from the values of the model's inputs",
+        index);
+  return *elements;
+}
+
+Dims Node::dimsInput(size_t index) const {
+  return llvm::map_to_vector<4>(knownInput(index, Integers), [&](const graph::KnownElement &known) {
+    return simplify(known.numerator);
+  });
+}
+
+Dims Node::shapeInput(size_t index) {
+  Dims shape = dimsInput(index);
+  for (const Dim &extent : shape)
+    requireAtMost(0, extent, "an extent must not be negative");
+  return shape;
+}
+
+Extents Node::integersInput(size_t index) const {
+  Extents values;
+  for (const Dim &dim : dimsInput(index)) {
+    if (!dim.isConstant())
+      fail("input {} must be constant, not {}; fix that with --dim", index, dim);
+    values.push_back(dim.constantTerm());
+  }
+  return values;
+}
+
+int64_t Node::integerInput(size_t index) const {
+  Extents values = integersInput(index);
+  if (values.size() != 1)
+    fail("input {} must have one element, not {}", index, values.size());
+  return values.front();
+}
+
+std::optional<Extents> Node::integersFrom(StringRef attribute, size_t index) const {
+  if (hasInput(index))
+    return integersInput(index);
+  return has(attribute) ? std::optional(integers(attribute, {})) : std::nullopt;
+}
+
+const onnx::Attribute &Node::findAttribute(StringRef name) const {
+  if (!has(name))
+    fail("attribute '{}' is missing", name.str());
+  return attributes.find(std::string_view(name))->second;
+}
+
+int64_t Node::integer(StringRef name, int64_t otherwise) const {
+  return has(name) ? get<int64_t>(name) : otherwise;
+}
+
+double Node::real(StringRef name, double otherwise) const {
+  return has(name) ? get<double>(name) : otherwise;
+}
+
+Extents Node::integers(StringRef name, ArrayRef<int64_t> otherwise) const {
+  return Extents(has(name) ? ArrayRef(get<std::vector<int64_t>>(name)) : otherwise);
+}
+
+StringRef Node::choice(StringRef name, ArrayRef<StringRef> choices) const {
+  StringRef value = has(name) ? get<std::string>(name) : choices.front();
+  if (!llvm::is_contained(choices, value))
+    fail("attribute '{}' must be one of {}, not '{}'", name.str(), llvm::join(choices, ", "),
+         value.str());
+  return value;
+}
+
+int64_t Node::checkAxis(int64_t axis, int64_t rank) const {
+  if (axis < -rank || axis >= rank)
+    fail("there is no axis {} among {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Extents Node::checkAxes(ArrayRef<int64_t> axes, int64_t rank) const {
+  Extents checked;
+  for (int64_t axis : axes) {
+    if (llvm::is_contained(checked, checkAxis(axis, rank)))
+      fail("axis {} is given twice", axis);
+    checked.push_back(checkAxis(axis, rank));
+  }
+  return checked;
+}
+
+int64_t Node::axisOf(Value x, int64_t otherwise) const {
+  return checkAxis(integer("axis", otherwise), rankOf(x));
+}
+
+std::pair<Value, int64_t> Node::getSoftmaxAxis(Value x) {
+  int64_t axis = axisOf(x, opset < 13 ? 1 : -1);
+  return {opset < 13 ? mergeAxes(x, axis, rankOf(x)) : x, axis};
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,96 @@
+// One ONNX node as an operator's importer sees it: checked access to its inputs and attributes.
+
+#pragma once
+
+#include "compiler/import/Builder.h"
+
+namespace warpsmith::import {
+
+/// What a name in a graph stands for. A sequence exists only while importing.
+using Sequence = std::vector<Value>;
+using Binding = std::variant<Value, Sequence>;
+
+/// The element types that an input may have, as a set of bits.
+enum Kinds : uint8_t {
+  Bools = 1,
+  Floats = 2,
+  Indices = 4, ///< i32 and i64
+  Integers = Indices | 8,
+  Numbers = Floats | Integers,
+  Anything = Numbers | Bools,
+};
+
+class Node : public Builder {
+public:
+  /// An input that is left out is a null Value.
+  Node(Builder builder, int64_t opset, std::vector<Binding> inputs,
+       const onnx::Attributes &attributes, size_t outputCount)
+      : Builder(std::move(builder)), opset(opset), outputCount(outputCount),
+        inputs(std::move(inputs)), attributes(attributes) {}
+
+  const int64_t opset;
+  /// Up to the last output that has a name.
+  const size_t outputCount;
+
+  size_t inputCount() const { return inputs.size(); }
+  bool hasInput(size_t index) const;
+  Value input(size_t index, Kinds kinds = Anything) const;
+  /// With a rank between `least` and `most`.
+  Value input(size_t index, Kinds kinds, int64_t least, int64_t most = maxRank) const;
+  /// With the element type of `other`.
+  Value inputLike(size_t index, Value other) const;
+  /// An input of one element, as a tensor of rank 0.
+  Value scalarInput(size_t index, Kinds kinds = Anything);
+  const Binding &binding(size_t index) const;
+  const Sequence &sequenceInput(size_t index) const;
+
+  /// The elements of an input that must follow from constants and shapes.
+  SmallVector<graph::KnownElement> knownInput(size_t index, Kinds kinds = Anything) const;
+  Dims dimsInput(size_t index) const;
+  /// The same, and none may be negative.
+  Dims shapeInput(size_t index);
+  /// These must follow from constants alone.
+  Extents integersInput(size_t index) const;
+  int64_t integerInput(size_t index) const;
+  /// For what moved from an attribute to an input in a later opset.
+  std::optional<Extents> integersFrom(StringRef attribute, size_t index) const;
+
+  bool has(StringRef attribute) const { return attributes.contains(std::string_view(attribute)); }
+
+  template <typename T>
+  const T &get(StringRef attribute) const {
+    const T *value = std::get_if<T>(&findAttribute(attribute));
+    if (!value)
+      fail("attribute '{}' has the wrong type", attribute.str());
+    return *value;
+  }
+  int64_t integer(StringRef name, int64_t otherwise) const;
+  bool flag(StringRef name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
+  double real(StringRef name, double otherwise) const;
+  Extents integers(StringRef name, ArrayRef<int64_t> otherwise) const;
+  /// One of `choices`, of which the first is the default.
+  StringRef choice(StringRef name, ArrayRef<StringRef> choices) const;
+
+  /// Counts a negative axis from the end.
+  int64_t checkAxis(int64_t axis, int64_t rank) const;
+  /// The same for each, and none may repeat.
+  Extents checkAxes(ArrayRef<int64_t> axes, int64_t rank) const;
+  /// The attribute `axis`, as an axis of `x`.
+  int64_t axisOf(Value x, int64_t otherwise) const;
+
+  /// `x` and its axis for the Softmax family, which flattens the axes from there on before
+  /// opset 13.
+  std::pair<Value, int64_t> getSoftmaxAxis(Value x);
+
+  /// Sets the next output.
+  void emit(Binding output) { outputs.push_back(std::move(output)); }
+  std::vector<Binding> takeOutputs() { return std::move(outputs); }
+
+private:
+  const onnx::Attribute &findAttribute(StringRef name) const;
+
+  std::vector<Binding> inputs, outputs;
+  const onnx::Attributes &attributes;
+};
+
+} // namespace warpsmith::import

@@ -1,0 +1,282 @@
+#include "compiler/import/Symbols.h"
+
+#include "support/Error.h"
+
+#include <ranges>
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+bool isExtremum(const Atom &atom) {
+  return atom.kind == Atom::Kind::Min || atom.kind == Atom::Kind::Max;
+}
+
+/// The operands of a min or max, ordered as they must be for it to equal `chosen`.
+std::pair<Dim, Dim> getOrder(const Atom &atom, const Dim &chosen) {
+  const Dim &other = chosen == atom.lhs ? atom.rhs : atom.lhs;
+  return atom.kind == Atom::Kind::Min ? std::pair(chosen, other) : std::pair(other, chosen);
+}
+
+/// Searches for a choice of operand in each min and max that makes `dim` zero.
+bool findChoices(const Dim &dim, int depth, SmallVectorImpl<std::pair<Dim, Dim>> &orders) {
+  std::optional<Atom> innermost;
+  dim.walk([&](const Atom &atom) {
+    if (!innermost && isExtremum(atom))
+      innermost = atom;
+  });
+  if (!innermost || depth == 0)
+    return dim == 0;
+  for (const Dim &chosen : {innermost->lhs, innermost->rhs}) {
+    orders.push_back(getOrder(*innermost, chosen));
+    Dim resolved = dim.substitute([&](const Atom &atom) {
+      return atom == *innermost ? std::optional(chosen) : std::nullopt;
+    });
+    if (findChoices(resolved, depth - 1, orders))
+      return true;
+    orders.pop_back();
+  }
+  return false;
+}
+
+/// The value of `name` that makes `zero` zero, if that needs no division.
+std::optional<Dim> isolate(const Dim &zero, StringRef name) {
+  auto [slope, rest] = zero.splitMultiples(Dim::symbol(name));
+  if (!slope.isConstant() || llvm::is_contained(rest.symbols(), name))
+    return std::nullopt;
+  return (-rest).divideExactly(slope);
+}
+
+bool isPolynomial(const Dim &dim) {
+  bool plain = true;
+  dim.walk([&](const Atom &atom) { plain &= atom.isLeaf(); });
+  return plain;
+}
+
+} // namespace
+
+void Symbols::declare(StringRef name, Interval range, bool endsMask) {
+  if (ranges.symbols().contains(std::string_view(name)))
+    return;
+  declared.push_back({name.str(), endsMask});
+  ranges.setSymbol(name, range);
+}
+
+void Symbols::apply(ArrayRef<DimSetting> settings) {
+  for (const DimSetting &setting : settings) {
+    auto symbol = std::ranges::find(declared, setting.name, &Declared::name);
+    if (symbol == declared.end() && declared.empty())
+      refuse("--dim {}: the model has no dynamic dimensions", setting.name);
+    if (symbol == declared.end())
+      refuse("--dim {}: the model has no such dimension; it has {}", setting.name,
+             llvm::join(llvm::map_range(declared, std::mem_fn(&Declared::name)), ", "));
+    if (symbol->setting)
+      refuse("--dim {} is given twice", setting.name);
+    symbol->setting = {setting.lo, setting.hi};
+    ranges.setSymbol(setting.name, *symbol->setting);
+  }
+}
+
+Dim Symbols::simplify(const Dim &dim) const {
+  if (dim.isConstant())
+    return dim;
+  Dim current = ranges.simplify(dim.substituteSymbols([&](StringRef name) -> std::optional<Dim> {
+    auto found = substitutions.find(std::string_view(name));
+    return found == substitutions.end() ? std::nullopt : std::optional(found->second);
+  }));
+  if (inequalities.empty())
+    return current;
+  return current.substitute([&](const Atom &atom) -> std::optional<Dim> {
+    if (isExtremum(atom))
+      for (const Dim &chosen : {atom.lhs, atom.rhs})
+        if (auto [low, high] = getOrder(atom, chosen); provablyAtMost(low, high))
+          return chosen;
+    return std::nullopt;
+  });
+}
+
+bool Symbols::provablyAtMost(const Dim &a, const Dim &b) const {
+  return ranges.provablyLessOrEqual(a, b) ||
+         llvm::any_of(inequalities, [&](const Requirement &known) {
+           return ranges.provablyLessOrEqual(a - b, known.lhs - known.rhs);
+         });
+}
+
+void Symbols::requireEqual(const Dim &a, const Dim &b, const std::string &why) {
+  Dim lhs = simplify(a), rhs = simplify(b), gap = lhs - rhs;
+  if (gap == 0)
+    return;
+  if (gap.hasOverflowed() || provablyAtMost(lhs + 1, rhs) || provablyAtMost(rhs + 1, lhs))
+    refuse("{}, but {} is not {}", why, lhs, rhs);
+  if (chooseExtrema(gap, why) || solve(gap, why))
+    return;
+  if (llvm::none_of(equalities,
+                    [&](const Requirement &known) { return known.lhs - known.rhs == gap; }))
+    equalities.push_back({lhs, rhs, why});
+}
+
+void Symbols::requireAtMost(const Dim &a, const Dim &b, const std::string &why) {
+  Dim lhs = simplify(a), rhs = simplify(b);
+  if (provablyAtMost(lhs, rhs))
+    return;
+  if ((rhs - lhs).hasOverflowed() || provablyAtMost(rhs + 1, lhs))
+    refuse("{}, but {} exceeds {}", why, lhs, rhs);
+  narrow(rhs - lhs, why);
+  if (!ranges.provablyLessOrEqual(lhs, rhs))
+    inequalities.push_back({lhs, rhs, why});
+  learned = true;
+}
+
+bool Symbols::assumeAtMost(const Dim &a, const Dim &b, const std::string &why) {
+  Dim lhs = simplify(a), rhs = simplify(b);
+  if (provablyAtMost(lhs, rhs))
+    return true;
+  Ranges nonEmpty = ranges;
+  for (const auto &[name, range] : ranges.symbols())
+    nonEmpty.setSymbol(name, {std::min(std::max<int64_t>(range.lo, 1), range.hi), range.hi});
+  if (!nonEmpty.provablyLessOrEqual(lhs, rhs))
+    return false;
+  requireAtMost(lhs, rhs, why);
+  return true;
+}
+
+/// Trims from each symbol's range the values for which the expression is surely negative.
+void Symbols::narrow(const Dim &nonNegative, const std::string &why) {
+  for (const std::string &name : nonNegative.symbols()) {
+    Ranges trial = ranges;
+    auto isPossible = [&](Interval part) {
+      trial.setSymbol(name, part);
+      return trial.bounds(nonNegative).hi >= 0;
+    };
+    Interval range = ranges.getSymbol(name);
+    auto values = std::views::iota(range.lo, range.hi + 1);
+    int64_t lo = *std::ranges::partition_point(
+        values, [&](int64_t value) { return !isPossible({range.lo, value}); });
+    int64_t hi = *std::ranges::partition_point(values, [&](int64_t value) {
+      return isPossible({value, range.hi});
+    }) - 1;
+    if (lo > hi)
+      refuse("{}, but no value of {} in {}..{} allows that", why, name, range.lo, range.hi);
+    if (hi < range.hi)
+      std::ranges::find(declared, name, &Declared::name)->limitedBy = why;
+    ranges.setSymbol(name, {lo, hi});
+  }
+}
+
+/// `min(seq, 512) == seq` is `seq <= 512`.
+bool Symbols::chooseExtrema(const Dim &zero, const std::string &why) {
+  SmallVector<std::pair<Dim, Dim>> orders;
+  if (!findChoices(zero, /*depth=*/6, orders))
+    return false;
+  for (const auto &[low, high] : orders)
+    if (provablyAtMost(high + 1, low))
+      return false;
+  for (const auto &[low, high] : orders)
+    requireAtMost(low, high, why);
+  return true;
+}
+
+/// Eliminates a symbol: if possible one that is a plain sum of others, has no setting, and was
+/// declared late.
+bool Symbols::solve(const Dim &zero, const std::string &why) {
+  const Declared *best = nullptr;
+  std::pair<bool, bool> bestScore;
+  for (const Declared &symbol : declared) {
+    std::optional<Dim> value = isolate(zero, symbol.name);
+    if (!value)
+      continue;
+    std::pair score(Ranges().provablyNonNegative(*value), !symbol.setting);
+    if ((score.first || isPolynomial(zero)) && (!best || score >= bestScore)) {
+      best = &symbol;
+      bestScore = score;
+    }
+  }
+  if (best)
+    substitute(*best, *isolate(zero, best->name), why);
+  return best != nullptr;
+}
+
+void Symbols::substitute(const Declared &symbol, const Dim &value, const std::string &why) {
+  for (auto &[name, known] : substitutions)
+    known = known.substituteSymbol(symbol.name, value);
+  substitutions[symbol.name] = value;
+  learned = true;
+
+  Interval range = ranges.getSymbol(symbol.name);
+  std::string inRange = fmt::format("{}, so {} is {} and must be in {}..{}", why, symbol.name,
+                                    value, range.lo, range.hi);
+  requireAtMost(range.lo, value, inRange);
+  if (symbol.setting || !symbol.limitedBy.empty())
+    requireAtMost(value, range.hi, symbol.limitedBy.empty() ? inRange : symbol.limitedBy);
+  for (const Requirement &known : std::exchange(inequalities, {}))
+    requireAtMost(known.lhs, known.rhs, known.why);
+}
+
+bool Symbols::isFree(const Declared &symbol) const {
+  return simplify(Dim::symbol(symbol.name)) == Dim::symbol(symbol.name);
+}
+
+/// Exports read a mask only up to `past + seq`, so strictly it may be longer. A longer one is a
+/// caller's mistake, though, and refusing it removes a symbol from every kernel.
+void Symbols::equateMaskLength() {
+  for (const Declared &symbol : declared)
+    for (Requirement known : inequalities)
+      if (symbol.endsMask && known.rhs == Dim::symbol(symbol.name) &&
+          known.lhs.symbols().size() > 1 &&
+          isolate(known.rhs - known.lhs, symbol.name) == known.lhs)
+        return substitute(symbol, known.lhs, known.why);
+}
+
+/// A name such as `past + seq` is believed last, because exporters also write `past + 1` where the
+/// graph needs `past + seq`.
+void Symbols::adoptDeclaredExpression() {
+  for (const Declared &symbol : declared) {
+    std::optional<Dim> value = Dim::parse(symbol.name);
+    auto isOther = [&](const std::string &name) {
+      return name != symbol.name && ranges.symbols().contains(name);
+    };
+    if (value && isFree(symbol) && !value->hasOverflowed() && !value->hasCoordinates() &&
+        !value->isConstant() && llvm::all_of(value->symbols(), isOther) &&
+        !llvm::is_contained(simplify(*value).symbols(), symbol.name))
+      return substitute(symbol, simplify(*value), "the model names a dimension by an expression");
+  }
+}
+
+bool Symbols::finishPass() {
+  if (!learned)
+    equateMaskLength();
+  if (!learned)
+    adoptDeclaredExpression();
+  if (learned)
+    equalities.clear();
+  return std::exchange(learned, false);
+}
+
+void Symbols::attachTo(func::FuncOp model) const {
+  Ranges remaining;
+  for (const Declared &symbol : declared) {
+    Interval range = ranges.getSymbol(symbol.name);
+    if (isFree(symbol))
+      remaining.setSymbol(symbol.name, range);
+    if (symbol.setting && range.hi < symbol.setting->hi)
+      emitWarning(model.getLoc()) << fmt::format("{} goes up to {}, not {} ({})", symbol.name,
+                                                 range.hi, symbol.setting->hi, symbol.limitedBy);
+  }
+  graph::setRanges(model, remaining);
+
+  SmallVector<graph::RequireAttr> requirements;
+  auto add = [&](const Requirement &known, graph::Relation relation) {
+    auto current = [&](const Dim &dim) { return ranges.simplify(dim); };
+    requirements.push_back(graph::RequireAttr::get(model.getContext(), current(known.lhs), relation,
+                                                   current(known.rhs), known.why));
+  };
+  for (const Requirement &known : inequalities)
+    if (!ranges.provablyLessOrEqual(known.lhs, known.rhs))
+      add(known, graph::Relation::AtMost);
+  for (const Requirement &known : equalities)
+    add(known, graph::Relation::Equal);
+  graph::setRequirements(model, requirements);
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,69 @@
+// What the importer learns about a model's dynamic dimensions.
+//
+// A graph is imported in passes. When a node needs `total == past + seq`, `total` is replaced by
+// that sum from then on; when it needs `seq <= 512`, the range of `seq` narrows. A pass that learns
+// anything is thrown away, so in the last one every op is built knowing everything. What cannot be
+// expressed by a substitution or a range stays as a requirement to be checked at launch.
+
+#pragma once
+
+#include "compiler/import/DimSetting.h"
+#include "dialects/graph/Model.h"
+
+namespace warpsmith::import {
+
+class Symbols {
+public:
+  /// Introduces a dimension of an input. `endsMask` says that it is the last axis of an integer or
+  /// boolean input.
+  void declare(llvm::StringRef name, Interval range, bool endsMask = false);
+  /// Refuses a name that was not declared.
+  void apply(llvm::ArrayRef<DimSetting> settings);
+
+  const Ranges &getRanges() const { return ranges; }
+  Dim simplify(const Dim &dim) const;
+  bool provablyAtMost(const Dim &a, const Dim &b) const;
+
+  /// These refuse what can never hold. `why` reads like "Add_3: the shapes must agree".
+  void requireEqual(const Dim &a, const Dim &b, const std::string &why);
+  void requireAtMost(const Dim &a, const Dim &b, const std::string &why);
+
+  /// Whether `a <= b` may be relied on: it is proved, or it fails only for an empty input, in
+  /// which case it is now required.
+  bool assumeAtMost(const Dim &a, const Dim &b, const std::string &why);
+
+  /// Ends a pass, and tells whether another is needed.
+  bool finishPass();
+
+  /// Writes the ranges and requirements on the model, with a warning for each setting cut short.
+  void attachTo(mlir::func::FuncOp model) const;
+
+private:
+  struct Declared {
+    std::string name;
+    bool endsMask;
+    std::optional<Interval> setting;
+    /// Why the upper end is lower than it was at first.
+    std::string limitedBy;
+  };
+  struct Requirement {
+    Dim lhs, rhs;
+    std::string why;
+  };
+
+  void narrow(const Dim &nonNegative, const std::string &why);
+  bool chooseExtrema(const Dim &zero, const std::string &why);
+  bool solve(const Dim &zero, const std::string &why);
+  void substitute(const Declared &symbol, const Dim &value, const std::string &why);
+  bool isFree(const Declared &symbol) const;
+  void equateMaskLength();
+  void adoptDeclaredExpression();
+
+  std::vector<Declared> declared;
+  Ranges ranges;
+  std::map<std::string, Dim, std::less<>> substitutions;
+  std::vector<Requirement> inequalities, equalities;
+  bool learned = false;
+};
+
+} // namespace warpsmith::import

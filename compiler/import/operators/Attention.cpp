@@ -1,0 +1,197 @@
+// Attention and rotary embedding, spelled out as an exporter would spell them.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+/// `[batch, heads, length, size]`, from that or from `[batch, length, heads * size]`.
+Value splitHeads(Node &n, size_t index, StringRef headsAttribute) {
+  Value x = n.input(index, Floats, 3, 4);
+  if (rankOf(x) == 4)
+    return x;
+  Dim heads = n.get<int64_t>(headsAttribute);
+  Dim size = n.divide(shapeOf(x)[2], heads, "the heads must divide the hidden size");
+  return n.transpose(n.reshapeAxes(x, 2, 3, {heads, size}), {0, 2, 1, 3});
+}
+
+/// Undoes `splitHeads` for the first input.
+Value joinHeads(Node &n, Value x) {
+  return rankOf(n.input(0)) == 4 ? x : n.mergeAxes(n.transpose(x, {0, 2, 1, 3}), 2, 4);
+}
+
+class Attention {
+public:
+  explicit Attention(Node &n) : n(n) {}
+
+  void import() {
+    Value q = splitHeads(n, Query, "q_num_heads");
+    Value k = withPast(splitHeads(n, Key, "kv_num_heads"), PastKey);
+    Value v = withPast(splitHeads(n, Val, "kv_num_heads"), PastValue);
+    if (n.hasInput(PastKey) != n.hasInput(PastValue))
+      n.fail("past_key and past_value must be given together");
+    shape = {shapeOf(q)[0], shapeOf(q)[1], shapeOf(q)[2], shapeOf(k)[2]};
+    k = n.conform(k, 0, shape[0], "queries and keys must have one batch size");
+    v = n.conform(v, {shape[0], shapeOf(k)[1], shape[3], shapeOf(v)[3]}, "each key needs a value");
+
+    Type type = elementTypeOf(q), compute = graph::getComputeType(type);
+    std::array<Value, 4> stages;
+    stages[0] =
+        scale(n.matmul(q, n.transpose(repeatHeads(k), {0, 1, 3, 2}), compute), shapeOf(q)[3]);
+    stages[1] = softcap(stages[0]);
+    stages[2] = maskPadding(maskFuture(applyMask(stages[1])));
+    // Only a row with no live key is NaN here, and it becomes zeros.
+    stages[3] =
+        n.map({n.softmax(stages[2], 3, type)}, [](Expr p) { return select(isNaN(p), 0, p); });
+    Value y = n.matmul(n.store(stages[3], elementTypeOf(v)), repeatHeads(clearPadding(v)));
+
+    n.emit(joinHeads(n, n.store(y, type)));
+    n.emit(k);
+    n.emit(v);
+    int64_t mode = n.integer("qk_matmul_output_mode", 0);
+    if (mode < 0 || mode >= std::ssize(stages))
+      n.fail("qk_matmul_output_mode cannot be {}", mode);
+    n.emit(n.store(stages[mode], type));
+  }
+
+private:
+  enum Input : uint8_t { Query, Key, Val, Mask, PastKey, PastValue, ValidLengths };
+
+  Value withPast(Value x, Input past) {
+    return n.hasInput(past) ? n.concat({n.input(past, Floats, 4, 4), x}, 2) : x;
+  }
+
+  Value repeatHeads(Value x) {
+    Dim ratio = n.divide(shape[1], shapeOf(x)[1], "the key heads must divide the query heads");
+    return ratio == 1 ? x : n.mergeAxes(n.repeat(x, 2, ratio), 1, 3);
+  }
+
+  Value scale(Value scores, const Dim &headSize) {
+    if (!n.has("scale") && !headSize.isConstant())
+      return n.map({scores, n.extent(headSize)},
+                   [&](Expr s, Expr size) { return s / sqrt(size.cast(elementTypeOf(scores))); });
+    double factor = n.real("scale", 1 / std::sqrt(headSize.constantTerm()));
+    return n.map({scores}, [&](Expr s) { return s * factor; });
+  }
+
+  Value softcap(Value scores) {
+    double cap = n.real("softcap", 0);
+    return cap > 0 ? n.map({scores}, [&](Expr s) { return tanh(s / cap) * cap; }) : scores;
+  }
+
+  Value keepWhere(Value scores, Value live) {
+    return n.map({scores, live}, [](Expr s, Expr keep) { return select(keep, s, -INFINITY); });
+  }
+
+  Value applyMask(Value scores) {
+    if (!n.hasInput(Mask))
+      return scores;
+    Value mask = n.input(Mask, Anything, 1, 4);
+    bool isBool = elementTypeOf(mask).isInteger(1);
+    if (!isBool && graph::typeOf(mask).getComputeType() != elementTypeOf(scores))
+      mask = n.cast(mask, elementTypeOf(scores));
+    // A mask that is too short masks the remaining keys. A dynamic one is taken to be whole, unless
+    // it belongs to a cache of fixed capacity.
+    Dim length = shapeOf(mask).back();
+    if (length != 1 && (n.hasInput(ValidLengths) || n.provablyAtMost(length + 1, shape[3]))) {
+      n.requireAtMost(length, shape[3], "the mask must not be longer than the keys");
+      mask = n.pad(mask, rankOf(mask) - 1, 0, shape[3] - length,
+                   n.fill({}, elementTypeOf(mask), isBool ? 0 : -INFINITY));
+    }
+    mask = n.broadcast(mask, shape);
+    return isBool ? keepWhere(scores, mask) : n.map({scores, mask}, std::plus());
+  }
+
+  Value getValidLengths() {
+    Value lengths =
+        n.conform(n.input(ValidLengths, Indices), shape[0], "each sample needs a length");
+    return n.padRank(n.cast(lengths, n.i64()), 4);
+  }
+
+  /// The diagonal starts after the keys that came before the queries.
+  Value maskFuture(Value scores) {
+    if (!n.flag("is_causal"))
+      return scores;
+    Value offset = n.extent(n.hasInput(PastKey) ? shapeOf(n.input(PastKey))[2] : 0);
+    if (!n.hasInput(PastKey) && n.hasInput(ValidLengths))
+      offset = n.map({getValidLengths(), n.extent(shape[2])}, std::minus());
+    return keepWhere(scores, n.map(n.boolean(), {n.iota(shape, 2), n.iota(shape, 3), offset},
+                                   [](Expr i, Expr j, Expr before) { return j <= i + before; }));
+  }
+
+  Value isValid(ArrayRef<Dim> along, int64_t axis) {
+    return n.map(n.boolean(), {n.iota(along, axis), getValidLengths()}, std::less());
+  }
+
+  Value maskPadding(Value scores) {
+    return n.hasInput(ValidLengths) ? keepWhere(scores, isValid(shape, 3)) : scores;
+  }
+
+  /// A weight of zero does not cancel a NaN in the unused part of a cache.
+  Value clearPadding(Value v) {
+    if (!n.hasInput(ValidLengths))
+      return v;
+    return n.map({v, isValid(shapeOf(v), 2)},
+                 [](Expr a, Expr valid) { return select(valid, a, 0); });
+  }
+
+  Node &n;
+  /// Of the scores: batch, heads, queries, keys.
+  Dims shape;
+};
+
+/// The cosines or sines, as `[batch, 1, length, pairs]`.
+Value getAngles(Node &n, size_t index, const Dim &pairs) {
+  Value table = n.inputLike(index, n.input(0));
+  if (n.hasInput(3)) {
+    Value positions = n.input(3, Indices, 2, 2);
+    n.requireInRange(positions, shapeOf(n.input(index, Floats, 2, 2))[0]);
+    table = n.take(table, 0, positions);
+  } else {
+    table = n.input(index, Floats, 3, 3);
+  }
+  return n.unsqueeze(n.conform(table, 2, pairs, "the tables need a column for each rotated pair"),
+                     1);
+}
+
+void importRotaryEmbedding(Node &n) {
+  Value x = splitHeads(n, 0, "num_heads");
+  Dim size = shapeOf(x)[3], rotated = n.integer("rotary_embedding_dim", 0);
+  rotated = rotated == 0 ? size : rotated;
+  n.requireAtMost(rotated, size, "the rotated part must fit a head");
+  Dim pairs = n.divide(rotated, 2, "the rotated part must be made of pairs");
+
+  bool interleaved = n.flag("interleaved");
+  Value first = n.slice(x, 3, 0, pairs, interleaved ? 2 : 1);
+  Value second = n.slice(x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
+  const Value operands[] = {first, second, n.broadcast(getAngles(n, 1, pairs), shapeOf(first)),
+                            n.broadcast(getAngles(n, 2, pairs), shapeOf(first))};
+  Value real =
+      n.map(operands, [](Expr a, Expr b, Expr cos, Expr sin) { return a * cos - b * sin; });
+  Value imaginary =
+      n.map(operands, [](Expr a, Expr b, Expr cos, Expr sin) { return a * sin + b * cos; });
+  SmallVector<Value> parts = {real, imaginary};
+  if (interleaved)
+    parts = {n.mergeAxes(n.concat({n.unsqueeze(real, 4), n.unsqueeze(imaginary, 4)}, 4), 3, 5)};
+  parts.push_back(n.slice(x, 3, rotated, size - rotated));
+  n.emit(joinHeads(n, n.concat(parts, 3)));
+}
+
+} // namespace
+
+OperatorTable getAttentionOperators() {
+  static const Operator table[] = {
+      {"Attention", 7, [](Node &n) { Attention(n).import(); },
+       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+       "The softmax is never less precise than f32."},
+      {"RotaryEmbedding", 4, importRotaryEmbedding, "interleaved num_heads rotary_embedding_dim"},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

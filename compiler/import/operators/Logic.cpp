@@ -1,0 +1,87 @@
+// Comparisons, logic, bit operations and casts.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+template <auto Formula, Kinds Allowed = Numbers>
+void importComparison(Node &n) {
+  Value a = n.input(0, Allowed);
+  n.emit(n.map(n.boolean(), {a, n.inputLike(1, a)}, Formula));
+}
+
+template <auto Formula, Kinds Allowed>
+void importBitwise(Node &n) {
+  Value a = n.input(0, Allowed);
+  n.emit(n.map({a, n.inputLike(1, a)}, Formula));
+}
+
+template <Kinds Allowed>
+void importNot(Node &n) {
+  n.emit(n.map({n.input(0, Allowed)}, std::bit_not()));
+}
+
+void importBitShift(Node &n) {
+  bool left = n.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  Value x = n.input(0, Integers);
+  if (!elementTypeOf(x).isUnsignedInteger())
+    n.fail("input 0 must hold unsigned integers, not {}", nameOf(elementTypeOf(x)));
+  unsigned width = elementTypeOf(x).getIntOrFloatBitWidth();
+  n.emit(n.map({x, n.inputLike(1, x)}, [&](Expr a, Expr by) {
+    return select(by < width, left ? a.apply<arith::ShLIOp>(by) : a.apply<arith::ShRUIOp>(by), 0);
+  }));
+}
+
+void importIsInf(Node &n) {
+  bool negative = n.flag("detect_negative", true), positive = n.flag("detect_positive", true);
+  n.emit(n.map(n.boolean(), {n.input(0, Floats)}, [&](Expr x) {
+    return (equal(x, -INFINITY) & negative) | (equal(x, INFINITY) & positive);
+  }));
+}
+
+void importIsNaN(Node &n) {
+  n.emit(n.map(n.boolean(), {n.input(0, Floats)}, [](Expr x) { return isNaN(x); }));
+}
+
+void importWhere(Node &n) {
+  Value a = n.input(1);
+  n.emit(n.map(elementTypeOf(a), {n.input(0, Bools), a, n.inputLike(2, a)},
+               [](Expr condition, Expr x, Expr y) { return select(condition, x, y); }));
+}
+
+void importCast(Node &n) { n.emit(n.cast(n.input(0), n.getElementType(n.get<int64_t>("to")))); }
+
+void importCastLike(Node &n) { n.emit(n.cast(n.input(0), elementTypeOf(n.input(1)))); }
+
+} // namespace
+
+OperatorTable getLogicOperators() {
+  static const Operator table[] = {
+      {"And", 2, importBitwise<std::bit_and<>{}, Bools>},
+      {"BitShift", 2, importBitShift, "direction"},
+      {"BitwiseAnd", 2, importBitwise<std::bit_and<>{}, Integers>},
+      {"BitwiseNot", 1, importNot<Integers>},
+      {"BitwiseOr", 2, importBitwise<std::bit_or<>{}, Integers>},
+      {"BitwiseXor", 2, importBitwise<std::bit_xor<>{}, Integers>},
+      {"Cast", 1, importCast, "to saturate round_mode", "Rounds even when it is fused."},
+      {"CastLike", 2, importCastLike, "saturate round_mode"},
+      {"Equal", 2, importComparison<[](Expr a, Expr b) { return equal(a, b); }, Anything>},
+      {"Greater", 2, importComparison<std::greater<>{}>},
+      {"GreaterOrEqual", 2, importComparison<std::greater_equal<>{}>},
+      {"IsInf", 1, importIsInf, "detect_negative detect_positive"},
+      {"IsNaN", 1, importIsNaN},
+      {"Less", 2, importComparison<std::less<>{}>},
+      {"LessOrEqual", 2, importComparison<std::less_equal<>{}>},
+      {"Not", 1, importNot<Bools>},
+      {"Or", 2, importBitwise<std::bit_or<>{}, Bools>},
+      {"Where", 3, importWhere},
+      {"Xor", 2, importBitwise<std::bit_xor<>{}, Bools>},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,172 @@
+// Reductions, arg-reductions and running sums.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+/// Reduces one axis and keeps it. The result may be in the compute type.
+using Reducer = Value (*)(Node &, Value, int64_t axis);
+
+Value sum(Node &n, Value x, int64_t axis) { return n.reduce(ReduceKind::Sum, x, axis); }
+
+Value mean(Node &n, Value x, int64_t axis) { return n.mean(x, axis); }
+
+/// Booleans are reduced as integers.
+template <ReduceKind Kind>
+Value plain(Node &n, Value x, int64_t axis) {
+  if (!elementTypeOf(x).isInteger(1))
+    return n.reduce(Kind, x, axis, isa<FloatType>(elementTypeOf(x)) ? elementTypeOf(x) : Type());
+  Value extreme = n.reduce(Kind, n.cast(x, IntegerType::get(x.getContext(), 32)), axis);
+  return n.map(n.boolean(), {extreme}, [](Expr a) { return a > 0; });
+}
+
+/// Nothing lies beyond the type's own limits, so an empty axis gives those.
+template <ReduceKind Kind>
+Value extremum(Node &n, Value x, int64_t axis) {
+  Value result = plain<Kind>(n, x, axis);
+  Type type = elementTypeOf(x);
+  if (elementTypeOf(result) == type)
+    return result;
+  unsigned width = type.getIntOrFloatBitWidth();
+  double low = type.isUnsignedInteger() ? 0 : static_cast<double>(llvm::minIntN(width));
+  double high = low + static_cast<double>(llvm::maxUIntN(width));
+  return n.map({result}, [&](Expr a) { return minimum(maximum(a, low), high); });
+}
+
+template <typename Formula>
+Value mapWide(Node &n, Value x, Formula formula) {
+  return n.map(graph::typeOf(x).getComputeType(), {x}, formula);
+}
+
+/// Integers pass through doubles, for the functions that only floats have.
+Value asFloat(Node &n, Value x) {
+  return isa<FloatType>(elementTypeOf(x)) ? x : n.cast(x, Float64Type::get(x.getContext()));
+}
+
+Value sumOfMagnitudes(Node &n, Value x, int64_t axis) {
+  return sum(n, mapWide(n, x, [](Expr a) { return abs(a); }), axis);
+}
+
+Value sumOfSquares(Node &n, Value x, int64_t axis) {
+  return sum(n, mapWide(n, x, [](Expr a) { return a * a; }), axis);
+}
+
+Value length(Node &n, Value x, int64_t axis) {
+  return n.map({asFloat(n, sumOfSquares(n, x, axis))}, [](Expr a) { return sqrt(a); });
+}
+
+Value logSum(Node &n, Value x, int64_t axis) {
+  return n.map({asFloat(n, sum(n, x, axis))}, [](Expr a) { return log(a); });
+}
+
+Value logSumExp(Node &n, Value x, int64_t axis) {
+  x = asFloat(n, x);
+  Value shift = n.map({n.reduce(ReduceKind::Max, x, axis)},
+                      [](Expr top) { return select(abs(top) < INFINITY, top, 0); });
+  Value terms = n.map({shift, x}, [](Expr top, Expr a) { return exp(a - top); });
+  return n.map({sum(n, terms, axis), shift}, [](Expr total, Expr top) { return log(total) + top; });
+}
+
+/// Makes the sorted `axes` into one, moving them to the end unless they are neighbours.
+std::pair<Value, int64_t> joinAxes(Node &n, Value x, ArrayRef<int64_t> axes) {
+  int64_t count = std::ssize(axes);
+  if (count > 0 && axes.back() - axes.front() == count - 1)
+    return {n.mergeAxes(x, axes.front(), axes.back() + 1), axes.front()};
+  Extents order;
+  for (int64_t axis = 0; axis < rankOf(x); ++axis)
+    if (!llvm::is_contained(axes, axis))
+      order.push_back(axis);
+  llvm::append_range(order, axes);
+  return {n.mergeAxes(n.transpose(x, order), rankOf(x) - count, rankOf(x)), rankOf(x) - count};
+}
+
+template <Reducer Reduce, Kinds Allowed = Numbers>
+void importReduction(Node &n) {
+  Value x = n.input(0, Allowed);
+  Extents axes = n.checkAxes(n.integersFrom("axes", 1).value_or(Extents()), rankOf(x));
+  if (axes.empty() && !n.flag("noop_with_empty_axes"))
+    axes = llvm::to_vector<4>(llvm::seq(rankOf(x)));
+  llvm::sort(axes);
+  Dims shape;
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(x))) {
+    if (!llvm::is_contained(axes, static_cast<int64_t>(axis)))
+      shape.push_back(extent);
+    else if (n.flag("keepdims", true))
+      shape.push_back(1);
+  }
+  auto [joined, axis] = joinAxes(n, x, axes);
+  n.emit(n.reshape(n.store(Reduce(n, joined, axis), elementTypeOf(x)), shape));
+}
+
+/// Finds the extreme value, then the first or last position that has it. A NaN is extreme.
+Value findPosition(Node &n, ReduceKind kind, Value x, int64_t axis, bool last) {
+  n.requireAtMost(1, shapeOf(x)[axis], "the searched axis must not be empty");
+  Value miss = n.extent(last ? 0 : shapeOf(x)[axis] - 1);
+  Value hits = n.map({n.iota(shapeOf(x), axis), miss, x, n.reduce(kind, x, axis)},
+                     [](Expr position, Expr otherwise, Expr a, Expr extreme) {
+                       Expr hit = equal(a, extreme);
+                       return select(a.isFloat() ? hit | isNaN(a) : hit, position, otherwise);
+                     });
+  return n.reduce(last ? ReduceKind::Max : ReduceKind::Min, hits, axis);
+}
+
+template <ReduceKind Kind>
+void importArgReduction(Node &n) {
+  Value x = n.input(0, Numbers);
+  int64_t axis = n.axisOf(x, 0);
+  Value position = findPosition(n, Kind, x, axis, n.flag("select_last_index"));
+  n.emit(n.flag("keepdims", true) ? position : n.squeeze(position, axis));
+}
+
+void importHardmax(Node &n) {
+  Value x = n.input(0, Floats);
+  auto [rows, axis] = n.getSoftmaxAxis(x);
+  Value hot =
+      n.map(elementTypeOf(x),
+            {n.iota(shapeOf(rows), axis), findPosition(n, ReduceKind::Max, rows, axis, false)},
+            [&](Expr i, Expr top) { return equal(i, top).cast(elementTypeOf(x)); });
+  n.emit(n.reshape(hot, shapeOf(x)));
+}
+
+void importCumSum(Node &n) {
+  Value x = n.input(0, Numbers);
+  int64_t axis = n.checkAxis(n.integerInput(1), rankOf(x));
+  Dim extent = shapeOf(x)[axis];
+  auto orient = [&](Value y) {
+    return n.flag("reverse") ? n.slice(y, axis, extent - 1, extent, -1) : y;
+  };
+  Value terms = orient(x);
+  if (n.flag("exclusive"))
+    terms = n.slice(n.pad(terms, axis, 1, 0, n.fill({}, elementTypeOf(x), 0)), axis, 0, extent);
+  n.emit(orient(n.scan(terms, axis)));
+}
+
+} // namespace
+
+OperatorTable getReductionOperators() {
+  constexpr StringRef reduces = "axes keepdims noop_with_empty_axes";
+  constexpr StringRef searches = "axis keepdims select_last_index";
+  static const Operator table[] = {
+      {"ArgMax", 1, importArgReduction<ReduceKind::Max>, searches},
+      {"ArgMin", 1, importArgReduction<ReduceKind::Min>, searches},
+      {"CumSum", 2, importCumSum, "exclusive reverse"},
+      {"Hardmax", 1, importHardmax, "axis"},
+      {"ReduceL1", 2, importReduction<sumOfMagnitudes>, reduces},
+      {"ReduceL2", 2, importReduction<length>, reduces},
+      {"ReduceLogSum", 2, importReduction<logSum>, reduces},
+      {"ReduceLogSumExp", 2, importReduction<logSumExp>, reduces},
+      {"ReduceMax", 2, importReduction<extremum<ReduceKind::Max>, Anything>, reduces, "Not ui64."},
+      {"ReduceMean", 2, importReduction<mean>, reduces},
+      {"ReduceMin", 2, importReduction<extremum<ReduceKind::Min>, Anything>, reduces, "Not ui64."},
+      {"ReduceProd", 2, importReduction<plain<ReduceKind::Prod>>, reduces},
+      {"ReduceSum", 2, importReduction<plain<ReduceKind::Sum>>, reduces},
+      {"ReduceSumSquare", 2, importReduction<sumOfSquares>, reduces},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

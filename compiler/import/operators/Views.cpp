@@ -1,0 +1,246 @@
+// Operators that rearrange, cut, join and pad.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+void importReshape(Node &n) {
+  Value x = n.input(0);
+  Dims shape = n.dimsInput(1);
+  std::optional<size_t> inferred;
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (extent == 0 && !n.flag("allowzero")) {
+      extent = shapeOf(x)[n.checkAxis(static_cast<int64_t>(axis), rankOf(x))];
+    } else if (extent == -1 && !inferred) {
+      inferred = axis;
+      extent = 1;
+    }
+    n.requireAtMost(0, extent, "only one extent may be -1, and none lower");
+  }
+  if (inferred)
+    shape[*inferred] = n.divide(product(shapeOf(x)), product(shape),
+                                "the other extents must divide the number of elements");
+  n.emit(n.reshape(x, shape));
+}
+
+void importFlatten(Node &n) {
+  Value x = n.input(0);
+  int64_t axis = n.integer("axis", 1) == rankOf(x) ? rankOf(x) : n.axisOf(x, 1);
+  n.emit(
+      n.reshape(x, {product(shapeOf(x).take_front(axis)), product(shapeOf(x).drop_front(axis))}));
+}
+
+void importSqueeze(Node &n) {
+  Value x = n.input(0);
+  std::optional<Extents> given = n.integersFrom("axes", 1);
+  Extents axes = n.checkAxes(given.value_or(Extents()), rankOf(x));
+  Dims shape;
+  for (int64_t axis = 0; axis < rankOf(x); ++axis) {
+    Dim extent = shapeOf(x)[axis];
+    if (axes.empty() ? extent == 1 : llvm::is_contained(axes, axis)) {
+      x = n.conform(x, axis, 1, "a squeezed axis must have extent 1");
+      continue;
+    }
+    if (axes.empty() && !extent.isConstant())
+      n.requireAtMost(2, extent,
+                      "with no axes given, the rank must not depend on a dynamic extent");
+    shape.push_back(extent);
+  }
+  n.emit(n.reshape(x, shape));
+}
+
+void importUnsqueeze(Node &n) {
+  Value x = n.input(0);
+  Extents axes = n.has("axes") ? n.integers("axes", {}) : n.integersInput(1);
+  axes = n.checkAxes(axes, rankOf(x) + std::ssize(axes));
+  llvm::sort(axes);
+  Dims shape(shapeOf(x));
+  for (int64_t axis : axes)
+    shape.insert(shape.begin() + axis, 1);
+  n.emit(n.reshape(x, shape));
+}
+
+void importTranspose(Node &n) {
+  Value x = n.input(0);
+  auto reversed = llvm::to_vector(llvm::reverse(llvm::seq(rankOf(x))));
+  Extents permutation = n.checkAxes(n.integers("perm", reversed), rankOf(x));
+  if (std::ssize(permutation) != rankOf(x))
+    n.fail("perm has {} axes, but the input has {}", permutation.size(), rankOf(x));
+  n.emit(n.transpose(x, permutation));
+}
+
+void importExpand(Node &n) {
+  Value x = n.input(0);
+  n.emit(n.broadcast(x, n.broadcastShapes(shapeOf(x), n.shapeInput(1))));
+}
+
+void importTile(Node &n) {
+  Value x = n.input(0);
+  Dims repeats = n.shapeInput(1);
+  if (std::ssize(repeats) != rankOf(x))
+    n.fail("there are {} repeats for {} axes", repeats.size(), rankOf(x));
+  for (int64_t axis = 0; axis < std::ssize(repeats); ++axis)
+    if (repeats[axis] != 1)
+      x = n.mergeAxes(n.repeat(x, axis, repeats[axis]), axis, axis + 2);
+  n.emit(x);
+}
+
+void importConcat(Node &n) {
+  SmallVector<Value> parts;
+  // PyTorch lets an empty vector, which is how a cache starts, join tensors of any rank.
+  for (size_t i = 0; i < n.inputCount(); ++i)
+    if (shapeOf(n.input(i)) != ArrayRef(Dim(0)))
+      parts.push_back(n.input(i));
+  if (parts.empty())
+    parts.push_back(n.input(0));
+  n.emit(n.concat(parts, n.checkAxis(n.get<int64_t>("axis"), rankOf(parts.front()))));
+}
+
+/// Chooses the operand that is smaller unless an input is empty, so that `x[:, -1:]` has extent 1
+/// and not `min(seq, 1)`.
+Dim smaller(Node &n, const Dim &a, const Dim &b) {
+  if (n.provablyAtMost(a, b) || n.provablyAtMost(b, a))
+    return n.provablyAtMost(a, b) ? a : b;
+  StringRef why = "the slice must not be cut short by an empty input";
+  if (n.assumeAtMost(a, b, why))
+    return a;
+  return n.assumeAtMost(b, a, why) ? b : n.simplify(min(a, b));
+}
+
+/// Counts a negative bound from the end, and clamps it between `low` and `high`.
+Dim placeBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim &high) {
+  // Exporters write "to the end" as the largest int32 or int64.
+  if (std::optional<int64_t> fixed = bound.getConstant();
+      fixed && !extent.isConstant() && (*fixed >= INT32_MAX || *fixed <= -INT32_MAX))
+    return *fixed > 0 ? high : low;
+  StringRef why = "a bound of the slice must not change its sign";
+  if (!n.assumeAtMost(0, bound, why)) {
+    bool negative = n.assumeAtMost(bound, -1, why);
+    bound += negative ? extent : extent * min(max(-bound, 0), 1);
+    bound = n.provablyAtMost(bound, low) ? low : -smaller(n, -bound, -low);
+  }
+  return smaller(n, bound, high);
+}
+
+Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end, int64_t step) {
+  Dim extent = shapeOf(x)[axis];
+  if (step == 0 || step == INT64_MIN)
+    n.fail("a step cannot be {}", step);
+  if (extent == 0)
+    return x;
+  if (step < 0)
+    n.requireAtMost(1, extent, "a reversed axis must not be empty");
+  Dim high = step > 0 ? extent : extent - 1;
+  Dim first = placeBound(n, start, extent, 0, high);
+  Dim last = placeBound(n, end, extent, step > 0 ? 0 : -1, high);
+  Dim span = -smaller(n, step > 0 ? first - last : last - first, 0);
+  Dim count = n.simplify(ceilDiv(span, std::abs(step)));
+  return n.slice(x, axis, count == 0 ? 0 : first, count, step);
+}
+
+void importSlice(Node &n) {
+  Value x = n.input(0);
+  Dims starts = n.dimsInput(1), ends = n.dimsInput(2);
+  Extents axes =
+      n.hasInput(3) ? n.integersInput(3) : llvm::to_vector<4>(llvm::seq(std::ssize(starts)));
+  Extents steps = n.hasInput(4) ? n.integersInput(4) : Extents(starts.size(), 1);
+  if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
+    n.fail("starts, ends, axes and steps must be equally long");
+  for (auto [axis, start, end, step] : llvm::zip(n.checkAxes(axes, rankOf(x)), starts, ends, steps))
+    x = sliceAxis(n, x, axis, start, end, step);
+  n.emit(x);
+}
+
+/// Pads by reading the axis at positions that are folded back into it.
+Value padFromInside(Node &n, Value x, int64_t axis, const Dim &before, const Dim &after,
+                    StringRef mode) {
+  Dim extent = shapeOf(x)[axis];
+  if (before + after == 0)
+    return x;
+  n.requireAtMost(1, extent, "the padded axis must not be empty");
+  Value positions = n.map({n.iota(before + extent + after, 0), n.extent(before), n.extent(extent)},
+                          [&](Expr i, Expr shift, Expr count) {
+                            if (mode == "edge")
+                              return minimum(maximum(i - shift, 0), count - 1);
+                            // A negative remainder counts from the end, as the gather's index.
+                            if (mode == "wrap")
+                              return (i - shift) % count;
+                            Expr period = maximum(2 * count - 2, 1),
+                                 phase = abs(i - shift) % period;
+                            return minimum(phase, period - phase);
+                          });
+  return n.take(x, axis, positions);
+}
+
+void importPad(Node &n) {
+  Value x = n.input(0);
+  StringRef mode = n.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  Dims pads = n.dimsInput(1);
+  Value value = n.hasInput(2) ? n.scalarInput(2) : n.fill({}, elementTypeOf(x), 0);
+  n.requireSameType(x, value);
+  Extents axes = n.hasInput(3) ? n.checkAxes(n.integersInput(3), rankOf(x))
+                               : llvm::to_vector<4>(llvm::seq(rankOf(x)));
+  if (pads.size() != 2 * axes.size())
+    n.fail("there are {} pads for {} axes", pads.size(), axes.size());
+  for (auto [i, axis] : llvm::enumerate(axes)) {
+    // A negative pad cuts.
+    Dim cutBefore = -smaller(n, pads[i], 0), cutAfter = -smaller(n, pads[axes.size() + i], 0);
+    Dim before = pads[i] + cutBefore, after = pads[axes.size() + i] + cutAfter;
+    n.requireAtMost(cutBefore + cutAfter, shapeOf(x)[axis], "negative pads must fit the axis");
+    x = n.slice(x, axis, cutBefore, shapeOf(x)[axis] - cutBefore - cutAfter);
+    x = mode == "constant" ? n.pad(x, axis, before, after, value)
+                           : padFromInside(n, x, axis, before, after, mode);
+  }
+  n.emit(x);
+}
+
+Dim getBlockSize(Node &n) {
+  Dim size = n.get<int64_t>("blocksize");
+  n.requireAtMost(1, size, "the block size must be positive");
+  return size;
+}
+
+void importDepthToSpace(Node &n) {
+  Value x = n.input(0, Anything, 4, 4);
+  Dim block = getBlockSize(n);
+  Dim depth = n.divide(shapeOf(x)[1], block * block, "the blocks must divide the channels");
+  x = n.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? n.transpose(n.reshapeAxes(x, 1, 2, {block, block, depth}), {0, 3, 4, 1, 5, 2})
+          : n.transpose(n.reshapeAxes(x, 1, 2, {depth, block, block}), {0, 1, 4, 2, 5, 3});
+  n.emit(n.mergeAxes(n.mergeAxes(x, 4, 6), 2, 4));
+}
+
+void importSpaceToDepth(Node &n) {
+  Value x = n.input(0, Anything, 4, 4);
+  Dim block = getBlockSize(n);
+  auto blocks = [&](int axis) { return n.divide(shapeOf(x)[axis], block, "blocks must be whole"); };
+  Value tiled = n.reshapeAxes(x, 2, 4, {blocks(2), block, blocks(3), block});
+  n.emit(n.mergeAxes(n.transpose(tiled, {0, 3, 5, 1, 2, 4}), 1, 4));
+}
+
+} // namespace
+
+OperatorTable getViewOperators() {
+  static const Operator table[] = {
+      {"Concat", anyNumber, importConcat, "axis"},
+      {"DepthToSpace", 1, importDepthToSpace, "blocksize mode"},
+      {"Expand", 2, importExpand},
+      {"Flatten", 1, importFlatten, "axis"},
+      {"Identity", 1, [](Node &n) { n.emit(n.binding(0)); }},
+      {"Pad", 4, importPad, "mode"},
+      {"Reshape", 2, importReshape, "allowzero", "A dynamic extent that is 0 at run time means 0."},
+      {"Slice", 5, importSlice, "", "The steps are constant."},
+      {"SpaceToDepth", 1, importSpaceToDepth, "blocksize"},
+      {"Squeeze", 2, importSqueeze, "axes", "With no axes, dynamic extents must exceed 1."},
+      {"Tile", 2, importTile},
+      {"Transpose", 1, importTranspose, "perm"},
+      {"Unsqueeze", 2, importUnsqueeze, "axes"},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

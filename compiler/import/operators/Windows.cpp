@@ -1,0 +1,187 @@
+// Convolution and pooling: the windows are laid out side by side, then multiplied or reduced.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+/// How windows step along one spatial axis.
+struct WindowAxis {
+  int64_t taps, stride, dilation;
+  Dim before, after;
+  /// With ceil_mode: how far the last window reaches beyond the padding.
+  Dim overhang;
+  Dim count;
+
+  Dim span() const { return Dim(taps - 1) * dilation + 1; }
+};
+
+Extents getPerAxis(Node &n, StringRef name, size_t count, int64_t least) {
+  Extents values = n.integers(name, Extents(count, least));
+  if (values.size() != count ||
+      llvm::any_of(values, [&](int64_t value) { return value < least || value > INT32_MAX; }))
+    n.fail("attribute '{}' must have {} values of at least {}", name.str(), count, least);
+  return values;
+}
+
+SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel) {
+  size_t rank = kernel.size();
+  Extents strides = getPerAxis(n, "strides", rank, 1), pads = getPerAxis(n, "pads", 2 * rank, 0);
+  Extents dilations = getPerAxis(n, "dilations", rank, 1);
+  StringRef autoPad = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  SmallVector<WindowAxis> axes;
+  for (auto [i, extent] : llvm::enumerate(shapeOf(x).drop_front(2))) {
+    WindowAxis axis{kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]};
+    if (autoPad.starts_with("SAME")) {
+      Dim total = n.simplify(
+          max((ceilDiv(extent, axis.stride) - 1) * axis.stride + axis.span() - extent, 0));
+      axis.before = autoPad == "SAME_UPPER" ? floorDiv(total, 2) : ceilDiv(total, 2);
+      axis.after = total - axis.before;
+    }
+    Dim room = axis.before + extent + axis.after - axis.span();
+    n.requireAtMost(axis.span(), room + axis.span(), "the window must fit the padded input");
+    axis.count = n.simplify(floorDiv(room, axis.stride) + 1);
+    if (n.flag("ceil_mode") && autoPad == "NOTSET") {
+      // No window starts in the padding at the end.
+      axis.count = n.simplify(
+          min(ceilDiv(room, axis.stride) + 1, ceilDiv(axis.before + extent, axis.stride)));
+      axis.overhang = n.simplify(max((axis.count - 1) * axis.stride - room, 0));
+    }
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+Value padSpatially(Node &n, Value x, ArrayRef<WindowAxis> axes, double value, double overhang) {
+  for (int64_t i = 0; i < std::ssize(axes); ++i)
+    x = n.pad(x, i + 2, axes[i].before, axes[i].after, n.fill({}, elementTypeOf(x), value));
+  for (int64_t i = 0; i < std::ssize(axes); ++i)
+    x = n.pad(x, i + 2, 0, axes[i].overhang, n.fill({}, elementTypeOf(x), overhang));
+  return x;
+}
+
+/// `[batch, channels, positions..., taps]` of a padded input.
+Value unfold(Node &n, Value x, ArrayRef<WindowAxis> axes) {
+  int64_t rank = std::ssize(axes);
+  Dims shape(shapeOf(x).take_front(2));
+  for (const WindowAxis &axis : axes)
+    shape.push_back(axis.count);
+  for (const WindowAxis &axis : axes)
+    shape.push_back(axis.taps);
+  SmallVector<Subscript> subscripts = {{.axis = 0}, {.axis = 1}};
+  for (int64_t i = 0; i < rank; ++i)
+    subscripts.push_back(
+        {n.map({n.iota(shape, 2 + i), n.iota(shape, 2 + rank + i)}, [&](Expr position, Expr tap) {
+          return position * static_cast<double>(axes[i].stride) +
+                 tap * static_cast<double>(axes[i].dilation);
+        })});
+  return n.mergeAxes(n.gather(x, shape, subscripts), 2 + rank, 2 + 2 * rank);
+}
+
+/// The same as a view, for windows that tile the input, as a vision transformer's patches do.
+Value unfoldTiles(Node &n, Value x, ArrayRef<WindowAxis> axes) {
+  int64_t rank = std::ssize(axes);
+  Extents order(2 + 2 * rank);
+  order[1] = 1;
+  for (int64_t i = rank; i-- > 0;) {
+    x = n.slice(x, 2 + i, 0, axes[i].count * axes[i].taps);
+    x = n.reshapeAxes(x, 2 + i, 3 + i, {axes[i].count, axes[i].taps});
+    order[2 + i] = 2 + 2 * i;
+    order[2 + rank + i] = 3 + 2 * i;
+  }
+  return n.mergeAxes(n.transpose(x, order), 2 + rank, 2 + 2 * rank);
+}
+
+Value getWindows(Node &n, Value x, ArrayRef<WindowAxis> axes, double padding, double overhang) {
+  bool tiles = llvm::all_of(
+      axes, [](const WindowAxis &axis) { return axis.stride == axis.taps && axis.dilation == 1; });
+  return (tiles ? unfoldTiles : unfold)(n, padSpatially(n, x, axes, padding, overhang), axes);
+}
+
+void importConv(Node &n) {
+  Value x = n.input(0, Floats, 3), w = n.input(1, Floats, rankOf(x), rankOf(x));
+  n.requireSameType(x, w);
+  Extents kernel;
+  for (const Dim &extent : shapeOf(w).drop_front(2))
+    kernel.push_back(extent.getConstant().value_or(0));
+  if (llvm::is_contained(kernel, 0) || n.integers("kernel_shape", kernel) != kernel)
+    n.fail("weights of shape {} must give a constant kernel, equal to any kernel_shape",
+           graph::toString(shapeOf(w)));
+  Dim groups = n.integer("group", 1), filters = shapeOf(w)[0];
+  x = n.conform(x, 1, groups * shapeOf(w)[1], "the channels must match the weights");
+  Dim perGroup = n.divide(filters, groups, "the groups must divide the filters");
+  Dim depth = product(shapeOf(w).drop_front());
+
+  Value windows = getWindows(n, x, getWindowAxes(n, x, kernel), 0, 0);
+  Dims shape(shapeOf(n.moveAxis(windows, 1, rankOf(x) - 1)).drop_back(2));
+  Value rows = n.reshape(n.moveAxis(windows, 1, rankOf(x) - 1), {product(shape), groups, depth});
+  Value y;
+  if (perGroup == 1 && groups != 1) {
+    // A depthwise filter is too thin for a matrix product.
+    Value terms = n.map(graph::typeOf(x).getComputeType(), {rows, n.reshape(w, {groups, depth})},
+                        std::multiplies());
+    y = n.reduce(ReduceKind::Sum, terms, 2, elementTypeOf(x));
+  } else {
+    Value columns = n.moveAxis(n.reshape(w, {groups, perGroup, depth}), 2, 1);
+    y = n.moveAxis(n.matmul(n.moveAxis(rows, 1, 0), columns), 0, 1);
+  }
+  shape.push_back(filters);
+  y = n.reshape(y, shape);
+  if (n.hasInput(2))
+    y = n.map({y, n.conform(n.inputLike(2, x), filters, "each filter needs a bias")}, std::plus());
+  n.emit(n.moveAxis(y, rankOf(y) - 1, 1));
+}
+
+SmallVector<WindowAxis> getPoolAxes(Node &n, Value x) {
+  if (!n.has("kernel_shape"))
+    n.fail("attribute 'kernel_shape' is missing");
+  return getWindowAxes(n, x, getPerAxis(n, "kernel_shape", rankOf(x) - 2, 1));
+}
+
+void importMaxPool(Node &n) {
+  Value x = n.input(0, Floats, 3);
+  Value windows = getWindows(n, x, getPoolAxes(n, x), -INFINITY, -INFINITY);
+  n.emit(n.squeeze(n.reduce(ReduceKind::Max, windows, rankOf(x), elementTypeOf(x)), rankOf(x)));
+}
+
+void importAveragePool(Node &n) {
+  Value x = n.input(0, Floats, 3);
+  SmallVector<WindowAxis> axes = getPoolAxes(n, x);
+  auto sumWindows = [&](Value y, double padding) {
+    return n.reduce(ReduceKind::Sum, getWindows(n, y, axes, padding, 0), rankOf(x));
+  };
+  Dims plane(shapeOf(x));
+  plane[0] = plane[1] = 1;
+  Value counts =
+      sumWindows(n.fill(plane, elementTypeOf(x), 1), n.flag("count_include_pad") ? 1 : 0);
+  n.emit(n.squeeze(n.map(elementTypeOf(x), {sumWindows(x, 0), counts}, std::divides()), rankOf(x)));
+}
+
+template <bool Average>
+void importGlobalPool(Node &n) {
+  Value x = n.input(0, Floats, 3), planes = n.mergeAxes(x, 2, rankOf(x));
+  Value pooled = Average ? n.mean(planes, 2) : n.reduce(ReduceKind::Max, planes, 2);
+  n.emit(n.padRank(n.store(pooled, elementTypeOf(x)), rankOf(x)));
+}
+
+} // namespace
+
+OperatorTable getWindowOperators() {
+  static const Operator table[] = {
+      {"AveragePool", 1, importAveragePool,
+       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+      {"Conv", 3, importConv, "auto_pad dilations group kernel_shape pads strides",
+       "A matrix product of the unfolded windows."},
+      {"GlobalAveragePool", 1, importGlobalPool<true>},
+      {"GlobalMaxPool", 1, importGlobalPool<false>},
+      {"MaxPool", 1, importMaxPool,
+       "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+       "Floats only, and no Indices output."},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,1 @@
+warpsmith_mlir_library(Oracle Oracle.cpp LINK GraphEvaluate Support)

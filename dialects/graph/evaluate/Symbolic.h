@@ -1,0 +1,37 @@
+// What can be told of a tensor's elements without the model's inputs. This is how shape arithmetic
+// folds: an element is traced back through views and maps to constants, extents and iotas.
+
+#pragma once
+
+#include "dialects/graph/evaluate/Array.h"
+#include "dialects/symbolic/Ranges.h"
+
+namespace warpsmith::graph {
+
+/// An integer or boolean is its numerator. A float is either `real` or, when it comes from a
+/// run-time extent, a fraction with a positive denominator.
+struct KnownElement {
+  Dim numerator;
+  Dim denominator = 1;
+  std::optional<double> real;
+
+  std::optional<Scalar> getConstant() const;
+  /// The same number with `real` written as a fraction, if a modest one is exact.
+  std::optional<KnownElement> asFraction() const;
+};
+
+/// The elements, in row-major order, of a tensor whose shape is static and small.
+std::optional<llvm::SmallVector<KnownElement>> getKnownElements(mlir::Value tensor,
+                                                                const Ranges &ranges);
+
+/// The elements of an integer tensor of any shape as one expression of its coordinates.
+std::optional<Dim> getFormula(mlir::Value tensor, const Ranges &ranges);
+
+/// `offset + steps[0]*i0 + steps[1]*i1...`
+struct AffineFormula {
+  Dim offset;
+  Extents steps;
+};
+std::optional<AffineFormula> getAffineFormula(mlir::Value tensor, const Ranges &ranges);
+
+} // namespace warpsmith::graph
