@@ -2,6 +2,7 @@ add_executable(warpsmith-opt Main.cpp ModelPasses.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
   GraphDialect
   GraphFusion
+  GraphSimplify
   Import
   Oracle
   Support

@@ -3,6 +3,7 @@
 #include "dialects/graph/GraphOps.h"
 #include "dialects/symbolic/SymDialect.h"
 #include "passes/graph/fusion/Passes.h"
+#include "passes/graph/simplify/Passes.h"
 #include "tools/warpsmith-opt/ModelPasses.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -20,6 +21,7 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
   warpsmith::registerModelPasses();
+  warpsmith::graph::registerSimplificationPasses();
   warpsmith::graph::registerFusionPasses();
 
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Warpsmith pass driver\n", registry));

@@ -227,6 +227,30 @@ Array Array::view(ArrayRef<int64_t> viewShape, ArrayRef<int64_t> strides, int64_
   return result;
 }
 
+ConstantOp transformConstants(OpBuilder &builder, Location loc, TensorType type,
+                              ArrayRef<ConstantOp> sources,
+                              function_ref<Array(ArrayRef<Array>)> transform) {
+  constexpr int64_t pieceSize = 4096;
+  int64_t size = type.getNumElements().constantTerm();
+  auto sourceBytes = llvm::map_to_vector(sources, getBytes);
+  std::vector<char> bytes;
+  bytes.reserve(getStorageBytes(type.getElementType(), size));
+  for (int64_t start = 0; start < size; start += pieceSize) {
+    int64_t count = std::min(pieceSize, size - start);
+    SmallVector<Array, 2> pieces;
+    for (auto [source, data] : llvm::zip(sources, sourceBytes)) {
+      Type element = elementTypeOf(source->getResult(0));
+      pieces.push_back(Array::decode(
+          element, count,
+          data.slice(getStorageBytes(element, start), getStorageBytes(element, count))));
+    }
+    Array piece = transform(pieces);
+    piece.elementType = type.getElementType();
+    llvm::append_range(bytes, piece.encode());
+  }
+  return createConstant(builder, loc, type, std::move(bytes));
+}
+
 void forEachCoordinate(ArrayRef<int64_t> shape, function_ref<void(ArrayRef<int64_t>)> visit) {
   Extents coordinates(shape.size());
   for (int64_t left = llvm::product_of(shape); left > 0; --left) {

@@ -58,6 +58,12 @@ struct Array {
              int64_t offset = 0) const;
 };
 
+/// A constant of the given type, computed from constants of its shape. They are decoded a piece at
+/// a time, so any size fits; what `transform` returns is rounded to the type.
+ConstantOp transformConstants(mlir::OpBuilder &builder, mlir::Location loc, TensorType type,
+                              llvm::ArrayRef<ConstantOp> sources,
+                              llvm::function_ref<Array(llvm::ArrayRef<Array>)> transform);
+
 /// Calls `visit` with all coordinates of a shape, in row-major order.
 void forEachCoordinate(llvm::ArrayRef<int64_t> shape,
                        llvm::function_ref<void(llvm::ArrayRef<int64_t>)> visit);

@@ -54,12 +54,7 @@ struct PrimitiveEvaluator {
     if (failed(program))
       return failure();
     Array result = zeros();
-    SmallVector<Scalar> arguments(operands.size());
-    for (int64_t i = 0; i < result.size(); ++i) {
-      for (auto [argument, operand] : llvm::zip(arguments, operands))
-        argument = operand->elements[i];
-      result.elements[i] = program->run(arguments).front();
-    }
+    program->runOnAll(operands, result);
     return result;
   }
 

@@ -238,4 +238,13 @@ ArrayRef<Scalar> ScalarProgram::run(ArrayRef<Scalar> arguments) {
   return ArrayRef(slots).take_back(yielded.size());
 }
 
+void ScalarProgram::runOnAll(ArrayRef<const Array *> arguments, Array &result) {
+  SmallVector<Scalar> elements(arguments.size());
+  for (int64_t i = 0; i < result.size(); ++i) {
+    for (auto [element, argument] : llvm::zip(elements, arguments))
+      element = argument->elements[i];
+    result.elements[i] = run(elements).front();
+  }
+}
+
 } // namespace warpsmith::graph

@@ -33,6 +33,9 @@ public:
   /// The operands of the block's terminator, valid until the next run.
   llvm::ArrayRef<Scalar> run(llvm::ArrayRef<Scalar> arguments);
 
+  /// Fills `result` with the one yielded value, at each position of the equally long `arguments`.
+  void runOnAll(llvm::ArrayRef<const Array *> arguments, Array &result);
+
 private:
   struct Step {
     ScalarFunction function;

@@ -16,6 +16,7 @@ using Known = std::optional<KnownElement>;
 
 // Shape arithmetic is small and shallow. These keep the search short on anything else.
 constexpr int64_t maxElements = 1024;
+constexpr int64_t maxFittedElements = 1 << 20;
 constexpr int maxDepth = 200;
 constexpr int maxSteps = 20000;
 constexpr int maxAtoms = 64;
@@ -118,13 +119,54 @@ private:
     Type type = op.getType().getElementType();
     if (auto dense = dyn_cast<DenseElementsAttr>(op.getValue()); dense && dense.isSplat())
       return ofScalar(toScalar(dense.getSplatValue<Attribute>()), type);
-    std::optional<int64_t> position = linearize(at, op.getType().getShape()).getConstant();
-    int64_t size = getStorageBits(type) / 8;
-    if (!position || *position < 0 || *position >= op.getValue().getNumElements() || size == 0 ||
-        !hasData(op))
+    if (getStorageBits(type) < 8 || !hasData(op) || op.getValue().empty())
       return std::nullopt;
-    Array element = Array::decode(type, {}, getBytes(op).slice(*position * size, size));
+    if (llvm::all_of(at, std::mem_fn(&Dim::isConstant)))
+      return load(op, at);
+    return isa<FloatType>(type) ? std::nullopt : fitLine(op, at);
+  }
+
+  static Known load(ConstantOp op, ArrayRef<Dim> at) {
+    Type type = op.getType().getElementType();
+    int64_t position = linearize(at, op.getType().getShape()).getConstant().value_or(-1);
+    int64_t size = getStorageBits(type) / 8;
+    if (position < 0 || position >= op.getValue().getNumElements())
+      return std::nullopt;
+    Array element = Array::decode(type, {}, getBytes(op).slice(position * size, size));
     return ofScalar(element.elements.front(), type);
+  }
+
+  /// Static exports store their position ids and index grids, which are linear along the axes that
+  /// are read at symbolic coordinates.
+  static Known fitLine(ConstantOp op, ArrayRef<Dim> at) {
+    if (op.getValue().getNumElements() > maxFittedElements)
+      return std::nullopt;
+    Array whole = Array::of(op);
+    Extents shape = whole.shape, strides = whole.getStrides(), steps;
+    int64_t offset = 0;
+    for (auto [coordinate, extent, stride] : llvm::zip(at, shape, strides))
+      if (std::optional<int64_t> fixed = coordinate.getConstant()) {
+        if (*fixed < 0 || *fixed >= std::exchange(extent, 1))
+          return std::nullopt;
+        offset += *fixed * stride;
+      }
+    Array part = whole.view(shape, strides, offset);
+    if (llvm::any_of(part.elements,
+                     [](Scalar element) { return !llvm::isInt<32>(element.integer); }))
+      return std::nullopt;
+
+    int64_t first = part.elements.front().integer;
+    Dim line = first;
+    for (auto [coordinate, extent, stride] : llvm::zip(at, shape, part.getStrides())) {
+      steps.push_back(extent == 1 ? 0 : part.elements[stride].integer - first);
+      line += coordinate * steps.back();
+    }
+    bool fits = true;
+    auto next = part.elements.begin();
+    forEachCoordinate(shape, [&](ArrayRef<int64_t> coordinates) {
+      fits &= (next++)->integer == first + mlir::linearize(coordinates, steps);
+    });
+    return fits ? Known({line}) : std::nullopt;
   }
 
   static Known from(IotaOp, ArrayRef<Dim> at) { return KnownElement{at.front()}; }

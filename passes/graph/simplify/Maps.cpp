@@ -1,0 +1,97 @@
+// Rewrites of the bodies of maps.
+
+#include "dialects/graph/evaluate/ScalarOps.h"
+#include "passes/graph/simplify/Rewrites.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+std::optional<Scalar> getConstant(Value value) {
+  auto constant = value.getDefiningOp<arith::ConstantOp>();
+  return constant ? std::optional(toScalar(constant.getValue())) : std::nullopt;
+}
+
+Value createScalar(ImplicitLocOpBuilder &builder, Scalar value, Type type) {
+  return arith::ConstantOp::create(builder, toAttribute(value, type));
+}
+
+Value expandPower(ImplicitLocOpBuilder &builder, Value base, double exponent) {
+  auto one = [&] { return createScalar(builder, ofReal(1), base.getType()); };
+  double size = std::abs(exponent);
+  Value power;
+  if (size == 0.5) {
+    power = math::SqrtOp::create(builder, base);
+  } else if (size <= 4 && size == std::floor(size)) {
+    power = size == 0 ? one() : base;
+    for (int factors = 1; factors < size; ++factors)
+      power = arith::MulFOp::create(builder, power, base);
+  }
+  return power && exponent < 0 ? arith::DivFOp::create(builder, one(), power) : power;
+}
+
+Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {
+  SmallVector<Scalar, 3> constants;
+  for (Value operand : op->getOperands())
+    if (std::optional<Scalar> constant = getConstant(operand))
+      constants.push_back(*constant);
+  if (constants.size() == op->getNumOperands()) {
+    ScalarFunction function =
+        constants.empty() ? nullptr : getScalarFunction(op, Arithmetic::OwnType);
+    return function ? createScalar(builder, function(constants.data()), op->getResult(0).getType())
+                    : nullptr;
+  }
+  if (isa<math::PowFOp>(op) && getConstant(op->getOperand(1)))
+    return expandPower(builder, op->getOperand(0), constants.back().real);
+  // An all-zero mask or bias would only change the sign of a zero.
+  if (isa<arith::AddFOp>(op) && !constants.empty() && constants.front().real == 0)
+    return op->getOperand(getConstant(op->getOperand(0)) ? 1 : 0);
+  SmallVector<Value> folded;
+  return succeeded(builder.tryFold(op, folded)) && !folded.empty() ? folded.front() : nullptr;
+}
+
+/// Splats become scalars, and an operand that is given twice is used once.
+void absorbOperands(ImplicitLocOpBuilder &builder, MapOp map, const Splats &splats) {
+  DenseMap<Value, Value> argumentOf;
+  for (auto [input, argument] : llvm::zip(map.getInputs(), map.getBody()->getArguments())) {
+    auto splat = splats.find(input);
+    Value element = splat != splats.end() ? createScalar(builder, splat->second, argument.getType())
+                                          : argumentOf.try_emplace(input, argument).first->second;
+    if (element != argument)
+      argument.replaceAllUsesWith(element);
+  }
+}
+
+void eraseUnused(MapOp map) {
+  Block *body = map.getBody();
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  for (unsigned index = body->getNumArguments(); index-- > 0;)
+    if (body->getArgument(index).use_empty()) {
+      body->eraseArgument(index);
+      map->eraseOperand(index);
+    }
+}
+
+} // namespace
+
+Value simplifyMap(ImplicitLocOpBuilder &builder, MapOp map, const Splats &splats) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(map.getBody());
+  absorbOperands(builder, map, splats);
+  for (Operation &op : map.getBody()->without_terminator()) {
+    builder.setInsertionPoint(&op);
+    if (Value replacement = simplifyScalar(builder, &op))
+      op.getResult(0).replaceAllUsesWith(replacement);
+  }
+  eraseUnused(map);
+  bool copies =
+      isa<BlockArgument>(map.getYielded()) && map.getOperand(0).getType() == map.getType();
+  return copies ? map.getOperand(0) : nullptr;
+}
+
+} // namespace warpsmith::graph

@@ -1,0 +1,75 @@
+// The parts of `--graph-simplify`. Each takes an op whose operands are already simplified, and
+// returns what should replace it, or null. New ops are simplified in their turn.
+
+#pragma once
+
+#include "dialects/graph/Model.h"
+#include "dialects/graph/evaluate/Array.h"
+
+#include "mlir/IR/Builders.h"
+
+#include <unordered_map>
+
+namespace warpsmith::graph {
+
+/// What the model's attributes say of its symbols.
+struct Facts {
+  explicit Facts(mlir::func::FuncOp model)
+      : ranges(getRanges(model)), requirements(getRequirements(model)) {}
+
+  bool provablyAtMost(const Dim &a, const Dim &b) const;
+
+  Ranges ranges;
+  llvm::SmallVector<RequireAttr> requirements;
+};
+
+mlir::Value simplifyView(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
+                         const Facts &facts);
+
+/// Turns gathers and scatters whose indices only count into views.
+mlir::Value simplifyIndexing(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
+                             const Facts &facts);
+
+/// The value of every element, for the tensors in which all are the same.
+using Splats = llvm::DenseMap<mlir::Value, Scalar>;
+
+/// May also change `map` in place.
+mlir::Value simplifyMap(mlir::ImplicitLocOpBuilder &builder, MapOp map, const Splats &splats);
+
+/// Spells a triangular or banded constant as a comparison of coordinates.
+mlir::Value recoverMask(mlir::ImplicitLocOpBuilder &builder, ConstantOp constant);
+
+/// Finds the earlier constant that a constant repeats, as it is or transposed.
+class WeightPool {
+public:
+  mlir::Value share(mlir::ImplicitLocOpBuilder &builder, ConstantOp constant);
+
+private:
+  std::unordered_multimap<size_t, ConstantOp> byFingerprint;
+};
+
+/// Evaluates the ops that do not depend on the model's inputs, where that pays.
+class ConstantFolder {
+public:
+  /// Must see every op that stays, in order.
+  mlir::Value fold(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op, const Facts &facts);
+
+private:
+  /// Of a value that does not depend on the values of inputs.
+  struct Origin {
+    /// It has no symbols in it, so it can be evaluated now.
+    bool isStatic = true;
+    bool usesIota = false;
+    /// Of the constants that it is computed from.
+    double sourceBytes = 0;
+    /// The elements and multiplications that evaluating it takes.
+    double work = 0;
+  };
+
+  std::optional<Origin> getOrigin(mlir::Operation *op) const;
+  static bool pays(mlir::Operation *op, const Origin &origin);
+
+  llvm::DenseMap<mlir::Value, Origin> origins;
+};
+
+} // namespace warpsmith::graph

@@ -1,0 +1,116 @@
+// `--graph-simplify`: offers each op, in order, to the rewrites of Rewrites.h.
+
+#include "dialects/graph/Constants.h"
+#include "passes/graph/simplify/Passes.h"
+#include "passes/graph/simplify/Rewrites.h"
+
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_SIMPLIFY
+#include "passes/graph/simplify/Passes.h.inc"
+
+namespace {
+
+std::optional<Scalar> getSplat(ConstantOp constant) {
+  Type type = constant.getType().getElementType();
+  size_t size = getStorageBits(type) / 8;
+  if (!hasData(constant) || size == 0 || constant.getValue().empty())
+    return std::nullopt;
+  ArrayRef<char> bytes = getBytes(constant);
+  if (bytes.drop_front(size) != bytes.drop_back(size))
+    return std::nullopt;
+  return Array::decode(type, {}, bytes.take_front(size)).elements.front();
+}
+
+class Simplifier {
+public:
+  explicit Simplifier(func::FuncOp model) : facts(model) {}
+
+  /// Replaced ops stay, unused, so that nothing that was noted about a value ever dangles.
+  void run(Block &body) {
+    for (auto next = body.begin(); next != body.end();) {
+      Operation *op = &*next, *previous = op->getPrevNode();
+      if (isPrimitive(op) && !replaced.contains(op)) {
+        ImplicitLocOpBuilder builder(op->getLoc(), op);
+        if (Value replacement = rewrite(builder, op)) {
+          op->getResult(0).replaceAllUsesWith(replacement);
+          replaced.insert(op);
+          next = previous ? std::next(previous->getIterator()) : body.begin();
+          continue;
+        }
+        noteSplat(op);
+      }
+      ++next;
+    }
+  }
+
+private:
+  Value rewrite(ImplicitLocOpBuilder &builder, Operation *op) {
+    Value replacement =
+        TypeSwitch<Operation *, Value>(op)
+            .Case([&](ConstantOp constant) -> Value {
+              if (!hasData(constant) || getStorageBits(elementTypeOf(constant)) < 8)
+                return nullptr;
+              Value mask = recoverMask(builder, constant);
+              return mask ? mask : weights.share(builder, constant);
+            })
+            .Case([&](MapOp map) { return simplifyMap(builder, map, splats); })
+
+            .Case<GatherOp, ScatterOp>([&](auto) { return simplifyIndexing(builder, op, facts); })
+            .Default([&](auto) { return isView(op) ? simplifyView(builder, op, facts) : nullptr; });
+    return replacement ? replacement : folder.fold(builder, op, facts);
+  }
+
+  void noteSplat(Operation *op) {
+    std::optional<Scalar> splat;
+    if (auto constant = dyn_cast<ConstantOp>(op)) {
+      splat = getSplat(constant);
+    } else if (auto map = dyn_cast<MapOp>(op)) {
+      if (auto fill = map.getYielded().getDefiningOp<arith::ConstantOp>())
+        splat = roundTo(elementTypeOf(map), toScalar(fill.getValue()));
+    } else if ((isView(op) || isa<GatherOp>(op)) && splats.contains(op->getOperand(0))) {
+      splat = splats.at(op->getOperand(0));
+    }
+    if (splat)
+      splats[op->getResult(0)] = *splat;
+  }
+
+  Facts facts;
+  Splats splats;
+  WeightPool weights;
+  ConstantFolder folder;
+  DenseSet<Operation *> replaced;
+};
+
+void mergeEqualOps(func::FuncOp model) {
+  eraseDeadOps(model);
+  IRRewriter rewriter(model.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, model);
+}
+
+struct Simplify : impl::SimplifyBase<Simplify> {
+  void runOnOperation() override {
+    func::FuncOp model = getOperation();
+    if (model.isExternal())
+      return;
+    mergeEqualOps(model);
+    Simplifier(model).run(model.front());
+    mergeEqualOps(model);
+  }
+};
+
+} // namespace
+
+bool Facts::provablyAtMost(const Dim &a, const Dim &b) const {
+  return ranges.provablyLessOrEqual(a, b) || llvm::any_of(requirements, [&](RequireAttr known) {
+           return ranges.provablyLessOrEqual(a - b, known.getLhs() - known.getRhs());
+         });
+}
+
+} // namespace warpsmith::graph
