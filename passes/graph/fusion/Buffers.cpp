@@ -84,10 +84,11 @@ private:
       bool isInlined = costs.contains(operand) && plan.buffersOf(operand).empty();
       cost.add(isInlined ? costs.lookup(operand) : Cost{.ops = 1, .loads = 1});
     }
-    if (isa<IotaOp, ExtentOp, ConcatOp>(op))
-      cost.add({.ops = 1 + op->getNumOperands()});
-    if (isa<GatherOp>(op))
-      cost.add({.ops = 4, .loads = 2});
+    if (isa<IotaOp, ExtentOp>(op))
+      cost.add({.ops = 1});
+    // Irregular accesses count double.
+    if (isa<ConcatOp, GatherOp>(op))
+      cost.add({.ops = 2 * op->getNumOperands(), .loads = 2});
     if (isa<BroadcastOp>(op) && repeatsElements(op))
       cost.loads = 0;
     return cost;
@@ -196,17 +197,29 @@ private:
     }
     if (plan.buffersOf(tensor).empty())
       store(tensor);
+    const Read *first = llvm::min_element(
+        all, [](const Read &a, const Read &b) { return a.kernel->runsBefore(*b.kernel); });
     Read home;
-    if (const Read *first = findHost(all)) {
+    if (!all.empty() && canHost(*first, all))
       home = {first->kernel, first->index};
-    } else {
-      home = {&plan.kernels.emplace_back(), coordinatesOf(shapeOf(tensor))};
-      home.kernel->ranges = plan.ranges.withDomain(shapeOf(tensor));
-      home.kernel->level = plan.levels.lookup(tensor);
-      home.kernel->position = position;
-    }
+    else
+      home = {getPointwiseKernel(tensor, position, all.empty() ? nullptr : first->kernel),
+              coordinatesOf(shapeOf(tensor))};
     plan.residences[tensor] = {.kernel = home.kernel, .index = home.index};
     readOperands(op, home);
+  }
+
+  /// Tensors of one shape that are ready and needed at the same times, as a sine and a cosine table
+  /// are, share a kernel.
+  Kernel *getPointwiseKernel(Value tensor, unsigned position, Kernel *firstReader) {
+    unsigned level = plan.levels.lookup(tensor);
+    Kernel *&feeder = latestFeeders[firstReader];
+    if (firstReader && feeder && feeder->level == level && feeder->domain() == shapeOf(tensor))
+      return feeder;
+    return feeder =
+               &plan.kernels.emplace_back(Kernel{.ranges = plan.ranges.withDomain(shapeOf(tensor)),
+                                                 .level = level,
+                                                 .position = position});
   }
 
   bool isWorthStoring(Operation *op, ArrayRef<Read> all) const {
@@ -224,16 +237,11 @@ private:
     return cost.loads > 1 && all.size() - repeated > 1;
   }
 
-  /// The read of a kernel that can store the tensor on the side: it runs before all other readers,
-  /// and passes over every element once.
-  static const Read *findHost(ArrayRef<Read> all) {
-    const Read *first = llvm::min_element(
-        all, [](const Read &a, const Read &b) { return a.kernel->runsBefore(*b.kernel); });
-    if (first == all.end() || first->coverage != Coverage::AllOnce ||
-        isa_and_present<ScatterOp>(first->kernel->anchor) || isUnwieldy(first->index))
-      return nullptr;
-    auto isRival = [&](const Read &read) { return &read != first && read.kernel == first->kernel; };
-    return llvm::any_of(all, isRival) ? nullptr : first;
+  /// The first reader can store a tensor on the side if it passes over every element once.
+  static bool canHost(const Read &first, ArrayRef<Read> all) {
+    return first.coverage == Coverage::AllOnce && !isUnwieldy(first.index) &&
+           !isa_and_present<ScatterOp>(first.kernel->anchor) &&
+           llvm::count_if(all, [&](const Read &read) { return read.kernel == first.kernel; }) == 1;
   }
 
   /// A resident is stored in the order in which its kernel computes it, whatever views came
@@ -284,6 +292,8 @@ private:
   FusionPlan &plan;
   DenseMap<Value, Cost> costs;
   DenseMap<Value, SmallVector<Read, 1>> reads;
+  /// The pointwise kernel last opened for each first reader.
+  DenseMap<Kernel *, Kernel *> latestFeeders;
   unsigned unknownCoordinates = 0;
 };
 

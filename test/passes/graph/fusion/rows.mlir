@@ -140,6 +140,27 @@ func.func @recomputation(%x: !x, %angles: !line) -> !x {
   return %y : !x
 }
 
+// CHECK-LABEL: @tables_share_a_kernel
+// CHECK: :2 = graph.rows(%arg0) over [64]
+// CHECK: graph.rows({{.*}}) over [seq, 64]
+func.func @tables_share_a_kernel(%angles: !line) -> !x {
+  %cos = graph.map(%a = %angles : f32) -> !line {
+    %r = math.cos %a : f32
+    graph.yield %r : f32
+  }
+  %sin = graph.map(%a = %angles : f32) -> !line {
+    %r = math.sin %a : f32
+    graph.yield %r : f32
+  }
+  %cosines = graph.broadcast %cos : !line -> !x
+  %sines = graph.broadcast %sin : !line -> !x
+  %y = graph.map(%a = %cosines : f32, %b = %sines : f32) -> !x {
+    %r = arith.addf %a, %b : f32
+    graph.yield %r : f32
+  }
+  return %y : !x
+}
+
 // Each output is a buffer of its own.
 // CHECK-LABEL: @copies
 // CHECK: %[[A:.*]] = graph.rows(%arg0) over [64*seq]
