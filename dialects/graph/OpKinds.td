@@ -125,7 +125,8 @@ class Graph_FusedProductOp<string mnemonic, dag right, string syntax, string get
     : Graph_ProductOp<mnemonic> {
   let arguments = !con(left, right);
   let regions = (region SizedRegion<1>:$bodyRegion, MaxSizedRegion<1>:$prologueRegion);
-  let assemblyFormat = factors # syntax # types # "(`prologue` $prologueRegion^ `then`)? $bodyRegion";
+  let assemblyFormat =
+      factors # syntax # types # "(`prologue` $prologueRegion^ `then`)? $bodyRegion";
   let extraClassDeclaration = [{
     llvm::SmallVector<MatrixAttr, 2> getBs() { return {}] # getters # [{}; }
     mlir::Block *getPrologue() {

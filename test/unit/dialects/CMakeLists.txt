@@ -1,1 +1,2 @@
 warpsmith_unit_test(DimTest DimTest.cpp LINK SymDialect)
+warpsmith_unit_test(OpKindEvaluationTest OpKindEvaluationTest.cpp LINK GraphEvaluate)

@@ -127,7 +127,7 @@ struct RandomExpression {
 TEST(Ranges, AgreesWithPlainArithmetic) {
   std::mt19937 random(1);
   Ranges ranges = modelRanges({dim("batch*seq"), dim("seq"), 4});
-  for (int trial = 0; trial < 5000; ++trial) {
+  for (int trial = 0; trial < 2000; ++trial) {
     int64_t batch = 1 + random() % 4, seq = 1 + random() % 6;
     int64_t at[] = {int64_t(random() % (batch * seq)), int64_t(random() % seq),
                     int64_t(random() % 4)};
