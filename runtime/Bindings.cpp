@@ -196,6 +196,14 @@ std::vector<int64_t> Bindings::shapeOf(const Tensor &tensor) const {
   return shape;
 }
 
+size_t Bindings::chooseVariant(const Operation &operation) const {
+  for (size_t i = 0; i < operation.variants.size(); ++i)
+    if ((*this)[operation.variants[i].guard] != 0)
+      return i;
+  refuse("none of the {} variants of '{}' takes {}", operation.variants.size(), operation.name,
+         describeSymbols());
+}
+
 std::string Bindings::describeSymbols() const {
   std::string text;
   for (size_t i = 0; i < symbols.size(); ++i)

@@ -22,6 +22,8 @@ public:
   }
 
   std::vector<int64_t> shapeOf(const Tensor &tensor) const;
+  /// The position of the first variant whose guard holds.
+  size_t chooseVariant(const Operation &operation) const;
   /// "batch=2, seq=128"
   std::string describeSymbols() const;
 

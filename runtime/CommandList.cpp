@@ -7,14 +7,6 @@
 
 namespace warpsmith::runtime {
 
-static size_t chooseVariant(const Operation &operation, const Bindings &bindings) {
-  for (size_t i = 0; i < operation.variants.size(); ++i)
-    if (bindings[operation.variants[i].guard] != 0)
-      return i;
-  refuse("none of the {} variants of '{}' takes {}", operation.variants.size(), operation.name,
-         bindings.describeSymbols());
-}
-
 CommandList::CommandList(const RunContext &context) : context(context) {
   reserveArguments();
   for (const PlacedTensor &input : context.placement.inputs)
@@ -33,7 +25,7 @@ CommandList::CommandList(const RunContext &context) : context(context) {
 void CommandList::reserveArguments() {
   size_t stepCount = 0, argumentCount = 0, mapCount = 0;
   for (const Operation &operation : context.plan.operations)
-    for (const Step &step : operation.variants[chooseVariant(operation, context.bindings)].steps) {
+    for (const Step &step : operation.variants[context.bindings.chooseVariant(operation)].steps) {
       ++stepCount;
       if (const auto *launch = std::get_if<Launch>(&step)) {
         argumentCount += launch->arguments.size();
@@ -48,7 +40,7 @@ void CommandList::reserveArguments() {
 }
 
 void CommandList::add(const Operation &operation) {
-  size_t variant = chooseVariant(operation, context.bindings);
+  size_t variant = context.bindings.chooseVariant(operation);
   try {
     for (const Step &step : operation.variants[variant].steps) {
       if (const auto *launch = std::get_if<Launch>(&step))

@@ -5,6 +5,7 @@ add_library(Support STATIC
   NarrowFloat.cpp
   Npy.cpp
   Parallel.cpp
+  ScratchFolder.cpp
   Sha256.cpp
   TextTable.cpp
 )

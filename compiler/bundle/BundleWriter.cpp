@@ -3,6 +3,7 @@
 #include "runtime/Bundle.h"
 #include "runtime/Safetensors.h"
 #include "support/Error.h"
+#include "support/ScratchFolder.h"
 #include "support/Sha256.h"
 
 #include <fcntl.h>
@@ -14,19 +15,6 @@ namespace warpsmith::bundle {
 
 namespace fs = std::filesystem;
 using namespace runtime;
-
-namespace {
-
-/// A folder that is removed, with whatever it then holds, at the end of its scope.
-struct ScratchFolder {
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-  fs::path path;
-};
-
-} // namespace
 
 /// Follows links and drops a trailing slash, so that the result is the folder to rename over.
 static fs::path resolve(const fs::path &destination) {
@@ -112,9 +100,8 @@ void writeBundle(const BundleContents &contents, const fs::path &destination) {
   checkDestination(destination);
 
   fs::path path = resolve(destination);
-  ScratchFolder staged{temporarySibling(path)};
   try {
-    createFolder(staged.path);
+    ScratchFolder staged(temporarySibling(path));
     writeKernels(contents, manifest, staged.path);
     writeWeights(contents, staged.path);
     FileWriter(staged.path / manifestFile).write(printManifest(manifest)).close();

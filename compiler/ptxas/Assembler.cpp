@@ -3,38 +3,12 @@
 #include "compiler/ptxas/Process.h"
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/ScratchFolder.h"
 #include "support/Text.h"
-
-#include <cstring>
 
 namespace warpsmith::ptxas {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-class ScratchFolder {
-public:
-  ScratchFolder() {
-    std::string parent = environmentValue("TMPDIR");
-    if (parent.empty())
-      parent = "/tmp";
-    std::string name = fs::absolute(parent) / "warpsmith-XXXXXX";
-    if (!mkdtemp(name.data()))
-      refuse("cannot create a folder for ptxas in {} (set TMPDIR to change it): {}", parent,
-             std::strerror(errno));
-    path = name;
-  }
-  ScratchFolder(const ScratchFolder &) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
-
-  fs::path path;
-};
-
-} // namespace
 
 /// ptxas says "Instruction 'wgmma.fence' not supported on .target 'sm_90'", but not what would do.
 static std::string wayForward(std::string_view output) {

@@ -4,6 +4,7 @@
 
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/ScratchFolder.h"
 
 #include <gtest/gtest.h>
 
@@ -21,12 +22,5 @@ inline std::string refusalOf(const std::function<void()> &body) {
   }
   return "(no refusal)";
 }
-
-struct ScratchFolder {
-  ScratchFolder() { createFolder(path); }
-  ~ScratchFolder() { std::filesystem::remove_all(path); }
-
-  std::filesystem::path path = temporarySibling(std::filesystem::temp_directory_path() / "test");
-};
 
 } // namespace warpsmith
