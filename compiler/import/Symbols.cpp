@@ -223,19 +223,24 @@ void Symbols::equateMaskLength() {
   for (const Declared &symbol : declared)
     for (Requirement known : inequalities)
       if (symbol.endsMask && known.rhs == Dim::symbol(symbol.name) &&
-          known.lhs.symbols().size() > 1 &&
+          known.lhs.terms().size() > 1 &&
           isolate(known.rhs - known.lhs, symbol.name) == known.lhs)
         return substitute(symbol, known.lhs, known.why);
 }
 
-/// A name such as `past + seq` is believed last, because exporters also write `past + 1` where the
-/// graph needs `past + seq`.
+/// A name such as `past + seq` is believed only if the nodes say nothing of that dimension, because
+/// exporters also write `past + 1` where the graph needs `past + seq`.
 void Symbols::adoptDeclaredExpression() {
   for (const Declared &symbol : declared) {
     std::optional<Dim> value = Dim::parse(symbol.name);
     auto isOther = [&](const std::string &name) {
       return name != symbol.name && ranges.symbols().contains(name);
     };
+    auto mentions = [&](const Requirement &known) {
+      return llvm::is_contained((known.lhs - known.rhs).symbols(), symbol.name);
+    };
+    if (llvm::any_of(llvm::concat<Requirement>(inequalities, equalities), mentions))
+      continue;
     if (value && isFree(symbol) && !value->hasOverflowed() && !value->hasCoordinates() &&
         !value->isConstant() && llvm::all_of(value->symbols(), isOther) &&
         !llvm::is_contained(simplify(*value).symbols(), symbol.name))

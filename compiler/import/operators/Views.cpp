@@ -190,10 +190,12 @@ void importPad(Node &n) {
     // A negative pad cuts.
     Dim cutBefore = -smaller(n, pads[i], 0), cutAfter = -smaller(n, pads[axes.size() + i], 0);
     Dim before = pads[i] + cutBefore, after = pads[axes.size() + i] + cutAfter;
-    n.requireAtMost(cutBefore + cutAfter, shapeOf(x)[axis], "negative pads must fit the axis");
-    x = n.slice(x, axis, cutBefore, shapeOf(x)[axis] - cutBefore - cutAfter);
-    x = mode == "constant" ? n.pad(x, axis, before, after, value)
-                           : padFromInside(n, x, axis, before, after, mode);
+    auto cut = [&](Value y) {
+      n.requireAtMost(cutBefore + cutAfter, shapeOf(y)[axis], "negative pads must fit the axis");
+      return n.slice(y, axis, cutBefore, shapeOf(y)[axis] - cutBefore - cutAfter);
+    };
+    x = mode == "constant" ? cut(n.pad(x, axis, before, after, value))
+                           : padFromInside(n, cut(x), axis, before, after, mode);
   }
   n.emit(x);
 }

@@ -1,0 +1,75 @@
+# RUN: %pytest %s
+"""ONNX's own test cases, for every operator of the registry. They have static shapes."""
+
+import importlib
+import pkgutil
+import re
+import subprocess
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case import node as node_cases
+from oracle import assert_close, evaluate, save
+
+# The inputs that decide shapes must be known while importing, so they become initializers.
+SHAPING = {"ConstantOfShape": [0], "If": [0], "Range": [0, 1, 2], "Dropout": [2], "Pad": [1, 3]}
+SHAPING |= {"Resize": [1, 2, 3], "Slice": [1, 2, 3, 4]}
+SHAPED_BY_SECOND = "Reduce.*|CumSum|Expand|OneHot|Reshape|Split.*|Squeeze|Tile|Unsqueeze"
+
+BEYOND_OPSET_24 = (
+    "attention.*window|bitshift.*_int|gemm_(linear|high)|scatter.*mean|_(dcr|crd)_mode"
+)
+DOCUMENTED_LIMITS = "training|maxpool.*(uint8|argmax)|antialias|tf_crop|not_(larger|smaller)"
+# onnxruntime agrees with us, and not with the expected values.
+DISPUTED = "averagepool_3d_dilations_large"
+
+
+def is_plain(value):
+    types = "bool|u?int(8|16|32|64)|b?float(16|32|64)"
+    return isinstance(value, np.ndarray | np.generic) and re.fullmatch(types, value.dtype.name)
+
+
+def collect():
+    table = subprocess.check_output(["warpsmith-opt", "/dev/null", "--print-operators"], text=True)
+    operators = {"If", *re.findall(r"\b[A-Z]\w+", table)}
+    names = {name.lower() for name in operators} | {"batchnorm", "instancenorm"}
+    with warnings.catch_warnings(action="ignore"):
+        for module in pkgutil.iter_modules(node_cases.__path__):
+            if module.name.replace("_", "") in names:
+                importlib.import_module(f"{node_cases.__name__}.{module.name}")
+    for case in node_cases._NodeTestCases:
+        if re.search(f"expanded|{BEYOND_OPSET_24}|{DOCUMENTED_LIMITS}|{DISPUTED}", case.name):
+            continue
+        inputs, outputs = (
+            [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in side]
+            for side in case.data_sets[0]
+        )
+        known = all(node.op_type in operators for node in case.model.graph.node)
+        if known and all(is_plain(value) for value in inputs + outputs):
+            yield pytest.param(case.model, inputs, outputs, id=case.name)
+
+
+CASES = list(collect())
+
+
+def test_the_cases_were_found():
+    assert len(CASES) > 700
+
+
+@pytest.mark.parametrize(("model", "inputs", "expected"), CASES)
+def test_case(model, inputs, expected, tmp_path):
+    model.opset_import[0].version = min(max(model.opset_import[0].version, 11), 24)
+    node = model.graph.node[0]
+    shaping = SHAPING.get(node.op_type, [1] if re.fullmatch(SHAPED_BY_SECOND, node.op_type) else [])
+    fed = []
+    for declared, value in zip(model.graph.input, inputs, strict=True):
+        if declared.name in [name for i, name in enumerate(node.input) if i in shaping]:
+            constant = onnx.numpy_helper.from_array(np.asarray(value), declared.name)
+            model.graph.initializer.append(constant)
+        else:
+            fed.append(value.astype(np.float32) if value.dtype.name == "bfloat16" else value)
+    tolerance = {"float16": 3e-3, "bfloat16": 2e-2}.get(expected[0].dtype.name, 1e-4)
+    actual = evaluate(save(model, tmp_path), fed, tmp_path, "--graph-simplify")
+    assert_close(actual, expected, tolerance)

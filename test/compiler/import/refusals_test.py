@@ -1,0 +1,147 @@
+# RUN: %pytest %s
+"""Bad files, graphs and settings are refused with their cause."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from oracle import Refused, evaluate, opt, parse, save
+
+RELU = "g (float[n, 4] x) => (float[] y) { y = Relu(x) }"
+
+
+def refusal(path, dims=()):
+    with pytest.raises(Refused) as refused:
+        opt(path, dims=dims)
+    return str(refused.value)
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
+        (b"PK\x03\x04" + bytes(30), "PyTorch checkpoint"),
+        (b"\x80\x02\x8a\x0a", "pickled"),
+        (b"\x10" + bytes(7) + b'{"w":{}}', "safetensors checkpoint"),
+        (b"GGUF\x03", "GGUF checkpoint"),
+        (b"<!DOCTYPE html>", "HTML"),
+        (parse(RELU).SerializeToString()[:30], "truncated or corrupt"),
+    ],
+)
+def test_files_that_are_no_model(contents, cause, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(contents)
+    assert cause in refusal(tmp_path / "model.onnx")
+
+
+def with_external_weight(folder, **entries):
+    model = parse("g (float[2] x) => (float[] y) { y = Add(x, w) }")
+    weight = model.graph.initializer.add(name="w", dims=[2], data_type=onnx.TensorProto.FLOAT)
+    weight.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in entries.items():
+        weight.external_data.add(key=key, value=value)
+    folder.mkdir()
+    (folder.parent / "blob").write_bytes(np.array([1, 2], np.float32).tobytes())
+    (folder / "w.bin").symlink_to("../blob")
+    (folder / "pointer").write_text("version https://git-lfs.github.com/spec/v1\n")
+    return save(model, folder)
+
+
+def test_external_data_may_be_behind_a_link(tmp_path):
+    path = with_external_weight(tmp_path / "snapshot é", location="w.bin")
+    assert evaluate(path, [np.ones(2, np.float32)], tmp_path)[0].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("entries", "cause"),
+    [
+        ({"location": "../blob"}, "not inside the model's folder"),
+        ({"location": "a/../../blob"}, "not inside the model's folder"),
+        ({"location": "/blob"}, "not inside the model's folder"),
+        ({"location": "missing.bin"}, "missing.bin"),
+        ({"location": "pointer"}, "Git LFS pointer"),
+        ({"location": "w.bin", "offset": "-4"}, "invalid external-data offset '-4'"),
+        ({"location": "w.bin", "offset": str(2**64 - 1)}, "has only 8 bytes"),
+        ({"location": "w.bin", "length": "4"}, "needs 8 bytes, but has 4"),
+    ],
+)
+def test_bad_external_data(entries, cause, tmp_path):
+    message = refusal(with_external_weight(tmp_path / "model", **entries))
+    assert "tensor 'w'" in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y = Add(x, i)", "one element type, not f32 and i64"),
+        ("y = Add(x, v)", "[n, 4] and [3] must broadcast, but 4 is not 3"),
+        ("y = Add(x)", "input 1 is missing"),
+        ("y = Add(x, x, x)", "takes at most 2"),
+        ("y = Add(x, nothing)", "'nothing' is not an input"),
+        ("y = Sqrt(i)", "input 0 must hold floats, not i64"),
+        ("y = Relu<alpha=1.0>(x)", "attribute 'alpha' is not supported"),
+        ("y = Softmax<axis=1.0>(x)", "attribute 'axis' has the wrong type"),
+        ("y = Softmax<axis=2>(x)", "there is no axis 2 among 2"),
+        ("y = Transpose<perm=[0, 0]>(x)", "axis 0 is given twice"),
+        ("y, z = Relu(x)", "it has 2 outputs"),
+        ("y = Reshape(x, i)", "input 1 must follow from constants and shapes"),
+        ("s = Constant<value_ints=[2]>() y = Reshape(v, s)", "but 3 is not 2"),
+        ("s = Constant<value_ints=[-1, -1]>() y = Reshape(v, s)", "only one extent may be -1"),
+        ("k = Constant<value_int=3>() y = Gather(v, k)", "the indices must stay inside"),
+        ("s = Constant<value_ints=[4294967296, 4294967296]>() y = ConstantOfShape(s)", "2^48"),
+        ("y = Cast<to=8>(x)", "element type string"),
+        ("y = Identity(i)", "output 'y': it is stated to be f32, but the graph computes i64"),
+        ('y = Einsum<equation="ijk">(x)', "'ijk' does not describe the shape [n, 4]"),
+        (
+            """s = Shape<end=1>(x) k = Constant<value_int=1>() c = Equal(s, k)
+            y = If<then_branch = t () => (x) {}, else_branch = e () => (x) {}>(c)""",
+            "the condition depends on n; decide it with --dim",
+        ),
+    ],
+)
+def test_ill_formed_nodes(body, cause, tmp_path):
+    model = parse(f"g (float[n, 4] x, float[3] v, int64[2] i) => (float[] y) {{ {body} }}")
+    assert cause in refusal(save(model, tmp_path))
+
+
+def test_all_problems_are_listed_at_once(tmp_path):
+    model = parse("""g (float[2] x, float[3] v) => (float[] y) {
+        a = NonZero(x)  b = com.microsoft.FastGelu(a)  c = Add(x, v)  d = Relu(c)  y = local.F(d)
+    }
+    <domain: "local", opset_import: ["": 23]> F (x) => (y) { y = Det(x) }""")
+    errors = re.findall("error: .*", refusal(save(model, tmp_path)))
+    assert [error.split("): ", 1)[1] for error in errors] == [
+        "operator Det is not supported (node F_y/Det_y)",
+        "operator NonZero is not supported (node NonZero_a)",
+        "operator com.microsoft.FastGelu is not supported (node FastGelu_b); it is private to "
+        "onnxruntime, so use the unoptimised export of the model",
+        "node 'Add_c' (Add): [2] and [3] must broadcast, but 2 is not 3",
+    ]
+
+
+def test_a_recursive_function(tmp_path):
+    model = parse("""g (float[2] x) => (float[] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["": 23]> F (x) => (y) { a = local.F(x) y = local.F(a) }""")
+    assert "nests more than 64 deep" in refusal(save(model, tmp_path))
+
+
+@pytest.mark.parametrize("opset", [10, 25])
+def test_opsets_out_of_range(opset, tmp_path):
+    assert f"opset {opset}; export it with" in refusal(save(parse(RELU, opset), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("dims", "cause"),
+    [
+        (["seq=4"], "the model has no such dimension; it has n"),
+        (["n"], "is not NAME=N or NAME=LO..HI"),
+        (["n=1.."], "is not NAME=N or NAME=LO..HI"),
+        (["n=8..4"], "needs 0 <= LO <= HI"),
+        (["n=-1"], "needs 0 <= LO <= HI"),
+        (["n=1", "n=2"], "is given twice"),
+    ],
+)
+def test_bad_settings(dims, cause, tmp_path):
+    assert cause in refusal(save(parse(RELU), tmp_path), dims)
