@@ -1,0 +1,179 @@
+// Verifiers and result types of the ops that compute on fragments.
+
+#include "dialects/tile/TileOps.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+using namespace warpsmith;
+using namespace warpsmith::tile;
+
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
+
+static FragType fragOf(Type type) {
+  auto pending = dyn_cast<PendingType>(type);
+  return pending ? pending.getFrag() : cast<FragType>(type);
+}
+
+static Point shapeOf(Value operand) {
+  auto tile = dyn_cast<SmemType>(operand.getType());
+  return tile ? tile.getShape() : cast<FragType>(operand.getType()).getShape();
+}
+
+static Type elementTypeOf(Value operand) {
+  auto tile = dyn_cast<SmemType>(operand.getType());
+  return tile ? tile.getElementType() : cast<FragType>(operand.getType()).getElementType();
+}
+
+FragType MmaOp::getAccumulatorType() { return fragOf(getType()); }
+Type MmaOp::getOperandElementType() { return elementTypeOf(getLeft()); }
+int MmaOp::getDepth() { return shapeOf(getLeft()).column; }
+
+std::string MmaOp::getInstruction() {
+  Type element = getOperandElementType();
+  const char *type = element.isF16() ? "f16" : element.isBF16() ? "bf16" : "tf32";
+  if (isWarpgroup())
+    return fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2}",
+                       getAccumulatorType().getShape().column, getInstructionDepth(), type);
+  return fmt::format("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32", getInstructionDepth(),
+                     type);
+}
+
+static LogicalResult verifyOperandLayout(MmaOp op, Value operand, const Layout &expected) {
+  auto frag = dyn_cast<FragType>(operand.getType());
+  if (frag && frag.getLayout() != expected)
+    return op.emitOpError("expected an operand laid out as ")
+           << LayoutAttr::get(op.getContext(), expected) << ", got " << frag.getLayoutAttr();
+  return success();
+}
+
+static LogicalResult verifyWarpgroupProduct(MmaOp op) {
+  FragType accumulator = op.getAccumulatorType();
+  Point shape = accumulator.getShape();
+  if (shape.row % 64 || shape.column % 8 || shape.column > 256 ||
+      accumulator.getLayout() != warpgroupAccumulatorLayout(shape))
+    return op.emitOpError("needs a warpgroup's accumulator, at most 256 wide");
+  for (Value operand : {op.getLeft(), op.getRight()}) {
+    auto tile = dyn_cast<SmemType>(operand.getType());
+    if (tile && (tile.getSwizzle() < 32 || (tile.getTransposed() && tile.getElementBytes() != 2)))
+      return op.emitOpError("reads swizzled tiles, and transposes only 16-bit ones");
+  }
+  return success();
+}
+
+static LogicalResult verifyWarpProduct(MmaOp op, int perRegister) {
+  Layout layout = op.getAccumulatorType().getLayout();
+  Layout atom({{2, {0, 1}}, {2, {8, 0}}}, {{4, {0, 2}}, {8, {1, 0}}}, layout.warps());
+  if (layout.window({16, 8}) != atom || !isa<FragType>(op.getLeft().getType()))
+    return op.emitOpError("needs two fragments and an accumulator made of 16x8 atoms");
+  return verifyOperandLayout(op, op.getRight(),
+                             rightOperandLayout(layout, op.getDepth(), perRegister));
+}
+
+LogicalResult MmaOp::verify() {
+  FragType accumulator = getAccumulatorType();
+  Type element = getOperandElementType();
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(element) ||
+      element != elementTypeOf(getRight()) || !accumulator.getElementType().isF32())
+    return emitOpError("multiplies two f16, bf16 or f32 operands into f32");
+
+  Point left = shapeOf(getLeft()), right = shapeOf(getRight());
+  if (left.column != right.column || left.column % getInstructionDepth() ||
+      accumulator.getShape() != Point{left.row, right.row})
+    return emitOpError("cannot multiply ")
+           << left.row << "x" << left.column << " by the transpose of " << right.row << "x"
+           << right.column << " into " << accumulator << " in steps of " << getInstructionDepth();
+
+  Type carried = getAccumulator() ? getAccumulator().getType() : getType();
+  if (isa<PendingType>(getType()) != isWarpgroup() || fragOf(carried) != accumulator ||
+      (isa<PendingType>(carried) && !isWarpgroup()))
+    return emitOpError("must give its accumulator's type, pending exactly if it is a wgmma");
+
+  int perRegister = 32 / element.getIntOrFloatBitWidth();
+  if (failed(verifyFitsGroup(*this, accumulator)) ||
+      failed(isWarpgroup() ? verifyWarpgroupProduct(*this) : verifyWarpProduct(*this, perRegister)))
+    return failure();
+  return verifyOperandLayout(*this, getLeft(),
+                             leftOperandLayout(accumulator.getLayout(), getDepth(), perRegister));
+}
+
+LogicalResult AwaitOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
+                                        SmallVectorImpl<Type> &types) {
+  for (Value pending : adaptor.getPending())
+    types.push_back(fragOf(pending.getType()));
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Element by element, and row by row
+//===----------------------------------------------------------------------===//
+
+LogicalResult tile::verifyScalarRegion(Operation *op, ValueRange inputs, const Layout &layout) {
+  Type i32 = IntegerType::get(op->getContext(), 32);
+  SmallVector<Type> expected{i32, i32};
+  for (auto [index, input] : llvm::enumerate(inputs)) {
+    auto frag = cast<FragType>(input.getType());
+    if (!layout.registersIn(frag.getLayout()))
+      return op->emitOpError("input ") << index << " is held by other threads";
+    expected.push_back(frag.getElementType());
+  }
+  Block &body = op->getRegion(0).front();
+  if (!llvm::equal(body.getArgumentTypes(), expected))
+    return op->emitOpError("expects its region to take (") << expected << ")";
+  for (Operation &scalar : body)
+    if (scalar.getNumRegions() || (isa<TileDialect>(scalar.getDialect()) && !isa<YieldOp>(scalar)))
+      return scalar.emitOpError("is not straight-line scalar code");
+  return verifyFitsGroup(op, FragType::get(i32, layout));
+}
+
+LogicalResult MapOp::verifyRegions() {
+  auto yield = dyn_cast<YieldOp>(getBody()->back());
+  Type element = getType().getElementType();
+  if (!yield || yield.getNumOperands() != 1 || yield.getOperand(0).getType() != element)
+    return emitOpError("must yield one ") << element;
+  return verifyScalarRegion(*this, getInputs(), getType().getLayout());
+}
+
+LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
+                                         SmallVectorImpl<Type> &types) {
+  auto input = cast<FragType>(adaptor.getInput().getType());
+  types.push_back(FragType::get(input.getElementType(), input.getLayout().collapsed(Axis::Column)));
+  return success();
+}
+
+int ReduceOp::getWarpsPerRow() {
+  Layout layout = getInput().getType().getLayout();
+  int warps = 1;
+  for (Digit digit : layout.warps())
+    if (digit.step.column)
+      warps *= digit.size;
+  return warps;
+}
+
+LogicalResult ScanOp::verify() {
+  Layout layout = getType().getLayout();
+  if (layout.shape().column != warpSize || layout.lanes().front() != Digit{warpSize, {0, 1}})
+    return emitOpError("needs rows with one element in each lane");
+  return success();
+}
+
+LogicalResult SliceOp::verify() {
+  FragType source = getSource().getType();
+  Point origin{int(getRow()), int(getColumn())};
+  if (source.getElementType() != getType().getElementType() ||
+      !getType().getLayout().registersIn(source.getLayout(), origin))
+    return emitOpError("asks for elements that its threads do not hold");
+  return success();
+}
+
+LogicalResult TransposeOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
+                                            SmallVectorImpl<Type> &types) {
+  Type source = adaptor.getSource().getType();
+  if (auto frag = dyn_cast<FragType>(source))
+    types.push_back(FragType::get(frag.getElementType(), frag.getLayout().transposed()));
+  else
+    types.push_back(cast<SmemType>(source).getTransposedType());
+  return success();
+}

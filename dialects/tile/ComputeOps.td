@@ -1,0 +1,137 @@
+// Arithmetic on fragments.
+
+def Tile_MmaOp : Tile_Op<"mma"> {
+  let summary = "Adds `left` times the transpose of `right` to an accumulator";
+  let description = [{
+    Both operands have the depth as their columns; f32 operands are read as tf32. Without an
+    accumulator the sum starts at zero.
+
+    Two fragments give mma.sync, and the result is ready at once. A shared `right` gives one group
+    of wgmma, and the result is pending.
+
+    ```mlir
+    %d = tile.mma %a, %b, %c : !a, !b, !acc -> !acc
+    %p = tile.mma %tileA, %tileB : !smemA, !smemB -> !tile.pending<64x256xf32, #acc>
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_Frag, Tile_Smem]>:$left,
+                       AnyTypeOf<[Tile_Frag, Tile_Smem]>:$right,
+                       Optional<AnyTypeOf<[Tile_Frag, Tile_Pending]>>:$accumulator);
+  let results = (outs AnyTypeOf<[Tile_Frag, Tile_Pending]>:$result);
+  let assemblyFormat = [{
+    $left `,` $right (`,` $accumulator^)? attr-dict `:` type($left) `,` type($right)
+    (`,` type($accumulator)^)? `->` type($result)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    bool isWarpgroup() { return ::mlir::isa<SmemType>(getRight().getType()); }
+    FragType getAccumulatorType();
+    ::mlir::Type getOperandElementType();
+    int getDepth();
+    /// One instruction is 32 bytes deep.
+    int getInstructionDepth() { return 256 / getOperandElementType().getIntOrFloatBitWidth(); }
+    /// The PTX instruction without its operands.
+    std::string getInstruction();
+  }];
+}
+
+def Tile_AwaitOp : Tile_Op<"await", [InferTypeOpAdaptor]> {
+  let summary = "Waits for all but the latest `leaving` wgmma groups";
+  let description = [{
+    The listed results must be among those that finish. With none listed, it only makes it safe to
+    release the operands of the finished groups.
+
+    ```mlir
+    %c = tile.await leaving 0 (%p : !tile.pending<64x256xf32, #acc>)
+    ```
+  }];
+  let arguments = (ins Variadic<Tile_Pending>:$pending, I32Attr:$leaving);
+  let results = (outs Variadic<Tile_Frag>:$results);
+  let assemblyFormat =
+      "`leaving` $leaving (` ` `(` $pending^ `:` qualified(type($pending)) `)`)? attr-dict";
+}
+
+def Tile_MapOp : Tile_Op<"map", [SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Computes a fragment element by element";
+  let description = [{
+    The region gets the element's row and column, then its element of each input. An input with
+    one row or one column is broadcast.
+
+    ```mlir
+    %y = tile.map(%x, %bias) : (!acc, !tile.frag<1x64xf32, #columns>) -> !acc {
+    ^bb0(%row: i32, %column: i32, %a: f32, %b: f32):
+      %sum = arith.addf %a, %b : f32
+      tile.yield %sum : f32
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Tile_Frag>:$inputs);
+  let results = (outs Tile_Frag:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "`(` $inputs `)` attr-dict `:` functional-type($inputs, $result) $region";
+  let hasRegionVerifier = 1;
+}
+
+def Tile_ReduceOp : Tile_Op<"reduce", [Pure, InferTypeOpAdaptor]> {
+  let summary = "Reduces each row, across registers, lanes and warps";
+  let description = [{
+    Every thread that held part of a row gets its result. The order is fixed.
+
+    ```mlir
+    %sum = tile.reduce addf %x : !acc
+    ```
+  }];
+  let arguments = (ins AtomicRMWKindAttr:$kind, Tile_Frag:$input, OptionalAttr<I32Attr>:$offset);
+  let results = (outs Tile_Frag:$result);
+  let assemblyFormat = "$kind $input attr-dict `:` qualified(type($input))";
+  let extraClassDeclaration = [{
+    /// How many warps hold parts of one row. More than one meet in shared memory.
+    int getWarpsPerRow();
+  }];
+}
+
+def Tile_ScanOp : Tile_Op<"scan", [Pure, SameOperandsAndResultType]> {
+  let summary = "The inclusive running sum along each row";
+  let description = [{
+    The rows are 32 long, with one element in each lane.
+
+    ```mlir
+    %sums = tile.scan %x : !tile.frag<4x32xi64, #lanes>
+    ```
+  }];
+  let arguments = (ins Tile_Frag:$input);
+  let results = (outs Tile_Frag:$result);
+  let assemblyFormat = "$input attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
+}
+
+def Tile_SliceOp : Tile_Op<"slice", [Pure]> {
+  let summary = "Picks and reorders registers; no data moves between threads";
+  let description = [{
+    It takes a window of an accumulator, or renames an accumulator as the next product's operand.
+
+    ```mlir
+    %right = tile.slice %c[0, 64] : !tile.frag<64x128xf32, #acc> -> !tile.frag<64x64xf32, #half>
+    ```
+  }];
+  let arguments = (ins Tile_Frag:$source, I32Attr:$row, I32Attr:$column);
+  let results = (outs Tile_Frag:$result);
+  let assemblyFormat = [{
+    $source `[` $row `,` $column `]` attr-dict `:` qualified(type($source)) `->`
+    qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_TransposeOp : Tile_Op<"transpose", [
+    Pure, InferTypeOpAdaptor]> {
+  let summary = "Swaps the names of a tile's axes; no data moves";
+  let description = [{
+    ```mlir
+    %t = tile.transpose %c : !acc
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_Frag, Tile_Smem]>:$source);
+  let results = (outs AnyTypeOf<[Tile_Frag, Tile_Smem]>:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}

@@ -1,0 +1,111 @@
+// Verifiers of the ops that move tiles.
+
+#include "dialects/tile/TileOps.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+LogicalResult ReuseOp::verify() {
+  Type source = getSource().getType();
+  auto ring = dyn_cast<RingType>(source);
+  int available = ring ? ring.getBytes() : cast<SmemType>(source).getBytes();
+  int offset = getByteOffset();
+  if (offset + getType().getBytes() > available)
+    return emitOpError("needs ") << offset + getType().getBytes() << " bytes of " << available;
+  if (offset % getType().getAlignment())
+    return emitOpError("needs an offset that is a multiple of ") << getType().getAlignment();
+  return success();
+}
+
+static bool contains(Point whole, Point origin, Point part) {
+  Point end = origin + part;
+  return origin.row >= 0 && origin.column >= 0 && end.row <= whole.row &&
+         end.column <= whole.column;
+}
+
+LogicalResult SubviewOp::verify() {
+  SmemType source = getSource().getType();
+  Point shape = getType().getShape();
+  if (!contains(source.getShape(), {}, shape) || source.withShape(shape) != getType())
+    return emitOpError("must be a smaller tile with the same panels");
+  return success();
+}
+
+static LogicalResult verifyTransfer(Operation *op, SmemType tile, Point origin, FragType frag) {
+  if (tile.getElementType() != frag.getElementType())
+    return op->emitOpError("does not convert ")
+           << tile.getElementType() << " and " << frag.getElementType();
+  if (!contains(tile.getShape(), origin, frag.getShape()))
+    return op->emitOpError("reaches outside its ")
+           << tile.getRows() << "x" << tile.getColumns() << " tile";
+  return verifyFitsGroup(op, frag);
+}
+
+LogicalResult LoadOp::verify() {
+  return verifyTransfer(*this, getSource().getType(), {int(getRow()), int(getColumn())}, getType());
+}
+
+LogicalResult StoreOp::verify() {
+  return verifyTransfer(*this, getDestination().getType(), {}, getValue().getType());
+}
+
+static LogicalResult verifyIndexed(Operation *op, BufferType buffer, FragType frag, int vector,
+                                   ValueRange inputs) {
+  Type element = frag.getElementType();
+  if (buffer.getElementType() != element)
+    return op->emitOpError("does not convert ") << buffer.getElementType() << " and " << element;
+  int bits = vector * int(element.getIntOrFloatBitWidth());
+  if (!llvm::isPowerOf2_32(bits) || bits < 8 || bits > 128 ||
+      frag.getLayout().runLength(Axis::Column) % vector)
+    return op->emitOpError("needs a vector of 1, 2, 4, 8 or 16 bytes that one thread holds");
+
+  auto yield = dyn_cast<YieldOp>(op->getRegion(0).front().back());
+  TypeRange yielded = yield ? TypeRange(yield.getValues()) : TypeRange();
+  bool hasOffset = !yielded.empty() && (yielded[0].isInteger(32) || yielded[0].isInteger(64));
+  if (!hasOffset || yielded.size() > 2 || (yielded.size() == 2 && !yielded[1].isInteger(1)))
+    return op->emitOpError("must yield an offset and, optionally, a condition");
+  return verifyScalarRegion(op, inputs, frag.getLayout());
+}
+
+LogicalResult GatherOp::verifyRegions() {
+  return verifyIndexed(*this, getBuffer().getType(), getType(), getVector(), getInputs());
+}
+
+LogicalResult ScatterOp::verifyRegions() {
+  return verifyIndexed(*this, getBuffer().getType(), getValue().getType(), getVector(),
+                       getInputs());
+}
+
+static LogicalResult verifyBox(Operation *op, TensorMapType map, SmemType tile, int coordinates) {
+  if (coordinates != map.getRank())
+    return op->emitOpError("expected ") << map.getRank() << " coordinates, got " << coordinates;
+  if (map.getElementType() != tile.getElementType() || map.getSwizzle() != tile.getSwizzle() ||
+      map.getBoxRows() != tile.getOuterExtent())
+    return op->emitOpError("needs a tensor map whose box is one panel of the tile");
+  return success();
+}
+
+LogicalResult CopyOp::verify() {
+  SmemType tile = getDestination().getType();
+  auto map = dyn_cast<TensorMapType>(getSource().getType());
+  if (bool(map) != (getRing().getType().getEngine() == CopyEngine::Tma))
+    return emitOpError("needs a tensor map for a TMA ring, and a view for a cp.async ring");
+  if (map) {
+    auto role = (*this)->getParentOfType<RoleOp>();
+    if (!role || !role.getSingle())
+      return emitOpError("must ask TMA from a single-thread role");
+    return verifyBox(*this, map, tile, getCoordinates().size());
+  }
+  auto view = cast<ViewType>(getSource().getType());
+  int bytes = view.getAlignment() * tile.getElementBytes();
+  if (getCoordinates().size() != 2 || view.getElementType() != tile.getElementType() ||
+      !llvm::isPowerOf2_32(bytes) || bytes > 16 || !llvm::isPowerOf2_32(tile.getInnerExtent()))
+    return emitOpError("needs two coordinates, and rows of the view's elements that are a power "
+                       "of two long, in pieces of at most 16 bytes");
+  return success();
+}
+
+LogicalResult CopyOutOp::verify() {
+  return verifyBox(*this, getDestination().getType(), getSource().getType(),
+                   getCoordinates().size());
+}

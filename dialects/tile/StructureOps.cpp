@@ -1,0 +1,135 @@
+// Verifiers of kernels, roles, barriers and rings.
+
+#include "arch-tables/Target.h"
+#include "dialects/tile/TileOps.h"
+
+#include "mlir/Interfaces/FunctionImplementation.h"
+
+using namespace mlir;
+using namespace warpsmith;
+using namespace warpsmith::tile;
+
+int tile::groupWarps(Operation *op) {
+  if (auto role = op->getParentOfType<RoleOp>())
+    return role.getWarps();
+  auto kernel = op->getParentOfType<KernelOp>();
+  return kernel ? kernel.getWarps() : 0;
+}
+
+LogicalResult tile::verifyFitsGroup(Operation *op, FragType type) {
+  int warps = type.getLayout().warpCount();
+  if (warps != groupWarps(op))
+    return op->emitOpError("has a fragment over ")
+           << warps << " warps, but " << groupWarps(op) << " run it";
+  return success();
+}
+
+ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &state) {
+  auto makeType = [](Builder &builder, ArrayRef<Type> arguments, ArrayRef<Type> results,
+                     function_interface_impl::VariadicFlag,
+                     std::string &) { return builder.getFunctionType(arguments, results); };
+  return function_interface_impl::parseFunctionOp(
+      parser, state, /*allowVariadic=*/false, getFunctionTypeAttrName(state.name), makeType,
+      getArgAttrsAttrName(state.name), getResAttrsAttrName(state.name));
+}
+
+void KernelOp::print(OpAsmPrinter &printer) {
+  function_interface_impl::printFunctionOp(printer, *this, /*isVariadic=*/false,
+                                           getFunctionTypeAttrName(), getArgAttrsAttrName(),
+                                           getResAttrsAttrName());
+}
+
+static bool canPass(Attribute source, Type type) {
+  if (auto map = dyn_cast<TensorMapType>(type)) {
+    auto strided = dyn_cast_or_null<StridedAttr>(source);
+    return strided && int(strided.getExtents().size()) == map.getRank();
+  }
+  if (isa<BufferType>(type))
+    return isa_and_nonnull<MemoryAttr>(source);
+  return (type.isInteger(32) || type.isInteger(64)) && isa_and_nonnull<sym::DimAttr>(source);
+}
+
+LogicalResult KernelOp::verify() {
+  if (!findTarget(getTarget()))
+    return emitOpError("names the unknown target '") << getTarget() << "'";
+  if (getBody().empty())
+    return emitOpError("needs a body");
+  for (auto [index, type] : llvm::enumerate(getArgumentTypes()))
+    if (!canPass(getSource(index), type))
+      return emitOpError("argument ")
+             << index << " needs a '" << TileDialect::sourceAttrName << "' that gives " << type;
+  return success();
+}
+
+LogicalResult RolesOp::verify() {
+  auto kernel = cast<KernelOp>((*this)->getParentOp());
+  unsigned warps = 0, registers = 0;
+  for (Operation &op : *getBody()) {
+    auto role = dyn_cast<RoleOp>(op);
+    if (!role)
+      return op.emitOpError("is not a role");
+    unsigned roleWarps = role.getGroups() * role.getWarps();
+    if (role.getRegisters() && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
+      return role.emitOpError("can set the registers of whole warpgroups only");
+    warps += roleWarps;
+    registers += roleWarps * warpSize * role.getRegisters().value_or(0);
+  }
+  if (warps != kernel.getWarps())
+    return emitOpError("deals out ") << warps << " warps of " << kernel.getWarps();
+  if (unsigned available = Target::registersPerSm / kernel.getBlocksPerSm(); registers > available)
+    return emitOpError("asks for ") << registers << " registers of " << available;
+  return success();
+}
+
+static LogicalResult verifyTakesIndex(Operation *op) {
+  Region &region = op->getRegion(0);
+  if (region.getNumArguments() != 1 || !region.getArgument(0).getType().isInteger(32))
+    return op->emitOpError("expects its body to take one i32");
+  return success();
+}
+
+LogicalResult RoleOp::verify() { return verifyTakesIndex(*this); }
+
+static LogicalResult verifyInRoleOfGroups(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  if (!role || role.getGroups() < 2)
+    return op->emitOpError("needs a role of several groups");
+  return success();
+}
+
+LogicalResult WorkOp::verify() {
+  if (getAlternating() && failed(verifyInRoleOfGroups(*this)))
+    return failure();
+  return verifyTakesIndex(*this);
+}
+
+LogicalResult TurnOp::verify() { return verifyInRoleOfGroups(*this); }
+
+LogicalResult SyncOp::verify() {
+  auto role = (*this)->getParentOfType<RoleOp>();
+  if (role && (role.getSingle() || getScope() == SyncScope::Cluster))
+    return emitOpError("would wait for threads that do not run it");
+  return success();
+}
+
+LogicalResult RingOp::verify() {
+  bool isTma = getType().getEngine() == CopyEngine::Tma;
+  if (isTma != getConsumers().has_value() || (getMulticast() && !isTma))
+    return emitOpError("has consumers, and may multicast, exactly when TMA fills it");
+  return success();
+}
+
+static LogicalResult inferStage(ValueRange operands, SmallVectorImpl<Type> &types) {
+  llvm::append_range(types, cast<RingType>(operands.front().getType()).getTiles());
+  return success();
+}
+
+LogicalResult AcquireOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
+                                          SmallVectorImpl<Type> &types) {
+  return inferStage(adaptor.getOperands(), types);
+}
+
+LogicalResult WaitOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
+                                       SmallVectorImpl<Type> &types) {
+  return inferStage(adaptor.getOperands(), types);
+}

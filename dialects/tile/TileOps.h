@@ -1,0 +1,29 @@
+// The tile dialect's operations. docs/tile-dialect.md gives the reasons behind them.
+
+#pragma once
+
+#include "dialects/tile/TileTypes.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#define GET_OP_CLASSES
+#include "dialects/tile/TileOps.h.inc"
+
+namespace warpsmith::tile {
+
+/// The warps that run `op` together: one group of its role, or else the whole block.
+int groupWarps(mlir::Operation *op);
+
+/// Checks that a fragment is spread over exactly the warps that run `op`.
+mlir::LogicalResult verifyFitsGroup(mlir::Operation *op, FragType type);
+
+/// Checks that a scalar region takes a row, a column and an element of each input, and that each
+/// input can supply that element for every register of `layout`.
+mlir::LogicalResult verifyScalarRegion(mlir::Operation *op, mlir::ValueRange inputs,
+                                       const Layout &layout);
+
+} // namespace warpsmith::tile
