@@ -1,0 +1,88 @@
+#include "arch-tables/Target.h"
+#include "dialects/tile/TileOps.h"
+#include "passes/lower/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::lower {
+#define GEN_PASS_DEF_ALLOCATESHARED
+#include "passes/lower/Passes.h.inc"
+
+namespace {
+/// Space for `op`, whose attribute `name` receives the offset.
+struct Request {
+  Operation *op;
+  StringAttr name;
+  int bytes;
+  int alignment;
+};
+
+struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
+  void runOnOperation() override;
+};
+} // namespace
+
+static int groupsRunning(Operation *op) {
+  auto role = op->getParentOfType<RoleOp>();
+  return role ? role.getGroups() : 1;
+}
+
+static SmallVector<Request> collectRequests(KernelOp kernel) {
+  constexpr int barrierBytes = 8, widestScalar = 8, widestSwizzle = 1024;
+  SmallVector<Request> requests;
+  auto perGroup = [&](auto op, int bytes, int alignment) {
+    requests.push_back({op, op.getOffsetAttrName(), bytes * groupsRunning(op), alignment});
+  };
+  kernel.walk([&](Operation *user) {
+    llvm::TypeSwitch<Operation *>(user)
+        .Case(
+            [&](AllocOp op) { perGroup(op, op.getType().getBytes(), op.getType().getAlignment()); })
+        .Case([&](RingOp op) {
+          RingType ring = op.getType();
+          perGroup(op, ring.getBytes(), widestSwizzle);
+          if (ring.getEngine() == CopyEngine::Tma)
+            requests.push_back(
+                {op, op.getBarriersAttrName(), 2 * ring.getStages() * barrierBytes, barrierBytes});
+        })
+        .Case([&](ReduceOp op) {
+          if (int warps = op.getWarpsPerRow(); warps > 1)
+            perGroup(op, op.getType().getShape().row * warps * widestScalar, 16);
+        })
+        .Case([&](TicketOp op) { perGroup(op, sizeof(int32_t), sizeof(int32_t)); });
+  });
+  return requests;
+}
+
+static LogicalResult allocate(KernelOp kernel) {
+  // The strictest alignment goes first, so that none is paid for in padding.
+  std::multimap<int, Request, std::greater<>> byAlignment;
+  for (Request request : collectRequests(kernel))
+    byAlignment.emplace(request.alignment, request);
+  Builder builder(kernel);
+  int end = 0;
+  for (auto [alignment, request] : byAlignment) {
+    int offset = llvm::alignTo(end, alignment);
+    request.op->setAttr(request.name, builder.getI32IntegerAttr(offset));
+    end = offset + request.bytes;
+  }
+  kernel.setSharedBytes(end);
+
+  const Target &target = *findTarget(kernel.getTarget());
+  if (end > target.sharedBytesPerBlock)
+    return kernel.emitOpError("needs ") << end << " bytes of shared memory, and " << target.name
+                                        << " has " << target.sharedBytesPerBlock;
+  return success();
+}
+
+void AllocateShared::runOnOperation() {
+  for (KernelOp kernel : getOperation().getOps<KernelOp>())
+    if (failed(allocate(kernel)))
+      signalPassFailure();
+}
+
+} // namespace warpsmith::lower

@@ -1,0 +1,16 @@
+warpsmith_tablegen(LowerPassesGenerated Passes.td Passes.h.inc "-gen-pass-decls -name Lower")
+
+warpsmith_mlir_library(LowerPasses
+  AllocateShared.cpp
+  ApproximateMath.cpp
+  InlinePtx.cpp
+  LowerElementwise.cpp
+  LowerGlobal.cpp
+  LowerMma.cpp
+  LowerRings.cpp
+  LowerShared.cpp
+  LowerStructure.cpp
+  ScalarsToLlvm.cpp
+  ThreadValues.cpp
+  TileToNvvm.cpp
+  LINK TileDialect)

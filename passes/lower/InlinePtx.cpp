@@ -1,0 +1,108 @@
+#include "passes/lower/InlinePtx.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+using namespace mlir;
+
+namespace warpsmith::lower::ptx {
+
+static const char *registerClass(Type type) {
+  if (type.isF32())
+    return "f";
+  if (type.isInteger(1))
+    return "b";
+  if (type.isInteger(16))
+    return "h";
+  return type.isInteger(32) ? "r" : "l";
+}
+
+/// `{$first, ...}`
+static std::string operandList(int first, int count) {
+  auto numbers = llvm::to_vector(llvm::seq(first, first + count));
+  return fmt::format("{{${}}}", fmt::join(numbers, ", $"));
+}
+
+/// The text numbers the results first and then `inputs`. `initial` values are tied to the results.
+static Values assemble(Builder &builder, const std::string &text, ArrayRef<Type> results,
+                       ValueRange inputs, ValueRange initial, bool hasSideEffects = true) {
+  SmallVector<std::string> constraints;
+  for (Type type : results)
+    constraints.push_back(std::string("=") + registerClass(type));
+  for (Value input : inputs)
+    constraints.push_back(registerClass(input.getType()));
+  for (size_t index = 0; index < initial.size(); ++index)
+    constraints.push_back(std::to_string(index));
+
+  Values operands(inputs);
+  llvm::append_range(operands, initial);
+  Type type = results.size() > 1 ? LLVM::LLVMStructType::getLiteral(builder.getContext(), results)
+                                 : (results.empty() ? Type() : results.front());
+  auto op = LLVM::InlineAsmOp::create(
+      builder, type, operands, text, llvm::join(constraints, ","), hasSideEffects,
+      /*is_align_stack=*/false, LLVM::TailCallKind::None, LLVM::AsmDialectAttr(), ArrayAttr());
+  return type ? splitStruct(builder, op.getRes()) : Values();
+}
+
+Values emit(Builder &builder, const Wgmma &wgmma) {
+  int count = wgmma.accumulatorCount, leftCount = wgmma.left.size();
+  bool leftIsShared = leftCount == 1;
+  std::string transposes;
+  if (wgmma.canTranspose && leftIsShared)
+    transposes += fmt::format(", {:d}", wgmma.leftTransposed);
+  if (wgmma.canTranspose)
+    transposes += fmt::format(", {:d}", wgmma.rightTransposed);
+  std::string text =
+      fmt::format("{{ .reg .pred p; setp.ne.b32 p, {:d}, 0; {} {}, {}, ${}, p, 1, 1{}; }}",
+                  !wgmma.accumulators.empty(), wgmma.instruction.str(), operandList(0, count),
+                  leftIsShared ? fmt::format("${}", count) : operandList(count, leftCount),
+                  count + leftCount, transposes);
+  Values inputs = wgmma.left;
+  inputs.push_back(wgmma.right);
+  return assemble(builder, text, SmallVector<Type>(count, builder.getF32Type()), inputs,
+                  wgmma.accumulators);
+}
+
+Values pin(Builder &builder, ValueRange values) {
+  Values pinned;
+  for (Value value : values)
+    pinned.append(assemble(builder, "", value.getType(), {}, value));
+  return pinned;
+}
+
+/// `.v4.b32`
+static std::string accessSuffix(Type type, int count) {
+  return (count > 1 ? fmt::format(".v{}", count) : "") +
+         fmt::format(".b{}", type.getIntOrFloatBitWidth());
+}
+
+Values loadIf(Builder &builder, Value condition, Value pointer, Type type, int count,
+              bool isReadOnly) {
+  // PTX has no 8-bit registers.
+  Type held = type.isInteger(8) ? builder.getI16Type() : type;
+  std::string text = fmt::format("@${} ld.global{}{} {}, [${}];", count, isReadOnly ? ".nc" : "",
+                                 accessSuffix(type, count), operandList(0, count), count + 1);
+  Values zeros(count, Int(builder, 0, held.getIntOrFloatBitWidth()));
+  Values words = assemble(builder, text, SmallVector<Type>(count, held), {condition, pointer},
+                          zeros, /*hasSideEffects=*/!isReadOnly);
+  if (held != type)
+    words.front() = arith::TruncIOp::create(builder, type, words.front());
+  return words;
+}
+
+void storeIf(Builder &builder, Value condition, Value pointer, ValueRange words) {
+  Type type = words.front().getType();
+  int count = words.size();
+  Values inputs{condition, pointer};
+  llvm::append_range(inputs, words);
+  if (type.isInteger(8))
+    inputs.back() = arith::ExtUIOp::create(builder, builder.getI16Type(), inputs.back());
+  assemble(
+      builder,
+      fmt::format("@$0 st.global{} [$1], {};", accessSuffix(type, count), operandList(2, count)),
+      {}, inputs, {});
+}
+
+} // namespace warpsmith::lower::ptx

@@ -1,0 +1,33 @@
+// The single instructions for which LLVM 22 has no operation. No other code writes PTX text.
+
+#pragma once
+
+#include "passes/lower/ThreadValues.h"
+
+namespace warpsmith::lower::ptx {
+
+/// One wgmma. The upstream op cannot take its left operand from registers.
+struct Wgmma {
+  llvm::StringRef instruction;
+  /// A descriptor, or four words.
+  Values left;
+  mlir::Value right;
+  int accumulatorCount = 0;
+  /// Empty to start the sum at zero.
+  Values accumulators;
+  /// Only the 16-bit forms say whether their tiles are transposed.
+  bool canTranspose = true, leftTransposed = false, rightTransposed = false;
+};
+Values emit(Builder &builder, const Wgmma &wgmma);
+
+/// The same values, which LLVM can no longer move across the neighbouring side effects. A wgmma
+/// fence or wait has no operands, so nothing else ties it to the registers that it guards.
+Values pin(Builder &builder, mlir::ValueRange values);
+
+/// Global accesses of `count` words of `type` (i8, i16 or i32) under a predicate. LLVM would
+/// branch around each one, and loads in different blocks are not in flight together.
+Values loadIf(Builder &builder, mlir::Value condition, mlir::Value pointer, mlir::Type type,
+              int count, bool isReadOnly);
+void storeIf(Builder &builder, mlir::Value condition, mlir::Value pointer, mlir::ValueRange words);
+
+} // namespace warpsmith::lower::ptx

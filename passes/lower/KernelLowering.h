@@ -1,0 +1,159 @@
+// The state of `tile-to-nvvm` while it writes one thread's program for a tile kernel. There is one
+// `lower` overload per op; the Lower*.cpp files hold them by topic.
+
+#pragma once
+
+#include "arch-tables/Target.h"
+#include "dialects/tile/TileOps.h"
+#include "passes/lower/ThreadValues.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace warpsmith::lower {
+
+/// The part of an element's coordinates that depends on the thread.
+struct ThreadPoint {
+  Int row, column;
+
+  Int operator[](tile::Axis axis) const { return axis == tile::Axis::Row ? row : column; }
+};
+
+/// A tile value becomes a list of thread values:
+///
+///   scalar, buffer, tensor map, smem   itself, or its address
+///   view                               address, outer extent, inner extent, pitch, step
+///   frag, pending                      its registers; 16-bit elements go two to an i32
+class KernelLowering {
+public:
+  explicit KernelLowering(tile::KernelOp kernel);
+
+  /// Builds the kernel's `llvm.func` in front of it.
+  void run();
+
+private:
+  /// The warps that run the ops being lowered.
+  struct Group {
+    mlir::Value index, thread;
+    int warps = 0, count = 1;
+    /// The named barriers of group 0, of all groups together, and of group 0's turn.
+    int barrier = 0, roleBarrier = 0, turnBarrier = 0;
+
+    int threads() const { return warps * tile::warpSize; }
+  };
+
+  /// A place in a ring, in two variables that LLVM promotes to registers.
+  struct Cursor {
+    mlir::Value stage, parity;
+  };
+  struct Ring {
+    tile::RingOp op;
+    /// The next stage to acquire, to wait for, and to release.
+    Cursor filling, reading, releasing;
+  };
+
+  // TileToNvvm.cpp
+  mlir::LLVM::LLVMFuncOp declareFunction();
+  void lowerBlock(mlir::Block &block);
+  void lowerOp(mlir::Operation *op);
+  Values flatten(mlir::ValueRange values);
+  void unflatten(mlir::ValueRange values, mlir::ValueRange flat);
+  mlir::Value get(mlir::Value value) { return lowered.at(value).front(); }
+  Int getInt(mlir::Value value) { return {builder, get(value)}; }
+  void set(mlir::Value value, mlir::Value to) { lowered[value] = {to}; }
+  /// A fragment's registers as values of `type`, and back from any type.
+  Values getAs(mlir::Value frag, mlir::Type type);
+  Values getElements(mlir::Value frag);
+  void setRegisters(mlir::Value frag, mlir::ValueRange registers);
+  Int constant(int64_t value) { return {builder, value}; }
+
+  // LowerStructure.cpp
+  void lower(mlir::scf::ForOp op);
+  void lower(mlir::scf::IfOp op);
+  void lower(tile::RolesOp op);
+  void lower(tile::WorkOp op);
+  void lower(tile::ClusterIndexOp op);
+  void lower(tile::RankOp op);
+  void lower(tile::SyncOp op);
+  void lower(tile::TurnOp op);
+  void lower(tile::TicketOp op);
+  void lowerRoles(llvm::ArrayRef<tile::RoleOp> roles, int firstThread);
+  void lowerRole(tile::RoleOp role, int firstThread);
+  void sync(tile::SyncScope scope);
+  void passTurn();
+  Int thread() { return {builder, group.thread}; }
+  Int clusterIndex();
+  ThreadPoint threadPoint(const tile::Layout &layout);
+  /// Whether this thread is the first of those that hold the same elements; null if none do.
+  mlir::Value isFirstHolder(const tile::Layout &layout);
+
+  // LowerRings.cpp
+  void lower(tile::RingOp op);
+  void lower(tile::AcquireOp op);
+  void lower(tile::CommitOp op);
+  void lower(tile::WaitOp op);
+  void lower(tile::ReleaseOp op);
+  void lower(tile::SkipOp op);
+  void lower(tile::CloseOp op);
+  void initializeBarriers();
+  Int read(mlir::Value variable);
+  void step(const Cursor &cursor, int stages);
+  void bindStage(Ring &ring, const Cursor &cursor, mlir::ValueRange tiles);
+  mlir::Value fullBarrier(Ring &ring, Int stage);
+  mlir::Value emptyBarrier(Ring &ring, Int stage);
+  void waitForParity(mlir::Value barrier, Int parity);
+
+  // LowerShared.cpp
+  void lower(tile::AllocOp op);
+  void lower(tile::ReuseOp op);
+  void lower(tile::SubviewOp op);
+  void lower(tile::LoadOp op);
+  void lower(tile::StoreOp op);
+  /// This group's `bytes` of what was allocated for all groups at `offset`.
+  mlir::Value sharedAt(int offset, int bytes);
+  /// The address of every `vector`th register of `layout` in `tile`.
+  Values sharedAddresses(mlir::Value tile, const tile::Layout &layout, int vector,
+                         tile::Point origin = {});
+
+  // LowerGlobal.cpp
+  void lower(tile::GatherOp op);
+  void lower(tile::ScatterOp op);
+  void lower(tile::ViewOp op);
+  void lower(tile::CopyOp op);
+  void lower(tile::CopyOutOp op);
+  void lower(tile::DrainOp op);
+  void copyWithThreads(tile::CopyOp op);
+  void forEachPanel(mlir::Value tile, mlir::ValueRange coordinates,
+                    llvm::function_ref<void(mlir::Value, mlir::ValueRange)> transfer);
+
+  // LowerMma.cpp
+  void lower(tile::MmaOp op);
+  void lower(tile::AwaitOp op);
+  void lowerWarpProduct(tile::MmaOp op);
+  void lowerWarpgroupProduct(tile::MmaOp op);
+  mlir::Value descriptor(mlir::Value tile, tile::Point origin);
+
+  // LowerElementwise.cpp
+  void lower(tile::MapOp op);
+  void lower(tile::ReduceOp op);
+  void lower(tile::ScanOp op);
+  void lower(tile::SliceOp op);
+  void lower(tile::TransposeOp op);
+  /// What a scalar region yields for every `vector`th register of `layout`.
+  llvm::SmallVector<Values, 0> unroll(mlir::Block &body, mlir::ValueRange inputs,
+                                      const tile::Layout &layout, int vector);
+  mlir::Value shuffle(mlir::NVVM::ShflKind kind, mlir::Value value, int lanes);
+  void reduceAcrossWarps(tile::ReduceOp op, Values &rows);
+
+  tile::KernelOp kernel;
+  const Target &target;
+  Builder builder;
+  mlir::Value sharedBase;
+  Group group;
+  /// Named barrier 0 is the block's.
+  int nextBarrier = 1;
+  llvm::DenseMap<mlir::Value, Values> lowered;
+  llvm::MapVector<mlir::Value, Ring> rings;
+};
+
+} // namespace warpsmith::lower

@@ -1,0 +1,162 @@
+// Global memory: indexed accesses, cp.async and TMA.
+
+#include "passes/lower/InlinePtx.h"
+#include "passes/lower/KernelLowering.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::lower {
+
+//===----------------------------------------------------------------------===//
+// Indexed accesses
+//===----------------------------------------------------------------------===//
+
+void KernelLowering::lower(GatherOp op) {
+  Type element = op.getType().getElementType();
+  int bytes = op.getVector() * element.getIntOrFloatBitWidth() / 8;
+  Values words;
+  for (const Values &place :
+       unroll(*op.getBody(), op.getInputs(), op.getType().getLayout(), op.getVector())) {
+    Value address = elementAt(builder, get(op.getBuffer()), element, {builder, place[0]});
+    if (place.size() == 2) {
+      words.append(ptx::loadIf(builder, place[1], address, wordType(builder, bytes),
+                               wordCount(bytes), !op.getCoherent()));
+      continue;
+    }
+    auto load = LLVM::LoadOp::create(builder, accessType(builder, bytes), address, bytes);
+    load.setInvariant(!op.getCoherent());
+    words.append(splitVector(builder, load));
+  }
+  setRegisters(op, words);
+}
+
+void KernelLowering::lower(ScatterOp op) {
+  FragType frag = op.getValue().getType();
+  Type element = frag.getElementType();
+  int bytes = op.getVector() * element.getIntOrFloatBitWidth() / 8, count = wordCount(bytes);
+  Values words = getAs(op.getValue(), wordType(builder, bytes));
+  Value isFirst = isFirstHolder(frag.getLayout());
+  for (auto [index, place] :
+       llvm::enumerate(unroll(*op.getBody(), op.getInputs(), frag.getLayout(), op.getVector()))) {
+    Value address = elementAt(builder, get(op.getBuffer()), element, {builder, place[0]});
+    ValueRange piece = ValueRange(words).slice(index * count, count);
+    Value condition = isFirst;
+    if (place.size() == 2)
+      condition = isFirst ? Value(Int(builder, isFirst) & Int(builder, place[1])) : place[1];
+    if (condition)
+      ptx::storeIf(builder, condition, address, piece);
+    else
+      LLVM::StoreOp::create(builder, joinVector(builder, piece), address, bytes);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// Copies by the group's threads
+//===----------------------------------------------------------------------===//
+
+void KernelLowering::lower(ViewOp op) {
+  Value origin = elementAt(builder, get(op.getBuffer()), op.getType().getElementType(),
+                           getInt(op.getOffset()));
+  lowered[op] = {origin, get(op.getOuterExtent()), get(op.getInnerExtent()), get(op.getPitch()),
+                 get(op.getStep())};
+}
+
+void KernelLowering::copyWithThreads(CopyOp op) {
+  SmemType tile = op.getDestination().getType();
+  Type element = tile.getElementType();
+  int vector = cast<ViewType>(op.getSource().getType()).getAlignment();
+  int bytes = vector * tile.getElementBytes();
+  Values view = lowered.at(op.getSource());
+  Int outerExtent(builder, view[1]), innerExtent(builder, view[2]);
+  Int pitch(builder, view[3]), step(builder, view[4]);
+
+  // The layout is in memory order: its columns are the contiguous axis.
+  int threadsPerRow = std::gcd(tile.getInnerExtent() / vector, group.threads());
+  int rows = llvm::alignTo(tile.getOuterExtent(), group.threads() / threadsPerRow);
+  Layout layout = rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
+  Values destinations = sharedAddresses(
+      op.getDestination(), tile.getTransposed() ? layout.transposed() : layout, vector);
+
+  ThreadPoint mine = threadPoint(layout);
+  Int inner = getInt(op.getCoordinates()[0]) + mine.column;
+  Int outer = getInt(op.getCoordinates()[1]) + mine.row;
+  Value first = elementAt(builder, view[0], element, outer.toI64() * pitch + inner.toI64() * step);
+  auto inTile = [&](Point point, function_ref<void()> body) {
+    if (point.row + layout.threadSpan().row <= tile.getOuterExtent())
+      return body();
+    emitIf(builder, (mine.row + point.row).isBelow(tile.getOuterExtent()), body);
+  };
+
+  Values loaded;
+  for (auto [index, destination] : llvm::enumerate(destinations)) {
+    Point point = layout.ofRegister(index * vector);
+    Value source = elementAt(builder, first, element, pitch * point.row + step * point.column);
+    Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
+    Int present = (outer + point.row).isBelow(outerExtent).select(inRow, constant(0));
+    if (bytes < 4) {
+      loaded.append(ptx::loadIf(builder, constant(0).isBelow(present), source,
+                                wordType(builder, bytes), 1, /*isReadOnly=*/true));
+      continue;
+    }
+    auto cache = bytes == 16 ? NVVM::LoadCacheModifierKind::CG : NVVM::LoadCacheModifierKind::CA;
+    inTile(point,
+           [&] { NVVM::CpAsyncOp::create(builder, destination, source, bytes, cache, present); });
+  }
+  // cp.async moves at least four bytes. Narrower pieces pass through registers, all loads first.
+  for (auto [index, value] : llvm::enumerate(loaded))
+    inTile(layout.ofRegister(index * vector),
+           [&] { LLVM::StoreOp::create(builder, value, destinations[index], bytes); });
+}
+
+//===----------------------------------------------------------------------===//
+// Copies by TMA
+//===----------------------------------------------------------------------===//
+
+void KernelLowering::forEachPanel(Value tile, ValueRange coordinates,
+                                  function_ref<void(Value, ValueRange)> transfer) {
+  auto type = cast<SmemType>(tile.getType());
+  for (int panel = 0; panel < type.getPanelCount(); ++panel) {
+    Values box = flatten(coordinates);
+    box.front() = Int(builder, box.front()) + panel * type.getPanelWidth();
+    transfer(advance(builder, get(tile), constant(panel * type.getPanelStride())), box);
+  }
+}
+
+void KernelLowering::lower(CopyOp op) {
+  if (isa<ViewType>(op.getSource().getType()))
+    return copyWithThreads(op);
+  Ring &ring = rings[op.getRing()];
+  Value barrier = fullBarrier(ring, read(ring.filling.stage));
+  bool multicast = op.getMulticast();
+  Value everyBlock = multicast ? Int(builder, (1 << kernel.getCluster()) - 1, 16) : Value();
+  forEachPanel(op.getDestination(), op.getCoordinates(), [&](Value panel, ValueRange box) {
+    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+        builder, multicast ? inCluster(builder, panel) : panel, get(op.getSource()), box, barrier,
+        ValueRange(), everyBlock, Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/!multicast,
+        nullptr, Value());
+  });
+}
+
+void KernelLowering::lower(CopyOutOp op) {
+  NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async_shared,
+                             builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  sync(SyncScope::Group);
+  emitIf(builder, thread().equals(0), [&] {
+    forEachPanel(op.getSource(), op.getCoordinates(), [&](Value panel, ValueRange box) {
+      NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(builder, get(op.getDestination()), panel,
+                                                         box, Value(), NVVM::TMAStoreMode::TILE,
+                                                         Value());
+    });
+    NVVM::CpAsyncBulkCommitGroupOp::create(builder);
+  });
+}
+
+void KernelLowering::lower(DrainOp op) {
+  emitIf(builder, thread().equals(0), [&] {
+    NVVM::CpAsyncBulkWaitGroupOp::create(builder, op.getLeaving(), builder.getUnitAttr());
+  });
+  sync(SyncScope::Group);
+}
+
+} // namespace warpsmith::lower

@@ -1,0 +1,157 @@
+// Rings. With TMA each stage has two mbarriers: `full` counts the producer and the bytes that it
+// announced, and `empty` counts the consumers' warps. With cp.async there are only commit groups.
+
+#include "passes/lower/KernelLowering.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::lower {
+
+static constexpr int barrierBytes = 8;
+
+static bool usesTma(RingOp op) { return op.getType().getEngine() == CopyEngine::Tma; }
+
+Int KernelLowering::read(Value variable) {
+  return {builder, LLVM::LoadOp::create(builder, builder.getI32Type(), variable)};
+}
+
+void KernelLowering::lower(RingOp op) {
+  auto variable = [&](int initial) -> Value {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPointAfterValue(sharedBase);
+    Value slot = LLVM::AllocaOp::create(builder, builder.getType<LLVM::LLVMPointerType>(),
+                                        builder.getI32Type(), constant(1));
+    LLVM::StoreOp::create(builder, constant(initial), slot);
+    return slot;
+  };
+  // A fresh barrier lets a wait for parity 1 through, so the producer finds every stage free.
+  rings[op] = {
+      op, {variable(0), variable(1)}, {variable(0), variable(0)}, {variable(0), variable(0)}};
+  set(op, sharedAt(*op.getOffset(), 0));
+}
+
+Value KernelLowering::fullBarrier(Ring &ring, Int stage) {
+  return advance(builder, sharedAt(*ring.op.getBarriers(), 0), stage * barrierBytes);
+}
+
+Value KernelLowering::emptyBarrier(Ring &ring, Int stage) {
+  return fullBarrier(ring, stage + ring.op.getType().getStages());
+}
+
+void KernelLowering::initializeBarriers() {
+  if (llvm::none_of(rings, [](auto &ring) { return usesTma(ring.second.op); }))
+    return;
+  emitIf(builder, thread().equals(0), [&] {
+    for (BlockArgument argument : kernel.getArguments())
+      if (isa<TensorMapType>(argument.getType()))
+        NVVM::PrefetchOp::create(builder, nullptr, nullptr, get(argument), Value(),
+                                 /*tensormap=*/true);
+    for (auto &[value, ring] : rings) {
+      if (!usesTma(ring.op))
+        continue;
+      int releases = *ring.op.getConsumers() * (ring.op.getMulticast() ? kernel.getCluster() : 1);
+      for (int stage = 0; stage < ring.op.getType().getStages(); ++stage) {
+        NVVM::MBarrierInitOp::create(builder, fullBarrier(ring, constant(stage)), constant(1),
+                                     Value());
+        NVVM::MBarrierInitOp::create(builder, emptyBarrier(ring, constant(stage)),
+                                     constant(releases), Value());
+      }
+    }
+    NVVM::FenceMbarrierInitOp::create(builder);
+  });
+}
+
+/// The loop is visible to LLVM; one hidden in inline PTX costs descriptors their uniform registers.
+void KernelLowering::waitForParity(Value barrier, Int parity) {
+  scf::WhileOp::create(
+      builder, TypeRange(), ValueRange(),
+      [&](OpBuilder &, Location, ValueRange) {
+        Value done =
+            NVVM::MBarrierTryWaitOp::create(builder, builder.getI1Type(), barrier, parity, Value());
+        scf::ConditionOp::create(builder, Int(builder, done).equals(0), ValueRange());
+      },
+      [&](OpBuilder &, Location, ValueRange) { scf::YieldOp::create(builder); });
+}
+
+void KernelLowering::step(const Cursor &cursor, int stages) {
+  Int next = read(cursor.stage) + 1, parity = read(cursor.parity), wraps = next.equals(stages);
+  LLVM::StoreOp::create(builder, wraps.select(constant(0), next), cursor.stage);
+  LLVM::StoreOp::create(builder, wraps.select(parity ^ 1, parity), cursor.parity);
+}
+
+void KernelLowering::bindStage(Ring &ring, const Cursor &cursor, ValueRange tiles) {
+  RingType type = ring.op.getType();
+  Value stage = advance(builder, get(ring.op), read(cursor.stage) * type.getStageBytes());
+  for (auto [index, tile] : llvm::enumerate(tiles))
+    set(tile, advance(builder, stage, constant(type.getTileOffset(index))));
+}
+
+void KernelLowering::lower(AcquireOp op) {
+  Ring &ring = rings[op.getRing()];
+  if (usesTma(ring.op)) {
+    Int stage = read(ring.filling.stage);
+    int bytes = 0;
+    for (SmemType tile : ring.op.getType().getTiles())
+      bytes += tile.getBytes();
+    waitForParity(emptyBarrier(ring, stage), read(ring.filling.parity));
+    NVVM::MBarrierArriveExpectTxOp::create(builder, Type(), fullBarrier(ring, stage),
+                                           constant(bytes), NVVM::MemScopeKind::CTA,
+                                           /*relaxed=*/false, Value());
+  }
+  bindStage(ring, ring.filling, op.getTiles());
+}
+
+void KernelLowering::lower(CommitOp op) {
+  Ring &ring = rings[op.getRing()];
+  if (!usesTma(ring.op))
+    NVVM::CpAsyncCommitGroupOp::create(builder);
+  step(ring.filling, ring.op.getType().getStages());
+}
+
+void KernelLowering::lower(WaitOp op) {
+  Ring &ring = rings[op.getRing()];
+  int stages = ring.op.getType().getStages();
+  if (usesTma(ring.op)) {
+    waitForParity(fullBarrier(ring, read(ring.reading.stage)), read(ring.reading.parity));
+  } else {
+    NVVM::CpAsyncWaitGroupOp::create(builder, stages - 2);
+    sync(SyncScope::Group);
+  }
+  bindStage(ring, ring.reading, op.getTiles());
+  step(ring.reading, stages);
+}
+
+void KernelLowering::lower(ReleaseOp op) {
+  Ring &ring = rings[op.getRing()];
+  if (!usesTma(ring.op))
+    return;
+  Value barrier = emptyBarrier(ring, read(ring.releasing.stage));
+  bool multicast = ring.op.getMulticast();
+  Int lane = thread() % warpSize;
+  // Lane r tells block r. Cluster scope would put a full memory fence in the main loop.
+  emitIf(builder, lane.isBelow(multicast ? kernel.getCluster() : 1), [&] {
+    if (multicast)
+      barrier = inPeer(builder, barrier, lane);
+    NVVM::MBarrierArriveOp::create(builder, Type(), barrier, Value());
+  });
+  step(ring.releasing, ring.op.getType().getStages());
+}
+
+void KernelLowering::lower(SkipOp op) {
+  Ring &ring = rings[op.getRing()];
+  int stages = ring.op.getType().getStages();
+  Int ahead = read(ring.reading.stage) + getInt(op.getCount());
+  LLVM::StoreOp::create(builder, read(ring.reading.parity) ^ (ahead / stages & 1),
+                        ring.reading.parity);
+  LLVM::StoreOp::create(builder, ahead % stages, ring.reading.stage);
+  LLVM::StoreOp::create(builder, ahead % stages, ring.releasing.stage);
+}
+
+void KernelLowering::lower(CloseOp op) {
+  if (!usesTma(rings[op.getRing()].op))
+    NVVM::CpAsyncWaitGroupOp::create(builder, 0);
+  sync(SyncScope::Role);
+}
+
+} // namespace warpsmith::lower

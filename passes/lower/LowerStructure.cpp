@@ -1,0 +1,226 @@
+// Control flow, warp roles, barriers, and where in a layout a thread sits.
+
+#include "passes/lower/KernelLowering.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::lower {
+
+//===----------------------------------------------------------------------===//
+// Control flow
+//===----------------------------------------------------------------------===//
+
+void KernelLowering::lower(scf::ForOp op) {
+  auto loop = scf::ForOp::create(builder, get(op.getLowerBound()), get(op.getUpperBound()),
+                                 get(op.getStep()), flatten(op.getInitArgs()),
+                                 [&](OpBuilder &, Location, Value index, ValueRange carried) {
+                                   set(op.getInductionVar(), index);
+                                   unflatten(op.getRegionIterArgs(), carried);
+                                   lowerBlock(*op.getBody());
+                                   scf::YieldOp::create(builder, flatten(op.getYieldedValues()));
+                                 });
+  unflatten(op.getResults(), loop.getResults());
+}
+
+void KernelLowering::lower(scf::IfOp op) {
+  auto branch = [&](Region &region) {
+    return [&](OpBuilder &, Location) {
+      Values results;
+      if (!region.empty()) {
+        lowerBlock(region.front());
+        results = flatten(region.front().getTerminator()->getOperands());
+      }
+      scf::YieldOp::create(builder, results);
+    };
+  };
+  auto lowering = scf::IfOp::create(builder, get(op.getCondition()), branch(op.getThenRegion()),
+                                    branch(op.getElseRegion()));
+  unflatten(op.getResults(), lowering.getResults());
+}
+
+Int KernelLowering::clusterIndex() {
+  return Int(builder, NVVM::BlockIdXOp::create(builder, builder.getI32Type())) /
+         kernel.getCluster();
+}
+
+void KernelLowering::lower(ClusterIndexOp op) { set(op, clusterIndex()); }
+
+void KernelLowering::lower(RankOp op) {
+  set(op, NVVM::ClusterId::create(builder, builder.getI32Type()));
+}
+
+void KernelLowering::lower(WorkOp op) {
+  Int first = clusterIndex();
+  Int stride =
+      Int(builder, NVVM::GridDimXOp::create(builder, builder.getI32Type())) / kernel.getCluster();
+  if (op.getAlternating()) {
+    first = first + stride * Int(builder, group.index);
+    stride = stride * group.count;
+  }
+  scf::ForOp::create(builder, first, get(op.getCount()), stride, ValueRange(),
+                     [&](OpBuilder &, Location, Value item, ValueRange) {
+                       set(op.getBody()->getArgument(0), item);
+                       lowerBlock(*op.getBody());
+                       scf::YieldOp::create(builder);
+                     });
+}
+
+//===----------------------------------------------------------------------===//
+// Roles
+//===----------------------------------------------------------------------===//
+
+void KernelLowering::lower(RolesOp op) {
+  bool signalsPeers = llvm::any_of(rings, [](auto &ring) { return ring.second.op.getMulticast(); });
+  if (op == *kernel.getOps<RolesOp>().begin()) {
+    initializeBarriers();
+    sync(signalsPeers ? SyncScope::Cluster : SyncScope::Group);
+  }
+  lowerRoles(llvm::to_vector(op.getOps<RoleOp>()), 0);
+  // No block may exit while a peer can still arrive on its barriers.
+  if (signalsPeers)
+    sync(SyncScope::Cluster);
+}
+
+/// One chain of if and else, which is the only shape in which ptxas honours setmaxnreg.
+void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, int firstThread) {
+  RoleOp role = roles.front();
+  if (roles.size() == 1)
+    return lowerRole(role, firstThread);
+  int end = firstThread + role.getGroups() * role.getWarps() * warpSize;
+  auto branch = scf::IfOp::create(builder, (thread() / warpSize).isBelow(end / warpSize),
+                                  /*withElseRegion=*/true);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  lowerRole(role, firstThread);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  lowerRoles(roles.drop_front(), end);
+}
+
+void KernelLowering::lowerRole(RoleOp role, int firstThread) {
+  if (std::optional<uint32_t> registers = role.getRegisters()) {
+    unsigned atEntry =
+        Target::registersPerSm / (kernel.getWarps() * warpSize * kernel.getBlocksPerSm());
+    NVVM::SetMaxRegisterOp::create(builder, *registers,
+                                   *registers < atEntry ? NVVM::SetMaxRegisterAction::decrease
+                                                        : NVVM::SetMaxRegisterAction::increase);
+  }
+
+  Group block = group, inner{.warps = int(role.getWarps()), .count = int(role.getGroups())};
+  Int inRole = thread() - firstThread;
+  inner.index = inner.count == 1 ? constant(0) : inRole / inner.threads();
+  inner.thread = inRole % inner.threads();
+  bool takesTurns = role.walk([](TurnOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  if (!role.getSingle()) {
+    inner.barrier = nextBarrier;
+    inner.roleBarrier = inner.barrier + inner.count;
+    inner.turnBarrier = inner.roleBarrier + 1;
+    nextBarrier = inner.turnBarrier + (takesTurns ? inner.count : 0);
+  }
+  group = inner;
+  set(role.getBody()->getArgument(0), group.index);
+
+  if (takesTurns)
+    emitIf(builder, Int(builder, group.index).equals(group.count - 1), [&] { passTurn(); });
+  if (!role.getSingle()) {
+    lowerBlock(*role.getBody());
+  } else {
+    emitIf(builder, (thread() / warpSize).equals(0), [&] {
+      // ptxas knows that an elected thread is alone, and keeps its values in uniform registers.
+      Value chosen = target.has(Feature::ElectSync)
+                         ? NVVM::ElectSyncOp::create(builder, builder.getI1Type(), Value())
+                         : Value(thread().equals(0));
+      emitIf(builder, chosen, [&] { lowerBlock(*role.getBody()); });
+      NVVM::SyncWarpOp::create(builder, constant(-1));
+    });
+  }
+  group = block;
+}
+
+//===----------------------------------------------------------------------===//
+// Barriers
+//===----------------------------------------------------------------------===//
+
+static void namedBarrier(Builder &builder, Int id, int threads) {
+  NVVM::BarrierOp::create(builder, TypeRange(), id, Int(builder, threads), nullptr, Value());
+}
+
+void KernelLowering::sync(SyncScope scope) {
+  if (scope == SyncScope::Cluster) {
+    NVVM::ClusterArriveOp::create(builder, UnitAttr());
+    NVVM::ClusterWaitOp::create(builder, UnitAttr());
+  } else if (group.barrier == 0) {
+    NVVM::Barrier0Op::create(builder);
+  } else if (scope == SyncScope::Role) {
+    namedBarrier(builder, constant(group.roleBarrier), group.count * group.threads());
+  } else {
+    namedBarrier(builder, Int(builder, group.index) + group.barrier, group.threads());
+  }
+}
+
+void KernelLowering::lower(SyncOp op) { sync(op.getScope()); }
+
+/// A group's turn barrier counts its own threads and those of the group before it.
+void KernelLowering::passTurn() {
+  Int next = (Int(builder, group.index) + 1) % group.count;
+  NVVM::BarrierArriveOp::create(builder, next + group.turnBarrier, constant(2 * group.threads()));
+}
+
+void KernelLowering::lower(TurnOp op) {
+  if (op.getAction() == TurnAction::Pass)
+    return passTurn();
+  namedBarrier(builder, Int(builder, group.index) + group.turnBarrier, 2 * group.threads());
+}
+
+void KernelLowering::lower(TicketOp op) {
+  Type i32 = builder.getI32Type();
+  Value slot = sharedAt(*op.getOffset(), sizeof(int32_t));
+  // The barriers extend the one thread's release and acquire to its whole group.
+  sync(SyncScope::Group);
+  emitIf(builder, thread().equals(0), [&] {
+    Value counter = elementAt(builder, get(op.getCounters()), i32, getInt(op.getIndex()));
+    NVVM::MembarOp::create(builder, NVVM::MemScopeKind::GPU);
+    Value drawn = LLVM::AtomicRMWOp::create(builder, LLVM::AtomicBinOp::add, counter, constant(1),
+                                            LLVM::AtomicOrdering::monotonic, "device");
+    NVVM::MembarOp::create(builder, NVVM::MemScopeKind::GPU);
+    LLVM::StoreOp::create(builder, drawn, slot);
+  });
+  sync(SyncScope::Group);
+  set(op, read(slot).equals(op.getArrivals() - 1));
+}
+
+//===----------------------------------------------------------------------===//
+// Threads in layouts
+//===----------------------------------------------------------------------===//
+
+/// Calls `visit` with each lane and warp digit and its value in this thread.
+static void forEachThreadDigit(const Layout &layout, Int thread,
+                               function_ref<void(Digit, Int)> visit) {
+  int below = 1;
+  for (Digit digit : llvm::concat<const Digit>(layout.lanes(), layout.warps())) {
+    visit(digit, thread / below % digit.size);
+    below *= digit.size;
+  }
+}
+
+ThreadPoint KernelLowering::threadPoint(const Layout &layout) {
+  ThreadPoint point{constant(0), constant(0)};
+  forEachThreadDigit(layout, thread(), [&](Digit digit, Int value) {
+    if (digit.step.row)
+      point.row = point.row + value * digit.step.row;
+    if (digit.step.column)
+      point.column = point.column + value * digit.step.column;
+  });
+  return point;
+}
+
+Value KernelLowering::isFirstHolder(const Layout &layout) {
+  Value first;
+  forEachThreadDigit(layout, thread(), [&](Digit digit, Int value) {
+    if (digit.step == Point{})
+      first = first ? Int(builder, first) & value.equals(0) : value.equals(0);
+  });
+  return first;
+}
+
+} // namespace warpsmith::lower

@@ -1,0 +1,140 @@
+#include "passes/lower/ThreadValues.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+
+namespace warpsmith::lower {
+
+static constexpr auto noWrap = arith::IntegerOverflowFlags::nsw;
+
+Int::Int(Builder &builder, int64_t constant, unsigned bits)
+    : Int(builder, arith::ConstantIntOp::create(builder, constant, bits).getResult()) {}
+
+Int Int::like(int64_t constant) const {
+  return {*builder, constant, value.getType().getIntOrFloatBitWidth()};
+}
+
+Int Int::operator+(Int other) const {
+  return {*builder, builder->createOrFold<arith::AddIOp>(value, other.value, noWrap)};
+}
+Int Int::operator-(Int other) const {
+  return {*builder, builder->createOrFold<arith::SubIOp>(value, other.value, noWrap)};
+}
+Int Int::operator*(Int other) const {
+  return {*builder, builder->createOrFold<arith::MulIOp>(value, other.value, noWrap)};
+}
+Int Int::operator^(Int other) const {
+  return {*builder, builder->createOrFold<arith::XOrIOp>(value, other.value)};
+}
+Int Int::operator&(Int other) const {
+  return {*builder, builder->createOrFold<arith::AndIOp>(value, other.value)};
+}
+Int Int::operator/(int64_t other) const {
+  return {*builder, builder->createOrFold<arith::DivUIOp>(value, like(other).value)};
+}
+Int Int::operator%(int64_t other) const {
+  return {*builder, builder->createOrFold<arith::RemUIOp>(value, like(other).value)};
+}
+
+Int Int::compare(arith::CmpIPredicate predicate, Int other) const {
+  return {*builder, builder->createOrFold<arith::CmpIOp>(predicate, value, other.value)};
+}
+
+Int Int::clamped(int64_t low, int64_t high) const {
+  Value atLeast = builder->createOrFold<arith::MaxSIOp>(value, like(low).value);
+  return {*builder, builder->createOrFold<arith::MinSIOp>(atLeast, like(high).value)};
+}
+
+Int Int::toI64() const {
+  return {*builder, builder->createOrFold<arith::ExtSIOp>(builder->getI64Type(), value)};
+}
+
+Int Int::select(Int then, Int otherwise) const {
+  return {*builder, builder->createOrFold<arith::SelectOp>(value, then.value, otherwise.value)};
+}
+
+Value advance(Builder &builder, Value pointer, Int bytes) {
+  return elementAt(builder, pointer, builder.getI8Type(), bytes);
+}
+
+Value elementAt(Builder &builder, Value pointer, Type element, Int index) {
+  return LLVM::GEPOp::create(builder, pointer.getType(), element, pointer, ValueRange{index});
+}
+
+static Type clusterPointer(Builder &builder) {
+  return builder.getType<LLVM::LLVMPointerType>(
+      static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+}
+
+Value inCluster(Builder &builder, Value shared) {
+  return LLVM::AddrSpaceCastOp::create(builder, clusterPointer(builder), shared);
+}
+
+Value inPeer(Builder &builder, Value shared, Value rank) {
+  return NVVM::MapaOp::create(builder, clusterPointer(builder), shared, rank);
+}
+
+Type wordType(Builder &builder, int bytes) {
+  return builder.getIntegerType(8 * bytes / wordCount(bytes));
+}
+
+Type accessType(Builder &builder, int bytes) {
+  Type word = wordType(builder, bytes);
+  return wordCount(bytes) > 1 ? VectorType::get(wordCount(bytes), word) : word;
+}
+
+Value joinVector(Builder &builder, ValueRange values) {
+  if (values.size() == 1)
+    return values.front();
+  auto type = VectorType::get(values.size(), values.front().getType());
+  Value vector = LLVM::PoisonOp::create(builder, type);
+  for (auto [index, value] : llvm::enumerate(values))
+    vector = LLVM::InsertElementOp::create(builder, vector, value, Int(builder, index));
+  return vector;
+}
+
+Values splitVector(Builder &builder, Value vector) {
+  auto type = dyn_cast<VectorType>(vector.getType());
+  if (!type)
+    return {vector};
+  Values values;
+  for (int64_t index = 0; index < type.getNumElements(); ++index)
+    values.push_back(LLVM::ExtractElementOp::create(builder, vector, Int(builder, index)));
+  return values;
+}
+
+Values splitStruct(Builder &builder, Value aggregate) {
+  auto type = dyn_cast<LLVM::LLVMStructType>(aggregate.getType());
+  if (!type)
+    return {aggregate};
+  Values values;
+  for (int64_t index : llvm::seq<int64_t>(type.getBody().size()))
+    values.push_back(LLVM::ExtractValueOp::create(builder, aggregate, ArrayRef(index)));
+  return values;
+}
+
+Values reinterpret(Builder &builder, ValueRange values, Type to) {
+  Type from = values.front().getType();
+  if (from == to)
+    return values;
+  unsigned fromBits = from.getIntOrFloatBitWidth(), toBits = to.getIntOrFloatBitWidth();
+  unsigned joined = std::max(toBits / fromBits, 1u), split = std::max(fromBits / toBits, 1u);
+  Type piece = split > 1 ? VectorType::get(split, to) : to;
+  Values result;
+  for (size_t first = 0; first < values.size(); first += joined) {
+    Value bits = joinVector(builder, values.slice(first, joined));
+    result.append(splitVector(builder, LLVM::BitcastOp::create(builder, piece, bits)));
+  }
+  return result;
+}
+
+void emitIf(Builder &builder, Value condition, function_ref<void()> body) {
+  auto branch = scf::IfOp::create(builder, condition, /*withElseRegion=*/false);
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  body();
+}
+
+} // namespace warpsmith::lower

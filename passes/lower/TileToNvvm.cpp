@@ -1,0 +1,205 @@
+#include "passes/lower/KernelLowering.h"
+#include "passes/lower/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::lower {
+#define GEN_PASS_DEF_TILETONVVM
+#include "passes/lower/Passes.h.inc"
+
+static constexpr llvm::StringLiteral sharedSymbol = "shared_memory";
+
+static Type pointerTo(NVVM::NVVMMemorySpace space, MLIRContext *context) {
+  return LLVM::LLVMPointerType::get(context, static_cast<unsigned>(space));
+}
+
+//===----------------------------------------------------------------------===//
+// Values
+//===----------------------------------------------------------------------===//
+
+static FragType fragOf(Type type) {
+  auto pending = dyn_cast<PendingType>(type);
+  return pending ? pending.getFrag() : dyn_cast<FragType>(type);
+}
+
+/// Pairs of 16-bit elements stay packed, so that an operand crosses a loop's back edge as it is.
+static Type registerType(FragType frag) {
+  Type element = frag.getElementType();
+  bool packs = element.getIntOrFloatBitWidth() == 16 && frag.getLayout().registerCount() % 2 == 0;
+  return packs ? IntegerType::get(frag.getContext(), 32) : element;
+}
+
+Values KernelLowering::getAs(Value frag, Type type) {
+  return reinterpret(builder, lowered.at(frag), type);
+}
+
+Values KernelLowering::getElements(Value frag) {
+  return getAs(frag, fragOf(frag.getType()).getElementType());
+}
+
+void KernelLowering::setRegisters(Value frag, ValueRange registers) {
+  lowered[frag] = reinterpret(builder, registers, registerType(fragOf(frag.getType())));
+}
+
+Values KernelLowering::flatten(ValueRange values) {
+  Values flat;
+  for (Value value : values)
+    flat.append(lowered.at(value));
+  return flat;
+}
+
+static size_t flatSize(Type type) {
+  constexpr size_t viewFields = 5;
+  FragType frag = fragOf(type);
+  if (!frag)
+    return isa<ViewType>(type) ? viewFields : 1;
+  return frag.getLayout().registerCount() / (registerType(frag) == frag.getElementType() ? 1 : 2);
+}
+
+void KernelLowering::unflatten(ValueRange values, ValueRange flat) {
+  for (Value value : values) {
+    size_t size = flatSize(value.getType());
+    lowered[value] = flat.take_front(size);
+    flat = flat.drop_front(size);
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// The walk
+//===----------------------------------------------------------------------===//
+
+KernelLowering::KernelLowering(KernelOp kernel)
+    : kernel(kernel), target(*findTarget(kernel.getTarget())), builder(kernel.getLoc(), kernel) {}
+
+LLVM::LLVMFuncOp KernelLowering::declareFunction() {
+  MLIRContext *context = builder.getContext();
+  SmallVector<Type> parameters;
+  for (Type type : kernel.getArgumentTypes()) {
+    if (isa<BufferType>(type))
+      type = pointerTo(NVVM::NVVMMemorySpace::Global, context);
+    else if (isa<TensorMapType>(type))
+      type = LLVM::LLVMPointerType::get(context);
+    parameters.push_back(type);
+  }
+  auto function = LLVM::LLVMFuncOp::create(
+      builder, kernel.getName(),
+      LLVM::LLVMFunctionType::get(LLVM::LLVMVoidType::get(context), parameters));
+
+  for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
+    if (!isa<TensorMapType>(type))
+      continue;
+    // Without `grid_constant` the map would be copied to local memory, where TMA cannot read it.
+    Type bytes = LLVM::LLVMArrayType::get(builder.getI8Type(), 128);
+    function.setArgAttr(index, LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes));
+    function.setArgAttr(index, LLVM::LLVMDialect::getAlignAttrName(),
+                        builder.getI64IntegerAttr(64));
+    function.setArgAttr(index, NVVM::NVVMDialect::getGridConstantAttrName(), builder.getUnitAttr());
+  }
+
+  auto alongX = [&](int size) { return builder.getDenseI32ArrayAttr({size, 1, 1}); };
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), builder.getUnitAttr());
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(), alongX(kernel.getWarps() * warpSize));
+  function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                    builder.getI32IntegerAttr(kernel.getBlocksPerSm()));
+  if (kernel.getCluster() > 1)
+    function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(), alongX(kernel.getCluster()));
+  return function;
+}
+
+void KernelLowering::run() {
+  Block *entry = declareFunction().addEntryBlock(builder);
+  builder.setInsertionPointToStart(entry);
+  unflatten(kernel.getArguments(), entry->getArguments());
+  sharedBase = LLVM::AddressOfOp::create(
+      builder, pointerTo(NVVM::NVVMMemorySpace::Shared, builder.getContext()), sharedSymbol);
+  group = {.index = constant(0),
+           .thread = NVVM::ThreadIdXOp::create(builder, builder.getI32Type()),
+           .warps = int(kernel.getWarps())};
+  lowerBlock(kernel.getBody().front());
+  LLVM::ReturnOp::create(builder, ValueRange());
+}
+
+void KernelLowering::lowerBlock(Block &block) {
+  for (Operation &op : block)
+    if (!op.hasTrait<OpTrait::IsTerminator>())
+      lowerOp(&op);
+}
+
+void KernelLowering::lowerOp(Operation *op) {
+  builder.setLoc(op->getLoc());
+  llvm::TypeSwitch<Operation *>(op)
+      .Case<scf::ForOp, scf::IfOp, RolesOp, WorkOp, ClusterIndexOp, RankOp, SyncOp, TurnOp,
+            TicketOp, RingOp, AcquireOp, CommitOp, WaitOp, ReleaseOp, SkipOp, CloseOp, AllocOp,
+            ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyOutOp,
+            DrainOp, MmaOp, AwaitOp, MapOp, ReduceOp, ScanOp, SliceOp, TransposeOp>(
+          [&](auto known) { lower(known); })
+      .Default([&](Operation *scalar) {
+        Operation *copy = scalar->clone();
+        copy->setOperands(flatten(scalar->getOperands()));
+        unflatten(scalar->getResults(), builder.insert(copy)->getResults());
+      });
+}
+
+//===----------------------------------------------------------------------===//
+// The pass
+//===----------------------------------------------------------------------===//
+
+static std::optional<Feature> featureNeeded(Operation *op) {
+  using Need = std::optional<Feature>;
+  auto when = [](bool needed, Feature feature) { return needed ? Need(feature) : std::nullopt; };
+  return llvm::TypeSwitch<Operation *, Need>(op)
+      .Case([&](KernelOp kernel) { return when(kernel.getCluster() > 1, Feature::Clusters); })
+      .Case([&](RankOp) { return Feature::Clusters; })
+      .Case([&](SyncOp sync) {
+        return when(sync.getScope() == SyncScope::Cluster, Feature::Clusters);
+      })
+      .Case([&](LoadOp load) { return when(bool(load.getRank()), Feature::Clusters); })
+      .Case([&](RoleOp role) { return when(bool(role.getRegisters()), Feature::SetMaxNReg); })
+      .Case([&](RingOp ring) {
+        return when(ring.getType().getEngine() == CopyEngine::Tma,
+                    ring.getMulticast() ? Feature::TmaMulticast : Feature::Tma);
+      })
+      .Case<CopyOutOp, DrainOp>([](auto) { return Feature::Tma; })
+      .Case([](MmaOp mma) { return mma.isWarpgroup() ? Feature::Wgmma : Feature::MmaSync; })
+      .Case([](AwaitOp) { return Feature::Wgmma; })
+      .Default(std::nullopt);
+}
+
+static LogicalResult checkLowerable(KernelOp kernel) {
+  if (!kernel.getSharedBytes())
+    return kernel.emitOpError("has no shared-memory plan; run tile-allocate-shared first");
+  const Target &target = *findTarget(kernel.getTarget());
+  WalkResult walk = kernel.walk([&](Operation *op) -> WalkResult {
+    if (std::optional<Feature> feature = featureNeeded(op); feature && !target.has(*feature))
+      return op->emitError(whyLacks(target, *feature));
+    if (op->getNumRegions() && !isa<TileDialect>(op->getDialect()) &&
+        !isa<scf::ForOp, scf::IfOp>(op))
+      return op->emitOpError("is not control flow that a kernel can hold");
+    return WalkResult::advance();
+  });
+  return failure(walk.wasInterrupted());
+}
+
+namespace {
+struct TileToNvvm : impl::TileToNvvmBase<TileToNvvm> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    auto builder = Builder::atBlockBegin(module.getLoc(), module.getBody());
+    LLVM::GlobalOp::create(builder, LLVM::LLVMArrayType::get(builder.getI8Type(), 0),
+                           /*isConstant=*/false, LLVM::Linkage::External, sharedSymbol, Attribute(),
+                           /*alignment=*/1024,
+                           static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
+    for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>())) {
+      if (failed(checkLowerable(kernel)))
+        return signalPassFailure();
+      KernelLowering(kernel).run();
+      kernel.erase();
+    }
+  }
+};
+} // namespace
+
+} // namespace warpsmith::lower
