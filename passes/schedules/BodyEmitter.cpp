@@ -1,0 +1,220 @@
+#include "passes/schedules/BodyEmitter.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+//===----------------------------------------------------------------------===//
+// What varies along which axis
+//===----------------------------------------------------------------------===//
+
+BodyEmitter::BodyEmitter(KernelBuilder &kernel, Block &body, Placement placement)
+    : kernel(kernel), body(body), placement(std::move(placement)), code(body) {
+  for (Operation &op : body)
+    variations[&op] = variation(&op);
+}
+
+Dim BodyEmitter::place(const Dim &expression) const {
+  return kernel.indices.refine(expression).substituteCoordinates(placement.coordinates);
+}
+
+graph::Address BodyEmitter::place(graph::Address address) const {
+  address.offset = place(address.offset);
+  for (Dim &guard : address.guards)
+    guard = place(guard);
+  return address;
+}
+
+BodyEmitter::Varies BodyEmitter::variation(Value value) const {
+  Operation *op = value.getDefiningOp();
+  return op ? variations.at(op) : Varies{true, true};
+}
+
+BodyEmitter::Varies BodyEmitter::variation(Operation *op) const {
+  if (isa<graph::RowReduceOp>(op))
+    return {.byRow = true};
+  bool isStore = isa<graph::StoreOp>(op);
+  bool inPlace = isStore && cast<graph::OpKind>(body.getParentOp()).getTiedOperand(0);
+  Varies varies{.byRow = isStore, .byColumn = inPlace};
+  if (isa<graph::RowScanOp>(op))
+    varies = {true, true};
+  for (Value operand : op->getOperands())
+    varies = varies | variation(operand);
+  for (const Dim &expression : graph::getExpressions(op)) {
+    Dim placed = place(expression);
+    varies = varies | Varies{placed.dependsOn(Indices::rowCoordinate),
+                             placed.dependsOn(Indices::columnCoordinate)};
+  }
+  return varies;
+}
+
+bool BodyEmitter::variesAlongRow(graph::StoreOp op) const { return variations.at(op).byColumn; }
+
+Layout BodyEmitter::layoutFor(Varies varies) const {
+  Layout layout = varies.byRow ? placement.layout : placement.layout.collapsed(Axis::Row);
+  return varies.byColumn ? layout : layout.collapsed(Axis::Column);
+}
+
+//===----------------------------------------------------------------------===//
+// Arithmetic
+//===----------------------------------------------------------------------===//
+
+SmallVector<Value> BodyEmitter::leavesOf(ArrayRef<Value> roots) {
+  SmallVector<Value> leaves;
+  SetVector<Value> reached(roots.begin(), roots.end());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Value value = reached[next];
+    if (!value)
+      continue;
+    Operation *op = value.getDefiningOp();
+    if (frags.contains(value) || isa<graph::LoadOp, graph::RowReduceOp>(op))
+      leaves.push_back(value);
+    else
+      reached.insert(op->operand_begin(), op->operand_end());
+  }
+  return leaves;
+}
+
+Values BodyEmitter::fragsOf(ArrayRef<Value> leaves) {
+  Values result;
+  for (Value leaf : leaves) {
+    if (!frags.contains(leaf)) {
+      auto load = leaf.getDefiningOp<graph::LoadOp>();
+      bind(leaf, load ? emitLoad(load) : emitReduce(leaf.getDefiningOp<graph::RowReduceOp>()));
+    }
+    result.push_back(frags.at(leaf));
+  }
+  return result;
+}
+
+BodyEmitter::Scalars BodyEmitter::compute(ArrayRef<Value> roots, ArrayRef<Value> leaves,
+                                          ValueRange elements) {
+  Scalars scalars;
+  for (auto [leaf, element] : llvm::zip_equal(leaves, elements)) {
+    auto load = leaf.getDefiningOp<graph::LoadOp>();
+    Type stored = load ? load.getTensorType().getElementType() : element.getType();
+    scalars[leaf] = widen(kernel, element, stored, leaf.getType());
+  }
+
+  DenseSet<Value> needed(roots.begin(), roots.end());
+  SmallVector<Operation *> order;
+  for (Operation &op : llvm::reverse(body)) {
+    if (op.getNumResults() == 0 || !needed.contains(op.getResult(0)) ||
+        scalars.contains(op.getResult(0)))
+      continue;
+    needed.insert(op.operand_begin(), op.operand_end());
+    order.push_back(&op);
+  }
+  for (Operation *op : llvm::reverse(order)) {
+    Value scalar;
+    if (auto index = dyn_cast<graph::IndexOp>(op))
+      scalar = widen(kernel, kernel.indices.narrowest(place(index.getValue())), index.getType(),
+                     index.getType());
+    else
+      scalar = code.copy(kernel, op, llvm::map_to_vector(op->getOperands(), [&](Value operand) {
+                           return scalars.at(operand);
+                         }));
+    scalars[op->getResult(0)] = scalar;
+  }
+  return scalars;
+}
+
+Value BodyEmitter::evaluate(Value value, const Layout &layout, Type type, TypedAttr outside) {
+  SmallVector<Value> leaves = leavesOf(value);
+  return kernel.map(layout, fragsOf(leaves), [&](ValueRange elements) {
+    Value scalar = compute(value, leaves, elements).at(value);
+    if (Value inside = outside ? placement.isInside(kernel, Axis::Column) : Value())
+      scalar = arith::SelectOp::create(kernel, inside, scalar,
+                                       arith::ConstantOp::create(kernel, outside));
+    return narrow(kernel, scalar, type);
+  });
+}
+
+Value BodyEmitter::evaluate(Value value, Type type, TypedAttr outside) {
+  return evaluate(value, placement.layout, type, outside);
+}
+
+Value BodyEmitter::emitReduce(graph::RowReduceOp op) {
+  Value input = op.getValue();
+  // What is reduced is often used again, as a softmax uses its exponentials.
+  if (!input.hasOneUse() && !frags.contains(input) && !input.getDefiningOp<graph::LoadOp>())
+    bind(input, evaluate(input, layoutFor(variation(input)), input.getType(), {}));
+  return ReduceOp::create(kernel, combinerOf(op), evaluate(input, input.getType(), identityOf(op)),
+                          nullptr);
+}
+
+//===----------------------------------------------------------------------===//
+// Loads and stores
+//===----------------------------------------------------------------------===//
+
+int BodyEmitter::vectorFor(const graph::Address &placed, const Memory &memory,
+                           Varies varies) const {
+  auto variesAlongRow = [&](Value value) { return value && variation(value).byColumn; };
+  if (!varies.byColumn || variesAlongRow(placed.extra) || variesAlongRow(placed.mask))
+    return 1;
+  return placement.widestVector(placed, 16 / memory.elementBytes());
+}
+
+int BodyEmitter::vectorFor(graph::StoreOp op) const {
+  return vectorFor(place(op.getAddress()), Memory::result(body.getParentOp(), op.getTensor()),
+                   variations.at(op));
+}
+
+Place BodyEmitter::locate(const graph::Address &placed, Varies varies, ArrayRef<Value> leaves,
+                          ValueRange elements) {
+  Scalars scalars = compute({placed.extra, placed.mask}, leaves, elements);
+  Place place{.condition = scalars.lookup(placed.mask)};
+  if (placed.extra)
+    place.offset =
+        arith::AddIOp::create(kernel, scalars.at(placed.extra), kernel.indices.i64(placed.offset));
+  else
+    place.offset = kernel.indices.narrowest(placed.offset);
+  for (const Dim &guard : placed.guards)
+    place.condition = kernel.both(place.condition, kernel.indices.isNonNegative(guard));
+  if (varies.byRow)
+    place.condition = kernel.both(place.condition, placement.isInside(kernel, Axis::Row));
+  if (varies.byColumn)
+    place.condition = kernel.both(place.condition, placement.isInside(kernel, Axis::Column));
+  return place;
+}
+
+Value BodyEmitter::emitLoad(graph::LoadOp op) {
+  graph::Address address = place(op.getAddress());
+  Memory memory = Memory::operand(body.getParentOp(), address.tensor);
+  Varies varies = variations.at(op);
+  SmallVector<Value> leaves = leavesOf({address.extra, address.mask});
+  return kernel.gather(
+      memory, layoutFor(varies), vectorFor(address, memory, varies), fragsOf(leaves),
+      [&](ValueRange elements) { return locate(address, varies, leaves, elements); });
+}
+
+int BodyEmitter::prefetch() {
+  DenseSet<Value> late(body.args_begin(), body.args_end());
+  int bits = 0;
+  for (Operation &op : body) {
+    if (isa<graph::RowReduceOp, graph::RowScanOp>(op) ||
+        llvm::any_of(op.getOperands(), [&](Value operand) { return late.contains(operand); })) {
+      late.insert(op.result_begin(), op.result_end());
+    } else if (auto load = dyn_cast<graph::LoadOp>(op)) {
+      auto frag = cast<FragType>(fragsOf(load.getResult()).front().getType());
+      bits += frag.getLayout().registerCount() * frag.getElementType().getIntOrFloatBitWidth();
+    }
+  }
+  return llvm::divideCeil(bits, 32);
+}
+
+void BodyEmitter::store(graph::StoreOp op, Value frag) {
+  graph::Address address = place(op.getAddress());
+  SmallVector<Value> leaves = leavesOf({address.extra, address.mask});
+  kernel.scatter(
+      frag, Memory::result(body.getParentOp(), address.tensor), vectorFor(op), fragsOf(leaves),
+      [&](ValueRange elements) { return locate(address, variations.at(op), leaves, elements); });
+}
+
+void BodyEmitter::store(graph::StoreOp op) {
+  Type type = storageType(op.getTensorType().getElementType());
+  store(op, evaluate(op.getValue(), layoutFor(variations.at(op)), type, {}));
+}
+
+} // namespace warpsmith::schedules

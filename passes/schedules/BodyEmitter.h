@@ -1,0 +1,77 @@
+// Evaluates an op-kind's scalar body on a whole fragment. Epilogues, prologues and the rows
+// schedule all go through it.
+//
+// Loads become gathers, each over only the axes on which it depends: a bias is loaded once a
+// column. The arithmetic behind a store or a reduction becomes one `tile.map`.
+
+#pragma once
+
+#include "passes/schedules/Placement.h"
+#include "passes/schedules/ScalarCode.h"
+
+namespace warpsmith::schedules {
+
+class BodyEmitter {
+public:
+  BodyEmitter(KernelBuilder &kernel, mlir::Block &body, Placement placement);
+
+  const Placement &getPlacement() const { return placement; }
+
+  /// Supplies an accumulator, or a reduction or scan that the schedule computed itself.
+  void bind(mlir::Value value, mlir::Value frag) { frags[value] = frag; }
+
+  /// Starts every load that needs no accumulator or reduction. Returns the registers they hold.
+  int prefetch();
+
+  /// `value` at every element, rounded to `type`, and `outside` beyond the end of a row if given.
+  mlir::Value evaluate(mlir::Value value, mlir::Type type, mlir::TypedAttr outside = {});
+
+  /// Does `op` straight from registers.
+  void store(graph::StoreOp op);
+  /// Does `op` with a value that was computed elsewhere.
+  void store(graph::StoreOp op, mlir::Value frag);
+
+  bool variesAlongRow(graph::StoreOp op) const;
+  /// The widest access that this placement allows `op`.
+  int vectorFor(graph::StoreOp op) const;
+
+private:
+  struct Varies {
+    bool byRow = false, byColumn = false;
+
+    Varies operator|(Varies other) const {
+      return {byRow || other.byRow, byColumn || other.byColumn};
+    }
+  };
+  /// The scalars of the region being built, by the body's values.
+  using Scalars = llvm::DenseMap<mlir::Value, mlir::Value>;
+
+  Dim place(const Dim &expression) const;
+  graph::Address place(graph::Address address) const;
+  Varies variation(mlir::Operation *op) const;
+  Varies variation(mlir::Value value) const;
+  tile::Layout layoutFor(Varies varies) const;
+
+  /// The fragments from which `roots` are computed, by the body's values.
+  llvm::SmallVector<mlir::Value> leavesOf(llvm::ArrayRef<mlir::Value> roots);
+  Values fragsOf(llvm::ArrayRef<mlir::Value> leaves);
+  mlir::Value emitLoad(graph::LoadOp op);
+  mlir::Value emitReduce(graph::RowReduceOp op);
+  mlir::Value evaluate(mlir::Value value, const tile::Layout &layout, mlir::Type type,
+                       mlir::TypedAttr outside);
+  Scalars compute(llvm::ArrayRef<mlir::Value> roots, llvm::ArrayRef<mlir::Value> leaves,
+                  mlir::ValueRange elements);
+  int vectorFor(const graph::Address &placed, const Memory &memory, Varies varies) const;
+  Place locate(const graph::Address &placed, Varies varies, llvm::ArrayRef<mlir::Value> leaves,
+               mlir::ValueRange elements);
+
+  KernelBuilder &kernel;
+  mlir::Block &body;
+  Placement placement;
+  ScalarCode code;
+  llvm::DenseMap<mlir::Operation *, Varies> variations;
+  /// A load's fragment has the tensor's own type, so that it stays packed until it is used.
+  llvm::DenseMap<mlir::Value, mlir::Value> frags;
+};
+
+} // namespace warpsmith::schedules

@@ -1,0 +1,19 @@
+warpsmith_mlir_library(Schedules
+  BodyEmitter.cpp
+  Indices.cpp
+  KernelBuilder.cpp
+  Placement.cpp
+  Rows.cpp
+  ScalarCode.cpp
+  Schedule.cpp
+  matmul/Epilogue.cpp
+  matmul/Generic.cpp
+  matmul/MatmulConfig.cpp
+  matmul/MatmulCost.cpp
+  matmul/MatmulProblem.cpp
+  matmul/Matrix.cpp
+  matmul/Multiplier.cpp
+  matmul/Multistage.cpp
+  matmul/TileOrder.cpp
+  matmul/WarpSpecialized.cpp
+  LINK GraphDialect TileDialect)

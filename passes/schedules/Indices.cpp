@@ -1,0 +1,150 @@
+#include "passes/schedules/Indices.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace warpsmith::schedules {
+
+Indices::Indices(ImplicitLocOpBuilder &builder, Ranges ranges,
+                 std::function<Value(const Dim &, Type)> fromHost)
+    : builder(builder), symbols(std::move(ranges)), fromHost(std::move(fromHost)), variables(2),
+      limits(2, 1) {}
+
+void Indices::enterRegion(Value row, int rows, Value column, int columns) {
+  variables[rowCoordinate] = row;
+  limits[rowCoordinate] = rows;
+  variables[columnCoordinate] = column;
+  limits[columnCoordinate] = columns;
+}
+
+Dim Indices::bind(Value value, const Dim &limit) {
+  int64_t highest = ranges().bounds(limit).hi;
+  if (value.getType().isInteger(32))
+    highest = std::min<int64_t>(highest, INT32_MAX);
+  if (highest <= 1)
+    return 0;
+  variables.push_back(value);
+  limits.push_back(highest);
+  return Dim::coordinate(variables.size() - 1);
+}
+
+Dim Indices::let(const Dim &value, const Dim &limit) {
+  return value.isConstant() || (value.getAtom() && value.getAtom()->isLeaf())
+             ? value
+             : bind(i32(value), limit);
+}
+
+Dims Indices::delinearize(Dim index, ArrayRef<Dim> extents) {
+  Dims coordinates(extents.size());
+  for (size_t axis = extents.size(); axis-- > 1;) {
+    coordinates[axis] = mod(index, extents[axis]);
+    index = floorDiv(index, extents[axis]);
+  }
+  if (!extents.empty())
+    coordinates.front() = index;
+  return coordinates;
+}
+
+void Indices::assumeMultiple(StringRef symbol, int64_t divisor) {
+  divisors[symbol.str()] = divisor;
+}
+
+Dim Indices::refine(const Dim &value) const {
+  return value.substituteSymbols([&](StringRef name) -> std::optional<Dim> {
+    auto known = divisors.find(name);
+    if (known == divisors.end())
+      return std::nullopt;
+    return floorDiv(Dim::symbol(name), known->second) * known->second;
+  });
+}
+
+/// Every partial sum must fit, not only the total.
+unsigned Indices::bitsFor(const Dim &value) const {
+  Ranges known = ranges();
+  double reach = 0;
+  for (const Term &term : value.terms()) {
+    Interval bounds = known.bounds(Dim::sum({term}));
+    reach += std::max(std::abs(double(bounds.lo)), std::abs(double(bounds.hi)));
+  }
+  return reach <= INT32_MAX ? 32 : 64;
+}
+
+Value Indices::resize(Value value, unsigned bits) {
+  Type type = builder.getIntegerType(bits);
+  if (value.getType() == type)
+    return value;
+  return bits == 64 ? builder.createOrFold<arith::ExtSIOp>(type, value)
+                    : builder.createOrFold<arith::TruncIOp>(type, value);
+}
+
+Value Indices::emitUniform(const Dim &value, unsigned bits) {
+  if (std::optional<int64_t> constant = value.getConstant())
+    return arith::ConstantIntOp::create(builder, llvm::SignExtend64(*constant, bits), bits);
+  return fromHost(value, builder.getIntegerType(bits));
+}
+
+Value Indices::emit(const Atom &atom) {
+  if (atom.kind == Atom::Kind::Coordinate)
+    return variables[atom.index];
+  unsigned bits = std::max(bitsFor(atom.lhs), bitsFor(atom.rhs));
+  Value lhs = emit(atom.lhs, bits);
+  if (atom.kind == Atom::Kind::Min)
+    return arith::MinSIOp::create(builder, lhs, emit(atom.rhs, bits));
+  if (atom.kind == Atom::Kind::Max)
+    return arith::MaxSIOp::create(builder, lhs, emit(atom.rhs, bits));
+
+  // A divisor is an extent. It is zero only where the quotient goes unused.
+  Ranges known = ranges();
+  Value divisor = emit(known.bounds(atom.rhs).lo > 0 ? atom.rhs : max(atom.rhs, 1), bits);
+  if (known.provablyNonNegative(atom.lhs))
+    return arith::DivUIOp::create(builder, lhs, divisor);
+  return arith::FloorDivSIOp::create(builder, lhs, divisor);
+}
+
+Value Indices::emit(const Dim &value, unsigned bits) {
+  if (!value.hasCoordinates())
+    return emitUniform(value, bits);
+
+  // Terms that vary alike share one coefficient, which the host computes.
+  SmallVector<std::pair<std::vector<Atom>, Dim>> groups;
+  for (const Term &term : (value - value.constantTerm()).terms().vec()) {
+    std::vector<Atom> varying;
+    Dim coefficient = term.coefficient;
+    for (const Atom &atom : term.factors) {
+      if (Dim factor = Dim::of(atom); factor.hasCoordinates())
+        varying.push_back(atom);
+      else
+        coefficient *= factor;
+    }
+    auto *group = llvm::find_if(groups, [&](auto &other) { return other.first == varying; });
+    if (group == groups.end())
+      groups.emplace_back(varying, coefficient);
+    else
+      group->second += coefficient;
+  }
+  groups.emplace_back(std::vector<Atom>(), value.constantTerm());
+
+  auto flags =
+      bitsFor(value) <= bits ? arith::IntegerOverflowFlags::nsw : arith::IntegerOverflowFlags::none;
+  Value sum;
+  for (const auto &[varying, coefficient] : groups) {
+    if (coefficient == 0)
+      continue;
+    Value term = coefficient == 1 && !varying.empty() ? Value() : emitUniform(coefficient, bits);
+    for (const Atom &atom : varying) {
+      Value factor = resize(emit(atom), bits);
+      term = term ? arith::MulIOp::create(builder, factor, term, flags) : factor;
+    }
+    sum = sum ? arith::AddIOp::create(builder, sum, term, flags) : term;
+  }
+  return sum;
+}
+
+Value Indices::isNonNegative(const Dim &value) {
+  unsigned bits = bitsFor(value);
+  Value emitted = emit(value, bits);
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::sge, emitted, emitUniform(0, bits));
+}
+
+} // namespace warpsmith::schedules

@@ -1,0 +1,63 @@
+// A schedule does its index arithmetic in Dims, which cancel and simplify as it goes. This turns
+// them into scalar code: 32-bit wherever the ranges allow, with everything that depends only on
+// the model's symbols left to the host.
+
+#pragma once
+
+#include "dialects/symbolic/Ranges.h"
+
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+#include <functional>
+
+namespace warpsmith::schedules {
+
+class Indices {
+public:
+  /// `fromHost` gives the kernel argument that holds an expression over symbols.
+  Indices(mlir::ImplicitLocOpBuilder &builder, Ranges ranges,
+          std::function<mlir::Value(const Dim &, mlir::Type)> fromHost);
+
+  /// Inside a scalar region: the element's place in its fragment.
+  static constexpr unsigned rowCoordinate = 0, columnCoordinate = 1;
+  static Dim row() { return Dim::coordinate(rowCoordinate); }
+  static Dim column() { return Dim::coordinate(columnCoordinate); }
+  void enterRegion(mlir::Value row, int rows, mlir::Value column, int columns);
+
+  /// A Dim that stands for `value`, which lies in `[0, limit)`.
+  Dim bind(mlir::Value value, const Dim &limit);
+  /// Computes `value` here, once. It lies in `[0, limit)`.
+  Dim let(const Dim &value, const Dim &limit);
+  /// Splits an index into the coordinates of `extents`, of which the last varies fastest.
+  static Dims delinearize(Dim index, llvm::ArrayRef<Dim> extents);
+
+  /// The loader refuses a run in which an expression over symbols does not fit its `i32`.
+  mlir::Value i32(const Dim &value) { return emit(value, 32); }
+  mlir::Value i64(const Dim &value) { return emit(value, 64); }
+  /// In the narrower of the two types that is sure to hold it.
+  mlir::Value narrowest(const Dim &value) { return emit(value, bitsFor(value)); }
+  mlir::Value isNonNegative(const Dim &value);
+
+  /// For a kernel that only runs when `symbol` is a multiple of `divisor`.
+  void assumeMultiple(llvm::StringRef symbol, int64_t divisor);
+  /// The same value, in a form whose `knownDivisor` shows what is assumed.
+  Dim refine(const Dim &value) const;
+
+private:
+  Ranges ranges() const { return symbols.withDomain(limits); }
+  unsigned bitsFor(const Dim &value) const;
+  mlir::Value emit(const Dim &value, unsigned bits);
+  mlir::Value emitUniform(const Dim &value, unsigned bits);
+  mlir::Value emit(const Atom &atom);
+  mlir::Value resize(mlir::Value value, unsigned bits);
+
+  mlir::ImplicitLocOpBuilder &builder;
+  Ranges symbols;
+  std::function<mlir::Value(const Dim &, mlir::Type)> fromHost;
+  /// By coordinate number.
+  llvm::SmallVector<mlir::Value> variables;
+  Dims limits;
+  std::map<std::string, int64_t, std::less<>> divisors;
+};
+
+} // namespace warpsmith::schedules

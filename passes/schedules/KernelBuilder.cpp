@@ -1,0 +1,230 @@
+#include "passes/schedules/KernelBuilder.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+Type storageType(Type element) {
+  if (!element.isInteger())
+    return element;
+  return IntegerType::get(element.getContext(), std::max(element.getIntOrFloatBitWidth(), 8u));
+}
+
+static Memory memoryOf(MemoryKind kind, unsigned index, Value tensor) {
+  return {kind, index, storageType(graph::elementTypeOf(tensor)), product(graph::shapeOf(tensor))};
+}
+
+Memory Memory::operand(Operation *op, unsigned index) {
+  return memoryOf(MemoryKind::Operand, index, op->getOperand(index));
+}
+
+Memory Memory::result(Operation *op, unsigned index) {
+  return memoryOf(MemoryKind::Result, index, op->getResult(index));
+}
+
+KernelBuilder::KernelBuilder(const Problem &problem, ModuleOp module, StringRef name)
+    : ImplicitLocOpBuilder(problem.op->getLoc(), module.getContext()),
+      indices(*this, problem.ranges, [this](const Dim &value, Type type) {
+        return argument(type, getAttr<sym::DimAttr>(value));
+      }) {
+  setInsertionPointToEnd(module.getBody());
+  kernel = KernelOp::create(*this, name, getFunctionType({}, {}), nullptr, nullptr,
+                            problem.target.name, /*warps=*/1, /*grid=*/Dim(1), /*cluster=*/1,
+                            /*blocks_per_sm=*/1, nullptr, nullptr, nullptr);
+  createBlock(&kernel.getBody());
+}
+
+void KernelBuilder::launch(const LaunchShape &shape) {
+  kernel.setWarps(shape.warps);
+  kernel.setGrid(shape.grid);
+  kernel.setCluster(shape.cluster);
+  kernel.setBlocksPerSm(shape.blocksPerSm);
+}
+
+//===----------------------------------------------------------------------===//
+// Arguments
+//===----------------------------------------------------------------------===//
+
+Value KernelBuilder::argument(Type type, Attribute source) {
+  for (BlockArgument existing : kernel.getArguments())
+    if (existing.getType() == type && kernel.getSource(existing.getArgNumber()) == source)
+      return existing;
+  unsigned index = kernel.getNumArguments();
+  (void)kernel.insertArgument(index, type,
+                              getDictionaryAttr(getNamedAttr(TileDialect::sourceAttrName, source)),
+                              kernel.getLoc());
+  return kernel.getArgument(index);
+}
+
+MemoryAttr KernelBuilder::sourceOf(const Memory &memory) {
+  return getAttr<MemoryAttr>(memory.kind, memory.index);
+}
+
+Value KernelBuilder::buffer(const Memory &memory) {
+  return argument(getType<BufferType>(memory.elementType), sourceOf(memory));
+}
+
+Value KernelBuilder::tensorMap(const Memory &memory, const Dim &offset, ArrayRef<Dim> extents,
+                               ArrayRef<Dim> strides, SmemType tile) {
+  return argument(getType<TensorMapType>(memory.elementType, int(extents.size()),
+                                         tile.getOuterExtent(), tile.getSwizzle()),
+                  StridedAttr::get(getContext(), sourceOf(memory), offset, extents, strides));
+}
+
+//===----------------------------------------------------------------------===//
+// Structure
+//===----------------------------------------------------------------------===//
+
+Dim KernelBuilder::clusterIndex() {
+  return indices.bind(ClusterIndexOp::create(*this), kernel.getGrid());
+}
+
+Dim KernelBuilder::rank() {
+  return kernel.getCluster() == 1 ? 0 : indices.bind(RankOp::create(*this), kernel.getCluster());
+}
+
+Value KernelBuilder::enterIndexedRegion(Region &region) {
+  return createBlock(&region, {}, getI32Type(), getLoc())->getArgument(0);
+}
+
+void KernelBuilder::roles(function_ref<void()> body) {
+  auto op = RolesOp::create(*this);
+  InsertionGuard guard(*this);
+  createBlock(&op.getRegion());
+  body();
+}
+
+void KernelBuilder::role(const Role &role, function_ref<void(Dim)> body) {
+  IntegerAttr registers = role.registers ? getI32IntegerAttr(*role.registers) : nullptr;
+  auto op = RoleOp::create(*this, role.groups, role.warps, registers, role.single);
+  InsertionGuard guard(*this);
+  body(indices.bind(enterIndexedRegion(op.getRegion()), role.groups));
+}
+
+void KernelBuilder::work(const Dim &count, bool alternating, function_ref<void(Dim)> body) {
+  auto op = WorkOp::create(*this, indices.i32(count), alternating);
+  InsertionGuard guard(*this);
+  body(indices.bind(enterIndexedRegion(op.getRegion()), count));
+}
+
+Values KernelBuilder::loop(const Dim &first, const Dim &end, ValueRange carried,
+                           function_ref<Values(Dim, ValueRange)> body) {
+  Values bounds{indices.i32(first), indices.i32(end), indices.i32(1)};
+  auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2], carried,
+                               [&](OpBuilder &, Location, Value index, ValueRange state) {
+                                 scf::YieldOp::create(*this, body(indices.bind(index, end), state));
+                               });
+  return op.getResults();
+}
+
+void KernelBuilder::loop(const Dim &first, const Dim &end, function_ref<void(Dim)> body) {
+  loop(first, end, {}, [&](Dim index, ValueRange) {
+    body(std::move(index));
+    return Values();
+  });
+}
+
+void KernelBuilder::when(Value condition, function_ref<void()> body) {
+  auto op = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  body();
+}
+
+//===----------------------------------------------------------------------===//
+// Tiles
+//===----------------------------------------------------------------------===//
+
+Value KernelBuilder::reuse(Value memory, SmemType type, int byteOffset) {
+  if (memory.getType() == type)
+    return memory;
+  return ReuseOp::create(*this, type, memory, byteOffset);
+}
+
+Value KernelBuilder::subview(Value tile, const Dim &row, const Dim &column, Point shape) {
+  auto type = cast<SmemType>(tile.getType());
+  if (type.getShape() == shape)
+    return tile;
+  Values origin{indices.i32(row), indices.i32(column)};
+  return SubviewOp::create(*this, type.withShape(shape), tile, origin[0], origin[1]);
+}
+
+Value KernelBuilder::load(Value tile, Point origin, const Layout &layout, Value rank) {
+  auto type = FragType::get(cast<SmemType>(tile.getType()).getElementType(), layout);
+  return LoadOp::create(*this, type, tile, origin.row, origin.column, rank);
+}
+
+ValueRange KernelBuilder::enterScalarRegion(Region &region, const Layout &layout,
+                                            ValueRange inputs) {
+  Block *block = createBlock(&region);
+  Value row = block->addArgument(getI32Type(), getLoc());
+  Value column = block->addArgument(getI32Type(), getLoc());
+  indices.enterRegion(row, layout.shape().row, column, layout.shape().column);
+  for (Value input : inputs)
+    block->addArgument(cast<FragType>(input.getType()).getElementType(), getLoc());
+  return block->getArguments().drop_front(2);
+}
+
+Value KernelBuilder::map(const Layout &layout, ValueRange inputs,
+                         function_ref<Value(Scalars)> body) {
+  // The element type is known once the body is built.
+  auto op = MapOp::create(*this, FragType::get(getI1Type(), layout), inputs);
+  InsertionGuard guard(*this);
+  Value element = body(enterScalarRegion(op.getRegion(), layout, inputs));
+  YieldOp::create(*this, element);
+  op.getResult().setType(FragType::get(element.getType(), layout));
+  return op;
+}
+
+Value KernelBuilder::fill(const Layout &layout, TypedAttr value) {
+  return map(layout, {}, [&](Scalars) { return arith::ConstantOp::create(*this, value); });
+}
+
+Value KernelBuilder::add(Value left, Value right) {
+  return map(layoutOf(left), {left, right}, [&](Scalars terms) -> Value {
+    if (isa<FloatType>(terms[0].getType()))
+      return arith::AddFOp::create(*this, terms[0], terms[1]);
+    return arith::AddIOp::create(*this, terms[0], terms[1]);
+  });
+}
+
+Value KernelBuilder::slice(Value frag, Point origin, Point shape) {
+  auto type = cast<FragType>(frag.getType());
+  if (type.getShape() == shape)
+    return frag;
+  return SliceOp::create(*this,
+                         FragType::get(type.getElementType(), type.getLayout().window(shape)), frag,
+                         origin.row, origin.column);
+}
+
+void KernelBuilder::yield(Place place) {
+  YieldOp::create(*this,
+                  place.condition ? Values{place.offset, place.condition} : Values{place.offset});
+}
+
+Value KernelBuilder::gather(const Memory &memory, const Layout &layout, int vector,
+                            ValueRange inputs, function_ref<Place(Scalars)> place) {
+  auto op = GatherOp::create(*this, FragType::get(memory.elementType, layout), buffer(memory),
+                             inputs, vector, /*coherent=*/memory.kind != MemoryKind::Operand);
+  InsertionGuard guard(*this);
+  yield(place(enterScalarRegion(op.getRegion(), layout, inputs)));
+  return op;
+}
+
+void KernelBuilder::scatter(Value frag, const Memory &memory, int vector, ValueRange inputs,
+                            function_ref<Place(Scalars)> place) {
+  auto op = ScatterOp::create(*this, frag, buffer(memory), inputs, vector);
+  InsertionGuard guard(*this);
+  yield(place(enterScalarRegion(op.getRegion(), layoutOf(frag), inputs)));
+}
+
+Value KernelBuilder::both(Value a, Value b) {
+  if (a && b)
+    return arith::AndIOp::create(*this, a, b);
+  return a ? a : b;
+}
+
+} // namespace warpsmith::schedules

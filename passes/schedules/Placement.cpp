@@ -1,0 +1,72 @@
+#include "passes/schedules/Placement.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+Placement Placement::ofMatrix(const Layout &layout, ArrayRef<Dim> batch, const Span &rows,
+                              const Span &columns) {
+  Dims coordinates(batch);
+  coordinates.append({rows.first + Indices::row(), columns.first + Indices::column()});
+  return {layout, coordinates, rows, columns};
+}
+
+Value Placement::isInside(KernelBuilder &kernel, Axis axis) const {
+  const Span &span = axis == Axis::Row ? rows : columns;
+  int size = layout.shape()[axis];
+  Dim present = min(span.extent - span.first, size);
+  if (!span.mayOverhang || present == size)
+    return {};
+  Value place = kernel.indices.i32(axis == Axis::Row ? Indices::row() : Indices::column());
+  return arith::CmpIOp::create(kernel, arith::CmpIPredicate::slt, place,
+                               kernel.indices.i32(present));
+}
+
+/// A power of two that divides a gather's run-time offset.
+static int64_t knownDivisorOf(Value offset, int64_t widest) {
+  APInt constant;
+  if (matchPattern(offset, m_ConstantInt(&constant)))
+    return std::gcd(constant.getSExtValue() % widest, widest);
+  if (auto index = offset.getDefiningOp<graph::IndexOp>())
+    return std::gcd(index.getValue().knownDivisor(), widest);
+  if (auto sum = offset.getDefiningOp<arith::AddIOp>())
+    return std::min(knownDivisorOf(sum.getLhs(), widest), knownDivisorOf(sum.getRhs(), widest));
+  if (auto product = offset.getDefiningOp<arith::MulIOp>())
+    return std::min(widest, knownDivisorOf(product.getLhs(), widest) *
+                                knownDivisorOf(product.getRhs(), widest));
+  return 1;
+}
+
+static bool formsVectors(const graph::Address &address, int width) {
+  auto at = [&](const Dim &expression, int place) {
+    return expression.substituteCoordinate(Indices::columnCoordinate,
+                                           Indices::column() * width + place);
+  };
+  Dim first = at(address.offset, 0);
+  if (first.knownDivisor() % width ||
+      (address.extra && knownDivisorOf(address.extra, width) < width))
+    return false;
+  for (int place = 1; place < width; ++place) {
+    // A guard and its floor have the same sign, and equal floors can be proved.
+    auto agrees = [&](const Dim &guard) {
+      return floorDiv(at(guard, place), width) == floorDiv(at(guard, 0), width);
+    };
+    if (at(address.offset, place) != first + place || !llvm::all_of(address.guards, agrees))
+      return false;
+  }
+  return true;
+}
+
+int Placement::widestVector(const graph::Address &address, int widest) const {
+  int width = std::gcd(widest, layout.runLength(Axis::Column));
+  if (columns.mayOverhang)
+    width = std::gcd(width, (columns.extent - columns.first).knownDivisor());
+  while (width > 1 && !formsVectors(address, width))
+    width /= 2;
+  return width;
+}
+
+} // namespace warpsmith::schedules

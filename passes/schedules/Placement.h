@@ -1,0 +1,42 @@
+// Which part of an op-kind's domain a fragment covers, and what follows for its accesses.
+
+#pragma once
+
+#include "passes/schedules/KernelBuilder.h"
+
+namespace warpsmith::schedules {
+
+/// Where a tile lies along one axis of the domain.
+struct Span {
+  Dim first;
+  Dim extent;
+  /// Whether the tile may reach past the extent.
+  bool mayOverhang = true;
+
+  /// For one of the tiles of `size` that cover `extent`.
+  static Span ofTile(const Dim &first, const Dim &extent, int size) {
+    return {first, extent, extent.knownDivisor() % size != 0};
+  }
+  Span operator+(const Dim &distance) const { return {first + distance, extent, mayOverhang}; }
+};
+
+struct Placement {
+  tile::Layout layout;
+  /// The op-kind's coordinates, in terms of `Indices::row()` and `Indices::column()`.
+  Dims coordinates;
+  Span rows, columns;
+
+  /// For a domain whose last two coordinates are the tile's rows and columns.
+  static Placement ofMatrix(const tile::Layout &layout, llvm::ArrayRef<Dim> batch, const Span &rows,
+                            const Span &columns);
+
+  /// Inside a scalar region: whether the element is within the extent along `axis`. Null if all
+  /// are.
+  mlir::Value isInside(KernelBuilder &kernel, tile::Axis axis) const;
+
+  /// The widest vector, up to `widest`, whose elements are aligned neighbours in memory and are
+  /// all accessed or all skipped. `address` holds placed expressions.
+  int widestVector(const graph::Address &address, int widest) const;
+};
+
+} // namespace warpsmith::schedules

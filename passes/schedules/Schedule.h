@@ -1,0 +1,60 @@
+// What a schedule is to the arbiter: given an op-kind and a target, it proposes candidates, each
+// of which knows its cost and can build its kernel.
+
+#pragma once
+
+#include "arch-tables/Card.h"
+#include "dialects/graph/OpKinds.h"
+#include "dialects/symbolic/Ranges.h"
+
+#include <functional>
+
+namespace warpsmith::schedules {
+
+class KernelBuilder;
+
+struct Problem {
+  /// Mutable because MLIR's accessors are not const.
+  mutable graph::OpKind op;
+  const Target &target;
+  const Card &card;
+  Ranges ranges;
+  bool allowsTf32 = false;
+
+  /// The extent by which a dynamic op is split into buckets: a product's M, or the length of a row.
+  Dim bucketExtent() const;
+  /// For cost models: `extent`, with a typical value for each symbol.
+  int64_t typical(const Dim &extent) const;
+};
+
+enum class Tier { Generic, Portable, Native, Custom };
+
+llvm::StringRef nameOf(Tier tier);
+
+/// It refers to its problem, which must outlive it.
+struct Candidate {
+  /// Words joined by hyphens, the schedule's name first. `--force` takes any of them.
+  std::string name;
+  /// The estimated seconds, given the value of the bucket extent.
+  std::function<double(int64_t)> cost;
+  std::function<void(KernelBuilder &)> build;
+  /// The values of the bucket extent for which the kernel is right.
+  int64_t longest = INT64_MAX;
+  int64_t multipleOf = 1;
+  /// Per thread, by estimate. When a candidate spills, so would those with no more to spare.
+  int spareRegisters = 0;
+};
+
+struct Schedule {
+  llvm::StringRef name;
+  Tier tier;
+  bool (*handles)(graph::OpKind op);
+  /// Why it can do nothing for this problem; empty if it can.
+  std::string (*whyIllegal)(const Problem &problem);
+  std::vector<Candidate> (*propose)(const Problem &problem);
+};
+
+/// The registry. To add a schedule, define it in its own file and list it in Schedule.cpp.
+llvm::ArrayRef<const Schedule *> allSchedules();
+
+} // namespace warpsmith::schedules

@@ -1,0 +1,147 @@
+#include "passes/schedules/matmul/Epilogue.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+/// Cuts `whole` into pieces of at most `piece`, row by row.
+static void forEachPiece(Point whole, Point piece, function_ref<void(Point, Point)> visit) {
+  for (int row = 0; row < whole.row; row += piece.row)
+    for (int column = 0; column < whole.column; column += piece.column)
+      visit({row, column},
+            {std::min(piece.row, whole.row - row), std::min(piece.column, whole.column - column)});
+}
+
+Point Epilogue::bufferShape(const MatmulProblem &problem, const Layout &layout) {
+  Point span = layout.threadSpan(), whole = layout.shape();
+  return {std::min(std::max(64, span.row), whole.row),
+          std::min(std::max(128 / problem.widestResultBytes, span.column), whole.column)};
+}
+
+int Epilogue::stagingBytes(const MatmulProblem &problem, const Layout &layout) {
+  Point shape = bufferShape(problem, layout);
+  return 2 * llvm::alignTo(shape.row * shape.column * problem.widestResultBytes, 1024);
+}
+
+Epilogue::Epilogue(KernelBuilder &kernel, const MatmulProblem &problem, const Layout &layout,
+                   const TilePlace &place)
+    : kernel(kernel), problem(problem), layout(layout), place(place) {
+  Point shape = bufferShape(problem, layout);
+  bool cutsRows = layout.window(shape).shape() == shape;
+  if (!cutsRows)
+    shape = layout.shape();
+  if (problem.reducesRows)
+    shape.column = layout.shape().column;
+  forEachPiece(layout.shape(), shape, [&](Point origin, Point extent) {
+    slabs.push_back(
+        {origin, extent,
+         BodyEmitter(kernel, *problem.op.getBody(), placementAt(origin, layout.window(extent)))});
+  });
+}
+
+Placement Epilogue::placementAt(Point origin, const Layout &part) const {
+  return Placement::ofMatrix(part, place.batch, place.m + origin.row, place.n + origin.column);
+}
+
+void Epilogue::prefetch(int registers) {
+  constexpr int typicalSlab = 16;
+  int last = typicalSlab;
+  for (Slab &slab : slabs) {
+    if (last > registers)
+      return;
+    last = slab.body.prefetch();
+    registers -= last;
+  }
+}
+
+void Epilogue::finish(Value sums, Value memory) {
+  staging = memory;
+  run([&](unsigned index, const Slab &slab) {
+    return kernel.slice(sums, slab.origin + Point{0, int(index) * layout.shape().column},
+                        slab.shape);
+  });
+}
+
+void Epilogue::finish(ValueRange accumulators) {
+  run([&](unsigned index, const Slab &slab) {
+    return kernel.slice(accumulators[index], slab.origin, slab.shape);
+  });
+}
+
+void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
+  Block &scalars = *problem.op.getBody();
+  for (auto [index, slab] : llvm::enumerate(slabs)) {
+    slab.body.prefetch();
+    if (index + 1 < slabs.size())
+      slabs[index + 1].body.prefetch();
+    for (BlockArgument argument : scalars.getArguments())
+      slab.body.bind(argument, accumulator(argument.getArgNumber(), slab));
+
+    for (auto store : scalars.getOps<graph::StoreOp>()) {
+      if (!canStage(slab, store)) {
+        slab.body.store(store);
+        continue;
+      }
+      Value values =
+          slab.body.evaluate(store.getValue(), storageType(store.getTensorType().getElementType()));
+      forEachPiece(slab.shape, bufferShape(problem, layout), [&](Point origin, Point shape) {
+        stage(store, kernel.slice(values, origin, shape), slab.origin + origin);
+      });
+    }
+  }
+}
+
+bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
+  int bytes = Memory::result(problem.op, store.getTensor()).elementBytes();
+  return staging && (bytes == 2 || bytes == 4) && slab.body.variesAlongRow(store) &&
+         !store.getExtra() && !store.getMask() &&
+         store.getOffset().strideAlong(problem.op.getDomain().size() - 1) == Dim(1);
+}
+
+void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
+  auto frag = cast<FragType>(piece.getType());
+  SmemType type = SmemType::get(frag.getShape(), frag.getElementType());
+  Value buffer = kernel.reuse(staging, type, staged % 2 * stagingBytes(problem, layout) / 2);
+  // The previous tile may have ended in either buffer.
+  bool isFirst = staged++ == 0;
+
+  if (problem.storesWithTma) {
+    Matrix result = *Matrix::stored(problem.op, store);
+    DrainOp::create(kernel, isFirst ? 0 : 1);
+    StoreOp::create(kernel, piece, buffer);
+    Value map = result.tensorMap(kernel, type);
+    CopyOutOp::create(kernel, buffer, map,
+                      result.tensorCoordinates(kernel, place.batch, place.m.first + origin.row,
+                                               place.n.first + origin.column));
+    return;
+  }
+  // The barrier of the piece before this one has seen the last reads of this buffer.
+  if (isFirst)
+    kernel.sync(SyncScope::Group);
+  StoreOp::create(kernel, piece, buffer);
+  kernel.sync(SyncScope::Group);
+  storeCoalesced(store, buffer, origin);
+}
+
+void Epilogue::storeCoalesced(graph::StoreOp store, Value buffer, Point origin) {
+  Point shape = cast<SmemType>(buffer.getType()).getShape();
+  int warps = layout.warpCount(), threads = warps * warpSize;
+  for (int vector = 8;; vector /= 2) {
+    int threadsPerRow = std::gcd(shape.column / vector, threads);
+    // A piece is whole MMA atoms, so single elements always come out even.
+    if (shape.row % (threads / threadsPerRow))
+      continue;
+    Layout rows = rowMajorLayout(shape, vector, threadsPerRow, warps);
+    BodyEmitter body(kernel, *problem.op.getBody(), placementAt(origin, rows));
+    if (body.vectorFor(store) == vector)
+      return body.store(store, kernel.load(buffer, {}, rows));
+  }
+}
+
+void Epilogue::drain(KernelBuilder &kernel, const MatmulProblem &problem) {
+  if (problem.storesWithTma)
+    DrainOp::create(kernel, 0);
+}
+
+} // namespace warpsmith::schedules

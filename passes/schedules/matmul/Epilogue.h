@@ -1,0 +1,56 @@
+// Takes one group's accumulators through a product's epilogue and out to memory.
+//
+// It works in slabs of about 64 x 64, so that few registers are live beside the accumulators and
+// one slab's stores overlap the next one's arithmetic. Results pass through two alternating
+// buffers of shared memory, from which TMA or coalesced stores take whole rows.
+
+#pragma once
+
+#include "passes/schedules/BodyEmitter.h"
+#include "passes/schedules/matmul/TileOrder.h"
+
+namespace warpsmith::schedules {
+
+class Epilogue {
+public:
+  /// `layout` is that of one accumulator, M x N, at `place`.
+  Epilogue(KernelBuilder &kernel, const MatmulProblem &problem, const tile::Layout &layout,
+           const TilePlace &place);
+
+  static int stagingBytes(const MatmulProblem &problem, const tile::Layout &layout);
+
+  /// Starts the loads of as many slabs as fit in `registers`, to run under the main loop.
+  void prefetch(int registers);
+
+  /// `sums` holds the accumulators side by side. Without `staging`, which is any shared memory of
+  /// `stagingBytes`, results are stored straight from registers.
+  void finish(mlir::Value sums, mlir::Value staging = {});
+  void finish(mlir::ValueRange accumulators);
+
+  /// Before a group that used staging exits.
+  static void drain(KernelBuilder &kernel, const MatmulProblem &problem);
+
+private:
+  struct Slab {
+    tile::Point origin, shape;
+    BodyEmitter body;
+  };
+
+  static tile::Point bufferShape(const MatmulProblem &problem, const tile::Layout &layout);
+  Placement placementAt(tile::Point origin, const tile::Layout &part) const;
+  void run(llvm::function_ref<mlir::Value(unsigned, const Slab &)> accumulator);
+  bool canStage(const Slab &slab, graph::StoreOp store) const;
+  void stage(graph::StoreOp store, mlir::Value piece, tile::Point origin);
+  void storeCoalesced(graph::StoreOp store, mlir::Value buffer, tile::Point origin);
+
+  KernelBuilder &kernel;
+  const MatmulProblem &problem;
+  tile::Layout layout;
+  TilePlace place;
+  std::vector<Slab> slabs;
+  mlir::Value staging;
+  /// How many pieces have gone through the buffers.
+  int staged = 0;
+};
+
+} // namespace warpsmith::schedules

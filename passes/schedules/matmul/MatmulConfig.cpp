@@ -1,0 +1,207 @@
+#include "passes/schedules/matmul/MatmulConfig.h"
+
+#include "passes/schedules/matmul/Epilogue.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+std::string MatmulConfig::name() const {
+  static constexpr const char *styles[] = {"wgmma", "tma", "multistage"};
+  std::string name =
+      fmt::format("{}-{}x{}x{}-{}stages", styles[int(style)], tile.row, tile.column, depth, stages);
+  if (style != MatmulStyle::Wgmma)
+    name += fmt::format("-{}x{}warps", warps.row, warps.column);
+  if (isSpecialized())
+    name += pingpong ? "-pingpong" : groups > 1 ? fmt::format("-coop{}", groups) : "-solo";
+  if (clusterSize() > 1)
+    name += fmt::format("-cluster{}x{}", cluster.row, cluster.column);
+  if (splits > 1)
+    name += fmt::format("-split{}", splits);
+  if (swapped)
+    name += "-swap";
+  if (blocksPerSm > 1)
+    name += fmt::format("-{}resident", blocksPerSm);
+  return name;
+}
+
+Layout MatmulConfig::accumulatorLayout() const {
+  return style == MatmulStyle::Wgmma ? warpgroupAccumulatorLayout(groupTile())
+                                     : warpAccumulatorLayout(groupTile(), warps);
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes
+//===----------------------------------------------------------------------===//
+
+static Side sideOf(ArrayRef<Matrix> factors, int rows) {
+  return {factors, rows / int(factors.size())};
+}
+
+Side MatmulPlan::left() const {
+  return sideOf(swapped ? ArrayRef(problem.bs) : problem.a, tile.row);
+}
+
+Side MatmulPlan::right() const {
+  return sideOf(swapped ? problem.a : ArrayRef(problem.bs), tile.column);
+}
+
+SmemType MatmulPlan::stageTile(const Side &side) const {
+  const Matrix &factor = side.factors.front();
+  Point shape{side.rows(), depth};
+  // Stacked along their contiguous axis, the factors must each be whole panels.
+  Point panelled = factor.contiguous == Axis::Row ? Point{side.part, depth} : shape;
+  return SmemType::get(panelled, factor.memory.elementType, factor.contiguous).withShape(shape);
+}
+
+RingType MatmulPlan::ringType() const {
+  SmallVector<SmemType> tiles{stageTile(left()), stageTile(right())};
+  return RingType::get(problem.op.getContext(),
+                       isSpecialized() ? CopyEngine::Tma : CopyEngine::CpAsync, stages, tiles);
+}
+
+Point MatmulPlan::resultTile() const {
+  return swapped ? Point{right().part, left().part} : Point{left().part, right().part};
+}
+
+Layout MatmulPlan::resultLayout() const {
+  Layout layout = swapped ? accumulatorLayout().transposed() : accumulatorLayout();
+  return layout.window({layout.shape().row, layout.shape().column / int(problem.bs.size())});
+}
+
+Dim MatmulPlan::steps() const { return ceilDiv(problem.op.getDepth(), depth * splits); }
+
+std::optional<Layout> MatmulPlan::reductionLayout() const {
+  Point share{resultTile().row, resultTile().column / splits};
+  int threads = consumerWarps() * warpSize;
+  if (resultTile().column % (splits * 8) || !llvm::isPowerOf2_32(threads))
+    return std::nullopt;
+  for (int vector : {4, 2, 1}) {
+    int threadsPerRow = std::gcd(share.column / vector, threads);
+    if (share.row % (threads / threadsPerRow) == 0)
+      return rowMajorLayout(share, vector, threadsPerRow, consumerWarps());
+  }
+  return std::nullopt;
+}
+
+//===----------------------------------------------------------------------===//
+// Resources
+//===----------------------------------------------------------------------===//
+
+bool MatmulPlan::movesRegisters() const {
+  return isSpecialized() && consumerWarps() > warpsPerWarpgroup && splits == 1 &&
+         blocksPerSm == 1 && problem.target.has(Feature::SetMaxNReg);
+}
+
+int MatmulPlan::blockWarps() const {
+  return consumerWarps() + (movesRegisters() ? warpsPerWarpgroup : isSpecialized());
+}
+
+int MatmulPlan::producerRegisters() const { return consumerWarps() > 8 ? 32 : 40; }
+
+int MatmulPlan::registersAvailable() const {
+  // An SM has four register files, a warp lives in one of them, and registers come in eights.
+  constexpr int files = 4, perLane = Target::registersPerSm / files / warpSize;
+  int warpsPerFile = llvm::divideCeil(blockWarps() * blocksPerSm, files);
+  int atLaunch = perLane / warpsPerFile / 8 * 8;
+  if (!movesRegisters())
+    return std::min(atLaunch, Target::maxRegistersPerThread);
+  return (atLaunch * warpsPerFile - producerRegisters()) / (warpsPerFile - 1) / 8 * 8;
+}
+
+int MatmulPlan::registersNeeded() const {
+  Point mine = groupTile();
+  int sums = mine.row * mine.column / (groupWarps() * warpSize);
+  if (style == MatmulStyle::Wgmma)
+    return sums + 32 + (problem.op.getPrologue() ? mine.row / 2 : 0);
+  // Two instructions' worth of operands: one being multiplied, and one being loaded.
+  int operands = 2 * (mine.row / warps.row + mine.column / warps.column) / 4;
+  return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + 40;
+}
+
+int MatmulPlan::sharedBytes() const {
+  constexpr int barriersAndScratch = 512, reductionScratch = 8192;
+  bool ownsStaging = isSpecialized() && splits == 1;
+  return ringType().getBytes() + barriersAndScratch +
+         (ownsStaging ? groups * Epilogue::stagingBytes(problem, resultLayout()) : 0) +
+         (problem.reducesRows && warps.column > 1 ? reductionScratch : 0);
+}
+
+/// Whether the side's tile is whole panels, and each copy into it a legal box.
+static bool canCopy(const MatmulPlan &plan, const Side &side, int sharers) {
+  const Matrix &factor = side.factors.front();
+  if (factor.contiguous == Axis::Column)
+    return side.part % (8 * sharers) == 0;
+  int bytes = side.part * factor.memory.elementBytes();
+  return plan.isSpecialized() ? bytes % 64 == 0 : llvm::isPowerOf2_32(bytes) && bytes >= 32;
+}
+
+static bool hasLegalShape(const MatmulPlan &plan) {
+  const MatmulProblem &problem = plan.problem;
+  int atom = plan.style == MatmulStyle::Wgmma ? (plan.swapped ? 64 : 8) : 16 * plan.warps.column;
+  int stacked = plan.swapped ? plan.groupTile().row : plan.tile.column;
+  if (stacked % (atom * problem.bs.size()) || !canCopy(plan, plan.left(), plan.cluster.column) ||
+      !canCopy(plan, plan.right(), plan.cluster.row))
+    return false;
+  // A group must hold gate and up of the same columns, and a prologue needs A in registers.
+  if (plan.swapped && (problem.op.getPrologue() || (problem.bs.size() > 1 && plan.groups > 1)))
+    return false;
+  if (problem.reducesRows &&
+      (plan.swapped || plan.splits > 1 || plan.cluster.column > 1 ||
+       problem.ranges.bounds(problem.op.getN()).hi > plan.resultTile().column))
+    return false;
+  if (plan.splits > 1 && problem.k < 2 * plan.depth * plan.splits)
+    return false;
+  return !plan.isSpecialized() || plan.splits == 1 || plan.reductionLayout();
+}
+
+bool MatmulPlan::fit(int most) {
+  if (!hasLegalShape(*this) || registersNeeded() > registersAvailable())
+    return false;
+  const Target &target = problem.target;
+  int64_t room = std::min(target.sharedBytesPerBlock,
+                          target.sharedBytesPerSm / blocksPerSm - Target::reservedSharedBytes);
+  stages = 2;
+  int stageBytes = ringType().getStageBytes();
+  stages = std::min<int64_t>(most, stages + (room - sharedBytes()) / stageBytes);
+  if (stages < 3)
+    return false;
+
+  // After the main loop, the ring's memory holds the partial sums or the staged results.
+  int reused = 0;
+  if (!isSpecialized())
+    reused = Epilogue::stagingBytes(problem, resultLayout());
+  else if (splits > 1)
+    reused = tile.row * tile.column * sizeof(float);
+  return reused <= stages * stageBytes;
+}
+
+//===----------------------------------------------------------------------===//
+// Candidates
+//===----------------------------------------------------------------------===//
+
+void forEachWarpTiling(const MatmulProblem &problem, function_ref<void(Point, Point, int)> visit) {
+  for (Point warps : {Point{1, 4}, Point{2, 2}, Point{4, 1}, Point{2, 4}, Point{4, 2}})
+    for (int rows : {16, 32, 48, 64})
+      for (int columns : {16, 32, 48, 64})
+        for (int depthBytes : {64, 128})
+          visit({rows * warps.row, columns * warps.column}, warps,
+                depthBytes / problem.elementBytes());
+}
+
+std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem,
+                                    ArrayRef<MatmulPlan> plans,
+                                    void (*build)(KernelBuilder &, const MatmulPlan &)) {
+  std::vector<Candidate> candidates;
+  for (const MatmulPlan &plan : plans)
+    candidates.push_back({.name = plan.name(),
+                          .cost = [problem, plan](int64_t m) { return plan.cost(m); },
+                          .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
+                          .spareRegisters = plan.registersAvailable() - plan.registersNeeded()});
+  return candidates;
+}
+
+} // namespace warpsmith::schedules

@@ -1,0 +1,122 @@
+#include "passes/schedules/matmul/Matrix.h"
+
+#include <fmt/format.h>
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+static Matrix strided(Memory memory, Dim offset, Dim rows, Dim columns, Dim rowStride,
+                      Dim columnStride) {
+  // An axis of one element is never stepped along, so it can have whichever stride is best.
+  constexpr int alignedPitch = 16;
+  if (columns == 1)
+    columnStride = rowStride == 1 ? ceilDiv(rows, alignedPitch) * alignedPitch : 1;
+  if (rows == 1)
+    rowStride = columnStride == 1 ? ceilDiv(columns, alignedPitch) * alignedPitch : 1;
+  if (rowStride == 1 && columnStride != 1)
+    return {memory, offset, rows, columns, Axis::Row, columnStride};
+  return {memory, offset, rows, columns, Axis::Column, rowStride, columnStride};
+}
+
+Matrix Matrix::left(graph::Product op) {
+  graph::MatrixAttr a = op.getA();
+  return strided(Memory::operand(op, a.getOperand()), a.getOffset(), op.getM(), op.getDepth(),
+                 a.getRowStride(), a.getColumnStride());
+}
+
+SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
+  return llvm::map_to_vector<2>(op.getBs(), [&](graph::MatrixAttr b) {
+    return strided(Memory::operand(op, b.getOperand()), b.getOffset(), op.getN(), op.getDepth(),
+                   b.getColumnStride(), b.getRowStride());
+  });
+}
+
+std::optional<Matrix> Matrix::stored(graph::Product op, graph::StoreOp store) {
+  graph::Address address = store.getAddress();
+  unsigned m = op.getBatch().size(), n = m + 1;
+  std::optional<Dim> pitch = address.offset.strideAlong(m), step = address.offset.strideAlong(n);
+  if (!address.isUnconditional() || address.extra || !pitch || pitch->hasCoordinates() ||
+      step != Dim(1))
+    return std::nullopt;
+  Dim first = address.offset.substituteCoordinate(m, 0).substituteCoordinate(n, 0);
+  return strided(Memory::result(op, address.tensor), first, op.getM(), op.getN(), *pitch, 1);
+}
+
+int Matrix::alignment() const {
+  if (step != 1)
+    return 1;
+  return std::gcd(16 / memory.elementBytes(),
+                  std::gcd(offset.knownDivisor(), pitch.knownDivisor()));
+}
+
+std::pair<Dim, Dim> Matrix::innerFirst(const Dim &row, const Dim &column) const {
+  return contiguous == Axis::Column ? std::pair(column, row) : std::pair(row, column);
+}
+
+Matrix::BatchAxis Matrix::batchAxis() const {
+  Dim varying, stride;
+  for (const Term &term : offset.terms()) {
+    Dim whole = Dim::sum({term}), coefficient = term.coefficient;
+    if (!whole.hasCoordinates())
+      continue;
+    for (const Atom &atom : term.factors)
+      if (!Dim::of(atom).hasCoordinates())
+        coefficient *= Dim::of(atom);
+    stride = commonFactor(stride == 0 ? coefficient : stride, coefficient);
+    varying += whole;
+  }
+  return {offset - varying, stride == 0 ? 0 : *varying.divideExactly(stride), stride};
+}
+
+std::string Matrix::whyNotTma(const Ranges &ranges) const {
+  if (step != 1)
+    return "has no contiguous axis";
+  if (int bytes = alignment() * memory.elementBytes(); bytes != 16)
+    return fmt::format("has a pitch of {} elements or an offset that is not a multiple of 16 bytes",
+                       pitch.str());
+  BatchAxis batch = batchAxis();
+  if (pitch == 0 || !ranges.provablyNonNegative(pitch) ||
+      !ranges.provablyNonNegative(batch.stride) || !ranges.provablyNonNegative(batch.index))
+    return "is broadcast or reversed";
+  return "";
+}
+
+Value Matrix::tensorMap(KernelBuilder &kernel, SmemType tile) const {
+  auto [inner, outer] = innerFirst(rows, columns);
+  Dims extents{inner, outer}, strides{pitch};
+  BatchAxis batch = batchAxis();
+  if (batch.stride != 0) {
+    extents.push_back(ceilDiv(memory.elementCount - batch.base, batch.stride));
+    strides.push_back(batch.stride);
+    // Coordinates are 32 bits wide; as an argument, the extent is checked against that.
+    kernel.indices.i32(extents.back());
+  }
+  return kernel.tensorMap(memory, batch.base, extents, strides, tile);
+}
+
+Values Matrix::tensorCoordinates(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &row,
+                                 const Dim &column) const {
+  Values coordinates = viewCoordinates(kernel, row, column);
+  if (BatchAxis axis = batchAxis(); axis.stride != 0)
+    coordinates.push_back(kernel.indices.i32(axis.index.substituteCoordinates(batch)));
+  return coordinates;
+}
+
+Value Matrix::view(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &endColumn) const {
+  auto [inner, outer] = innerFirst(rows, endColumn);
+  Indices &indices = kernel.indices;
+  Values operands{kernel.buffer(memory), indices.i64(offset.substituteCoordinates(batch)),
+                  indices.i32(outer),    indices.i32(inner),
+                  indices.i64(pitch),    indices.i64(step)};
+  return ViewOp::create(
+      kernel, TypeRange{kernel.getType<ViewType>(memory.elementType, alignment())}, operands);
+}
+
+Values Matrix::viewCoordinates(KernelBuilder &kernel, const Dim &row, const Dim &column) const {
+  auto [inner, outer] = innerFirst(row, column);
+  return {kernel.indices.i32(inner), kernel.indices.i32(outer)};
+}
+
+} // namespace warpsmith::schedules

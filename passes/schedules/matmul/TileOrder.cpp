@@ -1,0 +1,47 @@
+#include "passes/schedules/matmul/TileOrder.h"
+
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster)
+    : op(problem.op), tile(tile), cluster(cluster), batches(product(op.getBatch())),
+      rows(ceilDiv(op.getM(), tile.row * cluster.row)),
+      columns(ceilDiv(op.getN(), tile.column * cluster.column)) {
+  double side = std::sqrt(1.0 * problem.card.smCount * tile.row * tile.column * problem.bs.size());
+  band = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
+  if (problem.ranges.bounds(rows).hi <= band)
+    band = INT32_MAX;
+}
+
+TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
+  Indices &indices = kernel.indices;
+  // As arguments, the extents are checked against the 32 bits of a tile's origin.
+  indices.i32(op.getM());
+  indices.i32(op.getN());
+
+  Dim perBatch = rows * columns;
+  Dim batch = batches == 1 ? 0 : indices.let(floorDiv(item, perBatch), batches);
+  Dim inBatch = indices.let(item - batch * perBatch, perBatch);
+  Dim firstRow = 0, height = rows, inBand = inBatch;
+  if (band != INT32_MAX) {
+    firstRow = band * indices.let(floorDiv(inBatch, band * columns), ceilDiv(rows, band));
+    inBand = indices.let(inBatch - firstRow * columns, band * columns);
+    height = rows.knownDivisor() % band ? indices.let(min(rows - firstRow, band), band + 1) : band;
+  }
+  Dim column = indices.let(floorDiv(inBand, height), min(columns, INT32_MAX / tile.column));
+  Dim row = indices.let(firstRow + inBand - column * height, min(rows, INT32_MAX / tile.row));
+
+  if (cluster.row > 1)
+    row = row * cluster.row + kernel.rank();
+  if (cluster.column > 1)
+    column = column * cluster.column + kernel.rank();
+  TilePlace place{.batch = Indices::delinearize(batch, op.getBatch()),
+                  .m = Span::ofTile(row * tile.row, op.getM(), tile.row * cluster.row),
+                  .n = Span::ofTile(column * tile.column, op.getN(), tile.column * cluster.column)};
+  for (auto [coordinate, extent] : llvm::zip_equal(place.batch, op.getBatch()))
+    coordinate = indices.let(coordinate, extent);
+  return place;
+}
+
+} // namespace warpsmith::schedules
