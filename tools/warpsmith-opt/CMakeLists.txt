@@ -5,6 +5,7 @@ target_link_libraries(warpsmith-opt PRIVATE
   GraphSimplify
   Import
   Oracle
+  Pipeline
   Support
   SymDialect
 )

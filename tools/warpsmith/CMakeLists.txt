@@ -3,6 +3,8 @@ find_package(CLI11 REQUIRED)
 add_executable(warpsmith
   BundleSummary.cpp
   Command.cpp
+  Compile.cpp
+  CompileArguments.cpp
   Diff.cpp
   Inspect.cpp
   Main.cpp
@@ -16,6 +18,7 @@ target_compile_definitions(warpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSIO
 target_link_libraries(warpsmith PRIVATE
   CLI11::CLI11
   Loader
+  Pipeline
   Simulator
   Spills
   Support

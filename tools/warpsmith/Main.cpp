@@ -3,6 +3,7 @@
 using namespace warpsmith::cli;
 
 static void declareCommands(Command program) {
+  declareCompile(program);
   declareRun(program);
   declareInspect(program);
   declareDiff(program);

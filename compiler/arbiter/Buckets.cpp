@@ -1,0 +1,111 @@
+#include "compiler/arbiter/Buckets.h"
+
+using namespace llvm;
+using namespace warpsmith::schedules;
+
+namespace warpsmith::arbiter {
+
+/// Beyond this, one size behaves like another.
+static constexpr int64_t largestSample = 1 << 15;
+/// The log of the cost of a candidate that cannot run a size.
+static constexpr double illegal = 1e6;
+
+/// Cuts `range` at sizes that `next` steps through, once for the multiples of `divisor` and once
+/// for the rest.
+static SmallVector<Sizes> cut(Interval range, int64_t divisor,
+                              function_ref<int64_t(int64_t)> next) {
+  SmallVector<Sizes> pieces;
+  for (bool multiples : {true, false}) {
+    if (divisor == 1 && !multiples)
+      break;
+    int64_t first = range.lo;
+    for (int64_t last = 1; last < std::min(range.hi, largestSample); last = next(last))
+      if (last >= first)
+        pieces.push_back({{std::exchange(first, last + 1), last}, divisor, multiples});
+    pieces.push_back({{first, range.hi}, divisor, multiples});
+  }
+  return pieces;
+}
+
+/// Powers of two and the sizes halfway between them.
+static int64_t nextCoarse(int64_t size) {
+  return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / 2;
+}
+/// Fine enough to see where one more wave of tiles begins.
+static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 128); }
+
+static double logCost(const Candidate &candidate, const Sizes &sizes) {
+  if (sizes.range.hi > candidate.longest || (candidate.multipleOf > 1 && !sizes.multiples))
+    return illegal;
+  return std::log(candidate.cost(
+      std::max({std::min(sizes.range.hi, largestSample), sizes.range.lo, int64_t(1)})));
+}
+
+/// The few candidates with the best geometric mean over `samples`, when each sample takes the best
+/// of them: added greedily, and then exchanged while that helps.
+static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
+                                     ArrayRef<Sizes> samples) {
+  // Another kernel must be worth its compile time.
+  constexpr double worthwhileGain = 0.01;
+  std::vector<SmallVector<double, 0>> costs;
+  for (const Candidate *candidate : candidates)
+    costs.push_back(
+        map_to_vector<0>(samples, [&](const Sizes &s) { return logCost(*candidate, s); }));
+
+  SmallVector<size_t> chosen;
+  auto bestAt = [&](size_t slot) {
+    SmallVector<double> others(samples.size(), illegal);
+    for (auto [index, candidate] : enumerate(chosen))
+      for (size_t sample = 0; index != slot && sample < samples.size(); ++sample)
+        others[sample] = std::min(others[sample], costs[candidate][sample]);
+    std::pair<double, size_t> best{INFINITY, 0};
+    for (auto [candidate, own] : enumerate(costs)) {
+      double total = 0;
+      for (auto [mine, theirs] : zip_equal(own, others))
+        total += std::min(mine, theirs);
+      best = std::min(best, {total / samples.size(), candidate});
+    }
+    return best;
+  };
+
+  double mean = INFINITY;
+  while (chosen.size() < std::min(maxBuckets, samples.size())) {
+    SmallVector<size_t> before = chosen;
+    chosen.push_back(bestAt(chosen.size()).second);
+    double improved = mean;
+    for (size_t exchange = 0; exchange < 2 * chosen.size(); ++exchange)
+      std::tie(improved, chosen[exchange % chosen.size()]) = bestAt(exchange % chosen.size());
+    if (improved > mean - worthwhileGain)
+      return before;
+    mean = improved;
+  }
+  return chosen;
+}
+
+SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interval range) {
+  if (candidates.empty())
+    return {};
+  int64_t divisor = 1;
+  for (const Candidate *candidate : candidates)
+    divisor = std::lcm(divisor, candidate->multipleOf);
+  SmallVector<size_t> chosen = chooseFew(candidates, cut(range, divisor, nextCoarse));
+
+  SmallVector<Bucket> buckets;
+  for (const Sizes &sizes : cut(range, divisor, nextFine)) {
+    auto costOf = [&](size_t candidate) { return logCost(*candidates[candidate], sizes); };
+    size_t best = *min_element(chosen, [&](size_t a, size_t b) { return costOf(a) < costOf(b); });
+    if (costOf(best) == illegal)
+      return {};
+    auto *bucket = find_if(buckets, [&](const Bucket &other) { return other.candidate == best; });
+    if (bucket == buckets.end())
+      buckets.push_back({best, {sizes}});
+    else if (Sizes &last = bucket->sizes.back();
+             last.multiples == sizes.multiples && last.range.hi + 1 == sizes.range.lo)
+      last.range.hi = sizes.range.hi;
+    else
+      bucket->sizes.push_back(sizes);
+  }
+  return buckets;
+}
+
+} // namespace warpsmith::arbiter

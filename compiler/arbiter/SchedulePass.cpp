@@ -1,0 +1,43 @@
+#include "compiler/arbiter/Arbiter.h"
+#include "compiler/arbiter/KernelNames.h"
+#include "compiler/arbiter/Passes.h"
+
+using namespace mlir;
+
+namespace warpsmith::arbiter {
+#define GEN_PASS_DEF_SCHEDULE
+#include "compiler/arbiter/Passes.h.inc"
+
+namespace {
+struct SchedulePass : impl::ScheduleBase<SchedulePass> {
+  using ScheduleBase::ScheduleBase;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    const Target *chip = findTarget(target);
+    if (!chip) {
+      module.emitError("unknown target '") << target << "'";
+      return signalPassFailure();
+    }
+    SmallVector<Force> forces(force.begin(), force.end());
+    KernelNames names;
+    for (auto model : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
+      if (failed(checkForces(forces, model)))
+        return signalPassFailure();
+      for (auto op : model.getOps<graph::OpKind>()) {
+        Arbiter arbiter(op, *chip, defaultCard(*chip));
+        if (failed(arbiter.gather(forces)))
+          return signalPassFailure();
+        std::string name = names.claim(op);
+        SmallVector<Choice> choices = arbiter.choose();
+        for (auto [bucket, choice] : llvm::enumerate(choices))
+          arbiter.build(*choice.winner, module,
+                        KernelNames::ofBucket(name, bucket, choices.size()));
+      }
+      model.erase();
+    }
+  }
+};
+} // namespace
+
+} // namespace warpsmith::arbiter

@@ -1,0 +1,1 @@
+warpsmith_mlir_library(Emit Nvptx.cpp LINK ArchTables)

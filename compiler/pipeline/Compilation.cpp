@@ -1,0 +1,142 @@
+#include "compiler/pipeline/Compilation.h"
+
+#include "compiler/arbiter/KernelNames.h"
+#include "compiler/import/Import.h"
+#include "compiler/pipeline/Kernels.h"
+#include "compiler/plan/LaunchPlan.h"
+#include "compiler/ptxas/PtxModule.h"
+#include "dialects/graph/Constants.h"
+#include "dialects/graph/Model.h"
+#include "passes/graph/fusion/Passes.h"
+#include "passes/graph/simplify/Passes.h"
+#include "support/Error.h"
+
+using namespace mlir;
+
+namespace warpsmith {
+
+struct Compilation::State {
+  explicit State(CompileOptions given) : options(std::move(given)), session(options.notify) {}
+
+  CompileOptions options;
+  Session session;
+  OwningOpRef<ModuleOp> imported, simplified, fused;
+};
+
+static graph::Precision parsePrecision(const std::string &name) {
+  if (name == "f16")
+    return graph::Precision::F16;
+  if (name == "bf16")
+    return graph::Precision::BF16;
+  if (name != "tf32")
+    refuse("the precision '{}' is not f16, bf16 or tf32", name);
+  return graph::Precision::TF32;
+}
+
+Compilation::Compilation(const std::filesystem::path &model, CompileOptions given)
+    : state(std::make_unique<State>(std::move(given))) {
+  const CompileOptions &options = state->options;
+  Session &session = state->session;
+  ImportOptions import;
+  for (const std::string &dim : options.dims)
+    import.dims.push_back(DimSetting::parse(dim));
+  state->imported = importModel(model, import, session.context);
+  session.require(success(bool(state->imported)));
+
+  state->simplified = state->imported->clone();
+  session.run(*state->simplified, [&](PassManager &passes) {
+    passes.addPass(graph::createSimplify());
+    if (!options.precision.empty()) {
+      passes.addPass(graph::createSetPrecision({parsePrecision(options.precision)}));
+      passes.addPass(graph::createSimplify());
+    }
+  });
+  if (options.precision.empty() && graph::hasF32Products(graph::getModel(*state->simplified)))
+    session.notify("note: this model's products keep f32 accuracy; --precision f16, bf16 or tf32 "
+                   "makes them several times faster");
+}
+
+Compilation::~Compilation() = default;
+
+ModuleOp Compilation::imported() { return *state->imported; }
+
+ModuleOp Compilation::fused() {
+  if (!state->fused) {
+    state->fused = state->simplified->clone();
+    state->session.run(*state->fused, [&](PassManager &passes) {
+      graph::buildFusionPipeline(passes, {.fuse = {.prologues = true, .rowEpilogues = true},
+                                          .memory = {.reuse = state->options.reuseWorkspace}});
+    });
+  }
+  return *state->fused;
+}
+
+std::string Compilation::print(Stage stage) {
+  std::string text;
+  if (stage == Stage::Graph || stage == Stage::Fused) {
+    llvm::raw_string_ostream stream(text);
+    (stage == Stage::Graph ? *state->simplified : fused()).print(stream, graph::withoutWeights());
+    return text;
+  }
+  KernelCompiler compiler(state->session, state->options);
+  const char *comment = stage == Stage::Llvm ? ";" : "//";
+  for (const TargetKernels &target : compiler.compile(graph::getModel(fused())))
+    for (const KernelFamily &family : target.families)
+      for (const CompiledKernel &kernel : family.kernels)
+        text += fmt::format("{0}{1} {2} for {3}: {4}\n{5}",
+                            text.empty() ? "" : fmt::format("{} -----\n", comment), comment,
+                            kernel.name, target.target->name, kernel.choice.winner->candidate.name,
+                            compiler.print(kernel, stage));
+  return text;
+}
+
+static runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel) {
+  tile::KernelOp op = kernel.op();
+  ptxas::PtxModule ptx(kernel.code.ptx);
+  return {.name = kernel.name,
+          .opKind = family.arbiter->problem.op.getKindName().str(),
+          .candidate = kernel.choice.winner->candidate.name,
+          .tier = nameOf(kernel.choice.winner->schedule->tier).str(),
+          .mma = ptx.mmaInstruction(ptx.entries().front()),
+          .blockSize = op.getWarps() * tile::warpSize,
+          .dynamicShared = *op.getSharedBytes(),
+          .clusterSize = op.getCluster(),
+          .resources = kernel.resources()};
+}
+
+static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Interface &interface,
+                      bundle::BundleContents &contents) {
+  runtime::TargetPlan plan{.target = target.target->name};
+  std::vector<bundle::KernelCode> &code = contents.code.emplace_back();
+  std::vector<SmallVector<plan::KernelUse>> uses;
+  for (const KernelFamily &family : target.families) {
+    uses.emplace_back();
+    for (const CompiledKernel &kernel : family.kernels) {
+      uses.back().push_back({uint32_t(code.size()), kernel.op(), kernel.choice.sizes});
+      plan.kernels.push_back(describe(family, kernel));
+      code.push_back({kernel.code.ptx, kernel.code.assembly.cubin});
+    }
+  }
+
+  std::vector<plan::PlannedOp> ops;
+  arbiter::KernelNames names;
+  for (auto [op, family] : llvm::zip_equal(model.getOps<graph::OpKind>(), target.familyOfOp))
+    ops.push_back({op, names.claim(op), target.families[family].arbiter->problem.bucketExtent(),
+                   uses[family]});
+  plan::planLaunches(interface, model, ops, plan);
+  contents.manifest.targets.push_back(std::move(plan));
+}
+
+bundle::BundleContents Compilation::build() {
+  func::FuncOp model = graph::getModel(fused());
+  KernelCompiler compiler(state->session, state->options);
+  bundle::BundleContents contents;
+  contents.manifest.producer = "warpsmith " WARPSMITH_VERSION;
+  contents.manifest.ptxasVersion = compiler.toolkit.version;
+  plan::Interface interface(model, contents);
+  for (const TargetKernels &target : compiler.compile(model))
+    addTarget(target, model, interface, contents);
+  return contents;
+}
+
+} // namespace warpsmith

@@ -1,0 +1,58 @@
+// A compile from end to end: a model file in, and a bundle's contents or one stage's text out.
+// Every failure is an `Error` that holds the diagnostics.
+
+#pragma once
+
+#include "arch-tables/Card.h"
+#include "compiler/bundle/BundleWriter.h"
+
+#include <functional>
+#include <memory>
+
+namespace mlir {
+class ModuleOp;
+} // namespace mlir
+
+namespace warpsmith {
+
+struct CompileOptions {
+  std::vector<const Target *> targets;
+  /// Null for each target's default card.
+  const Card *card = nullptr;
+  /// As on the command line: `--dim`, `--force` and `--precision`.
+  std::vector<std::string> dims, forces;
+  std::string precision;
+  /// Empty to search for it.
+  std::filesystem::path ptxas;
+  /// Off, every intermediate is still in the workspace after a run.
+  bool reuseWorkspace = true;
+
+  /// Gets each warning and note, as a line for the user.
+  std::function<void(const std::string &)> notify;
+  /// Called as kernels are finished, by one thread at a time.
+  std::function<void(size_t done, size_t total)> progress;
+};
+
+enum class Stage { Graph, Fused, Tile, Nvvm, Llvm, Ptx };
+
+class Compilation {
+public:
+  /// Imports and simplifies the model.
+  Compilation(const std::filesystem::path &model, CompileOptions options);
+  ~Compilation();
+
+  /// The model as it was read, before any pass.
+  mlir::ModuleOp imported();
+  /// The model as op-kinds with planned memory. Each is one operation of the manifest, in order.
+  mlir::ModuleOp fused();
+
+  std::string print(Stage stage);
+  /// The weights refer to memory that lives as long as this compilation.
+  bundle::BundleContents build();
+
+private:
+  struct State;
+  std::unique_ptr<State> state;
+};
+
+} // namespace warpsmith

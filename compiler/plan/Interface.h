@@ -1,0 +1,31 @@
+// The part of a manifest that all targets share: symbols, tensors, constraints and weights.
+
+#pragma once
+
+#include "compiler/bundle/BundleWriter.h"
+#include "dialects/graph/Storage.h"
+
+namespace warpsmith::plan {
+
+/// Refuses a type that a bundle cannot hold.
+ElementType storedType(mlir::Type type);
+
+/// Writes a fused model's interface into a bundle, and then translates into that bundle's terms.
+class Interface {
+public:
+  Interface(mlir::func::FuncOp model, bundle::BundleContents &contents);
+
+  runtime::ExprTable &exprs() { return contents.manifest.exprs; }
+  runtime::ExprId expr(const Dim &value);
+  runtime::Pointer addressOf(mlir::Value tensor);
+
+private:
+  runtime::ExprId expr(const Atom &atom);
+  runtime::Tensor describe(std::string name, mlir::Type type);
+  void addWeights(mlir::func::FuncOp model);
+
+  bundle::BundleContents &contents;
+  llvm::DenseMap<mlir::Operation *, uint32_t> weights;
+};
+
+} // namespace warpsmith::plan

@@ -1,0 +1,147 @@
+#include "compiler/plan/LaunchPlan.h"
+
+#include "compiler/arbiter/Force.h"
+
+using namespace mlir;
+using namespace warpsmith::runtime;
+
+namespace warpsmith::plan {
+namespace {
+
+class Planner {
+public:
+  Planner(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> ops);
+
+  runtime::Operation plan(const PlannedOp &planned);
+  ExprId workspaceBytes() { return exprs.add(scratchStart, scratchBytes); }
+
+private:
+  ExprId guardOf(const PlannedOp &planned, const KernelUse &use);
+  /// `bytes`, rounded up for alignment, when `use` runs, and otherwise 0.
+  ExprId bytesWhenUsed(const PlannedOp &planned, const KernelUse &use, const Dim &bytes);
+  ExprId counterBytes(const PlannedOp &planned);
+  Pointer addressOf(graph::OpKind op, tile::MemoryAttr memory);
+  TensorMap tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::TensorMapType type);
+  Launch launch(graph::OpKind op, const KernelUse &use);
+
+  Interface &interface;
+  ExprTable &exprs;
+  ExprId countersStart, nextCounter, scratchStart, scratchBytes = ExprId::Zero;
+};
+
+} // namespace
+
+Planner::Planner(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> ops)
+    : interface(interface), exprs(interface.exprs()),
+      countersStart(interface.expr(graph::getWorkspaceSize(model))), nextCounter(countersStart),
+      scratchStart(countersStart) {
+  for (const PlannedOp &planned : ops)
+    scratchStart = exprs.add(scratchStart, counterBytes(planned));
+}
+
+ExprId Planner::guardOf(const PlannedOp &planned, const KernelUse &use) {
+  if (planned.uses.size() == 1)
+    return ExprId::One;
+  ExprId extent = interface.expr(planned.bucketExtent), any = ExprId::Zero;
+  for (const arbiter::Sizes &sizes : use.sizes) {
+    ExprId reaches = exprs.lessEqual(exprs.constant(sizes.range.lo), extent);
+    ExprId within = exprs.both(reaches, exprs.lessEqual(extent, exprs.constant(sizes.range.hi)));
+    if (sizes.divisor > 1) {
+      ExprId rest = exprs.mod(extent, exprs.constant(sizes.divisor));
+      within = exprs.both(within, sizes.multiples ? exprs.equal(rest, ExprId::Zero)
+                                                  : exprs.lessEqual(ExprId::One, rest));
+    }
+    any = exprs.max(any, within);
+  }
+  return any;
+}
+
+ExprId Planner::bytesWhenUsed(const PlannedOp &planned, const KernelUse &use, const Dim &bytes) {
+  ExprId aligned = interface.expr(ceilDiv(bytes, bufferAlignment) * bufferAlignment);
+  return exprs.mul(aligned, guardOf(planned, use));
+}
+
+ExprId Planner::counterBytes(const PlannedOp &planned) {
+  ExprId bytes = ExprId::Zero;
+  for (const KernelUse &use : planned.uses)
+    if (std::optional<Dim> counters = use.kernel.getCounters())
+      bytes = exprs.add(bytes, bytesWhenUsed(planned, use, *counters * sizeof(int32_t)));
+  return bytes;
+}
+
+Pointer Planner::addressOf(graph::OpKind op, tile::MemoryAttr memory) {
+  switch (memory.getKind()) {
+  case tile::MemoryKind::Operand:
+    return interface.addressOf(op->getOperand(memory.getIndex()));
+  case tile::MemoryKind::Result:
+    return interface.addressOf(op->getResult(memory.getIndex()));
+  case tile::MemoryKind::Scratch:
+    return {BufferKind::Workspace, 0, scratchStart};
+  case tile::MemoryKind::Counters:
+    return {BufferKind::Workspace, 0, nextCounter};
+  }
+  llvm_unreachable("unknown memory");
+}
+
+TensorMap Planner::tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::TensorMapType type) {
+  int bytes = type.getElementType().getIntOrFloatBitWidth() / 8;
+  TensorMap map{.base = addressOf(op, tensor.getMemory()),
+                .type = storedType(type.getElementType()),
+                .box = {type.getSwizzle() / bytes, type.getBoxRows()},
+                .swizzleBytes = type.getSwizzle() > 16 ? type.getSwizzle() : 0,
+                .l2PromotionBytes = 128};
+  map.base.offset = exprs.add(map.base.offset, interface.expr(tensor.getOffset() * bytes));
+  map.box.resize(type.getRank(), 1);
+  for (const Dim &extent : tensor.getExtents())
+    map.extents.push_back(interface.expr(extent));
+  for (const Dim &stride : tensor.getStrides())
+    map.byteStrides.push_back(interface.expr(stride * bytes));
+  return map;
+}
+
+Launch Planner::launch(graph::OpKind op, const KernelUse &use) {
+  tile::KernelOp kernel = use.kernel;
+  Launch launch{.kernel = use.index};
+  launch.grid[0] = interface.expr(kernel.getGrid() * kernel.getCluster());
+  for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
+    Attribute source = kernel.getSource(index);
+    if (auto memory = dyn_cast<tile::MemoryAttr>(source))
+      launch.arguments.emplace_back(addressOf(op, memory));
+    else if (auto tensor = dyn_cast<tile::StridedAttr>(source))
+      launch.arguments.emplace_back(tensorMap(op, tensor, cast<tile::TensorMapType>(type)));
+    else
+      launch.arguments.emplace_back(
+          Scalar{storedType(type), interface.expr(cast<sym::DimAttr>(source).getValue())});
+  }
+  return launch;
+}
+
+runtime::Operation Planner::plan(const PlannedOp &planned) {
+  runtime::Operation operation{planned.name, arbiter::sourceNodesOf(planned.op)};
+  ExprId ownCounters = counterBytes(planned);
+  // The first op with counters clears those of the whole run.
+  bool clears = ownCounters != ExprId::Zero && nextCounter == countersStart;
+  for (const KernelUse &use : planned.uses) {
+    Variant &variant = operation.variants.emplace_back(guardOf(planned, use));
+    if (clears)
+      variant.steps.emplace_back(
+          Clear{{BufferKind::Workspace, 0, countersStart}, exprs.sub(scratchStart, countersStart)});
+    variant.steps.emplace_back(launch(planned.op, use));
+    if (std::optional<Dim> bytes = use.kernel.getScratchBytes())
+      scratchBytes = exprs.max(scratchBytes, bytesWhenUsed(planned, use, *bytes));
+  }
+  if (planned.uses.empty())
+    operation.variants.emplace_back();
+  nextCounter = exprs.add(nextCounter, ownCounters);
+  return operation;
+}
+
+void planLaunches(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> ops,
+                  TargetPlan &plan) {
+  Planner planner(interface, model, ops);
+  for (const PlannedOp &planned : ops)
+    plan.operations.push_back(planner.plan(planned));
+  plan.workspaceBytes = planner.workspaceBytes();
+}
+
+} // namespace warpsmith::plan

@@ -1,0 +1,69 @@
+// `warpsmith compile`: a model becomes a bundle, or one stage of it becomes text.
+
+#include "compiler/targets/Selection.h"
+#include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/CompileArguments.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace warpsmith::cli {
+namespace {
+
+/// In the order of `Stage`.
+const std::vector<std::string> stageNames{"graph", "fused", "tile", "nvvm", "llvm", "ptx"};
+
+struct CompileCommand {
+  void run() const;
+
+  std::string model, output, stageName, ptxas;
+  std::vector<std::string> targets;
+  CompileArguments arguments;
+};
+
+} // namespace
+
+static void printSummary(const runtime::Manifest &manifest, const std::string &output) {
+  for (const runtime::Symbol &symbol : manifest.symbols)
+    fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
+  for (const runtime::TargetPlan &plan : manifest.targets)
+    fmt::print(stderr, "{}: {} kernel{} in {} launch{} for {}\n", output, plan.kernels.size(),
+               plan.kernels.size() == 1 ? "" : "s", plan.operations.size(),
+               plan.operations.size() == 1 ? "" : "es", plan.target);
+}
+
+void CompileCommand::run() const {
+  if (output.empty() && stageName.empty())
+    throw UsageError{"give -o OUT.ws for a bundle, or --emit STAGE for text"};
+  auto stage = Stage(std::ranges::find(stageNames, stageName) - stageNames.begin());
+  bool needsTarget = !output.empty() || stage >= Stage::Tile;
+  CompileOptions options =
+      arguments.options(needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList());
+  options.ptxas = ptxas;
+  if (!output.empty())
+    bundle::checkDestination(output);
+
+  Compilation compilation(model, options);
+  if (!stageName.empty())
+    fmt::print("{}", compilation.print(stage));
+  if (!output.empty()) {
+    bundle::BundleContents contents = compilation.build();
+    bundle::writeBundle(contents, output);
+    printSummary(contents.manifest, output);
+  }
+}
+
+void declareCompile(Command program) {
+  auto compile = std::make_shared<CompileCommand>();
+  Command command = program.subcommand("compile", "Compile a model to a bundle of cubins");
+  command.required("MODEL", compile->model, "An .onnx file, or an .mlir file in the graph dialect")
+      .optional("--target", compile->targets, "Such as sm_90a, sm_86,sm_120a or native")
+      .optional("-o,--output", compile->output, "The bundle to write")
+      .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")
+      .optional("--ptxas", compile->ptxas, "The ptxas to use, or its toolkit's folder");
+  compile->arguments.declare(command);
+  command.action([compile] { compile->run(); });
+}
+
+} // namespace warpsmith::cli

@@ -1,0 +1,37 @@
+#include "tools/warpsmith/CompileArguments.h"
+
+#include <fmt/format.h>
+
+#include <unistd.h>
+
+namespace warpsmith::cli {
+
+void CompileArguments::declare(Command command) {
+  command.optional("--dim", dims, "NAME=N or NAME=LO..HI: the values of a dynamic dimension")
+      .choice("--precision", precision, {"f16", "bf16", "tf32"},
+              "Multiply an f32 model's matrices in this type")
+      .optional("--force", forces, "[OP=]CANDIDATE: use this schedule, tier or configuration")
+      .optional("--card", card, "The card that the cost model assumes");
+}
+
+static void showProgress(size_t done, size_t total) {
+  constexpr const char *clearLine = "\r\033[K";
+  fmt::print(stderr, "{}", clearLine);
+  if (done < total)
+    fmt::print(stderr, "compiling kernels: {} of {}", done, total);
+}
+
+CompileOptions CompileArguments::options(std::vector<const Target *> targets) const {
+  CompileOptions options{
+      .targets = std::move(targets),
+      .card = card.empty() ? nullptr : &parseCard(card),
+      .dims = dims,
+      .forces = forces,
+      .precision = precision,
+      .notify = [](const std::string &line) { fmt::print(stderr, "{}\n", line); }};
+  if (isatty(STDERR_FILENO))
+    options.progress = showProgress;
+  return options;
+}
+
+} // namespace warpsmith::cli
