@@ -1,0 +1,109 @@
+# RUN: %pytest %s
+import ml_dtypes
+import numpy as np
+import onnx.parser
+import pytest
+
+import warpsmith
+
+AFFINE = """
+affine (float[rows, 4] x, float[4] bias) => (float[rows, 4] y, int64[rows, 4] whole) {
+    y = Add(x, bias)
+    whole = Cast<to = 7>(y)
+}"""
+DOUBLE = "twice (bfloat16[n] x) => (bfloat16[n] y) { y = Add(x, x) }"
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+BIAS = np.float32([10, 20, 30, 40])
+
+
+def save(graph, folder):
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 20]>' + graph)
+    onnx.save(model, folder / "a model.onnx")
+    return folder / "a model.onnx"
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    path = save(AFFINE, tmp_path_factory.mktemp("affine"))
+    return warpsmith.compile(path, ["sm_90a", "sm_86"], dims={"rows": (0, 100)})
+
+
+@pytest.fixture
+def model(bundle):
+    with warpsmith.load(bundle, "sim:sm_86") as loaded:
+        yield loaded
+
+
+def test_a_model_describes_itself(bundle, model):
+    assert bundle.name == "a model.ws"
+    assert model.target == "sm_86"
+    assert model.inputs[0] == warpsmith.TensorInfo("x", "f32", ("rows", 4))
+    assert [(info.name, info.type) for info in model.outputs] == [("y", "f32"), ("whole", "i64")]
+
+
+@pytest.mark.parametrize(
+    "x",
+    [X, X[:0], X[::-1], np.asfortranarray(X), X.astype(">f4"), np.broadcast_to(X[0], (9, 4))],
+    ids=["dense", "empty", "reversed", "fortran", "big-endian", "broadcast"],
+)
+def test_arrays_may_have_any_layout(model, x):
+    outputs = model({"bias": BIAS, "x": x})
+    np.testing.assert_array_equal(outputs["y"], x + BIAS, strict=True)
+    np.testing.assert_array_equal(outputs["whole"], (x + BIAS).astype(np.int64), strict=True)
+
+
+def test_a_given_output_is_written_in_place(model):
+    y = np.zeros_like(X)
+    assert model({"x": X, "bias": BIAS}, {"y": y})["y"] is y
+    np.testing.assert_array_equal(y, X + BIAS)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "message"),
+    [
+        ({"x": X}, None, r"missing: \['bias'\]"),
+        ({"x": X, "bias": BIAS, "z": X}, None, "no input 'z'"),
+        ({"x": X, "bias": BIAS}, {"z": X}, "no output 'z'"),
+        ([X, BIAS], None, "as a dict"),
+        ({"x": X.astype(np.float64), "bias": BIAS}, None, "'x' must be float32, not float64"),
+        ({"x": X, "bias": BIAS[:3]}, None, "bias"),
+        ({"x": X[0], "bias": BIAS}, None, "'x'"),
+        ({"x": np.zeros((101, 4), np.float32), "bias": BIAS}, None, "101"),
+        ({"x": X, "bias": BIAS}, {"y": np.zeros((2, 4), np.float32)}, "'y'"),
+        ({"x": X, "bias": BIAS}, {"y": np.asfortranarray(X)}, "'y' must be contiguous"),
+    ],
+)
+def test_a_bad_call_names_its_cause(model, inputs, outputs, message):
+    with pytest.raises(warpsmith.Error, match=message):
+        model(inputs, outputs)
+
+
+def test_a_closed_model_refuses_calls(model):
+    model.close()
+    with pytest.raises(warpsmith.Error, match="closed"):
+        model({"x": X, "bias": BIAS})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_bf16_travels_as_float32(tmp_path, dtype):
+    model = warpsmith.load(warpsmith.compile(save(DOUBLE, tmp_path), "sm_90a"), "sim")
+    x = np.float32([1.00390625, 1.01171875, -3.3, np.inf, np.nan])
+    expected = 2 * x.astype(ml_dtypes.bfloat16).astype(np.float32)
+    np.testing.assert_array_equal(model({"x": x.astype(dtype)})["y"], expected, strict=True)
+
+
+def test_a_refusal_carries_the_message_of_the_compiler(tmp_path):
+    with pytest.raises(warpsmith.CompileError, match="sm_1") as refusal:
+        warpsmith.compile(save(AFFINE, tmp_path), "sm_1")
+    assert refusal.value.status == 1
+
+
+def test_a_missing_bundle_is_named(tmp_path):
+    with pytest.raises(warpsmith.Error, match="absent.ws"):
+        warpsmith.load(tmp_path / "absent.ws", "sim")
+
+
+def test_the_environment_names_the_compiler(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPSMITH_BINARY", str(tmp_path / "elsewhere"))
+    with pytest.raises(warpsmith.Error, match="WARPSMITH_BINARY is .*elsewhere"):
+        warpsmith.compile("model.onnx", "sm_90a")
