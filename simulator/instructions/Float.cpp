@@ -120,6 +120,19 @@ Slot computeWide(Decoder &d, Type type, std::span<Slot> sources, const Modifiers
                    {sources[0], sources[1], sources[2]}, modifiers.rounding);
 }
 
+/// Such as fma.f32.f16, where only the last source is f32.
+void decodeMixedPrecision(Decoder &d, const Modifiers &modifiers) {
+  d.requireCapability(100);
+  Type half = d.takeType();
+  std::vector<Slot> sources;
+  for (size_t index = 1; index < d.operandCount(); ++index) {
+    Type type = index + 1 < d.operandCount() ? half : Type::F32;
+    sources.push_back(widen(d, d.source(index, type), type));
+  }
+  Slot result = computeWide(d, Type::F32, sources, modifiers);
+  d.assign(0, clamp(d, result, Type::F32, modifiers.saturates, modifiers.relu), Type::F32);
+}
+
 } // namespace
 
 void decodeFloatArithmetic(Decoder &d, Type type) {
@@ -130,6 +143,8 @@ void decodeFloatArithmetic(Decoder &d, Type type) {
                       .relu = d.take("relu"),
                       .keepsNan = d.take("NaN")};
   d.take("full");
+  if (type == Type::F32 && (d.has("f16") || d.has("bf16")))
+    return decodeMixedPrecision(d, modifiers);
   Type element = elementOf(type);
   if (type == Type::F32x2)
     d.requireCapability(100);
