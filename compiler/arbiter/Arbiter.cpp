@@ -55,8 +55,13 @@ LogicalResult Arbiter::gather(ArrayRef<Force> forces) {
   const Force *force = forceFor(forces, problem.op);
   if (!force)
     return success();
+  // A full name means that candidate, not also those whose names go on from it.
+  std::string fullName = llvm::join(force->words, "-");
+  auto isNamed = [&](const Contender &each) { return each.candidate.name == fullName; };
+  bool isFullName = llvm::any_of(contenders, isNamed);
   for (Contender &contender : contenders)
-    if (!force->names(*contender.schedule) || !force->admits(contender.candidate))
+    if (isFullName ? !isNamed(contender)
+                   : !force->names(*contender.schedule) || !force->admits(contender.candidate))
       contender.rejection = "not forced";
   return choose().empty() ? refuse(*force) : success();
 }
@@ -71,20 +76,27 @@ LogicalResult Arbiter::refuse(const Force &force) const {
       error << "\n  " << schedule->name << " is illegal: " << why;
 
   SetVector<StringRef> schedules;
-  std::multimap<double, StringRef> named;
-  for (const Contender &contender : contenders) {
+  for (const Contender &contender : contenders)
     schedules.insert(contender.schedule->name);
-    if (force.names(*contender.schedule))
-      named.emplace(contender.candidate.cost(problem.typical(problem.bucketExtent())),
-                    contender.candidate.name);
-  }
+  SmallVector<StringRef> named;
+  for (const auto &[seconds, contender] : rank())
+    if (force.names(*contender->schedule))
+      named.push_back(contender->candidate.name);
   error << "\n  legal schedules: " << llvm::join(schedules, ", ");
   if (!named.empty())
     error << "\n  the best of " << named.size() << " candidates of " << force.words.front() << ":";
-  for (auto [index, name] : llvm::enumerate(llvm::make_second_range(named)))
-    if (index < examples)
-      error << "\n    " << name;
+  for (StringRef name : ArrayRef(named).take_front(examples))
+    error << "\n    " << name;
   return error;
+}
+
+std::multimap<double, const Contender *> Arbiter::rank() const {
+  int64_t size = problem.typical(problem.bucketExtent());
+  std::multimap<double, const Contender *> ranking;
+  for (const Contender &contender : contenders)
+    if (size <= contender.candidate.longest && size % contender.candidate.multipleOf == 0)
+      ranking.emplace(contender.candidate.cost(size), &contender);
+  return ranking;
 }
 
 SmallVector<Choice> Arbiter::choose() const {

@@ -32,6 +32,9 @@ public:
   /// The cheapest contenders still in the running, by bucket. None for an op with nothing to do.
   llvm::SmallVector<Choice> choose() const;
 
+  /// The contenders that can run a typical size, by their estimated seconds for it.
+  std::multimap<double, const Contender *> rank() const;
+
   /// Takes out a contender whose kernel turned out badly, and with it those of its schedule that
   /// are as short of registers. False, and no change, if only a lower tier would be left.
   bool reject(const Contender &loser, llvm::StringRef reason);

@@ -7,7 +7,8 @@ def Schedule : Pass<"graph-schedule", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"target", "target", "std::string", "\"sm_80\"", "The target">,
-    ListOption<"force", "force", "std::string", "Choices, as for `warpsmith compile --force`">
+    ListOption<"force", "force", "std::string", "Choices, as for `warpsmith compile --force`">,
+    Option<"rank", "rank", "bool", "false", "Also remark on every candidate's estimated time">
   ];
   let dependentDialects = ["::warpsmith::tile::TileDialect"];
 }

@@ -2,11 +2,20 @@
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/arbiter/Passes.h"
 
+#include <fmt/format.h>
+
 using namespace mlir;
 
 namespace warpsmith::arbiter {
 #define GEN_PASS_DEF_SCHEDULE
 #include "compiler/arbiter/Passes.h.inc"
+
+static void remarkOnCandidates(const Arbiter &arbiter) {
+  InFlightDiagnostic remark = emitRemark(arbiter.problem.op.getLoc(), "candidates:");
+  for (const auto &[seconds, contender] : arbiter.rank())
+    if (contender->rejection.empty())
+      remark << fmt::format("\n  {:.2f} us {}", seconds * 1e6, contender->candidate.name);
+}
 
 namespace {
 struct SchedulePass : impl::ScheduleBase<SchedulePass> {
@@ -28,6 +37,8 @@ struct SchedulePass : impl::ScheduleBase<SchedulePass> {
         Arbiter arbiter(op, *chip, defaultCard(*chip));
         if (failed(arbiter.gather(forces)))
           return signalPassFailure();
+        if (rank)
+          remarkOnCandidates(arbiter);
         std::string name = names.claim(op);
         SmallVector<Choice> choices = arbiter.choose();
         for (auto [bucket, choice] : llvm::enumerate(choices))

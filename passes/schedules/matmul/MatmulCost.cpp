@@ -28,6 +28,8 @@ double MatmulPlan::cost(int64_t m) const {
       (1.0 * tile.row / cluster.column + 1.0 * tile.column / cluster.row) * depth * bytes / 50;
   double step = std::max({multiply, shared, fetch}) + 0.05 * (shared + fetch) + 30;
   double epilogue = 600 + result.row * result.column * (2.0 + problem.epilogueInstructions) / 100;
+  if (splits > 1) epilogue += tile.row * tile.column / 4.0;
+  if (swapped) epilogue += 100;
   double mainLoop = stepCount * step;
   double overlapped = pingpong || blocksPerSm > 1;
   double compute = overlapped ? perSm * std::max(mainLoop, epilogue) + epilogue * 2
