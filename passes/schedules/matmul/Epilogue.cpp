@@ -44,15 +44,18 @@ Placement Epilogue::placementAt(Point origin, const Layout &part) const {
   return Placement::ofMatrix(part, place.batch, place.m + origin.row, place.n + origin.column);
 }
 
+void Epilogue::loadNextSlab() {
+  Slab &slab = slabs[loadedSlabs++];
+  slab.loadRegisters = slab.body.prefetch();
+  spareRegisters -= slab.loadRegisters;
+}
+
 void Epilogue::prefetch(int registers) {
-  constexpr int typicalSlab = 16;
-  int last = typicalSlab;
-  for (Slab &slab : slabs) {
-    if (last > registers)
-      return;
-    last = slab.body.prefetch();
-    registers -= last;
-  }
+  constexpr int firstGuess = 24;
+  spareRegisters += registers;
+  while (loadedSlabs < slabs.size() &&
+         spareRegisters >= (loadedSlabs ? slabs[loadedSlabs - 1].loadRegisters : firstGuess))
+    loadNextSlab();
 }
 
 void Epilogue::finish(Value sums, Value memory) {
@@ -72,9 +75,8 @@ void Epilogue::finish(ValueRange accumulators) {
 void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
   Block &scalars = *problem.op.getBody();
   for (auto [index, slab] : llvm::enumerate(slabs)) {
-    slab.body.prefetch();
-    if (index + 1 < slabs.size())
-      slabs[index + 1].body.prefetch();
+    if (index == loadedSlabs)
+      loadNextSlab();
     for (BlockArgument argument : scalars.getArguments())
       slab.body.bind(argument, accumulator(argument.getArgNumber(), slab));
 
@@ -89,6 +91,9 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
         stage(store, kernel.slice(values, origin, shape), slab.origin + origin);
       });
     }
+    // The registers that this slab is done with can take the loads of later ones.
+    prefetch(slab.loadRegisters +
+             scalars.getNumArguments() * slab.body.getPlacement().layout.registerCount());
   }
 }
 

@@ -19,7 +19,7 @@ public:
 
   static int stagingBytes(const MatmulProblem &problem, const tile::Layout &layout);
 
-  /// Starts the loads of as many slabs as fit in `registers`, to run under the main loop.
+  /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
 
   /// `sums` holds the accumulators side by side. Without `staging`, which is any shared memory of
@@ -34,10 +34,12 @@ private:
   struct Slab {
     tile::Point origin, shape;
     BodyEmitter body;
+    int loadRegisters = 0;
   };
 
   static tile::Point bufferShape(const MatmulProblem &problem, const tile::Layout &layout);
   Placement placementAt(tile::Point origin, const tile::Layout &part) const;
+  void loadNextSlab();
   void run(llvm::function_ref<mlir::Value(unsigned, const Slab &)> accumulator);
   bool canStage(const Slab &slab, graph::StoreOp store) const;
   void stage(graph::StoreOp store, mlir::Value piece, tile::Point origin);
@@ -48,6 +50,8 @@ private:
   tile::Layout layout;
   TilePlace place;
   std::vector<Slab> slabs;
+  size_t loadedSlabs = 0;
+  int spareRegisters = 0;
   mlir::Value staging;
   /// How many pieces have gone through the buffers.
   int staged = 0;
