@@ -1,4 +1,5 @@
 add_subdirectory(arch-tables)
+add_subdirectory(check)
 add_subdirectory(compiler)
 add_subdirectory(dialects)
 add_subdirectory(passes)

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 
 add_executable(warpsmith
   BundleSummary.cpp
+  Check.cpp
   Command.cpp
   Compile.cpp
   CompileArguments.cpp
@@ -16,6 +17,7 @@ add_executable(warpsmith
 )
 target_compile_definitions(warpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpsmith PRIVATE
+  Check
   CLI11::CLI11
   Loader
   Pipeline

@@ -5,6 +5,7 @@ using namespace warpsmith::cli;
 static void declareCommands(Command program) {
   declareCompile(program);
   declareRun(program);
+  declareCheck(program);
   declareInspect(program);
   declareDiff(program);
   declareSpills(program);

@@ -1,0 +1,72 @@
+#include "compiler/check/Check.h"
+
+#include "compiler/check/Comparison.h"
+#include "compiler/check/DrawInputs.h"
+#include "compiler/check/Oracle.h"
+#include "dialects/graph/Model.h"
+#include "runtime/Bindings.h"
+#include "support/ScratchFolder.h"
+
+#include <fmt/ranges.h>
+
+namespace warpsmith::check {
+
+using graph::getModel;
+using runtime::describeTensors;
+
+Checker::Checker(std::filesystem::path file, CompileOptions given,
+                 std::shared_ptr<const runtime::Device> chosen, Edit hook)
+    : path(std::move(file)), options(std::move(given)), device(std::move(chosen)),
+      edit(std::move(hook)), compilation(path, options) {
+  bundle::BundleContents contents = compilation.build();
+  if (edit)
+    edit(contents);
+  // Going through files checks the bundle that a user would get.
+  ScratchFolder folder;
+  bundle::writeBundle(contents, folder.path);
+  loaded.emplace(runtime::Bundle(folder.path), device);
+}
+
+std::vector<HostTensor> Checker::drawInputs(uint64_t seed) {
+  return check::drawInputs(getModel(compilation.imported()), model().manifest(), seed);
+}
+
+Report Checker::run(std::span<const HostTensor> inputs) {
+  std::vector<HostTensor> outputs = runOnHost(model(), inputs, {.poison = true}).outputs;
+  mlir::func::FuncOp planned = getModel(compilation.fused());
+  std::vector<runtime::TensorRef> refs = describeTensors(inputs);
+  Report report{
+      runtime::Bindings(model().manifest(), device->smCount, refs, std::nullopt).describeSymbols(),
+      budgetFor(planned)};
+  std::vector<Comparison> comparisons =
+      compareOutputs(getModel(compilation.imported()), planned, inputs, outputs, report.budget);
+  for (auto [declared, output, comparison] :
+       llvm::zip_equal(model().manifest().outputs, outputs, comparisons))
+    report.outputs.push_back({declared.name, output.type, output.shape, comparison});
+  return report;
+}
+
+std::string Checker::explainFailure(std::span<const HostTensor> inputs) const {
+  CompileOptions keepAll = options;
+  keepAll.reuseWorkspace = false;
+  keepAll.notify = nullptr;
+  Checker again(path, keepAll, device, edit);
+  if (std::optional<Divergence> found =
+          findDivergence(getModel(again.compilation.fused()), again.model(), inputs))
+    return fmt::format("the first kernel to diverge is {}, for {}; in its result {}, {}",
+                       found->kernels,
+                       found->operation->sourceNodes.empty()
+                           ? found->operation->name
+                           : fmt::format("{}", fmt::join(found->operation->sourceNodes, ", ")),
+                       found->result, found->comparison.describe());
+
+  auto passes = [](const OutputReport &output) { return output.comparison.passed; };
+  if (llvm::all_of(again.run(inputs).outputs, passes))
+    return "no kernel diverges, and the outputs are right when no memory is reused: the memory "
+           "plan is at fault, or a race";
+  return "no kernel diverges on its own operands: the model overflows or amplifies rounding in "
+         "this "
+         "precision, or a pass changed its meaning";
+}
+
+} // namespace warpsmith::check

@@ -1,0 +1,116 @@
+#include "compiler/check/Comparison.h"
+
+#include "dialects/graph/Model.h"
+#include "support/HostTensor.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace warpsmith::check {
+
+using graph::Array;
+
+static Budget budgetOf(Type type) {
+  if (auto tensor = dyn_cast<graph::TensorType>(type))
+    type = tensor.getElementType();
+  if (!isa<FloatType>(type) || type.isF64())
+    return {"f64", 1e-10};
+  if (type.isF32())
+    return {"f32", 1e-4};
+  if (type.isF16())
+    return {"f16", 5e-3};
+  return {type.isBF16() ? "bf16" : "8 bits or fewer", 3e-2};
+}
+
+Budget budgetFor(Operation *root) {
+  Budget coarsest = budgetOf(Float64Type::get(root->getContext()));
+  auto include = [&](Budget budget) {
+    if (budget.limit > coarsest.limit)
+      coarsest = budget;
+  };
+  root->walk([&](Operation *op) {
+    for (Type type : op->getOperandTypes())
+      include(budgetOf(type));
+    for (Type type : op->getResultTypes())
+      include(budgetOf(type));
+    if (auto model = op->getParentOfType<func::FuncOp>(); model && graph::allowsTf32(model))
+      include({"tf32", 5e-3});
+  });
+  return coarsest;
+}
+
+static std::string describeElement(const Array &actual, const Array &reference, int64_t index) {
+  std::vector<int64_t> coordinates;
+  for (auto [extent, stride] : llvm::zip(actual.shape, actual.getStrides()))
+    coordinates.push_back(index / stride % extent);
+  auto valueOf = [&](const Array &array) -> std::string {
+    graph::Scalar value = array.elements[index];
+    if (!array.isFloat())
+      return std::to_string(value.integer);
+    return std::isnan(value.real) ? "nan" : fmt::format("{:.6g}", value.real);
+  };
+  return fmt::format("element {} is {}, not {}", formatShape(coordinates), valueOf(actual),
+                     valueOf(reference));
+}
+
+static double rootMeanSquare(const Array &array) {
+  // Squares of large doubles would overflow.
+  long double sum = 0;
+  int64_t count = 0;
+  for (int64_t i = 0; i < array.size(); ++i)
+    if (long double value = array.getAsDouble(i); std::isfinite(value))
+      sum += value * value, ++count;
+  return count ? std::sqrt(sum / count) : 0;
+}
+
+/// Infinite where only equality will do, and it does not hold.
+static double distance(const Array &actual, const Array &expected, int64_t index) {
+  graph::Scalar got = actual.elements[index], wanted = expected.elements[index];
+  if (!actual.isFloat())
+    return got.integer == wanted.integer ? 0 : INFINITY;
+  if (got.real == wanted.real || (std::isnan(got.real) && std::isnan(wanted.real)))
+    return 0;
+  return std::isfinite(got.real) && std::isfinite(wanted.real) ? std::fabs(got.real - wanted.real)
+                                                               : INFINITY;
+}
+
+Comparison compare(const Array &actual, const Array &reference, Budget budget) {
+  if (actual.shape != reference.shape)
+    return {.passed = false,
+            .error = INFINITY,
+            .wrongCount = actual.size(),
+            .worstElement = fmt::format("the shape is {}, not {}", formatShape(actual.shape),
+                                        formatShape(reference.shape))};
+  Array expected = reference;
+  for (graph::Scalar &element : expected.elements)
+    element = graph::roundTo(actual.elementType, element);
+  double scale = rootMeanSquare(expected);
+  if (scale == 0)
+    scale = 1;
+
+  Comparison result;
+  double squares = 0, worst = 0;
+  int64_t finiteCount = 0, worstIndex = 0;
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    double size = std::fabs(expected.getAsDouble(i)), apart = distance(actual, expected, i);
+    double relative = std::isfinite(size) ? apart / (size + scale) : apart;
+    finiteCount += std::isfinite(size);
+    squares += (apart / scale) * (apart / scale);
+    result.wrongCount += relative > budget.elementLimit();
+    if (relative > worst)
+      worst = relative, worstIndex = i;
+  }
+  result.error = std::sqrt(squares / std::max<int64_t>(finiteCount, 1));
+  result.passed = result.error <= budget.limit && result.wrongCount == 0;
+  if (worst > 0)
+    result.worstElement = describeElement(actual, expected, worstIndex);
+  return result;
+}
+
+std::string Comparison::describe() const {
+  return fmt::format("{} (error {:.1e}; {} past the limit for one element)", worstElement, error,
+                     wrongCount);
+}
+
+} // namespace warpsmith::check

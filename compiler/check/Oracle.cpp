@@ -1,0 +1,126 @@
+#include "compiler/check/Oracle.h"
+
+#include "dialects/graph/Constants.h"
+#include "dialects/graph/Storage.h"
+#include "dialects/graph/evaluate/Evaluate.h"
+#include "runtime/Bindings.h"
+
+using namespace mlir;
+
+namespace warpsmith::check {
+
+using graph::Array;
+using Arrays = SmallVector<Array, 1>;
+
+namespace {
+
+/// Collects diagnostics while it lives.
+class EvaluatorErrors {
+public:
+  explicit EvaluatorErrors(Operation *model)
+      : handler(model->getContext(), [this](Diagnostic &diagnostic) { text += diagnostic.str(); }) {
+  }
+
+  [[noreturn]] void raise() const { refuse("the reference evaluator failed: {}", text); }
+
+private:
+  std::string text;
+  ScopedDiagnosticHandler handler;
+};
+
+} // namespace
+
+static Array decode(Value tensor, ArrayRef<int64_t> shape, std::span<const std::byte> bytes) {
+  Type type = graph::elementTypeOf(tensor);
+  return Array::decode(type, shape,
+                       {reinterpret_cast<const char *>(bytes.data()),
+                        static_cast<size_t>(graph::getStorageBytes(type, *elementCount(shape)))});
+}
+
+static Arrays decodeAll(ValueRange values, std::span<const HostTensor> tensors) {
+  Arrays arrays;
+  for (auto [value, tensor] : llvm::zip_equal(values, tensors))
+    arrays.push_back(decode(value, tensor.shape, tensor.bytes));
+  return arrays;
+}
+
+std::vector<Comparison> compareOutputs(func::FuncOp imported, func::FuncOp planned,
+                                       std::span<const HostTensor> inputs,
+                                       std::span<const HostTensor> outputs, Budget budget) {
+  EvaluatorErrors errors(imported);
+  FailureOr<Arrays> references =
+      graph::evaluateModel(imported, decodeAll(planned.getArguments(), inputs));
+  if (failed(references))
+    errors.raise();
+  Arrays actuals = decodeAll(planned.front().getTerminator()->getOperands(), outputs);
+  std::vector<Comparison> comparisons;
+  for (auto [actual, reference] : llvm::zip_equal(actuals, *references))
+    comparisons.push_back(compare(actual, reference, budget));
+  return comparisons;
+}
+
+/// What the device left in a result of an op-kind.
+static Array readBack(Value tensor, const runtime::HostRun &run,
+                      const graph::SymbolValues &symbols) {
+  graph::Storage storage = graph::getStorage(tensor);
+  graph::Extents shape = graph::evaluateShape(graph::shapeOf(tensor), symbols);
+  if (storage.kind == graph::Storage::Kind::Output)
+    return decode(tensor, shape, run.outputs[storage.index].bytes);
+  return decode(
+      tensor, shape,
+      std::span(run.workspace).subspan(graph::evaluateShape(storage.offset, symbols).front()));
+}
+
+static std::string describeKernels(const runtime::Operation &operation, const runtime::Model &model,
+                                   std::span<const HostTensor> inputs,
+                                   std::span<const HostTensor> outputs) {
+  std::vector<runtime::TensorRef> inputRefs = runtime::describeTensors(inputs),
+                                  outputRefs = runtime::describeTensors(outputs);
+  runtime::Bindings bindings(model.manifest(), model.device().smCount, inputRefs, outputRefs);
+  SmallVector<std::string> names;
+  for (const runtime::Step &step : operation.variants[bindings.chooseVariant(operation)].steps)
+    if (const auto *launch = std::get_if<runtime::Launch>(&step)) {
+      const runtime::Kernel &kernel = model.plan().kernels[launch->kernel];
+      names.push_back(fmt::format("{} ({})", kernel.name, kernel.candidate));
+    }
+  return llvm::join(names, " then ");
+}
+
+std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Model &model,
+                                         std::span<const HostTensor> inputs) {
+  runtime::HostRun run = runOnHost(model, inputs, {.poison = true, .keepWorkspace = true});
+  EvaluatorErrors errors(planned);
+  std::optional<Divergence> found;
+  auto operation = model.plan().operations.begin();
+
+  auto followDevice = [&](Operation *op, ArrayRef<const Array *> operands,
+                          const graph::SymbolValues &symbols) -> FailureOr<Arrays> {
+    FailureOr<Arrays> results = graph::evaluateOpKind(op, operands, symbols);
+    if (failed(results))
+      return failure();
+    for (auto [result, array] : llvm::zip_equal(op->getResults(), *results)) {
+      // What a later op updates in place is gone from the device, and is judged with that op.
+      if (graph::getLastVersion(result) != result)
+        continue;
+      Array actual = readBack(result, run, symbols);
+      if (Comparison comparison = compare(actual, array, budgetFor(op)); !comparison.passed) {
+        found = {
+            .operation = &*operation, .result = result.getResultNumber(), .comparison = comparison};
+        return failure();
+      }
+      array = std::move(actual);
+    }
+    ++operation;
+    return results;
+  };
+
+  bool evaluated = succeeded(graph::evaluateModel(
+      planned, decodeAll(planned.getArguments(), inputs), {.evaluateOther = followDevice}));
+  if (found)
+    found->kernels = describeKernels(*found->operation, model, inputs, run.outputs);
+  else if (!evaluated)
+    errors.raise();
+  return found;
+}
+
+} // namespace warpsmith::check

@@ -1,0 +1,71 @@
+#include "compiler/check/Check.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+using namespace warpsmith;
+using namespace warpsmith::runtime;
+using check::Checker;
+using testing::IsSubstring;
+
+static Checker checkerFor(const std::string &model, std::vector<std::string> dims,
+                          Checker::Edit edit = {}) {
+  return {INPUTS "/" + model,
+          {.targets = {&parseTarget("sm_80")}, .dims = std::move(dims)},
+          Device::open("sim:sm_80", "", warpsmithOpenSimulator),
+          std::move(edit)};
+}
+
+static Launch &launchOf(bundle::BundleContents &contents, size_t operation) {
+  return std::get<Launch>(
+      contents.manifest.targets[0].operations[operation].variants[0].steps.back());
+}
+
+/// Checks the two-layer model with a planted bug, which must fail, and gives the explanation.
+static std::string explain(Checker::Edit edit) {
+  Checker checker = checkerFor("two-layers.mlir", {"seq=32"}, std::move(edit));
+  std::vector<HostTensor> inputs = checker.drawInputs(0);
+  EXPECT_FALSE(checker.run(inputs).outputs[0].comparison.passed);
+  return checker.explainFailure(inputs);
+}
+
+/// Makes an operation read `x` where it should read `w`.
+static Checker::Edit readWrongInput(size_t operation) {
+  return [operation](bundle::BundleContents &contents) {
+    for (Argument &argument : launchOf(contents, operation).arguments)
+      if (auto *pointer = std::get_if<Pointer>(&argument);
+          pointer && pointer->buffer == BufferKind::Input)
+        pointer->index = 0;
+  };
+}
+
+TEST(Check, NamesTheFirstKernelThatDiverges) {
+  EXPECT_PRED_FORMAT2(IsSubstring, ", for first; in its result 0, element [",
+                      explain(readWrongInput(0)));
+  EXPECT_PRED_FORMAT2(IsSubstring, ", for second; in its result 0, element [",
+                      explain(readWrongInput(1)));
+}
+
+TEST(Check, SeesElementsThatAreNeverStored) {
+  std::string explanation = explain(
+      [](bundle::BundleContents &contents) { launchOf(contents, 1).grid[0] = ExprId::Zero; });
+  EXPECT_PRED_FORMAT2(IsSubstring, "element [0, 0] is nan", explanation);
+  EXPECT_PRED_FORMAT2(IsSubstring, "1024 past the limit", explanation);
+}
+
+TEST(Check, DrawsIdsWithinTheirTableAndPaddedMasks) {
+  std::vector<HostTensor> inputs = checkerFor("embedding.mlir", {"seq=200"}).drawInputs(0);
+  const HostTensor &ids = inputs[1], &mask = inputs[2];
+  ASSERT_EQ(formatShape(ids.shape), "[2, 200]");
+  std::set<double> seen;
+  std::string bits;
+  for (int64_t i = 0; i < ids.size(); ++i) {
+    seen.insert(ids.get(i));
+    bits += mask.get(i) != 0 ? '1' : '0';
+  }
+  EXPECT_EQ(*seen.begin(), 0);
+  EXPECT_EQ(*seen.rbegin(), 19);
+  EXPECT_GT(bits.find('0'), 200u);
+  EXPECT_EQ(bits.find('0'), bits.rfind('1') + 1);
+}

@@ -1,0 +1,115 @@
+// `warpsmith check`: compiles a model, runs it, and compares it with the reference evaluator.
+
+#include "compiler/check/Check.h"
+#include "compiler/targets/Selection.h"
+#include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/CompileArguments.h"
+#include "tools/warpsmith/TensorFolder.h"
+
+#include <fmt/ranges.h>
+
+namespace warpsmith::cli {
+
+using runtime::Device;
+
+namespace {
+
+struct CheckCommand {
+  void run() const;
+  TargetList chooseTargets() const;
+  std::shared_ptr<Device> chooseDevice(const Target &target) const;
+  /// Prints a line for each output, and gives the causes of a failure.
+  std::vector<std::string> check(const Target &target) const;
+
+  std::string model, device, inputFolder;
+  std::vector<std::string> targets;
+  int64_t seed = 0;
+  CompileArguments arguments;
+};
+
+} // namespace
+
+static std::shared_ptr<Device> findCard() {
+  try {
+    return Device::open("0", "", nullptr);
+  } catch (const runtime::DeviceError &) {
+    return nullptr;
+  }
+}
+
+TargetList CheckCommand::chooseTargets() const {
+  constexpr std::string_view simulatedByDefault = "sm_90a", simulatorPrefix = "sim:";
+  if (!targets.empty())
+    return resolveTargets(targets);
+  if (device.starts_with(simulatorPrefix))
+    return {&parseTarget(device.substr(simulatorPrefix.size()))};
+  if (TargetList named = targetsFromEnvironment(); !named.empty())
+    return named;
+  auto card = device.empty() ? findCard()
+                             : Device::open(device, simulatedByDefault, warpsmithOpenSimulator);
+  if (!card)
+    return {&parseTarget(simulatedByDefault)};
+  return targetsForCards(std::array{InstalledCard{card->name, card->capability}});
+}
+
+std::shared_ptr<Device> CheckCommand::chooseDevice(const Target &target) const {
+  if (!device.empty())
+    return Device::open(device, target.name, warpsmithOpenSimulator);
+  if (auto card = findCard(); card && target.ptxFit(card->capability) &&
+                              card->sharedBytesPerBlock >= target.sharedBytesPerBlock)
+    return card;
+  return Device::open("sim", target.name, warpsmithOpenSimulator);
+}
+
+std::vector<std::string> CheckCommand::check(const Target &target) const {
+  check::Checker checker(model, arguments.options({&target}), chooseDevice(target));
+  const runtime::Manifest &manifest = checker.model().manifest();
+  std::vector<HostTensor> inputs =
+      inputFolder.empty() ? checker.drawInputs(seed) : readInputs(inputFolder, manifest.inputs);
+  for (const std::string &notice : checker.model().notices())
+    fmt::print(stderr, "note: {}\n", notice);
+
+  check::Report report = checker.run(inputs);
+  fmt::print("{} on {}, with {}; the budget for {} is {:.0e}\n", target.name,
+             checker.model().device().name, report.dimensions, report.budget.precision,
+             report.budget.limit);
+  std::vector<std::string> causes;
+  for (const check::OutputReport &output : report.outputs) {
+    const check::Comparison &comparison = output.comparison;
+    fmt::print("  {} {} {} {}: error {:.1e}\n", comparison.passed ? "PASS" : "FAIL", output.name,
+               nameOf(output.type), formatShape(output.shape), comparison.error);
+    if (!comparison.passed)
+      causes.push_back(fmt::format("output '{}' for {} is wrong: {}", output.name, target.name,
+                                   comparison.describe()));
+  }
+  std::fflush(stdout);
+  if (!causes.empty())
+    causes.push_back(checker.explainFailure(inputs));
+  return causes;
+}
+
+void CheckCommand::run() const {
+  std::vector<std::string> causes;
+  for (const Target *target : chooseTargets())
+    std::ranges::move(check(*target), std::back_inserter(causes));
+  if (!causes.empty())
+    refuse("{}", fmt::join(causes, "\n  "));
+}
+
+void declareCheck(Command program) {
+  auto check = std::make_shared<CheckCommand>();
+  Command command = program.subcommand(
+      "check", "Compile and run a model, and compare it with a float64 reference");
+  command.required("MODEL", check->model, "An .onnx file, or an .mlir file in the graph dialect")
+      .optional("--target", check->targets,
+                "One or more, such as sm_86,sm_90a (default: the device's)")
+      .optional("--device", check->device,
+                "A card's number, sim or sim:TARGET (default: card 0 if it fits, else sim)")
+      .optional("--inputs", check->inputFolder,
+                "A folder with NAME.npy for each input (default: draw them)")
+      .optional("--seed", check->seed, "For the inputs that are drawn");
+  check->arguments.declare(command);
+  command.action([check] { check->run(); });
+}
+
+} // namespace warpsmith::cli
