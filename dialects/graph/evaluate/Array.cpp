@@ -1,9 +1,9 @@
 #include "dialects/graph/evaluate/Array.h"
 
 #include "dialects/graph/Constants.h"
+#include "support/NarrowFloat.h"
 
 #include <bit>
-#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -11,39 +11,6 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 namespace {
-
-/// f16 and bf16. Whole weights pass through here, for which APFloat is too slow.
-template <int MantissaBits>
-struct Float16 {
-  static constexpr int bias = (1 << (14 - MantissaBits)) - 1;
-  static constexpr int dropped = 52 - MantissaBits;
-  static constexpr uint64_t infinity = 0x7fff >> MantissaBits << MantissaBits;
-  static constexpr uint64_t rebias = uint64_t{1023 - bias} << MantissaBits;
-  static constexpr double quantum =
-      std::bit_cast<double>(uint64_t{1024 - bias - MantissaBits} << 52);
-
-  static double decode(uint64_t bits) {
-    uint64_t magnitude = bits & 0x7fff;
-    double value = std::bit_cast<double>((magnitude + rebias) << dropped);
-    if (magnitude >= infinity)
-      value = magnitude == infinity ? INFINITY : NAN;
-    else if (magnitude < (1 << MantissaBits))
-      value = static_cast<double>(magnitude) * quantum;
-    return std::bit_cast<double>(std::bit_cast<uint64_t>(value) | (bits >> 15 << 63));
-  }
-
-  static uint64_t encode(double value) {
-    uint64_t sign = std::bit_cast<uint64_t>(value) >> 63 << 15;
-    value = std::abs(value);
-    if (std::isnan(value))
-      return 0x7fff;
-    if (value < quantum * (1 << MantissaBits))
-      return sign | static_cast<uint64_t>(std::nearbyint(value / quantum));
-    auto bits = std::bit_cast<uint64_t>(value);
-    bits += (uint64_t{1} << (dropped - 1)) - 1 + ((bits >> dropped) & 1);
-    return sign | std::min((bits >> dropped) - rebias, infinity);
-  }
-};
 
 /// Converts between a Scalar and the bits that store it.
 class Codec {
@@ -63,9 +30,9 @@ public:
   Scalar decode(uint64_t bits) const {
     switch (kind) {
     case Kind::F16:
-      return ofReal(Float16<10>::decode(bits));
+      return ofReal(float16.decode(bits));
     case Kind::BF16:
-      return ofReal(Float16<7>::decode(bits));
+      return ofReal(bfloat16.decode(bits));
     case Kind::F32:
       return ofReal(std::bit_cast<float>(static_cast<uint32_t>(bits)));
     case Kind::OtherFloat:
@@ -83,9 +50,9 @@ public:
   uint64_t encode(Scalar value) const {
     switch (kind) {
     case Kind::F16:
-      return Float16<10>::encode(value.real);
+      return float16.encode(value.real);
     case Kind::BF16:
-      return Float16<7>::encode(value.real);
+      return bfloat16.encode(value.real);
     case Kind::F32:
       return std::bit_cast<uint32_t>(static_cast<float>(value.real));
     case Kind::OtherFloat:

@@ -5,4 +5,4 @@ warpsmith_mlir_library(GraphEvaluate
   Primitives.cpp
   ScalarOps.cpp
   Symbolic.cpp
-  LINK GraphDialect)
+  LINK GraphDialect Support)
