@@ -104,6 +104,18 @@ def Graph_MatrixAttr : AttrDef<Graph_Dialect, "Matrix"> {
   }];
 }
 
+def Graph_PlaceAttr : AttrDef<Graph_Dialect, "Place"> {
+  let mnemonic = "place";
+  let summary = "an element of an operand";
+  let description = [{
+    ```mlir
+    #graph.place<3[4*i0]>
+    ```
+  }];
+  let parameters = (ins "unsigned":$operand, Sym_DimParameter:$offset);
+  let assemblyFormat = "`<` $operand `` `[` $offset `]` `>`";
+}
+
 def Graph_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction combines two elements", [
     I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Prod", 1, "prod">,
     I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {

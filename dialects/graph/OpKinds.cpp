@@ -63,7 +63,7 @@ LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
   return success();
 }
 
-LogicalResult verifyMatrix(Product op, MatrixAttr matrix) {
+LogicalResult verifyMatrix(OpKind op, MatrixAttr matrix, MatrixAttr first) {
   if (matrix.getOperand() >= op->getNumOperands())
     return op.emitOpError("has a matrix in operand ")
            << matrix.getOperand() << ", but there are only " << op->getNumOperands();
@@ -71,35 +71,65 @@ LogicalResult verifyMatrix(Product op, MatrixAttr matrix) {
       matrix.getRowStride().hasCoordinates() || matrix.getColumnStride().hasCoordinates())
     return op.emitOpError("may use only batch coordinates in a matrix, and only in its offset");
   Type type = elementTypeOf(op->getOperand(matrix.getOperand()));
-  if (type != op.getFactorType())
-    return op.emitOpError("needs factors of one type, not ")
-           << op.getFactorType() << " and " << type;
+  Type expected = elementTypeOf(op->getOperand(first.getOperand()));
+  if (type != expected)
+    return op.emitOpError("needs factors of one type, not ") << expected << " and " << type;
   return success();
 }
 
-LogicalResult verifyPrologue(Product op, Block &prologue, Type type) {
-  auto yield = prologue.empty() ? nullptr : dyn_cast<YieldOp>(prologue.back());
-  if (prologue.getArgumentTypes() != TypeRange(type) || !yield ||
+/// Checks a block that turns one scalar into another.
+LogicalResult verifyFilter(OpKind op, Block &block, Type type, StringRef noun) {
+  auto yield = block.empty() ? nullptr : dyn_cast<YieldOp>(block.back());
+  if (block.getArgumentTypes() != TypeRange(type) || !yield ||
       yield->getOperandTypes() != TypeRange(type))
-    return op.emitOpError("must have a prologue that takes and yields one ") << type;
-  for (Operation &inner : prologue)
+    return op.emitOpError("must have a ") << noun << " that takes and yields one " << type;
+  for (Operation &inner : block)
     if (isa<StoreOp, RowReduceOp>(inner))
-      return inner.emitOpError("cannot be in a prologue");
-  return verifyScalarOps(op, prologue.begin(), yield->getIterator());
+      return inner.emitOpError("cannot be in a ") << noun;
+  return verifyScalarOps(op, block.begin(), yield->getIterator());
 }
 
 LogicalResult verifyProduct(Product op) {
   if (op.getDepth().hasCoordinates())
     return op.emitOpError("needs a depth without coordinates, not ") << op.getDepth().str();
-  if (failed(verifyMatrix(op, op.getA())))
+  if (failed(verifyMatrix(op, op.getA(), op.getA())))
     return failure();
   for (MatrixAttr matrix : op.getBs())
-    if (failed(verifyMatrix(op, matrix)))
+    if (failed(verifyMatrix(op, matrix, op.getA())))
       return failure();
   Type accumulator = getComputeType(op.getFactorType());
   if (failed(verifyOpKind(op, 2, SmallVector<Type>(op.getBs().size(), accumulator))))
     return failure();
-  return op.getPrologue() ? verifyPrologue(op, *op.getPrologue(), accumulator) : success();
+  return op.getPrologue() ? verifyFilter(op, *op.getPrologue(), accumulator, "prologue")
+                          : success();
+}
+
+LogicalResult verifyHeads(AttentionOp op) {
+  for (const Dim &size : {Dim(op.getDepthAttr().getInt()), op.getDomain().back()})
+    if (int64_t known = size.getConstant().value_or(0); known < 1 || known > op.maxHeadSize)
+      return op.emitOpError("needs head sizes from 1 to ")
+             << op.maxHeadSize << ", not " << size.str();
+  for (MatrixAttr matrix : {op.getQ(), op.getK(), op.getV()}) {
+    if (failed(verifyMatrix(op, matrix, op.getQ())))
+      return failure();
+    if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()))
+      return op.emitOpError("needs f16, bf16 or f32 factors, not ") << op.getFactorType();
+    int64_t unit = 128 / op.getFactorType().getIntOrFloatBitWidth();
+    if (matrix.getColumnStride() != 1 || matrix.getRowStride().knownDivisor() % unit != 0 ||
+        matrix.getOffset().knownDivisor() % unit != 0)
+      return op.emitOpError("needs contiguous rows that start at multiples of 16 bytes");
+  }
+  return success();
+}
+
+LogicalResult verifyPlace(AttentionOp op, PlaceAttr place, StringRef name, unsigned bits,
+                          size_t coordinates) {
+  if (place && (place.getOperand() >= op.getNumOperands() ||
+                !elementTypeOf(op.getOperand(place.getOperand())).isInteger(bits) ||
+                place.getOffset().coordinateCount() > coordinates))
+    return op.emitOpError("needs '") << name << "' in an operand of i" << bits
+                                     << ", at an offset over " << coordinates << " coordinates";
+  return success();
 }
 
 } // namespace
@@ -135,6 +165,30 @@ LogicalResult MatmulOp::verifyRegions() {
 
 LogicalResult FusedRegionOp::verifyRegions() { return verifyProduct(*this); }
 LogicalResult GatedOp::verifyRegions() { return verifyProduct(*this); }
+
+LogicalResult AttentionOp::verifyRegions() {
+  Type f32 = Float32Type::get(getContext());
+  if (failed(verifyOpKind(*this, 2, f32)) || failed(verifyHeads(*this)) ||
+      failed(verifyPlace(*this, getValidAttr(), "valid", 64, getBatch().size())) ||
+      failed(verifyPlace(*this, getSpansAttr(), "spans", 32, getBatch().size() + 1)))
+    return failure();
+  if (getKeys().hasCoordinates())
+    return emitOpError("needs a key count without coordinates, not ") << getKeys().str();
+  if (!getScale().isFiniteNonZero() || getScale().isNegative())
+    return emitOpError("needs a positive, finite scale");
+  for (const Dim &guard : getGuards())
+    if (!isBandEdge(guard, getDomain().size()))
+      return emitOpError("has a guard that is not the edge of a band: ") << guard.str();
+  if (!getBody()->getOps<RowReduceOp>().empty())
+    return emitOpError("cannot reduce in its body");
+  return getScore() ? verifyFilter(*this, *getScore(), f32, "score region") : success();
+}
+
+bool isBandEdge(const Dim &guard, unsigned rank) {
+  Dim query = Dim::coordinate(rank - 2), key = Dim::coordinate(rank - 1);
+  const Dim slopes[] = {query - key, key - query, -key, key};
+  return llvm::any_of(slopes, [&](const Dim &slope) { return !(guard - slope).hasCoordinates(); });
+}
 
 // Loads and stores
 

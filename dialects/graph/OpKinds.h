@@ -23,6 +23,7 @@ class RowsOp;
 class MatmulOp;
 class FusedRegionOp;
 class GatedOp;
+class AttentionOp;
 
 } // namespace warpsmith::graph
 
@@ -38,6 +39,9 @@ Dims getExpressions(mlir::Operation *bodyOp);
 
 /// Replaces every expression of the ops in `block`.
 void rewriteExpressions(mlir::Block &block, llvm::function_ref<Dim(const Dim &)> rewrite);
+
+/// Whether an expression over `rank` coordinates has a form that a guard of an attention may take.
+bool isBandEdge(const Dim &guard, unsigned rank);
 
 /// Tells which ops of an op-kind's body do the same thing all along a row.
 class RowUniformity {

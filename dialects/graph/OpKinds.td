@@ -178,6 +178,71 @@ def Graph_GatedOp
   }];
 }
 
+def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
+  let summary = "softmax(scale * Q K^T) V, without storing the scores";
+  let description = [{
+    The domain is `[batch..., queries, value size]`. Q has a row of `depth` elements for each query;
+    K and V have a row for each of the `keys`. Both sizes are constants of at most 256. Rows are
+    contiguous and start at multiples of 16 bytes. The body takes an element of the output.
+
+    Scores live in `[batch..., queries, keys]`. A key has no weight at all for a query
+
+    - if a guard after `where` is negative. A guard is `c - key + query`, `c + key - query`,
+      `c - key` or `c + key`, and `c` has no coordinates.
+    - from the `valid` count on, an i64 for each batch entry that may lie outside `[0, keys]`.
+      Whatever such rows of K and V hold, even NaN, does not reach the result.
+
+    The optional `score` region takes each scaled score and yields the one that counts, which may be
+    `-inf`. A query for which no key has weight gives NaN, or zeros with `zero_dead_rows` or if
+    `keys` is 0.
+
+    `spans` is a hint about that region: four i32 `a, b, c, d`, shared by each aligned group of
+    `spanQueries` queries. Only keys in `[a, d)` can matter, with `0 <= a` and `d <= keys`, and the
+    region changes no score in `[b, c)`. Either range may be empty or inverted. Guards still apply.
+
+    ```mlir
+    %y = graph.attention(%q, %k, %v, %bias) over [4, seq, 64] keys past + seq depth 64
+        q <0[64*i0] by [256, 1]> k <1[64*floordiv(i0, 2)] by [128, 1]>
+        v <2[64*floordiv(i0, 2)] by [128, 1]> scale 0.125 where [past + i1 - i2]
+        : (...) -> !graph.tensor<[seq, 256] x f16> score {
+    ^bb0(%score: f32):
+      %b = graph.load 3[i2] : f32
+      %biased = arith.addf %score, %b : f32
+      graph.yield %biased : f32
+    } then {
+    ^bb0(%output: f32):
+      graph.store %output to 0[64*i0 + 256*i1 + i2] : f32
+    }
+    ```
+  }];
+  let arguments = !con(common, (ins
+      Sym_DimAttr:$keys, I64Attr:$depth, Graph_MatrixAttr:$q, Graph_MatrixAttr:$k,
+      Graph_MatrixAttr:$v, F64Attr:$scale, OptionalAttr<Sym_DimsAttr>:$where,
+      OptionalAttr<Graph_PlaceAttr>:$valid, OptionalAttr<Graph_PlaceAttr>:$spans,
+      UnitAttr:$zero_dead_rows));
+  let regions = (region SizedRegion<1>:$bodyRegion, MaxSizedRegion<1>:$scoreRegion);
+  let assemblyFormat = head # [{
+    `keys` custom<Dim>($keys) `depth` $depth `q` $q `k` $k `v` $v `scale` $scale
+    (`where` custom<Dims>($where)^)? (`valid` $valid^)? (`spans` $spans^)?
+    (`zero_dead_rows` $zero_dead_rows^)?
+  }] # types # "(`score` $scoreRegion^ `then`)? $bodyRegion";
+  let extraClassDeclaration = [{
+    static constexpr int64_t maxHeadSize = 256;
+    static constexpr int64_t spanQueries = 64;
+
+    llvm::ArrayRef<Dim> getBatch() { return getDomain().drop_back(2); }
+    Dim getQueries() { return getDomain().drop_back().back(); }
+    int64_t getValueSize() { return getDomain().back().constantTerm(); }
+    llvm::ArrayRef<Dim> getGuards() { return getWhere().value_or(llvm::ArrayRef<Dim>()); }
+    /// The element type of Q, K and V: f16, bf16 or f32.
+    mlir::Type getFactorType() { return elementTypeOf(getOperand(getQ().getOperand())); }
+    /// Null if the scores count as they are.
+    mlir::Block *getScore() {
+      return getScoreRegion().empty() ? nullptr : &getScoreRegion().front();
+    }
+  }];
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Ops of scalar bodies
 //===------------------------------------------------------------------------------------------===//
@@ -185,7 +250,7 @@ def Graph_GatedOp
 def Graph_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
 
 class Graph_BodyOp<string mnemonic, list<Trait> traits = []> : Graph_Op<mnemonic, traits # [
-    ParentOneOf<["RowsOp", "MatmulOp", "FusedRegionOp", "GatedOp"]>]>;
+    ParentOneOf<["RowsOp", "MatmulOp", "FusedRegionOp", "GatedOp", "AttentionOp"]>]>;
 
 def Graph_IndexOp : Graph_BodyOp<"index", [Pure]> {
   let summary = "the value of an expression over coordinates and symbols";
