@@ -9,25 +9,35 @@ namespace {
 template <typename Element>
 using Elements = std::array<Element, sizeof(Core) / sizeof(Element)>;
 
+/// Interleaving the two halves rotates the bits of each index by one, so three rounds move the row
+/// from the top of the index to the bottom. Unlike the obvious loop, this vectorises.
 template <typename Element>
-Elements<Element> transposeElements(const Elements<Element> &elements) {
-  constexpr int depth = coreRowBytes / sizeof(Element);
-  Elements<Element> result;
-  for (int k = 0; k < depth; ++k)
-    for (int row = 0; row < coreRows; ++row)
-      result[k * coreRows + row] = elements[row * depth + k];
-  return result;
+[[gnu::always_inline]] inline Elements<Element> transposeElements(Elements<Element> elements) {
+  constexpr size_t half = sizeof(Core) / sizeof(Element) / 2;
+  for (int round = 0; round < 3; ++round) {
+    Elements<Element> interleaved;
+#pragma clang loop unroll(disable)
+    for (size_t i = 0; i < half; ++i) {
+      interleaved[2 * i] = elements[i];
+      interleaved[2 * i + 1] = elements[half + i];
+    }
+    elements = interleaved;
+  }
+  return elements;
 }
 
 template <typename Element, float (*toFloat)(Element)>
-constexpr MatrixFormat formatWith{coreRowBytes / sizeof(Element),
-                                  [](const Core &core, bool transpose, WideCore &wide) {
-                                    auto elements = std::bit_cast<Elements<Element>>(core);
-                                    if (transpose)
-                                      elements = transposeElements(elements);
-                                    for (size_t i = 0; i < elements.size(); ++i)
-                                      wide[i] = toFloat(elements[i]);
-                                  }};
+[[gnu::always_inline]] inline void widenCore(const Core &core, bool transpose, WideCore &wide) {
+  auto elements = std::bit_cast<Elements<Element>>(core);
+  if (transpose)
+    elements = transposeElements(elements);
+  for (size_t i = 0; i < elements.size(); ++i)
+    wide[i] = toFloat(elements[i]);
+}
+
+WARPSMITH_SIM_WIDE_VECTORS void widenHalves(const Core &core, bool transpose, WideCore &wide) {
+  widenCore<uint16_t, halfToFloat>(core, transpose, wide);
+}
 
 /// Tensor cores ignore the low 13 bits.
 float tf32ToFloat(uint32_t bits) { return std::bit_cast<float>(bits & ~0x1FFFu); }
@@ -62,15 +72,15 @@ Core transposed(const Core &core) {
 std::optional<MatrixFormat> MatrixFormat::of(Type type) {
   switch (type) {
   case Type::F16:
-    return formatWith<uint16_t, halfToFloat>;
+    return MatrixFormat{8, widenHalves};
   case Type::BF16:
-    return formatWith<uint16_t, bfloatToFloat>;
+    return MatrixFormat{8, widenCore<uint16_t, bfloatToFloat>};
   case Type::TF32:
-    return formatWith<uint32_t, tf32ToFloat>;
+    return MatrixFormat{4, widenCore<uint32_t, tf32ToFloat>};
   case Type::E4M3:
-    return formatWith<uint8_t, e4m3ToFloat>;
+    return MatrixFormat{16, widenCore<uint8_t, e4m3ToFloat>};
   case Type::E5M2:
-    return formatWith<uint8_t, e5m2ToFloat>;
+    return MatrixFormat{16, widenCore<uint8_t, e5m2ToFloat>};
   default:
     return std::nullopt;
   }

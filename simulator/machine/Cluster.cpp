@@ -40,9 +40,12 @@ bool Cluster::runReadyWarps() {
 bool Cluster::completeOneOperation() {
   candidates.clear();
   std::ranges::copy_if(warps, std::back_inserter(candidates), &Warp::isHeldBack);
+  std::vector<const MBarrier *> polled;
+  for (const Warp *warp : warps)
+    warp->listPolled(polled);
   std::vector<size_t> awaited;
   for (size_t i = 0; i < deliveries.size(); ++i)
-    if (std::ranges::any_of(warps, [&](Warp *warp) { return warp->polls(deliveries[i].barrier); }))
+    if (std::ranges::count(polled, deliveries[i].barrier))
       awaited.push_back(i);
 
   if (size_t choices = candidates.size() + awaited.size()) {

@@ -17,7 +17,11 @@ struct ThreadCopy {
 
   void finish(SharedMemory &shared) const {
     std::byte *destination = shared.endThreadCopy(offset, size, line);
-    std::fill(std::copy_n(source, sourceSize, destination), destination + size, std::byte{0});
+    // The usual size is worth a copy that the compiler can inline.
+    if (sourceSize == 16)
+      std::memcpy(destination, source, 16);
+    else
+      std::fill(std::copy_n(source, sourceSize, destination), destination + size, std::byte{0});
   }
 };
 

@@ -113,9 +113,10 @@ bool Warp::abandonPolls() {
   return any;
 }
 
-bool Warp::polls(const MBarrier *barrier) const {
-  return std::ranges::any_of(
-      paths, [&](const Path &path) { return path.wait && path.wait->barrier == barrier; });
+void Warp::listPolled(std::vector<const MBarrier *> &barriers) const {
+  for (const Path &path : paths)
+    if (path.wait && path.wait->barrier && !std::ranges::count(barriers, path.wait->barrier))
+      barriers.push_back(path.wait->barrier);
 }
 
 bool Warp::selectPath() {

@@ -103,7 +103,7 @@ public:
   void release();
   /// Ends every poll; false if there is none.
   bool abandonPolls();
-  bool polls(const MBarrier *barrier) const;
+  void listPolled(std::vector<const MBarrier *> &barriers) const;
   /// Until no path can run, or the warp yields.
   void run();
   /// One line for each waiting path.
