@@ -143,6 +143,13 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *, std::optional<Location>,
   return success();
 }
 
+LogicalResult ReduceOwnOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
+                                            SmallVectorImpl<Type> &types) {
+  auto input = cast<FragType>(adaptor.getInput().getType());
+  types.push_back(FragType::get(input.getElementType(), input.getLayout().columnPerThread()));
+  return success();
+}
+
 int ReduceOp::getWarpsPerRow() {
   Layout layout = getInput().getType().getLayout();
   int warps = 1;

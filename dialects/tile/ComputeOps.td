@@ -51,6 +51,21 @@ def Tile_AwaitOp : Tile_Op<"await", [InferTypeOpAdaptor]> {
       "`leaving` $leaving (` ` `(` $pending^ `:` qualified(type($pending)) `)`)? attr-dict";
 }
 
+def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
+  let summary = "Keeps a fragment's arithmetic on its own side of a wait";
+  let description = [{
+    The operand is computed before this point and the result is used after it. Without that, LLVM
+    may move work that should overlap a wgmma below the `tile.await`.
+
+    ```mlir
+    %pinned = tile.pin %weights : !acc
+    ```
+  }];
+  let arguments = (ins Tile_Frag:$input);
+  let results = (outs Tile_Frag:$result);
+  let assemblyFormat = "$input attr-dict `:` qualified(type($input))";
+}
+
 def Tile_MapOp : Tile_Op<"map", [SingleBlock, RecursiveMemoryEffects]> {
   let summary = "Computes a fragment element by element";
   let description = [{
@@ -88,6 +103,21 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, InferTypeOpAdaptor]> {
     /// How many warps hold parts of one row. More than one meet in shared memory.
     int getWarpsPerRow();
   }];
+}
+
+def Tile_ReduceOwnOp : Tile_Op<"reduce_own", [Pure, InferTypeOpAdaptor]> {
+  let summary = "Reduces what each thread holds of each row; no data moves";
+  let description = [{
+    The result has a column for each thread that shares a row. A running sum can stay in that form
+    until one last `tile.reduce`.
+
+    ```mlir
+    %parts = tile.reduce_own addf %x : !acc
+    ```
+  }];
+  let arguments = (ins AtomicRMWKindAttr:$kind, Tile_Frag:$input);
+  let results = (outs Tile_Frag:$result);
+  let assemblyFormat = "$kind $input attr-dict `:` qualified(type($input))";
 }
 
 def Tile_ScanOp : Tile_Op<"scan", [Pure, SameOperandsAndResultType]> {

@@ -94,6 +94,15 @@ Layout Layout::collapsed(Axis axis) const {
   return {registers, withSteps(laneDigits, flatten), withSteps(warpDigits, flatten)};
 }
 
+Layout Layout::columnPerThread() const {
+  Digits lanes = laneDigits, warps = warpDigits;
+  int columns = 1;
+  for (Digit &digit : llvm::concat<Digit>(lanes, warps))
+    if (digit.step.column)
+      digit.step.column = std::exchange(columns, columns * digit.size);
+  return {collapsed(Axis::Column).registers(), lanes, warps};
+}
+
 Layout Layout::window(Point shape) const {
   Digits registers = registerDigits;
   for (Digit &digit : registers)

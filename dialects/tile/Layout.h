@@ -76,6 +76,8 @@ public:
   Layout transposed() const;
   /// One element along `axis`, held by every thread that held any of them.
   Layout collapsed(Axis axis) const;
+  /// The same rows, with one column for each thread that held part of a row.
+  Layout columnPerThread() const;
   /// The registers that hold the tile's first `shape` rows and columns.
   Layout window(Point shape) const;
   bool hasSameThreads(const Layout &other) const;

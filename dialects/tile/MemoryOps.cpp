@@ -49,6 +49,12 @@ LogicalResult StoreOp::verify() {
   return verifyTransfer(*this, getDestination().getType(), {}, getValue().getType());
 }
 
+LogicalResult FetchOp::verify() {
+  if (Type element = getBuffer().getType().getElementType(); element != getType())
+    return emitOpError("does not convert ") << element << " and " << getType();
+  return success();
+}
+
 static LogicalResult verifyIndexed(Operation *op, BufferType buffer, FragType frag, int vector,
                                    ValueRange inputs) {
   Type element = frag.getElementType();

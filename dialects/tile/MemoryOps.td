@@ -84,6 +84,32 @@ def Tile_StoreOp : Tile_Op<"store"> {
   let hasVerifier = 1;
 }
 
+def Tile_PublishOp : Tile_Op<"publish"> {
+  let summary = "Lets wgmma read the tiles that the group has just stored";
+  let description = [{
+    ```mlir
+    tile.publish
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Tile_FetchOp : Tile_Op<"fetch"> {
+  let summary = "Reads one scalar, the same in every thread";
+  let description = [{
+    The buffer must not change during the launch.
+
+    ```mlir
+    %length = tile.fetch %lengths[%batch] : !tile.buffer<i64> -> i64
+    ```
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead]>:$buffer, I64:$offset);
+  let results = (outs AnyType:$result);
+  let assemblyFormat =
+      "$buffer `[` $offset `]` attr-dict `:` qualified(type($buffer)) `->` type($result)";
+  let hasVerifier = 1;
+}
+
 def Tile_GatherOp : Tile_Op<"gather", [SingleBlock]> {
   let summary = "Reads a fragment from anywhere in a buffer";
   let description = [{

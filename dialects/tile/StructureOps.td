@@ -154,10 +154,10 @@ def Tile_TicketOp : Tile_Op<"ticket"> {
     they drew, and nobody waits.
 
     ```mlir
-    %last = tile.ticket %counters[%tile] of 4 : !tile.buffer<i32>
+    %last = tile.ticket %counters[%tile] of %splits : !tile.buffer<i32>
     ```
   }];
-  let arguments = (ins Tile_Buffer:$counters, I32:$index, I32Attr:$arrivals,
+  let arguments = (ins Tile_Buffer:$counters, I32:$index, I32:$arrivals,
                        OptionalAttr<I32Attr>:$offset);
   let results = (outs I1:$isLast);
   let assemblyFormat =

@@ -109,6 +109,9 @@ private:
   void lower(tile::SubviewOp op);
   void lower(tile::LoadOp op);
   void lower(tile::StoreOp op);
+  void lower(tile::PublishOp op);
+  /// Shows the group's stores to TMA and wgmma.
+  void publish();
   /// This group's `bytes` of what was allocated for all groups at `offset`.
   mlir::Value sharedAt(int offset, int bytes);
   /// The address of every `vector`th register of `layout` in `tile`.
@@ -116,6 +119,7 @@ private:
                          tile::Point origin = {});
 
   // LowerGlobal.cpp
+  void lower(tile::FetchOp op);
   void lower(tile::GatherOp op);
   void lower(tile::ScatterOp op);
   void lower(tile::ViewOp op);
@@ -129,6 +133,7 @@ private:
   // LowerMma.cpp
   void lower(tile::MmaOp op);
   void lower(tile::AwaitOp op);
+  void lower(tile::PinOp op);
   void lowerWarpProduct(tile::MmaOp op);
   void lowerWarpgroupProduct(tile::MmaOp op);
   mlir::Value descriptor(mlir::Value tile, tile::Point origin);
@@ -136,6 +141,7 @@ private:
   // LowerElementwise.cpp
   void lower(tile::MapOp op);
   void lower(tile::ReduceOp op);
+  void lower(tile::ReduceOwnOp op);
   void lower(tile::ScanOp op);
   void lower(tile::SliceOp op);
   void lower(tile::TransposeOp op);
@@ -143,6 +149,7 @@ private:
   llvm::SmallVector<Values, 0> unroll(mlir::Block &body, mlir::ValueRange inputs,
                                       const tile::Layout &layout, int vector);
   mlir::Value shuffle(mlir::NVVM::ShflKind kind, mlir::Value value, int lanes);
+  Values reduceInThread(mlir::arith::AtomicRMWKind kind, mlir::Value frag);
   void reduceAcrossWarps(tile::ReduceOp op, Values &rows);
 
   tile::KernelOp kernel;

@@ -129,21 +129,25 @@ void KernelLowering::reduceAcrossWarps(ReduceOp op, Values &rows) {
     sync(SyncScope::Group);
 }
 
-void KernelLowering::lower(ReduceOp op) {
-  Layout input = op.getInput().getType().getLayout(), output = op.getType().getLayout();
-  Values elements = getElements(op.getInput());
+Values KernelLowering::reduceInThread(arith::AtomicRMWKind kind, Value frag) {
+  Layout input = cast<FragType>(frag.getType()).getLayout(), output = input.collapsed(Axis::Column);
   SmallVector<Values, 2> held(output.registerCount());
-  for (auto [index, element] : llvm::enumerate(elements))
+  for (auto [index, element] : llvm::enumerate(getElements(frag)))
     held[*output.findRegister({input.ofRegister(index).row, 0})].push_back(element);
+  return llvm::map_to_vector(held, [&](const Values &row) { return combine(builder, kind, row); });
+}
 
-  Values rows;
-  for (const Values &values : held) {
-    Value row = combine(builder, op.getKind(), values);
+void KernelLowering::lower(ReduceOwnOp op) {
+  setRegisters(op, reduceInThread(op.getKind(), op.getInput()));
+}
+
+void KernelLowering::lower(ReduceOp op) {
+  Layout input = op.getInput().getType().getLayout();
+  Values rows = reduceInThread(op.getKind(), op.getInput());
+  for (Value &row : rows)
     for (int bit = 1; bit < warpSize; bit *= 2)
       if (input.ofLane(bit).column)
         row = combine(builder, op.getKind(), {row, shuffle(NVVM::ShflKind::bfly, row, bit)});
-    rows.push_back(row);
-  }
   if (op.getWarpsPerRow() > 1)
     reduceAcrossWarps(op, rows);
   setRegisters(op, rows);

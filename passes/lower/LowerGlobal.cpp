@@ -12,6 +12,13 @@ namespace warpsmith::lower {
 // Indexed accesses
 //===----------------------------------------------------------------------===//
 
+void KernelLowering::lower(FetchOp op) {
+  Value address = elementAt(builder, get(op.getBuffer()), op.getType(), getInt(op.getOffset()));
+  auto load = LLVM::LoadOp::create(builder, op.getType(), address);
+  load.setInvariant(true);
+  set(op, load);
+}
+
 void KernelLowering::lower(GatherOp op) {
   Type element = op.getType().getElementType();
   int bytes = op.getVector() * element.getIntOrFloatBitWidth() / 8;
@@ -139,9 +146,7 @@ void KernelLowering::lower(CopyOp op) {
 }
 
 void KernelLowering::lower(CopyOutOp op) {
-  NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async_shared,
-                             builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
-  sync(SyncScope::Group);
+  publish();
   emitIf(builder, thread().equals(0), [&] {
     forEachPanel(op.getSource(), op.getCoordinates(), [&](Value panel, ValueRange box) {
       NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(builder, get(op.getDestination()), panel,

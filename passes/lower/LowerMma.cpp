@@ -127,4 +127,8 @@ void KernelLowering::lower(AwaitOp op) {
   unflatten(op.getResults(), ptx::pin(builder, flatten(op.getPending())));
 }
 
+void KernelLowering::lower(PinOp op) {
+  unflatten(op.getResult(), ptx::pin(builder, flatten(op.getInput())));
+}
+
 } // namespace warpsmith::lower

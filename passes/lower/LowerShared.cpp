@@ -208,4 +208,12 @@ void KernelLowering::lower(StoreOp op) {
                           address, bytes);
 }
 
+void KernelLowering::publish() {
+  NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async_shared,
+                             builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  sync(SyncScope::Group);
+}
+
+void KernelLowering::lower(PublishOp) { publish(); }
+
 } // namespace warpsmith::lower

@@ -186,7 +186,7 @@ void KernelLowering::lower(TicketOp op) {
     LLVM::StoreOp::create(builder, drawn, slot);
   });
   sync(SyncScope::Group);
-  set(op, read(slot).equals(op.getArrivals() - 1));
+  set(op, (getInt(op.getArrivals()) - read(slot)).equals(1));
 }
 
 //===----------------------------------------------------------------------===//

@@ -134,8 +134,8 @@ void KernelLowering::lowerOp(Operation *op) {
       .Case<scf::ForOp, scf::IfOp, RolesOp, WorkOp, ClusterIndexOp, RankOp, SyncOp, TurnOp,
             TicketOp, RingOp, AcquireOp, CommitOp, WaitOp, ReleaseOp, SkipOp, CloseOp, AllocOp,
             ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyOutOp,
-            DrainOp, MmaOp, AwaitOp, MapOp, ReduceOp, ScanOp, SliceOp, TransposeOp>(
-          [&](auto known) { lower(known); })
+            DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp, ReduceOp, ReduceOwnOp,
+            ScanOp, SliceOp, TransposeOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         Operation *copy = scalar->clone();
         copy->setOperands(flatten(scalar->getOperands()));
@@ -164,7 +164,7 @@ static std::optional<Feature> featureNeeded(Operation *op) {
       })
       .Case<CopyOutOp, DrainOp>([](auto) { return Feature::Tma; })
       .Case([](MmaOp mma) { return mma.isWarpgroup() ? Feature::Wgmma : Feature::MmaSync; })
-      .Case([](AwaitOp) { return Feature::Wgmma; })
+      .Case<AwaitOp, PublishOp>([](auto) { return Feature::Wgmma; })
       .Default(std::nullopt);
 }
 

@@ -2,10 +2,12 @@ warpsmith_mlir_library(Schedules
   BodyEmitter.cpp
   Indices.cpp
   KernelBuilder.cpp
+  Occupancy.cpp
   Placement.cpp
   Rows.cpp
   ScalarCode.cpp
   Schedule.cpp
+  WarpProduct.cpp
   matmul/Epilogue.cpp
   matmul/Generic.cpp
   matmul/MatmulConfig.cpp
@@ -14,6 +16,7 @@ warpsmith_mlir_library(Schedules
   matmul/Matrix.cpp
   matmul/Multiplier.cpp
   matmul/Multistage.cpp
+  matmul/Results.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp
   LINK GraphDialect TileDialect)

@@ -134,6 +134,14 @@ void KernelBuilder::when(Value condition, function_ref<void()> body) {
   body();
 }
 
+Values KernelBuilder::choose(Value condition, function_ref<Values()> then,
+                             function_ref<Values()> otherwise) {
+  auto yielding = [&](function_ref<Values()> body) {
+    return [=, this](OpBuilder &, Location) { scf::YieldOp::create(*this, body()); };
+  };
+  return scf::IfOp::create(*this, condition, yielding(then), yielding(otherwise)).getResults();
+}
+
 //===----------------------------------------------------------------------===//
 // Tiles
 //===----------------------------------------------------------------------===//

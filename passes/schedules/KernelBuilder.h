@@ -69,6 +69,8 @@ public:
               llvm::function_ref<Values(Dim index, mlir::ValueRange carried)> body);
   void loop(const Dim &first, const Dim &end, llvm::function_ref<void(Dim index)> body);
   void when(mlir::Value condition, llvm::function_ref<void()> body);
+  Values choose(mlir::Value condition, llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise);
   void sync(tile::SyncScope scope) { tile::SyncOp::create(*this, scope); }
 
   // Rings

@@ -14,6 +14,16 @@ Placement Placement::ofMatrix(const Layout &layout, ArrayRef<Dim> batch, const S
   return {layout, coordinates, rows, columns};
 }
 
+Placement TilePlace::placement(const Layout &layout, Point origin) const {
+  Placement placed = Placement::ofMatrix(layout, batch, m + origin.row, n + origin.column);
+  if (packed > 1) {
+    Dim &row = placed.coordinates[batch.size()];
+    placed.coordinates[batch.size() - 1] += mod(row, packed);
+    row = floorDiv(row, packed);
+  }
+  return placed;
+}
+
 Value Placement::isInside(KernelBuilder &kernel, Axis axis) const {
   const Span &span = axis == Axis::Row ? rows : columns;
   int size = layout.shape()[axis];

@@ -39,4 +39,15 @@ struct Placement {
   int widestVector(const graph::Address &address, int widest) const;
 };
 
+/// Where a tile of a batch of matrices lies.
+struct TilePlace {
+  Dims batch;
+  Span m, n;
+  /// The rows interleave those of this many neighbours in the batch, and `m` counts them all.
+  int packed = 1;
+
+  /// Of the part of the tile that starts at `origin`.
+  Placement placement(const tile::Layout &layout, tile::Point origin = {}) const;
+};
+
 } // namespace warpsmith::schedules

@@ -13,35 +13,31 @@ static void forEachPiece(Point whole, Point piece, function_ref<void(Point, Poin
             {std::min(piece.row, whole.row - row), std::min(piece.column, whole.column - column)});
 }
 
-Point Epilogue::bufferShape(const MatmulProblem &problem, const Layout &layout) {
+Point Epilogue::bufferShape(const Results &results, const Layout &layout) {
   Point span = layout.threadSpan(), whole = layout.shape();
   return {std::min(std::max(64, span.row), whole.row),
-          std::min(std::max(128 / problem.widestResultBytes, span.column), whole.column)};
+          std::min(std::max(128 / results.widestResultBytes, span.column), whole.column)};
 }
 
-int Epilogue::stagingBytes(const MatmulProblem &problem, const Layout &layout) {
-  Point shape = bufferShape(problem, layout);
-  return 2 * llvm::alignTo(shape.row * shape.column * problem.widestResultBytes, 1024);
+int Epilogue::stagingBytes(const Results &results, const Layout &layout) {
+  Point shape = bufferShape(results, layout);
+  return 2 * llvm::alignTo(shape.row * shape.column * results.widestResultBytes, 1024);
 }
 
-Epilogue::Epilogue(KernelBuilder &kernel, const MatmulProblem &problem, const Layout &layout,
+Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &layout,
                    const TilePlace &place)
-    : kernel(kernel), problem(problem), layout(layout), place(place) {
-  Point shape = bufferShape(problem, layout);
+    : kernel(kernel), results(results), layout(layout), place(place) {
+  Point shape = bufferShape(results, layout);
   bool cutsRows = layout.window(shape).shape() == shape;
   if (!cutsRows)
     shape = layout.shape();
-  if (problem.reducesRows)
+  if (results.reducesRows)
     shape.column = layout.shape().column;
   forEachPiece(layout.shape(), shape, [&](Point origin, Point extent) {
-    slabs.push_back(
-        {origin, extent,
-         BodyEmitter(kernel, *problem.op.getBody(), placementAt(origin, layout.window(extent)))});
+    slabs.push_back({origin, extent,
+                     BodyEmitter(kernel, *results.kind.getBody(),
+                                 place.placement(layout.window(extent), origin))});
   });
-}
-
-Placement Epilogue::placementAt(Point origin, const Layout &part) const {
-  return Placement::ofMatrix(part, place.batch, place.m + origin.row, place.n + origin.column);
 }
 
 void Epilogue::loadNextSlab() {
@@ -73,7 +69,7 @@ void Epilogue::finish(ValueRange accumulators) {
 }
 
 void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
-  Block &scalars = *problem.op.getBody();
+  Block &scalars = *results.kind.getBody();
   for (auto [index, slab] : llvm::enumerate(slabs)) {
     if (index == loadedSlabs)
       loadNextSlab();
@@ -87,7 +83,7 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
       }
       Value values =
           slab.body.evaluate(store.getValue(), storageType(store.getTensorType().getElementType()));
-      forEachPiece(slab.shape, bufferShape(problem, layout), [&](Point origin, Point shape) {
+      forEachPiece(slab.shape, bufferShape(results, layout), [&](Point origin, Point shape) {
         stage(store, kernel.slice(values, origin, shape), slab.origin + origin);
       });
     }
@@ -98,21 +94,21 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
 }
 
 bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
-  int bytes = Memory::result(problem.op, store.getTensor()).elementBytes();
+  int bytes = Memory::result(results.kind, store.getTensor()).elementBytes();
   return staging && (bytes == 2 || bytes == 4) && slab.body.variesAlongRow(store) &&
          !store.getExtra() && !store.getMask() &&
-         store.getOffset().strideAlong(problem.op.getDomain().size() - 1) == Dim(1);
+         store.getOffset().strideAlong(results.kind.getDomain().size() - 1) == Dim(1);
 }
 
 void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
   auto frag = cast<FragType>(piece.getType());
   SmemType type = SmemType::get(frag.getShape(), frag.getElementType());
-  Value buffer = kernel.reuse(staging, type, staged % 2 * stagingBytes(problem, layout) / 2);
+  Value buffer = kernel.reuse(staging, type, staged % 2 * stagingBytes(results, layout) / 2);
   // The previous tile may have ended in either buffer.
   bool isFirst = staged++ == 0;
 
-  if (problem.storesWithTma) {
-    Matrix result = *Matrix::stored(problem.op, store);
+  if (results.storesWithTma) {
+    Matrix result = *Matrix::stored(results.kind, store);
     DrainOp::create(kernel, isFirst ? 0 : 1);
     StoreOp::create(kernel, piece, buffer);
     Value map = result.tensorMap(kernel, type);
@@ -138,14 +134,14 @@ void Epilogue::storeCoalesced(graph::StoreOp store, Value buffer, Point origin) 
     if (shape.row % (threads / threadsPerRow))
       continue;
     Layout rows = rowMajorLayout(shape, vector, threadsPerRow, warps);
-    BodyEmitter body(kernel, *problem.op.getBody(), placementAt(origin, rows));
+    BodyEmitter body(kernel, *results.kind.getBody(), place.placement(rows, origin));
     if (body.vectorFor(store) == vector)
       return body.store(store, kernel.load(buffer, {}, rows));
   }
 }
 
-void Epilogue::drain(KernelBuilder &kernel, const MatmulProblem &problem) {
-  if (problem.storesWithTma)
+void Epilogue::drain(KernelBuilder &kernel, const Results &results) {
+  if (results.storesWithTma)
     DrainOp::create(kernel, 0);
 }
 

@@ -1,4 +1,4 @@
-// Takes one group's accumulators through a product's epilogue and out to memory.
+// Takes one group's accumulators through an op-kind's body and out to memory.
 //
 // It works in slabs of about 64 x 64, so that few registers are live beside the accumulators and
 // one slab's stores overlap the next one's arithmetic. Results pass through two alternating
@@ -7,17 +7,17 @@
 #pragma once
 
 #include "passes/schedules/BodyEmitter.h"
-#include "passes/schedules/matmul/TileOrder.h"
+#include "passes/schedules/matmul/Results.h"
 
 namespace warpsmith::schedules {
 
 class Epilogue {
 public:
   /// `layout` is that of one accumulator, M x N, at `place`.
-  Epilogue(KernelBuilder &kernel, const MatmulProblem &problem, const tile::Layout &layout,
+  Epilogue(KernelBuilder &kernel, const Results &results, const tile::Layout &layout,
            const TilePlace &place);
 
-  static int stagingBytes(const MatmulProblem &problem, const tile::Layout &layout);
+  static int stagingBytes(const Results &results, const tile::Layout &layout);
 
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
@@ -28,7 +28,7 @@ public:
   void finish(mlir::ValueRange accumulators);
 
   /// Before a group that used staging exits.
-  static void drain(KernelBuilder &kernel, const MatmulProblem &problem);
+  static void drain(KernelBuilder &kernel, const Results &results);
 
 private:
   struct Slab {
@@ -37,8 +37,7 @@ private:
     int loadRegisters = 0;
   };
 
-  static tile::Point bufferShape(const MatmulProblem &problem, const tile::Layout &layout);
-  Placement placementAt(tile::Point origin, const tile::Layout &part) const;
+  static tile::Point bufferShape(const Results &results, const tile::Layout &layout);
   void loadNextSlab();
   void run(llvm::function_ref<mlir::Value(unsigned, const Slab &)> accumulator);
   bool canStage(const Slab &slab, graph::StoreOp store) const;
@@ -46,7 +45,7 @@ private:
   void storeCoalesced(graph::StoreOp store, mlir::Value buffer, tile::Point origin);
 
   KernelBuilder &kernel;
-  const MatmulProblem &problem;
+  const Results &results;
   tile::Layout layout;
   TilePlace place;
   std::vector<Slab> slabs;

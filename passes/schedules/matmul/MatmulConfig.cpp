@@ -1,5 +1,6 @@
 #include "passes/schedules/matmul/MatmulConfig.h"
 
+#include "passes/schedules/Occupancy.h"
 #include "passes/schedules/matmul/Epilogue.h"
 
 #include <fmt/format.h>
@@ -103,13 +104,8 @@ int MatmulPlan::blockWarps() const {
 int MatmulPlan::producerRegisters() const { return consumerWarps() > 8 ? 32 : 40; }
 
 int MatmulPlan::registersAvailable() const {
-  // An SM has four register files, a warp lives in one of them, and registers come in eights.
-  constexpr int files = 4, perLane = Target::registersPerSm / files / warpSize;
-  int warpsPerFile = llvm::divideCeil(blockWarps() * blocksPerSm, files);
-  int atLaunch = perLane / warpsPerFile / 8 * 8;
-  if (!movesRegisters())
-    return std::min(atLaunch, Target::maxRegistersPerThread);
-  return (atLaunch * warpsPerFile - producerRegisters()) / (warpsPerFile - 1) / 8 * 8;
+  return registerBudget(blockWarps(), blocksPerSm,
+                        movesRegisters() ? std::optional(producerRegisters()) : std::nullopt);
 }
 
 int MatmulPlan::registersNeeded() const {
@@ -161,9 +157,7 @@ static bool hasLegalShape(const MatmulPlan &plan) {
 bool MatmulPlan::fit(int most) {
   if (!hasLegalShape(*this) || registersNeeded() > registersAvailable())
     return false;
-  const Target &target = problem.target;
-  int64_t room = std::min(target.sharedBytesPerBlock,
-                          target.sharedBytesPerSm / blocksPerSm - Target::reservedSharedBytes);
+  int64_t room = sharedBudget(problem.target, blocksPerSm);
   stages = 2;
   int stageBytes = ringType().getStageBytes();
   stages = std::min<int64_t>(most, stages + (room - sharedBytes()) / stageBytes);

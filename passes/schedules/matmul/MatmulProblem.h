@@ -2,13 +2,13 @@
 
 #pragma once
 
-#include "passes/schedules/matmul/Matrix.h"
+#include "passes/schedules/matmul/Results.h"
 
 #include <memory>
 
 namespace warpsmith::schedules {
 
-struct MatmulProblem {
+struct MatmulProblem : Results {
   explicit MatmulProblem(const Problem &problem);
 
   /// Empty if tensor cores can compute it.
@@ -29,16 +29,9 @@ struct MatmulProblem {
   Matrix a;
   /// B, or the gate and the up projection.
   llvm::SmallVector<Matrix, 2> bs;
-  /// A tile must then span all of N.
-  bool reducesRows = false;
-  /// Whether TMA can write every result that is stored element by element.
-  bool storesWithTma = false;
 
   // For the cost model, with typical values for symbols.
   int64_t batches, n, k;
-  /// For each element of the result.
-  int epilogueInstructions = 0, storedBytes = 0, loadedBytes = 0;
-  int widestResultBytes = 2;
 };
 
 inline bool isProduct(graph::OpKind op) { return mlir::isa<graph::Product>(op.getOperation()); }

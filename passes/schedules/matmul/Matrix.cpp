@@ -20,11 +20,12 @@ static Matrix strided(Memory memory, Dim offset, Dim rows, Dim columns, Dim rowS
   return {memory, offset, rows, columns, Axis::Column, rowStride, columnStride};
 }
 
-Matrix Matrix::left(graph::Product op) {
-  graph::MatrixAttr a = op.getA();
-  return strided(Memory::operand(op, a.getOperand()), a.getOffset(), op.getM(), op.getDepth(),
-                 a.getRowStride(), a.getColumnStride());
+Matrix Matrix::of(Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns) {
+  return strided(Memory::operand(op, matrix.getOperand()), matrix.getOffset(), rows, columns,
+                 matrix.getRowStride(), matrix.getColumnStride());
 }
+
+Matrix Matrix::left(graph::Product op) { return of(op, op.getA(), op.getM(), op.getDepth()); }
 
 SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
   return llvm::map_to_vector<2>(op.getBs(), [&](graph::MatrixAttr b) {
@@ -33,15 +34,16 @@ SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
   });
 }
 
-std::optional<Matrix> Matrix::stored(graph::Product op, graph::StoreOp store) {
+std::optional<Matrix> Matrix::stored(graph::OpKind op, graph::StoreOp store) {
   graph::Address address = store.getAddress();
-  unsigned m = op.getBatch().size(), n = m + 1;
+  ArrayRef<Dim> domain = op.getDomain();
+  unsigned m = domain.size() - 2, n = m + 1;
   std::optional<Dim> pitch = address.offset.strideAlong(m), step = address.offset.strideAlong(n);
   if (!address.isUnconditional() || address.extra || !pitch || pitch->hasCoordinates() ||
       step != Dim(1))
     return std::nullopt;
   Dim first = address.offset.substituteCoordinate(m, 0).substituteCoordinate(n, 0);
-  return strided(Memory::result(op, address.tensor), first, op.getM(), op.getN(), *pitch, 1);
+  return strided(Memory::result(op, address.tensor), first, domain[m], domain[n], *pitch, 1);
 }
 
 int Matrix::alignment() const {

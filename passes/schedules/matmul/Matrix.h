@@ -17,10 +17,11 @@ struct Matrix {
   tile::Axis contiguous = tile::Axis::Column;
   Dim pitch, step = 1;
 
+  static Matrix of(mlir::Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns);
   static Matrix left(graph::Product op);
   static llvm::SmallVector<Matrix, 2> right(graph::Product op);
   /// Nothing unless the store writes whole rows of a strided matrix.
-  static std::optional<Matrix> stored(graph::Product op, graph::StoreOp store);
+  static std::optional<Matrix> stored(graph::OpKind op, graph::StoreOp store);
 
   /// How many elements, up to 16 bytes' worth, every run of neighbours starts at a multiple of.
   int alignment() const;

@@ -1,14 +1,12 @@
 #include "passes/schedules/matmul/Multiplier.h"
 
 #include "passes/schedules/BodyEmitter.h"
+#include "passes/schedules/WarpProduct.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
-
-/// The mantissa bits of an f32 that the tensor cores ignore.
-static constexpr int32_t belowTf32 = 0x1FFF;
 
 Multiplier::Multiplier(KernelBuilder &kernel, const MatmulPlan &plan, const TilePlace &place)
     : kernel(kernel), plan(plan), place(place), sliceDepth(32 / plan.problem.elementBytes()) {}
@@ -35,57 +33,9 @@ Value Multiplier::withPrologue(Value left, const Dim &k) {
   return body.evaluate(result, op.getFactorType(), kernel.getZeroAttr(result.getType()));
 }
 
-Value Multiplier::mma(Value left, Value right, Value running) {
-  return MmaOp::create(kernel, FragType::get(kernel.getF32Type(), plan.accumulatorLayout()), left,
-                       right, running);
-}
-
-static Value isFinite(KernelBuilder &kernel, Value x, float limit) {
-  return arith::CmpFOp::create(kernel, arith::CmpFPredicate::OLT, math::AbsFOp::create(kernel, x),
-                               arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(limit)));
-}
-
-/// Applies `Op` to the bits of `x` and a constant.
-template <typename Op>
-static Value onBits(KernelBuilder &kernel, Value x, int32_t constant) {
-  Value bits = arith::BitcastOp::create(kernel, kernel.getI32Type(), x);
-  bits = Op::create(kernel, bits, arith::ConstantIntOp::create(kernel, constant, 32));
-  return arith::BitcastOp::create(kernel, x.getType(), bits);
-}
-
-/// Half a unit is added, and the tensor cores then cut off the rest.
-Value Multiplier::roundedToTf32(Value frag) {
-  return kernel.map(layoutOf(frag), frag, [&](ValueRange x) {
-    Value rounded = onBits<arith::AddIOp>(kernel, x[0], (belowTf32 + 1) / 2);
-    return arith::SelectOp::create(kernel, isFinite(kernel, x[0], 0x1.ffcp127f), rounded, x[0]);
-  });
-}
-
-/// The part of each element that the tensor cores see, and the part that they do not. Both are
-/// zero for an infinity, which takes part only in the main product.
-std::pair<Value, Value> Multiplier::split(Value frag) {
-  Layout layout = layoutOf(frag);
-  Value finite = kernel.map(layout, frag, [&](ValueRange x) {
-    Value zero = arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(0));
-    return arith::SelectOp::create(kernel, isFinite(kernel, x[0], INFINITY), x[0], zero);
-  });
-  Value low = kernel.map(layout, finite, [&](ValueRange x) {
-    return arith::SubFOp::create(kernel, x[0], onBits<arith::AndIOp>(kernel, x[0], ~belowTf32));
-  });
-  return {finite, low};
-}
-
 Value Multiplier::multiply(ValueRange operands, Value running, const Dim &k, int slice) {
-  Value left = withPrologue(operands[0], k + slice * sliceDepth), right = operands[1];
-  if (plan.problem.splitsFactors()) {
-    auto [leftHigh, leftLow] = split(left);
-    auto [rightHigh, rightLow] = split(right);
-    running = mma(leftHigh, rightLow, mma(leftLow, rightHigh, running));
-  } else if (plan.problem.elementBytes() == 4) {
-    left = roundedToTf32(left);
-    right = roundedToTf32(right);
-  }
-  return mma(left, right, running);
+  return WarpProduct{plan.accumulatorLayout(), plan.problem.allowsTf32}.add(
+      kernel, withPrologue(operands[0], k + slice * sliceDepth), operands[1], running);
 }
 
 /// Tensor cores round their sums toward zero, and over a long K that error adds up. So for f32

@@ -31,9 +31,6 @@ public:
 private:
   /// `left`, which starts at depth `k`, after the prologue if there is one.
   mlir::Value withPrologue(mlir::Value left, const Dim &k);
-  mlir::Value mma(mlir::Value left, mlir::Value right, mlir::Value running);
-  mlir::Value roundedToTf32(mlir::Value frag);
-  std::pair<mlir::Value, mlir::Value> split(mlir::Value frag);
 
   KernelBuilder &kernel;
   const MatmulPlan &plan;

@@ -130,14 +130,13 @@ void MultistageKernel::sumSplits(Value partial, const Dim &tile, const Dim &spli
   constexpr int pair = 2;
   Layout layout = plan.accumulatorLayout();
   kernel.scatter(partial, scratch, pair, {}, partialOf(split));
-  Value counter = kernel.indices.i32(tile);
-  kernel.when(
-      TicketOp::create(kernel, kernel.buffer(counters), counter, plan.splits, nullptr), [&] {
-        Value total = kernel.gather(scratch, layout, pair, {}, partialOf(0));
-        finish(kernel.loop(1, plan.splits, total, [&](Dim part, ValueRange soFar) -> Values {
-          return {kernel.add(soFar[0], kernel.gather(scratch, layout, pair, {}, partialOf(part)))};
-        })[0]);
-      });
+  Value counter = kernel.indices.i32(tile), arrivals = kernel.indices.i32(plan.splits);
+  kernel.when(TicketOp::create(kernel, kernel.buffer(counters), counter, arrivals, nullptr), [&] {
+    Value total = kernel.gather(scratch, layout, pair, {}, partialOf(0));
+    finish(kernel.loop(1, plan.splits, total, [&](Dim part, ValueRange soFar) -> Values {
+      return {kernel.add(soFar[0], kernel.gather(scratch, layout, pair, {}, partialOf(part)))};
+    })[0]);
+  });
 }
 
 //===----------------------------------------------------------------------===//

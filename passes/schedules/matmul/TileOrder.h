@@ -7,12 +7,6 @@
 
 namespace warpsmith::schedules {
 
-/// Where a tile of the result lies.
-struct TilePlace {
-  Dims batch;
-  Span m, n;
-};
-
 /// Tiles are walked down bands of rows, column by column, so that the blocks running at one time
 /// cover a nearly square patch and find each other's operands in L2.
 class TileOrder {
