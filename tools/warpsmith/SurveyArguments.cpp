@@ -1,8 +1,9 @@
 #include "tools/warpsmith/SurveyArguments.h"
 
 #include "compiler/spills/JitLocal.h"
-#include "support/Error.h"
 #include "support/TextTable.h"
+
+#include <fmt/format.h>
 
 namespace warpsmith::cli {
 
@@ -10,6 +11,7 @@ void SurveyArguments::declare(Command &command) {
   command.optional("--target", targets, "Targets, comma-separated, or native; default: the input's")
       .optional("--ptxas", toolkits, "The ptxas to assemble with, or its toolkit's folder")
       .optional("--threads", threads, "Threads per block, for entries that state none");
+  compile.declare(command);
 }
 
 void SurveyArguments::declareDevice(Command &command) {
@@ -18,8 +20,18 @@ void SurveyArguments::declareDevice(Command &command) {
                    "The card that measures jit_local: a number, none, or auto (the default)");
 }
 
-static std::vector<spills::Source> compileModel(const std::filesystem::path &model) {
-  refuse("'{}' is a model; compile it to a bundle first", model.string());
+std::vector<spills::Source> SurveyArguments::compileModel(const std::filesystem::path &path) const {
+  CompileOptions options = compile.options(resolveTargets(targets));
+  options.ptxas = toolkits.empty() ? "" : toolkits.front();
+  Compilation compilation(path, options);
+  bundle::BundleContents built = compilation.build();
+  std::vector<spills::Source> sources;
+  for (size_t t = 0; t < built.code.size(); ++t)
+    for (size_t k = 0; k < built.code[t].size(); ++k)
+      sources.push_back(spills::kernelSource(path, built.manifest,
+                                             built.manifest.targets[t].kernels[k],
+                                             std::move(built.code[t][k].ptx)));
+  return sources;
 }
 
 Surveyed SurveyArguments::measure(std::span<const std::string> inputs) const {
@@ -28,7 +40,8 @@ Surveyed SurveyArguments::measure(std::span<const std::string> inputs) const {
         fmt::format("--threads is {}; a block has 1 to {}", threads, Target::maxThreadsPerBlock)};
   spills::SurveyOptions options{.targets = targets.empty() ? TargetList() : resolveTargets(targets),
                                 .threads = threads ? std::optional(threads) : std::nullopt};
-  Surveyed result{spills::gatherSources(inputs, compileModel)};
+  Surveyed result{
+      spills::gatherSources(inputs, [this](const auto &path) { return compileModel(path); })};
   for (const std::string &toolkit : toolkits.empty() ? std::vector<std::string>(1) : toolkits) {
     options.ptxas = toolkit;
     for (spills::Survey &survey : spills::survey(result.sources, options)) {

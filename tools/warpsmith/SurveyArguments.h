@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/spills/Survey.h"
-#include "tools/warpsmith/Command.h"
+#include "tools/warpsmith/CompileArguments.h"
 
 namespace warpsmith::cli {
 
@@ -23,9 +23,14 @@ struct SurveyArguments {
   /// The same for one toolkit, refusing unless every kernel has its figures.
   Surveyed measureAll(std::span<const std::string> inputs) const;
 
-  std::vector<std::string> targets, toolkits, dims;
+  std::vector<std::string> targets, toolkits;
   std::string device = "none";
   int64_t threads = 0;
+  /// For inputs that are models.
+  CompileArguments compile;
+
+private:
+  std::vector<spills::Source> compileModel(const std::filesystem::path &path) const;
 };
 
 } // namespace warpsmith::cli
