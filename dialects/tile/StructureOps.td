@@ -61,8 +61,8 @@ def Tile_RolesOp : Tile_Op<"roles", [
   let hasVerifier = 1;
 }
 
-def Tile_RoleOp : Tile_Op<"role", [
-    SingleBlock, NoTerminator, RecursiveMemoryEffects, HasParent<"RolesOp">]> {
+// Its effects are left unknown, so that an idle role is not erased as dead: it still holds warps.
+def Tile_RoleOp : Tile_Op<"role", [SingleBlock, NoTerminator, HasParent<"RolesOp">]> {
   let summary = "What some groups of warps do";
   let description = [{
     Each of `groups` groups runs the body, given its own number. Fragments, barriers and allocations
