@@ -192,26 +192,77 @@ private:
   DenseMap<Value, Row> rows;
 };
 
+/// Reads the operands of an op-kind from outside its body.
+class Reader {
+public:
+  Reader(Operation *op, const Memory &memory, const SymbolValues &symbols)
+      : op(op), memory(memory), symbols(symbols) {}
+
+  int64_t valueOf(const Dim &dim, ArrayRef<int64_t> point = {}) const {
+    return dim.evaluate([&](StringRef name) { return lookUp(symbols, name); }, point).value_or(-1);
+  }
+
+  LogicalResult readRow(MatrixAttr matrix, ArrayRef<int64_t> point, int64_t row, Row &into) const {
+    return read(matrix.getOperand(),
+                valueOf(matrix.getOffset(), point) + row * valueOf(matrix.getRowStride()),
+                valueOf(matrix.getColumnStride()), into);
+  }
+
+  /// Leaves `into` as it is if there is no such place.
+  LogicalResult read(PlaceAttr place, ArrayRef<int64_t> point, Row &into) const {
+    return place ? read(place.getOperand(), valueOf(place.getOffset(), point), 1, into) : success();
+  }
+
+private:
+  LogicalResult read(unsigned operand, int64_t offset, int64_t stride, Row &into) const {
+    const Array &source = *memory.operands[operand];
+    for (Scalar &element : into) {
+      if (offset < 0 || offset >= source.size())
+        return op->emitOpError("has a factor that reaches element ")
+               << offset << " of " << source.size();
+      element = source.elements[offset];
+      offset += stride;
+    }
+    return success();
+  }
+
+  Operation *op;
+  const Memory &memory;
+  const SymbolValues &symbols;
+};
+
+/// Runs a prologue or a score region over a row.
+LogicalResult filter(BlockEvaluator &evaluator, Block &block, const Extents &point, Row &row) {
+  int64_t length = std::ssize(row);
+  if (length == 0)
+    return success();
+  evaluator.rowOf(block.getArgument(0)) = row;
+  LogicalResult result = evaluator.run(point, length);
+  const Row &yielded = evaluator.rowOf(block.back().getOperand(0));
+  row = yielded.size() == 1 ? Row(length, yielded.front()) : yielded;
+  return result;
+}
+
 /// Fills in the accumulators of a product, a row at a time.
 class Multiplier {
 public:
   Multiplier(Product op, Memory &memory, const SymbolValues &symbols)
-      : op(op), memory(memory), symbols(symbols), depth(evaluateShape(op.getDepth(), symbols)[0]) {
+      : op(op), reader(op, memory, symbols), depth(reader.valueOf(op.getDepth())) {
     if (op.getPrologue())
       prologue.emplace(op, *op.getPrologue(), memory, symbols);
   }
 
   LogicalResult run(const Extents &point, int64_t columns, BlockEvaluator &epilogue) {
     Row left(std::max<int64_t>(depth, 0));
-    if (failed(readRow(op.getA(), point, point[point.size() - 2], left)) ||
-        failed(applyPrologue(point, left)))
+    if (failed(reader.readRow(op.getA(), point, point[point.size() - 2], left)) ||
+        (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))))
       return failure();
     Row right(columns);
     for (auto [matrix, accumulator] : llvm::zip(op.getBs(), op.getBody()->getArguments())) {
       Row &sums = epilogue.rowOf(accumulator);
       sums.assign(columns, ofReal(0));
       for (int64_t k = 0; k < depth; ++k) {
-        if (failed(readRow(matrix, point, k, right)))
+        if (failed(reader.readRow(matrix, point, k, right)))
           return failure();
         for (auto [sum, factor] : llvm::zip(sums, right))
           sum.real += left[k].real * factor.real;
@@ -221,39 +272,89 @@ public:
   }
 
 private:
-  LogicalResult applyPrologue(const Extents &point, Row &left) {
-    if (!prologue || left.empty())
-      return success();
-    Block &block = *op.getPrologue();
-    prologue->rowOf(block.getArgument(0)) = left;
-    LogicalResult result = prologue->run(point, depth);
-    left = prologue->rowOf(block.back().getOperand(0));
-    return result;
+  Product op;
+  Reader reader;
+  int64_t depth;
+  std::optional<BlockEvaluator> prologue;
+};
+
+/// Fills in the output of an attention, a query at a time. It takes the spans at their word, so
+/// wrong ones show in the result.
+class Attender {
+public:
+  Attender(AttentionOp op, Memory &memory, const SymbolValues &symbols)
+      : op(op), reader(op, memory, symbols),
+        keys(std::max<int64_t>(reader.valueOf(op.getKeys()), 0)) {
+    if (op.getScore())
+      region.emplace(op, *op.getScore(), memory, symbols);
   }
 
-  LogicalResult readRow(MatrixAttr matrix, ArrayRef<int64_t> point, int64_t row, Row &into) {
-    auto valueOf = [&](const Dim &dim) {
-      return dim.evaluate([&](StringRef name) { return lookUp(symbols, name); }, point)
-          .value_or(-1);
-    };
-    const Array &source = *memory.operands[matrix.getOperand()];
-    int64_t offset = valueOf(matrix.getOffset()) + row * valueOf(matrix.getRowStride());
-    int64_t stride = valueOf(matrix.getColumnStride());
-    for (Scalar &element : into) {
-      if (offset < 0 || offset >= source.size())
-        return op.emitOpError("has a factor that reaches element ")
-               << offset << " of " << source.size();
-      element = source.elements[offset];
-      offset += stride;
+  LogicalResult run(const Extents &point, BlockEvaluator &body) {
+    Row scores(keys);
+    if (failed(multiply(point, scores)) || failed(mask(point, scores)))
+      return failure();
+    double top = -INFINITY, total = 0;
+    for (Scalar score : scores)
+      top = combine(ReduceKind::Max, true, ofReal(top), score).real;
+
+    Row &output = body.rowOf(op.getBody()->getArgument(0));
+    output.assign(op.getValueSize(), ofReal(0));
+    if (keys == 0 || (top == -INFINITY && op.getZeroDeadRows()))
+      return success();
+    Row value(output.size());
+    for (int64_t key = 0; key < keys; ++key) {
+      if (scores[key].real == -INFINITY)
+        continue;
+      if (failed(reader.readRow(op.getV(), point, key, value)))
+        return failure();
+      double weight = std::exp(scores[key].real - top);
+      total += weight;
+      for (auto [sum, element] : llvm::zip(output, value))
+        sum.real += weight * element.real;
+    }
+    for (Scalar &sum : output)
+      sum.real /= total;
+    return success();
+  }
+
+private:
+  LogicalResult multiply(const Extents &point, Row &scores) {
+    Row query(op.getDepth()), key(op.getDepth());
+    if (failed(reader.readRow(op.getQ(), point, point[point.size() - 2], query)))
+      return failure();
+    for (int64_t j = 0; j < keys; ++j) {
+      if (failed(reader.readRow(op.getK(), point, j, key)))
+        return failure();
+      double sum = 0;
+      for (auto [a, b] : llvm::zip(query, key))
+        sum += a.real * b.real;
+      scores[j].real = sum * op.getScale().convertToDouble();
     }
     return success();
   }
 
-  Product op;
-  Memory &memory;
-  const SymbolValues &symbols;
-  int64_t depth;
-  std::optional<BlockEvaluator> prologue;
+  LogicalResult mask(Extents point, Row &scores) {
+    Row changed = scores, valid{ofInteger(keys)};
+    Row spans{ofInteger(0), ofInteger(0), ofInteger(0), ofInteger(keys)};
+    if ((region && failed(filter(*region, *op.getScore(), point, changed))) ||
+        failed(reader.read(op.getValidAttr(), point, valid)) ||
+        failed(reader.read(op.getSpansAttr(), point, spans)))
+      return failure();
+    auto holds = [&](const Dim &guard) { return reader.valueOf(guard, point) >= 0; };
+    for (int64_t key = 0; key < keys; point.back() = ++key) {
+      if (key < spans[0].integer || key >= std::min(spans[3].integer, valid[0].integer) ||
+          !llvm::all_of(op.getGuards(), holds))
+        scores[key].real = -INFINITY;
+      else if (key < spans[1].integer || key >= spans[2].integer)
+        scores[key] = changed[key];
+    }
+    return success();
+  }
+
+  AttentionOp op;
+  Reader reader;
+  int64_t keys;
+  std::optional<BlockEvaluator> region;
 };
 
 LogicalResult allocateResults(OpKind op, Memory &memory, const SymbolValues &symbols) {
@@ -285,6 +386,9 @@ FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
   std::optional<Multiplier> multiplier;
   if (auto product = dyn_cast<Product>(operation))
     multiplier.emplace(product, memory, symbols);
+  std::optional<Attender> attender;
+  if (auto attention = dyn_cast<AttentionOp>(operation))
+    attender.emplace(attention, memory, symbols);
   Extents starts = evaluateShape(op.getDomain(), symbols);
   int64_t length = std::exchange(starts.back(), 1);
   bool isSound = length >= 0;
@@ -292,6 +396,7 @@ FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
     forEachCoordinate(starts, [&](ArrayRef<int64_t> start) {
       Extents point(start);
       isSound = isSound && (!multiplier || succeeded(multiplier->run(point, length, body))) &&
+                (!attender || succeeded(attender->run(point, body))) &&
                 succeeded(body.run(point, length));
     });
   if (!isSound)

@@ -23,19 +23,21 @@ struct Element {
 
 class BodyEmitter {
 public:
-  BodyEmitter(const FusionPlan &plan, const Kernel &kernel, Location loc)
-      : plan(plan), kernel(kernel), builder(loc, *draft.body, kernel.ranges) {
-    draft.domain.assign(kernel.domain().begin(), kernel.domain().end());
-  }
+  BodyEmitter(const FusionPlan &plan, const Kernel &kernel, Draft &draft, Block &block,
+              Location loc)
+      : plan(plan), kernel(kernel), draft(draft), builder(loc, block, kernel.ranges) {}
 
-  Draft emit(ArrayRef<Value> tensors) && {
+  void emitBody(ArrayRef<Value> tensors) {
     if (auto scatter = dyn_cast_if_present<ScatterOp>(kernel.anchor))
       emitScatter(scatter);
     for (Value tensor : tensors)
       emitResident(tensor);
-    if (draft.domain.empty())
-      draft.domain.push_back(1);
-    return std::move(draft);
+  }
+
+  void emitScore(const Attention &attention) {
+    residents[attention.scaled] =
+        builder.getBlock()->addArgument(builder.getF32Type(), builder.getLoc());
+    YieldOp::create(builder, pull(attention.scores, {attention.getScoreIndex(), {}}));
   }
 
 private:
@@ -72,8 +74,8 @@ private:
   }
 
   Value pull(Value tensor, const Element &element) {
-    if (plan.kernelOf(tensor) == &kernel)
-      return residents.at(tensor);
+    if (Value scalar = residents.lookup(tensor))
+      return scalar;
     for (const auto &[known, scalar] : pulled[tensor])
       if (known == element || (known.index == element.index && known.guards.empty()))
         return scalar;
@@ -159,7 +161,28 @@ private:
     draft.depth = shapeOf(op.getLhs()).back();
     for (const Factor &factor : kernel.factors)
       draft.factors.push_back({factor.matrix, draft.addOperand(factor.buffer->value)});
+    if (const Attention *attention = plan.findAttention(op))
+      addAttention(*attention);
     return draft.body->addArgument(op.getType().getComputeType(), op.getLoc());
+  }
+
+  void addAttention(const Attention &attention) {
+    DotOp product = attention.product;
+    draft.sources.push_back(product.getLoc());
+    draft.depth = shapeOf(product.getLhs()).back();
+    draft.attention = {.keys = shapeOf(product).back(),
+                       .scale = attention.scale,
+                       .zeroesDeadRows = attention.zeroesDeadRows};
+    if (attention.lengths) {
+      auto isPlain = [&](Buffer *buffer) {
+        return buffer->layout == rowMajor(shapeOf(attention.lengths));
+      };
+      Buffer *lengths = *llvm::find_if(plan.buffersOf(attention.lengths), isPlain);
+      draft.attention->valid = {draft.addOperand(lengths->value), attention.lengthOffset};
+    }
+    draft.prologue = std::make_unique<Block>();
+    BodyEmitter(plan, attention.region, draft, *draft.prologue, attention.scores.getLoc())
+        .emitScore(attention);
   }
 
   Value lower(ReduceOp op, Element element) {
@@ -211,7 +234,7 @@ private:
 
   const FusionPlan &plan;
   const Kernel &kernel;
-  Draft draft;
+  Draft &draft;
   ScalarBuilder builder;
   DenseMap<Value, Value> residents;
   DenseMap<Value, SmallVector<std::pair<Element, Value>, 1>> pulled;
@@ -221,8 +244,10 @@ private:
 
 Draft emitKernel(const FusionPlan &plan, const Kernel &kernel, ArrayRef<Value> residents) {
   Location loc = kernel.anchor ? kernel.anchor->getLoc() : residents.back().getLoc();
-  Draft draft = BodyEmitter(plan, kernel, loc).emit(residents);
-  draft.sources.insert(draft.sources.begin(), loc);
+  Draft draft;
+  draft.sources.push_back(loc);
+  draft.domain = kernel.domain().empty() ? Dims{1} : Dims(kernel.domain());
+  BodyEmitter(plan, kernel, draft, *draft.body, loc).emitBody(residents);
   return draft;
 }
 

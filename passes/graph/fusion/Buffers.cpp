@@ -59,7 +59,9 @@ public:
         costs[op.getResult(0)] = estimate(&op);
     }
     for (Operation &op : llvm::reverse(plan.body.without_terminator())) {
-      if (isFloating(&op))
+      if (plan.isInsideAttention(&op))
+        visitScore(&op);
+      else if (isFloating(&op))
         visitFloating(&op, position);
       else if (auto scatter = dyn_cast<ScatterOp>(op))
         visitScatter(scatter);
@@ -183,8 +185,34 @@ private:
     }
     if (!isa<DotOp>(op))
       return readOperands(op, {&kernel, residence.index});
+    if (Attention *attention = plan.findAttention(op))
+      return visitAttention(kernel, *attention);
     for (Value factor : op->getOperands())
       kernel.factors.push_back(locateFactor(kernel, factor));
+  }
+
+  void visitAttention(Kernel &kernel, Attention &attention) {
+    ArrayRef<Dim> batch = kernel.domain().drop_back(2);
+    Dims index = reshapeIndex(coordinatesOf(batch), batch, shapeOf(attention.product).drop_back(2),
+                              kernel.ranges);
+    for (Value operand : attention.product.getOperands()) {
+      Strided &matrix = kernel.factors.emplace_back(locateFactor(kernel, operand)).matrix;
+      matrix.offset = kernel.ranges.simplify(matrix.offset.substituteCoordinates(index));
+    }
+    Strided &k = kernel.factors.back().matrix;
+    std::swap(k.rowStride, k.columnStride);
+    kernel.factors.push_back(locateFactor(kernel, cast<DotOp>(kernel.anchor).getRhs()));
+
+    addRead(attention.scores, {&attention.region, attention.getScoreIndex(), Coverage::AtMostOnce});
+    if (attention.lengths)
+      readBuffer(attention.region, attention.lengths, plan.getPlainBuffer(attention.lengths));
+  }
+
+  /// Scores are never stored, and Q and K are read as factors.
+  void visitScore(Operation *op) {
+    for (const Read &read : takeReads(op->getResult(0)))
+      if (!isa<DotOp>(op))
+        readOperands(op, read);
   }
 
   void visitFloating(Operation *op, unsigned position) {

@@ -1,12 +1,15 @@
 warpsmith_tablegen(FusionGenerated Passes.td Passes.h.inc -gen-pass-decls)
 
 warpsmith_mlir_library(GraphFusion
+  AlignFactors.cpp
   BodyEmitter.cpp
   Buffers.cpp
   Domains.cpp
   Draft.cpp
+  FindAttention.cpp
   Fuse.cpp
   IndexMaps.cpp
+  Masks.cpp
   MergeProducts.cpp
   PackWeights.cpp
   Passes.cpp

@@ -10,7 +10,7 @@ namespace {
 class DomainSimplifier {
 public:
   DomainSimplifier(Draft &draft, const Ranges &symbols)
-      : draft(draft), symbols(symbols), fixed(draft.isProduct() ? 2 : usesRows(draft)) {}
+      : draft(draft), symbols(symbols), fixed(draft.factors.empty() ? usesRows(draft) : 2) {}
 
   void run() {
     while (splitOnce()) {
@@ -39,10 +39,19 @@ private:
 
   size_t freeCount() const { return draft.domain.size() - fixed; }
 
+  SmallVector<Dim *> batchOffsets() const {
+    SmallVector<Dim *> offsets;
+    for (Draft::Matrix &matrix : draft.factors)
+      offsets.push_back(&matrix.offset);
+    if (draft.attention && draft.attention->valid)
+      offsets.push_back(&draft.attention->valid->offset);
+    return offsets;
+  }
+
   Dims expressions() const {
     Dims all;
-    for (const Draft::Matrix &matrix : draft.factors)
-      all.push_back(matrix.offset);
+    for (const Dim *offset : batchOffsets())
+      all.push_back(*offset);
     for (Block *block : draft.blocks())
       for (Operation &op : *block)
         llvm::append_range(all, getExpressions(&op));
@@ -65,12 +74,10 @@ private:
     Ranges ranges = symbols.withDomain(draft.domain);
     auto rewrite = [&](const Dim &dim) { return ranges.simplify(dim.substituteCoordinates(old)); };
     rewriteExpressions(*draft.body, rewrite);
-    for (Draft::Matrix &matrix : draft.factors)
-      matrix.offset = rewrite(matrix.offset);
+    for (Dim *offset : batchOffsets())
+      *offset = rewrite(*offset);
     if (draft.prologue) {
-      Dims shape = draft.domain;
-      shape.back() = draft.depth;
-      ranges = symbols.withDomain(shape);
+      ranges = symbols.withDomain(draft.innerDomain());
       rewriteExpressions(*draft.prologue, rewrite);
     }
   }
@@ -149,10 +156,14 @@ private:
 
 } // namespace
 
-void simplifyDomain(OpKind op, const Ranges &ranges) {
+OpKind simplifyDomain(OpKind op, const Ranges &ranges) {
+  // Guards and spans are worked out for the coordinates as they are.
+  if (auto attention = dyn_cast<AttentionOp>(*op))
+    if (attention.getWhere() || attention.getSpans())
+      return op;
   Draft draft(op);
   DomainSimplifier(draft, ranges).run();
-  std::move(draft).replace(op);
+  return std::move(draft).replace(op);
 }
 
 } // namespace warpsmith::graph

@@ -24,13 +24,29 @@ void eraseUnusedOps(Block &block) {
 Draft::Draft(OpKind op)
     : sources{op.getLoc()}, domain(op.getDomain()), operands(op->getOperands()),
       resultTypes(op->getResultTypes()), body(detach(op.getBody())), inPlace(op.getTiedOperand(0)) {
+  if (auto typed = dyn_cast<AttentionOp>(*op))
+    takeAttention(typed);
   auto product = dyn_cast<Product>(*op);
   if (!product)
     return;
   depth = product.getDepth();
   prologue = detach(product.getPrologue());
-  SmallVector<MatrixAttr> matrices{product.getA()};
-  llvm::append_range(matrices, product.getBs());
+  addFactors(product.getA());
+  addFactors(product.getBs());
+}
+
+void Draft::takeAttention(AttentionOp op) {
+  auto placeOf = [](PlaceAttr place) {
+    return place ? std::optional(Place{place.getOperand(), place.getOffset()}) : std::nullopt;
+  };
+  depth = op.getDepthAttr().getInt();
+  prologue = detach(op.getScore());
+  addFactors({op.getQ(), op.getK(), op.getV()});
+  attention = {op.getKeys(),         op.getScale().convertToDouble(), op.getZeroDeadRows(),
+               Dims(op.getGuards()), placeOf(op.getValidAttr()),      placeOf(op.getSpansAttr())};
+}
+
+void Draft::addFactors(ArrayRef<MatrixAttr> matrices) {
   for (MatrixAttr matrix : matrices)
     factors.push_back({{matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride()},
                        matrix.getOperand()});
@@ -49,6 +65,12 @@ SmallVector<Block *, 2> Draft::blocks() const {
   return {body.get()};
 }
 
+Dims Draft::innerDomain() const {
+  Dims inner = domain;
+  inner.back() = attention ? attention->keys : depth;
+  return inner;
+}
+
 void Draft::renumberOperands() {
   SmallVector<Value> old = std::exchange(operands, {});
   if (inPlace)
@@ -58,6 +80,23 @@ void Draft::renumberOperands() {
   for (Block *block : blocks())
     for (LoadOp load : block->getOps<LoadOp>())
       load.setTensor(addOperand(old[load.getTensor()]));
+  if (attention)
+    for (std::optional<Place> *place : {&attention->valid, &attention->spans})
+      if (*place)
+        (*place)->operand = addOperand(old[(*place)->operand]);
+}
+
+Operation *Draft::createAttention(OpBuilder &builder, Location loc,
+                                  ArrayRef<MatrixAttr> matrices) const {
+  auto attrOf = [&](const std::optional<Place> &place) {
+    return place ? builder.getAttr<PlaceAttr>(place->operand, place->offset) : nullptr;
+  };
+  auto guards =
+      attention->guards.empty() ? nullptr : builder.getAttr<sym::DimsAttr>(attention->guards);
+  return AttentionOp::create(builder, loc, resultTypes, operands, domain, attention->keys,
+                             depth.constantTerm(), matrices[0], matrices[1], matrices[2],
+                             APFloat(attention->scale), guards, attrOf(attention->valid),
+                             attrOf(attention->spans), attention->zeroesDeadRows);
 }
 
 OpKind Draft::create(OpBuilder &builder) && {
@@ -74,7 +113,9 @@ OpKind Draft::create(OpBuilder &builder) && {
     return Op::create(builder, loc, resultTypes, operands, domain, depth, matrices[0], right...);
   };
   Operation *op = nullptr;
-  if (!isProduct())
+  if (attention)
+    op = createAttention(builder, loc, matrices);
+  else if (!isProduct())
     op = RowsOp::create(builder, loc, resultTypes, operands, domain, inPlace);
   else if (matrices.size() == 3)
     op = createProduct.operator()<GatedOp>(matrices[1], matrices[2]);
@@ -95,6 +136,17 @@ OpKind Draft::replace(Operation *op) && {
   op->replaceAllUsesWith(created);
   op->erase();
   return created;
+}
+
+Value SharedRows::create(Draft draft, Operation *before, const Ranges &ranges) {
+  OpBuilder builder(before);
+  Operation *op = simplifyDomain(std::move(draft).create(builder), ranges);
+  for (Operation *earlier : created)
+    if (OperationEquivalence::isEquivalentTo(earlier, op, OperationEquivalence::IgnoreLocations)) {
+      op->erase();
+      return earlier->getResult(0);
+    }
+  return created.emplace_back(op)->getResult(0);
 }
 
 } // namespace warpsmith::graph

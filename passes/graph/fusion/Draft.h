@@ -12,6 +12,18 @@ struct Draft {
     unsigned operand;
   };
 
+  struct Place {
+    unsigned operand;
+    Dim offset;
+  };
+  struct Attention {
+    Dim keys;
+    double scale;
+    bool zeroesDeadRows;
+    Dims guards;
+    std::optional<Place> valid, spans;
+  };
+
   Draft() = default;
   /// Takes the blocks out of `op`, which must then be erased or replaced.
   explicit Draft(OpKind op);
@@ -20,7 +32,9 @@ struct Draft {
   unsigned addOperand(mlir::Value tensor);
   /// The body, and the prologue if there is one.
   llvm::SmallVector<mlir::Block *, 2> blocks() const;
-  bool isProduct() const { return !factors.empty(); }
+  bool isProduct() const { return !factors.empty() && !attention; }
+  /// The domain of the prologue.
+  Dims innerDomain() const;
 
   /// Drops unused scalars and operands, numbers the operands in order of use, and creates the
   /// simplest op-kind that can hold the rest.
@@ -35,13 +49,27 @@ struct Draft {
   std::unique_ptr<mlir::Block> body = std::make_unique<mlir::Block>();
   bool inPlace = false;
 
-  // Of a product.
+  // Of a product or an attention.
   Dim depth;
-  llvm::SmallVector<Matrix, 3> factors; ///< A comes first.
-  std::unique_ptr<mlir::Block> prologue;
+  llvm::SmallVector<Matrix, 3> factors;  ///< A and the right factors, or Q, K and V.
+  std::unique_ptr<mlir::Block> prologue; ///< Or the score region.
+  std::optional<Attention> attention;
 
 private:
+  void addFactors(llvm::ArrayRef<MatrixAttr> matrices);
+  void takeAttention(AttentionOp op);
   void renumberOperands();
+  mlir::Operation *createAttention(mlir::OpBuilder &builder, mlir::Location loc,
+                                   llvm::ArrayRef<MatrixAttr> matrices) const;
+};
+
+/// Adds rows ops of one result each, in program order, and reuses an earlier one that is equal.
+class SharedRows {
+public:
+  mlir::Value create(Draft draft, mlir::Operation *before, const Ranges &ranges);
+
+private:
+  llvm::SmallVector<mlir::Operation *> created;
 };
 
 } // namespace warpsmith::graph

@@ -100,16 +100,19 @@ struct FusePass : impl::FuseBase<FusePass> {
       return signalPassFailure();
     Block &body = model.front();
     prepareForFusion(body);
-    FusionPlan plan(body, getRanges(model));
+    Ranges ranges = getRanges(model);
+    FusionPlan plan(body, ranges, attention ? findAttentions(body, ranges) : Attentions());
     findResidences(plan, rowEpilogues);
     chooseBuffers(plan);
     createKernels(plan);
 
     mergeGatedProducts(body);
     if (prologues)
-      mergePrologues(body, plan.ranges);
+      mergePrologues(body, ranges);
     for (OpKind op : llvm::to_vector(body.getOps<OpKind>()))
-      simplifyDomain(op, plan.ranges);
+      simplifyDomain(op, ranges);
+    resolveMasks(body, ranges);
+    alignFactors(body, ranges);
 
     IRRewriter rewriter(model.getContext());
     DominanceInfo dominance;

@@ -92,6 +92,14 @@ Value skipReshapes(Value tensor) {
   return tensor;
 }
 
+int64_t getTypicalValue(const Dim &size, const Ranges &ranges, int64_t extent) {
+  auto valueOf = [&](StringRef name) {
+    Interval range = ranges.getSymbol(name);
+    return std::clamp(extent, range.lo, range.hi);
+  };
+  return std::max<int64_t>(size.evaluate(valueOf).value_or(INT64_MAX), 0);
+}
+
 std::optional<Strided> asMatrix(const Dim &offset, ArrayRef<Dim> shape, const Ranges &ranges) {
   unsigned row = shape.size() - 2, column = shape.size() - 1;
   Dim simple = ranges.withDomain(shape).simplify(offset);

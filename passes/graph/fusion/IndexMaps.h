@@ -29,6 +29,12 @@ bool isUnwieldy(llvm::ArrayRef<Dim> index);
 /// The first tensor at or above this one that is not a reshape.
 mlir::Value skipReshapes(mlir::Value tensor);
 
+/// The value of a size if every symbol is as near to `extent` as its range allows; it saturates.
+int64_t getTypicalValue(const Dim &size, const Ranges &ranges, int64_t extent);
+
+/// The bytes that the lines of a matrix should start at a multiple of.
+inline constexpr int64_t lineAlignment = 16;
+
 struct Strided {
   Dim offset, rowStride, columnStride;
 };

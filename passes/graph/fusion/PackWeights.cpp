@@ -15,8 +15,6 @@ namespace warpsmith::graph {
 
 namespace {
 
-constexpr int64_t alignment = 16;
-
 /// Constant matrices seen as lines of `depth` elements along K, with all extents known.
 struct Lines {
   ConstantOp source;
@@ -29,11 +27,11 @@ struct Lines {
 
   Type elementType() { return elementTypeOf(source); }
   int64_t elementBytes() { return getStorageBits(elementType()) / 8; }
-  int64_t paddedPitch() { return llvm::alignTo(depth, alignment / elementBytes()); }
+  int64_t paddedPitch() { return llvm::alignTo(depth, lineAlignment / elementBytes()); }
 
   bool isAligned() {
     int64_t pitch = depthStride == 1 ? lineStride : depthStride;
-    auto fits = [&](int64_t elements) { return elements % (alignment / elementBytes()) == 0; };
+    auto fits = [&](int64_t elements) { return elements % (lineAlignment / elementBytes()) == 0; };
     return (depthStride == 1 || lineStride == 1) && fits(pitch) && fits(offset.knownDivisor());
   }
 };

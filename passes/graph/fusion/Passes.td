@@ -12,7 +12,8 @@ def Fuse : Pass<"graph-fuse", "::mlir::func::FuncOp"> {
     Option<"prologues", "prologues", "bool", "false",
            "Apply pointwise work to the left factor inside products of at most 256 columns">,
     Option<"rowEpilogues", "row-epilogues", "bool", "false",
-           "Reduce along rows inside products of at most 256 columns">
+           "Reduce along rows inside products of at most 256 columns">,
+    Option<"attention", "attention", "bool", "false", "Recognise attention">
   ];
 }
 

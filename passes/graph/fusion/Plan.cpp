@@ -9,7 +9,8 @@ bool isGiven(Value tensor) {
   return !op || !isPrimitive(op) || isa<ConstantOp, ScatterOp>(op);
 }
 
-FusionPlan::FusionPlan(Block &body, Ranges ranges) : body(body), ranges(std::move(ranges)) {
+FusionPlan::FusionPlan(Block &body, Ranges ranges, Attentions attentions)
+    : body(body), ranges(std::move(ranges)), attentions(std::move(attentions)) {
   for (Value argument : body.getArguments())
     getPlainBuffer(argument)->value = argument;
   for (Operation &op : body)
@@ -20,6 +21,16 @@ FusionPlan::FusionPlan(Block &body, Ranges ranges) : body(body), ranges(std::mov
     Value source = skipReshapes(output);
     outputs.push_back(getBuffer(source, typeOf(output), rowMajor(shapeOf(source))));
   }
+}
+
+Attention *FusionPlan::findAttention(Operation *op) {
+  auto found = attentions.byOutput.find(op);
+  return found == attentions.byOutput.end() ? nullptr : &found->second;
+}
+
+const Attention *FusionPlan::findAttention(Operation *op) const {
+  auto found = attentions.byOutput.find(op);
+  return found == attentions.byOutput.end() ? nullptr : &found->second;
 }
 
 const Residence *FusionPlan::findResidence(Value tensor) const {

@@ -64,8 +64,39 @@ struct Residence {
   bool isPerRow = false;
 };
 
+/// What lies between Q and K and the product with V, which is the anchor of the kernel.
+struct Attention {
+  DotOp product; ///< Of Q and K.
+  double scale = 1;
+  /// What the score region takes, and what it yields.
+  mlir::Value scaled, scores;
+  bool zeroesDeadRows = false;
+  /// The number of valid keys, if there is one, and where each batch entry finds its own.
+  mlir::Value lengths;
+  Dim lengthOffset;
+  /// Stands for the score region as a reader. It has that region's domain, and is not launched.
+  Kernel region;
+
+  /// The element of `scores` at each point of the region.
+  Dims getScoreIndex() const {
+    return reshapeIndex(coordinatesOf(region.domain()), region.domain(), shapeOf(scores),
+                        region.ranges);
+  }
+};
+
+struct Attentions {
+  llvm::DenseMap<mlir::Operation *, Attention> byOutput;
+  /// The ops whose results exist only inside an attention's kernel. They all float.
+  llvm::DenseSet<mlir::Operation *> interior;
+};
+
 struct FusionPlan {
-  FusionPlan(mlir::Block &body, Ranges ranges);
+  FusionPlan(mlir::Block &body, Ranges ranges, Attentions attentions);
+
+  /// Null unless the op is an attention's product with V.
+  Attention *findAttention(mlir::Operation *op);
+  const Attention *findAttention(mlir::Operation *op) const;
+  bool isInsideAttention(mlir::Operation *op) const { return attentions.interior.contains(op); }
 
   /// Null for a tensor that floats or is given.
   const Residence *findResidence(mlir::Value tensor) const;
@@ -86,6 +117,7 @@ struct FusionPlan {
   llvm::SmallVector<Buffer *> outputs;
 
 private:
+  Attentions attentions;
   std::deque<Buffer> allBuffers;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Buffer *, 1>> buffers;
 };
@@ -97,6 +129,12 @@ bool isGiven(mlir::Value tensor);
 /// Rewrites what the later steps would need special cases for: empty tensors, trivial reductions,
 /// scaled factors, joined gates, and outputs and scatters that need a copy.
 void prepareForFusion(mlir::Block &body);
+
+/// The factor, if a scalar op multiplies or divides a block argument by a moderate constant.
+std::optional<double> getModerateScale(mlir::Operation *scalarOp);
+
+/// Also takes off Q, K and V what the kernel does by itself: scalings, and clearing unused rows.
+Attentions findAttentions(mlir::Block &body, const Ranges &ranges);
 
 /// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
 void findResidences(FusionPlan &plan, bool rowEpilogues);

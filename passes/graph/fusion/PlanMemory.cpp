@@ -4,6 +4,7 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/Storage.h"
+#include "passes/graph/fusion/IndexMaps.h"
 #include "passes/graph/fusion/Passes.h"
 
 using namespace mlir;
@@ -65,11 +66,7 @@ private:
 
   int64_t typicalValue(const Dim &size) const {
     constexpr int64_t typicalExtent = 256;
-    auto valueOf = [&](StringRef name) {
-      Interval range = ranges.getSymbol(name);
-      return std::clamp(typicalExtent, range.lo, range.hi);
-    };
-    return std::max<int64_t>(size.evaluate(valueOf).value_or(INT64_MAX), 0);
+    return getTypicalValue(size, ranges, typicalExtent);
   }
 
   Ranges ranges;

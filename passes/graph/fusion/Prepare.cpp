@@ -41,28 +41,16 @@ Value createOuterProduct(OpBuilder &builder, DotOp dot) {
                        });
 }
 
-/// The multiplication or division, if the map is nothing but one by a moderate constant.
-Operation *matchScaling(MapOp map) {
-  if (!map || map.getInputs().size() != 1 || map.getInputs()[0].getType() != map.getType())
-    return nullptr;
-  Operation *scaling = map.getYielded().getDefiningOp();
-  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(scaling))
-    return nullptr;
-  bool scaleFirst = isa<arith::MulFOp>(scaling) && isa<BlockArgument>(scaling->getOperand(1));
-  FloatAttr scale;
-  if (!isa<BlockArgument>(scaling->getOperand(scaleFirst)) ||
-      !matchPattern(scaling->getOperand(!scaleFirst), m_Constant(&scale)))
-    return nullptr;
-  constexpr double limit = 1024;
-  double size = std::abs(scale.getValueAsDouble());
-  return 1 / limit <= size && size <= limit ? scaling : nullptr;
+bool isScaling(MapOp map) {
+  return map && map.getInputs().size() == 1 && map.getInputs()[0].getType() == map.getType() &&
+         getModerateScale(map.getYielded().getDefiningOp());
 }
 
 /// `(c*a) . b` becomes `c*(a . b)`, so that the product can read `a` where it is.
 void scaleAfterProduct(OpBuilder &builder, DotOp dot) {
   for (OpOperand &factor : dot->getOpOperands()) {
     auto map = factor.get().getDefiningOp<MapOp>();
-    if (!matchScaling(map))
+    if (!isScaling(map))
       continue;
     factor.set(map.getInputs()[0]);
     builder.setInsertionPointAfter(dot);
@@ -189,6 +177,21 @@ void insertCopies(OpBuilder &builder, Block &body) {
 }
 
 } // namespace
+
+std::optional<double> getModerateScale(Operation *scalarOp) {
+  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(scalarOp))
+    return std::nullopt;
+  bool multiplies = isa<arith::MulFOp>(scalarOp);
+  bool scaleFirst = multiplies && isa<BlockArgument>(scalarOp->getOperand(1));
+  FloatAttr constant;
+  if (!isa<BlockArgument>(scalarOp->getOperand(scaleFirst)) ||
+      !matchPattern(scalarOp->getOperand(!scaleFirst), m_Constant(&constant)))
+    return std::nullopt;
+  constexpr double limit = 1024;
+  double scale = multiplies ? constant.getValueAsDouble() : 1 / constant.getValueAsDouble();
+  bool isModerate = 1 / limit <= std::abs(scale) && std::abs(scale) <= limit;
+  return isModerate ? std::optional(scale) : std::nullopt;
+}
 
 void prepareForFusion(Block &body) {
   OpBuilder builder(body.getParentOp()->getContext());

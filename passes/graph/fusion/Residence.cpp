@@ -19,6 +19,10 @@ public:
     unsigned level = 0;
     for (Value operand : op->getOperands())
       level = std::max(level, plan.levels.lookup(operand));
+    if (plan.isInsideAttention(op)) {
+      plan.levels[op->getResult(0)] = level;
+      return;
+    }
 
     MaybeResidence residence =
         TypeSwitch<Operation *, MaybeResidence>(op)
@@ -63,7 +67,12 @@ private:
 
   MaybeResidence settle(DotOp op) {
     ArrayRef<Dim> shape = shapeOf(op);
-    return alongRows(open(op, shape), shape, shape.size() - 1);
+    Kernel &kernel = open(op, shape);
+    if (Attention *attention = plan.findAttention(op))
+      attention->region = {.ranges = plan.ranges.withDomain(shapeOf(op.getLhs())),
+                           .level = kernel.level - 1,
+                           .position = UINT_MAX};
+    return alongRows(kernel, shape, shape.size() - 1);
   }
 
   MaybeResidence settle(ScanOp op) {
@@ -72,7 +81,8 @@ private:
 
   bool canReduce(const Kernel &kernel) const {
     return isa<ReduceOp>(kernel.anchor) ||
-           (rowEpilogues && isa<DotOp>(kernel.anchor) && fitsOneTile(kernel.domain().back()));
+           (rowEpilogues && isa<DotOp>(kernel.anchor) && !plan.findAttention(kernel.anchor) &&
+            fitsOneTile(kernel.domain().back()));
   }
 
   /// Whether the rows of its kernel run along `axis` of a resident.

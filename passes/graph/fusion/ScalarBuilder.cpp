@@ -9,15 +9,6 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
-std::optional<Dim> asDim(Value value) {
-  APInt constant;
-  if (auto index = value.getDefiningOp<IndexOp>())
-    return index.getValue();
-  if (value.getType().isInteger(64) && matchPattern(value, m_ConstantInt(&constant)))
-    return Dim(constant.getSExtValue());
-  return std::nullopt;
-}
-
 std::optional<Dim> applyToDims(Operation *op, const Dim &a, const Dim &b, const Ranges &ranges) {
   if (isa<arith::AddIOp, arith::SubIOp>(op))
     return isa<arith::AddIOp>(op) ? a + b : a - b;
@@ -48,6 +39,15 @@ std::optional<bool> decide(arith::CmpIPredicate predicate, const Dim &a, const D
 }
 
 } // namespace
+
+std::optional<Dim> asDim(Value value) {
+  APInt constant;
+  if (auto index = value.getDefiningOp<IndexOp>())
+    return index.getValue();
+  if (value.getType().isInteger(64) && matchPattern(value, m_ConstantInt(&constant)))
+    return Dim(constant.getSExtValue());
+  return std::nullopt;
+}
 
 ScalarBuilder::ScalarBuilder(Location loc, Block &block, const Ranges &ranges)
     : ImplicitLocOpBuilder(loc, loc.getContext()), ranges(ranges), rank(ranges.domain().size()) {

@@ -10,6 +10,9 @@
 
 namespace warpsmith::graph {
 
+/// The expression that an i64 scalar is known to equal.
+std::optional<Dim> asDim(mlir::Value value);
+
 /// An index that comes from data gets a coordinate of its own, after those of the domain. It then
 /// passes through views like any other, and turns back into arithmetic only in an address.
 class ScalarBuilder : public mlir::ImplicitLocOpBuilder {

@@ -20,7 +20,13 @@ void mergeGatedProducts(mlir::Block &body);
 void mergePrologues(mlir::Block &body, const Ranges &ranges);
 
 /// Splits coordinates where that removes a division, and merges them where that adds none.
-void simplifyDomain(OpKind op, const Ranges &ranges);
+OpKind simplifyDomain(OpKind op, const Ranges &ranges);
+
+/// Turns the masking in the score region of each attention into guards and spans.
+void resolveMasks(mlir::Block &body, const Ranges &ranges);
+
+/// Gives the factors of attentions and of large products a padded copy, where they need one.
+void alignFactors(mlir::Block &body, const Ranges &ranges);
 
 void eraseUnusedOps(mlir::Block &block);
 
