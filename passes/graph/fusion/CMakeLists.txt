@@ -11,6 +11,7 @@ warpsmith_mlir_library(GraphFusion
   IndexMaps.cpp
   Masks.cpp
   MergeProducts.cpp
+  MergeSiblings.cpp
   PackWeights.cpp
   Passes.cpp
   Plan.cpp

@@ -1,6 +1,7 @@
 // `--graph-fuse`: plans the kernels, emits them, and tidies the result.
 
 #include "dialects/graph/Model.h"
+#include "passes/graph/fusion/MergeSiblings.h"
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/fusion/Steps.h"
 
@@ -99,6 +100,7 @@ struct FusePass : impl::FuseBase<FusePass> {
     if (failed(checkFusible(model)))
       return signalPassFailure();
     Block &body = model.front();
+    mergeSiblingProducts(body);
     prepareForFusion(body);
     Ranges ranges = getRanges(model);
     FusionPlan plan(body, ranges, attention ? findAttentions(body, ranges) : Attentions());

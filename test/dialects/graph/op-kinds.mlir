@@ -68,3 +68,21 @@ func.func @fused(%x: !x, %w: !w) -> !x {
   }
   return %z : !x
 }
+
+// CHECK-LABEL: @attention
+func.func @attention(%x: !x, %lengths: !ids, %spans: !graph.tensor<[4] x i32>) -> !x {
+  // CHECK: keys seq depth 64 {{.*}} scale 1.250000e-01 where [i0 - i1] valid <1[0]> spans <2[0]> zero_dead_rows
+  // CHECK-SAME: score {
+  // CHECK: } then {
+  %y = graph.attention(%x, %lengths, %spans) over [seq, 64] keys seq depth 64
+      q <0[0] by [64, 1]> k <0[0] by [64, 1]> v <0[0] by [64, 1]> scale 0.125 where [i0 - i1]
+      valid <1[0]> spans <2[0]> zero_dead_rows : (!x, !ids, !graph.tensor<[4] x i32>) -> !x score {
+  ^bb0(%score: f32):
+    %capped = math.tanh %score : f32
+    graph.yield %capped : f32
+  } then {
+  ^bb0(%output: f32):
+    graph.store %output to 0[64*i0 + i1] : f32
+  }
+  return %y : !x
+}

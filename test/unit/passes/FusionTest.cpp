@@ -65,7 +65,8 @@ void checkModel(MLIRContext &context, unsigned seed) {
   ASSERT_TRUE(succeeded(verify(*original)));
   OwningOpRef<ModuleOp> fused = original->clone();
   PassManager manager(&context);
-  buildFusionPipeline(manager, {.fuse = {.prologues = isEager, .rowEpilogues = isEager}});
+  buildFusionPipeline(manager,
+                      {.fuse = {.prologues = isEager, .rowEpilogues = isEager, .attention = true}});
   EXPECT_TRUE(succeeded(manager.run(*fused)));
 
   func::FuncOp model = getModel(*fused);

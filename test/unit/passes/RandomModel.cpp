@@ -32,7 +32,8 @@ public:
         &Generator::reshape, &Generator::transpose, &Generator::slice,  &Generator::concat,
         &Generator::repeat,  &Generator::reduce,    &Generator::centre, &Generator::scan,
         &Generator::dot,     &Generator::dot,       &Generator::gated,  &Generator::gather,
-        &Generator::scatter, &Generator::mask,      &Generator::scale};
+        &Generator::scatter, &Generator::mask,      &Generator::scale,  &Generator::attend,
+        &Generator::siblings};
     pool.push_back(input({pickExtent(), pickExtent(), pickExtent()}));
     for (size_t count = 3 + below(12); count > 0; --count)
       if (Value next = (this->*steps[below(std::size(steps))])(pickTensor()); isSmall(next))
@@ -240,6 +241,75 @@ private:
                          });
   }
 
+  Value siblings(Value x) {
+    if (rankOf(x) != 2 || !shapeOf(x)[1].isConstant())
+      return x;
+    auto constant = [&](ArrayRef<Dim> shape) -> Value {
+      return createRandomArray(floats(shape), {}, random()).toConstant(builder, builder.getLoc());
+    };
+    auto project = [&] {
+      Dims shape{shapeOf(x)[0], 8};
+      Value y = DotOp::create(builder, floats(shape), x, constant({shapeOf(x)[1], 8}));
+      return transpose(below(4) ? map<arith::AddFOp>({y, broadcast(constant({8}), shape)}) : y);
+    };
+    pool.push_back(project());
+    return binary(project());
+  }
+
+  /// Fills the scores on one side of a diagonal, or where a tensor says so.
+  Value maskScores(Value scores, float fill) {
+    ArrayRef<Dim> shape = shapeOf(scores);
+    int64_t last = rankOf(scores) - 1;
+    SmallVector<Value> inputs{scores, positions(shape, last, 1, below(3)),
+                              below(3) ? positions(shape, last - 1, below(4) ? 1 : 0, below(3))
+                                       : partner(shape, builder.getI64Type())};
+    auto predicate = static_cast<arith::CmpIPredicate>(below(6));
+    bool adds = below(2);
+    return MapOp::create(
+        builder, typeOf(scores), inputs, [&](OpBuilder &inner, Location loc, ValueRange e) {
+          auto constant = [&](float c) -> Value {
+            return arith::ConstantOp::create(inner, loc, inner.getF32FloatAttr(c));
+          };
+          Value keep = arith::CmpIOp::create(inner, loc, predicate, e[1], e[2]);
+          Value kept = adds ? constant(0) : e[0];
+          Value chosen = arith::SelectOp::create(inner, loc, keep, kept, constant(fill));
+          return adds ? arith::AddFOp::create(inner, loc, e[0], chosen) : chosen;
+        });
+  }
+
+  /// A row of nothing but -inf gives zeros.
+  Value softmax(Value x) {
+    int64_t last = rankOf(x) - 1;
+    auto spread = [&](ReduceKind kind, Value y) {
+      return broadcast(ReduceOp::create(builder, floats(with(shapeOf(x), last, 1)), kind, y, last),
+                       shapeOf(x));
+    };
+    Value powers = map<math::ExpOp>(map<arith::SubFOp>({x, spread(ReduceKind::Max, x)}));
+    Value shares = map<arith::DivFOp>({powers, spread(ReduceKind::Sum, powers)});
+    return MapOp::create(
+        builder, typeOf(x), shares, [](OpBuilder &inner, Location loc, ValueRange p) {
+          Value isNaN = arith::CmpFOp::create(inner, loc, arith::CmpFPredicate::UNO, p[0], p[0]);
+          Value zero = arith::ConstantOp::create(inner, loc, inner.getF32FloatAttr(0));
+          return arith::SelectOp::create(inner, loc, isNaN, zero, p[0]);
+        });
+  }
+
+  Value attend(Value x) {
+    if (rankOf(x) < 2)
+      return x;
+    Value scores = dot(below(2) ? scale(x) : x);
+    if (!isSmall(scores))
+      return x;
+    for (size_t count = below(4); count > 0; --count)
+      scores = below(3)   ? maskScores(scores, below(2) ? -INFINITY : -1e6F)
+               : below(2) ? scale(scores)
+                          : map<arith::AddFOp>({scores, partner(shapeOf(scores))});
+    Value weights = softmax(scores);
+    if (!below(8))
+      pool.push_back(weights);
+    return times(weights, pickExtent());
+  }
+
   static SmallVector<Subscript> subscripts(Value x, int64_t axis, Value index) {
     SmallVector<Subscript> all;
     for (int64_t other = 0; other < rankOf(x); ++other)
@@ -282,7 +352,7 @@ OwningOpRef<ModuleOp> createRandomModel(MLIRContext &context, unsigned seed, boo
   auto model = func::FuncOp::create(loc, "model", FunctionType::get(&context, {}, {}));
   module->push_back(model);
   Ranges ranges;
-  ranges.setSymbol("a", {0, 100});
+  ranges.setSymbol("a", {0, 1000});
   ranges.setSymbol("b", {0, 3});
   setRanges(model, ranges);
   Generator(model, seed, isStatic).run();
