@@ -23,9 +23,11 @@ import onnx
 
 TARGETS = ["sm_80", "sm_86", "sm_90a", "sm_120a"]
 # "any" leaves the choice to the arbiter.
-SCHEDULES = ["any", "generic", "multistage", "tma", "wgmma"]
+SCHEDULES = ["any", "generic", "multistage", "rows", "tma", "wgmma"]
 VARIATIONS = [
     "multistage-split2",
+    "rows-looped",
+    "tma-pingpong",
     "tma-split2",
     "wgmma-cluster1x2",
     "wgmma-cluster2x1",
@@ -35,7 +37,6 @@ VARIATIONS = [
     "wgmma-split2",
     "wgmma-swap",
 ]
-NEEDS_ALIGNED_ROWS = ("tma", "wgmma")
 # A forced schedule is illegal for some graphs, and on some targets for all.
 MOST_ILLEGAL_IN_A_ROW = 12
 TIMEOUT_SECONDS = 600
@@ -75,8 +76,7 @@ def compare_bits(options: argparse.Namespace, folder: Path, target: str, choice:
 
 def try_graph(options: argparse.Namespace, folder: Path, target: str, force: str, n: int) -> None:
     seed = zlib.crc32(f"{options.seed} {target} {force} {n}".encode())
-    aligned = force.startswith(NEEDS_ALIGNED_ROWS) or seed % 2 == 0
-    graph, model = graphs.draw(seed, aligned=aligned, integers=options.bit_exact)
+    graph, model = graphs.draw(seed, force, integers=options.bit_exact)
     (folder / "inputs").mkdir()
     onnx.save(model, folder / "model.onnx")
     for name, array in graph.inputs.items():

@@ -76,6 +76,14 @@ class Tensor:
     shape: Shape
     dynamic: dict[int, str]
 
+    @property
+    def has_dynamic_width(self) -> bool:
+        return len(self.shape) - 1 in self.dynamic
+
+    def with_width(self, name: str, width: int) -> "Tensor":
+        outer = {axis: dim for axis, dim in self.dynamic.items() if axis < len(self.shape) - 1}
+        return Tensor(name, [*self.shape[:-1], width], outer)
+
 
 def extent(graph: Graph, multiple: int = 1) -> int:
     """Mostly a step to either side of a tile's edge."""
@@ -84,18 +92,20 @@ def extent(graph: Graph, multiple: int = 1) -> int:
     return graph.pick(TILES) + multiple * graph.pick((-1, 0, 1))
 
 
-def left_factor(graph: Graph, multiple: int) -> Tensor:
+def first_input(graph: Graph, width: int, multiple: int) -> Tensor:
     batch = [graph.pick((1, 2, 3)) for _ in range(graph.pick((0, 0, 0, 1, 1, 2)))]
-    shape = [*batch, extent(graph), extent(graph, multiple)]
-    if batch:
+    shape = [*batch, extent(graph), width]
+    if batch or width > max(TILES) + multiple:
         shape[-2] = min(shape[-2], 65)
     dynamic = {len(batch): "m"} if graph.chance(0.5) else {}
     if dynamic and graph.chance(0.1):
         shape[-2] = 0
     if batch and graph.chance(0.3):
         dynamic[0] = "batch"
+    if multiple == 1 and graph.chance(0.25):
+        dynamic[len(shape) - 1] = "k"
     graph.story.append(f"{graph.dtype} {shape} with dynamic {list(dynamic.values())}")
-    if not graph.chance(0.2):
+    if "k" in dynamic.values() or not graph.chance(0.2):
         return Tensor(graph.input(shape, dynamic), shape, dynamic)
 
     # A window on wider rows, which gives the factor a pitch and an offset of its own.
@@ -108,23 +118,31 @@ def left_factor(graph: Graph, multiple: int) -> Tensor:
 
 def right_factor(graph: Graph, left: Tensor, columns: int) -> str:
     depth = left.shape[-1]
-    transposed, is_input = graph.chance(0.5), graph.chance(0.4)
+    transposed, is_input = graph.chance(0.5), left.has_dynamic_width or graph.chance(0.4)
     batch = left.shape[:-2] if is_input and graph.chance(0.5) else []
     shape = [*batch, columns, depth] if transposed else [*batch, depth, columns]
     scale = 1 / math.sqrt(max(depth, 1))
     dynamic = {axis: name for axis, name in left.dynamic.items() if axis < len(batch)}
+    if left.has_dynamic_width:
+        dynamic[len(batch) + transposed] = "k"
     factor = graph.input(shape, dynamic, scale) if is_input else graph.weight(shape, scale)
     graph.story.append(f"times {'input' if is_input else 'weight'} {shape}{'^T' * transposed}")
     return graph.swap_last_axes(factor, len(shape)) if transposed else factor
 
 
 def column_input(graph: Graph, tensor: Tensor) -> str:
-    return graph.input([*tensor.shape[:-1], 1], tensor.dynamic)
+    column = tensor.with_width("", 1)
+    return graph.input(column.shape, column.dynamic)
+
+
+def row_vector(graph: Graph, tensor: Tensor) -> str:
+    shape = tensor.shape[-1:]
+    return graph.input(shape, {0: "k"}) if tensor.has_dynamic_width else graph.weight(shape)
 
 
 Step = Callable[[Graph, Tensor], str]
 EXACT_STEPS: dict[str, Step] = {
-    "bias": lambda g, t: g.op("Add", t.name, g.weight(t.shape[-1:])),
+    "bias": lambda g, t: g.op("Add", t.name, row_vector(g, t)),
     "row scale": lambda g, t: g.op("Mul", t.name, column_input(g, t)),
     "residual": lambda g, t: g.op("Add", g.input(t.shape, t.dynamic), t.name),
     "relu": lambda g, t: g.op("Relu", t.name),
@@ -133,6 +151,7 @@ INEXACT_STEPS: dict[str, Step] = {
     "gelu": lambda g, t: g.op("Gelu", t.name),
     "silu": lambda g, t: g.op("Mul", t.name, g.op("Sigmoid", t.name)),
     "softmax": lambda g, t: g.op("Softmax", g.op("Tanh", t.name)),
+    "norm": lambda g, t: g.op("LayerNormalization", t.name, row_vector(g, t), epsilon=0.1),
     "plus the largest": lambda g, t: g.op(
         "Add", g.op("ReduceMax", t.name, g.constant(np.array([-1]))), t.name
     ),
@@ -145,23 +164,32 @@ def product(graph: Graph, left: Tensor, columns: int) -> Tensor:
         up = graph.op("MatMul", left.name, right_factor(graph, left, columns))
         name = graph.op("Mul", graph.op("Relu", name), up)
         graph.story.append("gated")
-    result = Tensor(name, [*left.shape[:-1], columns], left.dynamic)
+    return add_steps(graph, left.with_width(name, columns), graph.pick((0, 1, 1, 2, 3)))
+
+
+def add_steps(graph: Graph, result: Tensor, count: int) -> Tensor:
     steps = list((EXACT_STEPS if graph.integers else EXACT_STEPS | INEXACT_STEPS).items())
-    for _ in range(graph.pick((0, 1, 1, 2, 3))):
+    for _ in range(count):
         label, step = steps[graph.pick(range(len(steps)))]
         result.name = step(graph, result)
         graph.story.append(label)
     return result
 
 
-def draw(seed: int, *, aligned: bool, integers: bool) -> tuple[Graph, onnx.ModelProto]:
-    """With `aligned`, the factors are 16-bit and their rows are multiples of 16 bytes."""
+def draw(seed: int, schedule: str, *, integers: bool) -> tuple[Graph, onnx.ModelProto]:
+    """A graph that `schedule`, as `--force` names it, is likely to be legal for."""
     random = np.random.default_rng(seed)
+    aligned = schedule.startswith(("tma", "wgmma")) or random.random() < 0.5
     graph = Graph(random, random.choice(["f16", "bf16"] if aligned else list(TYPES)), integers)
     multiple = 8 if aligned else 1
-    result = product(graph, left_factor(graph, multiple), extent(graph, multiple))
+    is_wide = "split" in schedule or (schedule.startswith("rows") and graph.chance(0.4))
+    result = first_input(graph, extent(graph, multiple) + 1024 * is_wide, multiple)
+    if schedule.startswith("rows"):
+        return graph, graph.model([add_steps(graph, result, graph.pick((1, 2, 4))).name])
+
+    result = product(graph, result, extent(graph, multiple))
     outputs = [result.name]
-    if not integers and graph.chance(0.25):
+    if not integers and not is_wide and graph.chance(0.25):
         result = product(graph, result, min(extent(graph, multiple), 72))
         outputs = [*outputs[: graph.pick((0, 1))], result.name]
     if graph.chance(0.1):
