@@ -74,6 +74,11 @@ LogicalResult Arbiter::refuse(const Force &force) const {
   for (const auto &[schedule, why] : illegal)
     if (force.names(*schedule))
       error << "\n  " << schedule->name << " is illegal: " << why;
+  if (llvm::any_of(contenders, [](const Contender &each) { return each.rejection.empty(); })) {
+    Interval range = problem.ranges.bounds(problem.bucketExtent());
+    error << "\n  those that match cannot run every extent from " << range.lo << " to " << range.hi
+          << "; --dim narrows a dynamic one";
+  }
 
   SetVector<StringRef> schedules;
   for (const Contender &contender : contenders)

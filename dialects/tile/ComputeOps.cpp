@@ -66,7 +66,8 @@ static LogicalResult verifyWarpgroupProduct(MmaOp op) {
 static LogicalResult verifyWarpProduct(MmaOp op, int perRegister) {
   Layout layout = op.getAccumulatorType().getLayout();
   Layout atom({{2, {0, 1}}, {2, {8, 0}}}, {{4, {0, 2}}, {8, {1, 0}}}, layout.warps());
-  if (layout.window({16, 8}) != atom || !isa<FragType>(op.getLeft().getType()))
+  bool atomsAreRuns = layout.ofRegister(1) == Point{0, 1} && layout.ofRegister(2) == Point{8, 0};
+  if (layout.window({16, 8}) != atom || !atomsAreRuns || !isa<FragType>(op.getLeft().getType()))
     return op.emitOpError("needs two fragments and an accumulator made of 16x8 atoms");
   return verifyOperandLayout(op, op.getRight(),
                              rightOperandLayout(layout, op.getDepth(), perRegister));
@@ -99,10 +100,20 @@ LogicalResult MmaOp::verify() {
                              leftOperandLayout(accumulator.getLayout(), getDepth(), perRegister));
 }
 
-LogicalResult AwaitOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
-                                        SmallVectorImpl<Type> &types) {
-  for (Value pending : adaptor.getPending())
-    types.push_back(fragOf(pending.getType()));
+LogicalResult AwaitOp::inferReturnTypes(MLIRContext *, std::optional<Location> location,
+                                        Adaptor adaptor, SmallVectorImpl<Type> &types) {
+  for (Type type : adaptor.getPending().getTypes()) {
+    if (!isa<PendingType>(type))
+      return emitOptionalError(location, "'tile.await' op takes pending results, got ", type);
+    types.push_back(fragOf(type));
+  }
+  return success();
+}
+
+LogicalResult PinOp::verify() {
+  unsigned bits = getType().getElementType().getIntOrFloatBitWidth();
+  if (bits < 16 || bits * getType().getLayout().registerCount() % 32)
+    return emitOpError("needs elements of 16 bits or more that fill 32-bit registers");
   return success();
 }
 
@@ -123,7 +134,8 @@ LogicalResult tile::verifyScalarRegion(Operation *op, ValueRange inputs, const L
   if (!llvm::equal(body.getArgumentTypes(), expected))
     return op->emitOpError("expects its region to take (") << expected << ")";
   for (Operation &scalar : body)
-    if (scalar.getNumRegions() || (isa<TileDialect>(scalar.getDialect()) && !isa<YieldOp>(scalar)))
+    if (scalar.getNumRegions() ||
+        (isa_and_present<TileDialect>(scalar.getDialect()) && !isa<YieldOp>(scalar)))
       return scalar.emitOpError("is not straight-line scalar code");
   return verifyFitsGroup(op, FragType::get(i32, layout));
 }
@@ -150,6 +162,19 @@ LogicalResult ReduceOwnOp::inferReturnTypes(MLIRContext *, std::optional<Locatio
   return success();
 }
 
+static LogicalResult verifyReduction(Operation *op, arith::AtomicRMWKind kind, FragType type) {
+  using Kind = arith::AtomicRMWKind;
+  Type element = type.getElementType();
+  bool combinesFloats = llvm::is_contained(
+      {Kind::addf, Kind::mulf, Kind::maximumf, Kind::minimumf, Kind::maxnumf, Kind::minnumf}, kind);
+  if (kind == Kind::assign || combinesFloats != isa<FloatType>(element))
+    return op->emitOpError("cannot combine ") << element << " with " << stringifyEnum(kind);
+  return verifyFitsGroup(op, type);
+}
+
+LogicalResult ReduceOp::verify() { return verifyReduction(*this, getKind(), getType()); }
+LogicalResult ReduceOwnOp::verify() { return verifyReduction(*this, getKind(), getType()); }
+
 int ReduceOp::getWarpsPerRow() {
   Layout layout = getInput().getType().getLayout();
   int warps = 1;
@@ -175,12 +200,14 @@ LogicalResult SliceOp::verify() {
   return success();
 }
 
-LogicalResult TransposeOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
-                                            SmallVectorImpl<Type> &types) {
+LogicalResult TransposeOp::inferReturnTypes(MLIRContext *, std::optional<Location> location,
+                                            Adaptor adaptor, SmallVectorImpl<Type> &types) {
   Type source = adaptor.getSource().getType();
   if (auto frag = dyn_cast<FragType>(source))
     types.push_back(FragType::get(frag.getElementType(), frag.getLayout().transposed()));
+  else if (auto tile = dyn_cast<SmemType>(source))
+    types.push_back(tile.getTransposedType());
   else
-    types.push_back(cast<SmemType>(source).getTransposedType());
+    return emitOptionalError(location, "'tile.transpose' op takes a tile, got ", source);
   return success();
 }

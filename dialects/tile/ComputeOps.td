@@ -45,7 +45,7 @@ def Tile_AwaitOp : Tile_Op<"await", [InferTypeOpAdaptor]> {
     %c = tile.await leaving 0 (%p : !tile.pending<64x256xf32, #acc>)
     ```
   }];
-  let arguments = (ins Variadic<Tile_Pending>:$pending, I32Attr:$leaving);
+  let arguments = (ins Variadic<Tile_Pending>:$pending, Tile_NaturalAttr:$leaving);
   let results = (outs Variadic<Tile_Frag>:$results);
   let assemblyFormat =
       "`leaving` $leaving (` ` `(` $pending^ `:` qualified(type($pending)) `)`)? attr-dict";
@@ -64,6 +64,7 @@ def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
   let arguments = (ins Tile_Frag:$input);
   let results = (outs Tile_Frag:$result);
   let assemblyFormat = "$input attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
 }
 
 def Tile_MapOp : Tile_Op<"map", [SingleBlock, RecursiveMemoryEffects]> {
@@ -99,6 +100,7 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, InferTypeOpAdaptor]> {
   let arguments = (ins AtomicRMWKindAttr:$kind, Tile_Frag:$input, OptionalAttr<I32Attr>:$offset);
   let results = (outs Tile_Frag:$result);
   let assemblyFormat = "$kind $input attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// How many warps hold parts of one row. More than one meet in shared memory.
     int getWarpsPerRow();
@@ -118,6 +120,7 @@ def Tile_ReduceOwnOp : Tile_Op<"reduce_own", [Pure, InferTypeOpAdaptor]> {
   let arguments = (ins AtomicRMWKindAttr:$kind, Tile_Frag:$input);
   let results = (outs Tile_Frag:$result);
   let assemblyFormat = "$kind $input attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
 }
 
 def Tile_ScanOp : Tile_Op<"scan", [Pure, SameOperandsAndResultType]> {

@@ -2,14 +2,27 @@
 
 #include "dialects/tile/TileOps.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 using namespace warpsmith::tile;
 
+static LogicalResult verifyDense(Operation *op, SmemType tile) {
+  if (!tile.isDense())
+    return op->emitOpError("needs a tile with no gaps between its panels, got ") << tile;
+  return success();
+}
+
+LogicalResult AllocOp::verify() { return verifyDense(*this, getType()); }
+
 LogicalResult ReuseOp::verify() {
-  Type source = getSource().getType();
-  auto ring = dyn_cast<RingType>(source);
-  int available = ring ? ring.getBytes() : cast<SmemType>(source).getBytes();
-  int offset = getByteOffset();
+  auto tile = dyn_cast<SmemType>(getSource().getType());
+  if (failed(verifyDense(*this, getType())) || (tile && failed(verifyDense(*this, tile))))
+    return failure();
+  if (tile && tile.getAlignment() < getType().getAlignment())
+    return emitOpError("cannot widen the swizzle, which needs a stricter alignment");
+  int available = tile ? tile.getBytes() : cast<RingType>(getSource().getType()).getBytes();
+  int64_t offset = getByteOffset();
   if (offset + getType().getBytes() > available)
     return emitOpError("needs ") << offset + getType().getBytes() << " bytes of " << available;
   if (offset % getType().getAlignment())
@@ -18,9 +31,8 @@ LogicalResult ReuseOp::verify() {
 }
 
 static bool contains(Point whole, Point origin, Point part) {
-  Point end = origin + part;
-  return origin.row >= 0 && origin.column >= 0 && end.row <= whole.row &&
-         end.column <= whole.column;
+  return origin.row >= 0 && origin.column >= 0 && origin.row <= whole.row - part.row &&
+         origin.column <= whole.column - part.column;
 }
 
 LogicalResult SubviewOp::verify() {
@@ -28,6 +40,13 @@ LogicalResult SubviewOp::verify() {
   Point shape = getType().getShape();
   if (!contains(source.getShape(), {}, shape) || source.withShape(shape) != getType())
     return emitOpError("must be a smaller tile with the same panels");
+  // What is only known at run time is taken on trust.
+  Point origin{int(getConstantIntValue(getRow()).value_or(0)),
+               int(getConstantIntValue(getColumn()).value_or(0))};
+  Axis inner = source.getContiguousAxis();
+  if (!contains(source.getShape(), origin, shape) || origin[inner] % source.getPanelWidth() ||
+      origin[otherAxis(inner)] % 8)
+    return emitOpError("must lie within its tile, from a panel's edge and a multiple of 8 rows");
   return success();
 }
 
@@ -82,6 +101,16 @@ LogicalResult ScatterOp::verifyRegions() {
                        getInputs());
 }
 
+LogicalResult ViewOp::verify() {
+  Type element = getBuffer().getType().getElementType();
+  if (element != getType().getElementType())
+    return emitOpError("does not convert ") << element << " and " << getType().getElementType();
+  int alignment = getType().getAlignment();
+  if (alignment < 1 || (alignment > 1 && getConstantIntValue(getStep()).value_or(1) != 1))
+    return emitOpError("needs a positive alignment, which is 1 unless the step is");
+  return success();
+}
+
 static LogicalResult verifyBox(Operation *op, TensorMapType map, SmemType tile, int coordinates) {
   if (coordinates != map.getRank())
     return op->emitOpError("expected ") << map.getRank() << " coordinates, got " << coordinates;
@@ -96,6 +125,8 @@ LogicalResult CopyOp::verify() {
   auto map = dyn_cast<TensorMapType>(getSource().getType());
   if (bool(map) != (getRing().getType().getEngine() == CopyEngine::Tma))
     return emitOpError("needs a tensor map for a TMA ring, and a view for a cp.async ring");
+  if (auto ring = getRing().getDefiningOp<RingOp>(); ring && getMulticast() && !ring.getMulticast())
+    return emitOpError("can multicast only into a multicast ring");
   if (map) {
     auto role = (*this)->getParentOfType<RoleOp>();
     if (!role || !role.getSingle())
@@ -103,9 +134,9 @@ LogicalResult CopyOp::verify() {
     return verifyBox(*this, map, tile, getCoordinates().size());
   }
   auto view = cast<ViewType>(getSource().getType());
-  int bytes = view.getAlignment() * tile.getElementBytes();
+  int64_t bytes = int64_t(view.getAlignment()) * tile.getElementBytes();
   if (getCoordinates().size() != 2 || view.getElementType() != tile.getElementType() ||
-      !llvm::isPowerOf2_32(bytes) || bytes > 16 || !llvm::isPowerOf2_32(tile.getInnerExtent()))
+      !llvm::isPowerOf2_64(bytes) || bytes > 16 || !llvm::isPowerOf2_32(tile.getInnerExtent()))
     return emitOpError("needs two coordinates, and rows of the view's elements that are a power "
                        "of two long, in pieces of at most 16 bytes");
   return success();

@@ -12,6 +12,7 @@ def Tile_AllocOp : Tile_Op<"alloc"> {
   let arguments = (ins OptionalAttr<I32Attr>:$offset);
   let results = (outs Res<Tile_Smem, "", [MemAlloc]>:$result);
   let assemblyFormat = "attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
 }
 
 def Tile_ReuseOp : Tile_Op<"reuse", [Pure]> {
@@ -22,7 +23,7 @@ def Tile_ReuseOp : Tile_Op<"reuse", [Pure]> {
         : !tile.smem<64x64xf16, swizzle 128> -> !tile.smem<64x32xf16, swizzle 64>
     ```
   }];
-  let arguments = (ins AnyTypeOf<[Tile_Smem, Tile_Ring]>:$source, I32Attr:$byteOffset);
+  let arguments = (ins AnyTypeOf<[Tile_Smem, Tile_Ring]>:$source, Tile_NaturalAttr:$byteOffset);
   let results = (outs Tile_Smem:$result);
   let assemblyFormat =
       "$source `at` $byteOffset attr-dict `:` type($source) `->` qualified(type($result))";
@@ -177,6 +178,7 @@ def Tile_ViewOp : Tile_Op<"view", [Pure]> {
     $buffer `+` $offset `,` `extents` ` ` `[` $outerExtent `,` $innerExtent `]` `,` `pitch` $pitch
     `,` `step` $step attr-dict `:` qualified(type($buffer)) `->` qualified(type($result))
   }];
+  let hasVerifier = 1;
 }
 
 def Tile_CopyOp : Tile_Op<"copy"> {
@@ -228,6 +230,6 @@ def Tile_DrainOp : Tile_Op<"drain"> {
     tile.drain leaving 1
     ```
   }];
-  let arguments = (ins I32Attr:$leaving);
+  let arguments = (ins Tile_NaturalAttr:$leaving);
   let assemblyFormat = "`leaving` $leaving attr-dict";
 }

@@ -12,7 +12,7 @@ def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
     %ring = tile.ring consumers 8 : !tile.ring<tma, 4 x [<128x64xf16, swizzle 128>]>
     ```
   }];
-  let arguments = (ins OptionalAttr<I32Attr>:$consumers, UnitAttr:$multicast,
+  let arguments = (ins OptionalAttr<Tile_IntAttr<1, 32>>:$consumers, UnitAttr:$multicast,
                        OptionalAttr<I32Attr>:$offset, OptionalAttr<I32Attr>:$barriers);
   let results = (outs Tile_Ring:$result);
   let assemblyFormat = [{

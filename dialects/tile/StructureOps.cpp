@@ -61,7 +61,14 @@ LogicalResult KernelOp::verify() {
   return success();
 }
 
-LogicalResult RolesOp::verify() {
+static bool needsWarpgroups(RoleOp role) {
+  auto stopAtWgmma = [](MmaOp mma) {
+    return mma.isWarpgroup() ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return role.getRegisters() || role.walk(stopAtWgmma).wasInterrupted();
+}
+
+LogicalResult RolesOp::verifyRegions() {
   auto kernel = cast<KernelOp>((*this)->getParentOp());
   unsigned warps = 0, registers = 0;
   for (Operation &op : *getBody()) {
@@ -69,8 +76,8 @@ LogicalResult RolesOp::verify() {
     if (!role)
       return op.emitOpError("is not a role");
     unsigned roleWarps = role.getGroups() * role.getWarps();
-    if (role.getRegisters() && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
-      return role.emitOpError("can set the registers of whole warpgroups only");
+    if (needsWarpgroups(role) && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
+      return role.emitOpError("must be whole warpgroups to set registers or use wgmma");
     warps += roleWarps;
     registers += roleWarps * warpSize * role.getRegisters().value_or(0);
   }
@@ -88,7 +95,30 @@ static LogicalResult verifyTakesIndex(Operation *op) {
   return success();
 }
 
-LogicalResult RoleOp::verify() { return verifyTakesIndex(*this); }
+/// Whether `op` holds a barrier, or an instruction that a whole warp must execute.
+static bool isCollective(Operation *op) {
+  if (auto wait = dyn_cast<WaitOp>(op))
+    return wait.getRing().getType().getEngine() == CopyEngine::CpAsync;
+  return isa<SyncOp, TurnOp, TicketOp, CloseOp, CopyOutOp, DrainOp, PublishOp, LoadOp, StoreOp,
+             MmaOp, AwaitOp, ReduceOp, ScanOp>(op);
+}
+
+LogicalResult RoleOp::verifyRegions() {
+  if (uint32_t count = getRegisters().value_or(24); count < 24 || count > 256 || count % 8)
+    return emitOpError("expected a multiple of 8 registers from 24 to 256, got ") << count;
+  if (failed(verifyTakesIndex(*this)))
+    return failure();
+  if (!getSingle())
+    return success();
+  if (getGroups() != 1)
+    return emitOpError("has one group if it is single");
+  WalkResult result = walk([](Operation *op) -> WalkResult {
+    if (isCollective(op))
+      return op->emitOpError("needs all threads of its group, but a single one runs it");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
 
 static LogicalResult verifyInRoleOfGroups(Operation *op) {
   auto role = op->getParentOfType<RoleOp>();
@@ -106,9 +136,14 @@ LogicalResult WorkOp::verify() {
 LogicalResult TurnOp::verify() { return verifyInRoleOfGroups(*this); }
 
 LogicalResult SyncOp::verify() {
-  auto role = (*this)->getParentOfType<RoleOp>();
-  if (role && (role.getSingle() || getScope() == SyncScope::Cluster))
+  if (getScope() == SyncScope::Cluster && (*this)->getParentOfType<RoleOp>())
     return emitOpError("would wait for threads that do not run it");
+  return success();
+}
+
+LogicalResult TicketOp::verify() {
+  if (Type element = getCounters().getType().getElementType(); !element.isInteger(32))
+    return emitOpError("counts in i32, got ") << element;
   return success();
 }
 
@@ -116,6 +151,9 @@ LogicalResult RingOp::verify() {
   bool isTma = getType().getEngine() == CopyEngine::Tma;
   if (isTma != getConsumers().has_value() || (getMulticast() && !isTma))
     return emitOpError("has consumers, and may multicast, exactly when TMA fills it");
+  auto roles = (*this)->getBlock()->getOps<RolesOp>();
+  if (isTma && (roles.empty() || (*roles.begin())->isBeforeInBlock(*this)))
+    return emitOpError("must come before the first tile.roles, which readies its barriers");
   return success();
 }
 

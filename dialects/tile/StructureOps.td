@@ -1,7 +1,8 @@
 // Kernels, the roles of their warps, and how those wait for each other.
 
 def Tile_KernelOp : Tile_Op<"kernel", [
-    FunctionOpInterface, IsolatedFromAbove, SingleBlock, NoTerminator]> {
+    FunctionOpInterface, IsolatedFromAbove, SingleBlock, NoTerminator,
+    HasParent<"::mlir::ModuleOp">]> {
   let summary = "One thread block's program, and how to launch it";
   let description = [{
     Each argument says with `tile.from` what the loader passes: memory, a strided tensor to encode
@@ -21,10 +22,10 @@ def Tile_KernelOp : Tile_Op<"kernel", [
     OptionalAttr<DictArrayAttr>:$arg_attrs,
     OptionalAttr<DictArrayAttr>:$res_attrs,
     StrAttr:$target,
-    ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<32>]>:$warps,
+    Tile_IntAttr<1, 32>:$warps,
     Sym_DimAttr:$grid,
-    DefaultValuedAttr<ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<8>]>, "1">:$cluster,
-    DefaultValuedAttr<I32Attr, "1">:$blocks_per_sm,
+    DefaultValuedAttr<Tile_IntAttr<1, 8>, "1">:$cluster,
+    DefaultValuedAttr<Tile_IntAttr<1, 32>, "1">:$blocks_per_sm,
     OptionalAttr<Sym_DimAttr>:$scratch_bytes,
     OptionalAttr<Sym_DimAttr>:$counters,
     OptionalAttr<I32Attr>:$shared_bytes);
@@ -58,7 +59,7 @@ def Tile_RolesOp : Tile_Op<"roles", [
   }];
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$region attr-dict";
-  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 // Its effects are left unknown, so that an idle role is not erased as dead: it still holds warps.
@@ -69,14 +70,13 @@ def Tile_RoleOp : Tile_Op<"role", [SingleBlock, NoTerminator, HasParent<"RolesOp
     in the body belong to one group. With `single`, one thread runs it. `registers` moves the
     role's threads to that many registers each.
   }];
-  let arguments = (ins ConfinedAttr<I32Attr, [IntMinValue<1>]>:$groups,
-                       ConfinedAttr<I32Attr, [IntMinValue<1>]>:$warps,
+  let arguments = (ins Tile_IntAttr<1, 32>:$groups, Tile_IntAttr<1, 32>:$warps,
                        OptionalAttr<I32Attr>:$registers, UnitAttr:$single);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
     $groups `x` $warps `warps` oilist(`registers` $registers | `single` $single) $region attr-dict
   }];
-  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
 }
 
 def Tile_WorkOp : Tile_Op<"work", [
@@ -162,6 +162,7 @@ def Tile_TicketOp : Tile_Op<"ticket"> {
   let results = (outs I1:$isLast);
   let assemblyFormat =
       "$counters `[` $index `]` `of` $arrivals attr-dict `:` qualified(type($counters))";
+  let hasVerifier = 1;
 }
 
 def Tile_YieldOp : Tile_Op<"yield", [

@@ -43,6 +43,10 @@ class Tile_Enum<string name, string summary, list<I32EnumAttrCase> cases>
   let cppNamespace = "::warpsmith::tile";
 }
 
+class Tile_IntAttr<int lowest, int highest>
+    : ConfinedAttr<I32Attr, [IntMinValue<lowest>, IntMaxValue<highest>]>;
+def Tile_NaturalAttr : ConfinedAttr<I32Attr, [IntNonNegative]>;
+
 def Tile_MemoryKind : Tile_Enum<"MemoryKind", "where a kernel's memory comes from", [
   I32EnumAttrCase<"Operand", 0, "operand">,
   I32EnumAttrCase<"Result", 1, "result">,
@@ -110,6 +114,7 @@ def Tile_Buffer : Tile_Type<"Buffer", "buffer"> {
   let summary = "global memory, indexed by element offset";
   let parameters = (ins "::mlir::Type":$elementType);
   let assemblyFormat = "`<` $elementType `>`";
+  let genVerifyDecl = 1;
 }
 
 def Tile_View : Tile_Type<"View", "view"> {
@@ -166,6 +171,10 @@ def Tile_Smem : Tile_Type<"Smem", "smem"> {
     int getPanelWidth() const { return getSwizzle() / getElementBytes(); }
     int getPanelCount() const { return getInnerExtent() / getPanelWidth(); }
     int getBytes() const { return getRows() * getColumns() * getElementBytes(); }
+    /// Whether `getBytes` spans it. A subview may have gaps between its panels.
+    bool isDense() const {
+      return getPanelCount() == 1 || getPanelStride() == getOuterExtent() * getSwizzle();
+    }
     /// The swizzle pattern repeats every eight rows.
     int getAlignment() const { return 8 * getSwizzle(); }
     SmemType withShape(Point shape) const;
@@ -190,6 +199,7 @@ def Tile_Frag : Tile_Type<"Frag", "frag"> {
     }]>
   ];
   let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     Layout getLayout() const { return getLayoutAttr().getValue(); }
     Point getShape() const { return getLayout().shape(); }
@@ -202,7 +212,7 @@ def Tile_Pending : Tile_Type<"Pending", "pending"> {
     Only `tile.mma` and `tile.await` take one, so nothing can read the registers too early.
   }];
   let parameters = (ins "FragType":$frag);
-  let assemblyFormat = "$frag";
+  let assemblyFormat = "`` $frag";
 }
 
 def Tile_Ring : Tile_Type<"Ring", "ring"> {

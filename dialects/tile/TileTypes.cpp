@@ -18,6 +18,9 @@ using namespace warpsmith::tile;
 
 using ErrorFn = function_ref<InFlightDiagnostic()>;
 
+/// Far beyond any hardware. They keep sizes within an `int`, and unrolled code within memory.
+static constexpr int mostRegisters = 4096, mostTileBytes = 1 << 20, mostStages = 64;
+
 void TileDialect::registerAttributesAndTypes() {
   addAttributes<
 #define GET_ATTRDEF_LIST
@@ -71,15 +74,38 @@ void LayoutAttr::print(AsmPrinter &printer) const {
   printer << ">";
 }
 
+/// Whether the digits that move along `axis` count through it, with no gap and no overlap.
+static bool countsThrough(Digits digits, Axis axis) {
+  llvm::erase_if(digits, [&](Digit digit) { return !digit.step[axis]; });
+  llvm::sort(digits, [&](Digit a, Digit b) { return a.step[axis] < b.step[axis]; });
+  int64_t covered = 1;
+  return llvm::all_of(digits, [&](Digit digit) {
+    return digit.step[axis] == std::exchange(covered, covered * digit.size);
+  });
+}
+
+static bool countsAtMost(ArrayRef<Digit> digits, int limit) {
+  int64_t count = 1;
+  return llvm::all_of(digits, [&](Digit digit) { return (count *= digit.size) <= limit; });
+}
+
 LogicalResult LayoutAttr::verify(ErrorFn emitError, Layout layout) {
-  for (Digit digit :
-       llvm::concat<const Digit>(layout.registers(), layout.lanes(), layout.warps())) {
+  auto digits = llvm::to_vector_of<Digit, 4>(
+      llvm::concat<const Digit>(layout.registers(), layout.lanes(), layout.warps()));
+  for (Digit digit : digits) {
     auto [row, column] = digit.step;
     if (digit.size < 1 || row < 0 || column < 0 || (row && column))
       return emitError() << "a digit has a positive size and steps forward along one axis at most";
   }
-  if (layout.laneCount() != warpSize)
+  if (!countsAtMost(layout.registers(), mostRegisters) || !countsAtMost(layout.warps(), warpSize))
+    return emitError() << "expected at most " << mostRegisters << " registers and " << warpSize
+                       << " warps";
+  if (!countsAtMost(layout.lanes(), warpSize) || layout.laneCount() != warpSize)
     return emitError() << "expected " << warpSize << " lanes, got " << layout.laneCount();
+  if (llvm::any_of(layout.registers(), [](Digit digit) { return digit.step == Point{}; }))
+    return emitError() << "only lanes and warps may replicate an element";
+  if (!countsThrough(digits, Axis::Row) || !countsThrough(digits, Axis::Column))
+    return emitError() << "the digits must cover the tile with no gap and no overlap";
   return success();
 }
 
@@ -95,9 +121,21 @@ LogicalResult StridedAttr::verify(ErrorFn emitError, MemoryAttr, Dim, sym::DimLi
 // Types
 //===----------------------------------------------------------------------===//
 
+static LogicalResult verifyElement(ErrorFn emitError, Type element) {
+  if (!element.isSignlessIntOrFloat() ||
+      !llvm::is_contained({8u, 16u, 32u, 64u}, element.getIntOrFloatBitWidth()))
+    return emitError() << "expected floats or signless integers of 1, 2, 4 or 8 bytes, got "
+                       << element;
+  return success();
+}
+
+LogicalResult BufferType::verify(ErrorFn emitError, Type element) {
+  return verifyElement(emitError, element);
+}
+
 static LogicalResult verifySwizzle(ErrorFn emitError, Type element, int swizzle) {
-  if (!element.isIntOrFloat() || element.getIntOrFloatBitWidth() % 8)
-    return emitError() << "expected elements of whole bytes, got " << element;
+  if (failed(verifyElement(emitError, element)))
+    return failure();
   if (!llvm::is_contained({16, 32, 64, 128}, swizzle))
     return emitError() << "expected a swizzle of 16, 32, 64 or 128 bytes, got " << swizzle;
   return success();
@@ -116,8 +154,9 @@ static ParseResult parseShapeAndElement(AsmParser &parser, Point &shape, Type &e
   SmallVector<int64_t> extents;
   if (parser.parseDimensionList(extents, /*allowDynamic=*/false) || parser.parseType(element))
     return failure();
-  if (extents.size() != 2)
-    return parser.emitError(parser.getNameLoc(), "a tile has two axes");
+  if (extents.size() != 2 || std::max(extents[0], extents[1]) > mostTileBytes)
+    return parser.emitError(parser.getNameLoc(), "a tile has two axes, of at most ")
+           << mostTileBytes << " elements";
   shape = {int(extents[0]), int(extents[1])};
   return success();
 }
@@ -179,6 +218,8 @@ LogicalResult SmemType::verify(ErrorFn emitError, int rows, int columns, Type el
     return failure();
   int inner = transposed ? rows : columns, outer = transposed ? columns : rows;
   int innerBytes = inner * int(element.getIntOrFloatBitWidth()) / 8;
+  if (int64_t bytes = int64_t(outer) * innerBytes; bytes > mostTileBytes)
+    return emitError() << "a tile of " << bytes << " bytes fits in no shared memory";
   if (inner < 1 || innerBytes % swizzle)
     return emitError() << "expected whole panels of " << swizzle << " bytes, got " << innerBytes;
   if (outer < 1 || outer % 8 || panelStride < outer * swizzle || panelStride % (8 * swizzle))
@@ -199,7 +240,11 @@ Type FragType::parse(AsmParser &parser) {
         << covered.row << "x" << covered.column << ", not " << shape.row << "x" << shape.column;
     return {};
   }
-  return get(parser.getContext(), element, layout);
+  return parser.getChecked<FragType>(parser.getNameLoc(), parser.getContext(), element, layout);
+}
+
+LogicalResult FragType::verify(ErrorFn emitError, Type element, LayoutAttr) {
+  return element.isSignlessInteger(1) ? success() : verifyElement(emitError, element);
 }
 
 void FragType::print(AsmPrinter &printer) const {
@@ -218,9 +263,12 @@ int RingType::getTileOffset(size_t index) const {
 }
 
 LogicalResult RingType::verify(ErrorFn emitError, CopyEngine engine, int stages,
-                               ArrayRef<SmemType>) {
+                               ArrayRef<SmemType> tiles) {
   int fewest = engine == CopyEngine::CpAsync ? 2 : 1;
-  if (stages < fewest)
-    return emitError() << "expected at least " << fewest << " stages, got " << stages;
+  if (stages < fewest || stages > mostStages)
+    return emitError() << "expected " << fewest << " to " << mostStages << " stages, got "
+                       << stages;
+  if (!llvm::all_of(tiles, [](SmemType tile) { return tile.isDense(); }))
+    return emitError() << "a ring's tiles have no gaps between their panels";
   return success();
 }

@@ -29,7 +29,7 @@ public:
   explicit KernelLowering(tile::KernelOp kernel);
 
   /// Builds the kernel's `llvm.func` in front of it.
-  void run();
+  mlir::LogicalResult run();
 
 private:
   /// The warps that run the ops being lowered.

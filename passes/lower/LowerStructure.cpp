@@ -20,6 +20,7 @@ void KernelLowering::lower(scf::ForOp op) {
                                    lowerBlock(*op.getBody());
                                    scf::YieldOp::create(builder, flatten(op.getYieldedValues()));
                                  });
+  loop.setUnsignedCmp(op.getUnsignedCmp());
   unflatten(op.getResults(), loop.getResults());
 }
 

@@ -109,7 +109,8 @@ LLVM::LLVMFuncOp KernelLowering::declareFunction() {
   return function;
 }
 
-void KernelLowering::run() {
+LogicalResult KernelLowering::run() {
+  constexpr int namedBarriers = 16;
   Block *entry = declareFunction().addEntryBlock(builder);
   builder.setInsertionPointToStart(entry);
   unflatten(kernel.getArguments(), entry->getArguments());
@@ -120,6 +121,10 @@ void KernelLowering::run() {
            .warps = int(kernel.getWarps())};
   lowerBlock(kernel.getBody().front());
   LLVM::ReturnOp::create(builder, ValueRange());
+  if (nextBarrier > namedBarriers)
+    return kernel.emitOpError("needs ")
+           << nextBarrier << " named barriers for its roles, and a block has " << namedBarriers;
+  return success();
 }
 
 void KernelLowering::lowerBlock(Block &block) {
@@ -168,16 +173,38 @@ static std::optional<Feature> featureNeeded(Operation *op) {
       .Default(std::nullopt);
 }
 
+static bool lacksSharedMemory(Operation *op) {
+  return llvm::TypeSwitch<Operation *, bool>(op)
+      .Case([](KernelOp kernel) { return !kernel.getSharedBytes(); })
+      .Case<AllocOp, TicketOp>([](auto user) { return !user.getOffset(); })
+      .Case([](ReduceOp reduce) { return reduce.getWarpsPerRow() > 1 && !reduce.getOffset(); })
+      .Case([](RingOp ring) {
+        return !ring.getOffset() || (ring.getConsumers() && !ring.getBarriers());
+      })
+      .Default(false);
+}
+
+/// Ops of other dialects are copied as they are, apart from the control flow that carries tiles.
+static LogicalResult checkForeign(Operation *op) {
+  bool carriesTiles = isa<scf::ForOp, scf::IfOp, scf::YieldOp>(op);
+  if (op->getNumRegions() && !carriesTiles)
+    return op->emitOpError("is not control flow that a kernel can hold");
+  for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
+    for (Type type : types)
+      if (isa<TileDialect>(type.getDialect()) && (!carriesTiles || isa<RingType>(type)))
+        return op->emitOpError("cannot take or give ") << type;
+  return success();
+}
+
 static LogicalResult checkLowerable(KernelOp kernel) {
-  if (!kernel.getSharedBytes())
-    return kernel.emitOpError("has no shared-memory plan; run tile-allocate-shared first");
   const Target &target = *findTarget(kernel.getTarget());
-  WalkResult walk = kernel.walk([&](Operation *op) -> WalkResult {
+  WalkResult walk = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+    if (lacksSharedMemory(op))
+      return op->emitOpError("has no shared-memory plan; run tile-allocate-shared first");
     if (std::optional<Feature> feature = featureNeeded(op); feature && !target.has(*feature))
       return op->emitError(whyLacks(target, *feature));
-    if (op->getNumRegions() && !isa<TileDialect>(op->getDialect()) &&
-        !isa<scf::ForOp, scf::IfOp>(op))
-      return op->emitOpError("is not control flow that a kernel can hold");
+    if (!isa_and_present<TileDialect>(op->getDialect()) && failed(checkForeign(op)))
+      return WalkResult::interrupt();
     return WalkResult::advance();
   });
   return failure(walk.wasInterrupted());
@@ -193,9 +220,8 @@ struct TileToNvvm : impl::TileToNvvmBase<TileToNvvm> {
                            /*alignment=*/1024,
                            static_cast<unsigned>(NVVM::NVVMMemorySpace::Shared));
     for (KernelOp kernel : llvm::make_early_inc_range(module.getOps<KernelOp>())) {
-      if (failed(checkLowerable(kernel)))
+      if (failed(checkLowerable(kernel)) || failed(KernelLowering(kernel).run()))
         return signalPassFailure();
-      KernelLowering(kernel).run();
       kernel.erase();
     }
   }

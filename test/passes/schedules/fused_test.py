@@ -1,0 +1,56 @@
+# RUN: %pytest %s
+"""Products with work before and after them, against the reference evaluator."""
+
+import pytest
+
+FACTORS = "float16[70,264] a, float16[264,72] b"
+
+
+@pytest.mark.parametrize(
+    "force", ["wgmma-pingpong", "wgmma-swap", "wgmma-split2", "multistage-split2", "generic"]
+)
+def test_side_inputs_of_every_shape_and_results_of_several_types(model, force):
+    model(f"""({FACTORS}, float16[72] bias, float16[70,1] scale, float16[70,72] residual,
+               float16 limit) => (float16[70,72] y, float[70,72] wide, bool[70,72] above) {{
+        p = MatMul(a, b)  biased = Add(p, bias)  scaled = Mul(biased, scale)
+        active = Gelu(scaled)  y = Add(active, residual)
+        wide = Cast<to = 1>(biased)  above = Greater(residual, limit)
+    }}""").check(force)
+
+
+def test_a_transposed_result(model):
+    model(f"""({FACTORS}) => (float16[72,70] y) {{
+        p = MatMul(a, b)  t = Transpose(p)  y = Relu(t) }}""").fuses_to("fused_region").check(
+        "wgmma"
+    )
+
+
+@pytest.mark.parametrize(
+    "force",
+    ["wgmma-coop2-cluster2x1", "wgmma-swap", "wgmma-split2", "tma", "multistage", "generic"],
+)
+def test_gated(model, force):
+    model(f"""({FACTORS}, float16[264,72] up) => (float16[70,72] y) {{
+        g = MatMul(a, b)  u = MatMul(a, up)  s = Sigmoid(g)  silu = Mul(g, s)  y = Mul(silu, u)
+    }}""").fuses_to("gated").check(force)
+
+
+@pytest.mark.parametrize("force", ["wgmma", "multistage-split2", "generic"])
+def test_a_prologue_that_turns_the_padding_of_k_into_nan(model, force):
+    model(f"""({FACTORS}, float16[264] scale) => (float16[70,72] y) {{
+        size = Abs(a)  sign = Div(a, size)  scaled = Mul(sign, scale)  y = MatMul(scaled, b)
+    }}""").fuses_to("fused_region", "prologue").check(force)
+
+
+@pytest.mark.parametrize("force", ["wgmma", "multistage-2x2warps"])
+@pytest.mark.parametrize(
+    "closing", ["Softmax(p)", "RMSNormalization(p, w)", "LayerNormalization(p, w, w)"]
+)
+def test_a_closing_reduction_ignores_the_padding_of_n(model, force, closing):
+    model(f"""({FACTORS}, float16[72] w) => (float16[70,72] y) {{
+        p = MatMul(a, b)  y = {closing} }}""").fuses_to("fused_region").check(force)
+
+
+def test_a_result_with_one_element_a_row(model):
+    model(f"""({FACTORS}) => (float16[70,1] y) <int64[1] last = {{1}}> {{
+        p = MatMul(a, b)  y = ReduceMax(p, last) }}""").fuses_to("fused_region").check("wgmma")
