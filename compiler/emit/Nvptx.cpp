@@ -39,9 +39,10 @@ static const llvm::Target &backEnd(const llvm::Triple &triple) {
     LLVMInitializeNVPTXTargetMC();
     LLVMInitializeNVPTXAsmPrinter();
     llvm::install_fatal_error_handler(exitOnFatalError);
-    // Shared addresses in 32 bits; the back end takes this only as a command-line option.
-    llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "nvptx-short-ptr",
-                                                                       "true");
+    // Two settings exist only as command-line options: shared addresses in 32 bits, and leaving a
+    // vector load whole when its elements are used one by one.
+    for (llvm::StringRef option : {"nvptx-short-ptr", "disable-vector-combine"})
+      llvm::cl::getRegisteredOptions()[option]->addOccurrence(0, option, "true");
     std::string unused;
     return llvm::TargetRegistry::lookupTarget(triple, unused);
   }();

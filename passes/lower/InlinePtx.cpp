@@ -78,31 +78,32 @@ static std::string accessSuffix(Type type, int count) {
          fmt::format(".b{}", type.getIntOrFloatBitWidth());
 }
 
-Values loadIf(Builder &builder, Value condition, Value pointer, Type type, int count,
+Values loadIf(Builder &builder, Value condition, Displaced address, Type type, int count,
               bool isReadOnly) {
   // PTX has no 8-bit registers.
   Type held = type.isInteger(8) ? builder.getI16Type() : type;
-  std::string text = fmt::format("@${} ld.global{}{} {}, [${}];", count, isReadOnly ? ".nc" : "",
-                                 accessSuffix(type, count), operandList(0, count), count + 1);
+  std::string text =
+      fmt::format("@${} ld.global{}{} {}, [${}+{}];", count, isReadOnly ? ".nc" : "",
+                  accessSuffix(type, count), operandList(0, count), count + 1, address.bytes);
   Values zeros(count, Int(builder, 0, held.getIntOrFloatBitWidth()));
-  Values words = assemble(builder, text, SmallVector<Type>(count, held), {condition, pointer},
-                          zeros, /*hasSideEffects=*/!isReadOnly);
+  Values words = assemble(builder, text, SmallVector<Type>(count, held),
+                          {condition, address.pointer}, zeros, /*hasSideEffects=*/!isReadOnly);
   if (held != type)
     words.front() = arith::TruncIOp::create(builder, type, words.front());
   return words;
 }
 
-void storeIf(Builder &builder, Value condition, Value pointer, ValueRange words) {
+void storeIf(Builder &builder, Value condition, Displaced address, ValueRange words) {
   Type type = words.front().getType();
   int count = words.size();
-  Values inputs{condition, pointer};
+  Values inputs{condition, address.pointer};
   llvm::append_range(inputs, words);
   if (type.isInteger(8))
     inputs.back() = arith::ExtUIOp::create(builder, builder.getI16Type(), inputs.back());
-  assemble(
-      builder,
-      fmt::format("@$0 st.global{} [$1], {};", accessSuffix(type, count), operandList(2, count)),
-      {}, inputs, {});
+  assemble(builder,
+           fmt::format("@$0 st.global{} [$1+{}], {};", accessSuffix(type, count), address.bytes,
+                       operandList(2, count)),
+           {}, inputs, {});
 }
 
 } // namespace warpsmith::lower::ptx

@@ -26,8 +26,8 @@ Values pin(Builder &builder, mlir::ValueRange values);
 
 /// Global accesses of `count` words of `type` (i8, i16 or i32) under a predicate. LLVM would
 /// branch around each one, and loads in different blocks are not in flight together.
-Values loadIf(Builder &builder, mlir::Value condition, mlir::Value pointer, mlir::Type type,
+Values loadIf(Builder &builder, mlir::Value condition, Displaced address, mlir::Type type,
               int count, bool isReadOnly);
-void storeIf(Builder &builder, mlir::Value condition, mlir::Value pointer, mlir::ValueRange words);
+void storeIf(Builder &builder, mlir::Value condition, Displaced address, mlir::ValueRange words);
 
 } // namespace warpsmith::lower::ptx

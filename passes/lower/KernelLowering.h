@@ -96,6 +96,7 @@ private:
   void lower(tile::SkipOp op);
   void lower(tile::CloseOp op);
   void initializeBarriers();
+  void awaitPeers(tile::RoleOp role);
   Int read(mlir::Value variable);
   void step(const Cursor &cursor, int stages);
   void bindStage(Ring &ring, const Cursor &cursor, mlir::ValueRange tiles);

@@ -25,13 +25,15 @@ void KernelLowering::lower(GatherOp op) {
   Values words;
   for (const Values &place :
        unroll(*op.getBody(), op.getInputs(), op.getType().getLayout(), op.getVector())) {
-    Value address = elementAt(builder, get(op.getBuffer()), element, {builder, place[0]});
+    Displaced address = displacedElementAt(builder, get(op.getBuffer()), element, place[0]);
     if (place.size() == 2) {
       words.append(ptx::loadIf(builder, place[1], address, wordType(builder, bytes),
                                wordCount(bytes), !op.getCoherent()));
       continue;
     }
-    auto load = LLVM::LoadOp::create(builder, accessType(builder, bytes), address, bytes);
+    auto load =
+        LLVM::LoadOp::create(builder, accessType(builder, bytes),
+                             advance(builder, address.pointer, constant(address.bytes)), bytes);
     load.setInvariant(!op.getCoherent());
     words.append(splitVector(builder, load));
   }
@@ -46,7 +48,7 @@ void KernelLowering::lower(ScatterOp op) {
   Value isFirst = isFirstHolder(frag.getLayout());
   for (auto [index, place] :
        llvm::enumerate(unroll(*op.getBody(), op.getInputs(), frag.getLayout(), op.getVector()))) {
-    Value address = elementAt(builder, get(op.getBuffer()), element, {builder, place[0]});
+    Displaced address = displacedElementAt(builder, get(op.getBuffer()), element, place[0]);
     ValueRange piece = ValueRange(words).slice(index * count, count);
     Value condition = isFirst;
     if (place.size() == 2)
@@ -54,7 +56,8 @@ void KernelLowering::lower(ScatterOp op) {
     if (condition)
       ptx::storeIf(builder, condition, address, piece);
     else
-      LLVM::StoreOp::create(builder, joinVector(builder, piece), address, bytes);
+      LLVM::StoreOp::create(builder, joinVector(builder, piece),
+                            advance(builder, address.pointer, constant(address.bytes)), bytes);
   }
 }
 
@@ -102,7 +105,7 @@ void KernelLowering::copyWithThreads(CopyOp op) {
     Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
     Int present = (outer + point.row).isBelow(outerExtent).select(inRow, constant(0));
     if (bytes < 4) {
-      loaded.append(ptx::loadIf(builder, constant(0).isBelow(present), source,
+      loaded.append(ptx::loadIf(builder, constant(0).isBelow(present), {source},
                                 wordType(builder, bytes), 1, /*isReadOnly=*/true));
       continue;
     }

@@ -42,24 +42,45 @@ Value KernelLowering::emptyBarrier(Ring &ring, Int stage) {
 void KernelLowering::initializeBarriers() {
   if (llvm::none_of(rings, [](auto &ring) { return usesTma(ring.second.op); }))
     return;
-  emitIf(builder, thread().equals(0), [&] {
+  emitIf(builder, thread().equals((kernel.getWarps() - 1) * warpSize), [&] {
     for (BlockArgument argument : kernel.getArguments())
       if (isa<TensorMapType>(argument.getType()))
         NVVM::PrefetchOp::create(builder, nullptr, nullptr, get(argument), Value(),
                                  /*tensormap=*/true);
-    for (auto &[value, ring] : rings) {
-      if (!usesTma(ring.op))
-        continue;
-      int releases = *ring.op.getConsumers() * (ring.op.getMulticast() ? kernel.getCluster() : 1);
-      for (int stage = 0; stage < ring.op.getType().getStages(); ++stage) {
-        NVVM::MBarrierInitOp::create(builder, fullBarrier(ring, constant(stage)), constant(1),
-                                     Value());
-        NVVM::MBarrierInitOp::create(builder, emptyBarrier(ring, constant(stage)),
-                                     constant(releases), Value());
-      }
-    }
-    NVVM::FenceMbarrierInitOp::create(builder);
   });
+
+  bool signalsPeers = false;
+  for (Ring &ring : llvm::make_second_range(rings)) {
+    if (!usesTma(ring.op))
+      continue;
+    signalsPeers |= ring.op.getMulticast();
+    int releases = *ring.op.getConsumers() * (ring.op.getMulticast() ? kernel.getCluster() : 1);
+    emitIf(builder, thread().isBelow(ring.op.getType().getStages()), [&] {
+      NVVM::MBarrierInitOp::create(builder, fullBarrier(ring, thread()), constant(1), Value());
+      NVVM::MBarrierInitOp::create(builder, emptyBarrier(ring, thread()), constant(releases),
+                                   Value());
+    });
+  }
+  NVVM::FenceMbarrierInitOp::create(builder);
+  if (!signalsPeers)
+    return sync(SyncScope::Group);
+  NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
+  NVVM::ClusterWaitOp::create(builder, UnitAttr());
+}
+
+/// No block may exit while a peer can still arrive on its barriers, so the producer of a multicast
+/// ring stays until every stage has come back.
+void KernelLowering::awaitPeers(RoleOp role) {
+  SetVector<Value> filled;
+  role.walk([&](AcquireOp op) { filled.insert(op.getRing()); });
+  for (Value value : filled) {
+    Ring &ring = rings[value];
+    int stages = ring.op.getType().getStages();
+    for (int stage = 0; ring.op.getMulticast() && stage < stages; ++stage) {
+      waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
+      step(ring.filling, stages);
+    }
+  }
 }
 
 /// The loop is visible to LLVM; one hidden in inline PTX costs descriptors their uniform registers.

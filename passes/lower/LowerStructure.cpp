@@ -1,6 +1,9 @@
 // Control flow, warp roles, barriers, and where in a layout a thread sits.
 
+#include "passes/lower/InlinePtx.h"
 #include "passes/lower/KernelLowering.h"
+
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -62,6 +65,10 @@ void KernelLowering::lower(WorkOp op) {
   scf::ForOp::create(builder, first, get(op.getCount()), stride, ValueRange(),
                      [&](OpBuilder &, Location, Value item, ValueRange) {
                        set(op.getBody()->getArgument(0), item);
+                       // Hoisted out of this loop, an epilogue's addresses would crowd out the
+                       // accumulators.
+                       Int opaque(builder, ptx::pin(builder, group.thread).front());
+                       llvm::SaveAndRestore<Value> perItem(group.thread, opaque % group.threads());
                        lowerBlock(*op.getBody());
                        scf::YieldOp::create(builder);
                      });
@@ -72,15 +79,9 @@ void KernelLowering::lower(WorkOp op) {
 //===----------------------------------------------------------------------===//
 
 void KernelLowering::lower(RolesOp op) {
-  bool signalsPeers = llvm::any_of(rings, [](auto &ring) { return ring.second.op.getMulticast(); });
-  if (op == *kernel.getOps<RolesOp>().begin()) {
+  if (op == *kernel.getOps<RolesOp>().begin())
     initializeBarriers();
-    sync(signalsPeers ? SyncScope::Cluster : SyncScope::Group);
-  }
   lowerRoles(llvm::to_vector(op.getOps<RoleOp>()), 0);
-  // No block may exit while a peer can still arrive on its barriers.
-  if (signalsPeers)
-    sync(SyncScope::Cluster);
 }
 
 /// One chain of if and else, which is the only shape in which ptxas honours setmaxnreg.
@@ -131,7 +132,10 @@ void KernelLowering::lowerRole(RoleOp role, int firstThread) {
       Value chosen = target.has(Feature::ElectSync)
                          ? NVVM::ElectSyncOp::create(builder, builder.getI1Type(), Value())
                          : Value(thread().equals(0));
-      emitIf(builder, chosen, [&] { lowerBlock(*role.getBody()); });
+      emitIf(builder, chosen, [&] {
+        lowerBlock(*role.getBody());
+        awaitPeers(role);
+      });
       NVVM::SyncWarpOp::create(builder, constant(-1));
     });
   }
@@ -148,7 +152,9 @@ static void namedBarrier(Builder &builder, Int id, int threads) {
 
 void KernelLowering::sync(SyncScope scope) {
   if (scope == SyncScope::Cluster) {
-    NVVM::ClusterArriveOp::create(builder, UnitAttr());
+    // An arrival that also released global memory would take most of a microsecond.
+    NVVM::FenceSyncRestrictOp::create(builder, NVVM::MemOrderKind::RELEASE);
+    NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
     NVVM::ClusterWaitOp::create(builder, UnitAttr());
   } else if (group.barrier == 0) {
     NVVM::Barrier0Op::create(builder);

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -61,6 +62,41 @@ Value advance(Builder &builder, Value pointer, Int bytes) {
 
 Value elementAt(Builder &builder, Value pointer, Type element, Int index) {
   return LLVM::GEPOp::create(builder, pointer.getType(), element, pointer, ValueRange{index});
+}
+
+/// `{rest, constant}`, whose sum is `value`. It looks through arithmetic that cannot wrap.
+static std::pair<Int, int64_t> splitConstant(Builder &builder, Value value) {
+  APInt known;
+  if (matchPattern(value, m_ConstantInt(&known)) && known.isSignedIntN(32))
+    return {Int(builder, 0, known.getBitWidth()), known.getSExtValue()};
+  if (auto widened = value.getDefiningOp<arith::ExtSIOp>();
+      widened && value.getType().isInteger(64)) {
+    auto [rest, constant] = splitConstant(builder, widened.getIn());
+    return {rest.toI64(), constant};
+  }
+  auto isExact = [&](auto op) {
+    return op && (op.hasNoSignedWrap() || value.getType().isInteger(64));
+  };
+  if (auto sum = value.getDefiningOp<arith::AddIOp>(); isExact(sum)) {
+    auto [left, leftConstant] = splitConstant(builder, sum.getLhs());
+    auto [right, rightConstant] = splitConstant(builder, sum.getRhs());
+    return {left + right, leftConstant + rightConstant};
+  }
+  if (auto product = value.getDefiningOp<arith::MulIOp>();
+      isExact(product) && matchPattern(product.getRhs(), m_ConstantInt(&known))) {
+    auto [rest, constant] = splitConstant(builder, product.getLhs());
+    if (llvm::isInt<32>(constant) && known.isSignedIntN(24))
+      return {rest * known.getSExtValue(), constant * known.getSExtValue()};
+  }
+  return {Int(builder, value), 0};
+}
+
+Displaced displacedElementAt(Builder &builder, Value pointer, Type element, Value index) {
+  auto [rest, constant] = splitConstant(builder, index);
+  if (!llvm::isInt<24>(constant))
+    return {elementAt(builder, pointer, element, {builder, index})};
+  return {elementAt(builder, pointer, element, rest),
+          int32_t(constant * element.getIntOrFloatBitWidth() / 8)};
 }
 
 static Type clusterPointer(Builder &builder) {

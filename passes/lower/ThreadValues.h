@@ -51,6 +51,15 @@ private:
 mlir::Value advance(Builder &builder, mlir::Value pointer, Int bytes);
 mlir::Value elementAt(Builder &builder, mlir::Value pointer, mlir::Type element, Int index);
 
+/// An address whose constant part is kept apart, to go into the instruction. A fragment's accesses
+/// then share a few pointers instead of holding one each.
+struct Displaced {
+  mlir::Value pointer;
+  int32_t bytes = 0;
+};
+Displaced displacedElementAt(Builder &builder, mlir::Value pointer, mlir::Type element,
+                             mlir::Value index);
+
 /// A shared address as the whole cluster sees it: this block's, or that of block `rank`.
 mlir::Value inCluster(Builder &builder, mlir::Value shared);
 mlir::Value inPeer(Builder &builder, mlir::Value shared, mlir::Value rank);
