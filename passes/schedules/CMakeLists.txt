@@ -8,6 +8,15 @@ warpsmith_mlir_library(Schedules
   ScalarCode.cpp
   Schedule.cpp
   WarpProduct.cpp
+  attention/AttentionCost.cpp
+  attention/AttentionPlan.cpp
+  attention/AttentionProblem.cpp
+  attention/Multistage.cpp
+  attention/OnlineSoftmax.cpp
+  attention/QueryTile.cpp
+  attention/SplitKeys.cpp
+  attention/WarpAttention.cpp
+  attention/WarpSpecialized.cpp
   matmul/Epilogue.cpp
   matmul/Generic.cpp
   matmul/MatmulConfig.cpp

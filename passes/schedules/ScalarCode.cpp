@@ -21,8 +21,11 @@ bool ScalarCode::toleratesError(OpOperand &use) const {
   Operation *user = use.getOwner();
   if (auto store = dyn_cast<graph::StoreOp>(user))
     return isNarrowFloat(store.getTensorType().getElementType());
-  if (isa<graph::YieldOp>(user))
-    return isNarrowFloat(cast<graph::Product>(user->getParentOp()).getFactorType());
+  if (isa<graph::YieldOp>(user)) {
+    auto product = dyn_cast<graph::Product>(user->getParentOp());
+    return isNarrowFloat(product ? product.getFactorType()
+                                 : cast<graph::AttentionOp>(user->getParentOp()).getFactorType());
+  }
   if (auto cast = dyn_cast<arith::TruncFOp>(user))
     return isNarrowFloat(cast.getType());
   if (auto isNan = dyn_cast<arith::CmpFOp>(user))

@@ -2,11 +2,13 @@
 
 namespace warpsmith::schedules {
 
-extern const Schedule wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul, rows;
+extern const Schedule wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul, wgmmaAttention,
+    tmaAttention, multistageAttention, rows;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
-  static const Schedule *const all[] = {&wgmmaMatmul, &tmaMatmul, &multistageMatmul, &genericMatmul,
-                                        &rows};
+  static const Schedule *const all[] = {
+      &wgmmaMatmul,    &tmaMatmul,    &multistageMatmul,    &genericMatmul,
+      &wgmmaAttention, &tmaAttention, &multistageAttention, &rows};
   return all;
 }
 
@@ -16,8 +18,8 @@ llvm::StringRef nameOf(Tier tier) {
 }
 
 Dim Problem::bucketExtent() const {
-  auto product = mlir::dyn_cast<graph::Product>(op.getOperation());
-  return product ? product.getM() : op.getDomain().back();
+  llvm::ArrayRef<Dim> domain = op.getDomain();
+  return mlir::isa<graph::RowsOp>(op.getOperation()) ? domain.back() : domain.drop_back().back();
 }
 
 int64_t Problem::typical(const Dim &extent) const {

@@ -21,7 +21,8 @@ struct Problem {
   Ranges ranges;
   bool allowsTf32 = false;
 
-  /// The extent by which a dynamic op is split into buckets: a product's M, or the length of a row.
+  /// The extent by which a dynamic op is split into buckets: a product's M, the number of queries,
+  /// or the length of a row.
   Dim bucketExtent() const;
   /// For cost models: `extent`, with a typical value for each symbol.
   int64_t typical(const Dim &extent) const;

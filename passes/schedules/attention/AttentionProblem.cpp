@@ -1,0 +1,86 @@
+#include "passes/schedules/attention/AttentionProblem.h"
+
+using namespace mlir;
+
+namespace warpsmith::schedules {
+
+AttentionProblem::AttentionProblem(const Problem &problem)
+    : Results(problem), op(cast<graph::AttentionOp>(problem.op.getOperation())),
+      target(problem.target), card(problem.card), ranges(problem.ranges.withDomain(op.getDomain())),
+      allowsTf32(problem.allowsTf32), q(Matrix::of(op, op.getQ(), op.getQueries(), op.getDepth())),
+      k(Matrix::of(op, op.getK(), op.getKeys(), op.getDepth())),
+      v(Matrix::of(op, op.getV(), op.getKeys(), op.getValueSize())) {
+  constexpr int mostSharing = 128;
+  int64_t heads = op.getBatch().empty() ? 1 : op.getBatch().back().knownDivisor();
+  for (int count = std::min<int64_t>(heads, mostSharing); count > sharingHeads; --count)
+    if (heads % count == 0 && isSharedBy(count))
+      sharingHeads = count;
+
+  if (Block *score = op.getScore()) {
+    for (Operation &scalar : *score) {
+      scoreInstructions += instructionsOf(scalar);
+      scoreLoads += isa<graph::LoadOp>(scalar);
+    }
+  }
+}
+
+bool AttentionProblem::isSharedBy(int heads) const {
+  Dims domain(op.getDomain());
+  unsigned head = op.getBatch().size() - 1, member = domain.size();
+  domain[head] = floorDiv(domain[head], heads);
+  domain.push_back(heads);
+
+  Dims offsets{k.offset, v.offset};
+  for (graph::PlaceAttr place : {op.getValidAttr(), op.getSpansAttr()})
+    if (place)
+      offsets.push_back(place.getOffset());
+  return llvm::none_of(offsets, [&](const Dim &offset) {
+    Dim split =
+        offset.substituteCoordinate(head, heads * Dim::coordinate(head) + Dim::coordinate(member));
+    return ranges.withDomain(domain).simplify(split).dependsOn(member);
+  });
+}
+
+std::string AttentionProblem::whyNotTma() const {
+  if (!target.has(Feature::Tma))
+    return whyLacks(target, Feature::Tma);
+  if (elementBytes() != 2)
+    return "its factors are not f16 or bf16";
+  // Without queries nothing is launched.
+  if (!ranges.provablyLessOrEqual(min(op.getQueries(), 1), op.getKeys()) &&
+      !ranges.provablyLessOrEqual(op.getQueries(), op.getKeys()))
+    return "there may be no keys, which a tensor map cannot describe";
+  for (auto [name, matrix] : {std::pair("Q ", &q), {"K ", &k}, {"V ", &v}})
+    if (std::string why = matrix->whyNotTma(ranges); !why.empty())
+      return name + why;
+  return "";
+}
+
+Dims AttentionProblem::guardsAt(const Dim &query, int slope) const {
+  Dims coordinates(op.getBatch().size()), found;
+  coordinates.append({query, 0});
+  for (const Dim &guard : op.getGuards())
+    if (guard.strideAlong(coordinates.size() - 1) == Dim(slope))
+      found.push_back(guard.substituteCoordinates(coordinates));
+  return found;
+}
+
+Dim AttentionProblem::firstKey(const Dim &query, Dim limit) const {
+  for (const Dim &guard : guardsAt(query, 1))
+    limit = max(limit, -guard);
+  return limit;
+}
+
+Dim AttentionProblem::endKey(const Dim &query, Dim limit) const {
+  for (const Dim &guard : guardsAt(query, -1))
+    limit = min(limit, guard + 1);
+  return limit;
+}
+
+bool AttentionProblem::isUneven() const {
+  auto usesQuery = [&](const Dim &value) { return value.dependsOn(op.getBatch().size()); };
+  return llvm::any_of(op.getGuards(), usesQuery) ||
+         (op.getSpans() && usesQuery(op.getSpansAttr().getOffset()));
+}
+
+} // namespace warpsmith::schedules

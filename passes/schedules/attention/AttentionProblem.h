@@ -1,0 +1,48 @@
+// What the attention schedules need to know about an op, worked out once for all candidates.
+
+#pragma once
+
+#include "passes/schedules/matmul/Results.h"
+
+namespace warpsmith::schedules {
+
+struct AttentionProblem : Results {
+  explicit AttentionProblem(const Problem &problem);
+
+  /// Empty if TMA can fetch Q, K and V.
+  std::string whyNotTma() const;
+
+  int elementBytes() const { return q.memory.elementBytes(); }
+  /// Whether f32 factors keep their accuracy, at three tf32 products for each.
+  bool splitsFactors() const { return elementBytes() == 4 && !allowsTf32; }
+
+  /// The guards leave a query the keys in `[firstKey, endKey)`, which start from the given limits.
+  /// Neither end falls as the query rises.
+  Dim firstKey(const Dim &query, Dim limit = 0) const;
+  Dim endKey(const Dim &query, Dim limit) const;
+  /// Whether some queries see many more keys than others.
+  bool isUneven() const;
+
+  mutable graph::AttentionOp op;
+  const Target &target;
+  const Card &card;
+  Ranges ranges;
+  bool allowsTf32;
+
+  Matrix q, k, v;
+  /// How many neighbours in the batch have the same keys and values.
+  int sharingHeads = 1;
+  /// Of the score region, for each score.
+  int scoreInstructions = 0, scoreLoads = 0;
+
+private:
+  /// Each guard with this slope along the keys, at key 0.
+  Dims guardsAt(const Dim &query, int slope) const;
+  bool isSharedBy(int heads) const;
+};
+
+inline bool isAttention(graph::OpKind op) {
+  return mlir::isa<graph::AttentionOp>(op.getOperation());
+}
+
+} // namespace warpsmith::schedules

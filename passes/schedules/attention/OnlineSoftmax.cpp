@@ -1,0 +1,202 @@
+#include "passes/schedules/attention/OnlineSoftmax.h"
+
+#include "passes/schedules/BodyEmitter.h"
+
+#include <numbers>
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+using Kind = arith::AtomicRMWKind;
+
+OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
+                             const QueryTile &tile)
+    : kernel(kernel), plan(plan), op(plan.problem.op), tile(tile),
+      masksStart(tile.countsBack() || plan.problem.firstKey(Indices::row()) != 0),
+      masksEnd(plan.problem.endKey(Indices::row(), op.getKeys()) != op.getKeys() || op.getValid() ||
+               op.getSpans() || op.getKeys().knownDivisor() % plan.tile.column),
+      unit(op.getScore() ? std::numbers::log2e : 1) {}
+
+Value OnlineSoftmax::constant(double value) {
+  return arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(float(value)));
+}
+
+/// The instruction is within two units in the last place, which serves f32 too.
+Value OnlineSoftmax::exp2(Value exponent) {
+  return math::Exp2Op::create(kernel, exponent, arith::FastMathFlags::afn);
+}
+
+//===----------------------------------------------------------------------===//
+// Masks
+//===----------------------------------------------------------------------===//
+
+/// Null if no block is.
+Value OnlineSoftmax::isEdge(const Dim &firstKey) {
+  const AttentionProblem &problem = plan.problem;
+  Value edge;
+  auto orNonNegative = [&](const Dim &excess) {
+    Value exceeds = kernel.indices.isNonNegative(excess);
+    edge = edge ? arith::OrIOp::create(kernel, edge, exceeds) : exceeds;
+  };
+  if (masksStart || op.getSpans())
+    orNonNegative(problem.firstKey(tile.queryOf(plan.groupRows() - 1), tile.plainFirst) - 1 -
+                  firstKey);
+  if (masksEnd)
+    orNonNegative(firstKey + plan.tile.column - 1 -
+                  problem.endKey(tile.queryOf(0), min(tile.endKey, tile.plainEnd)));
+  return edge;
+}
+
+Value OnlineSoftmax::masked(Value scores, const Dim &firstKey) {
+  Layout layout = layoutOf(scores);
+  int threadBits =
+      layout.ofLane(warpSize - 1).column | layout.ofWarp(layout.warpCount() - 1).column;
+  return kernel.map(layout, scores, [&](ValueRange score) -> Value {
+    // With the thread's part of the column moved into the limit, each register is compared with a
+    // constant. Otherwise every column would be kept in a register of its own.
+    Indices &indices = kernel.indices;
+    Value column = indices.i32(Indices::column());
+    Value ofThread = arith::AndIOp::create(kernel, column, indices.i32(threadBits));
+    Value ofRegister = arith::AndIOp::create(kernel, column, indices.i32(~threadBits));
+    auto compare = [&](arith::CmpIPredicate predicate, const Dim &key) -> Value {
+      Value limit = indices.i32(min(max(key - firstKey, 0), plan.tile.column));
+      return arith::CmpIOp::create(kernel, predicate, ofRegister,
+                                   arith::SubIOp::create(kernel, limit, ofThread));
+    };
+    Dim query = tile.queryOf(Indices::row());
+    Value live;
+    if (masksStart)
+      live = compare(arith::CmpIPredicate::sge, plan.problem.firstKey(query));
+    if (masksEnd)
+      live = kernel.both(
+          live, compare(arith::CmpIPredicate::slt, plan.problem.endKey(query, tile.endKey)));
+    return live ? arith::SelectOp::create(kernel, live, score[0], constant(-INFINITY)) : score[0];
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Steps
+//===----------------------------------------------------------------------===//
+
+/// The maximum starts finite, so that a row of -inf gives weights of 0 with no special case.
+OnlineSoftmax::State OnlineSoftmax::start(const Layout &scores) {
+  return {kernel.fill(scores.collapsed(Axis::Column),
+                      kernel.getF32FloatAttr(std::numeric_limits<float>::lowest())),
+          kernel.fill(scores.columnPerThread(), kernel.getF32FloatAttr(0))};
+}
+
+Value OnlineSoftmax::raisedMax(Value max, Value frag, double scale) {
+  Value largest = ReduceOp::create(kernel, Kind::maxnumf, frag, nullptr);
+  return kernel.map(layoutOf(max), {max, largest}, [&](ValueRange x) {
+    return arith::MaxNumFOp::create(kernel, x[0],
+                                    arith::MulFOp::create(kernel, x[1], constant(scale)));
+  });
+}
+
+Value OnlineSoftmax::shrinkage(Value before, Value after) {
+  return kernel.map(layoutOf(after), {before, after}, [&](ValueRange max) {
+    Value rise = arith::SubFOp::create(kernel, max[0], max[1]);
+    return exp2(arith::MulFOp::create(kernel, rise, constant(unit)));
+  });
+}
+
+/// The new maxima, and the powers of two that are the weights.
+Values OnlineSoftmax::plainExponents(Value max, Value products) {
+  double scale = op.getScale().convertToDouble() * std::numbers::log2e;
+  max = raisedMax(max, products, scale / unit);
+  return {max, kernel.map(layoutOf(products), {products, max}, [&](ValueRange x) {
+            Value shift = arith::MulFOp::create(kernel, x[1], constant(-unit));
+            return math::FmaOp::create(kernel, x[0], constant(scale), shift);
+          })};
+}
+
+Values OnlineSoftmax::regionExponents(Value max, Value products, const Dim &firstKey) {
+  Layout layout = layoutOf(products);
+  TilePlace place = tile.place;
+  place.n = Span::ofTile(firstKey, op.getKeys(), plan.tile.column);
+  // A block that is there only because there must be one may lie wholly past the keys.
+  place.n.mayOverhang |= plan.isSpecialized() && masksEnd;
+  Placement placement = place.placement(layout);
+  if (tile.countsBack())
+    placement.coordinates.back() = warpsmith::max(placement.coordinates.back(), 0);
+
+  Block &region = *op.getScore();
+  BodyEmitter body(kernel, region, placement);
+  body.bind(region.getArgument(0), kernel.map(layout, products, [&](ValueRange x) {
+    return arith::MulFOp::create(kernel, x[0], constant(op.getScale().convertToDouble()));
+  }));
+  Value scores =
+      masked(body.evaluate(region.getTerminator()->getOperand(0), kernel.getF32Type()), firstKey);
+  max = raisedMax(max, scores, 1);
+  return {max, kernel.map(layout, {scores, max}, [&](ValueRange x) {
+            return arith::MulFOp::create(kernel, arith::SubFOp::create(kernel, x[0], x[1]),
+                                         constant(unit));
+          })};
+}
+
+OnlineSoftmax::Step OnlineSoftmax::step(const State &state, Value products, const Dim &block) {
+  Dim firstKey = tile.firstKeyOf(block);
+  auto plain = [&] { return plainExponents(state.max, products); };
+  auto throughRegion = [&] { return regionExponents(state.max, products, firstKey); };
+  Values raised;
+  if (op.getScore()) {
+    raised =
+        op.getSpans() ? kernel.choose(isEdge(firstKey), throughRegion, plain) : throughRegion();
+  } else {
+    if (Value edge = isEdge(firstKey))
+      products = kernel.choose(
+          edge, [&] { return Values{masked(products, firstKey)}; },
+          [&] { return Values{products}; })[0];
+    raised = plain();
+  }
+
+  Value max = raised[0], shrink = shrinkage(state.max, max);
+  Value weights =
+      kernel.map(layoutOf(products), raised[1], [&](ValueRange x) { return exp2(x[0]); });
+  Value added = ReduceOwnOp::create(kernel, Kind::addf, weights);
+  Value sum = kernel.map(layoutOf(added), {state.sum, shrink, added}, [&](ValueRange x) {
+    return math::FmaOp::create(kernel, x[0], x[1], x[2]);
+  });
+  return {{max, sum}, weights, shrink};
+}
+
+std::tuple<OnlineSoftmax::State, Value, Value> OnlineSoftmax::merge(const State &state,
+                                                                    const State &other) {
+  Value max = raisedMax(state.max, other.max, 1);
+  Value mine = shrinkage(state.max, max), theirs = shrinkage(other.max, max);
+  return {{max, kernel.add(scaled(state.sum, mine), scaled(other.sum, theirs))}, mine, theirs};
+}
+
+//===----------------------------------------------------------------------===//
+// Weights and outputs
+//===----------------------------------------------------------------------===//
+
+Value OnlineSoftmax::rounded(Value weights) {
+  return kernel.map(layoutOf(weights), weights,
+                    [&](ValueRange x) { return narrow(kernel, x[0], op.getFactorType()); });
+}
+
+Value OnlineSoftmax::scaled(Value frag, Value rowFactors) {
+  return kernel.map(layoutOf(frag), {frag, rowFactors},
+                    [&](ValueRange x) { return arith::MulFOp::create(kernel, x[0], x[1]); });
+}
+
+Value OnlineSoftmax::totalOf(Value sums) {
+  return ReduceOp::create(kernel, Kind::addf, sums, nullptr);
+}
+
+Value OnlineSoftmax::normalized(Value output, Value totals) {
+  return scaled(output, kernel.map(layoutOf(totals), totals, [&](ValueRange total) {
+    Value zero = constant(0), dead = zero;
+    if (!op.getZeroDeadRows())
+      dead = arith::SelectOp::create(kernel, kernel.indices.isNonNegative(op.getKeys() - 1),
+                                     constant(NAN), zero);
+    Value isDead = arith::CmpFOp::create(kernel, arith::CmpFPredicate::OEQ, total[0], zero);
+    Value inverse = arith::DivFOp::create(kernel, constant(1), total[0], arith::FastMathFlags::afn);
+    return arith::SelectOp::create(kernel, isDead, dead, inverse);
+  }));
+}
+
+} // namespace warpsmith::schedules

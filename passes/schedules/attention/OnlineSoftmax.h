@@ -1,0 +1,60 @@
+// The softmax of one group's queries, a block of keys at a time.
+//
+// A weight is `exp(score - max)` for the largest score so far. When that rises, what was summed
+// before shrinks by a common factor. Only blocks at the edge of a mask take a branch that masks;
+// elsewhere a score costs one maximum, one multiply-add, one exponential and one addition.
+
+#pragma once
+
+#include "passes/schedules/attention/QueryTile.h"
+
+namespace warpsmith::schedules {
+
+class OnlineSoftmax {
+public:
+  OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile);
+
+  /// For each row. The sums stay apart, thread by thread, until the end.
+  struct State {
+    mlir::Value max, sum;
+  };
+  struct Step {
+    State state;
+    /// In f32, and the factor by which the output so far shrinks.
+    mlir::Value weights, shrink;
+  };
+
+  State start(const tile::Layout &scores);
+  /// `products` are those of the queries and this block's keys, not yet scaled.
+  Step step(const State &state, mlir::Value products, const Dim &block);
+  /// The state after `other`, which has one sum for each row, and the factors for both outputs.
+  std::tuple<State, mlir::Value, mlir::Value> merge(const State &state, const State &other);
+
+  /// `weights` in the factors' type.
+  mlir::Value rounded(mlir::Value weights);
+  mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors);
+  mlir::Value totalOf(mlir::Value sums);
+  mlir::Value normalized(mlir::Value output, mlir::Value totals);
+
+private:
+  mlir::Value constant(double value);
+  mlir::Value exp2(mlir::Value exponent);
+  mlir::Value raisedMax(mlir::Value max, mlir::Value frag, double scale);
+  mlir::Value shrinkage(mlir::Value before, mlir::Value after);
+  Values plainExponents(mlir::Value max, mlir::Value products);
+  Values regionExponents(mlir::Value max, mlir::Value products, const Dim &firstKey);
+  mlir::Value isEdge(const Dim &firstKey);
+  mlir::Value masked(mlir::Value scores, const Dim &firstKey);
+
+  KernelBuilder &kernel;
+  const AttentionPlan &plan;
+  graph::AttentionOp op;
+  const QueryTile &tile;
+  /// Whether anything but the score region keeps keys from queries.
+  bool masksStart, masksEnd;
+  /// What turns a maximum into a power of two. A score region may give -3.4e38, which overflows
+  /// when multiplied by log2(e), so then maxima are kept as they are.
+  double unit;
+};
+
+} // namespace warpsmith::schedules

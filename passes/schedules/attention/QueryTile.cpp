@@ -1,0 +1,156 @@
+#include "passes/schedules/attention/QueryTile.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+QueryTile::QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim &item)
+    : kernel(kernel), plan(plan) {
+  // As arguments, the extents are checked against the 32 bits of a tile's origin.
+  kernel.indices.i32(plan.rows() + plan.tile.row);
+  kernel.indices.i32(plan.problem.op.getKeys() + plan.tile.column);
+  locate(item);
+  findKeys();
+}
+
+QueryTile QueryTile::shareOf(const Dim &group) const {
+  QueryTile share = *this;
+  share.place.m = place.m + group * plan.groupRows();
+  return share;
+}
+
+//===----------------------------------------------------------------------===//
+// Queries
+//===----------------------------------------------------------------------===//
+
+/// `index`, counted from the other end of `count` if `turn` is odd.
+static Dim zigzag(Indices &indices, const Dim &index, const Dim &count, const Dim &turn) {
+  return indices.let(index + indices.let(mod(turn, 2), 2) * (count - 1 - 2 * index), count);
+}
+
+/// The head and the tile within it, for tiles of unequal length. Heads are taken in sections whose
+/// keys stay in L2. Lengths rise and fall from one section to the next, ending with the shortest,
+/// and persistent blocks are dealt them back and forth; so all get about the same total.
+std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
+  Indices &indices = kernel.indices;
+  const AttentionProblem &problem = plan.problem;
+  Dim heads = plan.heads(), tiles = plan.tilesPerHead(), count = plan.tileCount();
+  if (plan.isSpecialized()) {
+    Dim grid = plan.residentBlocks(), round = indices.let(floorDiv(item, grid), count);
+    Dim seat = zigzag(indices, indices.let(item - round * grid, grid), grid,
+                      round + ceilDiv(count, grid) + 1);
+    item = round * grid + seat;
+  }
+
+  int64_t keyBytes = (plan.depth() + plan.valueSize()) * problem.elementBytes();
+  Dim cached = floorDiv(problem.card.l2Bytes / 3 / keyBytes, max(problem.op.getKeys(), 1)) *
+               (problem.sharingHeads / plan.packedHeads());
+  Dim fewest = max(cached, ceilDiv(2 * plan.residentBlocks(), max(tiles, 1)));
+  Dim size = max(ceilDiv(heads, max(floorDiv(heads, max(fewest, 1)), 1)), 1);
+
+  item = indices.let(item, count);
+  Dim section = indices.let(floorDiv(item, size * tiles), heads);
+  Dim inSection = indices.let(item - section * size * tiles, count);
+  Dim width = indices.let(min(heads - section * size, size), heads + 1);
+  Dim step = indices.let(floorDiv(inSection, width), tiles);
+  return {indices.let(section * size + inSection - step * width, heads),
+          zigzag(indices, step, tiles, section + ceilDiv(heads, size))};
+}
+
+void QueryTile::locate(const Dim &item) {
+  Indices &indices = kernel.indices;
+  graph::AttentionOp op = plan.problem.op;
+  Dim tiles = plan.tilesPerHead(), head, tile;
+  if (plan.problem.isUneven() && tiles != 1) {
+    std::tie(head, tile) = longestFirst(item);
+  } else {
+    head = indices.let(floorDiv(item, tiles), plan.heads());
+    tile = indices.let(item - head * tiles, tiles);
+  }
+
+  Dims extents(op.getBatch());
+  if (plan.packedHeads() > 1)
+    extents.back() = floorDiv(extents.back(), plan.packedHeads());
+  place = {.batch = Indices::delinearize(head, extents),
+           .m = Span::ofTile(tile * plan.tile.row, plan.rows(), plan.tile.row),
+           .n = Span::ofTile(0, op.getValueSize(), plan.valueSize()),
+           .packed = plan.packedHeads()};
+  for (auto [coordinate, extent] : llvm::zip_equal(place.batch, extents))
+    coordinate = indices.let(coordinate, extent);
+  if (plan.packedHeads() > 1)
+    place.batch.back() *= plan.packedHeads();
+}
+
+//===----------------------------------------------------------------------===//
+// Keys
+//===----------------------------------------------------------------------===//
+
+Dim QueryTile::letKey(const Dim &key) {
+  Dim keys = plan.problem.op.getKeys();
+  return key.hasCoordinates() ? kernel.indices.let(key, keys + 1) : key;
+}
+
+/// An entry of one of the op's tables, clamped to `[0, keys]`.
+Dim QueryTile::fetchKey(graph::PlaceAttr table, const Dim &query, int field) {
+  Indices &indices = kernel.indices;
+  Dim keys = plan.problem.op.getKeys();
+  Dims coordinates = place.batch;
+  coordinates.push_back(query);
+  Memory memory = Memory::operand(plan.problem.op, table.getOperand());
+  Value offset = indices.i64(table.getOffset().substituteCoordinates(coordinates) + field);
+  Value key = FetchOp::create(kernel, memory.elementType, kernel.buffer(memory), offset);
+  if (!key.getType().isInteger(64))
+    key = arith::ExtSIOp::create(kernel, kernel.getI64Type(), key);
+  key = arith::MaxSIOp::create(kernel, key, indices.i64(0));
+  key = arith::MinSIOp::create(kernel, key, indices.i64(keys));
+  return indices.bind(arith::TruncIOp::create(kernel, kernel.getI32Type(), key), keys + 1);
+}
+
+void QueryTile::findKeys() {
+  const AttentionProblem &problem = plan.problem;
+  graph::AttentionOp op = problem.op;
+  Dim keys = op.getKeys(), first = 0, end = op.getValid() ? fetchKey(op.getValidAttr(), 0) : keys;
+  Dim firstQuery = queryOf(0), lastQuery = min(queryOf(plan.tile.row - 1), op.getQueries() - 1);
+
+  plainFirst = 0;
+  plainEnd = keys;
+  if (graph::PlaceAttr spans = op.getSpansAttr()) {
+    Dim spanEnd = 0;
+    first = keys;
+    // One query from each group that the tile reaches into.
+    int reach = llvm::divideCeil(plan.tile.row, plan.packedHeads());
+    bool isAligned = plan.tile.row % plan.packedHeads() == 0 &&
+                     (reach % op.spanQueries == 0 || op.spanQueries % reach == 0);
+    for (int ahead = 0; ahead < reach + (isAligned ? 0 : op.spanQueries); ahead += op.spanQueries) {
+      Dim query = kernel.indices.let(min(firstQuery + ahead, lastQuery), op.getQueries());
+      first = letKey(min(first, fetchKey(spans, query, 0)));
+      plainFirst = letKey(max(plainFirst, fetchKey(spans, query, 1)));
+      plainEnd = letKey(min(plainEnd, fetchKey(spans, query, 2)));
+      spanEnd = letKey(max(spanEnd, fetchKey(spans, query, 3)));
+    }
+    end = min(end, spanEnd);
+  }
+
+  endKey = letKey(max(problem.endKey(lastQuery, end), 0));
+  first = letKey(min(problem.firstKey(firstQuery, first), endKey));
+  int size = plan.tile.column;
+  Dim firstBlock = letKey(floorDiv(first, size));
+  blocks = countsBack() ? ceilDiv(endKey - first, size) : ceilDiv(endKey, size) - firstBlock;
+  if (plan.isSpecialized())
+    blocks = max(blocks, 1);
+  if (blocks.hasCoordinates())
+    blocks = kernel.indices.let(blocks, ceilDiv(keys, size) + 2);
+  firstKey = countsBack() ? endKey - blocks * size : firstBlock * size;
+}
+
+void QueryTile::keepPart(const Dim &part, const Dim &parts) {
+  Indices &indices = kernel.indices;
+  Dim most = ceilDiv(plan.problem.op.getKeys(), plan.tile.column) + 1;
+  Dim begin = indices.let(floorDiv(blocks * part, parts), most);
+  blocks = indices.let(floorDiv(blocks * (part + 1), parts) - begin, most);
+  firstKey = firstKeyOf(begin);
+  endKey = letKey(min(endKey, firstKeyOf(blocks)));
+}
+
+} // namespace warpsmith::schedules

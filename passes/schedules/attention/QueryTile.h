@@ -1,0 +1,46 @@
+// Which queries an item of work is, and which keys they need.
+
+#pragma once
+
+#include "passes/schedules/Placement.h"
+#include "passes/schedules/attention/AttentionPlan.h"
+
+namespace warpsmith::schedules {
+
+class QueryTile {
+public:
+  QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim &item);
+
+  /// Narrows the keys to one of `parts` runs of whole blocks.
+  void keepPart(const Dim &part, const Dim &parts);
+  /// The same tile, from the first row of `group` on.
+  QueryTile shareOf(const Dim &group) const;
+
+  Dim firstKeyOf(const Dim &block) const { return firstKey + block * plan.tile.column; }
+  /// Of the tile's row number `row`.
+  Dim queryOf(const Dim &row) const { return floorDiv(place.m.first + row, plan.packedHeads()); }
+  /// TMA cannot stop at a valid count, so then the last block ends there instead, and the first may
+  /// start before key 0, where TMA reads zeros.
+  bool countsBack() const { return plan.isSpecialized() && plan.problem.op.getValid(); }
+
+  /// Of the output.
+  TilePlace place;
+  /// The blocks that cover the keys which matter. A warp-specialised kernel has at least one.
+  Dim firstKey, blocks;
+  /// No query gives weight to the keys from here on, and they need not be read.
+  Dim endKey;
+  /// The score region changes nothing in `[plainFirst, plainEnd)`.
+  Dim plainFirst, plainEnd;
+
+private:
+  void locate(const Dim &item);
+  std::pair<Dim, Dim> longestFirst(Dim item);
+  Dim fetchKey(graph::PlaceAttr table, const Dim &query, int field = 0);
+  Dim letKey(const Dim &key);
+  void findKeys();
+
+  KernelBuilder &kernel;
+  const AttentionPlan &plan;
+};
+
+} // namespace warpsmith::schedules

@@ -1,0 +1,308 @@
+// Warp-specialised attention, after FlashAttention-3: one thread feeds rings of Q, K and V by TMA,
+// and groups of consumer warps attend to them, with wgmma where the target has that and with
+// mma.sync elsewhere. Blocks are persistent, so the next tile arrives during an epilogue.
+
+#include "passes/schedules/attention/OnlineSoftmax.h"
+#include "passes/schedules/attention/WarpAttention.h"
+#include "passes/schedules/matmul/Epilogue.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+namespace {
+
+class SpecializedAttention {
+public:
+  SpecializedAttention(KernelBuilder &kernel, const AttentionPlan &plan)
+      : kernel(kernel), plan(plan), problem(plan.problem) {}
+
+  void build();
+
+private:
+  Value makeRing(int stages, SmemType tile);
+  Value queriesOf(Value stage, const Dim &group);
+  void produce(const QueryTile &tile);
+  void copy(const Matrix &matrix, const QueryTile &tile, const Dim &row, Value into, Value ring);
+
+  void consume(const QueryTile &tile, const Dim &group);
+  Value attendByWarps(const QueryTile &tile, Value queries);
+  Value attendByWarpgroup(const QueryTile &tile, Value queries);
+  Value issue(const Layout &layout, Value left, Value right, Value sums = {});
+  Value issueOutput(Value output, Value weights);
+  Value await(Value pending, int leaving, Value ring);
+  Value asOperand(Value weights);
+  void turn(TurnAction action);
+  void finishWithQueries();
+
+  KernelBuilder &kernel;
+  const AttentionPlan &plan;
+  const AttentionProblem &problem;
+  Value queryRing, keyRing, valueRing;
+  /// A consumer group's own, if the plan has them.
+  Value sharedWeights, ownStaging;
+};
+
+} // namespace
+
+void SpecializedAttention::build() {
+  kernel.launch({.warps = plan.blockWarps(),
+                 .grid = min(plan.tileCount(), plan.residentBlocks()),
+                 .blocksPerSm = plan.blocksPerSm});
+  SmemType queries = plan.queryTile();
+  queryRing =
+      makeRing(plan.queryStages,
+               SmemType::get({plan.tile.row * queries.getPanelCount(), queries.getPanelWidth()},
+                             queries.getElementType()));
+  keyRing = makeRing(plan.stages, plan.keyTile());
+  valueRing = makeRing(plan.stages, plan.valueTile());
+
+  Role consumers{.groups = plan.groups, .warps = plan.groupWarps()};
+  Role producer{.warps = plan.blockWarps() - plan.consumerWarps(),
+                .registers = plan.producerRegisters(),
+                .single = true};
+  if (producer.registers)
+    consumers.registers = plan.registersAvailable();
+  auto forEachTile = [&](function_ref<void(const QueryTile &)> body) {
+    kernel.work(plan.tileCount(), /*alternating=*/false,
+                [&](Dim item) { body(QueryTile(kernel, plan, item)); });
+  };
+
+  kernel.roles([&] {
+    kernel.role(consumers, [&](Dim group) {
+      if (plan.sharesWeights)
+        sharedWeights = AllocOp::create(kernel, plan.weightTile(), nullptr);
+      if (plan.staging == Staging::Own)
+        ownStaging = AllocOp::create(
+            kernel, SmemType::get({plan.stagingBytes() / 128, 128}, kernel.getI8Type()), nullptr);
+      forEachTile([&](const QueryTile &tile) { consume(tile.shareOf(group), group); });
+      Epilogue::drain(kernel, problem);
+    });
+    kernel.role(producer, [&](Dim) { forEachTile([&](const QueryTile &tile) { produce(tile); }); });
+  });
+}
+
+Value SpecializedAttention::makeRing(int stages, SmemType tile) {
+  return RingOp::create(kernel, kernel.getType<RingType>(CopyEngine::Tma, stages, tile),
+                        kernel.getI32IntegerAttr(plan.consumerWarps()), false, nullptr, nullptr);
+}
+
+/// A stage holds the groups' queries one after another, so that a group can reuse its own.
+Value SpecializedAttention::queriesOf(Value stage, const Dim &group) {
+  Point whole = cast<SmemType>(stage.getType()).getShape();
+  Point share{whole.row / plan.groups, whole.column};
+  return kernel.reuse(kernel.subview(stage, group * share.row, 0, share), plan.queryTile());
+}
+
+//===----------------------------------------------------------------------===//
+// The producer
+//===----------------------------------------------------------------------===//
+
+void SpecializedAttention::copy(const Matrix &matrix, const QueryTile &tile, const Dim &row,
+                                Value into, Value ring) {
+  Value map = matrix.tensorMap(kernel, cast<SmemType>(into.getType()));
+  CopyOp::create(kernel, map, matrix.tensorCoordinates(kernel, tile.place.batch, row, 0), into,
+                 ring);
+}
+
+/// In the order of use: a block's values are needed after the next block's keys.
+void SpecializedAttention::produce(const QueryTile &tile) {
+  auto fetch = [&](const Matrix &matrix, Value ring, const Dim &block) {
+    copy(matrix, tile, tile.firstKeyOf(block), kernel.acquire(ring)[0], ring);
+    kernel.commit(ring);
+  };
+  fetch(problem.k, keyRing, 0);
+  Value stage = kernel.acquire(queryRing)[0];
+  for (int group = 0; group < plan.groups; ++group)
+    copy(problem.q, tile, tile.shareOf(group).place.m.first, queriesOf(stage, group), queryRing);
+  kernel.commit(queryRing);
+  kernel.loop(1, tile.blocks, [&](Dim block) {
+    fetch(problem.k, keyRing, block);
+    fetch(problem.v, valueRing, block - 1);
+  });
+  fetch(problem.v, valueRing, tile.blocks - 1);
+}
+
+//===----------------------------------------------------------------------===//
+// The consumers
+//===----------------------------------------------------------------------===//
+
+void SpecializedAttention::consume(const QueryTile &tile, const Dim &group) {
+  Value queries = queriesOf(kernel.wait(queryRing)[0], group);
+  Value output = plan.style == AttentionStyle::Wgmma ? attendByWarpgroup(tile, queries)
+                                                     : attendByWarps(tile, queries);
+  Value staging = plan.staging == Staging::Queries   ? queries
+                  : plan.staging == Staging::Weights ? sharedWeights
+                                                     : ownStaging;
+  Epilogue(kernel, problem, plan.outputLayout(), tile.place).finish(output, staging);
+  if (plan.staging == Staging::Queries) {
+    Epilogue::drain(kernel, problem);
+    kernel.release(queryRing);
+  }
+}
+
+void SpecializedAttention::finishWithQueries() {
+  if (plan.staging != Staging::Queries)
+    kernel.release(queryRing);
+}
+
+Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) {
+  OnlineSoftmax softmax(kernel, plan, tile);
+  WarpAttention products(kernel, plan, queries);
+  OnlineSoftmax::State start = softmax.start(plan.scoreLayout());
+  Values state{start.max, start.sum, kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
+  state = kernel.loop(0, tile.blocks, state, [&](Dim block, ValueRange before) -> Values {
+    Value scores = products.score(kernel.wait(keyRing)[0]);
+    kernel.release(keyRing);
+    auto [after, weights, shrink] = softmax.step({before[0], before[1]}, scores, block);
+    Value output = softmax.scaled(before[2], shrink), rounded = softmax.rounded(weights);
+    output = products.accumulate(output, rounded, kernel.wait(valueRing)[0]);
+    kernel.release(valueRing);
+    return {after.max, after.sum, output};
+  });
+  finishWithQueries();
+  return softmax.normalized(state[2], softmax.totalOf(state[1]));
+}
+
+/// A block's softmax runs while the block before it is multiplied by its values.
+Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queries) {
+  OnlineSoftmax softmax(kernel, plan, tile);
+  Value scores = issue(plan.scoreLayout(), queries, kernel.wait(keyRing)[0]);
+  if (plan.staging == Staging::Weights)
+    Epilogue::drain(kernel, problem);
+  OnlineSoftmax::Step first =
+      softmax.step(softmax.start(plan.scoreLayout()), await(scores, 0, keyRing), 0);
+  Values state{first.state.max, first.state.sum,
+               kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
+  Value firstWeights = asOperand(softmax.rounded(first.weights));
+  if (!sharedWeights)
+    state.push_back(firstWeights);
+  auto weightsIn = [&](ValueRange carried) { return sharedWeights ? sharedWeights : carried[3]; };
+
+  state = kernel.loop(1, tile.blocks, state, [&](Dim block, ValueRange before) {
+    Value keys = kernel.wait(keyRing)[0];
+    turn(TurnAction::Take);
+    Value scores = issue(plan.scoreLayout(), queries, keys);
+    Value output = issueOutput(before[2], weightsIn(before));
+    turn(TurnAction::Pass);
+
+    auto [after, weights, shrink] =
+        softmax.step({before[0], before[1]}, await(scores, 1, keyRing), block);
+    weights = PinOp::create(kernel, weights);
+    output = await(output, 0, valueRing);
+    weights = asOperand(softmax.rounded(PinOp::create(kernel, weights)));
+    Values carried{after.max, after.sum, softmax.scaled(output, shrink)};
+    if (!sharedWeights)
+      carried.push_back(weights);
+    return carried;
+  });
+  finishWithQueries();
+
+  Value output = issueOutput(state[2], weightsIn(state)), totals = softmax.totalOf(state[1]);
+  return softmax.normalized(await(output, 0, valueRing), totals);
+}
+
+Value SpecializedAttention::issue(const Layout &layout, Value left, Value right, Value sums) {
+  Type pending = kernel.getType<PendingType>(FragType::get(kernel.getF32Type(), layout));
+  return MmaOp::create(kernel, pending, left, right, sums);
+}
+
+Value SpecializedAttention::issueOutput(Value output, Value weights) {
+  Value values = TransposeOp::create(kernel, kernel.wait(valueRing)[0]);
+  return issue(plan.outputLayout(), weights, values, output);
+}
+
+/// Waits for a product, and gives back the stage of `ring` that it read.
+Value SpecializedAttention::await(Value pending, int leaving, Value ring) {
+  Value done = AwaitOp::create(kernel, pending, leaving).getResult(0);
+  kernel.release(ring);
+  return done;
+}
+
+/// An accumulator's registers are already in the order of a left operand.
+Value SpecializedAttention::asOperand(Value weights) {
+  if (sharedWeights) {
+    StoreOp::create(kernel, weights, sharedWeights);
+    PublishOp::create(kernel);
+    return sharedWeights;
+  }
+  Layout operand = leftOperandLayout(plan.outputLayout(), plan.tile.column, /*perRegister=*/2);
+  return SliceOp::create(kernel, FragType::get(problem.op.getFactorType(), operand), weights, 0, 0);
+}
+
+void SpecializedAttention::turn(TurnAction action) {
+  if (plan.pingpong)
+    TurnOp::create(kernel, action);
+}
+
+//===----------------------------------------------------------------------===//
+// Candidates
+//===----------------------------------------------------------------------===//
+
+static std::vector<Candidate> candidatesOf(const Problem &given,
+                                           ArrayRef<AttentionConfig> configs) {
+  return asCandidates(std::make_shared<const AttentionProblem>(given), configs,
+                      [](KernelBuilder &kernel, const AttentionPlan &plan) {
+                        SpecializedAttention(kernel, plan).build();
+                      });
+}
+
+static std::vector<Candidate> proposeWgmma(const Problem &given) {
+  SmallVector<AttentionConfig, 0> configs;
+  for (int keys = 32; keys <= 256; keys += 16) {
+    AttentionConfig config{.style = AttentionStyle::Wgmma, .tile = {64, keys}};
+    for (int blocksPerSm : {1, 2, 3}) {
+      configs.push_back(config);
+      configs.back().blocksPerSm = blocksPerSm;
+    }
+    for (int groups : {2, 3}) {
+      for (bool pingpong : {false, true}) {
+        // Weights in shared memory are for three groups, which are short of registers.
+        for (int sharesWeights = 0; sharesWeights <= (groups == 3); ++sharesWeights) {
+          config.tile.row = 64 * groups;
+          config.groups = groups;
+          config.pingpong = pingpong;
+          config.sharesWeights = sharesWeights;
+          configs.push_back(config);
+        }
+      }
+    }
+  }
+  return candidatesOf(given, configs);
+}
+
+static std::vector<Candidate> proposeTma(const Problem &given) {
+  SmallVector<AttentionConfig, 0> configs;
+  for (auto [rows, warps] : {std::pair(64, 4), {128, 4}, {128, 8}, {256, 8}})
+    for (int keys : {32, 64, 96, 128})
+      for (int blocksPerSm = 1; blocksPerSm * warps <= 8; ++blocksPerSm)
+        configs.push_back({.style = AttentionStyle::Tma,
+                           .tile = {rows, keys},
+                           .warps = {warps, 1},
+                           .blocksPerSm = blocksPerSm});
+  return candidatesOf(given, configs);
+}
+
+static std::string whyNotWgmma(const Problem &given) {
+  if (!given.target.has(Feature::Wgmma))
+    return whyLacks(given.target, Feature::Wgmma);
+  return AttentionProblem(given).whyNotTma();
+}
+
+extern const Schedule wgmmaAttention{
+    .name = "flashwgmma",
+    .tier = Tier::Native,
+    .handles = isAttention,
+    .whyIllegal = whyNotWgmma,
+    .propose = proposeWgmma,
+};
+
+extern const Schedule tmaAttention{
+    .name = "flashtma",
+    .tier = Tier::Native,
+    .handles = isAttention,
+    .whyIllegal = [](const Problem &problem) { return AttentionProblem(problem).whyNotTma(); },
+    .propose = proposeTma,
+};
+
+} // namespace warpsmith::schedules
