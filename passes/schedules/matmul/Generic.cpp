@@ -2,6 +2,7 @@
 // owns a few rows and columns of a tile and reads its factors through the cache.
 
 #include "passes/schedules/matmul/Epilogue.h"
+#include "passes/schedules/matmul/TileOrder.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
