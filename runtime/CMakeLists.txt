@@ -22,6 +22,7 @@ add_library(Loader STATIC
   Model.cpp
   Placement.cpp
   TensorRef.cpp
+  Timing.cpp
 )
 target_link_libraries(Loader PUBLIC ArchTables Driver Manifest)
 

@@ -36,6 +36,7 @@ static Driver openSystemDriver() {
 #define QUOTE(function) #function
 #define RESOLVE(member, function) resolve(library, QUOTE(function), driver.member);
   WARPSMITH_DRIVER_ENTRIES(RESOLVE)
+  WARPSMITH_GRAPH_ENTRIES(RESOLVE)
 #undef RESOLVE
 #undef QUOTE
   driver.check(driver.init(0), "starting the NVIDIA driver");

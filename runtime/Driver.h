@@ -47,6 +47,16 @@
   ENTRY(eventRecord, cuEventRecord)                                                                \
   ENTRY(eventElapsedTime, cuEventElapsedTime)
 
+/// These only serve timing. They are null in the simulator.
+#define WARPSMITH_GRAPH_ENTRIES(ENTRY)                                                             \
+  ENTRY(streamBeginCapture, cuStreamBeginCapture)                                                  \
+  ENTRY(streamEndCapture, cuStreamEndCapture)                                                      \
+  ENTRY(eventRecordWithFlags, cuEventRecordWithFlags)                                              \
+  ENTRY(graphInstantiate, cuGraphInstantiateWithFlags)                                             \
+  ENTRY(graphLaunch, cuGraphLaunch)                                                                \
+  ENTRY(graphDestroy, cuGraphDestroy)                                                              \
+  ENTRY(graphExecDestroy, cuGraphExecDestroy)
+
 namespace warpsmith::runtime {
 
 /// A refusal for which the device or its driver is to blame.
@@ -58,6 +68,7 @@ public:
 struct Driver {
 #define WARPSMITH_DECLARE_ENTRY(member, function) decltype(&function) member = nullptr;
   WARPSMITH_DRIVER_ENTRIES(WARPSMITH_DECLARE_ENTRY)
+  WARPSMITH_GRAPH_ENTRIES(WARPSMITH_DECLARE_ENTRY)
 #undef WARPSMITH_DECLARE_ENTRY
 
   /// Set by the simulator, which is handed PTX where a card would be handed a cubin.

@@ -17,6 +17,23 @@ llvm::StringRef nameOf(Tier tier) {
   return names[static_cast<int>(tier)];
 }
 
+double roundingBudget(const Problem &problem) {
+  double budget = 1e-12;
+  auto include = [&](mlir::Type type) {
+    if (auto tensor = mlir::dyn_cast<graph::TensorType>(type))
+      type = tensor.getElementType();
+    if (type.isF32())
+      budget = std::max(budget, problem.allowsTf32 ? 2e-3 : 2e-5);
+    else if (mlir::isa<mlir::FloatType>(type) && !type.isF64())
+      budget = std::max(budget, type.isF16() ? 2e-3 : type.isBF16() ? 1e-2 : 3e-2);
+  };
+  problem.op->walk([&](mlir::Operation *op) {
+    llvm::for_each(op->getOperandTypes(), include);
+    llvm::for_each(op->getResultTypes(), include);
+  });
+  return budget;
+}
+
 Dim Problem::bucketExtent() const {
   llvm::ArrayRef<Dim> domain = op.getDomain();
   return mlir::isa<graph::RowsOp>(op.getOperation()) ? domain.back() : domain.drop_back().back();

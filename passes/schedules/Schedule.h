@@ -44,7 +44,12 @@ struct Candidate {
   int64_t multipleOf = 1;
   /// Per thread, by estimate. When a candidate spills, so would those with no more to spare.
   int spareRegisters = 0;
+  /// What `--explain` should add if it wins, such as the path that it takes.
+  std::string note;
 };
+
+/// The budget of a kernel that rounds only where the op's types make it.
+double roundingBudget(const Problem &problem);
 
 struct Schedule {
   llvm::StringRef name;
@@ -53,6 +58,10 @@ struct Schedule {
   /// Why it can do nothing for this problem; empty if it can.
   std::string (*whyIllegal)(const Problem &problem);
   std::vector<Candidate> (*propose)(const Problem &problem);
+  /// How far its candidates may be from the float64 oracle, as a relative L2 error.
+  double (*budget)(const Problem &problem) = roundingBudget;
+  /// Raise it when its kernels' speeds change: tuning records of other versions are stale.
+  int version = 1;
 };
 
 /// The registry. To add a schedule, define it in its own file and list it in Schedule.cpp.
