@@ -151,12 +151,7 @@ static void namedBarrier(Builder &builder, Int id, int threads) {
 }
 
 void KernelLowering::sync(SyncScope scope) {
-  if (scope == SyncScope::Cluster) {
-    // An arrival that also released global memory would take most of a microsecond.
-    NVVM::FenceSyncRestrictOp::create(builder, NVVM::MemOrderKind::RELEASE);
-    NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
-    NVVM::ClusterWaitOp::create(builder, UnitAttr());
-  } else if (group.barrier == 0) {
+  if (group.barrier == 0) {
     NVVM::Barrier0Op::create(builder);
   } else if (scope == SyncScope::Role) {
     namedBarrier(builder, constant(group.roleBarrier), group.count * group.threads());
@@ -165,7 +160,25 @@ void KernelLowering::sync(SyncScope scope) {
   }
 }
 
-void KernelLowering::lower(SyncOp op) { sync(op.getScope()); }
+static bool mayFollowLoadFromPeer(SyncOp sync) {
+  bool follows = !isa<KernelOp>(sync->getParentOp());
+  for (Operation &earlier : llvm::make_range(sync->getBlock()->begin(), sync->getIterator()))
+    earlier.walk([&](LoadOp load) { follows |= bool(load.getRank()); });
+  return follows;
+}
+
+void KernelLowering::lower(SyncOp op) {
+  if (op.getScope() != SyncScope::Cluster)
+    return sync(op.getScope());
+  // A full release takes most of a microsecond, but only it waits for loads from a peer.
+  if (mayFollowLoadFromPeer(op)) {
+    NVVM::ClusterArriveOp::create(builder, UnitAttr());
+  } else {
+    NVVM::FenceSyncRestrictOp::create(builder, NVVM::MemOrderKind::RELEASE);
+    NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
+  }
+  NVVM::ClusterWaitOp::create(builder, UnitAttr());
+}
 
 /// A group's turn barrier counts its own threads and those of the group before it.
 void KernelLowering::passTurn() {

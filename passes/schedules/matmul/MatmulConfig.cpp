@@ -92,6 +92,8 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
 // Resources
 //===----------------------------------------------------------------------===//
 
+static constexpr int wgmmaOverheadRegisters = 32;
+
 bool MatmulPlan::movesRegisters() const {
   return isSpecialized() && consumerWarps() > warpsPerWarpgroup && splits == 1 &&
          blocksPerSm == 1 && problem.target.has(Feature::SetMaxNReg);
@@ -112,7 +114,7 @@ int MatmulPlan::registersNeeded() const {
   Point mine = groupTile();
   int sums = mine.row * mine.column / (groupWarps() * warpSize);
   if (style == MatmulStyle::Wgmma)
-    return sums + 32 + (problem.op.getPrologue() ? mine.row / 2 : 0);
+    return sums + wgmmaOverheadRegisters + (problem.op.getPrologue() ? mine.row / 2 : 0);
   // Two instructions' worth of operands: one being multiplied, and one being loaded.
   int operands = 2 * (mine.row / warps.row + mine.column / warps.column) / 4;
   return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + 40;
@@ -156,6 +158,10 @@ static bool hasLegalShape(const MatmulPlan &plan) {
 
 bool MatmulPlan::fit(int most) {
   if (!hasLegalShape(*this) || registersNeeded() > registersAvailable())
+    return false;
+  // ptxas wants each instruction to fit in the registers of the launch, whatever a role gains.
+  if (style == MatmulStyle::Wgmma &&
+      tile.column / 2 + wgmmaOverheadRegisters > registerBudget(blockWarps(), blocksPerSm))
     return false;
   int64_t room = sharedBudget(problem.target, blocksPerSm);
   stages = 2;

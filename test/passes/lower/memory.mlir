@@ -43,6 +43,9 @@ tile.kernel @from_a_peer()
   %tile = tile.alloc : !square
   %rows = tile.load %tile[0, 0] from %rank : !square -> !tile.frag<4x64xf16, #copy>
   tile.store %rows, %tile : !tile.frag<4x64xf16, #copy>, !square
+  // A relaxed arrival would let the peer exit with that load in flight.
+  // CHECK: nvvm.cluster.arrive{{$}}
+  tile.sync cluster
 }
 
 // A condition predicates the access; it does not branch.
@@ -56,7 +59,7 @@ tile.kernel @vectors(%x: !tile.buffer<f16> {tile.from = #tile.memory<operand 0>}
     tile.yield %column : i32
   }
   // CHECK-NOT: scf.if
-  // CHECK: "@$0 st.global.v4.b32 [$1], {$2, $3, $4, $5};"
+  // CHECK: "@$0 st.global.v4.b32 [$1+0], {$2, $3, $4, $5};"
   tile.scatter %rows, %y vector 8 : !tile.frag<4x64xf16, #copy>, !tile.buffer<f16> {
 ^bb0(%row: i32, %column: i32):
     %inside = arith.cmpi slt, %row, %column : i32

@@ -36,11 +36,11 @@ tile.kernel @tma(%map: !map {tile.from = #source})
       %tile = tile.acquire %ring : !tma
       tile.copy %map[%group, %group], %tile via %ring multicast : !map, !square, !tma
       tile.commit %ring : !tma
+      // No block leaves while its peer can still signal it.
+      // CHECK: nvvm.mbarrier.try_wait
+      // CHECK: nvvm.bar.warp.sync
     }
   }
-  // No block leaves while its peer can still signal it.
-  // CHECK: nvvm.cluster.wait
-  // CHECK-NEXT: llvm.return
 }
 
 // One transfer a panel.

@@ -17,7 +17,8 @@
 tile.kernel @entry(%map: !map {tile.from = #source},
     %x: !tile.buffer<f16> {tile.from = #tile.memory<operand 0>})
     attributes {target = "sm_90a", warps = 4 : i32, grid = #sym.dim<1>, cluster = 2 : i32} {
-  // CHECK: nvvm.cluster.arrive
+  // CHECK: nvvm.fence.sync_restrict
+  // CHECK-NEXT: nvvm.cluster.arrive.relaxed
   // CHECK-NEXT: nvvm.cluster.wait
   // CHECK-NEXT: nvvm.barrier0
   tile.sync cluster
