@@ -73,9 +73,9 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
   if (int64_t cluster = context.plan.kernels[launch.kernel].clusterSize;
       command.grid[0] % cluster != 0)
     refuse("its grid of {} blocks does not divide into clusters of {}", command.grid[0], cluster);
-  // Only a kernel can be overlapped; a fill or a copy has to end first.
-  command.dependent = launch.dependent &&
-                      (commands.empty() || std::holds_alternative<KernelLaunch>(commands.back()));
+  // Only a kernel of this run can be overlapped; a fill or a copy has to end first.
+  command.dependent = launch.dependent && !commands.empty() &&
+                      std::holds_alternative<KernelLaunch>(commands.back());
   for (const Argument &argument : launch.arguments)
     arguments.push_back(std::visit([this](const auto &each) { return store(each); }, argument));
   commands.emplace_back(command);

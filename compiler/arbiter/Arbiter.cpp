@@ -1,7 +1,7 @@
 #include "compiler/arbiter/Arbiter.h"
 
 #include "dialects/graph/Model.h"
-#include "passes/schedules/KernelBuilder.h"
+#include "passes/schedules/DependentLaunch.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -142,6 +142,7 @@ bool Arbiter::reject(const Contender &loser, StringRef reason) {
 tile::KernelOp Arbiter::build(const Contender &contender, ModuleOp module, StringRef name) const {
   KernelBuilder kernel(problem, module, name);
   contender.candidate.build(kernel);
+  overlapWithEarlierKernels(kernel, problem);
   return kernel.op();
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/emit/Nvptx.h"
 #include "passes/lower/Passes.h"
+#include "passes/schedules/DependentLaunch.h"
 #include "support/Parallel.h"
 
 #include "mlir/IR/Verifier.h"
@@ -40,7 +41,8 @@ TargetKernels KernelCompiler::arbitrate(func::FuncOp model, const Target &target
   llvm::StringMap<size_t> families;
   arbiter::KernelNames names;
   for (auto op : model.getOps<graph::OpKind>()) {
-    auto [family, isNew] = families.try_emplace(identityOf(op, forces), result.families.size());
+    std::string identity = identityOf(op, forces) + schedules::describeOverlap(op, target);
+    auto [family, isNew] = families.try_emplace(identity, result.families.size());
     result.familyOfOp.push_back(family->second);
     if (!isNew)
       continue;

@@ -72,6 +72,7 @@ ExprId Planner::counterBytes(const PlannedOp &planned) {
 Pointer Planner::addressOf(graph::OpKind op, tile::MemoryAttr memory) {
   switch (memory.getKind()) {
   case tile::MemoryKind::Operand:
+  case tile::MemoryKind::Constant:
     return interface.addressOf(op->getOperand(memory.getIndex()));
   case tile::MemoryKind::Result:
     return interface.addressOf(op->getResult(memory.getIndex()));
@@ -79,6 +80,8 @@ Pointer Planner::addressOf(graph::OpKind op, tile::MemoryAttr memory) {
     return {BufferKind::Workspace, 0, scratchStart};
   case tile::MemoryKind::Counters:
     return {BufferKind::Workspace, 0, nextCounter};
+  case tile::MemoryKind::Length:
+    break;
   }
   llvm_unreachable("unknown memory");
 }
@@ -101,7 +104,7 @@ TensorMap Planner::tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::T
 
 Launch Planner::launch(graph::OpKind op, const KernelUse &use) {
   tile::KernelOp kernel = use.kernel;
-  Launch launch{.kernel = use.index};
+  Launch launch{.kernel = use.index, .dependent = kernel.isDependent()};
   launch.grid[0] = interface.expr(kernel.getGrid() * kernel.getCluster());
   for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     Attribute source = kernel.getSource(index);

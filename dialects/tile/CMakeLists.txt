@@ -13,6 +13,7 @@ warpsmith_tablegen(TileOpsGenerated TileOps.td
 
 warpsmith_mlir_library(TileDialect
   ComputeOps.cpp
+  LaunchOps.cpp
   Layout.cpp
   MemoryOps.cpp
   StructureOps.cpp

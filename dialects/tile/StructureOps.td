@@ -32,6 +32,7 @@ def Tile_KernelOp : Tile_Op<"kernel", [
   let regions = (region AnyRegion:$body);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;
+  let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral smCountSymbol = "$sms";
     ::llvm::ArrayRef<::mlir::Type> getArgumentTypes() { return getFunctionType().getInputs(); }
@@ -40,6 +41,12 @@ def Tile_KernelOp : Tile_Op<"kernel", [
     ::mlir::Attribute getSource(unsigned argument) {
       return getArgAttr(argument, TileDialect::sourceAttrName);
     }
+    /// Whether it may start before the kernel in front of it has ended.
+    bool isDependent();
+    /// Of a buffer or a tensor map.
+    bool isConstant(::mlir::Value memory);
+    /// The ops that need a `tile.grid_dep wait` in front of them and have none.
+    ::llvm::SmallVector<::mlir::Operation *> getAccessesBeforeWait();
   }];
 }
 

@@ -51,7 +51,9 @@ def Tile_MemoryKind : Tile_Enum<"MemoryKind", "where a kernel's memory comes fro
   I32EnumAttrCase<"Operand", 0, "operand">,
   I32EnumAttrCase<"Result", 1, "result">,
   I32EnumAttrCase<"Scratch", 2, "scratch">,
-  I32EnumAttrCase<"Counters", 3, "counters">
+  I32EnumAttrCase<"Counters", 3, "counters">,
+  I32EnumAttrCase<"Constant", 4, "constant">,
+  I32EnumAttrCase<"Length", 5, "length">
 ]>;
 
 def Tile_CopyEngine : Tile_Enum<"CopyEngine", "what fills a ring", [
@@ -68,6 +70,11 @@ def Tile_SyncScope : Tile_Enum<"SyncScope", "the threads that meet at a barrier"
 def Tile_TurnAction : Tile_Enum<"TurnAction", "a step in relaying the turn", [
   I32EnumAttrCase<"Take", 0, "take">,
   I32EnumAttrCase<"Pass", 1, "pass">
+]>;
+
+def Tile_GridAction : Tile_Enum<"GridAction", "a step in overlapping two kernels", [
+  I32EnumAttrCase<"Signal", 0, "signal">,
+  I32EnumAttrCase<"Wait", 1, "wait">
 ]>;
 
 def Tile_LayoutAttr : Tile_Attr<"Layout", "layout"> {
@@ -88,8 +95,9 @@ def Tile_LayoutAttr : Tile_Attr<"Layout", "layout"> {
 def Tile_MemoryAttr : Tile_Attr<"Memory", "memory"> {
   let summary = "global memory that the launch plan provides";
   let description = [{
-    An operand or result of the op-kind, by number; the kernel's own scratch space; or its
-    counters, which are zero at launch. For example `#tile.memory<operand 1>`.
+    An operand or result of the op-kind, by number; a `constant`, which is an operand that no kernel
+    writes; the kernel's own scratch space; its counters, which are zero at launch; or the `length`
+    that the model keeps in device memory. For example `#tile.memory<operand 1>`.
   }];
   let parameters = (ins EnumParameter<Tile_MemoryKind>:$kind, "unsigned":$index);
   let assemblyFormat = "`<` $kind $index `>`";

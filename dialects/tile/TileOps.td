@@ -10,6 +10,7 @@ include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 include "dialects/tile/StructureOps.td"
+include "dialects/tile/LaunchOps.td"
 include "dialects/tile/MemoryOps.td"
 include "dialects/tile/RingOps.td"
 include "dialects/tile/ComputeOps.td"

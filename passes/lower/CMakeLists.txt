@@ -6,6 +6,7 @@ warpsmith_mlir_library(LowerPasses
   InlinePtx.cpp
   LowerElementwise.cpp
   LowerGlobal.cpp
+  LowerLaunch.cpp
   LowerMma.cpp
   LowerRings.cpp
   LowerShared.cpp

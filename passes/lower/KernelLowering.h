@@ -87,6 +87,13 @@ private:
   /// Whether this thread is the first of those that hold the same elements; null if none do.
   mlir::Value isFirstHolder(const tile::Layout &layout);
 
+  // LowerLaunch.cpp
+  void lower(tile::GridDepOp op);
+  void lower(tile::PrefetchOp op);
+  void lower(tile::LeaveOp op);
+  /// Whether a buffer that this kernel only reads stays as it is from the kernel's start.
+  bool isReadOnly(mlir::Value buffer);
+
   // LowerRings.cpp
   void lower(tile::RingOp op);
   void lower(tile::AcquireOp op);
@@ -155,6 +162,7 @@ private:
 
   tile::KernelOp kernel;
   const Target &target;
+  bool isDependent = kernel.isDependent();
   Builder builder;
   mlir::Value sharedBase;
   Group group;

@@ -15,26 +15,27 @@ namespace warpsmith::lower {
 void KernelLowering::lower(FetchOp op) {
   Value address = elementAt(builder, get(op.getBuffer()), op.getType(), getInt(op.getOffset()));
   auto load = LLVM::LoadOp::create(builder, op.getType(), address);
-  load.setInvariant(true);
+  load.setInvariant(isReadOnly(op.getBuffer()));
   set(op, load);
 }
 
 void KernelLowering::lower(GatherOp op) {
   Type element = op.getType().getElementType();
   int bytes = op.getVector() * element.getIntOrFloatBitWidth() / 8;
+  bool readOnly = !op.getCoherent() && isReadOnly(op.getBuffer());
   Values words;
   for (const Values &place :
        unroll(*op.getBody(), op.getInputs(), op.getType().getLayout(), op.getVector())) {
     Displaced address = displacedElementAt(builder, get(op.getBuffer()), element, place[0]);
     if (place.size() == 2) {
       words.append(ptx::loadIf(builder, place[1], address, wordType(builder, bytes),
-                               wordCount(bytes), !op.getCoherent()));
+                               wordCount(bytes), readOnly));
       continue;
     }
     auto load =
         LLVM::LoadOp::create(builder, accessType(builder, bytes),
                              advance(builder, address.pointer, constant(address.bytes)), bytes);
-    load.setInvariant(!op.getCoherent());
+    load.setInvariant(readOnly);
     words.append(splitVector(builder, load));
   }
   setRegisters(op, words);
@@ -106,7 +107,7 @@ void KernelLowering::copyWithThreads(CopyOp op) {
     Int present = (outer + point.row).isBelow(outerExtent).select(inRow, constant(0));
     if (bytes < 4) {
       loaded.append(ptx::loadIf(builder, constant(0).isBelow(present), {source},
-                                wordType(builder, bytes), 1, /*isReadOnly=*/true));
+                                wordType(builder, bytes), 1, /*isReadOnly=*/!isDependent));
       continue;
     }
     auto cache = bytes == 16 ? NVVM::LoadCacheModifierKind::CG : NVVM::LoadCacheModifierKind::CA;

@@ -140,7 +140,8 @@ void KernelLowering::lowerOp(Operation *op) {
             TicketOp, RingOp, AcquireOp, CommitOp, WaitOp, ReleaseOp, SkipOp, CloseOp, AllocOp,
             ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyOutOp,
             DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp, ReduceOp, ReduceOwnOp,
-            ScanOp, SliceOp, TransposeOp>([&](auto known) { lower(known); })
+            ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp, LeaveOp>(
+          [&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         Operation *copy = scalar->clone();
         copy->setOperands(flatten(scalar->getOperands()));
@@ -167,7 +168,8 @@ static std::optional<Feature> featureNeeded(Operation *op) {
         return when(ring.getType().getEngine() == CopyEngine::Tma,
                     ring.getMulticast() ? Feature::TmaMulticast : Feature::Tma);
       })
-      .Case<CopyOutOp, DrainOp>([](auto) { return Feature::Tma; })
+      .Case([](GridDepOp) { return Feature::GridDependency; })
+      .Case<CopyOutOp, DrainOp, PrefetchOp>([](auto) { return Feature::Tma; })
       .Case([](MmaOp mma) { return mma.isWarpgroup() ? Feature::Wgmma : Feature::MmaSync; })
       .Case<AwaitOp, PublishOp>([](auto) { return Feature::Wgmma; })
       .Default(std::nullopt);

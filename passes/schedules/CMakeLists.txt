@@ -1,5 +1,6 @@
 warpsmith_mlir_library(Schedules
   BodyEmitter.cpp
+  DependentLaunch.cpp
   Indices.cpp
   KernelBuilder.cpp
   Occupancy.cpp

@@ -18,7 +18,9 @@ static Memory memoryOf(MemoryKind kind, unsigned index, Value tensor) {
 }
 
 Memory Memory::operand(Operation *op, unsigned index) {
-  return memoryOf(MemoryKind::Operand, index, op->getOperand(index));
+  Value tensor = op->getOperand(index);
+  bool isConstant = tensor.getDefiningOp<graph::ConstantOp>() != nullptr;
+  return memoryOf(isConstant ? MemoryKind::Constant : MemoryKind::Operand, index, tensor);
 }
 
 Memory Memory::result(Operation *op, unsigned index) {
@@ -215,8 +217,9 @@ void KernelBuilder::yield(Place place) {
 
 Value KernelBuilder::gather(const Memory &memory, const Layout &layout, int vector,
                             ValueRange inputs, function_ref<Place(Scalars)> place) {
+  bool coherent = memory.kind != MemoryKind::Operand && memory.kind != MemoryKind::Constant;
   auto op = GatherOp::create(*this, FragType::get(memory.elementType, layout), buffer(memory),
-                             inputs, vector, /*coherent=*/memory.kind != MemoryKind::Operand);
+                             inputs, vector, coherent);
   InsertionGuard guard(*this);
   yield(place(enterScalarRegion(op.getRegion(), layout, inputs)));
   return op;

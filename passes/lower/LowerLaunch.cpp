@@ -1,0 +1,30 @@
+// Dependent launch, and the early end of a block.
+
+#include "passes/lower/KernelLowering.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::lower {
+
+void KernelLowering::lower(GridDepOp op) {
+  NVVM::GriddepcontrolOp::create(builder, op.getAction() == GridAction::Wait
+                                              ? NVVM::GridDepActionKind::wait
+                                              : NVVM::GridDepActionKind::launch_dependents);
+}
+
+/// A read-only load may be moved above the wait, by LLVM and by ptxas alike.
+bool KernelLowering::isReadOnly(Value buffer) { return !isDependent || kernel.isConstant(buffer); }
+
+void KernelLowering::lower(PrefetchOp op) {
+  emitIf(builder, thread().equals(0), [&] {
+    Value start = advance(builder, get(op.getBuffer()), getInt(op.getOffset()));
+    NVVM::CpAsyncBulkPrefetchOp::create(builder, start, get(op.getSize()), Value());
+  });
+}
+
+void KernelLowering::lower(LeaveOp op) {
+  emitIf(builder, get(op.getCondition()), [&] { NVVM::Exit::create(builder); });
+}
+
+} // namespace warpsmith::lower
