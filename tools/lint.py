@@ -17,6 +17,7 @@ BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "warpsmith", "clang-tidy")
 CLANG_FORMAT = "clang-format-22"
 CLANG_TIDY = ["clang-tidy-22", "--quiet", "-p", str(BUILD)]
+SCOPE_PLUG_IN = ROOT / "tools/TidyScope.cpp"
 RUFF = [sys.executable, "-m", "ruff"]
 
 
@@ -47,7 +48,8 @@ class TranslationUnit:
 
     def verdict_file(self, tidy_version: str) -> Path:
         """Exists once this very content has passed, in any checkout."""
-        inputs = sorted({*self.inputs, ROOT / ".clang-tidy", ROOT / "cmake/Precompiled.h"})
+        settings = {ROOT / ".clang-tidy", ROOT / "cmake/Precompiled.h", SCOPE_PLUG_IN}
+        inputs = sorted(self.inputs | settings)
         facts = [tidy_version, self.command, *(f"{file} {digest(file)}" for file in inputs)]
         return CACHE / hashlib.sha256("\n".join(facts).replace(str(ROOT), "").encode()).hexdigest()
 
@@ -74,8 +76,20 @@ def translation_units() -> list[TranslationUnit]:
     return list(units.values())
 
 
-def tidy_unit(unit: TranslationUnit, verdict: Path) -> bool:
-    done = subprocess.run([*CLANG_TIDY, str(unit.source)], capture_output=True, text=True)
+def build_scope_plug_in(tidy_version: str) -> Path:
+    key = hashlib.sha256((tidy_version + digest(SCOPE_PLUG_IN)).encode()).hexdigest()
+    library = CACHE / f"{key}.so"
+    if not library.exists():
+        partial = library.with_suffix(f".{os.getpid()}")
+        headers = output_of("llvm-config-22", "--includedir").strip()
+        flags = ["-std=c++20", "-shared", "-fPIC", "-isystem", headers]
+        output_of("clang++-22", *flags, str(SCOPE_PLUG_IN), "-o", str(partial))
+        partial.rename(library)
+    return library
+
+
+def tidy_unit(command: list[str], unit: TranslationUnit, verdict: Path) -> bool:
+    done = subprocess.run([*command, str(unit.source)], capture_output=True, text=True)
     if done.returncode:
         print(done.stdout + done.stderr, end="", flush=True)
     elif unit.inputs:
@@ -93,8 +107,9 @@ def tidy(files: list[Path], jobs: int) -> bool:
     pending = {unit: verdict for unit, verdict in verdicts.items() if not verdict.exists()}
     print(f"clang-tidy: {len(pending)} to check, {len(units) - len(pending)} cached", flush=True)
     CACHE.mkdir(parents=True, exist_ok=True)
+    check = functools.partial(tidy_unit, [*CLANG_TIDY, f"--load={build_scope_plug_in(version)}"])
     with ThreadPoolExecutor(jobs) as pool:
-        results = list(pool.map(tidy_unit, pending, pending.values()))
+        results = list(pool.map(check, pending, pending.values()))
     return all(results)
 
 
@@ -108,7 +123,8 @@ def main() -> int:
     files = [file.resolve() for file in options.files] or project_files()
     cpp = [file for file in files if file.suffix in (".c", ".cpp", ".h")]
     python = [file for file in files if file.suffix == ".py"]
-    typed = [file for file in python if not file.is_relative_to(ROOT / "test")]
+    tests = [file for file in python if file.is_relative_to(ROOT / "test")]
+    typed = [file for file in python if file not in tests and file.name != "lit.cfg.py"]
 
     if options.format:
         results = {
