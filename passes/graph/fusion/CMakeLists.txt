@@ -19,4 +19,5 @@ warpsmith_mlir_library(GraphFusion
   Prepare.cpp
   Residence.cpp
   ScalarBuilder.cpp
+  SplitReductions.cpp
   LINK GraphDialect GraphEvaluate)

@@ -3,6 +3,7 @@
 #include "dialects/graph/Model.h"
 #include "passes/graph/fusion/MergeSiblings.h"
 #include "passes/graph/fusion/Passes.h"
+#include "passes/graph/fusion/SplitReductions.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include "mlir/IR/Dominance.h"
@@ -103,7 +104,9 @@ struct FusePass : impl::FuseBase<FusePass> {
     mergeSiblingProducts(body);
     prepareForFusion(body);
     Ranges ranges = getRanges(model);
-    FusionPlan plan(body, ranges, attention ? findAttentions(body, ranges) : Attentions());
+    Attentions attentions = attention ? findAttentions(body, ranges) : Attentions();
+    splitLongReductions(body, ranges, attentions);
+    FusionPlan plan(body, ranges, std::move(attentions));
     findResidences(plan, rowEpilogues);
     chooseBuffers(plan);
     createKernels(plan);
