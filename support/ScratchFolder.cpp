@@ -4,7 +4,15 @@
 #include "support/Files.h"
 #include "support/Text.h"
 
+#include <fcntl.h>
+#include <semaphore.h>
+
+#include <atomic>
+#include <csignal>
 #include <cstring>
+#include <mutex>
+#include <set>
+#include <thread>
 
 namespace warpsmith {
 
@@ -21,13 +29,61 @@ static fs::path createTemporaryFolder() {
   return name;
 }
 
-ScratchFolder::ScratchFolder() : path(createTemporaryFolder()) {}
+// An interrupt takes the mutex for good, so that no half-removed folder is moved into place.
+static std::mutex liveMutex;
+static auto &liveFolders = *new std::set<fs::path>;
 
-ScratchFolder::ScratchFolder(fs::path where) : path(std::move(where)) { createFolder(path); }
+ScratchFolder::ScratchFolder() : ScratchFolder(createTemporaryFolder()) {}
+
+ScratchFolder::ScratchFolder(fs::path where) : path(std::move(where)) {
+  std::lock_guard lock(liveMutex);
+  createFolder(path);
+  liveFolders.insert(path);
+}
 
 ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
   fs::remove_all(path, ignored);
+  std::lock_guard lock(liveMutex);
+  liveFolders.erase(path);
+}
+
+void ScratchFolder::replace(const fs::path &destination) const {
+  std::lock_guard lock(liveMutex);
+  if (::renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0)
+    return;
+  // There is nothing to exchange with, or the file system cannot do it in one step.
+  std::error_code error, ignored;
+  fs::path aside = temporarySibling(destination);
+  fs::rename(destination, aside, ignored);
+  fs::rename(path, destination, error);
+  fs::rename(aside, error ? destination : path, ignored);
+  if (error)
+    refuse("cannot move it into place: {}", error.message());
+}
+
+void ScratchFolder::removeAllOnInterrupt() {
+  // A handler may do next to nothing, so it wakes a thread.
+  static sem_t interrupted;
+  static std::atomic<int> received;
+  sem_init(&interrupted, 0, 0);
+  std::thread([] {
+    TEMP_FAILURE_RETRY(sem_wait(&interrupted));
+    liveMutex.lock();
+    std::error_code ignored;
+    for (const fs::path &folder : liveFolders)
+      fs::remove_all(folder, ignored);
+    std::signal(received, SIG_DFL);
+    std::raise(received);
+  }).detach();
+
+  auto wake = [](int signal) {
+    received = signal;
+    sem_post(&interrupted);
+  };
+  for (int signal : {SIGHUP, SIGINT, SIGTERM})
+    if (std::signal(signal, wake) == SIG_IGN)
+      std::signal(signal, SIG_IGN);
 }
 
 } // namespace warpsmith

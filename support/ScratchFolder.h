@@ -15,6 +15,14 @@ public:
   ScratchFolder(const ScratchFolder &) = delete;
   ~ScratchFolder();
 
+  /// Swaps this folder's contents with those of `destination`, which need not exist. An interrupt
+  /// finds the swap done or not begun.
+  void replace(const std::filesystem::path &destination) const;
+
+  /// From now on, a signal that asks the process to end first removes every scratch folder.
+  /// For programs only: a library must leave signals to its host.
+  static void removeAllOnInterrupt();
+
   const std::filesystem::path path;
 };
 

@@ -6,10 +6,7 @@
 #include "support/ScratchFolder.h"
 #include "support/Sha256.h"
 
-#include <fcntl.h>
-
 #include <cassert>
-#include <cstdio>
 
 namespace warpsmith::bundle {
 
@@ -80,20 +77,6 @@ static void writeWeights(const BundleContents &contents, const fs::path &folder)
   file.close();
 }
 
-/// Afterwards `staged` holds the earlier bundle, or does not exist.
-static void moveIntoPlace(const fs::path &staged, const fs::path &destination) {
-  if (::renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0)
-    return;
-  // There is nothing to exchange with, or the file system cannot do it in one step.
-  std::error_code error, ignored;
-  fs::path aside = temporarySibling(destination);
-  fs::rename(destination, aside, ignored);
-  fs::rename(staged, destination, error);
-  fs::rename(aside, error ? destination : staged, ignored);
-  if (error)
-    refuse("cannot move it into place: {}", error.message());
-}
-
 void writeBundle(const BundleContents &contents, const fs::path &destination) {
   Manifest manifest = contents.manifest;
   validateManifest(manifest);
@@ -105,7 +88,7 @@ void writeBundle(const BundleContents &contents, const fs::path &destination) {
     writeKernels(contents, manifest, staged.path);
     writeWeights(contents, staged.path);
     FileWriter(staged.path / manifestFile).write(printManifest(manifest)).close();
-    moveIntoPlace(staged.path, path);
+    staged.replace(path);
   } catch (const Error &error) {
     refuse("the bundle '{}' was not written: {}", destination.string(), error.what());
   }

@@ -3,6 +3,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Npy.h"
+#include "support/ScratchFolder.h"
 
 #include <fmt/ranges.h>
 
@@ -64,8 +65,16 @@ std::vector<HostTensor> readInputs(const fs::path &folder, std::span<const Tenso
 void writeTensors(const fs::path &folder, std::span<const Tensor> declared,
                   std::vector<HostTensor> tensors) {
   createFolder(folder);
-  for (size_t i = 0; i < tensors.size(); ++i)
-    writeNpy(folder / fileName(declared[i]), std::move(tensors[i]));
+  // A full disk must not leave some files from this run and some from the last.
+  try {
+    ScratchFolder staged(temporarySibling(folder / "outputs"));
+    for (size_t i = 0; i < tensors.size(); ++i)
+      writeNpy(staged.path / fileName(declared[i]), std::move(tensors[i]));
+    for (const Tensor &tensor : declared)
+      fs::rename(staged.path / fileName(tensor), folder / fileName(tensor));
+  } catch (const std::runtime_error &error) {
+    refuse("the outputs were not written to '{}': {}", folder.string(), error.what());
+  }
 }
 
 } // namespace warpsmith::cli
