@@ -16,6 +16,25 @@ using namespace warpsmith::graph;
 namespace warpsmith::import {
 namespace {
 
+/// MLIR's parser recurses once for each bracket, and has no limit of its own.
+void checkNesting(StringRef text, const std::string &path) {
+  constexpr int maxNesting = 256;
+  int depth = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i).starts_with("//"))
+      i = std::min(text.find_first_of("\r\n", i), text.size());
+    else if (text.substr(i).starts_with("->"))
+      ++i;
+    else if (text[i] == '"')
+      for (++i; i < text.size() && text[i] != '"'; ++i)
+        i += text[i] == '\\';
+    else if (StringRef(")]}>").contains(text[i]))
+      depth = std::max(depth - 1, 0);
+    else if (StringRef("([{<").contains(text[i]) && ++depth > maxNesting)
+      refuse("{} nests brackets more than {} deep", path, maxNesting);
+  }
+}
+
 func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
   func::FuncOp model = getModel(module);
   if (!model || !llvm::hasSingleElement(module.getOps()) ||
@@ -97,6 +116,7 @@ OwningOpRef<ModuleOp> importMlir(const std::filesystem::path &path, const Import
                                  MLIRContext &context) {
   std::string text = readFile(path);
   refuseLfsPointer(path, text);
+  checkNesting(text, path.string());
   auto module = parseSourceString<ModuleOp>(text, ParserConfig(&context), path.string());
   if (!module)
     return nullptr;

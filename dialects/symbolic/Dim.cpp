@@ -280,6 +280,10 @@ Dim operator*(const Dim &a, const Dim &b) {
     return Dim::overflow();
   if (a.getConstant() == 1 || b.getConstant() == 1)
     return a.getConstant() == 1 ? b : a;
+  // A short product of sums can have astronomically many terms.
+  constexpr size_t mostTerms = 4096;
+  if (a.terms().size() * b.terms().size() > mostTerms)
+    return Dim::overflow();
   std::vector<Term> terms;
   for (const Term &x : a.terms()) {
     for (const Term &y : b.terms()) {

@@ -76,7 +76,8 @@ FailureOr<Dim> sym::parseDim(AsmParser &parser) {
   if (!dim)
     return parser.emitError(start, "expected a symbolic integer, such as 2*seq + 1");
   if (dim->hasOverflowed())
-    return parser.emitError(start, "symbolic integer does not fit in 64 bits");
+    return parser.emitError(start,
+                            "symbolic integer does not fit in 64 bits, or has too many terms");
   return *dim;
 }
 

@@ -145,3 +145,20 @@ def test_opsets_out_of_range(opset, tmp_path):
 )
 def test_bad_settings(dims, cause, tmp_path):
     assert cause in refusal(save(parse(RELU), tmp_path), dims)
+
+
+SUMS = "*".join(f"(a{i} + b{i})" for i in range(40))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("module {" * 100_000, "more than 256 deep"),
+        ("module attributes {a.b = " + '["]", // ]\n' * 100_000, "more than 256 deep"),
+        (f"func.func @f(%x: !graph.tensor<[{SUMS}] x f32>)", "too many terms"),
+    ],
+    ids=["regions", "attributes", "terms"],
+)
+def test_text_past_the_limits(text, cause, tmp_path):
+    (tmp_path / "model.mlir").write_text(text)
+    assert cause in refusal(tmp_path / "model.mlir")
