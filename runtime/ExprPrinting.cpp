@@ -5,12 +5,24 @@
 namespace warpsmith::runtime {
 namespace {
 
-enum Precedence { Conjunction, Comparison, Sum, Product, Atom };
+enum Precedence { Disjunction, Conjunction, Comparison, Sum, Product, Atom };
 
 struct ExprPrinter {
   const Manifest &manifest;
   /// Operands are shared, so the text of a small table could be astronomically long.
   int nodesLeft = 200;
+
+  /// The manifest spells "or" as the maximum of conditions.
+  bool isCondition(ExprId id) const {
+    auto isTest = [&](ExprId part) {
+      ExprOp op = manifest.exprs[part].op;
+      return part == ExprId::Zero || op == ExprOp::Equal || op == ExprOp::LessEqual ||
+             op == ExprOp::And;
+    };
+    while (manifest.exprs[id].op == ExprOp::Max && isTest(manifest.exprs[id].rhs()))
+      id = manifest.exprs[id].lhs();
+    return isTest(id);
+  }
 
   std::string print(ExprId id, Precedence context) {
     if (--nodesLeft < 0)
@@ -23,8 +35,8 @@ struct ExprPrinter {
                            : fmt::format("{} {} {}", lhs, sign, rhs);
     };
     auto call = [&](std::string_view name) {
-      std::string lhs = print(expr.lhs(), Conjunction);
-      return fmt::format("{}({}, {})", name, lhs, print(expr.rhs(), Conjunction));
+      std::string lhs = print(expr.lhs(), Disjunction);
+      return fmt::format("{}({}, {})", name, lhs, print(expr.rhs(), Disjunction));
     };
     switch (expr.op) {
     case ExprOp::Constant:
@@ -46,7 +58,9 @@ struct ExprPrinter {
     case ExprOp::Min:
       return call("min");
     case ExprOp::Max:
-      return call("max");
+      if (!isCondition(expr.lhs()) || !isCondition(expr.rhs()))
+        return call("max");
+      return expr.lhs() == ExprId::Zero ? print(expr.rhs(), context) : infix("or", Disjunction);
     case ExprOp::Equal:
       return infix("==", Comparison);
     case ExprOp::LessEqual:
@@ -61,7 +75,7 @@ struct ExprPrinter {
 } // namespace
 
 std::string printExpr(const Manifest &manifest, ExprId id) {
-  return ExprPrinter{manifest}.print(id, Conjunction);
+  return ExprPrinter{manifest}.print(id, Disjunction);
 }
 
 } // namespace warpsmith::runtime

@@ -95,15 +95,18 @@ static std::string printSourceNodes(std::span<const std::string> nodes) {
                      nodes.size() > most ? fmt::format(" and {} more", nodes.size() - most) : "");
 }
 
-std::string printLaunches(const Manifest &manifest, const TargetPlan &plan) {
+std::string printLaunches(const Manifest &manifest, const TargetPlan &plan, bool inFull) {
   std::string text;
   auto line = [&](int depth, const std::string &words) {
     text += std::string(2 * depth, ' ') + printable(words) + '\n';
   };
-  line(1, "workspace bytes: " + printExpr(manifest, plan.workspaceBytes));
+  if (inFull)
+    line(1, "workspace bytes: " + printExpr(manifest, plan.workspaceBytes));
   for (int number = 0; const Operation &operation : plan.operations) {
     line(1, fmt::format("{}. {}{}", ++number, operation.name,
                         printSourceNodes(operation.sourceNodes)));
+    if (!inFull)
+      continue;
     bool hasChoice = operation.variants.size() > 1;
     for (const Variant &variant : operation.variants) {
       if (hasChoice)

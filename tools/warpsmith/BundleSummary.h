@@ -10,8 +10,9 @@ namespace warpsmith::cli {
 std::string printInterface(const runtime::Manifest &manifest);
 std::vector<std::string> interfaceJsonMembers(const runtime::Manifest &manifest);
 
-/// The workspace, and every step in the order in which it runs.
-std::string printLaunches(const runtime::Manifest &manifest, const runtime::TargetPlan &plan);
+/// The operations in the order in which they run; `inFull`, with the workspace and every step.
+std::string printLaunches(const runtime::Manifest &manifest, const runtime::TargetPlan &plan,
+                          bool inFull);
 std::vector<std::string> launchesJsonMembers(const runtime::Manifest &manifest,
                                              const runtime::TargetPlan &plan);
 

@@ -19,7 +19,7 @@ namespace {
 struct InspectArguments {
   std::string input;
   SurveyArguments survey;
-  bool json = false;
+  bool json = false, plan = false;
 };
 
 } // namespace
@@ -31,7 +31,8 @@ static const TargetPlan *planFor(const Manifest *manifest, const Survey &survey)
   return found == manifest->targets.end() ? nullptr : &*found;
 }
 
-static std::string printText(const Manifest *manifest, std::span<const Survey> surveys) {
+static std::string printText(const Manifest *manifest, std::span<const Survey> surveys,
+                             bool withPlan) {
   std::string text;
   if (manifest)
     text =
@@ -40,7 +41,7 @@ static std::string printText(const Manifest *manifest, std::span<const Survey> s
     text += fmt::format("{}{}, ptxas {}\n", text.empty() ? "" : "\n", survey.target->name,
                         printable(survey.ptxasVersion));
     if (const TargetPlan *plan = planFor(manifest, survey))
-      text += printLaunches(*manifest, *plan) + '\n';
+      text += printLaunches(*manifest, *plan, withPlan) + '\n';
     text += spills::printKernelTable(survey);
   }
   return text;
@@ -90,7 +91,7 @@ static void runInspect(const InspectArguments &arguments) {
   const Manifest *manifest = bundle ? &bundle->manifest : nullptr;
   Surveyed measured = measure(arguments, manifest);
   fmt::print("{}", arguments.json ? printJson(manifest, measured.surveys)
-                                  : printText(manifest, measured.surveys));
+                                  : printText(manifest, measured.surveys, arguments.plan));
 }
 
 void declareInspect(Command program) {
@@ -98,6 +99,7 @@ void declareInspect(Command program) {
   Command command =
       program.subcommand("inspect", "Show a bundle's tensors and launches, and what kernels cost");
   command.required("INPUT", arguments->input, "A bundle, or PTX from any compiler")
+      .flag("--plan", arguments->plan, "Also print the workspace, and each launch's sizes and grid")
       .flag("--json", arguments->json, "Print JSON");
   arguments->survey.declare(command);
   arguments->survey.declareDevice(command);

@@ -63,7 +63,7 @@ def bundled(warpsmith):
 
 
 def test_inspect_needs_no_ptxas(bundled):
-    text = bundled("inspect", "m.ws/", WARPSMITH_PTXAS="nowhere").stdout
+    text = bundled("inspect", "--plan", "m.ws/", WARPSMITH_PTXAS="nowhere").stdout
     assert [" ".join(line.split()) for line in text.splitlines() if line] == [
         "bundle by hand",
         "symbol seq 1..512",

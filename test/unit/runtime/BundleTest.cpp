@@ -30,6 +30,9 @@ TEST(Expr, PrintsWithTheParenthesesItNeeds) {
   ExprId total = e.add(e.symbol(0), e.symbol(1));
   EXPECT_EQ(printExpr(manifest, e.mul(total, e.floorDiv(total, e.smCount()))),
             "(seq + past) * ((seq + past) / sm_count)");
+  ExprId guard = e.max(ExprId::Zero, e.lessEqual(total, e.smCount()));
+  guard = e.max(guard, e.lessEqual(e.constant(512), total));
+  EXPECT_EQ(printExpr(manifest, guard), "seq + past <= sm_count or 512 <= seq + past");
 }
 
 TEST(Manifest, SurvivesARoundTrip) {
