@@ -38,7 +38,11 @@ static bool contains(Point whole, Point origin, Point part) {
 LogicalResult SubviewOp::verify() {
   SmemType source = getSource().getType();
   Point shape = getType().getShape();
-  if (!contains(source.getShape(), {}, shape) || source.withShape(shape) != getType())
+  auto panelsOf = [](SmemType tile) {
+    return std::tuple(tile.getElementType(), tile.getSwizzle(), tile.getTransposed(),
+                      tile.getPanelStride());
+  };
+  if (!contains(source.getShape(), {}, shape) || panelsOf(source) != panelsOf(getType()))
     return emitOpError("must be a smaller tile with the same panels");
   // What is only known at run time is taken on trust.
   Point origin{int(getConstantIntValue(getRow()).value_or(0)),

@@ -81,8 +81,8 @@ MISTAKES = {
     "no block barrier": (MULTISTAGE, r"bar.sync.*", "", "races with the copy|^wrong"),
     "store out of bounds": (
         MULTISTAGE,
-        r"(st.global\S+\s+\[%\w+)\]",
-        r"\1+16384]",
+        r"(st.global\S+\s+\[%\w+)(\+0)?\]",
+        rf"\1+{2 * M * N}]",
         "global write .* out of bounds",
     ),
     "no mbarrier wait": (
