@@ -3,6 +3,7 @@ project(Warpsmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(WARPSMITH_BUILD_COMPILER "Build the compiler and its tools (needs LLVM and MLIR 22)" ON)
 option(WARPSMITH_BUILD_TESTS "Build the tests" ON)
+set(WARPSMITH_SANITIZERS "" CACHE STRING "Clang's sanitizers to build with, as in address,undefined")
 
 include(cmake/Options.cmake)
 include(cmake/Dependencies.cmake)
@@ -21,6 +22,9 @@ if(WARPSMITH_BUILD_COMPILER)
 endif()
 
 if(WARPSMITH_BUILD_TESTS)
+  enable_testing()
   add_subdirectory(examples)
   add_subdirectory(test)
 endif()
+
+include(cmake/Install.cmake)

@@ -1,6 +1,10 @@
 # Finds MLIR 22, links it statically, and defines the helpers that build against it.
 
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(NOT MLIR_FOUND)
+  message(FATAL_ERROR "MLIR 22 was not found. tools/setup.sh installs it on Debian; elsewhere, set "
+                      "MLIR_DIR. -DWARPSMITH_BUILD_COMPILER=OFF builds the runtime without it.")
+endif()
 
 # Debian's MLIR targets pull in the 150 MB libLLVM.so. Naming the archives instead gives one
 # binary that runs on a host with no LLVM; lld takes only the members it needs, in any order.

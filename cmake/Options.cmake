@@ -23,6 +23,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
 endif()
 
+if(WARPSMITH_SANITIZERS)
+  # MLIR's archives have no instrumented type information for `vptr` to look at.
+  add_compile_options(-fsanitize=${WARPSMITH_SANITIZERS} -fno-sanitize=vptr
+                      -fno-sanitize-recover=all -O1 -gline-tables-only)
+  add_link_options(-fsanitize=${WARPSMITH_SANITIZERS})
+endif()
+
 # Headers are included by their path from the repository root.
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})

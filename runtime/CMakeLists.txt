@@ -27,11 +27,13 @@ add_library(Loader STATIC
 target_link_libraries(Loader PUBLIC ArchTables Driver Manifest)
 
 add_library(libwarpsmith SHARED CApi.cpp)
-target_include_directories(libwarpsmith INTERFACE include)
+target_include_directories(libwarpsmith INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_compile_definitions(libwarpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(libwarpsmith PRIVATE Loader)
 target_link_options(libwarpsmith PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 set_target_properties(libwarpsmith PROPERTIES
   OUTPUT_NAME warpsmith
+  EXPORT_NAME runtime
+  SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

@@ -36,6 +36,8 @@ config.substitutions += [
     ("%mock_driver", config.environment["MOCK_DRIVER"]),
     ("%pytest", "%python -m pytest -q"),
     ("%python", sys.executable),
+    ("%build", config.build_root),
+    ("%cc", config.c_compiler),
     ("%lib", os.path.join(config.build_root, "lib")),
     ("%root", config.source_root),
 ]

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Installs what the build and the tests lack, after saying what that is. Silent if nothing is.
-# With --lint, clang-format and clang-tidy too.
+# With --analysis, also what lint, the sanitizers and the fuzzers need.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 debian_packages=(
   ca-certificates ccache clang-22 cmake libcli11-dev libfmt-dev libgtest-dev libmlir-22-dev
   libonnx-dev libprotobuf-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
-  ninja-build nlohmann-json3-dev protobuf-compiler python3-venv zlib1g-dev
+  ninja-build nlohmann-json3-dev pkgconf protobuf-compiler python3-venv zlib1g-dev
 )
 # The pinned spill tables hold for this release of ptxas.
 cuda_release=13.0
@@ -17,8 +17,8 @@ venv=build/venv
 
 case "$*" in
   "") ;;
-  --lint) debian_packages+=(clang-format-22 clang-tidy-22) ;;
-  *) echo "usage: tools/setup.sh [--lint]" >&2; exit 2 ;;
+  --analysis) debian_packages+=(clang-format-22 clang-tidy-22 libclang-22-dev libclang-rt-22-dev) ;;
+  *) echo "usage: tools/setup.sh [--analysis]" >&2; exit 2 ;;
 esac
 
 missing_debian_packages() {

@@ -29,11 +29,11 @@ static fs::path locateNamed(const fs::path &named, std::string_view origin) {
 static fs::path search() {
   const fs::path system = "/usr/local/cuda";
   std::error_code error;
-  fs::path own = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "cuda";
-  std::vector<fs::path> folders;
-  // The build fetches a toolkit of its own only when the machine's will not do.
-  if (own != system)
-    folders.push_back(own / "bin");
+  fs::path prefix = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path();
+  // The build fetches a toolkit of its own, and installs it, only when the machine's will not do.
+  std::vector<fs::path> folders{prefix / "libexec/warpsmith/cuda/bin"};
+  if (prefix / "cuda" != system)
+    folders.push_back(prefix / "cuda/bin");
   for (const char *variable : {"CUDA_HOME", "CUDA_PATH"})
     if (std::string root = environmentValue(variable); !root.empty())
       folders.push_back(fs::path(root) / "bin");
@@ -45,9 +45,9 @@ static fs::path search() {
   for (const fs::path &folder : folders)
     if (isProgram(folder / "ptxas"))
       return folder / "ptxas";
-  refuse("ptxas was not found in {}, CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda. Install the "
-         "CUDA toolkit or the PyPI package nvidia-cuda-nvcc, or name it in WARPSMITH_PTXAS",
-         own.string());
+  refuse("ptxas was not found in CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda. Install the CUDA "
+         "toolkit; or run `pip install --target DIR nvidia-cuda-nvcc nvidia-nvvm`, and set "
+         "WARPSMITH_PTXAS to DIR/nvidia/cu13");
 }
 
 static fs::path locate(const fs::path &named) {

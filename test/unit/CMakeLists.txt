@@ -1,7 +1,13 @@
-add_subdirectory(arch-tables)
-add_subdirectory(check)
-add_subdirectory(compiler)
-add_subdirectory(dialects)
-add_subdirectory(passes)
 add_subdirectory(runtime)
 add_subdirectory(support)
+
+if(WARPSMITH_BUILD_COMPILER)
+  add_subdirectory(arch-tables)
+  add_subdirectory(check)
+  add_subdirectory(compiler)
+  add_subdirectory(dialects)
+  add_subdirectory(passes)
+else()
+  # The loader's tests write their own bundles, which takes no LLVM.
+  add_subdirectory(${PROJECT_SOURCE_DIR}/compiler/bundle bundle)
+endif()

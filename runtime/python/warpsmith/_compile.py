@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ._errors import CompileError
-from ._locate import compiler_path
+from ._locate import compiler_environment, compiler_path
 
 
 def compile(
@@ -33,7 +33,9 @@ def compile(
     if precision:
         command += ["--precision", precision]
 
-    done = subprocess.run([*command, *flags], capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        [*command, *flags], capture_output=True, errors="replace", env=compiler_environment()
+    )
     if done.returncode:
         message = done.stderr.strip() or f"the compiler ended with status {done.returncode}"
         raise CompileError(message, done.returncode)

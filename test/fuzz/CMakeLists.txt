@@ -1,0 +1,21 @@
+# With libFuzzer these search for inputs. Otherwise they replay the files that they are given.
+add_library(FuzzMain STATIC Replay.cpp)
+target_link_libraries(FuzzMain PUBLIC Support)
+
+function(warpsmith_fuzzer name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  if(WARPSMITH_SANITIZERS MATCHES fuzzer)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(${name} PRIVATE FuzzMain)
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
+endfunction()
+
+warpsmith_fuzzer(fuzz-manifest Manifest.cpp Loader)
+warpsmith_fuzzer(fuzz-npy Npy.cpp Support)
+warpsmith_fuzzer(fuzz-onnx Onnx.cpp Import)
+warpsmith_fuzzer(fuzz-ptx Ptx.cpp Ptxas Simulator)
+warpsmith_fuzzer(fuzz-tables Tables.cpp Spills)
+warpsmith_use_mlir(fuzz-onnx)

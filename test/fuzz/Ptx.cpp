@@ -1,0 +1,20 @@
+// Both readers of PTX: the spill gate's outline, and the simulator's parser and decoder.
+
+#include "compiler/ptxas/PtxDigest.h"
+#include "simulator/driver/Module.h"
+#include "test/fuzz/Fuzzer.h"
+
+using namespace warpsmith;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  return fuzz::allowingRefusal(data, size, [](std::string_view text) {
+    ptxas::PtxModule outline{std::string(text)};
+    for (const ptxas::PtxEntry &entry : outline.entries()) {
+      ptxas::entryDigest(outline, entry);
+      outline.mmaInstruction(entry);
+      outline.usesDynamicShared(entry);
+    }
+    sim::GlobalMemory memory;
+    sim::Module decoded(std::string(text), parseTarget("sm_90a"), memory);
+  });
+}

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Fuzzes one reader under ASan and UBSan, starting from the tests' own files. The corpus, and any
+# input that breaks the reader, are left in build/fuzz.
+#   tools/fuzz.sh manifest|npy|onnx|ptx|tables [SECONDS]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+case ${1-} in
+  manifest) seeds=(test/runtime/Inputs/*.ws/{manifest.json,weights.safetensors}) ;;
+  npy) seeds=(test/cases/Inputs/*/inputs/*.npy) ;;
+  onnx) seeds=(test/cases/Inputs/*/model.onnx) ;;
+  ptx) seeds=(test/{simulator,compiler/*}/Inputs/*.ptx) ;;
+  tables) seeds=(arch-tables/spills/*.tsv) ;;
+  *) echo "usage: $0 manifest|npy|onnx|ptx|tables [SECONDS]" >&2; exit 2 ;;
+esac
+
+tools/setup.sh --analysis
+cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+  -DWARPSMITH_SANITIZERS=address,undefined,fuzzer-no-link
+cmake --build build/fuzz --target "fuzz-$1"
+
+corpus=build/fuzz/corpus/$1
+mkdir -p "$corpus"
+cp --backup=numbered "${seeds[@]}" "$corpus"
+# MLIR's archives are not instrumented, so they never unpoison what its inline allocators poison.
+ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1 \
+  exec "build/fuzz/bin/fuzz-$1" "$corpus" -max_total_time="${2:-600}" -max_len=32768 -timeout=20 \
+  -artifact_prefix="build/fuzz/$1-"
