@@ -19,9 +19,7 @@ using namespace warpsmith::tile;
 using ErrorFn = function_ref<InFlightDiagnostic()>;
 
 /// Far beyond any hardware. They keep sizes within an `int`, and unrolled code within memory.
-static constexpr int mostRegisters = 4096, mostTileBytes = 1 << 20;
-/// One lane of a warp sets up the barriers of one stage.
-static constexpr int mostStages = warpSize;
+static constexpr int mostRegisters = 4096, mostTileBytes = 1 << 20, mostStages = 64;
 
 void TileDialect::registerAttributesAndTypes() {
   addAttributes<

@@ -77,8 +77,9 @@ private:
   void lower(tile::SyncOp op);
   void lower(tile::TurnOp op);
   void lower(tile::TicketOp op);
-  void lowerRoles(llvm::ArrayRef<tile::RoleOp> roles, int firstThread);
-  void lowerRole(tile::RoleOp role, int firstThread);
+  void lowerRoles(llvm::ArrayRef<tile::RoleOp> roles, Int warp, int firstWarp);
+  void lowerRole(tile::RoleOp role, Int warp, int firstWarp);
+  void inOneThread(Int isChosenWarp, llvm::function_ref<void()> body);
   void sync(tile::SyncScope scope);
   void passTurn();
   Int thread() { return {builder, group.thread}; }
@@ -102,7 +103,7 @@ private:
   void lower(tile::ReleaseOp op);
   void lower(tile::SkipOp op);
   void lower(tile::CloseOp op);
-  void initializeBarriers();
+  void initializeBarriers(Int warp);
   void awaitPeers(tile::RoleOp role);
   Int read(mlir::Value variable);
   void step(const Cursor &cursor, int stages);

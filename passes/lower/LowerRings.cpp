@@ -39,29 +39,41 @@ Value KernelLowering::emptyBarrier(Ring &ring, Int stage) {
   return fullBarrier(ring, stage + ring.op.getType().getStages());
 }
 
-void KernelLowering::initializeBarriers() {
-  if (llvm::none_of(rings, [](auto &ring) { return usesTma(ring.second.op); }))
+void KernelLowering::initializeBarriers(Int warp) {
+  SmallVector<Ring *> withBarriers;
+  for (Ring &ring : llvm::make_second_range(rings))
+    if (usesTma(ring.op))
+      withBarriers.push_back(&ring);
+  if (withBarriers.empty())
     return;
-  emitIf(builder, thread().equals((kernel.getWarps() - 1) * warpSize), [&] {
+
+  // Every copy waits for this, so three warps share it out.
+  int warps = kernel.getWarps();
+  inOneThread(warp.equals(warps - 1), [&] {
     for (BlockArgument argument : kernel.getArguments())
       if (isa<TensorMapType>(argument.getType()))
         NVVM::PrefetchOp::create(builder, nullptr, nullptr, get(argument), Value(),
                                  /*tensormap=*/true);
   });
+  inOneThread(warp.equals(0), [&] {
+    for (Ring *ring : withBarriers)
+      for (int stage = 0; stage < ring->op.getType().getStages(); ++stage)
+        NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, constant(stage)), constant(1),
+                                     Value());
+    NVVM::FenceMbarrierInitOp::create(builder);
+  });
+  inOneThread(warp.equals(1 % warps), [&] {
+    for (Ring *ring : withBarriers) {
+      int releases = *ring->op.getConsumers() * (ring->op.getMulticast() ? kernel.getCluster() : 1);
+      for (int stage = 0; stage < ring->op.getType().getStages(); ++stage)
+        NVVM::MBarrierInitOp::create(builder, emptyBarrier(*ring, constant(stage)),
+                                     constant(releases), Value());
+    }
+    NVVM::FenceMbarrierInitOp::create(builder);
+  });
 
-  bool signalsPeers = false;
-  for (Ring &ring : llvm::make_second_range(rings)) {
-    if (!usesTma(ring.op))
-      continue;
-    signalsPeers |= ring.op.getMulticast();
-    int releases = *ring.op.getConsumers() * (ring.op.getMulticast() ? kernel.getCluster() : 1);
-    emitIf(builder, thread().isBelow(ring.op.getType().getStages()), [&] {
-      NVVM::MBarrierInitOp::create(builder, fullBarrier(ring, thread()), constant(1), Value());
-      NVVM::MBarrierInitOp::create(builder, emptyBarrier(ring, thread()), constant(releases),
-                                   Value());
-    });
-  }
-  NVVM::FenceMbarrierInitOp::create(builder);
+  bool signalsPeers =
+      llvm::any_of(withBarriers, [](Ring *ring) { return ring->op.getMulticast(); });
   if (!signalsPeers)
     return sync(SyncScope::Group);
   NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());

@@ -79,27 +79,41 @@ void KernelLowering::lower(WorkOp op) {
 //===----------------------------------------------------------------------===//
 
 void KernelLowering::lower(RolesOp op) {
+  // The shuffle tells ptxas that a warp takes the branches below as one. Only then does it keep
+  // ring cursors and descriptors in uniform registers.
+  Int warp(builder, shuffle(NVVM::ShflKind::idx, thread() / warpSize, 0));
+  warp = warp % llvm::PowerOf2Ceil(kernel.getWarps());
   if (op == *kernel.getOps<RolesOp>().begin())
-    initializeBarriers();
-  lowerRoles(llvm::to_vector(op.getOps<RoleOp>()), 0);
+    initializeBarriers(warp);
+  lowerRoles(llvm::to_vector(op.getOps<RoleOp>()), warp, 0);
+}
+
+void KernelLowering::inOneThread(Int isChosenWarp, function_ref<void()> body) {
+  emitIf(builder, isChosenWarp, [&] {
+    // ptxas knows that an elected thread is alone, and keeps its values in uniform registers.
+    Value chosen = target.has(Feature::ElectSync)
+                       ? NVVM::ElectSyncOp::create(builder, builder.getI1Type(), Value())
+                       : Value((thread() % warpSize).equals(0));
+    emitIf(builder, chosen, body);
+    NVVM::SyncWarpOp::create(builder, constant(-1));
+  });
 }
 
 /// One chain of if and else, which is the only shape in which ptxas honours setmaxnreg.
-void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, int firstThread) {
+void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, Int warp, int firstWarp) {
   RoleOp role = roles.front();
   if (roles.size() == 1)
-    return lowerRole(role, firstThread);
-  int end = firstThread + role.getGroups() * role.getWarps() * warpSize;
-  auto branch = scf::IfOp::create(builder, (thread() / warpSize).isBelow(end / warpSize),
-                                  /*withElseRegion=*/true);
+    return lowerRole(role, warp, firstWarp);
+  int end = firstWarp + role.getGroups() * role.getWarps();
+  auto branch = scf::IfOp::create(builder, warp.isBelow(end), /*withElseRegion=*/true);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
-  lowerRole(role, firstThread);
+  lowerRole(role, warp, firstWarp);
   builder.setInsertionPointToStart(branch.elseBlock());
-  lowerRoles(roles.drop_front(), end);
+  lowerRoles(roles.drop_front(), warp, end);
 }
 
-void KernelLowering::lowerRole(RoleOp role, int firstThread) {
+void KernelLowering::lowerRole(RoleOp role, Int warp, int firstWarp) {
   if (std::optional<uint32_t> registers = role.getRegisters()) {
     unsigned atEntry =
         Target::registersPerSm / (kernel.getWarps() * warpSize * kernel.getBlocksPerSm());
@@ -109,9 +123,8 @@ void KernelLowering::lowerRole(RoleOp role, int firstThread) {
   }
 
   Group block = group, inner{.warps = int(role.getWarps()), .count = int(role.getGroups())};
-  Int inRole = thread() - firstThread;
-  inner.index = inner.count == 1 ? constant(0) : inRole / inner.threads();
-  inner.thread = inRole % inner.threads();
+  inner.index = inner.count == 1 ? constant(0) : (warp - firstWarp) / inner.warps;
+  inner.thread = (thread() - firstWarp * warpSize) % inner.threads();
   bool takesTurns = role.walk([](TurnOp) { return WalkResult::interrupt(); }).wasInterrupted();
   if (!role.getSingle()) {
     inner.barrier = nextBarrier;
@@ -127,16 +140,9 @@ void KernelLowering::lowerRole(RoleOp role, int firstThread) {
   if (!role.getSingle()) {
     lowerBlock(*role.getBody());
   } else {
-    emitIf(builder, (thread() / warpSize).equals(0), [&] {
-      // ptxas knows that an elected thread is alone, and keeps its values in uniform registers.
-      Value chosen = target.has(Feature::ElectSync)
-                         ? NVVM::ElectSyncOp::create(builder, builder.getI1Type(), Value())
-                         : Value(thread().equals(0));
-      emitIf(builder, chosen, [&] {
-        lowerBlock(*role.getBody());
-        awaitPeers(role);
-      });
-      NVVM::SyncWarpOp::create(builder, constant(-1));
+    inOneThread((warp - firstWarp - Int(builder, group.index) * group.warps).equals(0), [&] {
+      lowerBlock(*role.getBody());
+      awaitPeers(role);
     });
   }
   group = block;

@@ -31,7 +31,8 @@ struct RowsConfig {
 
 /// What the cost of a body depends on.
 struct Workload {
-  int64_t rows = 1;
+  /// One count, or a few from its range if it is dynamic.
+  SmallVector<int64_t> rowCounts;
   /// Per element of the domain.
   int bytes = 0, instructions = 0, loads = 0;
   int narrowestBytes = 8, reductions = 0;
@@ -154,7 +155,11 @@ void RowsKernel::buildLooped() {
 static Workload measure(const Problem &problem) {
   ArrayRef<Dim> domain = problem.op.getDomain();
   graph::RowUniformity uniformity(problem.op);
-  Workload work{.rows = problem.typical(product(domain.drop_back()))};
+  Workload work;
+  Interval rows = problem.ranges.bounds(product(domain.drop_back()));
+  for (int64_t sample : {16, 512, 16384})
+    work.rowCounts.push_back(std::max<int64_t>(std::clamp(sample, rows.lo, rows.hi), 1));
+  work.rowCounts.erase(llvm::unique(work.rowCounts), work.rowCounts.end());
   auto access = [&](auto op) {
     int bytes = storageType(op.getTensorType().getElementType()).getIntOrFloatBitWidth() / 8;
     work.narrowestBytes = std::min(work.narrowestBytes, bytes);
@@ -189,13 +194,14 @@ static int registersOf(const Workload &work, const RowsConfig &config) {
 /// The slowest of memory, instruction issue and latency; the others add a little, which settles
 /// ties in favour of the configuration with the most to spare.
 static double costOf(const Problem &problem, const Workload &work, const RowsConfig &config,
-                     int64_t length) {
-  constexpr double loadCycles = 900, barrierCycles = 120, blockCycles = 300, sectorBytes = 32;
+                     int64_t rows, int64_t length) {
+  constexpr double loadCycles = 900, barrierCycles = 120, blockCycles = 300, launchCycles = 2500,
+                   sectorBytes = 32;
   const Card &card = problem.card;
   Point tile = config.tile();
   double columnTiles = llvm::divideCeil(std::max<int64_t>(length, 1), tile.column);
   bool loops = config.form == Form::Looped;
-  double blocks = llvm::divideCeil(work.rows, tile.row) * (loops ? 1 : columnTiles);
+  double blocks = llvm::divideCeil(rows, tile.row) * (loops ? 1 : columnTiles);
   double passes = loops ? work.reductions + 1 : 1, steps = loops ? passes * columnTiles : 1;
 
   double perThread = steps * config.repeats * (8 + config.vector * work.instructions / passes) +
@@ -212,9 +218,18 @@ static double costOf(const Problem &problem, const Workload &work, const RowsCon
       std::min<double>(config.threadsPerRow * config.vector, length) * work.narrowestBytes;
   double scatter =
       together < length * work.narrowestBytes ? std::max(2 * sectorBytes / together, 1.0) : 1;
-  double memory = double(work.rows) * length * work.bytes * scatter * (1 + (passes - 1) / 4) /
+  double memory = double(rows) * length * work.bytes * scatter * (1 + (passes - 1) / 4) /
                   card.memoryBytesPerSecond * card.clockHz;
-  return (std::max({memory, issue, latency}) + 0.1 * (memory + issue + latency)) / card.clockHz;
+  return (launchCycles + std::max({memory, issue, latency}) + 0.1 * (memory + issue + latency)) /
+         card.clockHz;
+}
+
+static double meanCostOf(const Problem &problem, const Workload &work, const RowsConfig &config,
+                         int64_t length) {
+  double logSum = 0;
+  for (int64_t rows : work.rowCounts)
+    logSum += std::log(costOf(problem, work, config, rows, length));
+  return std::exp(logSum / work.rowCounts.size());
 }
 
 static SmallVector<RowsConfig> configsFor(const Workload &work, int vector) {
@@ -253,7 +268,7 @@ static std::vector<Candidate> propose(const Problem &problem) {
       candidates.push_back(
           {.name = fmt::format("rows-{}-{}threads-{}x{}", formNames[int(config.form)],
                                config.threadsPerRow, config.repeats, config.vector),
-           .cost = [=, &problem](int64_t size) { return costOf(problem, work, config, size); },
+           .cost = [=, &problem](int64_t size) { return meanCostOf(problem, work, config, size); },
            .build =
                [=, &problem](KernelBuilder &kernel) {
                  if (assumed > 1)

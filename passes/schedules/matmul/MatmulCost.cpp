@@ -1,47 +1,245 @@
 // The matmul cost model: how long a plan takes on a card, from its traffic and its waves.
+//
+// Times are SM cycles. The constants were fitted together to timings of random shapes on an H100,
+// so none is a measurement on its own. Other cards differ by their SMs, tensor rate and bandwidth.
 
 #include "passes/schedules/matmul/MatmulConfig.h"
 
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
+namespace {
+
+class Estimate {
+public:
+  Estimate(const MatmulPlan &plan, int64_t m);
+
+  double cycles() const;
+
+private:
+  double multiplying() const;
+  double sharedTraffic() const;
+  double fetching() const;
+  double l2Traffic() const;
+  double step() const;
+  double epilogue() const;
+  double dramTraffic() const;
+
+  const MatmulPlan &plan;
+  const MatmulProblem &problem;
+  double m;
+  /// As M x N: a tile, its part that lies inside the result, and the cluster that multicasts.
+  Point tile, inside, cluster;
+  /// How many 128-byte lines a stage takes from one row of a factor.
+  double lines;
+  /// The rows of each factor in a stage, weighted up where they come in narrow panels.
+  double aRows, bRows;
+  int clusterBlocks;
+  double blocks, tilesPerSm, resident, busySms;
+};
+
+} // namespace
+
+/// The slowest of `times` when one stands out, and somewhat more when they are close.
+static double slowest(std::initializer_list<double> times, int sharpness) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, sharpness);
+  return std::pow(sum, 1.0 / sharpness);
+}
+
+/// The run of neighbours in memory that one panel of a tile takes, for `rows` rows of `factor`.
+static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
+  int extent = factor.contiguous == Axis::Column ? plan.depth : rows;
+  return std::gcd(extent * factor.memory.elementBytes(), 128);
+}
+
+Estimate::Estimate(const MatmulPlan &plan, int64_t m)
+    : plan(plan), problem(plan.problem), m(m), tile(plan.resultTile()),
+      inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
+      cluster(plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster),
+      lines(plan.depth * problem.elementBytes() / 128.0),
+      clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
+  constexpr double narrowPenalty = 1.58;
+  auto weight = [&](const Matrix &factor, int rows) {
+    return panelBytes(plan, factor, rows) < 128 ? narrowPenalty : 1;
+  };
+  aRows = inside.row * weight(problem.a, tile.row);
+  bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), tile.column);
+
+  blocks = 1.0 * problem.batches * plan.splits *
+           llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
+           llvm::alignTo(llvm::divideCeil(problem.n, tile.column), cluster.column);
+  // A cluster lies within one GPC, and larger ones leave some SMs of each over.
+  constexpr double shareForLargeClusters = 0.91;
+  double sms = problem.card.smCount;
+  if (clusterBlocks > 2)
+    sms = std::max(std::floor(sms * shareForLargeClusters / clusterBlocks), 1.0) * clusterBlocks;
+  tilesPerSm = std::ceil(blocks / sms);
+  resident = std::min<double>(tilesPerSm, plan.blocksPerSm);
+  busySms = blocks / tilesPerSm;
+}
+
+//===----------------------------------------------------------------------===//
+// One stage of the main loop
+//===----------------------------------------------------------------------===//
+
+double Estimate::multiplying() const {
+  constexpr double wgmmaScale = 0.921, loneGroupGap = 8.75, fastestMmaSync = 2730;
+  constexpr double barrier = 72.5, ringWait = 174, perCopy = 7.07, exposedLoads = 0.313;
+  double products = problem.splitsFactors() ? 3 : 1;
+  double flops = products * plan.tile.row * plan.tile.column * plan.depth * problem.elementBytes();
+  double rate = problem.card.tensorFlopsPerClock;
+  double groups =
+      (plan.pingpong ? plan.groupWarps() : plan.consumerWarps()) * resident / warpsPerWarpgroup;
+  if (plan.style == MatmulStyle::Wgmma) {
+    // A group that applies a prologue leaves the tensor cores to the others meanwhile.
+    double idle = problem.op.getPrologue() ? 1 / groups : 0;
+    return flops / rate * (wgmmaScale + idle) + (groups <= 1 ? loneGroupGap : 0);
+  }
+
+  double time =
+      flops / std::min(rate, fastestMmaSync) + exposedLoads * sharedTraffic() * products / groups;
+  if (plan.isSpecialized())
+    return time + ringWait / resident;
+  auto copies = [&](const Side &side) {
+    int bytes = side.factors.front().alignment() * problem.elementBytes();
+    return side.rows() * lines * 128 / (bytes * warpSize);
+  };
+  return time + barrier / resident + perCopy * (copies(plan.left()) + copies(plan.right()));
+}
+
+double Estimate::sharedTraffic() const {
+  constexpr double perRead = 1.0, perWrite = 0.0931;
+  auto [rows, columns] = plan.tile;
+  double reads = plan.style == MatmulStyle::Wgmma
+                     ? rows / 64.0 * (64 + columns)
+                     : rows * plan.warps.column + columns * plan.warps.row;
+  return (perRead * reads + perWrite * (rows + columns)) * lines;
+}
+
+/// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
+double Estimate::fetching() const {
+  constexpr double perLine = 1.23, perCopiedLine = 1.39, perLineOutside = 4.2, perBox = 8.76;
+  constexpr double sharingB = 1.31, sharingA = 1.55;
+  if (!plan.isSpecialized())
+    return (aRows + bRows) * lines * perCopiedLine;
+
+  double inStep = cluster.row > 1 ? sharingB : cluster.column > 1 ? sharingA : 1;
+  auto outside = [&](Axis axis, int64_t extent) -> double {
+    int64_t span = tile[axis] * cluster[axis];
+    return problem.canMoveTilesAlong(axis)
+               ? tile[axis] - inside[axis]
+               : std::min<int64_t>(llvm::alignTo(extent, span) - extent, tile[axis]);
+  };
+  auto boxes = [&](const Matrix &factor, int rows) {
+    return factor.contiguous == Axis::Column
+               ? std::max(lines, 1.0)
+               : rows * problem.elementBytes() / double(panelBytes(plan, factor, rows));
+  };
+  double factors = problem.bs.size();
+  return lines * ((aRows + bRows) * perLine * inStep +
+                  (outside(Axis::Row, m) + factors * outside(Axis::Column, problem.n)) *
+                      perLineOutside) +
+         perBox * (boxes(problem.a, tile.row) + factors * boxes(problem.bs.front(), tile.column));
+}
+
+double Estimate::l2Traffic() const {
+  constexpr double perLine = 1.4;
+  return (aRows / cluster.column + bRows / cluster.row) * lines * perLine * busySms /
+         problem.card.smCount;
+}
+
+double Estimate::step() const {
+  constexpr double latency = 1660, clusterLatency = 233, shortest = 103;
+  // Traffic costs power, and so clock speed, even where it is hidden.
+  constexpr double l2Power = 0.142, sharedPower = 0.0408;
+  double waiting = (latency + (plan.clusterSize() > 1) * clusterLatency) / (plan.stages - 1);
+  double shared = sharedTraffic(), l2 = l2Traffic();
+  return slowest({multiplying(), shared, fetching(), l2, waiting / resident, shortest / resident},
+                 /*sharpness=*/6) +
+         l2Power * l2 + sharedPower * shared;
+}
+
+//===----------------------------------------------------------------------===//
+// The whole kernel
+//===----------------------------------------------------------------------===//
+
+/// For each partial sum that goes through memory.
+static constexpr double perPartial = 0.127;
+
+double Estimate::epilogue() const {
+  constexpr double fixed = 145, perInstruction = 0.00871, perRegister = 2.57;
+  constexpr double perStoredByte = 0.031, whenAllStore = 0.0172, perNarrowPanel = 0.0481;
+  constexpr double perLoadedByte = 0.0404, transposedLoads = 1.43;
+  constexpr double exchange = 2290, perExchanged = 0.314;
+  double sums = plan.tile.row * plan.tile.column;
+  double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
+  double threads = (plan.pingpong ? plan.groupWarps() : plan.consumerWarps()) * warpSize;
+
+  double storing = problem.storedBytes *
+                   (perStoredByte + whenAllStore * busySms / problem.card.smCount) *
+                   (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1));
+  double loading = problem.loadedBytes * perLoadedByte * (plan.swapped ? transposedLoads : 1);
+  double time = fixed + elements * ((storing + loading) * inside.row / tile.row +
+                                    perInstruction * problem.epilogueInstructions +
+                                    perRegister * problem.bs.size() / threads);
+  if (plan.splits > 1)
+    time += plan.isSpecialized() ? exchange + perExchanged * sums : perPartial * sums;
+  return time;
+}
+
+double Estimate::dramTraffic() const {
+  constexpr double efficiency = 0.887, missRate = 0.274, l2KeepsAllBelow = 0.4,
+                   perPartialByte = 2.96;
+  const Card &card = problem.card;
+  double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
+  double factors = (m + columns) * line;
+
+  // Each wave reads the factors of a nearly square patch of the result.
+  double patch = busySms * resident * plan.tile.row * plan.tile.column / plan.splits;
+  double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
+  double swept = std::ceil(tilesPerSm / plan.blocksPerSm) * (height + width) * line;
+  double bytes = problem.batches * factors;
+  bytes += missRate * std::clamp(factors / card.l2Bytes - l2KeepsAllBelow, 0.0, 1.0) *
+           std::max(swept - bytes, 0.0);
+
+  // The last wave's share is in its epilogue.
+  bytes += problem.batches * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
+           (1 - 1 / tilesPerSm);
+  if (!plan.isSpecialized() && plan.splits > 1)
+    bytes += perPartialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
+  return bytes / (efficiency * card.memoryBytesPerSecond) * card.clockHz;
+}
+
+double Estimate::cycles() const {
+  constexpr double launch = 4290, clusterLaunch = 223, clearingCounters = 8370;
+  constexpr double newBlock = 1390, handOver = 241, sharingSlowdown = 1.2;
+  constexpr double needlessSplit = 1.1, tieBreak = 0.004;
+  double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * step();
+  double lastEpilogue = epilogue();
+
+  bool isPersistent = plan.isSpecialized() && plan.splits == 1;
+  double betweenTiles = lastEpilogue + (isPersistent ? 0 : newBlock);
+  if (plan.pingpong || resident > 1)
+    betweenTiles = std::max(betweenTiles * sharingSlowdown - mainLoop, 0.0) + handOver;
+  if (!plan.pingpong)
+    lastEpilogue *= std::sqrt(resident);
+
+  double computing = tilesPerSm * mainLoop + (tilesPerSm - 1) * betweenTiles;
+  double time = launch + (clusterBlocks > 1) * clusterLaunch +
+                slowest({computing, dramTraffic()}, /*sharpness=*/3) + lastEpilogue;
+  if (!plan.isSpecialized() && plan.splits > 1)
+    time += clearingCounters + perPartial * plan.tile.row * plan.tile.column * plan.splits / 2;
+  // Splitting only to even out the last wave seldom pays as well as it promises.
+  if (plan.splits > 1 && blocks / plan.splits >= problem.card.smCount)
+    time *= needlessSplit;
+  // Of two equal plans, the plainer wins.
+  return time * (1 + tieBreak * (plan.swapped + (plan.pingpong && tilesPerSm < 2)));
+}
 
 double MatmulPlan::cost(int64_t m) const {
-  const Card &card = problem.card;
-  Point result = resultTile(), sharers = swapped ? Point{cluster.column, cluster.row} : cluster;
-  double rowTiles = llvm::alignTo(llvm::divideCeil(m, result.row), sharers.row);
-  double columnTiles = llvm::alignTo(llvm::divideCeil(problem.n, result.column), sharers.column);
-  double blocks = problem.batches * rowTiles * columnTiles * splits;
-  double perSm = std::ceil(blocks / card.smCount), busy = std::min<double>(blocks, card.smCount);
-  double stepCount = llvm::divideCeil(problem.k, depth * splits);
-  double bytes = problem.elementBytes();
-
-  double rate = card.tensorFlopsPerClock * 2 / bytes / (problem.splitsFactors() ? 3 : 1);
-  if (style != MatmulStyle::Wgmma)
-    rate = std::min(rate, 2500 * 2 / bytes / (problem.splitsFactors() ? 3 : 1));
-  double multiply = 2.0 * tile.row * tile.column * depth / rate;
-  double operands = style == MatmulStyle::Wgmma
-                        ? tile.row / 64 * (64.0 + tile.column)
-                        : 1.0 * tile.row * warps.column + tile.column * warps.row;
-  double shared = (operands + 0.5 * (tile.row + tile.column)) * depth * bytes / 128;
-  double fetch =
-      (1.0 * tile.row / cluster.column + 1.0 * tile.column / cluster.row) * depth * bytes / 50;
-  double step = std::max({multiply, shared, fetch}) + 0.05 * (shared + fetch) + 30;
-  double epilogue = 600 + result.row * result.column * (2.0 + problem.epilogueInstructions) / 100;
-  if (splits > 1) epilogue += tile.row * tile.column / 4.0;
-  if (swapped) epilogue += 100;
-  double mainLoop = stepCount * step;
-  double overlapped = pingpong || blocksPerSm > 1;
-  double compute = overlapped ? perSm * std::max(mainLoop, epilogue) + epilogue * 2
-                              : perSm * (mainLoop + epilogue);
-  double traffic =
-      problem.batches * ((m + 1.0 * problem.n * problem.bs.size()) * problem.k * bytes +
-                         1.0 * m * problem.n * (problem.storedBytes + problem.loadedBytes));
-  double memory = traffic / (0.9 * card.memoryBytesPerSecond) * card.clockHz *
-                  std::max(1.0, 0.75 * card.smCount / busy);
-  return (std::max(compute, memory) + 0.1 * std::min(compute, memory) + 4000 +
-          (splits > 1) * 2000) /
-         card.clockHz;
+  return Estimate(*this, m).cycles() / problem.card.clockHz;
 }
 
 } // namespace warpsmith::schedules

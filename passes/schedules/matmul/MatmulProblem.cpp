@@ -34,4 +34,11 @@ std::string MatmulProblem::whyNotTma() const {
   return "";
 }
 
+bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {
+  constexpr int vector = 16;
+  if (axis == tile::Axis::Column)
+    return op.getN().knownDivisor() % vector == 0;
+  return a.contiguous == tile::Axis::Column || op.getM().knownDivisor() % vector == 0;
+}
+
 } // namespace warpsmith::schedules

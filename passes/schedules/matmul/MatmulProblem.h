@@ -16,6 +16,9 @@ struct MatmulProblem : Results {
   /// Empty if TMA can also fetch its factors.
   std::string whyNotTma() const;
 
+  /// Whether a tile can end where M (its rows) or N ends, and leave its accesses aligned.
+  bool canMoveTilesAlong(tile::Axis axis) const;
+
   int elementBytes() const { return a.memory.elementBytes(); }
   /// Whether f32 factors keep their accuracy, at three tf32 products for each.
   bool splitsFactors() const { return elementBytes() == 4 && !allowsTf32; }

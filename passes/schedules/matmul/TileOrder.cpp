@@ -5,13 +5,26 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 
 TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster)
-    : op(problem.op), tile(tile), cluster(cluster), batches(product(op.getBatch())),
-      rows(ceilDiv(op.getM(), tile.row * cluster.row)),
+    : problem(problem), op(problem.op), tile(tile), cluster(cluster),
+      batches(product(op.getBatch())), rows(ceilDiv(op.getM(), tile.row * cluster.row)),
       columns(ceilDiv(op.getN(), tile.column * cluster.column)) {
   double side = std::sqrt(1.0 * problem.card.smCount * tile.row * tile.column * problem.bs.size());
   band = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
   if (problem.ranges.bounds(rows).hi <= band)
     band = INT32_MAX;
+}
+
+Span TileOrder::spanOf(KernelBuilder &kernel, Axis axis, const Dim &index) const {
+  Dim extent = axis == Axis::Row ? op.getM() : op.getN();
+  int size = tile[axis];
+  Span span = Span::ofTile(index * size, extent, size * cluster[axis]);
+  if (!staysInside || !span.mayOverhang || !problem.canMoveTilesAlong(axis))
+    return span;
+  // Counted in units, the origin keeps a known alignment.
+  int unit = std::gcd(extent.knownDivisor(), size);
+  Dim last = max(floorDiv(extent, unit) - size / unit, 0);
+  return {unit * kernel.indices.let(min(index * (size / unit), last), last + 1), extent,
+          /*mayOverhang=*/problem.ranges.bounds(extent).lo < size};
 }
 
 TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
@@ -37,8 +50,8 @@ TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
   if (cluster.column > 1)
     column = column * cluster.column + kernel.rank();
   TilePlace place{.batch = Indices::delinearize(batch, op.getBatch()),
-                  .m = Span::ofTile(row * tile.row, op.getM(), tile.row * cluster.row),
-                  .n = Span::ofTile(column * tile.column, op.getN(), tile.column * cluster.column)};
+                  .m = spanOf(kernel, Axis::Row, row),
+                  .n = spanOf(kernel, Axis::Column, column)};
   for (auto [coordinate, extent] : llvm::zip_equal(place.batch, op.getBatch()))
     coordinate = indices.let(coordinate, extent);
   return place;

@@ -17,8 +17,16 @@ public:
   Dim count() const { return batches * rows * columns; }
   TilePlace place(KernelBuilder &kernel, const Dim &item) const;
 
+  /// TMA is slow to fill rows that lie outside a tensor. This moves the last tiles back inside,
+  /// wherever the problem allows it. They then repeat some of their neighbours' work, to the bit.
+  void keepInside() { staysInside = true; }
+
 private:
+  Span spanOf(KernelBuilder &kernel, tile::Axis axis, const Dim &index) const;
+
+  const MatmulProblem &problem;
   mutable graph::Product op;
+  bool staysInside = false;
   tile::Point tile, cluster;
   /// In items.
   Dim batches, rows, columns;

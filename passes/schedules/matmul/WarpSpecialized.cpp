@@ -18,7 +18,9 @@ public:
   SpecializedKernel(KernelBuilder &kernel, const MatmulPlan &plan)
       : kernel(kernel), plan(plan), problem(plan.problem),
         order(problem, plan.resultTile(),
-              plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster) {}
+              plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster) {
+    order.keepInside();
+  }
 
   void buildPersistent();
   void buildSplit();
@@ -279,7 +281,7 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
     add({1, 2}, 1);
   }
   if (base.problem.target.has(Feature::Clusters) && !base.pingpong)
-    for (int splits : {2, 4, 8})
+    for (int splits : {2, 3, 4, 8})
       add({1, 1}, splits);
 }
 
@@ -289,18 +291,21 @@ static std::vector<Candidate> proposeWgmma(const Problem &given) {
     int rows, groups;
     bool pingpong;
   };
+  // A small tile's stage is over so soon that the barriers count, unless it is deeper.
+  auto deepest = [](int rows) { return rows <= 96 ? 512 : rows <= 192 ? 256 : 128; };
   SmallVector<MatmulPlan, 0> plans;
   for (Consumers consumers :
        {Consumers{64, 1}, {128, 1}, {128, 2}, {192, 3}, {256, 2}, {64, 2, true}, {128, 2, true}})
     for (int columns = 8; columns <= 256; columns += columns < 16 ? 8 : 16)
       for (bool swapped : {false, true})
-        addClusterings(plans, {{.style = MatmulStyle::Wgmma,
-                                .tile = {consumers.rows, columns},
-                                .depth = 128 / problem->elementBytes(),
-                                .groups = consumers.groups,
-                                .pingpong = consumers.pingpong,
-                                .swapped = swapped},
-                               *problem});
+        for (int depthBytes = 128; depthBytes <= deepest(consumers.rows + columns); depthBytes *= 2)
+          addClusterings(plans, {{.style = MatmulStyle::Wgmma,
+                                  .tile = {consumers.rows, columns},
+                                  .depth = depthBytes / problem->elementBytes(),
+                                  .groups = consumers.groups,
+                                  .pingpong = consumers.pingpong,
+                                  .swapped = swapped},
+                                 *problem});
   return asCandidates(problem, plans, build);
 }
 

@@ -88,7 +88,7 @@
 
 // -----
 
-// expected-error @+1 {{expected 2 to 32 stages, got 1}}
+// expected-error @+1 {{expected 2 to 64 stages, got 1}}
 !bad = !tile.ring<cp_async, 1 x [<8x64xf16, swizzle 128>]>
 
 // -----
