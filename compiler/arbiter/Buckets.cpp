@@ -46,7 +46,7 @@ static double logCost(const Candidate &candidate, const Sizes &sizes) {
 static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
                                      ArrayRef<Sizes> samples) {
   // Another kernel must be worth its compile time.
-  constexpr double worthwhileGain = 0.01;
+  constexpr double worthwhileGain = 0.005;
   std::vector<SmallVector<double, 0>> costs;
   for (const Candidate *candidate : candidates)
     costs.push_back(

@@ -197,6 +197,8 @@ static double costOf(const Problem &problem, const Workload &work, const RowsCon
                      int64_t rows, int64_t length) {
   constexpr double loadCycles = 900, barrierCycles = 120, blockCycles = 300, launchCycles = 2500,
                    sectorBytes = 32;
+  // What each thread's access, and each run of neighbouring ones, costs beyond its own bytes.
+  constexpr double perAccessBytes = 0.7, perRunBytes = 4;
   const Card &card = problem.card;
   Point tile = config.tile();
   double columnTiles = llvm::divideCeil(std::max<int64_t>(length, 1), tile.column);
@@ -216,9 +218,11 @@ static double costOf(const Problem &problem, const Workload &work, const RowsCon
 
   double together =
       std::min<double>(config.threadsPerRow * config.vector, length) * work.narrowestBytes;
-  double scatter =
-      together < length * work.narrowestBytes ? std::max(2 * sectorBytes / together, 1.0) : 1;
-  double memory = double(rows) * length * work.bytes * scatter * (1 + (passes - 1) / 4) /
+  double waste = together < length * work.narrowestBytes
+                     ? std::max(2 * sectorBytes / together, 1.0) + perRunBytes / together
+                     : 1;
+  waste *= 1 + perAccessBytes / (config.vector * work.narrowestBytes);
+  double memory = double(rows) * length * work.bytes * waste * (1 + (passes - 1) / 4) /
                   card.memoryBytesPerSecond * card.clockHz;
   return (launchCycles + std::max({memory, issue, latency}) + 0.1 * (memory + issue + latency)) /
          card.clockHz;

@@ -41,7 +41,7 @@ TEST(Buckets, AFixedExtentTakesItsCheapestCandidate) {
   EXPECT_EQ(runs(choose({bestAt(32768), bestAt(1e6)}, {900000, 900000}), 900000), 1u);
 }
 
-TEST(Buckets, AtMostFourShareOutTheWholeRangeInOrder) {
+TEST(Buckets, AFewShareOutTheWholeRangeInOrder) {
   std::vector<Candidate> candidates;
   for (int size = 1; size <= 1 << 15; size *= 2)
     candidates.push_back(bestAt(size));
