@@ -27,9 +27,9 @@ static SmallVector<Sizes> cut(Interval range, int64_t divisor,
   return pieces;
 }
 
-/// Powers of two and the sizes halfway between them.
+/// Powers of two and the sizes halfway between them. Where tiles come in waves, quarters too.
 static int64_t nextCoarse(int64_t size) {
-  return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / 2;
+  return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / (size < 1024 ? 2 : 4);
 }
 /// Fine enough to see where one more wave of tiles begins.
 static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 128); }

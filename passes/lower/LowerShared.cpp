@@ -209,8 +209,7 @@ void KernelLowering::lower(StoreOp op) {
 }
 
 void KernelLowering::publish() {
-  NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async_shared,
-                             builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+  fenceAsyncProxy(builder);
   sync(SyncScope::Group);
 }
 

@@ -99,6 +99,11 @@ Displaced displacedElementAt(Builder &builder, Value pointer, Type element, Valu
           int32_t(constant * element.getIntOrFloatBitWidth() / 8)};
 }
 
+void fenceAsyncProxy(Builder &builder) {
+  NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async_shared,
+                             builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+}
+
 static Type clusterPointer(Builder &builder) {
   return builder.getType<LLVM::LLVMPointerType>(
       static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));

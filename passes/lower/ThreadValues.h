@@ -60,6 +60,9 @@ struct Displaced {
 Displaced displacedElementAt(Builder &builder, mlir::Value pointer, mlir::Type element,
                              mlir::Value index);
 
+/// Orders this thread's accesses to shared memory with those of TMA and wgmma.
+void fenceAsyncProxy(Builder &builder);
+
 /// A shared address as the whole cluster sees it: this block's, or that of block `rank`.
 mlir::Value inCluster(Builder &builder, mlir::Value shared);
 mlir::Value inPeer(Builder &builder, mlir::Value shared, mlir::Value rank);

@@ -24,6 +24,7 @@ private:
   double step() const;
   double epilogue() const;
   double dramTraffic() const;
+  double busyShare() const { return std::min(busySms / problem.card.smCount, 1.0); }
 
   const MatmulPlan &plan;
   const MatmulProblem &problem;
@@ -43,8 +44,12 @@ private:
 /// The slowest of `times` when one stands out, and somewhat more when they are close.
 static double slowest(std::initializer_list<double> times, int sharpness) {
   double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, sharpness);
+  for (double time : times) {
+    double power = 1;
+    for (int factor = 0; factor < sharpness; ++factor)
+      power *= time;
+    sum += power;
+  }
   return std::pow(sum, 1.0 / sharpness);
 }
 
@@ -60,7 +65,7 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
       cluster(plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster),
       lines(plan.depth * problem.elementBytes() / 128.0),
       clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
-  constexpr double narrowPenalty = 1.58;
+  constexpr double narrowPenalty = 1.73;
   auto weight = [&](const Matrix &factor, int rows) {
     return panelBytes(plan, factor, rows) < 128 ? narrowPenalty : 1;
   };
@@ -85,8 +90,8 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
 //===----------------------------------------------------------------------===//
 
 double Estimate::multiplying() const {
-  constexpr double wgmmaScale = 0.921, loneGroupGap = 8.75, fastestMmaSync = 2730;
-  constexpr double barrier = 72.5, ringWait = 174, perCopy = 7.07, exposedLoads = 0.313;
+  constexpr double wgmmaScale = 0.946, loneGroupGap = 8.32, fastestMmaSync = 2700;
+  constexpr double barrier = 92.1, ringWait = 166, perCopy = 6.41, exposedLoads = 0.328;
   double products = problem.splitsFactors() ? 3 : 1;
   double flops = products * plan.tile.row * plan.tile.column * plan.depth * problem.elementBytes();
   double rate = problem.card.tensorFlopsPerClock;
@@ -110,7 +115,7 @@ double Estimate::multiplying() const {
 }
 
 double Estimate::sharedTraffic() const {
-  constexpr double perRead = 1.0, perWrite = 0.0931;
+  constexpr double perRead = 0.905, perWrite = 0.0934;
   auto [rows, columns] = plan.tile;
   double reads = plan.style == MatmulStyle::Wgmma
                      ? rows / 64.0 * (64 + columns)
@@ -120,12 +125,15 @@ double Estimate::sharedTraffic() const {
 
 /// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
 double Estimate::fetching() const {
-  constexpr double perLine = 1.23, perCopiedLine = 1.39, perLineOutside = 4.2, perBox = 8.76;
-  constexpr double sharingB = 1.31, sharingA = 1.55;
+  constexpr double perLine = 1.2, perCopiedLine = 1.61, perLineOutside = 4.15, perBox = 9.77;
+  constexpr double sharingB = 1.14, sharingA = 1.42, splitting = 1.06;
   if (!plan.isSpecialized())
     return (aRows + bRows) * lines * perCopiedLine;
 
-  double inStep = cluster.row > 1 ? sharingB : cluster.column > 1 ? sharingA : 1;
+  double inStep = cluster.row > 1      ? sharingB
+                  : cluster.column > 1 ? sharingA
+                  : plan.splits > 1    ? splitting
+                                       : 1;
   auto outside = [&](Axis axis, int64_t extent) -> double {
     int64_t span = tile[axis] * cluster[axis];
     return problem.canMoveTilesAlong(axis)
@@ -144,21 +152,28 @@ double Estimate::fetching() const {
          perBox * (boxes(problem.a, tile.row) + factors * boxes(problem.bs.front(), tile.column));
 }
 
+/// Without a cluster, neighbouring blocks ask for one factor's lines together, and few of those
+/// requests reach L2.
 double Estimate::l2Traffic() const {
-  constexpr double perLine = 1.4;
-  return (aRows / cluster.column + bRows / cluster.row) * lines * perLine * busySms /
-         problem.card.smCount;
+  constexpr double perLine = 2.74, unmerged = 0.152;
+  double a = aRows / cluster.column, b = bRows / cluster.row;
+  if (plan.splits == 1 && plan.clusterSize() == 1)
+    (m > tile.row ? b : a) *= unmerged;
+  return (a + b) * lines * perLine * busyShare();
 }
 
 double Estimate::step() const {
-  constexpr double latency = 1660, clusterLatency = 233, shortest = 103;
+  constexpr double latency = 1610, clusterLatency = 234, shortest = 105;
   // Traffic costs power, and so clock speed, even where it is hidden.
-  constexpr double l2Power = 0.142, sharedPower = 0.0408;
+  constexpr double requestPower = 0.277, sharedPower = 0.0401;
   double waiting = (latency + (plan.clusterSize() > 1) * clusterLatency) / (plan.stages - 1);
-  double shared = sharedTraffic(), l2 = l2Traffic();
-  return slowest({multiplying(), shared, fetching(), l2, waiting / resident, shortest / resident},
+  double shared = sharedTraffic();
+  double requested =
+      1.0 * inside.row / cluster.column + 1.0 * inside.column * problem.bs.size() / cluster.row;
+  return slowest({multiplying(), shared, fetching(), l2Traffic(), waiting / resident,
+                  shortest / resident},
                  /*sharpness=*/6) +
-         l2Power * l2 + sharedPower * shared;
+         requestPower * requested * lines * busyShare() + sharedPower * shared;
 }
 
 //===----------------------------------------------------------------------===//
@@ -166,32 +181,36 @@ double Estimate::step() const {
 //===----------------------------------------------------------------------===//
 
 /// For each partial sum that goes through memory.
-static constexpr double perPartial = 0.127;
+static constexpr double perPartial = 0.124;
 
 double Estimate::epilogue() const {
-  constexpr double fixed = 145, perInstruction = 0.00871, perRegister = 2.57;
-  constexpr double perStoredByte = 0.031, whenAllStore = 0.0172, perNarrowPanel = 0.0481;
-  constexpr double perLoadedByte = 0.0404, transposedLoads = 1.43;
-  constexpr double exchange = 2290, perExchanged = 0.314;
+  constexpr double fixed = 141, perInstruction = 0.00909, perRegister = 2.25;
+  constexpr double perStoredByte = 0.0327, whenAllStore = 0.0139, perNarrowPanel = 0.0407;
+  constexpr double perLoadedByte = 0.0384, transposedLoads = 1.46;
+  constexpr double exchange = 1570, perExchanged = 0.294, perNarrowShare = 0.125;
   double sums = plan.tile.row * plan.tile.column;
   double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
   double threads = (plan.pingpong ? plan.groupWarps() : plan.consumerWarps()) * warpSize;
 
-  double storing = problem.storedBytes *
-                   (perStoredByte + whenAllStore * busySms / problem.card.smCount) *
+  double storing = problem.storedBytes * (perStoredByte + whenAllStore * busyShare()) *
                    (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1));
   double loading = problem.loadedBytes * perLoadedByte * (plan.swapped ? transposedLoads : 1);
   double time = fixed + elements * ((storing + loading) * inside.row / tile.row +
                                     perInstruction * problem.epilogueInstructions +
                                     perRegister * problem.bs.size() / threads);
-  if (plan.splits > 1)
-    time += plan.isSpecialized() ? exchange + perExchanged * sums : perPartial * sums;
-  return time;
+  if (plan.splits == 1)
+    return time;
+  if (!plan.isSpecialized())
+    return time + perPartial * sums;
+  double narrowness = 32.0 / std::gcd(tile.column / plan.splits, 32) - 1;
+  return time + exchange + perExchanged * sums * (1 + perNarrowShare * narrowness);
 }
 
 double Estimate::dramTraffic() const {
-  constexpr double efficiency = 0.887, missRate = 0.274, l2KeepsAllBelow = 0.4,
-                   perPartialByte = 2.96;
+  constexpr double efficiency = 0.96, missRate = 0.258, l2KeepsAllBelow = 0.4,
+                   perPartialByte = 2.91;
+  // What keeps a stream a few percent under that efficiency.
+  constexpr double shortRuns = 0.03, idleSms = 0.0495, turnTaking = 0.016, noMulticast = 0.0309;
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
   double factors = (m + columns) * line;
@@ -209,12 +228,14 @@ double Estimate::dramTraffic() const {
            (1 - 1 / tilesPerSm);
   if (!plan.isSpecialized() && plan.splits > 1)
     bytes += perPartialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
+  bytes *= 1 + shortRuns / lines + idleSms * (1 - busyShare()) + turnTaking * plan.pingpong +
+           noMulticast * (plan.clusterSize() == 1);
   return bytes / (efficiency * card.memoryBytesPerSecond) * card.clockHz;
 }
 
 double Estimate::cycles() const {
-  constexpr double launch = 4290, clusterLaunch = 223, clearingCounters = 8370;
-  constexpr double newBlock = 1390, handOver = 241, sharingSlowdown = 1.2;
+  constexpr double launch = 4310, clusterLaunch = 232, clearingCounters = 8340;
+  constexpr double newBlock = 982, handOver = 186, sharingSlowdown = 1.24;
   constexpr double needlessSplit = 1.1, tieBreak = 0.004;
   double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * step();
   double lastEpilogue = epilogue();

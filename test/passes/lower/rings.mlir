@@ -3,6 +3,7 @@
 // RUN:   | FileCheck %s --implicit-check-not=tile.
 
 #source = #tile.strided<<operand 0> + 0, extents [64, m], strides [64]>
+#rows = #tile.layout<registers [8:(0, 1)], lanes [8:(0, 8), 4:(1, 0)], warps []>
 !square = !tile.smem<64x64xf16, swizzle 128>
 !map = !tile.tensor_map<f16, rank 2, box 64, swizzle 128>
 !tma = !tile.ring<tma, 2 x [<64x64xf16, swizzle 128>]>
@@ -39,6 +40,26 @@ tile.kernel @tma(%map: !map {tile.from = #source})
       // No block leaves while its peer can still signal it.
       // CHECK: nvvm.mbarrier.try_wait
       // CHECK: nvvm.bar.warp.sync
+    }
+  }
+}
+
+// Loads by threads must be over before TMA may overwrite their stage.
+// CHECK-LABEL: llvm.func @read_by_threads(
+tile.kernel @read_by_threads() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %ring = tile.ring consumers 1 : !tma
+  tile.roles {
+    tile.role 1 x 1 warps {
+    ^bb0(%group: i32):
+      // CHECK: llvm.load {{.*}} vector<4xi32>
+      // CHECK-NOT: nvvm.mbarrier.arrive
+      // CHECK: nvvm.fence.proxy
+      // CHECK: nvvm.bar.warp.sync
+      // CHECK: nvvm.mbarrier.arrive
+      %tile = tile.wait %ring : !tma
+      %rows = tile.load %tile[0, 0] : !square -> !tile.frag<4x64xf16, #rows>
+      tile.store %rows, %tile : !tile.frag<4x64xf16, #rows>, !square
+      tile.release %ring : !tma
     }
   }
 }
