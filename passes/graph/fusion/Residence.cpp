@@ -82,7 +82,17 @@ private:
   bool canReduce(const Kernel &kernel) const {
     return isa<ReduceOp>(kernel.anchor) ||
            (rowEpilogues && isa<DotOp>(kernel.anchor) && !plan.findAttention(kernel.anchor) &&
-            fitsOneTile(kernel.domain().back()));
+            fitsOneTile(kernel.domain().back()) && !needsItsColumnsSpread(kernel));
+  }
+
+  /// With few rows, tiles that span N would stream a large B through a few SMs, which takes longer
+  /// than another launch.
+  bool needsItsColumnsSpread(const Kernel &kernel) const {
+    constexpr int64_t fewRows = 2048, largeFactor = 1 << 17;
+    ArrayRef<Dim> domain = kernel.domain();
+    Dim depth = shapeOf(cast<DotOp>(kernel.anchor).getLhs()).back();
+    return plan.ranges.bounds(product(domain.drop_back())).hi <= fewRows &&
+           plan.ranges.bounds(depth * domain.back()).lo > largeFactor;
   }
 
   /// Whether the rows of its kernel run along `axis` of a resident.

@@ -38,3 +38,14 @@ func.func @wide(%x: !x, %w: !graph.tensor<[64, 264] x f16>) -> !graph.tensor<[se
   %y = graph.reduce max %dot axis 1 : <[seq, 264] x f16> -> <[seq, 1] x f16>
   return %y : !graph.tensor<[seq, 1] x f16>
 }
+
+// One block would have to read all of B.
+// CHECK-LABEL: @few_deep_rows
+// CHECK: graph.matmul
+// CHECK: graph.rows
+func.func @few_deep_rows(%x: !graph.tensor<[16, 4096] x f16>, %w: !graph.tensor<[4096, 256] x f16>)
+    -> !graph.tensor<[16, 1] x f16> {
+  %dot = graph.dot %x, %w : <[16, 4096] x f16>, <[4096, 256] x f16> -> <[16, 256] x f16>
+  %y = graph.reduce max %dot axis 1 : <[16, 256] x f16> -> <[16, 1] x f16>
+  return %y : !graph.tensor<[16, 1] x f16>
+}
