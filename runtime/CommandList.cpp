@@ -172,6 +172,9 @@ void *CommandList::store(const TensorMap &map) {
   }
 
   CUtensorMap *encoded = &maps.emplace_back();
+  // The driver cannot describe an empty tensor, and a kernel has nothing to copy from one.
+  if (std::find(extents, extents + rank, 0) != extents + rank)
+    return encoded;
   CUdeviceptr base = address(map.base);
   CUresult result = context.driver.tensorMapEncodeTiled(
       encoded, tensorMapType(map.type), rank, reinterpret_cast<void *>(base), extents, strides, box,

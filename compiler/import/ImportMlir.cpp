@@ -64,6 +64,13 @@ void rewriteDims(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
   replacer.addReplacement([&](sym::DimsAttr dims) {
     return sym::DimsAttr::get(context, llvm::map_to_vector(dims.getValues(), rewrite));
   });
+  replacer.addReplacement([&](MatrixAttr matrix) {
+    return MatrixAttr::get(context, matrix.getOperand(), rewrite(matrix.getOffset()),
+                           rewrite(matrix.getRowStride()), rewrite(matrix.getColumnStride()));
+  });
+  replacer.addReplacement([&](PlaceAttr place) {
+    return PlaceAttr::get(context, place.getOperand(), rewrite(place.getOffset()));
+  });
   replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
 }

@@ -64,8 +64,9 @@ ModuleOp Compilation::fused() {
   if (!state->fused) {
     state->fused = state->simplified->clone();
     state->session.run(*state->fused, [&](PassManager &passes) {
-      graph::buildFusionPipeline(passes, {.fuse = {.prologues = true, .rowEpilogues = true},
-                                          .memory = {.reuse = state->options.reuseWorkspace}});
+      graph::buildFusionPipeline(
+          passes, {.fuse = {.prologues = true, .rowEpilogues = true, .attention = true},
+                   .memory = {.reuse = state->options.reuseWorkspace}});
     });
   }
   return *state->fused;

@@ -184,6 +184,13 @@ int ReduceOp::getWarpsPerRow() {
   return warps;
 }
 
+LogicalResult AnyOp::verify() {
+  FragType input = getInput().getType();
+  if (!input.getElementType().isInteger(1))
+    return emitOpError("needs elements of i1, got ") << input.getElementType();
+  return verifyFitsGroup(*this, input);
+}
+
 LogicalResult ScanOp::verify() {
   Layout layout = getType().getLayout();
   if (layout.shape().column != warpSize || layout.lanes().front() != Digit{warpSize, {0, 1}})

@@ -123,6 +123,22 @@ def Tile_ReduceOwnOp : Tile_Op<"reduce_own", [Pure, InferTypeOpAdaptor]> {
   let hasVerifier = 1;
 }
 
+def Tile_AnyOp : Tile_Op<"any"> {
+  let summary = "Whether any element that this warp holds is true";
+  let description = [{
+    The answer is the same in all lanes, so a branch on it may hold shuffles and mma.sync. Warps
+    may disagree, so it may not hold barriers or wgmma.
+
+    ```mlir
+    %rare = tile.any %overflows : !tile.frag<64x4xi1, #sums>
+    ```
+  }];
+  let arguments = (ins Tile_Frag:$input);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$input attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
+}
+
 def Tile_ScanOp : Tile_Op<"scan", [Pure, SameOperandsAndResultType]> {
   let summary = "The inclusive running sum along each row";
   let description = [{

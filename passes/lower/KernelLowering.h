@@ -55,6 +55,7 @@ private:
   // TileToNvvm.cpp
   mlir::LLVM::LLVMFuncOp declareFunction();
   void lowerBlock(mlir::Block &block);
+  void lowerWithOwnAddresses(mlir::Block &block);
   void lowerOp(mlir::Operation *op);
   Values flatten(mlir::ValueRange values);
   void unflatten(mlir::ValueRange values, mlir::ValueRange flat);
@@ -151,6 +152,7 @@ private:
   void lower(tile::MapOp op);
   void lower(tile::ReduceOp op);
   void lower(tile::ReduceOwnOp op);
+  void lower(tile::AnyOp op);
   void lower(tile::ScanOp op);
   void lower(tile::SliceOp op);
   void lower(tile::TransposeOp op);

@@ -153,6 +153,13 @@ void KernelLowering::lower(ReduceOp op) {
   setRegisters(op, rows);
 }
 
+void KernelLowering::lower(AnyOp op) {
+  Value own = combine(builder, arith::AtomicRMWKind::ori, getElements(op.getInput()));
+  Value any =
+      NVVM::VoteSyncOp::create(builder, op.getType(), constant(-1), own, NVVM::VoteSyncKind::any);
+  set(op, LLVM::ExpectOp::create(builder, any, Int(builder, 0, 1)));
+}
+
 void KernelLowering::lower(ScanOp op) {
   auto add = isa<FloatType>(op.getType().getElementType()) ? arith::AtomicRMWKind::addf
                                                            : arith::AtomicRMWKind::addi;

@@ -84,6 +84,15 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
   if (op.getAccumulator() && isa<FragType>(op.getAccumulator().getType()))
     sums = ptx::pin(builder, sums);
 
+  // Hoisted out of a loop, every descriptor of a tile that stays would take two registers.
+  Value leftAddress = leftTile ? get(op.getLeft()) : Value();
+  auto loop = op->getParentOfType<scf::ForOp>();
+  if (leftTile && loop && loop.isDefinedOutsideOfLoop(op.getLeft())) {
+    Value bits = LLVM::PtrToIntOp::create(builder, builder.getI32Type(), leftAddress);
+    set(op.getLeft(),
+        LLVM::IntToPtrOp::create(builder, leftAddress.getType(), ptx::pin(builder, bits).front()));
+  }
+
   std::string instruction = op.getInstruction();
   int perBlock = shape.column / 2;
   SmallVector<Values, 4> blocks(shape.row / 64);
@@ -108,6 +117,8 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
     }
   }
   NVVM::WgmmaGroupSyncAlignedOp::create(builder);
+  if (leftTile)
+    set(op.getLeft(), leftAddress);
 
   sums.clear();
   for (const Values &block : blocks)

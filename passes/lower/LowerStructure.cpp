@@ -27,12 +27,23 @@ void KernelLowering::lower(scf::ForOp op) {
   unflatten(op.getResults(), loop.getResults());
 }
 
+/// Hoisted out of the loops around it, the addresses in `block` would crowd out the accumulators.
+void KernelLowering::lowerWithOwnAddresses(Block &block) {
+  Int opaque(builder, ptx::pin(builder, group.thread).front());
+  llvm::SaveAndRestore<Value> ownThread(group.thread, opaque % group.threads());
+  lowerBlock(block);
+}
+
 void KernelLowering::lower(scf::IfOp op) {
+  bool isRare = op.getCondition().getDefiningOp<AnyOp>();
   auto branch = [&](Region &region) {
     return [&](OpBuilder &, Location) {
       Values results;
       if (!region.empty()) {
-        lowerBlock(region.front());
+        if (isRare)
+          lowerWithOwnAddresses(region.front());
+        else
+          lowerBlock(region.front());
         results = flatten(region.front().getTerminator()->getOperands());
       }
       scf::YieldOp::create(builder, results);
@@ -65,11 +76,7 @@ void KernelLowering::lower(WorkOp op) {
   scf::ForOp::create(builder, first, get(op.getCount()), stride, ValueRange(),
                      [&](OpBuilder &, Location, Value item, ValueRange) {
                        set(op.getBody()->getArgument(0), item);
-                       // Hoisted out of this loop, an epilogue's addresses would crowd out the
-                       // accumulators.
-                       Int opaque(builder, ptx::pin(builder, group.thread).front());
-                       llvm::SaveAndRestore<Value> perItem(group.thread, opaque % group.threads());
-                       lowerBlock(*op.getBody());
+                       lowerWithOwnAddresses(*op.getBody());
                        scf::YieldOp::create(builder);
                      });
 }

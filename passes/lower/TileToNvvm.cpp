@@ -139,7 +139,7 @@ void KernelLowering::lowerOp(Operation *op) {
       .Case<scf::ForOp, scf::IfOp, RolesOp, WorkOp, ClusterIndexOp, RankOp, SyncOp, TurnOp,
             TicketOp, RingOp, AcquireOp, CommitOp, WaitOp, ReleaseOp, SkipOp, CloseOp, AllocOp,
             ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyOutOp,
-            DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp, ReduceOp, ReduceOwnOp,
+            DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp, ReduceOp, ReduceOwnOp, AnyOp,
             ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp, LeaveOp>(
           [&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {

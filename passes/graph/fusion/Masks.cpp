@@ -323,7 +323,7 @@ private:
 void resolveMasks(Block &body, const Ranges &ranges) {
   SharedRows shared;
   for (AttentionOp op : llvm::to_vector(body.getOps<AttentionOp>())) {
-    if (!op.getScore())
+    if (!op.getScore() || op.getSpans())
       continue;
     Draft draft(op);
     GuardFinder(draft, ranges).run();

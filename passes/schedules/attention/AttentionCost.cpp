@@ -56,12 +56,13 @@ double AttentionPlan::cost(int64_t queries) const {
   const Card &card = problem.card;
   auto valueOf = [&](const Dim &extent) { return estimate(problem, extent, queries); };
   double rowCount = std::max(valueOf(rows()), 1.0), keys = valueOf(problem.op.getKeys());
-  double parts = valueOf(splits()), blocks = std::max(valueOf(tileCount()), 1.0) * parts;
+  double parts = valueOf(splits()),
+         blocks = std::max(valueOf(tileCount()), 1.0) * parts * multicast();
 
-  int64_t tiles = std::ceil(rowCount / tile.row);
+  int64_t tiles = std::ceil(rowCount / itemRows());
   auto stepsOf = [&](int64_t index) {
-    int64_t first = index * tile.row / packedHeads();
-    int64_t last = (std::min<int64_t>((index + 1) * tile.row, rowCount) - 1) / packedHeads();
+    int64_t first = index * itemRows() / packedHeads();
+    int64_t last = (std::min<int64_t>((index + 1) * itemRows(), rowCount) - 1) / packedHeads();
     double count = std::ceil(valueOf(problem.endKey(last, problem.op.getKeys())) / tile.column) -
                    std::floor(valueOf(problem.firstKey(first)) / tile.column);
     return std::max(std::ceil(count / parts), 1.0);

@@ -19,6 +19,11 @@ std::string AttentionConfig::name() const {
     name += fmt::format("-{}x{}warps", warps.row, warps.column);
   if (!isSpecialized())
     name += splitsKeys ? "-split" : "-whole";
+  if (cluster > 1)
+    name += fmt::format("-cluster{}", cluster);
+  name += isLazy ? "-lazy" : "-exact";
+  if (style == AttentionStyle::Wgmma && holdsQueries)
+    name += "-held";
   return name + fmt::format("-{}resident", blocksPerSm);
 }
 
@@ -31,6 +36,8 @@ Dim AttentionPlan::splits() const {
   constexpr int mostSplits = 32;
   if (!splitsKeys)
     return 1;
+  if (cluster > 1)
+    return cluster;
   Dim useful = min(ceilDiv(problem.op.getKeys(), tile.column), mostSplits);
   return max(min(floorDiv(residentBlocks(), max(tileCount(), 1)), useful), 1);
 }
@@ -68,6 +75,15 @@ SmemType AttentionPlan::largerTile() const {
   return sharedTile(tile.column, std::max(depth(), valueSize()));
 }
 
+SmemType AttentionPlan::partialOutputTile() const {
+  return SmemType::get({tile.row, valueSize()}, Float32Type::get(problem.op.getContext()));
+}
+
+SmemType AttentionPlan::partialRowTile() const {
+  return SmemType::get(scoreLayout().columnPerThread().shape(),
+                       Float32Type::get(problem.op.getContext()));
+}
+
 int AttentionPlan::stagingBytes() const { return Epilogue::stagingBytes(problem, outputLayout()); }
 
 //===----------------------------------------------------------------------===//
@@ -92,9 +108,10 @@ int AttentionPlan::registersAvailable() const {
 int AttentionPlan::registersNeeded() const {
   int scores = scoreLayout().registerCount(), output = outputLayout().registerCount();
   int loads = problem.scoreLoads ? scores * (problem.scoreLoads + 1) / 2 : 0;
-  if (style == AttentionStyle::Wgmma)
-    return scores + (sharesWeights ? 0 : scores / 2) + output + loads + 28;
   int queries = groupRows() / warps.row * depth() * problem.elementBytes() / 4 / warpSize;
+  if (style == AttentionStyle::Wgmma)
+    return scores + (sharesWeights ? 0 : scores / 2) + output + loads +
+           (holdsQueries ? queries : 0) + 28;
   return scores + (problem.splitsFactors() ? 2 * output + 32 : output) + loads +
          (holdsQueries ? queries : 0) + 56;
 }
@@ -141,7 +158,13 @@ bool AttentionPlan::fit() {
     // A tile with few rows waits for memory, and so keeps more of it in flight.
     grow(stages, warps.column > 1 ? 6 : 4);
   }
-  holdsQueries = style != AttentionStyle::Wgmma && problem.elementBytes() == 2;
+  if (splitsKeys && cluster > 1 &&
+      partialOutputTile().getBytes() + 2 * partialRowTile().getBytes() >
+          stages * largerTile().getBytes())
+    return false;
+  if (style == AttentionStyle::Wgmma)
+    return true;
+  holdsQueries = problem.elementBytes() == 2;
   holdsQueries &= registersNeeded() + 16 <= registersAvailable();
   return true;
 }
@@ -150,14 +173,20 @@ std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> prob
                                     ArrayRef<AttentionConfig> configs,
                                     void (*build)(KernelBuilder &, const AttentionPlan &)) {
   std::vector<Candidate> candidates;
-  for (const AttentionConfig &config : configs) {
-    AttentionPlan plan{config, *problem};
-    if (plan.fit())
-      candidates.push_back({.name = plan.name(),
-                            .cost = [problem, plan](int64_t queries) { return plan.cost(queries); },
-                            .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
-                            .spareRegisters = plan.registersAvailable() - plan.registersNeeded()});
-  }
+  for (bool lazy : {true, false})
+    for (const AttentionConfig &config : configs) {
+      AttentionPlan plan{config, *problem};
+      plan.isLazy = lazy;
+      if (lazy && (problem->elementBytes() != 2 || plan.warps.column > 1 ||
+                   (problem->op.getScore() && !problem->op.getSpans())))
+        continue;
+      if (plan.fit())
+        candidates.push_back(
+            {.name = plan.name(),
+             .cost = [problem, plan](int64_t queries) { return plan.cost(queries); },
+             .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
+             .spareRegisters = plan.registersAvailable() - plan.registersNeeded()});
+    }
   return candidates;
 }
 

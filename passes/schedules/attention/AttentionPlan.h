@@ -35,12 +35,17 @@ struct AttentionConfig {
   bool sharesWeights = false;
   /// Blocks divide a tile's keys when there are too few tiles to fill the card.
   bool splitsKeys = false;
+  /// The blocks of a cluster split the keys if any do. Otherwise they take neighbouring queries,
+  /// and each fetches a slice of K and V for all.
+  int cluster = 1;
   int blocksPerSm = 1;
+  /// See OnlineSoftmax.h.
+  bool isLazy = false;
 
   // These follow from what fits.
   int stages = 2, queryStages = 1;
   Staging staging = Staging::None;
-  /// For mma.sync: Q stays in registers.
+  /// Q stays in registers.
   bool holdsQueries = false;
 
   std::string name() const;
@@ -49,6 +54,9 @@ struct AttentionConfig {
   int groupWarps() const { return warps.row * warps.column; }
   int consumerWarps() const { return groups * groupWarps(); }
   int groupRows() const { return tile.row / groups; }
+  int multicast() const { return splitsKeys ? 1 : cluster; }
+  /// Of an item of work, whose queries all meet the same blocks of keys.
+  int itemRows() const { return tile.row * multicast(); }
 };
 
 /// A configuration applied to a problem.
@@ -59,10 +67,11 @@ struct AttentionPlan : AttentionConfig {
   int packedHeads() const { return isSpecialized() ? 1 : problem.sharingHeads; }
   Dim rows() const { return problem.op.getQueries() * packedHeads(); }
   Dim heads() const { return floorDiv(product(problem.op.getBatch()), packedHeads()); }
-  Dim tilesPerHead() const { return ceilDiv(rows(), tile.row); }
+  Dim tilesPerHead() const { return ceilDiv(rows(), itemRows()); }
   Dim tileCount() const { return heads() * tilesPerHead(); }
   /// How many blocks the card holds at once, and how many share a tile.
   Dim residentBlocks() const { return KernelBuilder::smCount() * blocksPerSm; }
+  Dim residentItems() const { return max(floorDiv(residentBlocks(), multicast()), 1); }
   Dim splits() const;
 
   /// The head sizes as they are multiplied, padded with zeros.
@@ -79,6 +88,9 @@ struct AttentionPlan : AttentionConfig {
   /// The multistage kernel's one ring takes keys and values by turns.
   tile::SmemType largerTile() const;
   int stagingBytes() const;
+  /// What a block leaves for its cluster: the output, and one tile each of maxima and sums.
+  tile::SmemType partialOutputTile() const;
+  tile::SmemType partialRowTile() const;
 
   /// What the producer keeps when it gives its registers to the consumers.
   std::optional<int> producerRegisters() const;

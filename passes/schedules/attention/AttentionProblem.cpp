@@ -46,10 +46,8 @@ std::string AttentionProblem::whyNotTma() const {
     return whyLacks(target, Feature::Tma);
   if (elementBytes() != 2)
     return "its factors are not f16 or bf16";
-  // Without queries nothing is launched.
-  if (!ranges.provablyLessOrEqual(min(op.getQueries(), 1), op.getKeys()) &&
-      !ranges.provablyLessOrEqual(op.getQueries(), op.getKeys()))
-    return "there may be no keys, which a tensor map cannot describe";
+  if (hasKeys() == 0)
+    return "there are no keys";
   for (auto [name, matrix] : {std::pair("Q ", &q), {"K ", &k}, {"V ", &v}})
     if (std::string why = matrix->whyNotTma(ranges); !why.empty())
       return name + why;
@@ -75,6 +73,14 @@ Dim AttentionProblem::endKey(const Dim &query, Dim limit) const {
   for (const Dim &guard : guardsAt(query, -1))
     limit = min(limit, guard + 1);
   return limit;
+}
+
+Dim AttentionProblem::hasKeys() const {
+  // Without queries nothing is launched.
+  if (ranges.provablyLessOrEqual(min(op.getQueries(), 1), op.getKeys()) ||
+      ranges.provablyLessOrEqual(op.getQueries(), op.getKeys()))
+    return 1;
+  return min(op.getKeys(), 1);
 }
 
 bool AttentionProblem::isUneven() const {

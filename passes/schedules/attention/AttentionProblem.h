@@ -20,6 +20,8 @@ struct AttentionProblem : Results {
   /// Neither end falls as the query rises.
   Dim firstKey(const Dim &query, Dim limit = 0) const;
   Dim endKey(const Dim &query, Dim limit) const;
+  /// 1 or 0, in a run that launches anything.
+  Dim hasKeys() const;
   /// Whether some queries see many more keys than others.
   bool isUneven() const;
 

@@ -37,17 +37,18 @@ private:
 
 void MultistageAttention::build() {
   Indices &indices = kernel.indices;
-  Dim splits = plan.splits();
+  Dim splits = plan.splits(), clustersPerTile = plan.cluster > 1 ? 1 : splits;
   kernel.launch({.warps = plan.blockWarps(),
-                 .grid = plan.tileCount() * splits,
+                 .grid = plan.tileCount() * clustersPerTile,
+                 .cluster = plan.cluster,
                  .blocksPerSm = plan.blocksPerSm});
   ring = RingOp::create(
       kernel, kernel.getType<RingType>(CopyEngine::CpAsync, plan.stages, plan.largerTile()),
       nullptr, false, nullptr, nullptr);
 
-  Dim block = kernel.clusterIndex();
-  Dim item = indices.let(floorDiv(block, splits), plan.tileCount());
-  Dim part = indices.let(block - item * splits, splits);
+  Dim cluster = kernel.clusterIndex();
+  Dim item = indices.let(floorDiv(cluster, clustersPerTile), plan.tileCount());
+  Dim part = plan.cluster > 1 ? kernel.rank() : indices.let(cluster - item * splits, splits);
   QueryTile tile(kernel, plan, item);
   if (plan.splitsKeys)
     tile.keepPart(part, splits);
@@ -58,10 +59,11 @@ void MultistageAttention::build() {
   auto finishAlone = [&] { store(tile.place, softmax.normalized(output, totals)); };
   if (!plan.splitsKeys)
     return finishAlone();
+  SplitKeys split(kernel, plan, tile, part, {{result[0], totals}, output});
+  if (plan.cluster > 1)
+    return split.finishInCluster(ring);
   kernel.when(indices.isNonNegative(1 - splits), finishAlone);
-  kernel.when(indices.isNonNegative(splits - 2), [&] {
-    SplitKeys(kernel, plan, tile, item).finish(part, {result[0], totals}, output);
-  });
+  kernel.when(indices.isNonNegative(splits - 2), [&] { split.finishByTicket(item); });
 }
 
 /// Starts the copy that comes `ahead` after that of the keys of `block`. What lies past the last
@@ -115,16 +117,17 @@ Values MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softmax
   state = kernel.loop(0, tile.blocks, state, [&](Dim block, ValueRange before) -> Values {
     Value keys = kernel.reuse(kernel.wait(ring)[0], plan.keyTile());
     fetch(tile, block, ahead);
-    auto [after, exact, shrink] = softmax.step({before[0], before[1]}, products.score(keys), block);
-    Value weights = softmax.rounded(exact);
+    auto multiply = [&] { return products.score(keys); };
+    OnlineSoftmax::Step step = softmax.step({before[0], before[1]}, multiply(), block, multiply,
+                                            [&] { return before[2]; });
+    Value weights = softmax.rounded(step.weights);
     // The ring's two barriers keep this store apart from the loads on either side of it.
     if (sharedWeights)
       StoreOp::create(kernel, std::exchange(weights, sharedWeights), sharedWeights);
-    Value output = softmax.scaled(before[2], shrink);
 
     Value values = kernel.reuse(kernel.wait(ring)[0], plan.valueTile());
     fetch(tile, block, ahead + 1);
-    return {after.max, after.sum, products.accumulate(output, weights, values)};
+    return {step.state.max, step.state.sum, products.accumulate(step.output, weights, values)};
   });
   CloseOp::create(kernel, ring);
   return state;
@@ -149,19 +152,33 @@ static std::vector<Candidate> propose(const Problem &given) {
     Point warps;
   };
   SmallVector<AttentionConfig, 0> configs;
-  for (auto [rows, warps] :
-       {Rows{16, {1, 4}}, {32, {2, 2}}, {64, {4, 1}}, {64, {4, 2}}, {128, {4, 1}}, {128, {8, 1}}})
-    for (int keys : {16, 32, 48, 64, 96, 112, 128})
-      for (int blocksPerSm : {1, 2, 3, 4})
-        for (bool splitsKeys : {false, true})
-          // tf32 operands are not laid out as accumulators are.
-          if (!splitsKeys || rows <= 64)
-            configs.push_back({.style = AttentionStyle::Multistage,
+  for (auto [rows, warps] : {Rows{16, {1, 2}},
+                             {16, {1, 4}},
+                             {16, {1, 8}},
+                             {32, {2, 2}},
+                             {64, {4, 1}},
+                             {64, {4, 2}},
+                             {128, {4, 1}},
+                             {128, {8, 1}},
+                             {256, {8, 1}}}) {
+    for (int keys : {16, 32, 48, 64, 80, 96, 112, 128}) {
+      for (int blocksPerSm : {1, 2, 3, 4}) {
+        // tf32 operands are not laid out as accumulators are.
+        AttentionConfig config{.style = AttentionStyle::Multistage,
                                .tile = {rows, keys},
                                .warps = warps,
                                .sharesWeights = warps.column > 1 || problem->elementBytes() == 4,
-                               .splitsKeys = splitsKeys,
-                               .blocksPerSm = blocksPerSm});
+                               .blocksPerSm = blocksPerSm};
+        configs.push_back(config);
+        config.splitsKeys = true;
+        if (rows <= 64)
+          configs.push_back(config);
+        if (rows <= 32 && given.target.has(Feature::Clusters))
+          for (config.cluster = 2; config.cluster <= 8; config.cluster *= 2)
+            configs.push_back(config);
+      }
+    }
+  }
   return asCandidates(problem, configs, [](KernelBuilder &kernel, const AttentionPlan &plan) {
     MultistageAttention(kernel, plan).build();
   });

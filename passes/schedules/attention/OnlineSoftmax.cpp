@@ -11,6 +11,9 @@ namespace warpsmith::schedules {
 
 using Kind = arith::AtomicRMWKind;
 
+/// Of a lazy step. It is well inside the range of f16.
+static constexpr double largestWeight = 1 << 14;
+
 OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
                              const QueryTile &tile)
     : kernel(kernel), plan(plan), op(plan.problem.op), tile(tile),
@@ -102,17 +105,17 @@ Value OnlineSoftmax::shrinkage(Value before, Value after) {
   });
 }
 
-/// The new maxima, and the powers of two that are the weights.
-Values OnlineSoftmax::plainExponents(Value max, Value products) {
+/// The maxima, and the powers of two that are the weights.
+Values OnlineSoftmax::plainExponents(Value products, FindMax findMax) {
   double scale = op.getScale().convertToDouble() * std::numbers::log2e;
-  max = raisedMax(max, products, scale / unit);
+  Value max = findMax(products, scale / unit);
   return {max, kernel.map(layoutOf(products), {products, max}, [&](ValueRange x) {
             Value shift = arith::MulFOp::create(kernel, x[1], constant(-unit));
             return math::FmaOp::create(kernel, x[0], constant(scale), shift);
           })};
 }
 
-Values OnlineSoftmax::regionExponents(Value max, Value products, const Dim &firstKey) {
+Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindMax findMax) {
   Layout layout = layoutOf(products);
   TilePlace place = tile.place;
   place.n = Span::ofTile(firstKey, op.getKeys(), plan.tile.column);
@@ -129,37 +132,81 @@ Values OnlineSoftmax::regionExponents(Value max, Value products, const Dim &firs
   }));
   Value scores =
       masked(body.evaluate(region.getTerminator()->getOperand(0), kernel.getF32Type()), firstKey);
-  max = raisedMax(max, scores, 1);
+  Value max = findMax(scores, 1);
   return {max, kernel.map(layout, {scores, max}, [&](ValueRange x) {
             return arith::MulFOp::create(kernel, arith::SubFOp::create(kernel, x[0], x[1]),
                                          constant(unit));
           })};
 }
 
-OnlineSoftmax::Step OnlineSoftmax::step(const State &state, Value products, const Dim &block) {
+/// The maxima, and the weights relative to them.
+Values OnlineSoftmax::weigh(Value products, const Dim &block, FindMax findMax) {
   Dim firstKey = tile.firstKeyOf(block);
-  auto plain = [&] { return plainExponents(state.max, products); };
-  auto throughRegion = [&] { return regionExponents(state.max, products, firstKey); };
-  Values raised;
+  auto plain = [&] { return plainExponents(products, findMax); };
+  auto throughRegion = [&] { return regionExponents(products, firstKey, findMax); };
+  Values found;
   if (op.getScore()) {
-    raised =
-        op.getSpans() ? kernel.choose(isEdge(firstKey), throughRegion, plain) : throughRegion();
+    found = op.getSpans() ? kernel.choose(isEdge(firstKey), throughRegion, plain) : throughRegion();
   } else {
     if (Value edge = isEdge(firstKey))
       products = kernel.choose(
           edge, [&] { return Values{masked(products, firstKey)}; },
           [&] { return Values{products}; })[0];
-    raised = plain();
+    found = plain();
   }
+  return {found[0],
+          kernel.map(layoutOf(products), found[1], [&](ValueRange x) { return exp2(x[0]); })};
+}
 
-  Value max = raised[0], shrink = shrinkage(state.max, max);
-  Value weights =
-      kernel.map(layoutOf(products), raised[1], [&](ValueRange x) { return exp2(x[0]); });
+OnlineSoftmax::Step OnlineSoftmax::exactStep(const State &state, Value products, const Dim &block,
+                                             Supply output) {
+  Values found = weigh(products, block, [&](Value scores, double scale) {
+    return raisedMax(state.max, scores, scale);
+  });
+  Value max = found[0], weights = found[1], shrink = shrinkage(state.max, max);
   Value added = ReduceOwnOp::create(kernel, Kind::addf, weights);
   Value sum = kernel.map(layoutOf(added), {state.sum, shrink, added}, [&](ValueRange x) {
     return math::FmaOp::create(kernel, x[0], x[1], x[2]);
   });
-  return {{max, sum}, weights, shrink};
+  if (!output)
+    return {{max, sum}, weights, kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
+  // The weights are done before the wait for the output, and replace the old ones only after it.
+  weights = PinOp::create(kernel, weights);
+  Value before = output();
+  return {{max, sum}, PinOp::create(kernel, weights), scaled(before, shrink)};
+}
+
+OnlineSoftmax::Step OnlineSoftmax::firstStep(Value products) {
+  return exactStep(start(layoutOf(products)), products, 0, nullptr);
+}
+
+OnlineSoftmax::Step OnlineSoftmax::step(const State &state, Value products, const Dim &block,
+                                        Supply multiplyAgain, Supply output) {
+  if (!plan.isLazy)
+    return exactStep(state, products, block, output);
+
+  // Before the first block there is no maximum, and nothing that would shrink.
+  Values found = weigh(products, block, [&](Value scores, double scale) {
+    if (plan.style == AttentionStyle::Wgmma)
+      return state.max;
+    return kernel.choose(
+        kernel.indices.isNonNegative(-block),
+        [&] { return Values{raisedMax(state.max, scores, scale)}; },
+        [&] { return Values{state.max}; })[0];
+  });
+  Value added = ReduceOwnOp::create(kernel, Kind::addf, found[1]);
+  Value overflows = AnyOp::create(kernel, kernel.map(layoutOf(added), added, [&](ValueRange sum) {
+    return arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, sum[0],
+                                 constant(largestWeight));
+  }));
+  Value before = output();
+  auto keep = [&] { return Values{found[0], kernel.add(state.sum, added), found[1], before}; };
+  auto startOver = [&] {
+    Step exact = exactStep(state, multiplyAgain(), block, [&] { return before; });
+    return Values{exact.state.max, exact.state.sum, exact.weights, exact.output};
+  };
+  Values chosen = kernel.choose(overflows, startOver, keep);
+  return {{chosen[0], chosen[1]}, chosen[2], chosen[3]};
 }
 
 std::tuple<OnlineSoftmax::State, Value, Value> OnlineSoftmax::merge(const State &state,

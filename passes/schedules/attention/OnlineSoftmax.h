@@ -1,8 +1,12 @@
 // The softmax of one group's queries, a block of keys at a time.
 //
 // A weight is `exp(score - max)` for the largest score so far. When that rises, what was summed
-// before shrinks by a common factor. Only blocks at the edge of a mask take a branch that masks;
-// elsewhere a score costs one maximum, one multiply-add, one exponential and one addition.
+// before shrinks by a common factor. Only blocks at the edge of a mask take a branch that masks.
+//
+// Any earlier maximum serves as well, while no weight overflows. So a lazy step does not look for
+// a new one: a score costs one multiply-add, one exponential and one addition, and the output stays
+// as it is. The sums show when a weight came out too large, and then that warp starts the block
+// over.
 
 #pragma once
 
@@ -20,13 +24,19 @@ public:
   };
   struct Step {
     State state;
-    /// In f32, and the factor by which the output so far shrinks.
-    mlir::Value weights, shrink;
+    /// The block's weights in f32, and the output before it, both relative to the new maxima.
+    mlir::Value weights, output;
   };
+  /// What a step asks for when it gets that far.
+  using Supply = llvm::function_ref<mlir::Value()>;
 
   State start(const tile::Layout &scores);
   /// `products` are those of the queries and this block's keys, not yet scaled.
-  Step step(const State &state, mlir::Value products, const Dim &block);
+  Step firstStep(mlir::Value products);
+  /// Lazy if the plan is. The weights overwrite the products, so it may need them again. It takes
+  /// the output last, so that a product can still be adding to that.
+  Step step(const State &state, mlir::Value products, const Dim &block, Supply multiplyAgain,
+            Supply output);
   /// The state after `other`, which has one sum for each row, and the factors for both outputs.
   std::tuple<State, mlir::Value, mlir::Value> merge(const State &state, const State &other);
 
@@ -41,8 +51,12 @@ private:
   mlir::Value exp2(mlir::Value exponent);
   mlir::Value raisedMax(mlir::Value max, mlir::Value frag, double scale);
   mlir::Value shrinkage(mlir::Value before, mlir::Value after);
-  Values plainExponents(mlir::Value max, mlir::Value products);
-  Values regionExponents(mlir::Value max, mlir::Value products, const Dim &firstKey);
+  /// Gives the rows' maxima, from scores that are a fragment times a scale.
+  using FindMax = llvm::function_ref<mlir::Value(mlir::Value, double)>;
+  Values plainExponents(mlir::Value products, FindMax findMax);
+  Values regionExponents(mlir::Value products, const Dim &firstKey, FindMax findMax);
+  Values weigh(mlir::Value products, const Dim &block, FindMax findMax);
+  Step exactStep(const State &state, mlir::Value products, const Dim &block, Supply output);
   mlir::Value isEdge(const Dim &firstKey);
   mlir::Value masked(mlir::Value scores, const Dim &firstKey);
 

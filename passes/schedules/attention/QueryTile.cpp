@@ -8,7 +8,7 @@ namespace warpsmith::schedules {
 QueryTile::QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim &item)
     : kernel(kernel), plan(plan) {
   // As arguments, the extents are checked against the 32 bits of a tile's origin.
-  kernel.indices.i32(plan.rows() + plan.tile.row);
+  kernel.indices.i32(plan.rows() + plan.itemRows());
   kernel.indices.i32(plan.problem.op.getKeys() + plan.tile.column);
   locate(item);
   findKeys();
@@ -16,7 +16,8 @@ QueryTile::QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim
 
 QueryTile QueryTile::shareOf(const Dim &group) const {
   QueryTile share = *this;
-  share.place.m = place.m + group * plan.groupRows();
+  share.place.m = place.m + ((plan.multicast() > 1 ? kernel.rank() : 0) * plan.groups + group) *
+                                plan.groupRows();
   return share;
 }
 
@@ -37,7 +38,7 @@ std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
   const AttentionProblem &problem = plan.problem;
   Dim heads = plan.heads(), tiles = plan.tilesPerHead(), count = plan.tileCount();
   if (plan.isSpecialized()) {
-    Dim grid = plan.residentBlocks(), round = indices.let(floorDiv(item, grid), count);
+    Dim grid = plan.residentItems(), round = indices.let(floorDiv(item, grid), count);
     Dim seat = zigzag(indices, indices.let(item - round * grid, grid), grid,
                       round + ceilDiv(count, grid) + 1);
     item = round * grid + seat;
@@ -46,7 +47,7 @@ std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
   int64_t keyBytes = (plan.depth() + plan.valueSize()) * problem.elementBytes();
   Dim cached = floorDiv(problem.card.l2Bytes / 3 / keyBytes, max(problem.op.getKeys(), 1)) *
                (problem.sharingHeads / plan.packedHeads());
-  Dim fewest = max(cached, ceilDiv(2 * plan.residentBlocks(), max(tiles, 1)));
+  Dim fewest = max(cached, ceilDiv(2 * plan.residentItems(), max(tiles, 1)));
   Dim size = max(ceilDiv(heads, max(floorDiv(heads, max(fewest, 1)), 1)), 1);
 
   item = indices.let(item, count);
@@ -73,7 +74,7 @@ void QueryTile::locate(const Dim &item) {
   if (plan.packedHeads() > 1)
     extents.back() = floorDiv(extents.back(), plan.packedHeads());
   place = {.batch = Indices::delinearize(head, extents),
-           .m = Span::ofTile(tile * plan.tile.row, plan.rows(), plan.tile.row),
+           .m = Span::ofTile(tile * plan.itemRows(), plan.rows(), plan.itemRows()),
            .n = Span::ofTile(0, op.getValueSize(), plan.valueSize()),
            .packed = plan.packedHeads()};
   for (auto [coordinate, extent] : llvm::zip_equal(place.batch, extents))
@@ -111,7 +112,7 @@ void QueryTile::findKeys() {
   const AttentionProblem &problem = plan.problem;
   graph::AttentionOp op = problem.op;
   Dim keys = op.getKeys(), first = 0, end = op.getValid() ? fetchKey(op.getValidAttr(), 0) : keys;
-  Dim firstQuery = queryOf(0), lastQuery = min(queryOf(plan.tile.row - 1), op.getQueries() - 1);
+  Dim firstQuery = queryOf(0), lastQuery = min(queryOf(plan.itemRows() - 1), op.getQueries() - 1);
 
   plainFirst = 0;
   plainEnd = keys;
@@ -119,8 +120,8 @@ void QueryTile::findKeys() {
     Dim spanEnd = 0;
     first = keys;
     // One query from each group that the tile reaches into.
-    int reach = llvm::divideCeil(plan.tile.row, plan.packedHeads());
-    bool isAligned = plan.tile.row % plan.packedHeads() == 0 &&
+    int reach = llvm::divideCeil(plan.itemRows(), plan.packedHeads());
+    bool isAligned = plan.itemRows() % plan.packedHeads() == 0 &&
                      (reach % op.spanQueries == 0 || op.spanQueries % reach == 0);
     for (int ahead = 0; ahead < reach + (isAligned ? 0 : op.spanQueries); ahead += op.spanQueries) {
       Dim query = kernel.indices.let(min(firstQuery + ahead, lastQuery), op.getQueries());

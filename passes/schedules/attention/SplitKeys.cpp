@@ -10,15 +10,79 @@ namespace warpsmith::schedules {
 static constexpr int floatsPerAccess = 4;
 
 SplitKeys::SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile,
-                     Dim item)
-    : kernel(kernel), plan(plan), tile(tile), softmax(kernel, plan, tile), item(std::move(item)),
-      liveRows(min(plan.rows() - tile.place.m.first, plan.tile.row)), maxColumn(plan.valueSize()),
-      sumColumn(maxColumn + 1), pitch(maxColumn + floatsPerAccess),
+                     Dim part, Partial own)
+    : kernel(kernel), plan(plan), tile(tile), softmax(kernel, plan, tile), ownPart(std::move(part)),
+      liveRows(min(plan.rows() - tile.place.m.first, plan.tile.row)), own(own),
+      maxColumn(plan.valueSize()), sumColumn(maxColumn + 1), pitch(maxColumn + floatsPerAccess),
       scratch{MemoryKind::Scratch, 0, kernel.getF32Type(),
               min(plan.tileCount() * plan.splits(), plan.residentBlocks()) * plan.tile.row *
                   pitch} {}
 
-Place SplitKeys::locate(const Dim &part, const Dim &firstRow, int firstColumn) {
+SplitKeys::Partial SplitKeys::merged(const Partial &first, const Partial &second) {
+  auto [state, mine, theirs] = softmax.merge(first.state, second.state);
+  return {state,
+          kernel.add(softmax.scaled(first.output, mine), softmax.scaled(second.output, theirs))};
+}
+
+void SplitKeys::store(const Partial &total, const Dim &firstRow, const Dim &firstColumn) {
+  TilePlace place = tile.place;
+  place.m = Span{place.m.first + firstRow, place.m.extent};
+  place.n = place.n + firstColumn;
+  Epilogue(kernel, plan.problem, layoutOf(total.output), place)
+      .finish(softmax.normalized(total.output, total.state.sum));
+}
+
+//===----------------------------------------------------------------------===//
+// In a cluster
+//===----------------------------------------------------------------------===//
+
+void SplitKeys::finishInCluster(Value memory) {
+  SmemType outputType = plan.partialOutputTile(), rowType = plan.partialRowTile();
+  Value outputs = kernel.reuse(memory, outputType);
+  Value maxima = kernel.reuse(memory, rowType, outputType.getBytes());
+  Value sums = kernel.reuse(memory, rowType, outputType.getBytes() + rowType.getBytes());
+  StoreOp::create(kernel, own.output, outputs);
+  // Every thread that has a row's figure stores it, in a column of its own.
+  for (auto [figures, into] : {std::pair(own.state.max, maxima), {own.state.sum, sums}})
+    StoreOp::create(kernel,
+                    kernel.map(plan.scoreLayout().columnPerThread(), figures,
+                               [](ValueRange figure) { return figure[0]; }),
+                    into);
+  kernel.sync(SyncScope::Cluster);
+
+  // The smallest pieces that a subview can name are dealt out to the blocks.
+  Point shape{8, outputType.getPanelWidth()};
+  int vector = shape.row * shape.column / (plan.groupWarps() * warpSize);
+  Layout layout = rowMajorLayout(shape, vector, shape.column / vector, plan.groupWarps());
+  int across = outputType.getPanelCount();
+  Dim pieces = ceilDiv(liveRows, shape.row) * across;
+  kernel.loop(0, ceilDiv(pieces - ownPart, plan.cluster), [&](Dim round) {
+    Dim piece = kernel.indices.let(round * plan.cluster + ownPart, pieces);
+    Dim row = floorDiv(piece, across) * shape.row, column = mod(piece, across) * shape.column;
+    auto partOf = [&](int rank) -> Partial {
+      Value peer = kernel.indices.i32(rank);
+      auto figuresIn = [&](Value all) {
+        return kernel.load(kernel.subview(all, row, 0, {shape.row, rowType.getColumns()}), {},
+                           layout.collapsed(Axis::Column), peer);
+      };
+      return {{figuresIn(maxima), figuresIn(sums)},
+              kernel.load(kernel.subview(outputs, row, column, shape), {}, layout, peer)};
+    };
+    auto parts = llvm::map_to_vector(llvm::seq(plan.cluster), partOf);
+    Partial total = parts.front();
+    for (const Partial &part : llvm::drop_begin(parts))
+      total = merged(total, part);
+    store(total, row, column);
+  });
+  // A block's shared memory must outlive its peers' reads.
+  kernel.sync(SyncScope::Cluster);
+}
+
+//===----------------------------------------------------------------------===//
+// By ticket
+//===----------------------------------------------------------------------===//
+
+Place SplitKeys::locate(const Dim &item, const Dim &part, const Dim &firstRow, int firstColumn) {
   Dim row = firstRow + Indices::row();
   Dim offset = ((item * plan.splits() + part) * plan.tile.row + row) * pitch + firstColumn +
                Indices::column();
@@ -27,17 +91,18 @@ Place SplitKeys::locate(const Dim &part, const Dim &firstRow, int firstColumn) {
                       kernel.indices.isNonNegative(plan.splits() - 1 - part))};
 }
 
-void SplitKeys::finish(const Dim &part, const OnlineSoftmax::State &state, Value output) {
+void SplitKeys::finishByTicket(const Dim &item) {
   Memory counters{MemoryKind::Counters, 0, kernel.getI32Type(),
                   min(plan.tileCount(), plan.residentBlocks())};
   kernel.op().setScratchBytes(scratch.elementCount * sizeof(float));
   kernel.op().setCounters(counters.elementCount);
   auto write = [&](Value frag, int vector, int column) {
-    kernel.scatter(frag, scratch, vector, {}, [&](ValueRange) { return locate(part, 0, column); });
+    kernel.scatter(frag, scratch, vector, {},
+                   [&](ValueRange) { return locate(item, ownPart, 0, column); });
   };
-  write(output, 2, 0);
-  write(state.max, 1, maxColumn);
-  write(state.sum, 1, sumColumn);
+  write(own.output, 2, 0);
+  write(own.state.max, 1, maxColumn);
+  write(own.state.sum, 1, sumColumn);
 
   int threads = plan.groupWarps() * warpSize;
   int threadsPerRow = std::gcd(plan.valueSize() / floatsPerAccess, threads);
@@ -47,46 +112,38 @@ void SplitKeys::finish(const Dim &part, const OnlineSoftmax::State &state, Value
   Values ticket{kernel.buffer(counters), kernel.indices.i32(item),
                 kernel.indices.i32(plan.splits())};
   kernel.when(TicketOp::create(kernel, ticket[0], ticket[1], ticket[2], nullptr), [&] {
-    kernel.loop(0, ceilDiv(liveRows, rows), [&](Dim pass) { mergeRows(layout, pass * rows); });
+    kernel.loop(0, ceilDiv(liveRows, rows),
+                [&](Dim pass) { mergeRows(item, layout, pass * rows); });
   });
 }
 
 /// Many parts are loaded before any is merged, since each load waits for L2.
-void SplitKeys::mergeRows(const Layout &layout, const Dim &firstRow) {
+void SplitKeys::mergeRows(const Dim &item, const Layout &layout, const Dim &firstRow) {
   Layout perRow = layout.collapsed(Axis::Column);
   int together = std::clamp((plan.registersAvailable() - 48) / (layout.registerCount() + 4), 1, 16);
   OnlineSoftmax::State start = softmax.start(perRow);
-  Values merged{start.max, start.sum, kernel.fill(layout, kernel.getF32FloatAttr(0))};
+  Values all{start.max, start.sum, kernel.fill(layout, kernel.getF32FloatAttr(0))};
 
-  merged =
-      kernel.loop(0, ceilDiv(plan.splits(), together), merged, [&](Dim round, ValueRange before) {
-        SmallVector<Values, 0> parts;
-        for (int index = 0; index < together; ++index) {
-          Dim part = round * together + index;
-          auto read = [&](const Layout &shape, int vector, int column) {
-            return kernel.gather(scratch, shape, vector, {},
-                                 [&](ValueRange) { return locate(part, firstRow, column); });
-          };
-          // A part past the last reads as zeros, which must not count as a maximum.
-          Value max =
-              kernel.map(perRow, {read(perRow, 1, maxColumn), start.max}, [&](ValueRange x) {
-                return arith::SelectOp::create(kernel, locate(part, firstRow, 0).condition, x[0],
-                                               x[1]);
-              });
-          parts.push_back({max, read(perRow, 1, sumColumn), read(layout, floatsPerAccess, 0)});
-        }
-        Values total = before;
-        for (const Values &part : parts) {
-          auto [state, mine, theirs] = softmax.merge({total[0], total[1]}, {part[0], part[1]});
-          total = {state.max, state.sum,
-                   kernel.add(softmax.scaled(total[2], mine), softmax.scaled(part[2], theirs))};
-        }
-        return total;
-      });
-
-  TilePlace place = tile.place;
-  place.m = Span{place.m.first + firstRow, place.m.extent};
-  Epilogue(kernel, plan.problem, layout, place).finish(softmax.normalized(merged[2], merged[1]));
+  auto partOf = [&](const Dim &part) -> Partial {
+    auto read = [&](const Layout &shape, int vector, int column) {
+      return kernel.gather(scratch, shape, vector, {},
+                           [&](ValueRange) { return locate(item, part, firstRow, column); });
+    };
+    // A part past the last reads as zeros, which must not count as a maximum.
+    Value max = kernel.map(perRow, {read(perRow, 1, maxColumn), start.max}, [&](ValueRange x) {
+      return arith::SelectOp::create(kernel, locate(item, part, firstRow, 0).condition, x[0], x[1]);
+    });
+    return {{max, read(perRow, 1, sumColumn)}, read(layout, floatsPerAccess, 0)};
+  };
+  all = kernel.loop(0, ceilDiv(plan.splits(), together), all, [&](Dim round, ValueRange before) {
+    auto parts = llvm::map_to_vector(llvm::seq(together),
+                                     [&](int index) { return partOf(round * together + index); });
+    Partial total{{before[0], before[1]}, before[2]};
+    for (const Partial &part : parts)
+      total = merged(total, part);
+    return Values{total.state.max, total.state.sum, total.output};
+  });
+  store({{all[0], all[1]}, all[2]}, firstRow, 0);
 }
 
 } // namespace warpsmith::schedules

@@ -20,7 +20,7 @@ public:
   void build();
 
 private:
-  Value makeRing(int stages, SmemType tile);
+  Value makeRing(int stages, SmemType tile, bool multicast = false);
   Value queriesOf(Value stage, const Dim &group);
   void produce(const QueryTile &tile);
   void copy(const Matrix &matrix, const QueryTile &tile, const Dim &row, Value into, Value ring);
@@ -34,6 +34,7 @@ private:
   Value asOperand(Value weights);
   void turn(TurnAction action);
   void finishWithQueries();
+  Value zeros() { return kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0)); }
 
   KernelBuilder &kernel;
   const AttentionPlan &plan;
@@ -47,15 +48,16 @@ private:
 
 void SpecializedAttention::build() {
   kernel.launch({.warps = plan.blockWarps(),
-                 .grid = min(plan.tileCount(), plan.residentBlocks()),
+                 .grid = min(plan.tileCount(), plan.residentItems()),
+                 .cluster = plan.cluster,
                  .blocksPerSm = plan.blocksPerSm});
   SmemType queries = plan.queryTile();
   queryRing =
       makeRing(plan.queryStages,
                SmemType::get({plan.tile.row * queries.getPanelCount(), queries.getPanelWidth()},
                              queries.getElementType()));
-  keyRing = makeRing(plan.stages, plan.keyTile());
-  valueRing = makeRing(plan.stages, plan.valueTile());
+  keyRing = makeRing(plan.stages, plan.keyTile(), plan.cluster > 1);
+  valueRing = makeRing(plan.stages, plan.valueTile(), plan.cluster > 1);
 
   Role consumers{.groups = plan.groups, .warps = plan.groupWarps()};
   Role producer{.warps = plan.blockWarps() - plan.consumerWarps(),
@@ -63,10 +65,13 @@ void SpecializedAttention::build() {
                 .single = true};
   if (producer.registers)
     consumers.registers = plan.registersAvailable();
-  auto forEachTile = [&](function_ref<void(const QueryTile &)> body) {
-    kernel.work(plan.tileCount(), /*alternating=*/false,
-                [&](Dim item) { body(QueryTile(kernel, plan, item)); });
+  auto forEachTile = [&](const Dim &count, function_ref<void(const QueryTile &)> body) {
+    if (count != 0)
+      kernel.work(count, /*alternating=*/false,
+                  [&](Dim item) { body(QueryTile(kernel, plan, item)); });
   };
+  // A tensor map cannot describe a K or V without rows, so then nothing is fetched.
+  Dim attending = plan.tileCount() * problem.hasKeys();
 
   kernel.roles([&] {
     kernel.role(consumers, [&](Dim group) {
@@ -75,16 +80,22 @@ void SpecializedAttention::build() {
       if (plan.staging == Staging::Own)
         ownStaging = AllocOp::create(
             kernel, SmemType::get({plan.stagingBytes() / 128, 128}, kernel.getI8Type()), nullptr);
-      forEachTile([&](const QueryTile &tile) { consume(tile.shareOf(group), group); });
+      forEachTile(attending, [&](const QueryTile &tile) { consume(tile.shareOf(group), group); });
+      forEachTile(plan.tileCount() - attending, [&](const QueryTile &tile) {
+        Epilogue(kernel, problem, plan.outputLayout(), tile.shareOf(group).place).finish(zeros());
+      });
       Epilogue::drain(kernel, problem);
     });
-    kernel.role(producer, [&](Dim) { forEachTile([&](const QueryTile &tile) { produce(tile); }); });
+    kernel.role(producer, [&](Dim) {
+      forEachTile(attending, [&](const QueryTile &tile) { produce(tile); });
+    });
   });
 }
 
-Value SpecializedAttention::makeRing(int stages, SmemType tile) {
+Value SpecializedAttention::makeRing(int stages, SmemType tile, bool multicast) {
   return RingOp::create(kernel, kernel.getType<RingType>(CopyEngine::Tma, stages, tile),
-                        kernel.getI32IntegerAttr(plan.consumerWarps()), false, nullptr, nullptr);
+                        kernel.getI32IntegerAttr(plan.consumerWarps()), multicast, nullptr,
+                        nullptr);
 }
 
 /// A stage holds the groups' queries one after another, so that a group can reuse its own.
@@ -102,13 +113,16 @@ void SpecializedAttention::copy(const Matrix &matrix, const QueryTile &tile, con
                                 Value into, Value ring) {
   Value map = matrix.tensorMap(kernel, cast<SmemType>(into.getType()));
   CopyOp::create(kernel, map, matrix.tensorCoordinates(kernel, tile.place.batch, row, 0), into,
-                 ring);
+                 ring, ring.getDefiningOp<RingOp>().getMulticast());
 }
 
 /// In the order of use: a block's values are needed after the next block's keys.
 void SpecializedAttention::produce(const QueryTile &tile) {
   auto fetch = [&](const Matrix &matrix, Value ring, const Dim &block) {
-    copy(matrix, tile, tile.firstKeyOf(block), kernel.acquire(ring)[0], ring);
+    Value stage = kernel.acquire(ring)[0];
+    Point slice{plan.tile.column / plan.cluster, cast<SmemType>(stage.getType()).getColumns()};
+    Dim row = kernel.rank() * slice.row;
+    copy(matrix, tile, tile.firstKeyOf(block) + row, kernel.subview(stage, row, 0, slice), ring);
     kernel.commit(ring);
   };
   fetch(problem.k, keyRing, 0);
@@ -150,15 +164,17 @@ Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) 
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention products(kernel, plan, queries);
   OnlineSoftmax::State start = softmax.start(plan.scoreLayout());
-  Values state{start.max, start.sum, kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
+  Values state{start.max, start.sum, zeros()};
   state = kernel.loop(0, tile.blocks, state, [&](Dim block, ValueRange before) -> Values {
-    Value scores = products.score(kernel.wait(keyRing)[0]);
+    Value keys = kernel.wait(keyRing)[0];
+    auto multiply = [&] { return products.score(keys); };
+    OnlineSoftmax::Step step = softmax.step({before[0], before[1]}, multiply(), block, multiply,
+                                            [&] { return before[2]; });
     kernel.release(keyRing);
-    auto [after, weights, shrink] = softmax.step({before[0], before[1]}, scores, block);
-    Value output = softmax.scaled(before[2], shrink), rounded = softmax.rounded(weights);
-    output = products.accumulate(output, rounded, kernel.wait(valueRing)[0]);
+    Value rounded = softmax.rounded(step.weights);
+    Value output = products.accumulate(step.output, rounded, kernel.wait(valueRing)[0]);
     kernel.release(valueRing);
-    return {after.max, after.sum, output};
+    return {step.state.max, step.state.sum, output};
   });
   finishWithQueries();
   return softmax.normalized(state[2], softmax.totalOf(state[1]));
@@ -167,13 +183,13 @@ Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) 
 /// A block's softmax runs while the block before it is multiplied by its values.
 Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
+  WarpAttention byWarps(kernel, plan, queries);
+  queries = byWarps.getQueries();
   Value scores = issue(plan.scoreLayout(), queries, kernel.wait(keyRing)[0]);
   if (plan.staging == Staging::Weights)
     Epilogue::drain(kernel, problem);
-  OnlineSoftmax::Step first =
-      softmax.step(softmax.start(plan.scoreLayout()), await(scores, 0, keyRing), 0);
-  Values state{first.state.max, first.state.sum,
-               kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
+  OnlineSoftmax::Step first = softmax.firstStep(await(scores, 0, keyRing));
+  Values state{first.state.max, first.state.sum, first.output};
   Value firstWeights = asOperand(softmax.rounded(first.weights));
   if (!sharedWeights)
     state.push_back(firstWeights);
@@ -186,12 +202,17 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
     Value output = issueOutput(before[2], weightsIn(before));
     turn(TurnAction::Pass);
 
-    auto [after, weights, shrink] =
-        softmax.step({before[0], before[1]}, await(scores, 1, keyRing), block);
-    weights = PinOp::create(kernel, weights);
-    output = await(output, 0, valueRing);
-    weights = asOperand(softmax.rounded(PinOp::create(kernel, weights)));
-    Values carried{after.max, after.sum, softmax.scaled(output, shrink)};
+    // One warp cannot issue a wgmma, so a lazy step starts over with mma.sync.
+    scores = AwaitOp::create(kernel, scores, /*leaving=*/1).getResult(0);
+    if (!plan.isLazy)
+      kernel.release(keyRing);
+    OnlineSoftmax::Step step = softmax.step(
+        {before[0], before[1]}, scores, block, [&] { return byWarps.score(keys); },
+        [&] { return await(output, 0, valueRing); });
+    if (plan.isLazy)
+      kernel.release(keyRing);
+    Value weights = asOperand(softmax.rounded(step.weights));
+    Values carried{step.state.max, step.state.sum, step.output};
     if (!sharedWeights)
       carried.push_back(weights);
     return carried;
@@ -263,7 +284,12 @@ static std::vector<Candidate> proposeWgmma(const Problem &given) {
           config.groups = groups;
           config.pingpong = pingpong;
           config.sharesWeights = sharesWeights;
-          configs.push_back(config);
+          for (int cluster : {1, 2})
+            for (bool held : {false, true}) {
+              config.cluster = cluster;
+              config.holdsQueries = held;
+              configs.push_back(config);
+            }
         }
       }
     }

@@ -185,6 +185,16 @@ func.func @f(%x: !c) {
 
 // -----
 
+#c = #tile.layout<registers [2:(0, 1), 2:(8, 0)], lanes [4:(0, 2), 8:(1, 0)], warps []>
+!c = !tile.frag<16x8xf32, #c>
+func.func @f(%x: !c) {
+  // expected-error @+1 {{needs elements of i1, got 'f32'}}
+  %some = tile.any %x : !c
+  return
+}
+
+// -----
+
 #a = #tile.layout<registers [2:(0, 1), 2:(8, 0), 2:(0, 8)], lanes [4:(0, 2), 8:(1, 0)], warps []>
 #b = #tile.layout<registers [2:(0, 1), 2:(0, 8)], lanes [4:(0, 2), 8:(1, 0)], warps []>
 !a = !tile.frag<16x16xf16, #a>

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64-pingpong", "flashtma-64x32"]
+SPLITS = ["flash-16x64-1x4warps-split-exact-4resident", "flash-16x64-cluster4"]
 LIMITS = {"f16": 1e-3, "bf16": 8e-3, "f32": 2e-6}
 ELEMENTS = {"float16": "f16", "float32": "f32", "int32": "i32", "int64": "i64"}
 
@@ -33,6 +34,7 @@ class Attention:
     def __init__(self, folder, queries, keys, depth=64, values=None, group=1, type="f16"):
         self.folder, self.type, self.group = folder, type, group
         self.depth, self.values = depth, values or depth
+        self.fewest_keys = 1
         self.query, self.key = np.ogrid[:queries, :keys]
         self.q = self._draw(1, (2, group, queries), self.depth)
         self.k = self._draw(2, (2, 1, keys), self.depth)
@@ -82,8 +84,8 @@ class Attention:
         inputs.mkdir()
         for index, array in enumerate([self.q, self.k, self.v, *extras]):
             np.save(inputs / f"input{index}.npy", array)
-        dims = f"queries={self.query.size},keys={min(self.key.size, 1)}..4096"
-        warpsmith("compile", model, "--target", target, "--force", force, "--dim", dims, "-o", bundle)
+        dims = ["--dim", f"queries={self.query.size}", "--dim", f"keys={self.fewest_keys}..4096"]
+        warpsmith("compile", model, "--target", target, "--force", force, *dims, "-o", bundle)
         warpsmith("run", bundle, "--device", "sim", "--inputs", inputs, "--outputs", outputs)
 
         (actual,) = (np.load(file) for file in outputs.iterdir())
@@ -104,6 +106,8 @@ def attention(tmp_path):
         ("flash-32x64-2x2warps-whole", 64),
         ("flashwgmma-64x64-2resident", 64),
         ("flashwgmma-128x176-free", 128),
+        ("flashwgmma-128x96-cluster2", 128),
+        ("flashwgmma-128x64-held", 64),
         ("flashwgmma-128x80-pingpong", 256),
         ("flashwgmma-192x192-ss-pingpong", 64),
         ("flashtma-128x64-8x1warps", 128),
@@ -135,7 +139,18 @@ def test_sliding_window(attention, force):
     op.check(force, op.expected(live=live), "where [i2 - i3 + 3, i3 - i2 + 200]")
 
 
-@pytest.mark.parametrize("force", [*FAMILIES, "flash-16x64-split"])
+@pytest.mark.parametrize("force", FAMILIES)
+@pytest.mark.parametrize("rise", [0.5, 2, 60])
+def test_scores_that_outgrow_a_lazy_maximum(attention, force, rise):
+    """Some queries meet ever larger scores: within f16, beyond it, and beyond f32."""
+    op = attention(130, 330, 32)
+    op.q[..., 0] = 0
+    op.q[:, :, 3::40, 0] = 8
+    op.k[..., 0] = op.key // 20 * rise
+    op.check(f"{force}-lazy", op.expected(live=op.key <= op.query + 200), "where [i2 - i3 + 200]")
+
+
+@pytest.mark.parametrize("force", [*FAMILIES, *SPLITS])
 @pytest.mark.parametrize("valid", [(-3, 75), (1000, 128)])
 def test_nothing_beyond_the_valid_count_is_seen(attention, force, valid):
     op = attention(5, 150, 32, group=2)
@@ -147,7 +162,7 @@ def test_nothing_beyond_the_valid_count_is_seen(attention, force, valid):
     op.check(force, expected, "valid <4[i0]> zero_dead_rows", ADD_BIAS, [bias, valid])
 
 
-@pytest.mark.parametrize("force", [*FAMILIES, "flash-16x64-split-4resident"])
+@pytest.mark.parametrize("force", [*FAMILIES, *SPLITS])
 def test_fills(attention, force):
     """A row of -inf is NaN, and a row of the lowest float is an average."""
     op = attention(6, 150, 32)
@@ -174,9 +189,18 @@ def test_decoding(attention, force):
     op.check(force, op.expected(), target="sm_80")
 
 
-@pytest.mark.parametrize("force", ["flash-whole", "flash-split"])
-def test_no_keys_give_zeros(attention, force):
-    attention(3, 0).check(force, np.zeros((2, 1, 3, 64)), target="sm_86")
+@pytest.mark.parametrize("force", ["flash-16x128-1x8warps-cluster8", "flash-32x64-cluster2"])
+def test_decoding_in_a_cluster(attention, force):
+    op = attention(3, 700, 80, group=7)
+    op.check(force, op.expected())
+
+
+@pytest.mark.parametrize("force", [*FAMILIES, *SPLITS])
+@pytest.mark.parametrize("keys", [0, 70])
+def test_keys_may_be_none(attention, force, keys):
+    op = attention(3, keys)
+    op.fewest_keys = 0
+    op.check(force, op.expected() if keys else np.zeros((2, 1, 3, 64)))
 
 
 @pytest.mark.parametrize("size", [64, 256])
