@@ -35,12 +35,12 @@ void KernelLowering::lowerWithOwnAddresses(Block &block) {
 }
 
 void KernelLowering::lower(scf::IfOp op) {
-  bool isRare = op.getCondition().getDefiningOp<AnyOp>();
+  bool isInLoop = op->getParentOfType<scf::ForOp>();
   auto branch = [&](Region &region) {
     return [&](OpBuilder &, Location) {
       Values results;
       if (!region.empty()) {
-        if (isRare)
+        if (isInLoop)
           lowerWithOwnAddresses(region.front());
         else
           lowerBlock(region.front());

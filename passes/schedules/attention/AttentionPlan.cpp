@@ -24,6 +24,8 @@ std::string AttentionConfig::name() const {
   name += isLazy ? "-lazy" : "-exact";
   if (style == AttentionStyle::Wgmma && holdsQueries)
     name += "-held";
+  if (prefersKeys)
+    name += "-k3";
   return name + fmt::format("-{}resident", blocksPerSm);
 }
 
@@ -124,7 +126,8 @@ int AttentionPlan::sharedBytes() const {
   int perGroup = queryStages * queryTile().getBytes() +
                  (sharesWeights ? weightTile().getBytes() : 0) +
                  (staging == Staging::Own ? stagingBytes() : 0);
-  return stages * stage + groups * perGroup + reductions + barriersAndTickets;
+  return stages * stage + extraKeyStages * keyTile().getBytes() + groups * perGroup + reductions +
+         barriersAndTickets;
 }
 
 bool AttentionPlan::fitsShared() const {
@@ -152,6 +155,8 @@ bool AttentionPlan::fit() {
   };
   if (isSpecialized()) {
     chooseStaging();
+    if (prefersKeys)
+      grow(extraKeyStages, 1);
     grow(queryStages, 2);
     grow(stages, 3);
   } else {

@@ -43,7 +43,8 @@ struct AttentionConfig {
   bool isLazy = false;
 
   // These follow from what fits.
-  int stages = 2, queryStages = 1;
+  int stages = 2, queryStages = 1, extraKeyStages = 0;
+  bool prefersKeys = false;
   Staging staging = Staging::None;
   /// Q stays in registers.
   bool holdsQueries = false;
@@ -54,6 +55,7 @@ struct AttentionConfig {
   int groupWarps() const { return warps.row * warps.column; }
   int consumerWarps() const { return groups * groupWarps(); }
   int groupRows() const { return tile.row / groups; }
+  int keyStages() const { return stages + extraKeyStages; }
   int multicast() const { return splitsKeys ? 1 : cluster; }
   /// Of an item of work, whose queries all meet the same blocks of keys.
   int itemRows() const { return tile.row * multicast(); }

@@ -56,7 +56,7 @@ void SpecializedAttention::build() {
       makeRing(plan.queryStages,
                SmemType::get({plan.tile.row * queries.getPanelCount(), queries.getPanelWidth()},
                              queries.getElementType()));
-  keyRing = makeRing(plan.stages, plan.keyTile(), plan.cluster > 1);
+  keyRing = makeRing(plan.keyStages(), plan.keyTile(), plan.cluster > 1);
   valueRing = makeRing(plan.stages, plan.valueTile(), plan.cluster > 1);
 
   Role consumers{.groups = plan.groups, .warps = plan.groupWarps()};
@@ -185,39 +185,53 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention byWarps(kernel, plan, queries);
   queries = byWarps.getQueries();
-  Value scores = issue(plan.scoreLayout(), queries, kernel.wait(keyRing)[0]);
+  auto waitForKeysAfter = [&](const Dim &block, Value keys) {
+    return kernel.choose(
+        kernel.indices.isNonNegative(tile.blocks - block - 2), [&] { return kernel.wait(keyRing); },
+        [&] { return Values{keys}; })[0];
+  };
+  auto carry = [&](const OnlineSoftmax::Step &step, Value keys) {
+    Values carried{step.state.max, step.state.sum, step.output, keys};
+    if (Value weights = asOperand(softmax.rounded(step.weights)); !sharedWeights)
+      carried.push_back(weights);
+    return carried;
+  };
+  auto weightsIn = [&](ValueRange carried) { return sharedWeights ? sharedWeights : carried[4]; };
+
+  Value firstKeys = kernel.wait(keyRing)[0];
+  Value firstScores = issue(plan.scoreLayout(), queries, firstKeys);
+  if (plan.holdsQueries)
+    finishWithQueries();
   if (plan.staging == Staging::Weights)
     Epilogue::drain(kernel, problem);
-  OnlineSoftmax::Step first = softmax.firstStep(await(scores, 0, keyRing));
-  Values state{first.state.max, first.state.sum, first.output};
-  Value firstWeights = asOperand(softmax.rounded(first.weights));
-  if (!sharedWeights)
-    state.push_back(firstWeights);
-  auto weightsIn = [&](ValueRange carried) { return sharedWeights ? sharedWeights : carried[3]; };
+  OnlineSoftmax::Step first = softmax.firstStep(await(firstScores, 0, keyRing));
+  Values state = carry(first, waitForKeysAfter(0, firstKeys));
 
   state = kernel.loop(1, tile.blocks, state, [&](Dim block, ValueRange before) {
-    Value keys = kernel.wait(keyRing)[0];
+    Value keys = before[3], nextKeys;
     turn(TurnAction::Take);
     Value scores = issue(plan.scoreLayout(), queries, keys);
     Value output = issueOutput(before[2], weightsIn(before));
     turn(TurnAction::Pass);
 
-    // One warp cannot issue a wgmma, so a lazy step starts over with mma.sync.
     scores = AwaitOp::create(kernel, scores, /*leaving=*/1).getResult(0);
     if (!plan.isLazy)
       kernel.release(keyRing);
-    OnlineSoftmax::Step step = softmax.step(
-        {before[0], before[1]}, scores, block, [&] { return byWarps.score(keys); },
-        [&] { return await(output, 0, valueRing); });
+    // One warp cannot issue a wgmma, so a lazy step starts over with mma.sync.
+    auto multiplyAgain = [&] { return byWarps.score(keys); };
+    // With no branch between them, ptxas would wait for the output before the exponentials.
+    auto awaitOutput = [&] {
+      nextKeys = waitForKeysAfter(block, keys);
+      return await(output, 0, valueRing);
+    };
+    OnlineSoftmax::Step step =
+        softmax.step({before[0], before[1]}, scores, block, multiplyAgain, awaitOutput);
     if (plan.isLazy)
       kernel.release(keyRing);
-    Value weights = asOperand(softmax.rounded(step.weights));
-    Values carried{step.state.max, step.state.sum, step.output};
-    if (!sharedWeights)
-      carried.push_back(weights);
-    return carried;
+    return carry(step, nextKeys);
   });
-  finishWithQueries();
+  if (!plan.holdsQueries)
+    finishWithQueries();
 
   Value output = issueOutput(state[2], weightsIn(state)), totals = softmax.totalOf(state[1]);
   return softmax.normalized(await(output, 0, valueRing), totals);
@@ -284,12 +298,14 @@ static std::vector<Candidate> proposeWgmma(const Problem &given) {
           config.groups = groups;
           config.pingpong = pingpong;
           config.sharesWeights = sharesWeights;
-          for (int cluster : {1, 2})
-            for (bool held : {false, true}) {
-              config.cluster = cluster;
-              config.holdsQueries = held;
-              configs.push_back(config);
-            }
+          for (int k3 : {0, 1})
+            for (int cluster : {1, 2})
+              for (bool held : {false, true}) {
+                config.cluster = cluster;
+                config.prefersKeys = k3;
+                config.holdsQueries = held;
+                configs.push_back(config);
+              }
         }
       }
     }

@@ -54,7 +54,7 @@ CASES = {
     "joined_heads": (
         "o = Attention(q, own, own) t = Transpose<perm=[0,2,1,3]>(o) y = Reshape(t, merged)",
         "attention",
-        r"store \S+ to 0\[32\*i0\*n \+ 8\*i1 \+ 32\*i2 \+ i3\]",
+        r"store \S+ to 0\[32\*n\*i0 \+ 8\*i1 \+ 32\*i2 \+ i3\]",
     ),
     "causal": ("y = Attention<is_causal=1>(q, k, v)", "attention", r"where \[i1 - i2\] zero"),
     "window": (
