@@ -47,9 +47,8 @@ static double stepClocks(const AttentionPlan &plan, double resident) {
   double sharers = resident * plan.consumerWarps() / 4 * (isWgmma ? 1.5 : 1);
   double busiest = std::max({multiply, softmax, shared, fetch});
   double serial = multiply + softmax + shared / 2 + latency;
-  bool collides = plan.groups > 1 && !plan.pingpong;
   return (busiest + std::max(serial - busiest, 0.0) / std::pow(sharers, 1.3)) *
-         (collides ? 1.02 : 1);
+         (plan.isLazy ? 0.9 : 1);
 }
 
 double AttentionPlan::cost(int64_t queries) const {

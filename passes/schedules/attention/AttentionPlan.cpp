@@ -14,7 +14,7 @@ std::string AttentionConfig::name() const {
   static constexpr const char *styles[] = {"flashwgmma", "flashtma", "flash"};
   std::string name = fmt::format("{}-{}x{}", styles[int(style)], tile.row, tile.column);
   if (style == AttentionStyle::Wgmma)
-    name += fmt::format("-{}-{}", sharesWeights ? "ss" : "rs", pingpong ? "pingpong" : "free");
+    name += sharesWeights ? "-ss" : "-rs";
   else
     name += fmt::format("-{}x{}warps", warps.row, warps.column);
   if (!isSpecialized())
@@ -22,10 +22,6 @@ std::string AttentionConfig::name() const {
   if (cluster > 1)
     name += fmt::format("-cluster{}", cluster);
   name += isLazy ? "-lazy" : "-exact";
-  if (style == AttentionStyle::Wgmma && holdsQueries)
-    name += "-held";
-  if (prefersKeys)
-    name += "-k3";
   return name + fmt::format("-{}resident", blocksPerSm);
 }
 
@@ -96,7 +92,7 @@ std::optional<int> AttentionPlan::producerRegisters() const {
   if (!isSpecialized() || consumerWarps() == warpsPerWarpgroup ||
       !problem.target.has(Feature::SetMaxNReg))
     return std::nullopt;
-  return groups > 2 ? 32 : 24;
+  return groups > 2 ? 32 : 40;
 }
 
 int AttentionPlan::blockWarps() const {
@@ -110,10 +106,9 @@ int AttentionPlan::registersAvailable() const {
 int AttentionPlan::registersNeeded() const {
   int scores = scoreLayout().registerCount(), output = outputLayout().registerCount();
   int loads = problem.scoreLoads ? scores * (problem.scoreLoads + 1) / 2 : 0;
-  int queries = groupRows() / warps.row * depth() * problem.elementBytes() / 4 / warpSize;
   if (style == AttentionStyle::Wgmma)
-    return scores + (sharesWeights ? 0 : scores / 2) + output + loads +
-           (holdsQueries ? queries : 0) + 28;
+    return scores + (sharesWeights ? 0 : scores / 2) + output + loads + 28;
+  int queries = groupRows() / warps.row * depth() * problem.elementBytes() / 4 / warpSize;
   return scores + (problem.splitsFactors() ? 2 * output + 32 : output) + loads +
          (holdsQueries ? queries : 0) + 56;
 }
@@ -126,8 +121,7 @@ int AttentionPlan::sharedBytes() const {
   int perGroup = queryStages * queryTile().getBytes() +
                  (sharesWeights ? weightTile().getBytes() : 0) +
                  (staging == Staging::Own ? stagingBytes() : 0);
-  return stages * stage + extraKeyStages * keyTile().getBytes() + groups * perGroup + reductions +
-         barriersAndTickets;
+  return stages * stage + groups * perGroup + reductions + barriersAndTickets;
 }
 
 bool AttentionPlan::fitsShared() const {
@@ -155,8 +149,6 @@ bool AttentionPlan::fit() {
   };
   if (isSpecialized()) {
     chooseStaging();
-    if (prefersKeys)
-      grow(extraKeyStages, 1);
     grow(queryStages, 2);
     grow(stages, 3);
   } else {
@@ -167,31 +159,36 @@ bool AttentionPlan::fit() {
       partialOutputTile().getBytes() + 2 * partialRowTile().getBytes() >
           stages * largerTile().getBytes())
     return false;
-  if (style == AttentionStyle::Wgmma)
-    return true;
-  holdsQueries = problem.elementBytes() == 2;
+  holdsQueries = style != AttentionStyle::Wgmma && problem.elementBytes() == 2;
   holdsQueries &= registersNeeded() + 16 <= registersAvailable();
   return true;
+}
+
+/// Warps that share a row could not start over alone. A score region that no spans limit is
+/// likely a bias that rises with the key, and would start over in every block.
+bool AttentionPlan::canBeLazy() const {
+  return problem.elementBytes() == 2 && warps.column == 1 && !sharesWeights &&
+         (!problem.op.getScore() || problem.op.getSpans());
 }
 
 std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> problem,
                                     ArrayRef<AttentionConfig> configs,
                                     void (*build)(KernelBuilder &, const AttentionPlan &)) {
   std::vector<Candidate> candidates;
-  for (bool lazy : {true, false})
-    for (const AttentionConfig &config : configs) {
-      AttentionPlan plan{config, *problem};
-      plan.isLazy = lazy;
-      if (lazy && (problem->elementBytes() != 2 || plan.warps.column > 1 ||
-                   (problem->op.getScore() && !problem->op.getSpans())))
-        continue;
-      if (plan.fit())
-        candidates.push_back(
-            {.name = plan.name(),
-             .cost = [problem, plan](int64_t queries) { return plan.cost(queries); },
-             .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
-             .spareRegisters = plan.registersAvailable() - plan.registersNeeded()});
-    }
+  auto add = [&](const AttentionPlan &plan) {
+    candidates.push_back({.name = plan.name(),
+                          .cost = [problem, plan](int64_t queries) { return plan.cost(queries); },
+                          .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
+                          .spareRegisters = plan.registersAvailable() - plan.registersNeeded()});
+  };
+  for (const AttentionConfig &config : configs) {
+    AttentionPlan plan{config, *problem};
+    if (!plan.fit())
+      continue;
+    add(plan);
+    if ((plan.isLazy = plan.canBeLazy()))
+      add(plan);
+  }
   return candidates;
 }
 

@@ -29,8 +29,6 @@ struct AttentionConfig {
   /// The warps of one group, and the groups that split a tile's rows.
   tile::Point warps{tile::warpsPerWarpgroup, 1};
   int groups = 1;
-  /// The groups issue their products in turn, so that one's softmax runs under another's.
-  bool pingpong = false;
   /// The weights reach their product with V through shared memory instead of registers.
   bool sharesWeights = false;
   /// Blocks divide a tile's keys when there are too few tiles to fill the card.
@@ -43,10 +41,9 @@ struct AttentionConfig {
   bool isLazy = false;
 
   // These follow from what fits.
-  int stages = 2, queryStages = 1, extraKeyStages = 0;
-  bool prefersKeys = false;
+  int stages = 2, queryStages = 1;
   Staging staging = Staging::None;
-  /// Q stays in registers.
+  /// For mma.sync: Q stays in registers.
   bool holdsQueries = false;
 
   std::string name() const;
@@ -55,7 +52,6 @@ struct AttentionConfig {
   int groupWarps() const { return warps.row * warps.column; }
   int consumerWarps() const { return groups * groupWarps(); }
   int groupRows() const { return tile.row / groups; }
-  int keyStages() const { return stages + extraKeyStages; }
   int multicast() const { return splitsKeys ? 1 : cluster; }
   /// Of an item of work, whose queries all meet the same blocks of keys.
   int itemRows() const { return tile.row * multicast(); }
@@ -104,6 +100,7 @@ struct AttentionPlan : AttentionConfig {
 
   /// Spends the registers and shared memory that are left. False if the plan cannot be built.
   bool fit();
+  bool canBeLazy() const;
   /// The estimated seconds, for this many queries.
   double cost(int64_t queries) const;
 

@@ -87,6 +87,14 @@ void QueryTile::locate(const Dim &item) {
 // Keys
 //===----------------------------------------------------------------------===//
 
+/// If only the last block needs a mask, it goes first, where the wgmma kernel has code of its own.
+Dim QueryTile::firstKeyOf(const Dim &block) const {
+  graph::AttentionOp op = plan.problem.op;
+  bool goesBackwards = plan.style == AttentionStyle::Wgmma && op.getGuards().empty() &&
+                       !op.getValid() && !op.getScore();
+  return firstKey + (goesBackwards ? blocks - 1 - block : block) * plan.tile.column;
+}
+
 Dim QueryTile::letKey(const Dim &key) {
   Dim keys = plan.problem.op.getKeys();
   return key.hasCoordinates() ? kernel.indices.let(key, keys + 1) : key;

@@ -16,7 +16,8 @@ public:
   /// The same tile, from the first row of this block's `group` on.
   QueryTile shareOf(const Dim &group) const;
 
-  Dim firstKeyOf(const Dim &block) const { return firstKey + block * plan.tile.column; }
+  /// Of the block that comes as number `block`.
+  Dim firstKeyOf(const Dim &block) const;
   /// Of the tile's row number `row`.
   Dim queryOf(const Dim &row) const { return floorDiv(place.m.first + row, plan.packedHeads()); }
   /// TMA cannot stop at a valid count, so then the last block ends there instead, and the first may

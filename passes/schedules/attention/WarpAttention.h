@@ -11,8 +11,6 @@ public:
   /// The shared tile `queries` is ready to be read.
   WarpAttention(KernelBuilder &kernel, const AttentionPlan &plan, mlir::Value queries);
 
-  /// A shared tile, or the fragment that holds them.
-  mlir::Value getQueries() const { return queries; }
   /// The queries times a shared tile of keys.
   mlir::Value score(mlir::Value keys);
   /// `output` plus weights, in a fragment or a shared tile, times a shared tile of values.

@@ -56,7 +56,7 @@ void SpecializedAttention::build() {
       makeRing(plan.queryStages,
                SmemType::get({plan.tile.row * queries.getPanelCount(), queries.getPanelWidth()},
                              queries.getElementType()));
-  keyRing = makeRing(plan.keyStages(), plan.keyTile(), plan.cluster > 1);
+  keyRing = makeRing(plan.stages, plan.keyTile(), plan.cluster > 1);
   valueRing = makeRing(plan.stages, plan.valueTile(), plan.cluster > 1);
 
   Role consumers{.groups = plan.groups, .warps = plan.groupWarps()};
@@ -184,7 +184,6 @@ Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) 
 Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention byWarps(kernel, plan, queries);
-  queries = byWarps.getQueries();
   auto waitForKeysAfter = [&](const Dim &block, Value keys) {
     return kernel.choose(
         kernel.indices.isNonNegative(tile.blocks - block - 2), [&] { return kernel.wait(keyRing); },
@@ -200,8 +199,6 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
 
   Value firstKeys = kernel.wait(keyRing)[0];
   Value firstScores = issue(plan.scoreLayout(), queries, firstKeys);
-  if (plan.holdsQueries)
-    finishWithQueries();
   if (plan.staging == Staging::Weights)
     Epilogue::drain(kernel, problem);
   OnlineSoftmax::Step first = softmax.firstStep(await(firstScores, 0, keyRing));
@@ -230,8 +227,7 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
       kernel.release(keyRing);
     return carry(step, nextKeys);
   });
-  if (!plan.holdsQueries)
-    finishWithQueries();
+  finishWithQueries();
 
   Value output = issueOutput(state[2], weightsIn(state)), totals = softmax.totalOf(state[1]);
   return softmax.normalized(await(output, 0, valueRing), totals);
@@ -265,8 +261,9 @@ Value SpecializedAttention::asOperand(Value weights) {
   return SliceOp::create(kernel, FragType::get(problem.op.getFactorType(), operand), weights, 0, 0);
 }
 
+/// Groups issue their products in turn, so that one's softmax runs under another's products.
 void SpecializedAttention::turn(TurnAction action) {
-  if (plan.pingpong)
+  if (plan.groups > 1)
     TurnOp::create(kernel, action);
 }
 
@@ -284,31 +281,19 @@ static std::vector<Candidate> candidatesOf(const Problem &given,
 
 static std::vector<Candidate> proposeWgmma(const Problem &given) {
   SmallVector<AttentionConfig, 0> configs;
-  for (int keys = 32; keys <= 256; keys += 16) {
+  for (int keys = 32; keys <= 208; keys += 16) {
     AttentionConfig config{.style = AttentionStyle::Wgmma, .tile = {64, keys}};
-    for (int blocksPerSm : {1, 2, 3}) {
+    for (config.blocksPerSm = 3; config.blocksPerSm > 1; --config.blocksPerSm)
       configs.push_back(config);
-      configs.back().blocksPerSm = blocksPerSm;
+    configs.push_back(config);
+    for (config.groups = 2; config.groups <= 3; ++config.groups) {
+      config.tile.row = 64 * config.groups;
+      for (config.cluster = 1; config.cluster <= 2; ++config.cluster)
+        configs.push_back(config);
     }
-    for (int groups : {2, 3}) {
-      for (bool pingpong : {false, true}) {
-        // Weights in shared memory are for three groups, which are short of registers.
-        for (int sharesWeights = 0; sharesWeights <= (groups == 3); ++sharesWeights) {
-          config.tile.row = 64 * groups;
-          config.groups = groups;
-          config.pingpong = pingpong;
-          config.sharesWeights = sharesWeights;
-          for (int k3 : {0, 1})
-            for (int cluster : {1, 2})
-              for (bool held : {false, true}) {
-                config.cluster = cluster;
-                config.prefersKeys = k3;
-                config.holdsQueries = held;
-                configs.push_back(config);
-              }
-        }
-      }
-    }
+    // Three groups are short of registers, so their weights may wait in shared memory.
+    configs.push_back(
+        {.style = AttentionStyle::Wgmma, .tile = {192, keys}, .groups = 3, .sharesWeights = true});
   }
   return candidatesOf(given, configs);
 }

@@ -10,7 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 
-FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64-pingpong", "flashtma-64x32"]
+FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32"]
 SPLITS = ["flash-16x64-1x4warps-split-exact-4resident", "flash-16x64-cluster4"]
 LIMITS = {"f16": 1e-3, "bf16": 8e-3, "f32": 2e-6}
 ELEMENTS = {"float16": "f16", "float32": "f32", "int32": "i32", "int64": "i64"}
@@ -105,11 +105,10 @@ def attention(tmp_path):
         ("flash-128x64-4x1warps", 128),
         ("flash-32x64-2x2warps-whole", 64),
         ("flashwgmma-64x64-2resident", 64),
-        ("flashwgmma-128x176-free", 128),
+        ("flashwgmma-128x176-exact", 128),
         ("flashwgmma-128x96-cluster2", 128),
-        ("flashwgmma-128x64-held", 64),
-        ("flashwgmma-128x80-pingpong", 256),
-        ("flashwgmma-192x192-ss-pingpong", 64),
+        ("flashwgmma-128x80", 256),
+        ("flashwgmma-192x192-ss", 64),
         ("flashtma-128x64-8x1warps", 128),
     ],
 )
