@@ -105,6 +105,8 @@ private:
   void lower(tile::SkipOp op);
   void lower(tile::CloseOp op);
   void initializeBarriers(Int warp);
+  bool mayLoadFromTmaStage(mlir::Operation &op);
+  void finishLoads();
   void awaitPeers(tile::RoleOp role);
   Int read(mlir::Value variable);
   void step(const Cursor &cursor, int stages);

@@ -155,30 +155,26 @@ void KernelLowering::lower(WaitOp op) {
   step(ring.reading, stages);
 }
 
-/// Whether a stage's tile, or anything that stands for it, may reach a `tile.load`.
-static bool mayBeLoaded(Value tile) {
-  return llvm::any_of(tile.getUsers(), [](Operation *user) {
-    if (isa<SubviewOp, ReuseOp>(user))
-      return mayBeLoaded(user->getResult(0));
-    return isa<LoadOp, scf::ForOp, scf::YieldOp>(user);
-  });
+bool KernelLowering::mayLoadFromTmaStage(Operation &op) {
+  auto load = dyn_cast<LoadOp>(op);
+  if (!load || llvm::none_of(rings, [](auto &ring) { return usesTma(ring.second.op); }))
+    return false;
+  Operation *source = load.getSource().getDefiningOp();
+  while (isa_and_present<SubviewOp, ReuseOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  return !isa_and_present<AllocOp>(source);
 }
 
-static bool isReadByThreads(RingOp ring) {
-  return llvm::any_of(ring->getUsers(), [](Operation *user) {
-    return isa<WaitOp>(user) && llvm::any_of(user->getResults(), mayBeLoaded);
-  });
+/// A release can overtake the warp's loads, and TMA would then overwrite what they are reading.
+void KernelLowering::finishLoads() {
+  fenceAsyncProxy(builder);
+  NVVM::SyncWarpOp::create(builder, constant(-1));
 }
 
 void KernelLowering::lower(ReleaseOp op) {
   Ring &ring = rings[op.getRing()];
   if (!usesTma(ring.op))
     return;
-  // An arrival can overtake the warp's loads, and TMA would then overwrite what they are reading.
-  if (isReadByThreads(ring.op)) {
-    fenceAsyncProxy(builder);
-    NVVM::SyncWarpOp::create(builder, constant(-1));
-  }
   Value barrier = emptyBarrier(ring, read(ring.releasing.stage));
   bool multicast = ring.op.getMulticast();
   Int lane = thread() % warpSize;

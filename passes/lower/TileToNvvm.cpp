@@ -127,10 +127,20 @@ LogicalResult KernelLowering::run() {
   return success();
 }
 
+/// A block finishes its own loads from rings, so those of a rare branch cost its loop nothing.
 void KernelLowering::lowerBlock(Block &block) {
-  for (Operation &op : block)
+  bool isLoading = false;
+  for (Operation &op : block) {
+    if (isLoading && op.walk([](ReleaseOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+      finishLoads();
+      isLoading = false;
+    }
     if (!op.hasTrait<OpTrait::IsTerminator>())
       lowerOp(&op);
+    isLoading |= mayLoadFromTmaStage(op);
+  }
+  if (isLoading && !isa<KernelOp, RoleOp>(block.getParentOp()))
+    finishLoads();
 }
 
 void KernelLowering::lowerOp(Operation *op) {
