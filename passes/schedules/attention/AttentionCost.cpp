@@ -1,96 +1,208 @@
-// The attention cost model: the clocks of one block of keys, times the blocks that the busiest SM
+// The attention cost model: the cycles of one block of keys, times the blocks that the busiest SM
 // sees, or else the time that memory takes.
+//
+// The constants were fitted together to timings on an H100, so none is a measurement on its own.
+// Other cards differ by their SMs, tensor rate and bandwidth.
 
 #include "passes/schedules/attention/AttentionPlan.h"
 
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
+namespace {
 
-/// `extent` for this many queries, in a small batch with a long cache.
-static double estimate(const AttentionProblem &problem, const Dim &extent, int64_t queries) {
-  constexpr int64_t typicalBatch = 4, typicalKeys = 2048;
-  std::optional<int64_t> value = extent.evaluate([&](llvm::StringRef symbol) -> int64_t {
-    if (symbol == KernelOp::smCountSymbol)
-      return problem.card.smCount;
-    int64_t guess = llvm::is_contained(problem.op.getQueries().symbols(), symbol) ? queries
-                    : llvm::is_contained(problem.op.getKeys().symbols(), symbol)  ? typicalKeys
-                                                                                  : typicalBatch;
-    Interval range = problem.ranges.getSymbol(symbol);
-    return std::clamp(guess, range.lo, range.hi);
-  });
-  return value.value_or(typicalKeys);
+/// What differs between the two MMA instructions.
+struct Rates {
+  /// The most FLOPs that an SM reaches in a cycle.
+  double flops;
+  /// Lane-cycles: for a score, more for it in an exact step, and for an element of the output in an
+  /// exact step and at the end.
+  double score, exactScore, rescale, output;
+  /// Cycles: for a line of shared memory, and for four warps' bookkeeping in a step.
+  double sharedLine, bookkeeping;
+  /// The share of a group's work that overlaps nothing: in a step, and at the ends of a tile.
+  double serialInStep, serialAtEnds;
+  /// Cycles of waiting: in a step, at the ends of a tile, and at the start of the kernel.
+  double stepLatency, tileLatency, launch;
+};
+
+constexpr Rates warpgroupRates{.flops = 4096,
+                               .score = 9.01,
+                               .exactScore = 1.19,
+                               .rescale = 2.13,
+                               .output = 4.03,
+                               .sharedLine = 0.409,
+                               .bookkeeping = 36.7,
+                               .serialInStep = 0.367,
+                               .serialAtEnds = 0.933,
+                               .stepLatency = 721,
+                               .tileLatency = 217,
+                               .launch = 4330};
+constexpr Rates warpRates{.flops = 2053,
+                          .score = 9.09,
+                          .exactScore = 2.92,
+                          .rescale = 0.616,
+                          .output = 28.4,
+                          .sharedLine = 0.804,
+                          .bookkeeping = 15.5,
+                          .serialInStep = 0.112,
+                          .serialAtEnds = 0.403,
+                          .stepLatency = 637,
+                          .tileLatency = 572,
+                          .launch = 3870};
+
+class Estimate {
+public:
+  Estimate(const AttentionPlan &plan, const Scenario &sizes);
+
+  double cycles() const;
+
+private:
+  void countSteps();
+  void costStep();
+  double step(double resident) const;
+  double round(double resident, double steps) const;
+  double computing() const;
+  double streaming() const;
+
+  const AttentionPlan &plan;
+  const AttentionProblem &problem;
+  const Scenario &sizes;
+  const Rates &rates;
+  int64_t parts = 1, blocks;
+  /// How many blocks of keys a tile takes.
+  double meanSteps, mostSteps, maskedSteps;
+  /// The cycles for which one step keeps each part of an SM busy.
+  double multiplying, softmax, shared, fetching;
+};
+
+} // namespace
+
+/// The slowest of `times` when one stands out, and somewhat more when they are close.
+static double slowest(std::initializer_list<double> times, double sharpness) {
+  double sum = 0;
+  for (double time : times)
+    sum += std::pow(time, sharpness);
+  return std::pow(sum, 1 / sharpness);
 }
 
-/// The SM's clocks for one block of keys, when `resident` tiles share it.
-static double stepClocks(const AttentionPlan &plan, double resident) {
-  const AttentionProblem &problem = plan.problem;
-  double scores = plan.tile.row * plan.tile.column, sizes = plan.depth() + plan.valueSize();
-  double bytes = problem.elementBytes();
+Estimate::Estimate(const AttentionPlan &plan, const Scenario &sizes)
+    : plan(plan), problem(plan.problem), sizes(sizes),
+      rates(plan.style == AttentionStyle::Wgmma ? warpgroupRates : warpRates) {
+  int64_t tiles = std::max<int64_t>(sizes.heads / plan.packedHeads(), 1) *
+                  llvm::divideCeil(sizes.queries * plan.packedHeads(), plan.tile.row);
+  if (plan.splitsKeys)
+    parts =
+        plan.cluster > 1
+            ? plan.cluster
+            : std::clamp<int64_t>(problem.card.smCount * plan.blocksPerSm / tiles, 1,
+                                  std::min<int64_t>(llvm::divideCeil(sizes.keys, plan.tile.column),
+                                                    plan.mostSplits));
+  blocks = tiles * parts;
+  countSteps();
+  costStep();
+}
+
+/// Each diagonal that bounds the keys cuts through blocks, which are then computed whole.
+void Estimate::countSteps() {
+  int size = plan.tile.column;
+  int64_t queries = std::clamp<int64_t>(plan.tile.row / plan.packedHeads(), 1, sizes.queries);
+  double overhang = problem.diagonals * (queries + size - std::gcd<int64_t>(queries, size)) / 2.0;
+  double all = llvm::divideCeil(sizes.keys, size);
+  double mean = std::min(all, (sizes.meanLiveKeys + overhang) / size);
+  double most = std::clamp(std::ceil((sizes.mostLiveKeys + overhang) / size), mean, all);
+  maskedSteps = 2 * overhang / size;
+  mostSteps = std::max(std::ceil(most / parts), 1.0);
+  meanSteps = problem.diagonals ? std::max(mean / parts, 1.0) : mostSteps;
+}
+
+void Estimate::costStep() {
+  double scores = plan.tile.row * plan.tile.column, widths = plan.depth() + plan.valueSize();
+  double bytes = problem.elementBytes(), fetched = plan.tile.column * widths * bytes;
   bool isWgmma = plan.style == AttentionStyle::Wgmma;
 
-  double rate = std::min(problem.card.tensorFlopsPerClock, isWgmma ? INT32_MAX : 2600) * 2 / bytes;
-  double multiply = 2 * scores * sizes * (problem.splitsFactors() ? 4 : 1) / rate;
-  // An SM issues 128 lanes a clock, of which 16 can be exponentials.
+  double flops = std::min<double>(problem.card.tensorFlopsPerClock, rates.flops) * 2 / bytes;
+  multiplying = 2 * scores * widths * (problem.splitsFactors() ? 4 : 1) / flops;
+  // Spans keep most blocks out of the score region.
   double region =
       (problem.scoreInstructions + 8 * problem.scoreLoads) * (problem.op.getSpans() ? 0.2 : 1.0);
-  double softmax = (scores * (8 + region) + plan.tile.row * plan.valueSize()) / 128;
-  double operands = (isWgmma ? plan.groups : plan.warps.row) * plan.tile.column * sizes +
+  double lanes = scores * (rates.score + region) + (plan.isSpecialized() ? 0 : fetched * 1.39);
+  if (!plan.isLazy)
+    lanes += scores * rates.exactScore + plan.tile.row * plan.valueSize() * rates.rescale;
+  softmax = lanes / 128 + rates.bookkeeping * plan.consumerWarps() / 4;
+  double operands = (isWgmma ? plan.groups : plan.warps.row) * plan.tile.column * widths +
                     (plan.holdsQueries ? 0 : plan.tile.row * plan.depth() * plan.warps.column) +
                     (plan.sharesWeights ? scores * (1 + plan.warps.column) : 0);
-  double shared = (operands + plan.tile.column * sizes) * bytes / 128;
-  double fetch = plan.tile.column * sizes * bytes / 40;
-  double latency =
-      250 + (plan.isSpecialized() ? 0 : 150 + fetch / 4) + 150 * (plan.warps.column > 1);
+  shared = (operands * bytes + fetched) / 128 * rates.sharedLine;
+  fetching = fetched / 81.7;
+}
 
-  // Whatever shares a scheduler fills the gaps of a warp that does one thing at a time.
-  double sharers = resident * plan.consumerWarps() / 4 * (isWgmma ? 1.5 : 1);
-  double busiest = std::max({multiply, softmax, shared, fetch});
-  double serial = multiply + softmax + shared / 2 + latency;
-  return (busiest + std::max(serial - busiest, 0.0) / std::pow(sharers, 1.3)) *
-         (plan.isLazy ? 0.9 : 1);
+/// For one block of keys in each of the `resident` blocks that share an SM.
+double Estimate::step(double resident) const {
+  // Warps that meet at barriers move as one, and fewer than four leave schedulers idle.
+  double apart = std::min(plan.consumerWarps() / 4.0, plan.isSpecialized() ? INFINITY : 1.0);
+  // Then nothing fills the gaps at the branches of a lazy step, unless another block does.
+  bool stalls = plan.isLazy && !plan.isSpecialized() && plan.blocksPerSm == 1;
+  double serial = rates.serialInStep * (stalls ? 3 : 1) * (multiplying + softmax + shared) / apart +
+                  rates.stepLatency + (plan.sharesWeights ? 143 : 0);
+  return slowest({resident * slowest({multiplying, softmax, shared, fetching}, 2.71), serial},
+                 2.71);
+}
+
+/// For `resident` tiles side by side.
+double Estimate::round(double resident, double steps) const {
+  constexpr double maskLanes = 10.9, queryLatency = 580;
+  double lanes = plan.tile.row * (plan.valueSize() * (rates.output + problem.epilogueInstructions) +
+                                  maskedSteps * plan.tile.column * maskLanes);
+  double apart = plan.isSpecialized() ? plan.consumerWarps() / 4 : 1;
+  double ends = rates.tileLatency + rates.serialAtEnds * (multiplying + softmax) / apart;
+  if (plan.isSpecialized() && plan.queryStages == 1 &&
+      blocks > problem.card.smCount * plan.blocksPerSm)
+    ends += queryLatency / plan.blocksPerSm;
+  return steps * step(resident) + resident * lanes / 128 + ends;
+}
+
+double Estimate::computing() const {
+  // Large clusters leave over the SMs that do not make up a whole one.
+  double perSm = blocks / (problem.card.smCount * (plan.cluster > 2 ? 0.91 : 1));
+  double busiest = std::ceil(perSm), resident = std::min<double>(busiest, plan.blocksPerSm);
+  // Long and short tiles level each other out; equal ones come in whole waves.
+  if (meanSteps < mostSteps) {
+    double rounds = perSm / resident + (busiest > resident ? 0.0688 : 0);
+    return slowest(
+        {rounds * round(resident, meanSteps), round(1 + 0.601 * (resident - 1), mostSteps)}, 8);
+  }
+  double rest = std::fmod(busiest, resident);
+  return std::floor(busiest / resident) * round(resident, meanSteps) +
+         (rest > 0 ? round(rest, meanSteps) : 0);
+}
+
+double Estimate::streaming() const {
+  const Card &card = problem.card;
+  double rows = sizes.heads * (sizes.queries + double(sizes.keys) / problem.sharingHeads);
+  double traffic =
+      rows * (problem.op.getDepth() + problem.op.getValueSize()) * problem.elementBytes();
+  double stages = plan.isSpecialized() ? 2 * plan.stages - 1 : plan.stages - 1;
+  double inFlight = std::min<int64_t>(blocks, card.smCount * plan.blocksPerSm) * stages *
+                    plan.tile.column * plan.depth() * problem.elementBytes();
+  constexpr double latency = 839;
+  return traffic *
+         slowest({card.clockHz / (0.925 * card.memoryBytesPerSecond), latency / inFlight}, 4);
+}
+
+double Estimate::cycles() const {
+  // A ticket also needs its counter cleared.
+  constexpr double mergeInCluster = 1500, mergeByTicket = 12500;
+  double merge = !plan.splitsKeys ? 0 : plan.cluster > 1 ? mergeInCluster : mergeByTicket;
+  return rates.launch + slowest({computing(), streaming()}, 3.11) + merge;
 }
 
 double AttentionPlan::cost(int64_t queries) const {
-  const Card &card = problem.card;
-  auto valueOf = [&](const Dim &extent) { return estimate(problem, extent, queries); };
-  double rowCount = std::max(valueOf(rows()), 1.0), keys = valueOf(problem.op.getKeys());
-  double parts = valueOf(splits()),
-         blocks = std::max(valueOf(tileCount()), 1.0) * parts * multicast();
-
-  int64_t tiles = std::ceil(rowCount / itemRows());
-  auto stepsOf = [&](int64_t index) {
-    int64_t first = index * itemRows() / packedHeads();
-    int64_t last = (std::min<int64_t>((index + 1) * itemRows(), rowCount) - 1) / packedHeads();
-    double count = std::ceil(valueOf(problem.endKey(last, problem.op.getKeys())) / tile.column) -
-                   std::floor(valueOf(problem.firstKey(first)) / tile.column);
-    return std::max(std::ceil(count / parts), 1.0);
-  };
-  double longest = std::max(stepsOf(0), stepsOf(tiles - 1));
-  double mean =
-      (stepsOf(0) + stepsOf((tiles - 1) / 2) + stepsOf(tiles / 2) + stepsOf(tiles - 1)) / 4;
-
-  double perSm = blocks / card.smCount, resident = std::min<double>(std::ceil(perSm), blocksPerSm);
-  double step = stepClocks(*this, resident);
-  double ends = (isSpecialized() ? 700 : 2200) / resident +
-                tile.row * valueSize() * (2.0 + problem.epilogueInstructions) / 128;
-  // Long and short tiles level each other out; equal ones come in whole waves.
-  double compute = std::ceil(perSm) * (mean * step + ends);
-  if (longest > mean)
-    compute = std::max(std::min(compute, (perSm + 0.3) * (mean * step + ends)),
-                       (longest * step + ends) * std::sqrt(resident));
-
-  double sizes = problem.op.getDepth() + problem.op.getValueSize();
-  double traffic = valueOf(heads()) * (rowCount + keys * packedHeads() / problem.sharingHeads) *
-                   sizes * problem.elementBytes();
-  double inFlight = std::min(blocks, valueOf(residentBlocks())) *
-                    (isSpecialized() ? 2 * stages - 1 : stages - 1) * keyTile().getBytes();
-  constexpr double memoryLatency = 1.5e-6, launch = 4000, merge = 5000;
-  double memory =
-      traffic / std::min(0.9 * card.memoryBytesPerSecond, inFlight / memoryLatency) * card.clockHz;
-  return (std::max(compute, memory) + 0.1 * std::min(compute, memory) + launch +
-          (splitsKeys ? merge : 0)) /
-         card.clockHz;
+  llvm::ArrayRef<Scenario> scenarios = problem.scenariosFor(queries);
+  double logSum = 0;
+  for (const Scenario &sizes : scenarios)
+    logSum += std::log(Estimate(*this, sizes).cycles());
+  return std::exp(logSum / scenarios.size()) / problem.card.clockHz;
 }
 
 } // namespace warpsmith::schedules

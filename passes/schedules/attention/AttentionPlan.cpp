@@ -30,8 +30,6 @@ std::string AttentionConfig::name() const {
 //===----------------------------------------------------------------------===//
 
 Dim AttentionPlan::splits() const {
-  // One block merges all parts, so beyond this the merge takes longer than the splits save.
-  constexpr int mostSplits = 32;
   if (!splitsKeys)
     return 1;
   if (cluster > 1)
@@ -155,9 +153,8 @@ bool AttentionPlan::fit() {
     // A tile with few rows waits for memory, and so keeps more of it in flight.
     grow(stages, warps.column > 1 ? 6 : 4);
   }
-  if (splitsKeys && cluster > 1 &&
-      partialOutputTile().getBytes() + 2 * partialRowTile().getBytes() >
-          stages * largerTile().getBytes())
+  if (cluster > 1 && partialOutputTile().getBytes() + 2 * partialRowTile().getBytes() >
+                         stages * largerTile().getBytes())
     return false;
   holdsQueries = style != AttentionStyle::Wgmma && problem.elementBytes() == 2;
   holdsQueries &= registersNeeded() + 16 <= registersAvailable();

@@ -33,8 +33,7 @@ struct AttentionConfig {
   bool sharesWeights = false;
   /// Blocks divide a tile's keys when there are too few tiles to fill the card.
   bool splitsKeys = false;
-  /// The blocks of a cluster split the keys if any do. Otherwise they take neighbouring queries,
-  /// and each fetches a slice of K and V for all.
+  /// How many blocks those are, if they form a cluster. Otherwise that is decided at each run.
   int cluster = 1;
   int blocksPerSm = 1;
   /// See OnlineSoftmax.h.
@@ -52,9 +51,6 @@ struct AttentionConfig {
   int groupWarps() const { return warps.row * warps.column; }
   int consumerWarps() const { return groups * groupWarps(); }
   int groupRows() const { return tile.row / groups; }
-  int multicast() const { return splitsKeys ? 1 : cluster; }
-  /// Of an item of work, whose queries all meet the same blocks of keys.
-  int itemRows() const { return tile.row * multicast(); }
 };
 
 /// A configuration applied to a problem.
@@ -65,12 +61,13 @@ struct AttentionPlan : AttentionConfig {
   int packedHeads() const { return isSpecialized() ? 1 : problem.sharingHeads; }
   Dim rows() const { return problem.op.getQueries() * packedHeads(); }
   Dim heads() const { return floorDiv(product(problem.op.getBatch()), packedHeads()); }
-  Dim tilesPerHead() const { return ceilDiv(rows(), itemRows()); }
+  Dim tilesPerHead() const { return ceilDiv(rows(), tile.row); }
   Dim tileCount() const { return heads() * tilesPerHead(); }
   /// How many blocks the card holds at once, and how many share a tile.
   Dim residentBlocks() const { return KernelBuilder::smCount() * blocksPerSm; }
-  Dim residentItems() const { return max(floorDiv(residentBlocks(), multicast()), 1); }
   Dim splits() const;
+  /// By ticket, one block merges all parts. Beyond this, that takes longer than the splits save.
+  static constexpr int mostSplits = 32;
 
   /// The head sizes as they are multiplied, padded with zeros.
   int depth() const;

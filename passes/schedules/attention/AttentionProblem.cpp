@@ -16,6 +16,9 @@ AttentionProblem::AttentionProblem(const Problem &problem)
     if (heads % count == 0 && isSharedBy(count))
       sharingHeads = count;
 
+  for (const Dim &guard : op.getGuards())
+    diagonals += guard.dependsOn(op.getBatch().size());
+
   if (Block *score = op.getScore()) {
     for (Operation &scalar : *score) {
       scoreInstructions += instructionsOf(scalar);
@@ -84,9 +87,45 @@ Dim AttentionProblem::hasKeys() const {
 }
 
 bool AttentionProblem::isUneven() const {
-  auto usesQuery = [&](const Dim &value) { return value.dependsOn(op.getBatch().size()); };
-  return llvm::any_of(op.getGuards(), usesQuery) ||
-         (op.getSpans() && usesQuery(op.getSpansAttr().getOffset()));
+  return diagonals ||
+         (op.getSpans() && op.getSpansAttr().getOffset().dependsOn(op.getBatch().size()));
+}
+
+/// A symbol stands for queries, for further keys or for a batch, according to where it occurs.
+Scenario AttentionProblem::scenario(int64_t queries, int64_t batch, int64_t cached) const {
+  auto ofQueries = op.getQueries().symbols(), ofKeys = op.getKeys().symbols();
+  auto valueOf = [&](const Dim &extent) {
+    return extent
+        .evaluate([&](llvm::StringRef symbol) {
+          int64_t guess = llvm::is_contained(ofQueries, symbol) ? queries
+                          : llvm::is_contained(ofKeys, symbol)  ? std::max(cached, queries)
+                                                                : batch;
+          Interval range = ranges.getSymbol(symbol);
+          return std::clamp(guess, range.lo, range.hi);
+        })
+        .value_or(1);
+  };
+  auto atLeastOne = [&](const Dim &extent) { return std::max<int64_t>(valueOf(extent), 1); };
+  Scenario sizes{atLeastOne(product(op.getBatch())), queries, atLeastOne(op.getKeys()), 0, 0};
+  constexpr int samples = 5;
+  for (int sample = 0; sample < samples; ++sample) {
+    Dim query = (queries - 1) * sample / (samples - 1);
+    double live = atLeastOne(endKey(query, op.getKeys()) - firstKey(query));
+    sizes.meanLiveKeys += live / samples;
+    sizes.mostLiveKeys = std::max(sizes.mostLiveKeys, live);
+  }
+  return sizes;
+}
+
+ArrayRef<Scenario> AttentionProblem::scenariosFor(int64_t queries) const {
+  SmallVector<Scenario> &found = scenarios[queries];
+  if (!found.empty())
+    return found;
+  for (int64_t batch : {1, 4, 32})
+    for (int64_t cached : {256, 4096})
+      if (Scenario sizes = scenario(queries, batch, cached); !llvm::is_contained(found, sizes))
+        found.push_back(sizes);
+  return found;
 }
 
 } // namespace warpsmith::schedules

@@ -4,7 +4,18 @@
 
 #include "passes/schedules/matmul/Results.h"
 
+#include <map>
+
 namespace warpsmith::schedules {
+
+/// Sizes with which an op might run, for the cost model. None is zero.
+struct Scenario {
+  int64_t heads, queries, keys;
+  /// How many keys the guards leave a query.
+  double meanLiveKeys, mostLiveKeys;
+
+  bool operator==(const Scenario &) const = default;
+};
 
 struct AttentionProblem : Results {
   explicit AttentionProblem(const Problem &problem);
@@ -24,6 +35,9 @@ struct AttentionProblem : Results {
   Dim hasKeys() const;
   /// Whether some queries see many more keys than others.
   bool isUneven() const;
+  /// With this many queries: small and large batches, and short and long caches, where those are
+  /// dynamic.
+  llvm::ArrayRef<Scenario> scenariosFor(int64_t queries) const;
 
   mutable graph::AttentionOp op;
   const Target &target;
@@ -34,6 +48,8 @@ struct AttentionProblem : Results {
   Matrix q, k, v;
   /// How many neighbours in the batch have the same keys and values.
   int sharingHeads = 1;
+  /// How many guards move with the query.
+  int diagonals = 0;
   /// Of the score region, for each score.
   int scoreInstructions = 0, scoreLoads = 0;
 
@@ -41,6 +57,9 @@ private:
   /// Each guard with this slope along the keys, at key 0.
   Dims guardsAt(const Dim &query, int slope) const;
   bool isSharedBy(int heads) const;
+  Scenario scenario(int64_t queries, int64_t batch, int64_t cached) const;
+
+  mutable std::map<int64_t, llvm::SmallVector<Scenario>> scenarios;
 };
 
 inline bool isAttention(graph::OpKind op) {

@@ -120,7 +120,7 @@ Values MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softmax
     auto multiply = [&] { return products.score(keys); };
     OnlineSoftmax::Step step = softmax.step({before[0], before[1]}, multiply(), block, multiply,
                                             [&] { return before[2]; });
-    Value weights = softmax.rounded(step.weights);
+    Value weights = step.weights;
     // The ring's two barriers keep this store apart from the loads on either side of it.
     if (sharedWeights)
       StoreOp::create(kernel, std::exchange(weights, sharedWeights), sharedWeights);
@@ -152,15 +152,12 @@ static std::vector<Candidate> propose(const Problem &given) {
     Point warps;
   };
   SmallVector<AttentionConfig, 0> configs;
-  for (auto [rows, warps] : {Rows{16, {1, 2}},
-                             {16, {1, 4}},
-                             {16, {1, 8}},
-                             {32, {2, 2}},
-                             {64, {4, 1}},
-                             {64, {4, 2}},
-                             {128, {4, 1}},
-                             {128, {8, 1}},
-                             {256, {8, 1}}}) {
+  SmallVector<Rows> choices{{16, {1, 4}},  {32, {2, 2}},  {64, {4, 1}}, {64, {4, 2}},
+                            {128, {4, 1}}, {128, {8, 1}}, {256, {8, 1}}};
+  // Nothing larger fits the widest f32 heads in a small card's shared memory.
+  if (problem->elementBytes() == 4)
+    choices.push_back({16, {1, 2}});
+  for (auto [rows, warps] : choices) {
     for (int keys : {16, 32, 48, 64, 80, 96, 112, 128}) {
       for (int blocksPerSm : {1, 2, 3, 4}) {
         // tf32 operands are not laid out as accumulators are.

@@ -169,11 +169,12 @@ OnlineSoftmax::Step OnlineSoftmax::exactStep(const State &state, Value products,
     return math::FmaOp::create(kernel, x[0], x[1], x[2]);
   });
   if (!output)
-    return {{max, sum}, weights, kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
+    return {
+        {max, sum}, rounded(weights), kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
   // The weights are done before the wait for the output, and replace the old ones only after it.
   weights = PinOp::create(kernel, weights);
   Value before = output();
-  return {{max, sum}, PinOp::create(kernel, weights), scaled(before, shrink)};
+  return {{max, sum}, rounded(PinOp::create(kernel, weights)), scaled(before, shrink)};
 }
 
 OnlineSoftmax::Step OnlineSoftmax::firstStep(Value products) {
@@ -200,7 +201,9 @@ OnlineSoftmax::Step OnlineSoftmax::step(const State &state, Value products, cons
                                  constant(largestWeight));
   }));
   Value before = output();
-  auto keep = [&] { return Values{found[0], kernel.add(state.sum, added), found[1], before}; };
+  auto keep = [&] {
+    return Values{found[0], kernel.add(state.sum, added), rounded(found[1]), before};
+  };
   auto startOver = [&] {
     Step exact = exactStep(state, multiplyAgain(), block, [&] { return before; });
     return Values{exact.state.max, exact.state.sum, exact.weights, exact.output};

@@ -24,7 +24,7 @@ public:
   };
   struct Step {
     State state;
-    /// The block's weights in f32, and the output before it, both relative to the new maxima.
+    /// The block's weights in the factors' type, and the output before it, for the new maxima.
     mlir::Value weights, output;
   };
   /// What a step asks for when it gets that far.
@@ -40,14 +40,13 @@ public:
   /// The state after `other`, which has one sum for each row, and the factors for both outputs.
   std::tuple<State, mlir::Value, mlir::Value> merge(const State &state, const State &other);
 
-  /// `weights` in the factors' type.
-  mlir::Value rounded(mlir::Value weights);
   mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors);
   mlir::Value totalOf(mlir::Value sums);
   mlir::Value normalized(mlir::Value output, mlir::Value totals);
 
 private:
   mlir::Value constant(double value);
+  mlir::Value rounded(mlir::Value weights);
   mlir::Value exp2(mlir::Value exponent);
   mlir::Value raisedMax(mlir::Value max, mlir::Value frag, double scale);
   mlir::Value shrinkage(mlir::Value before, mlir::Value after);

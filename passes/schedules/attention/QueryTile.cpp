@@ -8,7 +8,7 @@ namespace warpsmith::schedules {
 QueryTile::QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim &item)
     : kernel(kernel), plan(plan) {
   // As arguments, the extents are checked against the 32 bits of a tile's origin.
-  kernel.indices.i32(plan.rows() + plan.itemRows());
+  kernel.indices.i32(plan.rows() + plan.tile.row);
   kernel.indices.i32(plan.problem.op.getKeys() + plan.tile.column);
   locate(item);
   findKeys();
@@ -16,8 +16,7 @@ QueryTile::QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim
 
 QueryTile QueryTile::shareOf(const Dim &group) const {
   QueryTile share = *this;
-  share.place.m = place.m + ((plan.multicast() > 1 ? kernel.rank() : 0) * plan.groups + group) *
-                                plan.groupRows();
+  share.place.m = place.m + group * plan.groupRows();
   return share;
 }
 
@@ -25,9 +24,15 @@ QueryTile QueryTile::shareOf(const Dim &group) const {
 // Queries
 //===----------------------------------------------------------------------===//
 
+/// Items have 32 bits, so a larger divisor would change nothing but make the division slow.
+static Dim quotient(const Dim &item, const Dim &divisor) {
+  return floorDiv(item, min(divisor, INT32_MAX));
+}
+
 /// `index`, counted from the other end of `count` if `turn` is odd.
 static Dim zigzag(Indices &indices, const Dim &index, const Dim &count, const Dim &turn) {
-  return indices.let(index + indices.let(mod(turn, 2), 2) * (count - 1 - 2 * index), count);
+  Dim isOdd = indices.let(mod(indices.let(turn, INT32_MAX), 2), 2);
+  return indices.let(index + isOdd * (count - 1 - 2 * index), count);
 }
 
 /// The head and the tile within it, for tiles of unequal length. Heads are taken in sections whose
@@ -38,7 +43,7 @@ std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
   const AttentionProblem &problem = plan.problem;
   Dim heads = plan.heads(), tiles = plan.tilesPerHead(), count = plan.tileCount();
   if (plan.isSpecialized()) {
-    Dim grid = plan.residentItems(), round = indices.let(floorDiv(item, grid), count);
+    Dim grid = plan.residentBlocks(), round = indices.let(quotient(item, grid), count);
     Dim seat = zigzag(indices, indices.let(item - round * grid, grid), grid,
                       round + ceilDiv(count, grid) + 1);
     item = round * grid + seat;
@@ -47,14 +52,14 @@ std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
   int64_t keyBytes = (plan.depth() + plan.valueSize()) * problem.elementBytes();
   Dim cached = floorDiv(problem.card.l2Bytes / 3 / keyBytes, max(problem.op.getKeys(), 1)) *
                (problem.sharingHeads / plan.packedHeads());
-  Dim fewest = max(cached, ceilDiv(2 * plan.residentItems(), max(tiles, 1)));
+  Dim fewest = max(cached, ceilDiv(2 * plan.residentBlocks(), max(tiles, 1)));
   Dim size = max(ceilDiv(heads, max(floorDiv(heads, max(fewest, 1)), 1)), 1);
 
   item = indices.let(item, count);
-  Dim section = indices.let(floorDiv(item, size * tiles), heads);
+  Dim section = indices.let(quotient(item, size * tiles), heads);
   Dim inSection = indices.let(item - section * size * tiles, count);
   Dim width = indices.let(min(heads - section * size, size), heads + 1);
-  Dim step = indices.let(floorDiv(inSection, width), tiles);
+  Dim step = indices.let(quotient(inSection, width), tiles);
   return {indices.let(section * size + inSection - step * width, heads),
           zigzag(indices, step, tiles, section + ceilDiv(heads, size))};
 }
@@ -66,7 +71,7 @@ void QueryTile::locate(const Dim &item) {
   if (plan.problem.isUneven() && tiles != 1) {
     std::tie(head, tile) = longestFirst(item);
   } else {
-    head = indices.let(floorDiv(item, tiles), plan.heads());
+    head = indices.let(quotient(item, tiles), plan.heads());
     tile = indices.let(item - head * tiles, tiles);
   }
 
@@ -74,7 +79,7 @@ void QueryTile::locate(const Dim &item) {
   if (plan.packedHeads() > 1)
     extents.back() = floorDiv(extents.back(), plan.packedHeads());
   place = {.batch = Indices::delinearize(head, extents),
-           .m = Span::ofTile(tile * plan.itemRows(), plan.rows(), plan.itemRows()),
+           .m = Span::ofTile(tile * plan.tile.row, plan.rows(), plan.tile.row),
            .n = Span::ofTile(0, op.getValueSize(), plan.valueSize()),
            .packed = plan.packedHeads()};
   for (auto [coordinate, extent] : llvm::zip_equal(place.batch, extents))
@@ -120,7 +125,7 @@ void QueryTile::findKeys() {
   const AttentionProblem &problem = plan.problem;
   graph::AttentionOp op = problem.op;
   Dim keys = op.getKeys(), first = 0, end = op.getValid() ? fetchKey(op.getValidAttr(), 0) : keys;
-  Dim firstQuery = queryOf(0), lastQuery = min(queryOf(plan.itemRows() - 1), op.getQueries() - 1);
+  Dim firstQuery = queryOf(0), lastQuery = min(queryOf(plan.tile.row - 1), op.getQueries() - 1);
 
   plainFirst = 0;
   plainEnd = keys;
@@ -128,8 +133,8 @@ void QueryTile::findKeys() {
     Dim spanEnd = 0;
     first = keys;
     // One query from each group that the tile reaches into.
-    int reach = llvm::divideCeil(plan.itemRows(), plan.packedHeads());
-    bool isAligned = plan.itemRows() % plan.packedHeads() == 0 &&
+    int reach = llvm::divideCeil(plan.tile.row, plan.packedHeads());
+    bool isAligned = plan.tile.row % plan.packedHeads() == 0 &&
                      (reach % op.spanQueries == 0 || op.spanQueries % reach == 0);
     for (int ahead = 0; ahead < reach + (isAligned ? 0 : op.spanQueries); ahead += op.spanQueries) {
       Dim query = kernel.indices.let(min(firstQuery + ahead, lastQuery), op.getQueries());

@@ -13,7 +13,7 @@ public:
 
   /// Narrows the keys to one of `parts` runs of whole blocks.
   void keepPart(const Dim &part, const Dim &parts);
-  /// The same tile, from the first row of this block's `group` on.
+  /// The same tile, from the first row of `group` on.
   QueryTile shareOf(const Dim &group) const;
 
   /// Of the block that comes as number `block`.

@@ -20,7 +20,7 @@ public:
   void build();
 
 private:
-  Value makeRing(int stages, SmemType tile, bool multicast = false);
+  Value makeRing(int stages, SmemType tile);
   Value queriesOf(Value stage, const Dim &group);
   void produce(const QueryTile &tile);
   void copy(const Matrix &matrix, const QueryTile &tile, const Dim &row, Value into, Value ring);
@@ -48,16 +48,15 @@ private:
 
 void SpecializedAttention::build() {
   kernel.launch({.warps = plan.blockWarps(),
-                 .grid = min(plan.tileCount(), plan.residentItems()),
-                 .cluster = plan.cluster,
+                 .grid = min(plan.tileCount(), plan.residentBlocks()),
                  .blocksPerSm = plan.blocksPerSm});
   SmemType queries = plan.queryTile();
   queryRing =
       makeRing(plan.queryStages,
                SmemType::get({plan.tile.row * queries.getPanelCount(), queries.getPanelWidth()},
                              queries.getElementType()));
-  keyRing = makeRing(plan.stages, plan.keyTile(), plan.cluster > 1);
-  valueRing = makeRing(plan.stages, plan.valueTile(), plan.cluster > 1);
+  keyRing = makeRing(plan.stages, plan.keyTile());
+  valueRing = makeRing(plan.stages, plan.valueTile());
 
   Role consumers{.groups = plan.groups, .warps = plan.groupWarps()};
   Role producer{.warps = plan.blockWarps() - plan.consumerWarps(),
@@ -92,10 +91,9 @@ void SpecializedAttention::build() {
   });
 }
 
-Value SpecializedAttention::makeRing(int stages, SmemType tile, bool multicast) {
+Value SpecializedAttention::makeRing(int stages, SmemType tile) {
   return RingOp::create(kernel, kernel.getType<RingType>(CopyEngine::Tma, stages, tile),
-                        kernel.getI32IntegerAttr(plan.consumerWarps()), multicast, nullptr,
-                        nullptr);
+                        kernel.getI32IntegerAttr(plan.consumerWarps()), false, nullptr, nullptr);
 }
 
 /// A stage holds the groups' queries one after another, so that a group can reuse its own.
@@ -113,16 +111,13 @@ void SpecializedAttention::copy(const Matrix &matrix, const QueryTile &tile, con
                                 Value into, Value ring) {
   Value map = matrix.tensorMap(kernel, cast<SmemType>(into.getType()));
   CopyOp::create(kernel, map, matrix.tensorCoordinates(kernel, tile.place.batch, row, 0), into,
-                 ring, ring.getDefiningOp<RingOp>().getMulticast());
+                 ring);
 }
 
 /// In the order of use: a block's values are needed after the next block's keys.
 void SpecializedAttention::produce(const QueryTile &tile) {
   auto fetch = [&](const Matrix &matrix, Value ring, const Dim &block) {
-    Value stage = kernel.acquire(ring)[0];
-    Point slice{plan.tile.column / plan.cluster, cast<SmemType>(stage.getType()).getColumns()};
-    Dim row = kernel.rank() * slice.row;
-    copy(matrix, tile, tile.firstKeyOf(block) + row, kernel.subview(stage, row, 0, slice), ring);
+    copy(matrix, tile, tile.firstKeyOf(block), kernel.acquire(ring)[0], ring);
     kernel.commit(ring);
   };
   fetch(problem.k, keyRing, 0);
@@ -171,8 +166,7 @@ Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) 
     OnlineSoftmax::Step step = softmax.step({before[0], before[1]}, multiply(), block, multiply,
                                             [&] { return before[2]; });
     kernel.release(keyRing);
-    Value rounded = softmax.rounded(step.weights);
-    Value output = products.accumulate(step.output, rounded, kernel.wait(valueRing)[0]);
+    Value output = products.accumulate(step.output, step.weights, kernel.wait(valueRing)[0]);
     kernel.release(valueRing);
     return {step.state.max, step.state.sum, output};
   });
@@ -191,7 +185,7 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
   };
   auto carry = [&](const OnlineSoftmax::Step &step, Value keys) {
     Values carried{step.state.max, step.state.sum, step.output, keys};
-    if (Value weights = asOperand(softmax.rounded(step.weights)); !sharedWeights)
+    if (Value weights = asOperand(step.weights); !sharedWeights)
       carried.push_back(weights);
     return carried;
   };
@@ -282,18 +276,19 @@ static std::vector<Candidate> candidatesOf(const Problem &given,
 static std::vector<Candidate> proposeWgmma(const Problem &given) {
   SmallVector<AttentionConfig, 0> configs;
   for (int keys = 32; keys <= 208; keys += 16) {
-    AttentionConfig config{.style = AttentionStyle::Wgmma, .tile = {64, keys}};
-    for (config.blocksPerSm = 3; config.blocksPerSm > 1; --config.blocksPerSm)
-      configs.push_back(config);
-    configs.push_back(config);
-    for (config.groups = 2; config.groups <= 3; ++config.groups) {
-      config.tile.row = 64 * config.groups;
-      for (config.cluster = 1; config.cluster <= 2; ++config.cluster)
-        configs.push_back(config);
-    }
+    auto add = [&](int groups, int blocksPerSm, bool sharesWeights = false) {
+      configs.push_back({.style = AttentionStyle::Wgmma,
+                         .tile = {64 * groups, keys},
+                         .groups = groups,
+                         .sharesWeights = sharesWeights,
+                         .blocksPerSm = blocksPerSm});
+    };
+    for (int blocksPerSm : {1, 2, 3})
+      add(/*groups=*/1, blocksPerSm);
+    for (int groups : {2, 3})
+      add(groups, /*blocksPerSm=*/1);
     // Three groups are short of registers, so their weights may wait in shared memory.
-    configs.push_back(
-        {.style = AttentionStyle::Wgmma, .tile = {192, keys}, .groups = 3, .sharesWeights = true});
+    add(/*groups=*/3, /*blocksPerSm=*/1, /*sharesWeights=*/true);
   }
   return candidatesOf(given, configs);
 }

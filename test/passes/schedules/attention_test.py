@@ -106,7 +106,7 @@ def attention(tmp_path):
         ("flash-32x64-2x2warps-whole", 64),
         ("flashwgmma-64x64-2resident", 64),
         ("flashwgmma-128x176-exact", 128),
-        ("flashwgmma-128x96-cluster2", 128),
+        ("flashwgmma-192x128-lazy", 64),
         ("flashwgmma-128x80", 256),
         ("flashwgmma-192x192-ss", 64),
         ("flashtma-128x64-8x1warps", 128),
@@ -188,7 +188,7 @@ def test_decoding(attention, force):
     op.check(force, op.expected(), target="sm_80")
 
 
-@pytest.mark.parametrize("force", ["flash-16x128-1x8warps-cluster8", "flash-32x64-cluster2"])
+@pytest.mark.parametrize("force", ["flash-16x128-cluster8", "flash-32x64-cluster2"])
 def test_decoding_in_a_cluster(attention, force):
     op = attention(3, 700, 80, group=7)
     op.check(force, op.expected())
