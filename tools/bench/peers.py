@@ -109,7 +109,7 @@ def peer_arguments(workload: Workload, operands: list[Tensor]) -> list[Tensor]:
     ]
 
 
-def _reference_attention(is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+def reference_attention(is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """A head at a time, which bounds the memory for scores."""
     group = q.shape[1] // k.shape[1]
     out = torch.empty_like(q)
@@ -126,5 +126,5 @@ def _reference_attention(is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Te
 def reference(workload: Workload, arguments: list[Tensor]) -> Tensor:
     wide = [argument.float() for argument in arguments]
     if workload.kind == "attention":
-        return _reference_attention(workload.is_causal, *wide)
+        return reference_attention(workload.is_causal, *wide)
     return _EAGER[workload.kind](*wide)

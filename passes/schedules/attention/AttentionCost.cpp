@@ -126,7 +126,9 @@ void Estimate::costStep() {
   // Spans keep most blocks out of the score region.
   double region =
       (problem.scoreInstructions + 8 * problem.scoreLoads) * (problem.op.getSpans() ? 0.2 : 1.0);
-  double lanes = scores * (rates.score + region) + (plan.isSpecialized() ? 0 : fetched * 1.39);
+  constexpr double copyLanesPerByte = 1.39, l2OverDram = 5.9;
+  double lanes =
+      scores * (rates.score + region) + (plan.isSpecialized() ? 0 : fetched * copyLanesPerByte);
   if (!plan.isLazy)
     lanes += scores * rates.exactScore + plan.tile.row * plan.valueSize() * rates.rescale;
   softmax = lanes / 128 + rates.bookkeeping * plan.consumerWarps() / 4;
@@ -134,7 +136,9 @@ void Estimate::costStep() {
                     (plan.holdsQueries ? 0 : plan.tile.row * plan.depth() * plan.warps.column) +
                     (plan.sharesWeights ? scores * (1 + plan.warps.column) : 0);
   shared = (operands * bytes + fetched) / 128 * rates.sharedLine;
-  fetching = fetched / 81.7;
+  // The card table has no rate for L2, which is taken to be in proportion to DRAM's.
+  const Card &card = problem.card;
+  fetching = fetched * card.smCount * card.clockHz / (l2OverDram * card.memoryBytesPerSecond);
 }
 
 /// For one block of keys in each of the `resident` blocks that share an SM.
@@ -143,10 +147,16 @@ double Estimate::step(double resident) const {
   double apart = std::min(plan.consumerWarps() / 4.0, plan.isSpecialized() ? INFINITY : 1.0);
   // Then nothing fills the gaps at the branches of a lazy step, unless another block does.
   bool stalls = plan.isLazy && !plan.isSpecialized() && plan.blocksPerSm == 1;
-  double serial = rates.serialInStep * (stalls ? 3 : 1) * (multiplying + softmax + shared) / apart +
-                  rates.stepLatency + (plan.sharesWeights ? 143 : 0);
-  return slowest({resident * slowest({multiplying, softmax, shared, fetching}, 2.71), serial},
-                 2.71);
+  constexpr double stallFactor = 3, weightsLatency = 143, sharpness = 2.71;
+  double serial =
+      rates.serialInStep * (stalls ? stallFactor : 1) * (multiplying + softmax + shared) / apart +
+      rates.stepLatency + (plan.sharesWeights ? weightsLatency : 0);
+  double busy = slowest({multiplying, softmax, shared, fetching}, sharpness);
+  // Assumed, not fitted: where tensor cores are slow enough to hide all else, less traffic still
+  // helps, and so do warps that never stop multiplying to copy.
+  if (plan.style != AttentionStyle::Wgmma && problem.card.tensorFlopsPerClock < rates.flops / 2)
+    busy += 0.1 * fetching + (plan.isSpecialized() ? 0 : 0.04 * multiplying);
+  return slowest({resident * busy, serial}, sharpness);
 }
 
 /// For `resident` tiles side by side.
@@ -168,9 +178,10 @@ double Estimate::computing() const {
   double busiest = std::ceil(perSm), resident = std::min<double>(busiest, plan.blocksPerSm);
   // Long and short tiles level each other out; equal ones come in whole waves.
   if (meanSteps < mostSteps) {
-    double rounds = perSm / resident + (busiest > resident ? 0.0688 : 0);
+    constexpr double tail = 0.069, crowding = 0.6;
+    double rounds = perSm / resident + (busiest > resident ? tail : 0);
     return slowest(
-        {rounds * round(resident, meanSteps), round(1 + 0.601 * (resident - 1), mostSteps)}, 8);
+        {rounds * round(resident, meanSteps), round(1 + crowding * (resident - 1), mostSteps)}, 8);
   }
   double rest = std::fmod(busiest, resident);
   return std::floor(busiest / resident) * round(resident, meanSteps) +

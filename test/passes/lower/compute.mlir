@@ -100,3 +100,21 @@ tile.kernel @scan(%y: !tile.buffer<i32> {tile.from = #tile.memory<result 0>})
     tile.yield %row : i32
   }
 }
+
+// A thread's own elements first, then one vote.
+// CHECK-LABEL: llvm.func @any(
+tile.kernel @any(%y: !tile.buffer<i32> {tile.from = #tile.memory<result 0>})
+    attributes {target = "sm_80", warps = 1 : i32, grid = #sym.dim<1>} {
+  %x = tile.map() : () -> !tile.frag<16x8xi1, #pairs> {
+^bb0(%row: i32, %column: i32):
+    %onDiagonal = arith.cmpi eq, %row, %column : i32
+    tile.yield %onDiagonal : i1
+  }
+  // CHECK-COUNT-3: arith.ori {{.*}} : i1
+  // CHECK: nvvm.vote.sync any
+  // CHECK-NOT: nvvm.vote.sync
+  %some = tile.any %x : !tile.frag<16x8xi1, #pairs>
+  scf.if %some {
+    tile.sync group
+  }
+}
