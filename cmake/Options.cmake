@@ -26,7 +26,7 @@ endif()
 if(WARPSMITH_SANITIZERS)
   # MLIR's archives have no instrumented type information for `vptr` to look at.
   add_compile_options(-fsanitize=${WARPSMITH_SANITIZERS} -fno-sanitize=vptr
-                      -fno-sanitize-recover=all -O1 -gline-tables-only)
+                      -fno-sanitize-recover=all -O0 -gline-tables-only)
   add_link_options(-fsanitize=${WARPSMITH_SANITIZERS})
 endif()
 

@@ -34,7 +34,7 @@ void CommandList::reserveArguments() {
       }
     }
   commands.reserve(stepCount);
-  arguments.reserve(argumentCount);
+  arguments.reserve(argumentCount + stepCount);
   words.reserve(argumentCount - mapCount);
   maps.reserve(mapCount);
 }
@@ -78,6 +78,8 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
                       std::holds_alternative<KernelLaunch>(commands.back());
   for (const Argument &argument : launch.arguments)
     arguments.push_back(std::visit([this](const auto &each) { return store(each); }, argument));
+  // The kernel decides how many are read. If a damaged plan gives too few, the next is null.
+  arguments.push_back(nullptr);
   commands.emplace_back(command);
 }
 

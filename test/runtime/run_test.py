@@ -4,6 +4,7 @@
 Inputs/format-1.ws computes y = 2 * x + ids. Never regenerate it: every release must load it.
 """
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -96,3 +97,13 @@ def test_a_truncated_bundle_is_refused(run, tmp_path, name):
     y, messages = run(bundle=bundle)
     assert y is None
     assert name in messages
+
+
+def test_a_launch_with_too_few_arguments_is_refused(run, tmp_path):
+    bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["targets"][0]["operations"][0]["variants"][0]["steps"][-1]["arguments"].pop()
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    y, messages = run(bundle=bundle)
+    assert y is None
+    assert "is missing" in messages

@@ -40,6 +40,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   std::string card = cards().at(device);
   if (card == "broken")
     return CUDA_ERROR_UNKNOWN;
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    return give(value, 132);
+  if (attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)
+    return give(value, 227 * 1024);
   bool isMajor = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
   return give(value, static_cast<int>(*parseCount(isMajor ? before(card, ".") : after(card, "."))));
 }
@@ -49,4 +53,9 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
   if (!bytes || attribute != CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)
     return CUDA_ERROR_UNKNOWN;
   return give(value, static_cast<int>(*bytes));
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t) {
+  static CUdeviceptr regions = 0;
+  return give(address, ++regions << 40);
 }
