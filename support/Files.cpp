@@ -85,7 +85,8 @@ MappedFile::MappedFile(const fs::path &path) {
   if (::fstat(file.descriptor, &status) != 0)
     refuseWithErrno("read", path);
   if (!S_ISREG(status.st_mode))
-    refuse("cannot read '{}': it is not a regular file", path.string());
+    refuse("cannot read '{}': it is {}", path.string(),
+           S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   if (status.st_size == 0)
     return;
   void *address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);

@@ -1,4 +1,4 @@
-"""Times the host's share of loading and running a bundle, with every dynamic extent at 4.
+"""Times the host's share of loading and running a bundle, with every dynamic dimension at 4.
 
 On a card the figures include the driver. With --mock, a driver that does nothing takes its place,
 which leaves the loader's own cost.
@@ -40,6 +40,11 @@ def allocate(api: Any, model: ctypes.c_void_p, size: int) -> ctypes.c_void_p:
     return data
 
 
+def extent(text: bytes) -> int:
+    """Of an axis such as `768`, `seq` or `past + seq`."""
+    return sum(int(term) if term.isdigit() else DYNAMIC_EXTENT for term in text.split(b" + "))
+
+
 def run_arguments(api: Any, model: ctypes.c_void_p) -> tuple[Any, ...]:
     def tensor(info: Any, shape: list[int]) -> _native.Tensor:
         data = allocate(api, model, math.prod(shape) * WIDEST_ELEMENT)
@@ -48,8 +53,7 @@ def run_arguments(api: Any, model: ctypes.c_void_p) -> tuple[Any, ...]:
     inputs = (_native.Tensor * api.ws_input_count(model))()
     for index in range(len(inputs)):
         info = api.ws_input_info(model, index)[0]
-        extents = info.shape[: info.rank]
-        inputs[index] = tensor(info, [DYNAMIC_EXTENT if n < 0 else n for n in extents])
+        inputs[index] = tensor(info, [extent(text) for text in info.shape_text[: info.rank]])
     outputs = (_native.Tensor * api.ws_output_count(model))()
     for index in range(len(outputs)):
         info = api.ws_output_info(model, index)[0]

@@ -223,8 +223,7 @@ void Symbols::equateMaskLength() {
   for (const Declared &symbol : declared)
     for (Requirement known : inequalities)
       if (symbol.endsMask && known.rhs == Dim::symbol(symbol.name) &&
-          known.lhs.terms().size() > 1 &&
-          isolate(known.rhs - known.lhs, symbol.name) == known.lhs)
+          known.lhs.terms().size() > 1 && isolate(known.rhs - known.lhs, symbol.name) == known.lhs)
         return substitute(symbol, known.lhs, known.why);
 }
 

@@ -14,7 +14,7 @@ template <typename T> bool equal(T a, T b) { return a == b; }
 template <typename T> bool less(T a, T b) { return a < b; }
 template <typename T> bool lessOrEqual(T a, T b) { return a <= b; }
 template <typename T> bool unequal(T a, T b) { return (a < b) | (a > b); }
-template <typename T> bool ordered(T a, T b) { return (a == a) & (b == b); }
+template <typename T> bool ordered(T a, T b) { return !std::isunordered(a, b); }
 template <typename T> T select(T a, T b, bool first) { return first ? a : b; }
 // clang-format on
 

@@ -31,7 +31,7 @@ float divideApproximately(float a, float b) {
 /// NaN loses to a number, and -0 is less than +0.
 template <typename T>
 T minimum(T a, T b) {
-  return ((a < b) | (b != b) | ((a == b) & std::signbit(a))) ? a : b;
+  return a < b || std::isnan(b) || (a == b && std::signbit(a)) ? a : b;
 }
 
 template <typename T>

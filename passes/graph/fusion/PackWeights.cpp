@@ -85,7 +85,7 @@ struct PackWeightsPass : impl::PackWeightsBase<PackWeightsPass> {
     while (!lines.batch.empty() && lines.batch.back() == 1)
       lines.batch.pop_back();
     auto &known = packed[lines.source];
-    for (auto [other, constant] : known)
+    for (const auto &[other, constant] : known)
       if (other == lines)
         return constant;
     return known.emplace_back(lines, pack(lines)).second;

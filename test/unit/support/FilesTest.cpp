@@ -23,7 +23,7 @@ TEST(Files, WritesWholeFilesAndNamesFailures) {
   EXPECT_EQ(asText(MappedFile(folder.path / "a").bytes()), "new");
   EXPECT_REFUSAL(readFile(folder.path / "b"), "b': No such file or directory");
   EXPECT_REFUSAL(readFile(folder.path), "Is a directory");
-  EXPECT_REFUSAL(MappedFile{folder.path}, "not a regular file");
+  EXPECT_REFUSAL(MappedFile{folder.path}, "a folder, not a file");
   EXPECT_REFUSAL(writeFileAtomically(folder.path / "b" / "c", ""), "b/c': No such file");
   EXPECT_REFUSAL(FileWriter("/dev/full").write("x"), "No space left on device");
 }
