@@ -106,6 +106,13 @@ bool Bindings::solve(const Tensor &input, size_t axis, int64_t extent) {
   return true;
 }
 
+/// Misaligned tensors each get a stand-in of their own.
+bool Bindings::sharesInput(size_t output) const {
+  const Tensor &declared = manifest.outputs[output];
+  uint64_t address = outputs[output].data;
+  return address == inputs[*declared.mayShareInput].data && address % declared.alignment == 0;
+}
+
 inline int64_t Bindings::evaluate(const Expr &expr) const {
   switch (expr.op) {
   case ExprOp::Constant:
@@ -118,6 +125,8 @@ inline int64_t Bindings::evaluate(const Expr &expr) const {
     return inputs[expr.a].stride(expr.b);
   case ExprOp::OutputStride:
     return outputs.empty() ? unknown : outputs[expr.a].stride(expr.b);
+  case ExprOp::SharesInput:
+    return outputs.empty() ? unknown : sharesInput(expr.a);
   default:
     if (!isKnown(expr.lhs()) || !isKnown(expr.rhs()))
       return unknown;

@@ -10,7 +10,7 @@ namespace warpsmith::runtime {
 class Bindings {
 public:
   /// Refuses tensors of the wrong count, type, rank, extents or strides, and a broken constraint.
-  /// Addresses are not looked at. Without `outputs`, what depends on their strides has no value.
+  /// Addresses are only compared. Without `outputs`, what depends on them has no value.
   Bindings(const Manifest &manifest, int smCount, std::span<const TensorRef> inputs,
            std::optional<std::span<const TensorRef>> outputs);
 
@@ -47,6 +47,7 @@ private:
   bool solve(const Tensor &input, size_t axis, int64_t extent);
   void evaluateAll();
   int64_t evaluate(const Expr &expr) const;
+  bool sharesInput(size_t output) const;
 
   void checkExtents(std::string_view role, const Tensor &declared, const TensorRef &given) const;
   void checkStrides(std::string_view role, const Tensor &declared, const TensorRef &given) const;

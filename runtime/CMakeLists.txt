@@ -21,6 +21,7 @@ add_library(Loader STATIC
   LoadedKernels.cpp
   Model.cpp
   Placement.cpp
+  Profile.cpp
   TensorRef.cpp
   Timing.cpp
 )

@@ -43,6 +43,8 @@ void CommandList::add(const Operation &operation) {
   size_t variant = context.bindings.chooseVariant(operation);
   try {
     for (const Step &step : operation.variants[variant].steps) {
+      if (context.filter && !context.filter(operation, step))
+        continue;
       if (const auto *launch = std::get_if<Launch>(&step))
         add(*launch, operation, variant);
       else

@@ -18,6 +18,7 @@ struct RunContext {
   const Bindings &bindings;
   const Placement &placement;
   CUdeviceptr workspace;
+  const StepFilter &filter;
 };
 
 class CommandList {

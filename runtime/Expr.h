@@ -20,6 +20,7 @@ enum class ExprOp : uint8_t {
   SmCount,      ///< the card's number of multiprocessors
   InputStride,  ///< the caller's stride, in elements, of axis `b` of input `a`
   OutputStride, ///< likewise for output `a`
+  SharesInput,  ///< whether kernels see output `a` at the address of the input that it may share
   // The rest combine the expressions at positions `a` and `b`.
   Add,
   Mul,
@@ -58,6 +59,7 @@ public:
   ExprId outputStride(uint32_t output, uint32_t axis) {
     return intern({ExprOp::OutputStride, output, axis});
   }
+  ExprId sharesInput(uint32_t output) { return intern({ExprOp::SharesInput, output}); }
 
   ExprId binary(ExprOp op, ExprId lhs, ExprId rhs);
   ExprId add(ExprId lhs, ExprId rhs) { return binary(ExprOp::Add, lhs, rhs); }

@@ -49,6 +49,8 @@ struct ExprPrinter {
       return fmt::format("stride({}, {})", manifest.inputs[expr.a].name, expr.b);
     case ExprOp::OutputStride:
       return fmt::format("stride({}, {})", manifest.outputs[expr.a].name, expr.b);
+    case ExprOp::SharesInput:
+      return fmt::format("shares_input({})", manifest.outputs[expr.a].name);
     case ExprOp::Add:
       return infix("+", Sum);
     case ExprOp::Mul:

@@ -7,6 +7,7 @@
 #include "support/ElementType.h"
 
 #include <array>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -43,6 +44,8 @@ struct Tensor {
   int64_t alignment = 16;
   /// For an output: the input whose buffer the caller may pass for it too.
   std::optional<uint32_t> mayShareInput;
+  /// For the input that holds the caches' length: the greatest that their buffers allow.
+  std::optional<ExprId> greatestValue;
 };
 
 /// A dense tensor in weights.safetensors. On the device it is aligned to `bufferAlignment`.
@@ -131,7 +134,12 @@ struct Operation {
   std::string name;
   std::vector<std::string> sourceNodes;
   std::vector<Variant> variants;
+  /// For reports: the floating-point operations of its products, and the bytes of its tensors.
+  std::optional<ExprId> flops, bytes;
 };
+
+/// Picks the steps of a partial run. An empty one picks all.
+using StepFilter = std::function<bool(const Operation &, const Step &)>;
 
 struct TargetPlan {
   std::string target; ///< "sm_90a"

@@ -13,9 +13,9 @@ using Names = std::vector<std::string_view>;
 
 // In the order of the enumerators or alternatives.
 Names namesOf(ExprOp) {
-  return {"const", "symbol", "sm_count", "input_stride", "output_stride",
-          "add",   "mul",    "floordiv", "min",          "max",
-          "eq",    "le",     "and"};
+  return {"const",        "symbol", "sm_count", "input_stride", "output_stride",
+          "shares_input", "add",    "mul",      "floordiv",     "min",
+          "max",          "eq",     "le",       "and"};
 }
 Names namesOf(Constraint::Relation) { return {"eq", "le", "multiple_of"}; }
 Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace"}; }
@@ -55,6 +55,7 @@ void members(Is<Tensor> auto &tensor, auto &&member) {
   member("strides", tensor.strides);
   member("alignment", tensor.alignment);
   member("may_share_input", tensor.mayShareInput);
+  member("greatest_value", tensor.greatestValue);
 }
 
 void members(Is<Weight> auto &weight, auto &&member) {
@@ -128,6 +129,8 @@ void members(Is<Operation> auto &operation, auto &&member) {
   member("name", operation.name);
   member("source_nodes", operation.sourceNodes);
   member("variants", operation.variants);
+  member("flops", operation.flops);
+  member("bytes", operation.bytes);
 }
 
 void members(Is<TargetPlan> auto &plan, auto &&member) {
@@ -152,12 +155,17 @@ void members(Is<Manifest> auto &manifest, auto &&member) {
 template <typename T>
 concept Record = requires(T &value) { members(value, [](std::string_view, auto &) {}); };
 
+template <typename T>
+constexpr bool isOptional = false;
+template <typename T>
+constexpr bool isOptional<std::optional<T>> = true;
+
 constexpr std::string_view formatName = "warpsmith-bundle";
 
 size_t operandCount(ExprOp op) {
   if (op == ExprOp::SmCount)
     return 0;
-  return op == ExprOp::Constant || op == ExprOp::Symbol ? 1 : 2;
+  return op == ExprOp::Constant || op == ExprOp::Symbol || op == ExprOp::SharesInput ? 1 : 2;
 }
 
 /// A struct, so that its overloads can call each other in any order.
@@ -170,7 +178,8 @@ struct Printer {
   static std::string print(NamedEnum auto value) {
     return jsonString(namesOf(value)[static_cast<size_t>(value)]);
   }
-  static std::string print(const std::optional<uint32_t> &value) {
+  template <typename T>
+  static std::string print(const std::optional<T> &value) {
     return value ? print(*value) : "";
   }
   static std::string print(const ExprTable &table) { return print(table.all()); }
@@ -213,7 +222,8 @@ struct Reader {
   static void read(const JsonValue &json, bool &value) { value = json.boolean(); }
   static void read(const JsonValue &json, int64_t &value) { value = json.integer(); }
   static void read(const JsonValue &json, std::string &value) { value = json.string(); }
-  static void read(const JsonValue &json, std::optional<uint32_t> &value) {
+  template <typename T>
+  static void read(const JsonValue &json, std::optional<T> &value) {
     read(json, value.emplace());
   }
 
@@ -269,7 +279,7 @@ struct Reader {
 
   static void read(const JsonValue &json, Record auto &record) {
     members(record, [&]<typename T>(std::string_view key, T &value) {
-      if (!std::is_same_v<T, std::optional<uint32_t>> || json.has(key))
+      if (!isOptional<T> || json.has(key))
         read(json[key], value);
     });
   }

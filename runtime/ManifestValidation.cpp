@@ -81,6 +81,10 @@ private:
         const auto &tensors = expr.op == ExprOp::InputStride ? manifest.inputs : manifest.outputs;
         requireIndex("tensor", expr.a, tensors.size());
         requireIndex("axis", expr.b, tensors[expr.a].shape.size());
+      } else if (expr.op == ExprOp::SharesInput) {
+        requireIndex("output", expr.a, manifest.outputs.size());
+        require(manifest.outputs[expr.a].mayShareInput.has_value(),
+                "names an output that shares none");
       }
       ++position;
     }
@@ -118,6 +122,7 @@ private:
             "must have a stride for every axis or for none");
     check(tensor.shape);
     check(tensor.strides);
+    check(tensor.greatestValue.value_or(ExprId::Zero));
     requireRange("alignment", tensor.alignment, 1, bufferAlignment);
     require(std::has_single_bit<uint64_t>(tensor.alignment), "must be aligned to a power of two");
     if (tensor.mayShareInput) {
@@ -147,6 +152,8 @@ private:
     for (const Operation &operation : plan.operations) {
       place = fmt::format("operation '{}' for {}", operation.name, plan.target);
       require(!operation.variants.empty(), "has no variant");
+      check(operation.flops.value_or(ExprId::Zero));
+      check(operation.bytes.value_or(ExprId::Zero));
       for (const Variant &variant : operation.variants) {
         check(variant.guard);
         for (const Step &step : variant.steps)

@@ -60,13 +60,15 @@ size_t Model::workspaceSize(std::span<const TensorRef> inputs,
 }
 
 void Model::run(std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
-                CUdeviceptr workspace, size_t workspaceBytes, CUstream stream) const {
+                CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
+                const StepFilter &filter) const {
   Bindings bindings(manifest(), owner->smCount, inputs, outputs);
   Placement placement(manifest(), inputs, outputs, bindings[plan().workspaceBytes]);
   placement.checkAddresses(workspace, workspaceBytes);
 
   Device::Scope scope(*owner);
-  CommandList commands({owner->driver, plan(), kernels, weights, bindings, placement, workspace});
+  CommandList commands(
+      {owner->driver, plan(), kernels, weights, bindings, placement, workspace, filter});
   if (logsRuns)
     fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}", plan().target, owner->name,
                bindings.describeSymbols(), commands.describe());

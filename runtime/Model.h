@@ -27,7 +27,8 @@ public:
   /// Validates everything, then queues the work on `stream`. It neither allocates device memory
   /// nor synchronises. With WARPSMITH_LOG set at load, it prints its launches on standard error.
   void run(std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
-           CUdeviceptr workspace, size_t workspaceBytes, CUstream stream) const;
+           CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
+           const StepFilter &filter = {}) const;
 
 private:
   void uploadWeights();

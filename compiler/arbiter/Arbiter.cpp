@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Model.h"
 #include "passes/schedules/DependentLaunch.h"
+#include "passes/schedules/DeviceLength.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -142,6 +143,7 @@ bool Arbiter::reject(const Contender &loser, StringRef reason) {
 tile::KernelOp Arbiter::build(const Contender &contender, ModuleOp module, StringRef name) const {
   KernelBuilder kernel(problem, module, name);
   contender.candidate.build(kernel);
+  readLengthOnDevice(kernel, problem);
   overlapWithEarlierKernels(kernel, problem);
   return kernel.op();
 }

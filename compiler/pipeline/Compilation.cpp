@@ -64,9 +64,12 @@ ModuleOp Compilation::fused() {
   if (!state->fused) {
     state->fused = state->simplified->clone();
     state->session.run(*state->fused, [&](PassManager &passes) {
-      graph::buildFusionPipeline(
-          passes, {.fuse = {.prologues = true, .rowEpilogues = true, .attention = true},
-                   .memory = {.reuse = state->options.reuseWorkspace}});
+      graph::buildFusionPipeline(passes, {.fuse = {.prologues = true,
+                                                   .rowEpilogues = true,
+                                                   .attention = true,
+                                                   .caches = state->options.reuseWorkspace,
+                                                   .deviceLength = state->options.deviceLength},
+                                          .memory = {.reuse = state->options.reuseWorkspace}});
     });
   }
   return *state->fused;

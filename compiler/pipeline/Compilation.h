@@ -24,8 +24,10 @@ struct CompileOptions {
   std::string precision;
   /// Empty to search for it.
   std::filesystem::path ptxas;
-  /// Off, every intermediate is still in the workspace after a run.
+  /// Off, every intermediate is still in the workspace after a run, and all tensors are dense.
   bool reuseWorkspace = true;
+  /// Key/value caches have a fixed capacity, and their length is an input.
+  bool deviceLength = false;
 
   /// Gets each warning and note, as a line for the user.
   std::function<void(const std::string &)> notify;

@@ -24,11 +24,14 @@ Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : con
   Manifest &manifest = contents.manifest;
   Ranges ranges = graph::getRanges(model);
   for (const auto &[name, range] : ranges.symbols())
-    manifest.symbols.push_back({name, range.lo, range.hi});
+    if (!name.starts_with('$'))
+      manifest.symbols.push_back({name, range.lo, range.hi});
+  defineCacheSymbols(model);
   for (auto [index, type] : llvm::enumerate(model.getArgumentTypes()))
     manifest.inputs.push_back(describe(graph::getInputName(model, index), type));
   for (auto [index, type] : llvm::enumerate(model.getResultTypes()))
     manifest.outputs.push_back(describe(graph::getOutputName(model, index), type));
+  describeCaches(model);
   for (graph::RequireAttr requirement : graph::getRequirements(model))
     manifest.constraints.push_back(
         {requirement.getRelation() == graph::Relation::Equal ? Constraint::Relation::Equal
@@ -79,6 +82,8 @@ ExprId Interface::expr(const Atom &atom) {
   }
   if (atom.name == tile::KernelOp::smCountSymbol)
     return exprs().smCount();
+  if (auto found = derived.find(atom.name); found != derived.end())
+    return found->second;
   for (auto [index, symbol] : llvm::enumerate(contents.manifest.symbols))
     if (symbol.name == atom.name)
       return exprs().symbol(index);

@@ -18,14 +18,22 @@ public:
   runtime::ExprTable &exprs() { return contents.manifest.exprs; }
   runtime::ExprId expr(const Dim &value);
   runtime::Pointer addressOf(mlir::Value tensor);
+  /// Of the input that holds the caches' length.
+  runtime::Pointer addressOfLength() const {
+    return {runtime::BufferKind::Input, uint32_t(contents.manifest.inputs.size() - 1)};
+  }
 
 private:
   runtime::ExprId expr(const Atom &atom);
   runtime::Tensor describe(std::string name, mlir::Type type);
   void addWeights(mlir::func::FuncOp model);
+  void defineCacheSymbols(mlir::func::FuncOp model);
+  void describeCaches(mlir::func::FuncOp model);
 
   bundle::BundleContents &contents;
   llvm::DenseMap<mlir::Operation *, uint32_t> weights;
+  /// The symbols that the manifest has as expressions.
+  llvm::StringMap<runtime::ExprId> derived;
 };
 
 } // namespace warpsmith::plan

@@ -1,6 +1,8 @@
 #include "compiler/plan/LaunchPlan.h"
 
 #include "compiler/arbiter/Force.h"
+#include "compiler/plan/Work.h"
+#include "dialects/graph/Caches.h"
 
 using namespace mlir;
 using namespace warpsmith::runtime;
@@ -23,6 +25,7 @@ private:
   Pointer addressOf(graph::OpKind op, tile::MemoryAttr memory);
   TensorMap tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::TensorMapType type);
   Launch launch(graph::OpKind op, const KernelUse &use);
+  std::optional<ExprId> estimate(const Dim &count);
 
   Interface &interface;
   ExprTable &exprs;
@@ -42,7 +45,7 @@ Planner::Planner(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> o
 ExprId Planner::guardOf(const PlannedOp &planned, const KernelUse &use) {
   if (planned.uses.size() == 1)
     return ExprId::One;
-  ExprId extent = interface.expr(planned.bucketExtent), any = ExprId::Zero;
+  ExprId extent = interface.expr(graph::boundOnHost(planned.bucketExtent)), any = ExprId::Zero;
   for (const arbiter::Sizes &sizes : use.sizes) {
     ExprId reaches = exprs.lessEqual(exprs.constant(sizes.range.lo), extent);
     ExprId within = exprs.both(reaches, exprs.lessEqual(extent, exprs.constant(sizes.range.hi)));
@@ -81,7 +84,7 @@ Pointer Planner::addressOf(graph::OpKind op, tile::MemoryAttr memory) {
   case tile::MemoryKind::Counters:
     return {BufferKind::Workspace, 0, nextCounter};
   case tile::MemoryKind::Length:
-    break;
+    return interface.addressOfLength();
   }
   llvm_unreachable("unknown memory");
 }
@@ -119,8 +122,17 @@ Launch Planner::launch(graph::OpKind op, const KernelUse &use) {
   return launch;
 }
 
+/// A count too large to state is no reason to refuse a model.
+std::optional<ExprId> Planner::estimate(const Dim &count) {
+  if (count.hasOverflowed())
+    return std::nullopt;
+  return interface.expr(graph::boundOnHost(count));
+}
+
 runtime::Operation Planner::plan(const PlannedOp &planned) {
   runtime::Operation operation{planned.name, arbiter::sourceNodesOf(planned.op)};
+  operation.flops = estimate(countFlops(planned.op));
+  operation.bytes = estimate(countBytes(planned.op));
   ExprId ownCounters = counterBytes(planned);
   // The first op with counters clears those of the whole run.
   bool clears = ownCounters != ExprId::Zero && nextCounter == countersStart;

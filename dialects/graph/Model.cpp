@@ -1,5 +1,7 @@
 #include "dialects/graph/Model.h"
 
+#include "dialects/graph/Caches.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -61,6 +63,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   Attribute value = attribute.getValue();
   auto list = dyn_cast<ArrayAttr>(value);
   auto symbols = dyn_cast<DictionaryAttr>(value);
+  auto dims = dyn_cast<sym::DimsAttr>(value);
   auto isRange = [](NamedAttribute symbol) {
     auto ends = dyn_cast<DenseI64ArrayAttr>(symbol.getValue());
     return ends && ends.size() == 2 && 0 <= ends[0] && ends[0] <= ends[1];
@@ -70,7 +73,8 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(requiresAttr, list && llvm::all_of(list, llvm::IsaPred<RequireAttr>))
                    .Case(tf32Attr, isa<UnitAttr>(value))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
-                   .Case(offsetsAttr, isa<sym::DimsAttr>(value))
+                   .Case(offsetsAttr, bool(dims))
+                   .Case(cacheAttr, dims && dims.getValues().size() == 2)
                    .Default(false);
   if (!valid)
     return op->emitOpError("has an unknown or malformed attribute ") << attribute.getName();

@@ -1,6 +1,7 @@
 warpsmith_mlir_library(Schedules
   BodyEmitter.cpp
   DependentLaunch.cpp
+  DeviceLength.cpp
   Indices.cpp
   KernelBuilder.cpp
   Occupancy.cpp

@@ -1,5 +1,6 @@
 #include "passes/schedules/DependentLaunch.h"
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 
 using namespace mlir;
@@ -35,7 +36,8 @@ static Dim bytesToPrefetch(const Problem &problem, unsigned operand) {
   if (!op || llvm::none_of(op.getBs(), isThis))
     return bytes <= smallTable ? bytes : 0;
   int64_t room = problem.card.l2Bytes / 4 / op.getBs().size();
-  return min(floorDiv(room, max(ceilDiv(op.getM(), memoryBoundRows), 1)), bytes);
+  Dim rows = graph::boundOnHost(op.getM());
+  return min(floorDiv(room, max(ceilDiv(rows, memoryBoundRows), 1)), bytes);
 }
 
 /// The blocks take one stretch each, in address order, which suits DRAM best.

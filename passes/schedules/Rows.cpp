@@ -6,6 +6,7 @@
 //   resident   the whole row is in registers: one read, whatever the number of reductions
 //   looped     a pass over the row for each reduction, and one more to store; any length
 
+#include "dialects/graph/Caches.h"
 #include "passes/schedules/BodyEmitter.h"
 
 #include <fmt/format.h>
@@ -286,7 +287,7 @@ static std::vector<Candidate> propose(const Problem &problem) {
                registersOf(work, config)});
   };
   proposeWith(proven);
-  if (proven < widest && length.getSymbol() && !work.scans)
+  if (proven < widest && length.getSymbol() && !graph::usesDeviceLength(length) && !work.scans)
     proposeWith(widest);
   return candidates;
 }

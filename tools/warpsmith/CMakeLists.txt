@@ -1,6 +1,8 @@
 find_package(CLI11 REQUIRED)
 
 add_executable(warpsmith
+  Bench.cpp
+  BenchInputs.cpp
   BundleSummary.cpp
   Check.cpp
   Command.cpp

@@ -6,6 +6,7 @@
 
 namespace warpsmith::cli {
 
+void declareBench(Command program);
 void declareCheck(Command program);
 void declareCompile(Command program);
 void declareDiff(Command program);

@@ -19,6 +19,7 @@ struct CompileCommand {
 
   std::string model, output, stageName, ptxas;
   std::vector<std::string> targets;
+  bool deviceLength = false;
   CompileArguments arguments;
 };
 
@@ -41,6 +42,7 @@ void CompileCommand::run() const {
   CompileOptions options =
       arguments.options(needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList());
   options.ptxas = ptxas;
+  options.deviceLength = deviceLength;
   if (!output.empty())
     bundle::checkDestination(output);
 
@@ -61,6 +63,8 @@ void declareCompile(Command program) {
       .optional("--target", compile->targets, "Such as sm_90a, sm_86,sm_120a or native")
       .optional("-o,--output", compile->output, "The bundle to write")
       .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")
+      .flag("--device-length", compile->deviceLength,
+            "Take the key/value cache's length from device memory")
       .optional("--ptxas", compile->ptxas, "The ptxas to use, or its toolkit's folder");
   compile->arguments.declare(command);
   command.action([compile] { compile->run(); });

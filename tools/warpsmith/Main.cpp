@@ -10,6 +10,7 @@ static void declareCommands(Command program) {
   declareCompile(program);
   declareRun(program);
   declareCheck(program);
+  declareBench(program);
   declareInspect(program);
   declareDiff(program);
   declareSpills(program);

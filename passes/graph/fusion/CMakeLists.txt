@@ -8,8 +8,10 @@ warpsmith_mlir_library(GraphFusion
   Draft.cpp
   FindAttention.cpp
   Fuse.cpp
+  GrowCaches.cpp
   IndexMaps.cpp
   Masks.cpp
+  MergeFeeders.cpp
   MergeProducts.cpp
   MergeSiblings.cpp
   PackWeights.cpp

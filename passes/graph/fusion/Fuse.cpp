@@ -1,6 +1,7 @@
 // `--graph-fuse`: plans the kernels, emits them, and tidies the result.
 
 #include "dialects/graph/Model.h"
+#include "passes/graph/fusion/GrowCaches.h"
 #include "passes/graph/fusion/MergeSiblings.h"
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/fusion/SplitReductions.h"
@@ -103,6 +104,8 @@ struct FusePass : impl::FuseBase<FusePass> {
     Block &body = model.front();
     mergeSiblingProducts(body);
     prepareForFusion(body);
+    if ((caches || deviceLength) && failed(widenCaches(model, deviceLength)))
+      return signalPassFailure();
     Ranges ranges = getRanges(model);
     Attentions attentions = attention ? findAttentions(body, ranges) : Attentions();
     splitLongReductions(body, ranges, attentions);
@@ -111,6 +114,8 @@ struct FusePass : impl::FuseBase<FusePass> {
     chooseBuffers(plan);
     createKernels(plan);
 
+    skipCachedPositions(model);
+    mergeFeeders(body, ranges);
     mergeGatedProducts(body);
     if (prologues)
       mergePrologues(body, ranges);
@@ -118,6 +123,8 @@ struct FusePass : impl::FuseBase<FusePass> {
       simplifyDomain(op, ranges);
     resolveMasks(body, ranges);
     alignFactors(body, ranges);
+    if (deviceLength)
+      moveLengthToDevice(model);
 
     IRRewriter rewriter(model.getContext());
     DominanceInfo dominance;

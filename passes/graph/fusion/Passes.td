@@ -13,7 +13,11 @@ def Fuse : Pass<"graph-fuse", "::mlir::func::FuncOp"> {
            "Apply pointwise work to the left factor inside products of at most 256 columns">,
     Option<"rowEpilogues", "row-epilogues", "bool", "false",
            "Reduce along rows inside products of at most 256 columns">,
-    Option<"attention", "attention", "bool", "false", "Recognise attention">
+    Option<"attention", "attention", "bool", "false", "Recognise attention">,
+    Option<"caches", "caches", "bool", "false",
+           "Let an output that appends to an input grow in that input's buffer">,
+    Option<"deviceLength", "device-length", "bool", "false",
+           "As caches, with their length in device memory">
   ];
 }
 

@@ -17,9 +17,14 @@ FusionPlan::FusionPlan(Block &body, Ranges ranges, Attentions attentions)
     for (Value result : op.getResults())
       if (isGiven(result))
         getPlainBuffer(result)->value = result;
-  for (Value output : body.getTerminator()->getOperands()) {
+  auto model = cast<func::FuncOp>(body.getParentOp());
+  for (auto [output, declared] :
+       llvm::zip_equal(body.getTerminator()->getOperands(), model.getResultTypes())) {
     Value source = skipReshapes(output);
-    outputs.push_back(getBuffer(source, typeOf(output), rowMajor(shapeOf(source))));
+    // The buffer of a cache has room for more than the tensor.
+    auto type = cast<TensorType>(declared);
+    ArrayRef<Dim> shape = type == output.getType() ? shapeOf(source) : type.getShape();
+    outputs.push_back(getBuffer(source, type, rowMajor(shape)));
   }
 }
 

@@ -13,6 +13,9 @@ namespace warpsmith::graph {
 Draft emitKernel(const FusionPlan &plan, const Kernel &kernel,
                  llvm::ArrayRef<mlir::Value> residents);
 
+/// Makes one op of the pointwise ones that store an attention's Q, K and V.
+void mergeFeeders(mlir::Block &body, const Ranges &ranges);
+
 /// Makes one `graph.gated` of each two products that share A and meet in an epilogue.
 void mergeGatedProducts(mlir::Block &body);
 

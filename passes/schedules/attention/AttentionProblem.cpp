@@ -1,5 +1,7 @@
 #include "passes/schedules/attention/AttentionProblem.h"
 
+#include "dialects/graph/Caches.h"
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
@@ -8,8 +10,8 @@ AttentionProblem::AttentionProblem(const Problem &problem)
     : Results(problem), op(cast<graph::AttentionOp>(problem.op.getOperation())),
       target(problem.target), card(problem.card), ranges(problem.ranges.withDomain(op.getDomain())),
       allowsTf32(problem.allowsTf32), q(Matrix::of(op, op.getQ(), op.getQueries(), op.getDepth())),
-      k(Matrix::of(op, op.getK(), op.getKeys(), op.getDepth())),
-      v(Matrix::of(op, op.getV(), op.getKeys(), op.getValueSize())) {
+      k(Matrix::of(op, op.getK(), graph::boundOnHost(op.getKeys()), op.getDepth())),
+      v(Matrix::of(op, op.getV(), graph::boundOnHost(op.getKeys()), op.getValueSize())) {
   constexpr int mostSharing = 128;
   int64_t heads = op.getBatch().empty() ? 1 : op.getBatch().back().knownDivisor();
   for (int count = std::min<int64_t>(heads, mostSharing); count > sharingHeads; --count)

@@ -96,7 +96,7 @@ void QueryTile::locate(const Dim &item) {
 Dim QueryTile::firstKeyOf(const Dim &block) const {
   graph::AttentionOp op = plan.problem.op;
   bool goesBackwards = plan.style == AttentionStyle::Wgmma && op.getGuards().empty() &&
-                       !op.getValid() && !op.getScore();
+                       !countsBack() && !op.getScore();
   return firstKey + (goesBackwards ? blocks - 1 - block : block) * plan.tile.column;
 }
 

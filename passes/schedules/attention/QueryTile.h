@@ -20,9 +20,12 @@ public:
   Dim firstKeyOf(const Dim &block) const;
   /// Of the tile's row number `row`.
   Dim queryOf(const Dim &row) const { return floorDiv(place.m.first + row, plan.packedHeads()); }
-  /// TMA cannot stop at a valid count, so then the last block ends there instead, and the first may
-  /// start before key 0, where TMA reads zeros.
-  bool countsBack() const { return plan.isSpecialized() && plan.problem.op.getValid(); }
+  /// TMA cannot stop at a count that only the device knows, so then the last block ends there
+  /// instead, and the first may start before key 0, where TMA reads zeros.
+  bool countsBack() const {
+    graph::AttentionOp op = plan.problem.op;
+    return plan.isSpecialized() && (op.getValid() || plan.problem.k.rows != op.getKeys());
+  }
 
   /// Of the output.
   TilePlace place;

@@ -1,5 +1,7 @@
 #include "passes/schedules/matmul/Matrix.h"
 
+#include "dialects/graph/Caches.h"
+
 #include <fmt/format.h>
 
 using namespace mlir;
@@ -75,6 +77,8 @@ Matrix::BatchAxis Matrix::batchAxis() const {
 std::string Matrix::whyNotTma(const Ranges &ranges) const {
   if (step != 1)
     return "has no contiguous axis";
+  if (llvm::any_of(Dims{offset, rows, columns, pitch}, graph::usesDeviceLength))
+    return "depends on a length that only the device knows";
   if (int bytes = alignment() * memory.elementBytes(); bytes != 16)
     return fmt::format("has a pitch of {} elements or an offset that is not a multiple of 16 bytes",
                        pitch.str());

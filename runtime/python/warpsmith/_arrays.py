@@ -31,6 +31,9 @@ class Arrays(Protocol):
     def check_output(self, name: str, type: str, value: Any) -> None:
         """Refuses an array that a run cannot write in place."""
 
+    def strides(self, name: str, type: str, value: Any) -> Sequence[int]:
+        """In elements. Refuses an array that a run cannot use as a cache, where it is."""
+
     def empty(self, name: str, type: str, shape: Sequence[int]) -> Any: ...
 
     def as_result(self, type: str, array: Any) -> Any:
@@ -74,6 +77,16 @@ class NumpyArrays:
         if not (value.flags.c_contiguous and value.flags.writeable and value.dtype.isnative):
             raise Error(f"output '{name}' must be contiguous, writable and in native byte order")
 
+    def strides(self, name: str, type: str, value: Any) -> Sequence[int]:
+        if not (isinstance(value, self.np.ndarray) and value.flags.writeable):
+            raise Error(f"the cache '{name}' must be a writable NumPy array")
+        _check_dtype(name, type, value.dtype.name)
+        if not (value.dtype.isnative and value.flags.aligned) or min(value.strides, default=0) < 0:
+            raise Error(
+                f"the cache '{name}' must be aligned, in native byte order and not reversed"
+            )
+        return [stride // value.itemsize for stride in value.strides]
+
     def empty(self, name: str, type: str, shape: Sequence[int]) -> Any:
         try:
             return self.np.empty(shape, "uint16" if type == "bf16" else _dtype_name(name, type))
@@ -113,6 +126,10 @@ class TorchArrays:
         self._check(name, type, value)
         if not value.is_contiguous():
             raise Error(f"output '{name}' must be contiguous")
+
+    def strides(self, name: str, type: str, value: Any) -> Sequence[int]:
+        self._check(name, type, value)
+        return list(value.stride())
 
     def empty(self, name: str, type: str, shape: Sequence[int]) -> Any:
         dtype = getattr(self.torch, _dtype_name(name, type))

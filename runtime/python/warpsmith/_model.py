@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from . import _native
@@ -33,14 +34,27 @@ def _describe(info: _native.TensorInfo) -> TensorInfo:
     return TensorInfo(info.name.decode(), _native.library().ws_type_name(info.type).decode(), shape)
 
 
-def _native_tensors(infos: Sequence[TensorInfo], values: Sequence[Any], arrays: Arrays) -> Any:
+def _native_tensors(
+    infos: Sequence[TensorInfo], values: Sequence[Any], arrays: Arrays, windows: Container[str]
+) -> Any:
+    """Those named in `windows` keep their strides; the rest are dense."""
     tensors = (_native.Tensor * len(infos))()
     for tensor, info, value in zip(tensors, infos, values, strict=True):
         tensor.data = arrays.address(value)
         tensor.type = _native.type_codes()[info.type]
         tensor.rank = value.ndim
         tensor.shape = (c_int64 * value.ndim)(*value.shape)
+        if info.name in windows:
+            tensor.strides = (c_int64 * value.ndim)(*arrays.strides(info.name, info.type, value))
     return tensors
+
+
+def _span(tensor: _native.Tensor, array: Any) -> int:
+    """The bytes from the first element to the end of the last."""
+    if not (tensor.strides and array.nbytes):
+        return int(array.nbytes)
+    last = sum((extent - 1) * tensor.strides[axis] for axis, extent in enumerate(array.shape))
+    return int((last + 1) * array.itemsize)
 
 
 def _check_names(role: str, given: Mapping[str, Any], infos: Sequence[TensorInfo]) -> None:
@@ -66,6 +80,12 @@ class Model:
         self.outputs = tuple(
             _describe(api.ws_output_info(handle, i)[0]) for i in range(api.ws_output_count(handle))
         )
+        # The input that each cache continues, by the name of its output.
+        self.caches: dict[str, str] = {
+            output.name: self.inputs[source].name
+            for index, output in enumerate(self.outputs)
+            if (source := api.ws_output_info(handle, index)[0].may_share_input) >= 0
+        }
         for index in range(api.ws_notice_count(handle)):
             warnings.warn(api.ws_notice(handle, index).decode(errors="replace"), stacklevel=3)
 
@@ -85,23 +105,34 @@ class Model:
         """Runs the model. Outputs that are not given in `outputs` are allocated.
 
         PyTorch tensors on the model's GPU are used in place, and the run is queued on the current
-        stream. Arrays in host memory are copied, and the call waits for the result.
+        stream. Arrays in host memory are copied, and the call waits for the result. A cache grows
+        in place if its output is given, and is a longer view of its input.
         """
         given = outputs or {}
         self._check_call(inputs, given)
         arrays = arrays_for([*inputs.values(), *given.values()], self.device)
-        sources = [arrays.as_input(i.name, i.type, inputs[i.name]) for i in self.inputs]
-        native_inputs = _native_tensors(self.inputs, sources, arrays)
+        presents = self.caches.keys() & given.keys()
+        pasts = {self.caches[name] for name in presents}
+        sources = []
+        for info in self.inputs:
+            value = inputs[info.name]
+            if info.name in pasts:
+                arrays.strides(info.name, info.type, value)
+            else:
+                value = arrays.as_input(info.name, info.type, value)
+            sources.append(value)
+        native_inputs = _native_tensors(self.inputs, sources, arrays, pasts)
 
         results = []
         for index, info in enumerate(self.outputs):
             if info.name in given:
-                arrays.check_output(info.name, info.type, given[info.name])
+                check = arrays.strides if info.name in presents else arrays.check_output
+                check(info.name, info.type, given[info.name])
                 results.append(given[info.name])
             else:
                 shape = self._output_shape(native_inputs, index)
                 results.append(arrays.empty(info.name, info.type, shape))
-        native_outputs = _native_tensors(self.outputs, results, arrays)
+        native_outputs = _native_tensors(self.outputs, results, arrays, presents)
 
         stream = arrays.stream()
         if stream is None:
@@ -157,17 +188,31 @@ class Model:
                 allocations.callback(api.ws_device_free, handle, data)
                 return data.value or 0
 
-            for tensor, source in zip(inputs, sources, strict=True):
-                host, tensor.data = tensor.data, allocate(source.nbytes)
-                api.ws_copy_to_device(handle, tensor.data, host, source.nbytes)
-            hosts = [tensor.data for tensor in outputs]
+            # A cache goes to the device whole, and its input shares it there as it does here.
+            downloads, caches = [], {}
             for tensor, result in zip(outputs, results, strict=True):
-                tensor.data = allocate(result.nbytes)
+                host, size = tensor.data, _span(tensor, result)
+                tensor.data = allocate(size)
+                downloads.append((host, tensor.data, size))
+                if tensor.strides:
+                    caches[host] = (tensor.data, size)
+                    api.ws_copy_to_device(handle, tensor.data, host, size)
+            # Each is copied back with its gaps, which would undo what another wrote there.
+            spans = sorted((host, host + size) for host, _, size in downloads if size)
+            if any(start < end for (_, end), (start, _) in pairwise(spans)):
+                raise Error("two outputs overlap or are interleaved")
+            for tensor, source in zip(inputs, sources, strict=True):
+                host, size = tensor.data, _span(tensor, source)
+                if host in caches and size <= caches[host][1]:
+                    tensor.data = caches[host][0]
+                else:
+                    tensor.data = allocate(size)
+                    api.ws_copy_to_device(handle, tensor.data, host, size)
 
             self._run(inputs, outputs, allocate, stream=0)
             api.ws_synchronize(handle, None)
-            for tensor, host, result in zip(outputs, hosts, results, strict=True):
-                api.ws_copy_to_host(handle, host, tensor.data, result.nbytes)
+            for download in downloads:
+                api.ws_copy_to_host(handle, *download)
 
 
 def load(path: str | os.PathLike[str], device: int | str = 0) -> Model:

@@ -1,0 +1,75 @@
+// What a manifest says about key/value caches, and the values of the symbols that describe them.
+
+#include "compiler/plan/Interface.h"
+#include "dialects/graph/Caches.h"
+
+using namespace mlir;
+using namespace warpsmith::runtime;
+
+namespace warpsmith::plan {
+
+namespace cache = graph::cache;
+
+/// The positions that a window's buffer has room for. That is read off the outermost stride, since
+/// an axis of extent 1 reports the stride that continues the axis within.
+static ExprId roomOf(Interface &interface, ArrayRef<Dim> shape, StringRef room,
+                     const Dim &positions, ExprId outerStride) {
+  if (shape.front().getSymbol() == room)
+    return interface.expr(positions);
+  return interface.exprs().floorDiv(
+      outerStride, interface.expr(product(shape.drop_front()).substituteSymbol(room, 1)));
+}
+
+void Interface::defineCacheSymbols(func::FuncOp model) {
+  std::optional<graph::CacheExtents> extents = graph::getCacheExtents(model);
+  if (!extents)
+    return;
+  bool isOnDevice = graph::usesDeviceLength(extents->before);
+  if (isOnDevice)
+    derived[cache::longest] =
+        expr(Dim::symbol(cache::capacity) - (extents->after - extents->before));
+
+  ExprId allShare = ExprId::One;
+  for (auto [output, type] : llvm::enumerate(model.getResultTypes())) {
+    std::optional<unsigned> input = graph::getContinuedInput(model, output);
+    if (!input)
+      continue;
+    allShare = exprs().both(allShare, exprs().sharesInput(output));
+    if (isOnDevice || derived.contains(cache::room))
+      continue;
+    derived[cache::pastRoom] =
+        roomOf(*this, graph::shapeOf(model.getArgument(*input)), cache::pastRoom, extents->before,
+               exprs().inputStride(*input, 0));
+    derived[cache::room] = roomOf(*this, cast<graph::TensorType>(type).getShape(), cache::room,
+                                  extents->after, exprs().outputStride(output, 0));
+  }
+  derived[cache::apart] = exprs().sub(ExprId::One, allShare);
+}
+
+/// A tensor whose type has room to spare is a window: it has fewer positions, and the same strides.
+void Interface::describeCaches(func::FuncOp model) {
+  std::optional<graph::CacheExtents> extents = graph::getCacheExtents(model);
+  if (!extents)
+    return;
+  auto narrow = [&](Tensor &tensor, Type type, StringRef room, const Dim &positions) {
+    ArrayRef<Dim> shape = cast<graph::TensorType>(type).getShape();
+    for (auto [axis, extent] : llvm::enumerate(shape)) {
+      tensor.shape[axis] = expr(extent.substituteSymbol(room, positions));
+      tensor.strides.push_back(expr(product(shape.drop_front(axis + 1))));
+    }
+  };
+  Manifest &manifest = contents.manifest;
+  bool isOnDevice = graph::usesDeviceLength(extents->before);
+  for (auto [number, output] : llvm::enumerate(manifest.outputs)) {
+    std::optional<unsigned> input = output.mayShareInput = graph::getContinuedInput(model, number);
+    if (!input || isOnDevice)
+      continue;
+    narrow(manifest.inputs[*input], model.getArgumentTypes()[*input], cache::pastRoom,
+           extents->before);
+    narrow(output, model.getResultTypes()[number], cache::room, extents->after);
+  }
+  if (isOnDevice)
+    manifest.inputs.back().greatestValue = derived[cache::longest];
+}
+
+} // namespace warpsmith::plan

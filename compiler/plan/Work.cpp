@@ -1,0 +1,72 @@
+#include "compiler/plan/Work.h"
+
+#include "dialects/graph/Caches.h"
+#include "dialects/graph/Constants.h"
+
+using namespace mlir;
+using namespace warpsmith::graph;
+
+namespace warpsmith::plan {
+
+Dim countFlops(OpKind op) {
+  if (auto dot = dyn_cast<Product>(*op))
+    return 2 * product(op.getDomain()) * dot.getDepth() * int64_t(dot.getBs().size());
+  auto attention = dyn_cast<AttentionOp>(*op);
+  if (!attention)
+    return 0;
+  Dim queries = attention.getQueries(), keys = attention.getKeys(), twicePairs = 2 * queries * keys;
+  auto isDiagonal = [&](const Dim &guard) { return guard.dependsOn(attention.getBatch().size()); };
+  if (llvm::any_of(attention.getGuards(), isDiagonal))
+    twicePairs -= min(queries, keys) * (min(queries, keys) - 1);
+  return product(attention.getBatch()) * twicePairs *
+         int64_t(attention.getDepth() + attention.getValueSize());
+}
+
+/// The points of `domain` that differ in a coordinate of `offset`.
+static Dim countPlaces(const Dim &offset, ArrayRef<Dim> domain) {
+  Dim places = 1;
+  for (auto [axis, extent] : llvm::enumerate(domain))
+    if (offset.dependsOn(axis))
+      places *= extent;
+  return places;
+}
+
+/// Without the spare room of a cache.
+static Dim countElements(Value tensor) {
+  Dim count = product(shapeOf(tensor));
+  if (auto extents = getCacheExtents(tensor.getParentRegion()->getParentOfType<func::FuncOp>()))
+    return count.substituteSymbol(cache::room, extents->after)
+        .substituteSymbol(cache::pastRoom, extents->before);
+  return count;
+}
+
+Dim countBytes(OpKind op) {
+  llvm::MapVector<Value, Dim> accessed;
+  ArrayRef<Dim> domain = op.getDomain();
+  auto addMatrix = [&](MatrixAttr matrix, const Dim &size) {
+    accessed[op->getOperand(matrix.getOperand())] += countPlaces(matrix.getOffset(), domain) * size;
+  };
+  if (auto dot = dyn_cast<Product>(*op)) {
+    addMatrix(dot.getA(), dot.getM() * dot.getDepth());
+    for (MatrixAttr b : dot.getBs())
+      addMatrix(b, dot.getDepth() * dot.getN());
+  } else if (auto attention = dyn_cast<AttentionOp>(*op)) {
+    addMatrix(attention.getQ(), attention.getQueries() * int64_t(attention.getDepth()));
+    addMatrix(attention.getK(), attention.getKeys() * int64_t(attention.getDepth()));
+    addMatrix(attention.getV(), attention.getKeys() * attention.getValueSize());
+  }
+  auto addAccess = [&](Value tensor, const Address &address) {
+    accessed[tensor] += address.extra ? product(domain) : countPlaces(address.offset, domain);
+  };
+  for (LoadOp load : op.getBody()->getOps<LoadOp>())
+    addAccess(op->getOperand(load.getTensor()), load.getAddress());
+  for (StoreOp store : op.getBody()->getOps<StoreOp>())
+    addAccess(op->getResult(store.getTensor()), store.getAddress());
+
+  Dim bits;
+  for (const auto &[tensor, count] : accessed)
+    bits += min(count, countElements(tensor)) * getStorageBits(elementTypeOf(tensor));
+  return floorDiv(bits, 8);
+}
+
+} // namespace warpsmith::plan

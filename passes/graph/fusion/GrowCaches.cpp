@@ -1,0 +1,236 @@
+#include "passes/graph/fusion/GrowCaches.h"
+
+#include "dialects/graph/Model.h"
+#include "dialects/graph/Storage.h"
+#include "passes/graph/fusion/IndexMaps.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+struct Cache {
+  BlockArgument input;
+  unsigned output, axis;
+  CacheExtents extents;
+};
+
+bool mentions(const Dim &value, const Dim &symbol) {
+  return llvm::is_contained(value.symbols(), *symbol.getSymbol());
+}
+
+/// An output that appends whole rows to an input of any length.
+std::optional<Cache> matchCache(OpOperand &output) {
+  auto concat = output.get().getDefiningOp<ConcatOp>();
+  auto input = concat ? dyn_cast<BlockArgument>(concat.getInputs().front()) : nullptr;
+  if (!input || int64_t(concat.getAxis()) + 1 == rankOf(concat))
+    return std::nullopt;
+  unsigned axis = concat.getAxis();
+  Dim before = shapeOf(input)[axis], after = shapeOf(concat)[axis];
+  auto isLength = [&](const Dim &extent) { return mentions(extent, before); };
+  if (!before.getSymbol() || isLength(after - before) ||
+      llvm::count_if(shapeOf(input), isLength) != 1)
+    return std::nullopt;
+  return Cache{input, output.getOperandNumber(), axis, {before, after}};
+}
+
+/// All have the same length, which lets layers share their kernels.
+SmallVector<Cache> findCaches(func::FuncOp model) {
+  SmallVector<Cache> caches;
+  DenseSet<Value> taken;
+  for (OpOperand &output : model.front().getTerminator()->getOpOperands())
+    if (std::optional<Cache> cache = matchCache(output))
+      if ((caches.empty() || (cache->extents.before == caches[0].extents.before &&
+                              cache->extents.after == caches[0].extents.after)) &&
+          taken.insert(cache->input).second)
+        caches.push_back(*cache);
+  return caches;
+}
+
+TensorType withExtent(Type type, unsigned axis, const Dim &extent) {
+  Dims shape(cast<TensorType>(type).getShape());
+  shape[axis] = extent;
+  return cast<TensorType>(type).withShape(shape);
+}
+
+/// The model sees the same tensor as before, at the start of a larger one.
+void widen(BlockArgument input, TensorType wider) {
+  auto builder = OpBuilder::atBlockBegin(input.getOwner());
+  auto window = SliceOp::create(builder, input.getLoc(), input.getType(), input,
+                                Dims(wider.getRank(), 0), SmallVector<int64_t>(wider.getRank(), 1));
+  input.replaceAllUsesExcept(window, window);
+  input.setType(wider);
+}
+
+InFlightDiagnostic refuseDeviceLength(func::FuncOp model) {
+  return emitError(model.getLoc(), "the cache's length cannot be in device memory: ");
+}
+
+/// Gives the capacity to every input that grows with the caches, as an attention mask does.
+LogicalResult widenToCapacity(func::FuncOp model, const CacheExtents &extents) {
+  for (BlockArgument input : model.getArguments()) {
+    std::string name = getInputName(model, input.getArgNumber());
+    if (name == cache::lengthInput)
+      return refuseDeviceLength(model) << "an input is already called '" << name << "'";
+    Dims shape(shapeOf(input));
+    for (Dim &extent : shape) {
+      if (extent == extents.before || extent == extents.after)
+        extent = Dim::symbol(cache::capacity);
+      else if (mentions(extent, extents.before) || extent.getSymbol() == cache::capacity)
+        return refuseDeviceLength(model)
+               << "input '" << name << "' has the extent " << extent.str();
+    }
+    if (shapeOf(input) != ArrayRef(shape))
+      widen(input, typeOf(input).withShape(shape));
+  }
+  return success();
+}
+
+LogicalResult checkHostNeedsNoLength(func::FuncOp model, ArrayRef<Type> results, const Dim &past) {
+  for (auto [number, type] : llvm::enumerate(results))
+    for (const Dim &extent : cast<TensorType>(type).getShape())
+      if (mentions(extent, past))
+        return refuseDeviceLength(model) << "output '" << getOutputName(model, number)
+                                         << "' is no cache, and has the extent " << extent.str();
+  for (RequireAttr required : getRequirements(model))
+    if (required.getRelation() == Relation::Equal &&
+        mentions(required.getLhs() - required.getRhs(), past))
+      return refuseDeviceLength(model) << "it could not be checked that " << required.getMessage();
+  return success();
+}
+
+/// The axis along which `op` fills caches, if that is all it does, each point with its own element.
+std::optional<unsigned> findGrowingAxis(RowsOp op, func::FuncOp model, const Dim &after) {
+  ArrayRef<Dim> domain = op.getDomain();
+  for (StoreOp store : op.getOps<StoreOp>()) {
+    Value result = op.getResult(store.getTensor());
+    std::optional<unsigned> output = getOutputNumber(result);
+    if (!output || !getContinuedInput(model, *output) || rankOf(result) != int64_t(domain.size()) ||
+        store.getOffset() != rowMajor(shapeOf(result)))
+      return std::nullopt;
+  }
+  const Dim *axis = llvm::find(domain.drop_back(), after);
+  return axis + 1 < domain.end() ? std::optional(axis - domain.begin()) : std::nullopt;
+}
+
+/// Rewrites every Dim in the attributes of the model and of its ops.
+void rewriteAttributes(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
+  Builder builder(model.getContext());
+  AttrTypeReplacer replacer;
+  replacer.addReplacement(
+      [&](sym::DimAttr dim) { return builder.getAttr<sym::DimAttr>(rewrite(dim.getValue())); });
+  replacer.addReplacement([&](sym::DimsAttr dims) {
+    return builder.getAttr<sym::DimsAttr>(llvm::map_to_vector(dims.getValues(), rewrite));
+  });
+  replacer.addReplacement([&](MatrixAttr matrix) {
+    return builder.getAttr<MatrixAttr>(matrix.getOperand(), rewrite(matrix.getOffset()),
+                                       rewrite(matrix.getRowStride()),
+                                       rewrite(matrix.getColumnStride()));
+  });
+  replacer.addReplacement([&](PlaceAttr place) {
+    return builder.getAttr<PlaceAttr>(place.getOperand(), rewrite(place.getOffset()));
+  });
+  replacer.recursivelyReplaceElementsIn(model);
+}
+
+} // namespace
+
+LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
+  SmallVector<Cache> caches = findCaches(model);
+  if (caches.empty() && deviceLength)
+    return refuseDeviceLength(model) << "no output appends rows to an input of dynamic length";
+  if (caches.empty())
+    return success();
+  const CacheExtents &extents = caches.front().extents;
+  Builder builder(model.getContext());
+  model->setAttr(cacheAttr, builder.getAttr<sym::DimsAttr>(Dims{extents.before, extents.after}));
+
+  SmallVector<Type> results(model.getResultTypes());
+  Dim room = Dim::symbol(deviceLength ? cache::capacity : cache::room);
+  for (auto [input, output, axis, _] : caches) {
+    results[output] = withExtent(results[output], axis, room);
+    model.setResultAttr(output, growsAttr, builder.getI32IntegerAttr(input.getArgNumber()));
+    if (!deviceLength)
+      widen(input, withExtent(input.getType(), axis, Dim::symbol(cache::pastRoom)));
+  }
+  if (deviceLength && (failed(widenToCapacity(model, extents)) ||
+                       failed(checkHostNeedsNoLength(model, results, extents.before))))
+    return failure();
+  model.setType(builder.getFunctionType(model.front().getArgumentTypes(), results));
+
+  Ranges ranges = getRanges(model);
+  ranges.setSymbol(cache::apart, {0, 1});
+  if (deviceLength) {
+    ranges.setSymbol(cache::capacity, ranges.bounds(extents.after));
+  } else {
+    ranges.setSymbol(cache::pastRoom, {0, INT32_MAX});
+    ranges.setSymbol(cache::room, {0, INT32_MAX});
+  }
+  setRanges(model, ranges);
+  return success();
+}
+
+void skipCachedPositions(func::FuncOp model) {
+  std::optional<CacheExtents> extents = getCacheExtents(model);
+  if (!extents)
+    return;
+  Dim skipped = extents->before * (1 - Dim::symbol(cache::apart));
+  for (RowsOp op : model.getOps<RowsOp>()) {
+    std::optional<unsigned> axis = findGrowingAxis(op, model, extents->after);
+    if (!axis)
+      continue;
+    Dims domain(op.getDomain());
+    domain[*axis] -= skipped;
+    op.setDomain(domain);
+    rewriteExpressions(*op.getBody(), [&](const Dim &expression) {
+      return expression.substituteCoordinate(*axis, Dim::coordinate(*axis) + skipped);
+    });
+  }
+}
+
+void moveLengthToDevice(func::FuncOp model) {
+  auto [before, after] = *getCacheExtents(model);
+  StringRef past = *before.getSymbol();
+  auto onDevice = [&](const Dim &dim) {
+    return dim.substituteSymbol(past, Dim::symbol(cache::length));
+  };
+  rewriteAttributes(model, onDevice);
+  for (OpKind op : model.getOps<OpKind>())
+    for (Value result : op->getResults())
+      result.setType(typeOf(result).withShape(llvm::map_to_vector(
+          shapeOf(result), [&](const Dim &extent) { return boundOnHost(onDevice(extent)); })));
+
+  Ranges old = getRanges(model), ranges;
+  for (const auto &[name, range] : old.symbols())
+    if (name != past)
+      ranges.setSymbol(name, range);
+  Interval lengths = old.getSymbol(past);
+  ranges.setSymbol(cache::length, lengths);
+  ranges.setSymbol(cache::longest, lengths);
+  setRanges(model, ranges);
+
+  Builder builder(model.getContext());
+  SmallVector<RequireAttr> requirements;
+  auto require = [&](const Dim &lhs, const Dim &rhs, StringRef message) {
+    requirements.push_back(builder.getAttr<RequireAttr>(
+        boundOnHost(onDevice(lhs)), Relation::AtMost, -boundOnHost(-onDevice(rhs)), message));
+  };
+  require(after - before + lengths.lo, Dim::symbol(cache::capacity),
+          "the cache must have room for the new positions");
+  require(before, lengths.hi, "the capacity must not allow a longer past than was compiled for");
+  for (RequireAttr required : getRequirements(model)) {
+    if (required.getRelation() == Relation::Equal)
+      requirements.push_back(builder.getAttr<RequireAttr>(
+          required.getLhs().substituteSymbol(past, 0), Relation::Equal,
+          required.getRhs().substituteSymbol(past, 0), required.getMessage()));
+    else
+      require(required.getLhs(), required.getRhs(), required.getMessage());
+  }
+  setRequirements(model, requirements);
+
+  NamedAttribute name = builder.getNamedAttr(nameAttr, builder.getStringAttr(cache::lengthInput));
+  (void)model.insertArgument(model.getNumArguments(), TensorType::get({1}, builder.getI64Type()),
+                             builder.getDictionaryAttr(name), model.getLoc());
+}
+
+} // namespace warpsmith::graph

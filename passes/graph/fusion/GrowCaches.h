@@ -1,0 +1,19 @@
+// Lets key/value caches grow in the caller's buffers. dialects/graph/Caches.h shows the result.
+
+#pragma once
+
+#include "dialects/graph/Caches.h"
+
+namespace warpsmith::graph {
+
+/// Before planning: finds the caches, and gives their inputs and outputs room to spare. Fails, with
+/// a diagnostic, if the length is to be in device memory and cannot.
+mlir::LogicalResult widenCaches(mlir::func::FuncOp model, bool deviceLength);
+
+/// On the kernels as they were emitted: those that fill caches pass over what is there already.
+void skipCachedPositions(mlir::func::FuncOp model);
+
+/// Last of all: kernels take the length from device memory, and intermediates fit any length.
+void moveLengthToDevice(mlir::func::FuncOp model);
+
+} // namespace warpsmith::graph

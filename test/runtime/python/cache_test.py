@@ -1,0 +1,147 @@
+# RUN: %pytest %s
+"""Caches grow in place. Unused room holds NaN, so reading or writing it shows."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+import pytest
+
+import warpsmith
+
+STEP = """
+step (float16[b,4,seq,64] q, float16[b,2,seq,64] k, float16[b,2,seq,64] v,
+      float16[b,2,past,64] keys, float16[b,2,past,64] values)
+    => (float16[b,4,seq,64] y, float16[b,2,all,64] more_keys, float16[b,2,all,64] more_values) {
+    y, more_keys, more_values = Attention(q, k, v, , keys, values)
+}"""
+LLAMA = Path(__file__).parents[2] / "models/Inputs/llama_decode_ts17_sdpa_f16"
+CAPACITY = 300
+
+
+def load(folder, graph, *flags, target="sm_90a"):
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 23]>' + graph)
+    onnx.save(model, folder / "model.onnx")
+    return warpsmith.load(warpsmith.compile(folder / "model.onnx", target, flags=flags), "sim")
+
+
+def draw(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float16)
+
+
+def attend(q, k, v):
+    q, k, v = q.astype(float), k.repeat(2, 1).astype(float), v.repeat(2, 1).astype(float)
+    weights = np.exp(q @ k.mT / 8)
+    return weights / weights.sum(-1, keepdims=True) @ v
+
+
+def with_room(cache):
+    buffer = np.full((*cache.shape[:2], CAPACITY, 64), np.nan, np.float16)
+    buffer[:, :, : cache.shape[2]] = cache
+    return buffer
+
+
+def check_step(model, batch, past, seq, in_place=True):
+    total = past + seq
+    q, (keys, values) = draw(batch, 4, seq, 64), draw(2, batch, 2, total, 64)
+    inputs = {"q": q, "k": keys[:, :, past:], "v": values[:, :, past:]}
+    sources = {"keys": with_room(keys[:, :, :past]), "values": with_room(values[:, :, :past])}
+    targets = sources if in_place else {name: with_room(keys[:, :, :0]) for name in sources}
+    if model.inputs[-1].name == "past_length":
+        inputs["past_length"] = np.int64([past])
+        past = total = CAPACITY
+    inputs |= {name: buffer[:, :, :past] for name, buffer in sources.items()}
+    outputs = model(inputs, {f"more_{name}": t[:, :, :total] for name, t in targets.items()})
+
+    np.testing.assert_allclose(outputs["y"], attend(q, keys, values), atol=4e-3)
+    np.testing.assert_array_equal(targets["keys"], with_room(keys))
+    np.testing.assert_array_equal(targets["values"], with_room(values))
+
+
+@pytest.mark.parametrize("length", [(), ("--device-length",)])
+@pytest.mark.parametrize(
+    ("target", "force"), [("sm_90a", "flashwgmma-64x64"), ("sm_86", "flash-16x64-split")]
+)
+def test_a_cache_grows(tmp_path, target, force, length):
+    model = load(tmp_path, STEP, "--force", force, "--dim", "seq=1..80", *length, target=target)
+    assert model.caches == {"more_keys": "keys", "more_values": "values"}
+    for batch, past, seq in [(1, 0, 70), (2, 1, 1), (1, 130, 3), (1, CAPACITY - 1, 1)]:
+        check_step(model, batch, past, seq)
+    check_step(model, 2, 9, 2, in_place=False)
+
+
+@pytest.mark.parametrize("length", [(), ("--device-length",)])
+def test_a_step_in_place_does_not_grow_with_the_cache(tmp_path, monkeypatch, capfd, length):
+    monkeypatch.setenv("WARPSMITH_LOG", "1")
+    model = load(tmp_path, STEP, "--dim", "seq=1", *length)
+
+    def blocks_that_append(past, in_place):
+        check_step(model, 1, past, 1, in_place)
+        (line,) = [line for line in capfd.readouterr().err.splitlines() if "rows-" in line]
+        return int(line.split("grid ")[1].split("x")[0])
+
+    assert blocks_that_append(290, True) == blocks_that_append(1, True)
+    assert blocks_that_append(290, True) < blocks_that_append(290, False)
+
+
+def test_an_exported_decoder_generates_from_one_bundle(tmp_path):
+    """The prompt is the case's past, and tokens follow one by one."""
+    given = {path.stem: np.load(path) for path in (LLAMA / "alt/inputs").glob("*.npy")}
+    bundle = warpsmith.compile(
+        LLAMA / "model.onnx", "sm_90a", tmp_path / "llama.ws", dims={"seq": (1, 4), "batch": 3},
+        flags=["--device-length"],
+    )  # fmt: skip
+    model = warpsmith.load(bundle, "sim")
+    caches = {name: with_room(given[source]) for name, source in model.caches.items()}
+    inputs = {model.caches[name]: cache for name, cache in caches.items()}
+    past, mask = given["past_key_values.0.key"].shape[2], given["attention_mask"]
+    inputs["attention_mask"] = np.pad(mask, [(0, 0), (0, CAPACITY - mask.shape[1])])
+
+    expected = np.load(LLAMA / "alt/expected/logits.npy")
+    for new in (slice(0, 2), slice(2, 3), slice(3, 4)):
+        inputs |= {name: given[name][:, new] for name in ("input_ids", "position_ids")}
+        logits = model(inputs | {"past_length": np.int64([past + new.start])}, caches)["logits"]
+        assert np.linalg.norm(logits - expected[:, new]) < 5e-3 * np.linalg.norm(expected[:, new])
+
+
+def test_buffers_that_do_not_suit_are_refused(tmp_path):
+    model = load(tmp_path, STEP, "--dim", "seq=1", "--dim", "b=1")
+    inputs = {"q": draw(1, 4, 1, 64), "k": draw(1, 2, 1, 64), "v": draw(1, 2, 1, 64)}
+
+    def step(keys, values):
+        past = {"keys": keys[:, :, :3], "values": values[:, :, :3]}
+        model(inputs | past, {"more_keys": keys[:, :, :4], "more_values": values[:, :, :4]})
+
+    with pytest.raises(
+        warpsmith.Error, match="'values' has stride 576 on axis 1, but it must be 512"
+    ):
+        step(draw(1, 2, 8, 64), draw(1, 2, 9, 64))
+    both = draw(1, 2, 2, 8, 64)
+    with pytest.raises(warpsmith.Error, match="interleaved"):
+        step(both[:, :, 0], both[:, :, 1])
+
+
+def test_a_capacity_without_room_is_refused(tmp_path):
+    model = load(tmp_path, STEP, "--device-length", "--dim", "seq=3", "--dim", "past=0..20")
+    new, cache = draw(1, 2, 3, 64), draw(1, 2, 2, 64)
+    inputs = {"q": draw(1, 4, 3, 64), "k": new, "v": new, "past_length": np.int64([0])}
+    with pytest.raises(
+        warpsmith.Error, match=r"capacity = 2, but the bundle was compiled for 3\.\.23"
+    ):
+        model(inputs | {"keys": cache, "values": cache})
+
+
+@pytest.mark.parametrize(
+    ("graph", "cause"),
+    [
+        ("(float[n,4] x) => (float[n,4] y) { y = Relu(x) }", "no output appends rows"),
+        (
+            "(float[n,4] x, float[1,4] z) => (float[m,4] y, float[n,4] r)"
+            "{ y = Concat<axis=0>(x, z) r = Relu(x) }",
+            "output 'r' is no cache, and has the extent n",
+        ),
+    ],
+)
+def test_a_length_that_the_host_needs_stays_there(tmp_path, graph, cause):
+    with pytest.raises(warpsmith.CompileError, match=cause):
+        load(tmp_path, "model " + graph, "--device-length")

@@ -1,0 +1,96 @@
+// `warpsmith bench`: a bundle's latency, and each kernel's share of it.
+
+#include "runtime/Json.h"
+#include "runtime/Profile.h"
+#include "support/TextTable.h"
+#include "tools/warpsmith/BenchInputs.h"
+#include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/TensorFolder.h"
+
+namespace warpsmith::cli {
+
+using namespace runtime;
+
+namespace {
+
+struct BenchCommand {
+  void run() const;
+
+  std::string path, inputFolder, deviceName = "0";
+  std::vector<std::string> dims;
+  bool asJson = false;
+};
+
+} // namespace
+
+static void printTable(const Model &model, const Profile &profile) {
+  int64_t launches = 0;
+  double total = 0;
+  for (const KernelProfile &row : profile.kernels)
+    launches += row.launches, total += row.seconds;
+  fmt::print("{} on {}, with {}\nlatency: {:.4f} ms in {} launch{}\n\n", model.plan().target,
+             model.device().name, printable(profile.dimensions), profile.seconds * 1e3, launches,
+             launches == 1 ? "" : "es");
+
+  TextTable table("lrrrrr");
+  table.add({"kernel", "share", "launches", "us each", "TFLOP/s", "GB/s", "candidate"});
+  for (const KernelProfile &row : profile.kernels)
+    table.add({row.kernel->name, fmt::format("{:.1f}%", 100 * row.seconds / total),
+               std::to_string(row.launches),
+               fmt::format("{:.1f}", row.seconds * 1e6 / row.launches),
+               row.flops > 0 ? fmt::format("{:.1f}", row.flops / row.seconds / 1e12) : "-",
+               fmt::format("{:.0f}", row.bytes / row.seconds / 1e9), row.kernel->candidate});
+  fmt::print("{}", table.str());
+}
+
+static void printJson(const Model &model, const Profile &profile) {
+  auto text = [](std::string_view key, std::string_view value) {
+    return jsonMember(key, jsonString(value));
+  };
+  auto number = [](std::string_view key, double value) {
+    return jsonMember(key, fmt::format("{}", value));
+  };
+  std::vector<std::string> kernels;
+  for (const KernelProfile &row : profile.kernels)
+    kernels.push_back(
+        jsonObject({{text("name", row.kernel->name), text("op_kind", row.kernel->opKind),
+                     text("candidate", row.kernel->candidate), number("launches", row.launches),
+                     number("seconds", row.seconds), number("flops", row.flops),
+                     number("bytes", row.bytes)}}));
+  fmt::print(
+      "{}\n",
+      jsonObject({{text("target", model.plan().target), text("device", model.device().name),
+                   text("dimensions", profile.dimensions), number("seconds", profile.seconds),
+                   jsonMember("kernels", jsonArray(kernels))}}));
+}
+
+void BenchCommand::run() const {
+  if (!inputFolder.empty() && !dims.empty())
+    throw UsageError{"the files of --inputs have their own sizes, so --dim cannot go with it"};
+  Bundle bundle(path);
+  std::vector<HostTensor> inputs = inputFolder.empty()
+                                       ? makeBenchInputs(bundle.manifest, dims)
+                                       : readInputs(inputFolder, bundle.manifest.inputs);
+  auto device =
+      Device::open(deviceName, bundle.manifest.targets.front().target, warpsmithOpenSimulator);
+  Model model(std::move(bundle), std::move(device));
+  for (const std::string &notice : model.notices())
+    fmt::print(stderr, "note: {}\n", notice);
+  if (model.device().driver.executesPtx)
+    fmt::print(stderr, "note: these are the simulator's own times, and say nothing about a card\n");
+  (asJson ? printJson : printTable)(model, profile(model, inputs));
+}
+
+void declareBench(Command program) {
+  auto bench = std::make_shared<BenchCommand>();
+  program.subcommand("bench", "Time a bundle, and each of its kernels")
+      .required("BUNDLE", bench->path, "A folder that `compile` wrote")
+      .optional("--dim", bench->dims, "NAME=N (default: 1 for a batch, otherwise 128)")
+      .optional("--inputs", bench->inputFolder,
+                "A folder with NAME.npy for each input (default: make them up)")
+      .optional("--device", bench->deviceName, "A card's number (default 0), sim or sim:TARGET")
+      .flag("--json", bench->asJson, "Print JSON")
+      .action([bench] { bench->run(); });
+}
+
+} // namespace warpsmith::cli

@@ -1,0 +1,76 @@
+#include "tools/warpsmith/BenchInputs.h"
+
+#include "compiler/import/DimSetting.h"
+#include "support/Error.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <random>
+
+namespace warpsmith::cli {
+
+using namespace runtime;
+
+static std::vector<int64_t> chooseSymbols(const Manifest &manifest,
+                                          std::span<const std::string> dims) {
+  constexpr int64_t usualLength = 128;
+  std::vector<int64_t> values;
+  std::vector<std::string_view> names;
+  for (const Symbol &symbol : manifest.symbols) {
+    bool isBatch = symbol.name.find("batch") != std::string::npos;
+    values.push_back(std::clamp(isBatch ? 1 : usualLength, symbol.min, symbol.max));
+    names.push_back(symbol.name);
+  }
+  for (const std::string &text : dims) {
+    DimSetting setting = DimSetting::parse(text);
+    size_t index = std::ranges::find(names, setting.name) - names.begin();
+    if (index == names.size())
+      refuse("--dim {}: the bundle's dynamic dimensions are [{}]", text, fmt::join(names, ", "));
+    if (const Symbol &symbol = manifest.symbols[index];
+        setting.lo != setting.hi || setting.lo < symbol.min || setting.lo > symbol.max)
+      refuse("--dim {}: it must be one size within {}..{}", text, symbol.min, symbol.max);
+    values[index] = setting.lo;
+  }
+  return values;
+}
+
+/// Right for all that follows from the symbols alone.
+static std::vector<int64_t> evaluateAll(const ExprTable &exprs, std::span<const int64_t> symbols) {
+  std::vector<int64_t> values;
+  for (const Expr &expr : exprs.all())
+    values.push_back(expr.isBinary()
+                         ? applyBinary(expr.op, values[expr.a], values[expr.b]).value_or(-1)
+                     : expr.op == ExprOp::Symbol ? symbols[expr.a]
+                                                 : expr.a);
+  return values;
+}
+
+std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
+                                        std::span<const std::string> dims) {
+  std::vector<int64_t> values = evaluateAll(manifest.exprs, chooseSymbols(manifest, dims));
+  auto valueOf = [&](ExprId id) { return values[static_cast<size_t>(id)]; };
+  std::minstd_rand engine(1);
+  std::normal_distribution<float> normal;
+
+  std::vector<HostTensor> tensors;
+  for (const Tensor &input : manifest.inputs) {
+    std::vector<int64_t> shape;
+    std::ranges::transform(input.shape, std::back_inserter(shape), valueOf);
+    HostTensor &tensor = tensors.emplace_back(input.type, shape);
+    bool isMask = input.type == ElementType::Bool || input.name.find("mask") != std::string::npos;
+    for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
+      if (input.greatestValue)
+        tensor.set(i, valueOf(*input.greatestValue));
+      else if (isMask)
+        tensor.set(i, 1);
+      else if (isFloat(input.type))
+        tensor.set(i, normal(engine));
+      else
+        tensor.set(i, shape.empty() ? 1 : i % shape.back());
+    }
+  }
+  return tensors;
+}
+
+} // namespace warpsmith::cli
