@@ -22,7 +22,8 @@ class Model:
     def fuses_to(self, *kinds):
         """Makes sure that a test reaches the kernel that it means to."""
         words = self._run("compile", "--emit", "fused").replace("(", " ").split()
-        known = {"graph.matmul", "graph.fused_region", "graph.gated", "graph.rows", "prologue"}
+        known = {"graph.matmul", "graph.fused_region", "graph.gated", "graph.attention"}
+        known |= {"graph.rows", "prologue"}
         assert tuple(word.removeprefix("graph.") for word in words if word in known) == kinds
         return self
 
