@@ -114,6 +114,8 @@ int AttentionPlan::registersNeeded() const {
 int AttentionPlan::sharedBytes() const {
   constexpr int barriersAndTickets = 256;
   int reductions = warps.column > 1 ? 3 * tile.row * warps.column * sizeof(int64_t) : 0;
+  if (cluster > 1)
+    reductions += 2 * partialRowTile().getBytes();
   int stage =
       isSpecialized() ? keyTile().getBytes() + valueTile().getBytes() : largerTile().getBytes();
   int perGroup = queryStages * queryTile().getBytes() +
@@ -153,8 +155,7 @@ bool AttentionPlan::fit() {
     // A tile with few rows waits for memory, and so keeps more of it in flight.
     grow(stages, warps.column > 1 ? 6 : 4);
   }
-  if (cluster > 1 && partialOutputTile().getBytes() + 2 * partialRowTile().getBytes() >
-                         stages * largerTile().getBytes())
+  if (cluster > 1 && partialOutputTile().getBytes() > stages * largerTile().getBytes())
     return false;
   holdsQueries = style != AttentionStyle::Wgmma && problem.elementBytes() == 2;
   holdsQueries &= registersNeeded() + 16 <= registersAvailable();

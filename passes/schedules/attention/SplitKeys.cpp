@@ -39,8 +39,9 @@ void SplitKeys::store(const Partial &total, const Dim &firstRow, const Dim &firs
 void SplitKeys::finishInCluster(Value memory) {
   SmemType outputType = plan.partialOutputTile(), rowType = plan.partialRowTile();
   Value outputs = kernel.reuse(memory, outputType);
-  Value maxima = kernel.reuse(memory, rowType, outputType.getBytes());
-  Value sums = kernel.reuse(memory, rowType, outputType.getBytes() + rowType.getBytes());
+  // racecheck does not see stmatrix, and in reused memory would blame the copies before it.
+  Value maxima = AllocOp::create(kernel, rowType, nullptr);
+  Value sums = AllocOp::create(kernel, rowType, nullptr);
   StoreOp::create(kernel, own.output, outputs);
   // Every thread that has a row's figure stores it, in a column of its own.
   for (auto [figures, into] : {std::pair(own.state.max, maxima), {own.state.sum, sums}})
