@@ -162,11 +162,11 @@ bool AttentionPlan::fit() {
   return true;
 }
 
-/// Warps that share a row could not start over alone. A score region that no spans limit is
-/// likely a bias that rises with the key, and would start over in every block.
+/// Warps that share a row could not start over alone. A bias may rise with the key, as ALiBi does,
+/// and they would then start over in every block.
 bool AttentionPlan::canBeLazy() const {
   return problem.elementBytes() == 2 && warps.column == 1 && !sharesWeights &&
-         (!problem.op.getScore() || problem.op.getSpans());
+         !problem.mayHaveBias();
 }
 
 std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> problem,

@@ -93,6 +93,13 @@ bool AttentionProblem::isUneven() const {
          (op.getSpans() && op.getSpansAttr().getOffset().dependsOn(op.getBatch().size()));
 }
 
+bool AttentionProblem::mayHaveBias() const {
+  if (!op.getSpans())
+    return op.getScore();
+  return !op.getBatch().empty() &&
+         op.getSpansAttr().getOffset().dependsOn(op.getBatch().size() - 1);
+}
+
 /// A symbol stands for queries, for further keys or for a batch, according to where it occurs.
 Scenario AttentionProblem::scenario(int64_t queries, int64_t batch, int64_t cached) const {
   auto ofQueries = op.getQueries().symbols(), ofKeys = op.getKeys().symbols();

@@ -35,6 +35,8 @@ struct AttentionProblem : Results {
   Dim hasKeys() const;
   /// Whether some queries see many more keys than others.
   bool isUneven() const;
+  /// False if any score region looks like a mask: it has spans, which all heads share.
+  bool mayHaveBias() const;
   /// With this many queries: small and large batches, and short and long caches, where those are
   /// dynamic.
   llvm::ArrayRef<Scenario> scenariosFor(int64_t queries) const;
