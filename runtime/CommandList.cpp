@@ -245,10 +245,13 @@ std::string CommandList::describe() const {
       text += fmt::format("  copy {} bytes of a misaligned tensor\n", copy->bytes);
     if (const auto *launch = std::get_if<KernelLaunch>(&command)) {
       const Kernel &kernel = context.plan.kernels[launch->step->kernel];
-      text +=
-          fmt::format("  {}: variant {} of {}, kernel {} ({}), grid {}\n", launch->operation->name,
-                      launch->variant + 1, launch->operation->variants.size(), kernel.name,
-                      kernel.candidate, fmt::join(launch->grid, "x"));
+      bool isFallback = kernel.tier == "generic" && kernel.opKind != "rows";
+      text += fmt::format("  {}: variant {} of {}, kernel {} ({}), grid {}{}{}\n",
+                          launch->operation->name, launch->variant + 1,
+                          launch->operation->variants.size(), kernel.name, kernel.candidate,
+                          fmt::join(launch->grid, "x"),
+                          kernel.explanation ? ", bucket " + kernel.explanation->bucket : "",
+                          isFallback ? ", fallback to the generic tier" : "");
     }
   }
   return text;

@@ -64,6 +64,18 @@ struct KernelResources {
   std::vector<std::string> remarks;
 };
 
+/// One candidate or a group of them, such as "120 more of wgmma".
+struct Loser {
+  std::string candidate, reason;
+};
+
+/// Why a kernel was chosen, in words.
+struct Explanation {
+  std::string bucket, reason, budget;
+  std::vector<std::string> notes;
+  std::vector<Loser> losers;
+};
+
 /// One entry, stored as TARGET/NAME.cubin and TARGET/NAME.ptx.
 struct Kernel {
   std::string name;
@@ -75,6 +87,7 @@ struct Kernel {
   int64_t clusterSize = 1;
   KernelResources resources;
   std::string cubinSha256, ptxSha256;
+  std::optional<Explanation> explanation;
 };
 
 enum class BufferKind { Input, Output, Weight, Workspace };
@@ -129,6 +142,12 @@ struct Variant {
   std::vector<Step> steps;
 };
 
+/// What an operation holds, and why each that reads its results is apart from it, in words.
+struct Fusion {
+  std::string holds;
+  std::vector<std::string> boundaries;
+};
+
 /// One op-kind of the fused graph. The first variant whose guard is not 0 runs; one must.
 struct Operation {
   std::string name;
@@ -136,6 +155,7 @@ struct Operation {
   std::vector<Variant> variants;
   /// For reports: the floating-point operations of its products, and the bytes of its tensors.
   std::optional<ExprId> flops, bytes;
+  std::optional<Fusion> fusion;
 };
 
 /// Picks the steps of a partial run. An empty one picks all.

@@ -73,6 +73,19 @@ void members(Is<KernelResources> auto &resources, auto &&member) {
   member("remarks", resources.remarks);
 }
 
+void members(Is<Loser> auto &loser, auto &&member) {
+  member("candidate", loser.candidate);
+  member("reason", loser.reason);
+}
+
+void members(Is<Explanation> auto &explanation, auto &&member) {
+  member("bucket", explanation.bucket);
+  member("reason", explanation.reason);
+  member("budget", explanation.budget);
+  member("notes", explanation.notes);
+  member("losers", explanation.losers);
+}
+
 void members(Is<Kernel> auto &kernel, auto &&member) {
   member("name", kernel.name);
   member("op_kind", kernel.opKind);
@@ -85,6 +98,7 @@ void members(Is<Kernel> auto &kernel, auto &&member) {
   member("resources", kernel.resources);
   member("cubin_sha256", kernel.cubinSha256);
   member("ptx_sha256", kernel.ptxSha256);
+  member("explanation", kernel.explanation);
 }
 
 void members(Is<Pointer> auto &pointer, auto &&member) {
@@ -125,12 +139,18 @@ void members(Is<Variant> auto &variant, auto &&member) {
   member("steps", variant.steps);
 }
 
+void members(Is<Fusion> auto &fusion, auto &&member) {
+  member("holds", fusion.holds);
+  member("boundaries", fusion.boundaries);
+}
+
 void members(Is<Operation> auto &operation, auto &&member) {
   member("name", operation.name);
   member("source_nodes", operation.sourceNodes);
   member("variants", operation.variants);
   member("flops", operation.flops);
   member("bytes", operation.bytes);
+  member("fusion", operation.fusion);
 }
 
 void members(Is<TargetPlan> auto &plan, auto &&member) {

@@ -70,8 +70,10 @@ void Model::run(std::span<const TensorRef> inputs, std::span<const TensorRef> ou
   CommandList commands(
       {owner->driver, plan(), kernels, weights, bindings, placement, workspace, filter});
   if (logsRuns)
-    fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}", plan().target, owner->name,
-               bindings.describeSymbols(), commands.describe());
+    fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}{}", plan().target, owner->name,
+               bindings.describeSymbols(),
+               choice.code == CodeKind::Ptx ? "  fallback to PTX, as no cubin fits\n" : "",
+               commands.describe());
   commands.submit(stream);
 }
 

@@ -8,8 +8,7 @@
 
 namespace warpsmith {
 
-/// A container may be confined to a few of its host's cores.
-static size_t usableCores() {
+size_t usableCores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
                                                          : std::thread::hardware_concurrency();

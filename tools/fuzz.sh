@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fuzzes one reader under ASan and UBSan, starting from the tests' own files. The corpus, and any
 # input that breaks the reader, are left in build/fuzz.
-#   tools/fuzz.sh manifest|npy|onnx|ptx|tables [SECONDS]
+#   tools/fuzz.sh manifest|npy|onnx|ptx|tables|tuning [SECONDS]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,7 +11,8 @@ case ${1-} in
   onnx) seeds=(test/cases/Inputs/*/model.onnx) ;;
   ptx) seeds=(test/{simulator,compiler/*}/Inputs/*.ptx) ;;
   tables) seeds=(arch-tables/spills/*.tsv) ;;
-  *) echo "usage: $0 manifest|npy|onnx|ptx|tables [SECONDS]" >&2; exit 2 ;;
+  tuning) seeds=(test/compiler/tuning/Inputs/*.jsonl) ;;
+  *) echo "usage: $0 manifest|npy|onnx|ptx|tables|tuning [SECONDS]" >&2; exit 2 ;;
 esac
 
 tools/setup.sh --analysis

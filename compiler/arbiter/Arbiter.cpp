@@ -11,6 +11,8 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
+static constexpr StringLiteral notForced = "not forced";
+
 static Problem problemOf(graph::OpKind op, const Target &target, const Card &card) {
   auto model = op->getParentOfType<func::FuncOp>();
   return {op, target, card, graph::getRanges(model), graph::allowsTf32(model)};
@@ -19,21 +21,33 @@ static Problem problemOf(graph::OpKind op, const Target &target, const Card &car
 Arbiter::Arbiter(graph::OpKind op, const Target &target, const Card &card)
     : problem(problemOf(op, target, card)) {}
 
+//===----------------------------------------------------------------------===//
+// Candidates and forces
+//===----------------------------------------------------------------------===//
+
 static bool hasNothingToDo(graph::OpKind op) {
   ArrayRef<Dim> domain = op.getDomain();
   return product(graph::RowUniformity(op).storesPerRow() ? domain.drop_back() : domain) == 0;
 }
 
+static bool names(const Force &force, const CustomKernel &custom) {
+  return force.names(customSchedule) && force.admits({.name = custom.name});
+}
+
 /// A force that names its op beats one that does not, and a later one beats an earlier.
-static const Force *forceFor(ArrayRef<Force> forces, graph::OpKind op) {
+static const Force *forceFor(ArrayRef<Force> forces, ArrayRef<CustomKernel> customs,
+                             graph::OpKind op) {
   const Force *found = nullptr;
-  for (const Force &force : forces)
-    if (force.appliesTo(op) && (!found || found->op.empty() || !force.op.empty()))
+  for (const Force &force : forces) {
+    auto isNamed = [&](const CustomKernel &each) { return names(force, each) && each.isFor(op); };
+    bool applies = force.appliesTo(op) || (force.op.empty() && llvm::any_of(customs, isNamed));
+    if (applies && (!found || found->op.empty() || !force.op.empty()))
       found = &force;
+  }
   return found;
 }
 
-LogicalResult Arbiter::gather(ArrayRef<Force> forces) {
+LogicalResult Arbiter::gather(ArrayRef<Force> forces, ArrayRef<CustomKernel> customs) {
   if (hasNothingToDo(problem.op))
     return success();
   if (auto op = dyn_cast<graph::Product>(problem.op.getOperation()))
@@ -46,88 +60,227 @@ LogicalResult Arbiter::gather(ArrayRef<Force> forces) {
     if (!schedule->handles(problem.op))
       continue;
     if (std::string why = schedule->whyIllegal(problem); !why.empty()) {
-      illegal.emplace_back(schedule, why);
+      excluded.push_back({schedule, schedule->name.str(), why});
       continue;
     }
     for (Candidate &candidate : schedule->propose(problem))
-      contenders.push_back({schedule, std::move(candidate)});
+      entered.push_back({schedule, std::move(candidate)});
   }
+  for (const CustomKernel &custom : customs)
+    enter(custom);
 
-  const Force *force = forceFor(forces, problem.op);
-  if (!force)
+  forced = forceFor(forces, customs, problem.op);
+  if (!forced)
     return success();
-  // A full name means that candidate, not also those whose names go on from it.
-  std::string fullName = llvm::join(force->words, "-");
-  auto isNamed = [&](const Contender &each) { return each.candidate.name == fullName; };
-  bool isFullName = llvm::any_of(contenders, isNamed);
-  for (Contender &contender : contenders)
-    if (isFullName ? !isNamed(contender)
-                   : !force->names(*contender.schedule) || !force->admits(contender.candidate))
-      contender.rejection = "not forced";
-  return choose().empty() ? refuse(*force) : success();
+  obeyForce();
+  return choose().empty() ? refuseForce() : success();
 }
 
-LogicalResult Arbiter::refuse(const Force &force) const {
+void Arbiter::enter(const CustomKernel &custom) {
+  if (!custom.isFor(problem.op) || hasNothingToDo(problem.op))
+    return;
+  if (std::string why = custom.whyIllegal(problem); !why.empty())
+    excluded.push_back({&customSchedule, custom.name, why});
+  else
+    entered.push_back({&customSchedule, custom.candidateFor(problem), "", &custom});
+}
+
+void Arbiter::obeyForce() {
+  // A full name means that candidate, not also those whose names go on from it.
+  std::string fullName = llvm::join(forced->words, "-");
+  auto isNamed = [&](const Contender &each) { return each.candidate.name == fullName; };
+  bool isFullName = llvm::any_of(entered, isNamed);
+  for (Contender &contender : entered)
+    if (isFullName ? !isNamed(contender)
+                   : !forced->names(*contender.schedule) || !forced->admits(contender.candidate))
+      contender.rejection = notForced;
+}
+
+LogicalResult Arbiter::refuseForce() const {
   constexpr size_t examples = 8;
   InFlightDiagnostic error = emitError(problem.op.getLoc());
-  error << "--force " << force.text << " leaves no legal candidate for this "
+  error << "--force " << forced->text << " leaves no legal candidate for this "
         << problem.op.getKindName() << " on " << problem.target.name;
-  for (const auto &[schedule, why] : illegal)
-    if (force.names(*schedule))
-      error << "\n  " << schedule->name << " is illegal: " << why;
-  if (llvm::any_of(contenders, [](const Contender &each) { return each.rejection.empty(); })) {
+  for (const Illegal &each : excluded)
+    if (forced->names(*each.schedule))
+      error << "\n  " << each.name << " is illegal: " << each.reason;
+  for (const Contender &each : entered)
+    if (!each.isRunning() && each.rejection != notForced)
+      error << "\n  " << each.candidate.name << " " << each.rejection;
+  if (llvm::any_of(entered, std::mem_fn(&Contender::isRunning))) {
     Interval range = problem.ranges.bounds(problem.bucketExtent());
     error << "\n  those that match cannot run every extent from " << range.lo << " to " << range.hi
           << "; --dim narrows a dynamic one";
   }
 
+  auto isLegal = [](const Contender &each) {
+    return each.isRunning() || each.rejection == notForced;
+  };
   SetVector<StringRef> schedules;
-  for (const Contender &contender : contenders)
+  for (const Contender &contender : llvm::make_filter_range(entered, isLegal))
     schedules.insert(contender.schedule->name);
   SmallVector<StringRef> named;
   for (const auto &[seconds, contender] : rank())
-    if (force.names(*contender->schedule))
+    if (forced->names(*contender->schedule) && isLegal(*contender))
       named.push_back(contender->candidate.name);
   error << "\n  legal schedules: " << llvm::join(schedules, ", ");
   if (!named.empty())
-    error << "\n  the best of " << named.size() << " candidates of " << force.words.front() << ":";
+    error << "\n  the best of " << named.size() << " candidates of " << forced->words.front()
+          << ":";
   for (StringRef name : ArrayRef(named).take_front(examples))
     error << "\n    " << name;
   return error;
 }
 
+LogicalResult checkRequests(ArrayRef<Force> forces, ArrayRef<CustomKernel> customs,
+                            func::FuncOp model) {
+  auto error = [&] { return emitError(UnknownLoc::get(model.getContext())); };
+  auto ops = model.getOps<graph::OpKind>();
+  for (const Force &force : forces) {
+    if (force.names(customSchedule)) {
+      if (llvm::none_of(customs, [&](const CustomKernel &each) { return names(force, each); }))
+        return error() << "--force " << force.text << " names no kernel that --candidate entered ("
+                       << llvm::join(llvm::map_range(customs, std::mem_fn(&CustomKernel::name)),
+                                     ", ")
+                       << ")";
+    } else if (llvm::none_of(allSchedules(), [&](auto *each) { return force.names(*each); })) {
+      auto names = llvm::map_range(allSchedules(), [](const Schedule *each) { return each->name; });
+      return error() << "--force " << force.text << " must start with a schedule ("
+                     << llvm::join(names, ", ")
+                     << ") or a tier (generic, portable, native, custom)";
+    }
+    if (!force.op.empty() && llvm::none_of(ops, [&](auto op) { return force.appliesTo(op); }))
+      return error() << "--force " << force.text
+                     << ": no kernel of this model has the op-kind or the node '" << force.op
+                     << "'";
+  }
+  for (const CustomKernel &custom : customs)
+    if (llvm::none_of(ops, [&](graph::OpKind op) { return custom.isFor(op); }))
+      return error() << "--candidate " << custom.file
+                     << ": no kernel of this model has the op-kind or the node '" << custom.replaces
+                     << "'";
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Tuning records
+//===----------------------------------------------------------------------===//
+
+const Contender *Arbiter::find(const tuning::Result &result) const {
+  auto found = llvm::find_if(entered, [&](const Contender &each) {
+    return each.candidate.name == result.candidate && versionOf(each) == result.version;
+  });
+  return found == entered.end() ? nullptr : &*found;
+}
+
+/// A hand-written kernel that has changed, or was not entered, only takes its own result with it.
+std::string Arbiter::whyStale(const tuning::Record &record) const {
+  const tuning::Result *fastest = nullptr;
+  for (const tuning::Result &result : record.results) {
+    StringRef name = StringRef(result.candidate).split('-').first;
+    if (name == customSchedule.name)
+      continue;
+    for (const Schedule *schedule : allSchedules())
+      if (schedule->name == name && result.version != std::to_string(schedule->version))
+        return fmt::format("it measured version {} of {}, which is now at version {}",
+                           result.version, name.str(), schedule->version);
+    if (result.outcome == tuning::Outcome::Timed &&
+        (!fastest || result.nanoseconds < fastest->nanoseconds))
+      fastest = &result;
+  }
+  if (fastest && !find(*fastest))
+    return fmt::format("its fastest, {}, is no legal candidate now", fastest->candidate);
+  return "";
+}
+
+void Arbiter::consult(ArrayRef<tuning::Record> records) {
+  if (records.empty())
+    return;
+  tuning::Key key = keyOf(problem);
+  for (const tuning::Record &record : records) {
+    if (record.key != key || !appliesTo(record, problem))
+      continue;
+    if (std::string why = whyStale(record); !why.empty()) {
+      stale.push_back(fmt::format("{}: the record is stale: {}", record.place, why));
+      continue;
+    }
+    Measurement &measurement = measured.emplace_back(&record);
+    for (const tuning::Result &result : record.results) {
+      const Contender *contender = find(result);
+      if (contender && result.outcome != tuning::Outcome::Timed)
+        disqualify(*contender, describeFailure(result));
+      else if (contender && contender->canRun(record.last))
+        measurement.seconds[contender] = result.nanoseconds * 1e-9;
+    }
+  }
+}
+
+bool Arbiter::isTimed(const Contender &contender) const {
+  return llvm::any_of(measured,
+                      [&](const Measurement &each) { return each.seconds.contains(&contender); });
+}
+
+//===----------------------------------------------------------------------===//
+// Choosing
+//===----------------------------------------------------------------------===//
+
+void Arbiter::disqualify(const Contender &loser, StringRef reason) {
+  for (Contender &each : entered)
+    if (&each == &loser && each.isRunning())
+      each.rejection = reason, hasDisqualified = true;
+}
+
+LogicalResult Arbiter::checkCovered() const {
+  if (!hasDisqualified || !choose().empty())
+    return success();
+  if (forced)
+    return refuseForce();
+  return emitError(problem.op.getLoc(), "the tuning records rule out every candidate for this ")
+         << problem.op.getKindName() << "; --tuning none ignores them";
+}
+
 std::multimap<double, const Contender *> Arbiter::rank() const {
   int64_t size = problem.typical(problem.bucketExtent());
   std::multimap<double, const Contender *> ranking;
-  for (const Contender &contender : contenders)
-    if (size <= contender.candidate.longest && size % contender.candidate.multipleOf == 0)
+  for (const Contender &contender : entered)
+    if (contender.canRun(size))
       ranking.emplace(contender.candidate.cost(size), &contender);
   return ranking;
 }
 
 SmallVector<Choice> Arbiter::choose() const {
   SmallVector<const Contender *, 0> running;
-  for (const Contender &contender : contenders)
-    if (contender.rejection.empty())
+  for (const Contender &contender : entered)
+    if (contender.isRunning())
       running.push_back(&contender);
   auto candidates = llvm::map_to_vector<0>(running, [](auto *each) { return &each->candidate; });
   Interval range = problem.ranges.bounds(problem.bucketExtent());
   range.lo = std::max<int64_t>(range.lo, 0);
-  return llvm::map_to_vector(chooseBuckets(candidates, range), [&](const Bucket &bucket) {
-    return Choice{running[bucket.candidate], bucket.sizes};
-  });
+  SmallVector<Choice> choices;
+  for (const Bucket &bucket : chooseBuckets(candidates, range))
+    choices.push_back({running[bucket.candidate], bucket.sizes});
+  if (!forced)
+    applyMeasurements(choices, measured, range);
+  return choices;
 }
 
 bool Arbiter::reject(const Contender &loser, StringRef reason) {
-  if (!loser.rejection.empty())
+  if (!loser.isRunning())
     return true;
+  if (loser.custom)
+    return false;
   SmallVector<Contender *, 0> rejected;
-  for (Contender &other : contenders) {
-    if (other.rejection.empty() && other.schedule == loser.schedule &&
-        other.candidate.spareRegisters <= loser.candidate.spareRegisters) {
+  for (Contender &other : entered) {
+    bool isAlike = other.isRunning() && other.schedule == loser.schedule &&
+                   other.candidate.spareRegisters <= loser.candidate.spareRegisters;
+    if (&other == &loser)
       other.rejection = reason;
-      rejected.push_back(&other);
-    }
+    else if (isAlike && !isTimed(other))
+      other.rejection =
+          "would spill: it has no more registers to spare than " + loser.candidate.name;
+    else
+      continue;
+    rejected.push_back(&other);
   }
   SmallVector<Choice> left = choose();
   bool fallsToGeneric = loser.schedule->tier != Tier::Generic && llvm::any_of(left, [](Choice &c) {
@@ -141,28 +294,13 @@ bool Arbiter::reject(const Contender &loser, StringRef reason) {
 }
 
 tile::KernelOp Arbiter::build(const Contender &contender, ModuleOp module, StringRef name) const {
+  if (contender.custom)
+    return contender.custom->instantiate(problem, module, name);
   KernelBuilder kernel(problem, module, name);
   contender.candidate.build(kernel);
   readLengthOnDevice(kernel, problem);
   overlapWithEarlierKernels(kernel, problem);
   return kernel.op();
-}
-
-LogicalResult checkForces(ArrayRef<Force> forces, func::FuncOp model) {
-  for (const Force &force : forces) {
-    if (llvm::none_of(allSchedules(), [&](const Schedule *each) { return force.names(*each); })) {
-      auto names = llvm::map_range(allSchedules(), [](const Schedule *each) { return each->name; });
-      return emitError(UnknownLoc::get(model.getContext()), "--force ")
-             << force.text << " must start with a schedule (" << llvm::join(names, ", ")
-             << ") or a tier (generic, portable, native)";
-    }
-    if (!force.op.empty() && llvm::none_of(model.getOps<graph::OpKind>(),
-                                           [&](graph::OpKind op) { return force.appliesTo(op); }))
-      return emitError(UnknownLoc::get(model.getContext()), "--force ")
-             << force.text << ": no kernel of this model has the op-kind or the node '" << force.op
-             << "'";
-  }
-  return success();
 }
 
 } // namespace warpsmith::arbiter

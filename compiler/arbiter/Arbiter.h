@@ -1,25 +1,23 @@
 // Decides how one op-kind runs on one target: candidates, legal ones, ranked ones, chosen ones.
+// A force comes first, then a measurement, then a hand-written kernel, then the cost model.
 
 #pragma once
 
-#include "compiler/arbiter/Buckets.h"
+#include "compiler/arbiter/CustomKernel.h"
 #include "compiler/arbiter/Force.h"
-#include "dialects/tile/TileOps.h"
+#include "compiler/arbiter/Measurements.h"
+
+#include <deque>
 
 namespace warpsmith::arbiter {
 
-struct Contender {
+/// A schedule or a hand-written kernel that can do nothing for the problem.
+struct Illegal {
   const schedules::Schedule *schedule;
-  schedules::Candidate candidate;
-  /// Why it is out of the running; empty while it is in.
-  std::string rejection;
+  std::string name, reason;
 };
 
-struct Choice {
-  const Contender *winner;
-  llvm::SmallVector<Sizes> sizes;
-};
-
+/// It refers to the forces, kernels and records that it is given.
 class Arbiter {
 public:
   Arbiter(graph::OpKind op, const Target &target, const Card &card);
@@ -27,9 +25,21 @@ public:
   Arbiter(const Arbiter &) = delete;
 
   /// Gathers the candidates that `forces` allow. Fails, with a diagnostic, if there are none.
-  mlir::LogicalResult gather(llvm::ArrayRef<Force> forces);
+  mlir::LogicalResult gather(llvm::ArrayRef<Force> forces,
+                             llvm::ArrayRef<CustomKernel> customs = {});
+  /// Adds a hand-written kernel, if it is for this op.
+  void enter(const CustomKernel &custom);
 
-  /// The cheapest contenders still in the running, by bucket. None for an op with nothing to do.
+  /// Takes in the records that speak of this op. Those that are stale go to `staleRecords`.
+  void consult(llvm::ArrayRef<tuning::Record> records);
+  /// Whether a record shows that it passed the oracle and did not spill.
+  bool isTimed(const Contender &contender) const;
+
+  void disqualify(const Contender &loser, llvm::StringRef reason);
+  /// Fails, with a diagnostic, if disqualifications have left some size without a contender.
+  mlir::LogicalResult checkCovered() const;
+
+  /// The best contenders still in the running, by bucket. None for an op with nothing to do.
   llvm::SmallVector<Choice> choose() const;
 
   /// The contenders that can run a typical size, by their estimated seconds for it.
@@ -42,17 +52,33 @@ public:
   tile::KernelOp build(const Contender &contender, mlir::ModuleOp module,
                        llvm::StringRef name) const;
 
+  const std::deque<Contender> &contenders() const { return entered; }
+  llvm::ArrayRef<Illegal> illegal() const { return excluded; }
+  llvm::ArrayRef<Measurement> measurements() const { return measured; }
+  /// For each: its place, and what has changed.
+  llvm::ArrayRef<std::string> staleRecords() const { return stale; }
+  /// Null if none applies.
+  const Force *force() const { return forced; }
+
   const schedules::Problem problem;
 
 private:
-  mlir::LogicalResult refuse(const Force &force) const;
+  void obeyForce();
+  std::string whyStale(const tuning::Record &record) const;
+  const Contender *find(const tuning::Result &result) const;
+  mlir::LogicalResult refuseForce() const;
 
-  std::vector<Contender> contenders;
-  /// Why each schedule that handles the op-kind proposed nothing.
-  llvm::SmallVector<std::pair<const schedules::Schedule *, std::string>> illegal;
+  std::deque<Contender> entered;
+  llvm::SmallVector<Illegal> excluded;
+  std::vector<Measurement> measured;
+  std::vector<std::string> stale;
+  const Force *forced = nullptr;
+  bool hasDisqualified = false;
 };
 
-/// Fails, with a diagnostic, on a force that names no schedule or no op of `model`.
-mlir::LogicalResult checkForces(llvm::ArrayRef<Force> forces, mlir::func::FuncOp model);
+/// Fails, with a diagnostic, on a force that names no schedule, kernel or op of `model`, and on a
+/// hand-written kernel that is for none of its ops.
+mlir::LogicalResult checkRequests(llvm::ArrayRef<Force> forces,
+                                  llvm::ArrayRef<CustomKernel> customs, mlir::func::FuncOp model);
 
 } // namespace warpsmith::arbiter

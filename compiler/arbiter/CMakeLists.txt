@@ -3,7 +3,10 @@ warpsmith_tablegen(ArbiterPassesGenerated Passes.td Passes.h.inc "-gen-pass-decl
 warpsmith_mlir_library(Arbiter
   Arbiter.cpp
   Buckets.cpp
+  CustomKernel.cpp
+  Explanation.cpp
   Force.cpp
   KernelNames.cpp
+  Measurements.cpp
   SchedulePass.cpp
-  LINK Schedules)
+  LINK Oracle Ptxas Schedules TuningRecords)

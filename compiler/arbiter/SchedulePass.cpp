@@ -13,7 +13,7 @@ namespace warpsmith::arbiter {
 static void remarkOnCandidates(const Arbiter &arbiter) {
   InFlightDiagnostic remark = emitRemark(arbiter.problem.op.getLoc(), "candidates:");
   for (const auto &[seconds, contender] : arbiter.rank())
-    if (contender->rejection.empty())
+    if (contender->isRunning())
       remark << fmt::format("\n  {:.2f} us {}", seconds * 1e6, contender->candidate.name);
 }
 
@@ -31,7 +31,7 @@ struct SchedulePass : impl::ScheduleBase<SchedulePass> {
     SmallVector<Force> forces(force.begin(), force.end());
     KernelNames names;
     for (auto model : llvm::make_early_inc_range(module.getOps<func::FuncOp>())) {
-      if (failed(checkForces(forces, model)))
+      if (failed(checkRequests(forces, {}, model)))
         return signalPassFailure();
       for (auto op : model.getOps<graph::OpKind>()) {
         Arbiter arbiter(op, *chip, defaultCard(*chip));

@@ -24,6 +24,7 @@ struct Comparison {
   int64_t wrongCount = 0;
   /// "element [3, 17] is 0.5, not 0.25"; empty if none differs.
   std::string worstElement;
+  int64_t worstIndex = 0;
 
   std::string describe() const;
 };

@@ -1,6 +1,7 @@
+warpsmith_mlir_library(Comparison Comparison.cpp LINK GraphEvaluate Support)
+
 warpsmith_mlir_library(Check
   Check.cpp
-  Comparison.cpp
   DrawInputs.cpp
   Oracle.cpp
-  LINK BundleWriter GraphEvaluate Loader Pipeline)
+  LINK BundleWriter Comparison Loader Pipeline)

@@ -91,7 +91,7 @@ Comparison compare(const Array &actual, const Array &reference, Budget budget) {
 
   Comparison result;
   double squares = 0, worst = 0;
-  int64_t finiteCount = 0, worstIndex = 0;
+  int64_t finiteCount = 0;
   for (int64_t i = 0; i < actual.size(); ++i) {
     double size = std::fabs(expected.getAsDouble(i)), apart = distance(actual, expected, i);
     double relative = std::isfinite(size) ? apart / (size + scale) : apart;
@@ -99,12 +99,12 @@ Comparison compare(const Array &actual, const Array &reference, Budget budget) {
     squares += (apart / scale) * (apart / scale);
     result.wrongCount += relative > budget.elementLimit();
     if (relative > worst)
-      worst = relative, worstIndex = i;
+      worst = relative, result.worstIndex = i;
   }
   result.error = std::sqrt(squares / std::max<int64_t>(finiteCount, 1));
   result.passed = result.error <= budget.limit && result.wrongCount == 0;
   if (worst > 0)
-    result.worstElement = describeElement(actual, expected, worstIndex);
+    result.worstElement = describeElement(actual, expected, result.worstIndex);
   return result;
 }
 

@@ -1,12 +1,13 @@
 #include "compiler/pipeline/Compilation.h"
 
+#include "compiler/arbiter/Explanation.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/import/Import.h"
 #include "compiler/pipeline/Kernels.h"
 #include "compiler/plan/LaunchPlan.h"
-#include "compiler/ptxas/PtxModule.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
+#include "passes/graph/fusion/Boundaries.h"
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/simplify/Passes.h"
 #include "support/Error.h"
@@ -58,6 +59,8 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
 
 Compilation::~Compilation() = default;
 
+Session &Compilation::session() { return state->session; }
+
 ModuleOp Compilation::imported() { return *state->imported; }
 
 ModuleOp Compilation::fused() {
@@ -94,18 +97,18 @@ std::string Compilation::print(Stage stage) {
   return text;
 }
 
-static runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel) {
-  tile::KernelOp op = kernel.op();
-  ptxas::PtxModule ptx(kernel.code.ptx);
-  return {.name = kernel.name,
-          .opKind = family.arbiter->problem.op.getKindName().str(),
-          .candidate = kernel.choice.winner->candidate.name,
-          .tier = nameOf(kernel.choice.winner->schedule->tier).str(),
-          .mma = ptx.mmaInstruction(ptx.entries().front()),
-          .blockSize = op.getWarps() * tile::warpSize,
-          .dynamicShared = *op.getSharedBytes(),
-          .clusterSize = op.getCluster(),
-          .resources = kernel.resources()};
+static void explainFusion(func::FuncOp model, runtime::TargetPlan &plan) {
+  SmallVector<graph::OpKind> ops(model.getOps<graph::OpKind>());
+  for (auto [op, operation] : llvm::zip_equal(ops, plan.operations)) {
+    std::map<size_t, graph::OpKind> readers;
+    for (Operation *user : op->getUsers())
+      if (auto reader = dyn_cast<graph::OpKind>(user))
+        readers[llvm::find(ops, reader) - ops.begin()] = reader;
+    operation.fusion = {graph::describeFusion(op)};
+    for (auto [place, reader] : readers)
+      operation.fusion->boundaries.push_back(plan.operations[place].name + ": " +
+                                             graph::whyNotFused(op, reader));
+  }
 }
 
 static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Interface &interface,
@@ -118,6 +121,7 @@ static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Int
     for (const CompiledKernel &kernel : family.kernels) {
       uses.back().push_back({uint32_t(code.size()), kernel.op(), kernel.choice.sizes});
       plan.kernels.push_back(describe(family, kernel));
+      plan.kernels.back().explanation = arbiter::explain(*family.arbiter, kernel.choice);
       code.push_back({kernel.code.ptx, kernel.code.assembly.cubin});
     }
   }
@@ -128,6 +132,7 @@ static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Int
     ops.push_back({op, names.claim(op), target.families[family].arbiter->problem.bucketExtent(),
                    uses[family]});
   plan::planLaunches(interface, model, ops, plan);
+  explainFusion(model, plan);
   contents.manifest.targets.push_back(std::move(plan));
 }
 

@@ -15,13 +15,15 @@ class ModuleOp;
 
 namespace warpsmith {
 
+class Session;
+
 struct CompileOptions {
   std::vector<const Target *> targets;
   /// Null for each target's default card.
   const Card *card = nullptr;
-  /// As on the command line: `--dim`, `--force` and `--precision`.
-  std::vector<std::string> dims, forces;
-  std::string precision;
+  /// As on the command line: `--dim`, `--force`, `--candidate`, `--precision` and `--tuning`.
+  std::vector<std::string> dims, forces, candidates;
+  std::string precision, tuning;
   /// Empty to search for it.
   std::filesystem::path ptxas;
   /// Off, every intermediate is still in the workspace after a run, and all tensors are dense.
@@ -47,6 +49,8 @@ public:
   mlir::ModuleOp imported();
   /// The model as op-kinds with planned memory. Each is one operation of the manifest, in order.
   mlir::ModuleOp fused();
+
+  Session &session();
 
   std::string print(Stage stage);
   /// The weights refer to memory that lives as long as this compilation.

@@ -1,7 +1,10 @@
 #include "compiler/pipeline/Kernels.h"
 
+#include "compiler/arbiter/Explanation.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/emit/Nvptx.h"
+#include "compiler/pipeline/Admission.h"
+#include "compiler/ptxas/PtxModule.h"
 #include "passes/lower/Passes.h"
 #include "passes/schedules/DependentLaunch.h"
 #include "support/Parallel.h"
@@ -17,7 +20,7 @@ namespace warpsmith {
 
 KernelCompiler::KernelCompiler(Session &session, const CompileOptions &options)
     : toolkit(ptxas::findToolkit(options.ptxas)), session(session), options(options),
-      forces(options.forces.begin(), options.forces.end()), cache(Cache::fromEnvironment()) {}
+      guidance(session, options), cache(Cache::fromEnvironment()) {}
 
 static std::string textOf(Operation *op) {
   std::string text;
@@ -27,31 +30,45 @@ static std::string textOf(Operation *op) {
 }
 
 /// The same for two ops exactly when the same kernels serve both.
-static std::string identityOf(graph::OpKind op, ArrayRef<arbiter::Force> forces) {
-  OwningOpRef<Operation *> copy = op->clone();
-  copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-  std::string identity = textOf(*copy);
-  for (const arbiter::Force &force : forces)
+static std::string identityOf(graph::OpKind op, const Guidance &guidance,
+                              ArrayRef<arbiter::CustomKernel> later) {
+  std::string identity = arbiter::canonicalText(op);
+  for (const arbiter::Force &force : guidance.forces)
     identity += force.appliesTo(op) ? '+' : '-';
+  for (ArrayRef<arbiter::CustomKernel> customs : {ArrayRef(guidance.customs), later})
+    for (const arbiter::CustomKernel &custom : customs)
+      identity += custom.isFor(op) ? '+' : '-';
   return identity;
 }
 
-TargetKernels KernelCompiler::arbitrate(func::FuncOp model, const Target &target) {
+TargetKernels KernelCompiler::arbitrate(func::FuncOp model, const Target &target,
+                                        ArrayRef<arbiter::CustomKernel> later) {
   TargetKernels result{&target};
   llvm::StringMap<size_t> families;
   arbiter::KernelNames names;
+  SmallVector<const arbiter::Arbiter *> arbiters;
   for (auto op : model.getOps<graph::OpKind>()) {
-    std::string identity = identityOf(op, forces) + schedules::describeOverlap(op, target);
-    auto [family, isNew] = families.try_emplace(identity, result.families.size());
-    result.familyOfOp.push_back(family->second);
+    std::string identity = identityOf(op, guidance, later) + schedules::describeOverlap(op, target);
+    auto [place, isNew] = families.try_emplace(identity, result.families.size());
+    result.familyOfOp.push_back(place->second);
     if (!isNew)
       continue;
-    auto arbiter = std::make_unique<arbiter::Arbiter>(
-        op, target, options.card ? *options.card : defaultCard(target));
-    session.require(arbiter->gather(forces));
-    result.families.push_back({names.claim(op), std::move(arbiter)});
+    KernelFamily &family = result.families.emplace_back(
+        names.claim(op), std::make_unique<arbiter::Arbiter>(
+                             op, target, options.card ? *options.card : defaultCard(target)));
+    session.require(family.arbiter->gather(guidance.forces, guidance.customs));
+    family.arbiter->consult(guidance.records());
+    admitCustomKernels(session, *this, family);
+    session.require(family.arbiter->checkCovered());
+    arbiters.push_back(family.arbiter.get());
   }
+  guidance.reportUnused(arbiters);
   return result;
+}
+
+static const arbiter::CustomKernel *writtenInPtx(const CompiledKernel &kernel) {
+  const arbiter::CustomKernel *custom = kernel.choice.winner->custom;
+  return custom && custom->isPtx() ? custom : nullptr;
 }
 
 std::string KernelCompiler::print(const CompiledKernel &kernel, Stage stage) {
@@ -59,6 +76,8 @@ std::string KernelCompiler::print(const CompiledKernel &kernel, Stage stage) {
     return textOf(*kernel.module);
   if (stage == Stage::Ptx && !kernel.code.ptx.empty())
     return kernel.code.ptx;
+  if (const arbiter::CustomKernel *custom = writtenInPtx(kernel))
+    return stage == Stage::Ptx ? custom->ptxWithEntry(kernel.name) : "";
 
   OwningOpRef<ModuleOp> module = kernel.module.get().clone();
   session.run(*module, [&](PassManager &passes) {
@@ -81,14 +100,17 @@ void KernelCompiler::compile(const KernelFamily &family, CompiledKernel &kernel)
   kernel.module = ModuleOp::create(UnknownLoc::get(&session.context));
   family.arbiter->build(*kernel.choice.winner, *kernel.module, kernel.name);
   session.require(verify(*kernel.module));
-  session.run(*kernel.module, [](PassManager &passes) {
-    passes.addPass(createCSEPass());
-    passes.addPass(lower::createAllocateShared());
-  });
+  const arbiter::CustomKernel *ptx = writtenInPtx(kernel);
+  if (!ptx)
+    session.run(*kernel.module, [](PassManager &passes) {
+      passes.addPass(createCSEPass());
+      passes.addPass(lower::createAllocateShared());
+    });
   const Target &target = family.arbiter->problem.target;
-  kernel.code =
-      compileCached(cache, CacheKey("kernel", target, toolkit).add(textOf(*kernel.module)), toolkit,
-                    target, kernel.name, [&] { return print(kernel, Stage::Ptx); });
+  CacheKey key("kernel", target, toolkit);
+  key.add(textOf(*kernel.module)).add(ptx ? ptx->digest : "");
+  kernel.code = compileCached(cache, key, toolkit, target, ptx ? ptx->file : kernel.name,
+                              [&] { return print(kernel, Stage::Ptx); });
 }
 
 /// Brings each family's kernels up to date with its arbiter's choices.
@@ -117,18 +139,50 @@ void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
   });
 }
 
-static std::string flawOf(const CompiledKernel &kernel) {
-  if (int64_t bytes = kernel.resources().spillStores)
-    return fmt::format("spills {} bytes", bytes);
-  return ptxas::hasSerializedWgmma(kernel.resources()) ? "has its wgmma serialised by ptxas" : "";
+runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel) {
+  tile::KernelOp op = kernel.op();
+  ptxas::PtxModule ptx(kernel.code.ptx);
+  return {.name = kernel.name,
+          .opKind = family.arbiter->problem.op.getKindName().str(),
+          .candidate = kernel.choice.winner->candidate.name,
+          .tier = nameOf(kernel.choice.winner->schedule->tier).str(),
+          .mma = ptx.mmaInstruction(ptx.entries().front()),
+          .blockSize = op.getWarps() * tile::warpSize,
+          .dynamicShared = *op.getSharedBytes(),
+          .clusterSize = op.getCluster(),
+          .resources = kernel.resources()};
 }
 
-std::vector<TargetKernels> KernelCompiler::compile(func::FuncOp model) {
+trial::Entrant entrantOf(const KernelFamily &family, const CompiledKernel &kernel) {
+  return {kernel.op(), describe(family, kernel), {kernel.code.ptx, kernel.code.assembly.cubin}};
+}
+
+std::string flawOf(const CompiledKernel &kernel) {
+  if (int64_t bytes = kernel.resources().spillStores)
+    return fmt::format("spilled: {} bytes", bytes);
+  return ptxas::hasSerializedWgmma(kernel.resources()) ? "had its wgmma serialised by ptxas" : "";
+}
+
+void KernelCompiler::warnOfWeakKernels(const KernelFamily &family) const {
+  for (const CompiledKernel &kernel : family.kernels) {
+    auto warn = [&](const std::string &what) {
+      session.notify(fmt::format("warning: {} for {} {}", kernel.name,
+                                 family.arbiter->problem.target.name, what));
+    };
+    if (std::string flaw = flawOf(kernel); !flaw.empty())
+      warn(flaw + (kernel.choice.winner->custom ? "" : ", and no other candidate did better"));
+    if (std::string why = arbiter::whyGeneric(*family.arbiter, kernel.choice); !why.empty())
+      warn("falls to the generic tier, which uses no tensor cores: " + why);
+  }
+}
+
+std::vector<TargetKernels> KernelCompiler::compile(func::FuncOp model,
+                                                   ArrayRef<arbiter::CustomKernel> later) {
   constexpr int mostRounds = 5;
-  session.require(arbiter::checkForces(forces, model));
+  session.require(arbiter::checkRequests(guidance.forces, guidance.customs, model));
   std::vector<TargetKernels> targets;
   for (const Target *target : options.targets)
-    targets.push_back(arbitrate(model, *target));
+    targets.push_back(arbitrate(model, *target, later));
 
   SmallVector<KernelFamily *> all;
   for (TargetKernels &target : targets)
@@ -146,10 +200,7 @@ std::vector<TargetKernels> KernelCompiler::compile(func::FuncOp model) {
   }
 
   for (KernelFamily *family : all)
-    for (const CompiledKernel &kernel : family->kernels)
-      if (std::string flaw = flawOf(kernel); !flaw.empty())
-        session.notify(fmt::format("warning: {} for {} {}, and no other candidate did better",
-                                   kernel.name, family->arbiter->problem.target.name, flaw));
+    warnOfWeakKernels(*family);
   return targets;
 }
 

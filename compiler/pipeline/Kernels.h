@@ -3,10 +3,9 @@
 
 #pragma once
 
-#include "compiler/arbiter/Arbiter.h"
 #include "compiler/cache/Cache.h"
-#include "compiler/pipeline/Compilation.h"
-#include "compiler/pipeline/Session.h"
+#include "compiler/pipeline/Guidance.h"
+#include "compiler/trial/Rig.h"
 
 namespace warpsmith {
 
@@ -28,6 +27,12 @@ struct KernelFamily {
   std::vector<CompiledKernel> kernels;
 };
 
+/// Without an explanation.
+runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel);
+trial::Entrant entrantOf(const KernelFamily &family, const CompiledKernel &kernel);
+/// "spilled: 24 bytes" or the like. Empty if ptxas found no fault with it.
+std::string flawOf(const CompiledKernel &kernel);
+
 struct TargetKernels {
   const Target *target;
   std::vector<KernelFamily> families;
@@ -39,20 +44,25 @@ class KernelCompiler {
 public:
   KernelCompiler(Session &session, const CompileOptions &options);
 
-  std::vector<TargetKernels> compile(mlir::func::FuncOp model);
+  /// Ops share a family only if the same of `later`, kernels yet to be entered, are for them.
+  std::vector<TargetKernels> compile(mlir::func::FuncOp model,
+                                     llvm::ArrayRef<arbiter::CustomKernel> later = {});
+  /// Fills in a kernel that has its name and its contender. Several threads may call this.
+  void compile(const KernelFamily &family, CompiledKernel &kernel);
   /// For the stages from `Tile` on.
   std::string print(const CompiledKernel &kernel, Stage stage);
 
   const ptxas::Toolkit toolkit;
 
 private:
-  TargetKernels arbitrate(mlir::func::FuncOp model, const Target &target);
+  TargetKernels arbitrate(mlir::func::FuncOp model, const Target &target,
+                          llvm::ArrayRef<arbiter::CustomKernel> later);
   void compileAll(llvm::ArrayRef<KernelFamily *> families);
-  void compile(const KernelFamily &family, CompiledKernel &kernel);
+  void warnOfWeakKernels(const KernelFamily &family) const;
 
   Session &session;
   const CompileOptions &options;
-  llvm::SmallVector<arbiter::Force> forces;
+  Guidance guidance;
   Cache cache;
 };
 

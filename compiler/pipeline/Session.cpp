@@ -60,7 +60,8 @@ void Session::require(LogicalResult result) {
   if (succeeded(result))
     return;
   std::lock_guard lock(errorsMutex);
-  throw Error(errors);
+  // Threads that fail together share one report, which the first of them takes.
+  throw Error(errors.empty() ? "another step of the compile failed" : std::exchange(errors, {}));
 }
 
 void Session::run(ModuleOp module, function_ref<void(PassManager &)> addPasses) {

@@ -1,6 +1,7 @@
 #include "compiler/plan/Interface.h"
 
 #include "compiler/oracle/Oracle.h"
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "dialects/tile/TileOps.h"
@@ -24,7 +25,7 @@ Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : con
   Manifest &manifest = contents.manifest;
   Ranges ranges = graph::getRanges(model);
   for (const auto &[name, range] : ranges.symbols())
-    if (!name.starts_with('$'))
+    if (!name.starts_with('$') || !graph::getCacheExtents(model))
       manifest.symbols.push_back({name, range.lo, range.hi});
   defineCacheSymbols(model);
   for (auto [index, type] : llvm::enumerate(model.getArgumentTypes()))

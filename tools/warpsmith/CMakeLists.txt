@@ -9,6 +9,7 @@ add_executable(warpsmith
   Compile.cpp
   CompileArguments.cpp
   Diff.cpp
+  Explain.cpp
   Inspect.cpp
   Main.cpp
   Run.cpp
@@ -16,6 +17,7 @@ add_executable(warpsmith
   SurveyArguments.cpp
   Targets.cpp
   TensorFolder.cpp
+  Tune.cpp
 )
 target_compile_definitions(warpsmith PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(warpsmith PRIVATE
@@ -26,4 +28,5 @@ target_link_libraries(warpsmith PRIVATE
   Simulator
   Spills
   Support
+  Tuner
 )

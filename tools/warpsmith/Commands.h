@@ -14,5 +14,6 @@ void declareInspect(Command program);
 void declareRun(Command program);
 void declareSpills(Command program);
 void declareTargets(Command program);
+void declareTune(Command program);
 
 } // namespace warpsmith::cli

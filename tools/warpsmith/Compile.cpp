@@ -3,6 +3,7 @@
 #include "compiler/targets/Selection.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
+#include "tools/warpsmith/Explain.h"
 
 #include <fmt/format.h>
 
@@ -19,7 +20,7 @@ struct CompileCommand {
 
   std::string model, output, stageName, ptxas;
   std::vector<std::string> targets;
-  bool deviceLength = false;
+  bool deviceLength = false, explains = false;
   CompileArguments arguments;
 };
 
@@ -35,10 +36,10 @@ static void printSummary(const runtime::Manifest &manifest, const std::string &o
 }
 
 void CompileCommand::run() const {
-  if (output.empty() && stageName.empty())
-    throw UsageError{"give -o OUT.ws for a bundle, or --emit STAGE for text"};
+  if (output.empty() && stageName.empty() && !explains)
+    throw UsageError{"give -o OUT.ws for a bundle, or --emit STAGE or --explain for text"};
   auto stage = Stage(std::ranges::find(stageNames, stageName) - stageNames.begin());
-  bool needsTarget = !output.empty() || stage >= Stage::Tile;
+  bool needsTarget = !output.empty() || explains || stage >= Stage::Tile;
   CompileOptions options =
       arguments.options(needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList());
   options.ptxas = ptxas;
@@ -49,8 +50,13 @@ void CompileCommand::run() const {
   Compilation compilation(model, options);
   if (!stageName.empty())
     fmt::print("{}", compilation.print(stage));
+  if (output.empty() && !explains)
+    return;
+  bundle::BundleContents contents = compilation.build();
+  if (explains)
+    for (const runtime::TargetPlan &plan : contents.manifest.targets)
+      fmt::print("{}", printExplanations(plan));
   if (!output.empty()) {
-    bundle::BundleContents contents = compilation.build();
     bundle::writeBundle(contents, output);
     printSummary(contents.manifest, output);
   }
@@ -65,6 +71,7 @@ void declareCompile(Command program) {
       .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")
       .flag("--device-length", compile->deviceLength,
             "Take the key/value cache's length from device memory")
+      .flag("--explain", compile->explains, "Print what fused, and why each kernel was chosen")
       .optional("--ptxas", compile->ptxas, "The ptxas to use, or its toolkit's folder");
   compile->arguments.declare(command);
   command.action([compile] { compile->run(); });

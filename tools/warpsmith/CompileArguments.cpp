@@ -6,12 +6,18 @@
 
 namespace warpsmith::cli {
 
-void CompileArguments::declare(Command command) {
+void CompileArguments::declareProblem(Command command) {
   command.optional("--dim", dims, "NAME=N or NAME=LO..HI: the values of a dynamic dimension")
       .choice("--precision", precision, {"f16", "bf16", "tf32"},
               "Multiply an f32 model's matrices in this type")
-      .optional("--force", forces, "[OP=]CANDIDATE: use this schedule, tier or configuration")
+      .optional("--candidate", candidates, "A hand-written kernel, in the tile dialect or PTX")
       .optional("--card", card, "The card that the cost model assumes");
+}
+
+void CompileArguments::declare(Command command) {
+  declareProblem(command);
+  command.optional("--force", forces, "[OP=]CANDIDATE: use this schedule, tier or configuration")
+      .optional("--tuning", tuning, "A file from `tune`, or none (default: the shipped records)");
 }
 
 static void showProgress(size_t done, size_t total) {
@@ -27,7 +33,9 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
       .card = card.empty() ? nullptr : &parseCard(card),
       .dims = dims,
       .forces = forces,
+      .candidates = candidates,
       .precision = precision,
+      .tuning = tuning,
       .notify = [](const std::string &line) { fmt::print(stderr, "{}\n", line); }};
   if (isatty(STDERR_FILENO))
     options.progress = showProgress;

@@ -9,11 +9,13 @@ namespace warpsmith::cli {
 
 struct CompileArguments {
   void declare(Command command);
+  /// Leaves out those that steer the choice of kernels.
+  void declareProblem(Command command);
   /// Notes go to standard error, and so does progress if that is a terminal.
   CompileOptions options(std::vector<const Target *> targets) const;
 
-  std::vector<std::string> dims, forces;
-  std::string precision, card;
+  std::vector<std::string> dims, forces, candidates;
+  std::string precision, card, tuning;
 };
 
 } // namespace warpsmith::cli

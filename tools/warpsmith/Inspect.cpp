@@ -7,6 +7,7 @@
 #include "support/TextTable.h"
 #include "tools/warpsmith/BundleSummary.h"
 #include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/Explain.h"
 #include "tools/warpsmith/SurveyArguments.h"
 
 namespace warpsmith::cli {
@@ -43,6 +44,9 @@ static std::string printText(const Manifest *manifest, std::span<const Survey> s
     if (const TargetPlan *plan = planFor(manifest, survey))
       text += printLaunches(*manifest, *plan, withPlan) + '\n';
     text += spills::printKernelTable(survey);
+    if (const TargetPlan *plan = planFor(manifest, survey))
+      if (std::string why = printExplanations(*plan); !why.empty())
+        text += '\n' + why;
   }
   return text;
 }
@@ -51,8 +55,10 @@ static std::string printJson(const Manifest *manifest, std::span<const Survey> s
   std::vector<std::string> targets;
   for (const Survey &survey : surveys) {
     std::vector<std::string> members = spills::surveyJsonMembers(survey), kernels;
-    if (const TargetPlan *plan = planFor(manifest, survey))
+    if (const TargetPlan *plan = planFor(manifest, survey)) {
       std::ranges::move(launchesJsonMembers(*manifest, *plan), std::back_inserter(members));
+      members.push_back(jsonMember("explanations", explanationsJson(*plan)));
+    }
     for (const spills::Measurement &kernel : survey.kernels)
       kernels.push_back(spills::kernelJson(kernel));
     members.push_back(jsonMember("kernels", jsonArray(kernels)));

@@ -11,6 +11,7 @@ static void declareCommands(Command program) {
   declareRun(program);
   declareCheck(program);
   declareBench(program);
+  declareTune(program);
   declareInspect(program);
   declareDiff(program);
   declareSpills(program);

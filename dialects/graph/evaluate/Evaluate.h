@@ -31,6 +31,18 @@ mlir::FailureOr<llvm::SmallVector<Array, 1>> evaluateOpKind(mlir::Operation *op,
                                                             llvm::ArrayRef<const Array *> operands,
                                                             const SymbolValues &symbols);
 
+struct Store {
+  unsigned result;
+  int64_t offset;
+  Scalar value;
+};
+
+/// What some rows of an op-kind store. Rows are numbered in row-major order.
+mlir::FailureOr<std::vector<Store>> evaluateRows(mlir::Operation *op,
+                                                 llvm::ArrayRef<const Array *> operands,
+                                                 const SymbolValues &symbols,
+                                                 llvm::ArrayRef<int64_t> rows);
+
 /// Evaluates one primitive. `symbols` has a value for every symbol that it mentions.
 mlir::FailureOr<Array> evaluatePrimitive(mlir::Operation *op,
                                          llvm::ArrayRef<const Array *> operands,

@@ -45,6 +45,8 @@ struct Memory {
   SmallVector<Array, 1> results;
   /// Which elements of each result have been stored.
   SmallVector<std::vector<bool>, 1> stored;
+  /// If present, stores are listed here, and the results have shapes but no elements.
+  std::optional<std::vector<Store>> log;
 };
 
 class BlockEvaluator {
@@ -155,8 +157,13 @@ private:
 
   LogicalResult execute(StoreOp store, const Step &step, int64_t count) {
     Array &target = memory.results[store.getTensor()];
-    std::vector<bool> &stored = memory.stored[store.getTensor()];
     const Row &values = rowOf(store.getValue());
+    if (memory.log)
+      return forEachAccess(step, store.getAddress(), target, count, [&](int64_t i, int64_t offset) {
+        memory.log->push_back({store.getTensor(), offset, at(values, i)});
+        return success();
+      });
+    std::vector<bool> &stored = memory.stored[store.getTensor()];
     return forEachAccess(step, store.getAddress(), target, count,
                          [&](int64_t i, int64_t offset) -> LogicalResult {
                            if (stored[offset] && !isInPlace)
@@ -170,6 +177,7 @@ private:
   /// Calls `visit(i, offset)` for each point of the row at which the access happens.
   LogicalResult forEachAccess(const Step &step, const Address &address, const Array &tensor,
                               int64_t count, function_ref<LogicalResult(int64_t, int64_t)> visit) {
+    int64_t size = llvm::product_of(tensor.shape);
     for (int64_t i = 0; i < count; ++i) {
       auto holds = [&](const RowExpression &guard) { return guard.values[i] >= 0; };
       if (!llvm::all_of(llvm::drop_begin(step.expressions), holds) ||
@@ -178,8 +186,8 @@ private:
       int64_t offset = step.expressions[0].values[i];
       if (address.extra)
         offset += at(rowOf(address.extra), i).integer;
-      if (offset < 0 || offset >= tensor.size())
-        return step.op->emitOpError("reaches element ") << offset << " of " << tensor.size();
+      if (offset < 0 || offset >= size)
+        return step.op->emitOpError("reaches element ") << offset << " of " << size;
       if (failed(visit(i, offset)))
         return failure();
     }
@@ -370,7 +378,50 @@ LogicalResult allocateResults(OpKind op, Memory &memory, const SymbolValues &sym
   return success();
 }
 
+/// Runs the rows with the given numbers, or all.
+LogicalResult runRows(OpKind op, Memory &memory, const SymbolValues &symbols,
+                      std::optional<ArrayRef<int64_t>> only) {
+  BlockEvaluator body(op, *op.getBody(), memory, symbols);
+  std::optional<Multiplier> multiplier;
+  if (auto product = dyn_cast<Product>(*op))
+    multiplier.emplace(product, memory, symbols);
+  std::optional<Attender> attender;
+  if (auto attention = dyn_cast<AttentionOp>(*op))
+    attender.emplace(attention, memory, symbols);
+  Extents starts = evaluateShape(op.getDomain(), symbols);
+  int64_t length = std::exchange(starts.back(), 1);
+  bool isSound = length >= 0;
+  if (length <= 0 && !RowUniformity(op).storesPerRow())
+    return success(isSound);
+
+  auto run = [&](ArrayRef<int64_t> start) {
+    Extents point(start);
+    isSound = isSound && (!multiplier || succeeded(multiplier->run(point, length, body))) &&
+              (!attender || succeeded(attender->run(point, body))) &&
+              succeeded(body.run(point, length));
+  };
+  if (!only)
+    forEachCoordinate(starts, run);
+  for (int64_t row : only.value_or(ArrayRef<int64_t>())) {
+    Extents start(starts.size());
+    for (size_t axis = starts.size(); axis-- > 0; row /= starts[axis])
+      start[axis] = row % starts[axis];
+    run(start);
+  }
+  return success(isSound);
+}
+
 } // namespace
+
+FailureOr<std::vector<Store>> evaluateRows(Operation *op, ArrayRef<const Array *> operands,
+                                           const SymbolValues &symbols, ArrayRef<int64_t> rows) {
+  Memory memory{.operands = operands, .log = std::vector<Store>()};
+  for (Value result : op->getResults())
+    memory.results.push_back({elementTypeOf(result), evaluateShape(shapeOf(result), symbols)});
+  if (failed(runRows(cast<OpKind>(op), memory, symbols, rows)))
+    return failure();
+  return std::move(*memory.log);
+}
 
 FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
                                                 ArrayRef<const Array *> operands,
@@ -382,24 +433,7 @@ FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
   if (failed(allocateResults(op, memory, symbols)))
     return failure();
 
-  BlockEvaluator body(op, *op.getBody(), memory, symbols);
-  std::optional<Multiplier> multiplier;
-  if (auto product = dyn_cast<Product>(operation))
-    multiplier.emplace(product, memory, symbols);
-  std::optional<Attender> attender;
-  if (auto attention = dyn_cast<AttentionOp>(operation))
-    attender.emplace(attention, memory, symbols);
-  Extents starts = evaluateShape(op.getDomain(), symbols);
-  int64_t length = std::exchange(starts.back(), 1);
-  bool isSound = length >= 0;
-  if (length > 0 || RowUniformity(op).storesPerRow())
-    forEachCoordinate(starts, [&](ArrayRef<int64_t> start) {
-      Extents point(start);
-      isSound = isSound && (!multiplier || succeeded(multiplier->run(point, length, body))) &&
-                (!attender || succeeded(attender->run(point, body))) &&
-                succeeded(body.run(point, length));
-    });
-  if (!isSound)
+  if (failed(runRows(op, memory, symbols, std::nullopt)))
     return failure();
 
   for (auto [number, stored] : llvm::enumerate(memory.stored))

@@ -3,6 +3,7 @@ warpsmith_tablegen(FusionGenerated Passes.td Passes.h.inc -gen-pass-decls)
 warpsmith_mlir_library(GraphFusion
   AlignFactors.cpp
   BodyEmitter.cpp
+  Boundaries.cpp
   Buffers.cpp
   Domains.cpp
   Draft.cpp

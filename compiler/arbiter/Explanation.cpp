@@ -1,0 +1,173 @@
+#include "compiler/arbiter/Explanation.h"
+
+using namespace mlir;
+using namespace warpsmith::schedules;
+
+namespace warpsmith::arbiter {
+namespace {
+
+/// Compares the contenders at one size of a choice: one that was measured, if there is any.
+class Explainer {
+public:
+  Explainer(const Arbiter &arbiter, const Choice &choice);
+
+  std::string whyWon() const;
+  std::vector<runtime::Loser> losers() const;
+
+private:
+  std::string whyLost(const Contender &loser) const;
+  bool isTimed(const Contender &each) const {
+    return measurement && measurement->seconds.contains(&each);
+  }
+
+  const Arbiter &arbiter;
+  const Contender &winner;
+  const Measurement *measurement = nullptr;
+  int64_t size;
+};
+
+} // namespace
+
+static StringRef extentName(graph::OpKind op) {
+  if (isa<graph::Product>(op.getOperation()))
+    return "M";
+  return isa<graph::RowsOp>(op.getOperation()) ? "row length" : "queries";
+}
+
+static std::string describeBucket(graph::OpKind op, ArrayRef<Sizes> pieces) {
+  auto describe = [](const Sizes &sizes) {
+    auto [lo, hi] = sizes.range;
+    std::string text = lo == hi ? std::to_string(lo) : fmt::format("{}..{}", lo, hi);
+    if (sizes.divisor > 1)
+      text += fmt::format(" if {}a multiple of {}", sizes.multiples ? "" : "not ", sizes.divisor);
+    return text;
+  };
+  return extentName(op).str() + " " + llvm::join(llvm::map_range(pieces, describe), ", ");
+}
+
+/// The size of the piece that is nearest to `wanted`, give or take its divisor.
+static int64_t sizeNear(int64_t wanted, const Sizes &sizes) {
+  int64_t size = std::max<int64_t>(std::clamp(wanted, sizes.range.lo, sizes.range.hi), 1);
+  return sizes.multiples ? llvm::alignTo(size, sizes.divisor) : size + (size % sizes.divisor == 0);
+}
+
+Explainer::Explainer(const Arbiter &arbiter, const Choice &choice)
+    : arbiter(arbiter), winner(*choice.winner),
+      size(
+          sizeNear(arbiter.problem.typical(arbiter.problem.bucketExtent()), choice.sizes.front())) {
+  for (const Measurement &each : arbiter.measurements())
+    for (const Sizes &sizes : choice.sizes)
+      if (int64_t last = each.record->last;
+          each.seconds.contains(&winner) && sizeNear(last, sizes) == last)
+        measurement = &each, size = last;
+}
+
+static std::string microseconds(double seconds) { return fmt::format("{:.2f} us", seconds * 1e6); }
+
+std::string Explainer::whyWon() const {
+  std::string at = fmt::format("at {} {}", extentName(arbiter.problem.op).str(), size), text;
+  if (measurement)
+    text =
+        fmt::format("measured {} {} on {} ({})", microseconds(measurement->seconds.lookup(&winner)),
+                    at, measurement->record->device, measurement->record->place);
+  else if (winner.custom)
+    text = "written by hand, and it passed the oracle";
+  else if (winner.schedule->tier == Tier::Generic && !isa<graph::RowsOp>(arbiter.problem.op))
+    text = "it takes any op of its kind";
+  else
+    text = fmt::format("estimated {} {} on {}", microseconds(winner.candidate.cost(size)), at,
+                       arbiter.problem.card.name);
+  return arbiter.force() ? fmt::format("--force {}; {}", arbiter.force()->text, text) : text;
+}
+
+std::string Explainer::whyLost(const Contender &loser) const {
+  if (!loser.isRunning())
+    return loser.rejection;
+  if (!loser.canRun(size))
+    return fmt::format("illegal: it cannot run {} {}", extentName(arbiter.problem.op).str(), size);
+  if (isTimed(loser)) {
+    double seconds = measurement->seconds.lookup(&loser);
+    return fmt::format("{}: measured {}",
+                       seconds >= measurement->seconds.lookup(&winner)
+                           ? "slower"
+                           : "not enough faster to be worth a kernel",
+                       microseconds(seconds));
+  }
+  if (winner.custom)
+    return "outranked by a hand-written kernel";
+  if (loser.schedule->tier == Tier::Generic && winner.schedule->tier != Tier::Generic)
+    return "slower: a last resort";
+  double seconds = loser.candidate.cost(size);
+  return fmt::format("{}: estimated {}",
+                     measurement                              ? "not measured"
+                     : seconds >= winner.candidate.cost(size) ? "slower"
+                                                              : "slower over the whole bucket",
+                     microseconds(seconds));
+}
+
+/// A schedule has hundreds of candidates. Those that were timed are listed; of the others that lost
+/// for one cause, the best few stand for the rest.
+std::vector<runtime::Loser> Explainer::losers() const {
+  constexpr size_t listed = 2;
+  std::multimap<std::pair<bool, double>, const Contender *> ranking;
+  for (const Contender &each : arbiter.contenders())
+    if (&each != &winner)
+      ranking.emplace(std::pair(!isTimed(each), isTimed(each) ? measurement->seconds.lookup(&each)
+                                                              : each.candidate.cost(size)),
+                      &each);
+
+  std::vector<runtime::Loser> losers;
+  std::map<std::pair<StringRef, std::string>, std::pair<size_t, size_t>> countsAndPlaces;
+  for (const Contender *loser : llvm::make_second_range(ranking)) {
+    std::string why = whyLost(*loser), cause = why.substr(0, why.find(':'));
+    auto &[count, place] = countsAndPlaces[{loser->schedule->name, cause}];
+    if (isTimed(*loser) || loser->custom || ++count <= listed) {
+      losers.push_back({loser->candidate.name, why});
+      continue;
+    }
+    if (count == listed + 1) {
+      place = losers.size();
+      losers.push_back({.reason = cause});
+    }
+    losers[place].candidate =
+        fmt::format("{} more of {}", count - listed, loser->schedule->name.str());
+  }
+  for (const Illegal &illegal : arbiter.illegal())
+    losers.push_back({illegal.name, "illegal: " + illegal.reason});
+  return losers;
+}
+
+runtime::Explanation explain(const Arbiter &arbiter, const Choice &choice) {
+  Explainer explainer(arbiter, choice);
+  const Contender &winner = *choice.winner;
+  std::vector<std::string> notes = arbiter.staleRecords();
+  if (!winner.candidate.note.empty())
+    notes.push_back(winner.candidate.note);
+  return {.bucket = describeBucket(arbiter.problem.op, choice.sizes),
+          .reason = explainer.whyWon(),
+          .budget = fmt::format("{:.0e}", winner.schedule->budget(arbiter.problem)),
+          .notes = notes,
+          .losers = explainer.losers()};
+}
+
+std::string whyGeneric(const Arbiter &arbiter, const Choice &choice) {
+  // Below this many multiply-adds, the launch costs as much as the arithmetic.
+  constexpr int64_t heavy = 1 << 24;
+  auto op = dyn_cast<graph::Product>(arbiter.problem.op.getOperation());
+  if (!op || choice.winner->schedule->tier != Tier::Generic || arbiter.force() ||
+      arbiter.problem.ranges.bounds(product(op.getDomain()) * op.getDepth()).hi < heavy)
+    return "";
+
+  // The lowest tier above asks for the least.
+  std::string obstacle = "no configuration of another schedule fits it";
+  for (Tier tier : {Tier::Native, Tier::Portable})
+    for (const Illegal &illegal : arbiter.illegal())
+      if (illegal.schedule->tier == tier)
+        obstacle = illegal.reason;
+  bool isWide = op.getFactorType().getIntOrFloatBitWidth() > 32 || op.getFactorType().isInteger();
+  return fmt::format("{}. To avoid it, {}, or enter a kernel with --candidate", obstacle,
+                     isWide ? "cast the factors to f32, bf16 or f16 in the model"
+                            : "change that in the model");
+}
+
+} // namespace warpsmith::arbiter

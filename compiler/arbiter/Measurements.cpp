@@ -1,0 +1,158 @@
+#include "compiler/arbiter/Measurements.h"
+
+#include "compiler/arbiter/CustomKernel.h"
+#include "compiler/oracle/Oracle.h"
+#include "support/Sha256.h"
+
+using namespace mlir;
+using namespace warpsmith::schedules;
+
+namespace warpsmith::arbiter {
+
+/// A smaller gain is as likely to be noise.
+static constexpr double margin = 1.015;
+static constexpr size_t mostKernels = maxBuckets + 4;
+
+std::string canonicalText(graph::OpKind op) {
+  OwningOpRef<Operation *> copy = op->clone();
+  copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  copy->print(stream, OpPrintingFlags().assumeVerified());
+  return text;
+}
+
+static std::string listTypes(ValueRange tensors) {
+  return llvm::join(llvm::map_range(tensors,
+                                    [](Value tensor) -> StringRef {
+                                      auto type = toElementType(graph::elementTypeOf(tensor));
+                                      return type ? warpsmith::nameOf(*type) : "?";
+                                    }),
+                    ",");
+}
+
+tuning::Key keyOf(const Problem &problem) {
+  constexpr size_t digits = 32;
+  return {.card = problem.card.name,
+          .target = problem.target.name,
+          .opKind = problem.op.getKindName().str(),
+          .types =
+              fmt::format("{}->{}{}", listTypes(problem.op->getOperands()),
+                          listTypes(problem.op->getResults()), problem.allowsTf32 ? " tf32" : ""),
+          .op = sha256(canonicalText(problem.op)).substr(0, digits)};
+}
+
+std::string versionOf(const Contender &contender) {
+  return contender.custom ? contender.custom->digest : std::to_string(contender.schedule->version);
+}
+
+bool appliesTo(const tuning::Record &record, const Problem &problem) {
+  Interval range = problem.ranges.bounds(problem.bucketExtent());
+  std::vector<std::string> inBucket = problem.bucketExtent().symbols();
+  return record.first <= range.hi && range.lo <= record.last &&
+         llvm::all_of(record.dims, [&](const auto &dim) {
+           Interval allowed = problem.ranges.getSymbol(dim.first);
+           return llvm::is_contained(inBucket, dim.first) ||
+                  (allowed.lo <= dim.second && dim.second <= allowed.hi);
+         });
+}
+
+/// Multiples and other sizes run differently, so a measurement speaks only for its own sort.
+static bool isOfSort(const Sizes &sizes, int64_t measured) {
+  return sizes.multiples == (measured % sizes.divisor == 0);
+}
+
+static const Contender *holderOf(ArrayRef<Choice> choices, int64_t size, int64_t measured) {
+  for (const Choice &choice : choices)
+    for (const Sizes &sizes : choice.sizes)
+      if (sizes.range.lo <= size && size <= sizes.range.hi && isOfSort(sizes, measured))
+        return choice.winner;
+  return nullptr;
+}
+
+/// The fastest, or one that is as fast and has a kernel already.
+static const Contender *fastest(const Measurement &measurement, ArrayRef<Choice> choices) {
+  const Contender *best = nullptr;
+  double least = INFINITY;
+  for (auto [contender, seconds] : measurement.seconds) {
+    bool isNew = llvm::none_of(choices, [&](const Choice &c) { return c.winner == contender; });
+    if (isNew)
+      seconds *= choices.size() < mostKernels ? margin : INFINITY;
+    if (contender->isRunning() && seconds < least)
+      best = contender, least = seconds;
+  }
+  return best;
+}
+
+/// Below the measured size, the cost model says how each time falls: another tile may fit better.
+static bool isFaster(const Contender &challenger, const Contender &holder, int64_t size,
+                     const Measurement &measurement) {
+  int64_t measured = measurement.record->last;
+  bool isTimed = measurement.seconds.contains(&holder);
+  if (!isTimed && (holder.custom || size == measured))
+    return !holder.custom;
+  auto expected = [&](const Contender &contender, const Contender &calibration) {
+    return contender.candidate.cost(std::max<int64_t>(size, 1)) /
+           calibration.candidate.cost(measured) * measurement.seconds.lookup(&calibration);
+  };
+  return expected(challenger, challenger) * margin <
+         expected(holder, isTimed ? holder : challenger);
+}
+
+static void joinNeighbours(SmallVectorImpl<Sizes> &pieces) {
+  llvm::sort(pieces, [](const Sizes &a, const Sizes &b) {
+    return std::pair(!a.multiples, a.range.lo) < std::pair(!b.multiples, b.range.lo);
+  });
+  for (size_t i = pieces.size(); i-- > 1;)
+    if (Sizes &before = pieces[i - 1];
+        before.multiples == pieces[i].multiples && before.range.hi + 1 == pieces[i].range.lo) {
+      before.range.hi = pieces[i].range.hi;
+      pieces.erase(&pieces[i]);
+    }
+}
+
+static void handOver(SmallVectorImpl<Choice> &choices, Interval part, int64_t measured,
+                     const Contender &winner) {
+  SmallVector<Sizes> won;
+  for (Choice &choice : choices)
+    for (const Sizes &sizes : std::exchange(choice.sizes, {})) {
+      auto keep = [&](SmallVectorImpl<Sizes> &into, int64_t lo, int64_t hi) {
+        Interval both{std::max(lo, sizes.range.lo), std::min(hi, sizes.range.hi)};
+        if (both.lo <= both.hi)
+          into.push_back({both, sizes.divisor, sizes.multiples});
+      };
+      bool isWon = isOfSort(sizes, measured) &&
+                   (sizes.multiples ? sizes.divisor : 1) % winner.candidate.multipleOf == 0;
+      keep(choice.sizes, 0, part.lo - 1);
+      keep(isWon ? won : choice.sizes, part.lo, part.hi);
+      keep(choice.sizes, part.hi + 1, INT64_MAX);
+    }
+  auto *own = llvm::find_if(choices, [&](const Choice &c) { return c.winner == &winner; });
+  llvm::append_range((own == choices.end() ? choices.emplace_back(&winner) : *own).sizes, won);
+  llvm::erase_if(choices, [](const Choice &choice) { return choice.sizes.empty(); });
+  for (Choice &choice : choices)
+    joinNeighbours(choice.sizes);
+}
+
+void applyMeasurements(SmallVectorImpl<Choice> &choices, ArrayRef<Measurement> measurements,
+                       Interval range) {
+  constexpr int64_t probes = 16;
+  for (const Measurement &measurement : measurements) {
+    const tuning::Record &record = *measurement.record;
+    const Contender *winner = fastest(measurement, choices);
+    if (!winner)
+      continue;
+    Interval bucket{std::max(record.first, range.lo), std::min(record.last, range.hi)};
+    int64_t step = std::max<int64_t>((record.last - record.first + 1) / probes, 1);
+    int64_t size = bucket.hi;
+    for (; size >= bucket.lo; size -= step) {
+      const Contender *holder = holderOf(choices, size, record.last);
+      if (holder != winner && !(holder && isFaster(*winner, *holder, size, measurement)))
+        break;
+    }
+    if (size < bucket.hi)
+      handOver(choices, {std::max(size + 1, bucket.lo), bucket.hi}, record.last, *winner);
+  }
+}
+
+} // namespace warpsmith::arbiter

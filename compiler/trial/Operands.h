@@ -1,0 +1,21 @@
+// Operands on which to try one op of a fused model, without running the model.
+
+#pragma once
+
+#include "dialects/graph/OpKinds.h"
+#include "dialects/graph/evaluate/Evaluate.h"
+
+namespace warpsmith::trial {
+
+/// A tensor for the oracle, and the same for the device.
+struct Operand {
+  graph::Array array;
+  std::vector<char> bytes;
+};
+
+/// Weights are the model's own, and activations are random. Indices and masks decide what a kernel
+/// touches and must agree with each other, so they are computed as the model computes them.
+mlir::FailureOr<std::vector<Operand>> drawOperands(graph::OpKind op,
+                                                   const graph::SymbolValues &symbols);
+
+} // namespace warpsmith::trial

@@ -1,0 +1,158 @@
+#include "compiler/tuning/Contest.h"
+
+#include "runtime/Timing.h"
+
+using namespace mlir;
+
+namespace warpsmith::tuning {
+namespace {
+
+struct Runner {
+  Entry *entry;
+  std::unique_ptr<runtime::Model> model;
+  std::optional<runtime::TimedLoop> loop;
+  double seconds = 0;
+};
+
+class Contest {
+public:
+  Contest(const Venue &venue, const trial::Trial &trial, const std::string &op);
+
+  void qualify(Entry &entry);
+  void time();
+
+private:
+  void attempt(Entry &entry, const std::function<void()> &work);
+  void prepareLoop(Runner &runner, int iterations);
+  void race(SmallVectorImpl<Runner *> &field, int rounds);
+
+  const Venue &venue;
+  const std::string &op;
+  bool isSimulated;
+  int copies;
+  trial::Rig rig;
+  std::deque<Runner> runners;
+};
+
+} // namespace
+
+/// Enough sets of tensors that none is still in the L2 when its turn comes again.
+static int copiesFor(const trial::Trial &trial, const Card &card) {
+  constexpr int64_t most = 64, huge = 1 << 30;
+  int64_t bytes = std::max<int64_t>(trial::Rig::bytesOf(trial), 1);
+  return bytes > huge ? 1 : std::min(2 * card.l2Bytes / bytes + 2, most);
+}
+
+Contest::Contest(const Venue &venue, const trial::Trial &trial, const std::string &op)
+    : venue(venue), op(op), isSimulated(venue.device->driver.executesPtx),
+      copies(isSimulated ? 1 : copiesFor(trial, venue.card)), rig(trial, venue.device, copies) {}
+
+static bool stillWorks(const runtime::Device &device) try {
+  device.synchronize(nullptr);
+  return true;
+} catch (const Error &) {
+  return false;
+}
+
+/// Whatever goes wrong in `work` becomes the entry's outcome, in this process or in the next.
+void Contest::attempt(Entry &entry, const std::function<void()> &work) {
+  auto blame = [&](const std::string &cause) {
+    entry.result.outcome = Outcome::Faulted;
+    entry.result.detail = cause;
+  };
+  std::string suspect = op + " " + entry.result.candidate;
+  if (auto earlier = venue.watch.faults.find(suspect); earlier != venue.watch.faults.end())
+    return blame(earlier->second);
+  venue.watch.guard(suspect, venue.timeout, [&] {
+    try {
+      work();
+    } catch (const Error &fault) {
+      if (!stillWorks(*venue.device))
+        venue.watch.abandon(fault.what());
+      blame(fault.what());
+      rig.uploadOperands();
+    }
+  });
+}
+
+void Contest::qualify(Entry &entry) {
+  attempt(entry, [&] {
+    std::unique_ptr<runtime::Model> model = rig.load(entry.entrant);
+    entry.result.detail = rig.whyWrong(*model, entry.budget);
+    if (entry.result.detail.empty())
+      runners.emplace_back(&entry, std::move(model));
+    else
+      entry.result.outcome = Outcome::Wrong;
+  });
+}
+
+void Contest::prepareLoop(Runner &runner, int iterations) {
+  attempt(*runner.entry, [&] {
+    runner.loop.emplace(*venue.device, iterations, [this, &runner](int iteration, CUstream stream) {
+      rig.run(*runner.model, iteration, stream);
+    });
+    // The first replay of a graph also uploads it.
+    runner.seconds = runner.loop->replay();
+  });
+}
+
+/// The runners take turns, so that a clock that drifts treats all alike.
+void Contest::race(SmallVectorImpl<Runner *> &field, int rounds) {
+  DenseMap<Runner *, std::vector<double>> samples;
+  auto isOut = [](Runner *runner) { return runner->entry->result.outcome != Outcome::Timed; };
+  for (int round = 0; round < rounds; ++round) {
+    for (Runner *runner : field)
+      if (!isOut(runner))
+        attempt(*runner->entry, [&] { samples[runner].push_back(runner->loop->replay()); });
+    std::ranges::reverse(field);
+  }
+  llvm::erase_if(field, isOut);
+  for (auto &[runner, times] : samples)
+    runner->seconds = runtime::median(times);
+}
+
+void Contest::time() {
+  constexpr int heats = 2, finals = 8, finalists = 5, mostIterations = 64;
+  constexpr double loopSeconds = 300e-6, withinReach = 1.08;
+  if (runners.empty())
+    return;
+  // Every runner gets the same number of iterations, as a loop's two ends cost time too.
+  int iterations = copies;
+  if (!isSimulated) {
+    prepareLoop(runners.front(), copies);
+    double wanted = std::min<double>(loopSeconds / runners.front().seconds, mostIterations);
+    iterations = llvm::alignTo(std::ceil(wanted), copies);
+  }
+  SmallVector<Runner *> field(llvm::make_pointer_range(runners));
+  for (Runner *runner : field)
+    prepareLoop(*runner, iterations);
+  race(field, isSimulated ? 0 : heats);
+
+  // The best of many noisy times is too good, so the leaders are timed again, and more closely.
+  std::ranges::sort(field, {}, &Runner::seconds);
+  SmallVector<Runner *> leaders;
+  for (auto [place, runner] : llvm::enumerate(field))
+    if (runner->entry->isIncumbent ||
+        (place < finalists && runner->seconds < withinReach * field.front()->seconds))
+      leaders.push_back(runner);
+  race(leaders, isSimulated ? 0 : finals);
+  double best = INFINITY;
+  for (Runner *leader : leaders)
+    best = std::min(best, leader->seconds);
+  for (Runner *runner : field) {
+    bool hasLost = !leaders.empty() && !llvm::is_contained(leaders, runner);
+    double seconds = hasLost ? std::max(runner->seconds, best + 1e-9) : runner->seconds;
+    runner->entry->result.nanoseconds = std::max<int64_t>(std::llround(seconds * 1e9), 1);
+  }
+}
+
+void holdContest(const Venue &venue, const trial::Trial &trial, const std::string &op,
+                 std::vector<Entry> &entries) {
+  Contest contest(venue, trial, op);
+  for (Entry &entry : entries)
+    if (entry.result.outcome == Outcome::Timed)
+      contest.qualify(entry);
+  contest.time();
+}
+
+} // namespace warpsmith::tuning

@@ -1,0 +1,33 @@
+// Checks some compiled candidates on a device, and times those that pass against each other.
+
+#pragma once
+
+#include "arch-tables/Card.h"
+#include "compiler/trial/Rig.h"
+#include "compiler/tuning/Records.h"
+#include "compiler/tuning/Supervisor.h"
+
+namespace warpsmith::tuning {
+
+struct Entry {
+  /// Only an entry whose outcome is still `Timed` takes part.
+  Result result;
+  trial::Entrant entrant;
+  double budget = 0;
+  /// The untuned choice, which is always timed as closely as the fastest.
+  bool isIncumbent = false;
+};
+
+struct Venue {
+  std::shared_ptr<const runtime::Device> device;
+  const Card &card;
+  Watch &watch;
+  /// How long one candidate may run before it counts as hung.
+  double timeout;
+};
+
+/// Fills in the entries' results. `op` tells this op from others that have the same candidates.
+void holdContest(const Venue &venue, const trial::Trial &trial, const std::string &op,
+                 std::vector<Entry> &entries);
+
+} // namespace warpsmith::tuning

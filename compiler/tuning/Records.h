@@ -1,0 +1,72 @@
+// Tuning files: what was measured for an op on a card. docs/tuning.md describes the format.
+
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace warpsmith::tuning {
+
+enum class Outcome { Timed, Spilled, Wrong, Faulted };
+
+struct Result {
+  std::string candidate;
+  /// Of its schedule, or a digest of a hand-written kernel.
+  std::string version;
+  Outcome outcome = Outcome::Timed;
+  int64_t nanoseconds = 0;
+  /// What went wrong, if it was not timed.
+  std::string detail;
+};
+
+/// "failed the oracle: ...", for a result that was not timed.
+std::string describeFailure(const Result &result);
+
+/// What must be equal for one op's measurements to speak of another.
+struct Key {
+  std::string card, target, opKind, types;
+  /// A digest of the whole op: its extents, layouts, regions and mask.
+  std::string op;
+
+  auto operator<=>(const Key &) const = default;
+};
+
+struct Record {
+  Key key;
+  /// The bucket: values of the op's bucket extent. It was measured at the last.
+  int64_t first = 0, last = 0;
+  /// The values that the op's symbols had.
+  std::map<std::string, int64_t, std::less<>> dims;
+  /// As the driver names it.
+  std::string device;
+  bool isSimulated = false;
+  std::vector<Result> results;
+  /// "FILE:LINE", if it was read.
+  std::string place;
+
+  bool measuresSameAs(const Record &other) const {
+    return key == other.key && last == other.last && dims == other.dims;
+  }
+};
+
+struct Records {
+  std::vector<Record> records;
+  /// A line for each part of the file that cannot be used, and why.
+  std::vector<std::string> problems;
+};
+
+/// Never refuses. `name` goes into places and problems.
+Records parseRecords(std::string_view text, const std::string &name);
+/// Refuses only a file that cannot be read.
+Records readRecords(const std::filesystem::path &path);
+/// Those of arch-tables/tuning/, which are compiled in.
+const Records &shippedRecords();
+
+/// Creates an empty tuning file, unless there is one. Refuses to take any other file for one.
+void prepareFile(const std::filesystem::path &path);
+/// Adds `record` in one step, in the place of any that measures the same. Damaged lines go.
+void saveRecord(const std::filesystem::path &path, const Record &record);
+
+} // namespace warpsmith::tuning

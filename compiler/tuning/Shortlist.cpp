@@ -1,0 +1,55 @@
+#include "compiler/tuning/Shortlist.h"
+
+using namespace mlir;
+
+namespace warpsmith::tuning {
+
+using arbiter::Contender;
+
+Shortlist drawShortlist(const KernelFamily &family, Interval bucket, size_t breadth) {
+  // The cost model's mistakes are shared by candidates that are alike, so each is charged for the
+  // words of its name that are on the list already.
+  constexpr double likenessCharge = 0.05, hopeless = 3;
+  Shortlist list;
+  llvm::StringMap<int> uses;
+  auto add = [&](const Contender *contender) {
+    if (!contender->canRun(bucket.hi) || llvm::is_contained(list.contenders, contender))
+      return;
+    list.contenders.push_back(contender);
+    for (StringRef word : llvm::split(contender->candidate.name, '-'))
+      ++uses[word];
+  };
+  for (Interval part : {Interval{bucket.hi, bucket.hi}, bucket})
+    for (const CompiledKernel &kernel : family.kernels)
+      for (const arbiter::Sizes &sizes : kernel.choice.sizes)
+        if (sizes.range.lo <= part.hi && part.lo <= sizes.range.hi &&
+            sizes.multiples == (bucket.hi % sizes.divisor == 0))
+          add(kernel.choice.winner);
+  list.incumbents = list.contenders.size();
+
+  std::vector<std::pair<double, const Contender *>> rivals;
+  double best = INFINITY;
+  for (const Contender &each : family.arbiter->contenders()) {
+    if (each.custom)
+      add(&each);
+    else if (each.isRunning() && each.canRun(bucket.hi))
+      best = std::min(best, rivals.emplace_back(each.candidate.cost(bucket.hi), &each).first);
+  }
+  llvm::erase_if(rivals, [&](const auto &rival) { return rival.first > hopeless * best; });
+
+  auto charged = [&](const std::pair<double, const Contender *> &rival) {
+    SmallVector<StringRef> words(llvm::split(rival.second->candidate.name, '-'));
+    double likeness = 0;
+    for (StringRef word : words)
+      likeness += double(uses.lookup(word)) / words.size();
+    return rival.first * (1 + likenessCharge * likeness);
+  };
+  while (list.contenders.size() < breadth && !rivals.empty()) {
+    auto next = std::ranges::min_element(rivals, {}, charged);
+    add(next->second);
+    rivals.erase(next);
+  }
+  return list;
+}
+
+} // namespace warpsmith::tuning
