@@ -221,6 +221,7 @@ bool Symbols::isFree(const Declared &symbol) const {
 /// caller's mistake, though, and refusing it removes a symbol from every kernel.
 void Symbols::equateMaskLength() {
   for (const Declared &symbol : declared)
+    // NOLINTNEXTLINE(performance-for-range-copy): `substitute` rewrites the list.
     for (Requirement known : inequalities)
       if (symbol.endsMask && known.rhs == Dim::symbol(symbol.name) &&
           known.lhs.terms().size() > 1 && isolate(known.rhs - known.lhs, symbol.name) == known.lhs)

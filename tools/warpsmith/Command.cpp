@@ -66,6 +66,12 @@ int runCommandLine(int argc, char **argv, void (*declare)(Command)) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError &error) {
+    if (error.get_exit_code() != 0 && app.get_subcommands().empty()) {
+      if (argc > 1)
+        std::cerr << "error: '" << argv[1] << "' is not a command\n";
+      std::cerr << app.help();
+      return wrongUsage;
+    }
     return app.exit(error) == 0 ? 0 : wrongUsage;
   } catch (const UsageError &error) {
     std::cerr << "error: " << error.message << '\n';
