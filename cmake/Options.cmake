@@ -26,7 +26,11 @@ endif()
 if(WARPSMITH_SANITIZERS)
   # MLIR's archives have no instrumented type information for `vptr` to look at.
   add_compile_options(-fsanitize=${WARPSMITH_SANITIZERS} -fno-sanitize=vptr
-                      -fno-sanitize-recover=all -O0 -gline-tables-only)
+                      -fno-sanitize-recover=all -gline-tables-only)
+  # Tests are over sooner than the optimiser would be; a fuzzer is not.
+  if(NOT WARPSMITH_SANITIZERS MATCHES fuzzer)
+    add_compile_options(-O0)
+  endif()
   add_link_options(-fsanitize=${WARPSMITH_SANITIZERS})
 endif()
 

@@ -37,7 +37,8 @@ static Shapes shapesFor(func::FuncOp model, const runtime::Manifest &manifest,
   std::vector<runtime::TensorRef> tensors;
   for (auto [input, shape] : llvm::zip_equal(manifest.inputs, shapes))
     tensors.push_back({.type = input.type, .shape = shape});
-  runtime::Bindings(manifest, /*smCount=*/1, tensors, std::nullopt);
+  // It refuses shapes that a run would.
+  runtime::Bindings bindings(manifest, /*smCount=*/1, tensors, std::nullopt);
   return shapes;
 }
 
