@@ -90,7 +90,7 @@ std::string Explainer::whyLost(const Contender &loser) const {
     return fmt::format("{}: measured {}",
                        seconds >= measurement->seconds.lookup(&winner)
                            ? "slower"
-                           : "not enough faster to be worth a kernel",
+                           : "faster only here, or by too little",
                        microseconds(seconds));
   }
   if (winner.custom)

@@ -70,15 +70,29 @@ static const Contender *holderOf(ArrayRef<Choice> choices, int64_t size, int64_t
   return nullptr;
 }
 
+/// Whether it also keeps up with `holder` wherever the bucket was measured with other dimensions.
+static bool keepsUp(const Contender *challenger, const Contender *holder, int64_t measured,
+                    ArrayRef<Measurement> all) {
+  return llvm::all_of(all, [&](const Measurement &other) {
+    if (other.record->last != measured || !other.seconds.contains(holder))
+      return true;
+    return other.seconds.contains(challenger) &&
+           other.seconds.lookup(challenger) <= other.seconds.lookup(holder) * margin;
+  });
+}
+
 /// The fastest, or one that is as fast and has a kernel already.
-static const Contender *fastest(const Measurement &measurement, ArrayRef<Choice> choices) {
+static const Contender *fastest(const Measurement &measurement, ArrayRef<Measurement> all,
+                                ArrayRef<Choice> choices) {
+  int64_t measured = measurement.record->last;
+  const Contender *holder = holderOf(choices, measured, measured);
   const Contender *best = nullptr;
   double least = INFINITY;
   for (auto [contender, seconds] : measurement.seconds) {
     bool isNew = llvm::none_of(choices, [&](const Choice &c) { return c.winner == contender; });
     if (isNew)
       seconds *= choices.size() < mostKernels ? margin : INFINITY;
-    if (contender->isRunning() && seconds < least)
+    if (contender->isRunning() && seconds < least && keepsUp(contender, holder, measured, all))
       best = contender, least = seconds;
   }
   return best;
@@ -139,7 +153,7 @@ void applyMeasurements(SmallVectorImpl<Choice> &choices, ArrayRef<Measurement> m
   constexpr int64_t probes = 16;
   for (const Measurement &measurement : measurements) {
     const tuning::Record &record = *measurement.record;
-    const Contender *winner = fastest(measurement, choices);
+    const Contender *winner = fastest(measurement, measurements, choices);
     if (!winner)
       continue;
     Interval bucket{std::max(record.first, range.lo), std::min(record.last, range.hi)};

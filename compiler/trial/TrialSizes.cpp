@@ -42,7 +42,7 @@ static double countOf(ArrayRef<Dim> shape, const SymbolValues &symbols) {
 
 /// Whether the host holds its tensors in float64, and works out its mask, in about a second.
 static bool isAffordable(graph::OpKind op, const SymbolValues &symbols) {
-  constexpr double mostElements = 1 << 26, mostScores = 1 << 27;
+  constexpr double mostElements = 1 << 26, mostScores = 1 << 26;
   for (Value operand : op->getOperands())
     if (ArrayRef<Dim> shape = graph::shapeOf(operand);
         !product(shape).isConstant() && countOf(shape, symbols) > mostElements)
@@ -70,7 +70,7 @@ static bool shrink(const Problem &problem, ArrayRef<std::string> names, SymbolVa
   auto halved = [&](const std::string &name) {
     return clampTo(problem, name, (symbols[name] + 1) / 2);
   };
-  while (!isAffordable(problem.op, symbols)) {
+  for (makeRoom(problem, symbols); !isAffordable(problem.op, symbols); makeRoom(problem, symbols)) {
     const auto *most = llvm::max_element(names, [&](const std::string &a, const std::string &b) {
       return symbols[a] - halved(a) < symbols[b] - halved(b);
     });
@@ -93,6 +93,23 @@ static bool grow(const Problem &problem, ArrayRef<std::string> names, SymbolValu
   return least;
 }
 
+/// A kernel serves all values of the dimensions that it has no buckets for, such as a batch or a
+/// number of keys. So they are tried as given, all small, and each large by itself.
+static std::vector<SymbolValues> vary(const Problem &problem, ArrayRef<std::string> names,
+                                      const SymbolValues &typical) {
+  constexpr int64_t large = 4096;
+  SymbolValues small = typical;
+  for (const std::string &name : names)
+    small[name] = clampTo(problem, name, 1);
+  std::vector<SymbolValues> wanted{typical, small}, affordable;
+  for (const std::string &name : names)
+    wanted.emplace_back(small)[name] = clampTo(problem, name, large);
+  for (SymbolValues &symbols : wanted)
+    if (shrink(problem, names, symbols) && !llvm::is_contained(affordable, symbols))
+      affordable.push_back(symbols);
+  return affordable;
+}
+
 std::vector<TuningBucket> bucketsToTune(const Problem &problem) {
   // Between 1 and an MMA's rows all sizes run alike, and so they do once the card is long full.
   constexpr int64_t smallest = 16, largest = 16384;
@@ -111,17 +128,20 @@ std::vector<TuningBucket> bucketsToTune(const Problem &problem) {
   std::vector<TuningBucket> buckets;
   int64_t first = std::max<int64_t>(problem.ranges.bounds(extent).lo, 0);
   for (bool grew = true; grew;) {
-    SymbolValues at = symbols;
-    int64_t size = valueOf(extent, at);
-    makeRoom(problem, at);
-    bool fits = shrink(problem, others, at);
-    makeRoom(problem, at);
-    // An op that is large even at its smallest is measured all the same.
-    if (!buckets.empty() && (!fits || size > largest))
+    int64_t size = valueOf(extent, symbols);
+    makeRoom(problem, symbols);
+    std::vector<SymbolValues> settings = vary(problem, others, symbols);
+    if (!buckets.empty() && (settings.empty() || size > largest))
       break;
+    // An op that is large even at its smallest is measured all the same.
+    if (settings.empty())
+      shrink(problem, others, settings.emplace_back(symbols));
     grew = grow(problem, growing, symbols);
-    if (size >= std::max<int64_t>(first, 1) && (buckets.empty() || size >= smallest || !grew))
-      buckets.push_back({{std::exchange(first, size + 1), size}, at});
+    if (size < std::max<int64_t>(first, 1) || (!buckets.empty() && size < smallest && grew))
+      continue;
+    for (const SymbolValues &setting : settings)
+      buckets.push_back({{first, size}, setting});
+    first = size + 1;
   }
   return buckets;
 }

@@ -160,7 +160,8 @@ Tuner::Tuner(const TuneOptions &options, Watch &watch)
                           llvm::count(job.subject->untuned.familyOfOp,
                                       job.family - job.subject->untuned.families.data());
   std::ranges::sort(jobs, {}, [&](const Job &job) {
-    return std::tuple(-weights[job.family], job.family->name, job.record.key, job.record.last);
+    return std::tuple(-weights[job.family], job.family->name, job.record.key, job.record.last,
+                      job.record.dims);
   });
 }
 
@@ -218,6 +219,9 @@ Preparation Tuner::prepare(const Job &job) {
 void Tuner::measure(Job &job, Preparation prepared, size_t number) {
   std::string label = fmt::format("[{}/{}] {} at {}", alreadyDone + number,
                                   alreadyDone + jobs.size(), job.family->name, job.record.last);
+  for (const auto &[name, value] : job.record.dims)
+    if (!name.starts_with('$'))
+      label += fmt::format(", {}={}", name, value);
   try {
     if (prepared.failure.empty())
       holdContest(venue, prepared.trial, job.record.key.op, prepared.entries);

@@ -91,6 +91,19 @@ def test_a_record_is_for_one_bucket(warpsmith, explain):
     assert "no record" in explain("t.jsonl", *dims("33..64", 16, 32), model=PRODUCT)
 
 
+def test_a_winner_must_keep_up_at_every_value_of_the_other_dimensions(warpsmith, explain):
+    options = dims(32, "8..200", 32)
+    records = measured(warpsmith, PRODUCT, *options)
+    assert [record["dims"] for record in records] == [{"n": 8}, {"n": 64}, {"n": 200}]
+    untuned, *_, fastest = (result["candidate"] for result in records[0]["results"])
+    said = explain(write_records("t.jsonl", records), *options, model=PRODUCT)
+    assert winners(said) == {"M 32": fastest}
+
+    records[-1]["results"][-1]["ns"] = 3000
+    said = explain(write_records("t.jsonl", records), *options, model=PRODUCT)
+    assert winners(said) == {"M 32": untuned}
+
+
 @pytest.mark.parametrize(
     ("member", "value", "cause"),
     [

@@ -27,7 +27,7 @@ SMALL = [PRODUCT, *dims(32, 16, 32)]
 def test_measures_each_bucket_and_the_result_is_still_right(warpsmith):
     model = [PRODUCT, *dims("1..40", 16, 32)]
     said = warpsmith(*TUNE, *model)
-    assert "[4/4] matmul_fc_MatMul at 40: " in said
+    assert "[4/4] matmul_fc_MatMul at 40, m=40: " in said
     assert "tuning.jsonl: 4 of 4 buckets are tuned for sm_80 on a100" in said
     records = read_records("tuning.jsonl")
     assert [record["bucket"] for record in records] == [[1, 1], [2, 16], [17, 32], [33, 40]]
