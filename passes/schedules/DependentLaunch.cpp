@@ -35,7 +35,8 @@ static Dim bytesToPrefetch(const Problem &problem, unsigned operand) {
   auto isThis = [&](graph::MatrixAttr factor) { return factor.getOperand() == operand; };
   if (!op || llvm::none_of(op.getBs(), isThis))
     return bytes <= smallTable ? bytes : 0;
-  int64_t room = problem.card.l2Bytes / 4 / op.getBs().size();
+  // About what DRAM delivers during a wait. With more, it would idle while the kernel caught up.
+  int64_t room = problem.card.l2Bytes / 25 / op.getBs().size();
   Dim rows = graph::boundOnHost(op.getM());
   return min(floorDiv(room, max(ceilDiv(rows, memoryBoundRows), 1)), bytes);
 }
@@ -59,9 +60,10 @@ void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem) {
   if (!problem.target.has(Feature::GridDependency))
     return;
   kernel.setInsertionPointToStart(&kernel.op().getBody().front());
-  GridDepOp::create(kernel, GridAction::Signal);
-  if (!followsAnotherKernel(problem.op))
+  if (!followsAnotherKernel(problem.op)) {
+    GridDepOp::create(kernel, GridAction::Signal);
     return;
+  }
 
   for (auto [index, operand] : llvm::enumerate(problem.op->getOperands()))
     if (operand.getDefiningOp<graph::ConstantOp>())
@@ -70,6 +72,8 @@ void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem) {
   for (Operation *access : kernel.op().getAccessesBeforeWait()) {
     kernel.setInsertionPoint(access);
     GridDepOp::create(kernel, GridAction::Wait);
+    // Any sooner, and a whole queue of waiting kernels would take up the SMs.
+    GridDepOp::create(kernel, GridAction::Signal);
   }
 }
 

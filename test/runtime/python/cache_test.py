@@ -104,6 +104,36 @@ def test_an_exported_decoder_generates_from_one_bundle(tmp_path):
         assert np.linalg.norm(logits - expected[:, new]) < 5e-3 * np.linalg.norm(expected[:, new])
 
 
+def test_a_long_prompt_gives_what_it_does_without_a_capacity(tmp_path):
+    """Its mask has spans, and TMA could read past its last key."""
+    seq, past = 150, 130
+    dims = {"batch": 1, "seq": seq}
+    plain, roomy = (
+        warpsmith.load(
+            warpsmith.compile(
+                LLAMA / "model.onnx", "sm_90a", tmp_path / name, dims=dims, flags=flags
+            ),
+            "sim",
+        )
+        for name, flags in [
+            ("plain.ws", []),
+            ("roomy.ws", ["--device-length", "--force", "flashwgmma"]),
+        ]
+    )
+    positions = np.arange(past, past + seq)[None]
+    mask = (np.arange(CAPACITY)[None] > 2).astype(np.int64)
+    inputs = {"input_ids": positions, "position_ids": positions}
+    pasts = dict(zip(plain.caches.values(), draw(4, 1, 2, past, 64), strict=True))
+    expected = plain(inputs | pasts | {"attention_mask": mask[:, : past + seq]})["logits"]
+
+    inputs |= {name: with_room(cache) for name, cache in pasts.items()}
+    inputs |= {"attention_mask": mask, "past_length": np.int64([past])}
+    logits = roomy(inputs, {name: inputs[source] for name, source in roomy.caches.items()})[
+        "logits"
+    ]
+    np.testing.assert_allclose(logits, expected, atol=3e-2)
+
+
 def test_buffers_that_do_not_suit_are_refused(tmp_path):
     model = load(tmp_path, STEP, "--dim", "seq=1", "--dim", "b=1")
     inputs = {"q": draw(1, 4, 1, 64), "k": draw(1, 2, 1, 64), "v": draw(1, 2, 1, 64)}
