@@ -2,6 +2,7 @@ add_library(Support STATIC
   ElementType.cpp
   Files.cpp
   HostTensor.cpp
+  MappedPages.cpp
   NarrowFloat.cpp
   Npy.cpp
   Parallel.cpp

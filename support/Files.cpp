@@ -1,6 +1,7 @@
 #include "support/Files.h"
 
 #include "support/Error.h"
+#include "support/MappedPages.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -93,13 +94,16 @@ MappedFile::MappedFile(const fs::path &path) {
   if (address == MAP_FAILED)
     refuseWithErrno("map", path);
   mapping = {static_cast<const std::byte *>(address), static_cast<size_t>(status.st_size)};
+  trackMapping(mapping, /*isLive=*/true);
 }
 
 MappedFile::MappedFile(MappedFile &&other) noexcept : mapping(std::exchange(other.mapping, {})) {}
 
 MappedFile::~MappedFile() {
-  if (!mapping.empty())
-    ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
+  if (mapping.empty())
+    return;
+  trackMapping(mapping, /*isLive=*/false);
+  ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
 }
 
 FileWriter::FileWriter(fs::path path)

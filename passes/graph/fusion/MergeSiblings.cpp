@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Constants.h"
 #include "passes/graph/fusion/Steps.h"
+#include "support/MappedPages.h"
 
 using namespace mlir;
 
@@ -86,6 +87,8 @@ Value concatenate(OpBuilder &builder, Location loc, ArrayRef<ConstantOp> parts, 
   for (size_t line = 0; line < lines; ++line)
     for (ArrayRef<char> all : data)
       llvm::append_range(bytes, all.slice(line * (all.size() / lines), all.size() / lines));
+  for (ArrayRef<char> copied : data)
+    releasePages(copied.data(), copied.size());
   return createConstant(builder, loc, type, std::move(bytes), llvm::join(names, "+"));
 }
 

@@ -5,6 +5,7 @@
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/fusion/Steps.h"
+#include "support/MappedPages.h"
 
 using namespace mlir;
 
@@ -71,6 +72,7 @@ ConstantOp pack(Lines lines) {
             from.slice((start + line * lines.lineStride + k * lines.depthStride) * size, size),
             next + k * size);
   });
+  releasePages(from.data(), from.size());
   OpBuilder builder(lines.source);
   return createConstant(builder, lines.source.getLoc(),
                         typeOf(lines.source).withShape({total, pitch}), std::move(packed),

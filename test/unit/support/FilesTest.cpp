@@ -1,3 +1,4 @@
+#include "support/MappedPages.h"
 #include "support/Npy.h"
 #include "support/Sha256.h"
 #include "test/unit/Helpers.h"
@@ -26,6 +27,17 @@ TEST(Files, WritesWholeFilesAndNamesFailures) {
   EXPECT_REFUSAL(MappedFile{folder.path}, "a folder, not a file");
   EXPECT_REFUSAL(writeFileAtomically(folder.path / "b" / "c", ""), "b/c': No such file");
   EXPECT_REFUSAL(FileWriter("/dev/full").write("x"), "No space left on device");
+}
+
+TEST(Files, ReleasingPagesLosesNoData) {
+  ScratchFolder folder;
+  std::string onHeap(1 << 20, 'x');
+  writeFileAtomically(folder.path / "a", onHeap);
+  MappedFile mapped(folder.path / "a");
+  releasePages(mapped.bytes().data() + 1, mapped.bytes().size() - 1);
+  releasePages(onHeap.data(), onHeap.size());
+  EXPECT_EQ(asText(mapped.bytes()), std::string(1 << 20, 'x'));
+  EXPECT_EQ(onHeap, std::string(1 << 20, 'x'));
 }
 
 TEST(Files, WritesThroughALinkAndKeepsIt) {

@@ -1,0 +1,46 @@
+#include "support/MappedPages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+namespace warpsmith {
+namespace {
+
+struct Mappings {
+  std::mutex mutex;
+  std::map<uintptr_t, uintptr_t> startByEnd;
+};
+
+Mappings &mappings() {
+  // Never destroyed, because a static object may own a mapping.
+  static Mappings &all = *new Mappings;
+  return all;
+}
+
+} // namespace
+
+void trackMapping(std::span<const std::byte> mapping, bool isLive) {
+  auto start = reinterpret_cast<uintptr_t>(mapping.data());
+  std::lock_guard lock(mappings().mutex);
+  if (isLive)
+    mappings().startByEnd[start + mapping.size()] = start;
+  else
+    mappings().startByEnd.erase(start + mapping.size());
+}
+
+void releasePages(const void *data, size_t size) {
+  auto start = reinterpret_cast<uintptr_t>(data), end = start + size;
+  std::lock_guard lock(mappings().mutex);
+  auto holder = mappings().startByEnd.lower_bound(end);
+  // On other memory, this advice would replace the data by zeros.
+  if (size == 0 || holder == mappings().startByEnd.end() || holder->second > start)
+    return;
+  start -= start % ::sysconf(_SC_PAGESIZE);
+  ::madvise(reinterpret_cast<void *>(start), end - start, MADV_DONTNEED);
+}
+
+} // namespace warpsmith
