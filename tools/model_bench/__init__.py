@@ -1,0 +1,1 @@
+"""Whole models beside PyTorch; docs/benchmark.md describes the method."""
