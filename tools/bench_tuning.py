@@ -1,6 +1,6 @@
 """Measures how near the cost model comes to the tuner, on seeded random shapes.
 
-Each shape is tuned, and then tools/bench times its untuned and its tuned bundle side by side, so
+Each shape is tuned. Where that changes the kernel, tools/bench times both bundles side by side, so
 that the tuner does not judge its own choice. Needs what tools/bench needs.
 """
 
@@ -8,6 +8,7 @@ import argparse
 import csv
 import math
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -57,20 +58,30 @@ def write_models(workloads: list[Workload], folder: Path) -> list[Path]:
         return list(writers.map(write, workloads))
 
 
-def report(results: Path) -> str:
+def choices(warpsmith: str, models: list[Path], tuning: str) -> list[str]:
+    def choice(model: Path) -> str:
+        words = ["compile", str(model), "--target=native", "--explain", "--tuning", tuning]
+        said = subprocess.check_output([warpsmith, *words], text=True)
+        return " ".join(re.findall(r"won: (\S+)", said))
+
+    with ThreadPoolExecutor() as compilers:
+        return list(compilers.map(choice, models))
+
+
+def report(workloads: list[Workload], results: Path) -> str:
+    """A shape for which the tuner kept the cost model's choice has a ratio of 1."""
     with results.open() as file:
         entries = list(csv.DictReader(file, delimiter="\t"))
     lines, ratios = [], []
-    for untuned, tuned in zip(entries[::2], entries[1::2], strict=True):
-        ratios.append(float(untuned["us"]) / float(tuned["us"]))
-        choice = "the same" if untuned["detail"] == tuned["detail"] else tuned["detail"]
-        times = f"{untuned['us']:>8} {tuned['us']:>8} us {ratios[-1]:6.3f}"
-        lines.append(f"{tuned['name']:<36} {times}  {untuned['detail']} -> {choice}")
-    mean = statistics.geometric_mean(ratios)
-    lines.append(
-        f"untuned over tuned: mean {mean:.3f}, from {min(ratios):.3f} to {max(ratios):.3f}"
-    )
-    return "\n".join(lines)
+    for workload in workloads:
+        ratio, text = 1.0, "the same kernel"
+        if pair := [entry for entry in entries if entry["name"] == workload.name]:
+            ratio = float(pair[0]["us"]) / float(pair[1]["us"])
+            text = " -> ".join(f"{entry['us']} us {entry['detail']}" for entry in pair)
+        ratios.append(ratio)
+        lines.append(f"{workload.name:<36} {ratio:.3f}  {text}")
+    mean, low, high = statistics.geometric_mean(ratios), min(ratios), max(ratios)
+    return "\n".join([*lines, f"untuned over tuned: mean {mean:.3f}, from {low:.3f} to {high:.3f}"])
 
 
 def main() -> int:
@@ -78,7 +89,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=9)
     parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--breadth", type=int, default=32, help="candidates for each shape")
-    parser.add_argument("--warpsmith", default=TOOLS.parent / "build" / "bin" / "warpsmith")
+    parser.add_argument("--warpsmith", default=str(TOOLS.parent / "build/bin/warpsmith"))
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench-tuning"))
     options = parser.parse_args()
 
@@ -86,7 +97,6 @@ def main() -> int:
     records, shapes, results = folder / "tuning.jsonl", folder / "shapes.tsv", folder / "times.tsv"
     workloads = draw_workloads(options.seed, options.count)
     models = write_models(workloads, folder / "models")
-    write_workloads(workloads, shapes)
     records.unlink(missing_ok=True)
 
     started = time.monotonic()
@@ -94,11 +104,15 @@ def main() -> int:
     subprocess.run(tune, check=True)
     print(f"Tuned in {time.monotonic() - started:.0f} s.", flush=True)
 
-    bench = [sys.executable, TOOLS / "bench", shapes, "--peers=none", "--no-dynamic", "-o", results]
-    subprocess.run(
-        [*bench, f"--variant=--tuning '{records}'"], check=True, stdout=subprocess.DEVNULL
+    untuned, tuned = (choices(options.warpsmith, models, each) for each in ("none", str(records)))
+    write_workloads(
+        [w for w, a, b in zip(workloads, untuned, tuned, strict=True) if a != b], shapes
     )
-    print(report(results))
+    results.write_text("")
+    bench = [sys.executable, str(TOOLS / "bench"), str(shapes), "--peers=none", "--no-dynamic"]
+    bench += [f"--output={results}", f"--variant=--tuning '{records}'"]
+    subprocess.run(bench, check=True, stdout=subprocess.DEVNULL)
+    print(report(workloads, results))
     return 0
 
 

@@ -40,16 +40,16 @@ static double countOf(ArrayRef<Dim> shape, const SymbolValues &symbols) {
   return count;
 }
 
-/// Whether the host holds its tensors in float64, and works out its mask, in about a second.
-static bool isAffordable(graph::OpKind op, const SymbolValues &symbols) {
-  constexpr double mostElements = 1 << 26, mostScores = 1 << 26;
+/// The most elements, or scores, that the host has to work out for one tensor of a dynamic size.
+static double largestTensor(graph::OpKind op, const SymbolValues &symbols) {
+  double most = countOf(op.getDomain(), symbols);
   for (Value operand : op->getOperands())
-    if (ArrayRef<Dim> shape = graph::shapeOf(operand);
-        !product(shape).isConstant() && countOf(shape, symbols) > mostElements)
-      return false;
-  double scores = countOf(op.getDomain().drop_back(), symbols) * countOf(innerExtent(op), symbols);
-  return countOf(op.getDomain(), symbols) <= mostElements &&
-         (!isa<graph::AttentionOp>(*op) || scores <= mostScores);
+    if (ArrayRef<Dim> shape = graph::shapeOf(operand); !product(shape).isConstant())
+      most = std::max(most, countOf(shape, symbols));
+  if (auto attention = dyn_cast<graph::AttentionOp>(*op))
+    most = std::max(most, countOf(op.getDomain().drop_back(), symbols) *
+                              countOf(attention.getKeys(), symbols));
+  return most;
 }
 
 static int64_t clampTo(const Problem &problem, StringRef symbol, int64_t value) {
@@ -65,20 +65,23 @@ static void makeRoom(const Problem &problem, SymbolValues &symbols) {
         symbols[room.str()] = valueOf(extents->after, symbols);
 }
 
-/// Halves the largest of `names` until the op is affordable. False if it never is.
+/// Halves the largest of `names` until the tensors are just enough to fill a card. False if they
+/// then still take the host more than about a second.
 static bool shrink(const Problem &problem, ArrayRef<std::string> names, SymbolValues &symbols) {
+  constexpr double enough = 1 << 24, affordable = 1 << 26;
   auto halved = [&](const std::string &name) {
     return clampTo(problem, name, (symbols[name] + 1) / 2);
   };
-  for (makeRoom(problem, symbols); !isAffordable(problem.op, symbols); makeRoom(problem, symbols)) {
+  while (true) {
+    makeRoom(problem, symbols);
+    double elements = largestTensor(problem.op, symbols);
     const auto *most = llvm::max_element(names, [&](const std::string &a, const std::string &b) {
       return symbols[a] - halved(a) < symbols[b] - halved(b);
     });
-    if (most == names.end() || halved(*most) == symbols[*most])
-      return false;
+    if (elements <= enough || most == names.end() || halved(*most) == symbols[*most])
+      return elements <= affordable;
     symbols[*most] = halved(*most);
   }
-  return true;
 }
 
 /// Takes the smallest of `names` that can grow to the next power of two. False if none can.
@@ -129,7 +132,6 @@ std::vector<TuningBucket> bucketsToTune(const Problem &problem) {
   int64_t first = std::max<int64_t>(problem.ranges.bounds(extent).lo, 0);
   for (bool grew = true; grew;) {
     int64_t size = valueOf(extent, symbols);
-    makeRoom(problem, symbols);
     std::vector<SymbolValues> settings = vary(problem, others, symbols);
     if (!buckets.empty() && (settings.empty() || size > largest))
       break;

@@ -14,6 +14,9 @@ using Clock = std::chrono::steady_clock;
 
 namespace {
 
+/// Longer times would overflow a clock.
+constexpr double year = 365 * 86400.0;
+
 struct TuneCommand {
   void run() const;
   void tune(tuning::Watch &watch, Clock::time_point deadline) const;
@@ -70,7 +73,7 @@ void TuneCommand::tune(tuning::Watch &watch, Clock::time_point deadline) const {
                               .compile = arguments.options(named),
                               .device = opened,
                               .breadth = size_t(breadth),
-                              .timeout = std::isfinite(timeout) ? timeout : usual,
+                              .timeout = std::isfinite(timeout) ? std::min(timeout, year) : usual,
                               .deadline = deadline};
   options.compile.card = &cardFor(*opened, options.compile.card, target);
   tuning::prepareFile(output);
@@ -78,7 +81,7 @@ void TuneCommand::tune(tuning::Watch &watch, Clock::time_point deadline) const {
 }
 
 void TuneCommand::run() const {
-  constexpr double year = 365 * 86400.0, shortest = 1e-3;
+  constexpr double shortest = 1e-3;
   if (!(budget >= shortest) || !(timeout >= shortest) || breadth < 1)
     throw UsageError{"--budget, --timeout and --breadth must be positive"};
   auto allowed = std::chrono::duration<double>(std::min(budget, year));

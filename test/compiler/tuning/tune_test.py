@@ -82,7 +82,8 @@ def test_a_measurement_can_unseat_a_custom_kernel(warpsmith):
     warpsmith(*TUNE, *SMALL, "--candidate", PTX)
     (record,) = read_records("tuning.jsonl")
     emitted, custom = record["results"]
-    for emitted["ns"], custom["ns"], winner in [(1000, 2000, emitted), (2000, 1000, custom)]:
+    for winner, loser in [(emitted, custom), (custom, emitted)]:
+        winner["ns"], loser["ns"] = 1000, 2000
         write_records("tuning.jsonl", [record])
         said = warpsmith(*COMPILE, *SMALL, "--candidate", PTX)
         assert winners(said) == {"M 32": winner["candidate"]}
