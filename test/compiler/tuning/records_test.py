@@ -59,6 +59,22 @@ def test_a_gain_within_noise_changes_nothing(explain, record):
     assert winners(explain(write_records("t.jsonl", [record]))) == {"M 32": untuned}
 
 
+@pytest.mark.parametrize(
+    ("outcome", "detail", "reason"),
+    [
+        ("wrong", "element 3", "failed the oracle: element 3"),
+        ("faulted", "bad address", "faulted: bad address"),
+        ("spilled", "spilled: 8 bytes", "spilled: 8 bytes"),
+    ],
+)
+def test_a_failure_unseats_the_cost_models_choice(explain, record, outcome, detail, reason):
+    untuned = record["results"][0]
+    untuned |= {"outcome": outcome, "detail": detail, "ns": 1}
+    said = explain(write_records("t.jsonl", [record]))
+    assert winners(said)["M 32"] != untuned["candidate"]
+    assert re.search(rf"lost: {untuned['candidate']} +{reason}", said)
+
+
 def test_a_record_is_for_one_op_card_and_target(explain, record):
     file = write_records("t.jsonl", [record])
     others = [
