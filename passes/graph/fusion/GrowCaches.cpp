@@ -147,7 +147,7 @@ LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
 
   SmallVector<Type> results(model.getResultTypes());
   Dim room = Dim::symbol(deviceLength ? cache::capacity : cache::room);
-  for (auto [input, output, axis, _] : caches) {
+  for (const auto &[input, output, axis, _] : caches) {
     results[output] = withExtent(results[output], axis, room);
     model.setResultAttr(output, growsAttr, builder.getI32IntegerAttr(input.getArgNumber()));
     if (!deviceLength)
