@@ -24,6 +24,7 @@ add_library(SimulatorObjects OBJECT
   instructions/Memory.cpp
   instructions/Mma.cpp
   instructions/Move.cpp
+  instructions/ScaledMma.cpp
   instructions/SpecialRegisters.cpp
   instructions/ThreadCopy.cpp
   instructions/Values.cpp

@@ -4,6 +4,7 @@
 #include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"
 #include "simulator/instructions/Matrix.h"
+#include "simulator/instructions/ScaledMma.h"
 
 namespace warpsmith::sim {
 
@@ -56,6 +57,8 @@ void decodeMatrixMove(Decoder &d) {
 }
 
 void decodeMma(Decoder &d) {
+  if (d.take("block_scale"))
+    return decodeScaledMma(d);
   d.require(Feature::MmaSync);
   int k = 4 << d.expectOneOf({"m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"});
   d.expectOneOf({"row"});
