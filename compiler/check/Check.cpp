@@ -38,11 +38,16 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   Report report{
       runtime::Bindings(model().manifest(), device->smCount, refs, std::nullopt).describeSymbols(),
       budgetFor(planned)};
-  std::vector<Comparison> comparisons =
-      compareOutputs(getModel(compilation.imported()), planned, inputs, outputs, report.budget);
+  auto compareWith = [&](mlir::ModuleOp reference) {
+    return compareOutputs(getModel(reference), planned, inputs, outputs, report.budget);
+  };
+  std::vector<Comparison> comparisons = compareWith(compilation.imported());
   for (auto [declared, output, comparison] :
        llvm::zip_equal(model().manifest().outputs, outputs, comparisons))
     report.outputs.push_back({declared.name, output.type, output.shape, comparison});
+  if (mlir::ModuleOp quantized = compilation.quantized())
+    for (auto [output, comparison] : llvm::zip_equal(report.outputs, compareWith(quantized)))
+      output.quantizationError = std::exchange(output.comparison, comparison).error;
   return report;
 }
 

@@ -13,6 +13,8 @@ struct OutputReport {
   ElementType type;
   std::vector<int64_t> shape;
   Comparison comparison;
+  /// With `--quantize`: the error against the model as it was before that.
+  std::optional<double> quantizationError;
 };
 
 struct Report {

@@ -18,9 +18,15 @@ static Budget budgetOf(Type type) {
     return {"f64", 1e-10};
   if (type.isF32())
     return {"f32", 1e-4};
-  if (type.isF16())
-    return {"f16", 5e-3};
-  return {type.isBF16() ? "bf16" : "8 bits or fewer", 3e-2};
+  if (type.isBF16())
+    return {"bf16", 3e-2};
+  // Reading codes is exact, but FP8 tensor cores sum with about the precision of f16.
+  return {"f16", 5e-3};
+}
+
+/// A value near a tie may round to the other code than in float64, which is a whole step away.
+static Budget budgetOfRounding(Type code) {
+  return code.isFloat(4) ? Budget{"rounding to FP4", 2e-1} : Budget{"rounding to FP8", 5e-2};
 }
 
 Budget budgetFor(Operation *root) {
@@ -34,6 +40,9 @@ Budget budgetFor(Operation *root) {
       include(budgetOf(type));
     for (Type type : op->getResultTypes())
       include(budgetOf(type));
+    if (auto rounding = dyn_cast<arith::TruncFOp>(op);
+        rounding && graph::isCode(rounding.getType()))
+      include(budgetOfRounding(rounding.getType()));
     if (auto model = op->getParentOfType<func::FuncOp>(); model && graph::allowsTf32(model))
       include({"tf32", 5e-3});
   });

@@ -28,12 +28,16 @@ std::string nameOf(Type elementType) {
 Type Builder::getElementType(int64_t onnxCode) const {
   onnx::DataType type = onnx::DataType::of(onnxCode);
   StringRef name = type.name;
-  if (type.bits >= 8 && name.starts_with("int"))
+  if (name.starts_with("int"))
     return ops.getIntegerType(type.bits);
-  if (type.bits >= 8 && name.starts_with("uint"))
+  if (name.starts_with("uint"))
     return ops.getIntegerType(type.bits, /*isSigned=*/false);
   Type element = llvm::StringSwitch<Type>(name)
                      .Case("bool", boolean())
+                     .Case("float4e2m1", ops.getType<Float4E2M1FNType>())
+                     .Case("float8e4m3fn", ops.getType<Float8E4M3FNType>())
+                     .Case("float8e5m2", ops.getType<Float8E5M2Type>())
+                     .Case("float8e8m0", ops.getType<Float8E8M0FNUType>())
                      .Case("float16", ops.getF16Type())
                      .Case("bfloat16", ops.getBF16Type())
                      .Case("float", f32())
@@ -131,6 +135,11 @@ Value Builder::constant(const onnx::Tensor &tensor) {
 }
 
 Value Builder::constant(const Array &array) { return array.toConstant(ops, loc); }
+
+Value Builder::reinterpret(graph::ConstantOp source, ArrayRef<Dim> shape, Type element) {
+  return createConstant(ops, loc, getType(shape, element), getBytes(source), nullptr,
+                        source.getName().value_or(""));
+}
 
 Value Builder::fill(ArrayRef<Dim> shape, Type element, double value) {
   Scalar scalar = isa<FloatType>(element) ? ofReal(value) : ofInteger(static_cast<int64_t>(value));

@@ -72,6 +72,8 @@ public:
 
   Value constant(const onnx::Tensor &tensor);
   Value constant(const graph::Array &array);
+  /// The bytes of a constant, which must be as many as the new type takes.
+  Value reinterpret(graph::ConstantOp source, ArrayRef<Dim> shape, Type element);
   Value fill(ArrayRef<Dim> shape, Type element, double value);
   /// An i64 of rank 0.
   Value extent(const Dim &value);

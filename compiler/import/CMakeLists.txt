@@ -29,6 +29,7 @@ warpsmith_mlir_library(Import
   operators/Logic.cpp
   operators/Normalization.cpp
   operators/Products.cpp
+  operators/Quantization.cpp
   operators/Reductions.cpp
   operators/Resize.cpp
   operators/Sequences.cpp

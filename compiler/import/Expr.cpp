@@ -76,7 +76,9 @@ Expr select(Expr condition, Expr a, Expr b) {
   return a.with(SelectOp::create(*a.builder, a.value.getLoc(), condition.value, a.value, b.value));
 }
 
-Expr Expr::cast(Type to) const {
+Expr Expr::cast(Type to, CodeRounding rounding) const {
+  if (isa<FloatType>(to) && graph::isCode(to))
+    return castToFloatCode(to, rounding);
   if (to.isInteger(1))
     return value.getType() == to
                ? *this
@@ -96,6 +98,14 @@ Expr Expr::castToFloat(Type to) const {
       !value.getType().isInteger(1))
     real = real.convert<TruncFOp>(to);
   return real.convert<ExtFOp>(compute);
+}
+
+Expr Expr::castToFloatCode(Type to, CodeRounding rounding) const {
+  Value real = castToFloat(builder->getF32Type()).value;
+  ImplicitLocOpBuilder located(value.getLoc(), *builder);
+  return {*builder, isa<Float8E8M0FNUType>(to)
+                        ? roundToPowerOfTwo(located, real, rounding.ofScales, rounding.saturates)
+                        : graph::roundToFloatCode(located, real, to, rounding.saturates)};
 }
 
 Expr Expr::castToInteger(Type to) const {

@@ -2,9 +2,17 @@
 
 #pragma once
 
+#include "dialects/graph/Codes.h"
+
 #include "dialects/graph/GraphOps.h"
 
 namespace warpsmith::import {
+
+/// What ONNX lets a cast to a float of 8 bits or fewer choose.
+struct CodeRounding {
+  bool saturates = true;
+  graph::PowerRounding ofScales = graph::PowerRounding::Up;
+};
 
 /// An element in its compute type, or a literal, which takes the type of whatever it meets.
 class Expr {
@@ -27,7 +35,7 @@ public:
 
   /// As ONNX's Cast to the storage type `to`: it rounds or wraps, and is in that type's compute
   /// type.
-  Expr cast(mlir::Type to) const;
+  Expr cast(mlir::Type to, CodeRounding rounding = {}) const;
 
   friend Expr operator+(Expr a, Expr b);
   friend Expr operator-(Expr a, Expr b);
@@ -77,6 +85,7 @@ private:
   static Expr compare(Expr a, Expr b, mlir::arith::CmpFPredicate real,
                       mlir::arith::CmpIPredicate whole, mlir::arith::CmpIPredicate unsignedWhole);
   Expr castToFloat(mlir::Type to) const;
+  Expr castToFloatCode(mlir::Type to, CodeRounding rounding) const;
   Expr castToInteger(mlir::Type to) const;
 
   mlir::OpBuilder *builder = nullptr;

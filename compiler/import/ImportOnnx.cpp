@@ -240,13 +240,13 @@ private:
 
     Outputs outputs;
     auto function = functions.find({node.domain, node.opType, node.overload});
-    const Operator *op = node.domain.empty() ? findOperator(node.opType) : nullptr;
+    std::string fullName = node.domain.empty() ? node.opType : node.domain + "." + node.opType;
+    const Operator *op = findOperator(fullName);
     bool isIf = node.domain.empty() && node.opType == "If";
     if (function != functions.end()) {
       outputs = importCall(node, *function->second, std::move(attributes), scope, builder);
     } else if (!op && !isIf) {
-      unsupported[node.domain.empty() ? node.opType : node.domain + "." + node.opType].push_back(
-          scope.prefix + node.name);
+      unsupported[fullName].push_back(scope.prefix + node.name);
     } else if (Outputs inputs = lookUpAll(node.inputs, scope, builder)) {
       if (scope.opset == 0)
         builder.fail("the model states no opset");

@@ -8,6 +8,9 @@ namespace {
 bool isOfKind(Type type, Kinds kinds) {
   if (type.isInteger(1))
     return kinds & Bools;
+  // ONNX moves and converts these, and has no arithmetic on them.
+  if (type.isFloat(8) || type.getIntOrFloatBitWidth() < 8)
+    return kinds == Anything;
   if (isa<FloatType>(type))
     return kinds & Floats;
   if (type.isSignlessInteger(32) || type.isSignlessInteger(64))

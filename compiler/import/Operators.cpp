@@ -22,6 +22,7 @@ constexpr Family families[] = {
     {"Gathers and scatters", getIndexingOperators},
     {"Reductions", getReductionOperators},
     {"Matrix products", getProductOperators},
+    {"Quantisation", getQuantizationOperators},
     {"Softmax and norms", getNormalizationOperators},
     {"Attention", getAttentionOperators},
     {"Convolution and pooling", getWindowOperators},

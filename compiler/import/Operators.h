@@ -32,13 +32,14 @@ OperatorTable getViewOperators();
 OperatorTable getIndexingOperators();
 OperatorTable getReductionOperators();
 OperatorTable getProductOperators();
+OperatorTable getQuantizationOperators();
 OperatorTable getNormalizationOperators();
 OperatorTable getAttentionOperators();
 OperatorTable getWindowOperators();
 OperatorTable getResizeOperators();
 OperatorTable getSequenceOperators();
 
-/// An operator of the default domain, or null.
+/// Null if unknown. Outside the default domain, a name starts with its domain and a dot.
 const Operator *findOperator(llvm::StringRef name);
 
 /// The tables of docs/operators.md.

@@ -9,8 +9,11 @@
 #include "dialects/graph/Model.h"
 #include "passes/graph/fusion/Boundaries.h"
 #include "passes/graph/fusion/Passes.h"
+#include "passes/graph/quantize/Quantize.h"
 #include "passes/graph/simplify/Passes.h"
 #include "support/Error.h"
+
+#include "mlir/IR/Verifier.h"
 
 using namespace mlir;
 
@@ -21,7 +24,7 @@ struct Compilation::State {
 
   CompileOptions options;
   Session session;
-  OwningOpRef<ModuleOp> imported, simplified, fused;
+  OwningOpRef<ModuleOp> imported, quantized, simplified, fused;
 };
 
 static graph::Precision parsePrecision(const std::string &name) {
@@ -45,14 +48,23 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   session.require(success(bool(state->imported)));
 
   state->simplified = state->imported->clone();
-  session.run(*state->simplified, [&](PassManager &passes) {
-    passes.addPass(graph::createSimplify());
-    if (!options.precision.empty()) {
+  session.run(*state->simplified,
+              [](PassManager &passes) { passes.addPass(graph::createSimplify()); });
+  bool keepsF32 = options.precision.empty();
+  if (!options.quantize.empty()) {
+    const graph::QuantizedFormat &format = graph::parseQuantizedFormat(options.quantize);
+    for (const std::string &line : quantizeProducts(graph::getModel(*state->simplified), format))
+      session.notify(line);
+    session.require(verify(*state->simplified));
+    state->quantized = state->simplified->clone();
+    keepsF32 &= !format.quantizesActivations;
+  }
+  if (!options.precision.empty())
+    session.run(*state->simplified, [&](PassManager &passes) {
       passes.addPass(graph::createSetPrecision({parsePrecision(options.precision)}));
       passes.addPass(graph::createSimplify());
-    }
-  });
-  if (options.precision.empty() && graph::hasF32Products(graph::getModel(*state->simplified)))
+    });
+  if (keepsF32 && graph::hasF32Products(graph::getModel(*state->simplified)))
     session.notify("note: this model's products keep f32 accuracy; --precision f16, bf16 or tf32 "
                    "makes them several times faster");
 }
@@ -62,6 +74,8 @@ Compilation::~Compilation() = default;
 Session &Compilation::session() { return state->session; }
 
 ModuleOp Compilation::imported() { return *state->imported; }
+
+ModuleOp Compilation::quantized() { return state->quantized.get(); }
 
 ModuleOp Compilation::fused() {
   if (!state->fused) {

@@ -21,9 +21,10 @@ struct CompileOptions {
   std::vector<const Target *> targets;
   /// Null for each target's default card.
   const Card *card = nullptr;
-  /// As on the command line: `--dim`, `--force`, `--candidate`, `--precision` and `--tuning`.
+  /// As on the command line: `--dim`, `--force`, `--candidate`, `--precision`, `--quantize` and
+  /// `--tuning`.
   std::vector<std::string> dims, forces, candidates;
-  std::string precision, tuning;
+  std::string precision, quantize, tuning;
   /// Empty to search for it.
   std::filesystem::path ptxas;
   /// Off, every intermediate is still in the workspace after a run, and all tensors are dense.
@@ -47,6 +48,8 @@ public:
 
   /// The model as it was read, before any pass.
   mlir::ModuleOp imported();
+  /// The model with what `--quantize` changed in its meaning; null without that.
+  mlir::ModuleOp quantized();
   /// The model as op-kinds with planned memory. Each is one operation of the manifest, in order.
   mlir::ModuleOp fused();
 

@@ -21,6 +21,17 @@ ElementType storedType(Type type) {
   refuse("a bundle cannot hold tensors of {}", debugString(type));
 }
 
+/// Half a byte may be stored through the whole word that it lies in.
+static void checkWholeWords(func::FuncOp model) {
+  for (auto [index, type] : llvm::enumerate(model.getResultTypes())) {
+    auto tensor = cast<graph::TensorType>(type);
+    if (graph::getStorageBits(tensor.getElementType()) < 8 &&
+        tensor.getNumElements().knownDivisor() % 8 != 0)
+      refuse("output '{}' has elements of 4 bits, so their number must be a multiple of 8",
+             graph::getOutputName(model, index));
+  }
+}
+
 Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : contents(contents) {
   Manifest &manifest = contents.manifest;
   Ranges ranges = graph::getRanges(model);
@@ -38,6 +49,7 @@ Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : con
         {requirement.getRelation() == graph::Relation::Equal ? Constraint::Relation::Equal
                                                              : Constraint::Relation::LessEqual,
          expr(requirement.getLhs()), expr(requirement.getRhs()), requirement.getMessage().str()});
+  checkWholeWords(model);
   addWeights(model);
 }
 

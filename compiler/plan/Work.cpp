@@ -50,6 +50,13 @@ Dim countBytes(OpKind op) {
     addMatrix(dot.getA(), dot.getM() * dot.getDepth());
     for (MatrixAttr b : dot.getBs())
       addMatrix(b, dot.getDepth() * dot.getN());
+    if (BlocksAttr blocks = dot.getBlocksAttr()) {
+      Dim perLine = ceilDiv(dot.getDepth(), blocks.getSize());
+      if (blocks.getLeftScales())
+        addMatrix(blocks.getLeftScales(), dot.getM() * perLine);
+      for (MatrixAttr b : llvm::concat<const MatrixAttr>(blocks.getScales(), blocks.getZeros()))
+        addMatrix(b, perLine * dot.getN());
+    }
   } else if (auto attention = dyn_cast<AttentionOp>(*op)) {
     addMatrix(attention.getQ(), attention.getQueries() * int64_t(attention.getDepth()));
     addMatrix(attention.getK(), attention.getKeys() * int64_t(attention.getDepth()));

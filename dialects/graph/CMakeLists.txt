@@ -17,6 +17,7 @@ warpsmith_tablegen(OpKindsGenerated OpKinds.td
   OpKinds.cpp.inc -gen-op-defs)
 
 warpsmith_mlir_library(GraphDialect
+  Codes.cpp
   Caches.cpp
   Constants.cpp
   GraphDialect.cpp

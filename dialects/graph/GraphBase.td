@@ -104,6 +104,25 @@ def Graph_MatrixAttr : AttrDef<Graph_Dialect, "Matrix"> {
   }];
 }
 
+def Graph_BlocksAttr : AttrDef<Graph_Dialect, "Blocks"> {
+  let mnemonic = "blocks";
+  let summary = "what turns the codes of a product's factors into values";
+  let description = [{
+    A value is `(code - zero) * scale`, and each `size` codes along K share those two. They are
+    matrices shaped like their factor, with a depth of `K / size`, rounded up. `a` holds the scales
+    of A. The lists are empty, or have an entry for each right factor.
+    ```mlir
+    #graph.blocks<16 a <2[0] by [4, 1]> scales [<3[0] by [1, 16]>]>
+    ```
+  }];
+  let parameters = (ins "int64_t":$size, OptionalParameter<"MatrixAttr">:$leftScales,
+                        OptionalArrayRefParameter<"MatrixAttr">:$scales,
+                        OptionalArrayRefParameter<"MatrixAttr">:$zeros);
+  let assemblyFormat = [{
+    `<` $size (`a` $leftScales^)? (`scales` ` ` `[` $scales^ `]`)? (`zeros` ` ` `[` $zeros^ `]`)? `>`
+  }];
+}
+
 def Graph_PlaceAttr : AttrDef<Graph_Dialect, "Place"> {
   let mnemonic = "place";
   let summary = "an element of an operand";

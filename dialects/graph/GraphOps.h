@@ -29,6 +29,11 @@ using ScalarBodyBuilder =
 /// The type in which elements of the given storage type are computed.
 mlir::Type getComputeType(mlir::Type elementType);
 
+/// Whether the type is one that quantised values are stored in: a number of 8 bits or fewer.
+inline bool isCode(mlir::Type type) {
+  return type.getIntOrFloatBitWidth() <= 8 && !type.isInteger(1);
+}
+
 inline Dims toDims(llvm::ArrayRef<int64_t> extents) { return {extents.begin(), extents.end()}; }
 
 /// For instance "[batch, past + seq, 64]".

@@ -55,6 +55,12 @@ LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
   if (failed(verifyScalarOps(op, body.begin(), body.end())))
     return failure();
 
+  for (RowReduceOp reduce : body.getOps<RowReduceOp>())
+    if (uint64_t segment = reduce.getSegment();
+        segment && (!isa<Product>(*op) || !llvm::isPowerOf2_64(segment) ||
+                    domain.back().knownDivisor() % segment != 0))
+      return reduce.emitOpError("needs a product whose rows are whole segments, of a power of two");
+
   llvm::SmallBitVector stored(op->getNumResults());
   for (StoreOp store : body.getOps<StoreOp>())
     stored.set(store.getTensor());
@@ -89,14 +95,49 @@ LogicalResult verifyFilter(OpKind op, Block &block, Type type, StringRef noun) {
   return verifyScalarOps(op, block.begin(), yield->getIterator());
 }
 
+LogicalResult verifyBlocks(Product op, BlocksAttr blocks) {
+  auto isEach = [&](ArrayRef<MatrixAttr> list) {
+    return list.empty() || list.size() == op.getBs().size();
+  };
+  if (!op.isQuantized() || blocks.getSize() < 16 || !llvm::isPowerOf2_64(blocks.getSize()) ||
+      !isEach(blocks.getScales()) || !isEach(blocks.getZeros()))
+    return op.emitOpError("needs codes for its blocks, a size that is a power of two from 16, and "
+                          "scales and zeros for all right factors or none");
+  MatrixAttr left = blocks.getLeftScales();
+  if (op.hasPreparedCodes() ? bool(left)
+                            : !left || blocks.getScales().empty() || !blocks.getZeros().empty())
+    return op.emitOpError("needs scales for A exactly if A is codes, and then B has only scales");
+  for (ArrayRef<MatrixAttr> list : {blocks.getScales(), blocks.getZeros()})
+    for (MatrixAttr matrix : list)
+      if (failed(verifyMatrix(op, matrix, list.front())))
+        return failure();
+  return left ? verifyMatrix(op, left, blocks.getScales().front()) : success();
+}
+
+LogicalResult verifyCodes(Product op) {
+  Type left = op.getFactorType(), right = op.getRightType();
+  if (op.getPrologue() || right.isUnsignedInteger() || isa<Float8E8M0FNUType>(right) ||
+      isa<Float8E8M0FNUType>(left))
+    return op.emitOpError("is quantised, so it needs signed codes and no prologue");
+  if (!op.hasPreparedCodes() && !right.isFloat(left.getIntOrFloatBitWidth()))
+    return op.emitOpError("cannot multiply codes of ") << left << " and " << right;
+  return success();
+}
+
 LogicalResult verifyProduct(Product op) {
   if (op.getDepth().hasCoordinates())
     return op.emitOpError("needs a depth without coordinates, not ") << op.getDepth().str();
   if (failed(verifyMatrix(op, op.getA(), op.getA())))
     return failure();
+  MatrixAttr b = op.getBs().front();
+  if (failed(verifyMatrix(op, b, b)))
+    return failure();
   for (MatrixAttr matrix : op.getBs())
-    if (failed(verifyMatrix(op, matrix, op.getA())))
+    if (failed(verifyMatrix(op, matrix, op.isQuantized() ? b : op.getA())))
       return failure();
+  if ((op.isQuantized() && failed(verifyCodes(op))) ||
+      (op.getBlocksAttr() && failed(verifyBlocks(op, op.getBlocksAttr()))))
+    return failure();
   Type accumulator = getComputeType(op.getFactorType());
   if (failed(verifyOpKind(op, 2, SmallVector<Type>(op.getBs().size(), accumulator))))
     return failure();
@@ -251,10 +292,12 @@ RowUniformity::RowUniformity(OpKind op) {
   auto usesRow = [&](const Dim &expression) { return expression.dependsOn(last); };
   auto isUniform = [&](Value value) { return isRowUniform(value); };
   for (Operation &inner : *op.getBody()) {
-    if (isa<RowScanOp>(inner) || (isa<StoreOp>(inner) && op.getTiedOperand(0)))
+    auto reduce = dyn_cast<RowReduceOp>(inner);
+    if (isa<RowScanOp>(inner) || (reduce && reduce.getSegment()) ||
+        (isa<StoreOp>(inner) && op.getTiedOperand(0)))
       continue;
-    if (isa<RowReduceOp>(inner) || (llvm::none_of(getExpressions(&inner), usesRow) &&
-                                    llvm::all_of(inner.getOperands(), isUniform)))
+    if (reduce || (llvm::none_of(getExpressions(&inner), usesRow) &&
+                   llvm::all_of(inner.getOperands(), isUniform)))
       uniform.insert(&inner);
   }
 }

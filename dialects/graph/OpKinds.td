@@ -37,12 +37,18 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
   let description = [{
     An op-kind over the domain `[batch..., M, N]` that multiplies an M x K matrix A by one or two
     K x N matrices. Its body is the epilogue, and takes one accumulator for each of them.
+
+    In a quantised product the right factors are codes of 8 bits or fewer, and so may A be; `blocks`
+    says how they are scaled. Beside an A that is not codes they are *prepared*: finite, and
+    interleaved along K as `Codes.h` describes.
   }];
   let methods = [
     InterfaceMethod<"K.", "::warpsmith::Dim", "getDepth">,
     InterfaceMethod<"The left factor.", "::warpsmith::graph::MatrixAttr", "getA">,
     InterfaceMethod<"The right factors.", "::llvm::SmallVector<::warpsmith::graph::MatrixAttr, 2>",
                     "getBs">,
+    InterfaceMethod<"The scales and zero points of blocks of codes, or null.",
+                    "::warpsmith::graph::BlocksAttr", "getBlocksAttr">,
     InterfaceMethod<"What is applied to each element of A first, or null.", "::mlir::Block *",
                     "getPrologue", (ins), "", "return nullptr;">
   ];
@@ -50,10 +56,15 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     ::llvm::ArrayRef<Dim> getBatch() { return $_op.getDomain().drop_back(2); }
     Dim getM() { return $_op.getDomain().drop_back().back(); }
     Dim getN() { return $_op.getDomain().back(); }
-    /// The element type of all factors.
+    /// The element type of A, and unless the product is quantised, of all factors.
     ::mlir::Type getFactorType() {
       return elementTypeOf($_op->getOperand($_op.getA().getOperand()));
     }
+    ::mlir::Type getRightType() {
+      return elementTypeOf($_op->getOperand($_op.getBs().front().getOperand()));
+    }
+    bool isQuantized() { return ::mlir::isa<::mlir::FloatType>(getFactorType()) && isCode(getRightType()); }
+    bool hasPreparedCodes() { return isQuantized() && !isCode(getFactorType()); }
   }];
 }
 
@@ -96,8 +107,10 @@ def Graph_RowsOp : Graph_OpKindOp<"rows", Graph_OpKind> {
 }
 
 class Graph_ProductOp<string mnemonic> : Graph_OpKindOp<mnemonic, Graph_Product> {
-  dag left = !con(common, (ins Sym_DimAttr:$depth, Graph_MatrixAttr:$a));
+  dag left = !con(common, (ins Sym_DimAttr:$depth, Graph_MatrixAttr:$a,
+                               OptionalAttr<Graph_BlocksAttr>:$blocks));
   string factors = head # "`depth` custom<Dim>($depth) `a` $a ";
+  string blocks = " (`blocks` $blocks^)?";
 }
 
 def Graph_MatmulOp : Graph_ProductOp<"matmul"> {
@@ -115,7 +128,7 @@ def Graph_MatmulOp : Graph_ProductOp<"matmul"> {
     ```
   }];
   let arguments = !con(left, (ins Graph_MatrixAttr:$b));
-  let assemblyFormat = factors # "`b` $b" # types # "$bodyRegion";
+  let assemblyFormat = factors # "`b` $b" # blocks # types # "$bodyRegion";
   let extraClassDeclaration = [{
     llvm::SmallVector<MatrixAttr, 2> getBs() { return {getB()}; }
   }];
@@ -126,7 +139,7 @@ class Graph_FusedProductOp<string mnemonic, dag right, string syntax, string get
   let arguments = !con(left, right);
   let regions = (region SizedRegion<1>:$bodyRegion, MaxSizedRegion<1>:$prologueRegion);
   let assemblyFormat =
-      factors # syntax # types # "(`prologue` $prologueRegion^ `then`)? $bodyRegion";
+      factors # syntax # blocks # types # "(`prologue` $prologueRegion^ `then`)? $bodyRegion";
   let extraClassDeclaration = [{
     llvm::SmallVector<MatrixAttr, 2> getBs() { return {}] # getters # [{}; }
     mlir::Block *getPrologue() {
@@ -320,15 +333,18 @@ def Graph_RowReduceOp : Graph_BodyOp<"row_reduce", [Pure, SameOperandsAndResultT
   let summary = "combines a value over the last coordinate";
   let description = [{
     The result is the same all along the row, and later ops of the body may use it. The kinds mean
-    what they do for `graph.reduce`.
+    what they do for `graph.reduce`. In a quantised product, `every` cuts the row into segments of
+    that length, each of which is combined by itself.
 
     ```mlir
     %largest = graph.row_reduce max %score : f32
+    %ofBlock = graph.row_reduce max %size every 32 : f32
     ```
   }];
-  let arguments = (ins Graph_ReduceKind:$kind, Graph_Scalar:$value);
+  let arguments = (ins Graph_ReduceKind:$kind, Graph_Scalar:$value,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$segment);
   let results = (outs Graph_Scalar:$result);
-  let assemblyFormat = "$kind $value attr-dict `:` type($value)";
+  let assemblyFormat = "$kind $value (`every` $segment^)? attr-dict `:` type($value)";
 }
 
 def Graph_RowScanOp

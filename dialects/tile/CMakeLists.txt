@@ -16,6 +16,7 @@ warpsmith_mlir_library(TileDialect
   LaunchOps.cpp
   Layout.cpp
   MemoryOps.cpp
+  QuantizedOps.cpp
   StructureOps.cpp
   TileDialect.cpp
   TileTypes.cpp

@@ -31,14 +31,19 @@ FragType MmaOp::getAccumulatorType() { return fragOf(getType()); }
 Type MmaOp::getOperandElementType() { return elementTypeOf(getLeft()); }
 int MmaOp::getDepth() { return shapeOf(getLeft()).column; }
 
+static const char *ptxTypeOf(Value operand) {
+  Type element = elementTypeOf(operand);
+  if (element.isFloat(8))
+    return isa<Float8E5M2Type>(element) ? "e5m2" : "e4m3";
+  return element.isF16() ? "f16" : element.isBF16() ? "bf16" : "tf32";
+}
+
 std::string MmaOp::getInstruction() {
-  Type element = getOperandElementType();
-  const char *type = element.isF16() ? "f16" : element.isBF16() ? "bf16" : "tf32";
+  std::string types = fmt::format("{}.{}", ptxTypeOf(getLeft()), ptxTypeOf(getRight()));
   if (isWarpgroup())
-    return fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2}",
-                       getAccumulatorType().getShape().column, getInstructionDepth(), type);
-  return fmt::format("mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32", getInstructionDepth(),
-                     type);
+    return fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}",
+                       getAccumulatorType().getShape().column, getInstructionDepth(), types);
+  return fmt::format("mma.sync.aligned.m16n8k{}.row.col.f32.{}.f32", getInstructionDepth(), types);
 }
 
 static LogicalResult verifyOperandLayout(MmaOp op, Value operand, const Layout &expected) {
@@ -76,9 +81,12 @@ static LogicalResult verifyWarpProduct(MmaOp op, int perRegister) {
 LogicalResult MmaOp::verify() {
   FragType accumulator = getAccumulatorType();
   Type element = getOperandElementType();
-  if (!isa<Float16Type, BFloat16Type, Float32Type>(element) ||
-      element != elementTypeOf(getRight()) || !accumulator.getElementType().isF32())
-    return emitOpError("multiplies two f16, bf16 or f32 operands into f32");
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  bool isPair = isa<Float16Type, BFloat16Type, Float32Type>(element)
+                    ? element == elementTypeOf(getRight())
+                    : isFp8(element) && isFp8(elementTypeOf(getRight()));
+  if (!isPair || !accumulator.getElementType().isF32())
+    return emitOpError("multiplies two FP8, f16, bf16 or f32 operands into f32");
 
   Point left = shapeOf(getLeft()), right = shapeOf(getRight());
   if (left.column != right.column || left.column % getInstructionDepth() ||
@@ -162,7 +170,7 @@ LogicalResult ReduceOwnOp::inferReturnTypes(MLIRContext *, std::optional<Locatio
   return success();
 }
 
-static LogicalResult verifyReduction(Operation *op, arith::AtomicRMWKind kind, FragType type) {
+LogicalResult tile::verifyReduction(Operation *op, arith::AtomicRMWKind kind, FragType type) {
   using Kind = arith::AtomicRMWKind;
   Type element = type.getElementType();
   bool combinesFloats = llvm::is_contained(

@@ -3,8 +3,8 @@
 def Tile_MmaOp : Tile_Op<"mma"> {
   let summary = "Adds `left` times the transpose of `right` to an accumulator";
   let description = [{
-    Both operands have the depth as their columns; f32 operands are read as tf32. Without an
-    accumulator the sum starts at zero.
+    Both operands have the depth as their columns; f32 operands are read as tf32, and FP8 ones
+    may differ in type. Without an accumulator the sum starts at zero.
 
     Two fragments give mma.sync, and the result is ready at once. A shared `right` gives one group
     of wgmma, and the result is pending.

@@ -112,6 +112,12 @@ Layout Layout::window(Point shape) const {
   return {registers, laneDigits, warpDigits};
 }
 
+bool Layout::keepsSegmentsInWarps(int length) const {
+  auto isOutside = [&](Digit digit) { return digit.step.column % length == 0; };
+  return length > 0 && (length & (length - 1)) == 0 && shape().column % length == 0 &&
+         llvm::all_of(warpDigits, isOutside);
+}
+
 bool Layout::hasSameThreads(const Layout &other) const {
   return laneDigits == other.laneDigits && warpDigits == other.warpDigits;
 }
@@ -202,6 +208,21 @@ Layout rightOperandLayout(const Layout &accumulator, int depth, int perRegister)
   Digits registers{{perRegister, {0, 1}}, {depth / half, {0, half}}};
   registers.append(atomDigits(accumulator, Axis::Column, 8));
   return {registers, quadLanes(perRegister), accumulator.collapsed(Axis::Row).transposed().warps()};
+}
+
+Layout scalesLayout(const Layout &operand, int blocks, bool twoBlocks) {
+  int sharers = twoBlocks ? 2 : 1;
+  Digits registers{{blocks / sharers, {0, sharers}}};
+  llvm::append_range(registers, Digits(operand.collapsed(Axis::Column).registers()));
+  return {registers, {{4 / sharers, {0, 0}}, {sharers, {0, 1}}, {8, {1, 0}}}, operand.warps()};
+}
+
+Layout leftScalesLayout(const Layout &accumulator, int blocks) {
+  Digits registers{{blocks, {0, 1}}};
+  registers.append(atomDigits(accumulator, Axis::Row, 16));
+  return {registers,
+          {{2, {8, 0}}, {2, {0, 0}}, {8, {1, 0}}},
+          accumulator.collapsed(Axis::Column).warps()};
 }
 
 } // namespace warpsmith::tile

@@ -80,6 +80,9 @@ public:
   Layout columnPerThread() const;
   /// The registers that hold the tile's first `shape` rows and columns.
   Layout window(Point shape) const;
+  /// Whether rows are whole segments of `length`, a power of two, and no two warps share one.
+  bool keepsSegmentsInWarps(int length) const;
+
   bool hasSameThreads(const Layout &other) const;
   /// For each register of this layout, the register of `source` that holds the same element,
   /// `origin` further on. An axis on which `source` has one element is broadcast.
@@ -108,5 +111,12 @@ Layout warpAccumulatorLayout(Point shape, Point warps);
 /// bits. Both have the depth as their columns.
 Layout leftOperandLayout(const Layout &accumulator, int depth, int perRegister);
 Layout rightOperandLayout(const Layout &accumulator, int depth, int perRegister);
+
+/// Gives each thread `blocks` scales for each of its rows of `operand`. Where the four words across
+/// a row are `twoBlocks`, it gets only every other one.
+Layout scalesLayout(const Layout &operand, int blocks, bool twoBlocks = false);
+
+/// The scales of the left operand of block-scaled mma.sync. Those of the right are `scalesLayout`.
+Layout leftScalesLayout(const Layout &accumulator, int blocks);
 
 } // namespace warpsmith::tile

@@ -84,7 +84,7 @@ static LogicalResult verifyIndexed(Operation *op, BufferType buffer, FragType fr
   if (buffer.getElementType() != element)
     return op->emitOpError("does not convert ") << buffer.getElementType() << " and " << element;
   int bits = vector * int(element.getIntOrFloatBitWidth());
-  if (!llvm::isPowerOf2_32(bits) || bits < 8 || bits > 128 ||
+  if (!llvm::isPowerOf2_32(bits) || bits < 4 || bits > 128 ||
       frag.getLayout().runLength(Axis::Column) % vector)
     return op->emitOpError("needs a vector of 1, 2, 4, 8 or 16 bytes that one thread holds");
 

@@ -142,6 +142,7 @@ def Tile_ScatterOp : Tile_Op<"scatter", [SingleBlock]> {
   let summary = "Writes a fragment to anywhere in a buffer";
   let description = [{
     The region is as for `tile.gather`. Of the threads that hold the same element, one stores it.
+    A lone element of 4 bits is stored with atomics, which is slow.
 
     ```mlir
     tile.scatter %y, %buffer vector 2 : !tile.frag<64x64xf16, #acc>, !tile.buffer<f16> {

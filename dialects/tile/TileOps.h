@@ -27,4 +27,8 @@ mlir::LogicalResult verifyFitsGroup(mlir::Operation *op, FragType type);
 mlir::LogicalResult verifyScalarRegion(mlir::Operation *op, mlir::ValueRange inputs,
                                        const Layout &layout);
 
+/// Checks that `kind` combines elements of the fragment's type, and that the fragment fits.
+mlir::LogicalResult verifyReduction(mlir::Operation *op, mlir::arith::AtomicRMWKind kind,
+                                    FragType type);
+
 } // namespace warpsmith::tile

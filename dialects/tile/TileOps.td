@@ -14,5 +14,6 @@ include "dialects/tile/LaunchOps.td"
 include "dialects/tile/MemoryOps.td"
 include "dialects/tile/RingOps.td"
 include "dialects/tile/ComputeOps.td"
+include "dialects/tile/QuantizedOps.td"
 
 #endif

@@ -129,8 +129,11 @@ static LogicalResult verifyElement(ErrorFn emitError, Type element) {
   return success();
 }
 
+/// Only gathers and scatters reach half a byte.
+static bool isNibble(Type element) { return element.isSignlessInteger(4) || element.isFloat(4); }
+
 LogicalResult BufferType::verify(ErrorFn emitError, Type element) {
-  return verifyElement(emitError, element);
+  return isNibble(element) ? success() : verifyElement(emitError, element);
 }
 
 static LogicalResult verifySwizzle(ErrorFn emitError, Type element, int swizzle) {
@@ -244,7 +247,8 @@ Type FragType::parse(AsmParser &parser) {
 }
 
 LogicalResult FragType::verify(ErrorFn emitError, Type element, LayoutAttr) {
-  return element.isSignlessInteger(1) ? success() : verifyElement(emitError, element);
+  return element.isSignlessInteger(1) || isNibble(element) ? success()
+                                                           : verifyElement(emitError, element);
 }
 
 void FragType::print(AsmPrinter &printer) const {

@@ -1,2 +1,3 @@
 add_subdirectory(fusion)
+add_subdirectory(quantize)
 add_subdirectory(simplify)

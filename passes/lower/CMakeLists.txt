@@ -3,11 +3,13 @@ warpsmith_tablegen(LowerPassesGenerated Passes.td Passes.h.inc "-gen-pass-decls 
 warpsmith_mlir_library(LowerPasses
   AllocateShared.cpp
   ApproximateMath.cpp
+  Codes.cpp
   InlinePtx.cpp
   LowerElementwise.cpp
   LowerGlobal.cpp
   LowerLaunch.cpp
   LowerMma.cpp
+  LowerQuantized.cpp
   LowerRings.cpp
   LowerShared.cpp
   LowerStructure.cpp

@@ -72,6 +72,11 @@ Values pin(Builder &builder, ValueRange values) {
   return pinned;
 }
 
+Value maskAndFlip(Builder &builder, Value word, uint32_t kept, uint32_t flipped) {
+  std::string text = fmt::format("lop3.b32 $0, $1, {:#x}, {:#x}, 0x6a;", kept, flipped);
+  return assemble(builder, text, word.getType(), word, {}, /*hasSideEffects=*/false).front();
+}
+
 /// `.v4.b32`
 static std::string accessSuffix(Type type, int count) {
   return (count > 1 ? fmt::format(".v{}", count) : "") +

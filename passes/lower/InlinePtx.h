@@ -24,6 +24,9 @@ Values emit(Builder &builder, const Wgmma &wgmma);
 /// fence or wait has no operands, so nothing else ties it to the registers that it guards.
 Values pin(Builder &builder, mlir::ValueRange values);
 
+/// `(word & kept) ^ flipped` as one instruction. With two constants, ptxas would make two.
+mlir::Value maskAndFlip(Builder &builder, mlir::Value word, uint32_t kept, uint32_t flipped);
+
 /// Global accesses of `count` words of `type` (i8, i16 or i32) under a predicate. LLVM would
 /// branch around each one, and loads in different blocks are not in flight together.
 Values loadIf(Builder &builder, mlir::Value condition, Displaced address, mlir::Type type,

@@ -19,11 +19,18 @@ struct ThreadPoint {
   Int operator[](tile::Axis axis) const { return axis == tile::Axis::Row ? row : column; }
 };
 
+/// The registers of one mma.sync, and where its 16 x 8 sums lie in the accumulator.
+struct MmaAtom {
+  tile::Point origin;
+  Values left, right, sums;
+};
+
 /// A tile value becomes a list of thread values:
 ///
 ///   scalar, buffer, tensor map, smem   itself, or its address
 ///   view                               address, outer extent, inner extent, pitch, step
-///   frag, pending                      its registers; 16-bit elements go two to an i32
+///   frag, pending                      its registers; narrower elements are packed into i32s if
+///   they fill them
 class KernelLowering {
 public:
   explicit KernelLowering(tile::KernelOp kernel);
@@ -147,15 +154,33 @@ private:
   void lower(tile::AwaitOp op);
   void lower(tile::PinOp op);
   void lowerWarpProduct(tile::MmaOp op);
+  /// `multiply` gives the structure of an atom's new sums. `sums` may be null.
+  void multiplyAtoms(mlir::Value left, mlir::Value right, mlir::Value sums, mlir::Value result,
+                     llvm::function_ref<mlir::Value(const MmaAtom &)> multiply);
   void lowerWarpgroupProduct(tile::MmaOp op);
   mlir::Value descriptor(mlir::Value tile, tile::Point origin);
+
+  // LowerQuantized.cpp
+  void lower(tile::DequantizeOp op);
+  void lower(tile::ScaledMmaOp op);
+  void lower(tile::AdvanceOp op);
+  /// A copy of an op of a scalar region, in which floats of 8 bits or fewer are integers.
+  Values lowerScalar(mlir::Operation &op, mlir::ValueRange operands);
+  /// Each element of `frag`, repeated to fill a word of `wide`.
+  Values widenScales(mlir::Value frag, mlir::FloatType wide, bool areFinite);
+  mlir::Value multiplyFp8(tile::MmaOp op, const MmaAtom &atom);
+  mlir::Value pickNibble(mlir::Value byte, mlir::Value offset);
+  void storeNibble(mlir::Value buffer, mlir::Value offset, mlir::Value nibble,
+                   mlir::Value condition);
 
   // LowerElementwise.cpp
   void lower(tile::MapOp op);
   void lower(tile::ReduceOp op);
   void lower(tile::ReduceOwnOp op);
+  void lower(tile::ReduceSegmentsOp op);
   void lower(tile::AnyOp op);
   void lower(tile::ScanOp op);
+  void lower(tile::JoinOp op);
   void lower(tile::SliceOp op);
   void lower(tile::TransposeOp op);
   /// What a scalar region yields for every `vector`th register of `layout`.

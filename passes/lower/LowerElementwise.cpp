@@ -30,7 +30,7 @@ SmallVector<Values, 0> KernelLowering::unroll(Block &body, ValueRange inputs, co
   };
 
   // Much of a region depends on the row alone, or on nothing; each distinct op is emitted once.
-  std::map<SmallVector<const void *>, Operation *> emitted;
+  std::map<SmallVector<const void *>, Values> emitted;
   SmallVector<Values, 0> results;
   for (int index = 0; index < layout.registerCount(); index += vector) {
     Point point = layout.ofRegister(index);
@@ -44,12 +44,10 @@ SmallVector<Values, 0> KernelLowering::unroll(Block &body, ValueRange inputs, co
       SmallVector<const void *> key{&op};
       for (Value operand : operands)
         key.push_back(operand.getAsOpaquePointer());
-      Operation *&copy = emitted[key];
-      if (!copy) {
-        copy = builder.insert(op.clone());
-        copy->setOperands(operands);
-      }
-      unflatten(op.getResults(), copy->getResults());
+      auto [copy, isNew] = emitted.try_emplace(key);
+      if (isNew)
+        copy->second = lowerScalar(op, operands);
+      unflatten(op.getResults(), copy->second);
     }
     results.push_back(flatten(body.getTerminator()->getOperands()));
   }
@@ -153,6 +151,30 @@ void KernelLowering::lower(ReduceOp op) {
   setRegisters(op, rows);
 }
 
+void KernelLowering::lower(ReduceSegmentsOp op) {
+  Layout layout = op.getType().getLayout();
+  int length = op.getLength();
+  auto segmentOf = [&](int index) {
+    Point point = layout.ofRegister(index);
+    return std::pair(point.row, point.column / length);
+  };
+  Values elements = getElements(op.getInput());
+  std::map<std::pair<int, int>, Values> held;
+  for (auto [index, element] : llvm::enumerate(elements))
+    held[segmentOf(index)].push_back(element);
+
+  for (Values &segment : llvm::make_second_range(held)) {
+    Value total = combine(builder, op.getKind(), segment);
+    for (int bit = 1; bit < warpSize; bit *= 2)
+      if (layout.ofLane(bit).column % length)
+        total = combine(builder, op.getKind(), {total, shuffle(NVVM::ShflKind::bfly, total, bit)});
+    segment = {total};
+  }
+  for (auto [index, element] : llvm::enumerate(elements))
+    element = held[segmentOf(index)].front();
+  setRegisters(op, elements);
+}
+
 void KernelLowering::lower(AnyOp op) {
   Value own = combine(builder, arith::AtomicRMWKind::ori, getElements(op.getInput()));
   Value any =
@@ -183,6 +205,18 @@ void KernelLowering::lower(SliceOp op) {
   SmallVector<int> holders = *op.getType().getLayout().registersIn(
       op.getSource().getType().getLayout(), {int(op.getRow()), int(op.getColumn())});
   setRegisters(op, llvm::map_to_vector(holders, [&](int index) { return elements[index]; }));
+}
+
+void KernelLowering::lower(JoinOp op) {
+  Layout whole = op.getType().getLayout();
+  Values elements(whole.registerCount());
+  for (auto [index, piece] : llvm::enumerate(op.getPieces())) {
+    SmallVector<int> holders =
+        *cast<FragType>(piece.getType()).getLayout().registersIn(whole, op.getOrigin(index));
+    for (auto [holder, element] : llvm::zip_equal(holders, getElements(piece)))
+      elements[holder] = element;
+  }
+  setRegisters(op, elements);
 }
 
 void KernelLowering::lower(TransposeOp op) { unflatten(op.getResult(), flatten(op.getSource())); }

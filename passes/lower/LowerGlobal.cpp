@@ -21,7 +21,7 @@ void KernelLowering::lower(FetchOp op) {
 
 void KernelLowering::lower(GatherOp op) {
   Type element = op.getType().getElementType();
-  int bytes = op.getVector() * element.getIntOrFloatBitWidth() / 8;
+  int bits = op.getVector() * element.getIntOrFloatBitWidth(), bytes = std::max(bits / 8, 1);
   bool readOnly = !op.getCoherent() && isReadOnly(op.getBuffer());
   Values words;
   for (const Values &place :
@@ -30,13 +30,15 @@ void KernelLowering::lower(GatherOp op) {
     if (place.size() == 2) {
       words.append(ptx::loadIf(builder, place[1], address, wordType(builder, bytes),
                                wordCount(bytes), readOnly));
-      continue;
+    } else {
+      auto load =
+          LLVM::LoadOp::create(builder, accessType(builder, bytes),
+                               advance(builder, address.pointer, constant(address.bytes)), bytes);
+      load.setInvariant(readOnly);
+      words.append(splitVector(builder, load));
     }
-    auto load =
-        LLVM::LoadOp::create(builder, accessType(builder, bytes),
-                             advance(builder, address.pointer, constant(address.bytes)), bytes);
-    load.setInvariant(readOnly);
-    words.append(splitVector(builder, load));
+    if (bits < 8)
+      words.back() = pickNibble(words.back(), place[0]);
   }
   setRegisters(op, words);
 }
@@ -45,7 +47,7 @@ void KernelLowering::lower(ScatterOp op) {
   FragType frag = op.getValue().getType();
   Type element = frag.getElementType();
   int bytes = op.getVector() * element.getIntOrFloatBitWidth() / 8, count = wordCount(bytes);
-  Values words = getAs(op.getValue(), wordType(builder, bytes));
+  Values words = getAs(op.getValue(), bytes ? wordType(builder, bytes) : builder.getI4Type());
   Value isFirst = isFirstHolder(frag.getLayout());
   for (auto [index, place] :
        llvm::enumerate(unroll(*op.getBody(), op.getInputs(), frag.getLayout(), op.getVector()))) {
@@ -54,7 +56,9 @@ void KernelLowering::lower(ScatterOp op) {
     Value condition = isFirst;
     if (place.size() == 2)
       condition = isFirst ? Value(Int(builder, isFirst) & Int(builder, place[1])) : place[1];
-    if (condition)
+    if (!bytes)
+      storeNibble(get(op.getBuffer()), place[0], piece.front(), condition);
+    else if (condition)
       ptx::storeIf(builder, condition, address, piece);
     else
       LLVM::StoreOp::create(builder, joinVector(builder, piece),

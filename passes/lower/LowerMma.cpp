@@ -16,47 +16,61 @@ static Values wordsAt(Value operand, ValueRange words, Point origin, ArrayRef<Po
       points, [&](Point point) { return words[*layout.findRegister(origin + point) / perWord]; });
 }
 
-static Values leftWords(MmaOp op, ValueRange words, Point origin) {
-  int half = op.getInstructionDepth() / 2;
-  return wordsAt(op.getLeft(), words, origin, {{0, 0}, {8, 0}, {0, half}, {8, half}});
+/// Half of one instruction's depth: 16 bytes.
+static int halfDepthOf(Value operand) {
+  return 128 / cast<FragType>(operand.getType()).getElementType().getIntOrFloatBitWidth();
 }
 
-static Values rightWords(MmaOp op, ValueRange words, Point origin) {
-  return wordsAt(op.getRight(), words, origin, {{0, 0}, {0, op.getInstructionDepth() / 2}});
+static Values leftWords(Value left, ValueRange words, Point origin) {
+  int half = halfDepthOf(left);
+  return wordsAt(left, words, origin, {{0, 0}, {8, 0}, {0, half}, {8, half}});
 }
 
-void KernelLowering::lowerWarpProduct(MmaOp op) {
+void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value result,
+                                   function_ref<Value(const MmaAtom &)> multiply) {
   constexpr int perAtom = 4;
-  Type element = op.getOperandElementType(), f32 = builder.getF32Type();
+  auto leftType = cast<FragType>(left.getType());
   auto operandWords = [&](Value operand) {
     Values words = getAs(operand, builder.getI32Type());
-    if (element.isF16())
+    if (Type element = leftType.getElementType(); element.isF16())
       for (Value &word : words)
         word = LLVM::BitcastOp::create(builder, VectorType::get(2, element), word);
     return words;
   };
-  Values left = operandWords(op.getLeft()), right = operandWords(op.getRight());
-  Layout layout = op.getAccumulatorType().getLayout();
-  Values sums = op.getAccumulator()
-                    ? getElements(op.getAccumulator())
-                    : Values(layout.registerCount(), LLVM::ZeroOp::create(builder, f32));
+  Values allLeft = operandWords(left), allRight = operandWords(right);
+  Layout layout = cast<FragType>(result.getType()).getLayout();
+  Values sums =
+      before ? getElements(before)
+             : Values(layout.registerCount(), LLVM::ZeroOp::create(builder, builder.getF32Type()));
 
+  int half = halfDepthOf(left);
+  for (int k = 0; k < leftType.getShape().column; k += 2 * half) {
+    for (int first = 0; first < layout.registerCount(); first += perAtom) {
+      Point origin = layout.ofRegister(first);
+      Value after = multiply({origin, leftWords(left, allLeft, {origin.row, k}),
+                              wordsAt(right, allRight, {origin.column, k}, {{0, 0}, {0, half}}),
+                              ValueRange(sums).slice(first, perAtom)});
+      llvm::copy(splitStruct(builder, after), sums.begin() + first);
+    }
+  }
+  setRegisters(result, sums);
+}
+
+void KernelLowering::lowerWarpProduct(MmaOp op) {
+  Type element = op.getOperandElementType(), f32 = builder.getF32Type();
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
                                            : NVVM::MMATypes::tf32;
   Type atomType = LLVM::LLVMStructType::getLiteral(builder.getContext(), {f32, f32, f32, f32});
-  for (int k = 0; k < op.getDepth(); k += op.getInstructionDepth()) {
-    for (int first = 0; first < layout.registerCount(); first += perAtom) {
-      Point atom = layout.ofRegister(first);
-      Value result = NVVM::MmaOp::create(
-          builder, atomType, leftWords(op, left, {atom.row, k}),
-          rightWords(op, right, {atom.column, k}), ValueRange(sums).slice(first, perAtom),
-          ArrayRef<int64_t>{16, 8, op.getInstructionDepth()}, std::nullopt, std::nullopt,
-          std::array{type, type}, std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-      llvm::copy(splitStruct(builder, result), sums.begin() + first);
-    }
-  }
-  setRegisters(op.getResult(), sums);
+  auto multiply = [&](const MmaAtom &atom) -> Value {
+    if (element.isFloat(8))
+      return multiplyFp8(op, atom);
+    return NVVM::MmaOp::create(builder, atomType, atom.left, atom.right, atom.sums,
+                               ArrayRef<int64_t>{16, 8, op.getInstructionDepth()}, std::nullopt,
+                               std::nullopt, std::array{type, type},
+                               std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+  };
+  multiplyAtoms(op.getLeft(), op.getRight(), op.getAccumulator(), op, multiply);
 }
 
 /// The matrix descriptor of the part of `tile` that starts at `origin`.
@@ -107,11 +121,11 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
       block = ptx::emit(
           builder, {.instruction = instruction,
                     .left = leftTile ? Values{descriptor(op.getLeft(), origin)}
-                                     : leftWords(op, left, origin),
+                                     : leftWords(op.getLeft(), left, origin),
                     .right = descriptor(op.getRight(), {0, k}),
                     .accumulatorCount = perBlock,
                     .accumulators = block,
-                    .canTranspose = !op.getOperandElementType().isF32(),
+                    .canTranspose = op.getOperandElementType().isFloat(16),
                     .leftTransposed = leftTile && leftTile.getTransposed(),
                     .rightTransposed = cast<SmemType>(op.getRight().getType()).getTransposed()});
     }

@@ -56,12 +56,20 @@ Int Int::select(Int then, Int otherwise) const {
   return {*builder, builder->createOrFold<arith::SelectOp>(value, then.value, otherwise.value)};
 }
 
+Type heldAs(Type element) {
+  bool isCode = isa<FloatType>(element) && element.getIntOrFloatBitWidth() <= 8;
+  return isCode ? IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth()) : element;
+}
+
 Value advance(Builder &builder, Value pointer, Int bytes) {
   return elementAt(builder, pointer, builder.getI8Type(), bytes);
 }
 
 Value elementAt(Builder &builder, Value pointer, Type element, Int index) {
-  return LLVM::GEPOp::create(builder, pointer.getType(), element, pointer, ValueRange{index});
+  if (element.getIntOrFloatBitWidth() == 4)
+    return advance(builder, pointer, index / 2);
+  return LLVM::GEPOp::create(builder, pointer.getType(), heldAs(element), pointer,
+                             ValueRange{index});
 }
 
 /// `{rest, constant}`, whose sum is `value`. It looks through arithmetic that cannot wrap.
@@ -93,7 +101,7 @@ static std::pair<Int, int64_t> splitConstant(Builder &builder, Value value) {
 
 Displaced displacedElementAt(Builder &builder, Value pointer, Type element, Value index) {
   auto [rest, constant] = splitConstant(builder, index);
-  if (!llvm::isInt<24>(constant))
+  if (!llvm::isInt<24>(constant) || element.getIntOrFloatBitWidth() < 8)
     return {elementAt(builder, pointer, element, {builder, index})};
   return {elementAt(builder, pointer, element, rest),
           int32_t(constant * element.getIntOrFloatBitWidth() / 8)};
@@ -156,11 +164,34 @@ Values splitStruct(Builder &builder, Value aggregate) {
   return values;
 }
 
+/// LLVM makes poor code of vectors of 4-bit integers, so they are joined and split by shifts.
+static Values regroupNibbles(Builder &builder, ValueRange values, Type to) {
+  unsigned fromBits = values.front().getType().getIntOrFloatBitWidth();
+  unsigned toBits = to.getIntOrFloatBitWidth(), filled = 0;
+  Values result;
+  for (Value value : values) {
+    if (fromBits > toBits) {
+      for (unsigned bit = 0; bit < fromBits; bit += toBits)
+        result.push_back(arith::TruncIOp::create(
+            builder, to, arith::ShRUIOp::create(builder, value, Int(builder, bit, fromBits))));
+      continue;
+    }
+    Value placed = arith::ShLIOp::create(builder, arith::ExtUIOp::create(builder, to, value),
+                                         Int(builder, filled, toBits));
+    result.push_back(filled ? arith::OrIOp::create(builder, result.pop_back_val(), placed)
+                            : placed);
+    filled = (filled + fromBits) % toBits;
+  }
+  return result;
+}
+
 Values reinterpret(Builder &builder, ValueRange values, Type to) {
   Type from = values.front().getType();
   if (from == to)
     return values;
   unsigned fromBits = from.getIntOrFloatBitWidth(), toBits = to.getIntOrFloatBitWidth();
+  if (std::min(fromBits, toBits) == 4)
+    return regroupNibbles(builder, values, to);
   unsigned joined = std::max(toBits / fromBits, 1u), split = std::max(fromBits / toBits, 1u);
   Type piece = split > 1 ? VectorType::get(split, to) : to;
   Values result;

@@ -47,7 +47,11 @@ private:
   mlir::Value value;
 };
 
-/// `pointer + bytes`, and `&pointer[index]`.
+/// The type in which a thread holds an element. LLVM has no floats of 8 bits or fewer, so those are
+/// integers.
+mlir::Type heldAs(mlir::Type element);
+
+/// `pointer + bytes`, and `&pointer[index]`, which for 4 bits is the byte that holds them.
 mlir::Value advance(Builder &builder, mlir::Value pointer, Int bytes);
 mlir::Value elementAt(Builder &builder, mlir::Value pointer, mlir::Type element, Int index);
 

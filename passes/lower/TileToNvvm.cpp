@@ -25,11 +25,12 @@ static FragType fragOf(Type type) {
   return pending ? pending.getFrag() : dyn_cast<FragType>(type);
 }
 
-/// Pairs of 16-bit elements stay packed, so that an operand crosses a loop's back edge as it is.
+/// Narrow elements stay packed, so that an operand crosses a loop's back edge as it is.
 static Type registerType(FragType frag) {
   Type element = frag.getElementType();
-  bool packs = element.getIntOrFloatBitWidth() == 16 && frag.getLayout().registerCount() % 2 == 0;
-  return packs ? IntegerType::get(frag.getContext(), 32) : element;
+  unsigned bits = element.getIntOrFloatBitWidth();
+  bool packs = bits > 1 && bits < 32 && bits * frag.getLayout().registerCount() % 32 == 0;
+  return packs ? IntegerType::get(frag.getContext(), 32) : heldAs(element);
 }
 
 Values KernelLowering::getAs(Value frag, Type type) {
@@ -37,7 +38,7 @@ Values KernelLowering::getAs(Value frag, Type type) {
 }
 
 Values KernelLowering::getElements(Value frag) {
-  return getAs(frag, fragOf(frag.getType()).getElementType());
+  return getAs(frag, heldAs(fragOf(frag.getType()).getElementType()));
 }
 
 void KernelLowering::setRegisters(Value frag, ValueRange registers) {
@@ -56,7 +57,8 @@ static size_t flatSize(Type type) {
   FragType frag = fragOf(type);
   if (!frag)
     return isa<ViewType>(type) ? viewFields : 1;
-  return frag.getLayout().registerCount() / (registerType(frag) == frag.getElementType() ? 1 : 2);
+  return frag.getLayout().registerCount() * frag.getElementType().getIntOrFloatBitWidth() /
+         registerType(frag).getIntOrFloatBitWidth();
 }
 
 void KernelLowering::unflatten(ValueRange values, ValueRange flat) {
@@ -150,8 +152,8 @@ void KernelLowering::lowerOp(Operation *op) {
             TicketOp, RingOp, AcquireOp, CommitOp, WaitOp, ReleaseOp, SkipOp, CloseOp, AllocOp,
             ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyOutOp,
             DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp, ReduceOp, ReduceOwnOp, AnyOp,
-            ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp, LeaveOp>(
-          [&](auto known) { lower(known); })
+            ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp, LeaveOp, JoinOp, ReduceSegmentsOp,
+            DequantizeOp, ScaledMmaOp, AdvanceOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         Operation *copy = scalar->clone();
         copy->setOperands(flatten(scalar->getOperands()));
@@ -180,7 +182,12 @@ static std::optional<Feature> featureNeeded(Operation *op) {
       })
       .Case([](GridDepOp) { return Feature::GridDependency; })
       .Case<CopyOutOp, DrainOp, PrefetchOp>([](auto) { return Feature::Tma; })
-      .Case([](MmaOp mma) { return mma.isWarpgroup() ? Feature::Wgmma : Feature::MmaSync; })
+      .Case([](MmaOp mma) {
+        return mma.isWarpgroup()                        ? Feature::Wgmma
+               : mma.getOperandElementType().isFloat(8) ? Feature::Fp8Mma
+                                                        : Feature::MmaSync;
+      })
+      .Case([](ScaledMmaOp) { return Feature::BlockScaledMma; })
       .Case<AwaitOp, PublishOp>([](auto) { return Feature::Wgmma; })
       .Default(std::nullopt);
 }

@@ -32,8 +32,8 @@ BodyEmitter::Varies BodyEmitter::variation(Value value) const {
 }
 
 BodyEmitter::Varies BodyEmitter::variation(Operation *op) const {
-  if (isa<graph::RowReduceOp>(op))
-    return {.byRow = true};
+  if (auto reduce = dyn_cast<graph::RowReduceOp>(op))
+    return {.byRow = true, .byColumn = reduce.getSegment() != 0};
   bool isStore = isa<graph::StoreOp>(op);
   bool inPlace = isStore && cast<graph::OpKind>(body.getParentOp()).getTiedOperand(0);
   Varies varies{.byRow = isStore, .byColumn = inPlace};
@@ -140,8 +140,10 @@ Value BodyEmitter::emitReduce(graph::RowReduceOp op) {
   // What is reduced is often used again, as a softmax uses its exponentials.
   if (!input.hasOneUse() && !frags.contains(input) && !input.getDefiningOp<graph::LoadOp>())
     bind(input, evaluate(input, layoutFor(variation(input)), input.getType(), {}));
-  return ReduceOp::create(kernel, combinerOf(op), evaluate(input, input.getType(), identityOf(op)),
-                          nullptr);
+  Value terms = evaluate(input, input.getType(), identityOf(op));
+  if (int segment = op.getSegment(); segment && segment < placement.layout.shape().column)
+    return ReduceSegmentsOp::create(kernel, combinerOf(op), terms, segment);
+  return ReduceOp::create(kernel, combinerOf(op), terms, nullptr);
 }
 
 //===----------------------------------------------------------------------===//

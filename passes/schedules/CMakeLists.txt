@@ -27,6 +27,9 @@ warpsmith_mlir_library(Schedules
   matmul/Matrix.cpp
   matmul/Multiplier.cpp
   matmul/Multistage.cpp
+  matmul/Quantization.cpp
+  matmul/QuantizedStage.cpp
+  matmul/QuantizedWork.cpp
   matmul/Results.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp

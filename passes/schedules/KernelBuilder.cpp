@@ -1,5 +1,7 @@
 #include "passes/schedules/KernelBuilder.h"
 
+#include "dialects/graph/Constants.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -10,7 +12,7 @@ namespace warpsmith::schedules {
 Type storageType(Type element) {
   if (!element.isInteger())
     return element;
-  return IntegerType::get(element.getContext(), std::max(element.getIntOrFloatBitWidth(), 8u));
+  return IntegerType::get(element.getContext(), graph::getStorageBits(element));
 }
 
 static Memory memoryOf(MemoryKind kind, unsigned index, Value tensor) {

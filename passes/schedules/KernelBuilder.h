@@ -23,7 +23,9 @@ struct Memory {
 
   static Memory operand(mlir::Operation *op, unsigned index);
   static Memory result(mlir::Operation *op, unsigned index);
-  int elementBytes() const { return elementType.getIntOrFloatBitWidth() / 8; }
+  int elementBits() const { return elementType.getIntOrFloatBitWidth(); }
+  /// Rounded up.
+  int elementBytes() const { return (elementBits() + 7) / 8; }
 };
 
 struct LaunchShape {

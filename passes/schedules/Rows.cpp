@@ -162,7 +162,7 @@ static Workload measure(const Problem &problem) {
     work.rowCounts.push_back(std::max<int64_t>(std::clamp(sample, rows.lo, rows.hi), 1));
   work.rowCounts.erase(llvm::unique(work.rowCounts), work.rowCounts.end());
   auto access = [&](auto op) {
-    int bytes = storageType(op.getTensorType().getElementType()).getIntOrFloatBitWidth() / 8;
+    int bytes = llvm::divideCeil(op.getTensorType().getElementType().getIntOrFloatBitWidth(), 8);
     work.narrowestBytes = std::min(work.narrowestBytes, bytes);
     // What every row reads alike stays in the cache.
     if (domain.size() == 1 || op.getExtra() ||

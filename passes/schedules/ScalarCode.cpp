@@ -44,6 +44,15 @@ static bool dividesIntegers(Operation *op) {
              arith::CeilDivSIOp, arith::CeilDivUIOp>(op);
 }
 
+/// Such a quotient is often exactly halfway between two codes, and the model says which it takes.
+static bool isRoundedToCode(Operation *op) {
+  return llvm::any_of(op->getUsers(), [](Operation *user) {
+    if (isa<arith::MinimumFOp, arith::MaximumFOp, arith::MinNumFOp, arith::MaxNumFOp>(user))
+      return isRoundedToCode(user);
+    return isa<arith::TruncFOp>(user) && graph::isCode(user->getResult(0).getType());
+  });
+}
+
 Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange operands) const {
   Operation *copy = op->clone();
   copy->setOperands(operands);
@@ -60,7 +69,8 @@ Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange 
     bool fuses =
         isa<arith::AddFOp, arith::SubFOp>(op) || (isa<arith::MulFOp>(op) && op->hasOneUse());
     auto flags = fuses ? arith::FastMathFlags::contract : arith::FastMathFlags::none;
-    if (mayApproximate.contains(op) && isContinuous(op))
+    if (mayApproximate.contains(op) && isContinuous(op) &&
+        !(isa<arith::DivFOp>(op) && isRoundedToCode(op)))
       flags = flags | arith::FastMathFlags::afn;
     copy->setAttr(floating.getFastMathAttrName(), builder.getAttr<arith::FastMathFlagsAttr>(flags));
   }
@@ -70,6 +80,8 @@ Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange 
 Value widen(ImplicitLocOpBuilder &builder, Value stored, Type elementType, Type computeType) {
   if (stored.getType() == computeType)
     return stored;
+  if (isa<FloatType>(computeType) && elementType.isInteger())
+    return arith::SIToFPOp::create(builder, computeType, stored);
   if (isa<FloatType>(computeType))
     return arith::ExtFOp::create(builder, computeType, stored);
   if (computeType.isInteger(1))
@@ -83,6 +95,9 @@ Value widen(ImplicitLocOpBuilder &builder, Value stored, Type elementType, Type 
 Value narrow(ImplicitLocOpBuilder &builder, Value computed, Type storageType) {
   if (computed.getType() == storageType)
     return computed;
+  if (auto widened = computed.getDefiningOp<arith::ExtFOp>();
+      widened && widened.getIn().getType() == storageType && graph::isCode(storageType))
+    return widened.getIn();
   if (isa<FloatType>(storageType))
     return arith::TruncFOp::create(builder, storageType, computed);
   if (computed.getType().isInteger(1))

@@ -25,11 +25,15 @@ double roundingBudget(const Problem &problem) {
     if (type.isF32())
       budget = std::max(budget, problem.allowsTf32 ? 2e-3 : 2e-5);
     else if (mlir::isa<mlir::FloatType>(type) && !type.isF64())
-      budget = std::max(budget, type.isF16() ? 2e-3 : type.isBF16() ? 1e-2 : 3e-2);
+      budget = std::max(budget, type.isBF16() ? 1e-2 : 2e-3);
   };
   problem.op->walk([&](mlir::Operation *op) {
     llvm::for_each(op->getOperandTypes(), include);
     llvm::for_each(op->getResultTypes(), include);
+    // Reading codes is exact. In making them, a value near a tie may go either way.
+    if (auto rounding = mlir::dyn_cast<mlir::arith::TruncFOp>(op);
+        rounding && graph::isCode(rounding.getType()))
+      budget = std::max(budget, 3e-2);
   });
   return budget;
 }

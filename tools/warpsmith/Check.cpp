@@ -76,8 +76,11 @@ std::vector<std::string> CheckCommand::check(const Target &target) const {
   std::vector<std::string> causes;
   for (const check::OutputReport &output : report.outputs) {
     const check::Comparison &comparison = output.comparison;
-    fmt::print("  {} {} {} {}: error {:.1e}\n", comparison.passed ? "PASS" : "FAIL", output.name,
-               nameOf(output.type), formatShape(output.shape), comparison.error);
+    fmt::print("  {} {} {} {}: error {:.1e}{}\n", comparison.passed ? "PASS" : "FAIL", output.name,
+               nameOf(output.type), formatShape(output.shape), comparison.error,
+               output.quantizationError ? fmt::format(", and {:.1e} from the unquantised model",
+                                                      *output.quantizationError)
+                                        : "");
     if (!comparison.passed)
       causes.push_back(fmt::format("output '{}' for {} is wrong: {}", output.name, target.name,
                                    comparison.describe()));

@@ -1,5 +1,7 @@
 #include "tools/warpsmith/CompileArguments.h"
 
+#include "passes/graph/quantize/Formats.h"
+
 #include <fmt/format.h>
 
 #include <unistd.h>
@@ -7,9 +9,13 @@
 namespace warpsmith::cli {
 
 void CompileArguments::declareProblem(Command command) {
+  std::vector<std::string> formats;
+  for (const graph::QuantizedFormat &format : graph::allQuantizedFormats())
+    formats.push_back(format.name);
   command.optional("--dim", dims, "NAME=N or NAME=LO..HI: the values of a dynamic dimension")
       .choice("--precision", precision, {"f16", "bf16", "tf32"},
               "Multiply an f32 model's matrices in this type")
+      .choice("--quantize", quantize, formats, "Round the factors of products to this format")
       .optional("--candidate", candidates, "A hand-written kernel, in the tile dialect or PTX")
       .optional("--card", card, "The card that the cost model assumes");
 }
@@ -35,6 +41,7 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
       .forces = forces,
       .candidates = candidates,
       .precision = precision,
+      .quantize = quantize,
       .tuning = tuning,
       .notify = [](const std::string &line) { fmt::print(stderr, "{}\n", line); }};
   if (isatty(STDERR_FILENO))

@@ -15,7 +15,7 @@ struct CompileArguments {
   CompileOptions options(std::vector<const Target *> targets) const;
 
   std::vector<std::string> dims, forces, candidates;
-  std::string precision, card, tuning;
+  std::string precision, quantize, card, tuning;
 };
 
 } // namespace warpsmith::cli

@@ -53,9 +53,18 @@ void importWhere(Node &n) {
                [](Expr condition, Expr x, Expr y) { return select(condition, x, y); }));
 }
 
-void importCast(Node &n) { n.emit(n.cast(n.input(0), n.getElementType(n.get<int64_t>("to")))); }
+void emitCast(Node &n, Type to) {
+  Value x = n.input(0);
+  StringRef mode = n.choice("round_mode", {"up", "down", "nearest"});
+  CodeRounding rounding{n.flag("saturate", true), mode == "up"     ? graph::PowerRounding::Up
+                                                  : mode == "down" ? graph::PowerRounding::Down
+                                                                   : graph::PowerRounding::Nearest};
+  n.emit(elementTypeOf(x) == to ? x : n.map(to, {x}, [&](Expr a) { return a.cast(to, rounding); }));
+}
 
-void importCastLike(Node &n) { n.emit(n.cast(n.input(0), elementTypeOf(n.input(1)))); }
+void importCast(Node &n) { emitCast(n, n.getElementType(n.get<int64_t>("to"))); }
+
+void importCastLike(Node &n) { emitCast(n, elementTypeOf(n.input(1))); }
 
 } // namespace
 

@@ -18,8 +18,13 @@ public:
   explicit Codec(Type type) : width(type.getIntOrFloatBitWidth()) {
     if (auto floatType = dyn_cast<FloatType>(type))
       semantics = &floatType.getFloatSemantics();
-    kind = type.isF16()                             ? Kind::F16
-           : type.isBF16()                          ? Kind::BF16
+    narrow = type.isF16()                  ? &float16
+             : type.isBF16()               ? &bfloat16
+             : isa<Float8E4M3FNType>(type) ? &float8E4M3
+             : isa<Float8E5M2Type>(type)   ? &float8E5M2
+             : isa<Float4E2M1FNType>(type) ? &float4E2M1
+                                           : nullptr;
+    kind = narrow                                   ? Kind::Narrow
            : type.isF32()                           ? Kind::F32
            : width == 64                            ? Kind::Whole
            : semantics                              ? Kind::OtherFloat
@@ -29,10 +34,8 @@ public:
 
   Scalar decode(uint64_t bits) const {
     switch (kind) {
-    case Kind::F16:
-      return ofReal(float16.decode(bits));
-    case Kind::BF16:
-      return ofReal(bfloat16.decode(bits));
+    case Kind::Narrow:
+      return ofReal(narrow->decode(bits));
     case Kind::F32:
       return ofReal(std::bit_cast<float>(static_cast<uint32_t>(bits)));
     case Kind::OtherFloat:
@@ -49,10 +52,8 @@ public:
 
   uint64_t encode(Scalar value) const {
     switch (kind) {
-    case Kind::F16:
-      return float16.encode(value.real);
-    case Kind::BF16:
-      return bfloat16.encode(value.real);
+    case Kind::Narrow:
+      return narrow->encode(value.real);
     case Kind::F32:
       return std::bit_cast<uint32_t>(static_cast<float>(value.real));
     case Kind::OtherFloat:
@@ -70,9 +71,10 @@ public:
   }
 
 private:
-  enum class Kind : uint8_t { F16, BF16, F32, OtherFloat, Signed, Unsigned, Whole };
+  enum class Kind : uint8_t { Narrow, F32, OtherFloat, Signed, Unsigned, Whole };
   Kind kind;
   unsigned width;
+  const NarrowFloat *narrow;
   const llvm::fltSemantics *semantics = nullptr;
 };
 
@@ -139,6 +141,21 @@ Array Array::decode(Type elementType, ArrayRef<int64_t> shape, ArrayRef<char> by
   default:
     for (auto [i, element] : llvm::enumerate(array.elements))
       element = codec.decode((bytes[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1));
+  }
+  return array;
+}
+
+Array Array::gather(Type elementType, ArrayRef<char> bytes, int64_t first,
+                    ArrayRef<int64_t> offsets) {
+  Array array = zeros(elementType, std::ssize(offsets));
+  Codec codec(elementType);
+  int64_t bits = getStorageBits(elementType);
+  for (auto [element, offset] : llvm::zip(array.elements, offsets)) {
+    int64_t start = (first + offset) * bits;
+    uint64_t word = 0;
+    for (int64_t byte = 0; byte * 8 < bits; ++byte)
+      word |= uint64_t{static_cast<uint8_t>(bytes[start / 8 + byte])} << (8 * byte);
+    element = codec.decode(word >> (start % 8) & llvm::maskTrailingOnes<uint64_t>(bits));
   }
   return array;
 }

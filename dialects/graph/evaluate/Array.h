@@ -39,6 +39,9 @@ struct Array {
   static Array decode(mlir::Type elementType, llvm::ArrayRef<int64_t> shape,
                       llvm::ArrayRef<char> bytes);
   std::vector<char> encode() const;
+  /// The vector of the elements of `bytes` that lie at `offsets` from element `first`.
+  static Array gather(mlir::Type elementType, llvm::ArrayRef<char> bytes, int64_t first,
+                      llvm::ArrayRef<int64_t> offsets);
 
   /// The value of a constant that has its data, and a new constant with this value.
   static Array of(ConstantOp op);

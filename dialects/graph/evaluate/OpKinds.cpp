@@ -1,6 +1,7 @@
 // What the op-kinds compute. A body runs one row at a time, each op over the whole row.
 
 #include "dialects/graph/OpKinds.h"
+#include "dialects/graph/Codes.h"
 
 #include "dialects/graph/evaluate/Evaluate.h"
 
@@ -145,13 +146,17 @@ private:
     ReduceKind kind = reduce ? reduce.getKind() : ReduceKind::Sum;
     Type type = op->getResult(0).getType();
     const Row &input = rowOf(op->getOperand(0));
+    auto segment = static_cast<int64_t>(reduce ? reduce.getSegment() : 0);
     Scalar total = getIdentity(kind, type);
     for (int64_t i = 0; i < length; ++i) {
       total = combine(kind, isa<FloatType>(type), total, at(input, i));
       if (!reduce)
         result[i] = total;
+      if (segment && (i + 1) % segment == 0)
+        std::fill_n(&result[i + 1 - segment], segment,
+                    std::exchange(total, getIdentity(kind, type)));
     }
-    if (reduce)
+    if (reduce && !segment)
       result[0] = total;
   }
 
@@ -263,14 +268,15 @@ public:
   LogicalResult run(const Extents &point, int64_t columns, BlockEvaluator &epilogue) {
     Row left(std::max<int64_t>(depth, 0));
     if (failed(reader.readRow(op.getA(), point, point[point.size() - 2], left)) ||
-        (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))))
+        (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))) ||
+        failed(scaleLeft(point, left)))
       return failure();
     Row right(columns);
-    for (auto [matrix, accumulator] : llvm::zip(op.getBs(), op.getBody()->getArguments())) {
+    for (BlockArgument accumulator : op.getBody()->getArguments()) {
       Row &sums = epilogue.rowOf(accumulator);
       sums.assign(columns, ofReal(0));
       for (int64_t k = 0; k < depth; ++k) {
-        if (failed(reader.readRow(matrix, point, k, right)))
+        if (failed(readRight(accumulator.getArgNumber(), point, k, right)))
           return failure();
         for (auto [sum, factor] : llvm::zip(sums, right))
           sum.real += left[k].real * factor.real;
@@ -280,6 +286,44 @@ public:
   }
 
 private:
+  LogicalResult scaleLeft(const Extents &point, Row &left) {
+    BlocksAttr blocks = op.getBlocksAttr();
+    if (!blocks || !blocks.getLeftScales())
+      return success();
+    Row scales(llvm::divideCeil(left.size(), blocks.getSize()));
+    LogicalResult read =
+        reader.readRow(blocks.getLeftScales(), point, point[point.size() - 2], scales);
+    for (auto [k, element] : llvm::enumerate(left))
+      element.real *= scales[k / blocks.getSize()].real;
+    return read;
+  }
+
+  /// The values of row `k` of a right factor.
+  LogicalResult readRight(unsigned factor, const Extents &point, int64_t k, Row &values) {
+    int64_t stored = op.hasPreparedCodes()
+                         ? Interleaving(op.getRightType(), op.getFactorType()).positionOf(k)
+                         : k;
+    if (failed(reader.readRow(op.getBs()[factor], point, stored, values)))
+      return failure();
+    if (op.isQuantized() && op.getRightType().isInteger())
+      for (Scalar &code : values)
+        code = ofReal(static_cast<double>(code.integer));
+    BlocksAttr blocks = op.getBlocksAttr();
+    if (!blocks)
+      return success();
+
+    Row zeros(values.size(), ofReal(0)), scales(values.size(), ofReal(1));
+    auto lacks = [&](ArrayRef<MatrixAttr> list, Row &into) {
+      return !list.empty() &&
+             failed(reader.readRow(list[factor], point, k / blocks.getSize(), into));
+    };
+    if (lacks(blocks.getZeros(), zeros) || lacks(blocks.getScales(), scales))
+      return failure();
+    for (auto [value, zero, scale] : llvm::zip(values, zeros, scales))
+      value.real = (value.real - zero.real) * scale.real;
+    return success();
+  }
+
   Product op;
   Reader reader;
   int64_t depth;

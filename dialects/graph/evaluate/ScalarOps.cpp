@@ -156,6 +156,11 @@ ScalarFunction getMixedFunction(Operation *op, unsigned from, unsigned to) {
                                                     APInt(from, asUnsigned(x[1], from))));
         };
       })
+      .Case([](arith::BitcastOp op) {
+        return [from = op.getIn().getType(), to = op.getType()](In x) {
+          return Array::decode(to, {}, Array{from, {}, {*x}}.encode()).elements.front();
+        };
+      })
       .Case([](math::IsNaNOp) { return [](In x) { return ofInteger(std::isnan(x->real)); }; })
       .Case([](math::IsInfOp) { return [](In x) { return ofInteger(std::isinf(x->real)); }; })
       .Case([&](arith::FPToSIOp) { return [to](In x) { return saturate(x->real, to, false); }; })

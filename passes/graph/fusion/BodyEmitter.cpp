@@ -157,13 +157,32 @@ private:
     return mapping.lookup(op.getYielded());
   }
 
-  Value lower(DotOp op, const Element &) {
+  Value lower(DotOp op, const Element &element) {
     draft.depth = shapeOf(op.getLhs()).back();
     for (const Factor &factor : kernel.factors)
       draft.factors.push_back({factor.matrix, draft.addOperand(factor.buffer->value)});
     if (const Attention *attention = plan.findAttention(op))
       addAttention(*attention);
-    return draft.body->addArgument(op.getType().getComputeType(), op.getLoc());
+    Value sum = draft.body->addArgument(op.getType().getComputeType(), op.getLoc());
+    auto quantized = plan.quantized.find(op);
+    return quantized == plan.quantized.end() ? sum : addScales(quantized->second, sum, element);
+  }
+
+  /// Sets the matrices of the blocks apart from the factors, and scales the sum.
+  Value addScales(const QuantizedProduct &product, Value sum, const Element &element) {
+    Draft::Blocks &blocks = draft.blockScaling;
+    blocks.size = product.right.block;
+    if (product.right.zeros)
+      blocks.zeros.push_back(draft.factors.pop_back_val());
+    if (product.right.scales)
+      blocks.scales.push_back(draft.factors.pop_back_val());
+    if (product.leftScales)
+      blocks.leftScales.push_back(draft.factors.pop_back_val());
+
+    Value scale = arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(product.scale)));
+    for (Value scales : product.sumScales)
+      scale = builder.createOrFold<arith::MulFOp>(pull(scales, element), scale);
+    return builder.createOrFold<arith::MulFOp>(sum, scale);
   }
 
   void addAttention(const Attention &attention) {

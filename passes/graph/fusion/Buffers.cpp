@@ -4,6 +4,8 @@
 
 #include "passes/graph/fusion/Plan.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -187,8 +189,29 @@ private:
       return readOperands(op, {&kernel, residence.index});
     if (Attention *attention = plan.findAttention(op))
       return visitAttention(kernel, *attention);
+    if (auto found = plan.quantized.find(op); found != plan.quantized.end())
+      return visitQuantized(kernel, found->second, residence.index);
     for (Value factor : op->getOperands())
       kernel.factors.push_back(locateFactor(kernel, factor));
+  }
+
+  void visitQuantized(Kernel &kernel, const QuantizedProduct &product, const Dims &index) {
+    for (Value matrix : product.getMatrices()) {
+      if (!matrix)
+        continue;
+      bool isLeft = matrix == product.left || matrix == product.leftScales;
+      kernel.factors.push_back(
+          locateFactor(kernel, matrix, /*inByteRows=*/isLeft && isCode(elementTypeOf(matrix))));
+    }
+    for (Value scales : product.sumScales)
+      addRead(scales, {&kernel, index});
+  }
+
+  /// Codes are multiplied only along K, and copied in whole bytes.
+  static bool hasByteRows(const Strided &matrix, Value tensor) {
+    int64_t perByte = 8 / elementTypeOf(tensor).getIntOrFloatBitWidth();
+    return (matrix.columnStride == 1 || shapeOf(tensor).back() == 1) &&
+           std::gcd(matrix.offset.knownDivisor(), matrix.rowStride.knownDivisor()) % perByte == 0;
   }
 
   void visitAttention(Kernel &kernel, Attention &attention) {
@@ -288,12 +311,13 @@ private:
   }
 
   /// Folds as many views as fit into the factor's strides; if they do not all fit, it is copied.
-  Factor locateFactor(Kernel &kernel, Value factor) {
+  Factor locateFactor(Kernel &kernel, Value factor, bool inByteRows = false) {
     ArrayRef<Dim> shape = shapeOf(factor);
     Ranges ranges = plan.ranges.withDomain(shape);
     Dims index = coordinatesOf(shape);
     auto fit = [&](const Dim &layout) {
-      return asMatrix(layout.substituteCoordinates(index), shape, ranges);
+      std::optional<Strided> matrix = asMatrix(layout.substituteCoordinates(index), shape, ranges);
+      return matrix && inByteRows && !hasByteRows(*matrix, factor) ? std::nullopt : matrix;
     };
     for (Value tensor = factor; !isUnwieldy(index);) {
       for (Buffer *buffer : plan.buffersOf(tensor))

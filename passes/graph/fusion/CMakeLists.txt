@@ -5,15 +5,19 @@ warpsmith_mlir_library(GraphFusion
   BodyEmitter.cpp
   Boundaries.cpp
   Buffers.cpp
+  ConstantColumns.cpp
+  Dequantization.cpp
   Domains.cpp
   Draft.cpp
   FindAttention.cpp
+  FindQuantized.cpp
   Fuse.cpp
   GrowCaches.cpp
   IndexMaps.cpp
   Masks.cpp
   MergeFeeders.cpp
   MergeProducts.cpp
+  MergeSegments.cpp
   MergeSiblings.cpp
   PackWeights.cpp
   Passes.cpp

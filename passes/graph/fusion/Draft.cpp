@@ -13,6 +13,28 @@ std::unique_ptr<Block> detach(Block *block) {
   return std::unique_ptr<Block>(block);
 }
 
+void append(SmallVectorImpl<Draft::Matrix> &list, ArrayRef<MatrixAttr> matrices) {
+  for (MatrixAttr matrix : matrices)
+    if (matrix)
+      list.push_back({{matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride()},
+                      matrix.getOperand()});
+}
+
+SmallVector<MatrixAttr> toAttributes(OpBuilder &builder, ArrayRef<Draft::Matrix> matrices) {
+  return llvm::map_to_vector(matrices, [&](const Draft::Matrix &matrix) {
+    return builder.getAttr<MatrixAttr>(matrix.operand, matrix.offset, matrix.rowStride,
+                                       matrix.columnStride);
+  });
+}
+
+BlocksAttr toAttribute(OpBuilder &builder, const Draft::Blocks &blocks) {
+  if (blocks.size == 0)
+    return nullptr;
+  SmallVector<MatrixAttr> left = toAttributes(builder, blocks.leftScales);
+  return BlocksAttr::get(builder.getContext(), blocks.size, left.empty() ? nullptr : left.front(),
+                         toAttributes(builder, blocks.scales), toAttributes(builder, blocks.zeros));
+}
+
 } // namespace
 
 void eraseUnusedOps(Block &block) {
@@ -31,8 +53,14 @@ Draft::Draft(OpKind op)
     return;
   depth = product.getDepth();
   prologue = detach(product.getPrologue());
-  addFactors(product.getA());
-  addFactors(product.getBs());
+  append(factors, product.getA());
+  append(factors, product.getBs());
+  if (BlocksAttr blocks = product.getBlocksAttr()) {
+    blockScaling.size = blocks.getSize();
+    append(blockScaling.leftScales, blocks.getLeftScales());
+    append(blockScaling.scales, blocks.getScales());
+    append(blockScaling.zeros, blocks.getZeros());
+  }
 }
 
 void Draft::takeAttention(AttentionOp op) {
@@ -41,15 +69,9 @@ void Draft::takeAttention(AttentionOp op) {
   };
   depth = op.getDepthAttr().getInt();
   prologue = detach(op.getScore());
-  addFactors({op.getQ(), op.getK(), op.getV()});
+  append(factors, {op.getQ(), op.getK(), op.getV()});
   attention = {op.getKeys(),         op.getScale().convertToDouble(), op.getZeroDeadRows(),
                Dims(op.getGuards()), placeOf(op.getValidAttr()),      placeOf(op.getSpansAttr())};
-}
-
-void Draft::addFactors(ArrayRef<MatrixAttr> matrices) {
-  for (MatrixAttr matrix : matrices)
-    factors.push_back({{matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride()},
-                       matrix.getOperand()});
 }
 
 unsigned Draft::addOperand(Value tensor) {
@@ -75,7 +97,8 @@ void Draft::renumberOperands() {
   SmallVector<Value> old = std::exchange(operands, {});
   if (inPlace)
     addOperand(old.front());
-  for (Matrix &matrix : factors)
+  for (Matrix &matrix : llvm::concat<Matrix>(factors, blockScaling.leftScales, blockScaling.scales,
+                                             blockScaling.zeros))
     matrix.operand = addOperand(old[matrix.operand]);
   for (Block *block : blocks())
     for (LoadOp load : block->getOps<LoadOp>())
@@ -105,12 +128,10 @@ OpKind Draft::create(OpBuilder &builder) && {
   renumberOperands();
 
   Location loc = builder.getFusedLoc(sources);
-  auto matrices = llvm::map_to_vector(factors, [&](const Matrix &matrix) {
-    return builder.getAttr<MatrixAttr>(matrix.operand, matrix.offset, matrix.rowStride,
-                                       matrix.columnStride);
-  });
+  SmallVector<MatrixAttr> matrices = toAttributes(builder, factors);
   auto createProduct = [&]<typename Op>(auto... right) -> Operation * {
-    return Op::create(builder, loc, resultTypes, operands, domain, depth, matrices[0], right...);
+    return Op::create(builder, loc, resultTypes, operands, domain, depth, matrices[0],
+                      toAttribute(builder, blockScaling), right...);
   };
   Operation *op = nullptr;
   if (attention)

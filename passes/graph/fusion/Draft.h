@@ -16,6 +16,11 @@ struct Draft {
     unsigned operand;
     Dim offset;
   };
+  /// The parts of a `BlocksAttr`. The size is 0 where there is none.
+  struct Blocks {
+    int64_t size = 0;
+    llvm::SmallVector<Matrix, 2> leftScales, scales, zeros;
+  };
   struct Attention {
     Dim keys;
     double scale;
@@ -54,9 +59,9 @@ struct Draft {
   llvm::SmallVector<Matrix, 3> factors;  ///< A and the right factors, or Q, K and V.
   std::unique_ptr<mlir::Block> prologue; ///< Or the score region.
   std::optional<Attention> attention;
+  Blocks blockScaling;
 
 private:
-  void addFactors(llvm::ArrayRef<MatrixAttr> matrices);
   void takeAttention(AttentionOp op);
   void renumberOperands();
   mlir::Operation *createAttention(mlir::OpBuilder &builder, mlir::Location loc,

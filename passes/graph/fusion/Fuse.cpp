@@ -109,7 +109,9 @@ struct FusePass : impl::FuseBase<FusePass> {
     Ranges ranges = getRanges(model);
     Attentions attentions = attention ? findAttentions(body, ranges) : Attentions();
     splitLongReductions(body, ranges, attentions);
+    QuantizedProducts quantized = findQuantizedProducts(body, ranges, attentions);
     FusionPlan plan(body, ranges, std::move(attentions));
+    plan.quantized = std::move(quantized);
     findResidences(plan, rowEpilogues);
     chooseBuffers(plan);
     createKernels(plan);
@@ -121,6 +123,7 @@ struct FusePass : impl::FuseBase<FusePass> {
       mergePrologues(body, ranges);
     for (OpKind op : llvm::to_vector(body.getOps<OpKind>()))
       simplifyDomain(op, ranges);
+    mergeSegments(body, ranges);
     resolveMasks(body, ranges);
     alignFactors(body, ranges);
     if (deviceLength)

@@ -33,11 +33,28 @@ void moveOperands(Block &block, const Draft &from, Draft &to) {
 
 // Gated products
 
+/// Whether one kernel can turn the right factors of both into values in the same way.
+bool areQuantizedAlike(Product first, Product second) {
+  auto describe = [](Product op) {
+    BlocksAttr blocks = op.getBlocksAttr();
+    auto typeIn = [&](ArrayRef<MatrixAttr> list) {
+      return list.empty() ? Type() : elementTypeOf(op->getOperand(list.front().getOperand()));
+    };
+    MatrixAttr left = blocks ? blocks.getLeftScales() : nullptr;
+    return std::tuple(op.getRightType(), blocks ? blocks.getSize() : 0,
+                      blocks ? typeIn(blocks.getScales()) : Type(),
+                      blocks ? typeIn(blocks.getZeros()) : Type(),
+                      left ? op->getOperand(left.getOperand()) : Value(),
+                      left ? Dims{left.getOffset(), left.getRowStride()} : Dims());
+  };
+  return describe(first) == describe(second);
+}
+
 bool shareLeftFactor(Product first, Product second) {
   MatrixAttr a = first.getA(), b = second.getA();
   auto isSimple = [](Product op) { return op.getBs().size() == 1 && !op.getPrologue(); };
-  return isSimple(first) && isSimple(second) && first.getDomain() == second.getDomain() &&
-         first.getDepth() == second.getDepth() &&
+  return isSimple(first) && isSimple(second) && areQuantizedAlike(first, second) &&
+         first.getDomain() == second.getDomain() && first.getDepth() == second.getDepth() &&
          first->getOperand(a.getOperand()) == second->getOperand(b.getOperand()) &&
          a.getOffset() == b.getOffset() && a.getRowStride() == b.getRowStride() &&
          a.getColumnStride() == b.getColumnStride();
@@ -82,9 +99,16 @@ void mergeGated(Product first, Product second) {
   BlockArgument sum = gate.body->getArgument(0);
   sum.replaceAllUsesWith(merged.body->insertArgument(0U, sum.getType(), sum.getLoc()));
   merged.body->getOperations().splice(merged.body->begin(), gate.body->getOperations());
-  Draft::Matrix weights = gate.factors[1];
-  weights.operand = merged.addOperand(gate.operands[weights.operand]);
-  merged.factors.insert(merged.factors.begin() + 1, weights);
+  auto moveMatrix = [&](ArrayRef<Draft::Matrix> from, SmallVectorImpl<Draft::Matrix> &to) {
+    if (from.empty())
+      return;
+    Draft::Matrix matrix = from.back();
+    matrix.operand = merged.addOperand(gate.operands[matrix.operand]);
+    to.insert(to.end() - 1, matrix);
+  };
+  moveMatrix(gate.factors, merged.factors);
+  moveMatrix(gate.blockScaling.scales, merged.blockScaling.scales);
+  moveMatrix(gate.blockScaling.zeros, merged.blockScaling.zeros);
   std::move(merged).replace(second);
   first.erase();
 }
@@ -96,8 +120,8 @@ RowsOp findPrologue(Product op) {
   Value left = op->getOperand(op.getA().getOperand());
   auto rows = left.getDefiningOp<RowsOp>();
   auto isLeft = [&](MatrixAttr matrix) { return op->getOperand(matrix.getOperand()) == left; };
-  if (!rows || op.getPrologue() || !fitsOneTile(op.getN()) || !rows->hasOneUse() ||
-      rows.getNumResults() != 1 || rows.getInPlace() || isLoaded(op, left) ||
+  if (!rows || op.getPrologue() || op.isQuantized() || !fitsOneTile(op.getN()) ||
+      !rows->hasOneUse() || rows.getNumResults() != 1 || rows.getInPlace() || isLoaded(op, left) ||
       llvm::any_of(op.getBs(), isLeft) ||
       llvm::any_of(*rows.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>))
     return nullptr;

@@ -94,6 +94,9 @@ struct PackWeightsPass : impl::PackWeightsBase<PackWeightsPass> {
   }
 
   static void packFactors(Product op, Packed &packed) {
+    // Their weights were packed when they were found.
+    if (op.isQuantized())
+      return;
     Draft draft(op);
     for (auto [number, matrix] : llvm::enumerate(draft.factors)) {
       bool isLeft = number == 0;

@@ -90,6 +90,29 @@ struct Attentions {
   llvm::DenseSet<mlir::Operation *> interior;
 };
 
+/// The right factor of a quantised product. Scales and zeros may be null.
+struct PackedWeights {
+  mlir::Value codes, scales, zeros;
+  int64_t block = 0;
+};
+
+/// What a product multiplies in place of its dequantised factors.
+struct QuantizedProduct {
+  /// The left factor itself, or its codes, and then perhaps their scales.
+  mlir::Value left, leftScales;
+  PackedWeights right;
+  /// What each sum is then multiplied by. The tensors have the product's shape.
+  llvm::SmallVector<mlir::Value, 2> sumScales;
+  double scale = 1;
+
+  /// In the order of `Kernel::factors`, which leaves out those that are null.
+  std::array<mlir::Value, 5> getMatrices() const {
+    return {left, right.codes, leftScales, right.scales, right.zeros};
+  }
+};
+
+using QuantizedProducts = llvm::DenseMap<mlir::Operation *, QuantizedProduct>;
+
 struct FusionPlan {
   FusionPlan(mlir::Block &body, Ranges ranges, Attentions attentions);
 
@@ -115,6 +138,7 @@ struct FusionPlan {
   /// The number of the last anchor that each tensor depends on.
   llvm::DenseMap<mlir::Value, unsigned> levels;
   llvm::SmallVector<Buffer *> outputs;
+  QuantizedProducts quantized;
 
 private:
   Attentions attentions;
@@ -135,6 +159,10 @@ std::optional<double> getModerateScale(mlir::Operation *scalarOp);
 
 /// Also takes off Q, K and V what the kernel does by itself: scalings, and clearing unused rows.
 Attentions findAttentions(mlir::Block &body, const Ranges &ranges);
+
+/// Adds the constants and views that the result names, and changes nothing else.
+QuantizedProducts findQuantizedProducts(mlir::Block &body, const Ranges &ranges,
+                                        const Attentions &attentions);
 
 /// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
 void findResidences(FusionPlan &plan, bool rowEpilogues);

@@ -25,6 +25,9 @@ void mergePrologues(mlir::Block &body, const Ranges &ranges);
 /// Splits coordinates where that removes a division, and merges them where that adds none.
 OpKind simplifyDomain(OpKind op, const Ranges &ranges);
 
+/// Moves reductions over short pieces of a quantised product's rows into its epilogue.
+void mergeSegments(mlir::Block &body, const Ranges &ranges);
+
 /// Turns the masking in the score region of each attention into guards and spans.
 void resolveMasks(mlir::Block &body, const Ranges &ranges);
 

@@ -36,6 +36,14 @@ bool isExpensive(Operation *op) {
   });
 }
 
+/// Folded, quantised weights or scales would be stored wide, and their codes lost to products.
+bool dequantizesMatrix(Operation *op) {
+  auto isWide = [](Type type) { return isa<FloatType>(type) && !isCode(type); };
+  return isa<MapOp>(op) && rankOf(op->getResult(0)) >= 2 &&
+         isWide(elementTypeOf(op->getResult(0))) &&
+         llvm::any_of(op->getOperands(), [](Value input) { return isCode(elementTypeOf(input)); });
+}
+
 bool isEvaluable(Operation *op) {
   if (auto map = dyn_cast<MapOp>(op))
     return llvm::all_of(map.getBody()->without_terminator(),
@@ -110,7 +118,8 @@ Value foldElement(ImplicitLocOpBuilder &builder, Operation *op, const Facts &fac
 
 std::optional<ConstantFolder::Origin> ConstantFolder::getOrigin(Operation *op) const {
   Value result = op->getResult(0);
-  Origin origin{.isStatic = typeOf(result).getStaticShape() && isEvaluable(op),
+  Origin origin{.isStatic =
+                    typeOf(result).getStaticShape() && isEvaluable(op) && !dequantizesMatrix(op),
                 .usesIota = isa<IotaOp>(op),
                 .sourceBytes = isa<ConstantOp>(op) ? countBytes(result) : 0,
                 .work = countElements(result)};

@@ -31,6 +31,7 @@ Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &
   bool cutsRows = layout.window(shape).shape() == shape;
   if (!cutsRows)
     shape = layout.shape();
+  shape.column = results.slabColumns(layout, shape.column);
   if (results.reducesRows)
     shape.column = layout.shape().column;
   forEachPiece(layout.shape(), shape, [&](Point origin, Point extent) {

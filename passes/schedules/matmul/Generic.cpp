@@ -1,6 +1,7 @@
 // The generic matmul: any type and any strides, by plain multiplication and addition. Each thread
 // owns a few rows and columns of a tile and reads its factors through the cache.
 
+#include "dialects/graph/Codes.h"
 #include "passes/schedules/matmul/Epilogue.h"
 #include "passes/schedules/matmul/TileOrder.h"
 
@@ -13,6 +14,8 @@ static constexpr int warps = 8, threadsPerRow = 16;
 
 static Point tileFor(const MatmulProblem &problem) {
   int64_t columns = problem.reducesRows ? problem.ranges.bounds(problem.op.getN()).hi : 64;
+  if (!problem.reducesRows && !problem.segments.empty())
+    columns = llvm::alignTo(columns, *problem.segments.begin());
   return {columns > 64 ? 16 : 64, int(llvm::alignTo(columns, threadsPerRow))};
 }
 
@@ -28,6 +31,34 @@ static Value gatherFactor(KernelBuilder &kernel, const Matrix &factor, const Pla
       factor.memory, tile.layout.collapsed(otherAxis(axis)), 1, {}, [&](ValueRange) {
         return Place{kernel.indices.narrowest(offset), tile.isInside(kernel, axis)};
       });
+}
+
+/// The same for a factor of a quantised product, as f32 values.
+static Value gatherDequantized(KernelBuilder &kernel, const MatmulProblem &problem,
+                               const Placement &tile, ArrayRef<Dim> batch, Axis axis, size_t factor,
+                               const Dim &k) {
+  const Quantization &quantization = *problem.quantization;
+  auto gatherF32 = [&](const Matrix &matrix, const Dim &column) {
+    Value stored = gatherFactor(kernel, matrix, tile, batch, axis, column);
+    return kernel.map(layoutOf(stored), stored, [&](ValueRange x) {
+      return widen(kernel, x[0], matrix.memory.elementType, kernel.getF32Type());
+    });
+  };
+  auto apply = [&]<typename Op>(Value values, ArrayRef<Matrix> blocks) -> Value {
+    if (blocks.empty())
+      return values;
+    return kernel.map(layoutOf(values),
+                      {values, gatherF32(blocks[factor], floorDiv(k, quantization.block))},
+                      [&](ValueRange x) { return Op::create(kernel, x[0], x[1]); });
+  };
+  if (axis == Axis::Row)
+    return apply.operator()<arith::MulFOp>(gatherF32(Matrix::left(problem.op), k),
+                                           quantization.leftScales);
+  graph::Interleaving order(quantization.rightType, quantization.leftType);
+  Value codes = gatherF32(Matrix::right(problem.op)[factor],
+                          problem.op.hasPreparedCodes() ? order.positionOf(k) : k);
+  return apply.operator()<arith::MulFOp>(
+      apply.operator()<arith::SubFOp>(codes, quantization.rightZeros), quantization.rightScales);
 }
 
 static Value applyPrologue(KernelBuilder &kernel, graph::Product op, const TilePlace &place,
@@ -61,13 +92,15 @@ static void build(KernelBuilder &kernel, const MatmulProblem &problem) {
 
   Values zeros(problem.bs.size(), kernel.fill(layout, kernel.getZeroAttr(type)));
   Values sums = kernel.loop(0, op.getDepth(), zeros, [&](Dim k, ValueRange before) {
-    Value a = gatherFactor(kernel, problem.a, tile, place.batch, Axis::Row, k);
-    a = applyPrologue(kernel, op, place, a, k);
+    auto gather = [&](const Matrix &factor, Axis axis, size_t index) {
+      return problem.quantization
+                 ? gatherDequantized(kernel, problem, tile, place.batch, axis, index, k)
+                 : gatherFactor(kernel, factor, tile, place.batch, axis, k);
+    };
+    Value a = applyPrologue(kernel, op, place, gather(problem.a, Axis::Row, 0), k);
     Values after;
-    for (auto [b, sum] : llvm::zip_equal(problem.bs, before))
-      after.push_back(
-          kernel.map(layout, {a, gatherFactor(kernel, b, tile, place.batch, Axis::Column, k), sum},
-                     multiplyAdd));
+    for (auto [index, b, sum] : llvm::enumerate(problem.bs, before))
+      after.push_back(kernel.map(layout, {a, gather(b, Axis::Column, index), sum}, multiplyAdd));
     return after;
   });
   Epilogue(kernel, problem, layout, place).finish(sums);

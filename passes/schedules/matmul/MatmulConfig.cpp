@@ -38,28 +38,39 @@ Layout MatmulConfig::accumulatorLayout() const {
 // Shapes
 //===----------------------------------------------------------------------===//
 
-static Side sideOf(ArrayRef<Matrix> factors, int rows) {
-  return {factors, rows / int(factors.size())};
+static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA) {
+  bool isLeft = isOfA != plan.swapped;
+  return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft,
+          isOfA};
 }
 
 Side MatmulPlan::left() const {
-  return sideOf(swapped ? ArrayRef(problem.bs) : problem.a, tile.row);
+  return sideOf(*this, swapped ? ArrayRef(problem.bs) : problem.a, !swapped);
 }
 
 Side MatmulPlan::right() const {
-  return sideOf(swapped ? problem.a : ArrayRef(problem.bs), tile.column);
+  return sideOf(*this, swapped ? problem.a : ArrayRef(problem.bs), swapped);
+}
+
+SmallVector<Side, 4> MatmulPlan::sides() const {
+  SmallVector<Side, 4> all{left(), right()};
+  if (const std::optional<Quantization> &codes = problem.quantization)
+    for (const auto *blocks : {&codes->leftScales, &codes->rightScales, &codes->rightZeros})
+      if (!blocks->empty())
+        all.push_back(sideOf(*this, *blocks, blocks == &codes->leftScales));
+  return all;
 }
 
 SmemType MatmulPlan::stageTile(const Side &side) const {
   const Matrix &factor = side.factors.front();
-  Point shape{side.rows(), depth};
+  Point shape{side.rows(), factor.columnsFor(depth)};
   // Stacked along their contiguous axis, the factors must each be whole panels.
   Point panelled = factor.contiguous == Axis::Row ? Point{side.part, depth} : shape;
   return SmemType::get(panelled, factor.memory.elementType, factor.contiguous).withShape(shape);
 }
 
 RingType MatmulPlan::ringType() const {
-  SmallVector<SmemType> tiles{stageTile(left()), stageTile(right())};
+  auto tiles = llvm::map_to_vector(sides(), [&](const Side &side) { return stageTile(side); });
   return RingType::get(problem.op.getContext(),
                        isSpecialized() ? CopyEngine::Tma : CopyEngine::CpAsync, stages, tiles);
 }
@@ -113,19 +124,23 @@ int MatmulPlan::registersAvailable() const {
 int MatmulPlan::registersNeeded() const {
   Point mine = groupTile();
   int sums = mine.row * mine.column / (groupWarps() * warpSize);
+  int forCodes = problem.quantization ? registersForQuantization(*this) : 0;
   if (style == MatmulStyle::Wgmma)
-    return sums + wgmmaOverheadRegisters + (problem.op.getPrologue() ? mine.row / 2 : 0);
+    return sums + forCodes + wgmmaOverheadRegisters + (problem.op.getPrologue() ? mine.row / 2 : 0);
   // Two instructions' worth of operands: one being multiplied, and one being loaded.
   int operands = 2 * (mine.row / warps.row + mine.column / warps.column) / 4;
-  return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + 40;
+  return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + forCodes + 40;
 }
 
 int MatmulPlan::sharedBytes() const {
   constexpr int barriersAndScratch = 512, reductionScratch = 8192;
+  bool meetsAcrossWarps = (problem.reducesRows && warps.column > 1) ||
+                          (!problem.segments.empty() &&
+                           !resultLayout().keepsSegmentsInWarps(*problem.segments.begin()));
   bool ownsStaging = isSpecialized() && splits == 1;
   return ringType().getBytes() + barriersAndScratch +
          (ownsStaging ? groups * Epilogue::stagingBytes(problem, resultLayout()) : 0) +
-         (problem.reducesRows && warps.column > 1 ? reductionScratch : 0);
+         (meetsAcrossWarps ? reductionScratch : 0);
 }
 
 /// Whether the side's tile is whole panels, and each copy into it a legal box.
@@ -150,6 +165,8 @@ static bool hasLegalShape(const MatmulPlan &plan) {
   if (problem.reducesRows &&
       (plan.swapped || plan.splits > 1 || plan.cluster.column > 1 ||
        problem.ranges.bounds(problem.op.getN()).hi > plan.resultTile().column))
+    return false;
+  if (problem.quantization && !suitsQuantization(plan))
     return false;
   if (plan.splits > 1 && problem.k < 2 * plan.depth * plan.splits)
     return false;
@@ -187,20 +204,22 @@ void forEachWarpTiling(const MatmulProblem &problem, function_ref<void(Point, Po
   for (Point warps : {Point{1, 4}, Point{2, 2}, Point{4, 1}, Point{2, 4}, Point{4, 2}})
     for (int rows : {16, 32, 48, 64})
       for (int columns : {16, 32, 48, 64})
-        for (int depthBytes : {64, 128})
-          visit({rows * warps.row, columns * warps.column}, warps,
-                depthBytes / problem.elementBytes());
+        // Codes take a fraction of the bytes that they are widened to.
+        for (int bytes = 64; bytes <= (problem.widensCodes() ? 512 : 128); bytes *= 2)
+          visit({rows * warps.row, columns * warps.column}, warps, problem.depthOf(bytes));
 }
 
 std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem,
                                     ArrayRef<MatmulPlan> plans,
                                     void (*build)(KernelBuilder &, const MatmulPlan &)) {
   std::vector<Candidate> candidates;
+  std::string note = problem->quantization ? problem->quantization->describe() : "";
   for (const MatmulPlan &plan : plans)
     candidates.push_back({.name = plan.name(),
                           .cost = [problem, plan](int64_t m) { return plan.cost(m); },
                           .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
-                          .spareRegisters = plan.registersAvailable() - plan.registersNeeded()});
+                          .spareRegisters = plan.registersAvailable() - plan.registersNeeded(),
+                          .note = note});
   return candidates;
 }
 

@@ -22,6 +22,7 @@ enum class MatmulStyle {
 struct Side {
   llvm::ArrayRef<Matrix> factors;
   int part;
+  bool isLeft, isOfA;
 
   int rows() const { return part * factors.size(); }
 };
@@ -61,6 +62,8 @@ struct MatmulPlan : MatmulConfig {
 
   Side left() const;
   Side right() const;
+  /// One for each tile of a stage: the left, the right, and then any scales and zero points.
+  llvm::SmallVector<Side, 4> sides() const;
   tile::SmemType stageTile(const Side &side) const;
   tile::RingType ringType() const;
 

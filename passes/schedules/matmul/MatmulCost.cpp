@@ -18,6 +18,7 @@ public:
 
 private:
   double multiplying() const;
+  double besideScalarWork(double multiplying, double groups) const;
   double sharedTraffic() const;
   double fetching() const;
   double l2Traffic() const;
@@ -28,6 +29,7 @@ private:
 
   const MatmulPlan &plan;
   const MatmulProblem &problem;
+  QuantizedWork codes;
   double m;
   /// As M x N: a tile, its part that lies inside the result, and the cluster that multicasts.
   Point tile, inside, cluster;
@@ -60,17 +62,19 @@ static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
 }
 
 Estimate::Estimate(const MatmulPlan &plan, int64_t m)
-    : plan(plan), problem(plan.problem), m(m), tile(plan.resultTile()),
+    : plan(plan), problem(plan.problem), codes(plan), m(m), tile(plan.resultTile()),
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
       cluster(plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster),
       lines(plan.depth * problem.elementBytes() / 128.0),
       clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
   constexpr double narrowPenalty = 1.73;
-  auto weight = [&](const Matrix &factor, int rows) {
+  auto weight = [&](const Matrix &factor, int rows, QuantizedWork::Share share) {
+    if (problem.quantization)
+      return share.fetched;
     return panelBytes(plan, factor, rows) < 128 ? narrowPenalty : 1;
   };
-  aRows = inside.row * weight(problem.a, tile.row);
-  bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), tile.column);
+  aRows = inside.row * weight(problem.a, tile.row, codes.a);
+  bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), tile.column, codes.b);
 
   blocks = 1.0 * problem.batches * plan.splits *
            llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
@@ -93,34 +97,49 @@ double Estimate::multiplying() const {
   constexpr double wgmmaScale = 0.946, loneGroupGap = 8.32, fastestMmaSync = 2700;
   constexpr double barrier = 92.1, ringWait = 166, perCopy = 6.41, exposedLoads = 0.328;
   double products = problem.splitsFactors() ? 3 : 1;
-  double flops = products * plan.tile.row * plan.tile.column * plan.depth * problem.elementBytes();
+  double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
+                 problem.elementBytes();
   double rate = problem.card.tensorFlopsPerClock;
   double groups =
       (plan.pingpong ? plan.groupWarps() : plan.consumerWarps()) * resident / warpsPerWarpgroup;
   if (plan.style == MatmulStyle::Wgmma) {
     // A group that applies a prologue leaves the tensor cores to the others meanwhile.
     double idle = problem.op.getPrologue() ? 1 / groups : 0;
+    if (problem.quantization)
+      return besideScalarWork(flops / rate * wgmmaScale, groups);
     return flops / rate * (wgmmaScale + idle) + (groups <= 1 ? loneGroupGap : 0);
   }
 
   double time =
       flops / std::min(rate, fastestMmaSync) + exposedLoads * sharedTraffic() * products / groups;
+  if (problem.quantization)
+    time = besideScalarWork(time, groups);
   if (plan.isSpecialized())
     return time + ringWait / resident;
   auto copies = [&](const Side &side) {
-    int bytes = side.factors.front().alignment() * problem.elementBytes();
-    return side.rows() * lines * 128 / (bytes * warpSize);
+    int bytes = side.factors.front().alignment() * side.factors.front().memory.elementBytes();
+    return side.rows() * lines * (side.isOfA ? codes.a : codes.b).stored * 128 / (bytes * warpSize);
   };
   return time + barrier / resident + perCopy * (copies(plan.left()) + copies(plan.right()));
+}
+
+/// A group takes turns at multiplying and at widening or promoting, and others fill the gaps.
+double Estimate::besideScalarWork(double multiplying, double groups) const {
+  constexpr double wgmmaLatency = 150;
+  double alone = multiplying + codes.scalarCycles +
+                 (plan.style == MatmulStyle::Wgmma ? wgmmaLatency * groups / resident : 0);
+  return slowest({multiplying, codes.scalarCycles, alone / std::max(groups, 1.0)}, /*sharpness=*/4);
 }
 
 double Estimate::sharedTraffic() const {
   constexpr double perRead = 0.905, perWrite = 0.0934;
   auto [rows, columns] = plan.tile;
+  double left = rows * (plan.swapped ? codes.b : codes.a).stored;
+  double right = columns * (plan.swapped ? codes.a : codes.b).stored;
   double reads = plan.style == MatmulStyle::Wgmma
-                     ? rows / 64.0 * (64 + columns)
-                     : rows * plan.warps.column + columns * plan.warps.row;
-  return (perRead * reads + perWrite * (rows + columns)) * lines;
+                     ? left + rows / 64.0 * right
+                     : left * plan.warps.column + right * plan.warps.row;
+  return (perRead * reads + perWrite * (left + right)) * lines;
 }
 
 /// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
@@ -213,12 +232,13 @@ double Estimate::dramTraffic() const {
   constexpr double shortRuns = 0.03, idleSms = 0.0495, turnTaking = 0.016, noMulticast = 0.0309;
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
-  double factors = (m + columns) * line;
+  double factors = (m * codes.a.stored + columns * codes.b.stored) * line;
 
   // Each wave reads the factors of a nearly square patch of the result.
   double patch = busySms * resident * plan.tile.row * plan.tile.column / plan.splits;
   double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
-  double swept = std::ceil(tilesPerSm / plan.blocksPerSm) * (height + width) * line;
+  double swept = std::ceil(tilesPerSm / plan.blocksPerSm) *
+                 (height * codes.a.stored + width * codes.b.stored) * line;
   double bytes = problem.batches * factors;
   bytes += missRate * std::clamp(factors / card.l2Bytes - l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);

@@ -7,11 +7,14 @@ namespace warpsmith::schedules {
 MatmulProblem::MatmulProblem(const Problem &problem)
     : Results(problem), op(cast<graph::Product>(problem.op.getOperation())), target(problem.target),
       card(problem.card), ranges(problem.ranges.withDomain(op.getDomain())),
-      allowsTf32(problem.allowsTf32), a(Matrix::left(op)), bs(Matrix::right(op)),
-      batches(problem.typical(product(op.getBatch()))), n(problem.typical(op.getN())),
-      k(problem.typical(op.getDepth())) {}
+      allowsTf32(problem.allowsTf32), a(Matrix::left(op).inBytes()),
+      bs(llvm::map_to_vector<2>(Matrix::right(op), std::mem_fn(&Matrix::inBytes))),
+      quantization(Quantization::of(op, target)), batches(problem.typical(product(op.getBatch()))),
+      n(problem.typical(op.getN())), k(problem.typical(op.getDepth())) {}
 
 std::string MatmulProblem::whyNotTensorCores() const {
+  if (quantization)
+    return quantization->whyNotTiled(op);
   if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()))
     return "its factors are not f16, bf16 or f32";
   if (bs.front().contiguous != bs.back().contiguous)
@@ -31,6 +34,11 @@ std::string MatmulProblem::whyNotTma() const {
   for (const Matrix &b : bs)
     if (std::string why = b.whyNotTma(ranges); !why.empty())
       return "B " + why;
+  if (quantization)
+    for (const Matrix &blocks : llvm::concat<const Matrix>(
+             quantization->leftScales, quantization->rightScales, quantization->rightZeros))
+      if (std::string why = blocks.whyNotTma(ranges); !why.empty())
+        return "a matrix of scales " + why;
   return "";
 }
 

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "passes/schedules/matmul/Quantization.h"
 #include "passes/schedules/matmul/Results.h"
 
 #include <memory>
@@ -19,7 +20,17 @@ struct MatmulProblem : Results {
   /// Whether a tile can end where M (its rows) or N ends, and leave its accesses aligned.
   bool canMoveTilesAlong(tile::Axis axis) const;
 
-  int elementBytes() const { return a.memory.elementBytes(); }
+  bool widensCodes() const {
+    return quantization && quantization->path == Quantization::Path::Widened;
+  }
+  /// Of the operands as the tensor cores get them, rounded up.
+  int elementBytes() const { return (operandBits() + 7) / 8; }
+  int operandBits() const {
+    return quantization ? quantization->operandType.getIntOrFloatBitWidth()
+                        : a.memory.elementBits();
+  }
+  /// The steps of K in that many bytes of an operand's row.
+  int depthOf(int bytes) const { return 8 * bytes / operandBits(); }
   /// Whether f32 factors keep their accuracy, at three tf32 products for each.
   bool splitsFactors() const { return elementBytes() == 4 && !allowsTf32; }
 
@@ -32,6 +43,7 @@ struct MatmulProblem : Results {
   Matrix a;
   /// B, or the gate and the up projection.
   llvm::SmallVector<Matrix, 2> bs;
+  std::optional<Quantization> quantization;
 
   // For the cost model, with typical values for symbols.
   int64_t batches, n, k;

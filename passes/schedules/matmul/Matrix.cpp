@@ -1,6 +1,7 @@
 #include "passes/schedules/matmul/Matrix.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Codes.h"
 
 #include <fmt/format.h>
 
@@ -30,8 +31,13 @@ Matrix Matrix::of(Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns
 Matrix Matrix::left(graph::Product op) { return of(op, op.getA(), op.getM(), op.getDepth()); }
 
 SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
+  // Interleaved codes fill whole groups. What lies past K meets zeros of A.
+  int64_t group = op.hasPreparedCodes()
+                      ? graph::Interleaving(op.getRightType(), op.getFactorType()).groupSize()
+                      : 1;
+  Dim depth = ceilDiv(op.getDepth(), group) * group;
   return llvm::map_to_vector<2>(op.getBs(), [&](graph::MatrixAttr b) {
-    return strided(Memory::operand(op, b.getOperand()), b.getOffset(), op.getN(), op.getDepth(),
+    return strided(Memory::operand(op, b.getOperand()), b.getOffset(), op.getN(), depth,
                    b.getColumnStride(), b.getRowStride());
   });
 }
@@ -46,6 +52,26 @@ std::optional<Matrix> Matrix::stored(graph::OpKind op, graph::StoreOp store) {
     return std::nullopt;
   Dim first = address.offset.substituteCoordinate(m, 0).substituteCoordinate(n, 0);
   return strided(Memory::result(op, address.tensor), first, domain[m], domain[n], *pitch, 1);
+}
+
+Matrix Matrix::inBytes() const {
+  if (memory.elementBits() >= 8)
+    return *this;
+  Matrix bytes = *this;
+  bytes.memory.elementType = IntegerType::get(memory.elementType.getContext(), 8);
+  bytes.span = 2;
+  for (Dim *count : {&bytes.memory.elementCount, &bytes.offset, &bytes.columns, &bytes.pitch})
+    *count = floorDiv(*count, 2);
+  return bytes;
+}
+
+int Matrix::columnsFor(int depth) const {
+  return span == 1 ? depth : std::max(depth / span, 16 / memory.elementBytes());
+}
+
+Dim Matrix::columnAt(const Dim &k) const {
+  int unit = 16 / memory.elementBytes();
+  return span == 1 ? k : floorDiv(k, int64_t{span} * unit) * unit;
 }
 
 int Matrix::alignment() const {
@@ -111,7 +137,7 @@ Values Matrix::tensorCoordinates(KernelBuilder &kernel, ArrayRef<Dim> batch, con
 }
 
 Value Matrix::view(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &endColumn) const {
-  auto [inner, outer] = innerFirst(rows, endColumn);
+  auto [inner, outer] = innerFirst(rows, ceilDiv(endColumn, span));
   Indices &indices = kernel.indices;
   Values operands{kernel.buffer(memory), indices.i64(offset.substituteCoordinates(batch)),
                   indices.i32(outer),    indices.i32(inner),

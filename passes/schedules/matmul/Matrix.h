@@ -16,12 +16,21 @@ struct Matrix {
   /// The axis along which neighbours are `step` apart. Along the other they are `pitch` apart.
   tile::Axis contiguous = tile::Axis::Column;
   Dim pitch, step = 1;
+  /// The steps of the depth that one column stands for: a block for scales, 2 for pairs of codes.
+  int span = 1;
 
   static Matrix of(mlir::Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns);
   static Matrix left(graph::Product op);
   static llvm::SmallVector<Matrix, 2> right(graph::Product op);
   /// Nothing unless the store writes whole rows of a strided matrix.
   static std::optional<Matrix> stored(graph::OpKind op, graph::StoreOp store);
+
+  /// The same matrix, where elements of 4 bits go two to an i8.
+  Matrix inBytes() const;
+  /// The columns that are copied for `depth` steps from `k` on, and the first of them. Rows are
+  /// copied in whole 16 bytes, which may be the scales of several stages.
+  int columnsFor(int depth) const;
+  Dim columnAt(const Dim &k) const;
 
   /// How many elements, up to 16 bytes' worth, every run of neighbours starts at a multiple of.
   int alignment() const;

@@ -9,9 +9,16 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 
 Multiplier::Multiplier(KernelBuilder &kernel, const MatmulPlan &plan, const TilePlace &place)
-    : kernel(kernel), plan(plan), place(place), sliceDepth(32 / plan.problem.elementBytes()) {}
+    : kernel(kernel), plan(plan), place(place), sliceDepth(plan.problem.depthOf(32)),
+      promotes(plan.problem.splitsFactors() ||
+               (plan.problem.quantization && plan.problem.quantization->promotes)) {}
 
-Values Multiplier::load(ValueRange stage, int slice) {
+Values Multiplier::load(ValueRange stage, const Dim &k, int slice) {
+  if (plan.problem.quantization) {
+    if (!codes || !codes->holds(stage))
+      codes.emplace(kernel, plan, stage, k);
+    return codes->load(slice * sliceDepth);
+  }
   Layout sums = plan.accumulatorLayout();
   int perRegister = 4 / plan.problem.elementBytes();
   Point origin{0, slice * sliceDepth};
@@ -34,17 +41,22 @@ Value Multiplier::withPrologue(Value left, const Dim &k) {
 }
 
 Value Multiplier::multiply(ValueRange operands, Value running, const Dim &k, int slice) {
+  if (operands.size() > 2)
+    return ScaledMmaOp::create(kernel, operands[0], operands[2], operands[1], operands[3], running);
   return WarpProduct{plan.accumulatorLayout(), plan.problem.allowsTf32}.add(
       kernel, withPrologue(operands[0], k + slice * sliceDepth), operands[1], running);
 }
 
-/// Tensor cores round their sums toward zero, and over a long K that error adds up. So for f32
-/// they sum one stage at a time, and ordinary additions do the rest.
+/// Tensor cores round their sums toward zero, and over a long K that error adds up. So for f32,
+/// and for FP8, whose sums keep fewer bits, they sum one stage at a time, and ordinary additions do
+/// the rest.
 Value Multiplier::end(Value sums, Value running) {
-  return plan.problem.splitsFactors() ? kernel.add(sums, running) : running;
+  return promotes ? kernel.add(sums, running) : running;
 }
 
 Value Multiplier::multiplyStage(ValueRange stage, Value sums, const Dim &k) {
+  if (plan.style == MatmulStyle::Wgmma && plan.problem.quantization)
+    return QuantizedStage(kernel, plan, stage, k).multiplyByWarpgroup(sums);
   if (plan.style == MatmulStyle::Wgmma) {
     Layout layout = leftOperandLayout(layoutOf(sums), plan.depth, 4 / plan.problem.elementBytes());
     Value left = withPrologue(kernel.load(stage[0], {}, layout), k);
@@ -54,7 +66,7 @@ Value Multiplier::multiplyStage(ValueRange stage, Value sums, const Dim &k) {
   }
   Value running = begin(sums);
   for (int slice = 0; slice < sliceCount(); ++slice)
-    running = multiply(load(stage, slice), running, k, slice);
+    running = multiply(load(stage, k, slice), running, k, slice);
   return end(sums, running);
 }
 

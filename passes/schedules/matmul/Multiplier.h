@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "passes/schedules/matmul/MatmulConfig.h"
+#include "passes/schedules/matmul/QuantizedStage.h"
 #include "passes/schedules/matmul/TileOrder.h"
 
 namespace warpsmith::schedules {
@@ -15,13 +15,11 @@ public:
 
   /// A stage is multiplied in this many slices, each one instruction deep.
   int sliceCount() const { return plan.depth / sliceDepth; }
-  /// The left and right fragments of one slice.
-  Values load(mlir::ValueRange stage, int slice);
+  /// The left and right fragments of one slice, and any scales that go with them.
+  Values load(mlir::ValueRange stage, const Dim &k, int slice);
 
   /// A stage's slices go between `begin` and `end`. `k` is where the stage starts in the depth.
-  mlir::Value begin(mlir::Value sums) const {
-    return plan.problem.splitsFactors() ? nullptr : sums;
-  }
+  mlir::Value begin(mlir::Value sums) const { return promotes ? nullptr : sums; }
   mlir::Value multiply(mlir::ValueRange operands, mlir::Value running, const Dim &k, int slice);
   mlir::Value end(mlir::Value sums, mlir::Value running);
 
@@ -36,6 +34,9 @@ private:
   const MatmulPlan &plan;
   TilePlace place;
   int sliceDepth;
+  bool promotes;
+  /// The stage that was last loaded from, if the product is quantised.
+  std::optional<QuantizedStage> codes;
 };
 
 } // namespace warpsmith::schedules

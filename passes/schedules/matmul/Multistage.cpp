@@ -18,7 +18,8 @@ public:
   void build();
 
 private:
-  void copy(const Side &side, const Span &rows, Value tile, const Dim &step);
+  /// Fills the tiles of a stage that belong to one operand.
+  void copy(bool isLeft, ValueRange stage, const Dim &step);
   Value multiply();
   void sumSplits(Value partial, const Dim &tile, const Dim &split,
                  function_ref<void(Value)> finish);
@@ -61,13 +62,22 @@ void MultistageKernel::build() {
     sumSplits(sums, tile, split, finish);
 }
 
-void MultistageKernel::copy(const Side &side, const Span &rows, Value tile, const Dim &step) {
-  for (auto [index, factor] : llvm::enumerate(side.factors)) {
-    Value view = factor.view(kernel, place.batch, endK);
-    Value part = kernel.subview(tile, index * side.part, 0, {side.part, plan.depth});
-    CopyOp::create(kernel, view,
-                   factor.viewCoordinates(kernel, rows.first, firstK + step * plan.depth), part,
-                   ring);
+void MultistageKernel::copy(bool isLeft, ValueRange stage, const Dim &step) {
+  Dim row = (isLeft ? place.m : place.n).first, k = firstK + step * plan.depth;
+  for (auto [side, tile] : llvm::zip_equal(plan.sides(), stage)) {
+    if (side.isLeft != isLeft)
+      continue;
+    for (auto [index, factor] : llvm::enumerate(side.factors)) {
+      // Codes and scales may go on past K, to the end of a group or a block.
+      Dim end = problem.quantization
+                    ? min(firstK + plan.steps() * plan.depth, factor.columns * factor.span)
+                    : endK;
+      Value view = factor.view(kernel, place.batch, end);
+      Value part =
+          kernel.subview(tile, index * side.part, 0, {side.part, factor.columnsFor(plan.depth)});
+      CopyOp::create(kernel, view, factor.viewCoordinates(kernel, row, factor.columnAt(k)), part,
+                     ring);
+    }
   }
 }
 
@@ -76,35 +86,44 @@ Value MultistageKernel::multiply() {
   int ahead = plan.stages - 1;
   kernel.loop(0, ahead, [&](Dim step) {
     Values free = kernel.acquire(ring);
-    copy(plan.left(), place.m, free[0], step);
-    copy(plan.right(), place.n, free[1], step);
+    copy(/*isLeft=*/true, free, step);
+    copy(/*isLeft=*/false, free, step);
     kernel.commit(ring);
   });
 
   Multiplier multiplier(kernel, plan, place);
   int lastSlice = multiplier.sliceCount() - 1;
   Value zeros = kernel.fill(plan.accumulatorLayout(), kernel.getF32FloatAttr(0));
-  Values first = kernel.wait(ring), firstOperands = multiplier.load(first, 0);
-  Values state{zeros, first[0], first[1], firstOperands[0], firstOperands[1]};
+  auto carry = [](Value sums, ValueRange stage, ValueRange operands) {
+    Values all{sums};
+    llvm::append_range(all, stage);
+    llvm::append_range(all, operands);
+    return all;
+  };
+  Values first = kernel.wait(ring);
+  Values state = carry(zeros, first, multiplier.load(first, firstK, 0));
 
   state = kernel.loop(0, plan.steps(), state, [&](Dim step, ValueRange carried) -> Values {
-    Values stage = carried.slice(1, 2), operands = carried.slice(3, 2), free = kernel.acquire(ring);
+    Values stage = carried.slice(1, first.size()), operands = carried.drop_front(1 + first.size());
+    Values free = kernel.acquire(ring);
+    Dim k = firstK + step * plan.depth;
     Value running = multiplier.begin(carried[0]);
     for (int slice = 0; slice <= lastSlice; ++slice) {
       // The barrier comes before the last slice, so the next stage's first loads run under it.
       if (slice == lastSlice)
         stage = kernel.wait(ring);
-      Values next = multiplier.load(stage, slice == lastSlice ? 0 : slice + 1);
+      Values next = slice == lastSlice ? multiplier.load(stage, k + plan.depth, 0)
+                                       : multiplier.load(stage, k, slice + 1);
       if (slice == 0)
-        copy(plan.left(), place.m, free[0], step + ahead);
+        copy(/*isLeft=*/true, free, step + ahead);
       if (slice == lastSlice / 2) {
-        copy(plan.right(), place.n, free[1], step + ahead);
+        copy(/*isLeft=*/false, free, step + ahead);
         kernel.commit(ring);
       }
-      running = multiplier.multiply(operands, running, firstK + step * plan.depth, slice);
+      running = multiplier.multiply(operands, running, k, slice);
       operands = next;
     }
-    return {multiplier.end(carried[0], running), stage[0], stage[1], operands[0], operands[1]};
+    return carry(multiplier.end(carried[0], running), stage, operands);
   });
   CloseOp::create(kernel, ring);
   return state[0];

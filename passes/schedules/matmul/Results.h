@@ -4,12 +4,22 @@
 
 #include "passes/schedules/matmul/Matrix.h"
 
+#include <set>
+
 namespace warpsmith::schedules {
 
 struct Results {
   explicit Results(const Problem &problem);
 
+  /// Whether accumulators in `layout` can be reduced in segments, and stored in whole bytes.
+  bool canStoreFrom(const tile::Layout &layout) const;
+  /// How wide a part of `layout` to finish at a time, if `wanted` would do but for the segments.
+  int slabColumns(const tile::Layout &layout, int wanted) const;
+
   mutable graph::OpKind kind;
+  /// The lengths of the pieces of rows that it reduces, longest first.
+  std::set<int, std::greater<>> segments;
+  bool storesNibbles = false;
   /// A tile must then span all of N.
   bool reducesRows = false;
   /// Whether TMA can write every result that is stored element by element.

@@ -160,8 +160,9 @@ void SpecializedKernel::produce(const TilePlace &place, const Dim &firstK) {
   kernel.loop(0, plan.steps(), [&](Dim step) {
     Values stage = kernel.acquire(ring);
     Dim k = firstK + step * plan.depth;
-    copy(plan.left(), plan.cluster.column, place, plan.swapped ? place.n : place.m, stage[0], k);
-    copy(plan.right(), plan.cluster.row, place, plan.swapped ? place.m : place.n, stage[1], k);
+    for (auto [side, tile] : llvm::zip_equal(plan.sides(), stage))
+      copy(side, side.isLeft ? plan.cluster.column : plan.cluster.row, place,
+           side.isOfA ? place.m : place.n, tile, k);
     kernel.commit(ring);
   });
 }
@@ -172,13 +173,14 @@ void SpecializedKernel::copy(const Side &side, int sharers, const TilePlace &pla
   Dim rank = sharers > 1 ? kernel.rank() : 0;
   for (auto [index, factor] : llvm::enumerate(side.factors)) {
     bool slicesRows = factor.contiguous == Axis::Column;
-    Point shape = slicesRows ? Point{side.part / sharers, plan.depth}
+    Point shape = slicesRows ? Point{side.part / sharers, factor.columnsFor(plan.depth)}
                              : Point{side.part, plan.depth / sharers};
     Dim row = slicesRows ? rank * shape.row : 0, column = slicesRows ? 0 : rank * shape.column;
     Value slice = kernel.subview(tile, index * side.part + row, column, shape);
     Value map = factor.tensorMap(kernel, cast<SmemType>(slice.getType()));
     CopyOp::create(kernel, map,
-                   factor.tensorCoordinates(kernel, place.batch, rows.first + row, k + column),
+                   factor.tensorCoordinates(kernel, place.batch, rows.first + row,
+                                            factor.columnAt(k) + column),
                    slice, ring, /*multicast=*/sharers > 1);
   }
 }
@@ -195,7 +197,10 @@ TilePlace SpecializedKernel::shareOf(TilePlace place, const Dim &group) const {
 
 Values SpecializedKernel::waitForStage(const Dim &group) {
   Values stage = kernel.wait(ring);
-  stage[0] = kernel.subview(stage[0], firstRowOf(group), 0, {plan.groupTile().row, plan.depth});
+  for (auto [side, tile] : llvm::zip_equal(plan.sides(), stage))
+    if (side.isLeft)
+      tile = kernel.subview(tile, firstRowOf(group), 0,
+                            {plan.groupTile().row, side.factors.front().columnsFor(plan.depth)});
   return stage;
 }
 
@@ -208,9 +213,10 @@ void SpecializedKernel::passTurn() {
 Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const Dim &firstK) {
   if (plan.pingpong)
     TurnOp::create(kernel, TurnAction::Take);
-  Value sums = plan.style == MatmulStyle::Wgmma && !problem.op.getPrologue()
-                   ? multiplyByWarpgroup(group)
-                   : multiplyFromRegisters(share, group, firstK);
+  Value sums =
+      plan.style == MatmulStyle::Wgmma && !problem.op.getPrologue() && !problem.quantization
+          ? multiplyByWarpgroup(group)
+          : multiplyFromRegisters(share, group, firstK);
   if (plan.pingpong)
     SkipOp::create(kernel, ring, kernel.indices.i32(plan.steps()));
   return plan.swapped ? TransposeOp::create(kernel, sums) : sums;
@@ -292,13 +298,16 @@ static std::vector<Candidate> proposeWgmma(const Problem &given) {
     bool pingpong;
   };
   // A small tile's stage is over so soon that the barriers count, unless it is deeper.
-  auto deepest = [](int rows) { return rows <= 96 ? 512 : rows <= 192 ? 256 : 128; };
+  auto deepest = [&](int left, int right) {
+    int rows = (problem->widensCodes() ? left / 4 : left) + right;
+    return rows <= 96 ? 512 : rows <= 192 ? 256 : 128;
+  };
   SmallVector<MatmulPlan, 0> plans;
   for (Consumers consumers :
        {Consumers{64, 1}, {128, 1}, {128, 2}, {192, 3}, {256, 2}, {64, 2, true}, {128, 2, true}})
     for (int columns = 8; columns <= 256; columns += columns < 16 ? 8 : 16)
       for (bool swapped : {false, true})
-        for (int depthBytes = 128; depthBytes <= deepest(consumers.rows + columns); depthBytes *= 2)
+        for (int depthBytes = 128; depthBytes <= deepest(consumers.rows, columns); depthBytes *= 2)
           addClusterings(plans, {{.style = MatmulStyle::Wgmma,
                                   .tile = {consumers.rows, columns},
                                   .depth = depthBytes / problem->elementBytes(),
@@ -329,6 +338,8 @@ static std::string whyNotWgmma(const Problem &given) {
   if (!given.target.has(Feature::Wgmma))
     return whyLacks(given.target, Feature::Wgmma);
   MatmulProblem problem(given);
+  if (problem.widensCodes() && graph::isCode(problem.op.getFactorType()))
+    return "wgmma can take only one of the two widened factors from registers";
   if (problem.splitsFactors())
     return "wgmma would round f32 factors to tf32";
   if (problem.elementBytes() == 4 &&

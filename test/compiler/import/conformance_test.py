@@ -24,11 +24,19 @@ BEYOND_OPSET_24 = (
 DOCUMENTED_LIMITS = "training|maxpool.*(uint8|argmax)|antialias|tf_crop|not_(larger|smaller)"
 # onnxruntime agrees with us, and not with the expected values.
 DISPUTED = "averagepool_3d_dilations_large"
+# These cast floats that the integer type cannot hold, which ONNX leaves undefined.
+UNDEFINED = "cast.*_to_U?INT4"
 
 
 def is_plain(value):
-    types = "bool|u?int(8|16|32|64)|b?float(16|32|64)"
+    types = "bool|u?int(4|8|16|32|64)|b?float(16|32|64)|float[48]_(e2m1fn|e4m3fn|e5m2|e8m0fnu)"
     return isinstance(value, np.ndarray | np.generic) and re.fullmatch(types, value.dtype.name)
+
+
+def as_npy_holds_it(value):
+    if value.dtype.isbuiltin == 1:
+        return value
+    return value.astype({"int4": np.int8, "uint4": np.uint8}.get(value.dtype.name, np.float32))
 
 
 def collect():
@@ -40,7 +48,8 @@ def collect():
             if module.name.replace("_", "") in names:
                 importlib.import_module(f"{node_cases.__name__}.{module.name}")
     for case in node_cases._NodeTestCases:
-        if re.search(f"expanded|{BEYOND_OPSET_24}|{DOCUMENTED_LIMITS}|{DISPUTED}", case.name):
+        skipped = f"expanded|{BEYOND_OPSET_24}|{DOCUMENTED_LIMITS}|{DISPUTED}|{UNDEFINED}"
+        if re.search(skipped, case.name):
             continue
         inputs, outputs = (
             [onnx.numpy_helper.to_array(v) if isinstance(v, onnx.TensorProto) else v for v in side]
@@ -69,7 +78,7 @@ def test_case(model, inputs, expected, tmp_path):
             constant = onnx.numpy_helper.from_array(np.asarray(value), declared.name)
             model.graph.initializer.append(constant)
         else:
-            fed.append(value.astype(np.float32) if value.dtype.name == "bfloat16" else value)
+            fed.append(as_npy_holds_it(value))
     tolerance = {"float16": 3e-3, "bfloat16": 2e-2}.get(expected[0].dtype.name, 1e-4)
     actual = evaluate(save(model, tmp_path), fed, tmp_path, "--graph-simplify")
     assert_close(actual, expected, tolerance)

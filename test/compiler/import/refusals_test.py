@@ -92,6 +92,13 @@ def test_bad_external_data(entries, cause, tmp_path):
         ("k = Constant<value_int=3>() y = Gather(v, k)", "the indices must stay inside"),
         ("s = Constant<value_ints=[4294967296, 4294967296]>() y = ConstantOfShape(s)", "2^48"),
         ("y = Cast<to=8>(x)", "element type string"),
+        ("q = Cast<to=17>(x) y = MatMul(q, q)", "input 0 must hold numbers, not f8E4M3FN"),
+        ("y = DequantizeLinear(x, v)", "there are no codes of f32"),
+        ("y = QuantizeLinear(x, i)", "the scales must be floats of 32 bits or fewer, not i64"),
+        ("y = QuantizeLinear(x, v)", "one for each position along the axis, but 3 is not 4"),
+        ("y = QuantizeLinear<block_size=2>(x, x)", "a scale for each block, but 4 is not 2"),
+        ("y = com.microsoft.MatMulNBits<K=4, N=1, bits=3, block_size=16>(x)", "4 or 8 bits, not 3"),
+        ("y = com.microsoft.MatMulNBits<K=4, N=1, block_size=16>(x, i)", "an initializer of uint8"),
         ("y = Identity(i)", "output 'y': it is stated to be f32, but the graph computes i64"),
         ('y = Einsum<equation="ijk">(x)', "'ijk' does not describe the shape [n, 4]"),
         (

@@ -6,7 +6,7 @@
 !a = !tile.frag<16x16xf16, #a>
 !b = !tile.frag<8x16xf16, #b>
 func.func @f(%a: !a, %b: !b) {
-  // expected-error @+1 {{multiplies two f16, bf16 or f32 operands into f32}}
+  // expected-error @+1 {{multiplies two FP8, f16, bf16 or f32 operands into f32}}
   %c = tile.mma %a, %b : !a, !b -> !a
   return
 }

@@ -1,0 +1,163 @@
+// QuantizeLinear, DequantizeLinear and onnxruntime's MatMulNBits. They become plain maps, in which
+// fusion finds the factors of quantised products.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+#include "dialects/graph/Constants.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+constexpr int64_t onnxUint8 = 2, onnxUint4 = 21;
+
+/// Repeats each element along `axis` for a block, up to `extent`.
+Value spreadBlocks(Node &n, Value blocks, int64_t axis, int64_t size, const Dim &extent) {
+  Value repeated = n.mergeAxes(n.repeat(blocks, axis + 1, size), axis, axis + 2);
+  return n.slice(repeated, axis, 0, extent);
+}
+
+/// Scales or zero points, for the tensor, along an axis or in blocks, so that they broadcast to
+/// `x`.
+Value spread(Node &n, Value parameter, Value x) {
+  int64_t block = n.integer("block_size", 0);
+  if (block < 0)
+    n.fail("the block size must not be negative, but is {}", block);
+  if (block == 0 && graph::typeOf(parameter).getNumElements() == 1)
+    return n.reshape(parameter, {});
+
+  int64_t axis = n.axisOf(x, 1);
+  Dims shape(shapeOf(x));
+  if (block == 0)
+    return n.padRank(n.conform(parameter, ArrayRef(shape[axis]),
+                               "without blocks, there must be one scale or one for each position "
+                               "along the axis"),
+                     rankOf(x) - axis);
+  shape[axis] = n.simplify(ceilDiv(shape[axis], block));
+  parameter = n.conform(parameter, shape, "there must be a scale for each block");
+  return spreadBlocks(n, parameter, axis, block, shapeOf(x)[axis]);
+}
+
+Value scalesOf(Node &n) {
+  Value scales = n.input(1);
+  if (!isa<FloatType>(elementTypeOf(scales)) || elementTypeOf(scales).isF64())
+    n.fail("the scales must be floats of 32 bits or fewer, not {}", nameOf(elementTypeOf(scales)));
+  return scales;
+}
+
+/// `zeros` may be null.
+Value dequantize(Node &n, Type wide, Value codes, Value scales, Value zeros) {
+  Type f32 = n.f32();
+  if (!zeros)
+    return n.map(wide, {codes, scales}, [&](Expr code, Expr by) { return code.cast(f32) * by; });
+  return n.map(wide, {codes, scales, zeros}, [&](Expr code, Expr by, Expr zero) {
+    return (code.cast(f32) - zero.cast(f32)) * by;
+  });
+}
+
+void importDequantize(Node &n) {
+  Value codes = n.input(0), scales = scalesOf(n);
+  Type code = elementTypeOf(codes), wide = elementTypeOf(scales);
+  if (!graph::isCode(code) && (!code.isInteger() || code.isInteger(1) || code.isInteger(64)))
+    n.fail("there are no codes of {}", nameOf(code));
+  if (int64_t stated = n.integer("output_dtype", 0))
+    wide = n.getElementType(stated);
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(wide))
+    n.fail("the output must be f16, bf16 or f32, not {}; set output_dtype", nameOf(wide));
+  Value zeros = n.hasInput(2) ? spread(n, n.inputLike(2, codes), codes) : nullptr;
+  n.emit(dequantize(n, wide, codes, spread(n, scales, codes), zeros));
+}
+
+Type getQuantizedType(Node &n) {
+  int64_t stated = n.integer("output_dtype", 0);
+  Type code =
+      n.hasInput(2) ? elementTypeOf(n.input(2)) : n.getElementType(stated ? stated : onnxUint8);
+  if (stated && n.getElementType(stated) != code)
+    n.fail("output_dtype is {}, but the zero point is {}", nameOf(n.getElementType(stated)),
+           nameOf(code));
+  if ((!graph::isCode(code) && !code.isInteger(16)) || isa<Float8E8M0FNUType>(code))
+    n.fail("there are no codes of {}", nameOf(code));
+  return code;
+}
+
+void importQuantize(Node &n) {
+  Value x = n.input(0, Numbers);
+  Type code = getQuantizedType(n), f32 = n.f32();
+  Value scales = spread(n, scalesOf(n), x);
+  Value zeros = n.hasInput(2) ? spread(n, n.input(2), x) : n.fill({}, f32, 0);
+  CodeRounding rounding{.saturates = n.flag("saturate", true)};
+  double largest = graph::getLargestCode(code), least = code.isUnsignedInteger() ? 0 : -largest - 1;
+  n.emit(n.map(code, {x, scales, zeros}, [&](Expr value, Expr by, Expr zero) {
+    Expr quotient = value.cast(f32) / by;
+    if (isa<FloatType>(code))
+      return (quotient + zero).cast(code, rounding);
+    Expr whole = quotient.apply<math::RoundEvenOp>() + zero.cast(f32);
+    return whole.apply<arith::MaxNumFOp>(least).apply<arith::MinNumFOp>(largest);
+  }));
+}
+
+/// The codes in a constant of bytes, as `rows` of `count`. Each row starts on a whole `unit`.
+Value unpackRows(Node &n, size_t input, Type code, int64_t rows, int64_t count, int64_t unit) {
+  auto bytes = n.input(input).getDefiningOp<graph::ConstantOp>();
+  if (!bytes || !elementTypeOf(bytes).isUnsignedInteger(8))
+    n.fail("input {} must be an initializer of uint8", input);
+  Dims shape{rows, ceilDiv(count, unit) * unit};
+  n.requireEqual(
+      bytes.getType().getNumElements() * 8,
+      n.getType(shape, code).getNumElements() * code.getIntOrFloatBitWidth(),
+      fmt::format("input {} must have the bits that K, N and block_size call for", input));
+  return n.slice(n.reinterpret(bytes, shape, code), 1, 0, count);
+}
+
+void importMatMulNBits(Node &n) {
+  Value a = n.input(0, Floats, 1);
+  int64_t depth = n.get<int64_t>("K"), columns = n.get<int64_t>("N");
+  int64_t bits = n.integer("bits", 4), block = n.get<int64_t>("block_size");
+  if (bits != 4 && bits != 8)
+    n.fail("codes must have 4 or 8 bits, not {}", bits);
+  if (depth < 1 || columns < 1 || block < 16 || !llvm::isPowerOf2_64(block))
+    n.fail("K and N must be positive, and block_size a power of two from 16");
+  Type code = n.getElementType(bits == 4 ? onnxUint4 : onnxUint8);
+  int64_t blocks = llvm::divideCeilSigned(depth, block);
+
+  auto spreadOverDepth = [&](Value parameter) {
+    if (!n.hasInput(4))
+      return spreadBlocks(n, parameter, 1, block, depth);
+    Value groups = n.input(4, Indices, 1, 1);
+    n.requireAtMost(depth, shapeOf(groups)[0], "g_idx must have an entry for each of K");
+    n.requireInRange(groups, blocks);
+    return n.take(parameter, 1, n.slice(groups, 0, 0, depth));
+  };
+  Value codes = unpackRows(n, 1, code, columns, depth, block);
+  Value scales = spreadOverDepth(n.reshape(n.inputLike(2, a), {columns, blocks}));
+  Value zeros = n.fill({}, n.f32(), double(1 << (bits - 1)));
+  if (n.hasInput(3))
+    zeros = spreadOverDepth(elementTypeOf(n.input(3)).isInteger()
+                                ? unpackRows(n, 3, code, columns, blocks, 8 / bits)
+                                : n.reshape(n.inputLike(3, a), {columns, blocks}));
+  if (elementTypeOf(a).isF64())
+    n.fail("input 0 must hold floats of 32 bits or fewer");
+
+  Value weights = n.transpose(dequantize(n, elementTypeOf(a), codes, scales, zeros), {1, 0});
+  Value y =
+      rankOf(a) == 1 ? n.squeeze(n.matmul(n.unsqueeze(a, 0), weights), 0) : n.matmul(a, weights);
+  if (n.hasInput(5))
+    y = n.map({y, n.broadcast(n.inputLike(5, a), shapeOf(y))}, std::plus());
+  n.emit(y);
+}
+
+} // namespace
+
+OperatorTable getQuantizationOperators() {
+  static const Operator table[] = {
+      {"DequantizeLinear", 3, importDequantize, "axis block_size output_dtype"},
+      {"QuantizeLinear", 3, importQuantize, "axis block_size output_dtype precision saturate",
+       "Divides in f32, whatever the precision."},
+      {"com.microsoft.MatMulNBits", 6, importMatMulNBits, "K N accuracy_level bits block_size",
+       "4 or 8 bits. The activations are never quantised."},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,182 @@
+// Moves work on short rows into the epilogue of a quantised product whose rows they are pieces of.
+// That is how a product quantises its own result in blocks, or applies a norm to each head.
+
+#include "passes/graph/fusion/Steps.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+/// Every layout of an accumulator keeps the shortest in one warp, and some tile spans the longest.
+constexpr uint64_t shortestSegment = 16, longestSegment = 128;
+
+bool isPlain(const Address &address) { return address.isUnconditional() && !address.extra; }
+
+/// A product and a rows op, of which one reads what the other stores.
+class SegmentMerger {
+public:
+  SegmentMerger(Product product, RowsOp rows, const Ranges &symbols)
+      : product(product), rows(rows), ranges(symbols.withDomain(product.getDomain())),
+        segment(rows.getDomain().back().getConstant().value_or(0)),
+        productIsFirst(product->isBeforeInBlock(rows)),
+        first(cast<OpKind>(productIsFirst ? *product : *rows)),
+        second(cast<OpKind>(productIsFirst ? *rows : *product)) {}
+
+  bool canMerge() {
+    return hasSegments() &&
+           llvm::all_of(first->getResults(), [&](OpResult result) { return canHandOver(result); });
+  }
+
+  Product merge() {
+    SmallVector<std::pair<LoadOp, StoreOp>> handedOver;
+    for (OpResult result : first->getResults())
+      for (LoadOp load : loadsOf(result))
+        handedOver.emplace_back(load, storeOf(result));
+    cutIntoSegments();
+    for (auto [load, store] : handedOver)
+      load.replaceAllUsesWith(store.getValue());
+
+    Draft merged(product);
+    Draft other(rows);
+    for (LoadOp load : other.body->getOps<LoadOp>())
+      load.setTensor(merged.addOperand(other.operands[load.getTensor()]));
+    llvm::append_range(merged.sources, other.sources);
+
+    merged.resultTypes.clear();
+    SmallVector<Value> kept;
+    keepResults(product, *merged.body, merged, kept);
+    keepResults(rows, *other.body, merged, kept);
+    merged.body->getOperations().splice(productIsFirst ? merged.body->end() : merged.body->begin(),
+                                        other.body->getOperations());
+
+    OpBuilder builder(second);
+    OpKind created = std::move(merged).create(builder);
+    for (auto [old, result] : llvm::zip_equal(kept, created->getResults()))
+      old.replaceAllUsesWith(result);
+    second->erase();
+    first->erase();
+    return cast<Product>(*created);
+  }
+
+private:
+  bool hasSegments() {
+    auto clashes = [&](RowReduceOp other) {
+      uint64_t length = other.getSegment();
+      return length != segment && std::min(length, segment) != shortestSegment;
+    };
+    return segment >= shortestSegment && segment <= longestSegment &&
+           llvm::isPowerOf2_64(segment) && product.getN().knownDivisor() % segment == 0 &&
+           warpsmith::product(rows.getDomain()) == warpsmith::product(product.getDomain()) &&
+           !rows.getInPlace() && !rows.getBody()->getOps<RowReduceOp>().empty() &&
+           llvm::none_of(product.getBody()->getOps<RowReduceOp>(), clashes);
+  }
+
+  /// An expression of `op`, over the product's coordinates.
+  Dim translate(Operation *op, const Dim &expression) {
+    if (op == product)
+      return ranges.simplify(expression);
+    Dims point = delinearize(rowMajor(product.getDomain()), rows.getDomain(), ranges);
+    return ranges.simplify(expression.substituteCoordinates(point));
+  }
+
+  SmallVector<LoadOp> loadsOf(OpResult result) {
+    return llvm::filter_to_vector(second.getBody()->getOps<LoadOp>(), [&](LoadOp load) {
+      return second->getOperand(load.getTensor()) == result;
+    });
+  }
+
+  StoreOp storeOf(OpResult result) {
+    auto stores = llvm::filter_to_vector(first.getBody()->getOps<StoreOp>(), [&](StoreOp store) {
+      return store.getTensor() == result.getResultNumber();
+    });
+    return stores.size() == 1 ? stores.front() : nullptr;
+  }
+
+  /// Whether nothing needs the result earlier, and the second op reads it where it is computed.
+  bool canHandOver(OpResult result) {
+    if (llvm::any_of(result.getUsers(),
+                     [&](Operation *user) { return user->isBeforeInBlock(second); }))
+      return false;
+    SmallVector<MatrixAttr> factors = getMatrices(product);
+    if (llvm::any_of(factors, [&](MatrixAttr factor) {
+          return product->getOperand(factor.getOperand()) == result;
+        }))
+      return false;
+    StoreOp store = storeOf(result);
+    return llvm::all_of(loadsOf(result), [&](LoadOp load) {
+      return store && isPlain(store.getAddress()) && isPlain(load.getAddress()) &&
+             translate(first, store.getOffset()) == translate(second, load.getOffset());
+    });
+  }
+
+  static SmallVector<MatrixAttr> getMatrices(Product op) {
+    SmallVector<MatrixAttr> matrices{op.getA()};
+    matrices.append(op.getBs());
+    if (BlocksAttr blocks = op.getBlocksAttr(); blocks && blocks.getLeftScales())
+      matrices.push_back(blocks.getLeftScales());
+    return matrices;
+  }
+
+  /// What the rows op stores once a row, the first point of each segment stores.
+  void cutIntoSegments() {
+    RowUniformity uniformity(rows);
+    rewriteExpressions(*rows.getBody(), [&](const Dim &dim) { return translate(rows, dim); });
+    for (RowReduceOp reduce : rows.getBody()->getOps<RowReduceOp>())
+      reduce.setSegment(segment);
+    for (StoreOp store : rows.getBody()->getOps<StoreOp>()) {
+      if (!uniformity.isRowUniform(store))
+        continue;
+      Dims guards(store.getGuards());
+      guards.push_back(-mod(coordinatesOf(product.getDomain()).back(), int64_t(segment)));
+      store.setWhereAttr(sym::DimsAttr::get(store.getContext(), guards));
+    }
+  }
+
+  /// Gives `merged` the results of `op` that anything else uses, and drops the other stores.
+  void keepResults(Operation *op, Block &body, Draft &merged, SmallVectorImpl<Value> &kept) {
+    SmallVector<std::optional<unsigned>> numbers(op->getNumResults());
+    for (auto [result, number] : llvm::zip_equal(op->getResults(), numbers)) {
+      if (llvm::all_of(result.getUsers(), [&](Operation *user) { return user == second; }))
+        continue;
+      number = kept.size();
+      kept.push_back(result);
+      merged.resultTypes.push_back(result.getType());
+    }
+    for (StoreOp store : llvm::make_early_inc_range(body.getOps<StoreOp>())) {
+      if (std::optional<unsigned> number = numbers[store.getTensor()])
+        store.setTensor(*number);
+      else
+        store.erase();
+    }
+  }
+
+  Product product;
+  RowsOp rows;
+  Ranges ranges;
+  uint64_t segment;
+  bool productIsFirst;
+  OpKind first, second;
+};
+
+/// The merged product, or null.
+Product mergeNeighbour(Product product, const Ranges &ranges) {
+  SmallVector<Operation *> neighbours(product->getUsers());
+  for (Value operand : product->getOperands())
+    neighbours.push_back(operand.getDefiningOp());
+  for (Operation *neighbour : neighbours)
+    if (auto rows = dyn_cast_if_present<RowsOp>(neighbour))
+      if (SegmentMerger merger(product, rows, ranges); merger.canMerge())
+        return merger.merge();
+  return nullptr;
+}
+
+} // namespace
+
+void mergeSegments(Block &body, const Ranges &ranges) {
+  for (Product product : llvm::to_vector(body.getOps<Product>()))
+    while (product && product.isQuantized())
+      product = mergeNeighbour(product, ranges);
+}
+
+} // namespace warpsmith::graph

@@ -1,0 +1,28 @@
+// Rounds a constant matrix to codes and scales.
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+#include "passes/graph/quantize/Formats.h"
+
+namespace warpsmith::graph {
+
+mlir::Type getCodeType(const QuantizedFormat &format, mlir::Builder &builder);
+mlir::Type getScaleType(const QuantizedFormat &format, mlir::Builder &builder, mlir::Type factor);
+
+/// A floor for scales, so that a block of zeros can be divided by its scale.
+double getLeastScale(mlir::Type scale);
+
+struct QuantizedWeights {
+  /// N x K, and N x the number of blocks.
+  mlir::Value codes, scales;
+  double matrixScale = 1;
+  /// The sums of the squares of the weights, and of what rounding changed.
+  double energy = 0, errorEnergy = 0;
+};
+
+/// `matrix` is K x N, and a view of a constant. Refuses weights that are not finite.
+std::optional<QuantizedWeights> quantizeWeights(mlir::OpBuilder &builder, mlir::Value matrix,
+                                                const QuantizedFormat &format);
+
+} // namespace warpsmith::graph

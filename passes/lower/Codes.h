@@ -1,0 +1,22 @@
+// Conversions between codes, which a thread holds as plain bits, and wider floats.
+
+#pragma once
+
+#include "arch-tables/Target.h"
+#include "passes/lower/ThreadValues.h"
+
+namespace warpsmith::lower {
+
+/// The code at `position` of a word, as an f32. For a `wide` type of 16 bits it is a vector of that
+/// code and the one 16 bits further on. Codes that are known to be finite take fewer instructions.
+mlir::Value widenCodes(Builder &builder, mlir::Value word, int position, mlir::Type code,
+                       mlir::FloatType wide, bool areFinite);
+
+/// `arith.extf` of a float of 8 bits or fewer, given its bits.
+mlir::Value extendCode(Builder &builder, mlir::Value bits, mlir::Type code, mlir::Type to);
+
+/// The bits of an `arith.truncf` to such a float, given the value of its operand.
+mlir::Value truncateToCode(Builder &builder, const Target &target, mlir::arith::TruncFOp op,
+                           mlir::Value x);
+
+} // namespace warpsmith::lower

@@ -1,0 +1,65 @@
+// How a quantised product runs on a target, and what that asks of a configuration.
+
+#pragma once
+
+#include "passes/schedules/matmul/Matrix.h"
+
+namespace warpsmith::schedules {
+
+struct MatmulPlan;
+
+struct Quantization {
+  enum class Path {
+    /// Tensor cores take FP8 codes, and their sums are promoted to f32 after each stage.
+    Fp8,
+    /// Tensor cores take the codes and the scales of their blocks.
+    BlockScaled,
+    /// Codes become wider floats in registers.
+    Widened,
+  };
+
+  /// Nothing if the product is not quantised.
+  static std::optional<Quantization> of(graph::Product op, const Target &target);
+
+  /// Empty if tiles of its codes and scales can be copied.
+  std::string whyNotTiled(graph::Product op) const;
+  /// For `--explain`.
+  std::string describe() const;
+
+  Path path;
+  /// Of A and B in memory, and of the operands of the MMA.
+  mlir::Type leftType, rightType, operandType;
+  /// Codes along K that share a scale or a zero point; 0 if there are none.
+  int block = 0;
+  /// Each has a matrix for each factor, or none.
+  llvm::SmallVector<Matrix, 2> leftScales, rightScales, rightZeros;
+  /// Whether sums must leave the tensor cores after each stage, to keep f32 accuracy.
+  bool promotes = false;
+};
+
+/// Whether a plan of a quantised product can be built.
+bool suitsQuantization(const MatmulPlan &plan);
+
+/// What a thread needs in the main loop, beyond what a product of the operands' type would.
+int registersForQuantization(const MatmulPlan &plan);
+
+/// The columns of the accumulator that one promoted wgmma makes.
+int promotedColumns(const MatmulPlan &plan);
+
+/// For the cost model: how a stage differs from one whose factors have the operands' type.
+struct QuantizedWork {
+  /// All ones and zeros if the product is not quantised.
+  explicit QuantizedWork(const MatmulPlan &plan);
+
+  /// Of one factor with its scales, as multiples: its bytes, and the time that copying it takes.
+  struct Share {
+    double stored = 1, fetched = 1;
+  };
+  Share a, b;
+  /// Of the tensor cores, as a multiple.
+  double speed = 1;
+  /// An SM's cycles in the instructions that widen codes or promote sums.
+  double scalarCycles = 0;
+};
+
+} // namespace warpsmith::schedules

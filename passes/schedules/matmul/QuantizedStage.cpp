@@ -1,0 +1,133 @@
+#include "passes/schedules/matmul/QuantizedStage.h"
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+static constexpr int instructionBytes = 32, bytesPerRegister = 4;
+
+QuantizedStage::QuantizedStage(KernelBuilder &kernel, const MatmulPlan &plan, ValueRange tiles,
+                               Dim k)
+    : kernel(kernel), plan(plan), quantization(*plan.problem.quantization), tiles(tiles),
+      k(std::move(k)) {}
+
+Layout QuantizedStage::operandLayout(bool isLeft, int columns, int perRegister) const {
+  return (isLeft ? leftOperandLayout : rightOperandLayout)(plan.accumulatorLayout(), columns,
+                                                           perRegister);
+}
+
+Value QuantizedStage::loadBlocks(ArrayRef<Matrix> matrices, int first, const Layout &layout) {
+  for (auto [side, tile] : llvm::zip_equal(plan.sides(), tiles)) {
+    if (side.factors.data() != matrices.data())
+      continue;
+    const Matrix &matrix = matrices.front();
+    Value mine = tile;
+    if (matrix.columnsFor(plan.depth) * matrix.span > plan.depth)
+      mine = AdvanceOp::create(kernel, tile,
+                               kernel.indices.i32(floorDiv(k, matrix.span) - matrix.columnAt(k)));
+    return kernel.load(mine, {0, first / matrix.span}, layout);
+  }
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Widening
+//===----------------------------------------------------------------------===//
+
+QuantizedStage::Window QuantizedStage::loadWindow(bool isLeft, int first, int depth) {
+  Side side = isLeft ? plan.left() : plan.right();
+  int span = side.factors.front().span;
+  Layout layout = operandLayout(isLeft, depth / span, bytesPerRegister);
+  Window window{first, kernel.load(tiles[!isLeft], {0, first / span}, layout)};
+  if (!quantization.block)
+    return window;
+
+  // In their own order, the 32 codes that four lanes hold may be two blocks.
+  bool twoBlocks = graph::isCode(quantization.leftType) && quantization.block < 16 * span;
+  Layout blocks = scalesLayout(layout, std::max(depth / quantization.block, 1), twoBlocks);
+  window.scales =
+      loadBlocks(side.isOfA ? quantization.leftScales : quantization.rightScales, first, blocks);
+  window.zeros = loadBlocks(quantization.rightZeros, first, blocks);
+  return window;
+}
+
+Value QuantizedStage::widen(bool isLeft, int first, int depth) {
+  Side side = isLeft ? plan.left() : plan.right();
+  Type code = side.isOfA ? quantization.leftType : quantization.rightType;
+  Layout layout = operandLayout(isLeft, depth, bytesPerRegister / plan.problem.elementBytes());
+  if (!graph::isCode(code))
+    return kernel.load(tiles[!isLeft], {0, first}, layout);
+
+  int deep = std::clamp(instructionBytes * side.factors.front().span, depth, plan.depth);
+  Window &window = isLeft ? leftWindow : rightWindow;
+  if (window.first != first / deep * deep)
+    window = loadWindow(isLeft, first / deep * deep, deep);
+  return DequantizeOp::create(kernel, FragType::get(quantization.operandType, layout), window.codes,
+                              window.zeros, window.scales, code, first - window.first,
+                              quantization.block,
+                              /*prepared=*/!graph::isCode(quantization.leftType));
+}
+
+//===----------------------------------------------------------------------===//
+// mma.sync
+//===----------------------------------------------------------------------===//
+
+Values QuantizedStage::load(int first) {
+  int depth = plan.problem.depthOf(instructionBytes);
+  if (plan.problem.widensCodes())
+    return {widen(/*isLeft=*/true, first, depth), widen(/*isLeft=*/false, first, depth)};
+
+  Point origin{0, first / depth * instructionBytes};
+  Layout left = operandLayout(/*isLeft=*/true, instructionBytes, bytesPerRegister);
+  Layout right = operandLayout(/*isLeft=*/false, instructionBytes, bytesPerRegister);
+  Values operands{kernel.load(tiles[0], origin, left), kernel.load(tiles[1], origin, right)};
+  if (quantization.path == Quantization::Path::BlockScaled) {
+    int blocks = depth / quantization.block;
+    operands.push_back(loadBlocks(quantization.leftScales, first,
+                                  leftScalesLayout(plan.accumulatorLayout(), blocks)));
+    operands.push_back(loadBlocks(quantization.rightScales, first, scalesLayout(right, blocks)));
+  }
+  return operands;
+}
+
+//===----------------------------------------------------------------------===//
+// wgmma
+//===----------------------------------------------------------------------===//
+
+/// The other groups keep the tensor cores busy while this one waits and computes.
+Value QuantizedStage::multiplyNow(Value left, Value right, const Layout &layout, Value sums) {
+  Type pending = kernel.getType<PendingType>(FragType::get(kernel.getF32Type(), layout));
+  Value issued = MmaOp::create(kernel, pending, left, right, sums);
+  return AwaitOp::create(kernel, issued, /*leaving=*/0).getResult(0);
+}
+
+/// FP8 wgmma keeps only about 13 bits of its sums. So it makes one piece of one stage at a time,
+/// and ordinary additions do the rest.
+Value QuantizedStage::multiplyAndPromote(Value sums) {
+  constexpr int rowsPerInstruction = 64, promotedDepth = 128;
+  Point whole = plan.groupTile(), piece{rowsPerInstruction, promotedColumns(plan)};
+  int depth = std::min(plan.depth, promotedDepth);
+  for (int first = 0; first < plan.depth; first += depth) {
+    Values pieces;
+    for (int row = 0; row < whole.row; row += piece.row) {
+      for (int column = 0; column < whole.column; column += piece.column) {
+        Value left = kernel.subview(tiles[0], row, first, {piece.row, depth});
+        Value right = kernel.subview(tiles[1], column, first, {piece.column, depth});
+        Value part = multiplyNow(left, right, warpgroupAccumulatorLayout(piece), {});
+        Value total = kernel.add(kernel.slice(sums, {row, column}, piece), part);
+        pieces.push_back(PinOp::create(kernel, total));
+      }
+    }
+    sums = JoinOp::create(kernel, sums.getType(), pieces);
+  }
+  return sums;
+}
+
+Value QuantizedStage::multiplyByWarpgroup(Value sums) {
+  if (quantization.promotes)
+    return multiplyAndPromote(sums);
+  return multiplyNow(widen(/*isLeft=*/true, 0, plan.depth), tiles[1], layoutOf(sums), sums);
+}
+
+} // namespace warpsmith::schedules

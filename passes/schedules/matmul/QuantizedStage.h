@@ -1,0 +1,47 @@
+// Reads the operands of a quantised product from one stage of its ring.
+
+#pragma once
+
+#include "passes/schedules/matmul/MatmulConfig.h"
+
+namespace warpsmith::schedules {
+
+class QuantizedStage {
+public:
+  /// `tiles` are those of `plan.sides()`, and start at depth `k`.
+  QuantizedStage(KernelBuilder &kernel, const MatmulPlan &plan, mlir::ValueRange tiles, Dim k);
+
+  bool holds(mlir::ValueRange others) const { return others.front() == tiles.front(); }
+
+  /// The operands of one mma.sync, from `first` steps into the stage: the left and the right, and
+  /// then their scales if the instruction takes those.
+  Values load(int first);
+
+  /// `sums` plus the whole stage's product, by wgmma.
+  mlir::Value multiplyByWarpgroup(mlir::Value sums);
+
+private:
+  /// The codes of a few instructions, as they were loaded.
+  struct Window {
+    int first = -1;
+    mlir::Value codes, zeros, scales;
+  };
+
+  tile::Layout operandLayout(bool isLeft, int columns, int perRegister) const;
+  /// Null if the stage has no tile of `matrices`.
+  mlir::Value loadBlocks(llvm::ArrayRef<Matrix> matrices, int first, const tile::Layout &layout);
+  Window loadWindow(bool isLeft, int first, int depth);
+  mlir::Value widen(bool isLeft, int first, int depth);
+  mlir::Value multiplyAndPromote(mlir::Value sums);
+  mlir::Value multiplyNow(mlir::Value left, mlir::Value right, const tile::Layout &layout,
+                          mlir::Value sums);
+
+  KernelBuilder &kernel;
+  const MatmulPlan &plan;
+  const Quantization &quantization;
+  Values tiles;
+  Dim k;
+  Window leftWindow, rightWindow;
+};
+
+} // namespace warpsmith::schedules
