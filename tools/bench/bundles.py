@@ -10,7 +10,7 @@ import warpsmith
 
 from .entries import Entry, Status
 from .models import write_model, write_weights
-from .workloads import Workload, WorkloadError
+from .workloads import NARROW_WEIGHTS, Workload, WorkloadError
 
 
 def _compile(name: str, model: Path, bundle: Path, target: str, flags: str, kind: str) -> Entry:
@@ -50,8 +50,11 @@ def build_entries(
     if dynamic:
         builds["dynamic"] = (write_model(workload, folder, dynamic=True), "")
     builds |= {flags: (fixed, flags) for flags in (*variants, *workload.variants)}
+    shared = f"--quantize {NARROW_WEIGHTS[workload.weights][0]} " if workload.weights else ""
     pending = [
-        compilers.submit(_compile, name, model, folder / f"{i}.ws", target, flags, workload.kind)
+        compilers.submit(
+            _compile, name, model, folder / f"{i}.ws", target, shared + flags, workload.kind
+        )
         for i, (name, (model, flags)) in enumerate(builds.items())
     ]
     return [future.result() for future in pending]

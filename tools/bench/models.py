@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .workloads import ELEMENT_BYTES, EPSILON, Operand, Workload
+from .workloads import ELEMENT_BYTES, EPSILON, NARROW_WEIGHTS, Operand, Workload
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "f32": np.dtype(np.float32),
@@ -30,6 +30,12 @@ def write_weights(workload: Workload, folder: Path) -> None:
         count = math.prod(operand.shape)
         generator = np.random.default_rng(zlib.crc32(operand.name.encode()))
         values = generator.standard_normal(min(count, _RANDOM_PERIOD), np.float32) * operand.scale
+        if workload.is_narrow(operand):
+            # With the peak in every block these quantise without loss, so the check stays tight.
+            _, grid = NARROW_WEIGHTS[workload.weights]
+            values = generator.choice(grid, values.size).astype(np.float32)
+            values[::8] = grid[0]
+            values *= 2.0 ** round(math.log2(operand.scale / 4))
         period = values.astype(NUMPY_TYPES[workload.dtype])
         with (folder / operand.file_name).open("wb") as file:
             for start in range(0, count, period.size):

@@ -8,6 +8,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1}
+# For each 4-bit format of weights: the name that --quantize has for it, and its values, peak first.
+_FP4_VALUES = tuple(sign * size for size in (6, 4, 3, 2, 1.5, 1, 0.5, 0) for sign in (-1, 1))
+NARROW_WEIGHTS: dict[str, tuple[str, Sequence[float]]] = {
+    "int4": ("int4", range(-8, 8)),
+    "mxfp4": ("mxfp4-weights", _FP4_VALUES),
+    "nvfp4": ("nvfp4-weights", _FP4_VALUES),
+}
 PRODUCT_KINDS = ("matmul", "bias_gelu", "residual", "swiglu")
 ROW_KINDS = ("rmsnorm", "layernorm", "softmax")
 EPSILON = 1e-5
@@ -39,6 +46,7 @@ class Workload:
     dtype: str
     sizes: Mapping[str, int]
     variants: tuple[str, ...] = ()
+    weights: str = ""  # the format to which ours quantises its matrices; peers keep `dtype`
 
     @property
     def output_dtype(self) -> str:
@@ -58,6 +66,8 @@ class Workload:
             raise WorkloadError(f"unknown kind '{self.kind}'")
         if self.dtype not in ELEMENT_BYTES or (self.dtype == "e4m3" and self.kind != "matmul"):
             raise WorkloadError(f"no {self.kind} in '{self.dtype}'")
+        if self.weights and (self.weights not in NARROW_WEIGHTS or self.weights_are_kn):
+            raise WorkloadError(f"weights must be [n,k], and in one of {', '.join(NARROW_WEIGHTS)}")
         if self.kind == "attention":
             required, optional = ["b", "h", "sq", "sk", "d"], ["hk", "causal"]
         else:
@@ -107,7 +117,14 @@ class Workload:
         return (4 if self.kind == "swiglu" else 2) * outputs * self.sizes.get("k", 0)
 
     def bytes_read(self) -> int:
-        return ELEMENT_BYTES[self.dtype] * sum(math.prod(o.shape) for o in self.operands())
+        """By the entry that reads least."""
+        return sum(
+            math.prod(o.shape) * (1 if self.is_narrow(o) else 2 * ELEMENT_BYTES[self.dtype]) // 2
+            for o in self.operands()
+        )
+
+    def is_narrow(self, operand: Operand) -> bool:
+        return bool(self.weights) and operand.is_weight and len(operand.shape) == 2
 
     def bytes_moved(self) -> int:
         return self.bytes_read() + ELEMENT_BYTES[self.output_dtype] * math.prod(self.output_shape())
@@ -124,7 +141,8 @@ def _parse_row(row: Mapping[str, str | None]) -> Workload:
             raise WorkloadError(f"the row '{name}' has '{word}' where NAME=NUMBER belongs")
         sizes[size] = int(value)
     variants = (flags.strip() for flags in (row.get("variants") or "").split(";"))
-    return Workload(name, group, kind, dtype, sizes, tuple(filter(None, variants)))
+    weights = (row.get("weights") or "").strip()
+    return Workload(name, group, kind, dtype, sizes, tuple(filter(None, variants)), weights)
 
 
 def read_workloads(path: Path) -> list[Workload]:
