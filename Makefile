@@ -15,7 +15,7 @@ demo: build/build.ninja
 	$(PYTHON) examples/feed_forward.py $(DEMO)/feed_forward.onnx
 	build/bin/warpsmith compile $(DEMO)/feed_forward.onnx --target sm_86,sm_90a,sm_120a \
 		--dim batch=8 --dim seq=512 -o $(DEMO)/feed_forward.ws
-	build/bin/warpsmith inspect $(DEMO)/feed_forward.ws
+	build/bin/warpsmith inspect --brief $(DEMO)/feed_forward.ws
 
 test: all
 	$(PYTHON) tools/run_tests.py $(TESTS)

@@ -20,7 +20,7 @@ namespace {
 struct InspectArguments {
   std::string input;
   SurveyArguments survey;
-  bool json = false, plan = false;
+  bool json = false, plan = false, brief = false;
 };
 
 } // namespace
@@ -33,7 +33,7 @@ static const TargetPlan *planFor(const Manifest *manifest, const Survey &survey)
 }
 
 static std::string printText(const Manifest *manifest, std::span<const Survey> surveys,
-                             bool withPlan) {
+                             const InspectArguments &arguments) {
   std::string text;
   if (manifest)
     text =
@@ -42,10 +42,10 @@ static std::string printText(const Manifest *manifest, std::span<const Survey> s
     text += fmt::format("{}{}, ptxas {}\n", text.empty() ? "" : "\n", survey.target->name,
                         printable(survey.ptxasVersion));
     if (const TargetPlan *plan = planFor(manifest, survey))
-      text += printLaunches(*manifest, *plan, withPlan) + '\n';
+      text += printLaunches(*manifest, *plan, arguments.plan) + '\n';
     text += spills::printKernelTable(survey);
     if (const TargetPlan *plan = planFor(manifest, survey))
-      if (std::string why = printExplanations(*plan); !why.empty())
+      if (std::string why = printExplanations(*plan); !why.empty() && !arguments.brief)
         text += '\n' + why;
   }
   return text;
@@ -97,7 +97,7 @@ static void runInspect(const InspectArguments &arguments) {
   const Manifest *manifest = bundle ? &bundle->manifest : nullptr;
   Surveyed measured = measure(arguments, manifest);
   fmt::print("{}", arguments.json ? printJson(manifest, measured.surveys)
-                                  : printText(manifest, measured.surveys, arguments.plan));
+                                  : printText(manifest, measured.surveys, arguments));
 }
 
 void declareInspect(Command program) {
@@ -106,6 +106,7 @@ void declareInspect(Command program) {
       program.subcommand("inspect", "Show a bundle's tensors and launches, and what kernels cost");
   command.required("INPUT", arguments->input, "A bundle, or PTX from any compiler")
       .flag("--plan", arguments->plan, "Also print the workspace, and each launch's sizes and grid")
+      .flag("--brief", arguments->brief, "Leave out why each kernel was chosen")
       .flag("--json", arguments->json, "Print JSON");
   arguments->survey.declare(command);
   arguments->survey.declareDevice(command);
