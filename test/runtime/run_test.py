@@ -1,7 +1,8 @@
 # RUN: %pytest %s
 """`warpsmith run` on the simulator.
 
-Inputs/format-1.ws computes y = 2 * x + ids. Never regenerate it: every release must load it.
+Inputs/format-1.ws computes y = 2 * x + ids. Never regenerate it, or format-1-compiled.ws beside
+it: every release must load them.
 """
 
 import json
@@ -107,3 +108,14 @@ def test_a_launch_with_too_few_arguments_is_refused(run, tmp_path):
     y, messages = run(bundle=bundle)
     assert y is None
     assert "is missing" in messages
+
+
+def test_what_the_first_release_compiled_still_runs(tmp_path):
+    """It has tensor maps, a weight and a dependent launch. Its product rotates each row."""
+    x = np.random.default_rng(0).normal(size=(37, 64)).astype(np.float16)
+    np.save(tmp_path / "x.npy", x)
+    bundle, folders = BUNDLE.with_stem("format-1-compiled"), ["--inputs", ".", "--outputs", "out"]
+    subprocess.run(["warpsmith", "run", bundle, "--device=sim", *folders], cwd=tmp_path, check=True)
+    rotated = np.roll(x, 1, axis=1)
+    assert np.array_equal(np.load(tmp_path / "out/y.npy"), rotated)
+    assert np.array_equal(np.load(tmp_path / "out/most.npy")[0], rotated.max(axis=0))
