@@ -43,9 +43,10 @@ public:
                          })};
     if (left.blockScales) {
       packed.block = left.block;
+      // The block-scaled instruction ignores the sign of a scale.
       packed.scales = packBlocks(
           "scales", parts.blockScales, left.block, left.blockScales->getElementType(),
-          [](double x) { return x; }, 1);
+          [](double scale) { return scale < 0 ? NAN : scale; }, 1);
     }
     return failed ? std::nullopt : std::optional(packed);
   }

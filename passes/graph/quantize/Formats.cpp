@@ -10,11 +10,11 @@ const std::vector<QuantizedFormat> &allQuantizedFormats() {
     std::vector<QuantizedFormat> all{{"int8", I8, 128, std::nullopt, 127},
                                      {"int4", I4, 128, std::nullopt, 8}};
     // MX scales round up. Up to 7, FP4's largest value of 6 is still the nearest.
-    for (QuantizedFormat format : {QuantizedFormat{"fp8", F8E4M3, 0, F32, 448},
-                                   {"fp8-e5m2", F8E5M2, 0, F32, 57344},
-                                   {"mxfp8", F8E4M3, 32, F8E8M0, 448},
-                                   {"mxfp4", F4E2M1, 32, F8E8M0, 7},
-                                   {"nvfp4", F4E2M1, 16, F8E4M3, 6}}) {
+    for (const QuantizedFormat &format : {QuantizedFormat{"fp8", F8E4M3, 0, F32, 448},
+                                          {"fp8-e5m2", F8E5M2, 0, F32, 57344},
+                                          {"mxfp8", F8E4M3, 32, F8E8M0, 448},
+                                          {"mxfp4", F4E2M1, 32, F8E8M0, 7},
+                                          {"nvfp4", F4E2M1, 16, F8E4M3, 6}}) {
       all.emplace_back(format).quantizesActivations = true;
       all.emplace_back(format).name += "-weights";
     }

@@ -220,6 +220,11 @@ def narrow_pairs():
             x = case.stored(case.input, form, M, depth)
             case.write(case.linear(x, case.stored(case.constant, form, N, depth)))
 
+    case = Case("pair-negative-scales")
+    x, signed = case.stored(case.input, NVFP4), case.constant(case.codes((N, K // 16), E4M3), E4M3)
+    w = case.dequantize(case.constant(case.codes((N, K), E2M1), E2M1), signed, block=16)
+    case.write(case.linear(x, w))
+
     case = Case("pair-e4m3-e5m2")
     x = case.input(case.codes((M, K), E4M3), E4M3)
     x = case.dequantize(x, case.input(case.scales(M)), axis=0)
