@@ -32,7 +32,7 @@ static int64_t nextCoarse(int64_t size) {
   return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / (size < 1024 ? 2 : 4);
 }
 /// Fine enough to see where one more wave of tiles begins.
-static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 128); }
+static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 64); }
 
 static double logCost(const Candidate &candidate, const Sizes &sizes) {
   if (sizes.range.hi > candidate.longest || (candidate.multipleOf > 1 && !sizes.multiples))

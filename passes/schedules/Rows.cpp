@@ -199,7 +199,7 @@ static double costOf(const Problem &problem, const Workload &work, const RowsCon
   constexpr double loadCycles = 900, barrierCycles = 120, blockCycles = 300, launchCycles = 2500,
                    sectorBytes = 32;
   // What each thread's access, and each run of neighbouring ones, costs beyond its own bytes.
-  constexpr double perAccessBytes = 0.7, perRunBytes = 4;
+  constexpr double perAccessBytes = 0.7, perRunBytes = 4, perLoneLoad = 0.25;
   const Card &card = problem.card;
   Point tile = config.tile();
   double columnTiles = llvm::divideCeil(std::max<int64_t>(length, 1), tile.column);
@@ -223,6 +223,9 @@ static double costOf(const Problem &problem, const Workload &work, const RowsCon
                      ? std::max(2 * sectorBytes / together, 1.0) + perRunBytes / together
                      : 1;
   waste *= 1 + perAccessBytes / (config.vector * work.narrowestBytes);
+  // While a block reduces, it has no loads in flight; one a thread is too few to make up for that.
+  if (work.reductions && config.repeats < 3)
+    waste *= 1 + perLoneLoad / (config.repeats * config.repeats);
   double memory = double(rows) * length * work.bytes * waste * (1 + (passes - 1) / 4) /
                   card.memoryBytesPerSecond * card.clockHz;
   return (launchCycles + std::max({memory, issue, latency}) + 0.1 * (memory + issue + latency)) /

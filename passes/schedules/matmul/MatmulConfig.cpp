@@ -209,6 +209,13 @@ void forEachWarpTiling(const MatmulProblem &problem, function_ref<void(Point, Po
           visit({rows * warps.row, columns * warps.column}, warps, problem.depthOf(bytes));
 }
 
+/// Swapped, a full-size side input is loaded an element at a time, each into a register of its own.
+static int spareRegistersOf(const MatmulPlan &plan) {
+  constexpr int forTransposedLoads = 64;
+  return plan.registersAvailable() - plan.registersNeeded() -
+         (plan.swapped && plan.problem.loadedBytes ? forTransposedLoads : 0);
+}
+
 std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem,
                                     ArrayRef<MatmulPlan> plans,
                                     void (*build)(KernelBuilder &, const MatmulPlan &)) {
@@ -218,7 +225,7 @@ std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem
     candidates.push_back({.name = plan.name(),
                           .cost = [problem, plan](int64_t m) { return plan.cost(m); },
                           .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
-                          .spareRegisters = plan.registersAvailable() - plan.registersNeeded(),
+                          .spareRegisters = spareRegistersOf(plan),
                           .note = note});
   return candidates;
 }

@@ -149,10 +149,14 @@ double Estimate::fetching() const {
   if (!plan.isSpecialized())
     return (aRows + bRows) * lines * perCopiedLine;
 
-  double inStep = cluster.row > 1      ? sharingB
-                  : cluster.column > 1 ? sharingA
-                  : plan.splits > 1    ? splitting
-                                       : 1;
+  double slowdown = cluster.row > 1      ? sharingB
+                    : cluster.column > 1 ? sharingA
+                    : plan.splits > 1    ? splitting
+                                         : 1;
+  // Over several waves, a tall A keeps arriving from DRAM, which is slower to take in.
+  constexpr double streamingA = 0.5;
+  if (tilesPerSm > 1)
+    slowdown *= 1 + streamingA * m / (m + problem.n * problem.bs.size());
   auto outside = [&](Axis axis, int64_t extent) -> double {
     int64_t span = tile[axis] * cluster[axis];
     return problem.canMoveTilesAlong(axis)
@@ -165,7 +169,7 @@ double Estimate::fetching() const {
                : rows * problem.elementBytes() / double(panelBytes(plan, factor, rows));
   };
   double factors = problem.bs.size();
-  return lines * ((aRows + bRows) * perLine * inStep +
+  return lines * ((aRows + bRows) * perLine * slowdown +
                   (outside(Axis::Row, m) + factors * outside(Axis::Column, problem.n)) *
                       perLineOutside) +
          perBox * (boxes(problem.a, tile.row) + factors * boxes(problem.bs.front(), tile.column));
