@@ -23,7 +23,7 @@ void CompileArguments::declareProblem(Command command) {
 void CompileArguments::declare(Command command) {
   declareProblem(command);
   command.optional("--force", forces, "[OP=]CANDIDATE: use this schedule, tier or configuration")
-      .optional("--tuning", tuning, "A file from `tune`, or none (default: the shipped records)");
+      .optional("--tuning", tuning, "A file from `tune`, or none (default: any compiled in)");
 }
 
 static void showProgress(size_t done, size_t total) {
