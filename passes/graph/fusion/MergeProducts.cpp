@@ -73,10 +73,15 @@ bool isHandedOver(OpResult result, Product second) {
   });
 }
 
+/// A row reduction needs all of its row in one tile, which has to hold both accumulators.
+bool fitsTwice(Product op) {
+  return op.getBody()->getOps<RowReduceOp>().empty() || fitsOneTile(2 * op.getN());
+}
+
 Product findGate(Product second) {
   for (Value operand : second->getOperands()) {
     auto first = operand.getDefiningOp<Product>();
-    if (first && shareLeftFactor(first, second) &&
+    if (first && shareLeftFactor(first, second) && fitsTwice(first) && fitsTwice(second) &&
         llvm::all_of(first->getResults(),
                      [&](OpResult result) { return isHandedOver(result, second); }))
       return first;

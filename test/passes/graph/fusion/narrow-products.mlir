@@ -49,3 +49,22 @@ func.func @few_deep_rows(%x: !graph.tensor<[16, 4096] x f16>, %w: !graph.tensor<
   %y = graph.reduce max %dot axis 1 : <[16, 256] x f16> -> <[16, 1] x f16>
   return %y : !graph.tensor<[16, 1] x f16>
 }
+
+!w = !graph.tensor<[64, 256] x f16>
+!p = !graph.tensor<[seq, 256] x f16>
+
+// No tile holds two accumulators of this width.
+// CHECK-LABEL: @too_wide_to_gate
+// CHECK: graph.matmul
+// CHECK: graph.fused_region
+// CHECK: graph.row_reduce max
+func.func @too_wide_to_gate(%x: !x, %wg: !w, %wu: !w) -> !graph.tensor<[seq, 1] x f16> {
+  %gate = graph.dot %x, %wg : !x, !w -> !p
+  %up = graph.dot %x, %wu : !x, !w -> !p
+  %both = graph.map(%g = %gate : f16, %u = %up : f16) -> !p {
+    %r = arith.mulf %g, %u : f32
+    graph.yield %r : f32
+  }
+  %y = graph.reduce max %both axis 1 : !p -> <[seq, 1] x f16>
+  return %y : !graph.tensor<[seq, 1] x f16>
+}
