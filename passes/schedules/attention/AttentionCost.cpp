@@ -4,6 +4,7 @@
 // The constants were fitted together to timings on an H100, so none is a measurement on its own.
 // Other cards differ by their SMs, tensor rate and bandwidth.
 
+#include "passes/schedules/CostModel.h"
 #include "passes/schedules/attention/AttentionPlan.h"
 
 using namespace warpsmith::tile;
@@ -77,14 +78,6 @@ private:
 };
 
 } // namespace
-
-/// The slowest of `times` when one stands out, and somewhat more when they are close.
-static double slowest(std::initializer_list<double> times, double sharpness) {
-  double sum = 0;
-  for (double time : times)
-    sum += std::pow(time, sharpness);
-  return std::pow(sum, 1 / sharpness);
-}
 
 Estimate::Estimate(const AttentionPlan &plan, const Scenario &sizes)
     : plan(plan), problem(plan.problem), sizes(sizes),
@@ -174,7 +167,7 @@ double Estimate::round(double resident, double steps) const {
 
 double Estimate::computing() const {
   // Large clusters leave over the SMs that do not make up a whole one.
-  double perSm = blocks / (problem.card.smCount * (plan.cluster > 2 ? 0.91 : 1));
+  double perSm = blocks / (problem.card.smCount * (plan.cluster > 2 ? shareForLargeClusters : 1));
   double busiest = std::ceil(perSm), resident = std::min<double>(busiest, plan.blocksPerSm);
   // Long and short tiles level each other out; equal ones come in whole waves.
   if (meanSteps < mostSteps) {

@@ -49,6 +49,12 @@ struct MatmulConfig {
 
   int groupWarps() const { return warps.row * warps.column; }
   int consumerWarps() const { return groups * groupWarps(); }
+  /// The consumer warps that work on one tile.
+  int tileWarps() const { return pingpong ? groupWarps() : consumerWarps(); }
+  /// `cluster`, as M x N.
+  tile::Point resultCluster() const {
+    return swapped ? tile::Point{cluster.column, cluster.row} : cluster;
+  }
   int clusterSize() const { return cluster.row * cluster.column; }
   bool isSpecialized() const { return style != MatmulStyle::Multistage; }
   /// The part of a tile that one group accumulates.

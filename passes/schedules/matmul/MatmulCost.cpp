@@ -3,6 +3,7 @@
 // Times are SM cycles. The constants were fitted together to timings of random shapes on an H100,
 // so none is a measurement on its own. Other cards differ by their SMs, tensor rate and bandwidth.
 
+#include "passes/schedules/CostModel.h"
 #include "passes/schedules/matmul/MatmulConfig.h"
 
 using namespace warpsmith::tile;
@@ -43,18 +44,6 @@ private:
 
 } // namespace
 
-/// The slowest of `times` when one stands out, and somewhat more when they are close.
-static double slowest(std::initializer_list<double> times, int sharpness) {
-  double sum = 0;
-  for (double time : times) {
-    double power = 1;
-    for (int factor = 0; factor < sharpness; ++factor)
-      power *= time;
-    sum += power;
-  }
-  return std::pow(sum, 1.0 / sharpness);
-}
-
 /// The run of neighbours in memory that one panel of a tile takes, for `rows` rows of `factor`.
 static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
   int extent = factor.contiguous == Axis::Column ? plan.depth : rows;
@@ -64,8 +53,7 @@ static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
 Estimate::Estimate(const MatmulPlan &plan, int64_t m)
     : plan(plan), problem(plan.problem), codes(plan), m(m), tile(plan.resultTile()),
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
-      cluster(plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster),
-      lines(plan.depth * problem.elementBytes() / 128.0),
+      cluster(plan.resultCluster()), lines(plan.depth * problem.elementBytes() / 128.0),
       clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
   constexpr double narrowPenalty = 1.73;
   auto weight = [&](const Matrix &factor, int rows, QuantizedWork::Share share) {
@@ -79,8 +67,6 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
   blocks = 1.0 * problem.batches * plan.splits *
            llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
            llvm::alignTo(llvm::divideCeil(problem.n, tile.column), cluster.column);
-  // A cluster lies within one GPC, and larger ones leave some SMs of each over.
-  constexpr double shareForLargeClusters = 0.91;
   double sms = problem.card.smCount;
   if (clusterBlocks > 2)
     sms = std::max(std::floor(sms * shareForLargeClusters / clusterBlocks), 1.0) * clusterBlocks;
@@ -100,8 +86,7 @@ double Estimate::multiplying() const {
   double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
                  problem.elementBytes();
   double rate = problem.card.tensorFlopsPerClock;
-  double groups =
-      (plan.pingpong ? plan.groupWarps() : plan.consumerWarps()) * resident / warpsPerWarpgroup;
+  double groups = plan.tileWarps() * resident / warpsPerWarpgroup;
   if (plan.style == MatmulStyle::Wgmma) {
     // A group that applies a prologue leaves the tensor cores to the others meanwhile.
     double idle = problem.op.getPrologue() ? 1 / groups : 0;
@@ -213,7 +198,7 @@ double Estimate::epilogue() const {
   constexpr double exchange = 1570, perExchanged = 0.294, perNarrowShare = 0.125;
   double sums = plan.tile.row * plan.tile.column;
   double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
-  double threads = (plan.pingpong ? plan.groupWarps() : plan.consumerWarps()) * warpSize;
+  double threads = plan.tileWarps() * warpSize;
 
   double storing = problem.storedBytes * (perStoredByte + whenAllStore * busyShare()) *
                    (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1));

@@ -17,8 +17,7 @@ class SpecializedKernel {
 public:
   SpecializedKernel(KernelBuilder &kernel, const MatmulPlan &plan)
       : kernel(kernel), plan(plan), problem(plan.problem),
-        order(problem, plan.resultTile(),
-              plan.swapped ? Point{plan.cluster.column, plan.cluster.row} : plan.cluster) {
+        order(problem, plan.resultTile(), plan.resultCluster()) {
     order.keepInside();
   }
 
@@ -132,10 +131,8 @@ void SpecializedKernel::buildSplit() {
 }
 
 void SpecializedKernel::makeRing() {
-  ring = RingOp::create(
-      kernel, plan.ringType(),
-      kernel.getI32IntegerAttr(plan.pingpong ? plan.groupWarps() : plan.consumerWarps()),
-      /*multicast=*/plan.clusterSize() > 1, nullptr, nullptr);
+  ring = RingOp::create(kernel, plan.ringType(), kernel.getI32IntegerAttr(plan.tileWarps()),
+                        /*multicast=*/plan.clusterSize() > 1, nullptr, nullptr);
 }
 
 Role SpecializedKernel::consumers() const {
