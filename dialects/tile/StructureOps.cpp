@@ -136,8 +136,15 @@ LogicalResult WorkOp::verify() {
 LogicalResult TurnOp::verify() { return verifyInRoleOfGroups(*this); }
 
 LogicalResult SyncOp::verify() {
-  if (getScope() == SyncScope::Cluster && (*this)->getParentOfType<RoleOp>())
+  auto role = (*this)->getParentOfType<RoleOp>();
+  if (getScope() != SyncScope::Cluster || !role)
+    return success();
+  if (role != (*this)->getParentOp() || role.getSingle())
     return emitOpError("would wait for threads that do not run it");
+  for (RoleOp other : role->getBlock()->getOps<RoleOp>())
+    for (SyncOp sync : other.getOps<SyncOp>())
+      if (other != role && sync.getScope() == SyncScope::Cluster)
+        return emitOpError("waits for the other roles to end, so only one role may have any");
   return success();
 }
 

@@ -120,6 +120,19 @@ void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, Int warp, int firstWarp)
   lowerRoles(roles.drop_front(), warp, end);
 }
 
+static void meetCluster(Builder &builder) {
+  NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
+  NVVM::ClusterWaitOp::create(builder, UnitAttr());
+}
+
+/// The cluster's barrier counts every warp, so a role that has ended still comes to it.
+static void attendOthersSyncs(Builder &builder, RoleOp role) {
+  for (RoleOp other : role->getBlock()->getOps<RoleOp>())
+    for (SyncOp sync : other.getOps<SyncOp>())
+      if (other != role && sync.getScope() == SyncScope::Cluster)
+        meetCluster(builder);
+}
+
 void KernelLowering::lowerRole(RoleOp role, Int warp, int firstWarp) {
   if (std::optional<uint32_t> registers = role.getRegisters()) {
     unsigned atEntry =
@@ -152,6 +165,7 @@ void KernelLowering::lowerRole(RoleOp role, Int warp, int firstWarp) {
       awaitPeers(role);
     });
   }
+  attendOthersSyncs(builder, role);
   group = block;
 }
 
@@ -174,23 +188,24 @@ void KernelLowering::sync(SyncScope scope) {
 }
 
 static bool mayFollowLoadFromPeer(SyncOp sync) {
-  bool follows = !isa<KernelOp>(sync->getParentOp());
-  for (Operation &earlier : llvm::make_range(sync->getBlock()->begin(), sync->getIterator()))
-    earlier.walk([&](LoadOp load) { follows |= bool(load.getRank()); });
+  bool follows = !isa<KernelOp, RoleOp>(sync->getParentOp()), isEarlier = true;
+  sync->getParentOfType<KernelOp>().walk([&](Operation *op) {
+    isEarlier &= op != sync;
+    auto load = dyn_cast<LoadOp>(op);
+    follows |= isEarlier && load && load.getRank();
+  });
   return follows;
 }
 
 void KernelLowering::lower(SyncOp op) {
   if (op.getScope() != SyncScope::Cluster)
     return sync(op.getScope());
-  // A full release takes most of a microsecond, but only it waits for loads from a peer.
-  if (mayFollowLoadFromPeer(op)) {
-    NVVM::ClusterArriveOp::create(builder, UnitAttr());
-  } else {
-    NVVM::FenceSyncRestrictOp::create(builder, NVVM::MemOrderKind::RELEASE);
-    NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
-  }
-  NVVM::ClusterWaitOp::create(builder, UnitAttr());
+  // A full release would wait for global stores too, which takes most of a microsecond. This one
+  // does not wait for loads from a peer, but the acquire does.
+  if (mayFollowLoadFromPeer(op))
+    NVVM::FenceSyncRestrictOp::create(builder, NVVM::MemOrderKind::ACQUIRE);
+  NVVM::FenceSyncRestrictOp::create(builder, NVVM::MemOrderKind::RELEASE);
+  meetCluster(builder);
 }
 
 /// A group's turn barrier counts its own threads and those of the group before it.

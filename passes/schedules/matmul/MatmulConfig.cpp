@@ -87,14 +87,14 @@ Layout MatmulPlan::resultLayout() const {
 Dim MatmulPlan::steps() const { return ceilDiv(problem.op.getDepth(), depth * splits); }
 
 std::optional<Layout> MatmulPlan::reductionLayout() const {
-  Point share{resultTile().row, resultTile().column / splits};
-  int threads = consumerWarps() * warpSize;
-  if (resultTile().column % (splits * 8) || !llvm::isPowerOf2_32(threads))
+  Point share{resultTile().row / groups, resultTile().column / splits};
+  int threads = groupWarps() * warpSize;
+  if (resultTile().row % (groups * 8) || resultTile().column % (splits * 8))
     return std::nullopt;
   for (int vector : {4, 2, 1}) {
     int threadsPerRow = std::gcd(share.column / vector, threads);
     if (share.row % (threads / threadsPerRow) == 0)
-      return rowMajorLayout(share, vector, threadsPerRow, consumerWarps());
+      return rowMajorLayout(share, vector, threadsPerRow, groupWarps());
   }
   return std::nullopt;
 }

@@ -79,7 +79,7 @@ struct MatmulPlan : MatmulConfig {
   /// The stages that one block needs for one tile.
   Dim steps() const;
 
-  /// In a cluster's reduction of split products: each block's columns, in a coalesced layout.
+  /// In a cluster's reduction of split products: what each group finishes, in a coalesced layout.
   std::optional<tile::Layout> reductionLayout() const;
 
   /// Whether the producer gives its registers to the consumers, which takes a whole warpgroup.

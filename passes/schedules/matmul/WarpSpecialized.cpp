@@ -25,6 +25,7 @@ public:
   void buildSplit();
 
 private:
+  Value addAcrossCluster(Value partials);
   void makeRing();
   Role consumers() const;
   Role producer() const;
@@ -93,41 +94,42 @@ void SpecializedKernel::buildSplit() {
   Layout layout = *plan.reductionLayout();
   Point tile = plan.resultTile(), mine = layout.shape();
   int accumulators = problem.bs.size();
-  Value partials = kernel.reuse(
-      ring,
-      SmemType::get(mine, kernel.getF32Type()).withShape({tile.row, tile.column * accumulators}));
+  Value partials = kernel.reuse(ring, SmemType::get({tile.row, mine.column}, kernel.getF32Type())
+                                          .withShape({tile.row, tile.column * accumulators}));
 
   kernel.roles([&] {
     kernel.role(consumers(), [&](Dim group) {
+      Dim row = group * mine.row, column = split * mine.column;
+      Epilogue epilogue(kernel, problem, layout, {place.batch, place.m + row, place.n + column});
+      epilogue.prefetch(plan.registersAvailable() - plan.registersNeeded());
+
       Value sums = consume(shareOf(place, group), group, firstK);
       CloseOp::create(kernel, ring);
       Dim first = firstRowOf(group);
       StoreOp::create(kernel, sums,
                       kernel.subview(partials, plan.swapped ? 0 : first, plan.swapped ? first : 0,
                                      layoutOf(sums).shape()));
+      kernel.sync(SyncScope::Cluster);
+
+      Values totals;
+      for (int index = 0; index < accumulators; ++index)
+        totals.push_back(
+            addAcrossCluster(kernel.subview(partials, row, index * tile.column + column, mine)));
+      epilogue.finish(totals);
+      // A block's shared memory must outlive its peers' reads.
+      kernel.sync(SyncScope::Cluster);
     });
     kernel.role(producer(), [&](Dim) { produce(place, firstK); });
   });
+}
 
-  kernel.sync(SyncScope::Cluster);
-  kernel.roles([&] {
-    kernel.role({.warps = plan.consumerWarps()}, [&](Dim) {
-      Values totals(accumulators);
-      for (auto [index, total] : llvm::enumerate(totals)) {
-        Value columns =
-            kernel.subview(partials, 0, index * tile.column + split * mine.column, mine);
-        for (int peer = 0; peer < plan.splits; ++peer) {
-          Value part = kernel.load(columns, {}, layout, kernel.indices.i32(peer));
-          total = total ? kernel.add(total, part) : part;
-        }
-      }
-      Epilogue(kernel, problem, layout, {place.batch, place.m, place.n + split * mine.column})
-          .finish(totals);
-    });
-    kernel.role(producer(), [](Dim) {});
-  });
-  // A block's shared memory must outlive its peers' reads.
-  kernel.sync(SyncScope::Cluster);
+Value SpecializedKernel::addAcrossCluster(Value partials) {
+  Value total;
+  for (int peer = 0; peer < plan.splits; ++peer) {
+    Value part = kernel.load(partials, {}, *plan.reductionLayout(), kernel.indices.i32(peer));
+    total = total ? kernel.add(total, part) : part;
+  }
+  return total;
 }
 
 void SpecializedKernel::makeRing() {

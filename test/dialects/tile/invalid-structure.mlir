@@ -137,9 +137,25 @@ tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim
 
 tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
   tile.roles {
-    tile.role 1 x 1 warps {
+    tile.role 1 x 1 warps single {
 ^bb0(%group: i32):
       // expected-error @+1 {{would wait for threads that do not run it}}
+      tile.sync cluster
+    }
+  }
+}
+
+// -----
+
+tile.kernel @k() attributes {target = "sm_90a", warps = 2 : i32, grid = #sym.dim<1>} {
+  tile.roles {
+    tile.role 1 x 1 warps {
+^bb0(%group: i32):
+      // expected-error @+1 {{only one role may have any}}
+      tile.sync cluster
+    }
+    tile.role 1 x 1 warps {
+^bb0(%group: i32):
       tile.sync cluster
     }
   }

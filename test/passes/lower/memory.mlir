@@ -43,8 +43,9 @@ tile.kernel @from_a_peer()
   %tile = tile.alloc : !square
   %rows = tile.load %tile[0, 0] from %rank : !square -> !tile.frag<4x64xf16, #copy>
   tile.store %rows, %tile : !tile.frag<4x64xf16, #copy>, !square
-  // A relaxed arrival would let the peer exit with that load in flight.
-  // CHECK: nvvm.cluster.arrive{{$}}
+  // Without the acquire, the peer could exit with that load in flight.
+  // CHECK: nvvm.fence.sync_restrict {order = #nvvm.mem_order<acquire>}
+  // CHECK: nvvm.cluster.arrive.relaxed
   tile.sync cluster
 }
 

@@ -25,6 +25,24 @@ tile.kernel @entry(%map: !map {tile.from = #source},
   tile.sync group
 }
 
+// The other role comes to the cluster's barrier when it has ended.
+// CHECK-LABEL: llvm.func @cluster_sync_in_a_role(
+tile.kernel @cluster_sync_in_a_role()
+    attributes {target = "sm_90a", warps = 2 : i32, grid = #sym.dim<1>, cluster = 2 : i32} {
+  tile.roles {
+    // CHECK: scf.if
+    // CHECK: nvvm.cluster.wait
+    tile.role 1 x 1 warps {
+    ^bb0(%group: i32):
+      tile.sync cluster
+    }
+    // CHECK: else
+    // CHECK: nvvm.cluster.arrive.relaxed
+    // CHECK-NEXT: nvvm.cluster.wait
+    tile.role 1 x 1 warps { ^bb0(%group: i32): }
+  }
+}
+
 // CHECK-LABEL: llvm.func @roles(
 tile.kernel @roles(%n: i32 {tile.from = #sym.dim<n>})
     attributes {target = "sm_90a", warps = 12 : i32, grid = #sym.dim<1>} {
