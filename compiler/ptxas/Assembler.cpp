@@ -6,6 +6,10 @@
 #include "support/ScratchFolder.h"
 #include "support/Text.h"
 
+#include <elf.h>
+
+#include <cstring>
+
 namespace warpsmith::ptxas {
 
 namespace fs = std::filesystem;
@@ -44,6 +48,22 @@ static std::string wayForward(std::string_view output) {
          result.exitStatus, quoted, wayForward(result.output));
 }
 
+/// ptxas ignores a failure of its last write. A cubin ends with its two tables of headers.
+static bool isWhole(std::string_view cubin) {
+  Elf64_Ehdr header;
+  if (cubin.size() < sizeof header)
+    return false;
+  std::memcpy(&header, cubin.data(), sizeof header);
+  return header.e_shoff + uint64_t{header.e_shnum} * header.e_shentsize <= cubin.size() &&
+         header.e_phoff + uint64_t{header.e_phnum} * header.e_phentsize <= cubin.size();
+}
+
+[[noreturn]] static void refuseUnwritten(const fs::path &cubin, std::string_view label) {
+  refuse("ptxas could not write the whole cubin for {}; the disk that holds {} may be full (set "
+         "TMPDIR to use another)",
+         label, cubin.parent_path().parent_path().string());
+}
+
 Assembly assemble(const Toolkit &toolkit, std::string_view ptx, const Target &target,
                   std::string_view label) {
   ScratchFolder scratch;
@@ -52,12 +72,16 @@ Assembly assemble(const Toolkit &toolkit, std::string_view ptx, const Target &ta
   ProcessResult result =
       runProcess({toolkit.ptxas, "-v", "-arch", target.name, input, "-o", output});
   result.output = replaceAll(std::move(result.output), input.native(), label);
+  if (contains(result.output, "Internal error: writing file"))
+    refuseUnwritten(output, label);
   if (result.exitStatus != 0)
     refuseAssembly(toolkit, target, label, result);
   if (!fs::exists(output))
     refuse("{} reported success on {} but wrote no cubin", toolkit.ptxas.string(), label);
 
   Assembly assembly{.cubin = readFile(output)};
+  if (!isWhole(assembly.cubin))
+    refuseUnwritten(output, label);
   for (std::string_view line : split(result.output, "\r\n"))
     if (!contains(line, "Compile time ="))
       assembly.log.append(line).push_back('\n');
