@@ -21,6 +21,9 @@ void Driver::fail(CUresult result, std::string_view action) const {
 template <typename Function>
 static void resolve(void *library, const char *name, Function &entry) {
   entry = reinterpret_cast<Function>(dlsym(library, name));
+  // Drivers before 570 have only the first version, which takes the same arguments.
+  if (!entry && std::string_view(name) == "cuEventElapsedTime_v2")
+    entry = reinterpret_cast<Function>(dlsym(library, "cuEventElapsedTime"));
   if (!entry)
     throw DeviceError(fmt::format("the NVIDIA driver is too old: libcuda.so.1 has no {}", name));
 }
@@ -39,6 +42,8 @@ static Driver openSystemDriver() {
   WARPSMITH_GRAPH_ENTRIES(RESOLVE)
 #undef RESOLVE
 #undef QUOTE
+  driver.funcGetParamInfo =
+      reinterpret_cast<decltype(&cuFuncGetParamInfo)>(dlsym(library, "cuFuncGetParamInfo"));
   driver.check(driver.init(0), "starting the NVIDIA driver");
   return driver;
 }

@@ -71,6 +71,8 @@ struct Driver {
   WARPSMITH_GRAPH_ENTRIES(WARPSMITH_DECLARE_ENTRY)
 #undef WARPSMITH_DECLARE_ENTRY
 
+  /// Null in drivers before 550.
+  decltype(&cuFuncGetParamInfo) funcGetParamInfo = nullptr;
   /// Set by the simulator, which is handed PTX where a card would be handed a cubin.
   bool executesPtx = false;
   /// Optional: details of this thread's last failure, such as the kernel and PTX line of a fault.

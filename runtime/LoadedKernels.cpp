@@ -72,6 +72,41 @@ LoadedKernels::LoadedKernels(const Bundle &bundle, TargetChoice choice, const De
           driver.funcSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
           action);
   }
+  if (!driver.funcGetParamInfo)
+    return;
+  for (const Operation &operation : choice.plan->operations)
+    for (const Variant &variant : operation.variants)
+      for (const Step &step : variant.steps)
+        if (const auto *launch = std::get_if<Launch>(&step))
+          checkArguments(*choice.plan, operation, *launch);
+}
+
+static size_t sizeOf(const Argument &argument) {
+  if (const auto *scalar = std::get_if<Scalar>(&argument))
+    return byteSize(scalar->type, 1);
+  return std::holds_alternative<Pointer>(argument) ? sizeof(CUdeviceptr) : sizeof(CUtensorMap);
+}
+
+/// The driver reads as many bytes as the code declares, whatever it is given. Only a failed call
+/// would tell that the code has further parameters, and compute-sanitizer would report that call
+/// on every load, so those are left to the null that ends a launch's arguments.
+void LoadedKernels::checkArguments(const TargetPlan &plan, const Operation &operation,
+                                   const Launch &launch) const {
+  const std::string &kernel = plan.kernels[launch.kernel].name;
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    size_t offset = 0, size = 0;
+    CUresult result = device.driver.funcGetParamInfo(functions[launch.kernel], i, &offset, &size);
+    if (result == CUDA_ERROR_NOT_SUPPORTED)
+      return;
+    if (result == CUDA_ERROR_INVALID_VALUE)
+      refuse("the manifest is damaged: '{}' gives {} arguments to kernel '{}', which takes {}",
+             operation.name, launch.arguments.size(), kernel, i);
+    device.driver.check(result, "asking for a kernel's parameters");
+    if (size != sizeOf(launch.arguments[i]))
+      refuse("the manifest is damaged: '{}' gives {} bytes as argument {} of kernel '{}', which "
+             "takes {}",
+             operation.name, sizeOf(launch.arguments[i]), i, kernel, size);
+  }
 }
 
 CUmodule LoadedKernels::loadModule(const std::string &code, const Kernel &kernel) {

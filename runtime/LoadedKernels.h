@@ -18,7 +18,7 @@ TargetChoice chooseTarget(const Manifest &manifest, const Device &device);
 
 class LoadedKernels {
 public:
-  /// The device must outlive this.
+  /// Refuses a plan whose arguments its kernels do not take. The device must outlive this.
   LoadedKernels(const Bundle &bundle, TargetChoice choice, const Device &device);
 
   /// By position in `TargetPlan::kernels`.
@@ -31,6 +31,8 @@ private:
   };
 
   CUmodule loadModule(const std::string &code, const Kernel &kernel);
+  void checkArguments(const TargetPlan &plan, const Operation &operation,
+                      const Launch &launch) const;
 
   const Device &device;
   std::vector<std::unique_ptr<CUmod_st, Unload>> modules;

@@ -165,6 +165,15 @@ void funcGetAttribute(int *value, CUfunction_attribute attribute, CUfunction han
     fault(CUDA_ERROR_NOT_SUPPORTED, "function attribute {} is not simulated", int(attribute));
 }
 
+void funcGetParamInfo(CUfunction handle, size_t index, size_t *offset, size_t *size) {
+  const Kernel &kernel = fromHandle<Function>(handle).kernel;
+  if (index >= kernel.parameters.size())
+    fault(CUDA_ERROR_INVALID_VALUE, "kernel {} has no parameter {}", kernel.name, index);
+  required(offset) = kernel.parameters[index].offset;
+  if (size)
+    *size = kernel.parameters[index].size;
+}
+
 void funcSetAttribute(CUfunction handle, CUfunction_attribute attribute, int value) {
   Function &function = fromHandle<Function>(handle);
   if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
@@ -307,6 +316,7 @@ CUresult warpsmithOpenSimulator(const char *target, warpsmith::runtime::Driver *
 #define FILL_ENTRY(member, function) driver->member = guarded<entry::member>;
   WARPSMITH_DRIVER_ENTRIES(FILL_ENTRY)
 #undef FILL_ENTRY
+  driver->funcGetParamInfo = guarded<entry::funcGetParamInfo>;
   driver->executesPtx = true;
   driver->describeFault = [] { return lastFault.c_str(); };
   return guarded<openDevice>(target, device);

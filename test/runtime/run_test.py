@@ -100,14 +100,34 @@ def test_a_truncated_bundle_is_refused(run, tmp_path, name):
     assert name in messages
 
 
-def test_a_launch_with_too_few_arguments_is_refused(run, tmp_path):
+@pytest.mark.parametrize(
+    "edit, words",
+    [
+        (lambda arguments: arguments.pop(), "is missing"),
+        (lambda arguments: arguments.append(arguments[0]), "arguments to kernel 'scale_add'"),
+        (
+            lambda arguments: arguments.insert(0, {"kind": "scalar", "type": "i64", "value": 0}),
+            "gives 8 bytes as argument 0 of kernel 'scale_add', which takes 4",
+        ),
+    ],
+)
+def test_arguments_that_the_kernel_does_not_take_are_refused(run, tmp_path, edit, words):
     bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
     manifest = json.loads((bundle / "manifest.json").read_text())
-    manifest["targets"][0]["operations"][0]["variants"][0]["steps"][-1]["arguments"].pop()
+    edit(manifest["targets"][0]["operations"][0]["variants"][0]["steps"][-1]["arguments"])
     (bundle / "manifest.json").write_text(json.dumps(manifest))
     y, messages = run(bundle=bundle)
     assert y is None
-    assert "is missing" in messages
+    assert words in messages
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "weights.safetensors", "sm_80/scale_add.ptx"])
+def test_a_git_lfs_pointer_in_a_bundle_is_named(run, tmp_path, name):
+    bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
+    (bundle / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\n")
+    y, messages = run(bundle=bundle)
+    assert y is None
+    assert f"{name}' is a Git LFS pointer" in messages
 
 
 def test_what_the_first_release_compiled_still_runs(tmp_path):

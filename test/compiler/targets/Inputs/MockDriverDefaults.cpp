@@ -2,6 +2,9 @@
 
 #include "runtime/Driver.h"
 
+// The oldest driver that Warpsmith accepts has only this name.
+#undef cuEventElapsedTime
+
 #define QUOTE(function) #function
 #define DEFINE_DEFAULT(member, function)                                                           \
   [[gnu::weak]] CUresult member##Default() asm(QUOTE(function));                                   \
