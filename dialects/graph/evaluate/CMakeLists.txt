@@ -1,5 +1,6 @@
 warpsmith_mlir_library(GraphEvaluate
   Array.cpp
+  BlockEvaluator.cpp
   Evaluate.cpp
   OpKinds.cpp
   Primitives.cpp

@@ -1,214 +1,17 @@
-// What the op-kinds compute. A body runs one row at a time, each op over the whole row.
+// What the op-kinds compute: products and attention fill in a row, and the body then runs over it.
 
-#include "dialects/graph/OpKinds.h"
 #include "dialects/graph/Codes.h"
-
-#include "dialects/graph/evaluate/Evaluate.h"
+#include "dialects/graph/evaluate/BlockEvaluator.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 namespace {
 
-using Row = std::vector<Scalar>;
-
-Dim withValues(const Dim &dim, const SymbolValues &symbols) {
-  return dim.substituteSymbols([&](StringRef name) { return lookUp(symbols, name); });
-}
-
-/// An expression without symbols, evaluated along a row.
-class RowExpression {
-public:
-  RowExpression(const Dim &dim, unsigned last) : dim(dim) {
-    if (std::optional<Dim> along = dim.strideAlong(last))
-      stride = along->getConstant();
-  }
-
-  /// `point` is the start of the row.
-  void evaluate(Extents point, int64_t length) {
-    values.resize(length);
-    for (int64_t i = 0; i < length; point.back() = ++i)
-      values[i] = i > 0 && stride
-                      ? values[i - 1] + *stride
-                      : dim.evaluate([](StringRef) { return std::nullopt; }, point).value_or(-1);
-  }
-
-  std::vector<int64_t> values;
-
-private:
-  Dim dim;
-  std::optional<int64_t> stride;
-};
-
-/// The tensors that a body reads and writes.
-struct Memory {
-  ArrayRef<const Array *> operands;
-  SmallVector<Array, 1> results;
-  /// Which elements of each result have been stored.
-  SmallVector<std::vector<bool>, 1> stored;
-  /// If present, stores are listed here, and the results have shapes but no elements.
-  std::optional<std::vector<Store>> log;
-};
-
-class BlockEvaluator {
-public:
-  BlockEvaluator(OpKind op, Block &block, Memory &memory, const SymbolValues &symbols)
-      : memory(memory), isInPlace(op.getTiedOperand(0)) {
-    RowUniformity uniformity(op);
-    DenseSet<Operation *> behindIntegers = findOpsBehindIntegers(block);
-    for (Value argument : block.getArguments())
-      rows[argument];
-    for (Operation &inner : block) {
-      Step &step = steps.emplace_back(&inner, uniformity.isRowUniform(&inner));
-      step.function = getScalarFunction(
-          &inner, behindIntegers.contains(&inner) ? Arithmetic::OwnType : Arithmetic::Float64);
-      for (const Dim &expression : getExpressions(&inner))
-        step.expressions.emplace_back(withValues(expression, symbols), op.getDomain().size() - 1);
-      for (Value result : inner.getResults())
-        rows[result];
-    }
-  }
-
-  Row &rowOf(Value value) { return rows.find(value)->second; }
-
-  /// Runs the row that starts at `point`, once the rows of the block's arguments are filled in.
-  LogicalResult run(const Extents &point, int64_t length) {
-    for (Step &step : steps) {
-      int64_t count = step.isUniform ? 1 : length;
-      for (RowExpression &expression : step.expressions)
-        expression.evaluate(point, count);
-      if (failed(execute(step, count, length)))
-        return failure();
-    }
-    return success();
-  }
-
-private:
-  struct Step {
-    Operation *op;
-    bool isUniform;
-    ScalarFunction function;
-    SmallVector<RowExpression, 1> expressions;
-  };
-
-  /// As for primitives, floats that become integers are computed in their own type.
-  static DenseSet<Operation *> findOpsBehindIntegers(Block &block) {
-    DenseSet<Operation *> found;
-    for (Operation &op : llvm::reverse(block))
-      if (isa<arith::FPToSIOp>(op) || found.contains(&op))
-        for (Value operand : op.getOperands())
-          found.insert(operand.getDefiningOp());
-    return found;
-  }
-
-  /// A uniform value has a row of one element.
-  static Scalar at(const Row &row, int64_t i) { return row[row.size() == 1 ? 0 : i]; }
-
-  LogicalResult execute(const Step &step, int64_t count, int64_t length) {
-    Operation *op = step.op;
-    if (auto store = dyn_cast<StoreOp>(op))
-      return execute(store, step, count);
-    if (isa<YieldOp>(op))
-      return success();
-    Row &result = rowOf(op->getResult(0));
-    result.assign(count, ofInteger(0));
-    if (auto load = dyn_cast<LoadOp>(op)) {
-      const Array &source = *memory.operands[load.getTensor()];
-      return forEachAccess(step, load.getAddress(), source, count, [&](int64_t i, int64_t offset) {
-        result[i] = source.elements[offset];
-        return success();
-      });
-    }
-    if (isa<IndexOp>(op))
-      llvm::transform(step.expressions[0].values, result.begin(), ofInteger);
-    else if (isa<RowReduceOp, RowScanOp>(op))
-      accumulate(op, length, result);
-    else if (step.function)
-      apply(step, result);
-    else
-      return op->emitOpError("cannot be evaluated");
-    return success();
-  }
-
-  void apply(const Step &step, Row &result) {
-    auto inputs =
-        llvm::map_to_vector(step.op->getOperands(), [&](Value value) { return &rowOf(value); });
-    std::array<Scalar, 3> operands{};
-    for (auto [i, scalar] : llvm::enumerate(result)) {
-      for (auto [operand, input] : llvm::zip(operands, inputs))
-        operand = at(*input, static_cast<int64_t>(i));
-      scalar = step.function(operands.data());
-    }
-  }
-
-  void accumulate(Operation *op, int64_t length, Row &result) {
-    auto reduce = dyn_cast<RowReduceOp>(op);
-    ReduceKind kind = reduce ? reduce.getKind() : ReduceKind::Sum;
-    Type type = op->getResult(0).getType();
-    const Row &input = rowOf(op->getOperand(0));
-    auto segment = static_cast<int64_t>(reduce ? reduce.getSegment() : 0);
-    Scalar total = getIdentity(kind, type);
-    for (int64_t i = 0; i < length; ++i) {
-      total = combine(kind, isa<FloatType>(type), total, at(input, i));
-      if (!reduce)
-        result[i] = total;
-      if (segment && (i + 1) % segment == 0)
-        std::fill_n(&result[i + 1 - segment], segment,
-                    std::exchange(total, getIdentity(kind, type)));
-    }
-    if (reduce && !segment)
-      result[0] = total;
-  }
-
-  LogicalResult execute(StoreOp store, const Step &step, int64_t count) {
-    Array &target = memory.results[store.getTensor()];
-    const Row &values = rowOf(store.getValue());
-    if (memory.log)
-      return forEachAccess(step, store.getAddress(), target, count, [&](int64_t i, int64_t offset) {
-        memory.log->push_back({store.getTensor(), offset, at(values, i)});
-        return success();
-      });
-    std::vector<bool> &stored = memory.stored[store.getTensor()];
-    return forEachAccess(step, store.getAddress(), target, count,
-                         [&](int64_t i, int64_t offset) -> LogicalResult {
-                           if (stored[offset] && !isInPlace)
-                             return store.emitOpError("stores element ") << offset << " again";
-                           stored[offset] = true;
-                           target.elements[offset] = at(values, i);
-                           return success();
-                         });
-  }
-
-  /// Calls `visit(i, offset)` for each point of the row at which the access happens.
-  LogicalResult forEachAccess(const Step &step, const Address &address, const Array &tensor,
-                              int64_t count, function_ref<LogicalResult(int64_t, int64_t)> visit) {
-    int64_t size = llvm::product_of(tensor.shape);
-    for (int64_t i = 0; i < count; ++i) {
-      auto holds = [&](const RowExpression &guard) { return guard.values[i] >= 0; };
-      if (!llvm::all_of(llvm::drop_begin(step.expressions), holds) ||
-          (address.mask && !at(rowOf(address.mask), i).integer))
-        continue;
-      int64_t offset = step.expressions[0].values[i];
-      if (address.extra)
-        offset += at(rowOf(address.extra), i).integer;
-      if (offset < 0 || offset >= size)
-        return step.op->emitOpError("reaches element ") << offset << " of " << size;
-      if (failed(visit(i, offset)))
-        return failure();
-    }
-    return success();
-  }
-
-  Memory &memory;
-  bool isInPlace;
-  std::vector<Step> steps;
-  DenseMap<Value, Row> rows;
-};
-
 /// Reads the operands of an op-kind from outside its body.
 class Reader {
 public:
-  Reader(Operation *op, const Memory &memory, const SymbolValues &symbols)
+  Reader(Operation *op, const BlockMemory &memory, const SymbolValues &symbols)
       : op(op), memory(memory), symbols(symbols) {}
 
   int64_t valueOf(const Dim &dim, ArrayRef<int64_t> point = {}) const {
@@ -240,7 +43,7 @@ private:
   }
 
   Operation *op;
-  const Memory &memory;
+  const BlockMemory &memory;
   const SymbolValues &symbols;
 };
 
@@ -259,7 +62,7 @@ LogicalResult filter(BlockEvaluator &evaluator, Block &block, const Extents &poi
 /// Fills in the accumulators of a product, a row at a time.
 class Multiplier {
 public:
-  Multiplier(Product op, Memory &memory, const SymbolValues &symbols)
+  Multiplier(Product op, BlockMemory &memory, const SymbolValues &symbols)
       : op(op), reader(op, memory, symbols), depth(reader.valueOf(op.getDepth())) {
     if (op.getPrologue())
       prologue.emplace(op, *op.getPrologue(), memory, symbols);
@@ -334,7 +137,7 @@ private:
 /// wrong ones show in the result.
 class Attender {
 public:
-  Attender(AttentionOp op, Memory &memory, const SymbolValues &symbols)
+  Attender(AttentionOp op, BlockMemory &memory, const SymbolValues &symbols)
       : op(op), reader(op, memory, symbols),
         keys(std::max<int64_t>(reader.valueOf(op.getKeys()), 0)) {
     if (op.getScore())
@@ -409,7 +212,7 @@ private:
   std::optional<BlockEvaluator> region;
 };
 
-LogicalResult allocateResults(OpKind op, Memory &memory, const SymbolValues &symbols) {
+LogicalResult allocateResults(OpKind op, BlockMemory &memory, const SymbolValues &symbols) {
   for (OpResult result : op->getResults()) {
     Extents shape = evaluateShape(shapeOf(result), symbols);
     if (llvm::any_of(shape, [](int64_t extent) { return extent < 0; }))
@@ -423,7 +226,7 @@ LogicalResult allocateResults(OpKind op, Memory &memory, const SymbolValues &sym
 }
 
 /// Runs the rows with the given numbers, or all.
-LogicalResult runRows(OpKind op, Memory &memory, const SymbolValues &symbols,
+LogicalResult runRows(OpKind op, BlockMemory &memory, const SymbolValues &symbols,
                       std::optional<ArrayRef<int64_t>> only) {
   BlockEvaluator body(op, *op.getBody(), memory, symbols);
   std::optional<Multiplier> multiplier;
@@ -459,7 +262,7 @@ LogicalResult runRows(OpKind op, Memory &memory, const SymbolValues &symbols,
 
 FailureOr<std::vector<Store>> evaluateRows(Operation *op, ArrayRef<const Array *> operands,
                                            const SymbolValues &symbols, ArrayRef<int64_t> rows) {
-  Memory memory{.operands = operands, .log = std::vector<Store>()};
+  BlockMemory memory{.operands = operands, .log = std::vector<Store>()};
   for (Value result : op->getResults())
     memory.results.push_back({elementTypeOf(result), evaluateShape(shapeOf(result), symbols)});
   if (failed(runRows(cast<OpKind>(op), memory, symbols, rows)))
@@ -473,7 +276,7 @@ FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
   auto op = dyn_cast<OpKind>(operation);
   if (!op)
     return operation->emitOpError("cannot be evaluated");
-  Memory memory{.operands = operands};
+  BlockMemory memory{.operands = operands};
   if (failed(allocateResults(op, memory, symbols)))
     return failure();
 
