@@ -20,6 +20,12 @@ namespace fs = std::filesystem;
   refuse("cannot {} '{}': {}", verb, path.string(), cause);
 }
 
+static void refuseLfsPointer(const fs::path &path, std::string_view contents) {
+  if (contents.starts_with("version https://git-lfs"))
+    refuse("'{}' is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`",
+           path.string());
+}
+
 namespace {
 
 struct OpenForReading {
@@ -45,19 +51,25 @@ std::string readFile(const fs::path &path) {
     else if (errno != EINTR)
       refuseWithErrno("read", path);
   }
+  refuseLfsPointer(path, contents);
   return contents;
 }
 
 void writeFileAtomically(const fs::path &path, std::string_view contents) {
-  // Renaming would replace a link, a pipe or a device itself, such as /dev/null.
+  // Renaming would replace a link, a pipe or a device itself, such as /dev/null. /dev/stdout may
+  // lead to a file, but whoever opened that would keep the old one.
   std::error_code error;
-  if (fs::file_status status = fs::symlink_status(path, error);
-      fs::exists(status) && !fs::is_regular_file(status))
+  bool isLink = fs::is_symlink(path, error);
+  fs::file_status old = fs::status(path, error);
+  bool isReplaceable = fs::is_regular_file(old) && !(isLink && path.native().starts_with("/dev/"));
+  if (!isReplaceable && (isLink || fs::exists(old)))
     return FileWriter(path).write(contents).close();
-  fs::path temporary = temporarySibling(path);
+  fs::path file = isLink ? fs::canonical(path) : path, temporary = temporarySibling(file);
   try {
     FileWriter(temporary).write(contents).close();
-    if (::rename(temporary.c_str(), path.c_str()) != 0)
+    if (isReplaceable)
+      fs::permissions(temporary, old.permissions(), error);
+    if (::rename(temporary.c_str(), file.c_str()) != 0)
       refuseWithErrno("write", path);
   } catch (const Error &) {
     int cause = errno;
@@ -90,6 +102,10 @@ MappedFile::MappedFile(const fs::path &path) {
            S_ISDIR(status.st_mode) ? "a folder, not a file" : "not a regular file");
   if (status.st_size == 0)
     return;
+  char start[32] = {};
+  if (::pread(file.descriptor, start, sizeof start, 0) < 0)
+    refuseWithErrno("read", path);
+  refuseLfsPointer(path, {start, sizeof start});
   void *address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.descriptor, 0);
   if (address == MAP_FAILED)
     refuseWithErrno("map", path);

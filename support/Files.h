@@ -1,4 +1,5 @@
 // Reading and writing files. Every failure is a refusal that names the path and the cause.
+// So is reading a Git LFS pointer, which a checkout can leave in place of any file.
 
 #pragma once
 
@@ -15,8 +16,8 @@ inline std::string_view asText(std::span<const std::byte> bytes) {
 
 std::string readFile(const std::filesystem::path &path);
 
-/// Readers see the old contents or the new, never a part. A link, pipe or device is instead
-/// written through, in place.
+/// Readers see the old contents or the new, never a part. Links and permissions are kept. A pipe
+/// or a device is written in place.
 void writeFileAtomically(const std::filesystem::path &path, std::string_view contents);
 
 /// Creates a folder and its parents, unless it exists.

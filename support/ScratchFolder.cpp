@@ -62,6 +62,16 @@ void ScratchFolder::replace(const fs::path &destination) const {
     refuse("cannot move it into place: {}", error.message());
 }
 
+void ScratchFolder::moveFilesInto(const fs::path &destination) const {
+  std::lock_guard lock(liveMutex);
+  std::vector<fs::path> files{fs::directory_iterator(path), fs::directory_iterator()};
+  for (const fs::path &file : files)
+    if (fs::is_directory(destination / file.filename()))
+      refuse("'{}' is a folder", (destination / file.filename()).string());
+  for (const fs::path &file : files)
+    fs::rename(file, destination / file.filename());
+}
+
 void ScratchFolder::removeAllOnInterrupt() {
   // A handler may do next to nothing, so it wakes a thread.
   static sem_t interrupted;

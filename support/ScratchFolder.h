@@ -19,6 +19,10 @@ public:
   /// finds the swap done or not begun.
   void replace(const std::filesystem::path &destination) const;
 
+  /// Moves this folder's files into `destination`, over those of the same names. An interrupt finds
+  /// all of them moved or none.
+  void moveFilesInto(const std::filesystem::path &destination) const;
+
   /// From now on, a signal that asks the process to end first removes every scratch folder.
   /// For programs only: a library must leave signals to its host.
   static void removeAllOnInterrupt();

@@ -1,6 +1,7 @@
 #include "compiler/import/Builder.h"
 
 #include "dialects/graph/Constants.h"
+#include "support/HostTensor.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -9,9 +10,6 @@ using namespace warpsmith::graph;
 
 namespace warpsmith::import {
 namespace {
-
-/// Far beyond any card's memory, and far enough below 2^63 for sizes in bits.
-constexpr int64_t maxElements = int64_t{1} << 48;
 
 bool isNarrowInteger(Type type) { return isa<IntegerType>(type) && getComputeType(type) != type; }
 
@@ -57,8 +55,8 @@ graph::TensorType Builder::getType(ArrayRef<Dim> shape, Type element) const {
       fail("a tensor would have the negative extent {}", extent);
     bound *= extent == 0 ? 1 : extent;
   }
-  if (bound.hasOverflowed() || bound.knownDivisor() > maxElements)
-    fail("a tensor would have more than 2^48 elements");
+  if (bound.hasOverflowed() || bound.knownDivisor() > maxElementCount)
+    fail("a tensor would have more than 2^44 elements");
   return graph::TensorType::get(shape, element);
 }
 

@@ -9,7 +9,8 @@ add_custom_command(OUTPUT onnx.pb.cc onnx.pb.h
   DEPENDS ${WARPSMITH_ONNX_PROTO})
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/onnx.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
-add_library(OnnxReader STATIC FileKinds.cpp OnnxReader.cpp ${CMAKE_CURRENT_BINARY_DIR}/onnx.pb.cc)
+add_library(OnnxReader STATIC
+  FileKinds.cpp OnnxReader.cpp ProtoFields.cpp ${CMAKE_CURRENT_BINARY_DIR}/onnx.pb.cc)
 target_link_libraries(OnnxReader PUBLIC Support PRIVATE ${WARPSMITH_PROTOBUF_LITE})
 
 warpsmith_mlir_library(Import

@@ -21,16 +21,11 @@ const char *findCheckpointKind(std::string_view contents) {
 
 } // namespace
 
-void refuseLfsPointer(const std::filesystem::path &path, std::string_view contents) {
-  if (contents.starts_with("version https://git-lfs"))
-    refuse("{} is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`",
-           path.string());
-}
-
 void refuseNonModel(const std::filesystem::path &path, std::string_view contents) {
-  refuseLfsPointer(path, contents);
   if (const char *kind = findCheckpointKind(contents))
     refuse("{} is {}, not a model graph; export the model to ONNX first", path.string(), kind);
+  if (contents.starts_with("\x1f\x8b"))
+    refuse("{} is compressed with gzip; unpack it first", path.string());
   if (contents.empty())
     refuse("{} is empty", path.string());
   if (contents.starts_with("<") || contents.starts_with("{"))

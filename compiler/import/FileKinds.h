@@ -1,4 +1,4 @@
-// Recognises the files that are given in place of a model or its weights by mistake.
+// Recognises the files that are given in place of a model by mistake.
 
 #pragma once
 
@@ -6,9 +6,6 @@
 #include <string_view>
 
 namespace warpsmith {
-
-/// Refuses a Git LFS pointer, and says how to fetch what it stands for.
-void refuseLfsPointer(const std::filesystem::path &path, std::string_view contents);
 
 /// Refuses a file that did not parse as a model, saying what it is where that can be told.
 [[noreturn]] void refuseNonModel(const std::filesystem::path &path, std::string_view contents);

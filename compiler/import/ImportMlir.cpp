@@ -1,11 +1,11 @@
 // Reads a model that is written in the graph dialect.
 
-#include "compiler/import/FileKinds.h"
 #include "compiler/import/Formats.h"
 #include "compiler/import/Symbols.h"
 #include "dialects/graph/Constants.h"
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/Text.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/Parser/Parser.h"
@@ -122,7 +122,8 @@ void checkDims(func::FuncOp model, Symbols &symbols, const std::string &path) {
 OwningOpRef<ModuleOp> importMlir(const std::filesystem::path &path, const ImportOptions &options,
                                  MLIRContext &context) {
   std::string text = readFile(path);
-  refuseLfsPointer(path, text);
+  if (text.starts_with(byteOrderMark))
+    text.erase(0, byteOrderMark.size());
   checkNesting(text, path.string());
   auto module = parseSourceString<ModuleOp>(text, ParserConfig(&context), path.string());
   if (!module)

@@ -2,13 +2,14 @@
 
 #include "compiler/import/FileKinds.h"
 #include "compiler/import/Onnx.h"
+#include "compiler/import/ProtoFields.h"
 #include "compiler/import/onnx.pb.h"
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/HostTensor.h"
 
 #include <algorithm>
 #include <charconv>
-#include <functional>
 
 namespace proto = ::onnx;
 namespace fs = std::filesystem;
@@ -18,72 +19,6 @@ namespace {
 
 // Fields that came after the onnx.proto of the oldest supported system.
 constexpr int nodeOverloadField = 8, functionDefaultsField = 11, functionOverloadField = 13;
-
-/// One field of a serialised message.
-struct Field {
-  int number;
-  std::string_view whole, payload;
-};
-
-std::optional<uint64_t> takeVarint(std::string_view &bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80)
-      return value;
-  }
-  return std::nullopt;
-}
-
-/// False if the message is malformed, or as soon as `visit` returns false.
-bool forEachField(std::string_view bytes, const std::function<bool(const Field &)> &visit) {
-  enum WireType : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
-  while (!bytes.empty()) {
-    const char *start = bytes.data();
-    uint64_t tag = takeVarint(bytes).value_or(0);
-    std::optional<uint64_t> size;
-    if (tag % 8 == Delimited)
-      size = takeVarint(bytes);
-    else if (tag % 8 == Fixed64 || tag % 8 == Fixed32)
-      size = tag % 8 == Fixed64 ? 8 : 4;
-    else if (tag % 8 == Varint && takeVarint(bytes))
-      size = 0;
-    if (tag < 8 || !size || *size > bytes.size())
-      return false;
-    std::string_view payload = bytes.substr(0, *size);
-    bytes.remove_prefix(*size);
-    if (!visit({static_cast<int>(tag / 8), {start, bytes.data()}, payload}))
-      return false;
-  }
-  return true;
-}
-
-/// Parses `bytes` into `message`, except for one field, whose payloads go to `divert`.
-bool parseExcept(std::string_view bytes, google::protobuf::MessageLite &message, int number,
-                 const std::function<bool(std::string_view)> &divert) {
-  return forEachField(bytes, [&](const Field &field) {
-    return field.number == number ? divert(field.payload)
-                                  : message.MergeFromString(std::string(field.whole));
-  });
-}
-
-/// The payloads of a field that the generated code does not know.
-std::vector<std::string> getUnknown(const std::string &unknownFields, int number) {
-  std::vector<std::string> payloads;
-  forEachField(unknownFields, [&](const Field &field) {
-    if (field.number == number)
-      payloads.emplace_back(field.payload);
-    return true;
-  });
-  return payloads;
-}
-
-std::string getUnknownString(const std::string &unknownFields, int number) {
-  std::vector<std::string> payloads = getUnknown(unknownFields, number);
-  return payloads.empty() ? "" : payloads.back();
-}
 
 std::string getDomain(const std::string &domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -111,13 +46,10 @@ std::string packTypedValues(const proto::TensorProto &tensor) {
 }
 
 uint64_t getByteSize(const Tensor &tensor) {
-  int64_t bits = DataType::of(tensor.dataType).bits, bound = 1;
-  for (int64_t extent : tensor.shape)
-    if (extent < 0 || __builtin_mul_overflow(bound, std::max<int64_t>(extent, 1), &bound) ||
-        bound > int64_t{1} << 48)
-      refuse("tensor '{}' has the impossible shape [{}]", tensor.name,
-             fmt::join(tensor.shape, ", "));
-  return std::ranges::count(tensor.shape, 0) ? 0 : (bound * bits + 7) / 8;
+  std::optional<int64_t> count = elementCount(tensor.shape);
+  if (!count)
+    refuse("tensor '{}' has the impossible shape {}", tensor.name, formatShape(tensor.shape));
+  return (*count * DataType::of(tensor.dataType).bits + 7) / 8;
 }
 
 ValueInfo convertValueInfo(const proto::ValueInfoProto &value) {
@@ -257,8 +189,8 @@ private:
       result.owner = copy;
     }
     if (result.bytes.size() != size)
-      refuse("tensor '{}' of shape [{}] needs {} bytes, but has {}", result.name,
-             fmt::join(result.shape, ", "), size, result.bytes.size());
+      refuse("tensor '{}' of shape {} needs {} bytes, but has {}", result.name,
+             formatShape(result.shape), size, result.bytes.size());
     return result;
   }
 
@@ -296,9 +228,7 @@ private:
     if (data)
       return data;
     try {
-      fs::path full = path.parent_path() / relative;
-      data = std::make_shared<MappedFile>(full);
-      refuseLfsPointer(full, asText(data->bytes()));
+      data = std::make_shared<MappedFile>(path.parent_path() / relative);
     } catch (const Error &error) {
       refuse("tensor '{}': {}", tensor, error.what());
     }

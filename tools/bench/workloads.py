@@ -146,7 +146,11 @@ def _parse_row(row: Mapping[str, str | None]) -> Workload:
 
 
 def read_workloads(path: Path) -> list[Workload]:
-    lines = [line for line in path.read_text().splitlines() if line.strip() and line[0] != "#"]
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise WorkloadError(f"{path} is not UTF-8 text") from None
+    lines = [line for line in text.splitlines() if line.strip() and line[0] != "#"]
     return [_parse_row(row) for row in csv.DictReader(lines, delimiter="\t")]
 
 

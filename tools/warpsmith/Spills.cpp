@@ -92,7 +92,7 @@ static void runPin(const SpillsArguments &arguments) {
   createFolder(arguments.tables);
   for (const Edit &edit : edits) {
     if (!edit.changes.empty())
-      writeFileAtomically(fs::weakly_canonical(edit.path), edit.table.str());
+      writeFileAtomically(edit.path, edit.table.str());
     printLines(edit.changes);
     fmt::print("{}: {} {} changed in {}\n", describe(edit.survey), edit.changes.size(),
                edit.changes.size() == 1 ? "row" : "rows", edit.path.string());

@@ -70,8 +70,7 @@ void writeTensors(const fs::path &folder, std::span<const Tensor> declared,
     ScratchFolder staged(temporarySibling(folder / "outputs"));
     for (size_t i = 0; i < tensors.size(); ++i)
       writeNpy(staged.path / fileName(declared[i]), std::move(tensors[i]));
-    for (const Tensor &tensor : declared)
-      fs::rename(staged.path / fileName(tensor), folder / fileName(tensor));
+    staged.moveFilesInto(folder);
   } catch (const std::runtime_error &error) {
     refuse("the outputs were not written to '{}': {}", folder.string(), error.what());
   }

@@ -22,6 +22,7 @@ def refusal(path, dims=()):
     [
         (b"", "is empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
+        (b"\x1f\x8b\x08\x00", "compressed with gzip"),
         (b"PK\x03\x04" + bytes(30), "PyTorch checkpoint"),
         (b"\x80\x02\x8a\x0a", "pickled"),
         (b"\x10" + bytes(7) + b'{"w":{}}', "safetensors checkpoint"),
@@ -90,7 +91,7 @@ def test_bad_external_data(entries, cause, tmp_path):
         ("s = Constant<value_ints=[2]>() y = Reshape(v, s)", "but 3 is not 2"),
         ("s = Constant<value_ints=[-1, -1]>() y = Reshape(v, s)", "only one extent may be -1"),
         ("k = Constant<value_int=3>() y = Gather(v, k)", "the indices must stay inside"),
-        ("s = Constant<value_ints=[4294967296, 4294967296]>() y = ConstantOfShape(s)", "2^48"),
+        ("s = Constant<value_ints=[4294967296, 4294967296]>() y = ConstantOfShape(s)", "2^44"),
         ("y = Cast<to=8>(x)", "element type string"),
         ("q = Cast<to=17>(x) y = MatMul(q, q)", "input 0 must hold numbers, not f8E4M3FN"),
         ("y = DequantizeLinear(x, v)", "there are no codes of f32"),

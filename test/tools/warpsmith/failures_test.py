@@ -55,6 +55,34 @@ def test_compiling_on_a_full_disk():
     assert contents() == before
 
 
+def test_a_cubin_that_ptxas_cut_short_is_refused(tmp_path_factory, monkeypatch):
+    # When the disk fills during its last write, ptxas reports success.
+    toolkit = tmp_path_factory.mktemp("toolkit")
+    (toolkit / "ptxas").write_text("""#!/bin/sh
+        [ "$1" = --version ] && exec echo release 13.0, V13.0.88
+        for output; do :; done
+        head -c -1 модель.ws/sm_80/"$(ls модель.ws/sm_80 | head -n 1)" > "$output"
+        """)
+    (toolkit / "ptxas").chmod(0o755)
+    monkeypatch.setenv("WARPSMITH_NO_CACHE", "1")
+    command = ["warpsmith", "inspect", "модель.ws", "--ptxas", toolkit]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "could not write the whole cubin" in done.stderr
+
+
+@pytest.mark.parametrize("name", ["small.npy", "large.npy"])
+def test_a_folder_in_the_way_of_one_output(name):
+    write_inputs(2)
+    os.remove(f"out/{name}")
+    os.mkdir(f"out/{name}")
+    before = contents()
+    done = subprocess.run(RUN, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"{name}' is a folder" in done.stderr
+    assert contents() == before
+
+
 def test_a_run_writes_all_of_its_outputs_or_none():
     write_inputs(2)
     before = contents()

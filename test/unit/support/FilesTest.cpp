@@ -40,12 +40,17 @@ TEST(Files, ReleasingPagesLosesNoData) {
   EXPECT_EQ(onHeap, std::string(1 << 20, 'x'));
 }
 
-TEST(Files, WritesThroughALinkAndKeepsIt) {
+TEST(Files, ReplacesTheFileBehindALinkWholeAndKeepsItsPermissions) {
+  namespace fs = std::filesystem;
   ScratchFolder folder;
   writeFileAtomically(folder.path / "file", "old");
-  std::filesystem::create_symlink("file", folder.path / "link");
+  fs::permissions(folder.path / "file", fs::perms::owner_all);
+  fs::create_symlink("file", folder.path / "link");
+  MappedFile reader(folder.path / "file");
   writeFileAtomically(folder.path / "link", "new");
-  EXPECT_TRUE(std::filesystem::is_symlink(folder.path / "link"));
+  EXPECT_EQ(asText(reader.bytes()), "old");
+  EXPECT_TRUE(fs::is_symlink(folder.path / "link"));
+  EXPECT_EQ(fs::status(folder.path / "file").permissions(), fs::perms::owner_all);
   EXPECT_EQ(readFile(folder.path / "file"), "new");
 }
 
