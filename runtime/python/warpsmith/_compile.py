@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -39,4 +40,7 @@ def compile(
     if done.returncode:
         message = done.stderr.strip() or f"the compiler ended with status {done.returncode}"
         raise CompileError(message, done.returncode)
+    for line in done.stderr.splitlines():
+        if line.startswith("warning: "):
+            warnings.warn(line.removeprefix("warning: "), stacklevel=2)
     return bundle

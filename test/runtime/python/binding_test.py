@@ -107,3 +107,10 @@ def test_the_environment_names_the_compiler(tmp_path, monkeypatch):
     monkeypatch.setenv("WARPSMITH_BINARY", str(tmp_path / "elsewhere"))
     with pytest.raises(warpsmith.Error, match="WARPSMITH_BINARY is .*elsewhere"):
         warpsmith.compile("model.onnx", "sm_90a")
+
+
+def test_the_warnings_of_the_compiler_are_passed_on(tmp_path):
+    table = "g (float[n] x) => (float[n] y) <float[2] t = {1, 2}, int64[1] z = {0}> {"
+    table += "end = Shape(x)  rows = Slice(t, z, end)  y = Add(x, rows) }"
+    with pytest.warns(UserWarning, match="n"):
+        warpsmith.compile(save(table, tmp_path), "sm_80", dims={"n": (1, 100)})
