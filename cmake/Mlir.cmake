@@ -1,5 +1,11 @@
 # Finds MLIR 22, links it statically, and defines the helpers that build against it.
 
+# The link below relies on lld, and the precompiled header on Clang's own options.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "The compiler needs Clang and lld: configure a new folder with CC=clang-22 "
+                      "CXX=clang++-22. With -DWARPSMITH_BUILD_COMPILER=OFF, GCC builds the runtime.")
+endif()
+
 find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT MLIR_FOUND)
   message(FATAL_ERROR "MLIR 22 was not found. tools/setup.sh installs it on Debian; elsewhere, set "

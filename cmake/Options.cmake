@@ -17,9 +17,9 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+# Designated initialisers that leave fields at their defaults are the house style.
+add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  # Designated initialisers that leave fields at their defaults are the house style.
-  add_compile_options(-Wno-missing-field-initializers)
   add_link_options(-fuse-ld=lld)
 endif()
 
