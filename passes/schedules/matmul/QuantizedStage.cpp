@@ -59,7 +59,10 @@ Value QuantizedStage::widen(bool isLeft, int first, int depth) {
   if (!graph::isCode(code))
     return kernel.load(tiles[!isLeft], {0, first}, layout);
 
-  int deep = std::clamp(instructionBytes * side.factors.front().span, depth, plan.depth);
+  // No load can move above a wgmma, so those of a whole stage come first.
+  int deep = plan.style == MatmulStyle::Wgmma
+                 ? plan.depth
+                 : std::clamp(instructionBytes * side.factors.front().span, depth, plan.depth);
   Window &window = isLeft ? leftWindow : rightWindow;
   if (window.first != first / deep * deep)
     window = loadWindow(isLeft, first / deep * deep, deep);
@@ -96,9 +99,9 @@ Values QuantizedStage::load(int first) {
 //===----------------------------------------------------------------------===//
 
 /// The other groups keep the tensor cores busy while this one waits and computes.
-Value QuantizedStage::multiplyNow(Value left, Value right, const Layout &layout, Value sums) {
+Value QuantizedStage::multiplyNow(Value left, Value right, const Layout &layout) {
   Type pending = kernel.getType<PendingType>(FragType::get(kernel.getF32Type(), layout));
-  Value issued = MmaOp::create(kernel, pending, left, right, sums);
+  Value issued = MmaOp::create(kernel, pending, left, right, Value());
   return AwaitOp::create(kernel, issued, /*leaving=*/0).getResult(0);
 }
 
@@ -114,7 +117,7 @@ Value QuantizedStage::multiplyAndPromote(Value sums) {
       for (int column = 0; column < whole.column; column += piece.column) {
         Value left = kernel.subview(tiles[0], row, first, {piece.row, depth});
         Value right = kernel.subview(tiles[1], column, first, {piece.column, depth});
-        Value part = multiplyNow(left, right, warpgroupAccumulatorLayout(piece), {});
+        Value part = multiplyNow(left, right, warpgroupAccumulatorLayout(piece));
         Value total = kernel.add(kernel.slice(sums, {row, column}, piece), part);
         pieces.push_back(PinOp::create(kernel, total));
       }
@@ -124,10 +127,19 @@ Value QuantizedStage::multiplyAndPromote(Value sums) {
   return sums;
 }
 
+/// Each piece is widened while the one before it is multiplied.
+Value QuantizedStage::widenAndMultiply(Value sums) {
+  constexpr int pieceDepth = 64;
+  int depth = std::min(plan.depth, pieceDepth);
+  Type pending = kernel.getType<PendingType>(cast<FragType>(sums.getType()));
+  for (int first = 0; first < plan.depth; first += depth)
+    sums = MmaOp::create(kernel, pending, widen(/*isLeft=*/true, first, depth),
+                         kernel.subview(tiles[1], 0, first, {plan.tile.column, depth}), sums);
+  return AwaitOp::create(kernel, sums, /*leaving=*/0).getResult(0);
+}
+
 Value QuantizedStage::multiplyByWarpgroup(Value sums) {
-  if (quantization.promotes)
-    return multiplyAndPromote(sums);
-  return multiplyNow(widen(/*isLeft=*/true, 0, plan.depth), tiles[1], layoutOf(sums), sums);
+  return quantization.promotes ? multiplyAndPromote(sums) : widenAndMultiply(sums);
 }
 
 } // namespace warpsmith::schedules

@@ -33,8 +33,8 @@ private:
   Window loadWindow(bool isLeft, int first, int depth);
   mlir::Value widen(bool isLeft, int first, int depth);
   mlir::Value multiplyAndPromote(mlir::Value sums);
-  mlir::Value multiplyNow(mlir::Value left, mlir::Value right, const tile::Layout &layout,
-                          mlir::Value sums);
+  mlir::Value multiplyNow(mlir::Value left, mlir::Value right, const tile::Layout &layout);
+  mlir::Value widenAndMultiply(mlir::Value sums);
 
   KernelBuilder &kernel;
   const MatmulPlan &plan;
