@@ -59,7 +59,10 @@ std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
     std::ranges::transform(input.shape, std::back_inserter(shape), valueOf);
     HostTensor &tensor = tensors.emplace_back(input.type, shape);
     bool isMask = input.type == ElementType::Bool || input.name.find("mask") != std::string::npos;
-    for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
+    // Drawing every value of a large tensor would take seconds. This many fill whole bytes.
+    constexpr int64_t period = 2 * 100'003;
+    bool repeats = isFloat(input.type) && tensor.size() > period;
+    for (int64_t i = 0, size = repeats ? period : tensor.size(); i < size; ++i) {
       if (input.greatestValue)
         tensor.set(i, valueOf(*input.greatestValue));
       else if (isMask)
@@ -69,6 +72,10 @@ std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
       else
         tensor.set(i, shape.empty() ? 1 : i % shape.back());
     }
+    if (repeats)
+      for (size_t drawn = HostTensor(input.type, {period}).bytes.size(), i = drawn;
+           i < tensor.bytes.size(); ++i)
+        tensor.bytes[i] = tensor.bytes[i - drawn];
   }
   return tensors;
 }
