@@ -115,6 +115,13 @@ Value widenCodes(Builder &builder, Value word, int position, Type code, FloatTyp
   return code.isInteger() ? widener.ofInteger(bits) : widener.ofFloat(code, areFinite);
 }
 
+Value negativesToNan(Builder &builder, Value word) {
+  Words words(builder);
+  Value signs = words.mask(word, 0x80808080);
+  Value nans = arith::SubIOp::create(builder, signs, words.shift(signs, -7));
+  return words.either(words.mask(word, 0x7F7F7F7F), nans);
+}
+
 static Value convert(Builder &builder, Value x, Type to) {
   if (x.getType() == to)
     return x;

@@ -19,4 +19,7 @@ mlir::Value extendCode(Builder &builder, mlir::Value bits, mlir::Type code, mlir
 mlir::Value truncateToCode(Builder &builder, const Target &target, mlir::arith::TruncFOp op,
                            mlir::Value x);
 
+/// Of the four E4M3 codes in `word`.
+mlir::Value negativesToNan(Builder &builder, mlir::Value word);
+
 } // namespace warpsmith::lower

@@ -140,6 +140,10 @@ void KernelLowering::lower(ScaledMmaOp op) {
     return words;
   };
   Values left = wordsOf(op.getLeftScales()), right = wordsOf(op.getRightScales());
+  // The instruction would ignore a sign. The scales of weights have been seen to have none.
+  if (isa<Float8E4M3FNType>(op.getLeftScales().getType().getElementType()))
+    for (Value &word : left)
+      word = negativesToNan(builder, word);
   auto wordOf = [&](Value scales, int row) {
     return *typeOf(scales).getLayout().findRegister({row, 0}) / blocks;
   };
