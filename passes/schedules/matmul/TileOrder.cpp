@@ -10,7 +10,14 @@ TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster)
       columns(ceilDiv(op.getN(), tile.column * cluster.column)) {
   double side = std::sqrt(1.0 * problem.card.smCount * tile.row * tile.column * problem.bs.size());
   band = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
-  if (problem.ranges.bounds(rows).hi <= band)
+  int64_t mostRows = problem.ranges.bounds(rows).hi;
+  // Where a wave takes in whole bands anyway, low ones put blocks that run on neighbouring SMs in a
+  // square, and the card merges their requests. Clusters are dealt out to distant SMs.
+  constexpr int neighbours = 4;
+  int64_t perBand = std::min(mostRows, band) * llvm::divideCeil(problem.n, tile.column);
+  if (cluster == Point{1, 1} && 2 * perBand <= 3 * problem.card.smCount)
+    band = std::min<int64_t>(band, neighbours);
+  if (mostRows <= band)
     band = INT32_MAX;
 }
 
