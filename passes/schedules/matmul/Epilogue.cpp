@@ -13,21 +13,24 @@ static void forEachPiece(Point whole, Point piece, function_ref<void(Point, Poin
             {std::min(piece.row, whole.row - row), std::min(piece.column, whole.column - column)});
 }
 
-Point Epilogue::bufferShape(const Results &results, const Layout &layout) {
+Point Epilogue::bufferShape(const Results &results, const Layout &layout, bool isSlim) {
   Point span = layout.threadSpan(), whole = layout.shape();
-  return {std::min(std::max(64, span.row), whole.row),
-          std::min(std::max(128 / results.widestResultBytes, span.column), whole.column)};
+  Point wanted{64, 128 / results.widestResultBytes};
+  if (isSlim)
+    (span.row < wanted.row ? wanted.row : wanted.column) /= 2;
+  return {std::min(std::max(wanted.row, span.row), whole.row),
+          std::min(std::max(wanted.column, span.column), whole.column)};
 }
 
-int Epilogue::stagingBytes(const Results &results, const Layout &layout) {
-  Point shape = bufferShape(results, layout);
+int Epilogue::stagingBytes(const Results &results, const Layout &layout, bool isSlim) {
+  Point shape = bufferShape(results, layout, isSlim);
   return 2 * llvm::alignTo(shape.row * shape.column * results.widestResultBytes, 1024);
 }
 
 Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &layout,
                    const TilePlace &place)
     : kernel(kernel), results(results), layout(layout), place(place) {
-  Point shape = bufferShape(results, layout);
+  Point shape = bufferShape(results, layout, /*isSlim=*/false);
   bool cutsRows = layout.window(shape).shape() == shape;
   if (!cutsRows)
     shape = layout.shape();
@@ -55,8 +58,9 @@ void Epilogue::prefetch(int registers) {
     loadNextSlab();
 }
 
-void Epilogue::finish(Value sums, Value memory) {
+void Epilogue::finish(Value sums, Value memory, bool isSlim) {
   staging = memory;
+  hasSlimStaging = isSlim;
   run([&](unsigned index, const Slab &slab) {
     return kernel.slice(sums, slab.origin + Point{0, int(index) * layout.shape().column},
                         slab.shape);
@@ -84,7 +88,8 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
       }
       Value values =
           slab.body.evaluate(store.getValue(), storageType(store.getTensorType().getElementType()));
-      forEachPiece(slab.shape, bufferShape(results, layout), [&](Point origin, Point shape) {
+      Point piece = bufferShape(results, layout, hasSlimStaging);
+      forEachPiece(slab.shape, piece, [&](Point origin, Point shape) {
         stage(store, kernel.slice(values, origin, shape), slab.origin + origin);
       });
     }
@@ -104,7 +109,8 @@ bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
 void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
   auto frag = cast<FragType>(piece.getType());
   SmemType type = SmemType::get(frag.getShape(), frag.getElementType());
-  Value buffer = kernel.reuse(staging, type, staged % 2 * stagingBytes(results, layout) / 2);
+  Value buffer =
+      kernel.reuse(staging, type, staged % 2 * stagingBytes(results, layout, hasSlimStaging) / 2);
   // The previous tile may have ended in either buffer.
   bool isFirst = staged++ == 0;
 

@@ -17,14 +17,15 @@ public:
   Epilogue(KernelBuilder &kernel, const Results &results, const tile::Layout &layout,
            const TilePlace &place);
 
-  static int stagingBytes(const Results &results, const tile::Layout &layout);
+  /// Slim staging takes half the room, where the layout allows it, and twice as many copies.
+  static int stagingBytes(const Results &results, const tile::Layout &layout, bool isSlim = false);
 
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
 
   /// `sums` holds the accumulators side by side. Without `staging`, which is any shared memory of
   /// `stagingBytes`, results are stored straight from registers.
-  void finish(mlir::Value sums, mlir::Value staging = {});
+  void finish(mlir::Value sums, mlir::Value staging = {}, bool isSlim = false);
   void finish(mlir::ValueRange accumulators);
 
   /// Before a group that used staging exits.
@@ -37,7 +38,7 @@ private:
     int loadRegisters = 0;
   };
 
-  static tile::Point bufferShape(const Results &results, const tile::Layout &layout);
+  static tile::Point bufferShape(const Results &results, const tile::Layout &layout, bool isSlim);
   void loadNextSlab();
   void run(llvm::function_ref<mlir::Value(unsigned, const Slab &)> accumulator);
   bool canStage(const Slab &slab, graph::StoreOp store) const;
@@ -52,6 +53,7 @@ private:
   size_t loadedSlabs = 0;
   int spareRegisters = 0;
   mlir::Value staging;
+  bool hasSlimStaging = false;
   /// How many pieces have gone through the buffers.
   int staged = 0;
 };

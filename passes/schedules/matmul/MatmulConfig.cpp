@@ -132,14 +132,17 @@ int MatmulPlan::registersNeeded() const {
   return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + forCodes + 40;
 }
 
+int MatmulPlan::stagingBytes() const {
+  return Epilogue::stagingBytes(problem, resultLayout(), slimStaging);
+}
+
 int MatmulPlan::sharedBytes() const {
   constexpr int barriersAndScratch = 512, reductionScratch = 8192;
   bool meetsAcrossWarps = (problem.reducesRows && warps.column > 1) ||
                           (!problem.segments.empty() &&
                            !resultLayout().keepsSegmentsInWarps(*problem.segments.begin()));
   bool ownsStaging = isSpecialized() && splits == 1;
-  return ringType().getBytes() + barriersAndScratch +
-         (ownsStaging ? groups * Epilogue::stagingBytes(problem, resultLayout()) : 0) +
+  return ringType().getBytes() + barriersAndScratch + (ownsStaging ? groups * stagingBytes() : 0) +
          (meetsAcrossWarps ? reductionScratch : 0);
 }
 
@@ -186,11 +189,17 @@ bool MatmulPlan::fit(int most) {
   stages = std::min<int64_t>(most, stages + (room - sharedBytes()) / stageBytes);
   if (stages < 3)
     return false;
+  // Three stages leave DRAM's latency exposed.
+  if (stages == 3 && most > 3 && style == MatmulStyle::Wgmma && splits == 1) {
+    slimStaging = true;
+    slimStaging = sharedBytes() + stageBytes <= room;
+    stages += slimStaging;
+  }
 
   // After the main loop, the ring's memory holds the partial sums or the staged results.
   int reused = 0;
   if (!isSpecialized())
-    reused = Epilogue::stagingBytes(problem, resultLayout());
+    reused = stagingBytes();
   else if (splits > 1)
     reused = tile.row * tile.column * sizeof(float);
   return reused <= stages * stageBytes;

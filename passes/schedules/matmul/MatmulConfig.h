@@ -44,6 +44,8 @@ struct MatmulConfig {
   /// Puts B on the left, where wgmma needs 64 rows, so that a small M wastes none.
   bool swapped = false;
   int blocksPerSm = 1;
+  /// Halves the epilogue's buffers, to make room for another stage.
+  bool slimStaging = false;
 
   std::string name() const;
 
@@ -89,6 +91,8 @@ struct MatmulPlan : MatmulConfig {
   int registersAvailable() const;
   /// In the main loop, by estimate.
   int registersNeeded() const;
+  /// For one group's epilogue.
+  int stagingBytes() const;
   int sharedBytes() const;
 
   /// Takes as many stages as fit, up to `most`. False if the plan cannot be built.

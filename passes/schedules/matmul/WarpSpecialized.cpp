@@ -61,7 +61,7 @@ void SpecializedKernel::buildPersistent() {
 
   kernel.roles([&] {
     kernel.role(consumers(), [&](Dim group) {
-      int stagingRows = Epilogue::stagingBytes(problem, plan.resultLayout()) / 128;
+      int stagingRows = plan.stagingBytes() / 128;
       Value staging =
           AllocOp::create(kernel, SmemType::get({stagingRows, 128}, kernel.getI8Type()), nullptr);
       if (plan.pingpong)
@@ -70,7 +70,7 @@ void SpecializedKernel::buildPersistent() {
         TilePlace share = shareOf(order.place(kernel, item), group);
         Epilogue epilogue(kernel, problem, plan.resultLayout(), share);
         epilogue.prefetch(plan.registersAvailable() - plan.registersNeeded());
-        epilogue.finish(consume(share, group, 0), staging);
+        epilogue.finish(consume(share, group, 0), staging, plan.slimStaging);
       });
       Epilogue::drain(kernel, problem);
     });

@@ -36,6 +36,13 @@ def test_many_tiles(model, force):
     model(product([400, 136], [136, 200], [400, 200])).check(force)
 
 
+@pytest.mark.parametrize("force", ["192x192x64-4stages-coop3", "192x176x64-4stages-coop3-swap"])
+@pytest.mark.parametrize("columns", [200, 201])
+def test_slim_staging_makes_room_for_a_stage(model, force, columns):
+    model(f"""(float16[400,72] a, float16[{columns},72] b) => (float16[400,{columns}] y) {{
+        y = Gemm<transB = 1>(a, b) }}""").check(f"wgmma-{force}")
+
+
 @pytest.mark.parametrize(
     "force", ["wgmma-split2", "wgmma-coop2-split4", "wgmma-split8-swap", "tma-split2"]
 )
