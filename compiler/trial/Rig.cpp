@@ -9,6 +9,7 @@
 #include "support/HostTensor.h"
 #include "support/ScratchFolder.h"
 
+#include "mlir/IR/IRMapping.h"
 #include "llvm/Support/Endian.h"
 
 using namespace mlir;
@@ -31,7 +32,10 @@ static OwningOpRef<func::FuncOp> isolate(graph::OpKind op) {
                                     builder.getFunctionType(arguments, op->getResultTypes()));
   graph::setRanges(model, ranges);
   builder.setInsertionPointToEnd(model.addEntryBlock());
-  Operation *copy = builder.clone(*op);
+  // Other threads read the uses of the op's operands, so the copy must never be among them.
+  IRMapping own;
+  own.map(op->getOperands(), model.getArguments());
+  Operation *copy = builder.clone(*op, own);
   copy->setOperands(model.getArguments().take_front(op->getNumOperands()));
   func::ReturnOp::create(builder, op.getLoc(), copy->getResults());
   return model;
@@ -39,30 +43,52 @@ static OwningOpRef<func::FuncOp> isolate(graph::OpKind op) {
 
 static int64_t bytesOf(const TensorRef &tensor) { return *tensor.spanBytes(); }
 
-int64_t Rig::bytesOf(const Trial &trial) {
-  int64_t bytes = 0;
-  for (ValueRange tensors :
-       {ValueRange(trial.op->getOperands()), ValueRange(trial.op->getResults())})
-    for (Value tensor : tensors)
-      bytes += runtime::alignBuffer(graph::getStorageBytes(
-          graph::elementTypeOf(tensor), valueOf(product(graph::shapeOf(tensor)), trial.symbols)));
-  return bytes;
+/// Whether one kernel of the model writes it for another to read.
+static bool isIntermediate(Value tensor) {
+  return tensor.getDefiningOp<graph::OpKind>() &&
+         llvm::any_of(tensor.getUsers(), llvm::IsaPred<graph::OpKind>);
 }
 
-Rig::Rig(const Trial &trial, std::shared_ptr<const runtime::Device> given, int copies)
-    : trial(trial), device(std::move(given)), alone(isolate(trial.op)), sets(copies) {
-  CUdeviceptr next = memory.emplace(*device, copies * bytesOf(trial)).address();
-  auto place = [&](TypeRange types, std::vector<TensorRef> &tensors) {
-    for (Type type : types) {
-      auto tensor = cast<graph::TensorType>(type);
-      shapes.push_back(graph::evaluateShape(tensor.getShape(), trial.symbols));
-      tensors.push_back({next, plan::storedType(tensor.getElementType()), shapes.back()});
-      next += runtime::alignBuffer(trial::bytesOf(tensors.back()));
-    }
+Rig::Rig(const Trial &trial, std::shared_ptr<const runtime::Device> given, int64_t l2Bytes)
+    : trial(trial), device(std::move(given)), alone(isolate(trial.op)) {
+  constexpr int64_t mostSets = 64, huge = 1 << 30;
+  auto describe = [&](Type type) -> TensorRef {
+    auto tensor = cast<graph::TensorType>(type);
+    shapes.push_back(graph::evaluateShape(tensor.getShape(), trial.symbols));
+    return {0, plan::storedType(tensor.getElementType()), shapes.back()};
   };
-  for (Tensors &set : sets) {
-    place(alone->getArgumentTypes(), set.inputs);
-    place(alone->getResultTypes(), set.outputs);
+  Tensors first;
+  llvm::append_range(first.inputs, llvm::map_range(alone->getArgumentTypes(), describe));
+  llvm::append_range(first.outputs, llvm::map_range(alone->getResultTypes(), describe));
+
+  // Intermediates that fit in the cache are there when a model runs, so all sets share them.
+  SmallVector<TensorRef *> separate, shared;
+  for (auto [index, tensor] : llvm::enumerate(first.inputs))
+    (index < trial.operands.size() && isIntermediate(trial.op->getOperand(index)) ? shared
+                                                                                  : separate)
+        .push_back(&tensor);
+  for (auto [result, tensor] : llvm::zip_equal(trial.op->getResults(), first.outputs))
+    (isIntermediate(result) ? shared : separate).push_back(&tensor);
+  auto bytesIn = [](ArrayRef<TensorRef *> tensors) {
+    return llvm::sum_of(llvm::map_range(
+        tensors, [](TensorRef *each) -> int64_t { return runtime::alignBuffer(bytesOf(*each)); }));
+  };
+  if (bytesIn(shared) > l2Bytes / 2)
+    llvm::append_range(separate, std::exchange(shared, {}));
+  bytesPerSet = bytesIn(separate);
+  int64_t count = l2Bytes == 0 || bytesPerSet == 0 || bytesPerSet > huge
+                      ? 1
+                      : std::min(2 * l2Bytes / bytesPerSet + 2, mostSets);
+
+  CUdeviceptr start = memory.emplace(*device, count * bytesPerSet + bytesIn(shared)).address();
+  auto place = [](ArrayRef<TensorRef *> tensors, CUdeviceptr next) {
+    for (TensorRef *tensor : tensors)
+      tensor->data = std::exchange(next, next + runtime::alignBuffer(bytesOf(*tensor)));
+  };
+  place(shared, start + count * bytesPerSet);
+  for (int64_t set = 0; set < count; ++set) {
+    place(separate, start + set * bytesPerSet);
+    sets.push_back(first);
   }
   workspaces.emplace_back(*device, 0);
   uploadOperands();
@@ -72,19 +98,18 @@ void Rig::uploadOperands() {
   for (auto [operand, tensor] : llvm::zip(trial.operands, sets.front().inputs))
     device->upload(tensor.data, std::as_bytes(std::span(operand)));
   runtime::Device::Scope scope(*device);
-  int64_t bytes = bytesOf(trial);
   for (size_t set = 1; set < sets.size(); ++set)
-    device->driver.check(device->driver.memcpyDtoDAsync(memory->address() + set * bytes,
-                                                        memory->address(), bytes, nullptr),
+    device->driver.check(device->driver.memcpyDtoDAsync(memory->address() + set * bytesPerSet,
+                                                        memory->address(), bytesPerSet, nullptr),
                          "copying operands");
 }
 
-std::unique_ptr<runtime::Model> Rig::load(const Entrant &entrant) {
+std::unique_ptr<runtime::Model> Rig::load(const Entrant &entrant) const {
   bundle::BundleContents contents{.code = {{entrant.code}}};
   tile::KernelOp launch = entrant.launch;
   runtime::TargetPlan target{.target = launch.getTarget().str(), .kernels = {entrant.description}};
   plan::Interface interface(*alone, contents);
-  plan::PlannedOp op{.op = cast<graph::OpKind>(alone->front().front()),
+  plan::PlannedOp op{.op = cast<graph::OpKind>(alone.get().front().front()),
                      .name = entrant.description.name,
                      .uses = {{.index = 0, .kernel = launch}}};
   plan::planLaunches(interface, *alone, op, target);
@@ -92,13 +117,7 @@ std::unique_ptr<runtime::Model> Rig::load(const Entrant &entrant) {
 
   ScratchFolder folder;
   bundle::writeBundle(contents, folder.path);
-  auto model = std::make_unique<runtime::Model>(runtime::Bundle(folder.path), device);
-  if (size_t bytes = model->workspaceSize(sets.front().inputs, sets.front().outputs);
-      bytes > workspaceBytes) {
-    workspaces.emplace_back(*device, bytes);
-    workspaceBytes = bytes;
-  }
-  return model;
+  return std::make_unique<runtime::Model>(runtime::Bundle(folder.path), device);
 }
 
 void Rig::run(const runtime::Model &model, int set, CUstream stream) const {
@@ -137,8 +156,12 @@ graph::Array Rig::download(size_t result) const {
 
 std::string Rig::whyWrong(const runtime::Model &model, double budget) {
   const Tensors &tensors = sets.front();
+  if (size_t bytes = model.workspaceSize(tensors.inputs, tensors.outputs); bytes > workspaceBytes) {
+    workspaces.emplace_back(*device, bytes);
+    workspaceBytes = bytes;
+  }
   for (const TensorRef &output : tensors.outputs)
-    device->fill(output.data, trial::bytesOf(output), nanBytes);
+    device->fill(output.data, bytesOf(output), nanBytes);
   device->fill(workspaces.back().address(), workspaceBytes, nanBytes);
   if (trial.op.getTiedOperand(0))
     device->upload(tensors.outputs[0].data, std::as_bytes(std::span(trial.operands[0])));

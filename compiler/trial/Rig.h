@@ -20,11 +20,13 @@ struct Entrant {
 
 class Rig {
 public:
-  /// Keeps `copies` sets of the tensors. The trial must outlive it.
-  Rig(const Trial &trial, std::shared_ptr<const runtime::Device> device, int copies = 1);
+  /// The trial must outlive it. With `l2Bytes`, it keeps enough sets of the tensors that a run
+  /// finds in a cache of that size only what it would find there in the model.
+  Rig(const Trial &trial, std::shared_ptr<const runtime::Device> device, int64_t l2Bytes = 0);
 
-  /// The kernel as a model of one operation, loaded the way a user's bundle is.
-  std::unique_ptr<runtime::Model> load(const Entrant &entrant);
+  /// The kernel as a model of one operation, loaded the way a user's bundle is. It serves any rig
+  /// of the same op.
+  std::unique_ptr<runtime::Model> load(const Entrant &entrant) const;
 
   /// Runs it on results and a workspace that are full of NaN. Empty if it is within the budget.
   std::string whyWrong(const runtime::Model &model, double budget);
@@ -32,11 +34,9 @@ public:
   /// Again, after a kernel that may have written anywhere.
   void uploadOperands();
 
-  /// Queues a run on one of the sets.
+  /// Queues a run on one of the sets. `whyWrong` must have seen the model.
   void run(const runtime::Model &model, int set, CUstream stream) const;
-
-  /// Of all the tensors of one set.
-  static int64_t bytesOf(const Trial &trial);
+  int setCount() const { return sets.size(); }
 
 private:
   struct Tensors {
@@ -52,6 +52,8 @@ private:
   std::deque<graph::Extents> shapes;
   std::vector<Tensors> sets;
   std::optional<runtime::DeviceBuffer> memory;
+  /// Of the tensors that each set has to itself. They lie at the start of `memory`, set after set.
+  int64_t bytesPerSet = 0;
   /// The last is large enough for every model. Timed loops may still refer to the others.
   std::deque<runtime::DeviceBuffer> workspaces;
   size_t workspaceBytes = 0;

@@ -12,7 +12,7 @@ namespace warpsmith::trial {
 
 /// One row from each of equal stretches, so that errors that fill a few tiles are still met.
 static std::vector<int64_t> sampleRows(graph::OpKind op, const graph::SymbolValues &symbols) {
-  constexpr int64_t work = 1 << 25, elements = 1 << 18, fewest = 16;
+  constexpr int64_t work = 1 << 25, elements = 1 << 16, fewest = 16;
   int64_t total = valueOf(product(op.getDomain().drop_back()), symbols);
   int64_t length = valueOf(op.getDomain().back(), symbols);
   int64_t affordable = std::min(work / (workPerRow(op, symbols) + 1), elements / (length + 1));

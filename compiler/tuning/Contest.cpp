@@ -9,7 +9,6 @@ namespace {
 
 struct Runner {
   Entry *entry;
-  std::unique_ptr<runtime::Model> model;
   std::optional<runtime::TimedLoop> loop;
   double seconds = 0;
 };
@@ -29,23 +28,15 @@ private:
   const Venue &venue;
   const std::string &op;
   bool isSimulated;
-  int copies;
   trial::Rig rig;
   std::deque<Runner> runners;
 };
 
 } // namespace
 
-/// Enough sets of tensors that none is still in the L2 when its turn comes again.
-static int copiesFor(const trial::Trial &trial, const Card &card) {
-  constexpr int64_t most = 64, huge = 1 << 30;
-  int64_t bytes = std::max<int64_t>(trial::Rig::bytesOf(trial), 1);
-  return bytes > huge ? 1 : std::min(2 * card.l2Bytes / bytes + 2, most);
-}
-
 Contest::Contest(const Venue &venue, const trial::Trial &trial, const std::string &op)
     : venue(venue), op(op), isSimulated(venue.device->driver.executesPtx),
-      copies(isSimulated ? 1 : copiesFor(trial, venue.card)), rig(trial, venue.device, copies) {}
+      rig(trial, venue.device, isSimulated ? 0 : venue.card.l2Bytes) {}
 
 static bool stillWorks(const runtime::Device &device) try {
   device.synchronize(nullptr);
@@ -77,10 +68,12 @@ void Contest::attempt(Entry &entry, const std::function<void()> &work) {
 
 void Contest::qualify(Entry &entry) {
   attempt(entry, [&] {
-    std::unique_ptr<runtime::Model> model = rig.load(entry.entrant);
+    std::unique_ptr<runtime::Model> &model = *entry.model;
+    if (!model)
+      model = rig.load(*entry.entrant);
     entry.result.detail = rig.whyWrong(*model, entry.budget);
     if (entry.result.detail.empty())
-      runners.emplace_back(&entry, std::move(model));
+      runners.emplace_back(&entry);
     else
       entry.result.outcome = Outcome::Wrong;
   });
@@ -89,7 +82,7 @@ void Contest::qualify(Entry &entry) {
 void Contest::prepareLoop(Runner &runner, int iterations) {
   attempt(*runner.entry, [&] {
     runner.loop.emplace(*venue.device, iterations, [this, &runner](int iteration, CUstream stream) {
-      rig.run(*runner.model, iteration, stream);
+      rig.run(**runner.entry->model, iteration, stream);
     });
     // The first replay of a graph also uploads it.
     runner.seconds = runner.loop->replay();
@@ -117,7 +110,7 @@ void Contest::time() {
   if (runners.empty())
     return;
   // Every runner gets the same number of iterations, as a loop's two ends cost time too.
-  int iterations = copies;
+  int copies = rig.setCount(), iterations = copies;
   if (!isSimulated) {
     prepareLoop(runners.front(), copies);
     double wanted = std::min<double>(loopSeconds / runners.front().seconds, mostIterations);
@@ -148,11 +141,17 @@ void Contest::time() {
 
 void holdContest(const Venue &venue, const trial::Trial &trial, const std::string &op,
                  std::vector<Entry> &entries) {
-  Contest contest(venue, trial, op);
-  for (Entry &entry : entries)
-    if (entry.result.outcome == Outcome::Timed)
-      contest.qualify(entry);
-  contest.time();
+  std::optional<Contest> contest;
+  {
+    auto checking = venue.effort.checking.run();
+    contest.emplace(venue, trial, op);
+    for (Entry &entry : entries)
+      if (entry.result.outcome == Outcome::Timed)
+        contest->qualify(entry);
+  }
+  auto timing = venue.effort.timing.run();
+  contest->time();
+  contest.reset();
 }
 
 } // namespace warpsmith::tuning

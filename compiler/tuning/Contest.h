@@ -4,6 +4,7 @@
 
 #include "arch-tables/Card.h"
 #include "compiler/trial/Rig.h"
+#include "compiler/tuning/Effort.h"
 #include "compiler/tuning/Records.h"
 #include "compiler/tuning/Supervisor.h"
 
@@ -12,7 +13,9 @@ namespace warpsmith::tuning {
 struct Entry {
   /// Only an entry whose outcome is still `Timed` takes part.
   Result result;
-  trial::Entrant entrant;
+  const trial::Entrant *entrant = nullptr;
+  /// Where the loaded kernel is kept, for the op's other buckets.
+  std::unique_ptr<runtime::Model> *model = nullptr;
   double budget = 0;
   /// The untuned choice, which is always timed as closely as the fastest.
   bool isIncumbent = false;
@@ -24,6 +27,7 @@ struct Venue {
   Watch &watch;
   /// How long one candidate may run before it counts as hung.
   double timeout;
+  Effort &effort;
 };
 
 /// Fills in the entries' results. `op` tells this op from others that have the same candidates.

@@ -182,6 +182,16 @@ void prepareFile(const std::filesystem::path &path) {
   }
 }
 
+static void writeWith(const std::filesystem::path &path, const std::string &text,
+                      const Record &record) {
+  writeFileAtomically(path, text + (text.ends_with('\n') ? "" : "\n") + print(record) + '\n');
+}
+
+void appendRecord(const std::filesystem::path &path, const Record &record) {
+  prepareFile(path);
+  writeWith(path, readFile(path), record);
+}
+
 void saveRecord(const std::filesystem::path &path, const Record &record) {
   prepareFile(path);
   // Lines are kept as they are: they may be comments, or have members of a later release.
@@ -197,8 +207,7 @@ void saveRecord(const std::filesystem::path &path, const Record &record) {
     text.append(kept, line.text.data());
     kept = old.data() + std::min(old.find('\n', line.text.data() - old.data()), old.size() - 1) + 1;
   }
-  text.append(old, kept - old.data());
-  writeFileAtomically(path, text + (text.ends_with('\n') ? "" : "\n") + print(record) + '\n');
+  writeWith(path, text.append(old, kept - old.data()), record);
 }
 
 } // namespace warpsmith::tuning

@@ -68,5 +68,7 @@ const Records &shippedRecords();
 void prepareFile(const std::filesystem::path &path);
 /// Adds `record` in one step, in the place of any that measures the same. Damaged lines go.
 void saveRecord(const std::filesystem::path &path, const Record &record);
+/// The same, much sooner, for a file that is known to have nothing that should go.
+void appendRecord(const std::filesystem::path &path, const Record &record);
 
 } // namespace warpsmith::tuning

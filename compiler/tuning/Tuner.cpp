@@ -7,6 +7,8 @@
 #include "support/Parallel.h"
 
 #include <future>
+#include <thread>
+#include <unistd.h>
 
 using namespace mlir;
 
@@ -24,10 +26,14 @@ struct Subject {
   TargetKernels untuned;
 };
 
-/// A candidate's kernel, which the first bucket to need it compiles.
+/// A candidate's kernel, which is compiled and loaded once for all buckets.
 struct SharedKernel {
   std::once_flag once;
   CompiledKernel kernel;
+  trial::Entrant entrant;
+  std::unique_ptr<runtime::Model> model;
+  /// Jobs still to be measured.
+  int users = 0;
 };
 
 /// One bucket of one op.
@@ -40,14 +46,6 @@ struct Job {
   Record record;
 };
 
-/// What the host does for a job.
-struct Preparation {
-  trial::Trial trial;
-  std::vector<Entry> entries;
-  /// Why there is no trial.
-  std::string failure;
-};
-
 class Tuner {
 public:
   Tuner(const TuneOptions &options, Watch &watch);
@@ -55,9 +53,11 @@ public:
 
 private:
   void plan(Subject &subject);
-  Entry compile(const Job &job, size_t place);
-  Preparation prepare(const Job &job);
-  void measure(Job &job, Preparation prepared, size_t number);
+  SharedKernel &compile(const Job &job, const arbiter::Contender &contender);
+  void compileAhead(const std::stop_token &stop);
+  Entry enter(const Job &job, size_t place);
+  void measure(Job &job, std::future<trial::Trial> oracle, size_t number);
+  void save(const Record &record);
   bool isOutOfTime() const { return std::chrono::steady_clock::now() > options.deadline; }
 
   template <typename... Args>
@@ -66,12 +66,13 @@ private:
   }
 
   const TuneOptions &options;
+  Effort effort;
   Venue venue;
   Records earlier;
   std::vector<std::unique_ptr<Subject>> subjects;
   std::map<const arbiter::Contender *, SharedKernel> kernels;
   std::vector<Job> jobs;
-  size_t alreadyDone = 0, recorded = 0;
+  size_t alreadyDone = 0, recorded = 0, timed = 0;
 };
 
 } // namespace
@@ -117,9 +118,13 @@ void Tuner::plan(Subject &subject) {
     for (const arbiter::Illegal &illegal : family.arbiter->illegal())
       if (illegal.schedule == &arbiter::customSchedule && venue.watch.faults.empty())
         say("note: {} is illegal for {}: {}", illegal.name, family.name, illegal.reason);
-    for (const trial::TuningBucket &bucket : trial::bucketsToTune(problem)) {
-      Job job{&subject, &family, bucket.symbols,
-              drawShortlist(family, bucket.sizes, options.breadth),
+    std::vector<trial::TuningBucket> buckets = trial::bucketsToTune(problem);
+    std::vector<Shortlist> shortlists(buckets.size());
+    parallelFor(buckets.size(), [&](size_t index) {
+      shortlists[index] = drawShortlist(family, buckets[index].sizes, options.breadth);
+    });
+    for (const auto &[bucket, shortlist] : llvm::zip_equal(buckets, shortlists)) {
+      Job job{&subject, &family, bucket.symbols, shortlist,
               Record{.key = arbiter::keyOf(problem),
                      .first = bucket.sizes.lo,
                      .last = bucket.sizes.hi,
@@ -134,15 +139,17 @@ void Tuner::plan(Subject &subject) {
         continue;
       }
       for (const arbiter::Contender *contender : job.shortlist.contenders)
-        kernels[contender];
+        ++kernels[contender].users;
       jobs.push_back(std::move(job));
     }
   }
 }
 
 Tuner::Tuner(const TuneOptions &options, Watch &watch)
-    : options(options), venue{options.device, *options.compile.card, watch, options.timeout},
+    : options(options),
+      venue{options.device, *options.compile.card, watch, options.timeout, effort},
       earlier(readRecords(options.output)), subjects(options.models.size()) {
+  auto planning = effort.planning.run();
   bool isRestart = !watch.faults.empty();
   for (const std::string &problem : earlier.problems)
     if (!isRestart)
@@ -165,76 +172,104 @@ Tuner::Tuner(const TuneOptions &options, Watch &watch)
   });
 }
 
-Entry Tuner::compile(const Job &job, size_t place) {
+SharedKernel &Tuner::compile(const Job &job, const arbiter::Contender &contender) {
+  SharedKernel &shared = kernels.at(&contender);
+  std::call_once(shared.once, [&] {
+    shared.kernel = {.choice = {&contender}, .name = job.family->name};
+    job.subject->compiler.compile(*job.family, shared.kernel);
+    shared.entrant = entrantOf(*job.family, shared.kernel);
+  });
+  return shared;
+}
+
+/// Compiles every kernel, in the order in which they are needed, on whatever cores are idle.
+void Tuner::compileAhead(const std::stop_token &stop) {
+  // On Linux this yields only for this thread, and for the threads and the ptxas that it starts.
+  constexpr int politeness = 10;
+  std::ignore = nice(politeness);
+  llvm::MapVector<const arbiter::Contender *, const Job *> order;
+  for (const Job &job : jobs)
+    for (const arbiter::Contender *contender : job.shortlist.contenders)
+      order.insert({contender, &job});
+  parallelFor(order.size(), [&](size_t index) {
+    auto [contender, job] = order.begin()[index];
+    try {
+      if (!stop.stop_requested())
+        compile(*job, *contender);
+    } catch (const std::exception &) {
+      // The job that needs it tries again, and reports.
+    }
+  });
+}
+
+Entry Tuner::enter(const Job &job, size_t place) {
   const arbiter::Contender &contender = *job.shortlist.contenders[place];
   Entry entry{.result = {contender.candidate.name, arbiter::versionOf(contender)},
               .budget = contender.schedule->budget(job.family->arbiter->problem),
               .isIncumbent = place < job.shortlist.incumbents};
-  auto &[once, kernel] = kernels.at(&contender);
   try {
-    std::call_once(once, [&] {
-      kernel = {.choice = {&contender}, .name = job.family->name};
-      job.subject->compiler.compile(*job.family, kernel);
-    });
+    auto compiling = effort.compiling.run();
+    SharedKernel &shared = compile(job, contender);
+    entry.entrant = &shared.entrant;
+    entry.model = &shared.model;
+    if (std::string flaw = flawOf(shared.kernel);
+        !flaw.empty() && !entry.isIncumbent && !contender.custom) {
+      entry.result.outcome = Outcome::Spilled;
+      entry.result.detail = flaw;
+    }
   } catch (const Error &error) {
     if (contender.custom)
       throw;
     entry.result.outcome = Outcome::Faulted;
     entry.result.detail = error.what();
-    return entry;
-  }
-  entry.entrant = entrantOf(*job.family, kernel);
-  if (std::string flaw = flawOf(kernel); !flaw.empty() && !entry.isIncumbent && !contender.custom) {
-    entry.result.outcome = Outcome::Spilled;
-    entry.result.detail = flaw;
   }
   return entry;
 }
 
-Preparation Tuner::prepare(const Job &job) {
-  Preparation prepared{.entries = std::vector<Entry>(job.shortlist.contenders.size())};
-  auto askOracle = [&] {
-    try {
-      FailureOr<trial::Trial> trial =
-          trial::Trial::prepare(job.family->arbiter->problem.op, job.symbols);
-      job.subject->compilation.session().require(trial);
-      prepared.trial = std::move(*trial);
-    } catch (const Error &error) {
-      prepared.failure = error.what();
-    } catch (const std::bad_alloc &) {
-      prepared.failure = "the host is out of memory";
-    }
-  };
-  parallelFor(1 + prepared.entries.size(), [&](size_t task) {
-    if (isOutOfTime())
-      return;
-    if (task == 0)
-      askOracle();
-    else
-      prepared.entries[task - 1] = compile(job, task - 1);
-  });
-  return prepared;
+static trial::Trial askOracle(const Job &job) try {
+  FailureOr<trial::Trial> trial =
+      trial::Trial::prepare(job.family->arbiter->problem.op, job.symbols);
+  job.subject->compilation.session().require(trial);
+  return std::move(*trial);
+} catch (const std::bad_alloc &) {
+  refuse("the host is out of memory");
 }
 
-void Tuner::measure(Job &job, Preparation prepared, size_t number) {
+void Tuner::save(const Record &record) {
+  bool replaces = llvm::any_of(earlier.records,
+                               [&](const Record &each) { return each.measuresSameAs(record); });
+  if (replaces || !earlier.problems.empty())
+    saveRecord(options.output, record);
+  else
+    appendRecord(options.output, record);
+  earlier.problems.clear();
+  ++recorded;
+}
+
+void Tuner::measure(Job &job, std::future<trial::Trial> oracle, size_t number) {
   std::string label = fmt::format("[{}/{}] {} at {}", alreadyDone + number,
                                   alreadyDone + jobs.size(), job.family->name, job.record.last);
   for (const auto &[name, value] : job.record.dims)
     if (!name.starts_with('$'))
       label += fmt::format(", {}={}", name, value);
+  std::vector<Entry> entries;
+  for (size_t place = 0; place < job.shortlist.contenders.size(); ++place)
+    entries.push_back(enter(job, place));
   try {
-    if (prepared.failure.empty())
-      holdContest(venue, prepared.trial, job.record.key.op, prepared.entries);
+    {
+      auto waiting = effort.oracle.run();
+      oracle.wait();
+    }
+    holdContest(venue, oracle.get(), job.record.key.op, entries);
   } catch (const Error &error) {
-    prepared.failure = error.what();
+    return say("warning: {} is left to the cost model: {}", label, error.what());
   }
-  if (!prepared.failure.empty())
-    return say("warning: {} is left to the cost model: {}", label, prepared.failure);
 
   const Result *best = nullptr;
-  for (const Entry &entry : prepared.entries) {
+  for (const Entry &entry : entries) {
     const Result &result = entry.result;
     job.record.results.push_back(result);
+    timed += result.outcome == Outcome::Timed;
     if (result.outcome == Outcome::Timed && (!best || result.nanoseconds < best->nanoseconds))
       best = &result;
     if (result.outcome == Outcome::Wrong || result.outcome == Outcome::Faulted)
@@ -242,8 +277,7 @@ void Tuner::measure(Job &job, Preparation prepared, size_t number) {
   }
   if (!best)
     return say("warning: {} is left to the cost model: no candidate passed", label);
-  saveRecord(options.output, job.record);
-  ++recorded;
+  save(job.record);
   const Result &untuned = job.record.results.front();
   say("{}: {:.2f} us, {}; {}", label, best->nanoseconds * 1e-3, best->candidate,
       untuned.outcome == Outcome::Timed
@@ -252,20 +286,25 @@ void Tuner::measure(Job &job, Preparation prepared, size_t number) {
 }
 
 void Tuner::run() {
-  // The host prepares the next few buckets while the device measures this one.
-  size_t ahead = std::clamp<size_t>(usableCores() / 4, 1, 4);
-  std::deque<std::future<Preparation>> pending;
+  std::jthread compiler([this](const std::stop_token &stop) { compileAhead(stop); });
+  // An oracle holds its tensors as doubles, so it works only a few buckets ahead of the device.
+  size_t ahead = std::clamp<size_t>(usableCores() / 2, 1, 6);
+  std::deque<std::future<trial::Trial>> oracles;
   size_t started = 0, done = 0;
-  for (; done < jobs.size(); ++done) {
+  for (; done < jobs.size() && !isOutOfTime(); ++done) {
     for (; started < std::min(done + ahead, jobs.size()); ++started)
-      pending.push_back(
-          std::async(std::launch::async, &Tuner::prepare, this, std::cref(jobs[started])));
-    Preparation prepared = pending.front().get();
-    pending.pop_front();
-    if (isOutOfTime())
-      break;
-    measure(jobs[done], std::move(prepared), done + 1);
+      oracles.push_back(std::async(std::launch::async, askOracle, std::cref(jobs[started])));
+    measure(jobs[done], std::move(oracles.front()), done + 1);
+    oracles.pop_front();
+    for (const arbiter::Contender *contender : jobs[done].shortlist.contenders)
+      if (SharedKernel &shared = kernels.at(contender); --shared.users == 0 && shared.model)
+        shared.model = nullptr, shared.entrant = {}, shared.kernel = {};
   }
+  if (done > 0)
+    say("{} timings took {:.1f} s to plan, {:.1f} s waiting for the compiler, {:.1f} s waiting for "
+        "the oracle, {:.1f} s to check and {:.1f} s to time",
+        timed, effort.planning.seconds(), effort.compiling.seconds(), effort.oracle.seconds(),
+        effort.checking.seconds(), effort.timing.seconds());
   say("{}: {} of {} buckets are tuned for {} on {}{}", options.output.string(),
       alreadyDone + recorded, alreadyDone + jobs.size(), options.compile.targets.front()->name,
       venue.card.name,

@@ -4,6 +4,7 @@ warpsmith_mlir_library(GraphEvaluate
   Evaluate.cpp
   OpKinds.cpp
   Primitives.cpp
+  Reader.cpp
   ScalarOps.cpp
   Symbolic.cpp
   LINK GraphDialect Support)

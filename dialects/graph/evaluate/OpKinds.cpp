@@ -2,50 +2,12 @@
 
 #include "dialects/graph/Codes.h"
 #include "dialects/graph/evaluate/BlockEvaluator.h"
+#include "dialects/graph/evaluate/Reader.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 namespace {
-
-/// Reads the operands of an op-kind from outside its body.
-class Reader {
-public:
-  Reader(Operation *op, const BlockMemory &memory, const SymbolValues &symbols)
-      : op(op), memory(memory), symbols(symbols) {}
-
-  int64_t valueOf(const Dim &dim, ArrayRef<int64_t> point = {}) const {
-    return dim.evaluate([&](StringRef name) { return lookUp(symbols, name); }, point).value_or(-1);
-  }
-
-  LogicalResult readRow(MatrixAttr matrix, ArrayRef<int64_t> point, int64_t row, Row &into) const {
-    return read(matrix.getOperand(),
-                valueOf(matrix.getOffset(), point) + row * valueOf(matrix.getRowStride()),
-                valueOf(matrix.getColumnStride()), into);
-  }
-
-  /// Leaves `into` as it is if there is no such place.
-  LogicalResult read(PlaceAttr place, ArrayRef<int64_t> point, Row &into) const {
-    return place ? read(place.getOperand(), valueOf(place.getOffset(), point), 1, into) : success();
-  }
-
-private:
-  LogicalResult read(unsigned operand, int64_t offset, int64_t stride, Row &into) const {
-    const Array &source = *memory.operands[operand];
-    for (Scalar &element : into) {
-      if (offset < 0 || offset >= source.size())
-        return op->emitOpError("has a factor that reaches element ")
-               << offset << " of " << source.size();
-      element = source.elements[offset];
-      offset += stride;
-    }
-    return success();
-  }
-
-  Operation *op;
-  const BlockMemory &memory;
-  const SymbolValues &symbols;
-};
 
 /// Runs a prologue or a score region over a row.
 LogicalResult filter(BlockEvaluator &evaluator, Block &block, const Extents &point, Row &row) {
@@ -63,7 +25,7 @@ LogicalResult filter(BlockEvaluator &evaluator, Block &block, const Extents &poi
 class Multiplier {
 public:
   Multiplier(Product op, BlockMemory &memory, const SymbolValues &symbols)
-      : op(op), reader(op, memory, symbols), depth(reader.valueOf(op.getDepth())) {
+      : op(op), reader(op, memory.operands, symbols), depth(reader.valueOf(op.getDepth())) {
     if (op.getPrologue())
       prologue.emplace(op, *op.getPrologue(), memory, symbols);
   }
@@ -74,21 +36,30 @@ public:
         (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))) ||
         failed(scaleLeft(point, left)))
       return failure();
-    Row right(columns);
+    bool isCoded = op.isQuantized() || op.getBlocksAttr();
     for (BlockArgument accumulator : op.getBody()->getArguments()) {
       Row &sums = epilogue.rowOf(accumulator);
       sums.assign(columns, ofReal(0));
-      for (int64_t k = 0; k < depth; ++k) {
-        if (failed(readRight(accumulator.getArgNumber(), point, k, right)))
-          return failure();
-        for (auto [sum, factor] : llvm::zip(sums, right))
-          sum.real += left[k].real * factor.real;
-      }
+      unsigned factor = accumulator.getArgNumber();
+      if (failed(isCoded ? multiplyByCodes(left, factor, point, sums)
+                         : reader.multiply(left, op.getBs()[factor], point, sums)))
+        return failure();
     }
     return success();
   }
 
 private:
+  LogicalResult multiplyByCodes(const Row &left, unsigned factor, const Extents &point, Row &sums) {
+    Row right(sums.size());
+    for (int64_t k = 0; k < depth; ++k) {
+      if (failed(readRight(factor, point, k, right)))
+        return failure();
+      for (auto [sum, element] : llvm::zip(sums, right))
+        sum.real += left[k].real * element.real;
+    }
+    return success();
+  }
+
   LogicalResult scaleLeft(const Extents &point, Row &left) {
     BlocksAttr blocks = op.getBlocksAttr();
     if (!blocks || !blocks.getLeftScales())
@@ -138,7 +109,7 @@ private:
 class Attender {
 public:
   Attender(AttentionOp op, BlockMemory &memory, const SymbolValues &symbols)
-      : op(op), reader(op, memory, symbols),
+      : op(op), reader(op, memory.operands, symbols),
         keys(std::max<int64_t>(reader.valueOf(op.getKeys()), 0)) {
     if (op.getScore())
       region.emplace(op, *op.getScore(), memory, symbols);

@@ -1,0 +1,65 @@
+#include "dialects/graph/evaluate/Reader.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+int64_t Reader::valueOf(const Dim &dim, Point point) const {
+  return dim.evaluate([&](StringRef name) { return lookUp(symbols, name); }, point).value_or(-1);
+}
+
+LogicalResult Reader::checkInside(const Array &source, int64_t offset) const {
+  if (offset >= 0 && offset < source.size())
+    return success();
+  return op->emitOpError("has a factor that reaches element ") << offset << " of " << source.size();
+}
+
+LogicalResult Reader::read(unsigned operand, int64_t offset, int64_t stride, Row &into) const {
+  const Array &source = *operands[operand];
+  for (Scalar &element : into) {
+    if (failed(checkInside(source, offset)))
+      return failure();
+    element = source.elements[offset];
+    offset += stride;
+  }
+  return success();
+}
+
+LogicalResult Reader::readRow(MatrixAttr matrix, Point point, int64_t row, Row &into) const {
+  return read(matrix.getOperand(),
+              valueOf(matrix.getOffset(), point) + row * valueOf(matrix.getRowStride()),
+              valueOf(matrix.getColumnStride()), into);
+}
+
+LogicalResult Reader::read(PlaceAttr place, Point point, Row &into) const {
+  return place ? read(place.getOperand(), valueOf(place.getOffset(), point), 1, into) : success();
+}
+
+LogicalResult Reader::multiply(const Row &left, MatrixAttr matrix, Point point, Row &sums) const {
+  int64_t rows = std::ssize(left), columns = std::ssize(sums);
+  if (rows == 0 || columns == 0)
+    return success();
+  const Array &source = *operands[matrix.getOperand()];
+  int64_t first = valueOf(matrix.getOffset(), point);
+  int64_t down = valueOf(matrix.getRowStride()), across = valueOf(matrix.getColumnStride());
+  for (int64_t row : {int64_t{0}, rows - 1})
+    for (int64_t column : {int64_t{0}, columns - 1})
+      if (failed(checkInside(source, first + row * down + column * across)))
+        return failure();
+
+  // A matrix that is stored by columns is read a few of them at a time: in the order of memory, and
+  // with enough separate sums to hide the latency of an addition.
+  int64_t strip = across == 1 ? columns : 4;
+  for (int64_t start = 0; start < columns; start += strip) {
+    int64_t end = std::min(start + strip, columns);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Scalar *right = &source.elements[first + row * down];
+      double factor = left[row].real;
+      for (int64_t column = start; column < end; ++column)
+        sums[column].real += factor * right[column * across].real;
+    }
+  }
+  return success();
+}
+
+} // namespace warpsmith::graph
