@@ -1,6 +1,7 @@
 #include "compiler/pipeline/Admission.h"
 
 #include "compiler/trial/TrialSizes.h"
+#include "simulator/TimeLimit.h"
 
 #include <fmt/ranges.h>
 
@@ -13,6 +14,13 @@ static std::string describe(const graph::SymbolValues &symbols) {
   for (const auto &[name, value] : symbols)
     text += fmt::format("{} {}={}", text.empty() ? ", with" : ",", name, value);
   return text;
+}
+
+/// Ten times what one block of scalar code would take the simulator.
+static double patienceFor(graph::OpKind op, const graph::SymbolValues &symbols) {
+  constexpr double least = 2, perMultiplyAdd = 1e-7;
+  return least + perMultiplyAdd * trial::workPerRow(op, symbols) *
+                     trial::valueOf(product(op.getDomain().drop_back()), symbols);
 }
 
 /// Empty if it passes.
@@ -33,6 +41,7 @@ static std::string simulate(Session &session, KernelCompiler &compiler, const Ke
     trial::Rig rig(*trial, device);
     tuning::Result result{.outcome = tuning::Outcome::Wrong};
     try {
+      sim::TimeLimit limit(patienceFor(problem.op, symbols));
       result.detail =
           rig.whyWrong(*rig.load(entrantOf(family, kernel)), contender.schedule->budget(problem));
     } catch (const Error &fault) {

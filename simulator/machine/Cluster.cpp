@@ -2,11 +2,18 @@
 
 #include "simulator/Fault.h"
 
+#include <ctime>
 #include <fmt/ranges.h>
 
 namespace warpsmith::sim {
 
 static constexpr uint32_t maxIdlePolls = 64, maxIdleIterations = 1 << 24;
+
+static double threadSeconds() {
+  timespec now;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec + now.tv_nsec * 1e-9;
+}
 
 Cluster::Cluster(const Launch &launch, uint64_t index, Arena &arena)
     : launch(launch), position(unflatten(index, launch.clustersInGrid())),
@@ -83,6 +90,13 @@ void Cluster::noteIterations(uint32_t count) {
     fault(CUDA_ERROR_LAUNCH_TIMEOUT,
           "endless loop: {} iterations in which no warp reached a barrier or exited",
           maxIdleIterations);
+  if (std::isinf(launch.mostSeconds))
+    return;
+  double now = threadSeconds();
+  loopingSince = std::min(loopingSince, now);
+  if (now - loopingSince > launch.mostSeconds)
+    fault(CUDA_ERROR_LAUNCH_TIMEOUT, "endless loop: it had not ended after {:.0f} s",
+          launch.mostSeconds);
 }
 
 void Cluster::reportDeadlock() const {

@@ -62,6 +62,7 @@ private:
   Random random;
   std::vector<Warp *> candidates;
   uint32_t idlePolls = 0, idleIterations = 0;
+  double loopingSince = INFINITY;
 };
 
 } // namespace warpsmith::sim

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "simulator/TimeLimit.h"
 #include "simulator/machine/GlobalMemory.h"
 #include "simulator/machine/Kernel.h"
 
@@ -25,6 +26,7 @@ struct Launch {
   std::vector<std::byte> parameters;
   uint32_t smCount = 1;
   uint64_t seed = 0;
+  double mostSeconds = TimeLimit::current();
   /// Launches are numbered from 1. Those from `chainStart` on may still be running until this one
   /// executes griddepcontrol.wait.
   uint64_t number = 1, chainStart = 1;

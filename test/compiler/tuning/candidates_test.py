@@ -1,6 +1,7 @@
 # RUN: %pytest %s
 """`--candidate`: hand-written kernels, which the simulator admits or turns away."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,14 @@ def test_a_fast_but_wrong_kernel_never_wins(warpsmith):
     forced = ["--candidate", "lazy.ptx", "--force", "custom", "-o", "out.ws"]
     assert "custom-lazy failed the oracle" in warpsmith("compile", *SMALL, *forced, status=1)
     assert not Path("out.ws").exists()
+
+
+def test_a_kernel_that_never_ends_is_refused(warpsmith):
+    # To the simulator, a barrier is progress.
+    endless = edited(PTX, "endless.ptx", "step:", "step:\n  bar.sync 0;\n  bra step;")
+    said = warpsmith("compile", *SMALL, "--candidate", endless, "--explain")
+    assert re.search("warning: custom-endless is not used .* faulted: .*endless loop", said)
+    assert winners(said)["M 32"].startswith("multistage-")
 
 
 def test_a_kernel_that_ignores_ragged_edges_is_caught(warpsmith):
