@@ -2,7 +2,8 @@
 
 #include "passes/graph/fusion/Boundaries.h"
 
-#include "passes/graph/fusion/Plan.h"
+#include "dialects/graph/Model.h"
+#include "passes/graph/fusion/RowEpilogues.h"
 
 using namespace mlir;
 
@@ -75,9 +76,14 @@ static std::string whyNotEpilogue(OpKind producer, OpKind consumer) {
   if (holds<RowReduceOp>(consumer)) {
     if (isa<AttentionOp>(*producer))
       return "it reduces along rows, which an attention's epilogue cannot";
-    if (isa<Product>(*producer) && !fitsOneTile(producer.getDomain().back()))
+    auto product = dyn_cast<Product>(*producer);
+    if (product && !fitsOneTile(product.getN()))
       return fmt::format("it reduces whole rows, and a row of {} does not fit a tile of at most {}",
-                         producer.getDomain().back(), maxColumnsInOneTile);
+                         product.getN(), maxColumnsInOneTile);
+    if (product && needsItsColumnsSpread(product.getDomain(), product.getDepth(),
+                                         getRanges(product->getParentOfType<func::FuncOp>())))
+      return "it reduces whole rows, and so few rows in tiles that span N would leave this large "
+             "right factor to a few SMs";
   }
   auto isLater = [&](Value operand) {
     auto other = operand.getDefiningOp<OpKind>();
@@ -90,14 +96,24 @@ static std::string whyNotEpilogue(OpKind producer, OpKind consumer) {
              : "it reads elements at other points than where this kernel computes them";
 }
 
+static std::string whyNotGated(OpKind producer, Product consumer) {
+  auto leftOf = [](Product op) { return op->getOperand(op.getA().getOperand()); };
+  if (auto gate = dyn_cast<Product>(*producer); gate && leftOf(gate) == leftOf(consumer) &&
+                                                gate.getDomain() == consumer.getDomain() &&
+                                                !(fitsTwice(gate) && fitsTwice(consumer)))
+    return fmt::format("as a gated pair they would reduce whole rows, and two rows of {} do not "
+                       "fit a tile of at most {}",
+                       gate.getN(), maxColumnsInOneTile);
+  return "it has a product of its own, and loads this result beside it";
+}
+
 std::string whyNotFused(OpKind producer, OpKind consumer) {
   auto isFactor = [&](MatrixAttr matrix) { return readsFrom(consumer, matrix, producer); };
   if (auto product = dyn_cast<Product>(*consumer)) {
     if (llvm::any_of(product.getBs(), isFactor))
       return "it takes this result as its right factor, which every tile of rows reads again";
-    return isFactor(product.getA())
-               ? whyNotPrologue(producer, product)
-               : "it has a product of its own, and loads this result beside it";
+    return isFactor(product.getA()) ? whyNotPrologue(producer, product)
+                                    : whyNotGated(producer, product);
   }
   if (auto attention = dyn_cast<AttentionOp>(*consumer))
     return isFactor(attention.getQ()) || isFactor(attention.getK()) || isFactor(attention.getV())

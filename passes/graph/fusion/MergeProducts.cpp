@@ -1,5 +1,6 @@
 // Merges that are easiest to see once the kernels exist: gated products, and prologues.
 
+#include "passes/graph/fusion/RowEpilogues.h"
 #include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
@@ -71,11 +72,6 @@ bool isHandedOver(OpResult result, Product second) {
     return second->getOperand(load.getTensor()) != result ||
            (isPlain(load.getAddress()) && load.getOffset() == store.getOffset());
   });
-}
-
-/// A row reduction needs all of its row in one tile, which has to hold both accumulators.
-bool fitsTwice(Product op) {
-  return op.getBody()->getOps<RowReduceOp>().empty() || fitsOneTile(2 * op.getN());
 }
 
 Product findGate(Product second) {

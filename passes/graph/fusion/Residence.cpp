@@ -2,7 +2,7 @@
 // it depends on if it needs that kernel's values only at the point where they are computed. Kernels
 // therefore depend only on earlier ones, and no fusion can close a cycle.
 
-#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/fusion/RowEpilogues.h"
 
 using namespace mlir;
 
@@ -82,17 +82,9 @@ private:
   bool canReduce(const Kernel &kernel) const {
     return isa<ReduceOp>(kernel.anchor) ||
            (rowEpilogues && isa<DotOp>(kernel.anchor) && !plan.findAttention(kernel.anchor) &&
-            fitsOneTile(kernel.domain().back()) && !needsItsColumnsSpread(kernel));
-  }
-
-  /// With few rows, tiles that span N would stream a large B through a few SMs, which takes longer
-  /// than another launch.
-  bool needsItsColumnsSpread(const Kernel &kernel) const {
-    constexpr int64_t fewRows = 2048, largeFactor = 1 << 17;
-    ArrayRef<Dim> domain = kernel.domain();
-    Dim depth = shapeOf(cast<DotOp>(kernel.anchor).getLhs()).back();
-    return plan.ranges.bounds(product(domain.drop_back())).hi <= fewRows &&
-           plan.ranges.bounds(depth * domain.back()).lo > largeFactor;
+            fitsOneTile(kernel.domain().back()) &&
+            !needsItsColumnsSpread(
+                kernel.domain(), shapeOf(cast<DotOp>(kernel.anchor).getLhs()).back(), plan.ranges));
   }
 
   /// Whether the rows of its kernel run along `axis` of a resident.
