@@ -1,2 +1,3 @@
 add_subdirectory(warpsmith)
 add_subdirectory(warpsmith-opt)
+add_subdirectory(warpsmith-fit)

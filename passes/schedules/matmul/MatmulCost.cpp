@@ -55,7 +55,7 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
       cluster(plan.resultCluster()), lines(plan.depth * problem.elementBytes() / 128.0),
       clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
-  constexpr double narrowPenalty = 1.73;
+  const double narrowPenalty = fitted(1.73);
   auto weight = [&](const Matrix &factor, int rows, QuantizedWork::Share share) {
     if (problem.quantization)
       return share.fetched;
@@ -80,8 +80,10 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
 //===----------------------------------------------------------------------===//
 
 double Estimate::multiplying() const {
-  constexpr double wgmmaScale = 0.946, loneGroupGap = 8.32, fastestMmaSync = 2700;
-  constexpr double barrier = 92.1, ringWait = 166, perCopy = 6.41, exposedLoads = 0.328;
+  constexpr double fastestMmaSync = 2700;
+  const double wgmmaScale = fitted(0.946), loneGroupGap = fitted(8.32);
+  const double barrier = fitted(92.1), ringWait = fitted(166), perCopy = fitted(6.41);
+  const double exposedLoads = fitted(0.328);
   double products = problem.splitsFactors() ? 3 : 1;
   double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
                  problem.elementBytes();
@@ -117,7 +119,7 @@ double Estimate::besideScalarWork(double multiplying, double groups) const {
 }
 
 double Estimate::sharedTraffic() const {
-  constexpr double perRead = 0.905, perWrite = 0.0934;
+  const double perRead = fitted(0.905), perWrite = fitted(0.0934);
   auto [rows, columns] = plan.tile;
   double left = rows * (plan.swapped ? codes.b : codes.a).stored;
   double right = columns * (plan.swapped ? codes.a : codes.b).stored;
@@ -129,8 +131,9 @@ double Estimate::sharedTraffic() const {
 
 /// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
 double Estimate::fetching() const {
-  constexpr double perLine = 1.2, perCopiedLine = 1.61, perLineOutside = 4.15, perBox = 9.77;
-  constexpr double sharingB = 1.14, sharingA = 1.42, splitting = 1.06;
+  const double perLine = fitted(1.2), perCopiedLine = fitted(1.61), perLineOutside = fitted(4.15);
+  const double perBox = fitted(9.77);
+  const double sharingB = fitted(1.14), sharingA = fitted(1.42), splitting = fitted(1.06);
   if (!plan.isSpecialized())
     return (aRows + bRows) * lines * perCopiedLine;
 
@@ -139,7 +142,7 @@ double Estimate::fetching() const {
                     : plan.splits > 1    ? splitting
                                          : 1;
   // Over several waves, a tall A keeps arriving from DRAM, which is slower to take in.
-  constexpr double streamingA = 0.5;
+  const double streamingA = fitted(0.5);
   if (tilesPerSm > 1)
     slowdown *= 1 + streamingA * m / (m + problem.n * problem.bs.size());
   auto outside = [&](Axis axis, int64_t extent) -> double {
@@ -163,7 +166,7 @@ double Estimate::fetching() const {
 /// Without a cluster, neighbouring blocks ask for one factor's lines together, and few of those
 /// requests reach L2.
 double Estimate::l2Traffic() const {
-  constexpr double perLine = 2.74, unmerged = 0.152;
+  const double perLine = fitted(2.74), unmerged = fitted(0.152);
   double a = aRows / cluster.column, b = bRows / cluster.row;
   if (plan.splits == 1 && plan.clusterSize() == 1)
     (m > tile.row ? b : a) *= unmerged;
@@ -171,9 +174,9 @@ double Estimate::l2Traffic() const {
 }
 
 double Estimate::step() const {
-  constexpr double latency = 1610, clusterLatency = 234, shortest = 105;
+  const double latency = fitted(1610), clusterLatency = fitted(234), shortest = fitted(105);
   // Traffic costs power, and so clock speed, even where it is hidden.
-  constexpr double requestPower = 0.277, sharedPower = 0.0401;
+  const double requestPower = fitted(0.277), sharedPower = fitted(0.0401);
   double waiting = (latency + (plan.clusterSize() > 1) * clusterLatency) / (plan.stages - 1);
   double shared = sharedTraffic();
   double requested =
@@ -189,13 +192,15 @@ double Estimate::step() const {
 //===----------------------------------------------------------------------===//
 
 /// For each partial sum that goes through memory.
-static constexpr double perPartial = 0.124;
+static double perPartial() { return fitted(0.124); }
 
 double Estimate::epilogue() const {
-  constexpr double fixed = 141, perInstruction = 0.00909, perRegister = 2.25;
-  constexpr double perStoredByte = 0.0327, whenAllStore = 0.0139, perNarrowPanel = 0.0407;
-  constexpr double perLoadedByte = 0.0384, transposedLoads = 1.46;
-  constexpr double exchange = 1570, perExchanged = 0.294, perNarrowShare = 0.125;
+  const double fixed = fitted(141), perInstruction = fitted(0.00909), perRegister = fitted(2.25);
+  const double perStoredByte = fitted(0.0327), whenAllStore = fitted(0.0139);
+  const double perNarrowPanel = fitted(0.0407);
+  const double perLoadedByte = fitted(0.0384), transposedLoads = fitted(1.46);
+  const double exchange = fitted(1570), perExchanged = fitted(0.294);
+  const double perNarrowShare = fitted(0.125);
   double sums = plan.tile.row * plan.tile.column;
   double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
   double threads = plan.tileWarps() * warpSize;
@@ -209,16 +214,17 @@ double Estimate::epilogue() const {
   if (plan.splits == 1)
     return time;
   if (!plan.isSpecialized())
-    return time + perPartial * sums;
+    return time + perPartial() * sums;
   double narrowness = 32.0 / std::gcd(tile.column / plan.splits, 32) - 1;
   return time + exchange + perExchanged * sums * (1 + perNarrowShare * narrowness);
 }
 
 double Estimate::dramTraffic() const {
-  constexpr double efficiency = 0.96, missRate = 0.258, l2KeepsAllBelow = 0.4,
-                   perPartialByte = 2.91;
+  constexpr double l2KeepsAllBelow = 0.4;
+  const double efficiency = fitted(0.96), missRate = fitted(0.258), perPartialByte = fitted(2.91);
   // What keeps a stream a few percent under that efficiency.
-  constexpr double shortRuns = 0.03, idleSms = 0.0495, turnTaking = 0.016, noMulticast = 0.0309;
+  const double shortRuns = fitted(0.03), idleSms = fitted(0.0495), turnTaking = fitted(0.016);
+  const double noMulticast = fitted(0.0309);
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
   double factors = (m * codes.a.stored + columns * codes.b.stored) * line;
@@ -243,9 +249,10 @@ double Estimate::dramTraffic() const {
 }
 
 double Estimate::cycles() const {
-  constexpr double launch = 4310, clusterLaunch = 232, clearingCounters = 8340;
-  constexpr double newBlock = 982, handOver = 186, sharingSlowdown = 1.24;
-  constexpr double needlessSplit = 1.1, tieBreak = 0.004;
+  const double launch = fitted(4310), clusterLaunch = fitted(232), clearingCounters = fitted(8340);
+  const double newBlock = fitted(982), handOver = fitted(186), sharingSlowdown = fitted(1.24);
+  constexpr double tieBreak = 0.004;
+  const double needlessSplit = fitted(1.1);
   double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * step();
   double lastEpilogue = epilogue();
 
@@ -260,7 +267,7 @@ double Estimate::cycles() const {
   double time = launch + (clusterBlocks > 1) * clusterLaunch +
                 slowest({computing, dramTraffic()}, /*sharpness=*/3) + lastEpilogue;
   if (!plan.isSpecialized() && plan.splits > 1)
-    time += clearingCounters + perPartial * plan.tile.row * plan.tile.column * plan.splits / 2;
+    time += clearingCounters + perPartial() * plan.tile.row * plan.tile.column * plan.splits / 2;
   // Splitting only to even out the last wave seldom pays as well as it promises.
   if (plan.splits > 1 && blocks / plan.splits >= problem.card.smCount)
     time *= needlessSplit;

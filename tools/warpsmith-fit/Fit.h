@@ -1,0 +1,30 @@
+// Moves the constants so that the cost models pick what was measured to be fastest.
+
+#pragma once
+
+#include "passes/schedules/Schedule.h"
+#include "tools/warpsmith-fit/Constants.h"
+
+namespace warpsmith::fit {
+
+struct Timing {
+  const schedules::Candidate *candidate;
+  double seconds;
+};
+
+/// The timings of one op at one size, the fastest first.
+struct Race {
+  std::string name;
+  int64_t size;
+  std::vector<Timing> timings;
+
+  /// The one that the cost model prefers.
+  const Timing &pick() const;
+  /// The time of the pick over that of the fastest.
+  double loss() const { return pick().seconds / timings.front().seconds; }
+};
+
+/// `restraint` is the price of moving a constant: with more, a few races change less.
+void improve(Constants &constants, llvm::ArrayRef<Race> races, double restraint);
+
+} // namespace warpsmith::fit

@@ -1,0 +1,128 @@
+// warpsmith-fit: refits the cost models' constants to tuning records. docs/tuning.md has its use.
+
+#include "compiler/arbiter/Arbiter.h"
+#include "compiler/arbiter/KernelNames.h"
+#include "compiler/pipeline/Compilation.h"
+#include "dialects/graph/Model.h"
+#include "support/Error.h"
+#include "tools/warpsmith-fit/Fit.h"
+
+#include "llvm/Support/CommandLine.h"
+
+using namespace warpsmith;
+namespace cl = llvm::cl;
+
+static cl::OptionCategory category("Options");
+static cl::opt<std::string> recordFile(cl::Positional, cl::Required, cl::desc("RECORDS"),
+                                       cl::cat(category));
+static cl::list<std::string> modelFiles(cl::Positional, cl::OneOrMore, cl::desc("MODEL"),
+                                        cl::cat(category));
+static cl::opt<double> restraint("restraint", cl::init(0.1), cl::cat(category),
+                                 cl::desc("The price of moving a constant (default 0.1)"));
+static cl::opt<bool> lists("list", cl::cat(category),
+                           cl::desc("Fit nothing, and print each time beside its estimate"));
+static cl::opt<bool> writes("write", cl::cat(category),
+                            cl::desc("Put the new constants into the sources"));
+
+namespace {
+
+/// The records as races, with the models that their candidates refer to.
+struct Field {
+  void add(const std::string &file, llvm::ArrayRef<tuning::Record> records);
+  void add(const arbiter::Measurement &measurement, const schedules::Problem &problem,
+           const std::string &name);
+
+  std::deque<Compilation> models;
+  std::deque<arbiter::Arbiter> arbiters;
+  std::set<const tuning::Record *> used;
+  std::vector<fit::Race> races;
+};
+
+} // namespace
+
+void Field::add(const arbiter::Measurement &measurement, const schedules::Problem &problem,
+                const std::string &name) {
+  // An estimate knows only the bucket's extent, and averages over any other dynamic one.
+  const tuning::Record &record = *measurement.record;
+  if (record.dims.size() > problem.bucketExtent().symbols().size() ||
+      measurement.seconds.size() < 2 || !used.insert(&record).second)
+    return;
+  fit::Race &race = races.emplace_back(name, record.last);
+  for (auto [contender, seconds] : measurement.seconds)
+    race.timings.push_back({&contender->candidate, seconds});
+  std::ranges::sort(race.timings, {}, &fit::Timing::seconds);
+}
+
+void Field::add(const std::string &file, llvm::ArrayRef<tuning::Record> records) {
+  const tuning::Key &key = records.front().key;
+  const Target *target = findTarget(key.target);
+  const Card *card = &parseCard(key.card);
+  if (!target)
+    refuse("{}: the target is unknown", records.front().place);
+  Compilation &model = models.emplace_back(file, CompileOptions{.targets = {target}, .card = card});
+  arbiter::KernelNames names;
+  for (auto op : graph::getModel(model.fused()).getOps<graph::OpKind>()) {
+    arbiter::Arbiter &arbiter = arbiters.emplace_back(op, *target, *card);
+    if (mlir::failed(arbiter.gather({})))
+      refuse("{} does not compile", file);
+    arbiter.consult(records);
+    std::string name = file + " " + names.claim(op);
+    for (const arbiter::Measurement &measurement : arbiter.measurements())
+      add(measurement, arbiter.problem, name);
+  }
+}
+
+static void report(std::string_view when, llvm::ArrayRef<fit::Race> races) {
+  double logSum = 0, worst = 1;
+  for (const fit::Race &race : races) {
+    logSum += std::log(race.loss());
+    worst = std::max(worst, race.loss());
+  }
+  fmt::print("{}: the pick over the fastest of {} records: mean {:.3f}, worst {:.3f}\n", when,
+             races.size(), std::exp(logSum / races.size()), worst);
+}
+
+static void list(const fit::Race &race) {
+  fmt::print("{} at {}: {:.3f}\n", race.name, race.size, race.loss());
+  const fit::Timing &pick = race.pick();
+  for (const fit::Timing &timing : race.timings)
+    fmt::print("  {:9.2f} us, estimated {:9.2f}  {}{}\n", timing.seconds * 1e6,
+               timing.candidate->cost(race.size) * 1e6, timing.candidate->name,
+               &timing == &pick ? "  (the pick)" : "");
+}
+
+static void run() {
+  tuning::Records file = tuning::readRecords(recordFile.getValue());
+  for (const std::string &problem : file.problems)
+    fmt::print(stderr, "warning: {}\n", problem);
+  Field field;
+  for (const std::string &model : modelFiles)
+    if (!file.records.empty())
+      field.add(model, file.records);
+  if (field.races.empty())
+    refuse("no record of {} is a current one for these models", recordFile.getValue());
+  if (lists)
+    llvm::for_each(field.races, list);
+  report("as built", field.races);
+  if (lists)
+    return;
+
+  fit::Constants constants;
+  fit::improve(constants, field.races, restraint);
+  for (const fit::Constant &constant : constants.all)
+    fmt::print("{}:{}: {} -> {:.3g}\n", constant.place.file_name(), constant.place.line(),
+               constant.written, constant.value());
+  report("refitted", field.races);
+  if (writes)
+    constants.rewriteSources();
+}
+
+int main(int argc, char **argv) try {
+  cl::HideUnrelatedOptions(category);
+  cl::ParseCommandLineOptions(argc, argv, "Refits the cost models to the records of some models\n");
+  run();
+  return 0;
+} catch (const Error &error) {
+  fmt::print(stderr, "error: {}\n", error.what());
+  return 1;
+}
