@@ -197,9 +197,8 @@ void Arbiter::consult(ArrayRef<tuning::Record> records) {
   if (records.empty())
     return;
   tuning::Key key = keyOf(problem);
-  for (const tuning::Record &record : records) {
-    if (record.key != key || !appliesTo(record, problem))
-      continue;
+  SmallVector<const tuning::Record *> found = findRecords(records, problem);
+  for (const tuning::Record &record : llvm::make_pointee_range(found)) {
     if (std::string why = whyStale(record); !why.empty()) {
       stale.push_back(fmt::format("{}: the record is stale: {}", record.place, why));
       continue;
@@ -207,9 +206,14 @@ void Arbiter::consult(ArrayRef<tuning::Record> records) {
     Measurement &measurement = measured.emplace_back(&record);
     for (const tuning::Result &result : record.results) {
       const Contender *contender = find(result);
-      if (contender && result.outcome != tuning::Outcome::Timed)
+      // Another model's kernel may have spilled where this one does not, and its oracle vouches
+      // for no hand-written kernel here.
+      if (!contender || (!record.key.isForSameOp(key) &&
+                         (contender->custom || result.outcome == tuning::Outcome::Spilled)))
+        continue;
+      if (result.outcome != tuning::Outcome::Timed)
         disqualify(*contender, describeFailure(result));
-      else if (contender && contender->canRun(record.last))
+      else if (contender->canRun(record.last))
         measurement.seconds[contender] = result.nanoseconds * 1e-9;
     }
   }

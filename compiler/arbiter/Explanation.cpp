@@ -60,6 +60,11 @@ Explainer::Explainer(const Arbiter &arbiter, const Choice &choice)
       if (int64_t last = each.record->last;
           each.seconds.contains(&winner) && sizeNear(last, sizes) == last)
         measurement = &each, size = last;
+  // A record also speaks for the sizes below its own.
+  for (const Measurement &each : arbiter.measurements())
+    if (!measurement && each.seconds.contains(&winner) && each.record->first <= size &&
+        size <= each.record->last)
+      measurement = &each, size = each.record->last;
 }
 
 static std::string microseconds(double seconds) { return fmt::format("{:.2f} us", seconds * 1e6); }

@@ -21,8 +21,10 @@ struct Measurement {
   llvm::MapVector<const Contender *, double> seconds;
 };
 
-/// Whether `record` was measured on this problem, at sizes that its ranges allow.
-bool appliesTo(const tuning::Record &record, const schedules::Problem &problem);
+/// Those that were measured on this problem, at sizes that its ranges allow. Failing that, those of
+/// the same product in another model.
+llvm::SmallVector<const tuning::Record *> findRecords(llvm::ArrayRef<tuning::Record> records,
+                                                      const schedules::Problem &problem);
 
 /// Hands each measured bucket, or the part of it where that is expected to pay, to the fastest
 /// contender still running. All other sizes stay as they are.

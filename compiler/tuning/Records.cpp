@@ -54,6 +54,8 @@ static std::string print(const Record &record) {
             {"device", record.device},
             {"simulated", record.isSimulated},
             {"results", results}};
+  if (!record.key.anyM.empty())
+    line["any_m"] = record.key.anyM;
   line["check"] = checksumOf(line);
   return compact(line);
 }
@@ -97,7 +99,7 @@ static Record parseRecord(std::string_view text) try {
   if (line.at("check") != checksumOf(line))
     refuse("its checksum does not match");
   Record record{.key = {line.at("card"), line.at("target"), line.at("op_kind"), line.at("types"),
-                        line.at("op")},
+                        line.at("op"), line.value("any_m", "")},
                 .first = countIn(line.at("bucket").at(0), 0),
                 .device = line.at("device"),
                 .isSimulated = line.at("simulated")};
@@ -141,22 +143,20 @@ static std::vector<Line> recordLines(std::string_view text) {
   return lines;
 }
 
-Records parseRecords(std::string_view text, const std::string &name) {
+Records parseRecords(std::string_view text, const std::string &name) try {
   Records file;
-  try {
-    for (const Line &line : recordLines(text)) {
-      std::string place = fmt::format("{}:{}", name, line.number);
-      try {
-        file.records.push_back(parseRecord(line.text));
-        file.records.back().place = place;
-      } catch (const Error &cause) {
-        file.problems.push_back(fmt::format("{}: the record is damaged: {}", place, cause.what()));
-      }
+  for (const Line &line : recordLines(text)) {
+    std::string place = fmt::format("{}:{}", name, line.number);
+    try {
+      file.records.push_back(parseRecord(line.text));
+      file.records.back().place = place;
+    } catch (const Error &cause) {
+      file.problems.push_back(fmt::format("{}: the record is damaged: {}", place, cause.what()));
     }
-  } catch (const Error &cause) {
-    file.problems.push_back(fmt::format("{}: {}", name, cause.what()));
   }
   return file;
+} catch (const Error &cause) {
+  refuse("{}: {}", name, cause.what());
 }
 
 Records readRecords(const std::filesystem::path &path) {

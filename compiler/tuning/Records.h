@@ -29,8 +29,17 @@ struct Key {
   std::string card, target, opKind, types;
   /// A digest of the whole op: its extents, layouts, regions and mask.
   std::string op;
+  /// For a product, a digest that leaves out its M and its tensors' shapes. Otherwise empty.
+  std::string anyM;
 
-  auto operator<=>(const Key &) const = default;
+  bool isForSameOp(const Key &other) const { return isAlike(other) && op == other.op; }
+  bool isForSameProduct(const Key &other) const {
+    return isAlike(other) && !anyM.empty() && anyM == other.anyM;
+  }
+  bool isAlike(const Key &other) const {
+    return card == other.card && target == other.target && opKind == other.opKind &&
+           types == other.types;
+  }
 };
 
 struct Record {
@@ -47,19 +56,19 @@ struct Record {
   std::string place;
 
   bool measuresSameAs(const Record &other) const {
-    return key == other.key && last == other.last && dims == other.dims;
+    return key.isForSameOp(other.key) && last == other.last && dims == other.dims;
   }
 };
 
 struct Records {
   std::vector<Record> records;
-  /// A line for each part of the file that cannot be used, and why.
+  /// A line for each record that cannot be used, and why.
   std::vector<std::string> problems;
 };
 
-/// Never refuses. `name` goes into places and problems.
+/// Refuses only text whose first line is not that of this format. `name` goes into places and
+/// problems.
 Records parseRecords(std::string_view text, const std::string &name);
-/// Refuses only a file that cannot be read.
 Records readRecords(const std::filesystem::path &path);
 /// Those of arch-tables/tuning/, which are compiled in.
 const Records &shippedRecords();

@@ -36,6 +36,11 @@ Shortlist drawShortlist(const KernelFamily &family, Interval bucket, size_t brea
       best = std::min(best, rivals.emplace_back(each.candidate.cost(bucket.hi), &each).first);
   }
   llvm::erase_if(rivals, [&](const auto &rival) { return rival.first > hopeless * best; });
+  // This is what a compile for just this size would choose.
+  if (!rivals.empty() && list.contenders.size() < breadth)
+    add(std::ranges::min_element(rivals, {}, [](const auto &rival) {
+          return rival.first;
+        })->second);
 
   auto charged = [&](const std::pair<double, const Contender *> &rival) {
     SmallVector<StringRef> words(llvm::split(rival.second->candidate.name, '-'));

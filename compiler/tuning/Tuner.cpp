@@ -167,7 +167,7 @@ Tuner::Tuner(const TuneOptions &options, Watch &watch)
                           llvm::count(job.subject->untuned.familyOfOp,
                                       job.family - job.subject->untuned.families.data());
   std::ranges::sort(jobs, {}, [&](const Job &job) {
-    return std::tuple(-weights[job.family], job.family->name, job.record.key, job.record.last,
+    return std::tuple(-weights[job.family], job.family->name, job.record.key.op, job.record.last,
                       job.record.dims);
   });
 }

@@ -107,6 +107,21 @@ def test_a_record_is_for_one_bucket(warpsmith, explain):
     assert "no record" in explain("t.jsonl", *dims("33..64", 16, 32), model=PRODUCT)
 
 
+def test_a_product_shares_its_records_whatever_its_m_is_called(warpsmith, explain):
+    records = measured(warpsmith, PRODUCT, *dims("1..64", 16, 32))
+    record = next(each for each in records if each["bucket"] == [17, 32])
+    file, fastest = write_records("t.jsonl", [record]), record["results"][-1]["candidate"]
+    renamed = edited(PRODUCT, "renamed.mlir", "[m,", "[tokens,")
+    said = explain(file, "--dim", "n=16", "--dim", "k=32", model=renamed)
+    assert winners(said)["M 17..32"] == fastest
+    for m in (30, 32):
+        said = explain(file, *dims(m, 16, 32), model=PRODUCT)
+        assert winners(said) == {f"M {m}": fastest}
+        assert "measured 1.00 us at M 32" in said
+    for others in [(33, 16, 32), (32, 24, 32), (32, 16, 48)]:
+        assert "no record" in explain(file, *dims(*others), model=PRODUCT)
+
+
 def test_a_winner_must_keep_up_at_every_value_of_the_other_dimensions(warpsmith, explain):
     options = dims(32, "8..200", 32)
     records = measured(warpsmith, PRODUCT, *options)
@@ -141,10 +156,8 @@ def test_a_stale_record_is_reported(explain, record, member, value, cause):
         ('"results"', "", "t.jsonl:2: the record is damaged: it is not a JSON object"),
         ('"check"', '"chick"', "t.jsonl:2: the record is damaged: key 'check' not found"),
         ("[32,32]", "[" * 100000, "t.jsonl:2: the record is damaged"),
-        ("warpsmith-tuning", "x", "t.jsonl: it is not a tuning file"),
-        ('"version":1', '"version":2', "format version 2, and this release reads version 1"),
     ],
-    ids=["digit", "syntax", "member", "depth", "header", "version"],
+    ids=["digit", "syntax", "member", "depth"],
 )
 def test_damage_is_reported(explain, old, new, cause):
     said = explain(edited(FORMAT_1, "t.jsonl", old, new))
@@ -157,6 +170,17 @@ def test_damage_costs_only_its_own_line(explain):
     header, *lines = FORMAT_1.read_text().splitlines()
     Path("t.jsonl").write_text("\r\n".join(["\ufeff" + header, "\0\0", "", *lines]))
     assert winners(explain("t.jsonl")) == {"M 32": "generic"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("warpsmith-tuning", "x", "t.jsonl: it is not a tuning file"),
+        ('"version":1', '"version":2', "format version 2, and this release reads version 1"),
+    ],
+)
+def test_a_file_of_another_format_is_refused(explain, old, new, cause):
+    assert cause in explain(edited(FORMAT_1, "t.jsonl", old, new), status=1)
 
 
 def test_a_missing_file_is_refused(explain):

@@ -9,6 +9,7 @@ from samples import (
     INPUTS,
     PRODUCT,
     PTX,
+    TILE,
     dims,
     edited,
     lazy_kernel,
@@ -91,6 +92,13 @@ def test_a_measurement_can_unseat_a_custom_kernel(warpsmith):
     # What was measured of one text says nothing of another.
     said = warpsmith(*COMPILE, *SMALL, "--candidate", edited(PTX, PTX.name, "fma.rn", "//"))
     assert "custom-thread-matmul is not used" in said
+
+
+def test_a_custom_kernel_is_checked_again_at_other_sizes(warpsmith):
+    rash = ["--candidate", edited(TILE, "rash.mlir", "m = 16, ", "")]
+    warpsmith(*TUNE, *SMALL, *rash)
+    assert result_of(read_records("tuning.jsonl")[0], "custom-rash")["outcome"] == "timed"
+    assert "custom-rash is not used" in warpsmith(*COMPILE, PRODUCT, *dims("1..100", 16, 32), *rash)
 
 
 def test_resumes_after_it_is_killed(warpsmith):
