@@ -1,5 +1,5 @@
 // `--graph-pack-weights`. The fast ways to copy a matrix want every line of it to start on 16
-// bytes, and a constant can be given that at compile time.
+// bytes, and are faster still with 128. A constant can be given that at compile time.
 
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Array.h"
@@ -23,16 +23,18 @@ struct Lines {
   Extents batch;
   Dim offset;
   int64_t count, depth, lineStride, depthStride;
+  /// In bytes, of the start of each line.
+  int64_t alignment = lineAlignment;
 
   bool operator==(const Lines &) const = default;
 
   Type elementType() { return elementTypeOf(source); }
   int64_t elementBytes() { return getStorageBits(elementType()) / 8; }
-  int64_t paddedPitch() { return llvm::alignTo(depth, lineAlignment / elementBytes()); }
+  int64_t paddedPitch() { return llvm::alignTo(depth, alignment / elementBytes()); }
 
   bool isAligned() {
     int64_t pitch = depthStride == 1 ? lineStride : depthStride;
-    auto fits = [&](int64_t elements) { return elements % (lineAlignment / elementBytes()) == 0; };
+    auto fits = [&](int64_t elements) { return elements % (alignment / elementBytes()) == 0; };
     return (depthStride == 1 || lineStride == 1) && fits(pitch) && fits(offset.knownDivisor());
   }
 };
@@ -56,6 +58,19 @@ std::optional<Lines> describe(const Draft &draft, const Draft::Matrix &matrix, b
   return Lines{
       source, Extents(ArrayRef(known).take_front(batchRank)), matrix.offset, own[0], own[1], own[2],
       own[3]};
+}
+
+/// TMA takes over twice as long for a row that straddles two cache lines. Avoiding that is worth a
+/// little padding, but not a second copy of the weights.
+int64_t alignmentOfWeights(const Draft &draft, size_t count) {
+  constexpr int64_t cacheLine = 128, shortest = 4 * cacheLine;
+  for (const Draft::Matrix &matrix : ArrayRef(draft.factors).slice(1, count)) {
+    std::optional<Lines> lines = describe(draft, matrix, /*isLeft=*/false);
+    if (!lines || !lines->source->hasOneUse() ||
+        std::min(lines->depth, lines->count) * lines->elementBytes() < shortest)
+      return lineAlignment;
+  }
+  return cacheLine;
 }
 
 ConstantOp pack(Lines lines) {
@@ -98,9 +113,12 @@ struct PackWeightsPass : impl::PackWeightsBase<PackWeightsPass> {
     if (op.isQuantized())
       return;
     Draft draft(op);
+    int64_t alignment = alignmentOfWeights(draft, op.getBs().size());
     for (auto [number, matrix] : llvm::enumerate(draft.factors)) {
       bool isLeft = number == 0;
       std::optional<Lines> lines = describe(draft, matrix, isLeft);
+      if (lines && !isLeft)
+        lines->alignment = alignment;
       if (!lines || lines->isAligned())
         continue;
       Dim pitch = lines->paddedPitch();

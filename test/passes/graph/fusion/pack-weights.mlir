@@ -24,3 +24,13 @@ func.func @aligned(%x: !x) -> !graph.tensor<[seq, 4] x f32> {
   %y = graph.dot %x, %w : !x, <[2, 4] x f32> -> <[seq, 4] x f32>
   return %y : !graph.tensor<[seq, 4] x f32>
 }
+
+// Long lines are padded to whole cache lines: 136 elements of 4 bytes become 160.
+// CHECK-LABEL: @straddling
+// CHECK-NEXT: graph.constant "w.packed" {{.*}} : tensor<136x160xf32>
+// CHECK-NEXT: b <1[0] by [1, 160]>
+func.func @straddling(%x: !graph.tensor<[seq, 136] x f32>) -> !graph.tensor<[seq, 136] x f32> {
+  %w = graph.constant "w" dense<2.0> : tensor<136x136xf32>
+  %y = graph.dot %x, %w : <[seq, 136] x f32>, <[136, 136] x f32> -> <[seq, 136] x f32>
+  return %y : !graph.tensor<[seq, 136] x f32>
+}
