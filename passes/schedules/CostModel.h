@@ -26,6 +26,14 @@ inline double fitted(double value, std::source_location place = std::source_loca
 /// each over.
 inline constexpr double shareForLargeClusters = 0.91;
 
+/// The geometric mean of `costOf` over some values of the sizes that have no buckets.
+double meanOver(const auto &sizes, auto costOf) {
+  double logSum = 0;
+  for (const auto &each : sizes)
+    logSum += std::log(costOf(each));
+  return std::exp(logSum / sizes.size());
+}
+
 /// The slowest of `times` when one stands out, and somewhat more when they are close.
 inline double slowest(std::initializer_list<double> times, double sharpness) {
   double sum = 0;

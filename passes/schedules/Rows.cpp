@@ -8,6 +8,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "passes/schedules/BodyEmitter.h"
+#include "passes/schedules/CostModel.h"
 
 #include <fmt/format.h>
 
@@ -234,10 +235,8 @@ static double costOf(const Problem &problem, const Workload &work, const RowsCon
 
 static double meanCostOf(const Problem &problem, const Workload &work, const RowsConfig &config,
                          int64_t length) {
-  double logSum = 0;
-  for (int64_t rows : work.rowCounts)
-    logSum += std::log(costOf(problem, work, config, rows, length));
-  return std::exp(logSum / work.rowCounts.size());
+  return meanOver(work.rowCounts,
+                  [&](int64_t rows) { return costOf(problem, work, config, rows, length); });
 }
 
 static SmallVector<RowsConfig> configsFor(const Workload &work, int vector) {

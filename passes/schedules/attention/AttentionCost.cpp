@@ -202,11 +202,8 @@ double Estimate::cycles() const {
 }
 
 double AttentionPlan::cost(int64_t queries) const {
-  llvm::ArrayRef<Scenario> scenarios = problem.scenariosFor(queries);
-  double logSum = 0;
-  for (const Scenario &sizes : scenarios)
-    logSum += std::log(Estimate(*this, sizes).cycles());
-  return std::exp(logSum / scenarios.size()) / problem.card.clockHz;
+  auto cycles = [&](const Scenario &sizes) { return Estimate(*this, sizes).cycles(); };
+  return meanOver(problem.scenariosFor(queries), cycles) / problem.card.clockHz;
 }
 
 } // namespace warpsmith::schedules
