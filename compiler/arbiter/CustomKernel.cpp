@@ -176,9 +176,7 @@ static void rewriteLaunch(tile::KernelOp kernel, function_ref<Dim(const Dim &)> 
   }
 }
 
-bool CustomKernel::isFor(graph::OpKind op) const {
-  return replaces == op.getKindName() || llvm::is_contained(sourceNodesOf(op), replaces);
-}
+bool CustomKernel::isFor(graph::OpKind op) const { return isCalled(op, replaces); }
 
 static std::string whyNotPassed(graph::OpKind op, Attribute source, Type type) {
   auto map = dyn_cast<tile::StridedAttr>(source);

@@ -24,7 +24,7 @@ bool Force::names(const Schedule &schedule) const {
 
 bool Force::appliesTo(graph::OpKind kind) const {
   if (!op.empty())
-    return op == kind.getKindName() || llvm::is_contained(sourceNodesOf(kind), op);
+    return isCalled(kind, op);
   return llvm::any_of(allSchedules(), [&](const Schedule *schedule) {
     return names(*schedule) && schedule->handles(kind);
   });
@@ -34,6 +34,10 @@ bool Force::admits(const Candidate &candidate) const {
   SmallVector<StringRef> has(llvm::split(candidate.name, '-'));
   return llvm::all_of(llvm::drop_begin(words),
                       [&](StringRef word) { return llvm::is_contained(has, word); });
+}
+
+bool isCalled(graph::OpKind op, StringRef name) {
+  return name == op.getKindName() || llvm::is_contained(sourceNodesOf(op), name);
 }
 
 std::vector<std::string> sourceNodesOf(Operation *op) {

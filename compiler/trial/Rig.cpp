@@ -61,7 +61,7 @@ Rig::Rig(const Trial &trial, std::shared_ptr<const runtime::Device> given, int64
   llvm::append_range(first.inputs, llvm::map_range(alone->getArgumentTypes(), describe));
   llvm::append_range(first.outputs, llvm::map_range(alone->getResultTypes(), describe));
 
-  // Intermediates that fit in the cache are there when a model runs, so all sets share them.
+  // A model finds its intermediates in the cache, if they fit, so all sets share them.
   SmallVector<TensorRef *> separate, shared;
   for (auto [index, tensor] : llvm::enumerate(first.inputs))
     (index < trial.operands.size() && isIntermediate(trial.op->getOperand(index)) ? shared
@@ -73,12 +73,12 @@ Rig::Rig(const Trial &trial, std::shared_ptr<const runtime::Device> given, int64
     return llvm::sum_of(llvm::map_range(
         tensors, [](TensorRef *each) -> int64_t { return runtime::alignBuffer(bytesOf(*each)); }));
   };
-  if (bytesIn(shared) > l2Bytes / 2)
-    llvm::append_range(separate, std::exchange(shared, {}));
   bytesPerSet = bytesIn(separate);
-  int64_t count = l2Bytes == 0 || bytesPerSet == 0 || bytesPerSet > huge
+  // Larger ones push the rest out of the cache too.
+  int64_t turnover = bytesPerSet + (bytesIn(shared) > l2Bytes ? bytesIn(shared) : 0);
+  int64_t count = l2Bytes == 0 || bytesPerSet == 0 || turnover > huge
                       ? 1
-                      : std::min(2 * l2Bytes / bytesPerSet + 2, mostSets);
+                      : std::min(2 * l2Bytes / turnover + 2, mostSets);
 
   CUdeviceptr start = memory.emplace(*device, count * bytesPerSet + bytesIn(shared)).address();
   auto place = [](ArrayRef<TensorRef *> tensors, CUdeviceptr next) {

@@ -52,6 +52,7 @@ public:
   void run();
 
 private:
+  SetVector<const KernelFamily *> select(Subject &subject);
   void plan(Subject &subject);
   SharedKernel &compile(const Job &job, const arbiter::Contender &contender);
   void compileAhead(const std::stop_token &stop);
@@ -72,6 +73,7 @@ private:
   std::vector<std::unique_ptr<Subject>> subjects;
   std::map<const arbiter::Contender *, SharedKernel> kernels;
   std::vector<Job> jobs;
+  std::set<std::string> namesFound;
   size_t alreadyDone = 0, recorded = 0, timed = 0;
 };
 
@@ -110,8 +112,25 @@ static bool covers(const Record &record, const Job &job) {
          llvm::all_of(job.shortlist.contenders, has);
 }
 
+/// The families that `--only` leaves.
+SetVector<const KernelFamily *> Tuner::select(Subject &subject) {
+  SetVector<const KernelFamily *> families;
+  auto ops = graph::getModel(subject.compilation.fused()).getOps<graph::OpKind>();
+  for (auto [op, number] : llvm::zip_equal(ops, subject.untuned.familyOfOp)) {
+    if (options.only.empty())
+      families.insert(&subject.untuned.families[number]);
+    for (const std::string &name : options.only)
+      if (arbiter::isCalled(op, name)) {
+        families.insert(&subject.untuned.families[number]);
+        namesFound.insert(name);
+      }
+  }
+  return families;
+}
+
 void Tuner::plan(Subject &subject) {
-  for (const KernelFamily &family : subject.untuned.families) {
+  SetVector<const KernelFamily *> families = select(subject);
+  for (const KernelFamily &family : llvm::make_pointee_range(families)) {
     const schedules::Problem &problem = family.arbiter->problem;
     if (family.kernels.empty())
       continue;
@@ -159,6 +178,9 @@ Tuner::Tuner(const TuneOptions &options, Watch &watch)
   });
   for (auto &subject : subjects)
     plan(*subject);
+  for (const std::string &name : options.only)
+    if (!namesFound.contains(name))
+      refuse("--only {}: no kernel has that op-kind or node", name);
 
   // If time runs out, it has gone to the ops that a run spends the most time in.
   DenseMap<const KernelFamily *, double> weights;

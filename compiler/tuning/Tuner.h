@@ -17,6 +17,8 @@ struct TuneOptions {
   /// With one target, and the device's card.
   CompileOptions compile;
   std::shared_ptr<const runtime::Device> device;
+  /// Op-kinds and nodes. Empty for all.
+  std::vector<std::string> only;
   /// Candidates for each bucket.
   size_t breadth;
   double timeout;

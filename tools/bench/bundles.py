@@ -15,6 +15,8 @@ from .workloads import NARROW_WEIGHTS, Workload, WorkloadError
 
 def _compile(name: str, model: Path, bundle: Path, target: str, flags: str, kind: str) -> Entry:
     entry = Entry(name)
+    if "--tuning" not in flags:
+        flags += " --tuning none"
     try:
         warpsmith.compile(model, target, bundle, flags=shlex.split(flags))
     except warpsmith.CompileError as error:

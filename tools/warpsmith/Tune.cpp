@@ -21,7 +21,7 @@ struct TuneCommand {
   void run() const;
   void tune(tuning::Watch &watch, Clock::time_point deadline) const;
 
-  std::vector<std::string> models, targets;
+  std::vector<std::string> models, targets, only;
   std::string output, device = "0";
   double budget = INFINITY, timeout = INFINITY;
   int64_t breadth = 16;
@@ -72,6 +72,7 @@ void TuneCommand::tune(tuning::Watch &watch, Clock::time_point deadline) const {
                               .output = output,
                               .compile = arguments.options(named),
                               .device = opened,
+                              .only = only,
                               .breadth = size_t(breadth),
                               .timeout = std::isfinite(timeout) ? std::min(timeout, year) : usual,
                               .deadline = deadline};
@@ -97,6 +98,8 @@ void declareTune(Command program) {
       .required("-o,--output", tune->output, "The tuning file to write, or to add to")
       .optional("--device", tune->device, "A card's number (default 0), sim or sim:TARGET")
       .optional("--target", tune->targets, "Such as sm_90a (default: the device's)")
+      .optional("--only", tune->only,
+                "An op-kind or a node to tune; may be repeated (default: all)")
       .optional("--budget", tune->budget, "Seconds after which to stop (default: no limit)")
       .optional("--breadth", tune->breadth, "Candidates to try for each bucket (default 16)")
       .optional("--timeout", tune->timeout,

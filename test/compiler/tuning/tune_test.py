@@ -52,6 +52,11 @@ def test_every_op_kind_passes_the_oracle(warpsmith):
     assert "warning" not in said
 
 
+def test_tunes_only_the_ops_that_are_named(warpsmith):
+    warpsmith(*TUNE, INPUTS / "block.mlir", "--only", "gated", "--only", "head")
+    assert {record["op_kind"] for record in read_records("tuning.jsonl")} == {"gated", "matmul"}
+
+
 def test_a_fast_but_wrong_candidate_is_never_timed(warpsmith):
     lazy = ["--candidate", lazy_kernel()]
     assert "custom-lazy failed the oracle" in warpsmith(*TUNE, *SMALL, *lazy)
@@ -147,6 +152,7 @@ def test_does_not_overwrite_another_file(warpsmith):
         (["--budget", "-1"], 2, "must be positive"),
         (["--target", "sm_90a"], 1, "cannot run the kernels of sm_90a"),
         (["--target", "sm_80,sm_86"], 1, "one target at a time"),
+        (["--only", "rows"], 1, "--only rows: no kernel has that op-kind or node"),
         (["missing.onnx"], 1, "missing.onnx"),
     ],
 )

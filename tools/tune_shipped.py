@@ -1,0 +1,152 @@
+"""Measures the tuning records that ship, for the products of some common transformers.
+
+A record serves every product that has the same N, K, types and epilogue. So one layer stands for
+each model, and spells its arithmetic as torch.onnx.export does.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from bench.models import NUMPY_TYPES
+from onnx import helper, numpy_helper
+
+ROOT = Path(__file__).parents[1]
+PRODUCTS = ("matmul", "fused_region", "gated")
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    dtype: str
+    width: int
+    inner_width: int
+    heads: int
+    # Only for a decoder like Llama: RMS norms, a gated MLP and no biases.
+    key_heads: int = 0
+
+
+FAMILIES = (
+    Family("minilm", "f16", 384, 1536, 12),
+    Family("bert-base", "f16", 768, 3072, 12),
+    Family("bert-large", "f16", 1024, 4096, 16),
+    Family("llama-3.2-1b", "f16", 2048, 8192, 32, key_heads=8),
+    Family("llama-3-8b", "bf16", 4096, 14336, 32, key_heads=8),
+)
+
+
+class Layer:
+    """Builds a graph. Its weights go to a file as they are made; without `filled`, mostly holes."""
+
+    def __init__(self, family: Family, data: Path, filled: bool) -> None:
+        self.family, self.data, self.filled = family, data, filled
+        self.dtype = NUMPY_TYPES[family.dtype]
+        self.onnx_type = helper.np_dtype_to_tensor_dtype(self.dtype)
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        data.write_bytes(b"")
+
+    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{operator}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def scalar(self, value: float) -> str:
+        name = f"scalar_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.array(value, self.dtype), name))
+        return name
+
+    def weight(self, *shape: int) -> str:
+        # With a prime period, no two rows or columns agree.
+        values = np.random.default_rng(len(self.constants)).standard_normal(65521) / shape[0] ** 0.5
+        period = values.astype(self.dtype).tobytes()
+        start, length = self.data.stat().st_size, int(np.prod(shape)) * self.dtype.itemsize
+        with self.data.open("ab") as file:
+            for _ in range(0, length if self.filled else 1, len(period)):
+                file.write(period)
+            file.truncate(start + length)
+        name = f"weight_{len(self.constants)}"
+        tensor = onnx.TensorProto(name=name, data_type=self.onnx_type, dims=shape)
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": self.data.name, "offset": start, "length": length}.items():
+            tensor.external_data.add(key=key, value=str(value))
+        self.constants.append(tensor)
+        return name
+
+    def linear(self, x: str, inputs: int, outputs: int) -> str:
+        y = self.add("MatMul", x, self.weight(inputs, outputs))
+        return y if self.family.key_heads else self.add("Add", y, self.weight(outputs))
+
+    def norm(self, x: str) -> str:
+        width = self.family.width
+        if self.family.key_heads:
+            return self.add("RMSNormalization", x, self.weight(width))
+        return self.add("LayerNormalization", x, self.weight(width), self.weight(width))
+
+    def attention(self, x: str) -> str:
+        width, heads = self.family.width, self.family.heads
+        key_heads = self.family.key_heads or heads
+        parts = [self.linear(x, width, width // heads * n) for n in (heads, key_heads, key_heads)]
+        mixed = self.add("Attention", *parts, q_num_heads=heads, kv_num_heads=key_heads)
+        return self.linear(mixed, width, width)
+
+    def mlp(self, x: str) -> str:
+        width, inner = self.family.width, self.family.inner_width
+        wide = self.linear(x, width, inner)
+        if self.family.key_heads:
+            silu = self.add("Mul", wide, self.add("Sigmoid", wide))
+            return self.linear(self.add("Mul", silu, self.linear(x, width, inner)), inner, width)
+        erf = self.add("Erf", self.add("Div", wide, self.scalar(2**0.5)))
+        share = self.add("Mul", self.scalar(0.5), self.add("Add", erf, self.scalar(1)))
+        return self.linear(self.add("Mul", wide, share), inner, width)
+
+    def model(self) -> onnx.ModelProto:
+        x = "x"
+        for block in (self.attention, self.mlp):
+            if self.family.key_heads:
+                x = self.add("Add", x, block(self.norm(x)))
+            else:
+                x = self.norm(x)
+                x = self.add("Add", block(x), x)
+        ends = [
+            helper.make_tensor_value_info(name, self.onnx_type, [1, "tokens", self.family.width])
+            for name in ("x", self.norm(x))
+        ]
+        graph = helper.make_graph(self.nodes, self.family.name, ends[:1], ends[1:], self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
+
+
+def write_layers(folder: Path, filled: bool = True) -> list[Path]:
+    paths = [folder / f"{family.name}.onnx" for family in FAMILIES]
+    for family, path in zip(FAMILIES, paths, strict=True):
+        path.write_bytes(
+            Layer(family, path.with_suffix(".data"), filled).model().SerializeToString()
+        )
+    return paths
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Other options go to `warpsmith tune`."
+    )
+    parser.add_argument("--warpsmith", default=str(ROOT / "build/bin/warpsmith"))
+    parser.add_argument("-o", "--output", type=Path, default=ROOT / "arch-tables/tuning/h100.jsonl")
+    options, others = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        records = Path(scratch) / "records.jsonl"
+        tune = [options.warpsmith, "tune", *map(str, write_layers(Path(scratch)))]
+        tune += [f"--output={records}", "--card=h100", *(f"--only={kind}" for kind in PRODUCTS)]
+        if status := subprocess.run([*tune, *others], check=False).returncode:
+            return status
+        options.output.write_bytes(records.read_bytes())
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
