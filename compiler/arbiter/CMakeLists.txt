@@ -9,4 +9,4 @@ warpsmith_mlir_library(Arbiter
   KernelNames.cpp
   Measurements.cpp
   SchedulePass.cpp
-  LINK Oracle Ptxas Schedules TuningRecords)
+  LINK GraphEvaluate Ptxas Schedules TuningRecords)

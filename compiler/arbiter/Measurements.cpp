@@ -1,7 +1,7 @@
 #include "compiler/arbiter/Measurements.h"
 
 #include "compiler/arbiter/CustomKernel.h"
-#include "compiler/oracle/Oracle.h"
+#include "dialects/graph/ElementTypes.h"
 #include "passes/schedules/DependentLaunch.h"
 #include "support/Sha256.h"
 

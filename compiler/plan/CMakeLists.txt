@@ -1,1 +1,1 @@
-warpsmith_mlir_library(Plan CacheInterface.cpp Interface.cpp LaunchPlan.cpp Work.cpp LINK Arbiter BundleWriter Oracle)
+warpsmith_mlir_library(Plan CacheInterface.cpp Interface.cpp LaunchPlan.cpp Work.cpp LINK Arbiter BundleWriter)

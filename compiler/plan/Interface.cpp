@@ -1,8 +1,8 @@
 #include "compiler/plan/Interface.h"
 
-#include "compiler/oracle/Oracle.h"
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/ElementTypes.h"
 #include "dialects/graph/Model.h"
 #include "dialects/tile/TileOps.h"
 #include "support/Error.h"

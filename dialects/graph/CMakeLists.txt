@@ -20,6 +20,7 @@ warpsmith_mlir_library(GraphDialect
   Codes.cpp
   Caches.cpp
   Constants.cpp
+  ElementTypes.cpp
   GraphDialect.cpp
   Indexing.cpp
   Model.cpp
@@ -27,6 +28,6 @@ warpsmith_mlir_library(GraphDialect
   Primitives.cpp
   Storage.cpp
   Views.cpp
-  LINK SymDialect)
+  LINK Support SymDialect)
 
 add_subdirectory(evaluate)

@@ -2,11 +2,11 @@
 
 #include "compiler/import/Import.h"
 #include "compiler/import/Operators.h"
-#include "compiler/oracle/Oracle.h"
 #include "dialects/graph/Model.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Npy.h"
+#include "tools/warpsmith-opt/HostOracle.h"
 
 #include "mlir/Pass/Pass.h"
 

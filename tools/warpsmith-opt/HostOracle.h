@@ -1,4 +1,4 @@
-// The float64 reference evaluator, on tensors as the command line and the runtime hold them.
+// The float64 reference evaluator, on tensors as .npy files hold them.
 
 #pragma once
 
@@ -7,13 +7,9 @@
 
 namespace warpsmith {
 
-/// Nothing for a type that tensors at rest cannot have.
-std::optional<ElementType> toElementType(mlir::Type type);
-
 /// The model's outputs. Inputs are first rounded to the model's types; float outputs are f64, and
 /// are not rounded. Refuses an input that does not convert, and otherwise fails with a diagnostic.
 mlir::FailureOr<std::vector<HostTensor>> runOracle(mlir::func::FuncOp model,
-                                                   llvm::ArrayRef<HostTensor> inputs,
-                                                   const graph::EvaluationHooks &hooks = {});
+                                                   llvm::ArrayRef<HostTensor> inputs);
 
 } // namespace warpsmith

@@ -1,1 +1,0 @@
-warpsmith_mlir_library(Oracle Oracle.cpp LINK GraphEvaluate Support)
