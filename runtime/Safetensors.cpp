@@ -61,6 +61,8 @@ static std::vector<int64_t> integers(const JsonValue &array) {
 
 static std::span<const std::byte>
 findWeight(const JsonValue &header, std::span<const std::byte> data, const Weight &weight) {
+  if (!header.has(weight.name))
+    refuse("it lacks the weight '{}', which the manifest lists", weight.name);
   JsonValue json = header[weight.name];
   Entry expected = entryFor(weight), found{json["dtype"].string(), integers(json["shape"])};
   if (found.dtype != expected.dtype || found.shape != expected.shape)

@@ -40,7 +40,8 @@ OwningOpRef<ModuleOp> importModel(const std::filesystem::path &path, const Impor
                                   MLIRContext &context) {
   context.loadDialect<graph::GraphDialect>();
   try {
-    auto importer = path.extension() == ".mlir" ? import::importMlir : import::importOnnx;
+    bool isMlir = StringRef(path.extension().native()).equals_insensitive(".mlir");
+    auto importer = isMlir ? import::importMlir : import::importOnnx;
     OwningOpRef<ModuleOp> module = importer(path, options, context);
     if (!module || failed(verify(*module)))
       return nullptr;

@@ -151,7 +151,11 @@ def read_workloads(path: Path) -> list[Workload]:
     except UnicodeDecodeError:
         raise WorkloadError(f"{path} is not UTF-8 text") from None
     lines = [line for line in text.splitlines() if line.strip() and line[0] != "#"]
-    return [_parse_row(row) for row in csv.DictReader(lines, delimiter="\t")]
+    rows = csv.DictReader(lines, delimiter="\t")
+    rows.fieldnames = [column.strip().lower() for column in rows.fieldnames or []]
+    if missing := [column for column in _COLUMNS if column not in rows.fieldnames]:
+        raise WorkloadError(f"the tab-separated header of {path} lacks {', '.join(missing)}")
+    return [_parse_row(row) for row in rows]
 
 
 def select(workloads: Sequence[Workload], patterns: Sequence[str]) -> list[Workload]:

@@ -102,3 +102,12 @@ def test_every_entry_takes_every_place_equally_often():
 def test_medians_ignore_an_outlier():
     times = iter([900.0] + [2.0] * 99)
     assert interleaved_medians([lambda: next(times), lambda: 5.0]) == [2.0, 5.0]
+
+
+def test_the_header_is_read_as_a_spreadsheet_saves_it(tmp_path):
+    path = tmp_path / "rows.tsv"
+    path.write_text("Name\t Group\tKind\tDtype\tShape \nr\tg\tsoftmax\tf16\tm=1 n=2", "utf-8-sig")
+    assert read_workloads(path) == [Workload("r", "g", "softmax", "f16", {"m": 1, "n": 2})]
+    path.write_text("name,group,kind,dtype,shape")
+    with pytest.raises(WorkloadError, match="tab-separated header .* lacks name, group"):
+        read_workloads(path)

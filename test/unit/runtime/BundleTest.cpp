@@ -116,6 +116,8 @@ TEST_F(BundleFolder, RefusesDamagedFiles) {
   EXPECT_REFUSAL(bundle.mapWeights(), "'bias' ends at byte 19 of the data, and there are only 18");
   bundle.manifest.weights[1].type = ElementType::BF16;
   EXPECT_REFUSAL(bundle.mapWeights(), "'bias' is F16 [8], but the manifest says BF16 [8]");
+  bundle.manifest.weights[1].name = "offset";
+  EXPECT_REFUSAL(bundle.mapWeights(), "it lacks the weight 'offset'");
   fs::resize_file(path / weightsFile, 20);
   EXPECT_REFUSAL(bundle.mapWeights(), "ends inside its header");
 }
