@@ -5,7 +5,7 @@ import argparse
 import contextlib
 import fnmatch
 import functools
-import statistics
+import signal
 import sys
 import tempfile
 import time
@@ -13,12 +13,12 @@ from pathlib import Path
 
 from bench.sampling import round_order
 
-from .process import CONTEXT, Failure, Remote
-from .results import OURS, Entry, describe, fastest, ratio, reject_wrong
-from .workloads import WORKLOADS, Workload
+from .log import elapsed, log, phase
+from .process import Failure, Remote
+from .results import OURS, Entry, describe, fastest, reject_wrong, tabulate
+from .workloads import WORKLOADS
 
 PEERS = ("eager", "compile", "max-autotune")
-_ROUNDS = 7
 _PAUSE_SECONDS = 0.02
 
 
@@ -27,85 +27,111 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", default="*", metavar="A,B", help=", ".join(w.name for w in WORKLOADS))
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("--keep", type=Path, metavar="DIR", help="leave the exports here, and reuse those found")
+    add("-o", type=Path, default="build/model_bench.md", metavar="FILE", help="for the table")
+    add("--cache", type=Path, default="build/model_bench", metavar="DIR", help="kept between runs")
+    add("--keep", type=Path, metavar="DIR", help="leave the models and the bundles here")
     add("--patience", type=float, default=900, metavar="SECONDS", help="for all to compile")
+    add("--rounds", type=int, default=7, metavar="N", help="samples of each entry")
     options = parser.parse_args()
     options.workloads = [
         w for w in WORKLOADS if any(fnmatch.fnmatch(w.name, p) for p in options.only.split(","))
     ]
     if not options.workloads:
         parser.error(f"no workload matches '{options.only}'")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     return options
 
 
-def _sample(entries: list[Entry], remotes: dict[str, Remote]) -> None:
-    """In turn, so that all meet the same clocks. Peers far behind drop out after one round."""
-    for round_number in range(_ROUNDS):
-        best = fastest(entries, ours=False)
-        for entry in (entries[index] for index in round_order(len(entries), round_number)):
-            if entry.failure or (best and entry.milliseconds > 2 * best.milliseconds):
-                continue
-            time.sleep(_PAUSE_SECONDS)
+class _Row:
+    """A workload's processes, one for each mode, and what they have answered."""
+
+    def __init__(self, remotes: dict[str, Remote]) -> None:
+        self.remotes = remotes
+        self.entries = [Entry(mode, graphed) for mode in remotes for graphed in (False, True)]
+
+    def await_start(self, patience: float) -> None:
+        for mode, remote in self.remotes.items():
             try:
-                entry.samples.append(remotes[entry.mode].call("sample", entry.graphed))
+                remote.receive(patience - elapsed())
+            except Failure as failure:
+                for entry in (entry for entry in self.entries if entry.mode == mode):
+                    entry.failure = str(failure)
+
+    def check(self) -> None:
+        """All modes at once, since this is not timed."""
+        entries = [entry for entry in self.entries if not entry.failure]
+        for entry in entries:
+            self.remotes[entry.mode].ask("check", entry.graphed)
+        for entry in entries:
+            try:
+                entry.error = self.remotes[entry.mode].receive()
             except Failure as failure:
                 entry.failure = str(failure)
+        reject_wrong(self.entries)
+
+    def sample(self, rounds: int) -> None:
+        """In turn, so that all meet the same clocks. Peers far behind drop out after one round."""
+        entries = self.entries
+        for round_number in range(rounds):
+            best = fastest(entries, ours=False)
+            for entry in (entries[index] for index in round_order(len(entries), round_number)):
+                if entry.failure or (best and entry.milliseconds > 2 * best.milliseconds):
+                    continue
+                time.sleep(_PAUSE_SECONDS)
+                try:
+                    entry.samples.append(self.remotes[entry.mode].call("sample", entry.graphed))
+                except Failure as failure:
+                    entry.failure = str(failure)
+
+    def describe_attention(self) -> str:
+        if best := fastest(self.entries, ours=False):
+            with contextlib.suppress(Failure):
+                kernel = self.remotes[best.mode].call("attention_kernel")
+                return f"\n  attention in {best.mode}: {kernel:.70}"
+        return ""
+
+    def close(self) -> None:
+        for remote in self.remotes.values():
+            remote.close()
 
 
-def _measure(
-    workload: Workload, remotes: dict[str, Remote], failures: dict[str, str]
-) -> list[Entry]:
-    entries = [
-        Entry(mode, graphed, failure=failures.get(mode, ""))
-        for mode in remotes
-        for graphed in (False, True)
-    ]
-    for entry in (entry for entry in entries if not entry.failure):
-        try:
-            entry.error = remotes[entry.mode].call("check", entry.graphed)
-        except Failure as failure:
-            entry.failure = str(failure)
-    reject_wrong(entries)
-    _sample(entries, remotes)
-    print(describe(workload.name, entries), flush=True)
-    if best := fastest(entries, ours=False):
-        with contextlib.suppress(Failure):
-            print(f"  attention in {best.mode}: {remotes[best.mode].call('attention_kernel'):.70}")
-    return entries
+def _start(options: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, _Row]:
+    with phase("imports"):
+        from .contender import Contender
 
-
-def _await(remotes: dict[str, Remote], deadline: float) -> dict[str, str]:
-    failures = {}
-    for mode, remote in remotes.items():
-        try:
-            remote.receive(deadline - time.monotonic())
-        except Failure as failure:
-            failures[mode] = str(failure)
-    return failures
+    folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = {}
+    for workload in options.workloads:
+        remotes = {}
+        for mode in (OURS, *options.peers):
+            make = functools.partial(Contender, workload, mode, folder, options.cache.resolve())
+            remotes[mode] = Remote(f"{workload.name} {mode}", make)
+            stack.callback(remotes[mode].close)
+        rows[workload.name] = _Row(remotes)
+    return rows
 
 
 def main() -> int:
     options = _parse_arguments()
-    deadline = time.monotonic() + options.patience
-    from .contender import Contender
-
-    card = CONTEXT.RLock()
+    options.o.parent.mkdir(parents=True, exist_ok=True)
+    results: dict[str, list[Entry]] = {}
     with contextlib.ExitStack() as stack:
-        folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.mkdir(parents=True, exist_ok=True)
-        remotes: dict[Workload, dict[str, Remote]] = {w: {} for w in options.workloads}
-        for workload, own in remotes.items():
-            for mode in (OURS, *options.peers):
-                own[mode] = Remote(functools.partial(Contender, workload, mode, folder, card))
-                stack.callback(own[mode].close)
-        # Nothing is timed until nothing compiles.
-        failures = {workload: _await(own, deadline) for workload, own in remotes.items()}
-        print(
-            f"ready after {time.monotonic() - deadline + options.patience:.0f} s", file=sys.stderr
-        )
-        results = [_measure(workload, own, failures[workload]) for workload, own in remotes.items()]
-
-    if ratios := [found for entries in results if (found := ratio(entries))]:
-        mean = statistics.geometric_mean(ratios)
-        print(f"geometric mean of {len(ratios)}: {mean:.2f}x; worst {min(ratios):.2f}x")
-    return int(any(e.failure for entries in results for e in entries if e.mode == OURS))
+        rows = _start(options, stack)
+        # The other processes are in groups of their own, and would live on.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
+        for row in rows.values():
+            row.await_start(options.patience)
+        log("nothing compiles any more")
+        for name, row in rows.items():
+            with phase(f"{name}, checks"):
+                row.check()
+            with phase(f"{name}, samples"):
+                row.sample(options.rounds)
+            print(describe(name, row.entries) + row.describe_attention(), flush=True)
+            row.close()
+            results[name] = row.entries
+            options.o.write_text(tabulate(results))
+        print(tabulate(results), flush=True)
+    return int(any(e.failure for entries in results.values() for e in entries if e.mode == OURS))

@@ -1,10 +1,11 @@
 """One way to run one workload, in a process of its own, so that all can compile at once."""
 
+import contextlib
 import copy
+import faulthandler
 import os
 import re
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,67 +13,94 @@ import torch
 
 import warpsmith
 
-from .export import Tensors, export
+from .export import Tensors
+from .graphs import find_graph, write_model
+from .log import phase
 from .networks import UNMASKED, build
+from .results import OURS
 from .runners import Runner, torch_runner, warpsmith_runner
+from .turns import Turns
 from .workloads import Workload
 
 _TORCH_MODES = {"compile": "default", "max-autotune": "max-autotune-no-cudagraphs"}
 _SAMPLE_MILLISECONDS = 20
+_HUNG_SECONDS = 45
+_FLUSHED_BYTES = 256 << 20
 
-Lock = AbstractContextManager[Any]
 
-
-def _autotune_alone(card: Lock) -> None:
+def _autotune_alone(card: Turns) -> None:
     """Inductor picks kernels by timing them, which another process on the card would disturb."""
     from torch._inductor.runtime.benchmarking import benchmarker
 
+    # It clears L2 before each launch. If that is over before a busy host has queued the launch, the
+    # wait counts as the kernel's time. So it clears as much as Triton's own benchmark does.
+    benchmarker.L2_cache_size = _FLUSHED_BYTES
     unguarded = benchmarker.benchmark_gpu
 
     def guarded(*arguments: Any, **options: Any) -> Any:
-        with card:
+        with card.alone():
             return unguarded(*arguments, **options)
 
     benchmarker.benchmark_gpu = guarded
 
 
-def _load_ours(network: Any, workload: Workload, folder: Path) -> warpsmith.Model:
-    path = folder / f"{workload.name}.onnx"
-    if not path.exists():
-        export(copy.deepcopy(network).cpu(), workload, path)
-    flags = ["--device-length"] if workload.steps else []
-    return warpsmith.load(warpsmith.compile(path, dims=workload.dims(), flags=flags))
-
-
 class Contender:
     """Its methods are the requests that its process answers."""
 
-    def __init__(self, workload: Workload, mode: str, folder: Path, card: Lock) -> None:
-        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "6")
+    def __init__(self, workload: Workload, mode: str, folder: Path, cache: Path) -> None:
+        self.workload, self.name = workload, f"{workload.name} {mode}"
+        self.card = Turns(folder / "card.lock")
+        # Inductor keeps all timings in one file, and processes that share it undo each other's.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / "inductor" / f"{workload.name}-{mode}")
+        os.environ["TRITON_CACHE_DIR"] = str(cache / "triton")
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "8")
         torch.set_num_threads(2)
         torch.set_grad_enabled(False)
-        torch.cuda.set_stream(torch.cuda.Stream())
-        self.workload = workload
-        needs_mask = mode == "warpsmith" or workload.steps
-        self.network = build(workload, "cuda", "sdpa" if needs_mask else UNMASKED)
-        self.runner = self._make_runner(mode, folder, card)
+        with self._on_card("weights"):
+            torch.cuda.set_stream(torch.cuda.Stream())
+            needs_mask = mode == OURS or workload.steps
+            self.network = build(workload, "cuda", "sdpa" if needs_mask else UNMASKED)
+        if mode == OURS:
+            self.runner = self._start_ours(folder / workload.name, cache / "graphs")
+        else:
+            self.runner = self._start_torch(mode)
+        torch.cuda.empty_cache()
         self.calls: dict[bool, Callable[[], Tensors]] = {False: self.runner.step}
         self.counts: dict[bool, int] = {}
-        self.runner.rewind()
-        for _ in range(3):
-            self.runner.step()
-        torch.cuda.synchronize()
 
-    def _make_runner(self, mode: str, folder: Path, card: Lock) -> Runner:
+    @contextlib.contextmanager
+    def _on_card(self, name: str) -> Iterator[None]:
+        """Nobody autotunes meanwhile, so a process that hangs here prints its stack and ends."""
+        with phase(f"{self.name}, {name}"), self.card.shared():
+            faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True)
+            try:
+                yield
+                torch.cuda.synchronize()
+            finally:
+                faulthandler.cancel_dump_traceback_later()
+
+    def _start_ours(self, folder: Path, cache: Path) -> Runner:
         network, workload = self.network, self.workload
-        if mode == "warpsmith":
-            return warpsmith_runner(network, workload, _load_ours(network, workload, folder))
+        with phase(f"{self.name}, export"):
+            path = write_model(find_graph(network, workload, cache), network, folder)
+        with phase(f"{self.name}, compile"):
+            flags = ["--device-length"] if workload.steps else []
+            bundle = warpsmith.compile(path, dims=workload.dims(), flags=flags)
+        with self._on_card("load"):
+            model = warpsmith.load(bundle)
+        with self._on_card("first run"):
+            return warpsmith_runner(network, workload, model).warm_up()
+
+    def _start_torch(self, mode: str) -> Runner:
         if mode == "eager":
-            return torch_runner(network, workload, lambda function: function)
-        _autotune_alone(card)
-        return torch_runner(
-            network, workload, torch.compile(mode=_TORCH_MODES[mode], dynamic=False)
-        )
+            with self._on_card("first run"):
+                return torch_runner(self.network, self.workload, lambda step: step).warm_up()
+        _autotune_alone(self.card)
+        compiler = torch.compile(mode=_TORCH_MODES[mode], dynamic=False)
+        with self._on_card("inputs"):
+            runner = torch_runner(self.network, self.workload, compiler)
+        with phase(f"{self.name}, compile"):
+            return runner.warm_up()
 
     def _capture(self) -> None:
         graph = torch.cuda.CUDAGraph()
@@ -103,16 +131,19 @@ class Contender:
         """Gets ready to be sampled, and gives the error of the very call that will be."""
         if graphed:
             self._capture()
-        milliseconds, outputs = self._run(graphed, self.workload.steps or 1)
-        self.counts[graphed] = self.workload.steps or int(_SAMPLE_MILLISECONDS / milliseconds) + 1
-        exact = copy.deepcopy(self.network).float()
-        error = self.runner.error(outputs, exact)
-        del exact
-        torch.cuda.empty_cache()
+        _, outputs = self._run(graphed, self.workload.steps or 2)
+        # There is no room on the card for several networks in f32.
+        with self.card.alone():
+            error = self.runner.error(outputs, copy.deepcopy(self.network).float())
+            torch.cuda.empty_cache()
         return error
 
     def sample(self, graphed: bool) -> float:
         """Milliseconds for a pass, or for a token."""
+        if graphed not in self.counts:
+            self.counts[graphed] = (
+                self.workload.steps or int(_SAMPLE_MILLISECONDS / self._run(graphed, 1)[0]) + 1
+            )
         return self._run(graphed, self.counts[graphed])[0]
 
     def attention_kernel(self) -> str:

@@ -1,7 +1,6 @@
 """Exports a network as a user would: `torch.onnx.export` with dynamic shapes, and no edits."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -45,7 +44,7 @@ class _ByPosition(torch.nn.Module):  # type: ignore[misc]
         return tuple(self.call(self.network, inputs).values())
 
 
-def export(network: Any, workload: Workload, path: Path) -> None:
+def export(network: Any, workload: Workload) -> Any:
     """`network` is on the CPU. The traced sizes only have to differ from 1 and from each other."""
     batch, length, past = 2, 3, 5
     inputs = draw_inputs(network, batch, length)
@@ -58,14 +57,13 @@ def export(network: Any, workload: Workload, path: Path) -> None:
         for name in (f"past_key_values.{slot}" for slot in cache_slots(network)):
             inputs[name] = torch.randn(cache_shape(network, batch, past)).half()
             axes[name] = {0: "batch", 2: "past"}
-    torch.onnx.export(
+    program = torch.onnx.export(
         _ByPosition(network, call, list(inputs)).eval(),
         tuple(inputs.values()),
-        path,
         input_names=list(inputs),
         output_names=list(call(network, inputs)),
         dynamic_shapes=(tuple(axes[name] for name in inputs),),
         opset_version=18,
-        external_data=True,
         verbose=False,
     )
+    return program.model

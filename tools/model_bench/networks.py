@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 import transformers as hf
+from transformers.initialization import no_init_weights
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from .workloads import Workload
@@ -55,8 +56,9 @@ def _draw_weights(network: Any) -> None:
 def build(workload: Workload, device: str, attention: str = "sdpa") -> Any:
     """The same weights in every process."""
     kind, settings = FAMILIES[workload.family]
-    with torch.device(device):
+    with torch.device(device), no_init_weights():
         network = kind._from_config(kind.config_class(**settings), dtype=torch.float16)
+    network.tie_weights()
     network.config._attn_implementation = attention
     torch.manual_seed(0)
     _draw_weights(network)

@@ -1,16 +1,20 @@
 """Calls to an object that lives in a process of its own."""
 
 import contextlib
+import faulthandler
 import multiprocessing
 import os
 import signal
+import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from .log import log
+
 # A fork shares the imports. That is safe because the parent never touches the GPU.
-CONTEXT = multiprocessing.get_context("fork")
+_CONTEXT = multiprocessing.get_context("fork")
 
 
 class Failure(Exception):
@@ -22,6 +26,7 @@ def _serve(connection: Connection, parents: Connection, make: Callable[[], objec
     os.setpgid(0, 0)
     # Otherwise this process would not notice its parent's end.
     parents.close()
+    faulthandler.register(signal.SIGUSR1, all_threads=False)
 
     def answer(compute: Callable[[], Any]) -> None:
         try:
@@ -40,16 +45,17 @@ def _serve(connection: Connection, parents: Connection, make: Callable[[], objec
 class Remote:
     """The first `receive` waits until the object is made."""
 
-    def __init__(self, make: Callable[[], object]) -> None:
-        self.connection, theirs = CONTEXT.Pipe()
-        self.process = CONTEXT.Process(target=_serve, args=(theirs, self.connection, make))
+    def __init__(self, name: str, make: Callable[[], object]) -> None:
+        self.name = name
+        self.connection, theirs = _CONTEXT.Pipe()
+        self.process = _CONTEXT.Process(target=_serve, args=(theirs, self.connection, make))
         self.process.start()
         theirs.close()
 
-    def receive(self, seconds: float) -> Any:
+    def receive(self, seconds: float = 60) -> Any:
         try:
             if not self.connection.poll(max(seconds, 0)):
-                self.close()
+                self._give_up()
                 raise Failure("it ran out of time")
             reply = self.connection.recv()
         except (EOFError, OSError):
@@ -58,10 +64,21 @@ class Remote:
             raise reply
         return reply
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def ask(self, method: str, *arguments: Any) -> None:
         with contextlib.suppress(OSError):
             self.connection.send((method, arguments))
-        return self.receive(60)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        self.ask(method, *arguments)
+        return self.receive()
+
+    def _give_up(self) -> None:
+        """Its stack tells a hang from a slow compiler."""
+        log(f"{self.name} ran out of time")
+        if self.process.pid:
+            os.kill(self.process.pid, signal.SIGUSR1)
+            time.sleep(0.05)
+        self.close()
 
     def close(self) -> None:
         if self.process.pid and self.process.is_alive():

@@ -51,3 +51,19 @@ def describe(name: str, entries: list[Entry]) -> str:
         outcome = entry.failure or f"{entry.milliseconds:8.3f} ms   error {entry.error:.1e}"
         lines.append(f"  {entry.name:<22}{outcome}")
     return "\n".join(lines)
+
+
+def tabulate(rows: dict[str, list[Entry]]) -> str:
+    """A Markdown table of milliseconds. All rows have the same entries."""
+    names = [entry.name for entry in next(iter(rows.values()))]
+    table = [["Model", *names, "Ratio", "Our error"], ["---"] + ["--:"] * (len(names) + 2)]
+    for name, entries in rows.items():
+        times = ["-" if entry.failure else f"{entry.milliseconds:.3f}" for entry in entries]
+        found, ours = ratio(entries), fastest(entries, ours=True)
+        table.append(
+            [name, *times, f"{found:.2f}" if found else "-", f"{ours.error:.1e}" if ours else "-"]
+        )
+    if ratios := [found for entries in rows.values() if (found := ratio(entries))]:
+        mean = f"**{statistics.geometric_mean(ratios):.2f}**"
+        table.append([f"**mean of {len(ratios)}**", *[""] * len(names), mean, ""])
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in table)

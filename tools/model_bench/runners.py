@@ -28,6 +28,12 @@ class Runner:
     def rewind(self) -> None:
         """Goes back to before the first step."""
 
+    def warm_up(self) -> "Runner":
+        self.rewind()
+        self.step()
+        torch.cuda.synchronize()
+        return self
+
     def error(self, outputs: Tensors, exact: Any) -> float:
         """Of the last step's outputs, against the network in f32."""
         raise NotImplementedError
