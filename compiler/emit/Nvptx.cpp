@@ -79,6 +79,18 @@ static mlir::LogicalResult linkLibdevice(llvm::Module &module, const std::filesy
   return mlir::success();
 }
 
+/// An epilogue applies its function to a hundred registers, and libdevice asks to be inlined at
+/// each. With the branches of a sine or a power, that takes LLVM and ptxas up to minutes.
+static void keepLongFunctionsApart(llvm::Module &module) {
+  constexpr unsigned longFunction = 140, mostCopies = 16;
+  for (llvm::Function &function : module) {
+    if (function.getInstructionCount() < longFunction || function.getNumUses() <= mostCopies)
+      continue;
+    function.removeFnAttr(llvm::Attribute::AlwaysInline);
+    function.addFnAttr(llvm::Attribute::NoInline);
+  }
+}
+
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   // The schedule has already decided what is unrolled and what is a vector.
   llvm::PipelineTuningOptions tuning;
@@ -119,6 +131,7 @@ mlir::FailureOr<std::string> translate(mlir::ModuleOp source, const Target &targ
   module->setDataLayout(machine->createDataLayout());
   if (failed(linkLibdevice(*module, libdevice, source.getLoc())))
     return mlir::failure();
+  keepLongFunctionsApart(*module);
   optimize(*module, *machine);
   if (output == Output::Ptx)
     return printPtx(*module, *machine);

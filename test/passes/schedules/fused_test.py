@@ -54,3 +54,14 @@ def test_a_closing_reduction_ignores_the_padding_of_n(model, force, closing):
 def test_a_result_with_one_element_a_row(model):
     model(f"""({FACTORS}) => (float16[70,1] y) <int64[1] last = {{1}}> {{
         p = MatMul(a, b)  y = ReduceMax(p, last) }}""").fuses_to("fused_region").check("wgmma")
+
+
+@pytest.mark.parametrize("force", ["wgmma", "multistage"])
+def test_long_functions_are_called_and_not_copied(model, force):
+    """A copy of each for every register took minutes to compile."""
+    waves = model("""(float16[128,64] a, float16[64,128] b, float16[128] e) => (float16[] y) {
+        p = MatMul(a, b) s = Sin(p) c = Cos(s) y = Pow(c, e)
+    }""").fuses_to("fused_region")
+    waves.check(f"{force}-128x128x64")
+    (ptx,) = waves.compile(f"{force}-128x128x64").glob("*/*.ptx")
+    assert ptx.read_text().count("\n") < 8000
