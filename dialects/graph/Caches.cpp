@@ -16,6 +16,47 @@ std::optional<unsigned> getContinuedInput(func::FuncOp model, unsigned output) {
   return input ? std::optional<unsigned>(input.getInt()) : std::nullopt;
 }
 
+Value getAppendedTo(OpResult result) {
+  auto operands = result.getOwner()->getAttrOfType<DenseI32ArrayAttr>(appendsAttr);
+  int operand = operands ? operands[result.getResultNumber()] : -1;
+  return operand < 0 ? Value() : result.getOwner()->getOperand(operand);
+}
+
+void setAppendedTo(OpResult result, Value tensor) {
+  Operation *op = result.getOwner();
+  SmallVector<int32_t> operands(op->getNumResults(), -1);
+  if (auto known = op->getAttrOfType<DenseI32ArrayAttr>(appendsAttr))
+    llvm::copy(known.asArrayRef(), operands.begin());
+  operands[result.getResultNumber()] = int32_t(op->getNumOperands());
+  op->insertOperands(op->getNumOperands(), tensor);
+  op->setDiscardableAttr(appendsAttr, DenseI32ArrayAttr::get(op->getContext(), operands));
+}
+
+Value findAppender(Value tensor) {
+  if (tensor.hasOneUse())
+    for (OpResult result : tensor.user_begin()->getResults())
+      if (getAppendedTo(result) == tensor)
+        return result;
+  return nullptr;
+}
+
+LogicalResult verifyAppends(Operation *op) {
+  if (!op->hasAttr(appendsAttr))
+    return success();
+  auto operands = op->getAttrOfType<DenseI32ArrayAttr>(appendsAttr);
+  auto isUnknown = [&](int32_t operand) { return operand >= int64_t(op->getNumOperands()); };
+  if (!operands || operands.size() != op->getNumResults() ||
+      llvm::any_of(operands.asArrayRef(), isUnknown))
+    return op->emitOpError("needs an operand's number, or -1, for each result in ") << appendsAttr;
+  for (OpResult result : op->getResults())
+    if (Value old = getAppendedTo(result);
+        old && (old.getType() != result.getType() || findAppender(old) != result ||
+                !old.getDefiningOp() || old.getDefiningOp<ConstantOp>()))
+      return op->emitOpError("may append only to an op-kind's result of the same type that has no "
+                             "other use");
+  return success();
+}
+
 bool usesDeviceLength(const Dim &value) {
   return llvm::is_contained(value.symbols(), cache::length);
 }

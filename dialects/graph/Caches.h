@@ -6,6 +6,9 @@
 //
 // The types are those of the caller's buffers, of which only the first `past` and `past + seq`
 // positions count. The symbols below belong to no input's shape; the launch plan defines them.
+//
+// A product may store just the new positions. It then *appends* to the result of an op that stored
+// just the old ones, and the two share their memory.
 
 #pragma once
 
@@ -15,6 +18,8 @@ namespace warpsmith::graph {
 
 /// On a result: the number of the input that it continues.
 inline constexpr llvm::StringLiteral growsAttr = "graph.grows";
+/// On a product: for each result, the number of the operand that it appends to, or -1.
+inline constexpr llvm::StringLiteral appendsAttr = "graph.appends";
 /// On the function: the positions of every cache before and after a run.
 inline constexpr llvm::StringLiteral cacheAttr = "graph.cache";
 
@@ -38,6 +43,13 @@ struct CacheExtents {
 
 std::optional<CacheExtents> getCacheExtents(mlir::func::FuncOp model);
 std::optional<unsigned> getContinuedInput(mlir::func::FuncOp model, unsigned output);
+
+/// Null unless the result appends to an operand.
+mlir::Value getAppendedTo(mlir::OpResult result);
+void setAppendedTo(mlir::OpResult result, mlir::Value tensor);
+/// The result that appends to this tensor, or null.
+mlir::Value findAppender(mlir::Value tensor);
+mlir::LogicalResult verifyAppends(mlir::Operation *op);
 
 /// Whether only the device knows this value.
 bool usesDeviceLength(const Dim &value);

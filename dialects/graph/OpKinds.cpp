@@ -1,5 +1,7 @@
 #include "dialects/graph/OpKinds.h"
 
+#include "dialects/graph/Caches.h"
+
 #include "mlir/IR/Builders.h"
 
 using namespace mlir;
@@ -52,7 +54,7 @@ LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
   Block &body = *op.getBody();
   if (body.getArgumentTypes() != arguments)
     return op.emitOpError("must have a body that takes (") << arguments << ")";
-  if (failed(verifyScalarOps(op, body.begin(), body.end())))
+  if (failed(verifyScalarOps(op, body.begin(), body.end())) || failed(verifyAppends(op)))
     return failure();
 
   for (RowReduceOp reduce : body.getOps<RowReduceOp>())

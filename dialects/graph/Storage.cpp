@@ -1,5 +1,6 @@
 #include "dialects/graph/Storage.h"
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
 
 using namespace mlir;
@@ -25,6 +26,8 @@ Dim getWorkspaceSize(func::FuncOp model) {
 }
 
 Value getLastVersion(Value tensor) {
+  if (Value longer = findAppender(tensor))
+    return getLastVersion(longer);
   while (tensor.hasOneUse()) {
     auto user = dyn_cast<OpKind>(*tensor.user_begin());
     if (!user || user.getTiedOperand(0) != tensor)

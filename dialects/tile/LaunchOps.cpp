@@ -13,7 +13,9 @@ bool KernelOp::isConstant(Value memory) {
   Attribute source = getSource(argument.getArgNumber());
   if (auto strided = dyn_cast<StridedAttr>(source))
     source = strided.getMemory();
-  return cast<MemoryAttr>(source).getKind() == MemoryKind::Constant;
+  // The caller sets a cache's length before the run, and no kernel changes it.
+  MemoryKind kind = cast<MemoryAttr>(source).getKind();
+  return kind == MemoryKind::Constant || kind == MemoryKind::Length;
 }
 
 static bool isWait(Operation *op) {
@@ -34,6 +36,10 @@ static void findEarlyAccesses(KernelOp kernel, Block &block, SmallVectorImpl<Ope
   auto mayChange = [&](Value operand) {
     return isa<BufferType, TensorMapType>(operand.getType()) && !kernel.isConstant(operand);
   };
+  // If all blocks left without waiting, the kernel could end before the one that it follows.
+  auto mustWait = [&](Operation *op) {
+    return isa<LeaveOp>(op) || llvm::any_of(op->getOperands(), mayChange);
+  };
   for (Operation &op : block) {
     if (isWait(&op))
       return;
@@ -41,8 +47,7 @@ static void findEarlyAccesses(KernelOp kernel, Block &block, SmallVectorImpl<Ope
     if (auto roles = dyn_cast<RolesOp>(op)) {
       for (RoleOp role : roles.getOps<RoleOp>())
         findEarlyAccesses(kernel, *role.getBody(), found);
-    } else if (holds(&op,
-                     [&](Operation *in) { return llvm::any_of(in->getOperands(), mayChange); })) {
+    } else if (holds(&op, mustWait)) {
       return found.push_back(&op);
     }
   }

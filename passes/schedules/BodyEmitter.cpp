@@ -198,12 +198,29 @@ int BodyEmitter::prefetch() {
     if (isa<graph::RowReduceOp, graph::RowScanOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) { return late.contains(operand); })) {
       late.insert(op.result_begin(), op.result_end());
-    } else if (auto load = dyn_cast<graph::LoadOp>(op)) {
+    } else if (auto load = dyn_cast<graph::LoadOp>(op); load && !frags.contains(load)) {
       auto frag = cast<FragType>(fragsOf(load.getResult()).front().getType());
       bits += frag.getLayout().registerCount() * frag.getElementType().getIntOrFloatBitWidth();
     }
   }
   return llvm::divideCeil(bits, 32);
+}
+
+void BodyEmitter::shareLoads(const BodyEmitter &earlier) {
+  if (placement.layout != earlier.placement.layout ||
+      placement.rows.first != earlier.placement.rows.first)
+    return;
+  DenseSet<Value> same;
+  auto isSame = [&](Value operand) { return same.contains(operand); };
+  auto staysPut = [&](const Dim &dim) { return place(dim) == earlier.place(dim); };
+  for (Operation &op : body) {
+    if (isa<graph::RowReduceOp, graph::StoreOp>(op) || !llvm::all_of(op.getOperands(), isSame) ||
+        !llvm::all_of(graph::getExpressions(&op), staysPut))
+      continue;
+    same.insert(op.getResult(0));
+    if (Value frag = earlier.frags.lookup(op.getResult(0)); frag && isa<graph::LoadOp>(op))
+      bind(op.getResult(0), frag);
+  }
 }
 
 void BodyEmitter::store(graph::StoreOp op, Value frag) {
@@ -217,6 +234,38 @@ void BodyEmitter::store(graph::StoreOp op, Value frag) {
 void BodyEmitter::store(graph::StoreOp op) {
   Type type = storageType(op.getTensorType().getElementType());
   store(op, evaluate(op.getValue(), layoutFor(variations.at(op)), type, {}));
+}
+
+bool BodyEmitter::shareWords(graph::StoreOp low, graph::StoreOp high) {
+  return low.getTensor() == high.getTensor() &&
+         low.getTensorType().getElementType().getIntOrFloatBitWidth() == 16 &&
+         low.getOffset().knownDivisor() % 2 == 0 && high.getOffset() == low.getOffset() + 1 &&
+         low.getGuards() == high.getGuards() && low.getNumOperands() + high.getNumOperands() == 2;
+}
+
+void BodyEmitter::storeWords(graph::StoreOp low, graph::StoreOp high) {
+  Varies varies = variations.at(low) | variations.at(high);
+  Memory memory = Memory::result(body.getParentOp(), low.getTensor());
+  Values halves;
+  for (graph::StoreOp op : {low, high})
+    halves.push_back(
+        evaluate(op.getValue(), layoutFor(varies), storageType(memory.elementType), {}));
+  Value words = kernel.map(layoutFor(varies), halves, [&](ValueRange elements) {
+    auto bitsOf = [&](Value half) -> Value {
+      half = kernel.createOrFold<arith::BitcastOp>(kernel.getI16Type(), half);
+      return arith::ExtUIOp::create(kernel, kernel.getI32Type(), half);
+    };
+    Value upper = bitsOf(elements[1]);
+    upper = arith::ShLIOp::create(kernel, upper, kernel.indices.i32(16));
+    return arith::OrIOp::create(kernel, bitsOf(elements[0]), upper);
+  });
+
+  graph::Address address = place(low.getAddress());
+  address.offset = floorDiv(address.offset, 2);
+  memory.elementType = kernel.getI32Type();
+  memory.elementCount = floorDiv(memory.elementCount, 2);
+  kernel.scatter(words, memory, vectorFor(address, memory, varies), {},
+                 [&](ValueRange) { return locate(address, varies, {}, {}); });
 }
 
 } // namespace warpsmith::schedules

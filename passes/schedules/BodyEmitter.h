@@ -23,6 +23,9 @@ public:
   /// Starts every load that needs no accumulator or reduction. Returns the registers they hold.
   int prefetch();
 
+  /// Takes over the loads of `earlier` that would read the same elements here.
+  void shareLoads(const BodyEmitter &earlier);
+
   /// `value` at every element, rounded to `type`, and `outside` beyond the end of a row if given.
   mlir::Value evaluate(mlir::Value value, mlir::Type type, mlir::TypedAttr outside = {});
 
@@ -30,6 +33,11 @@ public:
   void store(graph::StoreOp op);
   /// Does `op` with a value that was computed elsewhere.
   void store(graph::StoreOp op, mlir::Value frag);
+
+  /// Whether the two store the halves of an aligned 32-bit word, as an interleaved rotation does.
+  static bool shareWords(graph::StoreOp low, graph::StoreOp high);
+  /// Does two such stores as one, from registers.
+  void storeWords(graph::StoreOp low, graph::StoreOp high);
 
   bool variesAlongRow(graph::StoreOp op) const;
   /// The widest access that this placement allows `op`.

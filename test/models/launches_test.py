@@ -7,21 +7,40 @@ from pathlib import Path
 
 import pytest
 
-LAUNCHES_A_LAYER = {
-    "bert_dynamo18_sdpa_f16": 7,
-    "gpt2_ts17_sdpa_f16": 7,
-    "llama_decode_ts17_sdpa_f16": 8,
-    "vit_dynamo20_sdpa_f16": 7,
-}
+LLAMA = "llama_decode_ts17_sdpa_f16"
 
 
-@pytest.mark.parametrize(("name", "most"), LAUNCHES_A_LAYER.items())
-def test_launches_from_one_attention_to_the_next(name, most):
+@pytest.mark.parametrize(
+    ("name", "options", "most"),
+    [
+        ("bert_dynamo18_sdpa_f16", "", 7),
+        ("gpt2_ts17_sdpa_f16", "", 7),
+        ("gpt2_ts17_sdpa_f16", "--dim batch=1 --dim seq=1", 7),
+        ("vit_dynamo20_sdpa_f16", "", 7),
+        (LLAMA, "", 7),
+        (LLAMA, "--device-length", 7),
+        (LLAMA, "--dim batch=1 --dim seq=1", 7),
+        (LLAMA, "--dim batch=3 --dim seq=2048", 7),
+        (LLAMA, "--dim seq=1 --dim past=0", 8),
+        (LLAMA, "--dim seq=1 --dim past=27", 8),
+    ],
+)
+def test_launches_from_one_layer_to_the_next(name, options, most):
     path = Path(__file__).parent / "Inputs" / name / "model.onnx"
-    fused = subprocess.check_output(["warpsmith", "compile", path, "--emit", "fused"], text=True)
+    words = ["warpsmith", "compile", path, "--emit", "fused", *options.split()]
+    fused = subprocess.check_output(words, text=True)
     pieces = re.split(r"= graph\.(rows|matmul|fused_region|gated|attention)\(", fused)
     kinds, bodies = pieces[1::2], pieces[2::2]
-    first, second = (index for index, kind in enumerate(kinds) if kind == "attention")
-    assert second - first <= most, kinds
-    for kind, body in zip(kinds[first:second], bodies[first:second], strict=True):
+    # Both layers have one activation, in a product.
+    first, second = (
+        index
+        for index, body in enumerate(bodies)
+        if kinds[index] in ("fused_region", "gated") and re.search(r"math\.(exp|erf|tanh)", body)
+        if "depth 128" in body and not re.search(r"over \[[^]]*, 128\]", body)
+    )
+    layer = list(zip(kinds, bodies, strict=True))[first:second]
+    # Products this narrow finish their norms, which wider ones leave to a kernel.
+    norms = sum(kind != "rows" and "row_reduce" in body for kind, body in layer)
+    assert len(layer) + norms <= most, kinds
+    for kind, body in layer:
         assert kind != "rows" or re.search(r"arith\.(add|mul)f", body), body

@@ -1,5 +1,6 @@
 // What the op-kinds compute: products and attention fill in a row, and the body then runs over it.
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Codes.h"
 #include "dialects/graph/evaluate/BlockEvaluator.h"
 #include "dialects/graph/evaluate/Reader.h"
@@ -189,8 +190,10 @@ LogicalResult allocateResults(OpKind op, BlockMemory &memory, const SymbolValues
     if (llvm::any_of(shape, [](int64_t extent) { return extent < 0; }))
       return op.emitError("has no valid shape for these inputs: ") << toString(shapeOf(result));
     bool isTied = static_cast<bool>(op.getTiedOperand(result.getResultNumber()));
-    memory.results.push_back(isTied ? *memory.operands[0]
-                                    : Array::zeros(elementTypeOf(result), shape));
+    Value old = isTied ? op->getOperand(0) : getAppendedTo(result);
+    size_t operand = llvm::find(op->getOperands(), old) - op->operand_begin();
+    memory.results.push_back(old ? *memory.operands[operand]
+                                 : Array::zeros(elementTypeOf(result), shape));
     memory.stored.emplace_back(memory.results.back().size(), isTied);
   }
   return success();
@@ -254,10 +257,11 @@ FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
   if (failed(runRows(op, memory, symbols, std::nullopt)))
     return failure();
 
-  for (auto [number, stored] : llvm::enumerate(memory.stored))
-    if (auto missing = llvm::find(stored, false); missing != stored.end())
+  for (auto [result, stored] : llvm::zip_equal(op->getResults(), memory.stored))
+    if (auto missing = llvm::find(stored, false);
+        missing != stored.end() && !getAppendedTo(result) && !findAppender(result))
       return op.emitOpError("never stores element ")
-             << missing - stored.begin() << " of result " << number;
+             << missing - stored.begin() << " of result " << result.getResultNumber();
   return std::move(memory.results);
 }
 

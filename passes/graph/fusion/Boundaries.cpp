@@ -2,6 +2,7 @@
 
 #include "passes/graph/fusion/Boundaries.h"
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/fusion/RowEpilogues.h"
 
@@ -108,6 +109,8 @@ static std::string whyNotGated(OpKind producer, Product consumer) {
 }
 
 std::string whyNotFused(OpKind producer, OpKind consumer) {
+  if (llvm::any_of(producer->getResults(), findAppender))
+    return "it appends to this copy of the caches, which is skipped when they grow in place";
   auto isFactor = [&](MatrixAttr matrix) { return readsFrom(consumer, matrix, producer); };
   if (auto product = dyn_cast<Product>(*consumer)) {
     if (llvm::any_of(product.getBs(), isFactor))

@@ -1,6 +1,7 @@
 warpsmith_tablegen(FusionGenerated Passes.td Passes.h.inc -gen-pass-decls)
 
 warpsmith_mlir_library(GraphFusion
+  AbsorbFeeders.cpp
   AlignFactors.cpp
   BodyEmitter.cpp
   Boundaries.cpp
@@ -9,6 +10,7 @@ warpsmith_mlir_library(GraphFusion
   Dequantization.cpp
   Domains.cpp
   Draft.cpp
+  Feeds.cpp
   FindAttention.cpp
   FindQuantized.cpp
   Fuse.cpp
@@ -21,6 +23,7 @@ warpsmith_mlir_library(GraphFusion
   MergeSiblings.cpp
   PackWeights.cpp
   Passes.cpp
+  PickColumns.cpp
   Plan.cpp
   PlanMemory.cpp
   Prepare.cpp

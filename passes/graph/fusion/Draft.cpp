@@ -1,5 +1,6 @@
 #include "passes/graph/fusion/Draft.h"
 
+#include "dialects/graph/Caches.h"
 #include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
@@ -43,6 +44,23 @@ void eraseUnusedOps(Block &block) {
       op.erase();
 }
 
+bool isPointwise(RowsOp op) {
+  return op && !op.getInPlace() && !RowUniformity(op).storesPerRow() &&
+         llvm::none_of(*op.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>);
+}
+
+void addGuards(Block &block, ArrayRef<Dim> guards, function_ref<bool(Operation *)> wanted) {
+  auto guard = [&](auto access) {
+    if (guards.empty() || (wanted && !wanted(access)))
+      return;
+    Dims all(guards);
+    llvm::append_range(all, access.getGuards());
+    access.setWhereAttr(sym::DimsAttr::get(access.getContext(), all));
+  };
+  llvm::for_each(block.getOps<LoadOp>(), guard);
+  llvm::for_each(block.getOps<StoreOp>(), guard);
+}
+
 Draft::Draft(OpKind op)
     : sources{op.getLoc()}, domain(op.getDomain()), operands(op->getOperands()),
       resultTypes(op->getResultTypes()), body(detach(op.getBody())), inPlace(op.getTiedOperand(0)) {
@@ -51,6 +69,7 @@ Draft::Draft(OpKind op)
   auto product = dyn_cast<Product>(*op);
   if (!product)
     return;
+  appendedTo = llvm::map_to_vector(op->getResults(), getAppendedTo);
   depth = product.getDepth();
   prologue = detach(product.getPrologue());
   append(factors, product.getA());
@@ -148,6 +167,9 @@ OpKind Draft::create(OpBuilder &builder) && {
   op->getRegion(0).push_back(body.release());
   if (prologue)
     op->getRegion(1).push_back(prologue.release());
+  for (auto [result, tensor] : llvm::zip(op->getResults(), appendedTo))
+    if (tensor)
+      setAppendedTo(result, tensor);
   return cast<OpKind>(op);
 }
 

@@ -60,6 +60,8 @@ struct Draft {
   std::unique_ptr<mlir::Block> prologue; ///< Or the score region.
   std::optional<Attention> attention;
   Blocks blockScaling;
+  /// For each result of an existing op, the tensor that it appends to, or null.
+  llvm::SmallVector<mlir::Value> appendedTo;
 
 private:
   void takeAttention(AttentionOp op);

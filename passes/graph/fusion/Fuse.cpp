@@ -102,7 +102,7 @@ struct FusePass : impl::FuseBase<FusePass> {
     if (failed(checkFusible(model)))
       return signalPassFailure();
     Block &body = model.front();
-    mergeSiblingProducts(body);
+    DenseSet<Attribute> joinedWeights = mergeSiblingProducts(body);
     prepareForFusion(body);
     if ((caches || deviceLength) && failed(widenCaches(model, deviceLength)))
       return signalPassFailure();
@@ -116,6 +116,7 @@ struct FusePass : impl::FuseBase<FusePass> {
     chooseBuffers(plan);
     createKernels(plan);
 
+    absorbFeeders(body, ranges, joinedWeights);
     skipCachedPositions(model);
     mergeFeeders(body, ranges);
     mergeGatedProducts(body);
@@ -126,6 +127,7 @@ struct FusePass : impl::FuseBase<FusePass> {
     mergeSegments(body, ranges);
     resolveMasks(body, ranges);
     alignFactors(body, ranges);
+    copyPasts(model);
     if (deviceLength)
       moveLengthToDevice(model);
 

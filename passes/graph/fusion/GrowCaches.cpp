@@ -2,7 +2,8 @@
 
 #include "dialects/graph/Model.h"
 #include "dialects/graph/Storage.h"
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/fusion/ScalarBuilder.h"
+#include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
 
@@ -113,6 +114,34 @@ std::optional<unsigned> findGrowingAxis(RowsOp op, func::FuncOp model, const Dim
   return axis + 1 < domain.end() ? std::optional(axis - domain.begin()) : std::nullopt;
 }
 
+struct Append {
+  Value past;
+  OpResult present;
+};
+
+/// One kernel for caches of one type.
+void copyPast(OpBuilder &builder, func::FuncOp model, ArrayRef<Append> appends) {
+  TensorType past = typeOf(appends.front().past), present = typeOf(appends.front().present);
+  Draft draft;
+  draft.sources.push_back(NameLoc::get(builder.getStringAttr("past")));
+  for (const Dim &extent : present.getShape()) {
+    bool grows = extent == Dim::symbol(cache::room) || extent == Dim::symbol(cache::capacity);
+    draft.domain.push_back(grows ? getCacheExtents(model)->before * Dim::symbol(cache::apart)
+                                 : extent);
+  }
+  ScalarBuilder scalars(draft.sources.front(), *draft.body, {});
+  for (const Append &append : appends) {
+    unsigned number = draft.addOperand(append.past);
+    Value element =
+        LoadOp::create(scalars, past.getComputeType(), Address{number, rowMajor(past.getShape())});
+    StoreOp::create(scalars, element, Address{number, rowMajor(present.getShape())});
+    draft.resultTypes.push_back(present);
+  }
+  OpKind copy = std::move(draft).create(builder);
+  for (auto [append, copied] : llvm::zip_equal(appends, copy->getResults()))
+    setAppendedTo(append.present, copied);
+}
+
 /// Rewrites every Dim in the attributes of the model and of its ops.
 void rewriteAttributes(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
   Builder builder(model.getContext());
@@ -170,6 +199,18 @@ LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
   return success();
 }
 
+std::pair<Dims, Dims> findNewPositions(RowsOp op) {
+  auto model = op->getParentOfType<func::FuncOp>();
+  Dims origin(op.getDomain().size(), 0), domain(op.getDomain());
+  if (std::optional<CacheExtents> extents = getCacheExtents(model)) {
+    if (std::optional<unsigned> axis = findGrowingAxis(op, model, extents->after)) {
+      origin[*axis] = extents->before;
+      domain[*axis] -= extents->before;
+    }
+  }
+  return {origin, domain};
+}
+
 void skipCachedPositions(func::FuncOp model) {
   std::optional<CacheExtents> extents = getCacheExtents(model);
   if (!extents)
@@ -186,6 +227,22 @@ void skipCachedPositions(func::FuncOp model) {
       return expression.substituteCoordinate(*axis, Dim::coordinate(*axis) + skipped);
     });
   }
+}
+
+void copyPasts(func::FuncOp model) {
+  // More would not fit a thread's registers.
+  constexpr size_t cachesPerKernel = 16;
+  llvm::MapVector<Type, SmallVector<Append>> byType;
+  for (OpOperand &output : model.front().getTerminator()->getOpOperands()) {
+    std::optional<unsigned> input = getContinuedInput(model, output.getOperandNumber());
+    if (input && output.get().getDefiningOp<Product>())
+      byType[output.get().getType()].push_back(
+          {model.getArgument(*input), cast<OpResult>(output.get())});
+  }
+  auto builder = OpBuilder::atBlockBegin(&model.front());
+  for (ArrayRef<Append> rest : llvm::make_second_range(byType))
+    for (; !rest.empty(); rest = rest.drop_front(std::min(rest.size(), cachesPerKernel)))
+      copyPast(builder, model, rest.take_front(cachesPerKernel));
 }
 
 void moveLengthToDevice(func::FuncOp model) {

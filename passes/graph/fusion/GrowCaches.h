@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/OpKinds.h"
 
 namespace warpsmith::graph {
 
@@ -10,8 +11,16 @@ namespace warpsmith::graph {
 /// a diagnostic, if the length is to be in device memory and cannot.
 mlir::LogicalResult widenCaches(mlir::func::FuncOp model, bool deviceLength);
 
+/// For a kernel as it was emitted, the origin and the extents of its domain, less any positions
+/// that the caches it fills already have.
+std::pair<Dims, Dims> findNewPositions(RowsOp op);
+
 /// On the kernels as they were emitted: those that fill caches pass over what is there already.
 void skipCachedPositions(mlir::func::FuncOp model);
+
+/// A product stores only the new positions of a cache. This adds the kernels that copy the old
+/// ones, which have nothing to do when the caches grow in place.
+void copyPasts(mlir::func::FuncOp model);
 
 /// Last of all: kernels take the length from device memory, and intermediates fit any length.
 void moveLengthToDevice(mlir::func::FuncOp model);

@@ -1,6 +1,6 @@
-// Gives the pointwise kernels in front of an attention one launch: the rotary embeddings of Q and
-// K, and the appends to the caches. Their domains differ in heads and positions, so they are laid
-// over each other, and each keeps to its own part by guards.
+// Gives one launch to the pointwise kernels in front of an attention that no product absorbed: the
+// rotary embeddings of Q and K, and the appends to the caches. Their domains differ in heads and
+// positions, so they are laid over each other, and each keeps to its own part by guards.
 
 #include "passes/graph/fusion/Steps.h"
 
@@ -8,11 +8,6 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 namespace {
-
-bool isPointwise(RowsOp op) {
-  return op && !op.getInPlace() && !RowUniformity(op).storesPerRow() &&
-         llvm::none_of(*op.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>);
-}
 
 /// The domain that covers both, unless too much of it would be idle.
 std::optional<Dims> findCover(ArrayRef<Dim> a, ArrayRef<Dim> b, const Ranges &ranges) {
@@ -29,19 +24,12 @@ std::optional<Dims> findCover(ArrayRef<Dim> a, ArrayRef<Dim> b, const Ranges &ra
                                                                 : std::nullopt;
 }
 
-void confine(Draft &draft, ArrayRef<Dim> cover, MLIRContext *context) {
+void confine(Draft &draft, ArrayRef<Dim> cover) {
   Dims limits;
   for (auto [axis, extent] : llvm::enumerate(draft.domain))
     if (extent != cover[axis])
       limits.push_back(extent - 1 - Dim::coordinate(axis));
-  auto guard = [&](auto access) {
-    Dims guards = limits;
-    llvm::append_range(guards, access.getGuards());
-    if (!guards.empty())
-      access.setWhereAttr(sym::DimsAttr::get(context, guards));
-  };
-  llvm::for_each(draft.body->getOps<LoadOp>(), guard);
-  llvm::for_each(draft.body->getOps<StoreOp>(), guard);
+  addGuards(*draft.body, limits);
   draft.domain = Dims(cover);
 }
 
@@ -53,8 +41,8 @@ RowsOp merge(RowsOp earlier, RowsOp later, const Ranges &ranges) {
     return nullptr;
   OpBuilder builder(later);
   Draft merged(earlier), added(later);
-  confine(merged, *cover, builder.getContext());
-  confine(added, *cover, builder.getContext());
+  confine(merged, *cover);
+  confine(added, *cover);
   for (LoadOp load : added.body->getOps<LoadOp>())
     load.setTensor(merged.addOperand(added.operands[load.getTensor()]));
   unsigned kept = earlier.getNumResults();

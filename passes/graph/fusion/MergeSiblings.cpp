@@ -70,7 +70,7 @@ std::optional<Projection> matchProjection(DotOp dot) {
   return llvm::all_of(found.result.getUsers(), isView) ? std::optional(found) : std::nullopt;
 }
 
-Value concatenate(OpBuilder &builder, Location loc, ArrayRef<ConstantOp> parts, size_t axis) {
+ConstantOp concatenate(OpBuilder &builder, Location loc, ArrayRef<ConstantOp> parts, size_t axis) {
   Dims shape(shapeOf(ConstantOp(parts.front())));
   shape[axis] = 0;
   SmallVector<StringRef> names;
@@ -92,7 +92,8 @@ Value concatenate(OpBuilder &builder, Location loc, ArrayRef<ConstantOp> parts, 
   return createConstant(builder, loc, type, std::move(bytes), llvm::join(names, "+"));
 }
 
-void merge(MutableArrayRef<Projection> siblings) {
+/// Returns the data of the joined weights.
+Attribute merge(MutableArrayRef<Projection> siblings) {
   Projection &first = siblings.front();
   OpBuilder builder(first.dot);
   SmallVector<Location> sources;
@@ -104,7 +105,8 @@ void merge(MutableArrayRef<Projection> siblings) {
   }
   Location loc = builder.getFusedLoc(sources);
 
-  Value weights = concatenate(builder, loc, matrices, !first.isTransposed);
+  ConstantOp joined = concatenate(builder, loc, matrices, !first.isTransposed);
+  Value weights = joined;
   if (first.isTransposed)
     weights = TransposeOp::create(
         builder, loc, typeOf(weights).withShape({shapeOf(weights)[1], shapeOf(weights)[0]}),
@@ -128,19 +130,22 @@ void merge(MutableArrayRef<Projection> siblings) {
         ReshapeOp::create(builder, loc, sibling.result.getType(), part));
     start += shapeOf(part)[1];
   }
+  return joined.getValue();
 }
 
 } // namespace
 
-void mergeSiblingProducts(Block &body) {
+DenseSet<Attribute> mergeSiblingProducts(Block &body) {
   llvm::MapVector<std::tuple<Value, int, Type, Type>, SmallVector<Projection, 3>> families;
   for (DotOp dot : body.getOps<DotOp>())
     if (std::optional<Projection> projection = matchProjection(dot))
       families[projection->family()].push_back(*projection);
+  DenseSet<Attribute> joined;
   for (auto &[family, siblings] : families)
     if (siblings.size() > 1)
-      merge(siblings);
+      joined.insert(merge(siblings));
   eraseUnusedOps(body);
+  return joined;
 }
 
 } // namespace warpsmith::graph

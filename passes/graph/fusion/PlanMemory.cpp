@@ -1,6 +1,7 @@
 // `--graph-plan-memory`. Sizes are symbolic, so the workspace is a row of slots, each as large as
 // its largest tenant. A tensor takes the free slot that fits it best at typical symbol values.
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/Storage.h"
@@ -85,6 +86,7 @@ struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
         if (getOutputNumber(getLastVersion(result)))
           continue;
         Value tied = op.getTiedOperand(result.getResultNumber());
+        tied = tied ? tied : getAppendedTo(result);
         size_t slot = tied ? slotOf.lookup(tied) : slots.take(typeOf(result));
         slotOf[result] = slot;
         usesLeft[result] = result.getNumUses();

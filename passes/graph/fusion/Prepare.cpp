@@ -29,16 +29,31 @@ Value createCopy(OpBuilder &builder, Location loc, TensorType type, Value source
                        [](OpBuilder &, Location, ValueRange elements) { return elements[0]; });
 }
 
+Value createTerms(OpBuilder &builder, Location loc, TensorType type, ValueRange factors) {
+  return MapOp::create(builder, loc, type, factors,
+                       [](OpBuilder &inner, Location at, ValueRange elements) {
+                         return arith::MulFOp::create(inner, at, elements[0], elements[1]);
+                       });
+}
+
 /// A product of depth 1 has nothing to sum.
 Value createOuterProduct(OpBuilder &builder, DotOp dot) {
   TensorType spread = typeOf(dot.getLhs()).withShape(shapeOf(dot));
   auto factors = llvm::map_to_vector(dot.getOperands(), [&](Value factor) -> Value {
     return BroadcastOp::create(builder, dot.getLoc(), spread, factor);
   });
-  return MapOp::create(builder, dot.getLoc(), dot.getType(), factors,
-                       [](OpBuilder &inner, Location loc, ValueRange elements) {
-                         return arith::MulFOp::create(inner, loc, elements[0], elements[1]);
-                       });
+  return createTerms(builder, dot.getLoc(), dot.getType(), factors);
+}
+
+/// A product of one row and one column would use one element of a tile. As a reduction it also
+/// fuses with its neighbours, so that attention over a single key is one kernel.
+Value createInnerProduct(OpBuilder &builder, DotOp dot) {
+  Location loc = dot.getLoc();
+  TensorType line = typeOf(dot.getLhs());
+  Value column = ReshapeOp::create(builder, loc, line, dot.getRhs());
+  Value terms = createTerms(builder, loc, line.withElementType(line.getComputeType()),
+                            {dot.getLhs(), column});
+  return ReduceOp::create(builder, loc, dot.getType(), ReduceKind::Sum, terms, line.getRank() - 1);
 }
 
 bool isScaling(MapOp map) {
@@ -140,7 +155,10 @@ Value replaceTrivial(OpBuilder &builder, Operation *op) {
       .Case([&](DotOp dot) -> Value {
         if (isEmpty(dot.getLhs()))
           return createFill(builder, loc, type);
-        return shapeOf(dot.getLhs()).back() == 1 ? createOuterProduct(builder, dot) : nullptr;
+        if (shapeOf(dot.getLhs()).back() == 1)
+          return createOuterProduct(builder, dot);
+        bool isLone = product(type.getShape().take_back(2)) == 1;
+        return isLone ? createInnerProduct(builder, dot) : nullptr;
       })
       .Case([&](ReduceOp reduce) -> Value {
         if (isEmpty(reduce.getInput()))

@@ -13,7 +13,12 @@ namespace warpsmith::graph {
 Draft emitKernel(const FusionPlan &plan, const Kernel &kernel,
                  llvm::ArrayRef<mlir::Value> residents);
 
-/// Makes one op of the pointwise ones that store an attention's Q, K and V.
+/// Moves the pointwise ops between a projection and an attention into the projection's epilogue.
+/// The data of `scratchWeights` is freed once it has been rearranged.
+void absorbFeeders(mlir::Block &body, const Ranges &ranges,
+                   const llvm::DenseSet<mlir::Attribute> &scratchWeights);
+
+/// Makes one op of the pointwise ones that still store an attention's Q, K and V.
 void mergeFeeders(mlir::Block &body, const Ranges &ranges);
 
 /// Makes one `graph.gated` of each two products that share A and meet in an epilogue.
@@ -35,5 +40,12 @@ void resolveMasks(mlir::Block &body, const Ranges &ranges);
 void alignFactors(mlir::Block &body, const Ranges &ranges);
 
 void eraseUnusedOps(mlir::Block &block);
+
+/// Whether the op is not null, and each of its points works alone.
+bool isPointwise(RowsOp op);
+
+/// To the loads and stores of a scalar body, or only to those that are `wanted`.
+void addGuards(mlir::Block &block, llvm::ArrayRef<Dim> guards,
+               llvm::function_ref<bool(mlir::Operation *)> wanted = {});
 
 } // namespace warpsmith::graph

@@ -46,6 +46,8 @@ Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &
 
 void Epilogue::loadNextSlab() {
   Slab &slab = slabs[loadedSlabs++];
+  if (results.period && loadedSlabs > 1)
+    slab.body.shareLoads(slabs[loadedSlabs - 2].body);
   slab.loadRegisters = slab.body.prefetch();
   spareRegisters -= slab.loadRegisters;
 }
@@ -75,23 +77,22 @@ void Epilogue::finish(ValueRange accumulators) {
 
 void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
   Block &scalars = *results.kind.getBody();
+  auto stores = llvm::to_vector(scalars.getOps<graph::StoreOp>());
   for (auto [index, slab] : llvm::enumerate(slabs)) {
     if (index == loadedSlabs)
       loadNextSlab();
     for (BlockArgument argument : scalars.getArguments())
       slab.body.bind(argument, accumulator(argument.getArgNumber(), slab));
 
-    for (auto store : scalars.getOps<graph::StoreOp>()) {
-      if (!canStage(slab, store)) {
-        slab.body.store(store);
-        continue;
-      }
-      Value values =
-          slab.body.evaluate(store.getValue(), storageType(store.getTensorType().getElementType()));
-      Point piece = bufferShape(results, layout, hasSlimStaging);
-      forEachPiece(slab.shape, piece, [&](Point origin, Point shape) {
-        stage(store, kernel.slice(values, origin, shape), slab.origin + origin);
-      });
+    for (ArrayRef<graph::StoreOp> rest = stores; !rest.empty();) {
+      Window window(results.kind, rest.front());
+      ArrayRef<graph::StoreOp> alike =
+          rest.take_while([&](graph::StoreOp op) { return Window(results.kind, op) == window; });
+      rest = rest.drop_front(alike.size());
+      if (!results.reducesRows && results.segments.empty() && (window.first || window.end))
+        storeInWindow(slab, alike);
+      else
+        storeAll(slab, alike);
     }
     // The registers that this slab is done with can take the loads of later ones.
     prefetch(slab.loadRegisters +
@@ -99,11 +100,67 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
   }
 }
 
+void Epilogue::storeAll(Slab &slab, ArrayRef<graph::StoreOp> stores) {
+  while (!stores.empty()) {
+    graph::StoreOp op = stores.consume_front();
+    if (!stores.empty() && BodyEmitter::shareWords(op, stores.front()))
+      slab.body.storeWords(op, stores.consume_front());
+    else
+      store(slab, op);
+  }
+}
+
+void Epilogue::store(Slab &slab, graph::StoreOp op) {
+  if (!canStage(slab, op))
+    return slab.body.store(op);
+  Value values =
+      slab.body.evaluate(op.getValue(), storageType(op.getTensorType().getElementType()));
+  Point piece = bufferShape(results, layout, hasSlimStaging);
+  forEachPiece(slab.shape, piece, [&](Point origin, Point shape) {
+    stage(op, kernel.slice(values, origin, shape), slab.origin + origin);
+  });
+}
+
+/// A slab outside the window skips its stores, and the arithmetic behind them.
+void Epilogue::storeInWindow(const Slab &slab, ArrayRef<graph::StoreOp> stores) {
+  Window window(results.kind, stores.front());
+  Dim left = place.n.first + slab.origin.column, right = left + slab.shape.column;
+  Value overlaps =
+      kernel.both(window.first ? kernel.indices.isNonNegative(right - 1 - *window.first) : Value(),
+                  window.end ? kernel.indices.isNonNegative(*window.end - 1 - left) : Value());
+  if (staging)
+    claimBuffers();
+  kernel.when(overlaps, [&] {
+    // What it computes is not there for later stores.
+    Slab inside = slab;
+    int before = staged;
+    storeAll(inside, stores);
+    // The buffers must go on alternating, whether or not this ran.
+    if ((std::exchange(staged, before) - before) % 2)
+      kernel.sync(SyncScope::Group);
+  });
+}
+
+/// The previous tile may have ended in either buffer.
+void Epilogue::claimBuffers() {
+  if (!std::exchange(hasClaimedBuffers, true))
+    kernel.sync(SyncScope::Group);
+}
+
+/// Whether each aligned run of eight columns lies side by side in memory.
+static bool keepsRuns(const Dim &offset, unsigned n) {
+  constexpr int run = 8;
+  auto at = [&](int step) {
+    return offset.substituteCoordinate(n, Dim::coordinate(n) * run + step);
+  };
+  return at(run - 1) == at(0) + (run - 1);
+}
+
 bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
   int bytes = Memory::result(results.kind, store.getTensor()).elementBytes();
   return staging && (bytes == 2 || bytes == 4) && slab.body.variesAlongRow(store) &&
          !store.getExtra() && !store.getMask() &&
-         store.getOffset().strideAlong(results.kind.getDomain().size() - 1) == Dim(1);
+         keepsRuns(store.getOffset(), results.kind.getDomain().size() - 1);
 }
 
 void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
@@ -111,11 +168,11 @@ void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
   SmemType type = SmemType::get(frag.getShape(), frag.getElementType());
   Value buffer =
       kernel.reuse(staging, type, staged % 2 * stagingBytes(results, layout, hasSlimStaging) / 2);
-  // The previous tile may have ended in either buffer.
   bool isFirst = staged++ == 0;
 
   if (results.storesWithTma) {
     Matrix result = *Matrix::stored(results.kind, store);
+    // The previous tile may have ended in either buffer.
     DrainOp::create(kernel, isFirst ? 0 : 1);
     StoreOp::create(kernel, piece, buffer);
     Value map = result.tensorMap(kernel, type);
@@ -125,8 +182,7 @@ void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
     return;
   }
   // The barrier of the piece before this one has seen the last reads of this buffer.
-  if (isFirst)
-    kernel.sync(SyncScope::Group);
+  claimBuffers();
   StoreOp::create(kernel, piece, buffer);
   kernel.sync(SyncScope::Group);
   storeCoalesced(store, buffer, origin);

@@ -41,6 +41,10 @@ private:
   static tile::Point bufferShape(const Results &results, const tile::Layout &layout, bool isSlim);
   void loadNextSlab();
   void run(llvm::function_ref<mlir::Value(unsigned, const Slab &)> accumulator);
+  void storeAll(Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
+  void store(Slab &slab, graph::StoreOp op);
+  void storeInWindow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
+  void claimBuffers();
   bool canStage(const Slab &slab, graph::StoreOp store) const;
   void stage(graph::StoreOp store, mlir::Value piece, tile::Point origin);
   void storeCoalesced(graph::StoreOp store, mlir::Value buffer, tile::Point origin);
@@ -56,6 +60,7 @@ private:
   bool hasSlimStaging = false;
   /// How many pieces have gone through the buffers.
   int staged = 0;
+  bool hasClaimedBuffers = false;
 };
 
 } // namespace warpsmith::schedules

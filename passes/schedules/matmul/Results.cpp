@@ -11,10 +11,44 @@ int instructionsOf(Operation &op) {
   return isa<math::MathDialect>(op.getDialect()) || isa<arith::DivFOp>(op) ? 4 : 1;
 }
 
+Window::Window(graph::OpKind op, graph::StoreOp store) {
+  Dim column = Dim::coordinate(op.getDomain().size() - 1);
+  for (const Dim &guard : store.getGuards()) {
+    if (std::optional<int64_t> lowest = (column - guard).getConstant())
+      first = std::max(*lowest, first.value_or(0));
+    if (std::optional<int64_t> highest = (column + guard).getConstant())
+      end = std::min(*highest + 1, end.value_or(INT64_MAX));
+  }
+}
+
+static double shareOfColumns(graph::OpKind op, graph::StoreOp store) {
+  std::optional<int64_t> columns = op.getDomain().back().getConstant();
+  Window window(op, store);
+  if (!columns || *columns == 0)
+    return 1;
+  return std::clamp(1.0 * (window.end.value_or(*columns) - window.first.value_or(0)) / *columns,
+                    0.0, 1.0);
+}
+
+/// For a load that varies along both axes: the width of a slab after which it repeats, or 0.
+static int periodOf(graph::LoadOp load, unsigned n) {
+  Dims expressions = graph::getExpressions(load);
+  for (int period : {32, 64}) {
+    auto repeats = [&](const Dim &dim) {
+      return dim.substituteCoordinate(n, Dim::coordinate(n) + period) == dim;
+    };
+    if (load.getOffset().dependsOn(n) && llvm::all_of(expressions, repeats))
+      return period;
+  }
+  return 0;
+}
+
 Results::Results(const Problem &problem)
     : kind(problem.op), storesWithTma(problem.target.has(Feature::Tma)) {
   Ranges ranges = problem.ranges.withDomain(kind.getDomain());
   graph::RowUniformity uniformity(problem.op);
+  constexpr double typicalTileColumns = 128;
+  double loaded = 0, stored = 0;
   unsigned m = kind.getDomain().size() - 2;
   for (Operation &scalar : *kind.getBody()) {
     if (auto reduce = dyn_cast<graph::RowReduceOp>(scalar); reduce && reduce.getSegment())
@@ -24,11 +58,17 @@ Results::Results(const Problem &problem)
     if (uniformity.isRowUniform(&scalar))
       continue;
     epilogueInstructions += instructionsOf(scalar);
-    if (auto load = dyn_cast<graph::LoadOp>(scalar); load && load.getOffset().dependsOn(m))
-      loadedBytes += Memory::operand(kind, load.getTensor()).elementBytes();
+    if (auto load = dyn_cast<graph::LoadOp>(scalar);
+        load && (load.getOffset().dependsOn(m) || load.getExtra())) {
+      int own = periodOf(load, m + 1);
+      period = std::max(period, own);
+      if (load.getOffset().dependsOn(m))
+        loaded += Memory::operand(kind, load.getTensor()).elementBytes() *
+                  (own ? own / typicalTileColumns : 1);
+    }
     if (auto store = dyn_cast<graph::StoreOp>(scalar)) {
       int bytes = Memory::result(kind, store.getTensor()).elementBytes();
-      storedBytes += bytes;
+      stored += bytes * shareOfColumns(kind, store);
       storesNibbles |= Memory::result(kind, store.getTensor()).elementBits() < 8;
       widestResultBytes = std::clamp(bytes, widestResultBytes, 4);
       std::optional<Matrix> result = Matrix::stored(kind, store);
@@ -36,12 +76,14 @@ Results::Results(const Problem &problem)
                        kind.getDomain().back().knownDivisor() * bytes % 16 == 0;
     }
   }
+  loadedBytes = int(std::lround(loaded));
+  storedBytes = int(std::lround(stored));
 }
 
 /// A segment that crosses warps is reduced as a whole row would be, so it is a slab of its own.
 int Results::slabColumns(const tile::Layout &layout, int wanted) const {
   if (segments.empty())
-    return wanted;
+    return period && period % layout.threadSpan().column == 0 ? period : wanted;
   int longest = *segments.begin();
   return layout.keepsSegmentsInWarps(longest) ? llvm::alignTo(wanted, longest) : longest;
 }

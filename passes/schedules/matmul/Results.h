@@ -19,6 +19,8 @@ struct Results {
   mutable graph::OpKind kind;
   /// The lengths of the pieces of rows that it reduces, longest first.
   std::set<int, std::greater<>> segments;
+  /// The columns after which the loads of tables repeat, as a rotary embedding's do; or 0.
+  int period = 0;
   bool storesNibbles = false;
   /// A tile must then span all of N.
   bool reducesRows = false;
@@ -28,6 +30,15 @@ struct Results {
   /// For each element of the result.
   int epilogueInstructions = 0, storedBytes = 0, loadedBytes = 0;
   int widestResultBytes = 2;
+};
+
+/// The columns `[first, end)` outside which the guards of a store fail.
+struct Window {
+  Window(graph::OpKind op, graph::StoreOp store);
+  bool operator==(const Window &) const = default;
+
+  /// Absent where only the result's own edge is.
+  std::optional<int64_t> first, end;
 };
 
 /// By estimate, for an op of a scalar body.

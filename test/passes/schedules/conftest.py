@@ -1,6 +1,7 @@
 import subprocess
 
 import numpy as np
+import onnx.numpy_helper
 import onnx.parser
 import pytest
 
@@ -8,9 +9,12 @@ import pytest
 class Model:
     """A graph in ONNX's text syntax, which runs on the simulator."""
 
-    def __init__(self, folder, graph):
+    def __init__(self, folder, graph, **weights):
         self.folder, self.path = folder, folder / "model.onnx"
         model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23]> model {graph}')
+        model.graph.initializer.extend(
+            onnx.numpy_helper.from_array(value, name) for name, value in weights.items()
+        )
         self.path.write_bytes(model.SerializeToString())
 
     def _run(self, command, *options):
@@ -19,9 +23,9 @@ class Model:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def fuses_to(self, *kinds):
+    def fuses_to(self, *kinds, options=()):
         """Makes sure that a test reaches the kernel that it means to."""
-        words = self._run("compile", "--emit", "fused").replace("(", " ").split()
+        words = self._run("compile", "--emit", "fused", *options).replace("(", " ").split()
         known = {"graph.matmul", "graph.fused_region", "graph.gated", "graph.attention"}
         known |= {"graph.rows", "prologue"}
         assert tuple(word.removeprefix("graph.") for word in words if word in known) == kinds
@@ -43,4 +47,4 @@ class Model:
 
 @pytest.fixture
 def model(tmp_path):
-    return lambda graph: Model(tmp_path, graph)
+    return lambda graph, **weights: Model(tmp_path, graph, **weights)

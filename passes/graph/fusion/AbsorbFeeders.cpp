@@ -1,0 +1,336 @@
+// Moves the pointwise kernels between a projection and an attention into the projection's epilogue:
+// rotary embeddings, and appends to caches.
+//
+// A rotation needs two columns in one thread. So the weights are dealt into two matrices, each with
+// one column of every pair, and the product becomes `gated`. Guards give each zone its columns.
+
+#include "passes/graph/fusion/Feeds.h"
+#include "passes/graph/fusion/GrowCaches.h"
+#include "passes/graph/fusion/PickColumns.h"
+#include "passes/graph/fusion/ScalarBuilder.h"
+#include "passes/graph/fusion/Steps.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+namespace {
+
+/// Whether it only stores one dense result, and could compute its columns in any order.
+bool isProjection(Product op) {
+  if (op->getNumResults() != 1 || op.getBs().size() != 1 || op.getPrologue() ||
+      !op.getBatch().empty() || !op.getN().isConstant() || !op.getDepth().isConstant() ||
+      !isa<FloatType>(op.getFactorType()) ||
+      !llvm::hasSingleElement(op.getBody()->getOps<StoreOp>()))
+    return false;
+  return llvm::all_of(*op.getBody(), [&](Operation &scalar) {
+    if (auto store = dyn_cast<StoreOp>(scalar))
+      return getExpressions(store) == Dims{rowMajor(op.getDomain())} && store.getNumOperands() == 1;
+    if (auto load = dyn_cast<LoadOp>(scalar); load && load.getOffset() == Dim::coordinate(1))
+      return load.getAddress().isUnconditional() && !load.getExtra() &&
+             canPickColumns(op->getOperand(load.getTensor()), {0, 0, 1});
+    return !isa<RowReduceOp>(scalar) &&
+           llvm::none_of(getExpressions(&scalar), [](const Dim &dim) { return dim.dependsOn(1); });
+  });
+}
+
+/// Weights that something else reads too would be stored twice.
+bool ownsWeights(Product op) {
+  SmallVector<MatrixAttr> matrices = op.getBs();
+  if (BlocksAttr blocks = op.getBlocksAttr())
+    llvm::append_range(matrices,
+                       llvm::concat<const MatrixAttr>(blocks.getScales(), blocks.getZeros()));
+  return llvm::all_of(matrices, [&](MatrixAttr matrix) {
+    Value weights = op->getOperand(matrix.getOperand());
+    return weights.hasOneUse() && (!op.isQuantized() || matrix.getRowStride() == 1) &&
+           canPickColumns(weights,
+                          {matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride()});
+  });
+}
+
+class Absorber {
+public:
+  Absorber(Product product, const Ranges &symbols)
+      : product(product), result(product->getResult(0)), symbols(symbols) {}
+
+  /// Changes nothing unless it succeeds.
+  LogicalResult plan() {
+    for (Operation *user : result.getUsers())
+      if (auto op = dyn_cast<RowsOp>(user); isPointwise(op))
+        feeders.push_back(op);
+      else if (!isa<AttentionOp>(user) || (attention && attention != user))
+        return failure();
+      else
+        attention = cast<AttentionOp>(user);
+    llvm::sort(feeders, [](RowsOp a, RowsOp b) { return a->isBeforeInBlock(b); });
+    if (llvm::none_of(feeders, feedsAttention) || !canAllWaitForLast())
+      return failure();
+
+    LogicalResult found = success((!attention || copyFactors()) && findFeeds());
+    if (failed(found))
+      for (const Copy &copy : copies)
+        copy.op->erase();
+    return found;
+  }
+
+  void absorb(const DenseSet<Attribute> &scratchWeights) {
+    for (const Copy &copy : copies)
+      redirect(copy);
+    auto weights = product->getOperand(product.getBs()[0].getOperand()).getDefiningOp<ConstantOp>();
+    Draft draft(product);
+    draft.domain.back() = columns.front().size();
+    dealWeights(draft);
+    SmallVector<Value> sums = dealEpilogue(draft);
+
+    SmallVector<Value> replaced;
+    for (RowsOp op : feeders) {
+      llvm::append_range(replaced, op.getResults());
+      draft.sources.push_back(op.getLoc());
+    }
+    draft.resultTypes = llvm::to_vector(ValueRange(replaced).getTypes());
+    int64_t start = 0;
+    for (const Zone &zone : zones) {
+      for (int side = 0; side < zone.sides; ++side)
+        emitSide(draft, zone, side, start, sums, replaced);
+      start += zone.size();
+    }
+
+    OpBuilder builder(feeders.back());
+    OpKind merged = std::move(draft).create(builder);
+    for (auto [old, made] : llvm::zip_equal(replaced, merged->getResults()))
+      old.replaceAllUsesWith(made);
+    for (RowsOp op : feeders)
+      op.erase();
+    product.erase();
+    if (weights->use_empty() && scratchWeights.contains(weights.getValue()))
+      eraseWithData(weights);
+  }
+
+private:
+  /// Stands for a factor that the attention reads straight from the result, as it may V.
+  struct Copy {
+    RowsOp op;
+    unsigned factor;
+    Strided matrix;
+  };
+
+  static bool feedsAttention(RowsOp op) {
+    return llvm::any_of(op->getUsers(), llvm::IsaPred<AttentionOp>);
+  }
+
+  bool canAllWaitForLast() {
+    auto isLater = [&](Operation *user) { return feeders.back()->isBeforeInBlock(user); };
+    return (!attention || isLater(attention)) &&
+           llvm::all_of(feeders, [&](RowsOp op) { return llvm::all_of(op->getUsers(), isLater); });
+  }
+
+  bool copyFactors() {
+    auto isLoad = [&](LoadOp load) {
+      return attention.getOperand(load.getTensor()) == result ? WalkResult::interrupt()
+                                                              : WalkResult::advance();
+    };
+    auto depth = int64_t(attention.getDepth());
+    return !attention.walk(isLoad).wasInterrupted() && copyFactor(0, attention.getQ(), depth) &&
+           copyFactor(1, attention.getK(), depth) &&
+           copyFactor(2, attention.getV(), attention.getValueSize());
+  }
+
+  /// The copy is `[rows, heads, size]`, for heads that start at even steps along a row.
+  bool copyFactor(unsigned factor, MatrixAttr matrix, int64_t size) {
+    if (attention.getOperand(matrix.getOperand()) != result)
+      return true;
+    Dim width = product.getN();
+    auto [row, column] = matrix.getOffset().splitMultiples(width);
+    int64_t first = column.constantTerm(), step = std::max((column - first).knownDivisor(), size);
+    std::optional<Dim> head = (column - first).divideExactly(step);
+    std::optional<Dim> rowStep = matrix.getRowStride().divideExactly(width);
+    if (!head || (!rowStep && product.getM() != 1))
+      return false;
+    Interval heads = symbols.withDomain(attention.getDomain()).bounds(*head);
+    if (first < 0 || heads.lo != 0 || heads.hi >= width.constantTerm() ||
+        first + heads.hi * step + size > width.constantTerm())
+      return false;
+
+    Draft draft;
+    draft.sources.push_back(product.getLoc());
+    draft.domain = {product.getM(), heads.hi + 1, size};
+    draft.resultTypes.push_back(typeOf(result).withShape(draft.domain));
+    Dims at = coordinatesOf(draft.domain);
+    ScalarBuilder scalars(product.getLoc(), *draft.body, symbols);
+    Address source{draft.addOperand(result), at[0] * width + first + at[1] * step + at[2]};
+    Value element = LoadOp::create(scalars, typeOf(result).getComputeType(), source);
+    StoreOp::create(scalars, element, Address{.offset = rowMajor(draft.domain)});
+
+    Dim pitch = (heads.hi + 1) * size;
+    OpBuilder builder(feeders.back());
+    copies.push_back({cast<RowsOp>(*std::move(draft).create(builder)),
+                      factor,
+                      {row * pitch + *head * size, rowStep.value_or(1) * pitch, 1}});
+    feeders.insert(feeders.end() - 1, copies.back().op);
+    return true;
+  }
+
+  void redirect(const Copy &copy) {
+    Draft draft(attention);
+    draft.factors[copy.factor] = {copy.matrix, draft.addOperand(copy.op->getResult(0))};
+    attention = cast<AttentionOp>(*std::move(draft).replace(attention));
+  }
+
+  bool findFeeds() {
+    for (RowsOp op : feeders) {
+      for (StoreOp store : op.getOps<StoreOp>()) {
+        std::optional<Feed> feed = Feed::of(store, product, symbols);
+        if (!feed)
+          return false;
+        feeds.push_back(std::move(*feed));
+      }
+    }
+    zones = findZones(feeds);
+    if (zones.empty())
+      return false;
+    columns.resize(zones.front().sides);
+    for (const Zone &zone : zones)
+      for (auto [all, own] : llvm::zip_equal(columns, zone.columns))
+        llvm::append_range(all, own);
+    // A column that several feeds read would be multiplied for each.
+    return int64_t(columns.size() * columns.front().size()) <= product.getN().constantTerm();
+  }
+
+  /// One matrix for each accumulator, in the place of the last of `list`.
+  void deal(Draft &draft, SmallVectorImpl<Draft::Matrix> &list, int64_t rows) const {
+    if (list.empty())
+      return;
+    Draft::Matrix whole = list.pop_back_val();
+    for (ArrayRef<int64_t> own : columns) {
+      auto [weights, matrix] = pickColumns(draft.operands[whole.operand], whole, rows, own);
+      list.push_back({matrix, draft.addOperand(weights)});
+    }
+  }
+
+  void dealWeights(Draft &draft) const {
+    int64_t depth = draft.depth.constantTerm();
+    deal(draft, draft.factors, depth);
+    if (int64_t block = draft.blockScaling.size) {
+      deal(draft, draft.blockScaling.scales, llvm::divideCeil(depth, block));
+      deal(draft, draft.blockScaling.zeros, llvm::divideCeil(depth, block));
+    }
+  }
+
+  /// Repeats the product's own epilogue for each accumulator, and gives what it would have stored.
+  SmallVector<Value> dealEpilogue(Draft &draft) const {
+    std::unique_ptr<Block> old = std::exchange(draft.body, std::make_unique<Block>());
+    ScalarBuilder builder(draft.sources.front(), *draft.body, symbols);
+    SmallVector<Value> sums;
+    for (ArrayRef<int64_t> own : columns) {
+      IRMapping mapping;
+      BlockArgument sum = old->getArgument(0);
+      mapping.map(sum, draft.body->addArgument(sum.getType(), sum.getLoc()));
+      for (Operation &scalar : *old) {
+        if (auto store = dyn_cast<StoreOp>(scalar))
+          sums.push_back(mapping.lookup(store.getValue()));
+        else if (auto load = dyn_cast<LoadOp>(builder.clone(scalar, mapping));
+                 load && load.getOffset().dependsOn(1))
+          load.setTensor(draft.addOperand(
+              pickColumns(draft.operands[load.getTensor()], {0, 0, 1}, 1, own).first));
+      }
+    }
+    return sums;
+  }
+
+  /// Writes the code in the zone's own domain, where its guards and selects fold, and then moves it
+  /// to the product's columns from `start` on.
+  void emitSide(Draft &draft, const Zone &zone, int side, int64_t start, ArrayRef<Value> sums,
+                ArrayRef<Value> results) const {
+    Dims domain{draft.domain.front(), zone.heads, zone.runs, zone.distance};
+    Dims at = coordinatesOf(domain);
+    Ranges ranges = symbols.withDomain(domain);
+    Dims point = zone.feed->pointAt(at[0], zone.placeAt(at[1], at[2], at[3], side), ranges);
+    auto translate = [&](const Dim &dim) {
+      return ranges.simplify(dim.substituteCoordinates(point));
+    };
+
+    Block block;
+    Operation *feeder = zone.feed->store->getParentOp();
+    ScalarBuilder builder(feeder->getLoc(), block, ranges);
+    IRMapping mapping;
+    auto addressOf = [&](unsigned tensor, const Address &old) {
+      Address address = builder.address(tensor, translate(old.offset),
+                                        llvm::map_to_vector(old.guards, translate));
+      address.extra = mapping.lookupOrNull(old.extra);
+      address.mask = mapping.lookupOrNull(old.mask);
+      return address;
+    };
+    auto emitLoad = [&](LoadOp load) -> Value {
+      Value tensor = feeder->getOperand(load.getTensor());
+      if (auto source = zone.sources[side].find(load); source != zone.sources[side].end())
+        return sums[source->second];
+      Address address = addressOf(draft.addOperand(tensor), load.getAddress());
+      auto fails = [&](const Dim &guard) { return ranges.provablyLess(guard, 0); };
+      if (tensor == result || llvm::any_of(address.guards, fails))
+        return builder.zero(load.getType());
+      return LoadOp::create(builder, load.getType(), address);
+    };
+    for (Operation *scalar : zone.feed->ops) {
+      builder.setLoc(scalar->getLoc());
+      if (auto load = dyn_cast<LoadOp>(scalar)) {
+        mapping.map(load, emitLoad(load));
+      } else if (auto index = dyn_cast<IndexOp>(scalar)) {
+        mapping.map(index, builder.valueOf(translate(index.getValue())));
+      } else if (auto store = dyn_cast<StoreOp>(scalar)) {
+        unsigned number =
+            llvm::find(results, feeder->getResult(store.getTensor())) - results.begin();
+        StoreOp::create(builder, mapping.lookup(store.getValue()),
+                        addressOf(number, store.getAddress()));
+      } else {
+        builder.cloneFolded(*scalar, mapping);
+      }
+    }
+    moveToColumns(block, zone, start, draft.domain);
+    draft.body->getOperations().splice(draft.body->end(), block.getOperations());
+  }
+
+  /// Outside the zone only the head leaves its range, so a load that ignores it needs no guard.
+  void moveToColumns(Block &block, const Zone &zone, int64_t start, ArrayRef<Dim> domain) const {
+    DenseSet<Operation *> confined;
+    for (Operation &scalar : block)
+      if (isa<StoreOp>(scalar) ||
+          llvm::any_of(getExpressions(&scalar), [](const Dim &dim) { return dim.dependsOn(1); }) ||
+          llvm::any_of(scalar.getOperands(), [&](Value operand) {
+            return operand.getParentBlock() != &block || confined.contains(operand.getDefiningOp());
+          }))
+        confined.insert(&scalar);
+
+    Ranges ranges = symbols.withDomain(domain);
+    Dim inside = Dim::coordinate(1) - start, run = floorDiv(inside, zone.distance);
+    Dims point{Dim::coordinate(0), floorDiv(run, zone.runs), mod(run, zone.runs),
+               mod(inside, zone.distance)};
+    rewriteExpressions(
+        block, [&](const Dim &dim) { return ranges.simplify(dim.substituteCoordinates(point)); });
+
+    Dims limits{inside, zone.size() - 1 - inside};
+    llvm::erase_if(limits, [&](const Dim &limit) { return ranges.provablyNonNegative(limit); });
+    addGuards(block, limits, [&](Operation *access) { return confined.contains(access); });
+  }
+
+  Product product;
+  Value result;
+  const Ranges &symbols;
+  /// In program order.
+  SmallVector<RowsOp> feeders;
+  AttentionOp attention;
+  SmallVector<Copy, 1> copies;
+  SmallVector<Feed, 0> feeds;
+  SmallVector<Zone, 0> zones;
+  /// For each accumulator, the old column of each new one.
+  SmallVector<std::vector<int64_t>, 2> columns;
+};
+
+} // namespace
+
+void absorbFeeders(Block &body, const Ranges &ranges, const DenseSet<Attribute> &scratchWeights) {
+  for (Product product : llvm::to_vector(body.getOps<Product>()))
+    if (isProjection(product) && ownsWeights(product))
+      if (Absorber absorber(product, ranges); succeeded(absorber.plan()))
+        absorber.absorb(scratchWeights);
+}
+
+} // namespace warpsmith::graph

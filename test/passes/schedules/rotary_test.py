@@ -1,0 +1,128 @@
+# RUN: %pytest %s
+"""Rotary embeddings and cache appends in the epilogue of the projection before them."""
+
+import numpy as np
+import pytest
+
+WIDTH = 512
+CACHES = "float16[b,2,past,{0}] oldK, float16[b,2,past,{0}] oldV"
+
+
+def draw(*shape):
+    return (np.random.default_rng(shape).normal(size=shape) / 16).astype(np.float16)
+
+
+def layer(model, rotate, size=64, table=32, cached=False, **constants):
+    """Four query heads on two key heads. `rotate` is the text that makes `{y}` of `{x}`."""
+    weights = {
+        "wq": draw(WIDTH, 4 * size),
+        "bq": draw(4 * size),
+        "heads": np.int64([0, 0, -1, size]),
+    }
+    weights |= zip(["wk", "wv"], draw(2, WIDTH, 2 * size), strict=True)
+    weights |= zip(["bk", "bv"], draw(2, 2 * size), strict=True)
+    steps = [
+        f"{n}0 = MatMul(x, w{n}) {n}1 = Add({n}0, b{n}) {n}2 = Reshape({n}1, heads)"
+        f"{n} = Transpose<perm=[0,2,1,3]>({n}2)"
+        for n in "qkv"
+    ]
+    steps += [rotate.format(x=n, y=f"r{n}") for n in "qk"]
+    inputs = f"float16[b,seq,{WIDTH}] x, float16[b,seq,{table}] cos, float16[b,seq,{table}] sin"
+    if cached:
+        head = f"({inputs}, {CACHES.format(size)}) => (float16[] y, float16[] newK, float16[] newV)"
+        steps.append("y, newK, newV = Attention(rq, rk, v, , oldK, oldV)")
+    else:
+        head = f"({inputs}) => (float16[] y)"
+        steps.append("y = Attention(rq, rk, v)")
+    constants = {name: np.int64(value) for name, value in constants.items()}
+    return model(f"{head} {{ {' '.join(steps)} }}", **weights, **constants)
+
+
+def operator(attributes=""):
+    return f"{{y}} = RotaryEmbedding{attributes}({{x}}, cos, sin)"
+
+
+def sizes(**extents):
+    return [word for name, extent in extents.items() for word in ("--dim", f"{name}={extent}")]
+
+
+@pytest.mark.parametrize(
+    ("force", "target", "seq"),
+    [
+        ("wgmma", "sm_90a", 70),
+        ("wgmma-pingpong", "sm_90a", 150),
+        ("wgmma-swap", "sm_90a", 2),
+        ("wgmma-split2", "sm_90a", 2),
+        ("tma", "sm_120a", 70),
+        ("multistage", "sm_80", 70),
+        ("generic", "sm_80", 3),
+    ],
+)
+def test_every_schedule(model, force, target, seq):
+    layer(model, operator()).fuses_to("gated", "attention").check(
+        force, *sizes(b=2, seq=seq), target=target
+    )
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize(
+    ("attributes", "size", "table"),
+    [
+        ("", 128, 64),
+        ("<interleaved=1>", 64, 32),
+        ("<rotary_embedding_dim=32>", 80, 16),
+        ("<rotary_embedding_dim=12, interleaved=1>", 32, 6),
+    ],
+)
+def test_forms_of_the_operator(model, attributes, size, table, cached):
+    layer(model, operator(attributes), size, table, cached).fuses_to(
+        *["rows"] * cached, "gated", "attention"
+    ).check("wgmma", *sizes(b=2, seq=37))
+
+
+SPELLED = """{x}c = Unsqueeze(cos, one) {x}s = Unsqueeze(sin, one) %s
+    {x}a = Mul({x}, {x}c) {x}b = Mul({x}t, {x}s) {y} = Add({x}a, {x}b)"""
+HALVES = """{x}l, {x}h = Split<axis=3, num_outputs=2>({x})
+    {x}n = Neg({x}h) {x}t = Concat<axis=3>({x}n, {x}l)"""
+NEIGHBOURS = """{x}e = Slice({x}, zero, end, last, two) {x}o = Slice({x}, one, end, last, two)
+    {x}n = Neg({x}o) {x}u = Unsqueeze({x}n, last) {x}w = Unsqueeze({x}e, last)
+    {x}p = Concat<axis=4>({x}u, {x}w) {x}t = Reshape({x}p, flat)"""
+
+
+@pytest.mark.parametrize("turn", [HALVES, NEIGHBOURS])
+def test_spelled_out(model, turn):
+    constants = {"zero": [0], "one": [1], "two": [2], "end": [64], "last": [-1]}
+    layer(model, SPELLED % turn, table=64, flat=[0, 0, 0, 64], **constants).fuses_to(
+        "gated", "attention"
+    ).check("wgmma", *sizes(b=2, seq=37))
+
+
+def test_positions_pick_rows_of_the_tables(model):
+    """Also with each head's Q, K and V side by side in one matrix."""
+    model(
+        f"""(float16[2,37,{WIDTH}] x, int64[2,37] positions) => (float16[] y) {{
+        all = MatMul(x, w) split = Reshape(all, heads) byHead = Transpose<perm=[0,2,1,3]>(split)
+        q, k, v = Split<axis=3, num_outputs=3>(byHead)
+        rq = RotaryEmbedding(q, cos, sin, positions) rk = RotaryEmbedding(k, cos, sin, positions)
+        y = Attention(rq, rk, v)
+    }}""",
+        w=draw(WIDTH, 576),
+        heads=np.int64([0, 0, 3, 192]),
+        cos=16 * draw(50, 32),
+        sin=16 * draw(51, 32)[1:],
+    ).fuses_to("gated", "attention").check("wgmma")
+
+
+def test_appending_needs_no_pairs(model):
+    layer(model, "{y} = Identity({x})", cached=True).fuses_to(
+        "rows", "fused_region", "attention"
+    ).check("wgmma", *sizes(b=2, seq=5))
+
+
+def test_a_shift_is_no_rotation(model):
+    """Each element needs the next one, so no two columns serve two elements."""
+    shift = """{x}l = Slice({x}, zero, one, last) {x}h = Slice({x}, one, end, last)
+        {x}t = Concat<axis=3>({x}h, {x}l)"""
+    layer(model, SPELLED % shift, table=64, zero=[0], one=[1], end=[64], last=[-1]).fuses_to(
+        "fused_region", "rows", "attention"
+    ).check("wgmma", *sizes(b=2, seq=5))
