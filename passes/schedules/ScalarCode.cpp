@@ -1,5 +1,7 @@
 #include "passes/schedules/ScalarCode.h"
 
+#include "mlir/IR/IRMapping.h"
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
@@ -54,7 +56,10 @@ static bool isRoundedToCode(Operation *op) {
 }
 
 Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange operands) const {
-  Operation *copy = op->clone();
+  // Other threads build kernels from the same body, so the copy must never use its values.
+  IRMapping own;
+  own.map(op->getOperands(), operands);
+  Operation *copy = op->clone(own);
   copy->setOperands(operands);
   if (dividesIntegers(op)) {
     Type type = op->getResult(0).getType();
