@@ -20,6 +20,7 @@ from .workloads import WORKLOADS
 
 PEERS = ("eager", "compile", "max-autotune")
 _PAUSE_SECONDS = 0.02
+_FEWEST_ROUNDS = 3
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -71,10 +72,10 @@ class _Row:
         reject_wrong(self.entries)
 
     def sample(self, rounds: int) -> None:
-        """In turn, so that all meet the same clocks. Peers far behind drop out after one round."""
+        """In turn, so that all meet the same clocks. Peers far behind drop out after a few rounds."""
         entries = self.entries
         for round_number in range(rounds):
-            best = fastest(entries, ours=False)
+            best = fastest(entries, ours=False) if round_number >= _FEWEST_ROUNDS else None
             for entry in (entries[index] for index in round_order(len(entries), round_number)):
                 if entry.failure or (best and entry.milliseconds > 2 * best.milliseconds):
                     continue

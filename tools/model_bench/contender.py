@@ -142,7 +142,7 @@ class Contender:
         """Milliseconds for a pass, or for a token."""
         if graphed not in self.counts:
             self.counts[graphed] = (
-                self.workload.steps or int(_SAMPLE_MILLISECONDS / self._run(graphed, 1)[0]) + 1
+                self.workload.steps or int(_SAMPLE_MILLISECONDS / self._run(graphed, 2)[0]) + 1
             )
         return self._run(graphed, self.counts[graphed])[0]
 

@@ -15,6 +15,8 @@ from .log import log
 
 # A fork shares the imports. That is safe because the parent never touches the GPU.
 _CONTEXT = multiprocessing.get_context("fork")
+# Not a SIGUSR, since the LLVM in Triton takes those.
+_SHOW_STACK = signal.SIGURG
 
 
 class Failure(Exception):
@@ -26,7 +28,7 @@ def _serve(connection: Connection, parents: Connection, make: Callable[[], objec
     os.setpgid(0, 0)
     # Otherwise this process would not notice its parent's end.
     parents.close()
-    faulthandler.register(signal.SIGUSR1, all_threads=False)
+    faulthandler.register(_SHOW_STACK, all_threads=False)
 
     def answer(compute: Callable[[], Any]) -> None:
         try:
@@ -76,7 +78,7 @@ class Remote:
         """Its stack tells a hang from a slow compiler."""
         log(f"{self.name} ran out of time")
         if self.process.pid:
-            os.kill(self.process.pid, signal.SIGUSR1)
+            os.kill(self.process.pid, _SHOW_STACK)
             time.sleep(0.05)
         self.close()
 
