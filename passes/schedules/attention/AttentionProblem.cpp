@@ -6,6 +6,11 @@ using namespace mlir;
 
 namespace warpsmith::schedules {
 
+/// Such spans nearly always come from a causal mask that padding has been joined to.
+static bool hasSpansByQuery(graph::AttentionOp op) {
+  return op.getSpans() && op.getSpansAttr().getOffset().dependsOn(op.getBatch().size());
+}
+
 AttentionProblem::AttentionProblem(const Problem &problem)
     : Results(problem), op(cast<graph::AttentionOp>(problem.op.getOperation())),
       target(problem.target), card(problem.card), ranges(problem.ranges.withDomain(op.getDomain())),
@@ -20,6 +25,7 @@ AttentionProblem::AttentionProblem(const Problem &problem)
 
   for (const Dim &guard : op.getGuards())
     diagonals += guard.dependsOn(op.getBatch().size());
+  diagonals = std::max<int>(diagonals, hasSpansByQuery(op));
 
   if (Block *score = op.getScore()) {
     for (Operation &scalar : *score) {
@@ -88,10 +94,7 @@ Dim AttentionProblem::hasKeys() const {
   return min(op.getKeys(), 1);
 }
 
-bool AttentionProblem::isUneven() const {
-  return diagonals ||
-         (op.getSpans() && op.getSpansAttr().getOffset().dependsOn(op.getBatch().size()));
-}
+bool AttentionProblem::isUneven() const { return diagonals; }
 
 bool AttentionProblem::mayHaveBias() const {
   if (!op.getSpans())
@@ -119,7 +122,8 @@ Scenario AttentionProblem::scenario(int64_t queries, int64_t batch, int64_t cach
   constexpr int samples = 5;
   for (int sample = 0; sample < samples; ++sample) {
     Dim query = (queries - 1) * sample / (samples - 1);
-    double live = atLeastOne(endKey(query, op.getKeys()) - firstKey(query));
+    Dim end = op.getKeys() - (hasSpansByQuery(op) ? queries - 1 - query : 0);
+    double live = atLeastOne(endKey(query, end) - firstKey(query));
     sizes.meanLiveKeys += live / samples;
     sizes.mostLiveKeys = std::max(sizes.mostLiveKeys, live);
   }

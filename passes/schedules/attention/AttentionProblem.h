@@ -50,7 +50,7 @@ struct AttentionProblem : Results {
   Matrix q, k, v;
   /// How many neighbours in the batch have the same keys and values.
   int sharingHeads = 1;
-  /// How many guards move with the query.
+  /// How many guards move with the query. Spans that do count as one.
   int diagonals = 0;
   /// Of the score region, for each score.
   int scoreInstructions = 0, scoreLoads = 0;
