@@ -297,13 +297,23 @@ bool Arbiter::reject(const Contender &loser, StringRef reason) {
   return false;
 }
 
-tile::KernelOp Arbiter::build(const Contender &contender, ModuleOp module, StringRef name) const {
+/// Judged an octave into its last sizes, since those may have no end.
+static bool needsIdleCard(const Choice &choice, const Problem &problem) {
+  Interval range = choice.sizes.empty() ? problem.ranges.bounds(problem.bucketExtent())
+                                        : choice.sizes.back().range;
+  const Candidate &candidate = choice.winner->candidate;
+  return candidate.needsIdleCard &&
+         candidate.needsIdleCard(range.lo + std::min(range.lo, range.hi - range.lo));
+}
+
+tile::KernelOp Arbiter::build(const Choice &choice, ModuleOp module, StringRef name) const {
+  const Contender &contender = *choice.winner;
   if (contender.custom)
     return contender.custom->instantiate(problem, module, name);
   KernelBuilder kernel(problem, module, name);
   contender.candidate.build(kernel);
   readLengthOnDevice(kernel, problem);
-  overlapWithEarlierKernels(kernel, problem);
+  overlapWithEarlierKernels(kernel, problem, needsIdleCard(choice, problem));
   return kernel.op();
 }
 

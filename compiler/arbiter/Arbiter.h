@@ -49,8 +49,7 @@ public:
   /// are as short of registers. False, and no change, if only a lower tier would be left.
   bool reject(const Contender &loser, llvm::StringRef reason);
 
-  tile::KernelOp build(const Contender &contender, mlir::ModuleOp module,
-                       llvm::StringRef name) const;
+  tile::KernelOp build(const Choice &choice, mlir::ModuleOp module, llvm::StringRef name) const;
 
   const std::deque<Contender> &contenders() const { return entered; }
   llvm::ArrayRef<Illegal> illegal() const { return excluded; }

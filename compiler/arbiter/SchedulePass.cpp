@@ -42,8 +42,7 @@ struct SchedulePass : impl::ScheduleBase<SchedulePass> {
         std::string name = names.claim(op);
         SmallVector<Choice> choices = arbiter.choose();
         for (auto [bucket, choice] : llvm::enumerate(choices))
-          arbiter.build(*choice.winner, module,
-                        KernelNames::ofBucket(name, bucket, choices.size()));
+          arbiter.build(choice, module, KernelNames::ofBucket(name, bucket, choices.size()));
       }
       model.erase();
     }

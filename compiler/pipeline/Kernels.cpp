@@ -98,7 +98,7 @@ std::string KernelCompiler::print(const CompiledKernel &kernel, Stage stage) {
 
 void KernelCompiler::compile(const KernelFamily &family, CompiledKernel &kernel) {
   kernel.module = ModuleOp::create(UnknownLoc::get(&session.context));
-  family.arbiter->build(*kernel.choice.winner, *kernel.module, kernel.name);
+  family.arbiter->build(kernel.choice, *kernel.module, kernel.name);
   session.require(verify(*kernel.module));
   const arbiter::CustomKernel *ptx = writtenInPtx(kernel);
   if (!ptx)

@@ -56,11 +56,11 @@ static void prefetch(KernelBuilder &kernel, unsigned operand, const Dim &wanted)
   });
 }
 
-void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem) {
+void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem, bool needsIdleCard) {
   if (!problem.target.has(Feature::GridDependency))
     return;
   kernel.setInsertionPointToStart(&kernel.op().getBody().front());
-  if (!followsAnotherKernel(problem.op)) {
+  if (needsIdleCard || !followsAnotherKernel(problem.op)) {
     GridDepOp::create(kernel, GridAction::Signal);
     return;
   }

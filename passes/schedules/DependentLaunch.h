@@ -7,8 +7,9 @@
 
 namespace warpsmith::schedules {
 
-/// Edits a finished kernel, if the target has the feature.
-void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem);
+/// Edits a finished kernel, if the target has the feature. One that needs an idle card only lets
+/// the next start early.
+void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem, bool needsIdleCard);
 
 /// The same for two equal ops exactly when that edit is.
 std::string describeOverlap(graph::OpKind op, const Target &target);

@@ -44,6 +44,8 @@ struct Candidate {
   int64_t multipleOf = 1;
   /// Per thread, by estimate. When a candidate spills, so would those with no more to spare.
   int spareRegisters = 0;
+  /// Whether, at a value of the bucket extent, it must start on an idle card. Absent means never.
+  std::function<bool(int64_t)> needsIdleCard;
   /// What `--explain` should add if it wins, such as the path that it takes.
   std::string note;
 };

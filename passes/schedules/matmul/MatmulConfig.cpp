@@ -136,6 +136,25 @@ int MatmulPlan::stagingBytes() const {
   return Epilogue::stagingBytes(problem, resultLayout(), slimStaging);
 }
 
+/// On an idle card, neighbouring blocks land on neighbouring SMs, which merge their requests to L2.
+/// Blocks that start early land wherever an SM falls free. The limits are an H100's.
+bool MatmulPlan::needsIdleCard(int64_t m) const {
+  constexpr double unmergedBytesPerClock = 43, tolerableSeconds = 6e-6;
+  if (!isSpecialized() || splits > 1 || clusterSize() > 1)
+    return false;
+  const Card &card = problem.card;
+  double clocks = card.clockHz * card.smCount, steps = 1.0 * problem.batches * problem.k;
+  double aBytes = steps * m * problem.a.memory.elementBits() / 8;
+  double columns = 1.0 * problem.n * problem.bs.size();
+  double bBytes = steps * columns * problem.op.getRightType().getIntOrFloatBitWidth() / 8;
+  double requested = aBytes * llvm::divideCeil(problem.n, resultTile().column) +
+                     bBytes * llvm::divideCeil(m, resultTile().row);
+  double multiplying = steps * m * columns * problem.elementBytes() *
+                       (problem.splitsFactors() ? 3 : 1) / (card.tensorFlopsPerClock * clocks);
+  return requested / (unmergedBytesPerClock * clocks) >
+         std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) + tolerableSeconds;
+}
+
 int MatmulPlan::sharedBytes() const {
   constexpr int barriersAndScratch = 512, reductionScratch = 8192;
   bool meetsAcrossWarps = (problem.reducesRows && warps.column > 1) ||
@@ -231,11 +250,13 @@ std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem
   std::vector<Candidate> candidates;
   std::string note = problem->quantization ? problem->quantization->describe() : "";
   for (const MatmulPlan &plan : plans)
-    candidates.push_back({.name = plan.name(),
-                          .cost = [problem, plan](int64_t m) { return plan.cost(m); },
-                          .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
-                          .spareRegisters = spareRegistersOf(plan),
-                          .note = note});
+    candidates.push_back(
+        {.name = plan.name(),
+         .cost = [problem, plan](int64_t m) { return plan.cost(m); },
+         .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
+         .spareRegisters = spareRegistersOf(plan),
+         .needsIdleCard = [problem, plan](int64_t m) { return plan.needsIdleCard(m); },
+         .note = note});
   return candidates;
 }
 

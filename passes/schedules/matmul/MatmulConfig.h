@@ -99,6 +99,7 @@ struct MatmulPlan : MatmulConfig {
   bool fit(int most);
   /// The estimated seconds, for this M.
   double cost(int64_t m) const;
+  bool needsIdleCard(int64_t m) const;
 };
 
 /// Visits the tiles, grids of warps and depths that are worth trying with mma.sync.
