@@ -15,6 +15,9 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
+/// A bias or a scale for each column, as a matrix of one row.
+Strided asRow(LoadOp load) { return {0, 0, load.getOffset().strideAlong(1).value_or(0)}; }
+
 /// Whether it only stores one dense result, and could compute its columns in any order.
 bool isProjection(Product op) {
   if (op->getNumResults() != 1 || op.getBs().size() != 1 || op.getPrologue() ||
@@ -25,9 +28,10 @@ bool isProjection(Product op) {
   return llvm::all_of(*op.getBody(), [&](Operation &scalar) {
     if (auto store = dyn_cast<StoreOp>(scalar))
       return getExpressions(store) == Dims{rowMajor(op.getDomain())} && store.getNumOperands() == 1;
-    if (auto load = dyn_cast<LoadOp>(scalar); load && load.getOffset() == Dim::coordinate(1))
+    if (auto load = dyn_cast<LoadOp>(scalar); load && load.getOffset().dependsOn(1))
       return load.getAddress().isUnconditional() && !load.getExtra() &&
-             canPickColumns(op->getOperand(load.getTensor()), {0, 0, 1});
+             load.getOffset() == asRow(load).columnStride * Dim::coordinate(1) &&
+             canPickColumns(op->getOperand(load.getTensor()), asRow(load));
     return !isa<RowReduceOp>(scalar) &&
            llvm::none_of(getExpressions(&scalar), [](const Dim &dim) { return dim.dependsOn(1); });
   });
@@ -225,12 +229,14 @@ private:
       BlockArgument sum = old->getArgument(0);
       mapping.map(sum, draft.body->addArgument(sum.getType(), sum.getLoc()));
       for (Operation &scalar : *old) {
-        if (auto store = dyn_cast<StoreOp>(scalar))
+        if (auto store = dyn_cast<StoreOp>(scalar)) {
           sums.push_back(mapping.lookup(store.getValue()));
-        else if (auto load = dyn_cast<LoadOp>(builder.clone(scalar, mapping));
-                 load && load.getOffset().dependsOn(1))
-          load.setTensor(draft.addOperand(
-              pickColumns(draft.operands[load.getTensor()], {0, 0, 1}, 1, own).first));
+        } else if (auto load = dyn_cast<LoadOp>(builder.clone(scalar, mapping));
+                   load && load.getOffset().dependsOn(1)) {
+          auto [vector, row] = pickColumns(draft.operands[load.getTensor()], asRow(load), 1, own);
+          load.setTensor(draft.addOperand(vector));
+          load.setOffset(row.columnStride * Dim::coordinate(1));
+        }
       }
     }
     return sums;

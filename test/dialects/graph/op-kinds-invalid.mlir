@@ -217,3 +217,29 @@ func.func @f(%x: !x) {
   }
   return
 }
+
+// -----
+
+func.func @appends_to_an_input(%x: !graph.tensor<[8, 8] x f32>) -> !graph.tensor<[8, 8] x f32> {
+  // expected-error @+1 {{may append only to an op-kind's result of the same type}}
+  %y = graph.matmul(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      attributes {graph.appends = array<i32: 0>}
+      : (!graph.tensor<[8, 8] x f32>) -> !graph.tensor<[8, 8] x f32> {
+  ^bb0(%sum: f32):
+    graph.store %sum to 0[8*i0 + i1] : f32
+  }
+  return %y : !graph.tensor<[8, 8] x f32>
+}
+
+// -----
+
+func.func @appends_to_nothing(%x: !graph.tensor<[8, 8] x f32>) -> !graph.tensor<[8, 8] x f32> {
+  // expected-error @+1 {{needs an operand's number, or -1, for each result in graph.appends}}
+  %y = graph.matmul(%x) over [8, 8] depth 8 a <0[0] by [8, 1]> b <0[0] by [8, 1]>
+      attributes {graph.appends = array<i32: 1>}
+      : (!graph.tensor<[8, 8] x f32>) -> !graph.tensor<[8, 8] x f32> {
+  ^bb0(%sum: f32):
+    graph.store %sum to 0[8*i0 + i1] : f32
+  }
+  return %y : !graph.tensor<[8, 8] x f32>
+}

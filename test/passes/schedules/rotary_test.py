@@ -119,6 +119,14 @@ def test_appending_needs_no_pairs(model):
     ).check("wgmma", *sizes(b=2, seq=5))
 
 
+@pytest.mark.parametrize("format", ["int4", "fp8-weights", "mxfp4-weights"])
+def test_codes_take_their_scales_along(model, format):
+    options = ["--quantize", format, *sizes(b=2, seq=5)]
+    layer(model, operator()).fuses_to("gated", "attention", options=options).check(
+        "wgmma", *options
+    )
+
+
 def test_a_shift_is_no_rotation(model):
     """Each element needs the next one, so no two columns serve two elements."""
     shift = """{x}l = Slice({x}, zero, one, last) {x}h = Slice({x}, one, end, last)
