@@ -2,6 +2,8 @@
 
 #include "runtime/Timing.h"
 
+#include <thread>
+
 using namespace mlir;
 
 namespace warpsmith::tuning {
@@ -92,11 +94,19 @@ void Contest::prepareLoop(Runner &runner, int iterations) {
 /// The runners take turns, so that a clock that drifts treats all alike.
 void Contest::race(SmallVectorImpl<Runner *> &field, int rounds) {
   DenseMap<Runner *, std::vector<double>> samples;
+  auto replay = [&](Runner *runner) {
+    // Long kernels without a rest would take the card to its power limit, and its clock would fall.
+    constexpr double longKernel = 200e-6, rest = 4;
+    double seconds = runner->loop->replay();
+    samples[runner].push_back(seconds);
+    if (seconds > longKernel)
+      std::this_thread::sleep_for(std::chrono::duration<double>(std::min(rest * seconds, 0.02)));
+  };
   auto isOut = [](Runner *runner) { return runner->entry->result.outcome != Outcome::Timed; };
   for (int round = 0; round < rounds; ++round) {
     for (Runner *runner : field)
       if (!isOut(runner))
-        attempt(*runner->entry, [&] { samples[runner].push_back(runner->loop->replay()); });
+        attempt(*runner->entry, [&] { replay(runner); });
     std::ranges::reverse(field);
   }
   llvm::erase_if(field, isOut);

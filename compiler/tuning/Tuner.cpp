@@ -74,6 +74,7 @@ private:
   std::map<const arbiter::Contender *, SharedKernel> kernels;
   std::vector<Job> jobs;
   std::set<std::string> namesFound;
+  std::atomic<size_t> done = 0;
   size_t alreadyDone = 0, recorded = 0, timed = 0;
 };
 
@@ -204,20 +205,25 @@ SharedKernel &Tuner::compile(const Job &job, const arbiter::Contender &contender
   return shared;
 }
 
-/// Compiles every kernel, in the order in which they are needed, on whatever cores are idle.
+/// Compiles the kernels in the order in which they are needed, on whatever cores are idle. It stays
+/// only so far ahead of the device, as the time may run out first.
 void Tuner::compileAhead(const std::stop_token &stop) {
   // On Linux this yields only for this thread, and for the threads and the ptxas that it starts.
   constexpr int politeness = 10;
+  constexpr size_t mostJobsAhead = 12;
   std::ignore = nice(politeness);
-  llvm::MapVector<const arbiter::Contender *, const Job *> order;
-  for (const Job &job : jobs)
+  llvm::MapVector<const arbiter::Contender *, size_t> order;
+  for (auto [number, job] : llvm::enumerate(jobs))
     for (const arbiter::Contender *contender : job.shortlist.contenders)
-      order.insert({contender, &job});
+      order.insert({contender, number});
   parallelFor(order.size(), [&](size_t index) {
-    auto [contender, job] = order.begin()[index];
+    const arbiter::Contender &contender = *order.begin()[index].first;
+    size_t number = order.begin()[index].second;
+    while (!stop.stop_requested() && number > done + mostJobsAhead)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     try {
       if (!stop.stop_requested())
-        compile(*job, *contender);
+        compile(jobs[number], contender);
     } catch (const std::exception &) {
       // The job that needs it tries again, and reports.
     }
@@ -312,7 +318,7 @@ void Tuner::run() {
   // An oracle holds its tensors as doubles, so it works only a few buckets ahead of the device.
   size_t ahead = std::clamp<size_t>(usableCores() / 2, 1, 6);
   std::deque<std::future<trial::Trial>> oracles;
-  size_t started = 0, done = 0;
+  size_t started = 0;
   for (; done < jobs.size() && !isOutOfTime(); ++done) {
     for (; started < std::min(done + ahead, jobs.size()); ++started)
       oracles.push_back(std::async(std::launch::async, askOracle, std::cref(jobs[started])));
