@@ -18,7 +18,6 @@ from bench.models import NUMPY_TYPES
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).parents[1]
-PRODUCTS = ("matmul", "fused_region", "gated")
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,9 @@ class Family:
 
 
 FAMILIES = (
-    Family("minilm", "f16", 384, 1536, 12),
     Family("bert-base", "f16", 768, 3072, 12),
     Family("bert-large", "f16", 1024, 4096, 16),
     Family("llama-3.2-1b", "f16", 2048, 8192, 32, key_heads=8),
-    Family("llama-3-8b", "bf16", 4096, 14336, 32, key_heads=8),
 )
 
 
@@ -140,8 +137,11 @@ def main() -> int:
     options, others = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         records = Path(scratch) / "records.jsonl"
-        tune = [options.warpsmith, "tune", *map(str, write_layers(Path(scratch)))]
-        tune += [f"--output={records}", "--card=h100", *(f"--only={kind}" for kind in PRODUCTS)]
+        layers = write_layers(Path(scratch))
+        nodes = [n for path in layers for n in onnx.load(path, load_external_data=False).graph.node]
+        products = {f"--only={node.name}" for node in nodes if node.op_type == "MatMul"}
+        tune = [options.warpsmith, "tune", *map(str, layers), *sorted(products)]
+        tune += [f"--output={records}", "--card=h100"]
         if status := subprocess.run([*tune, *others], check=False).returncode:
             return status
         options.output.write_bytes(records.read_bytes())

@@ -204,6 +204,8 @@ void Arbiter::consult(ArrayRef<tuning::Record> records) {
       continue;
     }
     Measurement &measurement = measured.emplace_back(&record);
+    measurement.hasNeighbours =
+        !llvm::hasSingleElement(problem.op->getBlock()->getOps<graph::OpKind>());
     for (const tuning::Result &result : record.results) {
       const Contender *contender = find(result);
       // Another model's kernel may have spilled where this one does not, and its oracle vouches

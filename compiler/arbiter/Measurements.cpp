@@ -14,6 +14,9 @@ namespace warpsmith::arbiter {
 
 /// A smaller gain is as likely to be noise.
 static constexpr double margin = 1.015;
+/// A kernel also bears on its neighbours, through the L2 and the card's power. On an H100, one that
+/// was 3% faster by itself made a whole model slower.
+static constexpr double marginInModel = 1.04;
 static constexpr size_t mostKernels = maxBuckets + 4;
 
 std::string canonicalText(graph::OpKind op) {
@@ -151,7 +154,7 @@ static bool isFaster(const Contender &challenger, const Contender &holder, int64
     return contender.candidate.cost(std::max<int64_t>(size, 1)) /
            calibration.candidate.cost(measured) * measurement.seconds.lookup(&calibration);
   };
-  return expected(challenger, challenger) * margin <
+  return expected(challenger, challenger) * (measurement.hasNeighbours ? marginInModel : margin) <
          expected(holder, isTimed ? holder : challenger);
 }
 

@@ -19,6 +19,8 @@ std::string versionOf(const Contender &contender);
 struct Measurement {
   const tuning::Record *record;
   llvm::MapVector<const Contender *, double> seconds;
+  /// Whether the op runs between others. It was timed without them.
+  bool hasNeighbours = false;
 };
 
 /// Those that were measured on this problem, at sizes that its ranges allow. Failing that, those of

@@ -59,6 +59,16 @@ def test_a_gain_within_noise_changes_nothing(explain, record):
     assert winners(explain(write_records("t.jsonl", [record]))) == {"M 32": untuned}
 
 
+def test_a_kernel_among_others_needs_a_larger_gain(warpsmith, explain):
+    block = INPUTS / "block.mlir"
+    for model, wins in [(LAYER, True), (block, False)]:
+        record = next(r for r in measured(warpsmith, model) if r["op_kind"] != "rows")
+        record["results"][-1]["ns"] = 1940
+        said = explain(write_records("t.jsonl", [record]), model=model)
+        assert bool(re.search("won: .* measured 1.94 us", said)) == wins
+        Path("tuned.jsonl").unlink()
+
+
 @pytest.mark.parametrize(
     ("outcome", "detail", "reason"),
     [
