@@ -24,10 +24,9 @@ static Vector estimateAll(ArrayRef<Race> races) {
   return estimates;
 }
 
-/// Adds the slope of the expected loss, when near ties are settled by chance.
-static void addForPicks(const Race &race, ArrayRef<double> estimates,
+/// Adds the slope of the expected loss, if estimates within about `tie` were settled by chance.
+static void addForPicks(const Race &race, ArrayRef<double> estimates, double tie,
                         MutableArrayRef<double> slope) {
-  constexpr double tie = 0.012;
   double least = *min_element(estimates), total = 0, expected = 0;
   Vector chances, times;
   for (auto [estimate, timing] : zip_equal(estimates, race.timings)) {
@@ -44,7 +43,7 @@ static void addForPicks(const Race &race, ArrayRef<double> estimates,
 /// Slow candidates count for less, and so does the error that a whole race has in common.
 static void addForErrors(const Race &race, ArrayRef<double> estimates,
                          MutableArrayRef<double> slope) {
-  constexpr double importance = 1.5, forgiven = 0.7, noise = 0.02;
+  constexpr double importance = 2, forgiven = 0.7, noise = 0.02;
   Vector weights, errors;
   for (auto [estimate, timing] : zip_equal(estimates, race.timings)) {
     weights.push_back(std::pow(race.timings.front().seconds / timing.seconds, 2));
@@ -68,8 +67,12 @@ static Vector slopeAt(ArrayRef<Race> races, ArrayRef<double> estimates) {
   size_t first = 0;
   for (const Race &race : races) {
     size_t count = race.timings.size();
-    for (auto add : {addForPicks, addForErrors})
-      add(race, estimates.slice(first, count), MutableArrayRef(slope).slice(first, count));
+    ArrayRef<double> own = estimates.slice(first, count);
+    MutableArrayRef<double> into = MutableArrayRef(slope).slice(first, count);
+    // The wide tie also pulls at a wrong pick that leads by far.
+    for (double tie : {0.008, 0.035})
+      addForPicks(race, own, tie, into);
+    addForErrors(race, own, into);
     first += count;
   }
   return slope;
@@ -105,7 +108,7 @@ static void descend(Constants &constants, ArrayRef<Race> races, double restraint
 }
 
 void improve(Constants &constants, ArrayRef<Race> races, double restraint) {
-  for (double reach : {0.4, 0.4, 0.4, 0.3, 0.3, 0.2, 0.1})
+  for (double reach : {0.5, 0.5, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05})
     descend(constants, races, restraint, reach);
 }
 

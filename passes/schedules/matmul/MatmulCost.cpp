@@ -2,14 +2,21 @@
 //
 // Times are SM cycles. The constants were fitted together to timings of random shapes on an H100,
 // so none is a measurement on its own. Other cards differ by their SMs, tensor rate and bandwidth.
+// warpsmith-fit refits those that are marked.
 
 #include "passes/schedules/CostModel.h"
 #include "passes/schedules/matmul/MatmulConfig.h"
+#include "passes/schedules/matmul/TileOrder.h"
 
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 namespace {
+
+/// Of the requests for A, and of those for B.
+struct Shares {
+  double a, b;
+};
 
 class Estimate {
 public:
@@ -22,10 +29,17 @@ private:
   double besideScalarWork(double multiplying, double groups) const;
   double sharedTraffic() const;
   double fetching() const;
+  double issuing() const;
+  Shares unmerged() const;
   double l2Traffic() const;
   double step() const;
   double epilogue() const;
   double dramTraffic() const;
+  double startUp() const;
+  /// Whether it starts while the kernel before it still runs.
+  bool overlaps() const {
+    return problem.isFedByKernel && problem.target.has(Feature::GridDependency);
+  }
   double busyShare() const { return std::min(busySms / problem.card.smCount, 1.0); }
 
   const MatmulPlan &plan;
@@ -36,7 +50,7 @@ private:
   Point tile, inside, cluster;
   /// How many 128-byte lines a stage takes from one row of a factor.
   double lines;
-  /// The rows of each factor in a stage, weighted up where they come in narrow panels.
+  /// The rows of each factor in a stage, weighted up where each is less than a line.
   double aRows, bRows;
   int clusterBlocks;
   double blocks, tilesPerSm, resident, busySms;
@@ -50,19 +64,31 @@ static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
   return std::gcd(extent * factor.memory.elementBytes(), 128);
 }
 
+/// The share of a matrix's runs of 128 bytes that do not start on a multiple of `unit` bytes.
+static double misalignedShare(const Dim &pitch, int elementBytes, int unit) {
+  return 1 - 1.0 * std::gcd(pitch.getConstant().value_or(0) * elementBytes, unit) / unit;
+}
+
+/// The mean cost for a run of `factor`, of lying across two cache lines and of cutting sectors.
+static double straddling(const Matrix &factor, double acrossLines, double acrossSectors) {
+  int bytes = factor.memory.elementBytes();
+  return acrossLines * misalignedShare(factor.pitch, bytes, 128) +
+         acrossSectors * misalignedShare(factor.pitch, bytes, 32);
+}
+
 Estimate::Estimate(const MatmulPlan &plan, int64_t m)
     : plan(plan), problem(plan.problem), codes(plan), m(m), tile(plan.resultTile()),
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
       cluster(plan.resultCluster()), lines(plan.depth * problem.elementBytes() / 128.0),
       clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
-  const double narrowPenalty = fitted(1.73);
-  auto weight = [&](const Matrix &factor, int rows, QuantizedWork::Share share) {
+  const double shallowPenalty = fitted(1.34);
+  auto weight = [&](const Matrix &factor, QuantizedWork::Share share) {
     if (problem.quantization)
       return share.fetched;
-    return panelBytes(plan, factor, rows) < 128 ? narrowPenalty : 1;
+    return factor.contiguous == Axis::Column && lines < 1 ? shallowPenalty : 1;
   };
-  aRows = inside.row * weight(problem.a, tile.row, codes.a);
-  bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), tile.column, codes.b);
+  aRows = inside.row * weight(problem.a, codes.a);
+  bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), codes.b);
 
   blocks = 1.0 * problem.batches * plan.splits *
            llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
@@ -81,9 +107,9 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
 
 double Estimate::multiplying() const {
   constexpr double fastestMmaSync = 2700;
-  const double wgmmaScale = fitted(0.946), loneGroupGap = fitted(8.32);
-  const double barrier = fitted(92.1), ringWait = fitted(166), perCopy = fitted(6.41);
-  const double exposedLoads = fitted(0.328);
+  const double wgmmaScale = fitted(0.873);
+  const double barrier = fitted(75.2), ringWait = fitted(179), perCopy = fitted(2.99);
+  const double exposedLoads = fitted(0.888);
   double products = problem.splitsFactors() ? 3 : 1;
   double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
                  problem.elementBytes();
@@ -94,7 +120,7 @@ double Estimate::multiplying() const {
     double idle = problem.op.getPrologue() ? 1 / groups : 0;
     if (problem.quantization)
       return besideScalarWork(flops / rate * wgmmaScale, groups);
-    return flops / rate * (wgmmaScale + idle) + (groups <= 1 ? loneGroupGap : 0);
+    return flops / rate * (wgmmaScale + idle);
   }
 
   double time =
@@ -119,7 +145,7 @@ double Estimate::besideScalarWork(double multiplying, double groups) const {
 }
 
 double Estimate::sharedTraffic() const {
-  const double perRead = fitted(0.905), perWrite = fitted(0.0934);
+  const double perRead = fitted(0.33), perWrite = fitted(0.12);
   auto [rows, columns] = plan.tile;
   double left = rows * (plan.swapped ? codes.b : codes.a).stored;
   double right = columns * (plan.swapped ? codes.a : codes.b).stored;
@@ -131,9 +157,8 @@ double Estimate::sharedTraffic() const {
 
 /// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
 double Estimate::fetching() const {
-  const double perLine = fitted(1.2), perCopiedLine = fitted(1.61), perLineOutside = fitted(4.15);
-  const double perBox = fitted(9.77);
-  const double sharingB = fitted(1.14), sharingA = fitted(1.42), splitting = fitted(1.06);
+  const double perLine = fitted(0.542), perCopiedLine = fitted(2.79), perBox = fitted(22.3);
+  const double sharingB = fitted(2.08), sharingA = fitted(2.83), splitting = fitted(1.34);
   if (!plan.isSpecialized())
     return (aRows + bRows) * lines * perCopiedLine;
 
@@ -141,49 +166,112 @@ double Estimate::fetching() const {
                     : cluster.column > 1 ? sharingA
                     : plan.splits > 1    ? splitting
                                          : 1;
-  // Over several waves, a tall A keeps arriving from DRAM, which is slower to take in.
-  const double streamingA = fitted(0.5);
+  // A factor that few tiles share comes from DRAM, and is slower to take in. So it is with B under
+  // few rows, and over several waves with a tall A.
+  const double streamingB = fitted(0.246), streamingA = fitted(2.75), multicastA = fitted(0.132);
+  slowdown += streamingB / std::ceil(m / tile.row);
   if (tilesPerSm > 1)
-    slowdown *= 1 + streamingA * m / (m + problem.n * problem.bs.size());
-  auto outside = [&](Axis axis, int64_t extent) -> double {
-    int64_t span = tile[axis] * cluster[axis];
-    return problem.canMoveTilesAlong(axis)
-               ? tile[axis] - inside[axis]
-               : std::min<int64_t>(llvm::alignTo(extent, span) - extent, tile[axis]);
-  };
+    slowdown += (plan.clusterSize() > 1 ? multicastA : streamingA) * m /
+                (m + problem.n * problem.bs.size());
   auto boxes = [&](const Matrix &factor, int rows) {
     return factor.contiguous == Axis::Column
                ? std::max(lines, 1.0)
                : rows * problem.elementBytes() / double(panelBytes(plan, factor, rows));
   };
-  double factors = problem.bs.size();
-  return lines * ((aRows + bRows) * perLine * slowdown +
-                  (outside(Axis::Row, m) + factors * outside(Axis::Column, problem.n)) *
-                      perLineOutside) +
-         perBox * (boxes(problem.a, tile.row) + factors * boxes(problem.bs.front(), tile.column));
+  auto perLineOf = [&](const Matrix &factor) {
+    return perLine * slowdown + straddling(factor, fitted(0.219), fitted(0.224));
+  };
+  return lines * (aRows * perLineOf(problem.a) + bRows * perLineOf(problem.bs.front())) +
+         perBox * (boxes(problem.a, tile.row) +
+                   problem.bs.size() * boxes(problem.bs.front(), tile.column));
 }
 
-/// Without a cluster, neighbouring blocks ask for one factor's lines together, and few of those
-/// requests reach L2.
+/// TMA is slow with a row that straddles two lines or lies outside its tensor. Multicast does halve
+/// this work.
+double Estimate::issuing() const {
+  const double perRow = fitted(0.793), perNarrowPanel = fitted(1.78), laterWaves = fitted(0.319);
+  const double perOutside = fitted(4.33), perOutsideAcross = fitted(0.261);
+  if (!plan.isSpecialized())
+    return 0;
+  auto timeFor = [&](llvm::ArrayRef<Matrix> factors, double rows, Axis axis, int64_t extent,
+                     int sharers) {
+    const Matrix &factor = factors.front();
+    double outside = tile[axis] - inside[axis];
+    if (!problem.canMoveTilesAlong(axis) && extent > tile[axis]) {
+      // Only the tiles at the edge are slow, and an SM that takes several gets others too.
+      int64_t span = tile[axis] * cluster[axis];
+      outside = std::min<int64_t>(llvm::alignTo(extent, span) - extent, tile[axis]) /
+                (1 + laterWaves * (tilesPerSm - 1));
+    }
+    double narrowness = problem.quantization ? 0 : 128 / panelBytes(plan, factor, tile[axis]) - 1;
+    double each =
+        perRow + straddling(factor, fitted(0.38), fitted(2.53)) + perNarrowPanel * narrowness;
+    return rows / sharers * each +
+           factors.size() * std::min(outside, 1.0 * tile[axis] / sharers) *
+               (factor.contiguous == Axis::Column ? perOutside : perOutsideAcross);
+  };
+  return lines * (timeFor(problem.a, aRows, Axis::Row, m, cluster.column) +
+                  timeFor(problem.bs, bRows, Axis::Column, problem.n, cluster.row));
+}
+
+/// Neighbouring SMs ask for the same lines together, and only some of those requests reach L2.
+/// Which ones depends on the height of the band of tiles that they are in.
+static Shares unmergedInBand(int64_t height) {
+  switch (height) {
+  case 1:
+    return {fitted(0.809), 1};
+  case 2:
+    return {fitted(0.449), fitted(0.749)};
+  case 3:
+    return {fitted(0.541), fitted(0.437)};
+  case TileOrder::neighbours:
+    return {fitted(0.509), fitted(0.32)};
+  default:
+    return {fitted(0.591), fitted(0.374)};
+  }
+}
+
+Shares Estimate::unmerged() const {
+  if (plan.splits > 1)
+    return {fitted(0.287), fitted(1.55)};
+  if (plan.clusterSize() > 1)
+    return {1, 1};
+  int64_t rows = std::ceil(m / tile.row), band = TileOrder::bandOf(problem, tile, cluster);
+  Shares whole = unmergedInBand(band), rest = unmergedInBand(rows % band);
+  double inRest = 1.0 * (rows % band) / rows;
+  // Over several waves, blocks drift apart.
+  double drift = fitted(0.418) * (1 - 1 / tilesPerSm);
+  auto mix = [&](double inWhole, double other) {
+    return std::lerp(std::lerp(inWhole, other, inRest), 1.0, drift);
+  };
+  return {mix(whole.a, rest.a), mix(whole.b, rest.b)};
+}
+
 double Estimate::l2Traffic() const {
-  const double perLine = fitted(2.74), unmerged = fitted(0.152);
-  double a = aRows / cluster.column, b = bRows / cluster.row;
-  if (plan.splits == 1 && plan.clusterSize() == 1)
-    (m > tile.row ? b : a) *= unmerged;
-  return (a + b) * lines * perLine * busyShare();
+  const double perLine = fitted(2.37);
+  auto perRow = [&](const Matrix &factor, double share) {
+    return share + straddling(factor, fitted(0.731), fitted(1.45));
+  };
+  Shares shares = unmerged();
+  double requests = aRows / cluster.column * perRow(problem.a, shares.a) +
+                    bRows / cluster.row * perRow(problem.bs.front(), shares.b);
+  // With few columns of tiles, much of A has to be brought in first.
+  const double perMiss = fitted(0.621);
+  requests += perMiss * aRows / llvm::divideCeil(problem.n, tile.column);
+  return requests * lines * perLine * busyShare();
 }
 
 double Estimate::step() const {
-  const double latency = fitted(1610), clusterLatency = fitted(234), shortest = fitted(105);
+  const double latency = fitted(1420), clusterLatency = fitted(126), shortest = fitted(125);
   // Traffic costs power, and so clock speed, even where it is hidden.
-  const double requestPower = fitted(0.277), sharedPower = fitted(0.0401);
+  const double requestPower = fitted(0.243), sharedPower = fitted(0.47);
   double waiting = (latency + (plan.clusterSize() > 1) * clusterLatency) / (plan.stages - 1);
   double shared = sharedTraffic();
   double requested =
       1.0 * inside.row / cluster.column + 1.0 * inside.column * problem.bs.size() / cluster.row;
-  return slowest({multiplying(), shared, fetching(), l2Traffic(), waiting / resident,
+  return slowest({multiplying(), shared, fetching(), issuing(), l2Traffic(), waiting / resident,
                   shortest / resident},
-                 /*sharpness=*/6) +
+                 /*sharpness=*/fitted(5.49)) +
          requestPower * requested * lines * busyShare() + sharedPower * shared;
 }
 
@@ -192,85 +280,104 @@ double Estimate::step() const {
 //===----------------------------------------------------------------------===//
 
 /// For each partial sum that goes through memory.
-static double perPartial() { return fitted(0.124); }
+static double perPartial() { return fitted(0.334); }
 
 double Estimate::epilogue() const {
-  const double fixed = fitted(141), perInstruction = fitted(0.00909), perRegister = fitted(2.25);
-  const double perStoredByte = fitted(0.0327), whenAllStore = fitted(0.0139);
-  const double perNarrowPanel = fitted(0.0407);
-  const double perLoadedByte = fitted(0.0384), transposedLoads = fitted(1.46);
-  const double exchange = fitted(1570), perExchanged = fitted(0.294);
-  const double perNarrowShare = fitted(0.125);
+  const double perInstruction = fitted(0.00928), perRegister = fitted(5.23);
+  const double perStoredByte = fitted(0.0153), whenAllStore = fitted(0.031);
+  const double perNarrowPanel = fitted(0.0235), acrossLines = fitted(0.227);
+  const double perLoadedByte = fitted(0.0677), transposedLoads = fitted(1.21);
+  const double perPeer = fitted(26.3), perExchanged = fitted(0.292),
+               perNarrowShare = fitted(0.0217);
   double sums = plan.tile.row * plan.tile.column;
   double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
   double threads = plan.tileWarps() * warpSize;
 
   double storing = problem.storedBytes * (perStoredByte + whenAllStore * busyShare()) *
-                   (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1));
+                   (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1)) *
+                   (1 + acrossLines * misalignedShare(problem.n, problem.widestResultBytes, 128));
   double loading = problem.loadedBytes * perLoadedByte * (plan.swapped ? transposedLoads : 1);
-  double time = fixed + elements * ((storing + loading) * inside.row / tile.row +
-                                    perInstruction * problem.epilogueInstructions +
-                                    perRegister * problem.bs.size() / threads);
+  double time = elements * ((storing + loading) * inside.row / tile.row +
+                            perInstruction * problem.epilogueInstructions +
+                            perRegister * problem.bs.size() / threads);
   if (plan.splits == 1)
     return time;
   if (!plan.isSpecialized())
     return time + perPartial() * sums;
   double narrowness = 32.0 / std::gcd(tile.column / plan.splits, 32) - 1;
-  return time + exchange + perExchanged * sums * (1 + perNarrowShare * narrowness);
+  return time + perPeer * plan.splits + perExchanged * sums * (1 + perNarrowShare * narrowness);
 }
 
 double Estimate::dramTraffic() const {
-  constexpr double l2KeepsAllBelow = 0.4;
-  const double efficiency = fitted(0.96), missRate = fitted(0.258), perPartialByte = fitted(2.91);
-  // What keeps a stream a few percent under that efficiency.
-  const double shortRuns = fitted(0.03), idleSms = fitted(0.0495), turnTaking = fitted(0.016);
-  const double noMulticast = fitted(0.0309);
+  // Few shapes show these, so a fit would wear them away.
+  constexpr double l2KeepsAllBelow = 0.4, missRate = 0.15, noMulticast = 0.025;
+  const double scale = fitted(0.962), perPartialByte = fitted(1.8), keptOfA = fitted(0.597);
+  // What keeps a stream under the full rate.
+  const double shortRuns = fitted(0.0634), idleSms = fitted(0.127), partLines = fitted(0.0588);
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
   double factors = (m * codes.a.stored + columns * codes.b.stored) * line;
 
   // Each wave reads the factors of a nearly square patch of the result.
-  double patch = busySms * resident * plan.tile.row * plan.tile.column / plan.splits;
+  double patch = busySms * resident * inside.row * inside.column * problem.bs.size() / plan.splits;
   double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
   double swept = std::ceil(tilesPerSm / plan.blocksPerSm) *
                  (height * codes.a.stored + width * codes.b.stored) * line;
   double bytes = problem.batches * factors;
   bytes += missRate * std::clamp(factors / card.l2Bytes - l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);
+  if (problem.isFedByKernel)
+    bytes -= std::min(keptOfA, 1.0) *
+             std::min(problem.batches * m * line * codes.a.stored, l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
   bytes += problem.batches * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
            (1 - 1 / tilesPerSm);
   if (!plan.isSpecialized() && plan.splits > 1)
     bytes += perPartialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
-  bytes *= 1 + shortRuns / lines + idleSms * (1 - busyShare()) + turnTaking * plan.pingpong +
+  const Matrix &b = problem.bs.front();
+  bool cutsLines = b.contiguous == Axis::Row && panelBytes(plan, b, tile.column) < 128;
+  bytes *= 1 + shortRuns / lines + idleSms * (1 - busyShare()) + partLines * cutsLines +
            noMulticast * (plan.clusterSize() == 1);
-  return bytes / (efficiency * card.memoryBytesPerSecond) * card.clockHz;
+  return scale * bytes / card.memoryBytesPerSecond * card.clockHz;
+}
+
+double Estimate::startUp() const {
+  const double plain = fitted(3840), specialized = fitted(3440), perGroup = fitted(228);
+  const double inCluster = fitted(150), hidden = fitted(631);
+  return (plan.isSpecialized() ? specialized + perGroup * plan.groups : plain) +
+         (clusterBlocks > 1) * inCluster - overlaps() * hidden;
 }
 
 double Estimate::cycles() const {
-  const double launch = fitted(4310), clusterLaunch = fitted(232), clearingCounters = fitted(8340);
-  const double newBlock = fitted(982), handOver = fitted(186), sharingSlowdown = fitted(1.24);
-  constexpr double tieBreak = 0.004;
-  const double needlessSplit = fitted(1.1);
-  double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * step();
+  const double newBlock = fitted(1590), handOver = fitted(328), firstStage = fitted(0.47);
+  const double clearingCounters = fitted(5360), overlappingClusters = fitted(1.06);
+  const double crowding = fitted(2.66), inStep = fitted(0.0748), padding = fitted(0.0643);
+  constexpr double needlessSplit = 1.1, tieBreak = 0.004;
+  double stage = step() * (overlaps() && plan.clusterSize() > 1 ? overlappingClusters : 1);
+  double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * stage;
   double lastEpilogue = epilogue();
 
   bool isPersistent = plan.isSpecialized() && plan.splits == 1;
   double betweenTiles = lastEpilogue + (isPersistent ? 0 : newBlock);
   if (plan.pingpong || resident > 1)
-    betweenTiles = std::max(betweenTiles * sharingSlowdown - mainLoop, 0.0) + handOver;
-  if (!plan.pingpong)
-    lastEpilogue *= std::sqrt(resident);
+    betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + handOver;
+  // Blocks that multicast wait for each other's epilogues.
+  if (plan.clusterSize() > 1)
+    betweenTiles += inStep * lastEpilogue;
+  if (!plan.pingpong && resident > 1)
+    lastEpilogue *= crowding * std::sqrt(resident / 2);
 
   double computing = tilesPerSm * mainLoop + (tilesPerSm - 1) * betweenTiles;
-  double time = launch + (clusterBlocks > 1) * clusterLaunch +
-                slowest({computing, dramTraffic()}, /*sharpness=*/3) + lastEpilogue;
+  double time = startUp() + firstStage * stage +
+                slowest({computing, dramTraffic()}, /*sharpness=*/fitted(2.62)) + lastEpilogue;
   if (!plan.isSpecialized() && plan.splits > 1)
     time += clearingCounters + perPartial() * plan.tile.row * plan.tile.column * plan.splits / 2;
   // Splitting only to even out the last wave seldom pays as well as it promises.
-  if (plan.splits > 1 && blocks / plan.splits >= problem.card.smCount)
+  if (!plan.isSpecialized() && plan.splits > 1 && blocks / plan.splits >= problem.card.smCount)
     time *= needlessSplit;
+  // Rows of padding are multiplied too, which takes power.
+  time *= 1 + padding * std::max(tile.row - std::max(inside.row, 16), 0) / tile.row;
   // Of two equal plans, the plainer wins.
   return time * (1 + tieBreak * (plan.swapped + (plan.pingpong && tilesPerSm < 2)));
 }

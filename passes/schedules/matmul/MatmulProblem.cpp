@@ -10,7 +10,10 @@ MatmulProblem::MatmulProblem(const Problem &problem)
       allowsTf32(problem.allowsTf32), a(Matrix::left(op).inBytes()),
       bs(llvm::map_to_vector<2>(Matrix::right(op), std::mem_fn(&Matrix::inBytes))),
       quantization(Quantization::of(op, target)), batches(problem.typical(product(op.getBatch()))),
-      n(problem.typical(op.getN())), k(problem.typical(op.getDepth())) {}
+      n(problem.typical(op.getN())), k(problem.typical(op.getDepth())),
+      largestM(ranges.bounds(op.getM()).hi),
+      isFedByKernel(
+          isa_and_present<graph::OpKind>(op->getOperand(op.getA().getOperand()).getDefiningOp())) {}
 
 std::string MatmulProblem::whyNotTensorCores() const {
   if (quantization)

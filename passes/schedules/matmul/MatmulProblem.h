@@ -47,6 +47,9 @@ struct MatmulProblem : Results {
 
   // For the cost model, with typical values for symbols.
   int64_t batches, n, k;
+  int64_t largestM;
+  /// Whether a kernel before this one makes A, which leaves it in L2 and hides part of the launch.
+  bool isFedByKernel;
 };
 
 inline bool isProduct(graph::OpKind op) { return mlir::isa<graph::Product>(op.getOperation()); }

@@ -4,20 +4,24 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
+int64_t TileOrder::bandOf(const MatmulProblem &problem, Point tile, Point cluster) {
+  double side = std::sqrt(1.0 * problem.card.smCount * tile.row * tile.column * problem.bs.size());
+  int64_t band = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
+  // Where a wave takes in whole bands anyway, low ones let the card merge the requests of
+  // neighbouring SMs. Clusters are dealt out to distant SMs.
+  int64_t perBand = std::min<int64_t>(llvm::divideCeil(problem.largestM, tile.row), band) *
+                    llvm::divideCeil(problem.n, tile.column);
+  if (cluster == Point{1, 1} && 2 * perBand <= 3 * problem.card.smCount)
+    return std::min<int64_t>(band, neighbours);
+  return band;
+}
+
 TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster)
     : problem(problem), op(problem.op), tile(tile), cluster(cluster),
       batches(product(op.getBatch())), rows(ceilDiv(op.getM(), tile.row * cluster.row)),
-      columns(ceilDiv(op.getN(), tile.column * cluster.column)) {
-  double side = std::sqrt(1.0 * problem.card.smCount * tile.row * tile.column * problem.bs.size());
-  band = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
-  int64_t mostRows = problem.ranges.bounds(rows).hi;
-  // Where a wave takes in whole bands anyway, low ones put blocks that run on neighbouring SMs in a
-  // square, and the card merges their requests. Clusters are dealt out to distant SMs.
-  constexpr int neighbours = 4;
-  int64_t perBand = std::min(mostRows, band) * llvm::divideCeil(problem.n, tile.column);
-  if (cluster == Point{1, 1} && 2 * perBand <= 3 * problem.card.smCount)
-    band = std::min<int64_t>(band, neighbours);
-  if (mostRows <= band)
+      columns(ceilDiv(op.getN(), tile.column * cluster.column)),
+      band(bandOf(problem, tile, cluster)) {
+  if (problem.ranges.bounds(rows).hi <= band)
     band = INT32_MAX;
 }
 

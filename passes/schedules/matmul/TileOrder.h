@@ -14,6 +14,11 @@ public:
   /// One item of work is a `cluster` of tiles.
   TileOrder(const MatmulProblem &problem, tile::Point tile, tile::Point cluster = {1, 1});
 
+  /// How many rows of items a band has, at most.
+  static int64_t bandOf(const MatmulProblem &problem, tile::Point tile, tile::Point cluster);
+  /// In bands of so many rows, the blocks on neighbouring SMs form a square.
+  static constexpr int neighbours = 4;
+
   Dim count() const { return batches * rows * columns; }
   TilePlace place(KernelBuilder &kernel, const Dim &item) const;
 

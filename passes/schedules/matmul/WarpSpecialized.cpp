@@ -353,6 +353,7 @@ extern const Schedule wgmmaMatmul{
     .handles = isProduct,
     .whyIllegal = whyNotWgmma,
     .propose = proposeWgmma,
+    .version = 2,
 };
 
 extern const Schedule tmaMatmul{
@@ -361,6 +362,7 @@ extern const Schedule tmaMatmul{
     .handles = isProduct,
     .whyIllegal = [](const Problem &problem) { return MatmulProblem(problem).whyNotTma(); },
     .propose = proposeTma,
+    .version = 2,
 };
 
 } // namespace warpsmith::schedules
