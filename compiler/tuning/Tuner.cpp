@@ -36,6 +36,9 @@ struct SharedKernel {
   int users = 0;
 };
 
+/// A candidate has two kernels if it must start on an idle card at some sizes only.
+using KernelKey = std::pair<const arbiter::Contender *, int>;
+
 /// One bucket of one op.
 struct Job {
   Subject *subject;
@@ -44,6 +47,11 @@ struct Job {
   Shortlist shortlist;
   /// Without results, so far.
   Record record;
+
+  KernelKey keyOf(const arbiter::Contender *contender) const {
+    const auto &needsIdleCard = contender->candidate.needsIdleCard;
+    return {contender, needsIdleCard && needsIdleCard(record.last)};
+  }
 };
 
 class Tuner {
@@ -71,7 +79,7 @@ private:
   Venue venue;
   Records earlier;
   std::vector<std::unique_ptr<Subject>> subjects;
-  std::map<const arbiter::Contender *, SharedKernel> kernels;
+  std::map<KernelKey, SharedKernel> kernels;
   std::vector<Job> jobs;
   std::set<std::string> namesFound;
   std::atomic<size_t> done = 0;
@@ -159,7 +167,7 @@ void Tuner::plan(Subject &subject) {
         continue;
       }
       for (const arbiter::Contender *contender : job.shortlist.contenders)
-        ++kernels[contender].users;
+        ++kernels[job.keyOf(contender)].users;
       jobs.push_back(std::move(job));
     }
   }
@@ -196,9 +204,10 @@ Tuner::Tuner(const TuneOptions &options, Watch &watch)
 }
 
 SharedKernel &Tuner::compile(const Job &job, const arbiter::Contender &contender) {
-  SharedKernel &shared = kernels.at(&contender);
+  SharedKernel &shared = kernels.at(job.keyOf(&contender));
   std::call_once(shared.once, [&] {
-    shared.kernel = {.choice = {&contender}, .name = job.family->name};
+    arbiter::Sizes measured{{job.record.last, job.record.last}};
+    shared.kernel = {.choice = {&contender, {measured}}, .name = job.family->name};
     job.subject->compiler.compile(*job.family, shared.kernel);
     shared.entrant = entrantOf(*job.family, shared.kernel);
   });
@@ -212,18 +221,17 @@ void Tuner::compileAhead(const std::stop_token &stop) {
   constexpr int politeness = 10;
   constexpr size_t mostJobsAhead = 12;
   std::ignore = nice(politeness);
-  llvm::MapVector<const arbiter::Contender *, size_t> order;
+  llvm::MapVector<KernelKey, size_t> order;
   for (auto [number, job] : llvm::enumerate(jobs))
     for (const arbiter::Contender *contender : job.shortlist.contenders)
-      order.insert({contender, number});
+      order.insert({job.keyOf(contender), number});
   parallelFor(order.size(), [&](size_t index) {
-    const arbiter::Contender &contender = *order.begin()[index].first;
-    size_t number = order.begin()[index].second;
+    auto [key, number] = order.begin()[index];
     while (!stop.stop_requested() && number > done + mostJobsAhead)
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     try {
       if (!stop.stop_requested())
-        compile(jobs[number], contender);
+        compile(jobs[number], *key.first);
     } catch (const std::exception &) {
       // The job that needs it tries again, and reports.
     }
@@ -325,7 +333,8 @@ void Tuner::run() {
     measure(jobs[done], std::move(oracles.front()), done + 1);
     oracles.pop_front();
     for (const arbiter::Contender *contender : jobs[done].shortlist.contenders)
-      if (SharedKernel &shared = kernels.at(contender); --shared.users == 0 && shared.model)
+      if (SharedKernel &shared = kernels.at(jobs[done].keyOf(contender));
+          --shared.users == 0 && shared.model)
         shared.model = nullptr, shared.entrant = {}, shared.kernel = {};
   }
   if (done > 0)
