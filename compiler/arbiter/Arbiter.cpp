@@ -204,13 +204,14 @@ void Arbiter::consult(ArrayRef<tuning::Record> records) {
       continue;
     }
     Measurement &measurement = measured.emplace_back(&record);
+    measurement.isBorrowed = !record.key.isForSameOp(key);
     measurement.hasNeighbours =
         !llvm::hasSingleElement(problem.op->getBlock()->getOps<graph::OpKind>());
     for (const tuning::Result &result : record.results) {
       const Contender *contender = find(result);
       // Another model's kernel may have spilled where this one does not, and its oracle vouches
       // for no hand-written kernel here.
-      if (!contender || (!record.key.isForSameOp(key) &&
+      if (!contender || (measurement.isBorrowed &&
                          (contender->custom || result.outcome == tuning::Outcome::Spilled)))
         continue;
       if (result.outcome != tuning::Outcome::Timed)

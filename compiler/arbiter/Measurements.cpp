@@ -148,8 +148,11 @@ static bool isFaster(const Contender &challenger, const Contender &holder, int64
                      const Measurement &measurement) {
   int64_t measured = measurement.record->last;
   bool isTimed = measurement.seconds.contains(&holder);
-  if (!isTimed && (holder.custom || size == measured))
-    return !holder.custom;
+  // What could not take part there, perhaps as it spilled, may well be the best here.
+  if (!isTimed && (holder.custom || measurement.isBorrowed))
+    return false;
+  if (!isTimed && size == measured)
+    return true;
   auto expected = [&](const Contender &contender, const Contender &calibration) {
     return contender.candidate.cost(std::max<int64_t>(size, 1)) /
            calibration.candidate.cost(measured) * measurement.seconds.lookup(&calibration);

@@ -21,6 +21,8 @@ struct Measurement {
   llvm::MapVector<const Contender *, double> seconds;
   /// Whether the op runs between others. It was timed without them.
   bool hasNeighbours = false;
+  /// Whether it was measured on the same product in another model.
+  bool isBorrowed = false;
 };
 
 /// Those that were measured on this problem, at sizes that its ranges allow. Failing that, those of

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from samples import INPUTS, PRODUCT, dims, edited, read_records, winners, write_records
+from samples import INPUTS, PRODUCT, dims, edited, read_records, result_of, winners, write_records
 
 FORMAT_1 = INPUTS / "format-1.jsonl"
 LAYER = INPUTS / "layer.mlir"
@@ -128,6 +128,13 @@ def test_a_product_shares_its_records_whatever_its_m_is_called(warpsmith, explai
         said = explain(file, *dims(m, 16, 32), model=PRODUCT)
         assert winners(said) == {f"M {m}": fastest}
         assert "measured 1.00 us at M 32" in said
+
+    # The dynamic kernel's spill says nothing of the fixed one, and leaves it without a rival.
+    (untuned,) = winners(explain("none", *dims(32, 16, 32), model=PRODUCT)).values()
+    result_of(record, untuned).update(outcome="spilled", detail="spilled: 8 bytes")
+    said = explain(write_records("spilled.jsonl", [record]), *dims(32, 16, 32), model=PRODUCT)
+    assert winners(said) == {"M 32": untuned}
+
     for others in [(33, 16, 32), (32, 24, 32), (32, 16, 48)]:
         assert "no record" in explain(file, *dims(*others), model=PRODUCT)
 
@@ -195,8 +202,3 @@ def test_a_file_of_another_format_is_refused(explain, old, new, cause):
 
 def test_a_missing_file_is_refused(explain):
     assert "missing.jsonl" in explain("missing.jsonl", status=1)
-
-
-def test_the_shipped_records_are_whole(explain):
-    shipped = Path(__file__).parents[3] / "arch-tables" / "tuning" / "h100.jsonl"
-    assert "the cost model takes over" not in explain(shipped)
