@@ -88,7 +88,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=9)
     parser.add_argument("--count", type=int, default=30)
-    parser.add_argument("--breadth", type=int, default=32, help="candidates for each shape")
+    parser.add_argument("--breadth", type=int, default=24, help="candidates for each shape")
     parser.add_argument("--warpsmith", default=str(TOOLS.parent / "build/bin/warpsmith"))
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench-tuning"))
     options = parser.parse_args()
