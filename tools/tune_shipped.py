@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from bench.models import NUMPY_TYPES
 from onnx import helper, numpy_helper
+
+from bench.models import NUMPY_TYPES
 
 ROOT = Path(__file__).parents[1]
 

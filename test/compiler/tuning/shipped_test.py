@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from samples import read_records
+
 from tune_shipped import write_layers
 
 SHIPPED = Path(__file__).parents[3] / "arch-tables" / "tuning" / "h100.jsonl"
