@@ -3,6 +3,7 @@
 #include "runtime/Bundle.h"
 #include "runtime/Safetensors.h"
 #include "support/Error.h"
+#include "support/MappedPages.h"
 #include "support/ScratchFolder.h"
 #include "support/Sha256.h"
 
@@ -73,6 +74,7 @@ static void writeWeights(const BundleContents &contents, const fs::path &folder)
       refuse("weight '{}' has {} bytes, but its type and shape take {}", weights[w].name,
              contents.weights[w].size(), byteSize(weights[w]));
     file.write(asText(contents.weights[w]));
+    releasePages(contents.weights[w].data(), contents.weights[w].size());
   }
   file.close();
 }

@@ -113,7 +113,7 @@ std::optional<Feed> Feed::of(StoreOp store, Product product, const Ranges &symbo
 
 Dims Feed::pointAt(const Dim &row, const Dim &place, const Ranges &ranges) const {
   Dims point = origin;
-  for (auto [axes, position] : {std::pair(&rowAxes, row), std::pair(&placeAxes, place)})
+  for (const auto &[axes, position] : {std::pair(&rowAxes, row), std::pair(&placeAxes, place)})
     for (auto [axis, index] : llvm::zip(*axes, delinearize(position, pick(domain, *axes), ranges)))
       point[axis] += index;
   return point;
@@ -209,15 +209,17 @@ SmallVector<Zone, 0> findZones(ArrayRef<Feed> feeds) {
     return llvm::any_of(llvm::seq(feed.places), [&](int64_t at) { return spreadAt(feed, at); });
   });
   SmallVector<Zone, 0> all;
-  size_t mixing = 0;
   for (const Feed &feed : feeds) {
     std::optional<SmallVector<Zone, 0>> zones = cutFeed(feed, hasPairs ? 2 : 1);
     if (!zones)
       return {};
-    // Side by side, those of Q and K meet their tables at the same columns, and so share the loads.
-    for (Zone &zone : *zones)
-      all.insert(zone.mixesColumns ? all.begin() + mixing++ : all.end(), std::move(zone));
+    all.append(std::move(*zones));
   }
+  // Side by side, those of Q and K meet their tables at the same columns, and so share the loads.
+  // Otherwise the weights keep their order, which may spare them a copy.
+  std::ranges::sort(all, {}, [](const Zone &zone) {
+    return std::tuple(!zone.mixesColumns, zone.columns.front().front(), zone.feed);
+  });
   return all;
 }
 
