@@ -11,7 +11,8 @@ import numpy as np
 
 ROOT = Path(__file__).parents[2]
 INPUTS = Path(__file__).parent / "Inputs"
-ENTRIES = re.findall(r"ENTRY\((\w+), cu", (ROOT / "runtime/Driver.h").read_text())
+TABLE = (ROOT / "runtime/Driver.h").read_text()
+ENTRIES = re.findall(r"ENTRY\((\w+), cu", TABLE) + re.findall(r"decltype\(&cu\w+\) (\w+)", TABLE)
 LIBRARY = os.environ.get("WARPSMITH_LIBRARY", ROOT / "build/lib/libwarpsmith.so")
 PLUG_IN = ctypes.CDLL(str(Path(LIBRARY).with_name("libwarpsmith-sim.so")))
 
