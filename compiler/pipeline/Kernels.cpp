@@ -115,9 +115,12 @@ void KernelCompiler::compile(const KernelFamily &family, CompiledKernel &kernel)
 
 /// Brings each family's kernels up to date with its arbiter's choices.
 void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
+  // With dynamic sizes and a warm cache, costing the candidates is most of a compile.
+  std::vector<SmallVector<arbiter::Choice>> chosen(families.size());
+  parallelFor(chosen.size(), [&](size_t job) { chosen[job] = families[job]->arbiter->choose(); });
+
   SmallVector<std::pair<KernelFamily *, CompiledKernel *>> jobs;
-  for (KernelFamily *family : families) {
-    SmallVector<arbiter::Choice> choices = family->arbiter->choose();
+  for (auto [family, choices] : llvm::zip_equal(families, chosen)) {
     family->kernels.resize(choices.size());
     for (auto [bucket, choice, kernel] : llvm::enumerate(choices, family->kernels)) {
       std::string name = arbiter::KernelNames::ofBucket(family->name, bucket, choices.size());
@@ -190,13 +193,15 @@ std::vector<TargetKernels> KernelCompiler::compile(func::FuncOp model,
   SmallVector<KernelFamily *> unsettled = all;
   for (int round = 0; round < mostRounds && !unsettled.empty(); ++round) {
     compileAll(unsettled);
-    llvm::erase_if(unsettled, [](KernelFamily *family) {
+    parallelFor(unsettled.size(), [&](size_t job) {
+      KernelFamily *&family = unsettled[job];
       bool rejected = false;
       for (const CompiledKernel &kernel : family->kernels)
         if (std::string flaw = flawOf(kernel); !flaw.empty())
           rejected |= family->arbiter->reject(*kernel.choice.winner, flaw);
-      return !rejected;
+      family = rejected ? family : nullptr;
     });
+    llvm::erase(unsettled, nullptr);
   }
 
   for (KernelFamily *family : all)
