@@ -353,7 +353,7 @@ double Estimate::cycles() const {
   const double newBlock = fitted(1590), handOver = fitted(328), firstStage = fitted(0.47);
   const double clearingCounters = fitted(5360), overlappingClusters = fitted(1.06);
   const double crowding = fitted(2.66), inStep = fitted(0.0748), padding = fitted(0.0643);
-  constexpr double needlessSplit = 1.1, tieBreak = 0.004;
+  constexpr double needlessSplit = 1.1, coarserSteps = 1.02, tieBreak = 0.004;
   double stage = step() * (overlaps() && plan.clusterSize() > 1 ? overlappingClusters : 1);
   double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * stage;
   double lastEpilogue = epilogue();
@@ -378,6 +378,10 @@ double Estimate::cycles() const {
     time *= needlessSplit;
   // Rows of padding are multiplied too, which takes power.
   time *= 1 + padding * std::max(tile.row - std::max(inside.row, 16), 0) / tile.row;
+  // A cluster rounds M up to two tiles. With M open, that costs a wave at some sizes between those
+  // at which buckets are chosen.
+  if (cluster.row > 1 && m > tile.row * cluster.row && m < problem.largestM)
+    time *= coarserSteps;
   // Of two equal plans, the plainer wins.
   return time * (1 + tieBreak * (plan.swapped + (plan.pingpong && tilesPerSm < 2)));
 }
