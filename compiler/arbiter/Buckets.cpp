@@ -41,16 +41,46 @@ static double logCost(const Candidate &candidate, const Sizes &sizes) {
       std::max({std::min(sizes.range.hi, largestSample), sizes.range.lo, int64_t(1)})));
 }
 
-/// The few candidates with the best geometric mean over `samples`, when each sample takes the best
-/// of them: added greedily, and then exchanged while that helps.
+/// Costing thousands of candidates at every sample would take most of a warm compile. These are the
+/// ones that come near the best at one of a few samples, or that those cannot judge.
+static SmallVector<size_t, 0> screen(ArrayRef<const Candidate *> candidates,
+                                     ArrayRef<Sizes> samples) {
+  constexpr size_t fewCandidates = 256, stride = 4;
+  constexpr double near = 0.3;
+  std::vector<bool> passes(candidates.size(), candidates.size() <= fewCandidates);
+  for (size_t back = 0; back < samples.size(); back += stride) {
+    const Sizes &sizes = samples.drop_back(back).back();
+    auto costs = map_to_vector<0>(candidates, [&](auto *each) { return logCost(*each, sizes); });
+    double least = *min_element(costs);
+    for (auto [index, cost] : enumerate(costs))
+      if (cost < least + near || cost == illegal)
+        passes[index] = true;
+  }
+  return filter_to_vector<0>(seq(candidates.size()), [&](size_t index) { return passes[index]; });
+}
+
+/// How far each candidate is behind the best at each sample. A user runs only a few sizes, so one
+/// large loss counts for more than several small ones.
+static std::vector<SmallVector<double, 0>> lossesOf(ArrayRef<const Candidate *> candidates,
+                                                    ArrayRef<Sizes> samples) {
+  constexpr double aversion = 30;
+  std::vector<SmallVector<double, 0>> losses(candidates.size());
+  for (const Sizes &sizes : samples) {
+    auto costs = map_to_vector<0>(candidates, [&](auto *each) { return logCost(*each, sizes); });
+    double least = *min_element(costs);
+    for (auto [own, cost] : zip_equal(losses, costs))
+      own.push_back(std::min((cost - least) * (1 + aversion * (cost - least)), illegal));
+  }
+  return losses;
+}
+
+/// The few candidates with the least mean loss over `samples`, when each sample takes the best of
+/// them: added greedily, and then exchanged while that helps.
 static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
                                      ArrayRef<Sizes> samples) {
   // Another kernel must be worth its compile time.
   constexpr double worthwhileGain = 0.005;
-  std::vector<SmallVector<double, 0>> costs;
-  for (const Candidate *candidate : candidates)
-    costs.push_back(
-        map_to_vector<0>(samples, [&](const Sizes &s) { return logCost(*candidate, s); }));
+  std::vector<SmallVector<double, 0>> costs = lossesOf(candidates, samples);
 
   SmallVector<size_t> chosen;
   auto bestAt = [&](size_t slot) {
@@ -88,7 +118,12 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
   int64_t divisor = 1;
   for (const Candidate *candidate : candidates)
     divisor = std::lcm(divisor, candidate->multipleOf);
-  SmallVector<size_t> chosen = chooseFew(candidates, cut(range, divisor, nextCoarse));
+  SmallVector<Sizes> samples = cut(range, divisor, nextCoarse);
+  SmallVector<size_t, 0> hopefuls = screen(candidates, samples);
+  SmallVector<size_t> chosen = chooseFew(
+      map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples);
+  for (size_t &index : chosen)
+    index = hopefuls[index];
 
   SmallVector<Bucket> buckets;
   for (const Sizes &sizes : cut(range, divisor, nextFine)) {

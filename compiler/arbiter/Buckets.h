@@ -20,7 +20,7 @@ struct Bucket {
   llvm::SmallVector<Sizes> sizes;
 };
 
-constexpr size_t maxBuckets = 8;
+constexpr size_t maxBuckets = 12;
 
 /// At most `maxBuckets`, which share out all of `range`. None if the candidates cannot cover it.
 llvm::SmallVector<Bucket> chooseBuckets(llvm::ArrayRef<const schedules::Candidate *> candidates,

@@ -52,6 +52,21 @@ TEST(Buckets, AFewShareOutTheWholeRangeInOrder) {
   EXPECT_EQ(runs(buckets, 1 << 20), buckets.back().candidate);
 }
 
+TEST(Buckets, OneLargeLossIsWorthAKernel) {
+  // Of some 35 samples, this gains 15% at one: under 0.5% on average.
+  Candidate specialist{.cost = [](int64_t extent) { return extent == 256 ? 0.85 : 2; }};
+  EXPECT_EQ(runs(choose({costing(1), specialist}, {1, 1 << 15}), 256), 1u);
+}
+
+TEST(Buckets, TheBestAreFoundAmongThousands) {
+  std::vector<Candidate> candidates(2000, costing(1e6));
+  candidates[700] = bestAt(8);
+  candidates[1900] = bestAt(4096);
+  auto buckets = choose(candidates, {1, 4096});
+  EXPECT_EQ(runs(buckets, 8), 700u);
+  EXPECT_EQ(runs(buckets, 4096), 1900u);
+}
+
 TEST(Buckets, ASlightGainIsNotWorthAKernel) {
   Candidate slightlyBetter = costing(0.999);
   slightlyBetter.longest = 64;
