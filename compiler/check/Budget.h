@@ -11,6 +11,8 @@ struct Budget {
   std::string_view precision;
   /// On the L2 norm of the error, relative to that of the reference.
   double limit;
+  /// Whether the model rounds to FP8 or FP4 as it runs.
+  bool roundsToCodes = false;
 
   /// The norm hides one wrong element among a million, so each element has a limit too. It is
   /// relative to the element's own size plus the tensor's root mean square.

@@ -9,6 +9,8 @@
 
 #include <fmt/ranges.h>
 
+#include <cmath>
+
 namespace warpsmith::check {
 
 using graph::getModel;
@@ -31,6 +33,17 @@ std::vector<HostTensor> Checker::drawInputs(uint64_t seed) {
   return check::drawInputs(getModel(compilation.imported()), model().manifest(), seed);
 }
 
+/// Once a few activations have rounded to other codes than in float64, the next layer rounds many
+/// differently. Two right answers may so end up as far apart as quantising moves either.
+static Budget widenedForQuantization(Budget budget, const Arrays &quantized,
+                                     const Arrays &original) {
+  if (budget.roundsToCodes)
+    for (auto [after, before] : llvm::zip_equal(quantized, original))
+      if (double moved = compare(after, before, budget).error; std::isfinite(moved))
+        budget.limit = std::max(budget.limit, moved);
+  return budget;
+}
+
 Report Checker::run(std::span<const HostTensor> inputs) {
   std::vector<HostTensor> outputs = runOnHost(model(), inputs, {.poison = true}).outputs;
   mlir::func::FuncOp planned = getModel(compilation.fused());
@@ -38,16 +51,21 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   Report report{
       runtime::Bindings(model().manifest(), device->smCount, refs, std::nullopt).describeSymbols(),
       budgetFor(planned)};
-  auto compareWith = [&](mlir::ModuleOp reference) {
-    return compareOutputs(getModel(reference), planned, inputs, outputs, report.budget);
-  };
-  std::vector<Comparison> comparisons = compareWith(compilation.imported());
-  for (auto [declared, output, comparison] :
-       llvm::zip_equal(model().manifest().outputs, outputs, comparisons))
-    report.outputs.push_back({declared.name, output.type, output.shape, comparison});
-  if (mlir::ModuleOp quantized = compilation.quantized())
-    for (auto [output, comparison] : llvm::zip_equal(report.outputs, compareWith(quantized)))
-      output.quantizationError = std::exchange(output.comparison, comparison).error;
+  Arrays actuals = decodeOutputs(planned, outputs);
+  Arrays references = evaluateReference(getModel(compilation.imported()), planned, inputs);
+  std::optional<Arrays> unquantized;
+  if (mlir::ModuleOp quantized = compilation.quantized()) {
+    unquantized =
+        std::exchange(references, evaluateReference(getModel(quantized), planned, inputs));
+    report.budget = widenedForQuantization(report.budget, references, *unquantized);
+  }
+  for (auto [index, declared, output] : llvm::enumerate(model().manifest().outputs, outputs)) {
+    report.outputs.push_back({declared.name, output.type, output.shape,
+                              compare(actuals[index], references[index], report.budget)});
+    if (unquantized)
+      report.outputs.back().quantizationError =
+          compare(actuals[index], (*unquantized)[index], report.budget).error;
+  }
   return report;
 }
 
@@ -70,8 +88,7 @@ std::string Checker::explainFailure(std::span<const HostTensor> inputs) const {
     return "no kernel diverges, and the outputs are right when no memory is reused: the memory "
            "plan is at fault, or a race";
   return "no kernel diverges on its own operands: the model overflows or amplifies rounding in "
-         "this "
-         "precision, or a pass changed its meaning";
+         "this precision, or a pass changed its meaning";
 }
 
 } // namespace warpsmith::check

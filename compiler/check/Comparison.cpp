@@ -26,7 +26,8 @@ static Budget budgetOf(Type type) {
 
 /// A value near a tie may round to the other code than in float64, which is a whole step away.
 static Budget budgetOfRounding(Type code) {
-  return code.isFloat(4) ? Budget{"rounding to FP4", 2e-1} : Budget{"rounding to FP8", 5e-2};
+  return code.isFloat(4) ? Budget{"rounding to FP4", 2e-1, /*roundsToCodes=*/true}
+                         : Budget{"rounding to FP8", 5e-2, /*roundsToCodes=*/true};
 }
 
 Budget budgetFor(Operation *root) {

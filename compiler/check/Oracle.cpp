@@ -10,7 +10,6 @@ using namespace mlir;
 namespace warpsmith::check {
 
 using graph::Array;
-using Arrays = SmallVector<Array, 1>;
 
 namespace {
 
@@ -44,19 +43,18 @@ static Arrays decodeAll(ValueRange values, std::span<const HostTensor> tensors) 
   return arrays;
 }
 
-std::vector<Comparison> compareOutputs(func::FuncOp imported, func::FuncOp planned,
-                                       std::span<const HostTensor> inputs,
-                                       std::span<const HostTensor> outputs, Budget budget) {
-  EvaluatorErrors errors(imported);
-  FailureOr<Arrays> references =
-      graph::evaluateModel(imported, decodeAll(planned.getArguments(), inputs));
-  if (failed(references))
+Arrays evaluateReference(func::FuncOp reference, func::FuncOp planned,
+                         std::span<const HostTensor> inputs) {
+  EvaluatorErrors errors(reference);
+  FailureOr<Arrays> results =
+      graph::evaluateModel(reference, decodeAll(planned.getArguments(), inputs));
+  if (failed(results))
     errors.raise();
-  Arrays actuals = decodeAll(planned.front().getTerminator()->getOperands(), outputs);
-  std::vector<Comparison> comparisons;
-  for (auto [actual, reference] : llvm::zip_equal(actuals, *references))
-    comparisons.push_back(compare(actual, reference, budget));
-  return comparisons;
+  return std::move(*results);
+}
+
+Arrays decodeOutputs(func::FuncOp planned, std::span<const HostTensor> outputs) {
+  return decodeAll(planned.front().getTerminator()->getOperands(), outputs);
 }
 
 /// What the device left in a result of an op-kind.

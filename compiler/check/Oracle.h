@@ -7,11 +7,13 @@
 
 namespace warpsmith::check {
 
-/// Compares each output with what `imported`, the graph before any pass, gives on `inputs`.
-/// `planned` is the graph that was compiled.
-std::vector<Comparison> compareOutputs(mlir::func::FuncOp imported, mlir::func::FuncOp planned,
-                                       std::span<const HostTensor> inputs,
-                                       std::span<const HostTensor> outputs, Budget budget);
+using Arrays = llvm::SmallVector<graph::Array, 1>;
+
+/// What `reference`, a graph before any pass, gives on `inputs`. `planned` is the graph that was
+/// compiled, whose types the inputs and outputs have.
+Arrays evaluateReference(mlir::func::FuncOp reference, mlir::func::FuncOp planned,
+                         std::span<const HostTensor> inputs);
+Arrays decodeOutputs(mlir::func::FuncOp planned, std::span<const HostTensor> outputs);
 
 struct Divergence {
   const runtime::Operation *operation;
