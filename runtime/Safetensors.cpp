@@ -31,7 +31,7 @@ static Entry entryFor(const Weight &weight) {
   for (char &c : dtype)
     c = c >= 'a' ? c - 'a' + 'A' : c;
   if (dtype.starts_with("F8"))
-    dtype.insert(2, "_");
+    dtype.insert(2, 1, '_');
   return {dtype, weight.shape};
 }
 

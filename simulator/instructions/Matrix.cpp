@@ -16,7 +16,7 @@ template <typename Element>
   constexpr size_t half = sizeof(Core) / sizeof(Element) / 2;
   for (int round = 0; round < 3; ++round) {
     Elements<Element> interleaved;
-#pragma clang loop unroll(disable)
+#pragma GCC unroll 1
     for (size_t i = 0; i < half; ++i) {
       interleaved[2 * i] = elements[i];
       interleaved[2 * i + 1] = elements[half + i];
