@@ -138,7 +138,8 @@ private:
            copyFactor(2, attention.getV(), attention.getValueSize());
   }
 
-  /// The copy is `[rows, heads, size]`, for heads that start at even steps along a row.
+  /// The copy is `[rows, heads, size]`, for heads that start at even steps along a row. Each row of
+  /// a head must lie in another row of the product.
   bool copyFactor(unsigned factor, MatrixAttr matrix, int64_t size) {
     if (attention.getOperand(matrix.getOperand()) != result)
       return true;
@@ -147,7 +148,8 @@ private:
     int64_t first = column.constantTerm(), step = std::max((column - first).knownDivisor(), size);
     std::optional<Dim> head = (column - first).divideExactly(step);
     std::optional<Dim> rowStep = matrix.getRowStride().divideExactly(width);
-    if (!head || (!rowStep && product.getM() != 1))
+    Dim rows = factor == 0 ? attention.getDomain().drop_back().back() : attention.getKeys();
+    if (!head || (!rowStep && rows != 1))
       return false;
     Interval heads = symbols.withDomain(attention.getDomain()).bounds(*head);
     if (first < 0 || heads.lo != 0 || heads.hi >= width.constantTerm() ||

@@ -134,3 +134,19 @@ def test_a_shift_is_no_rotation(model):
     layer(model, SPELLED % shift, table=64, zero=[0], one=[1], end=[64], last=[-1]).fuses_to(
         "fused_region", "rows", "attention"
     ).check("wgmma", *sizes(b=2, seq=5))
+
+
+@pytest.mark.parametrize(
+    ("shape", "order"), [([1, 4, 6, 64], [0, 2, 1, 3]), ([1, 6, 4, 64], [0, 1, 2, 3])]
+)
+def test_one_row_of_the_projection_holds_several_tokens(model, shape, order):
+    model(
+        f"""(float16[1,64] x, float16[1,4,32] cos, float16[1,4,32] sin) => (float16[] y) {{
+        all = MatMul(x, w) split = Reshape(all, shape) byHead = Transpose<perm={order}>(split)
+        q, k, v = Split<axis=1, num_outputs=3>(byHead)
+        rq = RotaryEmbedding(q, cos, sin) rk = RotaryEmbedding(k, cos, sin)
+        y = Attention(rq, rk, v)
+    }}""",
+        w=draw(64, 1536),
+        shape=np.int64(shape),
+    ).check("wgmma")
