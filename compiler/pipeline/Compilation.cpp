@@ -12,6 +12,7 @@
 #include "passes/graph/quantize/Quantize.h"
 #include "passes/graph/simplify/Passes.h"
 #include "support/Error.h"
+#include "support/Parallel.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -130,15 +131,21 @@ static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Int
   runtime::TargetPlan plan{.target = target.target->name};
   std::vector<bundle::KernelCode> &code = contents.code.emplace_back();
   std::vector<SmallVector<plan::KernelUse>> uses;
+  SmallVector<std::pair<const KernelFamily *, const CompiledKernel *>> sources;
   for (const KernelFamily &family : target.families) {
     uses.emplace_back();
     for (const CompiledKernel &kernel : family.kernels) {
       uses.back().push_back({uint32_t(code.size()), kernel.op(), kernel.choice.sizes});
       plan.kernels.push_back(describe(family, kernel));
-      plan.kernels.back().explanation = arbiter::explain(*family.arbiter, kernel.choice);
+      sources.emplace_back(&family, &kernel);
       code.push_back({kernel.code.ptx, kernel.code.assembly.cubin});
     }
   }
+  // Each explanation costs all the losers.
+  parallelFor(sources.size(), [&](size_t index) {
+    auto [family, kernel] = sources[index];
+    plan.kernels[index].explanation = arbiter::explain(*family->arbiter, kernel->choice);
+  });
 
   std::vector<plan::PlannedOp> ops;
   arbiter::KernelNames names;
