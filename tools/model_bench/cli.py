@@ -72,7 +72,7 @@ class _Row:
         reject_wrong(self.entries)
 
     def sample(self, rounds: int) -> None:
-        """In turn, so that all meet the same clocks. Peers far behind drop out after a few rounds."""
+        """In turn, so that all meet the same clocks. Peers far behind soon drop out."""
         entries = self.entries
         for round_number in range(rounds):
             best = fastest(entries, ours=False) if round_number >= _FEWEST_ROUNDS else None

@@ -213,7 +213,7 @@ SmallVector<Zone, 0> findZones(ArrayRef<Feed> feeds) {
     std::optional<SmallVector<Zone, 0>> zones = cutFeed(feed, hasPairs ? 2 : 1);
     if (!zones)
       return {};
-    all.append(std::move(*zones));
+    all.append(*zones);
   }
   // Side by side, those of Q and K meet their tables at the same columns, and so share the loads.
   // Otherwise the weights keep their order, which may spare them a copy.
