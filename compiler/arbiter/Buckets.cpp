@@ -47,7 +47,9 @@ static SmallVector<size_t, 0> screen(ArrayRef<const Candidate *> candidates,
                                      ArrayRef<Sizes> samples) {
   constexpr size_t fewCandidates = 256, stride = 4;
   constexpr double near = 0.3;
-  std::vector<bool> passes(candidates.size(), candidates.size() <= fewCandidates);
+  if (candidates.size() <= fewCandidates)
+    return to_vector<0>(seq(candidates.size()));
+  std::vector<bool> passes(candidates.size());
   for (size_t back = 0; back < samples.size(); back += stride) {
     const Sizes &sizes = samples.drop_back(back).back();
     auto costs = map_to_vector<0>(candidates, [&](auto *each) { return logCost(*each, sizes); });

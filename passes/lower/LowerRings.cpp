@@ -76,8 +76,7 @@ void KernelLowering::initializeBarriers(Int warp) {
       llvm::any_of(withBarriers, [](Ring *ring) { return ring->op.getMulticast(); });
   if (!signalsPeers)
     return sync(SyncScope::Group);
-  NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
-  NVVM::ClusterWaitOp::create(builder, UnitAttr());
+  meetCluster(builder);
 }
 
 /// No block may exit while a peer can still arrive on its barriers, so the producer of a multicast

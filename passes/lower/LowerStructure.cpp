@@ -120,11 +120,6 @@ void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, Int warp, int firstWarp)
   lowerRoles(roles.drop_front(), warp, end);
 }
 
-static void meetCluster(Builder &builder) {
-  NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
-  NVVM::ClusterWaitOp::create(builder, UnitAttr());
-}
-
 /// The cluster's barrier counts every warp, so a role that has ended still comes to it.
 static void attendOthersSyncs(Builder &builder, RoleOp role) {
   for (RoleOp other : role->getBlock()->getOps<RoleOp>())

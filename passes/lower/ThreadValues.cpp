@@ -107,6 +107,11 @@ Displaced displacedElementAt(Builder &builder, Value pointer, Type element, Valu
           int32_t(constant * element.getIntOrFloatBitWidth() / 8)};
 }
 
+void meetCluster(Builder &builder) {
+  NVVM::ClusterArriveRelaxedOp::create(builder, UnitAttr());
+  NVVM::ClusterWaitOp::create(builder, UnitAttr());
+}
+
 void fenceAsyncProxy(Builder &builder) {
   NVVM::FenceProxyOp::create(builder, NVVM::ProxyKind::async_shared,
                              builder.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));

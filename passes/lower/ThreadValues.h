@@ -64,6 +64,9 @@ struct Displaced {
 Displaced displacedElementAt(Builder &builder, mlir::Value pointer, mlir::Type element,
                              mlir::Value index);
 
+/// Waits for every warp of the cluster. It orders no memory without a fence in front.
+void meetCluster(Builder &builder);
+
 /// Orders this thread's accesses to shared memory with those of TMA and wgmma.
 void fenceAsyncProxy(Builder &builder);
 

@@ -4,6 +4,7 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/fusion/Passes.h"
+#include "passes/graph/fusion/PickColumns.h"
 #include "passes/graph/fusion/Steps.h"
 #include "support/MappedPages.h"
 
@@ -60,17 +61,16 @@ std::optional<Lines> describe(const Draft &draft, const Draft::Matrix &matrix, b
       own[3]};
 }
 
-/// TMA takes over twice as long for a row that straddles two cache lines. Avoiding that is worth a
-/// little padding, but not a second copy of the weights.
+/// A wider alignment is not worth a second copy of weights that something else reads.
 int64_t alignmentOfWeights(const Draft &draft, size_t count) {
-  constexpr int64_t cacheLine = 128, shortest = 4 * cacheLine;
+  int64_t shortest = INT64_MAX;
   for (const Draft::Matrix &matrix : ArrayRef(draft.factors).slice(1, count)) {
     std::optional<Lines> lines = describe(draft, matrix, /*isLeft=*/false);
-    if (!lines || !lines->source->hasOneUse() ||
-        std::min(lines->depth, lines->count) * lines->elementBytes() < shortest)
+    if (!lines || !lines->source->hasOneUse())
       return lineAlignment;
+    shortest = std::min(shortest, std::min(lines->depth, lines->count) * lines->elementBytes());
   }
-  return cacheLine;
+  return alignmentOfLines(shortest);
 }
 
 ConstantOp pack(Lines lines) {

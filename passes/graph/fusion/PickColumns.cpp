@@ -52,9 +52,7 @@ std::pair<Value, Strided> pickColumns(Value tensor, const Strided &matrix, int64
   Type element = elementTypeOf(source);
   unsigned bits = getStorageBits(element);
   bool hasLines = matrix.rowStride == 1 && matrix.columnStride.constantTerm() >= rows;
-  // Long columns start on a cache line, as `--graph-pack-weights` would have them.
-  constexpr int64_t cacheLine = 128;
-  int64_t alignment = getStorageBytes(element, rows) < 4 * cacheLine ? lineAlignment : cacheLine;
+  int64_t alignment = alignmentOfLines(getStorageBytes(element, rows));
   int64_t padded = rows == 1 ? 1 : int64_t(llvm::alignTo(rows, 8 * alignment / bits));
   int64_t pitch = hasLines ? matrix.columnStride.constantTerm() : padded;
 
