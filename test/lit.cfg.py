@@ -33,7 +33,8 @@ if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
 
 config.substitutions += [
     ("%run-cases", "%python %root/tools/run_cases.py --warpsmith warpsmith"),
-    ("%mock_driver", config.environment["MOCK_DRIVER"]),
+    ("%onnx-from-text", "%python %root/test/helpers/onnx_text.py"),
+    ("%mock-driver", config.environment["MOCK_DRIVER"]),
     ("%pytest", "%python -m pytest -q"),
     ("%python", sys.executable),
     ("%build", config.build_root),

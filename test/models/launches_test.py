@@ -2,10 +2,10 @@
 """A layer of a 16-bit transformer takes few launches, and none of them only moves data."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
+from commands import run
 
 LLAMA = "llama_decode_ts17_sdpa_f16"
 
@@ -27,8 +27,7 @@ LLAMA = "llama_decode_ts17_sdpa_f16"
 )
 def test_launches_from_one_layer_to_the_next(name, options, most):
     path = Path(__file__).parent / "Inputs" / name / "model.onnx"
-    words = ["warpsmith", "compile", path, "--emit", "fused", *options.split()]
-    fused = subprocess.check_output(words, text=True)
+    fused = run("warpsmith", "compile", path, "--emit", "fused", *options.split()).stdout
     pieces = re.split(r"= graph\.(rows|matmul|fused_region|gated|attention)\(", fused)
     kinds, bodies = pieces[1::2], pieces[2::2]
     # Both layers have one activation, in a product.

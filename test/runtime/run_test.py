@@ -7,9 +7,9 @@ it: every release must load them.
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
+import commands
 import numpy as np
 import pytest
 
@@ -28,11 +28,7 @@ def run(tmp_path):
             if array is not None:
                 np.save(inputs / f"{name}.npy", array)
         folders = ["--inputs", inputs, "--outputs", outputs]
-        done = subprocess.run(
-            ["warpsmith", "run", bundle, "--device", device, *folders],
-            capture_output=True,
-            text=True,
-        )
+        done = commands.run("warpsmith", "run", bundle, "--device", device, *folders, status=None)
         assert done.returncode == (0 if outputs.exists() else 1)
         return np.load(outputs / "y%25.npy") if outputs.exists() else None, done.stderr
 
@@ -135,7 +131,7 @@ def test_what_the_first_release_compiled_still_runs(tmp_path):
     x = np.random.default_rng(0).normal(size=(37, 64)).astype(np.float16)
     np.save(tmp_path / "x.npy", x)
     bundle, folders = BUNDLE.with_stem("format-1-compiled"), ["--inputs", ".", "--outputs", "out"]
-    subprocess.run(["warpsmith", "run", bundle, "--device=sim", *folders], cwd=tmp_path, check=True)
+    commands.warpsmith("run", bundle, "--device=sim", *folders, cwd=tmp_path)
     rotated = np.roll(x, 1, axis=1)
     assert np.array_equal(np.load(tmp_path / "out/y.npy"), rotated)
     assert np.array_equal(np.load(tmp_path / "out/most.npy")[0], rotated.max(axis=0))

@@ -4,11 +4,11 @@
 import hashlib
 import re
 import shutil
-import subprocess
 
 import numpy as np
-import onnx
 import pytest
+from commands import run
+from onnx_text import parse, save
 from simulated_card import mutate
 
 M, N, K = 192, 256, 1024
@@ -20,11 +20,8 @@ KERNELS = {MULTISTAGE: "sm_80", WGMMA: "sm_90a"}
 def compiled(tmp_path_factory):
     """A folder with integer-valued inputs, their exact product, and a bundle for each kernel."""
     folder = tmp_path_factory.mktemp("product")
-    model = f"""<ir_version: 10, opset_import: ["": 20]>
-        product (float16[{M}, {K}] a, float16[{K}, {N}] b) => (float16[{M}, {N}] y) {{
-            y = MatMul(a, b)
-        }}"""
-    onnx.save(onnx.parser.parse_model(model), folder / "model.onnx")
+    signature = f"(float16[{M}, {K}] a, float16[{K}, {N}] b) => (float16[{M}, {N}] y)"
+    save(parse(f"product {signature} {{ y = MatMul(a, b) }}"), folder)
     random = np.random.default_rng(0)
     a, b = (random.integers(-1, 2, shape).astype("f") for shape in [(M, K), (K, N)])
     (folder / "inputs").mkdir()
@@ -32,7 +29,7 @@ def compiled(tmp_path_factory):
         np.save(folder / name, values.astype(np.float16))
     for kernel, target in KERNELS.items():
         command = f"warpsmith compile model.onnx --target {target} --force {kernel} -o {kernel}.ws"
-        subprocess.run(command.split(), cwd=folder, check=True)
+        run(*command.split(), cwd=folder)
     return folder
 
 
@@ -46,11 +43,9 @@ def outcome(compiled, scratch, kernel, edit):
     manifest.write_text(manifest.read_text().replace(before, after))
 
     folders = ["--inputs", compiled / "inputs", "--outputs", scratch]
-    run = subprocess.run(
-        ["warpsmith", "run", bundle, "--device", "sim", *folders], capture_output=True, text=True
-    )
-    if run.returncode != 0:
-        return run.stderr
+    done = run("warpsmith", "run", bundle, "--device", "sim", *folders, status=None)
+    if done.returncode != 0:
+        return done.stderr
     right = np.array_equal(np.load(scratch / "y.npy"), np.load(compiled / "expected.npy"))
     return "right" if right else "wrong"
 

@@ -3,7 +3,6 @@ add_subdirectory(support)
 
 if(WARPSMITH_BUILD_COMPILER)
   add_subdirectory(arch-tables)
-  add_subdirectory(check)
   add_subdirectory(compiler)
   add_subdirectory(dialects)
   add_subdirectory(passes)

@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.case import node as node_cases
-from oracle import assert_close, evaluate, save
+from onnx_text import save
+from oracle import assert_close, evaluate
 
 # The inputs that decide shapes must be known while importing, so they become initializers.
 SHAPING = {"ConstantOfShape": [0], "If": [0], "Range": [0, 1, 2], "Dropout": [2], "Pad": [1, 3]}

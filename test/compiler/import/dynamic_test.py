@@ -4,7 +4,8 @@
 import numpy as np
 import onnxruntime
 import pytest
-from oracle import assert_close, evaluate, parse, save
+from onnx_text import parse, save
+from oracle import assert_close, evaluate
 
 SHAPES = [(1, 1), (2, 7), (9, 4)]
 

@@ -6,7 +6,8 @@ import re
 import numpy as np
 import onnx
 import pytest
-from oracle import Refused, evaluate, opt, parse, save
+from onnx_text import parse, save
+from oracle import Refused, evaluate, opt
 
 RELU = "g (float[n, 4] x) => (float[] y) { y = Relu(x) }"
 

@@ -1,6 +1,6 @@
 import os
-import subprocess
 
+import commands
 import pytest
 
 
@@ -11,10 +11,6 @@ def warpsmith(tmp_path, monkeypatch):
 
     def run(*words, status=0, cards="", **variables):
         mock = {"LD_LIBRARY_PATH": os.environ["MOCK_DRIVER"], "MOCK_CARDS": cards}
-        result = subprocess.run(
-            ["warpsmith", *words], capture_output=True, text=True, env=os.environ | mock | variables
-        )
-        assert result.returncode == status, result.stdout + result.stderr
-        return result
+        return commands.run("warpsmith", *words, status=status, env=os.environ | mock | variables)
 
     return run

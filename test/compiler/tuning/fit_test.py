@@ -2,15 +2,11 @@
 """warpsmith-fit, on made-up times."""
 
 import re
-import subprocess
 
+from commands import run
 from samples import INPUTS, PRODUCT, read_records, write_records
 
 LAYER = INPUTS / "layer.mlir"
-
-
-def fit(*words):
-    return subprocess.run(["warpsmith-fit", *words], capture_output=True, text=True, check=False)
 
 
 def test_learns_to_pick_what_was_fastest(warpsmith):
@@ -23,11 +19,10 @@ def test_learns_to_pick_what_was_fastest(warpsmith):
     record["results"] = [untuned | {"ns": 4000}, rival | {"ns": 2000}]
     write_records("t.jsonl", [record])
 
-    said = fit("t.jsonl", LAYER, "--restraint=0.001").stdout
+    said = run("warpsmith-fit", "t.jsonl", LAYER, "--restraint=0.001").stdout
     assert "as built: the pick over the fastest of 1 records: mean 2.000" in said
     assert "refitted: the pick over the fastest of 1 records: mean 1.000" in said
     assert re.search(r"MatmulCost.cpp:\d+: [\d.]+ -> ", said)
 
-    refused = fit("t.jsonl", PRODUCT)
-    assert refused.returncode == 1
+    refused = run("warpsmith-fit", "t.jsonl", PRODUCT, status=1)
     assert "no record of t.jsonl is a current one for these models" in refused.stderr

@@ -1,11 +1,11 @@
-# RUN: env PYTHONPATH=%root/tools %pytest %s
+# RUN: %pytest %s
 """The records that are compiled in. tools/tune_shipped.py measures them again, on an H100."""
 
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
+from commands import run
 from samples import read_records
 
 from tune_shipped import write_layers
@@ -22,7 +22,7 @@ def test_each_is_from_a_card_and_still_speaks_of_its_product(layers):
     records = read_records(SHIPPED)
     assert not any(record["simulated"] for record in records)
     # It leaves out records that are damaged or stale, or whose op no layer has.
-    said = subprocess.check_output(["warpsmith-fit", "--list", SHIPPED, *layers], text=True)
+    said = run("warpsmith-fit", "--list", SHIPPED, *layers).stdout
     assert f"the fastest of {len(records)} records" in said
 
 

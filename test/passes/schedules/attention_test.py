@@ -5,10 +5,9 @@ The ops are written by hand, so a test reaches exactly the attributes that it na
 card has four SMs, so persistent blocks loop.
 """
 
-import subprocess
-
 import numpy as np
 import pytest
+from commands import warpsmith
 
 FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32"]
 SPLITS = ["flash-16x64-1x4warps-split-exact-4resident", "flash-16x64-cluster4"]
@@ -21,11 +20,6 @@ ADD_BIAS = """score {
   %sum = arith.addf %score, %bias : f32
   graph.yield %sum : f32
 } then"""
-
-
-def warpsmith(*words):
-    done = subprocess.run(["warpsmith", *words], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 class Attention:

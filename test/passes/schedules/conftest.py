@@ -1,27 +1,18 @@
-import subprocess
-
 import numpy as np
-import onnx.numpy_helper
-import onnx.parser
 import pytest
+from commands import run
+from onnx_text import parse, save
 
 
 class Model:
     """A graph in ONNX's text syntax, which runs on the simulator."""
 
     def __init__(self, folder, graph, **weights):
-        self.folder, self.path = folder, folder / "model.onnx"
-        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 23]> model {graph}')
-        model.graph.initializer.extend(
-            onnx.numpy_helper.from_array(value, name) for name, value in weights.items()
-        )
-        self.path.write_bytes(model.SerializeToString())
+        self.folder = folder
+        self.path = save(parse(f"model {graph}", weights=weights), folder)
 
     def _run(self, command, *options):
-        words = ["warpsmith", command, self.path, *options]
-        done = subprocess.run(words, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return run("warpsmith", command, self.path, *options).stdout
 
     def fuses_to(self, *kinds, options=()):
         """Makes sure that a test reaches the kernel that it means to."""

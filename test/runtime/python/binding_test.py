@@ -1,7 +1,7 @@
 # RUN: %pytest %s
 import ml_dtypes
 import numpy as np
-import onnx.parser
+import onnx_text
 import pytest
 
 import warpsmith
@@ -17,9 +17,7 @@ BIAS = np.float32([10, 20, 30, 40])
 
 
 def save(graph, folder):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 20]>' + graph)
-    onnx.save(model, folder / "a model.onnx")
-    return folder / "a model.onnx"
+    return onnx_text.save(onnx_text.parse(graph), folder, "a model.onnx")
 
 
 @pytest.fixture(scope="module")

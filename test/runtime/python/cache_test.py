@@ -4,8 +4,8 @@
 from pathlib import Path
 
 import numpy as np
-import onnx.parser
 import pytest
+from onnx_text import parse, save
 
 import warpsmith
 
@@ -20,9 +20,7 @@ CAPACITY = 300
 
 
 def load(folder, graph, *flags, target="sm_90a"):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 23]>' + graph)
-    onnx.save(model, folder / "model.onnx")
-    return warpsmith.load(warpsmith.compile(folder / "model.onnx", target, flags=flags), "sim")
+    return warpsmith.load(warpsmith.compile(save(parse(graph), folder), target, flags=flags), "sim")
 
 
 def draw(*shape):

@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnx.parser
 import pytest
+from commands import run
+from onnx_text import parse, save
 
-MODEL = """<ir_version: 10, opset_import: ["": 20]>
+MODEL = """
     g (float[4] x, float[8192] wide) => (float[4] small, float[8192] large) {
         small = Neg(x)  large = Neg(wide)
     }"""
@@ -29,28 +30,27 @@ def contents():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
-def with_small_disk(command, size):
+def fail_on_small_disk(command, size):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    return subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    return run(*command, status=1, preexec_fn=limit)
 
 
 @pytest.fixture(autouse=True)
 def earlier_outputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    onnx.save(onnx.parser.parse_model(MODEL), COMPILE[2])
+    save(parse(MODEL), tmp_path, COMPILE[2])
     os.mkdir("in")
     write_inputs(1)
-    subprocess.run(COMPILE, check=True)
-    subprocess.run(RUN, check=True)
+    run(*COMPILE)
+    run(*RUN)
 
 
 def test_compiling_on_a_full_disk():
     before = contents()
-    done = with_small_disk(COMPILE, 100)
-    assert done.returncode == 1
+    done = fail_on_small_disk(COMPILE, 100)
     assert "File too large" in done.stderr
     assert contents() == before
 
@@ -65,9 +65,7 @@ def test_a_cubin_that_ptxas_cut_short_is_refused(tmp_path_factory, monkeypatch):
         """)
     (toolkit / "ptxas").chmod(0o755)
     monkeypatch.setenv("WARPSMITH_NO_CACHE", "1")
-    command = ["warpsmith", "inspect", "модель.ws", "--ptxas", toolkit]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 1
+    done = run("warpsmith", "inspect", "модель.ws", "--ptxas", toolkit, status=1)
     assert "could not write the whole cubin" in done.stderr
 
 
@@ -77,8 +75,7 @@ def test_a_folder_in_the_way_of_one_output(name):
     os.remove(f"out/{name}")
     os.mkdir(f"out/{name}")
     before = contents()
-    done = subprocess.run(RUN, capture_output=True, text=True)
-    assert done.returncode == 1
+    done = run(*RUN, status=1)
     assert f"{name}' is a folder" in done.stderr
     assert contents() == before
 
@@ -86,8 +83,7 @@ def test_a_folder_in_the_way_of_one_output(name):
 def test_a_run_writes_all_of_its_outputs_or_none():
     write_inputs(2)
     before = contents()
-    done = with_small_disk(RUN, 1000)
-    assert done.returncode == 1
+    done = fail_on_small_disk(RUN, 1000)
     assert "were not written to 'out'" in done.stderr
     assert contents() == before
 

@@ -1,23 +1,20 @@
-# RUN: env PYTHONPATH=%root/test/compiler/import %pytest %s
+# RUN: %pytest %s
 """Weights that are too large to write into a test, and that are rewritten a piece at a time."""
 
 import re
 
 import numpy as np
-import onnx
 import pytest
-from oracle import evaluate, opt, parse, save
+from onnx_text import parse, save
+from oracle import evaluate, opt
 
 TABLE = np.random.default_rng(0).standard_normal((301, 67), np.float32)
 IDS = np.array([300, 0, 17])
 
 
 def language_model(folder, head):
-    model = parse("""g (int64[n] ids) => (float[] y) {
-        rows = Gather(table, ids)  y = MatMul(rows, head) }""")
-    weights = {"table": TABLE, "head": head}
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in weights.items())
-    return save(model, folder)
+    graph = "g (int64[n] ids) => (float[] y) { rows = Gather(table, ids)  y = MatMul(rows, head) }"
+    return save(parse(graph, weights={"table": TABLE, "head": head}), folder)
 
 
 def stored(path, *passes):
@@ -43,8 +40,9 @@ def test_a_tied_head_is_narrowed_once(precision, kept_bits, tmp_path):
 
 
 def test_a_scaled_weight_folds(tmp_path):
-    model = parse("g () => (float[] y) <float two = {2}> { y = Mul(table, two) }")
-    model.graph.initializer.append(onnx.numpy_helper.from_array(TABLE, "table"))
+    model = parse(
+        "g () => (float[] y) <float two = {2}> { y = Mul(table, two) }", weights={"table": TABLE}
+    )
     path = save(model, tmp_path)
     assert "graph.map" not in opt(path, "--graph-simplify")
     np.testing.assert_array_equal(evaluate(path, [], tmp_path, "--graph-simplify")[0], TABLE * 2)

@@ -1,27 +1,11 @@
-"""Imports and evaluates models through warpsmith-opt. As a script, converts ONNX text files."""
-
-import subprocess
-import sys
-from pathlib import Path
+"""Imports and evaluates models through warpsmith-opt."""
 
 import numpy as np
-import onnx
+from commands import run
 
 
 class Refused(Exception):
     pass
-
-
-def parse(text, opset=23):
-    """`text` is in ONNX's syntax, with or without the header."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
-    return onnx.parser.parse_model(text if text.lstrip().startswith("<") else f"{header} {text}")
-
-
-def save(model, folder):
-    path = folder / "model.onnx"
-    path.write_bytes(model.SerializeToString())
-    return path
 
 
 def opt(path, *passes, dims=()):
@@ -29,7 +13,7 @@ def opt(path, *passes, dims=()):
     options = " ".join([f"path={{{path}}}", *(f"dim={dim}" for dim in dims)])
     quiet = ["--mlir-elide-resource-strings-if-larger=0", "--mlir-print-op-on-diagnostic=false"]
     command = ["warpsmith-opt", "/dev/null", f"--import-model={options}", *passes, *quiet]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    done = run(*command, status=None, errors="replace")
     assert done.returncode in (0, 1), done.stderr
     if done.returncode:
         raise Refused(done.stderr)
@@ -51,8 +35,3 @@ def assert_close(actual, expected, tolerance=1e-4):
             np.testing.assert_allclose(a, np.asarray(e, float), rtol=tolerance, atol=tolerance)
         else:
             np.testing.assert_array_equal(a, e)
-
-
-if __name__ == "__main__":
-    for source in Path(sys.argv[1]).glob("*.txt"):
-        source.with_suffix(".onnx").write_bytes(parse(source.read_text()).SerializeToString())

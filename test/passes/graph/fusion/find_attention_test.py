@@ -1,11 +1,12 @@
-# RUN: env PYTHONPATH=%root/test/compiler/import %pytest %s
+# RUN: %pytest %s
 """Each spelling of attention becomes the expected op-kinds, and keeps its meaning."""
 
 import re
 
 import numpy as np
 import pytest
-from oracle import assert_close, evaluate, opt, parse, save
+from onnx_text import parse, save
+from oracle import assert_close, evaluate, opt
 
 PASSES = ("--graph-simplify", "--graph-fuse=attention")
 SIZES = [{"b": 3, "n": 70, "m": 75}, {"b": 1, "n": 5, "m": 2}, {"b": 1, "n": 2, "m": 0}]

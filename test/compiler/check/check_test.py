@@ -1,28 +1,21 @@
 # RUN: %pytest %s
-"""`warpsmith check` on the simulator. test/unit/check plants bugs in kernels."""
+"""`warpsmith check` on the simulator. test/unit/compiler/CheckTest.cpp plants bugs in kernels."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.parser
+from commands import warpsmith
+from onnx_text import parse, save
 
 TWO_LAYERS = Path(__file__).parent / "Inputs" / "two-layers.mlir"
 
 
 def check(model, *options, device="sim", status=0):
-    done = subprocess.run(
-        ["warpsmith", "check", model, "--device", device, *options], capture_output=True, text=True
-    )
-    assert done.returncode == status, done.stderr
-    return done.stdout + done.stderr
+    return warpsmith("check", model, "--device", device, *options, status=status)
 
 
 def write(folder, graph):
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> model {graph}')
-    onnx.save(model, folder / "model.onnx")
-    return folder / "model.onnx"
+    return save(parse(f"model {graph}"), folder)
 
 
 def test_reports_each_target_and_output():
