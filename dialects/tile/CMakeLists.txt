@@ -17,6 +17,7 @@ warpsmith_mlir_library(TileDialect
   Layout.cpp
   MemoryOps.cpp
   QuantizedOps.cpp
+  RingOps.cpp
   StructureOps.cpp
   TileDialect.cpp
   TileTypes.cpp

@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 using llvm::ArrayRef;
 
@@ -114,7 +115,7 @@ Layout Layout::window(Point shape) const {
 
 bool Layout::keepsSegmentsInWarps(int length) const {
   auto isOutside = [&](Digit digit) { return digit.step.column % length == 0; };
-  return length > 0 && (length & (length - 1)) == 0 && shape().column % length == 0 &&
+  return length > 0 && llvm::isPowerOf2_32(length) && shape().column % length == 0 &&
          llvm::all_of(warpDigits, isOutside);
 }
 

@@ -109,6 +109,8 @@ Point JoinOp::getOrigin(int piece) {
 }
 
 LogicalResult JoinOp::verify() {
+  if (getPieces().empty())
+    return emitOpError("needs at least one piece");
   auto piece = cast<FragType>(getPieces().front().getType());
   Layout whole = getType().getLayout();
   int count = getPieces().size();

@@ -1,4 +1,4 @@
-// Verifiers of kernels, roles, barriers and rings.
+// Verifiers of kernels, roles and barriers.
 
 #include "arch-tables/Target.h"
 #include "dialects/tile/TileOps.h"
@@ -100,7 +100,7 @@ static bool isCollective(Operation *op) {
   if (auto wait = dyn_cast<WaitOp>(op))
     return wait.getRing().getType().getEngine() == CopyEngine::CpAsync;
   return isa<SyncOp, TurnOp, TicketOp, CloseOp, CopyOutOp, DrainOp, PublishOp, LoadOp, StoreOp,
-             MmaOp, AwaitOp, ReduceOp, ScanOp>(op);
+             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp>(op);
 }
 
 LogicalResult RoleOp::verifyRegions() {
@@ -152,29 +152,4 @@ LogicalResult TicketOp::verify() {
   if (Type element = getCounters().getType().getElementType(); !element.isInteger(32))
     return emitOpError("counts in i32, got ") << element;
   return success();
-}
-
-LogicalResult RingOp::verify() {
-  bool isTma = getType().getEngine() == CopyEngine::Tma;
-  if (isTma != getConsumers().has_value() || (getMulticast() && !isTma))
-    return emitOpError("has consumers, and may multicast, exactly when TMA fills it");
-  auto roles = (*this)->getBlock()->getOps<RolesOp>();
-  if (isTma && (roles.empty() || (*roles.begin())->isBeforeInBlock(*this)))
-    return emitOpError("must come before the first tile.roles, which readies its barriers");
-  return success();
-}
-
-static LogicalResult inferStage(ValueRange operands, SmallVectorImpl<Type> &types) {
-  llvm::append_range(types, cast<RingType>(operands.front().getType()).getTiles());
-  return success();
-}
-
-LogicalResult AcquireOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
-                                          SmallVectorImpl<Type> &types) {
-  return inferStage(adaptor.getOperands(), types);
-}
-
-LogicalResult WaitOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
-                                       SmallVectorImpl<Type> &types) {
-  return inferStage(adaptor.getOperands(), types);
 }

@@ -64,9 +64,9 @@ static LogicalResult allocate(KernelOp kernel) {
   for (Request request : collectRequests(kernel))
     byAlignment.emplace(request.alignment, request);
   Builder builder(kernel);
-  int end = 0;
+  int64_t end = 0;
   for (auto [alignment, request] : byAlignment) {
-    int offset = llvm::alignTo(end, alignment);
+    int64_t offset = llvm::alignTo(end, alignment);
     request.op->setAttr(request.name, builder.getI32IntegerAttr(offset));
     end = offset + request.bytes;
   }

@@ -13,6 +13,7 @@ warpsmith_mlir_library(LowerPasses
   LowerRings.cpp
   LowerShared.cpp
   LowerStructure.cpp
+  Lowerable.cpp
   ScalarsToLlvm.cpp
   ThreadValues.cpp
   TileToNvvm.cpp

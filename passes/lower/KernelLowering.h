@@ -23,14 +23,18 @@ struct ThreadPoint {
 struct MmaAtom {
   tile::Point origin;
   Values left, right, sums;
+
+  static constexpr int sumCount = 4;
+  /// The structure in which the instruction gives its new sums.
+  static mlir::Type resultType(Builder &builder);
 };
 
 /// A tile value becomes a list of thread values:
 ///
 ///   scalar, buffer, tensor map, smem   itself, or its address
 ///   view                               address, outer extent, inner extent, pitch, step
-///   frag, pending                      its registers; narrower elements are packed into i32s if
-///   they fill them
+///   frag, pending                      its registers, with narrow elements packed if they fill
+///   i32s
 class KernelLowering {
 public:
   explicit KernelLowering(tile::KernelOp kernel);
@@ -62,7 +66,6 @@ private:
   // TileToNvvm.cpp
   mlir::LLVM::LLVMFuncOp declareFunction();
   void lowerBlock(mlir::Block &block);
-  void lowerWithOwnAddresses(mlir::Block &block);
   void lowerOp(mlir::Operation *op);
   Values flatten(mlir::ValueRange values);
   void unflatten(mlir::ValueRange values, mlir::ValueRange flat);
@@ -85,6 +88,7 @@ private:
   void lower(tile::SyncOp op);
   void lower(tile::TurnOp op);
   void lower(tile::TicketOp op);
+  void lowerWithOwnAddresses(mlir::Block &block);
   void lowerRoles(llvm::ArrayRef<tile::RoleOp> roles, Int warp, int firstWarp);
   void lowerRole(tile::RoleOp role, Int warp, int firstWarp);
   void inOneThread(Int isChosenWarp, llvm::function_ref<void()> body);
@@ -164,7 +168,7 @@ private:
   void lower(tile::DequantizeOp op);
   void lower(tile::ScaledMmaOp op);
   void lower(tile::AdvanceOp op);
-  /// A copy of an op of a scalar region, in which floats of 8 bits or fewer are integers.
+  /// A copy of a scalar op, in which floats of 8 bits or fewer are integers.
   Values lowerScalar(mlir::Operation &op, mlir::ValueRange operands);
   /// Each element of `frag`, repeated to fill a word of `wide`.
   Values widenScales(mlir::Value frag, mlir::FloatType wide, bool areFinite);

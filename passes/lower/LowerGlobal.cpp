@@ -14,7 +14,7 @@ namespace warpsmith::lower {
 
 void KernelLowering::lower(FetchOp op) {
   Value address = elementAt(builder, get(op.getBuffer()), op.getType(), getInt(op.getOffset()));
-  auto load = LLVM::LoadOp::create(builder, op.getType(), address);
+  auto load = LLVM::LoadOp::create(builder, heldAs(op.getType()), address);
   load.setInvariant(isReadOnly(op.getBuffer()));
   set(op, load);
 }

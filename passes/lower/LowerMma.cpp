@@ -26,9 +26,13 @@ static Values leftWords(Value left, ValueRange words, Point origin) {
   return wordsAt(left, words, origin, {{0, 0}, {8, 0}, {0, half}, {8, half}});
 }
 
+Type MmaAtom::resultType(Builder &builder) {
+  return LLVM::LLVMStructType::getLiteral(builder.getContext(),
+                                          SmallVector<Type>(sumCount, builder.getF32Type()));
+}
+
 void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value result,
                                    function_ref<Value(const MmaAtom &)> multiply) {
-  constexpr int perAtom = 4;
   auto leftType = cast<FragType>(left.getType());
   auto operandWords = [&](Value operand) {
     Values words = getAs(operand, builder.getI32Type());
@@ -45,11 +49,11 @@ void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value 
 
   int half = halfDepthOf(left);
   for (int k = 0; k < leftType.getShape().column; k += 2 * half) {
-    for (int first = 0; first < layout.registerCount(); first += perAtom) {
+    for (int first = 0; first < layout.registerCount(); first += MmaAtom::sumCount) {
       Point origin = layout.ofRegister(first);
       Value after = multiply({origin, leftWords(left, allLeft, {origin.row, k}),
                               wordsAt(right, allRight, {origin.column, k}, {{0, 0}, {0, half}}),
-                              ValueRange(sums).slice(first, perAtom)});
+                              ValueRange(sums).slice(first, MmaAtom::sumCount)});
       llvm::copy(splitStruct(builder, after), sums.begin() + first);
     }
   }
@@ -57,17 +61,16 @@ void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value 
 }
 
 void KernelLowering::lowerWarpProduct(MmaOp op) {
-  Type element = op.getOperandElementType(), f32 = builder.getF32Type();
+  Type element = op.getOperandElementType();
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
                                            : NVVM::MMATypes::tf32;
-  Type atomType = LLVM::LLVMStructType::getLiteral(builder.getContext(), {f32, f32, f32, f32});
   auto multiply = [&](const MmaAtom &atom) -> Value {
     if (element.isFloat(8))
       return multiplyFp8(op, atom);
-    return NVVM::MmaOp::create(builder, atomType, atom.left, atom.right, atom.sums,
-                               ArrayRef<int64_t>{16, 8, op.getInstructionDepth()}, std::nullopt,
-                               std::nullopt, std::array{type, type},
+    return NVVM::MmaOp::create(builder, MmaAtom::resultType(builder), atom.left, atom.right,
+                               atom.sums, ArrayRef<int64_t>{16, 8, op.getInstructionDepth()},
+                               std::nullopt, std::nullopt, std::array{type, type},
                                std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
   };
   multiplyAtoms(op.getLeft(), op.getRight(), op.getAccumulator(), op, multiply);

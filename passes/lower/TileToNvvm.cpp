@@ -1,4 +1,5 @@
 #include "passes/lower/KernelLowering.h"
+#include "passes/lower/Lowerable.h"
 #include "passes/lower/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -155,79 +156,13 @@ void KernelLowering::lowerOp(Operation *op) {
             ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp, LeaveOp, JoinOp, ReduceSegmentsOp,
             DequantizeOp, ScaledMmaOp, AdvanceOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
-        Operation *copy = scalar->clone();
-        copy->setOperands(flatten(scalar->getOperands()));
-        unflatten(scalar->getResults(), builder.insert(copy)->getResults());
+        unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });
 }
 
 //===----------------------------------------------------------------------===//
 // The pass
 //===----------------------------------------------------------------------===//
-
-static std::optional<Feature> featureNeeded(Operation *op) {
-  using Need = std::optional<Feature>;
-  auto when = [](bool needed, Feature feature) { return needed ? Need(feature) : std::nullopt; };
-  return llvm::TypeSwitch<Operation *, Need>(op)
-      .Case([&](KernelOp kernel) { return when(kernel.getCluster() > 1, Feature::Clusters); })
-      .Case([&](RankOp) { return Feature::Clusters; })
-      .Case([&](SyncOp sync) {
-        return when(sync.getScope() == SyncScope::Cluster, Feature::Clusters);
-      })
-      .Case([&](LoadOp load) { return when(bool(load.getRank()), Feature::Clusters); })
-      .Case([&](RoleOp role) { return when(bool(role.getRegisters()), Feature::SetMaxNReg); })
-      .Case([&](RingOp ring) {
-        return when(ring.getType().getEngine() == CopyEngine::Tma,
-                    ring.getMulticast() ? Feature::TmaMulticast : Feature::Tma);
-      })
-      .Case([](GridDepOp) { return Feature::GridDependency; })
-      .Case<CopyOutOp, DrainOp, PrefetchOp>([](auto) { return Feature::Tma; })
-      .Case([](MmaOp mma) {
-        return mma.isWarpgroup()                        ? Feature::Wgmma
-               : mma.getOperandElementType().isFloat(8) ? Feature::Fp8Mma
-                                                        : Feature::MmaSync;
-      })
-      .Case([](ScaledMmaOp) { return Feature::BlockScaledMma; })
-      .Case<AwaitOp, PublishOp>([](auto) { return Feature::Wgmma; })
-      .Default(std::nullopt);
-}
-
-static bool lacksSharedMemory(Operation *op) {
-  return llvm::TypeSwitch<Operation *, bool>(op)
-      .Case([](KernelOp kernel) { return !kernel.getSharedBytes(); })
-      .Case<AllocOp, TicketOp>([](auto user) { return !user.getOffset(); })
-      .Case([](ReduceOp reduce) { return reduce.getWarpsPerRow() > 1 && !reduce.getOffset(); })
-      .Case([](RingOp ring) {
-        return !ring.getOffset() || (ring.getConsumers() && !ring.getBarriers());
-      })
-      .Default(false);
-}
-
-/// Ops of other dialects are copied as they are, apart from the control flow that carries tiles.
-static LogicalResult checkForeign(Operation *op) {
-  bool carriesTiles = isa<scf::ForOp, scf::IfOp, scf::YieldOp>(op);
-  if (op->getNumRegions() && !carriesTiles)
-    return op->emitOpError("is not control flow that a kernel can hold");
-  for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
-    for (Type type : types)
-      if (isa<TileDialect>(type.getDialect()) && (!carriesTiles || isa<RingType>(type)))
-        return op->emitOpError("cannot take or give ") << type;
-  return success();
-}
-
-static LogicalResult checkLowerable(KernelOp kernel) {
-  const Target &target = *findTarget(kernel.getTarget());
-  WalkResult walk = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-    if (lacksSharedMemory(op))
-      return op->emitOpError("has no shared-memory plan; run tile-allocate-shared first");
-    if (std::optional<Feature> feature = featureNeeded(op); feature && !target.has(*feature))
-      return op->emitError(whyLacks(target, *feature));
-    if (!isa_and_present<TileDialect>(op->getDialect()) && failed(checkForeign(op)))
-      return WalkResult::interrupt();
-    return WalkResult::advance();
-  });
-  return failure(walk.wasInterrupted());
-}
 
 namespace {
 struct TileToNvvm : impl::TileToNvvmBase<TileToNvvm> {

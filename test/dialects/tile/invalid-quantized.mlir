@@ -52,6 +52,11 @@ func.func @h(%c: !c) {
   %d = tile.join %c, %c : (!c, !c) -> !c
   return
 }
+func.func @no_pieces() {
+  // expected-error @+1 {{needs at least one piece}}
+  %d = tile.join : () -> !c
+  return
+}
 func.func @i(%c: !c) {
   // expected-error @+1 {{needs whole segments, a power of two long, that each lie in one warp}}
   %d = tile.reduce_segments addf %c every 16 : !c

@@ -135,6 +135,42 @@ tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim
 
 // -----
 
+#lanes = #tile.layout<registers [], lanes [32:(0, 1)], warps []>
+tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %true = arith.constant true
+  %x = tile.map() : () -> !tile.frag<1x32xi1, #lanes> {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %true : i1
+  }
+  tile.roles {
+    tile.role 1 x 1 warps single {
+    ^bb0(%group: i32):
+      // expected-error @+1 {{needs all threads of its group, but a single one runs it}}
+      %y = tile.any %x : !tile.frag<1x32xi1, #lanes>
+    }
+  }
+}
+
+// -----
+
+#lanes = #tile.layout<registers [], lanes [32:(0, 1)], warps []>
+tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %true = arith.constant true
+  %x = tile.map() : () -> !tile.frag<1x32xi1, #lanes> {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %true : i1
+  }
+  tile.roles {
+    tile.role 1 x 1 warps single {
+    ^bb0(%group: i32):
+      // expected-error @+1 {{needs all threads of its group, but a single one runs it}}
+      %y = tile.reduce_segments ori %x every 16 : !tile.frag<1x32xi1, #lanes>
+    }
+  }
+}
+
+// -----
+
 tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
   tile.roles {
     tile.role 1 x 1 warps single {

@@ -84,3 +84,14 @@ tile.kernel @replicated(%x: !tile.buffer<i32> {tile.from = #tile.memory<scratch 
     tile.yield %column : i32
   }
 }
+
+// LLVM has no floats of 8 bits, so a code is an integer outside a scalar region too.
+// CHECK-LABEL: llvm.func @fetched_code
+// CHECK: %[[CODE:.*]] = llvm.load %{{.*}} -> i8
+// CHECK: arith.extui %[[CODE]] : i8 to i32
+tile.kernel @fetched_code(%x: !tile.buffer<f8E4M3FN> {tile.from = #tile.memory<operand 0>})
+    attributes {target = "sm_80", warps = 1 : i32, grid = #sym.dim<1>} {
+  %first = arith.constant 0 : i64
+  %code = tile.fetch %x[%first] : !tile.buffer<f8E4M3FN> -> f8E4M3FN
+  %wide = arith.extf %code : f8E4M3FN to f32
+}
