@@ -6,7 +6,6 @@ warpsmith_mlir_library(Schedules
   KernelBuilder.cpp
   Occupancy.cpp
   Placement.cpp
-  Rows.cpp
   ScalarCode.cpp
   Schedule.cpp
   WarpProduct.cpp
@@ -33,4 +32,6 @@ warpsmith_mlir_library(Schedules
   matmul/Results.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp
+  rows/Rows.cpp
+  rows/RowsCost.cpp
   LINK GraphDialect TileDialect)

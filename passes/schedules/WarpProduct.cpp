@@ -8,7 +8,7 @@ namespace warpsmith::schedules {
 /// The mantissa bits of an f32 that the tensor cores ignore.
 static constexpr int32_t belowTf32 = 0x1FFF;
 
-static Value isFinite(KernelBuilder &kernel, Value x, float limit) {
+static Value isSmallerThan(KernelBuilder &kernel, Value x, float limit) {
   return arith::CmpFOp::create(kernel, arith::CmpFPredicate::OLT, math::AbsFOp::create(kernel, x),
                                arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(limit)));
 }
@@ -25,7 +25,8 @@ static Value onBits(KernelBuilder &kernel, Value x, int32_t constant) {
 static Value roundedToTf32(KernelBuilder &kernel, Value frag) {
   return kernel.map(layoutOf(frag), frag, [&](ValueRange x) {
     Value rounded = onBits<arith::AddIOp>(kernel, x[0], (belowTf32 + 1) / 2);
-    return arith::SelectOp::create(kernel, isFinite(kernel, x[0], 0x1.ffcp127f), rounded, x[0]);
+    return arith::SelectOp::create(kernel, isSmallerThan(kernel, x[0], 0x1.ffcp127f), rounded,
+                                   x[0]);
   });
 }
 
@@ -35,7 +36,7 @@ static std::pair<Value, Value> split(KernelBuilder &kernel, Value frag) {
   Layout layout = layoutOf(frag);
   Value finite = kernel.map(layout, frag, [&](ValueRange x) {
     Value zero = arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(0));
-    return arith::SelectOp::create(kernel, isFinite(kernel, x[0], INFINITY), x[0], zero);
+    return arith::SelectOp::create(kernel, isSmallerThan(kernel, x[0], INFINITY), x[0], zero);
   });
   Value low = kernel.map(layout, finite, [&](ValueRange x) {
     return arith::SubFOp::create(kernel, x[0], onBits<arith::AndIOp>(kernel, x[0], ~belowTf32));

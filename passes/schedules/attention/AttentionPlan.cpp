@@ -90,7 +90,7 @@ std::optional<int> AttentionPlan::producerRegisters() const {
   if (!isSpecialized() || consumerWarps() == warpsPerWarpgroup ||
       !problem.target.has(Feature::SetMaxNReg))
     return std::nullopt;
-  return groups > 2 ? 32 : 40;
+  return registersOfProducer(consumerWarps());
 }
 
 int AttentionPlan::blockWarps() const {

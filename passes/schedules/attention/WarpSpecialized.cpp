@@ -30,7 +30,7 @@ private:
   Value attendByWarpgroup(const QueryTile &tile, Value queries);
   Value issue(const Layout &layout, Value left, Value right, Value sums = {});
   Value issueOutput(Value output, Value weights);
-  Value await(Value pending, int leaving, Value ring);
+  Value await(Value pending, Value ring);
   Value asOperand(Value weights);
   void turn(TurnAction action);
   void finishWithQueries();
@@ -195,7 +195,7 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
   Value firstScores = issue(plan.scoreLayout(), queries, firstKeys);
   if (plan.staging == Staging::Weights)
     Epilogue::drain(kernel, problem);
-  OnlineSoftmax::Step first = softmax.firstStep(await(firstScores, 0, keyRing));
+  OnlineSoftmax::Step first = softmax.firstStep(await(firstScores, keyRing));
   Values state = carry(first, waitForKeysAfter(0, firstKeys));
 
   state = kernel.loop(1, tile.blocks, state, [&](Dim block, ValueRange before) {
@@ -213,7 +213,7 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
     // With no branch between them, ptxas would wait for the output before the exponentials.
     auto awaitOutput = [&] {
       nextKeys = waitForKeysAfter(block, keys);
-      return await(output, 0, valueRing);
+      return await(output, valueRing);
     };
     OnlineSoftmax::Step step =
         softmax.step({before[0], before[1]}, scores, block, multiplyAgain, awaitOutput);
@@ -224,7 +224,7 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
   finishWithQueries();
 
   Value output = issueOutput(state[2], weightsIn(state)), totals = softmax.totalOf(state[1]);
-  return softmax.normalized(await(output, 0, valueRing), totals);
+  return softmax.normalized(await(output, valueRing), totals);
 }
 
 Value SpecializedAttention::issue(const Layout &layout, Value left, Value right, Value sums) {
@@ -237,9 +237,9 @@ Value SpecializedAttention::issueOutput(Value output, Value weights) {
   return issue(plan.outputLayout(), weights, values, output);
 }
 
-/// Waits for a product, and gives back the stage of `ring` that it read.
-Value SpecializedAttention::await(Value pending, int leaving, Value ring) {
-  Value done = AwaitOp::create(kernel, pending, leaving).getResult(0);
+/// Waits for the latest product, and gives back the stage of `ring` that it read.
+Value SpecializedAttention::await(Value pending, Value ring) {
+  Value done = AwaitOp::create(kernel, pending, /*leaving=*/0).getResult(0);
   kernel.release(ring);
   return done;
 }

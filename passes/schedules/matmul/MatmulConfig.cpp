@@ -114,7 +114,7 @@ int MatmulPlan::blockWarps() const {
   return consumerWarps() + (movesRegisters() ? warpsPerWarpgroup : isSpecialized());
 }
 
-int MatmulPlan::producerRegisters() const { return consumerWarps() > 8 ? 32 : 40; }
+int MatmulPlan::producerRegisters() const { return registersOfProducer(consumerWarps()); }
 
 int MatmulPlan::registersAvailable() const {
   return registerBudget(blockWarps(), blocksPerSm,
@@ -134,25 +134,6 @@ int MatmulPlan::registersNeeded() const {
 
 int MatmulPlan::stagingBytes() const {
   return Epilogue::stagingBytes(problem, resultLayout(), slimStaging);
-}
-
-/// On an idle card, neighbouring blocks land on neighbouring SMs, which merge their requests to L2.
-/// Blocks that start early land wherever an SM falls free. The limits are an H100's.
-bool MatmulPlan::needsIdleCard(int64_t m) const {
-  constexpr double unmergedBytesPerClock = 43, tolerableSeconds = 6e-6;
-  if (!isSpecialized() || splits > 1 || clusterSize() > 1)
-    return false;
-  const Card &card = problem.card;
-  double clocks = card.clockHz * card.smCount, steps = 1.0 * problem.batches * problem.k;
-  double aBytes = steps * m * problem.a.memory.elementBits() / 8;
-  double columns = 1.0 * problem.n * problem.bs.size();
-  double bBytes = steps * columns * problem.op.getRightType().getIntOrFloatBitWidth() / 8;
-  double requested = aBytes * llvm::divideCeil(problem.n, resultTile().column) +
-                     bBytes * llvm::divideCeil(m, resultTile().row);
-  double multiplying = steps * m * columns * problem.elementBytes() *
-                       (problem.splitsFactors() ? 3 : 1) / (card.tensorFlopsPerClock * clocks);
-  return requested / (unmergedBytesPerClock * clocks) >
-         std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) + tolerableSeconds;
 }
 
 int MatmulPlan::sharedBytes() const {

@@ -58,6 +58,8 @@ private:
 
 } // namespace
 
+static int productsPerStep(const MatmulProblem &problem) { return problem.splitsFactors() ? 3 : 1; }
+
 /// The run of neighbours in memory that one panel of a tile takes, for `rows` rows of `factor`.
 static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
   int extent = factor.contiguous == Axis::Column ? plan.depth : rows;
@@ -110,7 +112,7 @@ double Estimate::multiplying() const {
   const double wgmmaScale = fitted(0.873);
   const double barrier = fitted(75.2), ringWait = fitted(179), perCopy = fitted(2.99);
   const double exposedLoads = fitted(0.888);
-  double products = problem.splitsFactors() ? 3 : 1;
+  double products = productsPerStep(problem);
   double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
                  problem.elementBytes();
   double rate = problem.card.tensorFlopsPerClock;
@@ -388,6 +390,26 @@ double Estimate::cycles() const {
 
 double MatmulPlan::cost(int64_t m) const {
   return Estimate(*this, m).cycles() / problem.card.clockHz;
+}
+
+/// On an idle card, neighbouring blocks land on neighbouring SMs, which merge their requests to L2.
+/// Blocks that start early land wherever an SM falls free. The limits are an H100's, and were set
+/// for the bare factors: `Estimate` also counts scales, and only the requests that do not merge.
+bool MatmulPlan::needsIdleCard(int64_t m) const {
+  constexpr double unmergedBytesPerClock = 43, tolerableSeconds = 6e-6;
+  if (!isSpecialized() || splits > 1 || clusterSize() > 1)
+    return false;
+  const Card &card = problem.card;
+  double clocks = card.clockHz * card.smCount, steps = 1.0 * problem.batches * problem.k;
+  double aBytes = steps * m * problem.a.memory.elementBits() / 8;
+  double columns = 1.0 * problem.n * problem.bs.size();
+  double bBytes = steps * columns * problem.op.getRightType().getIntOrFloatBitWidth() / 8;
+  double requested = aBytes * llvm::divideCeil(problem.n, resultTile().column) +
+                     bBytes * llvm::divideCeil(m, resultTile().row);
+  double multiplying = steps * m * columns * problem.elementBytes() * productsPerStep(problem) /
+                       (card.tensorFlopsPerClock * clocks);
+  return requested / (unmergedBytesPerClock * clocks) >
+         std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) + tolerableSeconds;
 }
 
 } // namespace warpsmith::schedules
