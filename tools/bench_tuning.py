@@ -7,8 +7,11 @@ that the tuner does not judge its own choice. Needs what tools/bench needs.
 import argparse
 import csv
 import math
+import os
 import random
 import re
+import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -110,8 +113,9 @@ def main() -> int:
     )
     results.write_text("")
     bench = [sys.executable, str(TOOLS / "bench"), str(shapes), "--peers=none", "--no-dynamic"]
-    bench += [f"--output={results}", f"--variant=--tuning '{records}'"]
-    subprocess.run(bench, check=True, stdout=subprocess.DEVNULL)
+    bench += [f"--output={results}", f"--variant=--tuning {shlex.quote(str(records))}"]
+    same_compiler = os.environ | {"WARPSMITH_BINARY": shutil.which(options.warpsmith) or ""}
+    subprocess.run(bench, check=True, stdout=subprocess.DEVNULL, env=same_compiler)
     print(report(workloads, results))
     return 0
 

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bench.models import NUMPY_TYPES
+from bench.models import NUMPY_TYPES, external_weight, onnx_type, save_graph
 
 ROOT = Path(__file__).parents[1]
 
@@ -28,14 +28,15 @@ class Family:
     width: int
     inner_width: int
     heads: int
-    # Only for a decoder like Llama: RMS norms, a gated MLP and no biases.
-    key_heads: int = 0
+    key_heads: int
+    # RMS norms ahead of each block, a gated MLP and no biases.
+    is_like_llama: bool = False
 
 
 FAMILIES = (
-    Family("bert-base", "f16", 768, 3072, 12),
-    Family("bert-large", "f16", 1024, 4096, 16),
-    Family("llama-3.2-1b", "f16", 2048, 8192, 32, key_heads=8),
+    Family("bert-base", "f16", 768, 3072, 12, 12),
+    Family("bert-large", "f16", 1024, 4096, 16, 16),
+    Family("llama-3.2-1b", "f16", 2048, 8192, 32, 8, is_like_llama=True),
 )
 
 
@@ -45,7 +46,6 @@ class Layer:
     def __init__(self, family: Family, data: Path, filled: bool) -> None:
         self.family, self.data, self.filled = family, data, filled
         self.dtype = NUMPY_TYPES[family.dtype]
-        self.onnx_type = helper.np_dtype_to_tensor_dtype(self.dtype)
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         data.write_bytes(b"")
@@ -70,26 +70,23 @@ class Layer:
                 file.write(period)
             file.truncate(start + length)
         name = f"weight_{len(self.constants)}"
-        tensor = onnx.TensorProto(name=name, data_type=self.onnx_type, dims=shape)
-        tensor.data_location = onnx.TensorProto.EXTERNAL
-        for key, value in {"location": self.data.name, "offset": start, "length": length}.items():
-            tensor.external_data.add(key=key, value=str(value))
-        self.constants.append(tensor)
+        self.constants.append(
+            external_weight(name, self.family.dtype, shape, self.data.name, start)
+        )
         return name
 
     def linear(self, x: str, inputs: int, outputs: int) -> str:
         y = self.add("MatMul", x, self.weight(inputs, outputs))
-        return y if self.family.key_heads else self.add("Add", y, self.weight(outputs))
+        return y if self.family.is_like_llama else self.add("Add", y, self.weight(outputs))
 
     def norm(self, x: str) -> str:
         width = self.family.width
-        if self.family.key_heads:
+        if self.family.is_like_llama:
             return self.add("RMSNormalization", x, self.weight(width))
         return self.add("LayerNormalization", x, self.weight(width), self.weight(width))
 
     def attention(self, x: str) -> str:
-        width, heads = self.family.width, self.family.heads
-        key_heads = self.family.key_heads or heads
+        width, heads, key_heads = self.family.width, self.family.heads, self.family.key_heads
         parts = [self.linear(x, width, width // heads * n) for n in (heads, key_heads, key_heads)]
         mixed = self.add("Attention", *parts, q_num_heads=heads, kv_num_heads=key_heads)
         return self.linear(mixed, width, width)
@@ -97,36 +94,29 @@ class Layer:
     def mlp(self, x: str) -> str:
         width, inner = self.family.width, self.family.inner_width
         wide = self.linear(x, width, inner)
-        if self.family.key_heads:
+        if self.family.is_like_llama:
             silu = self.add("Mul", wide, self.add("Sigmoid", wide))
             return self.linear(self.add("Mul", silu, self.linear(x, width, inner)), inner, width)
         erf = self.add("Erf", self.add("Div", wide, self.scalar(2**0.5)))
         share = self.add("Mul", self.scalar(0.5), self.add("Add", erf, self.scalar(1)))
         return self.linear(self.add("Mul", wide, share), inner, width)
 
-    def model(self) -> onnx.ModelProto:
+    def graph(self) -> onnx.GraphProto:
         x = "x"
         for block in (self.attention, self.mlp):
-            if self.family.key_heads:
+            if self.family.is_like_llama:
                 x = self.add("Add", x, block(self.norm(x)))
             else:
                 x = self.norm(x)
                 x = self.add("Add", block(x), x)
-        ends = [
-            helper.make_tensor_value_info(name, self.onnx_type, [1, "tokens", self.family.width])
-            for name in ("x", self.norm(x))
-        ]
-        graph = helper.make_graph(self.nodes, self.family.name, ends[:1], ends[1:], self.constants)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
+        element, shape = onnx_type(self.family.dtype), (1, "tokens", self.family.width)
+        ends = [helper.make_tensor_value_info(name, element, shape) for name in ("x", self.norm(x))]
+        return helper.make_graph(self.nodes, self.family.name, ends[:1], ends[1:], self.constants)
 
 
 def write_layers(folder: Path, filled: bool = True) -> list[Path]:
-    paths = [folder / f"{family.name}.onnx" for family in FAMILIES]
-    for family, path in zip(FAMILIES, paths, strict=True):
-        path.write_bytes(
-            Layer(family, path.with_suffix(".data"), filled).model().SerializeToString()
-        )
-    return paths
+    layers = (Layer(family, folder / f"{family.name}.data", filled) for family in FAMILIES)
+    return [save_graph(layer.graph(), layer.data.with_suffix(".onnx")) for layer in layers]
 
 
 def main() -> int:

@@ -15,8 +15,9 @@ import warpsmith
 
 from .bundles import build_entries
 from .entries import ALL_PEERS, COMPILING_PEERS, Contest, Entry, Status, choose_peers
+from .replies import Failure
 from .report import TSV_HEADER, Outcome, format_row, format_summary, format_tsv
-from .worker import Worker, WorkerLost, start_fork_server, warm_peers
+from .worker import Worker, start_fork_server, warm_peers
 from .workloads import Workload, WorkloadError, read_workloads, select
 
 
@@ -48,6 +49,8 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     options = parser.parse_args(
         [f"{w}={next(words, '')}" if w == "--variant" else w for w in words]
     )
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
     for peer in options.peers:
         if peer != "none" and peer.removeprefix("no-") not in ALL_PEERS:
             parser.error(f"unknown peer '{peer}'")
@@ -118,7 +121,7 @@ def main() -> int:
     started = time.monotonic()
     try:
         outcomes = _benchmark(options)
-    except (OSError, WorkerLost, WorkloadError, warpsmith.Error) as error:
+    except (OSError, Failure, WorkloadError, warpsmith.Error) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     print(f"\n{format_summary(outcomes)}")

@@ -14,9 +14,6 @@ _LEAD_IN_CYCLES = 1_000_000
 
 
 class Gpu:
-    device = "cuda"
-    warpsmith_device: int | str = 0
-
     def __init__(self) -> None:
         if not torch.cuda.is_available():
             raise RuntimeError("PyTorch sees no GPU")

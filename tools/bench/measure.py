@@ -22,18 +22,18 @@ ERROR_LIMITS = {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2}
 Run = Callable[[int], Tensor]
 
 
-def _random_operands(workload: Workload, gpu: Gpu) -> list[Tensor]:
+def _random_operands(workload: Workload) -> list[Tensor]:
     dtype = TORCH_TYPES[workload.dtype]
-    return [torch.randn(o.shape, device=gpu.device).to(dtype) for o in workload.operands()]
+    return [torch.randn(o.shape, device="cuda").to(dtype) for o in workload.operands()]
 
 
-def _operand_sets(contest: Contest, gpu: Gpu, copies: int) -> list[list[Tensor]]:
+def _operand_sets(contest: Contest, copies: int) -> list[list[Tensor]]:
     """Each set has its own random inputs, and its own copy of the bundles' weights."""
-    sets = [_random_operands(contest.workload, gpu) for _ in range(copies)]
+    sets = [_random_operands(contest.workload) for _ in range(copies)]
     for index, operand in enumerate(contest.workload.operands()):
         if operand.is_weight:
             raw = torch.from_numpy(np.fromfile(contest.folder / operand.file_name, np.uint8))
-            weight = raw.to(gpu.device).view(sets[0][index].dtype).view(operand.shape)
+            weight = raw.to("cuda").view(sets[0][index].dtype).view(operand.shape)
             for operands in sets:
                 operands[index].copy_(weight)
     return sets
@@ -41,7 +41,7 @@ def _operand_sets(contest: Contest, gpu: Gpu, copies: int) -> list[list[Tensor]]
 
 def warm_peer(name: str, workload: Workload, gpu: Gpu) -> None:
     """Runs a peer once, which leaves its kernels in its compiler's cache."""
-    peer_function(name, workload)(*peer_arguments(workload, _random_operands(workload, gpu)))
+    peer_function(name, workload)(*peer_arguments(workload, _random_operands(workload)))
     gpu.synchronize()
 
 
@@ -51,10 +51,10 @@ class _Row:
     def __init__(self, contest: Contest, gpu: Gpu, models: ExitStack) -> None:
         self.workload, self.gpu, self.models = contest.workload, gpu, models
         self.copies = copy_count(self.workload, gpu.l2_bytes)
-        self.operands = _operand_sets(contest, gpu, self.copies)
+        self.operands = _operand_sets(contest, self.copies)
         self.arguments = [peer_arguments(self.workload, tensors) for tensors in self.operands]
         self.expected = reference(self.workload, self.arguments[0])
-        self.runs: list[Run] = []
+        self.runs: list[Run] = []  # A graph does not keep alive what its run refers to.
 
     def warm_up(self, entry: Entry) -> Run:
         run = self._ours(entry) if entry.bundle else self._peer(entry)
@@ -87,8 +87,7 @@ class _Row:
         # A load has one copy of the weights, so rotating them takes a load for each set.
         loads = self.copies if any(operand.is_weight for operand in operands) else 1
         models = [
-            self.models.enter_context(warpsmith.load(str(entry.bundle), self.gpu.warpsmith_device))
-            for _ in range(loads)
+            self.models.enter_context(warpsmith.load(str(entry.bundle))) for _ in range(loads)
         ]
         inputs = [
             {o.name: t for o, t in zip(operands, tensors, strict=True) if not o.is_weight}

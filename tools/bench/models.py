@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from .workloads import ELEMENT_BYTES, EPSILON, NARROW_WEIGHTS, Operand, Workload
+from .workloads import ELEMENT_BYTES, EPSILON, NARROW_WEIGHTS, Workload
 
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "f32": np.dtype(np.float32),
@@ -73,20 +73,28 @@ def _nodes(workload: Workload) -> list[onnx.NodeProto]:
 
 def _value(name: str, dtype: str, shape: tuple[int, ...], dynamic_axis: int | None) -> Any:
     dims = ["length" if axis == dynamic_axis else extent for axis, extent in enumerate(shape)]
-    return helper.make_tensor_value_info(name, _onnx_type(dtype), dims)
+    return helper.make_tensor_value_info(name, onnx_type(dtype), dims)
 
 
-def _onnx_type(dtype: str) -> int:
+def onnx_type(dtype: str) -> int:
     return int(helper.np_dtype_to_tensor_dtype(NUMPY_TYPES[dtype]))
 
 
-def _external_weight(operand: Operand, dtype: str) -> onnx.TensorProto:
-    tensor = onnx.TensorProto(name=operand.name, data_type=_onnx_type(dtype), dims=operand.shape)
+def external_weight(
+    name: str, dtype: str, shape: tuple[int, ...], file_name: str, offset: int = 0
+) -> onnx.TensorProto:
+    tensor = onnx.TensorProto(name=name, data_type=onnx_type(dtype), dims=shape)
     tensor.data_location = onnx.TensorProto.EXTERNAL
-    length = math.prod(operand.shape) * ELEMENT_BYTES[dtype]
-    tensor.external_data.add(key="location", value=operand.file_name)
-    tensor.external_data.add(key="length", value=str(length))
+    length = math.prod(shape) * ELEMENT_BYTES[dtype]
+    for key, value in {"location": file_name, "offset": offset, "length": length}.items():
+        tensor.external_data.add(key=key, value=str(value))
     return tensor
+
+
+def save_graph(graph: onnx.GraphProto, path: Path) -> Path:
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
+    path.write_bytes(model.SerializeToString())
+    return path
 
 
 def write_model(workload: Workload, folder: Path, dynamic: bool) -> Path:
@@ -99,12 +107,13 @@ def write_model(workload: Workload, folder: Path, dynamic: bool) -> Path:
     ]
     output_axis = operands[0].dynamic_axis if dynamic else None
     output = _value("y", workload.output_dtype, workload.output_shape(), output_axis)
-    weights = [_external_weight(o, workload.dtype) for o in operands if o.is_weight]
+    weights = [
+        external_weight(o.name, workload.dtype, o.shape, o.file_name)
+        for o in operands
+        if o.is_weight
+    ]
     if workload.dtype == "e4m3":
         weights.append(numpy_helper.from_array(np.ones((), NUMPY_TYPES["bf16"]), "one"))
 
     graph = helper.make_graph(_nodes(workload), workload.name, inputs, [output], weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)], ir_version=11)
-    path = folder / ("dynamic.onnx" if dynamic else "fixed.onnx")
-    path.write_bytes(model.SerializeToString())
-    return path
+    return save_graph(graph, folder / ("dynamic.onnx" if dynamic else "fixed.onnx"))

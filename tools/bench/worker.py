@@ -9,18 +9,14 @@ import warnings
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from .entries import Contest, Entry, Status
+from .replies import Failure, receive
 from .workloads import Workload
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _KERNEL_PATIENCE_SECONDS = 20
 _LIBRARY_PATIENCE_SECONDS = 150
-
-
-class WorkerLost(Exception):
-    """The child died, or stopped answering."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ def _serve(parent: Connection) -> None:
     except Exception as error:
         cause = error.__context__ or error
         with contextlib.suppress(OSError):
-            parent.send(WorkerLost(f"{type(cause).__name__}: {cause}"))
+            parent.send(Failure(f"{type(cause).__name__}: {cause}"))
 
 
 class Worker:
@@ -89,8 +85,8 @@ class Worker:
         self._process.start()
         theirs.close()
         try:
-            self.card: Card = self._receive(_LIBRARY_PATIENCE_SECONDS)
-        except WorkerLost:
+            self.card: Card = receive(self._child, _LIBRARY_PATIENCE_SECONDS)
+        except Failure:
             self.close()
             raise
 
@@ -99,17 +95,6 @@ class Worker:
         self._process.join(_KERNEL_PATIENCE_SECONDS)
         self._child.close()
 
-    def _receive(self, patience: float) -> Any:
-        if not self._child.poll(patience):
-            raise WorkerLost(f"no answer in {patience} s")
-        try:
-            message = self._child.recv()
-        except (EOFError, OSError):
-            raise WorkerLost("the process died") from None
-        if isinstance(message, WorkerLost):
-            raise message
-        return message
-
     def measure(self, contest: Contest) -> list[Entry]:
         """Runs the contest, again without any entry that takes the process down."""
         entries = list(contest.entries)
@@ -117,12 +102,12 @@ class Worker:
             running, patience = None, _LIBRARY_PATIENCE_SECONDS
             try:
                 self._child.send(contest)
-                while not isinstance(message := self._receive(patience), list):
+                while not isinstance(message := receive(self._child, patience), list):
                     running = message
                     is_peer = running is not None and entries[running].is_peer
                     patience = _LIBRARY_PATIENCE_SECONDS if is_peer else _KERNEL_PATIENCE_SECONDS
                 return message
-            except (WorkerLost, OSError) as loss:
+            except (Failure, OSError) as loss:
                 for index, entry in enumerate(entries):
                     if entry.status is Status.OK and running in (index, None):
                         entries[index] = entry.out(Status.FAILED, loss)

@@ -11,10 +11,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from bench.replies import Failure
 from bench.sampling import round_order
 
 from .log import elapsed, log, phase
-from .process import Failure, Remote
+from .process import Remote
 from .results import OURS, Entry, describe, fastest, reject_wrong, tabulate
 from .workloads import WORKLOADS
 
@@ -28,7 +29,7 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", default="*", metavar="A,B", help=", ".join(w.name for w in WORKLOADS))
     add("--peers", nargs="*", default=PEERS, choices=PEERS)
-    add("-o", type=Path, default="build/model_bench.md", metavar="FILE", help="for the table")
+    add("-o", "--output", type=Path, default="build/model_bench.md", metavar="FILE")
     add("--cache", type=Path, default="build/model_bench", metavar="DIR", help="kept between runs")
     add("--keep", type=Path, metavar="DIR", help="leave the models and the bundles here")
     add("--patience", type=float, default=900, metavar="SECONDS", help="for all to compile")
@@ -116,7 +117,7 @@ def _start(options: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str
 
 def main() -> int:
     options = _parse_arguments()
-    options.o.parent.mkdir(parents=True, exist_ok=True)
+    options.output.parent.mkdir(parents=True, exist_ok=True)
     results: dict[str, list[Entry]] = {}
     with contextlib.ExitStack() as stack:
         rows = _start(options, stack)
@@ -133,6 +134,6 @@ def main() -> int:
             print(describe(name, row.entries) + row.describe_attention(), flush=True)
             row.close()
             results[name] = row.entries
-            options.o.write_text(tabulate(results))
+            options.output.write_text(tabulate(results))
         print(tabulate(results), flush=True)
     return int(any(e.failure for entries in results.values() for e in entries if e.mode == OURS))

@@ -59,7 +59,7 @@ class Contender:
         with self._on_card("weights"):
             torch.cuda.set_stream(torch.cuda.Stream())
             needs_mask = mode == OURS or workload.steps
-            self.network = build(workload, "cuda", "sdpa" if needs_mask else UNMASKED)
+            self.network = build(workload, "sdpa" if needs_mask else UNMASKED)
         if mode == OURS:
             self.runner = self._start_ours(folder / workload.name, cache / "graphs")
         else:

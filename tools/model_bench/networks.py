@@ -53,10 +53,10 @@ def _draw_weights(network: Any) -> None:
             weight.normal_(mean, 0.2 if is_table else 1.2 / inputs**0.5)
 
 
-def build(workload: Workload, device: str, attention: str = "sdpa") -> Any:
+def build(workload: Workload, attention: str) -> Any:
     """The same weights in every process."""
     kind, settings = FAMILIES[workload.family]
-    with torch.device(device), no_init_weights():
+    with torch.device("cuda"), no_init_weights():
         network = kind._from_config(kind.config_class(**settings), dtype=torch.float16)
     network.tie_weights()
     network.config._attn_implementation = attention

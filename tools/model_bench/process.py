@@ -11,16 +11,14 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+from bench.replies import Failure, Timeout, receive
+
 from .log import log
 
 # A fork shares the imports. That is safe because the parent never touches the GPU.
 _CONTEXT = multiprocessing.get_context("fork")
 # Not a SIGUSR, since the LLVM in Triton takes those.
 _SHOW_STACK = signal.SIGURG
-
-
-class Failure(Exception):
-    pass
 
 
 def _serve(connection: Connection, parents: Connection, make: Callable[[], object]) -> None:
@@ -37,6 +35,7 @@ def _serve(connection: Connection, parents: Connection, make: Callable[[], objec
             traceback.print_exc()
             connection.send(Failure(f"{type(error).__name__}: {error}".splitlines()[0]))
 
+    # The first reply says only whether the object could be made.
     made: list[object] = []
     answer(lambda: made.append(make()))
     while made:
@@ -56,15 +55,10 @@ class Remote:
 
     def receive(self, seconds: float = 60) -> Any:
         try:
-            if not self.connection.poll(max(seconds, 0)):
-                self._give_up()
-                raise Failure("it ran out of time")
-            reply = self.connection.recv()
-        except (EOFError, OSError):
-            raise Failure("its process ended") from None
-        if isinstance(reply, Failure):
-            raise reply
-        return reply
+            return receive(self.connection, max(seconds, 0))
+        except Timeout:
+            self._give_up()
+            raise Failure("it ran out of time") from None
 
     def ask(self, method: str, *arguments: Any) -> None:
         with contextlib.suppress(OSError):
