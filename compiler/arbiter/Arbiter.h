@@ -3,9 +3,9 @@
 
 #pragma once
 
-#include "compiler/arbiter/CustomKernel.h"
-#include "compiler/arbiter/Force.h"
 #include "compiler/arbiter/Measurements.h"
+#include "compiler/arbiter/RecordKeys.h"
+#include "compiler/arbiter/Requests.h"
 
 #include <deque>
 
@@ -35,6 +35,7 @@ public:
   /// Whether a record shows that it passed the oracle and did not spill.
   bool isTimed(const Contender &contender) const;
 
+  /// Takes out a contender that is wrong, whatever is left.
   void disqualify(const Contender &loser, llvm::StringRef reason);
   /// Fails, with a diagnostic, if disqualifications have left some size without a contender.
   mlir::LogicalResult checkCovered() const;
@@ -46,7 +47,8 @@ public:
   std::multimap<double, const Contender *> rank() const;
 
   /// Takes out a contender whose kernel turned out badly, and with it those of its schedule that
-  /// are as short of registers. False, and no change, if only a lower tier would be left.
+  /// are as short of registers. False, and no change, if that would leave some size to the generic
+  /// tier or to nothing.
   bool reject(const Contender &loser, llvm::StringRef reason);
 
   tile::KernelOp build(const Choice &choice, mlir::ModuleOp module, llvm::StringRef name) const;
@@ -74,10 +76,5 @@ private:
   const Force *forced = nullptr;
   bool hasDisqualified = false;
 };
-
-/// Fails, with a diagnostic, on a force that names no schedule, kernel or op of `model`, and on a
-/// hand-written kernel that is for none of its ops.
-mlir::LogicalResult checkRequests(llvm::ArrayRef<Force> forces,
-                                  llvm::ArrayRef<CustomKernel> customs, mlir::func::FuncOp model);
 
 } // namespace warpsmith::arbiter

@@ -82,16 +82,17 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
                                      ArrayRef<Sizes> samples) {
   // Another kernel must be worth its compile time.
   constexpr double worthwhileGain = 0.005;
-  std::vector<SmallVector<double, 0>> costs = lossesOf(candidates, samples);
+  std::vector<SmallVector<double, 0>> losses = lossesOf(candidates, samples);
 
   SmallVector<size_t> chosen;
+  // The best candidate for a place in `chosen`, given the others, and the mean loss with it.
   auto bestAt = [&](size_t slot) {
     SmallVector<double> others(samples.size(), illegal);
     for (auto [index, candidate] : enumerate(chosen))
       for (size_t sample = 0; index != slot && sample < samples.size(); ++sample)
-        others[sample] = std::min(others[sample], costs[candidate][sample]);
+        others[sample] = std::min(others[sample], losses[candidate][sample]);
     std::pair<double, size_t> best{INFINITY, 0};
-    for (auto [candidate, own] : enumerate(costs)) {
+    for (auto [candidate, own] : enumerate(losses)) {
       double total = 0;
       for (auto [mine, theirs] : zip_equal(own, others))
         total += std::min(mine, theirs);

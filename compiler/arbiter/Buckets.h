@@ -12,6 +12,9 @@ struct Sizes {
   /// Above 1, only the multiples of this, or only the others.
   int64_t divisor = 1;
   bool multiples = true;
+
+  /// Whether `size` would be among them, if the range reached it.
+  bool isOfSameSort(int64_t size) const { return multiples == (size % divisor == 0); }
 };
 
 struct Bucket {

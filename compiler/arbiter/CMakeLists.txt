@@ -8,5 +8,7 @@ warpsmith_mlir_library(Arbiter
   Force.cpp
   KernelNames.cpp
   Measurements.cpp
+  RecordKeys.cpp
+  Requests.cpp
   SchedulePass.cpp
   LINK GraphEvaluate Ptxas Schedules TuningRecords)

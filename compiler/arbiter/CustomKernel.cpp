@@ -1,6 +1,6 @@
 #include "compiler/arbiter/CustomKernel.h"
 
-#include "compiler/arbiter/Force.h"
+#include "compiler/arbiter/KernelNames.h"
 #include "compiler/ptxas/PtxLexer.h"
 #include "compiler/ptxas/PtxModule.h"
 #include "passes/schedules/KernelBuilder.h"
@@ -237,8 +237,7 @@ std::string CustomKernel::whyIllegal(const Problem &problem) const {
 }
 
 Candidate CustomKernel::candidateFor(const Problem &problem) const {
-  // Nothing is known of its speed. It outranks every estimate, and only a measurement can unseat
-  // it.
+  // Nothing is known of its speed. It outranks every estimate; only a measurement can unseat it.
   constexpr double unbeatable = 1e-12;
   Candidate candidate{.name = name, .cost = [](int64_t) { return unbeatable; }};
   for (const auto &[symbol, multiple] : multiples)

@@ -1,6 +1,7 @@
 #include "compiler/arbiter/Force.h"
 
-#include "llvm/ADT/SetVector.h"
+#include "compiler/arbiter/KernelNames.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -34,20 +35,6 @@ bool Force::admits(const Candidate &candidate) const {
   SmallVector<StringRef> has(llvm::split(candidate.name, '-'));
   return llvm::all_of(llvm::drop_begin(words),
                       [&](StringRef word) { return llvm::is_contained(has, word); });
-}
-
-bool isCalled(graph::OpKind op, StringRef name) {
-  return name == op.getKindName() || llvm::is_contained(sourceNodesOf(op), name);
-}
-
-std::vector<std::string> sourceNodesOf(Operation *op) {
-  SetVector<StringRef> names;
-  op->getLoc()->walk([&](Location location) {
-    if (auto named = dyn_cast<NameLoc>(location))
-      names.insert(named.getName());
-    return WalkResult::advance();
-  });
-  return {names.begin(), names.end()};
 }
 
 } // namespace warpsmith::arbiter

@@ -21,10 +21,4 @@ struct Force {
   llvm::SmallVector<std::string> words;
 };
 
-/// Whether `name` is the op's kind, or one of its source nodes.
-bool isCalled(graph::OpKind op, llvm::StringRef name);
-
-/// The names of the model's nodes that `op` covers, in order.
-std::vector<std::string> sourceNodesOf(mlir::Operation *op);
-
 } // namespace warpsmith::arbiter

@@ -1,10 +1,26 @@
 #include "compiler/arbiter/KernelNames.h"
 
-#include "compiler/arbiter/Force.h"
+#include "llvm/ADT/SetVector.h"
 
 #include <fmt/format.h>
 
+using namespace mlir;
+
 namespace warpsmith::arbiter {
+
+bool isCalled(graph::OpKind op, StringRef name) {
+  return name == op.getKindName() || llvm::is_contained(sourceNodesOf(op), name);
+}
+
+std::vector<std::string> sourceNodesOf(Operation *op) {
+  SetVector<StringRef> names;
+  op->getLoc()->walk([&](Location location) {
+    if (auto named = dyn_cast<NameLoc>(location))
+      names.insert(named.getName());
+    return WalkResult::advance();
+  });
+  return {names.begin(), names.end()};
+}
 
 std::string KernelNames::claim(graph::OpKind op) {
   // A name is also a file's name.
@@ -14,15 +30,15 @@ std::string KernelNames::claim(graph::OpKind op) {
     for (char letter : "_" + nodes.front())
       if (llvm::isAlnum(letter) || stem.back() != '_')
         stem += llvm::isAlnum(letter) ? letter : '_';
-  stem = llvm::StringRef(stem).take_front(longest).rtrim('_').str();
+  stem = StringRef(stem).take_front(longest).rtrim('_').str();
 
   std::string name = stem;
-  for (int repeat = 2; !taken.insert(llvm::StringRef(name).lower()).second; ++repeat)
+  for (int repeat = 2; !taken.insert(StringRef(name).lower()).second; ++repeat)
     name = fmt::format("{}__{}", stem, repeat);
   return name;
 }
 
-std::string KernelNames::ofBucket(llvm::StringRef name, size_t bucket, size_t bucketCount) {
+std::string KernelNames::ofBucket(StringRef name, size_t bucket, size_t bucketCount) {
   return bucketCount == 1 ? name.str() : fmt::format("{}__bucket{}", name.str(), bucket);
 }
 

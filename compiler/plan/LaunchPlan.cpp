@@ -1,6 +1,6 @@
 #include "compiler/plan/LaunchPlan.h"
 
-#include "compiler/arbiter/Force.h"
+#include "compiler/arbiter/KernelNames.h"
 #include "compiler/plan/Work.h"
 #include "dialects/graph/Caches.h"
 

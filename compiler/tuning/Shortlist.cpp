@@ -22,8 +22,7 @@ Shortlist drawShortlist(const KernelFamily &family, Interval bucket, size_t brea
   for (Interval part : {Interval{bucket.hi, bucket.hi}, bucket})
     for (const CompiledKernel &kernel : family.kernels)
       for (const arbiter::Sizes &sizes : kernel.choice.sizes)
-        if (sizes.range.lo <= part.hi && part.lo <= sizes.range.hi &&
-            sizes.multiples == (bucket.hi % sizes.divisor == 0))
+        if (sizes.range.lo <= part.hi && part.lo <= sizes.range.hi && sizes.isOfSameSort(bucket.hi))
           add(kernel.choice.winner);
   list.incumbents = list.contenders.size();
 

@@ -83,6 +83,8 @@ void supervise(const std::function<void(Watch &)> &work) {
       return;
     int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     std::string cause = signal ? describeDeath(signal) : watch.shared->message.data();
+    if (cause.empty())
+      cause = fmt::format("the tuner's process ended with status {}", WEXITSTATUS(status));
     std::string suspect = watch.shared->suspect.data();
     bool isFromOutside = signal == SIGINT || signal == SIGTERM || signal == SIGKILL ||
                          signal == SIGHUP || signal == SIGPIPE;

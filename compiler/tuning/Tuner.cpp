@@ -1,9 +1,7 @@
 #include "compiler/tuning/Tuner.h"
 
-#include "compiler/trial/TrialSizes.h"
+#include "compiler/tuning/Agenda.h"
 #include "compiler/tuning/Contest.h"
-#include "compiler/tuning/Shortlist.h"
-#include "dialects/graph/Model.h"
 #include "support/Parallel.h"
 
 #include <future>
@@ -14,17 +12,6 @@ using namespace mlir;
 
 namespace warpsmith::tuning {
 namespace {
-
-/// A model, compiled as it would be untuned.
-struct Subject {
-  Subject(const std::string &file, const TuneOptions &tuning, bool isQuiet);
-
-  CompileOptions options;
-  Compilation compilation;
-  KernelCompiler compiler;
-  std::vector<arbiter::CustomKernel> customs;
-  TargetKernels untuned;
-};
 
 /// A candidate's kernel, which is compiled and loaded once for all buckets.
 struct SharedKernel {
@@ -39,34 +26,18 @@ struct SharedKernel {
 /// A candidate has two kernels if it must start on an idle card at some sizes only.
 using KernelKey = std::pair<const arbiter::Contender *, int>;
 
-/// One bucket of one op.
-struct Job {
-  Subject *subject;
-  const KernelFamily *family;
-  graph::SymbolValues symbols;
-  Shortlist shortlist;
-  /// Without results, so far.
-  Record record;
-
-  KernelKey keyOf(const arbiter::Contender *contender) const {
-    const auto &needsIdleCard = contender->candidate.needsIdleCard;
-    return {contender, needsIdleCard && needsIdleCard(record.last)};
-  }
-};
-
 class Tuner {
 public:
-  Tuner(const TuneOptions &options, Watch &watch);
+  Tuner(const TuneOptions &options, Venue venue, Records earlier, Agenda &agenda);
   void run();
 
 private:
-  SetVector<const KernelFamily *> select(Subject &subject);
-  void plan(Subject &subject);
   SharedKernel &compile(const Job &job, const arbiter::Contender &contender);
   void compileAhead(const std::stop_token &stop);
   Entry enter(const Job &job, size_t place);
   void measure(Job &job, std::future<trial::Trial> oracle, size_t number);
   void save(const Record &record);
+  void release(const Job &job);
   bool isOutOfTime() const { return std::chrono::steady_clock::now() > options.deadline; }
 
   template <typename... Args>
@@ -75,136 +46,32 @@ private:
   }
 
   const TuneOptions &options;
-  Effort effort;
   Venue venue;
   Records earlier;
-  std::vector<std::unique_ptr<Subject>> subjects;
+  std::vector<Job> &jobs;
+  const size_t alreadyDone;
   std::map<KernelKey, SharedKernel> kernels;
-  std::vector<Job> jobs;
-  std::set<std::string> namesFound;
   std::atomic<size_t> done = 0;
-  size_t alreadyDone = 0, recorded = 0, timed = 0;
+  size_t recorded = 0, timed = 0;
 };
 
 } // namespace
 
-static CompileOptions untunedOptions(CompileOptions options, bool isQuiet) {
-  options.tuning = "none";
-  options.candidates.clear();
-  options.progress = nullptr;
-  if (isQuiet)
-    options.notify = nullptr;
-  return options;
+static KernelKey kernelKey(const Job &job, const arbiter::Contender *contender) {
+  const auto &needsIdleCard = contender->candidate.needsIdleCard;
+  return {contender, needsIdleCard && needsIdleCard(job.record.last)};
 }
 
-Subject::Subject(const std::string &file, const TuneOptions &tuning, bool isQuiet)
-    : options(untunedOptions(tuning.compile, isQuiet)), compilation(file, options),
-      compiler(compilation.session(), options),
-      customs(readCustomKernels(compilation.session(), tuning.compile.candidates)) {
-  func::FuncOp model = graph::getModel(compilation.fused());
-  if (tuning.models.size() == 1)
-    compilation.session().require(arbiter::checkRequests({}, customs, model));
-  untuned = std::move(compiler.compile(model, customs).front());
-  for (KernelFamily &family : untuned.families)
-    for (const arbiter::CustomKernel &custom : customs)
-      family.arbiter->enter(custom);
-}
-
-static bool covers(const Record &record, const Job &job) {
-  auto has = [&](const arbiter::Contender *contender) {
-    return llvm::any_of(record.results, [&](const Result &result) {
-      return result.candidate == contender->candidate.name &&
-             result.version == arbiter::versionOf(*contender);
-    });
-  };
-  return record.measuresSameAs(job.record) && record.device == job.record.device &&
-         llvm::all_of(job.shortlist.contenders, has);
-}
-
-/// The families that `--only` leaves.
-SetVector<const KernelFamily *> Tuner::select(Subject &subject) {
-  SetVector<const KernelFamily *> families;
-  auto ops = graph::getModel(subject.compilation.fused()).getOps<graph::OpKind>();
-  for (auto [op, number] : llvm::zip_equal(ops, subject.untuned.familyOfOp)) {
-    if (options.only.empty())
-      families.insert(&subject.untuned.families[number]);
-    for (const std::string &name : options.only)
-      if (arbiter::isCalled(op, name)) {
-        families.insert(&subject.untuned.families[number]);
-        namesFound.insert(name);
-      }
-  }
-  return families;
-}
-
-void Tuner::plan(Subject &subject) {
-  SetVector<const KernelFamily *> families = select(subject);
-  for (const KernelFamily &family : llvm::make_pointee_range(families)) {
-    const schedules::Problem &problem = family.arbiter->problem;
-    if (family.kernels.empty())
-      continue;
-    for (const arbiter::Illegal &illegal : family.arbiter->illegal())
-      if (illegal.schedule == &arbiter::customSchedule && venue.watch.faults.empty())
-        say("note: {} is illegal for {}: {}", illegal.name, family.name, illegal.reason);
-    std::vector<trial::TuningBucket> buckets = trial::bucketsToTune(problem);
-    std::vector<Shortlist> shortlists(buckets.size());
-    parallelFor(buckets.size(), [&](size_t index) {
-      shortlists[index] = drawShortlist(family, buckets[index].sizes, options.breadth);
-    });
-    for (const auto &[bucket, shortlist] : llvm::zip_equal(buckets, shortlists)) {
-      Job job{&subject, &family, bucket.symbols, shortlist,
-              Record{.key = arbiter::keyOf(problem),
-                     .first = bucket.sizes.lo,
-                     .last = bucket.sizes.hi,
-                     .dims = trial::ownSymbols(problem.op, bucket.symbols),
-                     .device = options.device->name,
-                     .isSimulated = options.device->driver.executesPtx}};
-      if (llvm::any_of(jobs,
-                       [&](const Job &each) { return each.record.measuresSameAs(job.record); }))
-        continue;
-      if (llvm::any_of(earlier.records, [&](const Record &each) { return covers(each, job); })) {
-        ++alreadyDone;
-        continue;
-      }
-      for (const arbiter::Contender *contender : job.shortlist.contenders)
-        ++kernels[job.keyOf(contender)].users;
-      jobs.push_back(std::move(job));
-    }
-  }
-}
-
-Tuner::Tuner(const TuneOptions &options, Watch &watch)
-    : options(options),
-      venue{options.device, *options.compile.card, watch, options.timeout, effort},
-      earlier(readRecords(options.output)), subjects(options.models.size()) {
-  auto planning = effort.planning.run();
-  bool isRestart = !watch.faults.empty();
-  for (const std::string &problem : earlier.problems)
-    if (!isRestart)
-      say("warning: {}; it will be dropped", problem);
-  parallelFor(subjects.size(), [&](size_t index) {
-    subjects[index] = std::make_unique<Subject>(options.models[index], options, isRestart);
-  });
-  for (auto &subject : subjects)
-    plan(*subject);
-  for (const std::string &name : options.only)
-    if (!namesFound.contains(name))
-      refuse("--only {}: no kernel has that op-kind or node", name);
-
-  // If time runs out, it has gone to the ops that a run spends the most time in.
-  DenseMap<const KernelFamily *, double> weights;
+Tuner::Tuner(const TuneOptions &options, Venue venue, Records earlier, Agenda &agenda)
+    : options(options), venue(std::move(venue)), earlier(std::move(earlier)), jobs(agenda.jobs),
+      alreadyDone(agenda.alreadyDone) {
   for (const Job &job : jobs)
-    weights[job.family] = job.shortlist.contenders.front()->candidate.cost(job.record.last) *
-                          llvm::count(job.subject->untuned.familyOfOp,
-                                      job.family - job.subject->untuned.families.data());
-  std::ranges::sort(jobs, {}, [&](const Job &job) {
-    return std::tuple(-weights[job.family], job.family->name, job.record.key.op, job.record.last,
-                      job.record.dims);
-  });
+    for (const arbiter::Contender *contender : job.shortlist.contenders)
+      ++kernels[kernelKey(job, contender)].users;
 }
 
 SharedKernel &Tuner::compile(const Job &job, const arbiter::Contender &contender) {
-  SharedKernel &shared = kernels.at(job.keyOf(&contender));
+  SharedKernel &shared = kernels.at(kernelKey(job, &contender));
   std::call_once(shared.once, [&] {
     arbiter::Sizes measured{{job.record.last, job.record.last}};
     shared.kernel = {.choice = {&contender, {measured}}, .name = job.family->name};
@@ -224,7 +91,7 @@ void Tuner::compileAhead(const std::stop_token &stop) {
   llvm::MapVector<KernelKey, size_t> order;
   for (auto [number, job] : llvm::enumerate(jobs))
     for (const arbiter::Contender *contender : job.shortlist.contenders)
-      order.insert({job.keyOf(contender), number});
+      order.insert({kernelKey(job, contender), number});
   parallelFor(order.size(), [&](size_t index) {
     auto [key, number] = order.begin()[index];
     while (!stop.stop_requested() && number > done + mostJobsAhead)
@@ -244,7 +111,7 @@ Entry Tuner::enter(const Job &job, size_t place) {
               .budget = contender.schedule->budget(job.family->arbiter->problem),
               .isIncumbent = place < job.shortlist.incumbents};
   try {
-    auto compiling = effort.compiling.run();
+    auto compiling = venue.effort.compiling.run();
     SharedKernel &shared = compile(job, contender);
     entry.entrant = &shared.entrant;
     entry.model = &shared.model;
@@ -293,7 +160,7 @@ void Tuner::measure(Job &job, std::future<trial::Trial> oracle, size_t number) {
     entries.push_back(enter(job, place));
   try {
     {
-      auto waiting = effort.oracle.run();
+      auto waiting = venue.effort.oracle.run();
       oracle.wait();
     }
     holdContest(venue, oracle.get(), job.record.key.op, entries);
@@ -321,6 +188,15 @@ void Tuner::measure(Job &job, std::future<trial::Trial> oracle, size_t number) {
           : "the untuned choice is out");
 }
 
+/// Unloads the kernels that no later job needs.
+void Tuner::release(const Job &job) {
+  for (const arbiter::Contender *contender : job.shortlist.contenders) {
+    SharedKernel &shared = kernels.at(kernelKey(job, contender));
+    if (--shared.users == 0 && shared.model)
+      shared.model = nullptr, shared.entrant = {}, shared.kernel = {};
+  }
+}
+
 void Tuner::run() {
   std::jthread compiler([this](const std::stop_token &stop) { compileAhead(stop); });
   // An oracle holds its tensors as doubles, so it works only a few buckets ahead of the device.
@@ -332,11 +208,9 @@ void Tuner::run() {
       oracles.push_back(std::async(std::launch::async, askOracle, std::cref(jobs[started])));
     measure(jobs[done], std::move(oracles.front()), done + 1);
     oracles.pop_front();
-    for (const arbiter::Contender *contender : jobs[done].shortlist.contenders)
-      if (SharedKernel &shared = kernels.at(jobs[done].keyOf(contender));
-          --shared.users == 0 && shared.model)
-        shared.model = nullptr, shared.entrant = {}, shared.kernel = {};
+    release(jobs[done]);
   }
+  const Effort &effort = venue.effort;
   if (done > 0)
     say("{} timings took {:.1f} s to plan, {:.1f} s waiting for the compiler, {:.1f} s waiting for "
         "the oracle, {:.1f} s to check and {:.1f} s to time",
@@ -348,6 +222,19 @@ void Tuner::run() {
       done < jobs.size() ? "; the time is up, and the same command goes on from here" : "");
 }
 
-void tune(const TuneOptions &options, Watch &watch) { Tuner(options, watch).run(); }
+void tune(const TuneOptions &options, Watch &watch) {
+  Effort effort;
+  bool isRestart = !watch.faults.empty();
+  Records earlier = readRecords(options.output);
+  if (!isRestart)
+    for (const std::string &problem : earlier.problems)
+      options.compile.notify(fmt::format("warning: {}; it will be dropped", problem));
+  Agenda agenda = [&] {
+    auto planning = effort.planning.run();
+    return Agenda(options, earlier.records, isRestart);
+  }();
+  Venue venue{options.device, *options.compile.card, watch, options.timeout, effort};
+  Tuner(options, std::move(venue), std::move(earlier), agenda).run();
+}
 
 } // namespace warpsmith::tuning
