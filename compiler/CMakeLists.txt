@@ -1,6 +1,7 @@
 add_subdirectory(ptxas)
 add_subdirectory(cache)
 add_subdirectory(targets)
+add_subdirectory(report)
 add_subdirectory(spills)
 add_subdirectory(bundle)
 add_subdirectory(import)

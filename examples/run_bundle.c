@@ -1,4 +1,4 @@
-/* Runs any bundle once through the C API, on inputs of zeros, and prints its outputs' shapes.
+/* Runs a bundle once through the C API, on inputs of zeros, and prints its outputs' shapes.
  *
  *     run_bundle BUNDLE DEVICE
  */

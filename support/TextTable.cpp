@@ -18,6 +18,14 @@ static size_t width(std::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
 }
 
+std::string printableLine(int depth, std::string_view text) {
+  return fmt::format("{:{}}{}\n", "", 2 * depth, printable(text));
+}
+
+std::string counted(size_t count, std::string_view noun, std::string_view suffix) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : suffix);
+}
+
 void TextTable::add(Row row) {
   for (std::string &cell : row)
     cell = printable(cell);

@@ -11,6 +11,12 @@ namespace warpsmith {
 /// `text` with its control characters written as `\x1b`, so that a name cannot drive the terminal.
 std::string printable(std::string_view text);
 
+/// The same as one line, indented by `depth` levels.
+std::string printableLine(int depth, std::string_view text);
+
+/// "1 kernel", "2 kernels". `suffix` makes the plural.
+std::string counted(size_t count, std::string_view noun, std::string_view suffix = "s");
+
 class TextTable {
 public:
   using Row = std::vector<std::string>;

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "runtime/Bindings.h"
+#include "support/Conventions.h"
 #include "support/Error.h"
 
 #include <numbers>
@@ -18,7 +19,7 @@ static graph::SymbolValues chooseSizes(const runtime::Manifest &manifest, int64_
                                        int64_t step) {
   graph::SymbolValues sizes;
   for (const runtime::Symbol &symbol : manifest.symbols) {
-    bool isBatch = step != 0 && StringRef(symbol.name).contains_insensitive("batch");
+    bool isBatch = step != 0 && isBatchName(symbol.name);
     sizes[symbol.name] = std::clamp(isBatch ? 2 : size, symbol.min, symbol.max);
     if (!isBatch && size > step)
       size -= step;
@@ -124,7 +125,7 @@ static void fillMask(HostTensor &tensor, int64_t rowLength, Random &random) {
 
 static void fillInput(HostTensor &tensor, StringRef name, Value input, Random &random) {
   int64_t rowLength = tensor.shape.empty() ? 1 : tensor.shape.back();
-  if (name.contains_insensitive("mask"))
+  if (isMaskName(name))
     return fillMask(tensor, rowLength, random);
   if (isFloat(tensor.type))
     return fill(tensor, [&](int64_t) { return random.normal(); });

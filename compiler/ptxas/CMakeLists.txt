@@ -1,5 +1,6 @@
 add_library(Ptxas STATIC
   Assembler.cpp
+  Demangle.cpp
   Process.cpp
   PtxDigest.cpp
   PtxLexer.cpp

@@ -1,5 +1,6 @@
 #include "compiler/ptxas/PtxDigest.h"
 
+#include "compiler/ptxas/Demangle.h"
 #include "compiler/ptxas/PtxLexer.h"
 #include "support/Sha256.h"
 #include "support/Text.h"

@@ -56,10 +56,4 @@ private:
   std::unordered_map<std::string_view, PtxDefinition> definitions;
 };
 
-/// A C++ symbol demangled, with no return type and no spaces: `ns::scale<float,4>(float*,int)`.
-/// This also drops the per-file hash in anonymous namespaces. Other symbols come back as they are.
-std::string readableSignature(std::string_view symbol);
-/// The same without the parameters: `ns::scale<float,4>`.
-std::string readableName(std::string_view symbol);
-
 } // namespace warpsmith::ptxas

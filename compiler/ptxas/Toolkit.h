@@ -17,8 +17,8 @@ struct Toolkit {
 };
 
 /// Takes `named` if it is not empty, then WARPSMITH_PTXAS; either may be ptxas or a toolkit's
-/// folder. Otherwise searches ../cuda from this program, CUDA_HOME, CUDA_PATH, PATH and
-/// /usr/local/cuda. Refuses if there is no ptxas, or one too old to use.
+/// folder. Otherwise takes the toolkit that came with this program, or searches CUDA_HOME,
+/// CUDA_PATH, PATH and /usr/local/cuda. Refuses if there is no ptxas, or one too old to use.
 Toolkit findToolkit(const std::filesystem::path &named = {});
 
 } // namespace warpsmith::ptxas

@@ -1,6 +1,7 @@
 add_library(Spills STATIC
   Comparison.cpp
   ComparisonPage.cpp
+  ComparisonText.cpp
   Diff.cpp
   EntryNames.cpp
   Gate.cpp
@@ -10,4 +11,4 @@ add_library(Spills STATIC
   Source.cpp
   Survey.cpp
 )
-target_link_libraries(Spills PUBLIC CompileCache Loader TargetSelection)
+target_link_libraries(Spills PUBLIC CompileCache Loader ReportJson TargetSelection)

@@ -22,7 +22,7 @@ struct Comparison {
   /// bytes, stack, remarks and registers.
   explicit Comparison(std::span<const Survey> surveys);
 
-  /// `12 kernels, 2 spill, 1 has a stack frame without spilling`
+  /// `12 kernels: 2 with spills, 1 with only a stack frame`
   std::string summary() const;
 
   std::vector<Column> columns;

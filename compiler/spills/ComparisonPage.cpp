@@ -1,6 +1,7 @@
+// A comparison as a web page.
+
 #include "compiler/spills/Comparison.h"
 
-#include "compiler/spills/Printing.h"
 #include "support/TextTable.h"
 
 #include <fmt/format.h>
@@ -65,6 +66,15 @@ static std::string bar(std::string_view kind, double fraction, std::string_view 
   return fmt::format(R"(<span class="dim">{0}</span><span class="track"><i class="{0}" )"
                      R"(style="width:{1:.1f}%"></i></span><span>{2}</span>)",
                      kind, std::min(fraction, 1.0) * 100, escapeHtml(value));
+}
+
+/// Resident warps over the most that an SM can hold.
+static std::optional<double> occupancy(const Measurement &kernel, const Target &target) {
+  if (!kernel.blocksPerSm)
+    return std::nullopt;
+  int64_t warps = (*kernel.threads + Target::warpSize - 1) / Target::warpSize;
+  return static_cast<double>(*kernel.blocksPerSm * warps * Target::warpSize) /
+         target.maxThreadsPerSm;
 }
 
 static std::string bars(const Measurement &kernel, const Target &target) {

@@ -1,9 +1,8 @@
 #include "compiler/spills/Diff.h"
 
-#include "compiler/ptxas/PtxDigest.h"
+#include "compiler/ptxas/Report.h"
 #include "compiler/spills/EntryNames.h"
 #include "compiler/spills/Printing.h"
-#include "runtime/Json.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
 
@@ -13,12 +12,8 @@
 
 namespace warpsmith::spills {
 
-using runtime::jsonArray, runtime::jsonMember, runtime::jsonObject, runtime::jsonString;
+using report::Json, report::Object;
 using Kind = KernelChange::Kind;
-
-static std::string digestOf(const Measurement &kernel) {
-  return ptxas::entryDigest(*kernel.source->ptx, *kernel.entry);
-}
 
 static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Measurement &kernel) {
   const runtime::KernelResources &used = kernel.resources;
@@ -38,7 +33,7 @@ static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Mea
 
 static KernelChange compare(const Measurement &before, const Measurement &after,
                             const Target &target) {
-  KernelChange change{Kind::Changed, target.name, after.name, digestOf(before) != digestOf(after)};
+  KernelChange change{Kind::Changed, target.name, after.name, before.digest() != after.digest()};
   auto old = figuresOf(before), now = figuresOf(after);
   for (size_t i = 0; i < old.size(); ++i)
     if (old[i] != now[i])
@@ -66,7 +61,7 @@ static void diffTarget(std::span<const Measurement> before, std::span<const Meas
     // The same code under the same name is the same kernel, whichever file holds it now.
     auto isSame = [&](const auto &old) {
       return bareName(old.first) == bareName(after[i].name) &&
-             digestOf(*old.second) == digestOf(after[i]);
+             old.second->digest() == after[i].digest();
     };
     if (!partners[i])
       if (auto found = std::ranges::find_if(unclaimed, isSame); found != unclaimed.end())
@@ -87,7 +82,7 @@ Diff::Diff(std::span<const Survey> before, std::span<const Survey> after) {
     diffTarget(kernelsFor(before, target), kernelsFor(after, target), target, *this);
 }
 
-static std::string nameOf(Kind kind) {
+static const char *nameOf(Kind kind) {
   return kind == Kind::Added ? "added" : kind == Kind::Removed ? "removed" : "changed";
 }
 
@@ -110,36 +105,30 @@ std::string printText(const Diff &diff) {
                                    diff.unchanged);
 }
 
-static std::string figureJson(const std::string &text) {
-  return parseCount(text) ? text : text == printOptional({}) ? "null" : jsonString(text);
+static Json figureJson(const std::string &text) {
+  bool isWords = !parseCount(text) && text != printOptional(std::nullopt);
+  return isWords ? Json(text) : Json(parseCount(text));
 }
 
-static std::string changeJson(const KernelChange &change) {
-  std::vector<std::string> members = {jsonMember("target", jsonString(change.target)),
-                                      jsonMember("name", jsonString(change.name))};
+static Object changeJson(const KernelChange &change) {
+  Object identity{{"target", change.target}, {"name", change.name}}, moved;
   if (change.kind != Kind::Changed)
-    return jsonObject(members);
-  std::vector<std::string> moved;
-  for (const KernelChange::Figure &figure : change.moved)
-    moved.push_back(
-        jsonMember(figure.name, jsonObject({{jsonMember("old", figureJson(figure.before)),
-                                             jsonMember("new", figureJson(figure.after))}})));
-  members.push_back(jsonMember("code_changed", change.codeChanged ? "true" : "false"));
-  members.push_back(jsonMember("figures", jsonObject(moved)));
-  return jsonObject(members);
+    return identity;
+  for (const auto &[name, before, after] : change.moved)
+    moved.push_back({name, Object{{"old", figureJson(before)}, {"new", figureJson(after)}}});
+  return identity + Object{{"code_changed", change.codeChanged}, {"figures", moved}};
 }
 
 std::string printJson(const Diff &diff) {
-  std::vector<std::string> members;
+  Object members;
   for (Kind kind : {Kind::Added, Kind::Removed, Kind::Changed}) {
-    std::vector<std::string> kernels;
+    std::vector<Json> kernels;
     for (const KernelChange &change : diff.changes)
       if (change.kind == kind)
-        kernels.push_back(changeJson(change));
-    members.push_back(jsonMember(nameOf(kind), jsonArray(kernels)));
+        kernels.emplace_back(changeJson(change));
+    members.push_back({nameOf(kind), kernels});
   }
-  members.push_back(jsonMember("unchanged", std::to_string(diff.unchanged)));
-  return jsonDocument(std::move(members));
+  return report::printDocument(members + Object{{"unchanged", diff.unchanged}});
 }
 
 std::string printNames(const Diff &diff) {

@@ -1,8 +1,10 @@
 #include "compiler/spills/EntryNames.h"
 
+#include "compiler/ptxas/Demangle.h"
 #include "support/Error.h"
 #include "support/Text.h"
 
+#include <map>
 #include <set>
 
 namespace warpsmith::spills {

@@ -1,5 +1,6 @@
 #include "compiler/spills/Gate.h"
 
+#include "compiler/ptxas/Report.h"
 #include "compiler/spills/EntryNames.h"
 #include "support/Error.h"
 #include "support/Files.h"

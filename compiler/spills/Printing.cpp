@@ -1,14 +1,12 @@
 #include "compiler/spills/Printing.h"
 
-#include "compiler/ptxas/PtxDigest.h"
-#include "runtime/Json.h"
 #include "support/TextTable.h"
 
 #include <fmt/format.h>
 
 namespace warpsmith::spills {
 
-using runtime::jsonArray, runtime::jsonMember, runtime::jsonObject, runtime::jsonString;
+using report::Json, report::Object;
 
 std::string printOptional(std::optional<int64_t> figure) {
   return figure ? std::to_string(*figure) : "-";
@@ -28,14 +26,6 @@ std::string printShared(const Measurement &kernel) {
 std::string printBlocks(const Measurement &kernel) {
   return (kernel.blocksPerSm && !kernel.dynamicShared ? "<=" : "") +
          printOptional(kernel.blocksPerSm);
-}
-
-std::optional<double> occupancy(const Measurement &kernel, const Target &target) {
-  if (!kernel.blocksPerSm)
-    return std::nullopt;
-  int64_t warps = (*kernel.threads + Target::warpSize - 1) / Target::warpSize;
-  return static_cast<double>(*kernel.blocksPerSm * warps * Target::warpSize) /
-         target.maxThreadsPerSm;
 }
 
 static std::string mmaOf(const Measurement &kernel) {
@@ -68,62 +58,33 @@ std::string printKernelTable(const Survey &survey) {
   return table.str("  ") + remarks;
 }
 
-std::string jsonOptional(std::optional<int64_t> figure) {
-  return figure ? std::to_string(*figure) : "null";
-}
-
-std::string jsonStrings(std::span<const std::string> strings) {
-  std::vector<std::string> elements;
-  for (const std::string &string : strings)
-    elements.push_back(jsonString(string));
-  return jsonArray(elements);
-}
-
-std::string kernelJson(const Measurement &kernel) {
+Json kernelJson(const Measurement &kernel) {
   const Source &source = *kernel.source;
-  std::vector<std::string> members;
-  auto text = [&](std::string_view key, std::string_view value) {
-    members.push_back(jsonMember(key, value.empty() ? "null" : jsonString(value)));
-  };
-  auto figure = [&](std::string_view key, std::optional<int64_t> value) {
-    members.push_back(jsonMember(key, jsonOptional(value)));
-  };
-  text("name", kernel.name);
-  text("symbol", kernel.entry->symbol);
-  if (!kernel.failure.empty()) {
-    text("error", kernel.failure);
-    return jsonObject(members);
-  }
-  if (source.kernel) {
-    text("op_kind", source.kernel->opKind);
-    text("schedule", source.kernel->candidate);
-    text("tier", source.kernel->tier);
-  }
-  text("mma", mmaOf(kernel));
-  figure("threads", kernel.threads);
-  figure("registers", kernel.resources.registers);
-  figure("spill_stores", kernel.resources.spillStores);
-  figure("spill_loads", kernel.resources.spillLoads);
-  figure("stack", kernel.resources.stack);
-  figure("static_shared", kernel.resources.staticShared);
-  figure("dynamic_shared", kernel.dynamicShared);
-  figure("blocks_per_sm", kernel.blocksPerSm);
-  figure("jit_local", kernel.jitLocal);
-  members.push_back(jsonMember("remarks", jsonStrings(kernel.resources.remarks)));
-  text("digest", ptxas::entryDigest(*source.ptx, *kernel.entry));
-  return jsonObject(members);
+  Object identity{{"name", kernel.name}, {"symbol", kernel.entry->symbol}};
+  if (!kernel.failure.empty())
+    return identity + Object{{"error", kernel.failure}};
+  if (const std::optional<runtime::Kernel> &own = source.kernel)
+    identity = identity + Object{{"op_kind", Json::unlessEmpty(own->opKind)},
+                                 {"schedule", Json::unlessEmpty(own->candidate)},
+                                 {"tier", Json::unlessEmpty(own->tier)}};
+  return identity + Object{{"mma", Json::unlessEmpty(mmaOf(kernel))},
+                           {"threads", kernel.threads},
+                           {"registers", kernel.resources.registers},
+                           {"spill_stores", kernel.resources.spillStores},
+                           {"spill_loads", kernel.resources.spillLoads},
+                           {"stack", kernel.resources.stack},
+                           {"static_shared", kernel.resources.staticShared},
+                           {"dynamic_shared", kernel.dynamicShared},
+                           {"blocks_per_sm", kernel.blocksPerSm},
+                           {"jit_local", kernel.jitLocal},
+                           {"remarks", kernel.resources.remarks},
+                           {"digest", kernel.digest()}};
 }
 
-std::vector<std::string> surveyJsonMembers(const Survey &survey) {
-  return {
-      jsonMember("target", jsonString(survey.target->name)),
-      jsonMember("ptxas", survey.ptxasVersion.empty() ? "null" : jsonString(survey.ptxasVersion)),
-      jsonMember("card", survey.card ? jsonString(survey.card->str()) : "null")};
-}
-
-std::string jsonDocument(std::vector<std::string> members) {
-  members.insert(members.begin(), jsonMember("format_version", "1"));
-  return jsonObject(members) + '\n';
+Object surveyJson(const Survey &survey) {
+  return {{"target", survey.target->name},
+          {"ptxas", Json::unlessEmpty(survey.ptxasVersion)},
+          {"card", survey.card ? survey.card->str() : Json()}};
 }
 
 } // namespace warpsmith::spills

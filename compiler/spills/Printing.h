@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/report/Json.h"
 #include "compiler/spills/Survey.h"
 
 namespace warpsmith::spills {
@@ -17,15 +18,8 @@ std::string printOptional(std::optional<int64_t> figure);
 /// One row per entry, then ptxas's remarks.
 std::string printKernelTable(const Survey &survey);
 
-/// Resident warps over the most that an SM can hold.
-std::optional<double> occupancy(const Measurement &kernel, const Target &target);
-
-std::string jsonOptional(std::optional<int64_t> figure);
-std::string jsonStrings(std::span<const std::string> strings);
-std::string kernelJson(const Measurement &kernel);
+report::Json kernelJson(const Measurement &kernel);
 /// The members that say what a survey is: its target, ptxas and card.
-std::vector<std::string> surveyJsonMembers(const Survey &survey);
-/// A whole document: `members` after the version of the reports' JSON format.
-std::string jsonDocument(std::vector<std::string> members);
+report::Object surveyJson(const Survey &survey);
 
 } // namespace warpsmith::spills

@@ -1,5 +1,7 @@
 #include "compiler/spills/Survey.h"
 
+#include "compiler/cache/Cache.h"
+#include "compiler/ptxas/PtxDigest.h"
 #include "support/Error.h"
 #include "support/Parallel.h"
 
@@ -9,6 +11,8 @@
 #include <set>
 
 namespace warpsmith::spills {
+
+std::string Measurement::digest() const { return ptxas::entryDigest(*source->ptx, *entry); }
 
 const Measurement *Survey::find(std::string_view name) const {
   auto found = std::ranges::lower_bound(kernels, name, std::less<>(), &Measurement::name);

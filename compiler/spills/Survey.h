@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include "compiler/cache/Cache.h"
 #include "compiler/spills/Source.h"
 #include "compiler/targets/Selection.h"
 
@@ -23,6 +22,8 @@ struct Measurement {
   std::optional<int64_t> jitLocal;
 
   int64_t sharedBytes() const { return resources.staticShared + dynamicShared.value_or(0); }
+  /// Of its code: see `ptxas::entryDigest`.
+  std::string digest() const;
 };
 
 struct Survey {

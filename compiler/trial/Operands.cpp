@@ -3,6 +3,7 @@
 #include "compiler/trial/TrialSizes.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
+#include "support/Conventions.h"
 
 #include <random>
 
@@ -74,10 +75,8 @@ Operand Drawer::integers(Value tensor) const {
                              graph::evaluateShape(graph::shapeOf(tensor), symbols));
   auto input = dyn_cast<BlockArgument>(tensor);
   auto model = cast<func::FuncOp>(tensor.getParentBlock()->getParentOp());
-  bool isMask =
-      array.elementType.isInteger(1) ||
-      (input &&
-       StringRef(graph::getInputName(model, input.getArgNumber())).contains_insensitive("mask"));
+  bool isMask = array.elementType.isInteger(1) ||
+                (input && isMaskName(graph::getInputName(model, input.getArgNumber())));
   std::optional<int64_t> keys;
   for (OpOperand &use : tensor.getUses())
     if (auto user = dyn_cast<graph::AttentionOp>(use.getOwner());

@@ -1,6 +1,7 @@
 #include "compiler/trial/TrialSizes.h"
 
 #include "dialects/graph/Caches.h"
+#include "support/Conventions.h"
 
 using namespace mlir;
 using namespace warpsmith::schedules;
@@ -157,9 +158,8 @@ std::vector<SymbolValues> sizesToSimulate(const Problem &problem, const Candidat
     int64_t next = wanted;
     for (StringRef name : llvm::make_first_range(problem.ranges.symbols())) {
       // No two symbols are equal, so that a mix-up between them shows.
-      int64_t value = name.contains_insensitive("batch")
-                          ? std::min<int64_t>(wanted, 3)
-                          : llvm::alignTo(next, candidate.multipleOf);
+      int64_t value = isBatchName(name) ? std::min<int64_t>(wanted, 3)
+                                        : llvm::alignTo(next, candidate.multipleOf);
       symbols[name.str()] = clampTo(problem, name, value);
       next = wanted == 1 ? 1 : value + 8;
     }

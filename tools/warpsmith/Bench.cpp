@@ -1,15 +1,17 @@
 // `warpsmith bench`: a bundle's latency, and each kernel's share of it.
 
-#include "runtime/Json.h"
+#include "compiler/report/Json.h"
 #include "runtime/Profile.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/BenchInputs.h"
 #include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/Devices.h"
 #include "tools/warpsmith/TensorFolder.h"
 
 namespace warpsmith::cli {
 
 using namespace runtime;
+using report::Json, report::Object;
 
 namespace {
 
@@ -28,9 +30,9 @@ static void printTable(const Model &model, const Profile &profile) {
   double total = 0;
   for (const KernelProfile &row : profile.kernels)
     launches += row.launches, total += row.seconds;
-  fmt::print("{} on {}, with {}\nlatency: {:.4f} ms in {} launch{}\n\n", model.plan().target,
-             model.device().name, printable(profile.dimensions), profile.seconds * 1e3, launches,
-             launches == 1 ? "" : "es");
+  fmt::print("{} on {}, with {}\nlatency: {:.4f} ms in {}\n\n", model.plan().target,
+             model.device().name, printable(profile.dimensions), profile.seconds * 1e3,
+             counted(launches, "launch", "es"));
 
   TextTable table("lrrrrr");
   table.add({"kernel", "share", "launches", "us each", "TFLOP/s", "GB/s", "candidate"});
@@ -44,24 +46,21 @@ static void printTable(const Model &model, const Profile &profile) {
 }
 
 static void printJson(const Model &model, const Profile &profile) {
-  auto text = [](std::string_view key, std::string_view value) {
-    return jsonMember(key, jsonString(value));
+  auto kernel = [](const KernelProfile &row) {
+    return Object{{"name", row.kernel->name},
+                  {"op_kind", row.kernel->opKind},
+                  {"candidate", row.kernel->candidate},
+                  {"launches", row.launches},
+                  {"seconds", row.seconds},
+                  {"flops", row.flops},
+                  {"bytes", row.bytes}};
   };
-  auto number = [](std::string_view key, double value) {
-    return jsonMember(key, fmt::format("{}", value));
-  };
-  std::vector<std::string> kernels;
-  for (const KernelProfile &row : profile.kernels)
-    kernels.push_back(
-        jsonObject({{text("name", row.kernel->name), text("op_kind", row.kernel->opKind),
-                     text("candidate", row.kernel->candidate), number("launches", row.launches),
-                     number("seconds", row.seconds), number("flops", row.flops),
-                     number("bytes", row.bytes)}}));
-  fmt::print(
-      "{}\n",
-      jsonObject({{text("target", model.plan().target), text("device", model.device().name),
-                   text("dimensions", profile.dimensions), number("seconds", profile.seconds),
-                   jsonMember("kernels", jsonArray(kernels))}}));
+  Json whole = Object{{"target", model.plan().target},
+                      {"device", model.device().name},
+                      {"dimensions", profile.dimensions},
+                      {"seconds", profile.seconds},
+                      {"kernels", Json::arrayOf(profile.kernels, kernel)}};
+  fmt::print("{}\n", whole.str());
 }
 
 void BenchCommand::run() const {
@@ -71,14 +70,10 @@ void BenchCommand::run() const {
   std::vector<HostTensor> inputs = inputFolder.empty()
                                        ? makeBenchInputs(bundle.manifest, dims)
                                        : readInputs(inputFolder, bundle.manifest.inputs);
-  auto device =
-      Device::open(deviceName, bundle.manifest.targets.front().target, warpsmithOpenSimulator);
-  Model model(std::move(bundle), std::move(device));
-  for (const std::string &notice : model.notices())
-    fmt::print(stderr, "note: {}\n", notice);
-  if (model.device().driver.executesPtx)
+  std::unique_ptr<Model> model = loadModel(std::move(bundle), deviceName);
+  if (model->device().driver.executesPtx)
     fmt::print(stderr, "note: these are the simulator's own times, and say nothing about a card\n");
-  (asJson ? printJson : printTable)(model, profile(model, inputs));
+  (asJson ? printJson : printTable)(*model, profile(*model, inputs));
 }
 
 void declareBench(Command program) {

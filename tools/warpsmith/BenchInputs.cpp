@@ -1,6 +1,7 @@
 #include "tools/warpsmith/BenchInputs.h"
 
 #include "compiler/import/DimSetting.h"
+#include "support/Conventions.h"
 #include "support/Error.h"
 
 #include <fmt/ranges.h>
@@ -18,8 +19,8 @@ static std::vector<int64_t> chooseSymbols(const Manifest &manifest,
   std::vector<int64_t> values;
   std::vector<std::string_view> names;
   for (const Symbol &symbol : manifest.symbols) {
-    bool isBatch = symbol.name.find("batch") != std::string::npos;
-    values.push_back(std::clamp(isBatch ? 1 : usualLength, symbol.min, symbol.max));
+    values.push_back(
+        std::clamp(isBatchName(symbol.name) ? 1 : usualLength, symbol.min, symbol.max));
     names.push_back(symbol.name);
   }
   for (const std::string &text : dims) {
@@ -46,36 +47,37 @@ static std::vector<int64_t> evaluateAll(const ExprTable &exprs, std::span<const 
   return values;
 }
 
+static void fillRandomly(HostTensor &tensor, std::minstd_rand &engine) {
+  // Drawing every value of a large tensor would take seconds. This many fill whole bytes.
+  constexpr int64_t period = 2 * 100'003;
+  std::normal_distribution<float> normal;
+  for (int64_t i = 0, count = std::min(tensor.size(), period); i < count; ++i)
+    tensor.set(i, normal(engine));
+  for (size_t drawn = byteSize(tensor.type, period), i = drawn; i < tensor.bytes.size(); ++i)
+    tensor.bytes[i] = tensor.bytes[i - drawn];
+}
+
 std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
                                         std::span<const std::string> dims) {
   std::vector<int64_t> values = evaluateAll(manifest.exprs, chooseSymbols(manifest, dims));
   auto valueOf = [&](ExprId id) { return values[static_cast<size_t>(id)]; };
   std::minstd_rand engine(1);
-  std::normal_distribution<float> normal;
 
   std::vector<HostTensor> tensors;
   for (const Tensor &input : manifest.inputs) {
     std::vector<int64_t> shape;
     std::ranges::transform(input.shape, std::back_inserter(shape), valueOf);
     HostTensor &tensor = tensors.emplace_back(input.type, shape);
-    bool isMask = input.type == ElementType::Bool || input.name.find("mask") != std::string::npos;
-    // Drawing every value of a large tensor would take seconds. This many fill whole bytes.
-    constexpr int64_t period = 2 * 100'003;
-    bool repeats = isFloat(input.type) && tensor.size() > period;
-    for (int64_t i = 0, size = repeats ? period : tensor.size(); i < size; ++i) {
+    bool isMask = input.type == ElementType::Bool || isMaskName(input.name);
+    if (isFloat(input.type) && !isMask) {
+      fillRandomly(tensor, engine);
+      continue;
+    }
+    for (int64_t i = 0, size = tensor.size(); i < size; ++i)
       if (input.greatestValue)
         tensor.set(i, valueOf(*input.greatestValue));
-      else if (isMask)
-        tensor.set(i, 1);
-      else if (isFloat(input.type))
-        tensor.set(i, normal(engine));
       else
-        tensor.set(i, shape.empty() ? 1 : i % shape.back());
-    }
-    if (repeats)
-      for (size_t drawn = HostTensor(input.type, {period}).bytes.size(), i = drawn;
-           i < tensor.bytes.size(); ++i)
-        tensor.bytes[i] = tensor.bytes[i - drawn];
+        tensor.set(i, isMask || shape.empty() ? 1 : i % shape.back());
   }
   return tensors;
 }

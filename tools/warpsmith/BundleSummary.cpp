@@ -1,16 +1,14 @@
 #include "tools/warpsmith/BundleSummary.h"
 
-#include "compiler/spills/Printing.h"
-#include "runtime/Json.h"
+#include "runtime/Safetensors.h"
 #include "support/TextTable.h"
 
 #include <fmt/ranges.h>
 
-#include <numeric>
-
 namespace warpsmith::cli {
 
 using namespace runtime;
+using report::Json, report::Object;
 
 static std::string printExprs(const Manifest &manifest, std::span<const ExprId> exprs) {
   std::vector<std::string> texts;
@@ -20,28 +18,19 @@ static std::string printExprs(const Manifest &manifest, std::span<const ExprId> 
 }
 
 /// A constant is a number, and anything else is its formula.
-static std::string exprJson(const Manifest &manifest, ExprId expr) {
-  std::string text = printExpr(manifest, expr);
-  return manifest.exprs.constantValue(expr) ? text : jsonString(text);
+static Json exprJson(const Manifest &manifest, ExprId expr) {
+  std::optional<int64_t> value = manifest.exprs.constantValue(expr);
+  return value ? Json(*value) : Json(printExpr(manifest, expr));
 }
 
-template <typename Range, typename Print>
-static std::string jsonArrayOf(const Range &items, Print print) {
-  std::vector<std::string> elements;
-  for (const auto &item : items)
-    elements.push_back(print(item));
-  return jsonArray(elements);
-}
-
-static std::string exprsJson(const Manifest &manifest, std::span<const ExprId> exprs) {
-  return jsonArrayOf(exprs, [&](ExprId expr) { return exprJson(manifest, expr); });
+static Json exprsJson(const Manifest &manifest, std::span<const ExprId> exprs) {
+  return Json::arrayOf(exprs, [&](ExprId expr) { return exprJson(manifest, expr); });
 }
 
 static int64_t weightBytes(const Manifest &manifest) {
   int64_t bytes = 0;
   for (const Weight &weight : manifest.weights)
-    bytes += byteSize(weight.type, std::accumulate(weight.shape.begin(), weight.shape.end(),
-                                                   int64_t{1}, std::multiplies()));
+    bytes += byteSize(weight);
   return bytes;
 }
 
@@ -57,23 +46,21 @@ std::string printInterface(const Manifest &manifest) {
   return table.str("  ");
 }
 
-std::vector<std::string> interfaceJsonMembers(const Manifest &manifest) {
-  auto symbolJson = [](const Symbol &symbol) {
-    return jsonObject({{jsonMember("name", jsonString(symbol.name)),
-                        jsonMember("min", std::to_string(symbol.min)),
-                        jsonMember("max", std::to_string(symbol.max))}});
+Object interfaceJson(const Manifest &manifest) {
+  auto symbol = [](const Symbol &each) {
+    return Object{{"name", each.name}, {"min", each.min}, {"max", each.max}};
   };
-  auto tensorJson = [&](const Tensor &tensor) {
-    return jsonObject({{jsonMember("name", jsonString(tensor.name)),
-                        jsonMember("type", jsonString(nameOf(tensor.type))),
-                        jsonMember("shape", exprsJson(manifest, tensor.shape))}});
+  auto tensor = [&](const Tensor &each) {
+    return Object{{"name", each.name},
+                  {"type", nameOf(each.type)},
+                  {"shape", exprsJson(manifest, each.shape)}};
   };
-  return {jsonMember("producer", jsonString(manifest.producer)),
-          jsonMember("symbols", jsonArrayOf(manifest.symbols, symbolJson)),
-          jsonMember("inputs", jsonArrayOf(manifest.inputs, tensorJson)),
-          jsonMember("outputs", jsonArrayOf(manifest.outputs, tensorJson)),
-          jsonMember("weight_count", std::to_string(manifest.weights.size())),
-          jsonMember("weight_bytes", std::to_string(weightBytes(manifest)))};
+  return {{"producer", manifest.producer},
+          {"symbols", Json::arrayOf(manifest.symbols, symbol)},
+          {"inputs", Json::arrayOf(manifest.inputs, tensor)},
+          {"outputs", Json::arrayOf(manifest.outputs, tensor)},
+          {"weight_count", manifest.weights.size()},
+          {"weight_bytes", weightBytes(manifest)}};
 }
 
 static std::string printStep(const Manifest &manifest, const TargetPlan &plan, const Step &step) {
@@ -97,9 +84,7 @@ static std::string printSourceNodes(std::span<const std::string> nodes) {
 
 std::string printLaunches(const Manifest &manifest, const TargetPlan &plan, bool inFull) {
   std::string text;
-  auto line = [&](int depth, const std::string &words) {
-    text += std::string(2 * depth, ' ') + printable(words) + '\n';
-  };
+  auto line = [&](int depth, const std::string &words) { text += printableLine(depth, words); };
   if (inFull)
     line(1, "workspace bytes: " + printExpr(manifest, plan.workspaceBytes));
   for (int number = 0; const Operation &operation : plan.operations) {
@@ -119,30 +104,30 @@ std::string printLaunches(const Manifest &manifest, const TargetPlan &plan, bool
   return text;
 }
 
-static std::string stepJson(const Manifest &manifest, const TargetPlan &plan, const Step &step) {
+static Object stepJson(const Manifest &manifest, const TargetPlan &plan, const Step &step) {
   if (const auto *clear = std::get_if<Clear>(&step))
-    return jsonObject({{jsonMember("clear", exprJson(manifest, clear->bytes))}});
+    return {{"clear", exprJson(manifest, clear->bytes)}};
   const auto &launch = std::get<Launch>(step);
   const Kernel &kernel = plan.kernels[launch.kernel];
-  return jsonObject({{jsonMember("launch", jsonString(kernel.name)),
-                      jsonMember("grid", exprsJson(manifest, launch.grid)),
-                      jsonMember("cluster", std::to_string(kernel.clusterSize)),
-                      jsonMember("dependent", launch.dependent ? "true" : "false")}});
+  return {{"launch", kernel.name},
+          {"grid", exprsJson(manifest, launch.grid)},
+          {"cluster", kernel.clusterSize},
+          {"dependent", launch.dependent}};
 }
 
-std::vector<std::string> launchesJsonMembers(const Manifest &manifest, const TargetPlan &plan) {
-  auto variantJson = [&](const Variant &variant) {
-    auto step = [&](const Step &step) { return stepJson(manifest, plan, step); };
-    return jsonObject({{jsonMember("when", exprJson(manifest, variant.guard)),
-                        jsonMember("steps", jsonArrayOf(variant.steps, step))}});
+Object launchesJson(const Manifest &manifest, const TargetPlan &plan) {
+  auto step = [&](const Step &each) { return stepJson(manifest, plan, each); };
+  auto variant = [&](const Variant &each) {
+    return Object{{"when", exprJson(manifest, each.guard)},
+                  {"steps", Json::arrayOf(each.steps, step)}};
   };
-  auto operationJson = [&](const Operation &operation) {
-    return jsonObject({{jsonMember("name", jsonString(operation.name)),
-                        jsonMember("source_nodes", spills::jsonStrings(operation.sourceNodes)),
-                        jsonMember("variants", jsonArrayOf(operation.variants, variantJson))}});
+  auto operation = [&](const Operation &each) {
+    return Object{{"name", each.name},
+                  {"source_nodes", each.sourceNodes},
+                  {"variants", Json::arrayOf(each.variants, variant)}};
   };
-  return {jsonMember("workspace_bytes", exprJson(manifest, plan.workspaceBytes)),
-          jsonMember("operations", jsonArrayOf(plan.operations, operationJson))};
+  return {{"workspace_bytes", exprJson(manifest, plan.workspaceBytes)},
+          {"operations", Json::arrayOf(plan.operations, operation)}};
 }
 
 } // namespace warpsmith::cli

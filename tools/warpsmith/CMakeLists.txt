@@ -8,6 +8,7 @@ add_executable(warpsmith
   Command.cpp
   Compile.cpp
   CompileArguments.cpp
+  Devices.cpp
   Diff.cpp
   Explain.cpp
   Inspect.cpp

@@ -4,6 +4,7 @@
 #include "compiler/targets/Selection.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
+#include "tools/warpsmith/Devices.h"
 #include "tools/warpsmith/TensorFolder.h"
 
 #include <fmt/ranges.h>
@@ -38,27 +39,18 @@ static std::shared_ptr<Device> findCard() {
 }
 
 TargetList CheckCommand::chooseTargets() const {
-  constexpr std::string_view simulatedByDefault = "sm_90a", simulatorPrefix = "sim:";
   if (!targets.empty())
     return resolveTargets(targets);
-  if (device.starts_with(simulatorPrefix))
-    return {&parseTarget(device.substr(simulatorPrefix.size()))};
-  if (TargetList named = targetsFromEnvironment(); !named.empty())
+  if (TargetList named = targetsFromEnvironment(); !named.empty() && !device.starts_with("sim:"))
     return named;
-  auto card = device.empty() ? findCard()
-                             : Device::open(device, simulatedByDefault, warpsmithOpenSimulator);
-  if (!card)
-    return {&parseTarget(simulatedByDefault)};
-  return targetsForCards(std::array{InstalledCard{card->name, card->capability}});
+  return {&targetOfDevice(!device.empty() ? device : findCard() ? "0" : "sim")};
 }
 
 std::shared_ptr<Device> CheckCommand::chooseDevice(const Target &target) const {
   if (!device.empty())
-    return Device::open(device, target.name, warpsmithOpenSimulator);
-  if (auto card = findCard(); card && target.ptxFit(card->capability) &&
-                              card->sharedBytesPerBlock >= target.sharedBytesPerBlock)
-    return card;
-  return Device::open("sim", target.name, warpsmithOpenSimulator);
+    return openDevice(device, target.name);
+  std::shared_ptr<Device> card = findCard();
+  return card && canRun(*card, target) ? card : openDevice("sim", target.name);
 }
 
 std::vector<std::string> CheckCommand::check(const Target &target) const {
@@ -66,8 +58,7 @@ std::vector<std::string> CheckCommand::check(const Target &target) const {
   const runtime::Manifest &manifest = checker.model().manifest();
   std::vector<HostTensor> inputs =
       inputFolder.empty() ? checker.drawInputs(seed) : readInputs(inputFolder, manifest.inputs);
-  for (const std::string &notice : checker.model().notices())
-    fmt::print(stderr, "note: {}\n", notice);
+  printNotices(checker.model());
 
   check::Report report = checker.run(inputs);
   fmt::print("{} on {}, with {}; the budget for {} is {:.0e}\n", target.name,

@@ -1,6 +1,7 @@
 // `warpsmith compile`: a model becomes a bundle, or one stage of it becomes text.
 
 #include "compiler/targets/Selection.h"
+#include "support/TextTable.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
 #include "tools/warpsmith/Explain.h"
@@ -30,9 +31,8 @@ static void printSummary(const runtime::Manifest &manifest, const std::string &o
   for (const runtime::Symbol &symbol : manifest.symbols)
     fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
   for (const runtime::TargetPlan &plan : manifest.targets)
-    fmt::print(stderr, "{}: {} kernel{} in {} launch{} for {}\n", output, plan.kernels.size(),
-               plan.kernels.size() == 1 ? "" : "s", plan.operations.size(),
-               plan.operations.size() == 1 ? "" : "es", plan.target);
+    fmt::print(stderr, "{}: {} in {} for {}\n", output, counted(plan.kernels.size(), "kernel"),
+               counted(plan.operations.size(), "launch", "es"), plan.target);
 }
 
 void CompileCommand::run() const {

@@ -1,7 +1,5 @@
 #include "tools/warpsmith/Explain.h"
 
-#include "compiler/spills/Printing.h"
-#include "runtime/Json.h"
 #include "support/TextTable.h"
 
 #include <fmt/ranges.h>
@@ -11,6 +9,7 @@
 namespace warpsmith::cli {
 
 using namespace runtime;
+using report::Json, report::Object;
 
 static std::vector<const Kernel *> explainedKernels(const TargetPlan &plan,
                                                     const Operation &operation) {
@@ -23,17 +22,13 @@ static std::vector<const Kernel *> explainedKernels(const TargetPlan &plan,
   return kernels;
 }
 
-static std::string line(int depth, const std::string &words) {
-  return std::string(2 * depth, ' ') + printable(words) + '\n';
-}
-
 static std::string printKernel(const Kernel &kernel) {
   const Explanation &why = *kernel.explanation;
-  std::string text = line(2, fmt::format("kernel {}, for {}", kernel.name, why.bucket));
-  text += line(3, fmt::format("won: {} ({} tier, accuracy budget {}): {}", kernel.candidate,
-                              kernel.tier, why.budget, why.reason));
+  std::string text = printableLine(2, fmt::format("kernel {}, for {}", kernel.name, why.bucket));
+  text += printableLine(3, fmt::format("won: {} ({} tier, accuracy budget {}): {}",
+                                       kernel.candidate, kernel.tier, why.budget, why.reason));
   for (const std::string &note : why.notes)
-    text += line(3, "note: " + note);
+    text += printableLine(3, "note: " + note);
   TextTable losers;
   for (const Loser &loser : why.losers)
     losers.add({"lost: " + loser.candidate, loser.reason});
@@ -47,50 +42,48 @@ std::string printExplanations(const TargetPlan &plan) {
     ++number;
     if (!operation.fusion)
       continue;
-    text += line(1, fmt::format("{}. {}", number, operation.name));
+    text += printableLine(1, fmt::format("{}. {}", number, operation.name));
     if (!operation.sourceNodes.empty())
-      text += line(2, fmt::format("covers: {}", fmt::join(operation.sourceNodes, ", ")));
-    text += line(2, "fused: " + operation.fusion->holds);
+      text += printableLine(2, fmt::format("covers: {}", fmt::join(operation.sourceNodes, ", ")));
+    text += printableLine(2, "fused: " + operation.fusion->holds);
     for (const std::string &boundary : operation.fusion->boundaries)
-      text += line(2, "not fused with " + boundary);
+      text += printableLine(2, "not fused with " + boundary);
     for (const Kernel *kernel : explainedKernels(plan, operation)) {
       int first = firstUsers.try_emplace(kernel, number).first->second;
-      text += first == number ? printKernel(*kernel)
-                              : line(2, fmt::format("kernel {}, as in {}.", kernel->name, first));
+      text += first == number
+                  ? printKernel(*kernel)
+                  : printableLine(2, fmt::format("kernel {}, as in {}.", kernel->name, first));
     }
   }
   return text.empty() ? ""
                       : fmt::format("why these kernels for {}\n{}", printable(plan.target), text);
 }
 
-static std::string kernelJson(const Kernel &kernel) {
+static Object kernelJson(const Kernel &kernel) {
   const Explanation &why = *kernel.explanation;
-  std::vector<std::string> losers;
-  for (const Loser &loser : why.losers)
-    losers.push_back(jsonObject({{jsonMember("candidate", jsonString(loser.candidate)),
-                                  jsonMember("reason", jsonString(loser.reason))}}));
-  return jsonObject(
-      {{jsonMember("name", jsonString(kernel.name)), jsonMember("bucket", jsonString(why.bucket)),
-        jsonMember("candidate", jsonString(kernel.candidate)),
-        jsonMember("tier", jsonString(kernel.tier)), jsonMember("budget", jsonString(why.budget)),
-        jsonMember("reason", jsonString(why.reason)),
-        jsonMember("notes", spills::jsonStrings(why.notes)),
-        jsonMember("losers", jsonArray(losers))}});
+  auto loser = [](const Loser &each) {
+    return Object{{"candidate", each.candidate}, {"reason", each.reason}};
+  };
+  return {{"name", kernel.name},
+          {"bucket", why.bucket},
+          {"candidate", kernel.candidate},
+          {"tier", kernel.tier},
+          {"budget", why.budget},
+          {"reason", why.reason},
+          {"notes", why.notes},
+          {"losers", Json::arrayOf(why.losers, loser)}};
 }
 
-std::string explanationsJson(const TargetPlan &plan) {
-  std::vector<std::string> operations, kernels;
+Json explanationsJson(const TargetPlan &plan) {
+  std::vector<Object> operations, kernels;
   for (const Operation &operation : plan.operations)
-    if (operation.fusion)
-      operations.push_back(jsonObject(
-          {{jsonMember("name", jsonString(operation.name)),
-            jsonMember("holds", jsonString(operation.fusion->holds)),
-            jsonMember("boundaries", spills::jsonStrings(operation.fusion->boundaries))}}));
+    if (const auto &fusion = operation.fusion)
+      operations.push_back(
+          {{"name", operation.name}, {"holds", fusion->holds}, {"boundaries", fusion->boundaries}});
   for (const Kernel &kernel : plan.kernels)
     if (kernel.explanation)
       kernels.push_back(kernelJson(kernel));
-  return jsonObject({{jsonMember("operations", jsonArray(operations)),
-                      jsonMember("kernels", jsonArray(kernels))}});
+  return Object{{"operations", operations}, {"kernels", kernels}};
 }
 
 } // namespace warpsmith::cli

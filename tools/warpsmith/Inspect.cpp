@@ -2,7 +2,6 @@
 
 #include "compiler/spills/Printing.h"
 #include "runtime/Bundle.h"
-#include "runtime/Json.h"
 #include "support/Error.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/BundleSummary.h"
@@ -13,7 +12,7 @@
 namespace warpsmith::cli {
 
 using namespace runtime;
-using spills::Survey;
+using report::Json, report::Object, spills::Survey;
 
 namespace {
 
@@ -41,34 +40,26 @@ static std::string printText(const Manifest *manifest, std::span<const Survey> s
   for (const Survey &survey : surveys) {
     text += fmt::format("{}{}, ptxas {}\n", text.empty() ? "" : "\n", survey.target->name,
                         printable(survey.ptxasVersion));
-    if (const TargetPlan *plan = planFor(manifest, survey))
+    const TargetPlan *plan = planFor(manifest, survey);
+    if (plan)
       text += printLaunches(*manifest, *plan, arguments.plan) + '\n';
     text += spills::printKernelTable(survey);
-    if (const TargetPlan *plan = planFor(manifest, survey))
-      if (std::string why = printExplanations(*plan); !why.empty() && !arguments.brief)
-        text += '\n' + why;
+    if (std::string why = plan && !arguments.brief ? printExplanations(*plan) : ""; !why.empty())
+      text += '\n' + why;
   }
   return text;
 }
 
 static std::string printJson(const Manifest *manifest, std::span<const Survey> surveys) {
-  std::vector<std::string> targets;
-  for (const Survey &survey : surveys) {
-    std::vector<std::string> members = spills::surveyJsonMembers(survey), kernels;
-    if (const TargetPlan *plan = planFor(manifest, survey)) {
-      std::ranges::move(launchesJsonMembers(*manifest, *plan), std::back_inserter(members));
-      members.push_back(jsonMember("explanations", explanationsJson(*plan)));
-    }
-    for (const spills::Measurement &kernel : survey.kernels)
-      kernels.push_back(spills::kernelJson(kernel));
-    members.push_back(jsonMember("kernels", jsonArray(kernels)));
-    targets.push_back(jsonObject(members));
-  }
-  std::vector<std::string> members;
-  if (manifest)
-    members = interfaceJsonMembers(*manifest);
-  members.push_back(jsonMember("targets", jsonArray(targets)));
-  return spills::jsonDocument(std::move(members));
+  auto target = [&](const Survey &survey) {
+    Object members = spills::surveyJson(survey);
+    if (const TargetPlan *plan = planFor(manifest, survey))
+      members = members + launchesJson(*manifest, *plan) +
+                Object{{"explanations", explanationsJson(*plan)}};
+    return members + Object{{"kernels", Json::arrayOf(survey.kernels, spills::kernelJson)}};
+  };
+  return report::printDocument((manifest ? interfaceJson(*manifest) : Object()) +
+                               Object{{"targets", Json::arrayOf(surveys, target)}});
 }
 
 /// What passes inspection should also load.

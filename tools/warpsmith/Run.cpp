@@ -1,5 +1,8 @@
+// `warpsmith run`: a bundle on a device, from .npy files to .npy files.
+
 #include "runtime/HostRun.h"
 #include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/Devices.h"
 #include "tools/warpsmith/TensorFolder.h"
 
 namespace warpsmith::cli {
@@ -17,12 +20,8 @@ struct RunOptions {
 static void run(const RunOptions &options) {
   Bundle bundle(options.bundle);
   std::vector<HostTensor> inputs = readInputs(options.inputs, bundle.manifest.inputs);
-  auto device =
-      Device::open(options.device, bundle.manifest.targets.front().target, warpsmithOpenSimulator);
-  Model model(std::move(bundle), std::move(device));
-  for (const std::string &notice : model.notices())
-    fmt::print(stderr, "note: {}\n", notice);
-  writeTensors(options.outputs, model.manifest().outputs, runOnHost(model, inputs).outputs);
+  std::unique_ptr<Model> model = loadModel(std::move(bundle), options.device);
+  writeTensors(options.outputs, model->manifest().outputs, runOnHost(*model, inputs).outputs);
 }
 
 void declareRun(Command program) {

@@ -5,6 +5,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Text.h"
+#include "support/TextTable.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/SurveyArguments.h"
 
@@ -94,8 +95,8 @@ static void runPin(const SpillsArguments &arguments) {
     if (!edit.changes.empty())
       writeFileAtomically(edit.path, edit.table.str());
     printLines(edit.changes);
-    fmt::print("{}: {} {} changed in {}\n", describe(edit.survey), edit.changes.size(),
-               edit.changes.size() == 1 ? "row" : "rows", edit.path.string());
+    fmt::print("{}: {} changed in {}\n", describe(edit.survey), counted(edit.changes.size(), "row"),
+               edit.path.string());
   }
 }
 

@@ -1,9 +1,8 @@
 // `warpsmith targets`
 
 #include "arch-tables/Card.h"
-#include "compiler/spills/Printing.h"
+#include "compiler/report/Json.h"
 #include "compiler/targets/Selection.h"
-#include "runtime/Json.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/Commands.h"
 
@@ -11,8 +10,7 @@
 
 namespace warpsmith::cli {
 
-using runtime::jsonArray, runtime::jsonMember, runtime::jsonObject, runtime::jsonString;
-using spills::jsonDocument, spills::jsonStrings;
+using report::Json, report::Object;
 
 static std::string matrixText() {
   TextTable table("l" + std::string(allTargets().size(), 'r'));
@@ -33,62 +31,58 @@ static std::string matrixText() {
   return table.str();
 }
 
-static std::string targetJson(const Target &target) {
-  std::vector<std::string> features;
+static Object targetJson(const Target &target) {
+  std::vector<std::string_view> features;
   for (const FeatureInfo &info : allFeatures())
     if (target.has(info.feature))
-      features.emplace_back(info.name);
-  return jsonObject({{jsonMember("name", jsonString(target.name)),
-                      jsonMember("capability", jsonString(target.capability.str())),
-                      jsonMember("ptx", jsonString(formatPtxVersion(target.ptxVersion))),
-                      jsonMember("shared_per_block", std::to_string(target.sharedBytesPerBlock)),
-                      jsonMember("shared_per_sm", std::to_string(target.sharedBytesPerSm)),
-                      jsonMember("threads_per_sm", std::to_string(target.maxThreadsPerSm)),
-                      jsonMember("blocks_per_sm", std::to_string(target.maxBlocksPerSm)),
-                      jsonMember("default_card", jsonString(defaultCard(target).name)),
-                      jsonMember("features", jsonStrings(features))}});
+      features.push_back(info.name);
+  return {{"name", target.name},
+          {"capability", target.capability.str()},
+          {"ptx", formatPtxVersion(target.ptxVersion)},
+          {"shared_per_block", target.sharedBytesPerBlock},
+          {"shared_per_sm", target.sharedBytesPerSm},
+          {"threads_per_sm", target.maxThreadsPerSm},
+          {"blocks_per_sm", target.maxBlocksPerSm},
+          {"default_card", defaultCard(target).name},
+          {"features", features}};
+}
+
+static Object featureJson(const FeatureInfo &info) {
+  return {{"name", info.name}, {"ptx", formatPtxVersion(info.ptxVersion)}, {"role", info.role}};
 }
 
 static std::string matrixJson() {
-  std::vector<std::string> targets, features;
-  for (const Target &target : allTargets())
-    targets.push_back(targetJson(target));
-  for (const FeatureInfo &info : allFeatures())
-    features.push_back(
-        jsonObject({{jsonMember("name", jsonString(info.name)),
-                     jsonMember("ptx", jsonString(formatPtxVersion(info.ptxVersion))),
-                     jsonMember("role", jsonString(info.role))}}));
-  return jsonDocument(
-      {jsonMember("targets", jsonArray(targets)), jsonMember("features", jsonArray(features))});
+  return report::printDocument({{"targets", Json::arrayOf(allTargets(), targetJson)},
+                                {"features", Json::arrayOf(allFeatures(), featureJson)}});
 }
 
-/// In text, standard output holds only the list, so that a script can pass it to --target.
+static Object cardJson(const InstalledCard &card) {
+  return {{"name", card.name},
+          {"capability", card.capability.str()},
+          {"target", bestTarget(card.capability)->name}};
+}
+
 static void printDetection(bool json) {
   TargetList targets = targetsFromEnvironment();
   bool isOverridden = !targets.empty();
   std::vector<InstalledCard> cards;
   if (!isOverridden)
     targets = targetsForCards(cards = detectCards());
-
-  std::vector<std::string> names, cardsJson;
+  std::vector<std::string> names;
   for (const Target *target : targets)
     names.push_back(target->name);
-  std::string notes = isOverridden ? "WARPSMITH_TARGET is set, so no card was asked\n" : "";
-  for (const InstalledCard &card : cards) {
-    const std::string &best = bestTarget(card.capability)->name;
-    notes += fmt::format("card {}: {}, compute capability {}: {}\n", cardsJson.size(), card.name,
-                         card.capability.str(), best);
-    cardsJson.push_back(jsonObject({{jsonMember("name", jsonString(card.name)),
-                                     jsonMember("capability", jsonString(card.capability.str())),
-                                     jsonMember("target", jsonString(best))}}));
-  }
-  if (!json) {
-    fmt::print(stderr, "{}", notes);
-    return fmt::print("{}\n", fmt::join(names, ","));
-  }
-  fmt::print("{}", jsonDocument({jsonMember("targets", jsonStrings(names)),
-                                 jsonMember("overridden", isOverridden ? "true" : "false"),
-                                 jsonMember("cards", jsonArray(cardsJson))}));
+  if (json)
+    return fmt::print("{}", report::printDocument({{"targets", names},
+                                                   {"overridden", isOverridden},
+                                                   {"cards", Json::arrayOf(cards, cardJson)}}));
+
+  // Standard output holds only the list, so that a script can pass it to --target.
+  if (isOverridden)
+    fmt::print(stderr, "WARPSMITH_TARGET is set, so no card was asked\n");
+  for (int number = 0; const InstalledCard &card : cards)
+    fmt::print(stderr, "card {}: {}, compute capability {}: {}\n", number++, card.name,
+               card.capability.str(), bestTarget(card.capability)->name);
+  fmt::print("{}\n", fmt::join(names, ","));
 }
 
 void declareTargets(Command program) {

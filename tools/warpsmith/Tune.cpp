@@ -6,6 +6,7 @@
 #include "support/Text.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
+#include "tools/warpsmith/Devices.h"
 
 namespace warpsmith::cli {
 
@@ -56,15 +57,13 @@ static const Card &cardFor(const Device &device, const Card *named, const Target
 void TuneCommand::tune(tuning::Watch &watch, Clock::time_point deadline) const {
   constexpr double cardTimeout = 10, simulatorTimeout = 600;
   TargetList named = targets.empty() ? targetsFromEnvironment() : resolveTargets(targets);
-  std::shared_ptr<Device> opened =
-      Device::open(device, named.empty() ? "sm_90a" : named.front()->name, warpsmithOpenSimulator);
   if (named.empty())
-    named = targetsForCards(std::array{InstalledCard{opened->name, opened->capability}});
+    named = {&targetOfDevice(device)};
   if (named.size() != 1)
     refuse("tune takes one target at a time; the same file can hold the records of several");
   const Target &target = *named.front();
-  if (!target.ptxFit(opened->capability) ||
-      opened->sharedBytesPerBlock < target.sharedBytesPerBlock)
+  std::shared_ptr<Device> opened = openDevice(device, target.name);
+  if (!canRun(*opened, target))
     refuse("{} cannot run the kernels of {}", opened->name, target.name);
 
   double usual = opened->driver.executesPtx ? simulatorTimeout : cardTimeout;

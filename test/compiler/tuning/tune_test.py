@@ -52,6 +52,11 @@ def test_every_op_kind_passes_the_oracle(warpsmith):
     assert "warning" not in said
 
 
+def test_tunes_for_the_very_target_that_is_simulated(warpsmith):
+    said = warpsmith("tune", *SMALL, "--device", "sim:sm_90", "--breadth", "1", "-o", "t.jsonl")
+    assert "tuned for sm_90 on h100" in said
+
+
 def test_tunes_only_the_ops_that_are_named(warpsmith):
     warpsmith(*TUNE, INPUTS / "block.mlir", "--only", "gated", "--only", "head")
     assert {record["op_kind"] for record in read_records("tuning.jsonl")} == {"gated", "matmul"}

@@ -1,3 +1,4 @@
+#include "compiler/ptxas/Demangle.h"
 #include "compiler/ptxas/PtxDigest.h"
 #include "compiler/ptxas/Report.h"
 #include "support/Text.h"
