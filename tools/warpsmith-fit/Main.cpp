@@ -28,9 +28,9 @@ namespace {
 
 /// The records as races, with the models that their candidates refer to.
 struct Field {
-  void add(const std::string &file, llvm::ArrayRef<tuning::Record> records);
-  void add(const arbiter::Measurement &measurement, const schedules::Problem &problem,
-           const std::string &name);
+  void addModel(const std::string &file, llvm::ArrayRef<tuning::Record> records);
+  void addRace(const arbiter::Measurement &measurement, const schedules::Problem &problem,
+               const std::string &name);
 
   std::deque<Compilation> models;
   std::deque<arbiter::Arbiter> arbiters;
@@ -40,8 +40,8 @@ struct Field {
 
 } // namespace
 
-void Field::add(const arbiter::Measurement &measurement, const schedules::Problem &problem,
-                const std::string &name) {
+void Field::addRace(const arbiter::Measurement &measurement, const schedules::Problem &problem,
+                    const std::string &name) {
   // An estimate knows only the bucket's extent, and averages over any other dynamic one.
   const tuning::Record &record = *measurement.record;
   if (record.dims.size() > problem.bucketExtent().symbols().size() ||
@@ -53,7 +53,7 @@ void Field::add(const arbiter::Measurement &measurement, const schedules::Proble
   std::ranges::sort(race.timings, {}, &fit::Timing::seconds);
 }
 
-void Field::add(const std::string &file, llvm::ArrayRef<tuning::Record> records) {
+void Field::addModel(const std::string &file, llvm::ArrayRef<tuning::Record> records) {
   const tuning::Key &key = records.front().key;
   const Target *target = findTarget(key.target);
   const Card *card = &parseCard(key.card);
@@ -68,7 +68,7 @@ void Field::add(const std::string &file, llvm::ArrayRef<tuning::Record> records)
     arbiter.consult(records);
     std::string name = file + " " + names.claim(op);
     for (const arbiter::Measurement &measurement : arbiter.measurements())
-      add(measurement, arbiter.problem, name);
+      addRace(measurement, arbiter.problem, name);
   }
 }
 
@@ -92,13 +92,15 @@ static void list(const fit::Race &race) {
 }
 
 static void run() {
+  if (!std::isfinite(restraint) || restraint < 0)
+    refuse("--restraint must be a number from 0 up");
   tuning::Records file = tuning::readRecords(recordFile.getValue());
   for (const std::string &problem : file.problems)
     fmt::print(stderr, "warning: {}\n", problem);
   Field field;
   for (const std::string &model : modelFiles)
     if (!file.records.empty())
-      field.add(model, file.records);
+      field.addModel(model, file.records);
   if (field.races.empty())
     refuse("no record of {} is a current one for these models", recordFile.getValue());
   if (lists)

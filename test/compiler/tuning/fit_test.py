@@ -26,3 +26,9 @@ def test_learns_to_pick_what_was_fastest(warpsmith):
 
     refused = run("warpsmith-fit", "t.jsonl", PRODUCT, status=1)
     assert "no record of t.jsonl is a current one for these models" in refused.stderr
+
+
+def test_refuses_a_restraint_that_would_spoil_the_constants():
+    for restraint in ("nan", "-1"):
+        refused = run("warpsmith-fit", "t.jsonl", LAYER, f"--restraint={restraint}", status=1)
+        assert "--restraint must be a number from 0 up" in refused.stderr
