@@ -5,6 +5,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include <utility>
+
 namespace warpsmith::runtime {
 
 using nlohmann::json;
@@ -70,19 +72,30 @@ std::string jsonMember(std::string_view key, std::string_view value) {
   return fmt::format("{}: {}", jsonString(key), value);
 }
 
+TextSink JsonLines::next() {
+  sink(std::exchange(separator, ",\n") + "  ");
+  return [this](std::string_view text) {
+    std::string indented;
+    for (size_t end; (end = text.find('\n')) != text.npos; text.remove_prefix(end + 1))
+      indented.append(text, 0, end).append("\n  ");
+    sink(indented.append(text));
+  };
+}
+
+void JsonLines::close(char bracket) { sink(std::string{'\n', bracket}); }
+
 static std::string enclose(char open, std::span<const std::string> parts, char close) {
   constexpr size_t longestLine = 80;
   std::string line = fmt::format("{}", fmt::join(parts, ", "));
   if (line.size() <= longestLine && line.find('\n') == std::string::npos)
     return open + line + close;
 
-  std::string indented(1, open);
-  for (char c : fmt::format("\n{}", fmt::join(parts, ",\n"))) {
-    indented += c;
-    if (c == '\n')
-      indented += "  ";
-  }
-  return indented + '\n' + close;
+  std::string text;
+  JsonLines lines(open, [&](std::string_view piece) { text += piece; });
+  for (const std::string &part : parts)
+    lines.next()(part);
+  lines.close(close);
+  return text;
 }
 
 std::string jsonArray(std::span<const std::string> elements) { return enclose('[', elements, ']'); }

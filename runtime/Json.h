@@ -4,6 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <functional>
 #include <span>
 
 namespace warpsmith::runtime {
@@ -36,5 +37,22 @@ std::string jsonString(std::string_view text);
 std::string jsonMember(std::string_view key, std::string_view value);
 std::string jsonArray(std::span<const std::string> elements);
 std::string jsonObject(std::span<const std::string> members);
+
+using TextSink = std::function<void(std::string_view)>;
+
+/// Writes an array or an object as its parts arrive, each on a line of its own.
+class JsonLines {
+public:
+  JsonLines(char open, TextSink sink) : sink(std::move(sink)), separator{open, '\n'} {}
+
+  /// Begins a part, and gives the sink for its text.
+  TextSink next();
+  /// There must have been a part.
+  void close(char bracket);
+
+private:
+  TextSink sink;
+  std::string separator;
+};
 
 } // namespace warpsmith::runtime

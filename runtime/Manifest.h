@@ -185,6 +185,8 @@ struct Manifest {
 Manifest parseManifest(std::string_view json);
 /// The same manifest always gives the same text.
 std::string printManifest(const Manifest &manifest);
+/// Gives that text to `sink` in pieces.
+void printManifest(const Manifest &manifest, const std::function<void(std::string_view)> &sink);
 /// Whether `json` claims to be a manifest, of any version and however damaged.
 bool isManifest(std::string_view json);
 /// Refuses a manifest that refers to what it does not hold, or that breaks a limit of the format.

@@ -231,6 +231,35 @@ struct Printer {
   }
 };
 
+/// Prints one operation at a time: those of a deep model take a hundred megabytes.
+struct Writer {
+  static void write(const auto &value, const TextSink &sink) { sink(Printer::print(value)); }
+
+  template <typename T>
+    requires Is<T, TargetPlan> || Is<T, Operation>
+  static void write(const std::vector<T> &elements, const TextSink &sink) {
+    if (elements.empty())
+      return sink(jsonArray({}));
+    JsonLines array('[', sink);
+    for (const T &element : elements)
+      write(element, array.next());
+    array.close(']');
+  }
+
+  static void write(const TargetPlan &plan, const TextSink &sink) {
+    writeMembers(plan, JsonLines('{', sink));
+  }
+
+  static void writeMembers(const Record auto &record, JsonLines object) {
+    members(record, [&](std::string_view key, const auto &value) {
+      TextSink member = object.next();
+      member(jsonMember(key, ""));
+      write(value, member);
+    });
+    object.close('}');
+  }
+};
+
 struct Reader {
   static size_t choose(const JsonValue &json, const Names &names) {
     auto found = std::ranges::find(names, json.string());
@@ -327,11 +356,18 @@ Manifest parseManifest(std::string_view text) {
   return manifest;
 }
 
+void printManifest(const Manifest &manifest, const TextSink &sink) {
+  JsonLines object('{', sink);
+  object.next()(jsonMember("format", jsonString(formatName)));
+  object.next()(jsonMember("version", std::to_string(Manifest::formatVersion)));
+  Writer::writeMembers(manifest, std::move(object));
+  sink("\n");
+}
+
 std::string printManifest(const Manifest &manifest) {
-  return Printer::print(manifest,
-                        {jsonMember("format", jsonString(formatName)),
-                         jsonMember("version", std::to_string(Manifest::formatVersion))}) +
-         '\n';
+  std::string text;
+  printManifest(manifest, [&](std::string_view piece) { text += piece; });
+  return text;
 }
 
 bool isManifest(std::string_view text) {

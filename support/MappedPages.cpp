@@ -1,8 +1,8 @@
 #include "support/MappedPages.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -39,7 +39,10 @@ void releasePages(const void *data, size_t size) {
   // On other memory, this advice would replace the data by zeros.
   if (size == 0 || holder == mappings().startByEnd.end() || holder->second > start)
     return;
-  start -= start % ::sysconf(_SC_PAGESIZE);
+  // A fault also maps the pages around it, which may have been released before.
+  constexpr uintptr_t neighbourhood = 2 << 20;
+  start = std::max(start - start % neighbourhood, holder->second);
+  end = std::min(end + (neighbourhood - end % neighbourhood), holder->first);
   ::madvise(reinterpret_cast<void *>(start), end - start, MADV_DONTNEED);
 }
 

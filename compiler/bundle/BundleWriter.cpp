@@ -38,7 +38,8 @@ void checkDestination(const fs::path &destination) {
   fs::path path = resolve(destination);
   if (!fs::exists(path) || (fs::is_directory(path) && fs::is_empty(path)))
     return;
-  if (!fs::is_regular_file(path / manifestFile) || !isManifest(readFile(path / manifestFile)))
+  if (!fs::is_regular_file(path / manifestFile) ||
+      !isManifest(asText(MappedFile(path / manifestFile).bytes())))
     refuse("'{}' exists and is not a bundle, so it will not be replaced", destination.string());
   for (fs::recursive_directory_iterator entry(path), end; entry != end; ++entry)
     if (!belongsInBundle(*entry, entry.depth()))
@@ -46,8 +47,8 @@ void checkDestination(const fs::path &destination) {
              destination.string(), entry->path().lexically_relative(path).string());
 }
 
-static void writeKernels(const BundleContents &contents, Manifest &manifest,
-                         const fs::path &folder) {
+static void writeKernels(BundleContents &contents, const fs::path &folder) {
+  Manifest &manifest = contents.manifest;
   assert(contents.code.size() == manifest.targets.size());
   for (size_t t = 0; t < manifest.targets.size(); ++t) {
     TargetPlan &plan = manifest.targets[t];
@@ -79,21 +80,27 @@ static void writeWeights(const BundleContents &contents, const fs::path &folder)
   file.close();
 }
 
-void writeBundle(const BundleContents &contents, const fs::path &destination) {
-  Manifest manifest = contents.manifest;
-  validateManifest(manifest);
+static void writeManifest(const Manifest &manifest, const fs::path &folder) {
+  FileWriter file(folder / manifestFile);
+  printManifest(manifest, [&](std::string_view piece) { file.write(piece); });
+  file.close();
+}
+
+Manifest writeBundle(BundleContents contents, const fs::path &destination) {
+  validateManifest(contents.manifest);
   checkDestination(destination);
 
   fs::path path = resolve(destination);
   try {
     ScratchFolder staged(temporarySibling(path));
-    writeKernels(contents, manifest, staged.path);
+    writeKernels(contents, staged.path);
     writeWeights(contents, staged.path);
-    FileWriter(staged.path / manifestFile).write(printManifest(manifest)).close();
+    writeManifest(contents.manifest, staged.path);
     staged.replace(path);
   } catch (const Error &error) {
     refuse("the bundle '{}' was not written: {}", destination.string(), error.what());
   }
+  return std::move(contents.manifest);
 }
 
 } // namespace warpsmith::bundle

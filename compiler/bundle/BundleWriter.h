@@ -25,7 +25,8 @@ struct BundleContents {
 /// checks this too; calling it first saves compiling in vain.
 void checkDestination(const std::filesystem::path &destination);
 
-/// Validates the manifest and writes the bundle, replacing an earlier one.
-void writeBundle(const BundleContents &contents, const std::filesystem::path &destination);
+/// Validates the manifest and writes the bundle, replacing an earlier one. Returns the manifest as
+/// it was written.
+runtime::Manifest writeBundle(BundleContents contents, const std::filesystem::path &destination);
 
 } // namespace warpsmith::bundle

@@ -114,11 +114,14 @@ std::string Compilation::print(Stage stage) {
 
 static void explainFusion(func::FuncOp model, runtime::TargetPlan &plan) {
   SmallVector<graph::OpKind> ops(model.getOps<graph::OpKind>());
+  DenseMap<Operation *, size_t> places;
+  for (auto [place, op] : llvm::enumerate(ops))
+    places[op] = place;
   for (auto [op, operation] : llvm::zip_equal(ops, plan.operations)) {
     std::map<size_t, graph::OpKind> readers;
     for (Operation *user : op->getUsers())
       if (auto reader = dyn_cast<graph::OpKind>(user))
-        readers[llvm::find(ops, reader) - ops.begin()] = reader;
+        readers[places.at(reader)] = reader;
     operation.fusion = {graph::describeFusion(op)};
     for (auto [place, reader] : readers)
       operation.fusion->boundaries.push_back(plan.operations[place].name + ": " +

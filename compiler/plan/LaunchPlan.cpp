@@ -109,6 +109,7 @@ Launch Planner::launch(graph::OpKind op, const KernelUse &use) {
   tile::KernelOp kernel = use.kernel;
   Launch launch{.kernel = use.index, .dependent = kernel.isDependent()};
   launch.grid[0] = interface.expr(kernel.getGrid() * kernel.getCluster());
+  launch.arguments.reserve(kernel.getNumArguments());
   for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     Attribute source = kernel.getSource(index);
     if (auto memory = dyn_cast<tile::MemoryAttr>(source))

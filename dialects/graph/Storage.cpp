@@ -38,9 +38,11 @@ Value getLastVersion(Value tensor) {
 }
 
 std::optional<unsigned> getOutputNumber(Value tensor) {
-  ValueRange outputs = tensor.getParentBlock()->getTerminator()->getOperands();
-  auto found = llvm::find(outputs, tensor);
-  return found == outputs.end() ? std::nullopt : std::optional<unsigned>(found - outputs.begin());
+  std::optional<unsigned> first;
+  for (OpOperand &use : tensor.getUses())
+    if (use.getOwner() == tensor.getParentBlock()->getTerminator())
+      first = std::min(first.value_or(UINT_MAX), use.getOperandNumber());
+  return first;
 }
 
 } // namespace warpsmith::graph

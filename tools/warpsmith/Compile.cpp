@@ -56,10 +56,8 @@ void CompileCommand::run() const {
   if (explains)
     for (const runtime::TargetPlan &plan : contents.manifest.targets)
       fmt::print("{}", printExplanations(plan));
-  if (!output.empty()) {
-    bundle::writeBundle(contents, output);
-    printSummary(contents.manifest, output);
-  }
+  if (!output.empty())
+    printSummary(bundle::writeBundle(std::move(contents), output), output);
 }
 
 void declareCompile(Command program) {
