@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 namespace warpsmith::runtime {
 namespace {
@@ -101,8 +102,10 @@ Profile Profiler::measure() const {
     for (const Operation &operation : plan.operations)
       for (const Step &step : operation.variants[bindings.chooseVariant(operation)].steps)
         if (launchesIt(operation, step)) {
-          last = &operation;
           ++row.launches;
+          // An operation's work counts once, however many launches it takes.
+          if (std::exchange(last, &operation) == &operation)
+            continue;
           row.flops += bindings[operation.flops.value_or(ExprId::Zero)];
           row.bytes += bindings[operation.bytes.value_or(ExprId::Zero)];
         }

@@ -3,6 +3,7 @@
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/plan/Work.h"
 #include "dialects/graph/Caches.h"
+#include "dialects/tile/Phases.h"
 
 using namespace mlir;
 using namespace warpsmith::runtime;
@@ -24,7 +25,7 @@ private:
   ExprId counterBytes(const PlannedOp &planned);
   Pointer addressOf(graph::OpKind op, tile::MemoryAttr memory);
   TensorMap tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::TensorMapType type);
-  Launch launch(graph::OpKind op, const KernelUse &use);
+  Launch launch(graph::OpKind op, const KernelUse &use, int phase);
   std::optional<ExprId> estimate(const Dim &count);
 
   Interface &interface;
@@ -105,10 +106,13 @@ TensorMap Planner::tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::T
   return map;
 }
 
-Launch Planner::launch(graph::OpKind op, const KernelUse &use) {
+Launch Planner::launch(graph::OpKind op, const KernelUse &use, int phase) {
   tile::KernelOp kernel = use.kernel;
+  auto inPhase = [&](const Dim &value) {
+    return interface.expr(value.substituteSymbol(tile::phaseSymbol, phase));
+  };
   Launch launch{.kernel = use.index, .dependent = kernel.isDependent()};
-  launch.grid[0] = interface.expr(kernel.getGrid() * kernel.getCluster());
+  launch.grid[0] = inPhase(kernel.getGrid() * kernel.getCluster());
   launch.arguments.reserve(kernel.getNumArguments());
   for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes())) {
     Attribute source = kernel.getSource(index);
@@ -118,7 +122,7 @@ Launch Planner::launch(graph::OpKind op, const KernelUse &use) {
       launch.arguments.emplace_back(tensorMap(op, tensor, cast<tile::TensorMapType>(type)));
     else
       launch.arguments.emplace_back(
-          Scalar{storedType(type), interface.expr(cast<sym::DimAttr>(source).getValue())});
+          Scalar{storedType(type), inPhase(cast<sym::DimAttr>(source).getValue())});
   }
   return launch;
 }
@@ -142,7 +146,8 @@ runtime::Operation Planner::plan(const PlannedOp &planned) {
     if (clears)
       variant.steps.emplace_back(
           Clear{{BufferKind::Workspace, 0, countersStart}, exprs.sub(scratchStart, countersStart)});
-    variant.steps.emplace_back(launch(planned.op, use));
+    for (int phase = 0; phase < tile::phaseCount(use.kernel); ++phase)
+      variant.steps.emplace_back(launch(planned.op, use, phase));
     if (std::optional<Dim> bytes = use.kernel.getScratchBytes())
       scratchBytes = exprs.max(scratchBytes, bytesWhenUsed(planned, use, *bytes));
   }

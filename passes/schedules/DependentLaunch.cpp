@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/tile/Phases.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -60,7 +61,8 @@ void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem, bo
   if (!problem.target.has(Feature::GridDependency))
     return;
   kernel.setInsertionPointToStart(&kernel.op().getBody().front());
-  if (needsIdleCard || !followsAnotherKernel(problem.op)) {
+  bool follows = followsAnotherKernel(problem.op) || phaseCount(kernel.op()) > 1;
+  if (needsIdleCard || !follows) {
     GridDepOp::create(kernel, GridAction::Signal);
     return;
   }

@@ -27,12 +27,26 @@ struct CompileCommand {
 
 } // namespace
 
+static int mostLaunches(const runtime::TargetPlan &plan) {
+  auto isLaunch = [](const runtime::Step &step) {
+    return std::holds_alternative<runtime::Launch>(step);
+  };
+  int total = 0;
+  for (const runtime::Operation &operation : plan.operations) {
+    int most = 0;
+    for (const runtime::Variant &variant : operation.variants)
+      most = std::max<int>(most, std::ranges::count_if(variant.steps, isLaunch));
+    total += most;
+  }
+  return total;
+}
+
 static void printSummary(const runtime::Manifest &manifest, const std::string &output) {
   for (const runtime::Symbol &symbol : manifest.symbols)
     fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
   for (const runtime::TargetPlan &plan : manifest.targets)
     fmt::print(stderr, "{}: {} in {} for {}\n", output, counted(plan.kernels.size(), "kernel"),
-               counted(plan.operations.size(), "launch", "es"), plan.target);
+               counted(mostLaunches(plan), "launch", "es"), plan.target);
 }
 
 void CompileCommand::run() const {

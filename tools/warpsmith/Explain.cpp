@@ -17,7 +17,8 @@ static std::vector<const Kernel *> explainedKernels(const TargetPlan &plan,
   for (const Variant &variant : operation.variants)
     for (const Step &step : variant.steps)
       if (const auto *launch = std::get_if<Launch>(&step))
-        if (const Kernel &kernel = plan.kernels[launch->kernel]; kernel.explanation)
+        if (const Kernel &kernel = plan.kernels[launch->kernel];
+            kernel.explanation && (kernels.empty() || kernels.back() != &kernel))
           kernels.push_back(&kernel);
   return kernels;
 }

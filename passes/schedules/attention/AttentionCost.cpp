@@ -65,6 +65,7 @@ private:
   double round(double resident, double steps) const;
   double computing() const;
   double streaming() const;
+  double merging() const;
 
   const AttentionPlan &plan;
   const AttentionProblem &problem;
@@ -90,7 +91,7 @@ Estimate::Estimate(const AttentionPlan &plan, const Scenario &sizes)
             ? plan.cluster
             : std::clamp<int64_t>(problem.card.smCount * plan.blocksPerSm / tiles, 1,
                                   std::min<int64_t>(llvm::divideCeil(sizes.keys, plan.tile.column),
-                                                    plan.mostSplits));
+                                                    plan.mostSplits()));
   blocks = tiles * parts;
   countSteps();
   costStep();
@@ -194,16 +195,34 @@ double Estimate::streaming() const {
          slowest({card.clockHz / (0.925 * card.memoryBytesPerSecond), latency / inFlight}, 4);
 }
 
-double Estimate::cycles() const {
+double Estimate::merging() const {
   // A ticket also needs its counter cleared.
-  constexpr double mergeInCluster = 1500, mergeByTicket = 12500;
-  double merge = !plan.splitsKeys ? 0 : plan.cluster > 1 ? mergeInCluster : mergeByTicket;
-  return rates.launch + slowest({computing(), streaming()}, 3.11) + merge;
+  constexpr double inCluster = 1500, byTicket = 12500, phased = 1000, perWave = 1300;
+  if (!plan.splitsKeys)
+    return 0;
+  if (!plan.isPhased)
+    return plan.cluster > 1 ? inCluster : byTicket;
+  if (parts == 1)
+    return phased;
+  // The parts' stores take turns on an SM, and the second phase's blocks for a place there.
+  double sms = problem.card.smCount;
+  double pieces = 1.0 * sizes.heads * sizes.queries * plan.valueSize() / plan.mergedColumns();
+  return phased +
+         perWave * (std::ceil(blocks / sms) + std::ceil(pieces / (sms * plan.blocksPerSm)));
+}
+
+double Estimate::cycles() const {
+  return rates.launch + slowest({computing(), streaming()}, 3.11) + merging();
 }
 
 double AttentionPlan::cost(int64_t queries) const {
   auto cycles = [&](const Scenario &sizes) { return Estimate(*this, sizes).cycles(); };
-  return meanOver(problem.scenariosFor(queries), cycles) / problem.card.clockHz;
+  llvm::ArrayRef<Scenario> scenarios = problem.scenariosFor(queries);
+  // The scenarios' batches divide a card evenly. With others, a whole number of parts leaves SMs
+  // idle.
+  constexpr double unevenBatches = 1.1;
+  bool isUneven = isPhased && scenarios.front().heads != scenarios.back().heads;
+  return meanOver(scenarios, cycles) * (isUneven ? unevenBatches : 1) / problem.card.clockHz;
 }
 
 } // namespace warpsmith::schedules

@@ -21,6 +21,8 @@ std::string AttentionConfig::name() const {
     name += splitsKeys ? "-split" : "-whole";
   if (cluster > 1)
     name += fmt::format("-cluster{}", cluster);
+  if (isPhased)
+    name += "-phased";
   name += isLazy ? "-lazy" : "-exact";
   return name + fmt::format("-{}resident", blocksPerSm);
 }
@@ -29,12 +31,14 @@ std::string AttentionConfig::name() const {
 // Shapes
 //===----------------------------------------------------------------------===//
 
+int AttentionPlan::mostSplits() const { return isPhased ? 64 : 32; }
+
 Dim AttentionPlan::splits() const {
   if (!splitsKeys)
     return 1;
   if (cluster > 1)
     return cluster;
-  Dim useful = min(ceilDiv(problem.op.getKeys(), tile.column), mostSplits);
+  Dim useful = min(ceilDiv(problem.op.getKeys(), tile.column), mostSplits());
   return max(min(floorDiv(residentBlocks(), max(tileCount(), 1)), useful), 1);
 }
 

@@ -35,6 +35,8 @@ struct AttentionConfig {
   bool splitsKeys = false;
   /// How many blocks those are, if they form a cluster. Otherwise that is decided at each run.
   int cluster = 1;
+  /// The kernel is launched a second time to merge those blocks' results.
+  bool isPhased = false;
   int blocksPerSm = 1;
   /// See OnlineSoftmax.h.
   bool isLazy = false;
@@ -66,8 +68,10 @@ struct AttentionPlan : AttentionConfig {
   /// How many blocks the card holds at once, and how many share a tile.
   Dim residentBlocks() const { return KernelBuilder::smCount() * blocksPerSm; }
   Dim splits() const;
-  /// By ticket, one block merges all parts. Beyond this, that takes longer than the splits save.
-  static constexpr int mostSplits = 32;
+  /// Without a cluster. More parts take longer to merge than they save.
+  int mostSplits() const;
+  /// In a second phase, each block merges this many columns of one row.
+  int mergedColumns() const { return std::gcd(valueSize(), 16 * groupWarps()); }
 
   /// The head sizes as they are multiplied, padded with zeros.
   int depth() const;

@@ -134,8 +134,13 @@ ArrayRef<Scenario> AttentionProblem::scenariosFor(int64_t queries) const {
   SmallVector<Scenario> &found = scenarios[queries];
   if (!found.empty())
     return found;
+  // A few queries are decoding, which goes on as the cache grows.
+  constexpr int64_t fewQueries = 16;
+  SmallVector<int64_t> caches{256, 4096};
+  if (queries <= fewQueries)
+    caches.push_back(32768);
   for (int64_t batch : {1, 4, 32})
-    for (int64_t cached : {256, 4096})
+    for (int64_t cached : caches)
       if (Scenario sizes = scenario(queries, batch, cached); !llvm::is_contained(found, sizes))
         found.push_back(sizes);
   return found;

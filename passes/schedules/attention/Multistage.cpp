@@ -4,6 +4,7 @@
 // It also decodes. The queries of heads that share their keys are packed into one tile, warps can
 // divide a block's keys where there are too few rows to go round, and blocks can divide the rest.
 
+#include "dialects/tile/Phases.h"
 #include "passes/schedules/attention/SplitKeys.h"
 #include "passes/schedules/attention/WarpAttention.h"
 #include "passes/schedules/matmul/Epilogue.h"
@@ -22,6 +23,8 @@ public:
   void build();
 
 private:
+  Dim clustersPerTile() const;
+  void attendToPart(QueryTile tile, const Dim &item, const Dim &part);
   void fetch(const QueryTile &tile, const Dim &block, int ahead);
   Value loadQueries(const TilePlace &place);
   Values attend(const QueryTile &tile, OnlineSoftmax &softmax);
@@ -35,11 +38,18 @@ private:
 
 } // namespace
 
+Dim MultistageAttention::clustersPerTile() const {
+  Dim splits = plan.splits();
+  if (plan.isPhased)
+    return byPhase(splits, min(splits - 1, 1) * SplitKeys::pieceCount(plan));
+  return plan.cluster > 1 ? 1 : splits;
+}
+
 void MultistageAttention::build() {
   Indices &indices = kernel.indices;
-  Dim splits = plan.splits(), clustersPerTile = plan.cluster > 1 ? 1 : splits;
+  Dim perTile = clustersPerTile();
   kernel.launch({.warps = plan.blockWarps(),
-                 .grid = plan.tileCount() * clustersPerTile,
+                 .grid = plan.tileCount() * perTile,
                  .cluster = plan.cluster,
                  .blocksPerSm = plan.blocksPerSm});
   ring = RingOp::create(
@@ -47,23 +57,37 @@ void MultistageAttention::build() {
       nullptr, false, nullptr, nullptr);
 
   Dim cluster = kernel.clusterIndex();
-  Dim item = indices.let(floorDiv(cluster, clustersPerTile), plan.tileCount());
-  Dim part = plan.cluster > 1 ? kernel.rank() : indices.let(cluster - item * splits, splits);
+  Dim item = indices.let(floorDiv(cluster, perTile), plan.tileCount());
+  Dim part = plan.cluster > 1 ? kernel.rank() : indices.let(cluster - item * perTile, perTile);
   QueryTile tile(kernel, plan, item);
+  if (!plan.isPhased)
+    return attendToPart(tile, item, part);
+  Dim phase = Dim::symbol(phaseSymbol);
+  kernel.when(indices.isNonNegative(-phase), [&] { attendToPart(tile, item, part); });
+  kernel.when(indices.isNonNegative(phase - 1),
+              [&] { SplitKeys(kernel, plan, tile, item).finishPiece(part); });
+}
+
+void MultistageAttention::attendToPart(QueryTile tile, const Dim &item, const Dim &part) {
+  Dim splits = plan.splits();
   if (plan.splitsKeys)
     tile.keepPart(part, splits);
 
   OnlineSoftmax softmax(kernel, plan, tile);
   Values result = attend(tile, softmax);
-  Value totals = softmax.totalOf(result[1]), output = result[2];
-  auto finishAlone = [&] { store(tile.place, softmax.normalized(output, totals)); };
+  SplitKeys::Partial own{{result[0], softmax.totalOf(result[1])}, result[2]};
+  auto finishAlone = [&] { store(tile.place, softmax.normalized(own.output, own.state.sum)); };
   if (!plan.splitsKeys)
     return finishAlone();
-  SplitKeys split(kernel, plan, tile, part, {{result[0], totals}, output});
+  SplitKeys split(kernel, plan, tile, item);
   if (plan.cluster > 1)
-    return split.finishInCluster(ring);
-  kernel.when(indices.isNonNegative(1 - splits), finishAlone);
-  kernel.when(indices.isNonNegative(splits - 2), [&] { split.finishByTicket(item); });
+    return split.finishInCluster(own, part, ring);
+  kernel.when(kernel.indices.isNonNegative(1 - splits), finishAlone);
+  kernel.when(kernel.indices.isNonNegative(splits - 2), [&] {
+    split.writePartial(own, part);
+    if (!plan.isPhased)
+      split.finishByTicket();
+  });
 }
 
 /// Starts the copy that comes `ahead` after that of the keys of `block`. What lies past the last
@@ -170,6 +194,11 @@ static std::vector<Candidate> propose(const Problem &given) {
         config.splitsKeys = true;
         if (rows <= 64)
           configs.push_back(config);
+        // A second phase is cheap only if it can start under the first.
+        if (rows <= 32 && given.target.has(Feature::GridDependency)) {
+          configs.push_back(config);
+          configs.back().isPhased = true;
+        }
         if (rows <= 32 && given.target.has(Feature::Clusters))
           for (config.cluster = 2; config.cluster <= 8; config.cluster *= 2)
             configs.push_back(config);

@@ -99,7 +99,7 @@ Value OnlineSoftmax::raisedMax(Value max, Value frag, double scale) {
 }
 
 Value OnlineSoftmax::shrinkage(Value before, Value after) {
-  return kernel.map(layoutOf(after), {before, after}, [&](ValueRange max) {
+  return kernel.map(layoutOf(before), {before, after}, [&](ValueRange max) {
     Value rise = arith::SubFOp::create(kernel, max[0], max[1]);
     return exp2(arith::MulFOp::create(kernel, rise, constant(unit)));
   });
@@ -217,6 +217,12 @@ std::tuple<OnlineSoftmax::State, Value, Value> OnlineSoftmax::merge(const State 
   Value max = raisedMax(state.max, other.max, 1);
   Value mine = shrinkage(state.max, max), theirs = shrinkage(other.max, max);
   return {{max, kernel.add(scaled(state.sum, mine), scaled(other.sum, theirs))}, mine, theirs};
+}
+
+std::pair<Value, Value> OnlineSoftmax::mergeColumns(const State &states) {
+  Value max = ReduceOp::create(kernel, Kind::maxnumf, states.max, nullptr);
+  Value factors = shrinkage(states.max, max);
+  return {totalOf(scaled(states.sum, factors)), factors};
 }
 
 //===----------------------------------------------------------------------===//

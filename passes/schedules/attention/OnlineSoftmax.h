@@ -39,6 +39,8 @@ public:
             Supply output);
   /// The state after `other`, which has one sum for each row, and the factors for both outputs.
   std::tuple<State, mlir::Value, mlir::Value> merge(const State &state, const State &other);
+  /// The same for many states, one in each column: their total sum, and the factor for each.
+  std::pair<mlir::Value, mlir::Value> mergeColumns(const State &states);
 
   mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors);
   mlir::Value totalOf(mlir::Value sums);

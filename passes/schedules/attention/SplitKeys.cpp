@@ -10,10 +10,10 @@ namespace warpsmith::schedules {
 static constexpr int floatsPerAccess = 4;
 
 SplitKeys::SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile,
-                     Dim part, Partial own)
-    : kernel(kernel), plan(plan), tile(tile), softmax(kernel, plan, tile), ownPart(std::move(part)),
-      liveRows(min(plan.rows() - tile.place.m.first, plan.tile.row)), own(own),
-      maxColumn(plan.valueSize()), sumColumn(maxColumn + 1), pitch(maxColumn + floatsPerAccess),
+                     Dim item)
+    : kernel(kernel), plan(plan), tile(tile), softmax(kernel, plan, tile), item(std::move(item)),
+      liveRows(min(plan.rows() - tile.place.m.first, plan.tile.row)), maxColumn(plan.valueSize()),
+      sumColumn(maxColumn + 1), pitch(maxColumn + floatsPerAccess),
       scratch{MemoryKind::Scratch, 0, kernel.getF32Type(),
               min(plan.tileCount() * plan.splits(), plan.residentBlocks()) * plan.tile.row *
                   pitch} {}
@@ -36,7 +36,7 @@ void SplitKeys::store(const Partial &total, const Dim &firstRow, const Dim &firs
 // In a cluster
 //===----------------------------------------------------------------------===//
 
-void SplitKeys::finishInCluster(Value memory) {
+void SplitKeys::finishInCluster(const Partial &own, const Dim &ownPart, Value memory) {
   SmemType outputType = plan.partialOutputTile(), rowType = plan.partialRowTile();
   Value outputs = kernel.reuse(memory, outputType);
   // racecheck does not see stmatrix, and in reused memory would blame the copies before it.
@@ -80,11 +80,10 @@ void SplitKeys::finishInCluster(Value memory) {
 }
 
 //===----------------------------------------------------------------------===//
-// By ticket
+// Through scratch space
 //===----------------------------------------------------------------------===//
 
-Place SplitKeys::locate(const Dim &item, const Dim &part, const Dim &firstRow, int firstColumn) {
-  Dim row = firstRow + Indices::row();
+Place SplitKeys::locate(const Dim &part, const Dim &row, const Dim &firstColumn) {
   Dim offset = ((item * plan.splits() + part) * plan.tile.row + row) * pitch + firstColumn +
                Indices::column();
   return {kernel.indices.i32(offset),
@@ -92,19 +91,21 @@ Place SplitKeys::locate(const Dim &item, const Dim &part, const Dim &firstRow, i
                       kernel.indices.isNonNegative(plan.splits() - 1 - part))};
 }
 
-void SplitKeys::finishByTicket(const Dim &item) {
-  Memory counters{MemoryKind::Counters, 0, kernel.getI32Type(),
-                  min(plan.tileCount(), plan.residentBlocks())};
+void SplitKeys::writePartial(const Partial &own, const Dim &ownPart) {
   kernel.op().setScratchBytes(scratch.elementCount * sizeof(float));
-  kernel.op().setCounters(counters.elementCount);
   auto write = [&](Value frag, int vector, int column) {
     kernel.scatter(frag, scratch, vector, {},
-                   [&](ValueRange) { return locate(item, ownPart, 0, column); });
+                   [&](ValueRange) { return locate(ownPart, Indices::row(), column); });
   };
   write(own.output, 2, 0);
   write(own.state.max, 1, maxColumn);
   write(own.state.sum, 1, sumColumn);
+}
 
+void SplitKeys::finishByTicket() {
+  Memory counters{MemoryKind::Counters, 0, kernel.getI32Type(),
+                  min(plan.tileCount(), plan.residentBlocks())};
+  kernel.op().setCounters(counters.elementCount);
   int threads = plan.groupWarps() * warpSize;
   int threadsPerRow = std::gcd(plan.valueSize() / floatsPerAccess, threads);
   int rows = threads / threadsPerRow;
@@ -113,26 +114,26 @@ void SplitKeys::finishByTicket(const Dim &item) {
   Values ticket{kernel.buffer(counters), kernel.indices.i32(item),
                 kernel.indices.i32(plan.splits())};
   kernel.when(TicketOp::create(kernel, ticket[0], ticket[1], ticket[2], nullptr), [&] {
-    kernel.loop(0, ceilDiv(liveRows, rows),
-                [&](Dim pass) { mergeRows(item, layout, pass * rows); });
+    kernel.loop(0, ceilDiv(liveRows, rows), [&](Dim pass) { mergeRows(layout, pass * rows); });
   });
 }
 
 /// Many parts are loaded before any is merged, since each load waits for L2.
-void SplitKeys::mergeRows(const Dim &item, const Layout &layout, const Dim &firstRow) {
+void SplitKeys::mergeRows(const Layout &layout, const Dim &firstRow) {
   Layout perRow = layout.collapsed(Axis::Column);
   int together = std::clamp((plan.registersAvailable() - 48) / (layout.registerCount() + 4), 1, 16);
   OnlineSoftmax::State start = softmax.start(perRow);
   Values all{start.max, start.sum, kernel.fill(layout, kernel.getF32FloatAttr(0))};
 
+  Dim row = firstRow + Indices::row();
   auto partOf = [&](const Dim &part) -> Partial {
     auto read = [&](const Layout &shape, int vector, int column) {
       return kernel.gather(scratch, shape, vector, {},
-                           [&](ValueRange) { return locate(item, part, firstRow, column); });
+                           [&](ValueRange) { return locate(part, row, column); });
     };
     // A part past the last reads as zeros, which must not count as a maximum.
     Value max = kernel.map(perRow, {read(perRow, 1, maxColumn), start.max}, [&](ValueRange x) {
-      return arith::SelectOp::create(kernel, locate(item, part, firstRow, 0).condition, x[0], x[1]);
+      return arith::SelectOp::create(kernel, locate(part, row, 0).condition, x[0], x[1]);
     });
     return {{max, read(perRow, 1, sumColumn)}, read(layout, floatsPerAccess, 0)};
   };
@@ -145,6 +146,38 @@ void SplitKeys::mergeRows(const Dim &item, const Layout &layout, const Dim &firs
     return Values{total.state.max, total.state.sum, total.output};
   });
   store({{all[0], all[1]}, all[2]}, firstRow, 0);
+}
+
+Dim SplitKeys::pieceCount(const AttentionPlan &plan) {
+  return min(plan.rows(), plan.tile.row) * (plan.valueSize() / plan.mergedColumns());
+}
+
+/// All parts are loaded at once, each as a row of a fragment. Warps lie side by side along those
+/// rows, so shuffles alone add them up.
+void SplitKeys::finishPiece(const Dim &piece) {
+  int width = plan.mergedColumns(), across = plan.valueSize() / width;
+  int perWarp = width / plan.groupWarps();
+  int lanesPerPart = perWarp / floatsPerAccess, together = warpSize / lanesPerPart;
+  Layout layout({{floatsPerAccess, {0, 1}}, {plan.mostSplits() / together, {together, 0}}},
+                {{lanesPerPart, {0, floatsPerAccess}}, {together, {1, 0}}},
+                {{plan.groupWarps(), {0, perWarp}}});
+  Layout perPart = layout.collapsed(Axis::Column);
+
+  Dim row = floorDiv(piece, across), firstColumn = mod(piece, across) * width;
+  auto read = [&](const Layout &shape, int vector, const Dim &part, const Dim &column) -> Value {
+    return TransposeOp::create(kernel, kernel.gather(scratch, shape, vector, {}, [&](ValueRange) {
+      return locate(part, row, column);
+    }));
+  };
+  // A part past the last reads as zeros, which must not count as a maximum.
+  Dim part = Indices::row();
+  Value maxima = read(perPart, 1, min(part, plan.splits() - 1), maxColumn);
+  Value sums = read(perPart, 1, part, sumColumn);
+  Value outputs = read(layout, floatsPerAccess, part, firstColumn);
+
+  auto [sum, factors] = softmax.mergeColumns({maxima, sums});
+  Value output = TransposeOp::create(kernel, softmax.totalOf(softmax.scaled(outputs, factors)));
+  store({{.sum = sum}, output}, row, firstColumn);
 }
 
 } // namespace warpsmith::schedules

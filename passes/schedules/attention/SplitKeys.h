@@ -1,7 +1,7 @@
 // Joins the blocks that each attended to part of a tile's keys.
 //
 // Every block leaves its rows' maxima, sums and unnormalised outputs where others can read them.
-// They are merged in the order of the parts, so the result does not depend on who does that.
+// They are merged in a fixed order, so the result does not depend on who does that.
 
 #pragma once
 
@@ -17,28 +17,33 @@ public:
     mlir::Value output;
   };
 
-  /// This block has `own`, from part number `part`.
-  SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile, Dim part,
-            Partial own);
+  /// `tile` is number `item`.
+  SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile, Dim item);
 
   /// Through the shared `memory` of a cluster, whose blocks each store some of the results.
-  void finishInCluster(mlir::Value memory);
-  /// Through scratch space for tile number `item`. The last block to arrive stores the results.
-  void finishByTicket(const Dim &item);
+  void finishInCluster(const Partial &own, const Dim &ownPart, mlir::Value memory);
+
+  /// To scratch space, for either of the two ways below.
+  void writePartial(const Partial &own, const Dim &ownPart);
+  /// The last block to arrive stores the results.
+  void finishByTicket();
+  /// In the kernel's second phase, a block stores one piece of the results.
+  void finishPiece(const Dim &piece);
+  /// For each tile.
+  static Dim pieceCount(const AttentionPlan &plan);
 
 private:
   Partial merged(const Partial &first, const Partial &second);
   void store(const Partial &total, const Dim &firstRow, const Dim &firstColumn);
 
-  Place locate(const Dim &item, const Dim &part, const Dim &firstRow, int firstColumn);
-  void mergeRows(const Dim &item, const tile::Layout &layout, const Dim &firstRow);
+  Place locate(const Dim &part, const Dim &row, const Dim &firstColumn);
+  void mergeRows(const tile::Layout &layout, const Dim &firstRow);
 
   KernelBuilder &kernel;
   const AttentionPlan &plan;
   const QueryTile &tile;
   OnlineSoftmax softmax;
-  Dim ownPart, liveRows;
-  Partial own;
+  Dim item, liveRows;
   /// A row of the scratch space holds the output, then the maximum and the sum.
   int maxColumn, sumColumn, pitch;
   Memory scratch;

@@ -10,7 +10,11 @@ import pytest
 from commands import warpsmith
 
 FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32"]
-SPLITS = ["flash-16x64-1x4warps-split-exact-4resident", "flash-16x64-cluster4"]
+SPLITS = [
+    "flash-16x64-1x4warps-split-exact-4resident",
+    "flash-16x64-cluster4",
+    "flash-16x64-phased-4resident",
+]
 LIMITS = {"f16": 1e-3, "bf16": 8e-3, "f32": 2e-6}
 ELEMENTS = {"float16": "f16", "float32": "f32", "int32": "i32", "int64": "i64"}
 
@@ -186,6 +190,17 @@ def test_decoding(attention, force):
 def test_decoding_in_a_cluster(attention, force):
     op = attention(3, 700, 80, group=7)
     op.check(force, op.expected())
+
+
+@pytest.mark.parametrize(
+    ("force", "size", "type"),
+    [("flash-16x64", 80, "bf16"), ("flash-32x32", 72, "f16"), ("flash-16x32-1x2warps", 32, "f32")],
+)
+def test_decoding_in_two_phases(attention, monkeypatch, force, size, type):
+    """The last tile is partly filled, and on a large card some parts get no keys."""
+    monkeypatch.setenv("WARPSMITH_SIM_SMS", "132")
+    op = attention(3, 900, size, group=7, type=type)
+    op.check(f"{force}-phased", op.expected(live=op.key >= 300 + op.query), "where [i3 - i2 - 300]")
 
 
 @pytest.mark.parametrize("force", [*FAMILIES, *SPLITS])

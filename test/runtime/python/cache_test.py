@@ -58,7 +58,12 @@ def check_step(model, batch, past, seq, in_place=True):
 
 @pytest.mark.parametrize("length", [(), ("--device-length",)])
 @pytest.mark.parametrize(
-    ("target", "force"), [("sm_90a", "flashwgmma-64x64"), ("sm_86", "flash-16x64-split")]
+    ("target", "force"),
+    [
+        ("sm_90a", "flashwgmma-64x64"),
+        ("sm_86", "flash-16x64-split"),
+        ("sm_90a", "flash-16x64-phased-4resident"),
+    ],
 )
 def test_a_cache_grows(tmp_path, target, force, length):
     model = load(tmp_path, STEP, "--force", force, "--dim", "seq=1..80", *length, target=target)
