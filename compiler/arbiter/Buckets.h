@@ -13,6 +13,7 @@ struct Sizes {
   int64_t divisor = 1;
   bool multiples = true;
 
+  bool operator==(const Sizes &) const = default;
   /// Whether `size` would be among them, if the range reached it.
   bool isOfSameSort(int64_t size) const { return multiples == (size % divisor == 0); }
 };

@@ -25,6 +25,8 @@ struct Contender {
 struct Choice {
   const Contender *winner;
   llvm::SmallVector<Sizes> sizes;
+
+  bool operator==(const Choice &) const = default;
 };
 
 } // namespace warpsmith::arbiter

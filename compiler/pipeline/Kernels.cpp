@@ -124,11 +124,10 @@ void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
     family->kernels.resize(choices.size());
     for (auto [bucket, choice, kernel] : llvm::enumerate(choices, family->kernels)) {
       std::string name = arbiter::KernelNames::ofBucket(family->name, bucket, choices.size());
-      if (kernel.name != name || kernel.choice.winner != choice.winner) {
-        kernel = {.name = name};
+      if (kernel.name != name || kernel.choice != choice) {
+        kernel = {.choice = choice, .name = name};
         jobs.emplace_back(family, &kernel);
       }
-      kernel.choice = choice;
     }
   }
 
