@@ -1,6 +1,7 @@
 #include "dialects/graph/evaluate/Array.h"
 
 #include "dialects/graph/Constants.h"
+#include "support/MappedPages.h"
 #include "support/NarrowFloat.h"
 
 #include <bit>
@@ -232,6 +233,8 @@ ConstantOp transformConstants(OpBuilder &builder, Location loc, TensorType type,
     piece.elementType = type.getElementType();
     llvm::append_range(bytes, piece.encode());
   }
+  for (ArrayRef<char> converted : sourceBytes)
+    releasePages(converted.data(), converted.size());
   return createConstant(builder, loc, type, std::move(bytes));
 }
 
