@@ -4,11 +4,12 @@
 // A rotation needs two columns in one thread. So the weights are dealt into two matrices, each with
 // one column of every pair, and the product becomes `gated`. Guards give each zone its columns.
 
-#include "passes/graph/fusion/Feeds.h"
+#include "passes/graph/fusion/Accesses.h"
 #include "passes/graph/fusion/GrowCaches.h"
 #include "passes/graph/fusion/PickColumns.h"
 #include "passes/graph/fusion/ScalarBuilder.h"
 #include "passes/graph/fusion/Steps.h"
+#include "passes/graph/fusion/Zones.h"
 
 using namespace mlir;
 
@@ -29,7 +30,7 @@ bool isProjection(Product op) {
     if (auto store = dyn_cast<StoreOp>(scalar))
       return getExpressions(store) == Dims{rowMajor(op.getDomain())} && store.getNumOperands() == 1;
     if (auto load = dyn_cast<LoadOp>(scalar); load && load.getOffset().dependsOn(1))
-      return load.getAddress().isUnconditional() && !load.getExtra() &&
+      return isPlain(load.getAddress()) &&
              load.getOffset() == asRow(load).columnStride * Dim::coordinate(1) &&
              canPickColumns(op->getOperand(load.getTensor()), asRow(load));
     return !isa<RowReduceOp>(scalar) &&
@@ -128,12 +129,8 @@ private:
   }
 
   bool copyFactors() {
-    auto isLoad = [&](LoadOp load) {
-      return attention.getOperand(load.getTensor()) == result ? WalkResult::interrupt()
-                                                              : WalkResult::advance();
-    };
     auto depth = int64_t(attention.getDepth());
-    return !attention.walk(isLoad).wasInterrupted() && copyFactor(0, attention.getQ(), depth) &&
+    return findLoads(attention, result).empty() && copyFactor(0, attention.getQ(), depth) &&
            copyFactor(1, attention.getK(), depth) &&
            copyFactor(2, attention.getV(), attention.getValueSize());
   }

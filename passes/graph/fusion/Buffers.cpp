@@ -2,7 +2,7 @@
 // A floating tensor hands those reads on to its operands, unless storing it is cheaper than
 // recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
 
-#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/fusion/Steps.h"
 
 #include <numeric>
 

@@ -2,6 +2,7 @@ warpsmith_tablegen(FusionGenerated Passes.td Passes.h.inc -gen-pass-decls)
 
 warpsmith_mlir_library(GraphFusion
   AbsorbFeeders.cpp
+  Accesses.cpp
   AlignFactors.cpp
   BodyEmitter.cpp
   Boundaries.cpp
@@ -18,9 +19,12 @@ warpsmith_mlir_library(GraphFusion
   IndexMaps.cpp
   Masks.cpp
   MergeFeeders.cpp
-  MergeProducts.cpp
+  MergeGated.cpp
+  MergePrologues.cpp
   MergeSegments.cpp
   MergeSiblings.cpp
+  MoveLengthToDevice.cpp
+  PackCodes.cpp
   PackWeights.cpp
   Passes.cpp
   PickColumns.cpp
@@ -30,4 +34,5 @@ warpsmith_mlir_library(GraphFusion
   Residence.cpp
   ScalarBuilder.cpp
   SplitReductions.cpp
+  Zones.cpp
   LINK GraphDialect GraphEvaluate)

@@ -1,6 +1,7 @@
 #include "passes/graph/fusion/ConstantColumns.h"
 
 #include "dialects/graph/Constants.h"
+#include "support/MappedPages.h"
 #include "support/Parallel.h"
 
 using namespace mlir;
@@ -28,19 +29,16 @@ std::optional<std::vector<int64_t>> tabulate(const Dim &offset, ArrayRef<Dim> sh
 std::optional<ConstantColumns> ConstantColumns::of(Value matrix) {
   if (!typeOf(matrix).getStaticShape())
     return std::nullopt;
-  return of(matrix, coordinatesOf(shapeOf(matrix)), shapeOf(matrix), 0);
+  return of({matrix, coordinatesOf(shapeOf(matrix))}, shapeOf(matrix), 0);
 }
 
-std::optional<ConstantColumns> ConstantColumns::of(Value tensor, Dims index, ArrayRef<Dim> shape,
+std::optional<ConstantColumns> ConstantColumns::of(const TensorElement &viewed, ArrayRef<Dim> shape,
                                                    int depth) {
   // Shared operands are read once for each use.
   constexpr int deepestMap = 6;
   Ranges ranges = Ranges().withDomain(shape);
+  auto [tensor, index] = skipViews(viewed, ranges);
   Operation *op = tensor.getDefiningOp();
-  for (; op && isView(op) && !isUnwieldy(index); op = tensor.getDefiningOp()) {
-    index = sourceIndex(op, index, ranges);
-    tensor = op->getOperand(0);
-  }
   ConstantColumns columns;
   columns.element = elementTypeOf(tensor);
   columns.count = shape[1].constantTerm();
@@ -62,7 +60,7 @@ std::optional<ConstantColumns> ConstantColumns::of(Value tensor, Dims index, Arr
       !llvm::all_of(map.getBody()->without_terminator(), isKnown))
     return std::nullopt;
   for (Value input : map.getInputs()) {
-    std::optional<ConstantColumns> operand = of(input, index, shape, depth + 1);
+    std::optional<ConstantColumns> operand = of({input, index}, shape, depth + 1);
     if (!operand)
       return std::nullopt;
     columns.inputs.push_back(std::move(*operand));
@@ -90,6 +88,12 @@ void ConstantColumns::forEach(function_ref<void(int64_t, const Array &)> visit) 
     for (int64_t column = first; column < std::min(first + perJob, count); ++column)
       visit(column, own.read(column));
   });
+  releaseSources();
+}
+
+void ConstantColumns::releaseSources() const {
+  releasePages(bytes.data(), bytes.size());
+  llvm::for_each(inputs, std::mem_fn(&ConstantColumns::releaseSources));
 }
 
 ConstantRows::ConstantRows(Type element, int64_t rows, int64_t columns)

@@ -22,9 +22,10 @@ public:
   void forEach(llvm::function_ref<void(int64_t, const Array &)> visit) const;
 
 private:
-  static std::optional<ConstantColumns> of(mlir::Value tensor, Dims index,
-                                           llvm::ArrayRef<Dim> shape, int depth);
+  static std::optional<ConstantColumns> of(const TensorElement &viewed, llvm::ArrayRef<Dim> shape,
+                                           int depth);
   Array read(int64_t column);
+  void releaseSources() const;
 
   mlir::Type element;
   int64_t count = 0;

@@ -44,23 +44,6 @@ void eraseUnusedOps(Block &block) {
       op.erase();
 }
 
-bool isPointwise(RowsOp op) {
-  return op && !op.getInPlace() && !RowUniformity(op).storesPerRow() &&
-         llvm::none_of(*op.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>);
-}
-
-void addGuards(Block &block, ArrayRef<Dim> guards, function_ref<bool(Operation *)> wanted) {
-  auto guard = [&](auto access) {
-    if (guards.empty() || (wanted && !wanted(access)))
-      return;
-    Dims all(guards);
-    llvm::append_range(all, access.getGuards());
-    access.setWhereAttr(sym::DimsAttr::get(access.getContext(), all));
-  };
-  llvm::for_each(block.getOps<LoadOp>(), guard);
-  llvm::for_each(block.getOps<StoreOp>(), guard);
-}
-
 Draft::Draft(OpKind op)
     : sources{op.getLoc()}, domain(op.getDomain()), operands(op->getOperands()),
       resultTypes(op->getResultTypes()), body(detach(op.getBody())), inPlace(op.getTiedOperand(0)) {
@@ -98,6 +81,11 @@ unsigned Draft::addOperand(Value tensor) {
   if (number == operands.size())
     operands.push_back(tensor);
   return number;
+}
+
+void Draft::adoptLoads(const Draft &other) {
+  for (LoadOp load : other.body->getOps<LoadOp>())
+    load.setTensor(addOperand(other.operands[load.getTensor()]));
 }
 
 SmallVector<Block *, 2> Draft::blocks() const {

@@ -35,6 +35,8 @@ struct Draft {
 
   /// The operand's number.
   unsigned addOperand(mlir::Value tensor);
+  /// Makes the loads in the body of `other` name operands of this draft.
+  void adoptLoads(const Draft &other);
   /// The body, and the prologue if there is one.
   llvm::SmallVector<mlir::Block *, 2> blocks() const;
   bool isProduct() const { return !factors.empty() && !attention; }

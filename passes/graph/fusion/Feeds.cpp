@@ -6,10 +6,6 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 
-//===----------------------------------------------------------------------===//
-// Feeds
-//===----------------------------------------------------------------------===//
-
 static SmallVector<Operation *> findOpsBehind(StoreOp store) {
   SetVector<Operation *> needed;
   needed.insert(store);
@@ -125,102 +121,6 @@ SmallVector<int64_t, 2> Feed::columnsAt(int64_t place) const {
     if (columns[place] >= 0 && !llvm::is_contained(found, columns[place]))
       found.insert(llvm::lower_bound(found, columns[place]), columns[place]);
   return found;
-}
-
-//===----------------------------------------------------------------------===//
-// Zones
-//===----------------------------------------------------------------------===//
-
-/// How far apart the two columns of a place are, or 0 if it has one.
-static int64_t spreadAt(const Feed &feed, int64_t place) {
-  SmallVector<int64_t, 2> columns = feed.columnsAt(place);
-  return columns.back() - columns.front();
-}
-
-/// Fills in the columns and sources, if every point has as many columns as sides, and each load
-/// takes the same accumulator at all of them.
-static bool assignColumns(Zone &zone) {
-  zone.columns.resize(zone.sides);
-  zone.sources.resize(zone.sides);
-  for (int64_t point = 0; point < zone.size(); ++point) {
-    int64_t run = point / zone.distance;
-    int64_t place = run / zone.runs * zone.headSize + zone.first +
-                    run % zone.runs * zone.sides * zone.distance + point % zone.distance;
-    std::set<int64_t> columns;
-    for (int side = 0; side < zone.sides; ++side)
-      for (int64_t column : zone.feed->columnsAt(place + side * zone.distance))
-        columns.insert(column);
-    if (std::ssize(columns) != zone.sides)
-      return false;
-    for (auto [list, column] : llvm::zip_equal(zone.columns, columns))
-      list.push_back(column);
-
-    for (auto [side, sources] : llvm::enumerate(zone.sources)) {
-      for (auto [load, read] : llvm::map_range(zone.feed->reads, [&](const auto &each) {
-             return std::pair(each.first, each.second[place + side * zone.distance]);
-           })) {
-        if (point == 0 && read >= 0)
-          sources[load] = read != *columns.begin();
-        auto source = sources.find(load);
-        if (read != (source == sources.end() ? -1 : zone.columns[source->second].back()))
-          return false;
-      }
-    }
-  }
-  return true;
-}
-
-/// One zone for each stretch of a head in which the spread stays the same.
-static std::optional<SmallVector<Zone, 0>> cutHeads(const Feed &feed, int64_t headSize, int sides) {
-  // Each is a copy of the feed's code.
-  constexpr size_t mostZones = 3;
-  SmallVector<Zone, 0> zones;
-  for (int64_t first = 0, end = 0; first < headSize; first = end) {
-    int64_t spread = spreadAt(feed, first);
-    while (end < headSize && spreadAt(feed, end) == spread)
-      ++end;
-    // Elements that need no partner take the farthest, which leaves the longest runs to store.
-    int64_t length = end - first, distance = spread ? spread : length / sides;
-    if (distance == 0 || length % (sides * distance) != 0 || zones.size() == mostZones)
-      return std::nullopt;
-    zones.push_back({&feed, sides, feed.places / headSize, headSize, first,
-                     length / (sides * distance), distance, spread != 0});
-    if (!assignColumns(zones.back()))
-      return std::nullopt;
-  }
-  return zones;
-}
-
-/// A head is the fewest of the last axes that will do.
-static std::optional<SmallVector<Zone, 0>> cutFeed(const Feed &feed, int sides) {
-  constexpr int64_t smallestHead = 16;
-  int64_t headSize = 1;
-  for (unsigned axis : llvm::reverse(feed.placeAxes)) {
-    headSize *= feed.domain[axis].constantTerm();
-    if (headSize >= std::min(smallestHead, feed.places))
-      if (std::optional<SmallVector<Zone, 0>> zones = cutHeads(feed, headSize, sides))
-        return zones;
-  }
-  return std::nullopt;
-}
-
-SmallVector<Zone, 0> findZones(ArrayRef<Feed> feeds) {
-  bool hasPairs = llvm::any_of(feeds, [](const Feed &feed) {
-    return llvm::any_of(llvm::seq(feed.places), [&](int64_t at) { return spreadAt(feed, at); });
-  });
-  SmallVector<Zone, 0> all;
-  for (const Feed &feed : feeds) {
-    std::optional<SmallVector<Zone, 0>> zones = cutFeed(feed, hasPairs ? 2 : 1);
-    if (!zones)
-      return {};
-    all.append(*zones);
-  }
-  // Side by side, those of Q and K meet their tables at the same columns, and so share the loads.
-  // Otherwise the weights keep their order, which may spare them a copy.
-  std::ranges::sort(all, {}, [](const Zone &zone) {
-    return std::tuple(!zone.mixesColumns, zone.columns.front().front(), zone.feed);
-  });
-  return all;
 }
 
 } // namespace warpsmith::graph

@@ -1,7 +1,6 @@
 // Recognises attention among primitives: a product, pointwise work on its result, a softmax along
 // the last axis, and a second product, with nothing in between used anywhere else.
 
-#include "passes/graph/fusion/Plan.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include "mlir/IR/Matchers.h"
@@ -164,21 +163,7 @@ void bypass(OpOperand &use, MapOp map, Value source) {
   bypass(copy->getOpOperand(0), map, source);
 }
 
-struct Element {
-  Value tensor;
-  Dims index;
-
-  bool operator==(const Element &) const = default;
-};
-
-Element skipViews(Element element, const Ranges &ranges) {
-  for (Operation *view = element.tensor.getDefiningOp();
-       view && isView(view) && !isUnwieldy(element.index); view = element.tensor.getDefiningOp())
-    element = {view->getOperand(0), sourceIndex(view, element.index, ranges)};
-  return element;
-}
-
-Element pointOf(Value tensor) { return {tensor, coordinatesOf(shapeOf(tensor))}; }
+TensorElement pointOf(Value tensor) { return {tensor, coordinatesOf(shapeOf(tensor))}; }
 
 /// Gathers the scalings of Q, of K and of their product.
 void foldScales(Attention &attention, const Ranges &symbols) {
@@ -190,7 +175,8 @@ void foldScales(Attention &attention, const Ranges &symbols) {
     return fits;
   };
   for (OpOperand &factor : attention.product->getOpOperands()) {
-    Element source = skipViews(pointOf(factor.get()), symbols.withDomain(shapeOf(factor.get())));
+    TensorElement source =
+        skipViews(pointOf(factor.get()), symbols.withDomain(shapeOf(factor.get())));
     auto map = source.tensor.getDefiningOp<MapOp>();
     if (map && map.getNumOperands() == 1 && map.getOperand(0).getType() == map.getType() &&
         take(map))
@@ -207,10 +193,10 @@ void foldScales(Attention &attention, const Ranges &symbols) {
 struct Padding {
   MapOp map;
   Value kept;
-  Element length;
+  TensorElement length;
 };
 
-std::optional<Padding> matchPadding(Element element, const Dim &key, double fill,
+std::optional<Padding> matchPadding(TensorElement element, const Dim &key, double fill,
                                     const Ranges &ranges) {
   element = skipViews(element, ranges);
   auto map = element.tensor.getDefiningOp<MapOp>();
@@ -220,14 +206,14 @@ std::optional<Padding> matchPadding(Element element, const Dim &key, double fill
       !matchPattern(select.getFalseValue(), m_Constant(&other)) || other.getValueAsDouble() != fill)
     return std::nullopt;
 
-  Element condition = skipViews({tensorOf(select.getCondition()), element.index}, ranges);
+  TensorElement condition = skipViews({tensorOf(select.getCondition()), element.index}, ranges);
   auto test = condition.tensor.getDefiningOp<MapOp>();
   auto less = test ? test.getYielded().getDefiningOp<arith::CmpIOp>() : nullptr;
   if (!less || less.getPredicate() != arith::CmpIPredicate::slt || !tensorOf(less.getLhs()) ||
       !tensorOf(less.getRhs()))
     return std::nullopt;
-  Element position = skipViews({tensorOf(less.getLhs()), condition.index}, ranges);
-  Element length = skipViews({tensorOf(less.getRhs()), condition.index}, ranges);
+  TensorElement position = skipViews({tensorOf(less.getLhs()), condition.index}, ranges);
+  TensorElement length = skipViews({tensorOf(less.getRhs()), condition.index}, ranges);
   auto isPerBatch = [&](const Dim &at) {
     return at.coordinateCount() + 2 <= ranges.domain().size();
   };

@@ -4,7 +4,6 @@
 #include "passes/graph/fusion/GrowCaches.h"
 #include "passes/graph/fusion/MergeSiblings.h"
 #include "passes/graph/fusion/Passes.h"
-#include "passes/graph/fusion/SplitReductions.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include "mlir/IR/Dominance.h"

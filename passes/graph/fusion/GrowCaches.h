@@ -22,7 +22,4 @@ void skipCachedPositions(mlir::func::FuncOp model);
 /// ones, which have nothing to do when the caches grow in place.
 void copyPasts(mlir::func::FuncOp model);
 
-/// Last of all: kernels take the length from device memory, and intermediates fit any length.
-void moveLengthToDevice(mlir::func::FuncOp model);
-
 } // namespace warpsmith::graph

@@ -86,6 +86,13 @@ bool isUnwieldy(ArrayRef<Dim> index) {
   return atoms > maxAtoms;
 }
 
+TensorElement skipViews(TensorElement element, const Ranges &ranges) {
+  for (Operation *view = element.tensor.getDefiningOp();
+       view && isView(view) && !isUnwieldy(element.index); view = element.tensor.getDefiningOp())
+    element = {view->getOperand(0), sourceIndex(view, element.index, ranges)};
+  return element;
+}
+
 Value skipReshapes(Value tensor) {
   while (auto reshape = tensor.getDefiningOp<ReshapeOp>())
     tensor = reshape.getInput();

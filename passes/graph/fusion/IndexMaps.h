@@ -26,6 +26,17 @@ Dims sourceIndex(mlir::Operation *view, llvm::ArrayRef<Dim> index, const Ranges 
 /// Views can multiply the size of an index, so a chain of them is cut where this turns true.
 bool isUnwieldy(llvm::ArrayRef<Dim> index);
 
+struct TensorElement {
+  mlir::Value tensor;
+  Dims index;
+
+  bool operator==(const TensorElement &) const = default;
+};
+
+/// The same element in the first tensor at or above its own that is no view, or where the index
+/// gets unwieldy.
+TensorElement skipViews(TensorElement element, const Ranges &ranges);
+
 /// The first tensor at or above this one that is not a reshape.
 mlir::Value skipReshapes(mlir::Value tensor);
 
@@ -34,6 +45,13 @@ int64_t getTypicalValue(const Dim &size, const Ranges &ranges, int64_t extent);
 
 /// The bytes that the lines of a matrix should start at a multiple of.
 inline constexpr int64_t lineAlignment = 16;
+
+/// Where lines of weights of this length should start. TMA takes over twice as long for one that
+/// straddles two cache lines, and avoiding that is worth a little padding.
+inline int64_t alignmentOfLines(int64_t bytes) {
+  constexpr int64_t cacheLine = 128;
+  return bytes < 4 * cacheLine ? lineAlignment : cacheLine;
+}
 
 struct Strided {
   Dim offset, rowStride, columnStride;

@@ -2,6 +2,7 @@
 // rotary embeddings of Q and K, and the appends to the caches. Their domains differ in heads and
 // positions, so they are laid over each other, and each keeps to its own part by guards.
 
+#include "passes/graph/fusion/Accesses.h"
 #include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
@@ -43,8 +44,7 @@ RowsOp merge(RowsOp earlier, RowsOp later, const Ranges &ranges) {
   Draft merged(earlier), added(later);
   confine(merged, *cover);
   confine(added, *cover);
-  for (LoadOp load : added.body->getOps<LoadOp>())
-    load.setTensor(merged.addOperand(added.operands[load.getTensor()]));
+  merged.adoptLoads(added);
   unsigned kept = earlier.getNumResults();
   for (StoreOp store : added.body->getOps<StoreOp>())
     store.setTensor(kept + store.getTensor());

@@ -1,6 +1,7 @@
 // Moves work on short rows into the epilogue of a quantised product whose rows they are pieces of.
 // That is how a product quantises its own result in blocks, or applies a norm to each head.
 
+#include "passes/graph/fusion/Accesses.h"
 #include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
@@ -10,8 +11,6 @@ namespace {
 
 /// Every layout of an accumulator keeps the shortest in one warp, and some tile spans the longest.
 constexpr uint64_t shortestSegment = 16, longestSegment = 128;
-
-bool isPlain(const Address &address) { return address.isUnconditional() && !address.extra; }
 
 /// A product and a rows op, of which one reads what the other stores.
 class SegmentMerger {
@@ -31,7 +30,7 @@ public:
   Product merge() {
     SmallVector<std::pair<LoadOp, StoreOp>> handedOver;
     for (OpResult result : first->getResults())
-      for (LoadOp load : loadsOf(result))
+      for (LoadOp load : findLoads(second, result))
         handedOver.emplace_back(load, storeOf(result));
     cutIntoSegments();
     for (auto [load, store] : handedOver)
@@ -39,8 +38,7 @@ public:
 
     Draft merged(product);
     Draft other(rows);
-    for (LoadOp load : other.body->getOps<LoadOp>())
-      load.setTensor(merged.addOperand(other.operands[load.getTensor()]));
+    merged.adoptLoads(other);
     llvm::append_range(merged.sources, other.sources);
 
     merged.resultTypes.clear();
@@ -80,17 +78,8 @@ private:
     return ranges.simplify(expression.substituteCoordinates(point));
   }
 
-  SmallVector<LoadOp> loadsOf(OpResult result) {
-    return llvm::filter_to_vector(second.getBody()->getOps<LoadOp>(), [&](LoadOp load) {
-      return second->getOperand(load.getTensor()) == result;
-    });
-  }
-
   StoreOp storeOf(OpResult result) {
-    auto stores = llvm::filter_to_vector(first.getBody()->getOps<StoreOp>(), [&](StoreOp store) {
-      return store.getTensor() == result.getResultNumber();
-    });
-    return stores.size() == 1 ? stores.front() : nullptr;
+    return findOnlyStore(*first.getBody(), result.getResultNumber());
   }
 
   /// Whether nothing needs the result earlier, and the second op reads it where it is computed.
@@ -104,8 +93,8 @@ private:
         }))
       return false;
     StoreOp store = storeOf(result);
-    return llvm::all_of(loadsOf(result), [&](LoadOp load) {
-      return store && isPlain(store.getAddress()) && isPlain(load.getAddress()) &&
+    return llvm::all_of(findLoads(second, result), [&](LoadOp load) {
+      return store && isPlain(load.getAddress()) &&
              translate(first, store.getOffset()) == translate(second, load.getOffset());
     });
   }

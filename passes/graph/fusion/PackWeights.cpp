@@ -4,7 +4,6 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/fusion/Passes.h"
-#include "passes/graph/fusion/PickColumns.h"
 #include "passes/graph/fusion/Steps.h"
 #include "support/MappedPages.h"
 

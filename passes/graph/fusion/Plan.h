@@ -150,24 +150,7 @@ private:
 /// a scatter or of an op that is no primitive.
 bool isGiven(mlir::Value tensor);
 
-/// Rewrites what the later steps would need special cases for: empty tensors, trivial reductions,
-/// scaled factors, joined gates, and outputs and scatters that need a copy.
-void prepareForFusion(mlir::Block &body);
-
 /// The factor, if a scalar op multiplies or divides a block argument by a moderate constant.
 std::optional<double> getModerateScale(mlir::Operation *scalarOp);
-
-/// Also takes off Q, K and V what the kernel does by itself: scalings, and clearing unused rows.
-Attentions findAttentions(mlir::Block &body, const Ranges &ranges);
-
-/// Adds the constants and views that the result names, and changes nothing else.
-QuantizedProducts findQuantizedProducts(mlir::Block &body, const Ranges &ranges,
-                                        const Attentions &attentions);
-
-/// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
-void findResidences(FusionPlan &plan, bool rowEpilogues);
-
-/// Backwards: decides what is stored, and finds a kernel for each floating tensor that is.
-void chooseBuffers(FusionPlan &plan);
 
 } // namespace warpsmith::graph

@@ -1,7 +1,6 @@
 // Rewrites of primitives that leave the planner fewer cases.
 
 #include "dialects/graph/evaluate/Evaluate.h"
-#include "passes/graph/fusion/Plan.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include "mlir/IR/Matchers.h"

@@ -3,6 +3,7 @@
 // therefore depend only on earlier ones, and no fusion can close a cycle.
 
 #include "passes/graph/fusion/RowEpilogues.h"
+#include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
 

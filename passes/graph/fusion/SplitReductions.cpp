@@ -1,6 +1,7 @@
-#include "passes/graph/fusion/SplitReductions.h"
+// Gives the reduction of a few very long rows two kernels, so that it fills the card.
 
 #include "dialects/graph/evaluate/Evaluate.h"
+#include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
 

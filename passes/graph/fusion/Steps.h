@@ -1,4 +1,5 @@
-// The steps of `--graph-fuse` that follow planning, in the order in which they run.
+// The steps of `--graph-fuse`, in the order in which they run. Those for caches are in
+// GrowCaches.h, and the first, which `--quantize` needs too, is in MergeSiblings.h.
 
 #pragma once
 
@@ -7,6 +8,27 @@
 #include "passes/graph/fusion/Plan.h"
 
 namespace warpsmith::graph {
+
+/// Rewrites what the later steps would need special cases for: empty tensors, trivial reductions,
+/// scaled factors, joined gates, and outputs and scatters that need a copy.
+void prepareForFusion(mlir::Block &body);
+
+/// Also takes off Q, K and V what the kernel does by itself: scalings, and clearing unused rows.
+Attentions findAttentions(mlir::Block &body, const Ranges &ranges);
+
+/// A block reduces whole rows, so a few very long ones would leave most of the card idle. Each
+/// such reduction becomes two: of the pieces of its rows, and then of their results.
+void splitLongReductions(mlir::Block &body, const Ranges &ranges, const Attentions &attentions);
+
+/// Adds the constants and views that the result names, and changes nothing else.
+QuantizedProducts findQuantizedProducts(mlir::Block &body, const Ranges &ranges,
+                                        const Attentions &attentions);
+
+/// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
+void findResidences(FusionPlan &plan, bool rowEpilogues);
+
+/// Backwards: decides what is stored, and finds a kernel for each floating tensor that is.
+void chooseBuffers(FusionPlan &plan);
 
 /// Writes the scalar code of a kernel, whose residents are given in program order. The draft has a
 /// result for each buffer of each of them, or the one result of a scatter.
@@ -39,13 +61,9 @@ void resolveMasks(mlir::Block &body, const Ranges &ranges);
 /// Gives the factors of attentions and of large products a padded copy, where they need one.
 void alignFactors(mlir::Block &body, const Ranges &ranges);
 
+/// Last of all: kernels take the length from device memory, and intermediates fit any length.
+void moveLengthToDevice(mlir::func::FuncOp model);
+
 void eraseUnusedOps(mlir::Block &block);
-
-/// Whether the op is not null, and each of its points works alone.
-bool isPointwise(RowsOp op);
-
-/// To the loads and stores of a scalar body, or only to those that are `wanted`.
-void addGuards(mlir::Block &block, llvm::ArrayRef<Dim> guards,
-               llvm::function_ref<bool(mlir::Operation *)> wanted = {});
 
 } // namespace warpsmith::graph

@@ -1,0 +1,39 @@
+#include "passes/graph/fusion/Accesses.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+SmallVector<LoadOp> findLoads(Operation *op, Value tensor) {
+  SmallVector<LoadOp> loads;
+  op->walk([&](LoadOp load) {
+    if (op->getOperand(load.getTensor()) == tensor)
+      loads.push_back(load);
+  });
+  return loads;
+}
+
+StoreOp findOnlyStore(Block &body, unsigned result) {
+  auto stores = llvm::filter_to_vector(body.getOps<StoreOp>(),
+                                       [&](StoreOp store) { return store.getTensor() == result; });
+  return stores.size() == 1 && isPlain(stores[0].getAddress()) ? stores[0] : nullptr;
+}
+
+bool isPointwise(RowsOp op) {
+  return op && !op.getInPlace() && !RowUniformity(op).storesPerRow() &&
+         llvm::none_of(*op.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>);
+}
+
+void addGuards(Block &block, ArrayRef<Dim> guards, function_ref<bool(Operation *)> wanted) {
+  auto guard = [&](auto access) {
+    if (guards.empty() || (wanted && !wanted(access)))
+      return;
+    Dims all(guards);
+    llvm::append_range(all, access.getGuards());
+    access.setWhereAttr(sym::DimsAttr::get(access.getContext(), all));
+  };
+  llvm::for_each(block.getOps<LoadOp>(), guard);
+  llvm::for_each(block.getOps<StoreOp>(), guard);
+}
+
+} // namespace warpsmith::graph

@@ -1,0 +1,33 @@
+// Cuts feeds into stretches whose elements all take the product's columns in the same way, so that
+// one copy of a feed's code serves each.
+
+#pragma once
+
+#include "passes/graph/fusion/Feeds.h"
+
+namespace warpsmith::graph {
+
+/// The same stretch of every head of a feed. A point of the product makes one element for each of
+/// its accumulators; those are the *sides*, and lie `distance` apart.
+struct Zone {
+  /// Its domain is `[rows, heads, runs, distance]`.
+  Dim placeAt(const Dim &head, const Dim &run, const Dim &step, int side) const {
+    return head * headSize + first + (run * sides + side) * distance + step;
+  }
+  int64_t size() const { return heads * runs * distance; }
+
+  const Feed *feed;
+  int sides;
+  int64_t heads, headSize, first, runs, distance;
+  bool mixesColumns = false;
+  /// For each accumulator, the column that it stands for at each point.
+  llvm::SmallVector<std::vector<int64_t>, 2> columns;
+  /// For each side, the accumulator that each load of the result gives; one that is missing gives
+  /// 0.
+  llvm::SmallVector<llvm::SmallDenseMap<mlir::Operation *, unsigned>, 2> sources;
+};
+
+/// Zones that cover all feeds, with two sides if any element needs two columns; or none.
+llvm::SmallVector<Zone, 0> findZones(llvm::ArrayRef<Feed> feeds);
+
+} // namespace warpsmith::graph
