@@ -40,6 +40,23 @@ TEST(Manifest, SurvivesARoundTrip) {
   EXPECT_EQ(printManifest(parseManifest(text)), text);
 }
 
+TEST(Manifest, IsWrittenAnOperationAtATime) {
+  Manifest manifest = sampleBundle().manifest;
+  std::vector<Operation> &operations = manifest.targets[0].operations;
+  operations.resize(1000, Operation(operations.back()));
+  std::string text;
+  size_t longest = 0;
+  printManifest(manifest, [&](std::string_view piece) {
+    text += piece;
+    longest = std::max(longest, piece.size());
+  });
+  EXPECT_LT(longest, text.size() / 100);
+  EXPECT_EQ(parseManifest(text).targets[0].operations.size(), 1000U);
+
+  operations.clear();
+  EXPECT_TRUE(parseManifest(printManifest(manifest)).targets[0].operations.empty());
+}
+
 TEST(Manifest, RefusesDamageAndSaysWhere) {
   std::string text = printManifest(sampleBundle().manifest);
   auto edited = [&](std::string_view from, std::string_view to) {
