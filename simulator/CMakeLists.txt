@@ -21,6 +21,7 @@ add_library(SimulatorObjects OBJECT
   instructions/Integer.cpp
   instructions/MBarrier.cpp
   instructions/Matrix.cpp
+  instructions/MatrixMove.cpp
   instructions/Memory.cpp
   instructions/Mma.cpp
   instructions/Move.cpp
@@ -32,14 +33,15 @@ add_library(SimulatorObjects OBJECT
   machine/Block.cpp
   machine/Cluster.cpp
   machine/GlobalMemory.cpp
-  machine/Kernel.cpp
   machine/Launch.cpp
   machine/MBarrier.cpp
   machine/SharedMemory.cpp
   machine/TensorMap.cpp
   machine/Warp.cpp
   ptx/Lexer.cpp
+  ptx/Literal.cpp
   ptx/Parser.cpp
+  ptx/Syntax.cpp
   ptx/Type.cpp
 )
 target_link_libraries(SimulatorObjects PUBLIC ArchTables CudaHeader Support Threads::Threads)

@@ -30,7 +30,7 @@ const ErrorText &errorText(CUresult code) {
   };
 #undef ERROR_TEXT
   const auto *found = std::ranges::find(texts, code, &ErrorText::code);
-  return found == std::end(texts) ? found[-1] : *found;
+  return found == std::end(texts) ? errorText(CUDA_ERROR_UNKNOWN) : *found;
 }
 
 void throwFault(CUresult code, fmt::string_view format, fmt::format_args args) {

@@ -2,6 +2,7 @@
 
 #include "simulator/decode/Lanewise.h"
 #include "simulator/instructions/Families.h"
+#include "simulator/ptx/Literal.h"
 
 namespace warpsmith::sim {
 
@@ -132,7 +133,7 @@ void Decoder::unknown() const {
 }
 
 void Decoder::malformed(std::string_view why) const {
-  fault(CUDA_ERROR_INVALID_PTX, "{}: {}", Kernel::locate(statement), why);
+  fault(CUDA_ERROR_INVALID_PTX, "{}: {}", statement.describe(), why);
 }
 
 const ptx::Operand &Decoder::operand(size_t index) const {

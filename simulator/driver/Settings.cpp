@@ -1,11 +1,11 @@
 #include "simulator/driver/Settings.h"
 
 #include "simulator/Fault.h"
+#include "support/Parallel.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <thread>
 
 namespace warpsmith::sim {
 
@@ -26,7 +26,7 @@ uint64_t seedSetting() { return setting("WARPSMITH_SIM_SEED", 0, 0, UINT64_MAX);
 uint32_t smCountSetting() { return setting("WARPSMITH_SIM_SMS", 4, 1, 1024); }
 
 uint32_t threadsSetting() {
-  static const unsigned cores = std::clamp(std::thread::hardware_concurrency(), 1u, 16u);
+  static const size_t cores = std::clamp<size_t>(usableCores(), 1, 16);
   return setting("WARPSMITH_SIM_THREADS", cores, 1, 1024);
 }
 

@@ -65,6 +65,7 @@ void decodeAtomic(Decoder &d) {
   if (isFloat(type) && update != Update::Add)
     d.unknown();
 
+  // Only atom has a destination ahead of its address.
   size_t first = d.name == "atom";
   Address address = d.address(first, d.takeSpace());
   if (address.space == Space::Global || address.space == Space::Generic)

@@ -62,9 +62,10 @@ void decodeMBarrier(Decoder &d);
 void decodeThreadCopy(Decoder &d);
 void decodeBulkCopy(Decoder &d);
 
-// Mma.cpp, Wgmma.cpp
+// MatrixMove.cpp, Mma.cpp, ScaledMma.cpp, Wgmma.cpp
 void decodeMatrixMove(Decoder &d);
 void decodeMma(Decoder &d);
+void decodeScaledMma(Decoder &d);
 void decodeWgmma(Decoder &d);
 
 } // namespace warpsmith::sim

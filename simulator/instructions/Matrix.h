@@ -13,6 +13,9 @@ constexpr int coreRows = 8, coreRowBytes = 16;
 
 using Core = std::array<std::array<std::byte, coreRowBytes>, coreRows>;
 
+/// The core matrix that one register holds.
+inline Core &coreAt(Warp &warp, Slot slot) { return *reinterpret_cast<Core *>(warp.row(slot)); }
+
 /// Of 16-bit elements.
 Core transposed(const Core &core);
 

@@ -1,6 +1,7 @@
-#include "simulator/instructions/ScaledMma.h"
+// Block-scaled mma.sync: each row of A and column of B has a scale for every 16 or 32 along k.
 
 #include "simulator/instructions/Collective.h"
+#include "simulator/instructions/Families.h"
 #include "simulator/instructions/Values.h"
 
 #include <cmath>

@@ -97,6 +97,8 @@ Slot widen(Decoder &d, Slot value, Type type) {
   return d.compute(lanewise<decodeNarrow>, {value, d.word(static_cast<uint32_t>(type))});
 }
 
+// The two usual roundings, written so that they vectorise. `encodeNarrow` does all the others.
+
 static uint32_t floatToBfloat(uint32_t bits) {
   bool isNan = (bits & 0x7FFFFFFF) > 0x7F800000;
   return isNan ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;

@@ -74,7 +74,7 @@ struct Wgmma {
   bool aIsMnMajor = false, bIsMnMajor = false;
 
   void operator()(Warp &warp) const {
-    warpgroupOf(warp);
+    warpgroupOf(warp); // Faults if there is none.
     Product product;
     product.depth = aFormat.depth;
     product.cores = 2;
@@ -102,7 +102,7 @@ struct Wgmma {
     for (int k = 0; k < 2; ++k)
       for (int half = 0; half < 2; ++half)
         aFormat.widen(matrix ? matrix->read(warp, warp.index % warpsInGroup * 2 + half, k, held)
-                             : *reinterpret_cast<const Core *>(warp.row(a[2 * k + half])),
+                             : coreAt(warp, a[2 * k + half]),
                       aIsMnMajor, product.a[k][half]);
   }
 };

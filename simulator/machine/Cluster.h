@@ -43,6 +43,7 @@ public:
 
   /// Something happened that may let a spinning or polling warp go on.
   void noteProgress() { idlePolls = idleIterations = 0; }
+  /// Counts backward branches, and faults on a loop that looks endless.
   void noteIterations(uint32_t count);
 
   const Launch &launch;
@@ -53,10 +54,12 @@ public:
   bool hasAwaitedEarlierGrids = false;
 
 private:
+  // Each returns whether it did anything, and is tried only if those before it did not.
   bool runReadyWarps();
   bool completeOneOperation();
-  void deliver(size_t index);
   bool retryPolls();
+
+  void deliver(size_t index);
   [[noreturn]] void reportDeadlock() const;
 
   Random random;

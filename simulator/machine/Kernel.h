@@ -63,9 +63,6 @@ struct Kernel {
   uint32_t dynamicSharedOffset = 0;
   /// Results may then depend on the order of blocks, so they run one at a time.
   bool hasGlobalAtomics = false;
-
-  /// "PTX line 12 `ld.global.f32 %f1, [%rd1]`"
-  static std::string locate(const ptx::Statement &statement);
 };
 
 } // namespace warpsmith::sim

@@ -153,9 +153,8 @@ void Warp::run() {
     while (!hasYielded && selectPath())
       runPath();
   } catch (const Fault &cause) {
-    fault(cause.code, "{}, {}, warp {}{}: {}", Kernel::locate(*code[pc - 1].statement),
-          block.describe(), index, currentLane < 0 ? "" : fmt::format(", lane {}", currentLane),
-          cause.what());
+    fault(cause.code, "{}, {}, warp {}{}: {}", code[pc - 1].statement->describe(), block.describe(),
+          index, currentLane < 0 ? "" : fmt::format(", lane {}", currentLane), cause.what());
   }
 }
 
@@ -166,7 +165,7 @@ std::vector<std::string> Warp::describeWaits() const {
     lines.push_back(
         fmt::format("{}waits for {} at {}",
                     path.lanes == live ? "" : fmt::format("in lanes {:#010x} ", path.lanes),
-                    path.wait->describe(), Kernel::locate(*code[at].statement)));
+                    path.wait->describe(), code[at].statement->describe()));
   }
   return lines;
 }

@@ -6,8 +6,6 @@
 
 namespace warpsmith::sim::ptx {
 
-static bool isDigit(char c) { return c >= '0' && c <= '9'; }
-
 static bool isWordCharacter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || isDigit(c) || c == '_' || c == '$' ||
          c == '%' || c == '.';

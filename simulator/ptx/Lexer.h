@@ -1,11 +1,12 @@
-// Splits PTX into words and punctuation. Dots and `::` belong to words: `ld.shared::cta.b32` is
-// one.
+// Splits PTX into words and punctuation. Dots and `::` belong to words, as in `ld.shared::cta.b32`.
 
 #pragma once
 
 #include <string_view>
 
 namespace warpsmith::sim::ptx {
+
+inline bool isDigit(char c) { return c >= '0' && c <= '9'; }
 
 class Lexer {
 public:

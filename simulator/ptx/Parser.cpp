@@ -1,9 +1,9 @@
+// Text to a syntax tree, by recursive descent.
+
 #include "simulator/ptx/Lexer.h"
-#include "simulator/ptx/Syntax.h"
+#include "simulator/ptx/Literal.h"
 
 #include <algorithm>
-#include <bit>
-#include <charconv>
 #include <string>
 #include <unordered_map>
 
@@ -15,43 +15,7 @@ using Kind = Operand::Kind;
 template <typename T>
 using NameMap = std::unordered_map<std::string_view, T>;
 
-bool startsWithDigit(std::string_view text) {
-  return !text.empty() && text[0] >= '0' && text[0] <= '9';
-}
-
-std::optional<uint64_t> toInteger(std::string_view digits, int base) {
-  uint64_t value = 0;
-  const char *end = digits.data() + digits.size();
-  auto result = std::from_chars(digits.data(), end, value, base);
-  return result.ec == std::errc() && result.ptr == end ? std::optional(value) : std::nullopt;
-}
-
-std::optional<Operand> toLiteral(std::string_view text) {
-  auto literal = [](Kind kind, std::optional<uint64_t> bits) {
-    return bits ? std::optional(Operand{.kind = kind, .value = static_cast<int64_t>(*bits)})
-                : std::nullopt;
-  };
-  if (text.ends_with('U'))
-    text.remove_suffix(1);
-  switch (text.size() > 2 && text[0] == '0' ? text[1] | 0x20 : 0) {
-  case 'f':
-    return literal(Kind::Float32, toInteger(text.substr(2), 16));
-  case 'd':
-    return literal(Kind::Float64, toInteger(text.substr(2), 16));
-  case 'x':
-    return literal(Kind::Integer, toInteger(text.substr(2), 16));
-  case 'b':
-    return literal(Kind::Integer, toInteger(text.substr(2), 2));
-  default:
-    break;
-  }
-  if (text.find_first_of(".e") == text.npos)
-    return literal(Kind::Integer, toInteger(text, text.starts_with('0') ? 8 : 10));
-  double value = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc())
-    return std::nullopt;
-  return literal(Kind::Float64, std::bit_cast<uint64_t>(value));
-}
+bool startsWithDigit(std::string_view text) { return !text.empty() && isDigit(text[0]); }
 
 class Parser {
 public:
@@ -349,11 +313,7 @@ private:
     if (!literal)
       lexer.fail("a number");
     lexer.next();
-    if (negative && literal->kind == Kind::Integer)
-      literal->value = -static_cast<uint64_t>(literal->value);
-    else if (negative)
-      literal->value ^= uint64_t{1} << (literal->kind == Kind::Float32 ? 31 : 63);
-    return *literal;
+    return negative ? negate(*literal) : *literal;
   }
 
   uint32_t parseCount() {
@@ -405,20 +365,6 @@ private:
 };
 
 } // namespace
-
-uint64_t literalBits(const Operand &literal, Type type) {
-  auto bits = static_cast<uint64_t>(literal.value);
-  if (literal.kind == Kind::Float64 && bitsOf(type) == 32)
-    return std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(bits)));
-  if (literal.kind == Kind::Float32 && type == Type::F64)
-    return std::bit_cast<uint64_t>(double{std::bit_cast<float>(static_cast<uint32_t>(bits))});
-  return bits;
-}
-
-const Function *Module::findFunction(std::string_view name) const {
-  auto found = std::ranges::find(functions, name, &Function::name);
-  return found == functions.end() ? nullptr : &*found;
-}
 
 Module parse(std::string_view source) { return Parser(source).parseModule(); }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 #include <set>
+#include <string>
 #include <vector>
 
 namespace warpsmith::sim::ptx {
@@ -33,9 +34,6 @@ struct Operand {
   std::vector<Operand> elements;
 };
 
-/// The bits of a literal operand as a value of `type`.
-uint64_t literalBits(const Operand &literal, Type type);
-
 struct Statement {
   /// With its modifiers: `ld.global.f32`.
   std::string_view opcode;
@@ -43,6 +41,9 @@ struct Statement {
   std::vector<Operand> operands;
   std::string_view text;
   unsigned line = 0;
+
+  /// "PTX line 12 `ld.global.f32 %f1, [%rd1]`"
+  std::string describe() const;
 };
 
 struct Register {
