@@ -112,8 +112,8 @@ std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Mo
     return results;
   };
 
-  bool evaluated = succeeded(graph::evaluateModel(
-      planned, decodeAll(planned.getArguments(), inputs), {.evaluateOther = followDevice}));
+  bool evaluated = succeeded(
+      graph::evaluateModel(planned, decodeAll(planned.getArguments(), inputs), followDevice));
   if (found)
     found->kernels = describeKernels(*found->operation, model, inputs, run.outputs);
   else if (!evaluated)

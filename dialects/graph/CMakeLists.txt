@@ -17,8 +17,8 @@ warpsmith_tablegen(OpKindsGenerated OpKinds.td
   OpKinds.cpp.inc -gen-op-defs)
 
 warpsmith_mlir_library(GraphDialect
-  Codes.cpp
   Caches.cpp
+  Codes.cpp
   Constants.cpp
   ElementTypes.cpp
   GraphDialect.cpp

@@ -81,8 +81,8 @@ def Graph_RequireAttr : AttrDef<Graph_Dialect, "Require"> {
     #graph.require<past + seq at_most 1024, "Slice_5: the position table has 1024 rows">
     ```
   }];
-  let parameters = (ins Sym_DimParameter:$lhs, EnumParameter<Graph_Relation>:$relation, Sym_DimParameter:$rhs,
-                        StringRefParameter<>:$message);
+  let parameters = (ins Sym_DimParameter:$lhs, EnumParameter<Graph_Relation>:$relation,
+                        Sym_DimParameter:$rhs, StringRefParameter<>:$message);
   let assemblyFormat = "`<` $lhs $relation $rhs `,` $message `>`";
 }
 

@@ -1,4 +1,4 @@
-// Registration of the dialect, and its type and attribute.
+// Registration of the dialect, its tensor type, and the helpers of GraphOps.h.
 
 #include "dialects/graph/GraphOps.h"
 
@@ -60,6 +60,11 @@ Type getComputeType(Type elementType) {
     return elementType;
   bool fitsI32 = width < 32 || (width == 32 && !elementType.isUnsignedInteger());
   return IntegerType::get(context, fitsI32 ? 32 : 64);
+}
+
+bool isScalarArithmetic(Operation &op) {
+  return isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
+         op.getNumResults() == 1 && op.getResult(0).getType().isSignlessIntOrFloat();
 }
 
 std::string toString(ArrayRef<Dim> shape) {

@@ -34,6 +34,9 @@ inline bool isCode(mlir::Type type) {
   return type.getIntOrFloatBitWidth() <= 8 && !type.isInteger(1);
 }
 
+/// Whether the op is one of `arith` or `math` with a single scalar result, as scalar code allows.
+bool isScalarArithmetic(mlir::Operation &op);
+
 inline Dims toDims(llvm::ArrayRef<int64_t> extents) { return {extents.begin(), extents.end()}; }
 
 /// For instance "[batch, past + seq, 64]".

@@ -74,7 +74,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(tf32Attr, isa<UnitAttr>(value))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
                    .Case(offsetsAttr, bool(dims))
-                   .Case(appendsAttr, isa<DenseI32ArrayAttr>(attribute.getValue()))
+                   .Case(appendsAttr, isa<DenseI32ArrayAttr>(value))
                    .Case(cacheAttr, dims && dims.getValues().size() == 2)
                    .Default(false);
   if (!valid)

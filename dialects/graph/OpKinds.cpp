@@ -32,10 +32,7 @@ LogicalResult verifyAccess(Operation *op, unsigned tensor, TypeRange tensors, St
 
 LogicalResult verifyScalarOps(OpKind op, Block::iterator begin, Block::iterator end) {
   for (Operation &inner : llvm::make_range(begin, end)) {
-    bool isArithmetic =
-        isa_and_present<arith::ArithDialect, math::MathDialect>(inner.getDialect()) &&
-        inner.getNumResults() == 1 && inner.getResult(0).getType().isSignlessIntOrFloat();
-    if (!isArithmetic && !isa<IndexOp, LoadOp, StoreOp, RowReduceOp, RowScanOp>(inner))
+    if (!isScalarArithmetic(inner) && !isa<IndexOp, LoadOp, StoreOp, RowReduceOp, RowScanOp>(inner))
       return inner.emitOpError("cannot be in a scalar body");
     for (const Dim &expression : getExpressions(&inner))
       if (expression.coordinateCount() > op.getDomain().size())

@@ -63,7 +63,9 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     ::mlir::Type getRightType() {
       return elementTypeOf($_op->getOperand($_op.getBs().front().getOperand()));
     }
-    bool isQuantized() { return ::mlir::isa<::mlir::FloatType>(getFactorType()) && isCode(getRightType()); }
+    bool isQuantized() {
+      return ::mlir::isa<::mlir::FloatType>(getFactorType()) && isCode(getRightType());
+    }
     bool hasPreparedCodes() { return isQuantized() && !isCode(getFactorType()); }
   }];
 }

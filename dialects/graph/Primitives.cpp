@@ -159,8 +159,7 @@ LogicalResult MapOp::verifyRegions() {
       getYielded().getType() != getType().getComputeType())
     return emitOpError("must yield one ") << getType().getComputeType();
   for (Operation &op : getBody()->without_terminator())
-    if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) ||
-        op.getNumResults() != 1 || !op.getResult(0).getType().isSignlessIntOrFloat())
+    if (!isScalarArithmetic(op))
       return op.emitOpError("is not a scalar arith or math op, so it cannot be in a graph.map");
   return success();
 }

@@ -91,11 +91,8 @@ public:
   static std::optional<Dim> parse(llvm::StringRef text);
 
   friend bool operator==(const Dim &a, const Dim &b);
-  /// An arbitrary but fixed order for containers. `Ranges` compares values.
+  /// An arbitrary but fixed order, that of the canonical form. `Ranges` compares values.
   static std::strong_ordering compare(const Dim &a, const Dim &b);
-  struct Less {
-    bool operator()(const Dim &a, const Dim &b) const { return compare(a, b) < 0; }
-  };
   friend llvm::hash_code hash_value(const Dim &dim); // NOLINT(readability-identifier-naming)
 
 private:
@@ -142,6 +139,8 @@ Dim mod(const Dim &a, const Dim &b);
 Dim min(const Dim &a, const Dim &b);
 Dim max(const Dim &a, const Dim &b);
 Dim product(llvm::ArrayRef<Dim> factors);
+/// The row-major position of an index into a shape.
+Dim linearize(llvm::ArrayRef<Dim> index, llvm::ArrayRef<Dim> shape);
 /// The largest single term that divides every term of both.
 Dim commonFactor(const Dim &a, const Dim &b);
 
@@ -150,11 +149,6 @@ using Dims = llvm::SmallVector<Dim, 4>;
 llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Dim &dim);
 
 } // namespace warpsmith
-
-template <>
-struct std::hash<warpsmith::Dim> {
-  size_t operator()(const warpsmith::Dim &dim) const { return hash_value(dim); }
-};
 
 template <>
 struct fmt::formatter<warpsmith::Dim> : formatter<string_view> {

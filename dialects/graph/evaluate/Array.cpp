@@ -79,6 +79,14 @@ private:
   const llvm::fltSemantics *semantics = nullptr;
 };
 
+uint64_t loadBits(ArrayRef<char> bytes, int64_t index, unsigned width) {
+  int64_t start = index * width;
+  uint64_t word = 0;
+  for (int64_t byte = 0; byte * 8 < width; ++byte)
+    word |= uint64_t{static_cast<uint8_t>(bytes[start / 8 + byte])} << (8 * byte);
+  return word >> (start % 8) & llvm::maskTrailingOnes<uint64_t>(width);
+}
+
 template <typename Word>
 void decodeWords(const Codec &codec, const char *bytes, MutableArrayRef<Scalar> elements) {
   for (Scalar &element : elements) {
@@ -110,7 +118,14 @@ Scalar toScalar(Attribute attribute) {
 TypedAttr toAttribute(Scalar value, Type type) {
   if (auto floatType = dyn_cast<FloatType>(type))
     return FloatAttr::get(type, Codec::convert(value.real, floatType.getFloatSemantics()));
-  return IntegerAttr::get(type, APInt(type.getIntOrFloatBitWidth(), Codec(type).encode(value)));
+  return IntegerAttr::get(type, APInt(type.getIntOrFloatBitWidth(), toBits(type, value)));
+}
+
+Scalar fromBits(Type type, uint64_t bits) { return Codec(type).decode(bits); }
+uint64_t toBits(Type type, Scalar value) { return Codec(type).encode(value); }
+
+Scalar loadScalar(Type type, ArrayRef<char> bytes, int64_t index) {
+  return fromBits(type, loadBits(bytes, index, getStorageBits(type)));
 }
 
 Scalar roundTo(Type type, Scalar value) {
@@ -141,7 +156,7 @@ Array Array::decode(Type elementType, ArrayRef<int64_t> shape, ArrayRef<char> by
     break;
   default:
     for (auto [i, element] : llvm::enumerate(array.elements))
-      element = codec.decode((bytes[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1));
+      element = codec.decode(loadBits(bytes, static_cast<int64_t>(i), bits));
   }
   return array;
 }
@@ -150,14 +165,9 @@ Array Array::gather(Type elementType, ArrayRef<char> bytes, int64_t first,
                     ArrayRef<int64_t> offsets) {
   Array array = zeros(elementType, std::ssize(offsets));
   Codec codec(elementType);
-  int64_t bits = getStorageBits(elementType);
-  for (auto [element, offset] : llvm::zip(array.elements, offsets)) {
-    int64_t start = (first + offset) * bits;
-    uint64_t word = 0;
-    for (int64_t byte = 0; byte * 8 < bits; ++byte)
-      word |= uint64_t{static_cast<uint8_t>(bytes[start / 8 + byte])} << (8 * byte);
-    element = codec.decode(word >> (start % 8) & llvm::maskTrailingOnes<uint64_t>(bits));
-  }
+  unsigned bits = getStorageBits(elementType);
+  for (auto [element, offset] : llvm::zip(array.elements, offsets))
+    element = codec.decode(loadBits(bytes, first + offset, bits));
   return array;
 }
 

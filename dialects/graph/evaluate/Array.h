@@ -21,6 +21,12 @@ inline Scalar ofInteger(int64_t value) { return {.integer = value}; }
 Scalar toScalar(mlir::Attribute attribute);
 mlir::TypedAttr toAttribute(Scalar value, mlir::Type type);
 
+/// The value that a type stores as `bits`, and back.
+Scalar fromBits(mlir::Type type, uint64_t bits);
+uint64_t toBits(mlir::Type type, Scalar value);
+/// Element `index` of bytes that are laid out as Constants.h describes.
+Scalar loadScalar(mlir::Type type, llvm::ArrayRef<char> bytes, int64_t index);
+
 /// The nearest value of a float type, or an integer wrapped to the type's width.
 Scalar roundTo(mlir::Type type, Scalar value);
 

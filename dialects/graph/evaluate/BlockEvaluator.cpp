@@ -12,7 +12,7 @@ static Dim withValues(const Dim &dim, const SymbolValues &symbols) {
 static DenseSet<Operation *> findOpsBehindIntegers(Block &block) {
   DenseSet<Operation *> found;
   for (Operation &op : llvm::reverse(block))
-    if (isa<arith::FPToSIOp>(op) || found.contains(&op))
+    if (isFloatToInteger(op) || found.contains(&op))
       for (Value operand : op.getOperands())
         found.insert(operand.getDefiningOp());
   return found;
@@ -29,9 +29,7 @@ BlockEvaluator::RowExpression::RowExpression(const Dim &dim, unsigned last) : di
 void BlockEvaluator::RowExpression::evaluate(Extents point, int64_t length) {
   values.resize(length);
   for (int64_t i = 0; i < length; point.back() = ++i)
-    values[i] = i > 0 && stride
-                    ? values[i - 1] + *stride
-                    : dim.evaluate([](StringRef) { return std::nullopt; }, point).value_or(-1);
+    values[i] = i > 0 && stride ? values[i - 1] + *stride : evaluateDim(dim, {}, point);
 }
 
 BlockEvaluator::BlockEvaluator(OpKind op, Block &block, BlockMemory &memory,

@@ -2,6 +2,7 @@ warpsmith_mlir_library(GraphEvaluate
   Array.cpp
   BlockEvaluator.cpp
   Evaluate.cpp
+  KnownElement.cpp
   OpKinds.cpp
   Primitives.cpp
   Reader.cpp

@@ -11,7 +11,7 @@ namespace {
 DenseSet<Operation *> findOpsBehindIntegers(Block &body) {
   DenseSet<Operation *> found;
   for (Operation &op : llvm::reverse(body)) {
-    if (auto map = dyn_cast<MapOp>(op); map && !map.getOps<arith::FPToSIOp>().empty())
+    if (auto map = dyn_cast<MapOp>(op); map && llvm::any_of(*map.getBody(), isFloatToInteger))
       found.insert(&op);
     if (!found.contains(&op) || isa<DotOp>(op))
       continue;
@@ -41,6 +41,15 @@ LogicalResult checkSymbols(func::FuncOp model, const SymbolValues &symbols) {
 
 } // namespace
 
+int64_t evaluateDim(const Dim &dim, const SymbolValues &symbols, ArrayRef<int64_t> coordinates) {
+  auto valueOf = [&](StringRef name) { return lookUp(symbols, name); };
+  return dim.evaluate(valueOf, coordinates).value_or(-1);
+}
+
+Extents evaluateShape(ArrayRef<Dim> shape, const SymbolValues &symbols) {
+  return llvm::map_to_vector<4>(shape, [&](const Dim &dim) { return evaluateDim(dim, symbols); });
+}
+
 FailureOr<SymbolValues> bindSymbols(func::FuncOp model, ArrayRef<Array> inputs) {
   if (inputs.size() != model.getNumArguments())
     return emitError(model.getLoc())
@@ -62,7 +71,7 @@ FailureOr<SymbolValues> bindSymbols(func::FuncOp model, ArrayRef<Array> inputs) 
 }
 
 FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Array> inputs,
-                                               const EvaluationHooks &hooks) {
+                                               OpKindEvaluator evaluateKind) {
   FailureOr<SymbolValues> symbols = bindSymbols(model, inputs);
   if (failed(symbols))
     return failure();
@@ -71,10 +80,8 @@ FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Arra
 
   auto evaluate = [&](Operation *op,
                       ArrayRef<const Array *> operands) -> FailureOr<SmallVector<Array, 1>> {
-    if (!isPrimitive(op) && hooks.evaluateOther)
-      return hooks.evaluateOther(op, operands, *symbols);
     if (!isPrimitive(op))
-      return evaluateOpKind(op, operands, *symbols);
+      return evaluateKind(op, operands, *symbols);
     FailureOr<Array> result =
         evaluatePrimitive(op, operands, *symbols,
                           behindIntegers.contains(op) ? Arithmetic::OwnType : Arithmetic::Float64);
@@ -102,11 +109,8 @@ FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Arra
     for (Value operand : op.getOperands())
       if (--live[operand].usesLeft == 0)
         live.erase(operand);
-    for (auto [result, array] : llvm::zip(op.getResults(), *arrays)) {
-      if (hooks.observe)
-        hooks.observe(result, array);
+    for (auto [result, array] : llvm::zip(op.getResults(), *arrays))
       live[result] = {std::move(array), result.getNumUses()};
-    }
   }
   return llvm::map_to_vector<1>(body.getTerminator()->getOperands(),
                                 [&](Value output) { return live.at(output).array; });

@@ -16,14 +16,10 @@ inline std::optional<int64_t> lookUp(const SymbolValues &symbols, llvm::StringRe
   return found == symbols.end() ? std::nullopt : std::optional(found->second);
 }
 
-/// The extents that a shape has, given a value for each of its symbols; otherwise -1.
+/// -1 if a symbol or coordinate has no value, or on overflow.
+int64_t evaluateDim(const Dim &dim, const SymbolValues &symbols,
+                    llvm::ArrayRef<int64_t> coordinates = {});
 Extents evaluateShape(llvm::ArrayRef<Dim> shape, const SymbolValues &symbols);
-
-/// What reducing nothing gives, in a compute type.
-Scalar getIdentity(ReduceKind kind, mlir::Type type);
-
-/// One step of a reduction.
-Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b);
 
 /// Evaluates one op-kind. It fails, with a diagnostic, on an access outside a tensor and on an
 /// element of a result that is not stored exactly once.
@@ -52,20 +48,14 @@ mlir::FailureOr<Array> evaluatePrimitive(mlir::Operation *op,
 /// model's requirements.
 mlir::FailureOr<SymbolValues> bindSymbols(mlir::func::FuncOp model, llvm::ArrayRef<Array> inputs);
 
-struct EvaluationHooks {
-  /// Stands in for `evaluateOpKind`.
-  std::function<mlir::FailureOr<llvm::SmallVector<Array, 1>>(
-      mlir::Operation *, llvm::ArrayRef<const Array *> operands, const SymbolValues &)>
-      evaluateOther;
-  /// Sees every tensor as it is computed.
-  std::function<void(mlir::Value, const Array &)> observe;
-};
+using OpKindEvaluator = llvm::function_ref<mlir::FailureOr<llvm::SmallVector<Array, 1>>(
+    mlir::Operation *, llvm::ArrayRef<const Array *> operands, const SymbolValues &)>;
 
 /// The model's outputs in float64, not rounded to their types. Only float arithmetic that ends in
 /// an integer, such as the choice of a position bucket, is done in its own type: there the last bit
 /// decides.
-mlir::FailureOr<llvm::SmallVector<Array, 1>> evaluateModel(mlir::func::FuncOp model,
-                                                           llvm::ArrayRef<Array> inputs,
-                                                           const EvaluationHooks &hooks = {});
+mlir::FailureOr<llvm::SmallVector<Array, 1>>
+evaluateModel(mlir::func::FuncOp model, llvm::ArrayRef<Array> inputs,
+              OpKindEvaluator evaluateKind = evaluateOpKind);
 
 } // namespace warpsmith::graph

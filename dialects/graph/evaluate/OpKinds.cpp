@@ -37,13 +37,12 @@ public:
         (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))) ||
         failed(scaleLeft(point, left)))
       return failure();
-    bool isCoded = op.isQuantized() || op.getBlocksAttr();
     for (BlockArgument accumulator : op.getBody()->getArguments()) {
       Row &sums = epilogue.rowOf(accumulator);
       sums.assign(columns, ofReal(0));
       unsigned factor = accumulator.getArgNumber();
-      if (failed(isCoded ? multiplyByCodes(left, factor, point, sums)
-                         : reader.multiply(left, op.getBs()[factor], point, sums)))
+      if (failed(op.isQuantized() ? multiplyByCodes(left, factor, point, sums)
+                                  : reader.multiply(left, op.getBs()[factor], point, sums)))
         return failure();
     }
     return success();
@@ -80,7 +79,7 @@ private:
                          : k;
     if (failed(reader.readRow(op.getBs()[factor], point, stored, values)))
       return failure();
-    if (op.isQuantized() && op.getRightType().isInteger())
+    if (op.getRightType().isInteger())
       for (Scalar &code : values)
         code = ofReal(static_cast<double>(code.integer));
     BlocksAttr blocks = op.getBlocksAttr();
@@ -251,10 +250,8 @@ FailureOr<SmallVector<Array, 1>> evaluateOpKind(Operation *operation,
   if (!op)
     return operation->emitOpError("cannot be evaluated");
   BlockMemory memory{.operands = operands};
-  if (failed(allocateResults(op, memory, symbols)))
-    return failure();
-
-  if (failed(runRows(op, memory, symbols, std::nullopt)))
+  if (failed(allocateResults(op, memory, symbols)) ||
+      failed(runRows(op, memory, symbols, std::nullopt)))
     return failure();
 
   for (auto [result, stored] : llvm::zip_equal(op->getResults(), memory.stored))

@@ -5,8 +5,6 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -46,7 +44,7 @@ struct PrimitiveEvaluator {
   }
 
   Array evaluate(ExtentOp op) const {
-    return {element, {}, {ofInteger(evaluateShape(op.getValue(), symbols).front())}};
+    return {element, {}, {ofInteger(evaluateDim(op.getValue(), symbols))}};
   }
 
   FailureOr<Array> evaluate(MapOp op) const {
@@ -122,7 +120,7 @@ struct PrimitiveEvaluator {
                         for (auto [subscript, extent] : llvm::zip(subscripts, input().shape))
                           subscript = std::clamp<int64_t>(subscript, 0, extent - 1);
                         result.elements[position] =
-                            input().elements[linearize(subscripts, strides)];
+                            input().elements[mlir::linearize(subscripts, strides)];
                       });
     return result;
   }
@@ -136,7 +134,7 @@ struct PrimitiveEvaluator {
     forEachSubscripts(input().shape, shape, op.getAxes(), operands.drop_front(2),
                       [&](int64_t position, Extents &subscripts) {
                         if (llvm::all_of_zip(subscripts, shape, isInside))
-                          result.elements[linearize(subscripts, strides)] =
+                          result.elements[mlir::linearize(subscripts, strides)] =
                               input().elements[position];
                       });
     return result;
@@ -173,7 +171,7 @@ struct PrimitiveEvaluator {
 
   FailureOr<Array> evaluate(SliceOp op) const {
     Extents starts = evaluateShape(op.getStarts(), symbols), strides = input().getStrides();
-    int64_t offset = linearize(starts, strides);
+    int64_t offset = mlir::linearize(starts, strides);
     for (auto [axis, step] : llvm::enumerate(op.getSteps())) {
       int64_t last = starts[axis] + (shape[axis] - 1) * step;
       if (std::min(starts[axis], last) < 0 || std::max(starts[axis], last) >= input().shape[axis])
@@ -185,43 +183,6 @@ struct PrimitiveEvaluator {
 };
 
 } // namespace
-
-Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b) {
-  auto x = static_cast<uint64_t>(a.integer), y = static_cast<uint64_t>(b.integer);
-  switch (kind) {
-  case ReduceKind::Sum:
-    return isFloat ? ofReal(a.real + b.real) : ofInteger(static_cast<int64_t>(x + y));
-  case ReduceKind::Prod:
-    return isFloat ? ofReal(a.real * b.real) : ofInteger(static_cast<int64_t>(x * y));
-  case ReduceKind::Max:
-    return (isFloat ? b.real > a.real || std::isnan(b.real) : b.integer > a.integer) ? b : a;
-  case ReduceKind::Min:
-    return (isFloat ? b.real < a.real || std::isnan(b.real) : b.integer < a.integer) ? b : a;
-  }
-  llvm_unreachable("all kinds are handled");
-}
-
-Scalar getIdentity(ReduceKind kind, Type type) {
-  bool isFloat = isa<FloatType>(type);
-  unsigned width = type.getIntOrFloatBitWidth();
-  switch (kind) {
-  case ReduceKind::Sum:
-    return isFloat ? ofReal(0) : ofInteger(0);
-  case ReduceKind::Prod:
-    return isFloat ? ofReal(1) : ofInteger(1);
-  case ReduceKind::Max:
-    return isFloat ? ofReal(-INFINITY) : ofInteger(llvm::minIntN(width));
-  case ReduceKind::Min:
-    return isFloat ? ofReal(INFINITY) : ofInteger(llvm::maxIntN(width));
-  }
-  llvm_unreachable("all kinds are handled");
-}
-
-Extents evaluateShape(ArrayRef<Dim> shape, const SymbolValues &symbols) {
-  auto valueOf = [&](StringRef name) { return lookUp(symbols, name); };
-  return llvm::map_to_vector<4>(
-      shape, [&](const Dim &extent) { return extent.evaluate(valueOf).value_or(-1); });
-}
 
 FailureOr<Array> evaluatePrimitive(Operation *op, ArrayRef<const Array *> operands,
                                    const SymbolValues &symbols, Arithmetic arithmetic) {

@@ -4,10 +4,6 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 
-int64_t Reader::valueOf(const Dim &dim, Point point) const {
-  return dim.evaluate([&](StringRef name) { return lookUp(symbols, name); }, point).value_or(-1);
-}
-
 LogicalResult Reader::checkInside(const Array &source, int64_t offset) const {
   if (offset >= 0 && offset < source.size())
     return success();

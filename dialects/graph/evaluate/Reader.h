@@ -14,7 +14,9 @@ public:
   Reader(mlir::Operation *op, llvm::ArrayRef<const Array *> operands, const SymbolValues &symbols)
       : op(op), operands(operands), symbols(symbols) {}
 
-  int64_t valueOf(const Dim &dim, Point point = {}) const;
+  int64_t valueOf(const Dim &dim, Point point = {}) const {
+    return evaluateDim(dim, symbols, point);
+  }
 
   mlir::LogicalResult readRow(MatrixAttr matrix, Point point, int64_t row, Row &into) const;
   /// Leaves `into` as it is if there is no such place.

@@ -158,7 +158,7 @@ ScalarFunction getMixedFunction(Operation *op, unsigned from, unsigned to) {
       })
       .Case([](arith::BitcastOp op) {
         return [from = op.getIn().getType(), to = op.getType()](In x) {
-          return Array::decode(to, {}, Array{from, {}, {*x}}.encode()).elements.front();
+          return fromBits(to, toBits(from, *x));
         };
       })
       .Case([](math::IsNaNOp) { return [](In x) { return ofInteger(std::isnan(x->real)); }; })
@@ -210,6 +210,37 @@ ScalarFunction getScalarFunction(Operation *op, Arithmetic arithmetic) {
   if (!function || !rounds || !isa<FloatType>(type))
     return function;
   return [=](const Scalar *operands) { return roundTo(type, function(operands)); };
+}
+
+Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b) {
+  auto x = static_cast<uint64_t>(a.integer), y = static_cast<uint64_t>(b.integer);
+  switch (kind) {
+  case ReduceKind::Sum:
+    return isFloat ? ofReal(a.real + b.real) : ofInteger(static_cast<int64_t>(x + y));
+  case ReduceKind::Prod:
+    return isFloat ? ofReal(a.real * b.real) : ofInteger(static_cast<int64_t>(x * y));
+  case ReduceKind::Max:
+    return (isFloat ? b.real > a.real || std::isnan(b.real) : b.integer > a.integer) ? b : a;
+  case ReduceKind::Min:
+    return (isFloat ? b.real < a.real || std::isnan(b.real) : b.integer < a.integer) ? b : a;
+  }
+  llvm_unreachable("all kinds are handled");
+}
+
+Scalar getIdentity(ReduceKind kind, Type type) {
+  bool isFloat = isa<FloatType>(type);
+  unsigned width = type.getIntOrFloatBitWidth();
+  switch (kind) {
+  case ReduceKind::Sum:
+    return isFloat ? ofReal(0) : ofInteger(0);
+  case ReduceKind::Prod:
+    return isFloat ? ofReal(1) : ofInteger(1);
+  case ReduceKind::Max:
+    return isFloat ? ofReal(-INFINITY) : ofInteger(llvm::minIntN(width));
+  case ReduceKind::Min:
+    return isFloat ? ofReal(INFINITY) : ofInteger(llvm::maxIntN(width));
+  }
+  llvm_unreachable("all kinds are handled");
 }
 
 FailureOr<ScalarProgram> ScalarProgram::compile(Block &block, Arithmetic arithmetic) {

@@ -1,4 +1,4 @@
-// What the scalar `arith` and `math` ops mean to the reference evaluator.
+// What the scalar `arith` and `math` ops, and reductions, mean to the reference evaluator.
 //
 // Integers wrap at their width. Dividing one by zero gives 0, and a float becomes an integer by
 // saturating, with 0 for NaN. Casts to a float type round to it.
@@ -22,6 +22,17 @@ using ScalarFunction = std::function<Scalar(const Scalar *operands)>;
 
 /// Null for an op that is not known.
 ScalarFunction getScalarFunction(mlir::Operation *op, Arithmetic arithmetic = Arithmetic::Float64);
+
+/// What reducing nothing gives, in a compute type.
+Scalar getIdentity(ReduceKind kind, mlir::Type type);
+
+/// One step of a reduction.
+Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b);
+
+/// Floats that flow into such an op are computed in their own type: there the last bit decides.
+inline bool isFloatToInteger(mlir::Operation &op) {
+  return mlir::isa<mlir::arith::FPToSIOp, mlir::arith::FPToUIOp>(op);
+}
 
 /// A block of scalar ops, decoded once to be run on many elements.
 class ScalarProgram {

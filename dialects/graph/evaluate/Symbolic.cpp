@@ -1,95 +1,19 @@
 #include "dialects/graph/evaluate/Symbolic.h"
 
 #include "dialects/graph/Constants.h"
-#include "dialects/graph/evaluate/ScalarOps.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-
-#include <cmath>
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 namespace {
 
-using Known = std::optional<KnownElement>;
-
 // Shape arithmetic is small and shallow. These keep the search short on anything else.
 constexpr int64_t maxElements = 1024;
 constexpr int64_t maxFittedElements = 1 << 20;
 constexpr int maxDepth = 200;
 constexpr int maxSteps = 20000;
-constexpr int maxAtoms = 64;
-
-KnownElement ofScalar(Scalar value, Type type) {
-  return isa<FloatType>(type) ? KnownElement{.real = value.real} : KnownElement{value.integer};
-}
-
-/// 1 where `dim` is positive, otherwise 0.
-Dim isPositive(const Dim &dim) { return min(max(dim, 0), 1); }
-
-Dim isZero(const Dim &dim) { return 1 - isPositive(dim) - isPositive(-dim); }
-
-/// `a ? b` as 0 or 1, given `a - b` and the predicate without its prefix.
-std::optional<Dim> compare(StringRef predicate, const Dim &gap) {
-  return llvm::StringSwitch<std::optional<Dim>>(predicate)
-      .Case("eq", isZero(gap))
-      .Case("ne", 1 - isZero(gap))
-      .Case("lt", isPositive(-gap))
-      .Case("le", isPositive(1 - gap))
-      .Case("gt", isPositive(gap))
-      .Case("ge", isPositive(gap + 1))
-      .Default(std::nullopt);
-}
-
-/// The scalar ops of shape arithmetic, on fractions.
-Known applySymbolically(Operation *op, ArrayRef<KnownElement> operands, const Ranges &ranges) {
-  const Dim &a = operands.front().numerator, &p = operands.front().denominator;
-  const Dim &b = operands.back().numerator, &q = operands.back().denominator;
-  auto when = [](bool valid, const Dim &numerator, const Dim &denominator = 1) {
-    return valid ? Known({numerator, denominator}) : std::nullopt;
-  };
-  auto truncate = [&](const Dim &x, const Dim &y) {
-    return ranges.provablyNonNegative(x) ? floorDiv(x, y)
-                                         : floorDiv(max(x, 0), y) - floorDiv(max(-x, 0), y);
-  };
-  auto compared = [&](StringRef predicate) {
-    std::optional<Dim> truth = compare(predicate.take_back(2), a * q - b * p);
-    return when(truth.has_value(), truth.value_or(0));
-  };
-  Type type = op->getResult(0).getType();
-  bool isBool = type.isInteger(1), isWide = type.getIntOrFloatBitWidth() >= 32;
-  using namespace arith;
-  return TypeSwitch<Operation *, Known>(op)
-      .Case<AddIOp, AddFOp>([&](auto) { return when(isWide, a * q + b * p, p * q); })
-      .Case<SubIOp, SubFOp>([&](auto) { return when(isWide, a * q - b * p, p * q); })
-      .Case<MulIOp, MulFOp>([&](auto) { return when(isWide, a * b, p * q); })
-      .Case([&](NegFOp) { return when(true, -a, p); })
-      .Case([&](DivFOp) { return when(ranges.provablyNonNegative(b) && b != 0, a * q, p * b); })
-      .Case([&](DivSIOp) { return when(ranges.provablyNonNegative(b), truncate(a, b)); })
-      .Case([&](RemSIOp) { return when(ranges.provablyNonNegative(b), a - b * truncate(a, b)); })
-      .Case([&](FloorDivSIOp) { return when(true, floorDiv(a, b)); })
-      .Case<MinSIOp, MinimumFOp>([&](auto) { return when(true, min(a * q, b * p), p * q); })
-      .Case<MaxSIOp, MaximumFOp>([&](auto) { return when(true, max(a * q, b * p), p * q); })
-      .Case<math::AbsIOp, math::AbsFOp>([&](auto) { return when(true, max(a, -a), p); })
-      .Case([&](math::FloorOp) { return when(true, floorDiv(a, p)); })
-      .Case([&](math::CeilOp) { return when(true, ceilDiv(a, p)); })
-      .Case([&](FPToSIOp) { return when(isWide, truncate(a, p)); })
-      .Case<SIToFPOp, ExtSIOp, ExtFOp, TruncIOp, TruncFOp>([&](auto) { return when(isWide, a, p); })
-      .Case<ExtUIOp, UIToFPOp>([&](auto) { return when(ranges.provablyNonNegative(a), a); })
-      .Case([&](AndIOp) { return when(isBool, min(a, b)); })
-      .Case([&](OrIOp) { return when(isBool, max(a, b)); })
-      .Case([&](XOrIOp) { return when(isBool, a + b - 2 * a * b); })
-      .Case([&](CmpFOp cmp) { return compared(stringifyEnum(cmp.getPredicate())); })
-      .Case([&](CmpIOp cmp) {
-        StringRef predicate = stringifyEnum(cmp.getPredicate());
-        return predicate.starts_with("u") ? std::nullopt : compared(predicate);
-      })
-      .Case([&](SelectOp) {
-        return when(operands[1].denominator == q, a * operands[1].numerator + (1 - a) * b, q);
-      })
-      .Default(std::nullopt);
-}
 
 /// Follows one element of a tensor back to where it comes from.
 class Tracer {
@@ -118,7 +42,7 @@ private:
   Known from(ConstantOp op, ArrayRef<Dim> at) {
     Type type = op.getType().getElementType();
     if (auto dense = dyn_cast<DenseElementsAttr>(op.getValue()); dense && dense.isSplat())
-      return ofScalar(toScalar(dense.getSplatValue<Attribute>()), type);
+      return KnownElement::of(toScalar(dense.getSplatValue<Attribute>()), type);
     if (getStorageBits(type) < 8 || !hasData(op) || op.getValue().empty())
       return std::nullopt;
     if (llvm::all_of(at, std::mem_fn(&Dim::isConstant)))
@@ -129,11 +53,9 @@ private:
   static Known load(ConstantOp op, ArrayRef<Dim> at) {
     Type type = op.getType().getElementType();
     int64_t position = linearize(at, op.getType().getShape()).getConstant().value_or(-1);
-    int64_t size = getStorageBits(type) / 8;
     if (position < 0 || position >= op.getValue().getNumElements())
       return std::nullopt;
-    Array element = Array::decode(type, {}, getBytes(op).slice(position * size, size));
-    return ofScalar(element.elements.front(), type);
+    return KnownElement::of(loadScalar(type, getBytes(op), position), type);
   }
 
   /// Static exports store their position ids and index grids, which are linear along the axes that
@@ -182,8 +104,9 @@ private:
       values[argument] = *element;
     }
     for (Operation &scalar : op.getBody()->without_terminator()) {
-      Known result = apply(&scalar, llvm::map_to_vector<3>(scalar.getOperands(),
-                                                           [&](Value v) { return values.at(v); }));
+      auto operands =
+          llvm::map_to_vector<3>(scalar.getOperands(), [&](Value v) { return values.at(v); });
+      Known result = applyScalarOp(&scalar, operands, ranges);
       if (!result)
         return std::nullopt;
       values[scalar.getResult(0)] = *result;
@@ -201,7 +124,7 @@ private:
       coordinates[op.getAxis()] = i;
       Known next = trace(op.getInput(), coordinates);
       if (next && total)
-        next = tidy({combine(op.getKind(), total->numerator, next->numerator)});
+        next = tidy({combine(op.getKind(), total->numerator, next->numerator)}, ranges);
       if (!next)
         return std::nullopt;
       total = next;
@@ -266,54 +189,6 @@ private:
     return trace(op.getInput(), coordinates);
   }
 
-  Known apply(Operation *op, SmallVector<KnownElement, 3> operands) const {
-    if (isa<arith::SelectOp>(op) && operands.front().getConstant())
-      return operands[operands.front().numerator == 0 ? 2 : 1];
-    SmallVector<Scalar, 3> constants;
-    for (const KnownElement &operand : operands)
-      if (std::optional<Scalar> constant = operand.getConstant())
-        constants.push_back(*constant);
-    Type type = op->getResult(0).getType();
-    if (constants.size() == operands.size()) {
-      ScalarFunction function = getScalarFunction(op, Arithmetic::OwnType);
-      return function ? Known(ofScalar(function(constants.data()), type)) : std::nullopt;
-    }
-    for (KnownElement &operand : operands) {
-      Known fraction = operand.asFraction();
-      if (!fraction)
-        return std::nullopt;
-      operand = *fraction;
-    }
-    Known result = applySymbolically(op, operands, ranges);
-    return result ? tidy(*result, isa<FloatType>(type)) : std::nullopt;
-  }
-
-  Known tidy(KnownElement element, bool isFloat = false) const {
-    if (!isModest(element.numerator) || !isModest(element.denominator))
-      return std::nullopt;
-    element.numerator = ranges.simplify(element.numerator);
-    if (std::optional<Dim> quotient = element.numerator.divideExactly(element.denominator))
-      element = {*quotient};
-    std::optional<int64_t> above = element.numerator.getConstant();
-    std::optional<int64_t> below = element.denominator.getConstant();
-    if (isFloat && above && below)
-      return KnownElement{.real = static_cast<double>(*above) / static_cast<double>(*below)};
-    return element;
-  }
-
-  static bool isModest(const Dim &dim) {
-    int atoms = 0;
-    dim.walk([&](const Atom &) { ++atoms; });
-    return atoms <= maxAtoms && !dim.hasOverflowed();
-  }
-
-  static Dim linearize(ArrayRef<Dim> coordinates, ArrayRef<Dim> shape) {
-    Dim position;
-    for (auto [coordinate, extent] : llvm::zip(coordinates, shape))
-      position = position * extent + coordinate;
-    return position;
-  }
-
   static Dim combine(ReduceKind kind, const Dim &a, const Dim &b) {
     if (kind == ReduceKind::Sum || kind == ReduceKind::Prod)
       return kind == ReduceKind::Sum ? a + b : a * b;
@@ -326,24 +201,6 @@ private:
 };
 
 } // namespace
-
-std::optional<Scalar> KnownElement::getConstant() const {
-  if (real)
-    return ofReal(*real);
-  if (numerator.isConstant() && denominator == 1)
-    return ofInteger(numerator.constantTerm());
-  return std::nullopt;
-}
-
-Known KnownElement::asFraction() const {
-  if (!real)
-    return *this;
-  for (int64_t scale = 1; scale <= 1024; scale *= 2)
-    if (double scaled = *real * static_cast<double>(scale);
-        scaled == std::floor(scaled) && std::abs(scaled) < 0x1p53)
-      return KnownElement{static_cast<int64_t>(scaled), scale};
-  return std::nullopt;
-}
 
 std::optional<SmallVector<KnownElement>> getKnownElements(Value tensor, const Ranges &ranges) {
   auto shape = typeOf(tensor).getStaticShape();

@@ -3,22 +3,9 @@
 
 #pragma once
 
-#include "dialects/graph/evaluate/Array.h"
-#include "dialects/symbolic/Ranges.h"
+#include "dialects/graph/evaluate/KnownElement.h"
 
 namespace warpsmith::graph {
-
-/// An integer or boolean is its numerator. A float is either `real` or, when it comes from a
-/// run-time extent, a fraction with a positive denominator.
-struct KnownElement {
-  Dim numerator;
-  Dim denominator = 1;
-  std::optional<double> real;
-
-  std::optional<Scalar> getConstant() const;
-  /// The same number with `real` written as a fraction, if a modest one is exact.
-  std::optional<KnownElement> asFraction() const;
-};
 
 /// The elements, in row-major order, of a tensor whose shape is static and small.
 std::optional<llvm::SmallVector<KnownElement>> getKnownElements(mlir::Value tensor,

@@ -27,13 +27,6 @@ Dims coordinatesOf(ArrayRef<Dim> shape) {
   return index;
 }
 
-Dim linearize(ArrayRef<Dim> index, ArrayRef<Dim> shape) {
-  Dim position;
-  for (auto [coordinate, extent] : llvm::zip_equal(index, shape))
-    position = position * extent + coordinate;
-  return position;
-}
-
 Dims delinearize(const Dim &position, ArrayRef<Dim> shape, const Ranges &ranges) {
   Dims index;
   Dim outer;

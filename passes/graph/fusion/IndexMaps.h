@@ -10,8 +10,7 @@ namespace warpsmith::graph {
 /// `i0, i1...` for each extent, or 0 where the extent is 1.
 Dims coordinatesOf(llvm::ArrayRef<Dim> shape);
 
-/// The row-major position of an index, and back.
-Dim linearize(llvm::ArrayRef<Dim> index, llvm::ArrayRef<Dim> shape);
+/// The inverse of `linearize`.
 Dims delinearize(const Dim &position, llvm::ArrayRef<Dim> shape, const Ranges &ranges);
 
 inline Dim rowMajor(llvm::ArrayRef<Dim> shape) { return linearize(coordinatesOf(shape), shape); }

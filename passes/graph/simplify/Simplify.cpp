@@ -24,7 +24,7 @@ std::optional<Scalar> getSplat(ConstantOp constant) {
   ArrayRef<char> bytes = getBytes(constant);
   if (bytes.drop_front(size) != bytes.drop_back(size))
     return std::nullopt;
-  return Array::decode(type, {}, bytes.take_front(size)).elements.front();
+  return loadScalar(type, bytes, 0);
 }
 
 class Simplifier {
@@ -60,7 +60,6 @@ private:
               return mask ? mask : weights.share(builder, constant);
             })
             .Case([&](MapOp map) { return simplifyMap(builder, map, splats); })
-
             .Case<GatherOp, ScatterOp>([&](auto) { return simplifyIndexing(builder, op, facts); })
             .Default([&](auto) { return isView(op) ? simplifyView(builder, op, facts) : nullptr; });
     return replacement ? replacement : folder.fold(builder, op, facts);

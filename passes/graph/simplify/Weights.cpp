@@ -98,11 +98,6 @@ std::optional<Band> findBand(const Matrix &matrix, int64_t height) {
   return band;
 }
 
-Scalar decode(Type type, uint64_t bits) {
-  return Array::decode(type, {}, {reinterpret_cast<const char *>(&bits), getStorageBits(type) / 8})
-      .elements.front();
-}
-
 /// A constant that is multiplied as a matrix is a weight, whatever its pattern.
 bool isFactor(Value value) {
   return llvm::any_of(value.getUsers(), [](Operation *user) {
@@ -158,7 +153,7 @@ Value recoverMask(ImplicitLocOpBuilder &builder, ConstantOp constant) {
     };
     auto element = [&](uint64_t bits) -> Value {
       return arith::ConstantOp::create(
-          builder, toAttribute(decode(type.getElementType(), bits), type.getComputeType()));
+          builder, toAttribute(fromBits(type.getElementType(), bits), type.getComputeType()));
     };
     Value isInside = compare(arith::CmpIPredicate::sle, band->high);
     if (band->low)

@@ -2,6 +2,7 @@
 """Graphs with dynamic extents against onnxruntime, as imported and after simplification."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx_text import parse, save
@@ -102,7 +103,9 @@ def test_integers_are_exact_in_64_bits(tmp_path):
     assert y.tolist() == [[(2**30 + 1) * (2**31 + 1) + 2]]
 
 
-def test_a_float_that_becomes_an_index_has_its_own_precision(tmp_path):
-    model = parse("""g (int64[1] i) => (int64[] y) <float scale = {0.7}> {
-        f = Cast<to=1>(i) p = Mul(f, scale) y = Cast<to=7>(p) }""")
-    assert evaluate(save(model, tmp_path), [np.array([10])], tmp_path)[0].tolist() == [7]
+@pytest.mark.parametrize("passes", [[], ["--graph-fuse"]])
+@pytest.mark.parametrize("to", [onnx.TensorProto.INT64, onnx.TensorProto.UINT64])
+def test_a_float_that_becomes_an_index_has_its_own_precision(tmp_path, to, passes):
+    model = parse(f"""g (int64[1] i) => (y) <float scale = {{0.7}}> {{
+        f = Cast<to=1>(i) p = Mul(f, scale) y = Cast<to={to}>(p) }}""")
+    assert evaluate(save(model, tmp_path), [np.array([10])], tmp_path, *passes)[0].tolist() == [7]
