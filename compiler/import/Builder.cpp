@@ -324,7 +324,10 @@ Value Builder::softmax(Value x, int64_t axis, Type element) {
 }
 
 Value Builder::scan(Value x, int64_t axis) {
-  return ScanOp::create(ops, loc, x.getType(), x, axis);
+  // Sums of narrow integers wrap only in a map.
+  Type element = elementTypeOf(x);
+  Value terms = isa<FloatType>(element) ? x : cast(x, getComputeType(element));
+  return store(ScanOp::create(ops, loc, terms.getType(), terms, axis), element);
 }
 
 Value Builder::matmul(Value a, Value b, Type element) {

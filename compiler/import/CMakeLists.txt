@@ -14,6 +14,7 @@ add_library(OnnxReader STATIC
 target_link_libraries(OnnxReader PUBLIC Support PRIVATE ${WARPSMITH_PROTOBUF_LITE})
 
 warpsmith_mlir_library(Import
+  Bounds.cpp
   Builder.cpp
   DimSetting.cpp
   Expr.cpp

@@ -1,7 +1,8 @@
 // Reads a model that is written in the graph dialect.
 
+#include "compiler/import/Bounds.h"
 #include "compiler/import/Formats.h"
-#include "compiler/import/Symbols.h"
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -35,6 +36,20 @@ void checkNesting(StringRef text, const std::string &path) {
   }
 }
 
+void checkConstant(ConstantOp constant, const std::string &path) {
+  // A few characters of text can stand for any number of elements, and all of them are stored.
+  constexpr double maxSplatBytes = 0x1p32;
+  std::string name = constant.getName().value_or("").str();
+  if (!hasData(constant))
+    refuse("{}: the data of constant '{}' was left out when the file was printed", path, name);
+  double bytes = getStorageBits(elementTypeOf(constant)) / 8.0;
+  for (int64_t extent : constant.getValue().getShapedType().getShape())
+    bytes *= static_cast<double>(extent);
+  if (bytes > maxSplatBytes && isa<SplatElementsAttr>(constant.getValue()))
+    refuse("{}: constant '{}' repeats one value over more than 4 GiB; broadcast it instead", path,
+           name);
+}
+
 func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
   func::FuncOp model = getModel(module);
   if (!model || !llvm::hasSingleElement(module.getOps()) ||
@@ -42,12 +57,15 @@ func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
     refuse("{} must hold one function, with one block, and nothing else", path);
   if (!llvm::all_of(model.getArgumentTypes(), llvm::IsaPred<graph::TensorType>))
     refuse("{}: every input must be a !graph.tensor", path);
+  if (!isa<func::ReturnOp>(model.front().back()))
+    refuse("{}: the function must end with a return", path);
+  if (getCacheExtents(model))
+    refuse("{}: a model whose caches already grow in place cannot be compiled again", path);
   for (Operation &op : model.front().without_terminator()) {
     if (!isa_and_present<GraphDialect>(op.getDialect()))
       refuse("{}: '{}' is not an op of the graph dialect", path, op.getName().getStringRef().str());
-    if (auto constant = dyn_cast<ConstantOp>(op); constant && !hasData(constant))
-      refuse("{}: the data of constant '{}' was left out when the file was printed", path,
-             constant.getName().value_or("").str());
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      checkConstant(constant, path);
   }
   return model;
 }
@@ -136,6 +154,7 @@ OwningOpRef<ModuleOp> importMlir(const std::filesystem::path &path, const Import
     (symbols.*(required.getRelation() == Relation::Equal ? &Symbols::requireEqual
                                                          : &Symbols::requireAtMost))(
         required.getLhs(), required.getRhs(), required.getMessage().str());
+  requireBounds(model, symbols, path.string());
   rewriteDims(model, [&](const Dim &dim) { return symbols.simplify(dim); });
   symbols.attachTo(model);
   return module;

@@ -108,7 +108,7 @@ public:
     function.setType(ops.getFunctionType(function.front().getArgumentTypes(), ValueRange(results)));
     function.setAllArgAttrs(inputNames);
     function.setAllResultAttrs(outputNames);
-    graph::eraseDeadOps(function);
+    graph::eraseDeadOps(function.front());
     return module;
   }
 

@@ -78,7 +78,12 @@ Value Node::inputLike(size_t index, Value other) const {
 Value Node::scalarInput(size_t index, Kinds kinds) { return reshape(input(index, kinds), {}); }
 
 SmallVector<graph::KnownElement> Node::knownInput(size_t index, Kinds kinds) const {
-  auto elements = getKnownElements(input(index, kinds));
+  Value tensor = input(index, kinds);
+  auto elements = getKnownElements(tensor);
+  if (!elements && !graph::dependsOnInputs(tensor))
+    fail("input {} decides a shape, but is computed in a way that cannot be followed; it may help "
+         "to fix dynamic dimensions with --dim",
+         index);
   if (!elements)
     fail(
         "input {} must follow from constants and shapes, not from the values of the model's inputs",

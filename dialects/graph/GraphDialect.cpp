@@ -63,8 +63,12 @@ Type getComputeType(Type elementType) {
 }
 
 bool isScalarArithmetic(Operation &op) {
-  return isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) &&
-         op.getNumResults() == 1 && op.getResult(0).getType().isSignlessIntOrFloat();
+  if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) ||
+      op.getNumResults() != 1)
+    return false;
+  Type type = op.getResult(0).getType();
+  return type.isSignlessIntOrFloat() && type.getIntOrFloatBitWidth() >= 1 &&
+         type.getIntOrFloatBitWidth() <= 64;
 }
 
 std::string toString(ArrayRef<Dim> shape) {
@@ -88,7 +92,7 @@ std::optional<SmallVector<int64_t>> TensorType::getStaticShape() const {
 LogicalResult TensorType::verify(function_ref<InFlightDiagnostic()> emitError, sym::DimList shape,
                                  Type elementType) {
   if (!elementType.isIntOrFloat() || elementType.isSignedInteger() ||
-      elementType.getIntOrFloatBitWidth() > 64 ||
+      elementType.isUnsignedInteger(1) || elementType.getIntOrFloatBitWidth() > 64 ||
       !llvm::isPowerOf2_32(elementType.getIntOrFloatBitWidth()))
     return emitError() << "a tensor cannot have elements of type " << elementType;
   for (const Dim &extent : shape)

@@ -53,10 +53,35 @@ void setRequirements(func::FuncOp model, ArrayRef<RequireAttr> requirements) {
                    ArrayAttr::get(model.getContext(), llvm::to_vector_of<Attribute>(requirements)));
 }
 
-void eraseDeadOps(func::FuncOp model) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(model.front())))
+void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
       op.erase();
+}
+
+static LogicalResult verifyKnown(Operation *op, NamedAttribute attribute, bool isValid) {
+  if (!isValid)
+    return op->emitOpError("has an unknown or malformed attribute ") << attribute.getName();
+  return success();
+}
+
+static bool isName(NamedAttribute attribute) {
+  return attribute.getName() == nameAttr && isa<StringAttr>(attribute.getValue());
+}
+
+LogicalResult GraphDialect::verifyRegionArgAttribute(Operation *op, unsigned, unsigned,
+                                                     NamedAttribute attribute) {
+  return verifyKnown(op, attribute, isName(attribute));
+}
+
+LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned, unsigned,
+                                                        NamedAttribute attribute) {
+  auto model = dyn_cast<func::FuncOp>(op);
+  auto input = dyn_cast<IntegerAttr>(attribute.getValue());
+  bool grows = attribute.getName() == growsAttr && model && model->hasAttr(cacheAttr) && input &&
+               input.getType().isSignlessInteger(32) &&
+               input.getValue().ult(model.getNumArguments());
+  return verifyKnown(op, attribute, grows || isName(attribute));
 }
 
 LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribute attribute) {
@@ -68,18 +93,20 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
     auto ends = dyn_cast<DenseI64ArrayAttr>(symbol.getValue());
     return ends && ends.size() == 2 && 0 <= ends[0] && ends[0] <= ends[1];
   };
+  auto isRequirement = [](Attribute element) {
+    auto required = dyn_cast<RequireAttr>(element);
+    return required && !required.getLhs().hasCoordinates() && !required.getRhs().hasCoordinates();
+  };
   bool valid = llvm::StringSwitch<bool>(attribute.getName())
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
-                   .Case(requiresAttr, list && llvm::all_of(list, llvm::IsaPred<RequireAttr>))
+                   .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
                    .Case(tf32Attr, isa<UnitAttr>(value))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
-                   .Case(offsetsAttr, bool(dims))
+                   .Case(offsetsAttr, dims && dims.getValues().size() == op->getNumResults())
                    .Case(appendsAttr, isa<DenseI32ArrayAttr>(value))
                    .Case(cacheAttr, dims && dims.getValues().size() == 2)
                    .Default(false);
-  if (!valid)
-    return op->emitOpError("has an unknown or malformed attribute ") << attribute.getName();
-  return success();
+  return verifyKnown(op, attribute, valid);
 }
 
 } // namespace warpsmith::graph

@@ -35,8 +35,8 @@ void setRanges(mlir::func::FuncOp model, const Ranges &ranges);
 llvm::SmallVector<RequireAttr> getRequirements(mlir::func::FuncOp model);
 void setRequirements(mlir::func::FuncOp model, llvm::ArrayRef<RequireAttr> requirements);
 
-/// Erases the ops that no output depends on.
-void eraseDeadOps(mlir::func::FuncOp model);
+/// Erases the ops that nothing with an effect depends on, in a model's body or in scalar code.
+void eraseDeadOps(mlir::Block &block);
 
 /// Whether f32 products may round their operands to TF32.
 inline bool allowsTf32(mlir::func::FuncOp model) { return model->hasAttr(tf32Attr); }

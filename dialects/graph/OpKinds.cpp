@@ -34,6 +34,10 @@ LogicalResult verifyScalarOps(OpKind op, Block::iterator begin, Block::iterator 
   for (Operation &inner : llvm::make_range(begin, end)) {
     if (!isScalarArithmetic(inner) && !isa<IndexOp, LoadOp, StoreOp, RowReduceOp, RowScanOp>(inner))
       return inner.emitOpError("cannot be in a scalar body");
+    if (isa<RowReduceOp, RowScanOp>(inner))
+      if (Type type = inner.getResult(0).getType();
+          type.isInteger(1) || type != getComputeType(type))
+        return inner.emitOpError("cannot combine elements of type ") << type;
     for (const Dim &expression : getExpressions(&inner))
       if (expression.coordinateCount() > op.getDomain().size())
         return inner.emitOpError()

@@ -92,6 +92,8 @@ LogicalResult IotaOp::verify() {
 LogicalResult ExtentOp::verify() {
   if (getType().getRank() != 0 || !getType().getElementType().isSignlessInteger(64))
     return emitOpError("must be an i64 of rank 0, not ") << getType();
+  if (getValue().hasCoordinates())
+    return emitOpError("needs a value without coordinates, not ") << getValue().str();
   return success();
 }
 
@@ -160,13 +162,17 @@ LogicalResult MapOp::verifyRegions() {
     return emitOpError("must yield one ") << getType().getComputeType();
   for (Operation &op : getBody()->without_terminator())
     if (!isScalarArithmetic(op))
-      return op.emitOpError("is not a scalar arith or math op, so it cannot be in a graph.map");
+      return op.emitOpError(
+          "is not a scalar arith or math op of 1 to 64 bits, so it cannot be in a graph.map");
   return success();
 }
 
 LogicalResult ReduceOp::verify() {
   if (failed(verifyCombinable(*this, getInput(), getAxis())))
     return failure();
+  bool compares = getKind() == ReduceKind::Max || getKind() == ReduceKind::Min;
+  if (compares && elementTypeOf(getInput()).isUnsignedInteger(64))
+    return emitOpError("compares integers as signed, so it cannot take ui64");
   Dims shape(shapeOf(getInput()));
   shape[getAxis()] = 1;
   return verifyAccumulated(*this, getInput(), shape);

@@ -20,11 +20,10 @@ LogicalResult verifyView(Operation *op, bool compatible) {
 /// True only where the bounds are known, since a symbolic slice is the importer's to guard.
 bool leavesAxis(const Dim &start, int64_t step, const Dim &count, const Dim &extent) {
   auto isNegative = [](const Dim &dim) { return dim.getConstant().value_or(0) < 0; };
-  if (count == 0)
-    return false;
-  Dim last = start + (count - 1) * step;
-  return count.getConstant() && (isNegative(start) || isNegative(last) ||
-                                 isNegative(extent - 1 - start) || isNegative(extent - 1 - last));
+  auto isOutside = [&](const Dim &index) {
+    return index.hasOverflowed() || isNegative(index) || isNegative(extent - 1 - index);
+  };
+  return count.getConstant() > 0 && (isOutside(start) || isOutside(start + (count - 1) * step));
 }
 
 } // namespace
@@ -59,6 +58,8 @@ LogicalResult SliceOp::verify() {
   if (getStarts().size() != from.size() || getSteps().size() != from.size() ||
       llvm::is_contained(getSteps(), 0))
     return emitOpError("needs a start and a nonzero step for each of ") << from.size() << " axes";
+  if (llvm::any_of(getStarts(), std::mem_fn(&Dim::hasCoordinates)))
+    return emitOpError("needs starts without coordinates, not ") << toString(getStarts());
   if (failed(verifyView(*this, from.size() == to.size())))
     return failure();
   for (size_t axis = 0; axis < from.size(); ++axis)

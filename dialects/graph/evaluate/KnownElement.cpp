@@ -30,6 +30,10 @@ Known applyToFractions(Operation *op, ArrayRef<KnownElement> operands, const Ran
   auto when = [](bool valid, const Dim &numerator, const Dim &denominator = 1) {
     return valid ? Known({numerator, denominator}) : std::nullopt;
   };
+  // 0 if it is not known.
+  auto signOf = [&](const Dim &x) {
+    return ranges.provablyNonNegative(x) ? 1 : ranges.provablyNonNegative(-x) ? -1 : 0;
+  };
   auto truncate = [&](const Dim &x, const Dim &y) {
     return ranges.provablyNonNegative(x) ? floorDiv(x, y)
                                          : floorDiv(max(x, 0), y) - floorDiv(max(-x, 0), y);
@@ -46,9 +50,15 @@ Known applyToFractions(Operation *op, ArrayRef<KnownElement> operands, const Ran
       .Case<SubIOp, SubFOp>([&](auto) { return when(isWide, a * q - b * p, p * q); })
       .Case<MulIOp, MulFOp>([&](auto) { return when(isWide, a * b, p * q); })
       .Case([&](NegFOp) { return when(true, -a, p); })
-      .Case([&](DivFOp) { return when(ranges.provablyNonNegative(b) && b != 0, a * q, p * b); })
-      .Case([&](DivSIOp) { return when(ranges.provablyNonNegative(b), truncate(a, b)); })
-      .Case([&](RemSIOp) { return when(ranges.provablyNonNegative(b), a - b * truncate(a, b)); })
+      .Case([&](DivFOp) {
+        int sign = signOf(b);
+        return when(sign && b != 0, sign * a * q, sign * p * b);
+      })
+      .Case<DivSIOp, RemSIOp>([&](Operation *division) {
+        int sign = signOf(b);
+        Dim quotient = sign * truncate(a, sign * b);
+        return when(sign, isa<DivSIOp>(division) ? quotient : a - b * quotient);
+      })
       .Case([&](FloorDivSIOp) { return when(true, floorDiv(a, b)); })
       .Case<MinSIOp, MinimumFOp>([&](auto) { return when(true, min(a * q, b * p), p * q); })
       .Case<MaxSIOp, MaximumFOp>([&](auto) { return when(true, max(a * q, b * p), p * q); })
@@ -67,7 +77,9 @@ Known applyToFractions(Operation *op, ArrayRef<KnownElement> operands, const Ran
         return predicate.starts_with("u") ? std::nullopt : compared(predicate);
       })
       .Case([&](SelectOp) {
-        return when(operands[1].denominator == q, a * operands[1].numerator + (1 - a) * b, q);
+        const Dim &c = operands[1].numerator, &r = operands[1].denominator;
+        return r == q ? when(true, a * c + (1 - a) * b, q)
+                      : when(true, a * c * q + (1 - a) * b * r, q * r);
       })
       .Default(std::nullopt);
 }

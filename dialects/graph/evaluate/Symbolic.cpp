@@ -202,6 +202,15 @@ private:
 
 } // namespace
 
+bool dependsOnInputs(Value tensor) {
+  SetVector<Value> sources;
+  sources.insert(tensor);
+  for (size_t i = 0; i < sources.size(); ++i)
+    if (Operation *op = sources[i].getDefiningOp())
+      sources.insert_range(op->getOperands());
+  return llvm::any_of(sources, llvm::IsaPred<BlockArgument>);
+}
+
 std::optional<SmallVector<KnownElement>> getKnownElements(Value tensor, const Ranges &ranges) {
   auto shape = typeOf(tensor).getStaticShape();
   if (!shape || typeOf(tensor).getNumElements().getConstant().value_or(INT64_MAX) > maxElements)

@@ -7,6 +7,9 @@
 
 namespace warpsmith::graph {
 
+/// Whether any input's values, as opposed to its extents, reach the tensor.
+bool dependsOnInputs(mlir::Value tensor);
+
 /// The elements, in row-major order, of a tensor whose shape is static and small.
 std::optional<llvm::SmallVector<KnownElement>> getKnownElements(mlir::Value tensor,
                                                                 const Ranges &ranges);

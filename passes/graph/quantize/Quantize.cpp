@@ -157,7 +157,7 @@ std::vector<std::string> quantizeProducts(func::FuncOp model, const QuantizedFor
   Quantizer quantizer(model, format);
   for (DotOp dot : llvm::to_vector(model.getOps<DotOp>()))
     quantizer.visit(dot);
-  eraseDeadOps(model);
+  eraseDeadOps(model.front());
 
   const Tally &tally = quantizer.tally;
   std::vector<std::string> lines;

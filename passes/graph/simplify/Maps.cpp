@@ -67,9 +67,7 @@ void absorbOperands(ImplicitLocOpBuilder &builder, MapOp map, const Splats &spla
 
 void eraseUnused(MapOp map) {
   Block *body = map.getBody();
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  eraseDeadOps(*body);
   for (unsigned index = body->getNumArguments(); index-- > 0;)
     if (body->getArgument(index).use_empty()) {
       body->eraseArgument(index);

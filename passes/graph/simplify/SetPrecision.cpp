@@ -101,7 +101,7 @@ public:
       if (isPrimitive(op) && chosen.contains(op->getResult(0)))
         narrow(op);
     }
-    eraseDeadOps(model);
+    eraseDeadOps(model.front());
     return failure(overflowed);
   }
 

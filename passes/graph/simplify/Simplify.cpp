@@ -87,7 +87,7 @@ private:
 };
 
 void mergeEqualOps(func::FuncOp model) {
-  eraseDeadOps(model);
+  eraseDeadOps(model.front());
   IRRewriter rewriter(model.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, model);

@@ -31,6 +31,10 @@ BODIES = {
     "flatten": "y = Reshape(x, last)",
     "float_detour": """f = Cast<to=1>(m) h = Mul(f, half) c = Ceil(h) k = Cast<to=7>(c)
         e = Unsqueeze(k, zero) y = Slice(x, zero, e, one)""",
+    "negative_divisors": """q = Div(m, down) r = Mod(n, down) k = Add(q, r)
+        e = Unsqueeze(k, zero) y = Slice(x, zero, e, one)""",
+    "choice_of_fractions": """f = Cast<to=1>(m) d = Cast<to=1>(down) h = Div(f, d) c = Less(n, m)
+        w = Where(c, h, f) k = Cast<to=7>(w) e = Unsqueeze(k, zero) y = Slice(x, zero, e, one)""",
     "extent_as_data": "f = Cast<to=1>(m) r = Sqrt(f) y = Div(x, r)",
     "expand_idiom": """t = Concat<axis=0>(n1, last, last) k = Shape(t)
         ones = ConstantOfShape<value=int64[1]{1}>(k) minus = Mul(ones, last) keep = Equal(t, minus)
@@ -109,3 +113,11 @@ def test_a_float_that_becomes_an_index_has_its_own_precision(tmp_path, to, passe
     model = parse(f"""g (int64[1] i) => (y) <float scale = {{0.7}}> {{
         f = Cast<to=1>(i) p = Mul(f, scale) y = Cast<to={to}>(p) }}""")
     assert evaluate(save(model, tmp_path), [np.array([10])], tmp_path, *passes)[0].tolist() == [7]
+
+
+@pytest.mark.parametrize("type", ["int8", "uint8", "uint32"])
+def test_running_sums_of_narrow_integers_wrap(tmp_path, type):
+    model = parse(f"""g ({type}[3] x) => (int64[] y) <int64 axis = {{0}}> {{
+        sums = CumSum(x, axis) y = Cast<to=7>(sums) }}""")
+    x = np.array([np.iinfo(type).max, 1, 5], type)
+    assert_close(evaluate(save(model, tmp_path), [x], tmp_path), [np.cumsum(x, dtype=type)])

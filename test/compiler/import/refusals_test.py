@@ -89,6 +89,10 @@ def test_bad_external_data(entries, cause, tmp_path):
         ("y = Transpose<perm=[0, 0]>(x)", "axis 0 is given twice"),
         ("y, z = Relu(x)", "it has 2 outputs"),
         ("y = Reshape(x, i)", "input 1 must follow from constants and shapes"),
+        (
+            "s = Shape(x) f = Cast<to=1>(s) r = Sqrt(f) k = Cast<to=7>(r) y = Expand(v, k)",
+            "input 1 decides a shape, but is computed in a way that cannot be followed",
+        ),
         ("s = Constant<value_ints=[2]>() y = Reshape(v, s)", "but 3 is not 2"),
         ("s = Constant<value_ints=[-1, -1]>() y = Reshape(v, s)", "only one extent may be -1"),
         ("k = Constant<value_int=3>() y = Gather(v, k)", "the indices must stay inside"),

@@ -243,3 +243,27 @@ func.func @appends_to_nothing(%x: !graph.tensor<[8, 8] x f32>) -> !graph.tensor<
   }
   return %y : !graph.tensor<[8, 8] x f32>
 }
+
+// -----
+
+func.func @f(%x: !graph.tensor<[8] x i1>) {
+  // expected-error @+3 {{cannot combine elements of type 'i1'}}
+  %y = graph.rows(%x) over [8] : (!graph.tensor<[8] x i1>) -> !graph.tensor<[8] x i1> {
+    %e = graph.load 0[i0] : i1
+    %any = graph.row_reduce max %e : i1
+    graph.store %e to 0[i0] : i1
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[8] x i1>) {
+  // expected-error @+1 {{has an unknown or malformed attribute "graph.offsets"}}
+  %y = graph.rows(%x) over [8] attributes {graph.offsets = #sym.dims<[]>}
+      : (!graph.tensor<[8] x i1>) -> !graph.tensor<[8] x i1> {
+    %e = graph.load 0[i0] : i1
+    graph.store %e to 0[i0] : i1
+  }
+  return
+}

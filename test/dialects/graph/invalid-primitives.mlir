@@ -246,3 +246,86 @@ func.func @f(%x: !graph.tensor<[n, 4] x f16>) {
   %0 = graph.concat %x, %x axis 0 : <[n, 4] x f16>, <[n, 4] x f16> -> <[n, 4] x f16>
   return
 }
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{cannot have elements of type 'ui1'}}
+  %0 = graph.iota : <[4] x ui1>
+  return
+}
+
+// -----
+
+func.func @f() {
+  // expected-error @+1 {{needs a value without coordinates, not i0}}
+  %0 = graph.extent i0 : <[] x i64>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x f32>) {
+  // expected-error @+1 {{needs starts without coordinates, not [i3]}}
+  %0 = graph.slice %x from [i3] by [1] : <[4] x f32> -> <[1] x f32>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x f32>) {
+  // expected-error @+1 {{reads outside axis 0}}
+  %0 = graph.slice %x from [0] by [9223372036854775807] : <[4] x f32> -> <[3] x f32>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x f32>) {
+  // expected-error @+2 {{is not a scalar arith or math op of 1 to 64 bits}}
+  %0 = graph.map(%a = %x : f32) -> <[4] x f32> {
+    %1 = arith.constant 0 : i128
+    graph.yield %a : f32
+  }
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x f32>) {
+  // expected-error @+2 {{is not a scalar arith or math op of 1 to 64 bits}}
+  %0 = graph.map(%a = %x : f32) -> <[4] x f32> {
+    %1 = arith.constant 0 : i0
+    graph.yield %a : f32
+  }
+  return
+}
+
+// -----
+
+// expected-error @+1 {{has an unknown or malformed attribute "graph.requires"}}
+func.func private @f() attributes {graph.requires = [#graph.require<i0 at_most 4, "why">]}
+
+// -----
+
+// expected-error @+1 {{has an unknown or malformed attribute "graph.nmae"}}
+func.func private @f(!graph.tensor<[4] x f32> {graph.nmae = "x"})
+
+// -----
+
+// expected-error @+1 {{has an unknown or malformed attribute "graph.name"}}
+func.func private @f() -> (!graph.tensor<[4] x f32> {graph.name = 3})
+
+// -----
+
+// expected-error @+1 {{has an unknown or malformed attribute "graph.grows"}}
+func.func private @f() -> (!graph.tensor<[4] x f32> {graph.grows = 0 : i32})
+    attributes {graph.cache = #sym.dims<[0, 4]>}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x ui64>) {
+  // expected-error @+1 {{compares integers as signed, so it cannot take ui64}}
+  %0 = graph.reduce max %x axis 0 : <[4] x ui64> -> <[1] x ui64>
+  return
+}
