@@ -160,7 +160,8 @@ Dim floorDiv(const Dim &a, const Dim &b) {
     return floorDiv(-a, -b);
   if (auto [quotient, rest] = a.splitMultiples(b); quotient != 0)
     return quotient + floorDiv(rest, b);
-  if (std::optional<int64_t> divisor = b.getConstant()) {
+  // The remainder of a larger divisor would leave the other terms no room in 64 bits.
+  if (std::optional<int64_t> divisor = b.getConstant(); divisor && *divisor <= INT64_MAX / 2) {
     int64_t kept = llvm::mod(a.constantTerm(), *divisor);
     if (kept != a.constantTerm())
       return floorDiv(a.constantTerm(), b) + floorDiv(a - a.constantTerm() + kept, b);

@@ -163,7 +163,8 @@ std::optional<Dim> simplifyQuotient(const Dim &a, const Dim &b, const Ranges &ra
   if (!ranges.provablyNonNegative(b))
     return std::nullopt;
   auto isDigit = [&](const Dim &digit, const Dim &radix) {
-    return ranges.provablyNonNegative(digit) && ranges.provablyLess(digit, radix);
+    // Not `provablyLess`, which takes it that both sides fit in 64 bits.
+    return ranges.provablyNonNegative(digit) && ranges.provablyNonNegative(radix - digit - 1);
   };
   for (int64_t quotient : {0, 1, -1})
     if (isDigit(a - quotient * b, b))
