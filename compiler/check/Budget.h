@@ -1,9 +1,12 @@
-// How far a result may be from the reference, and how far it was.
+// How far a result may be from the reference.
 
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <string_view>
+
+namespace mlir {
+class Operation;
+}
 
 namespace warpsmith::check {
 
@@ -19,16 +22,7 @@ struct Budget {
   double elementLimit() const { return 10 * limit; }
 };
 
-struct Comparison {
-  bool passed = true;
-  double error = 0;
-  /// Elements past their own limit. Integers, infinities and NaNs must match exactly.
-  int64_t wrongCount = 0;
-  /// "element [3, 17] is 0.5, not 0.25"; empty if none differs.
-  std::string worstElement;
-  int64_t worstIndex = 0;
-
-  std::string describe() const;
-};
+/// The budget of the coarsest float type that `op` or anything in it uses.
+Budget budgetFor(mlir::Operation *op);
 
 } // namespace warpsmith::check

@@ -1,4 +1,4 @@
-warpsmith_mlir_library(Comparison Comparison.cpp LINK GraphEvaluate Support)
+warpsmith_mlir_library(Comparison Budget.cpp Comparison.cpp LINK GraphEvaluate Support)
 
 warpsmith_mlir_library(Check
   Check.cpp

@@ -1,6 +1,5 @@
 #include "compiler/check/Check.h"
 
-#include "compiler/check/Comparison.h"
 #include "compiler/check/DrawInputs.h"
 #include "compiler/check/Oracle.h"
 #include "dialects/graph/Model.h"

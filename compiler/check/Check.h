@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/check/Budget.h"
+#include "compiler/check/Comparison.h"
 #include "compiler/pipeline/Compilation.h"
 #include "runtime/HostRun.h"
 

@@ -7,8 +7,17 @@
 
 namespace warpsmith::check {
 
-/// The budget of the coarsest float type that `op` or anything in it uses.
-Budget budgetFor(mlir::Operation *op);
+struct Comparison {
+  bool passed = true;
+  double error = 0;
+  /// Elements past their own limit. Integers, infinities and NaNs must match exactly.
+  int64_t wrongCount = 0;
+  /// "element [3, 17] is 0.5, not 0.25"; empty if none differs.
+  std::string worstElement;
+  int64_t worstIndex = 0;
+
+  std::string describe() const;
+};
 
 /// The reference is rounded to the type of `actual` first.
 Comparison compare(const graph::Array &actual, const graph::Array &reference, Budget budget);

@@ -27,7 +27,7 @@ static graph::SymbolValues chooseSizes(const runtime::Manifest &manifest, int64_
   return sizes;
 }
 
-/// Refuses sizes that break a constraint.
+/// Refuses sizes that break a constraint, as a run would.
 static Shapes shapesFor(func::FuncOp model, const runtime::Manifest &manifest,
                         const graph::SymbolValues &sizes) {
   Shapes shapes;
@@ -38,7 +38,6 @@ static Shapes shapesFor(func::FuncOp model, const runtime::Manifest &manifest,
   std::vector<runtime::TensorRef> tensors;
   for (auto [input, shape] : llvm::zip_equal(manifest.inputs, shapes))
     tensors.push_back({.type = input.type, .shape = shape});
-  // It refuses shapes that a run would.
   runtime::Bindings bindings(manifest, /*smCount=*/1, tensors, std::nullopt);
   return shapes;
 }
@@ -62,7 +61,7 @@ namespace {
 
 /// How an integer input reaches gathers and scatters, through views and arithmetic.
 struct IndexUse {
-  /// The shortest fixed axis that it indexes.
+  /// The shortest fixed axis that a gather indexes with it.
   std::optional<int64_t> bound;
   bool scatters = false;
 };
