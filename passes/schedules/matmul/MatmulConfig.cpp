@@ -103,8 +103,6 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
 // Resources
 //===----------------------------------------------------------------------===//
 
-static constexpr int wgmmaOverheadRegisters = 32;
-
 bool MatmulPlan::movesRegisters() const {
   return isSpecialized() && consumerWarps() > warpsPerWarpgroup && splits == 1 &&
          blocksPerSm == 1 && problem.target.has(Feature::SetMaxNReg);
@@ -129,7 +127,8 @@ int MatmulPlan::registersNeeded() const {
     return sums + forCodes + wgmmaOverheadRegisters + (problem.op.getPrologue() ? mine.row / 2 : 0);
   // Two instructions' worth of operands: one being multiplied, and one being loaded.
   int operands = 2 * (mine.row / warps.row + mine.column / warps.column) / 4;
-  return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + forCodes + 40;
+  return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + forCodes +
+         mmaSyncOverheadRegisters;
 }
 
 int MatmulPlan::stagingBytes() const {

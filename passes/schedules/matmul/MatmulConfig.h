@@ -18,7 +18,11 @@ enum class MatmulStyle {
   Multistage,
 };
 
-/// One operand of the MMA: a stage's tile of it holds `part` rows of each factor.
+/// What a thread holds in the main loop beside sums and operands, by estimate.
+inline constexpr int wgmmaOverheadRegisters = 32, mmaSyncOverheadRegisters = 40;
+
+/// One operand of the MMA, or its scales or zero points. A stage's tile of it holds `part` rows of
+/// each factor.
 struct Side {
   llvm::ArrayRef<Matrix> factors;
   int part;

@@ -9,6 +9,10 @@
 
 namespace warpsmith::schedules {
 
+/// Whatever the type, an MMA instruction takes this much of each row of its operands.
+inline constexpr int instructionBytes = 32;
+inline constexpr int bytesPerRegister = 4;
+
 struct MatmulProblem : Results {
   explicit MatmulProblem(const Problem &problem);
 
@@ -31,6 +35,10 @@ struct MatmulProblem : Results {
   }
   /// The steps of K in that many bytes of an operand's row.
   int depthOf(int bytes) const { return 8 * bytes / operandBits(); }
+  /// The steps of K that one MMA instruction takes.
+  int instructionDepth() const { return depthOf(instructionBytes); }
+  /// The operands' elements in one register.
+  int perRegister() const { return bytesPerRegister / elementBytes(); }
   /// Whether f32 factors keep their accuracy, at three tf32 products for each.
   bool splitsFactors() const { return elementBytes() == 4 && !allowsTf32; }
 

@@ -9,7 +9,7 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 
 Multiplier::Multiplier(KernelBuilder &kernel, const MatmulPlan &plan, const TilePlace &place)
-    : kernel(kernel), plan(plan), place(place), sliceDepth(plan.problem.depthOf(32)),
+    : kernel(kernel), plan(plan), place(place), sliceDepth(plan.problem.instructionDepth()),
       promotes(plan.problem.splitsFactors() ||
                (plan.problem.quantization && plan.problem.quantization->promotes)) {}
 
@@ -20,7 +20,7 @@ Values Multiplier::load(ValueRange stage, const Dim &k, int slice) {
     return codes->load(slice * sliceDepth);
   }
   Layout sums = plan.accumulatorLayout();
-  int perRegister = 4 / plan.problem.elementBytes();
+  int perRegister = plan.problem.perRegister();
   Point origin{0, slice * sliceDepth};
   return {kernel.load(stage[0], origin, leftOperandLayout(sums, sliceDepth, perRegister)),
           kernel.load(stage[1], origin, rightOperandLayout(sums, sliceDepth, perRegister))};
@@ -58,7 +58,7 @@ Value Multiplier::multiplyStage(ValueRange stage, Value sums, const Dim &k) {
   if (plan.style == MatmulStyle::Wgmma && plan.problem.quantization)
     return QuantizedStage(kernel, plan, stage, k).multiplyByWarpgroup(sums);
   if (plan.style == MatmulStyle::Wgmma) {
-    Layout layout = leftOperandLayout(layoutOf(sums), plan.depth, 4 / plan.problem.elementBytes());
+    Layout layout = leftOperandLayout(layoutOf(sums), plan.depth, plan.problem.perRegister());
     Value left = withPrologue(kernel.load(stage[0], {}, layout), k);
     Type pending = kernel.getType<PendingType>(cast<FragType>(sums.getType()));
     Value issued = MmaOp::create(kernel, pending, left, stage[1], sums);

@@ -118,19 +118,19 @@ bool suitsQuantization(const MatmulPlan &plan) {
 }
 
 int promotedColumns(const MatmulPlan &plan) {
-  constexpr int overhead = 32;
   int sums = plan.accumulatorLayout().registerCount(), whole = plan.tile.column;
-  bool fits = sums + whole / 2 + overhead <= plan.registersAvailable();
+  bool fits = sums + whole / 2 + wgmmaOverheadRegisters <= plan.registersAvailable();
   return fits || whole % 16 ? whole : whole / 2;
 }
 
 int registersForQuantization(const MatmulPlan &plan) {
   const Quantization &quantization = *plan.problem.quantization;
   Point mine = plan.groupTile();
-  if (plan.style == MatmulStyle::Wgmma)
-    return quantization.promotes
-               ? promotedColumns(plan) / 2
-               : mine.row * plan.depth * plan.problem.elementBytes() / 512 + mine.row / 8;
+  if (plan.style == MatmulStyle::Wgmma) {
+    int widened =
+        mine.row * plan.depth / plan.problem.perRegister() / (warpsPerWarpgroup * warpSize);
+    return quantization.promotes ? promotedColumns(plan) / 2 : widened + mine.row / 8;
+  }
   int rows = mine.row / plan.warps.row, columns = mine.column / plan.warps.column;
   switch (quantization.path) {
   case Path::Fp8:

@@ -43,6 +43,9 @@ bool suitsQuantization(const MatmulPlan &plan);
 /// What a thread needs in the main loop, beyond what a product of the operands' type would.
 int registersForQuantization(const MatmulPlan &plan);
 
+/// The most steps of K that wgmma sums before its FP8 sums are promoted.
+inline constexpr int promotedDepth = 128;
+
 /// The columns of the accumulator that one promoted wgmma makes.
 int promotedColumns(const MatmulPlan &plan);
 

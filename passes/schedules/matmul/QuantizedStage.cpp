@@ -5,8 +5,6 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-static constexpr int instructionBytes = 32, bytesPerRegister = 4;
-
 QuantizedStage::QuantizedStage(KernelBuilder &kernel, const MatmulPlan &plan, ValueRange tiles,
                                Dim k)
     : kernel(kernel), plan(plan), quantization(*plan.problem.quantization), tiles(tiles),
@@ -35,27 +33,27 @@ Value QuantizedStage::loadBlocks(ArrayRef<Matrix> matrices, int first, const Lay
 // Widening
 //===----------------------------------------------------------------------===//
 
-QuantizedStage::Window QuantizedStage::loadWindow(bool isLeft, int first, int depth) {
+QuantizedStage::Chunk QuantizedStage::loadChunk(bool isLeft, int first, int depth) {
   Side side = isLeft ? plan.left() : plan.right();
   int span = side.factors.front().span;
   Layout layout = operandLayout(isLeft, depth / span, bytesPerRegister);
-  Window window{first, kernel.load(tiles[!isLeft], {0, first / span}, layout)};
+  Chunk chunk{first, kernel.load(tiles[!isLeft], {0, first / span}, layout)};
   if (!quantization.block)
-    return window;
+    return chunk;
 
   // In their own order, the 32 codes that four lanes hold may be two blocks.
   bool twoBlocks = graph::isCode(quantization.leftType) && quantization.block < 16 * span;
   Layout blocks = scalesLayout(layout, std::max(depth / quantization.block, 1), twoBlocks);
-  window.scales =
+  chunk.scales =
       loadBlocks(side.isOfA ? quantization.leftScales : quantization.rightScales, first, blocks);
-  window.zeros = loadBlocks(quantization.rightZeros, first, blocks);
-  return window;
+  chunk.zeros = loadBlocks(quantization.rightZeros, first, blocks);
+  return chunk;
 }
 
 Value QuantizedStage::widen(bool isLeft, int first, int depth) {
   Side side = isLeft ? plan.left() : plan.right();
   Type code = side.isOfA ? quantization.leftType : quantization.rightType;
-  Layout layout = operandLayout(isLeft, depth, bytesPerRegister / plan.problem.elementBytes());
+  Layout layout = operandLayout(isLeft, depth, plan.problem.perRegister());
   if (!graph::isCode(code))
     return kernel.load(tiles[!isLeft], {0, first}, layout);
 
@@ -63,11 +61,11 @@ Value QuantizedStage::widen(bool isLeft, int first, int depth) {
   int deep = plan.style == MatmulStyle::Wgmma
                  ? plan.depth
                  : std::clamp(instructionBytes * side.factors.front().span, depth, plan.depth);
-  Window &window = isLeft ? leftWindow : rightWindow;
-  if (window.first != first / deep * deep)
-    window = loadWindow(isLeft, first / deep * deep, deep);
-  return DequantizeOp::create(kernel, FragType::get(quantization.operandType, layout), window.codes,
-                              window.zeros, window.scales, code, first - window.first,
+  Chunk &chunk = isLeft ? leftChunk : rightChunk;
+  if (chunk.first != first / deep * deep)
+    chunk = loadChunk(isLeft, first / deep * deep, deep);
+  return DequantizeOp::create(kernel, FragType::get(quantization.operandType, layout), chunk.codes,
+                              chunk.zeros, chunk.scales, code, first - chunk.first,
                               quantization.block,
                               /*prepared=*/!graph::isCode(quantization.leftType));
 }
@@ -77,7 +75,7 @@ Value QuantizedStage::widen(bool isLeft, int first, int depth) {
 //===----------------------------------------------------------------------===//
 
 Values QuantizedStage::load(int first) {
-  int depth = plan.problem.depthOf(instructionBytes);
+  int depth = plan.problem.instructionDepth();
   if (plan.problem.widensCodes())
     return {widen(/*isLeft=*/true, first, depth), widen(/*isLeft=*/false, first, depth)};
 
@@ -108,7 +106,7 @@ Value QuantizedStage::multiplyNow(Value left, Value right, const Layout &layout)
 /// FP8 wgmma keeps only about 13 bits of its sums. So it makes one piece of one stage at a time,
 /// and ordinary additions do the rest.
 Value QuantizedStage::multiplyAndPromote(Value sums) {
-  constexpr int rowsPerInstruction = 64, promotedDepth = 128;
+  constexpr int rowsPerInstruction = 64;
   Point whole = plan.groupTile(), piece{rowsPerInstruction, promotedColumns(plan)};
   int depth = std::min(plan.depth, promotedDepth);
   for (int first = 0; first < plan.depth; first += depth) {

@@ -22,7 +22,7 @@ public:
 
 private:
   /// The codes of a few instructions, as they were loaded.
-  struct Window {
+  struct Chunk {
     int first = -1;
     mlir::Value codes, zeros, scales;
   };
@@ -30,7 +30,7 @@ private:
   tile::Layout operandLayout(bool isLeft, int columns, int perRegister) const;
   /// Null if the stage has no tile of `matrices`.
   mlir::Value loadBlocks(llvm::ArrayRef<Matrix> matrices, int first, const tile::Layout &layout);
-  Window loadWindow(bool isLeft, int first, int depth);
+  Chunk loadChunk(bool isLeft, int first, int depth);
   mlir::Value widen(bool isLeft, int first, int depth);
   mlir::Value multiplyAndPromote(mlir::Value sums);
   mlir::Value multiplyNow(mlir::Value left, mlir::Value right, const tile::Layout &layout);
@@ -41,7 +41,7 @@ private:
   const Quantization &quantization;
   Values tiles;
   Dim k;
-  Window leftWindow, rightWindow;
+  Chunk leftChunk, rightChunk;
 };
 
 } // namespace warpsmith::schedules

@@ -43,8 +43,9 @@ static double speedOf(const MatmulPlan &plan) {
 static double instructionsPerStage(const MatmulPlan &plan) {
   const Quantization &quantization = *plan.problem.quantization;
   if (!plan.problem.widensCodes())
-    return quantization.promotes ? plan.tile.row * plan.tile.column * std::ceil(plan.depth / 128.0)
-                                 : 0;
+    return quantization.promotes
+               ? plan.tile.row * plan.tile.column * llvm::divideCeil(plan.depth, promotedDepth)
+               : 0;
   double perWord = (quantization.rightType.isInteger() ? 4.5 : 7) +
                    (quantization.block == 16 ? 2 : 0) + !quantization.rightZeros.empty();
   // With mma.sync, each warp widens its own copy of what it multiplies.
@@ -52,7 +53,7 @@ static double instructionsPerStage(const MatmulPlan &plan) {
   for (const Side &side : {plan.left(), plan.right()})
     if (side.factors.front().memory.elementBytes() == 1)
       rows += side.rows() * (side.isLeft ? plan.warps.column : plan.warps.row);
-  return rows * plan.depth * plan.problem.elementBytes() / 4 * perWord;
+  return rows * plan.depth * plan.problem.elementBytes() / bytesPerRegister * perWord;
 }
 
 QuantizedWork::QuantizedWork(const MatmulPlan &plan) {

@@ -19,10 +19,9 @@ int64_t TileOrder::bandOf(const MatmulProblem &problem, Point tile, Point cluste
 TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster)
     : problem(problem), op(problem.op), tile(tile), cluster(cluster),
       batches(product(op.getBatch())), rows(ceilDiv(op.getM(), tile.row * cluster.row)),
-      columns(ceilDiv(op.getN(), tile.column * cluster.column)),
-      band(bandOf(problem, tile, cluster)) {
-  if (problem.ranges.bounds(rows).hi <= band)
-    band = INT32_MAX;
+      columns(ceilDiv(op.getN(), tile.column * cluster.column)) {
+  if (int64_t most = bandOf(problem, tile, cluster); problem.ranges.bounds(rows).hi > most)
+    band = most;
 }
 
 Span TileOrder::spanOf(KernelBuilder &kernel, Axis axis, const Dim &index) const {
@@ -48,10 +47,11 @@ TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
   Dim batch = batches == 1 ? 0 : indices.let(floorDiv(item, perBatch), batches);
   Dim inBatch = indices.let(item - batch * perBatch, perBatch);
   Dim firstRow = 0, height = rows, inBand = inBatch;
-  if (band != INT32_MAX) {
-    firstRow = band * indices.let(floorDiv(inBatch, band * columns), ceilDiv(rows, band));
-    inBand = indices.let(inBatch - firstRow * columns, band * columns);
-    height = rows.knownDivisor() % band ? indices.let(min(rows - firstRow, band), band + 1) : band;
+  if (band) {
+    int64_t full = *band;
+    firstRow = full * indices.let(floorDiv(inBatch, full * columns), ceilDiv(rows, full));
+    inBand = indices.let(inBatch - firstRow * columns, full * columns);
+    height = rows.knownDivisor() % full ? indices.let(min(rows - firstRow, full), full + 1) : full;
   }
   Dim column = indices.let(floorDiv(inBand, height), min(columns, INT32_MAX / tile.column));
   Dim row = indices.let(firstRow + inBand - column * height, min(rows, INT32_MAX / tile.row));

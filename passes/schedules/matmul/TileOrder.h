@@ -35,7 +35,8 @@ private:
   tile::Point tile, cluster;
   /// In items.
   Dim batches, rows, columns;
-  int64_t band;
+  /// Absent where one band takes in all rows.
+  std::optional<int64_t> band;
 };
 
 } // namespace warpsmith::schedules
