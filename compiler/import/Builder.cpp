@@ -21,6 +21,10 @@ std::string nameOf(Type elementType) {
   return elementType.isInteger(1) ? "bool" : name;
 }
 
+Type wideTypeOf(Value x) {
+  return elementTypeOf(x).isUnsignedInteger(64) ? elementTypeOf(x) : typeOf(x).getComputeType();
+}
+
 // Types
 
 Type Builder::getElementType(int64_t onnxCode) const {
@@ -288,9 +292,10 @@ Value Builder::mapAll(Type element, ArrayRef<Value> operands,
   return MapOp::create(ops, loc, getType(shape, element), inputs, body);
 }
 
-Value Builder::cast(Value x, Type element) {
-  return elementTypeOf(x) == element ? x
-                                     : map(element, {x}, [&](Expr a) { return a.cast(element); });
+Value Builder::cast(Value x, Type element, CodeRounding rounding) {
+  if (elementTypeOf(x) == element)
+    return x;
+  return map(element, {x}, [&](Expr a) { return a.cast(element, rounding); });
 }
 
 Value Builder::store(Value x, Type element) {
@@ -300,13 +305,16 @@ Value Builder::store(Value x, Type element) {
 }
 
 Value Builder::reduce(ReduceKind kind, Value x, int64_t axis, Type element) {
+  element = element ? element : wideTypeOf(x);
   if (elementTypeOf(x).isUnsignedInteger(64) &&
-      (kind == ReduceKind::Max || kind == ReduceKind::Min))
-    fail("the maximum and minimum of ui64 are not supported");
+      (kind == ReduceKind::Max || kind == ReduceKind::Min)) {
+    // The primitive compares signed numbers, which are in the same order once the top bit flips.
+    auto flip = [](Expr a) { return a ^ -0x1p63; };
+    return map(element, {reduce(kind, map(i64(), {x}, flip), axis)}, flip);
+  }
   Dims shape(shapeOf(x));
   shape[axis] = 1;
-  return ReduceOp::create(ops, loc, getType(shape, element ? element : typeOf(x).getComputeType()),
-                          kind, x, axis);
+  return ReduceOp::create(ops, loc, getType(shape, element), kind, x, axis);
 }
 
 Value Builder::mean(Value x, int64_t axis) {
@@ -332,9 +340,16 @@ Value Builder::scan(Value x, int64_t axis) {
 
 Value Builder::matmul(Value a, Value b, Type element) {
   requireSameType(a, b);
-  element = element ? element : elementTypeOf(a);
-  StringRef agree = "the inner dimensions must agree";
-  requireEqual(shapeOf(a).back(), shapeOf(b)[rankOf(b) - 2], agree);
+  Value y =
+      multiplyMatrices(rankOf(a) == 1 ? unsqueeze(a, 0) : a, rankOf(b) == 1 ? unsqueeze(b, 1) : b,
+                       element ? element : elementTypeOf(a));
+  if (rankOf(a) == 1)
+    y = squeeze(y, rankOf(y) - 2);
+  return rankOf(b) == 1 ? squeeze(y, rankOf(y) - 1) : y;
+}
+
+Value Builder::multiplyMatrices(Value a, Value b, Type element) {
+  requireEqual(shapeOf(a).back(), shapeOf(b)[rankOf(b) - 2], "the inner dimensions must agree");
   b = slice(b, rankOf(b) - 2, 0, shapeOf(a).back());
   Dims batch = broadcastShapes(shapeOf(a).drop_back(2), shapeOf(b).drop_back(2));
   auto batched = [&](const Dim &rows, const Dim &columns) {

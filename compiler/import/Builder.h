@@ -28,6 +28,10 @@ inline constexpr size_t maxRank = 16;
 /// For messages: "f16", and "bool" for i1.
 std::string nameOf(Type elementType);
 
+/// The element type for intermediate results of `x`: its compute type, but for ui64, which would
+/// read as signed in that.
+Type wideTypeOf(Value x);
+
 class Builder {
 public:
   /// Ops go where `ops` inserts. `subject` names what is being built, and opens every refusal.
@@ -118,16 +122,16 @@ public:
   }
   Value mapAll(Type element, ArrayRef<Value> operands,
                llvm::function_ref<Expr(ArrayRef<Expr>)> formula);
-  Value cast(Value x, Type element);
+  Value cast(Value x, Type element, CodeRounding rounding = {});
   /// Changes how a float is stored, without asking for it to be rounded.
   Value store(Value x, Type element);
 
-  /// Keeps the axis. The result is in the compute type unless `element` says otherwise.
+  /// Keeps the axis. The result is in the wide type unless `element` says otherwise.
   Value reduce(ReduceKind kind, Value x, int64_t axis, Type element = {});
   Value mean(Value x, int64_t axis);
   Value softmax(Value x, int64_t axis, Type element);
   Value scan(Value x, int64_t axis);
-  /// NumPy's matmul of operands of rank 2 or more.
+  /// NumPy's matmul, of operands of rank 1 or more.
   Value matmul(Value a, Value b, Type element = {});
 
   /// Index tensors are broadcast to `shape`, or to that of the updates.
@@ -140,6 +144,7 @@ public:
 
 private:
   std::string explain(StringRef what) const { return subject + ": " + what.str(); }
+  Value multiplyMatrices(Value a, Value b, Type element);
   void broadcastIndices(llvm::MutableArrayRef<Subscript> subscripts, ArrayRef<Dim> shape);
 
   mlir::OpBuilder &ops;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "dialects/graph/Codes.h"
-
 #include "dialects/graph/GraphOps.h"
 
 namespace warpsmith::import {

@@ -150,10 +150,13 @@ OwningOpRef<ModuleOp> importMlir(const std::filesystem::path &path, const Import
 
   Symbols symbols = declareSymbols(model, options);
   checkDims(model, symbols, path.string());
-  for (RequireAttr required : getRequirements(model))
-    (symbols.*(required.getRelation() == Relation::Equal ? &Symbols::requireEqual
-                                                         : &Symbols::requireAtMost))(
-        required.getLhs(), required.getRhs(), required.getMessage().str());
+  for (RequireAttr required : getRequirements(model)) {
+    std::string why = required.getMessage().str();
+    if (required.getRelation() == Relation::Equal)
+      symbols.requireEqual(required.getLhs(), required.getRhs(), why);
+    else
+      symbols.requireAtMost(required.getLhs(), required.getRhs(), why);
+  }
   requireBounds(model, symbols, path.string());
   rewriteDims(model, [&](const Dim &dim) { return symbols.simplify(dim); });
   symbols.attachTo(model);

@@ -4,7 +4,6 @@
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
 
-#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
@@ -170,6 +169,8 @@ private:
         return;
       if (!std::holds_alternative<Value>(*binding))
         builder.fail("a sequence cannot be an output");
+      if (*binding == Binding())
+        builder.fail("it is an input of a function that the call leaves out");
       result = std::get<Value>(*binding);
       if (output.dataType != 0 && builder.getElementType(output.dataType) != elementTypeOf(result))
         builder.fail("it is stated to be {}, but the graph computes {}",
@@ -218,7 +219,9 @@ private:
       attempt(name, fmt::format("node '{}' ({})", name, node.opType),
               [&](Builder builder) { outputs = importNode(node, scope, builder); });
       for (auto [index, output] : llvm::enumerate(node.outputs)) {
-        if (outputs && !output.empty())
+        if (output.empty())
+          continue;
+        if (outputs)
           scope.names[output] = (*outputs)[index];
         else
           scope.names[output] = Failed();
@@ -234,10 +237,6 @@ private:
       builder.fail("the model nests more than {} deep, or expands to more than {} nodes",
                    maxNesting, maxNodes);
     onnx::Attributes attributes = resolveAttributes(node, scope);
-    size_t outputCount = node.outputs.size();
-    while (outputCount > 0 && node.outputs[outputCount - 1].empty())
-      --outputCount;
-
     Outputs outputs;
     auto function = functions.find({node.domain, node.opType, node.overload});
     std::string fullName = node.domain.empty() ? node.opType : node.domain + "." + node.opType;
@@ -250,11 +249,14 @@ private:
     } else if (Outputs inputs = lookUpAll(node.inputs, scope, builder)) {
       if (scope.opset == 0)
         builder.fail("the model states no opset");
-      Node view(builder, scope.opset, std::move(*inputs), attributes, outputCount);
+      Node view(builder, scope.opset, std::move(*inputs), attributes, node.outputs.size());
       outputs = isIf ? importIf(view, scope) : importOperator(*op, view, attributes);
     }
-    if (outputs && outputs->size() < outputCount)
-      builder.fail("it has {} outputs, but {} are supported", outputCount, outputs->size());
+    size_t wanted = node.outputs.size();
+    while (wanted > 0 && node.outputs[wanted - 1].empty())
+      --wanted;
+    if (outputs && outputs->size() < wanted)
+      builder.fail("it has {} outputs, but {} are supported", wanted, outputs->size());
     return outputs;
   }
 

@@ -121,10 +121,8 @@ int64_t Node::integerInput(size_t index) const {
   return values.front();
 }
 
-std::optional<Extents> Node::integersFrom(StringRef attribute, size_t index) const {
-  if (hasInput(index))
-    return integersInput(index);
-  return has(attribute) ? std::optional(integers(attribute, {})) : std::nullopt;
+Extents Node::integersFrom(StringRef attribute, size_t index) const {
+  return hasInput(index) ? integersInput(index) : integers(attribute, {});
 }
 
 const onnx::Attribute &Node::findAttribute(StringRef name) const {

@@ -29,7 +29,7 @@ public:
         inputs(std::move(inputs)), attributes(attributes) {}
 
   const int64_t opset;
-  /// Up to the last output that has a name.
+  /// Those that are left out count too.
   const size_t outputCount;
 
   size_t inputCount() const { return inputs.size(); }
@@ -52,8 +52,8 @@ public:
   /// These must follow from constants alone.
   Extents integersInput(size_t index) const;
   int64_t integerInput(size_t index) const;
-  /// For what moved from an attribute to an input in a later opset.
-  std::optional<Extents> integersFrom(StringRef attribute, size_t index) const;
+  /// For what moved from an attribute to an input in a later opset. Empty if neither is there.
+  Extents integersFrom(StringRef attribute, size_t index) const;
 
   bool has(StringRef attribute) const { return attributes.contains(std::string_view(attribute)); }
 

@@ -39,13 +39,14 @@ public:
     k = n.conform(k, 0, shape[0], "queries and keys must have one batch size");
     v = n.conform(v, {shape[0], shapeOf(k)[1], shape[3], shapeOf(v)[3]}, "each key needs a value");
 
-    Type type = elementTypeOf(q), compute = graph::getComputeType(type);
+    Type type = elementTypeOf(q);
+    // The scores as each qk_matmul_output_mode wants them.
     std::array<Value, 4> stages;
     stages[0] =
-        scale(n.matmul(q, n.transpose(repeatHeads(k), {0, 1, 3, 2}), compute), shapeOf(q)[3]);
+        scale(n.matmul(q, n.transpose(repeatHeads(k), {0, 1, 3, 2}), wideTypeOf(q)), shapeOf(q)[3]);
     stages[1] = softcap(stages[0]);
     stages[2] = maskPadding(maskFuture(applyMask(stages[1])));
-    // Only a row with no live key is NaN here, and it becomes zeros.
+    // A row with no live key is NaN here, and must be zeros. Fusion knows this spelling of that.
     stages[3] =
         n.map({n.softmax(stages[2], 3, type)}, [](Expr p) { return select(isNaN(p), 0, p); });
     Value y = n.matmul(n.store(stages[3], elementTypeOf(v)), repeatHeads(clearPadding(v)));
@@ -93,7 +94,7 @@ private:
       return scores;
     Value mask = n.input(Mask, Anything, 1, 4);
     bool isBool = elementTypeOf(mask).isInteger(1);
-    if (!isBool && graph::typeOf(mask).getComputeType() != elementTypeOf(scores))
+    if (!isBool && wideTypeOf(mask) != elementTypeOf(scores))
       mask = n.cast(mask, elementTypeOf(scores));
     // A mask that is too short masks the remaining keys. A dynamic one is taken to be whole, unless
     // it belongs to a cache of fixed capacity.
@@ -188,7 +189,8 @@ OperatorTable getAttentionOperators() {
   static const Operator table[] = {
       {"Attention", 7, [](Node &n) { Attention(n).import(); },
        "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
-       "The softmax is never less precise than f32."},
+       "The softmax is never less precise than f32. A mask whose last extent is 1 is broadcast, "
+       "not padded."},
       {"RotaryEmbedding", 4, importRotaryEmbedding, "interleaved num_heads rotary_embedding_dim"},
   };
   return table;

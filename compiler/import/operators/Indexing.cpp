@@ -16,16 +16,21 @@ void importGather(Node &n) {
   n.emit(n.take(x, axis, indices));
 }
 
-/// For GatherElements and ScatterElements: `indices` addresses `axis`, and the others follow.
+/// `indices` addresses `axis`, and along the other axes each element keeps its place.
+SmallVector<Subscript> getSubscriptsAlong(int64_t axis, Value indices) {
+  SmallVector<Subscript> subscripts;
+  for (int64_t i = 0; i < rankOf(indices); ++i)
+    subscripts.push_back({i == axis ? indices : Value(), i});
+  return subscripts;
+}
+
+/// The same for GatherElements and ScatterElements, whose indices are checked against `x`.
 SmallVector<Subscript> getElementSubscripts(Node &n, Value x, Value indices, int64_t axis) {
   n.requireInRange(indices, shapeOf(x)[axis]);
-  SmallVector<Subscript> subscripts;
-  for (int64_t i = 0; i < rankOf(x); ++i) {
+  for (int64_t i = 0; i < rankOf(x); ++i)
     if (i != axis)
       n.requireAtMost(shapeOf(indices)[i], shapeOf(x)[i], "the indices must not outsize the data");
-    subscripts.push_back({i == axis ? indices : Value(), i});
-  }
-  return subscripts;
+  return getSubscriptsAlong(axis, indices);
 }
 
 void importGatherElements(Node &n) {
@@ -77,17 +82,22 @@ StringRef getReduction(Node &n) {
   return n.choice("reduction", {"none", "add", "mul", "max", "min"});
 }
 
+Value getIdentity(Node &n, ReduceKind kind, Type type) {
+  // The primitives' extremes are those of signed numbers.
+  if (type.isUnsignedInteger() && (kind == ReduceKind::Max || kind == ReduceKind::Min))
+    return n.fill({}, type, kind == ReduceKind::Max ? 0 : -1);
+  return n.constant({type, {}, {graph::getIdentity(kind, graph::getComputeType(type))}});
+}
+
 /// A scatter with a reduction along `axis`, without atomics: each position looks through all the
 /// updates for its own. `updates` has the shape of `dest` off that axis.
 Value accumulate(Node &n, Value dest, Value indices, Value updates, int64_t axis) {
-  Type type = elementTypeOf(dest);
   auto kind = llvm::StringSwitch<ReduceKind>(getReduction(n))
                   .Case("add", ReduceKind::Sum)
                   .Case("mul", ReduceKind::Prod)
                   .Case("max", ReduceKind::Max)
                   .Default(ReduceKind::Min);
-  Type compute = graph::getComputeType(type);
-  Value identity = n.constant({compute, {}, {graph::getIdentity(kind, compute)}});
+  Value identity = getIdentity(n, kind, wideTypeOf(dest));
   Value positions = n.unsqueeze(n.iota(shapeOf(dest), axis), axis + 1);
   Value hits = n.map({identity, n.unsqueeze(updates, axis), n.unsqueeze(indices, axis), positions},
                      [](Expr nothing, Expr update, Expr index, Expr position) {
@@ -128,11 +138,14 @@ void importScatterND(Node &n) {
   if (overwrites)
     return n.emit(n.scatter(updates, x, tuples.subscripts));
 
+  // One subscript out of range makes the whole position negative, so that it matches none.
   Value flat = n.extent(0);
   for (int64_t i = 0; i < tuples.length; ++i)
     flat = n.map(
         {flat, n.extent(shapeOf(x)[i]), wrapIndex(n, tuples.subscripts[i].index, shapeOf(x)[i])},
-        [](Expr outer, Expr count, Expr index) { return outer * count + index; });
+        [](Expr outer, Expr count, Expr index) {
+          return select((index >= 0) & (index < count), outer * count + index, -1);
+        });
   int64_t listRank = rankOf(indices) - 1;
   Value rows = accumulate(n, n.mergeAxes(x, 0, tuples.length), n.mergeAxes(flat, 0, listRank),
                           n.mergeAxes(updates, 0, listRank), 0);
@@ -157,10 +170,7 @@ void importTensorScatter(Node &n) {
   Value positions = n.map(
       {n.iota(shape, axis), n.padRank(n.cast(starts, n.i64()), rankOf(cache)), n.extent(capacity)},
       [&](Expr i, Expr start, Expr size) { return circular ? (start + i) % size : start + i; });
-  SmallVector<Subscript> subscripts;
-  for (int64_t i = 0; i < rankOf(cache); ++i)
-    subscripts.push_back({i == axis ? positions : Value(), i});
-  n.emit(n.scatter(update, cache, subscripts));
+  n.emit(n.scatter(update, cache, getSubscriptsAlong(axis, positions)));
 }
 
 } // namespace

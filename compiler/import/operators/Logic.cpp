@@ -59,7 +59,10 @@ void emitCast(Node &n, Type to) {
   CodeRounding rounding{n.flag("saturate", true), mode == "up"     ? graph::PowerRounding::Up
                                                   : mode == "down" ? graph::PowerRounding::Down
                                                                    : graph::PowerRounding::Nearest};
-  n.emit(elementTypeOf(x) == to ? x : n.map(to, {x}, [&](Expr a) { return a.cast(to, rounding); }));
+  // ONNX has floats round to integers of 4 bits, and truncate to all others.
+  if (to.isInteger(4) && isa<FloatType>(elementTypeOf(x)))
+    x = n.map(wideTypeOf(x), {x}, [](Expr a) { return a.apply<math::RoundEvenOp>(); });
+  n.emit(n.cast(x, to, rounding));
 }
 
 void importCast(Node &n) { emitCast(n, n.getElementType(n.get<int64_t>("to"))); }
@@ -76,7 +79,8 @@ OperatorTable getLogicOperators() {
       {"BitwiseNot", 1, importNot<Integers>},
       {"BitwiseOr", 2, importBitwise<std::bit_or<>{}, Integers>},
       {"BitwiseXor", 2, importBitwise<std::bit_xor<>{}, Integers>},
-      {"Cast", 1, importCast, "to saturate round_mode", "Rounds even when it is fused."},
+      {"Cast", 1, importCast, "to saturate round_mode",
+       "Rounds even when it is fused. Floats round to the nearest int4 or uint4."},
       {"CastLike", 2, importCastLike, "saturate round_mode"},
       {"Equal", 2, importComparison<[](Expr a, Expr b) { return equal(a, b); }, Anything>},
       {"Greater", 2, importComparison<std::greater<>{}>},

@@ -8,8 +8,6 @@ using namespace mlir;
 namespace warpsmith::import {
 namespace {
 
-Type computeTypeOf(Value x) { return graph::typeOf(x).getComputeType(); }
-
 void importSoftmax(Node &n) {
   Value x = n.input(0, Floats);
   auto [rows, axis] = n.getSoftmaxAxis(x);
@@ -19,8 +17,7 @@ void importSoftmax(Node &n) {
 void importLogSoftmax(Node &n) {
   Value x = n.input(0, Floats);
   auto [rows, axis] = n.getSoftmaxAxis(x);
-  Value shifted =
-      n.map(computeTypeOf(x), {rows, n.reduce(ReduceKind::Max, rows, axis)}, std::minus());
+  Value shifted = n.map(wideTypeOf(x), {rows, n.reduce(ReduceKind::Max, rows, axis)}, std::minus());
   Value sum = n.reduce(ReduceKind::Sum, n.map({shifted}, [](Expr a) { return exp(a); }), axis);
   Value y =
       n.map(elementTypeOf(x), {shifted, sum}, [](Expr a, Expr total) { return a - log(total); });
@@ -34,7 +31,7 @@ struct Normalized {
 /// Over the axes from `axis` on. The variance is that of the centred values, which is stable.
 Normalized normalize(Node &n, Value x, int64_t axis, bool centre) {
   double epsilon = n.real("epsilon", 1e-5);
-  Type type = computeTypeOf(x);
+  Type type = wideTypeOf(x);
   Value rows = n.mergeAxes(x, axis, rankOf(x)), mean;
   if (centre) {
     mean = n.mean(rows, axis);
@@ -48,8 +45,8 @@ Normalized normalize(Node &n, Value x, int64_t axis, bool centre) {
 /// `bias` may be null.
 Value scaleAndShift(Node &n, Value x, Type type, Value scale, Value bias) {
   auto fit = [&](Value factor) {
-    if (computeTypeOf(factor) != computeTypeOf(x))
-      factor = n.cast(factor, computeTypeOf(x));
+    if (wideTypeOf(factor) != wideTypeOf(x))
+      factor = n.cast(factor, wideTypeOf(x));
     return n.broadcast(factor, shapeOf(x));
   };
   if (!bias)
@@ -69,14 +66,14 @@ void importLayerNormalization(Node &n) {
 void importRMSNormalization(Node &n) {
   Value x = n.input(0, Floats), scale = n.input(1, Floats);
   Value values = normalize(n, x, n.axisOf(x, -1), /*centre=*/false).values;
-  n.emit(scaleAndShift(n, n.store(values, computeTypeOf(scale)), elementTypeOf(scale), scale,
-                       nullptr));
+  n.emit(
+      scaleAndShift(n, n.store(values, wideTypeOf(scale)), elementTypeOf(scale), scale, nullptr));
 }
 
 /// A vector with an element for each position along axis 1 of `x`, shaped to broadcast to it.
 Value getPerChannel(Node &n, size_t index, Value x) {
   Value vector = n.conform(n.input(index, Floats), shapeOf(x)[1], "each channel needs one value");
-  return n.padRank(n.store(vector, computeTypeOf(x)), rankOf(x) - 1);
+  return n.padRank(n.store(vector, wideTypeOf(x)), rankOf(x) - 1);
 }
 
 Value scaleChannels(Node &n, Value x, Type type) {
@@ -105,7 +102,7 @@ void importBatchNormalization(Node &n) {
   Value x = n.input(0, Floats, 2);
   double epsilon = n.real("epsilon", 1e-5);
   Value inverse = n.map({getPerChannel(n, 4, x)}, [&](Expr a) { return 1 / sqrt(a + epsilon); });
-  Value values = n.map(computeTypeOf(x), {x, getPerChannel(n, 3, x), inverse},
+  Value values = n.map(wideTypeOf(x), {x, getPerChannel(n, 3, x), inverse},
                        [](Expr a, Expr mean, Expr factor) { return (a - mean) * factor; });
   n.emit(scaleChannels(n, values, elementTypeOf(x)));
 }
@@ -115,7 +112,7 @@ void importLpNormalization(Node &n) {
   int64_t p = n.integer("p", 2);
   if (p != 1 && p != 2)
     n.fail("p must be 1 or 2, not {}", p);
-  Value terms = n.map(computeTypeOf(x), {x}, [&](Expr a) { return p == 1 ? abs(a) : a * a; });
+  Value terms = n.map(wideTypeOf(x), {x}, [&](Expr a) { return p == 1 ? abs(a) : a * a; });
   n.emit(n.map({x, n.reduce(ReduceKind::Sum, terms, n.axisOf(x, -1))}, [&](Expr a, Expr sum) {
     return select(equal(sum, 0), 0, a / (p == 1 ? sum : sqrt(sum)));
   }));

@@ -10,11 +10,7 @@ namespace {
 
 void importMatMul(Node &n) {
   Value a = n.input(0, Numbers, 1), b = n.input(1, Numbers, 1);
-  Value y =
-      n.matmul(rankOf(a) == 1 ? n.unsqueeze(a, 0) : a, rankOf(b) == 1 ? n.unsqueeze(b, 1) : b);
-  if (rankOf(a) == 1)
-    y = n.squeeze(y, rankOf(y) - 2);
-  n.emit(rankOf(b) == 1 ? n.squeeze(y, rankOf(y) - 1) : y);
+  n.emit(n.matmul(a, b));
 }
 
 void importGemm(Node &n) {
@@ -23,13 +19,14 @@ void importGemm(Node &n) {
     return n.flag(transposed) ? n.transpose(x, {1, 0}) : x;
   };
   Value a = operand(0, "transA"), b = operand(1, "transB");
-  Type type = elementTypeOf(a), compute = graph::getComputeType(type);
+  Type type = elementTypeOf(a);
   double alpha = n.real("alpha", 1), beta = n.hasInput(2) ? n.real("beta", 1) : 0;
-  if (!isa<FloatType>(type) && (alpha != std::floor(alpha) || beta != std::floor(beta)))
+  auto isInteger = [](double x) { return x == std::floor(x) && std::abs(x) < 0x1p63; };
+  if (!isa<FloatType>(type) && !(isInteger(alpha) && isInteger(beta)))
     n.fail("integers cannot be scaled by {} and {}", alpha, beta);
   auto scale = [](Expr x, double factor) { return factor == 1 ? x : x * factor; };
   // Unscaled, the product may be too large for the operands' type.
-  Value y = n.matmul(a, b, alpha == 1 ? type : compute);
+  Value y = n.matmul(a, b, alpha == 1 ? type : wideTypeOf(a));
   if (beta != 0)
     y = n.map(type, {y, n.broadcast(n.inputLike(2, a), shapeOf(y))},
               [&](Expr ab, Expr c) { return scale(ab, alpha) + scale(c, beta); });

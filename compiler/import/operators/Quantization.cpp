@@ -112,6 +112,8 @@ Value unpackRows(Node &n, size_t input, Type code, int64_t rows, int64_t count, 
 
 void importMatMulNBits(Node &n) {
   Value a = n.input(0, Floats, 1);
+  if (elementTypeOf(a).isF64())
+    n.fail("input 0 must hold floats of 32 bits or fewer");
   int64_t depth = n.get<int64_t>("K"), columns = n.get<int64_t>("N");
   int64_t bits = n.integer("bits", 4), block = n.get<int64_t>("block_size");
   if (bits != 4 && bits != 8)
@@ -136,12 +138,9 @@ void importMatMulNBits(Node &n) {
     zeros = spreadOverDepth(elementTypeOf(n.input(3)).isInteger()
                                 ? unpackRows(n, 3, code, columns, blocks, 8 / bits)
                                 : n.reshape(n.inputLike(3, a), {columns, blocks}));
-  if (elementTypeOf(a).isF64())
-    n.fail("input 0 must hold floats of 32 bits or fewer");
 
   Value weights = n.transpose(dequantize(n, elementTypeOf(a), codes, scales, zeros), {1, 0});
-  Value y =
-      rankOf(a) == 1 ? n.squeeze(n.matmul(n.unsqueeze(a, 0), weights), 0) : n.matmul(a, weights);
+  Value y = n.matmul(a, weights);
   if (n.hasInput(5))
     y = n.map({y, n.broadcast(n.inputLike(5, a), shapeOf(y))}, std::plus());
   n.emit(y);

@@ -8,29 +8,29 @@ using namespace mlir;
 namespace warpsmith::import {
 namespace {
 
-/// Reduces one axis and keeps it. The result may be in the compute type.
+/// Reduces one axis and keeps it. The result may be in the wide type.
 using Reducer = Value (*)(Node &, Value, int64_t axis);
 
 Value sum(Node &n, Value x, int64_t axis) { return n.reduce(ReduceKind::Sum, x, axis); }
 
 Value mean(Node &n, Value x, int64_t axis) { return n.mean(x, axis); }
 
-/// Booleans are reduced as integers.
 template <ReduceKind Kind>
 Value plain(Node &n, Value x, int64_t axis) {
-  if (!elementTypeOf(x).isInteger(1))
-    return n.reduce(Kind, x, axis, isa<FloatType>(elementTypeOf(x)) ? elementTypeOf(x) : Type());
-  Value extreme = n.reduce(Kind, n.cast(x, IntegerType::get(x.getContext(), 32)), axis);
-  return n.map(n.boolean(), {extreme}, [](Expr a) { return a > 0; });
+  return n.reduce(Kind, x, axis, isa<FloatType>(elementTypeOf(x)) ? elementTypeOf(x) : Type());
 }
 
-/// Nothing lies beyond the type's own limits, so an empty axis gives those.
 template <ReduceKind Kind>
 Value extremum(Node &n, Value x, int64_t axis) {
-  Value result = plain<Kind>(n, x, axis);
   Type type = elementTypeOf(x);
+  if (type.isInteger(1)) {
+    Value extreme = n.reduce(Kind, n.cast(x, IntegerType::get(x.getContext(), 32)), axis);
+    return n.map(type, {extreme}, [](Expr a) { return a > 0; });
+  }
+  Value result = plain<Kind>(n, x, axis);
   if (elementTypeOf(result) == type)
     return result;
+  // An empty axis gives a limit of the wide type, which must become that of the narrow one.
   unsigned width = type.getIntOrFloatBitWidth();
   double low = type.isUnsignedInteger() ? 0 : static_cast<double>(llvm::minIntN(width));
   double high = low + static_cast<double>(llvm::maxUIntN(width));
@@ -39,7 +39,7 @@ Value extremum(Node &n, Value x, int64_t axis) {
 
 template <typename Formula>
 Value mapWide(Node &n, Value x, Formula formula) {
-  return n.map(graph::typeOf(x).getComputeType(), {x}, formula);
+  return n.map(wideTypeOf(x), {x}, formula);
 }
 
 /// Integers pass through doubles, for the functions that only floats have.
@@ -87,7 +87,7 @@ std::pair<Value, int64_t> joinAxes(Node &n, Value x, ArrayRef<int64_t> axes) {
 template <Reducer Reduce, Kinds Allowed = Numbers>
 void importReduction(Node &n) {
   Value x = n.input(0, Allowed);
-  Extents axes = n.checkAxes(n.integersFrom("axes", 1).value_or(Extents()), rankOf(x));
+  Extents axes = n.checkAxes(n.integersFrom("axes", 1), rankOf(x));
   if (axes.empty() && !n.flag("noop_with_empty_axes"))
     axes = llvm::to_vector<4>(llvm::seq(rankOf(x)));
   llvm::sort(axes);
@@ -159,9 +159,9 @@ OperatorTable getReductionOperators() {
       {"ReduceL2", 2, importReduction<length>, reduces},
       {"ReduceLogSum", 2, importReduction<logSum>, reduces},
       {"ReduceLogSumExp", 2, importReduction<logSumExp>, reduces},
-      {"ReduceMax", 2, importReduction<extremum<ReduceKind::Max>, Anything>, reduces, "Not ui64."},
+      {"ReduceMax", 2, importReduction<extremum<ReduceKind::Max>, Anything>, reduces},
       {"ReduceMean", 2, importReduction<mean>, reduces},
-      {"ReduceMin", 2, importReduction<extremum<ReduceKind::Min>, Anything>, reduces, "Not ui64."},
+      {"ReduceMin", 2, importReduction<extremum<ReduceKind::Min>, Anything>, reduces},
       {"ReduceProd", 2, importReduction<plain<ReduceKind::Prod>>, reduces},
       {"ReduceSum", 2, importReduction<plain<ReduceKind::Sum>>, reduces},
       {"ReduceSumSquare", 2, importReduction<sumOfSquares>, reduces},

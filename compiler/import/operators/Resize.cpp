@@ -16,10 +16,13 @@ struct Stretch {
   int64_t axis;
   Dim before, after;
   Value scale;
+  /// Whether `scale` only stands for `after / before`.
+  bool isBySize = false;
 };
 
-/// Where in the input each position of the output lies.
-Value getPositions(Node &n, const Stretch &stretch) {
+/// Where in the input each position of the output lies. Dividing by the rounded scale is what
+/// runtimes do, but it can miss a position halfway between two elements: `keepsTies` avoids that.
+Value getPositions(Node &n, const Stretch &stretch, bool keepsTies = false) {
   StringRef mode = n.choice("coordinate_transformation_mode",
                             {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
                              "align_corners", "asymmetric", "tf_half_pixel_for_nn"});
@@ -27,13 +30,16 @@ Value getPositions(Node &n, const Stretch &stretch) {
   return n.map({real(n.iota(stretch.after, 0)), stretch.scale, real(n.extent(stretch.before)),
                 real(n.extent(stretch.after))},
                [&](Expr i, Expr scale, Expr before, Expr after) {
+                 auto unscale = [&](Expr at) {
+                   return keepsTies && stretch.isBySize ? at * before / after : at / scale;
+                 };
                  if (mode == "asymmetric" || mode == "tf_half_pixel_for_nn")
-                   return (mode == "asymmetric" ? i : i + 0.5) / scale;
+                   return unscale(mode == "asymmetric" ? i : i + 0.5);
                  if (mode == "align_corners")
                    return select(after > 1, i * (before - 1) / (after - 1), 0);
-                 Expr position = (i + 0.5) / scale - 0.5;
+                 Expr position = unscale(i + 0.5) - 0.5;
                  if (mode == "half_pixel_symmetric")
-                   return position + (before - after / scale) * 0.5;
+                   return position + (before - unscale(after)) * 0.5;
                  return mode == "half_pixel" ? position : select(after > 1, position, 0);
                });
 }
@@ -49,11 +55,13 @@ Value sample(Node &n, Value x, int64_t axis, Value positions) {
 Value pickNearest(Node &n, Value x, const Stretch &stretch) {
   StringRef mode =
       n.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  double half = mode.starts_with("round") ? 0.5 : 0;
+  bool rounds = mode.starts_with("round");
+  double half = rounds ? 0.5 : 0;
   bool down = mode == "floor" || mode == "round_prefer_ceil";
-  return sample(n, x, stretch.axis, n.map({getPositions(n, stretch)}, [&](Expr at) {
-    return down ? floor(at + half) : (at - half).apply<math::CeilOp>();
-  }));
+  return sample(n, x, stretch.axis,
+                n.map({getPositions(n, stretch, /*keepsTies=*/rounds)}, [&](Expr at) {
+                  return down ? floor(at + half) : (at - half).apply<math::CeilOp>();
+                }));
 }
 
 /// Keys' cubic kernel.
@@ -76,7 +84,7 @@ Value interpolate(Node &n, Value x, const Stretch &stretch, bool cubic) {
       });
   if (insideOnly)
     weights = n.map({weights, n.reduce(ReduceKind::Sum, weights, 1)}, std::divides());
-  weights = n.padRank(n.cast(weights, graph::typeOf(x).getComputeType()), rankOf(x) + 1 - axis);
+  weights = n.padRank(n.cast(weights, wideTypeOf(x)), rankOf(x) + 1 - axis);
   Value terms = n.map({weights, sample(n, x, axis, neighbours)}, std::multiplies());
   return n.squeeze(n.reduce(ReduceKind::Sum, terms, axis + 1, elementTypeOf(x)), axis + 1);
 }
@@ -84,7 +92,7 @@ Value interpolate(Node &n, Value x, const Stretch &stretch, bool cubic) {
 Stretch getStretchBySize(Node &n, int64_t axis, const Dim &before, const Dim &after) {
   Value scale = n.map(n.f32(), {n.extent(after), n.extent(before)},
                       [&](Expr a, Expr b) { return a.cast(n.f32()) / b.cast(n.f32()); });
-  return {axis, before, after, scale};
+  return {axis, before, after, scale, /*isBySize=*/true};
 }
 
 Stretch getStretchByScale(Node &n, int64_t axis, const Dim &before,

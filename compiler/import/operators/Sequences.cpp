@@ -12,11 +12,8 @@ constexpr int64_t maxSequenceLength = 1 << 16;
 
 Sequence split(Node &n, Value x, int64_t axis, ArrayRef<Dim> sizes) {
   Sequence parts;
+  x = n.conform(x, axis, llvm::sum_of(sizes, Dim()), "the parts must add up to the axis");
   Dim start;
-  for (const Dim &size : sizes)
-    start += size;
-  x = n.conform(x, axis, start, "the parts must add up to the axis");
-  start = 0;
   for (const Dim &size : sizes) {
     n.requireAtMost(0, size, "no part may be negative");
     parts.push_back(n.slice(x, axis, start, size));

@@ -75,10 +75,7 @@ void importRange(Node &n) {
   n.requireSameType(start, n.scalarInput(1));
   Value delta = n.scalarInput(2);
   n.requireSameType(start, delta);
-  auto known = [&](size_t index) {
-    SmallVector<KnownElement> elements = n.knownInput(index);
-    return elements.front();
-  };
+  auto known = [&](size_t index) { return n.knownInput(index).front(); };
   Value steps = n.iota(countRange(n, known(0), known(1), known(2)), 0);
   Type type = graph::getComputeType(elementTypeOf(start));
   n.emit(n.map({start, delta, steps},

@@ -36,8 +36,7 @@ void importFlatten(Node &n) {
 
 void importSqueeze(Node &n) {
   Value x = n.input(0);
-  std::optional<Extents> given = n.integersFrom("axes", 1);
-  Extents axes = n.checkAxes(given.value_or(Extents()), rankOf(x));
+  Extents axes = n.checkAxes(n.integersFrom("axes", 1), rankOf(x));
   Dims shape;
   for (int64_t axis = 0; axis < rankOf(x); ++axis) {
     Dim extent = shapeOf(x)[axis];

@@ -32,6 +32,10 @@ SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel
   Extents strides = getPerAxis(n, "strides", rank, 1), pads = getPerAxis(n, "pads", 2 * rank, 0);
   Extents dilations = getPerAxis(n, "dilations", rank, 1);
   StringRef autoPad = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  // With auto_pad, ONNX's formulas give the same count whatever the ceil_mode, and ignore the pads.
+  bool roundsUp = n.flag("ceil_mode") && autoPad == "NOTSET";
+  if (autoPad != "NOTSET")
+    llvm::fill(pads, 0);
   SmallVector<WindowAxis> axes;
   for (auto [i, extent] : llvm::enumerate(shapeOf(x).drop_front(2))) {
     WindowAxis axis{kernel[i], strides[i], dilations[i], pads[i], pads[rank + i]};
@@ -41,10 +45,11 @@ SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel
       axis.before = autoPad == "SAME_UPPER" ? floorDiv(total, 2) : ceilDiv(total, 2);
       axis.after = total - axis.before;
     }
-    Dim room = axis.before + extent + axis.after - axis.span();
-    n.requireAtMost(axis.span(), room + axis.span(), "the window must fit the padded input");
+    Dim padded = axis.before + extent + axis.after, room = padded - axis.span();
+    n.requireAtMost(axis.span(), padded + (roundsUp ? axis.stride - 1 : 0),
+                    "the window must fit the padded input");
     axis.count = n.simplify(floorDiv(room, axis.stride) + 1);
-    if (n.flag("ceil_mode") && autoPad == "NOTSET") {
+    if (roundsUp) {
       // No window starts in the padding at the end.
       axis.count = n.simplify(
           min(ceilDiv(room, axis.stride) + 1, ceilDiv(axis.before + extent, axis.stride)));
@@ -115,14 +120,14 @@ void importConv(Node &n) {
   Dim perGroup = n.divide(filters, groups, "the groups must divide the filters");
   Dim depth = product(shapeOf(w).drop_front());
 
-  Value windows = getWindows(n, x, getWindowAxes(n, x, kernel), 0, 0);
-  Dims shape(shapeOf(n.moveAxis(windows, 1, rankOf(x) - 1)).drop_back(2));
-  Value rows = n.reshape(n.moveAxis(windows, 1, rankOf(x) - 1), {product(shape), groups, depth});
+  // `[batch, positions..., channels, taps]`
+  Value windows = n.moveAxis(getWindows(n, x, getWindowAxes(n, x, kernel), 0, 0), 1, rankOf(x) - 1);
+  Dims shape(shapeOf(windows).drop_back(2));
+  Value rows = n.reshape(windows, {product(shape), groups, depth});
   Value y;
   if (perGroup == 1 && groups != 1) {
     // A depthwise filter is too thin for a matrix product.
-    Value terms = n.map(graph::typeOf(x).getComputeType(), {rows, n.reshape(w, {groups, depth})},
-                        std::multiplies());
+    Value terms = n.map(wideTypeOf(x), {rows, n.reshape(w, {groups, depth})}, std::multiplies());
     y = n.reduce(ReduceKind::Sum, terms, 2, elementTypeOf(x));
   } else {
     Value columns = n.moveAxis(n.reshape(w, {groups, perGroup, depth}), 2, 1);
@@ -172,14 +177,15 @@ void importGlobalPool(Node &n) {
 OperatorTable getWindowOperators() {
   static const Operator table[] = {
       {"AveragePool", 1, importAveragePool,
-       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+       "ceil_mode has no effect with auto_pad."},
       {"Conv", 3, importConv, "auto_pad dilations group kernel_shape pads strides",
        "A matrix product of the unfolded windows."},
       {"GlobalAveragePool", 1, importGlobalPool<true>},
       {"GlobalMaxPool", 1, importGlobalPool<false>},
       {"MaxPool", 1, importMaxPool,
        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
-       "Floats only, and no Indices output."},
+       "Floats only, and no Indices output. ceil_mode has no effect with auto_pad."},
   };
   return table;
 }

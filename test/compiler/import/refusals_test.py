@@ -97,6 +97,7 @@ def test_bad_external_data(entries, cause, tmp_path):
         ("s = Constant<value_ints=[-1, -1]>() y = Reshape(v, s)", "only one extent may be -1"),
         ("k = Constant<value_int=3>() y = Gather(v, k)", "the indices must stay inside"),
         ("s = Constant<value_ints=[4294967296, 4294967296]>() y = ConstantOfShape(s)", "2^44"),
+        ("q = Cast<to=7>(x) y = Gemm<alpha=1e30, transB=1>(q, q)", "integers cannot be scaled"),
         ("y = Cast<to=8>(x)", "element type string"),
         ("q = Cast<to=17>(x) y = MatMul(q, q)", "input 0 must hold numbers, not f8E4M3FN"),
         ("y = DequantizeLinear(x, v)", "there are no codes of f32"),
@@ -132,6 +133,15 @@ def test_all_problems_are_listed_at_once(tmp_path):
         "onnxruntime, so use the unoptimised export of the model",
         "node 'Add_c' (Add): [2] and [3] must broadcast, but 2 is not 3",
     ]
+
+
+def test_an_output_that_is_left_out(tmp_path):
+    model = parse("""g (float[2] x) => (float[] y) { y = local.F(x) }
+        <domain: "local", opset_import: ["": 23]> F (x, optional) => (optional) { a = Neg(x) }""")
+    assert "an input of a function that the call leaves out" in refusal(save(model, tmp_path))
+    model = parse(RELU)
+    model.graph.node[0].output[0] = model.graph.output[0].name = ""
+    assert "output '': '' is not an input" in refusal(save(model, tmp_path))
 
 
 def test_a_recursive_function(tmp_path):
