@@ -6,7 +6,7 @@
 
 namespace mlir {
 class Operation;
-}
+} // namespace mlir
 
 namespace warpsmith::check {
 
