@@ -1,6 +1,7 @@
 #include "passes/graph/fusion/Draft.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Model.h"
 #include "passes/graph/fusion/Steps.h"
 
 using namespace mlir;
@@ -37,12 +38,6 @@ BlocksAttr toAttribute(OpBuilder &builder, const Draft::Blocks &blocks) {
 }
 
 } // namespace
-
-void eraseUnusedOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
-}
 
 Draft::Draft(OpKind op)
     : sources{op.getLoc()}, domain(op.getDomain()), operands(op->getOperands()),
@@ -131,7 +126,7 @@ Operation *Draft::createAttention(OpBuilder &builder, Location loc,
 
 OpKind Draft::create(OpBuilder &builder) && {
   for (Block *block : blocks())
-    eraseUnusedOps(*block);
+    eraseDeadOps(*block);
   renumberOperands();
 
   Location loc = builder.getFusedLoc(sources);

@@ -1,6 +1,7 @@
 // Recognises attention among primitives: a product, pointwise work on its result, a softmax along
 // the last axis, and a second product, with nothing in between used anywhere else.
 
+#include "dialects/graph/Model.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include "mlir/IR/Matchers.h"
@@ -277,7 +278,7 @@ Attentions findAttentions(Block &body, const Ranges &ranges) {
   Attentions found;
   for (DotOp dot : body.getOps<DotOp>())
     matchAttention(dot, ranges, found);
-  eraseUnusedOps(body);
+  eraseDeadOps(body);
   return found;
 }
 

@@ -68,7 +68,7 @@ void createKernels(FusionPlan &plan) {
   // What depends only on inputs and weights would otherwise all be alive from the start.
   for (Operation *op : llvm::reverse(independent))
     sinkToFirstUser(op);
-  eraseUnusedOps(plan.body);
+  eraseDeadOps(plan.body);
 }
 
 LogicalResult checkFusible(func::FuncOp model) {

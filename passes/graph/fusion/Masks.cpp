@@ -1,6 +1,7 @@
 // Finds the keys that an attention can skip. What follows from coordinates becomes guards; for the
 // rest, rows ops work out spans once a run, and attentions with the same mask share them.
 
+#include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/fusion/ScalarBuilder.h"
 #include "passes/graph/fusion/Steps.h"
@@ -108,7 +109,7 @@ private:
     for (const Edge &edge : edges)
       known.map(edge.test, arith::ConstantOp::create(builder, builder.getBoolAttr(edge.holds)));
     YieldOp::create(builder, copyScore(score, builder, known));
-    eraseUnusedOps(*special);
+    eraseDeadOps(*special);
     return special;
   }
 

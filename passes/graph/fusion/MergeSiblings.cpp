@@ -1,7 +1,7 @@
 #include "passes/graph/fusion/MergeSiblings.h"
 
 #include "dialects/graph/Constants.h"
-#include "passes/graph/fusion/Steps.h"
+#include "dialects/graph/Model.h"
 #include "support/MappedPages.h"
 
 using namespace mlir;
@@ -144,7 +144,7 @@ DenseSet<Attribute> mergeSiblingProducts(Block &body) {
   for (auto &[family, siblings] : families)
     if (siblings.size() > 1)
       joined.insert(merge(siblings));
-  eraseUnusedOps(body);
+  eraseDeadOps(body);
   return joined;
 }
 

@@ -1,5 +1,6 @@
 // Rewrites of primitives that leave the planner fewer cases.
 
+#include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "passes/graph/fusion/Steps.h"
 
@@ -221,12 +222,12 @@ void prepareForFusion(Block &body) {
     else if (auto dot = dyn_cast<DotOp>(op))
       scaleAfterProduct(builder, dot);
   }
-  eraseUnusedOps(body);
+  eraseDeadOps(body);
   for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
     splitGatedProduct(builder, dot);
-  eraseUnusedOps(body);
+  eraseDeadOps(body);
   insertCopies(builder, body);
-  eraseUnusedOps(body);
+  eraseDeadOps(body);
 }
 
 } // namespace warpsmith::graph

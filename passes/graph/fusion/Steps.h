@@ -64,6 +64,4 @@ void alignFactors(mlir::Block &body, const Ranges &ranges);
 /// Last of all: kernels take the length from device memory, and intermediates fit any length.
 void moveLengthToDevice(mlir::func::FuncOp model);
 
-void eraseUnusedOps(mlir::Block &block);
-
 } // namespace warpsmith::graph
