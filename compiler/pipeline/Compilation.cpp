@@ -5,8 +5,10 @@
 #include "compiler/import/Import.h"
 #include "compiler/pipeline/Kernels.h"
 #include "compiler/plan/LaunchPlan.h"
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
+#include "dialects/tile/Phases.h"
 #include "passes/graph/fusion/Boundaries.h"
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/quantize/Quantize.h"
@@ -38,6 +40,17 @@ static graph::Precision parsePrecision(const std::string &name) {
   return graph::Precision::TF32;
 }
 
+/// A dimension that is named like one of the compiler's own symbols would be taken for it.
+static void checkDimensionNames(func::FuncOp model) {
+  using namespace graph::cache;
+  Ranges ranges = graph::getRanges(model);
+  for (std::string_view name :
+       {tile::KernelOp::smCountSymbol, tile::phaseSymbol, pastRoom, room, apart, length, longest})
+    if (ranges.symbols().contains(name))
+      refuse("the name '{}' is reserved, so that dimension must be renamed or fixed with --dim",
+             name);
+}
+
 Compilation::Compilation(const std::filesystem::path &model, CompileOptions given)
     : state(std::make_unique<State>(std::move(given))) {
   const CompileOptions &options = state->options;
@@ -47,6 +60,7 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
     import.dims.push_back(DimSetting::parse(dim));
   state->imported = importModel(model, import, session.context);
   session.require(success(bool(state->imported)));
+  checkDimensionNames(graph::getModel(*state->imported));
 
   state->simplified = state->imported->clone();
   session.run(*state->simplified,
