@@ -15,7 +15,8 @@ public:
   std::vector<runtime::Loser> losers() const;
 
 private:
-  std::string whyLost(const Contender &loser) const;
+  /// `seconds` is its measured time, or else its estimate.
+  std::string whyLost(const Contender &loser, double seconds, double winnerEstimate) const;
   bool isTimed(const Contender &each) const {
     return measurement && measurement->seconds.contains(&each);
   }
@@ -85,28 +86,26 @@ std::string Explainer::whyWon() const {
   return arbiter.force() ? fmt::format("--force {}; {}", arbiter.force()->text, text) : text;
 }
 
-std::string Explainer::whyLost(const Contender &loser) const {
+std::string Explainer::whyLost(const Contender &loser, double seconds,
+                               double winnerEstimate) const {
   if (!loser.isRunning())
     return loser.rejection;
   if (!loser.canRun(size))
     return fmt::format("illegal: it cannot run {} {}", extentName(arbiter.problem.op).str(), size);
-  if (isTimed(loser)) {
-    double seconds = measurement->seconds.lookup(&loser);
+  if (isTimed(loser))
     return fmt::format("{}: measured {}",
                        seconds >= measurement->seconds.lookup(&winner)
                            ? "slower"
                            : "faster only here, or by too little",
                        microseconds(seconds));
-  }
   if (winner.custom)
     return "outranked by a hand-written kernel";
   if (loser.schedule->tier == Tier::Generic && winner.schedule->tier != Tier::Generic)
     return "slower: a last resort";
-  double seconds = loser.candidate.cost(size);
   return fmt::format("{}: estimated {}",
-                     measurement                              ? "not measured"
-                     : seconds >= winner.candidate.cost(size) ? "slower"
-                                                              : "slower over the whole bucket",
+                     measurement                 ? "not measured"
+                     : seconds >= winnerEstimate ? "slower"
+                                                 : "slower over the whole bucket",
                      microseconds(seconds));
 }
 
@@ -123,8 +122,10 @@ std::vector<runtime::Loser> Explainer::losers() const {
 
   std::vector<runtime::Loser> losers;
   std::map<std::pair<StringRef, std::string>, std::pair<size_t, size_t>> countsAndPlaces;
-  for (const Contender *loser : llvm::make_second_range(ranking)) {
-    std::string why = whyLost(*loser), cause = why.substr(0, why.find(':'));
+  double winnerEstimate = winner.candidate.cost(size);
+  for (const auto &[rank, loser] : ranking) {
+    std::string why = whyLost(*loser, rank.second, winnerEstimate);
+    std::string cause = why.substr(0, why.find(':'));
     auto &[count, place] = countsAndPlaces[{loser->schedule->name, cause}];
     if (isTimed(*loser) || loser->custom || ++count <= listed) {
       losers.push_back({loser->candidate.name, why});
