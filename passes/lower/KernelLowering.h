@@ -33,8 +33,7 @@ struct MmaAtom {
 ///
 ///   scalar, buffer, tensor map, smem   itself, or its address
 ///   view                               address, outer extent, inner extent, pitch, step
-///   frag, pending                      its registers, with narrow elements packed if they fill
-///   i32s
+///   frag, pending                      its registers, with narrow ones packed if they fill i32s
 class KernelLowering {
 public:
   explicit KernelLowering(tile::KernelOp kernel);

@@ -5,6 +5,7 @@
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/fusion/RowEpilogues.h"
+#include "support/TextTable.h"
 
 using namespace mlir;
 
@@ -13,7 +14,7 @@ namespace warpsmith::graph {
 static std::string describeWork(Block &block) {
   SetVector<std::string, SmallVector<std::string>, std::set<std::string>> work;
   if (size_t loads = llvm::range_size(block.getOps<LoadOp>()))
-    work.insert(fmt::format("{} load{}", loads, loads == 1 ? "" : "s"));
+    work.insert(counted(loads, "load"));
   for (Operation &op : block) {
     if (auto reduce = dyn_cast<RowReduceOp>(op))
       work.insert("row " + stringifyEnum(reduce.getKind()).str());
