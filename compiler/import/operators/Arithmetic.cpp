@@ -3,6 +3,8 @@
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
 
+#include <cmath>
+
 using namespace mlir;
 
 namespace warpsmith::import {
@@ -65,15 +67,29 @@ Expr raiseInteger(Expr base, Expr exponent) {
   return select(isOutOfRange & ~equal(abs(base), 1), 0, result);
 }
 
+/// A large odd exponent turns even when it is rounded to `real`, which would lose the base's sign.
+Expr raiseReal(Expr base, Expr exponent, FloatType real, bool roundsExponent) {
+  Expr x = base.cast(real), y = exponent.cast(real);
+  Expr power = x.apply<math::PowFOp>(y);
+  if (!roundsExponent)
+    return power;
+  double firstGap = std::ldexp(1, static_cast<int>(real.getFPMantissaWidth()));
+  Expr turnedEven = equal(abs(exponent % 2), 1) & (abs(y) >= firstGap);
+  return select(turnedEven, power.apply<math::CopySignOp>(x), power);
+}
+
 void importPow(Node &n) {
   Value base = n.input(0, Numbers), exponent = n.input(1, Numbers);
-  Type type = elementTypeOf(base);
-  bool floatBase = isa<FloatType>(type);
-  if (!floatBase && !isa<FloatType>(elementTypeOf(exponent)))
+  Type type = elementTypeOf(base), exponentType = elementTypeOf(exponent);
+  bool floatBase = isa<FloatType>(type), floatExponent = isa<FloatType>(exponentType);
+  if (!floatBase && !floatExponent)
     return n.emit(n.map({base, exponent}, raiseInteger));
-  Type real = floatBase ? graph::getComputeType(type) : Float64Type::get(type.getContext());
+  auto real = floatBase ? cast<FloatType>(graph::getComputeType(type))
+                        : Float64Type::get(type.getContext());
+  unsigned exactBits = floatExponent ? real.getWidth() : real.getFPMantissaWidth();
+  bool roundsExponent = exponentType.getIntOrFloatBitWidth() > exactBits;
   n.emit(n.map({base, exponent}, [&](Expr x, Expr y) {
-    Expr power = x.cast(real).apply<math::PowFOp>(y.cast(real));
+    Expr power = raiseReal(x, y, real, roundsExponent);
     return floatBase ? power : power.cast(type);
   }));
 }

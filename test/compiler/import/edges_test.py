@@ -63,6 +63,22 @@ def test_a_step_past_any_extent_takes_one_element(step, compute):
     assert compute(given, "n = Size(x) y = Range(start, n, step)", x, start=0, step=step) == [0]
 
 
+@pytest.mark.parametrize(
+    ("base", "exponent", "odd"),
+    [
+        ("float", "int32", 2**24 + 1),
+        ("float", "int64", -(2**40) - 1),
+        ("float", "uint64", 2 * TOP - 1),
+        ("float", "double", 2**30 + 1),
+        ("double", "int64", TOP - 1),
+    ],
+)
+def test_a_huge_odd_power_keeps_its_sign(base, exponent, odd, compute):
+    x = np.array([-1, -1, 1, -1], np.float32 if base == "float" else np.float64)
+    power = np.array([odd, odd - 1, odd, 3], exponent)
+    assert compute(f"{base}[n] x, {exponent}[n] p", "y = Pow(x, p)", x, power) == [-1, 1, 1, -1]
+
+
 @pytest.mark.parametrize(("to", "expected"), [(22, [0, 1, 2, 2, 4]), (3, [0, 0, 1, 2, 3])])
 def test_floats_round_only_to_4_bit_integers(to, expected, compute):
     x = np.array([0.5, 0.75, 1.5, 2.5, 3.75], np.float32)

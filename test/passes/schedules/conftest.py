@@ -27,6 +27,13 @@ class Model:
         self._run("compile", "--target", "sm_90a", "--force", force, "-o", bundle)
         return bundle
 
+    def run(self, force):
+        """The outputs, by name, for the inputs that are saved in the model's folder."""
+        out = self.folder / "out"
+        folders = "--inputs", self.folder, "--outputs", out
+        run("warpsmith", "run", self.compile(force), "--device", "sim", *folders)
+        return {path.stem: np.load(path) for path in out.iterdir()}
+
     def check(self, force, *options, target="sm_90a", **inputs):
         """Compares with the reference evaluator, on drawn inputs unless some are given."""
         if inputs:
