@@ -81,6 +81,8 @@ static std::string describeKernels(const runtime::Operation &operation, const ru
       const runtime::Kernel &kernel = model.plan().kernels[launch->kernel];
       names.push_back(fmt::format("{} ({})", kernel.name, kernel.candidate));
     }
+  // A kernel with phases is launched once for each.
+  names.erase(llvm::unique(names), names.end());
   return llvm::join(names, " then ");
 }
 

@@ -54,6 +54,17 @@ TEST(Check, SeesElementsThatAreNeverStored) {
   EXPECT_PRED_FORMAT2(IsSubstring, "1024 past the limit", explanation);
 }
 
+TEST(Check, NamesAKernelWithTwoPhasesOnce) {
+  Checker checker(
+      INPUTS "/decode.mlir",
+      {.targets = {&parseTarget("sm_90a")}, .forces = {"flash-16x64-phased"}},
+      Device::open("sim:sm_90a", "", warpsmithOpenSimulator),
+      [](bundle::BundleContents &contents) { launchOf(contents, 0).grid[0] = ExprId::Zero; });
+  std::string explanation = checker.explainFailure(checker.drawInputs(0));
+  EXPECT_PRED_FORMAT2(IsSubstring, "-phased", explanation);
+  EXPECT_PRED_FORMAT2(testing::IsNotSubstring, " then ", explanation);
+}
+
 TEST(Check, DrawsIdsWithinTheirTableAndPaddedMasks) {
   std::vector<HostTensor> inputs = checkerFor("embedding.mlir", {"seq=200"}).drawInputs(0);
   const HostTensor &ids = inputs[1], &mask = inputs[2];
