@@ -1,6 +1,7 @@
 #include "passes/graph/fusion/ConstantColumns.h"
 
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/evaluate/Evaluate.h"
 #include "support/MappedPages.h"
 #include "support/Parallel.h"
 
@@ -11,7 +12,7 @@ namespace warpsmith::graph {
 static int64_t valueAt(const Dim &offset, unsigned axis, int64_t coordinate) {
   std::array<int64_t, 2> point{};
   point[axis] = coordinate;
-  return offset.evaluate([](StringRef) { return std::nullopt; }, point).value_or(0);
+  return evaluateDim(offset, {}, point);
 }
 
 std::optional<std::vector<int64_t>> tabulate(const Dim &offset, ArrayRef<Dim> shape,

@@ -1,5 +1,6 @@
 #include "passes/graph/fusion/Feeds.h"
 
+#include "dialects/graph/evaluate/Evaluate.h"
 #include "passes/graph/fusion/GrowCaches.h"
 
 using namespace mlir;
@@ -49,9 +50,7 @@ static std::optional<std::vector<int64_t>> tabulateColumns(const Feed &feed, con
   if (isUnknown(column) || llvm::any_of(guards, isUnknown))
     return std::nullopt;
   SmallVector<int64_t> point(feed.domain.size());
-  auto valueOf = [&](const Dim &dim) {
-    return dim.evaluate([](StringRef) { return std::nullopt; }, point).value_or(-1);
-  };
+  auto valueOf = [&](const Dim &dim) { return evaluateDim(dim, {}, point); };
   std::vector<int64_t> columns(feed.places, -1);
   for (auto [place, read] : llvm::enumerate(columns)) {
     auto rest = int64_t(place);

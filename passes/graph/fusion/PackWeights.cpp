@@ -2,7 +2,7 @@
 // bytes, and are faster still with 128. A constant can be given that at compile time.
 
 #include "dialects/graph/Constants.h"
-#include "dialects/graph/evaluate/Array.h"
+#include "dialects/graph/evaluate/Evaluate.h"
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/fusion/Steps.h"
 #include "support/MappedPages.h"
@@ -79,7 +79,7 @@ ConstantOp pack(Lines lines) {
   std::vector<char> packed(total * pitch * size);
   char *next = packed.data();
   forEachCoordinate(lines.batch, [&](ArrayRef<int64_t> at) {
-    int64_t start = lines.offset.evaluate([](StringRef) { return std::nullopt; }, at).value_or(0);
+    int64_t start = evaluateDim(lines.offset, {}, at);
     for (int64_t line = 0; line < lines.count; ++line, next += pitch * size)
       for (int64_t k = 0; k < lines.depth; ++k)
         llvm::copy(
