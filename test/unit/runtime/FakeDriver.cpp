@@ -7,9 +7,11 @@ namespace warpsmith::runtime {
 
 static FakeDriver *fake;
 
-static CUresult record(std::string call) {
+static CUresult record(std::string call, CUstream stream = nullptr) {
   if (FakeDriver::contextStack.empty())
     return CUDA_ERROR_INVALID_CONTEXT;
+  if (stream)
+    call += fmt::format(" on {}", fmt::ptr(stream));
   std::lock_guard lock(fake->mutex);
   fake->calls.push_back(std::move(call));
   return CUDA_SUCCESS;
@@ -41,7 +43,7 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction function, void *
     call += attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
                 ? fmt::format(" cluster {}", attribute.value.clusterDim.x)
                 : " dependent";
-  return record(call);
+  return record(call, config->hStream);
 }
 
 static CUresult encode(CUtensorMap *map, CUtensorMapDataType, cuuint32_t, void *base,
@@ -81,13 +83,13 @@ static void fillMemoryEntries(Driver &table) {
   table.memcpyHtoD = [](CUdeviceptr to, const void *, size_t bytes) {
     return record(fmt::format("upload {} to {:#x}", bytes, to));
   };
-  table.memcpyDtoDAsync = [](CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream) {
-    return record(fmt::format("copy {} from {:#x} to {:#x}", bytes, from, to));
+  table.memcpyDtoDAsync = [](CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    return record(fmt::format("copy {} from {:#x} to {:#x}", bytes, from, to), stream);
   };
-  table.memsetD8Async = [](CUdeviceptr start, unsigned char, size_t bytes, CUstream) {
-    return record(fmt::format("clear {} at {:#x}", bytes, start));
+  table.memsetD8Async = [](CUdeviceptr start, unsigned char, size_t bytes, CUstream stream) {
+    return record(fmt::format("clear {} at {:#x}", bytes, start), stream);
   };
-  table.streamSynchronize = [](CUstream) { return record("wait"); };
+  table.streamSynchronize = [](CUstream stream) { return record("wait", stream); };
 }
 
 FakeDriver::FakeDriver() {

@@ -27,7 +27,7 @@ struct FakeDriver {
   CUdeviceptr nextAddress = 0x7000000;
   std::vector<std::string> images;
   std::mutex mutex;
-  /// Allocations, waits and work put on a stream, as text.
+  /// Allocations, waits and work put on a stream, as text. Any but the default stream is named.
   std::vector<std::string> calls;
 };
 

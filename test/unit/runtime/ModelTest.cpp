@@ -148,12 +148,34 @@ TEST_F(Running, IgnoresTheStrideOfAnAxisOfOne) {
   EXPECT_EQ(driver.calls.size(), 2u);
 }
 
-TEST_F(Running, WorksFromManyThreads) {
+// A capture allows no allocation, no wait, and no work on another stream.
+TEST_F(Running, AFirstRunOnlyQueuesWorkOnTheCallersStream) {
+  resize(7, 1);
+  x.data += 2, y.data += 2;
+  model->run(inputs, {&y, 1}, workspace, workspaceBytes, reinterpret_cast<CUstream>(0x50));
+  Lines kinds;
+  for (const std::string &call : driver.calls) {
+    EXPECT_TRUE(call.ends_with(" on 0x50")) << call;
+    kinds.push_back(call.substr(0, call.find_first_of(" <")));
+  }
+  EXPECT_EQ(kinds, (Lines{"copy", "clear", "large", "small", "copy"}));
+}
+
+TEST_F(Running, ThreadsKeepToTheirOwnSizesWorkspacesAndStreams) {
+  constexpr int rounds = 200;
   std::vector<std::jthread> threads;
-  for (int i = 0; i < 4; ++i)
-    threads.emplace_back([&] { run(); });
+  for (int64_t id = 1; id <= 4; ++id)
+    threads.emplace_back([&, id] {
+      int64_t past[2] = {2 + id, 8}, tokens[2] = {2, 8};
+      TensorRef own[2] = {{cache.data, ElementType::F16, past}, {x.data, ElementType::F16, tokens}};
+      for (int round = 0; round < rounds; ++round)
+        model->run(own, {&y, 1}, id << 20, workspaceBytes, reinterpret_cast<CUstream>(id));
+    });
   threads.clear();
-  EXPECT_EQ(std::ranges::count(driver.calls, "small<2>(3, 0x2000, 0x4100)"), 4);
+  for (int id = 1; id <= 4; ++id) {
+    std::string call = fmt::format("small<2>({0}, 0x2000, 0x{0}00100) on 0x{0}", id);
+    EXPECT_EQ(std::ranges::count(driver.calls, call), rounds) << call;
+  }
 }
 
 TEST_F(Running, RefusesTheWrongForm) {
