@@ -18,6 +18,7 @@ MODEL = """
         small = Neg(x)  large = Neg(wide)
     }"""
 COMPILE = ["warpsmith", "compile", "größe 1.onnx", "--target", "sm_80", "-o", "модель.ws"]
+INSPECT = ["warpsmith", "inspect", "модель.ws"]
 RUN = ["warpsmith", "run", "модель.ws", "--device", "sim", "--inputs", "in", "--outputs", "out"]
 
 
@@ -48,6 +49,25 @@ def earlier_outputs(tmp_path, monkeypatch):
     run(*RUN)
 
 
+@pytest.fixture
+def toolkit_that(tmp_path_factory, monkeypatch):
+    """Makes a toolkit whose ptxas runs a script. The model needs nothing from its libdevice."""
+
+    def make(script):
+        monkeypatch.setenv("WARPSMITH_NO_CACHE", "1")
+        toolkit = tmp_path_factory.mktemp("toolkit")
+        for folder in ("bin", "nvvm/libdevice"):
+            (toolkit / folder).mkdir(parents=True)
+        (toolkit / "nvvm/libdevice/libdevice.10.bc").touch()
+        (toolkit / "bin/ptxas").write_text(f"""#!/bin/sh
+            [ "$1" = --version ] && exec echo release 13.0, V13.0.88
+            {script}""")
+        (toolkit / "bin/ptxas").chmod(0o755)
+        return toolkit
+
+    return make
+
+
 def test_compiling_on_a_full_disk():
     before = contents()
     done = fail_on_small_disk(COMPILE, 100)
@@ -55,17 +75,13 @@ def test_compiling_on_a_full_disk():
     assert contents() == before
 
 
-def test_a_cubin_that_ptxas_cut_short_is_refused(tmp_path_factory, monkeypatch):
+@pytest.mark.parametrize("command", [COMPILE, INSPECT])
+def test_a_cubin_that_ptxas_cut_short_is_refused(command, toolkit_that):
     # When the disk fills during its last write, ptxas reports success.
-    toolkit = tmp_path_factory.mktemp("toolkit")
-    (toolkit / "ptxas").write_text("""#!/bin/sh
-        [ "$1" = --version ] && exec echo release 13.0, V13.0.88
-        for output; do :; done
+    toolkit = toolkit_that("""for output; do :; done
         head -c -1 модель.ws/sm_80/"$(ls модель.ws/sm_80 | head -n 1)" > "$output"
         """)
-    (toolkit / "ptxas").chmod(0o755)
-    monkeypatch.setenv("WARPSMITH_NO_CACHE", "1")
-    done = run("warpsmith", "inspect", "модель.ws", "--ptxas", toolkit, status=1)
+    done = run(*command, "--ptxas", toolkit, status=1)
     assert "could not write the whole cubin" in done.stderr
 
 
@@ -96,22 +112,22 @@ def test_standard_output_on_a_full_disk(command):
     assert "No space left" in done.stderr
 
 
-@pytest.mark.parametrize("interrupt", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt(interrupt, tmp_path_factory, monkeypatch):
-    # This ptxas says when it has started to assemble, and then never finishes.
-    toolkit = tmp_path_factory.mktemp("toolkit")
-    (toolkit / "ptxas").write_text(f"""#!/bin/sh
-        [ "$1" = --version ] && exec echo release 13.0, V13.0.88
-        touch {toolkit}/started; while echo; do sleep 0.1; done""")
-    (toolkit / "ptxas").chmod(0o755)
-    monkeypatch.setenv("WARPSMITH_NO_CACHE", "1")
-
+def test_a_ptxas_that_is_killed(toolkit_that):
     before = contents()
-    command = ["warpsmith", "inspect", "модель.ws", "--ptxas", toolkit]
+    done = run(*COMPILE, "--ptxas", toolkit_that("kill -KILL $$"), status=1)
+    assert "ptxas was killed by signal 9" in done.stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize("command", [COMPILE, INSPECT])
+@pytest.mark.parametrize("interrupt", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt(interrupt, command, toolkit_that):
+    toolkit = toolkit_that('touch "$0.started"; while echo; do sleep 0.1; done')
+    before = contents()
     compiler = subprocess.Popen(
-        command, preexec_fn=lambda: signal.signal(interrupt, signal.SIG_DFL)
+        [*command, "--ptxas", toolkit], preexec_fn=lambda: signal.signal(interrupt, signal.SIG_DFL)
     )
-    while compiler.poll() is None and not (toolkit / "started").exists():
+    while compiler.poll() is None and not (toolkit / "bin/ptxas.started").exists():
         time.sleep(0.02)
     assert contents() != before
     compiler.send_signal(interrupt)
