@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from commands import run
+from commands import run, warpsmith
 
 LLAMA = "llama_decode_ts17_sdpa_f16"
 
@@ -43,3 +43,13 @@ def test_launches_from_one_layer_to_the_next(name, options, most):
     assert len(layer) + norms <= most, kinds
     for kind, body in layer:
         assert kind != "rows" or re.search(r"arith\.(add|mul)f", body), body
+
+
+def test_keys_that_are_split_in_two_phases_add_one_launch_to_a_layer(tmp_path):
+    def launches(force):
+        path = Path(__file__).parent / "Inputs" / LLAMA / "model.onnx"
+        sizes = "--dim", "batch=1", "--dim", "seq=1", "--dim", "past=8191"
+        options = "--target", "sm_90a", "--force", force, "-o", tmp_path / "model.ws"
+        return int(re.search(r"in (\d+) launches", warpsmith("compile", path, *sizes, *options))[1])
+
+    assert launches("flash-phased") == launches("flash-cluster8") + 2
