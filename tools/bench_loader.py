@@ -1,7 +1,7 @@
 """Times the host's share of loading and running a bundle, with every dynamic dimension at 4.
 
 On a card the figures include the driver. With --mock, a driver that does nothing takes its place,
-which leaves the loader's own cost.
+which leaves the loader's own cost. An operation is one launch, or two if its kernel has phases.
 """
 
 import argparse
@@ -87,9 +87,9 @@ def main() -> None:
 
     plans = json.loads((options.bundle / "manifest.json").read_bytes())["targets"]
     (plan,) = (plan for plan in plans if plan["target"] == api.ws_target(model).decode())
-    launches = len(plan["operations"])
+    count = len(plan["operations"])
     print(f"ws_load: {load * 1e3:.1f} ms for {len(plan['kernels'])} kernels and the weights")
-    print(f"ws_run: {run * 1e6:.1f} us for {launches} launches, {run * 1e6 / launches:.2f} us each")
+    print(f"ws_run: {run * 1e6:.1f} us for {count} operations, {run * 1e6 / count:.2f} us each")
 
 
 if __name__ == "__main__":
