@@ -26,10 +26,12 @@ class Cost:
 def measure(command: list[str], cache: Path) -> Cost:
     environment = os.environ | {"WARPSMITH_CACHE_DIR": str(cache), "WARPSMITH_NO_CACHE": "0"}
     start = time.perf_counter()
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as compiler:
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as compiler:
+        assert compiler.stderr
+        messages = compiler.stderr.read()
         _, status, usage = os.wait4(compiler.pid, 0)
     if status:
-        sys.exit(f"failed: {' '.join(command)}")
+        sys.exit(f"{messages}failed: {' '.join(command)}")
     return Cost(
         time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
     )
