@@ -66,16 +66,9 @@ static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
   return std::gcd(extent * factor.memory.elementBytes(), 128);
 }
 
-/// The share of a matrix's runs of 128 bytes that do not start on a multiple of `unit` bytes.
-static double misalignedShare(const Dim &pitch, int elementBytes, int unit) {
-  return 1 - 1.0 * std::gcd(pitch.getConstant().value_or(0) * elementBytes, unit) / unit;
-}
-
-/// The mean cost for a run of `factor`, of lying across two cache lines and of cutting sectors.
-static double straddling(const Matrix &factor, double acrossLines, double acrossSectors) {
-  int bytes = factor.memory.elementBytes();
-  return acrossLines * misalignedShare(factor.pitch, bytes, 128) +
-         acrossSectors * misalignedShare(factor.pitch, bytes, 32);
+/// The mean cost for a run of a factor, of lying across two cache lines and of cutting sectors.
+static double straddling(Straddles shares, double acrossLines, double acrossSectors) {
+  return acrossLines * shares.lines + acrossSectors * shares.sectors;
 }
 
 Estimate::Estimate(const MatmulPlan &plan, int64_t m)
@@ -180,10 +173,10 @@ double Estimate::fetching() const {
                ? std::max(lines, 1.0)
                : rows * problem.elementBytes() / double(panelBytes(plan, factor, rows));
   };
-  auto perLineOf = [&](const Matrix &factor) {
+  auto perLineOf = [&](Straddles factor) {
     return perLine * slowdown + straddling(factor, fitted(0.219), fitted(0.224));
   };
-  return lines * (aRows * perLineOf(problem.a) + bRows * perLineOf(problem.bs.front())) +
+  return lines * (aRows * perLineOf(problem.aStraddles) + bRows * perLineOf(problem.bStraddles)) +
          perBox * (boxes(problem.a, tile.row) +
                    problem.bs.size() * boxes(problem.bs.front(), tile.column));
 }
@@ -206,8 +199,9 @@ double Estimate::issuing() const {
                 (1 + laterWaves * (tilesPerSm - 1));
     }
     double narrowness = problem.quantization ? 0 : 128 / panelBytes(plan, factor, tile[axis]) - 1;
+    Straddles straddles = axis == Axis::Row ? problem.aStraddles : problem.bStraddles;
     double each =
-        perRow + straddling(factor, fitted(0.38), fitted(2.53)) + perNarrowPanel * narrowness;
+        perRow + straddling(straddles, fitted(0.38), fitted(2.53)) + perNarrowPanel * narrowness;
     return rows / sharers * each +
            factors.size() * std::min(outside, 1.0 * tile[axis] / sharers) *
                (factor.contiguous == Axis::Column ? perOutside : perOutsideAcross);
@@ -251,12 +245,12 @@ Shares Estimate::unmerged() const {
 
 double Estimate::l2Traffic() const {
   const double perLine = fitted(2.37);
-  auto perRow = [&](const Matrix &factor, double share) {
+  auto perRow = [&](Straddles factor, double share) {
     return share + straddling(factor, fitted(0.731), fitted(1.45));
   };
   Shares shares = unmerged();
-  double requests = aRows / cluster.column * perRow(problem.a, shares.a) +
-                    bRows / cluster.row * perRow(problem.bs.front(), shares.b);
+  double requests = aRows / cluster.column * perRow(problem.aStraddles, shares.a) +
+                    bRows / cluster.row * perRow(problem.bStraddles, shares.b);
   // With few columns of tiles, much of A has to be brought in first.
   const double perMiss = fitted(0.621);
   requests += perMiss * aRows / llvm::divideCeil(problem.n, tile.column);
@@ -297,7 +291,7 @@ double Estimate::epilogue() const {
 
   double storing = problem.storedBytes * (perStoredByte + whenAllStore * busyShare()) *
                    (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1)) *
-                   (1 + acrossLines * misalignedShare(problem.n, problem.widestResultBytes, 128));
+                   (1 + acrossLines * problem.resultStraddles.lines);
   double loading = problem.loadedBytes * perLoadedByte * (plan.swapped ? transposedLoads : 1);
   double time = elements * ((storing + loading) * inside.row / tile.row +
                             perInstruction * problem.epilogueInstructions +

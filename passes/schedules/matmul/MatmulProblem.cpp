@@ -1,8 +1,17 @@
 #include "passes/schedules/matmul/MatmulProblem.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
+
+Straddles::Straddles(const Dim &pitch, int elementBytes) {
+  int64_t bytes = pitch.getConstant().value_or(0) * elementBytes;
+  auto misalignedShare = [&](int unit) { return 1 - 1.0 * std::gcd(bytes, unit) / unit; };
+  lines = misalignedShare(128);
+  sectors = misalignedShare(32);
+}
 
 MatmulProblem::MatmulProblem(const Problem &problem)
     : Results(problem), op(cast<graph::Product>(problem.op.getOperation())), target(problem.target),
@@ -13,7 +22,10 @@ MatmulProblem::MatmulProblem(const Problem &problem)
       n(problem.typical(op.getN())), k(problem.typical(op.getDepth())),
       largestM(ranges.bounds(op.getM()).hi),
       isFedByKernel(
-          isa_and_present<graph::OpKind>(op->getOperand(op.getA().getOperand()).getDefiningOp())) {}
+          isa_and_present<graph::OpKind>(op->getOperand(op.getA().getOperand()).getDefiningOp())),
+      aStraddles(a), bStraddles(bs.front()), resultStraddles(n, widestResultBytes),
+      bitsOfOperand(quantization ? quantization->operandType.getIntOrFloatBitWidth()
+                                 : a.memory.elementBits()) {}
 
 std::string MatmulProblem::whyNotTensorCores() const {
   if (quantization)

@@ -13,6 +13,16 @@ namespace warpsmith::schedules {
 inline constexpr int instructionBytes = 32;
 inline constexpr int bytesPerRegister = 4;
 
+/// The shares of a matrix's runs of 128 bytes that lie across two cache lines, and that cut
+/// sectors.
+struct Straddles {
+  Straddles(const Dim &pitch, int elementBytes);
+  explicit Straddles(const Matrix &matrix)
+      : Straddles(matrix.pitch, matrix.memory.elementBytes()) {}
+
+  double lines, sectors;
+};
+
 struct MatmulProblem : Results {
   explicit MatmulProblem(const Problem &problem);
 
@@ -29,10 +39,7 @@ struct MatmulProblem : Results {
   }
   /// Of the operands as the tensor cores get them, rounded up.
   int elementBytes() const { return (operandBits() + 7) / 8; }
-  int operandBits() const {
-    return quantization ? quantization->operandType.getIntOrFloatBitWidth()
-                        : a.memory.elementBits();
-  }
+  int operandBits() const { return bitsOfOperand; }
   /// The steps of K in that many bytes of an operand's row.
   int depthOf(int bytes) const { return 8 * bytes / operandBits(); }
   /// The steps of K that one MMA instruction takes.
@@ -58,6 +65,11 @@ struct MatmulProblem : Results {
   int64_t largestM;
   /// Whether a kernel before this one makes A, which leaves it in L2 and hides part of the launch.
   bool isFedByKernel;
+  Straddles aStraddles, bStraddles, resultStraddles;
+
+private:
+  /// Kept, because MLIR is slow to give a float's width and each estimate asks many times.
+  int bitsOfOperand;
 };
 
 inline bool isProduct(graph::OpKind op) { return mlir::isa<graph::Product>(op.getOperation()); }
