@@ -27,19 +27,22 @@ class Model:
         self._run("compile", "--target", "sm_90a", "--force", force, "-o", bundle)
         return bundle
 
-    def run(self, force):
-        """The outputs, by name, for the inputs that are saved in the model's folder."""
+    def _given(self, inputs):
+        for name, value in inputs.items():
+            np.save(self.folder / f"{name}.npy", value)
+        return "--inputs", self.folder
+
+    def run(self, force, **inputs):
+        """The outputs, by name."""
         out = self.folder / "out"
-        folders = "--inputs", self.folder, "--outputs", out
+        folders = *self._given(inputs), "--outputs", out
         run("warpsmith", "run", self.compile(force), "--device", "sim", *folders)
         return {path.stem: np.load(path) for path in out.iterdir()}
 
     def check(self, force, *options, target="sm_90a", **inputs):
         """Compares with the reference evaluator, on drawn inputs unless some are given."""
         if inputs:
-            for name, value in inputs.items():
-                np.save(self.folder / f"{name}.npy", value)
-            options = (*options, "--inputs", self.folder)
+            options = (*options, *self._given(inputs))
         assert "PASS" in self._run("check", "--device", f"sim:{target}", "--force", force, *options)
 
 

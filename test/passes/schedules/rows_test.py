@@ -76,20 +76,27 @@ def test_a_gather_of_whole_rows(model):
         ("[6,1]", "y = GatherND(table, ids)"),
     ],
 )
-def test_an_index_out_of_range_reads_the_nearest_row(model, tmp_path, shape, nodes):
+def test_an_index_out_of_range_reads_the_nearest_row(model, shape, nodes):
     ids = np.array([9, -10, 2**32 + 1, -(2**32) + 1, 2**63 - 1, -(2**63)])
-    np.save(tmp_path / "ids.npy", ids if shape == "[6]" else ids[:, None])
-    np.save(tmp_path / "table.npy", np.arange(1, 10, dtype="f2")[:, None])
+    ids = ids if shape == "[6]" else ids[:, None]
+    table = np.arange(1, 10, dtype="f2")[:, None]
     graph = f"(float16[9,1] table, int64{shape} ids) => (float16[6,1] y) {{ {nodes} }}"
-    assert model(graph).run("rows")["y"].ravel().tolist() == [9, 1, 9, 1, 9, 1]
+    assert model(graph).run("rows", table=table, ids=ids)["y"].ravel().tolist() == [
+        9,
+        1,
+        9,
+        1,
+        9,
+        1,
+    ]
 
 
 @pytest.mark.parametrize("type", ["int64", "double"])
-def test_a_huge_odd_power_keeps_its_sign(model, tmp_path, type):
-    np.save(tmp_path / "x.npy", np.array([-1, -1, 1, -2, -2], "f4"))
-    np.save(tmp_path / "p.npy", np.array([2**30 + 1, 2**30, 2**30 + 1, 2**30 + 1, 3], type))
+def test_a_huge_odd_power_keeps_its_sign(model, type):
+    x = np.array([-1, -1, 1, -2, -2], "f4")
+    p = np.array([2**30 + 1, 2**30, 2**30 + 1, 2**30 + 1, 3], type)
     graph = f"(float[5] x, {type}[5] p) => (float[5] y) {{ y = Pow(x, p) }}"
-    assert model(graph).run("rows")["y"].tolist() == [-1, 1, 1, -np.inf, -8]
+    assert model(graph).run("rows", x=x, p=p)["y"].tolist() == [-1, 1, 1, -np.inf, -8]
 
 
 def test_integer_division_by_zero_gives_zero(model):
