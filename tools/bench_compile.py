@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-WARPSMITH = Path(__file__).resolve().parents[1] / "build/bin/warpsmith"
+from checkout import WARPSMITH
 
 
 @dataclass

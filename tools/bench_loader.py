@@ -15,7 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
+from checkout import BUILD, ROOT
+
 sys.path.insert(0, str(ROOT / "runtime/python"))
 
 from warpsmith import _native  # noqa: E402
@@ -73,7 +74,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.mock:
         os.environ["MOCK_CARDS"] = options.mock
-        ctypes.CDLL(str(ROOT / "build/test/mock-driver/libcuda.so.1"))
+        ctypes.CDLL(str(BUILD / "test/mock-driver/libcuda.so.1"))
 
     # The first model keeps the context alive, whose creation is no part of the figure.
     api, model, other = _native.library(), ctypes.c_void_p(), ctypes.c_void_p()

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-WARPSMITH = Path(__file__).resolve().parents[1] / "build/bin/warpsmith"
+from checkout import WARPSMITH
 
 
 def module(name: str, instructions: int) -> str:

@@ -21,8 +21,7 @@ from pathlib import Path
 
 from bench.models import write_model, write_weights
 from bench.workloads import PRODUCT_KINDS, Workload
-
-TOOLS = Path(__file__).parent
+from checkout import ROOT, WARPSMITH
 
 
 def draw_workloads(seed: int, count: int) -> list[Workload]:
@@ -92,7 +91,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=9)
     parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--breadth", type=int, default=24, help="candidates for each shape")
-    parser.add_argument("--warpsmith", default=str(TOOLS.parent / "build/bin/warpsmith"))
+    parser.add_argument("--warpsmith", default=str(WARPSMITH))
     parser.add_argument("-o", "--output", type=Path, default=Path("build/bench-tuning"))
     options = parser.parse_args()
 
@@ -112,7 +111,7 @@ def main() -> int:
         [w for w, a, b in zip(workloads, untuned, tuned, strict=True) if a != b], shapes
     )
     results.write_text("")
-    bench = [sys.executable, str(TOOLS / "bench"), str(shapes), "--peers=none", "--no-dynamic"]
+    bench = [sys.executable, str(ROOT / "tools/bench"), str(shapes), "--peers=none", "--no-dynamic"]
     bench += [f"--output={results}", f"--variant=--tuning {shlex.quote(str(records))}"]
     same_compiler = os.environ | {"WARPSMITH_BINARY": shutil.which(options.warpsmith) or ""}
     subprocess.run(bench, check=True, stdout=subprocess.DEVNULL, env=same_compiler)

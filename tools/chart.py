@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
-PAGE = Path(__file__).resolve().parents[1] / "docs/performance.md"
+from checkout import ROOT
+
+PAGE = ROOT / "docs/performance.md"
 
 # In pixels. A column holds labels, then bars on a logarithmic axis.
 COLUMN, LABELS, AXIS, LINE, HEADER = 440, 215, 190, 17, 48

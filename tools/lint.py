@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-BUILD = ROOT / "build"
+from checkout import BUILD, ROOT
+
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "warpsmith", "clang-tidy")
 CLANG_FORMAT = "clang-format-22"
 CLANG_TIDY = ["clang-tidy-22", "--quiet", "-p", str(BUILD)]

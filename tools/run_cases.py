@@ -15,8 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from checkout import WARPSMITH
+
 ERROR_LIMITS = {"f32": 1e-4, "f16": 5e-3, "bf16": 3e-2}
-BUILT_BINARY = Path(__file__).resolve().parents[1] / "build/bin/warpsmith"
 TIMEOUT_SECONDS = 900
 
 
@@ -95,7 +96,7 @@ def main() -> int:
     parser.add_argument("cases", nargs="+", type=Path)
     parser.add_argument("--target", required=True, help="one or more, separated by commas")
     parser.add_argument("--device", default="sim", help="a GPU's number (default: the simulator)")
-    parser.add_argument("--warpsmith", type=Path, default=BUILT_BINARY, metavar="BINARY")
+    parser.add_argument("--warpsmith", type=Path, default=WARPSMITH, metavar="BINARY")
     options = parser.parse_args()
 
     all_passed = True

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+from checkout import ROOT
+
 PASSED = {"PASS", "XFAIL"}
 SKIPPED = {"UNSUPPORTED", "SKIPPED"}
 

@@ -17,8 +17,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from bench.models import NUMPY_TYPES, external_weight, onnx_type, save_graph
-
-ROOT = Path(__file__).parents[1]
+from checkout import ROOT, WARPSMITH
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Other options go to `warpsmith tune`."
     )
-    parser.add_argument("--warpsmith", default=str(ROOT / "build/bin/warpsmith"))
+    parser.add_argument("--warpsmith", default=str(WARPSMITH))
     parser.add_argument("-o", "--output", type=Path, default=ROOT / "arch-tables/tuning/h100.jsonl")
     options, others = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -22,6 +22,15 @@ bool hasData(ConstantOp op);
 /// The data of a constant that has it, valid as long as the context.
 llvm::ArrayRef<char> getBytes(ConstantOp op);
 
+/// Element `index` of data whose elements take `width` bits. Inline, as it runs over whole weights.
+inline uint64_t loadBits(llvm::ArrayRef<char> bytes, int64_t index, unsigned width) {
+  int64_t start = index * width;
+  uint64_t word = 0;
+  for (int64_t byte = 0; byte * 8 < width; ++byte)
+    word |= uint64_t{static_cast<uint8_t>(bytes[start / 8 + byte])} << (8 * byte);
+  return word >> (start % 8) & llvm::maskTrailingOnes<uint64_t>(width);
+}
+
 /// A constant over memory that is not copied, unless it is tiny. The context holds `owner` for as
 /// long as it needs the memory.
 ConstantOp createConstant(mlir::OpBuilder &builder, mlir::Location loc, TensorType type,

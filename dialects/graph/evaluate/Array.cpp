@@ -79,14 +79,6 @@ private:
   const llvm::fltSemantics *semantics = nullptr;
 };
 
-uint64_t loadBits(ArrayRef<char> bytes, int64_t index, unsigned width) {
-  int64_t start = index * width;
-  uint64_t word = 0;
-  for (int64_t byte = 0; byte * 8 < width; ++byte)
-    word |= uint64_t{static_cast<uint8_t>(bytes[start / 8 + byte])} << (8 * byte);
-  return word >> (start % 8) & llvm::maskTrailingOnes<uint64_t>(width);
-}
-
 template <typename Word>
 void decodeWords(const Codec &codec, const char *bytes, MutableArrayRef<Scalar> elements) {
   for (Scalar &element : elements) {

@@ -3,8 +3,6 @@
 #include "dialects/graph/Constants.h"
 #include "passes/graph/simplify/Rewrites.h"
 
-#include <cstring>
-
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -29,11 +27,7 @@ public:
   }
 
   uint64_t at(int64_t row, int64_t column) const {
-    const char *element = bytes.data() + (row * rowStride + column * columnStride) * size;
-    uint64_t bits = 0;
-    for (int64_t byte = 0; byte < size; ++byte)
-      bits |= uint64_t{static_cast<uint8_t>(element[byte])} << (8 * byte);
-    return bits;
+    return loadBits(bytes, row * rowStride + column * columnStride, 8 * size);
   }
 
   /// Looks at a few elements only: most weights are told apart without being read from disk.
@@ -65,7 +59,8 @@ public:
 
 private:
   ArrayRef<char> bytes;
-  int64_t size, rowStride, columnStride = 1;
+  unsigned size;
+  int64_t rowStride, columnStride = 1;
 };
 
 /// Element `(i, j)` is `inside` where `low <= j - i <= high`, and otherwise `outside`.

@@ -1,0 +1,7 @@
+"""Where the scripts of this folder find the checkout and what it has built."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+WARPSMITH = BUILD / "bin/warpsmith"
