@@ -8,6 +8,7 @@
 #include "support/Sha256.h"
 
 #include <cassert>
+#include <set>
 
 namespace warpsmith::bundle {
 
@@ -25,13 +26,33 @@ static fs::path resolve(const fs::path &destination) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-static bool belongsInBundle(const fs::directory_entry &entry, int depth) {
-  fs::path name = entry.path().filename();
-  if (entry.is_directory())
-    return depth == 0 && name.string().starts_with("sm_");
-  if (depth == 0)
-    return name == manifestFile || name == weightsFile;
-  return name.extension() == ".cubin" || name.extension() == ".ptx";
+/// Where the manifest is damaged or of another version: each cubin that has its PTX beside it.
+static std::set<fs::path> guessKernelFiles(const fs::path &folder) {
+  std::set<fs::path> files;
+  for (const fs::directory_entry &entry : fs::recursive_directory_iterator(folder)) {
+    fs::path cubin = entry.path().lexically_relative(folder);
+    fs::path ptx = fs::path(cubin).replace_extension(".ptx");
+    if (cubin.string().starts_with("sm_") && cubin.extension() == ".cubin" &&
+        fs::exists(folder / ptx))
+      files.insert({cubin.parent_path(), cubin, ptx});
+  }
+  return files;
+}
+
+/// The targets' folders and the code in them, relative to the bundle.
+static std::set<fs::path> listKernelFiles(const fs::path &folder) {
+  std::set<fs::path> files;
+  try {
+    for (const Bundle bundle(folder); const TargetPlan &plan : bundle.manifest.targets) {
+      files.insert(plan.target);
+      for (const Kernel &kernel : plan.kernels)
+        for (CodeKind kind : {CodeKind::Cubin, CodeKind::Ptx})
+          files.insert(codeFile(plan, kernel, kind));
+    }
+  } catch (const Error &) {
+    return guessKernelFiles(folder);
+  }
+  return files;
 }
 
 void checkDestination(const fs::path &destination) {
@@ -41,10 +62,12 @@ void checkDestination(const fs::path &destination) {
   if (!fs::is_regular_file(path / manifestFile) ||
       !isManifest(asText(MappedFile(path / manifestFile).bytes())))
     refuse("'{}' exists and is not a bundle, so it will not be replaced", destination.string());
-  for (fs::recursive_directory_iterator entry(path), end; entry != end; ++entry)
-    if (!belongsInBundle(*entry, entry.depth()))
+  std::set<fs::path> own = listKernelFiles(path);
+  own.insert({fs::path(manifestFile), fs::path(weightsFile)});
+  for (const fs::directory_entry &entry : fs::recursive_directory_iterator(path))
+    if (fs::path name = entry.path().lexically_relative(path); !own.contains(name))
       refuse("'{}' holds '{}', which is no part of a bundle, so it will not be replaced",
-             destination.string(), entry->path().lexically_relative(path).string());
+             destination.string(), name.string());
 }
 
 static void writeKernels(BundleContents &contents, const fs::path &folder) {

@@ -118,6 +118,22 @@ TEST_F(BundleFolder, NeverReplacesTheUsersFiles) {
   EXPECT_EQ(readFile(path / "sm_90a" / "notes.txt"), "mine");
 }
 
+TEST_F(BundleFolder, TellsTheUsersCodeFromItsOwn) {
+  writeBundle(sampleBundle(), path);
+  fs::copy(path / "sm_90a", path / "sm_90a_backup");
+  EXPECT_REFUSAL(writeBundle(sampleBundle(), path), "holds 'sm_90a_backup'");
+  fs::remove_all(path / "sm_90a_backup");
+
+  writeFileAtomically(path / "sm_90a" / "edited.ptx", "mine");
+  EXPECT_REFUSAL(writeBundle(sampleBundle(), path), "holds 'sm_90a/edited.ptx'");
+  fs::resize_file(path / manifestFile, 100);
+  EXPECT_REFUSAL(writeBundle(sampleBundle(), path), "holds 'sm_90a/edited.ptx'");
+
+  fs::remove(path / "sm_90a" / "edited.ptx");
+  writeBundle(sampleBundle(), path);
+  EXPECT_EQ(Bundle(path).manifest.targets[0].target, "sm_90a");
+}
+
 TEST_F(BundleFolder, RefusesDamagedFiles) {
   EXPECT_REFUSAL(Bundle{path}, "No such file");
   EXPECT_REFUSAL(Bundle{scratch.path}, "it has no manifest.json");
