@@ -28,9 +28,12 @@ void refuseNonModel(const std::filesystem::path &path, std::string_view contents
     refuse("{} is compressed with gzip; unpack it first", path.string());
   if (contents.empty())
     refuse("{} is empty", path.string());
-  if (contents.starts_with("<") || contents.starts_with("{"))
+  // Text may start with a byte order mark and blank lines.
+  std::string_view text =
+      contents.substr(std::min(contents.find_first_not_of("\xef\xbb\xbf \t\r\n"), contents.size()));
+  if (text.starts_with("<") || text.starts_with("{"))
     refuse("{} is {} text, not an ONNX model", path.string(),
-           contents.starts_with("<") ? "HTML or XML" : "JSON");
+           text.starts_with("<") ? "HTML or XML" : "JSON");
   refuse("{} is not an ONNX model, or is truncated or corrupt", path.string());
 }
 

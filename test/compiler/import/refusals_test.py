@@ -29,6 +29,7 @@ def refusal(path, dims=()):
         (b"\x10" + bytes(7) + b'{"w":{}}', "safetensors checkpoint"),
         (b"GGUF\x03", "GGUF checkpoint"),
         (b"<!DOCTYPE html>", "HTML"),
+        (b"\xef\xbb\xbf\r\n\n  <html>", "HTML"),
         (parse(RELU).SerializeToString()[:30], "truncated or corrupt"),
     ],
 )
