@@ -29,19 +29,25 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
     derived[cache::longest] =
         expr(Dim::symbol(cache::capacity) - (extents->after - extents->before));
 
+  // A cache whose outer extents are all 1 shows no room, so one of each shape is asked.
+  auto raise = [&](StringRef room, ExprId shown) {
+    auto [known, isFirst] = derived.try_emplace(room, shown);
+    if (!isFirst)
+      known->second = exprs().max(known->second, shown);
+  };
+  DenseSet<Type> asked;
   ExprId allShare = ExprId::One;
   for (auto [output, type] : llvm::enumerate(model.getResultTypes())) {
     std::optional<unsigned> input = graph::getContinuedInput(model, output);
     if (!input)
       continue;
     allShare = exprs().both(allShare, exprs().sharesInput(output));
-    if (isOnDevice || derived.contains(cache::room))
+    if (isOnDevice || !asked.insert(type).second)
       continue;
-    derived[cache::pastRoom] =
-        roomOf(*this, graph::shapeOf(model.getArgument(*input)), cache::pastRoom, extents->before,
-               exprs().inputStride(*input, 0));
-    derived[cache::room] = roomOf(*this, cast<graph::TensorType>(type).getShape(), cache::room,
-                                  extents->after, exprs().outputStride(output, 0));
+    raise(cache::pastRoom, roomOf(*this, graph::shapeOf(model.getArgument(*input)), cache::pastRoom,
+                                  extents->before, exprs().inputStride(*input, 0)));
+    raise(cache::room, roomOf(*this, cast<graph::TensorType>(type).getShape(), cache::room,
+                              extents->after, exprs().outputStride(output, 0)));
   }
   derived[cache::apart] = exprs().sub(ExprId::One, allShare);
 }

@@ -35,16 +35,20 @@ std::optional<Cache> matchCache(OpOperand &output) {
   return Cache{input, output.getOperandNumber(), axis, {before, after}};
 }
 
-/// All have the same length, which lets layers share their kernels.
-SmallVector<Cache> findCaches(func::FuncOp model) {
+/// All have the same length, which lets layers share their kernels. A `stray` grows by as much, but
+/// from a length of another name.
+SmallVector<Cache> findCaches(func::FuncOp model, SmallVectorImpl<Cache> &strays) {
   SmallVector<Cache> caches;
   DenseSet<Value> taken;
-  for (OpOperand &output : model.front().getTerminator()->getOpOperands())
-    if (std::optional<Cache> cache = matchCache(output))
-      if ((caches.empty() || (cache->extents.before == caches[0].extents.before &&
-                              cache->extents.after == caches[0].extents.after)) &&
-          taken.insert(cache->input).second)
-        caches.push_back(*cache);
+  for (OpOperand &output : model.front().getTerminator()->getOpOperands()) {
+    std::optional<Cache> cache = matchCache(output);
+    if (!cache)
+      continue;
+    auto [before, after] = (caches.empty() ? *cache : caches.front()).extents;
+    if (cache->extents.after - cache->extents.before == after - before &&
+        taken.insert(cache->input).second)
+      (cache->extents.before == before ? caches : strays).push_back(*cache);
+  }
   return caches;
 }
 
@@ -65,6 +69,25 @@ void widen(BlockArgument input, TensorType wider) {
 
 InFlightDiagnostic refuseDeviceLength(func::FuncOp model) {
   return emitError(model.getLoc(), "the cache's length cannot be in device memory: ");
+}
+
+/// Warns, or refuses if the model ties a stray's length to one that the host will not know.
+LogicalResult reportStrays(func::FuncOp model, ArrayRef<Cache> strays, const Dim &length,
+                           bool deviceLength) {
+  auto explain = [&](const Cache &stray) {
+    return fmt::format("input '{}' cannot grow in place, as its length is {} and the first cache's "
+                       "is {}; if they are equal, give all such axes one name",
+                       getInputName(model, stray.input.getArgNumber()), stray.extents.before,
+                       length);
+  };
+  if (deviceLength)
+    for (RequireAttr required : getRequirements(model))
+      for (Dim gap = required.getLhs() - required.getRhs(); const Cache &stray : strays)
+        if (mentions(gap, length) && mentions(gap, stray.extents.before))
+          return refuseDeviceLength(model) << explain(stray);
+  if (!strays.empty())
+    emitWarning(model.getLoc(), explain(strays.front()));
+  return success();
 }
 
 /// Gives the capacity to every input that grows with the caches, as an attention mask does.
@@ -145,12 +168,14 @@ void copyPast(OpBuilder &builder, func::FuncOp model, ArrayRef<Append> appends) 
 } // namespace
 
 LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
-  SmallVector<Cache> caches = findCaches(model);
+  SmallVector<Cache> strays, caches = findCaches(model, strays);
   if (caches.empty() && deviceLength)
     return refuseDeviceLength(model) << "no output appends rows to an input of dynamic length";
   if (caches.empty())
     return success();
   const CacheExtents &extents = caches.front().extents;
+  if (failed(reportStrays(model, strays, extents.before, deviceLength)))
+    return failure();
   Builder builder(model.getContext());
   model->setAttr(cacheAttr, builder.getAttr<sym::DimsAttr>(Dims{extents.before, extents.after}));
 

@@ -82,6 +82,12 @@ ConstantOp getViewedConstant(Value x) {
   return x.getDefiningOp<ConstantOp>();
 }
 
+bool appendsToInput(Operation *op) {
+  auto concat = dyn_cast<ConcatOp>(op);
+  return concat && isa<BlockArgument>(op->getOperand(0)) &&
+         !shapeOf(op->getOperand(0))[concat.getAxis()].isConstant();
+}
+
 class Narrower {
 public:
   Narrower(func::FuncOp model, Type narrowType)
@@ -102,6 +108,10 @@ public:
         narrow(op);
     }
     eraseDeadOps(model.front());
+    if (convertsCache)
+      emitRemark(model.getLoc())
+          << "the caches stay f32, so each run converts all their positions; to decode from a long "
+             "cache, export the model in 16 bits or use --precision tf32";
     return failure(overflowed);
   }
 
@@ -185,6 +195,7 @@ private:
     }
     if (outputs.contains(wide) || isa<ScatterOp, ScanOp>(op)) {
       narrowOf[wide] = createCopy(wide, narrowType);
+      convertsCache |= appendsToInput(op);
       return;
     }
     Operation *clone = builder.clone(*op);
@@ -208,7 +219,7 @@ private:
   /// The model's outputs, and what they are views of.
   DenseSet<Value> outputs;
   DenseMap<Value, Value> narrowOf;
-  bool overflowed = false;
+  bool overflowed = false, convertsCache = false;
 };
 
 struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {

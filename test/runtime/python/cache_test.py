@@ -4,6 +4,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx_text import parse, save
 
@@ -152,6 +153,48 @@ def test_buffers_that_do_not_suit_are_refused(tmp_path):
     both = draw(1, 2, 2, 8, 64)
     with pytest.raises(warpsmith.Error, match="interleaved"):
         step(both[:, :, 0], both[:, :, 1])
+
+
+@pytest.mark.parametrize(("length", "written"), [(-5, 2), (-(2**63), 2), (9, 8), (2**40, 8)])
+def test_a_length_out_of_range_is_clamped(tmp_path, length, written):
+    graph = "g (float[past,4] x, float[1,4] new) => (float[n,4] y) { y = Concat<axis=0>(x, new) }"
+    model = load(tmp_path, graph, "--device-length", "--dim", "past=2..20")
+    memory = np.zeros((3, 9, 4), np.float32)
+    inputs = {"x": memory[1], "new": np.ones((1, 4), np.float32)}
+    model(inputs | {"past_length": np.int64([length])}, {"y": memory[1]})
+    assert np.argwhere(memory.any(-1)).tolist() == [[1, written]]
+
+
+@pytest.mark.parametrize("outer", ["1,", ""])
+def test_the_capacity_is_read_from_a_cache_that_shows_it(tmp_path, outer):
+    graph = f"""
+    g (float16[{outer}past,8] a, float16[2,past,8] b, float16[{outer}1,8] u, float16[2,1,8] v)
+        => (float16[{outer}n,8] more_a, float16[2,n,8] more_b) {{
+        more_a = Concat<axis=-2>(a, u)
+        more_b = Concat<axis=-2>(b, v)
+    }}"""
+    a, b = draw(1, 9, 8) if outer else draw(9, 8), draw(2, 9, 8)
+    new, expected = {"u": a[..., :1, :].copy(), "v": b[:, :1].copy()}, (a.copy(), b.copy())
+    for cache in expected:
+        cache[..., 3, :] = cache[..., 0, :]
+    outputs = {"more_a": a[..., :4, :], "more_b": b[:, :4]}
+    load(tmp_path, graph)(new | {"a": a[..., :3, :], "b": b[:, :3]}, outputs)
+    np.testing.assert_array_equal(a, expected[0])
+    np.testing.assert_array_equal(b, expected[1])
+
+
+def test_a_cache_whose_length_has_another_name_is_reported(tmp_path):
+    model = onnx.load(LLAMA / "model.onnx")
+    del model.graph.value_info[:]
+    for tensor in model.graph.input:
+        if tensor.name.startswith("past_key_values.1"):
+            tensor.type.tensor_type.shape.dim[2].dim_param = "other"
+    path, dims = save(model, tmp_path), {"batch": 1, "seq": 1}
+    cause = "'past_key_values.1.key' cannot grow in place, as its length is other and the first"
+    with pytest.warns(UserWarning, match=cause):
+        warpsmith.compile(path, "sm_86", dims=dims)
+    with pytest.raises(warpsmith.CompileError, match=cause):
+        warpsmith.compile(path, "sm_86", dims=dims, flags=["--device-length"])
 
 
 def test_a_capacity_without_room_is_refused(tmp_path):
