@@ -208,12 +208,26 @@ std::multimap<double, const Contender *> Arbiter::rank() const {
   return ranking;
 }
 
+/// What `chooseBuckets` needs of a contender, with each size costed only once.
+static Candidate rememberCosts(const Contender *contender) {
+  auto cost = [contender](int64_t size) {
+    for (auto [known, seconds] : contender->knownCosts)
+      if (known == size)
+        return seconds;
+    return contender->knownCosts.emplace_back(size, contender->candidate.cost(size)).second;
+  };
+  return {.cost = cost,
+          .longest = contender->candidate.longest,
+          .multipleOf = contender->candidate.multipleOf};
+}
+
 SmallVector<Choice> Arbiter::choose() const {
   SmallVector<const Contender *, 0> running;
   for (const Contender &contender : entered)
     if (contender.isRunning())
       running.push_back(&contender);
-  auto candidates = llvm::map_to_vector<0>(running, [](auto *each) { return &each->candidate; });
+  const auto remembering = llvm::map_to_vector<0>(running, rememberCosts);
+  auto candidates = llvm::to_vector<0>(llvm::make_pointer_range(remembering));
   Interval range = problem.ranges.bounds(problem.bucketExtent());
   range.lo = std::max<int64_t>(range.lo, 0);
   SmallVector<Choice> choices;

@@ -15,6 +15,8 @@ struct Contender {
   std::string rejection;
   /// Null unless it was written by hand.
   const CustomKernel *custom = nullptr;
+  /// Its cost at the sizes that choosing has asked for, as each rejection makes it ask again.
+  mutable std::vector<std::pair<int64_t, double>> knownCosts;
 
   bool isRunning() const { return rejection.empty(); }
   bool canRun(int64_t size) const {

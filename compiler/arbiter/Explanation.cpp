@@ -6,6 +6,12 @@ using namespace warpsmith::schedules;
 namespace warpsmith::arbiter {
 namespace {
 
+/// Thousands lose and few are listed, so the time is not put into words yet.
+struct Loss {
+  StringRef reason;
+  std::optional<double> seconds;
+};
+
 /// Compares the contenders at one size of a choice: one that was measured, if there is any.
 class Explainer {
 public:
@@ -16,7 +22,7 @@ public:
 
 private:
   /// `seconds` is its measured time, or else its estimate.
-  std::string whyLost(const Contender &loser, double seconds, double winnerEstimate) const;
+  Loss whyLost(const Contender &loser, double seconds, double winnerEstimate) const;
   bool isTimed(const Contender &each) const {
     return measurement && measurement->seconds.contains(&each);
   }
@@ -25,6 +31,7 @@ private:
   const Contender &winner;
   const Measurement *measurement = nullptr;
   int64_t size;
+  std::string cannotRun;
 };
 
 } // namespace
@@ -66,6 +73,8 @@ Explainer::Explainer(const Arbiter &arbiter, const Choice &choice)
     if (!measurement && each.seconds.contains(&winner) && each.record->first <= size &&
         size <= each.record->last)
       measurement = &each, size = each.record->last;
+  cannotRun =
+      fmt::format("illegal: it cannot run {} {}", extentName(arbiter.problem.op).str(), size);
 }
 
 static std::string microseconds(double seconds) { return fmt::format("{:.2f} us", seconds * 1e6); }
@@ -86,27 +95,24 @@ std::string Explainer::whyWon() const {
   return arbiter.force() ? fmt::format("--force {}; {}", arbiter.force()->text, text) : text;
 }
 
-std::string Explainer::whyLost(const Contender &loser, double seconds,
-                               double winnerEstimate) const {
+Loss Explainer::whyLost(const Contender &loser, double seconds, double winnerEstimate) const {
   if (!loser.isRunning())
-    return loser.rejection;
+    return {loser.rejection};
   if (!loser.canRun(size))
-    return fmt::format("illegal: it cannot run {} {}", extentName(arbiter.problem.op).str(), size);
+    return {cannotRun};
   if (isTimed(loser))
-    return fmt::format("{}: measured {}",
-                       seconds >= measurement->seconds.lookup(&winner)
-                           ? "slower"
-                           : "faster only here, or by too little",
-                       microseconds(seconds));
+    return {seconds >= measurement->seconds.lookup(&winner)
+                ? "slower: measured"
+                : "faster only here, or by too little: measured",
+            seconds};
   if (winner.custom)
-    return "outranked by a hand-written kernel";
+    return {"outranked by a hand-written kernel"};
   if (loser.schedule->tier == Tier::Generic && winner.schedule->tier != Tier::Generic)
-    return "slower: a last resort";
-  return fmt::format("{}: estimated {}",
-                     measurement                 ? "not measured"
-                     : seconds >= winnerEstimate ? "slower"
-                                                 : "slower over the whole bucket",
-                     microseconds(seconds));
+    return {"slower: a last resort"};
+  return {measurement                 ? "not measured: estimated"
+          : seconds >= winnerEstimate ? "slower: estimated"
+                                      : "slower over the whole bucket: estimated",
+          seconds};
 }
 
 /// A schedule has hundreds of candidates. Those that were timed are listed; of the others that lost
@@ -121,23 +127,25 @@ std::vector<runtime::Loser> Explainer::losers() const {
                       &each);
 
   std::vector<runtime::Loser> losers;
-  std::map<std::pair<StringRef, std::string>, std::pair<size_t, size_t>> countsAndPlaces;
+  std::map<std::pair<StringRef, StringRef>, std::pair<size_t, size_t>> countsAndPlaces;
   double winnerEstimate = winner.candidate.cost(size);
   for (const auto &[rank, loser] : ranking) {
-    std::string why = whyLost(*loser, rank.second, winnerEstimate);
-    std::string cause = why.substr(0, why.find(':'));
+    auto [reason, seconds] = whyLost(*loser, rank.second, winnerEstimate);
+    StringRef cause = reason.split(':').first;
     auto &[count, place] = countsAndPlaces[{loser->schedule->name, cause}];
     if (isTimed(*loser) || loser->custom || ++count <= listed) {
-      losers.push_back({loser->candidate.name, why});
+      losers.push_back(
+          {loser->candidate.name, reason.str() + (seconds ? " " + microseconds(*seconds) : "")});
       continue;
     }
     if (count == listed + 1) {
       place = losers.size();
-      losers.push_back({.reason = cause});
+      losers.push_back({.reason = cause.str()});
     }
-    losers[place].candidate =
-        fmt::format("{} more of {}", count - listed, loser->schedule->name.str());
   }
+  for (const auto &[group, countAndPlace] : countsAndPlaces)
+    if (auto [count, place] = countAndPlace; count > listed)
+      losers[place].candidate = fmt::format("{} more of {}", count - listed, group.first.str());
   for (const Illegal &illegal : arbiter.illegal())
     losers.push_back({illegal.name, "illegal: " + illegal.reason});
   return losers;
