@@ -1,14 +1,15 @@
 #include "compiler/bundle/BundleWriter.h"
 
 #include "runtime/Bundle.h"
+#include "runtime/Json.h"
 #include "runtime/Safetensors.h"
 #include "support/Error.h"
 #include "support/MappedPages.h"
+#include "support/Parallel.h"
 #include "support/ScratchFolder.h"
 #include "support/Sha256.h"
 
 #include <cassert>
-#include <set>
 
 namespace warpsmith::bundle {
 
@@ -26,48 +27,55 @@ static fs::path resolve(const fs::path &destination) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-/// Where the manifest is damaged or of another version: each cubin that has its PTX beside it.
-static std::set<fs::path> guessKernelFiles(const fs::path &folder) {
-  std::set<fs::path> files;
-  for (const fs::directory_entry &entry : fs::recursive_directory_iterator(folder)) {
-    fs::path cubin = entry.path().lexically_relative(folder);
-    fs::path ptx = fs::path(cubin).replace_extension(".ptx");
-    if (cubin.string().starts_with("sm_") && cubin.extension() == ".cubin" &&
-        fs::exists(folder / ptx))
-      files.insert({cubin.parent_path(), cubin, ptx});
-  }
-  return files;
+/// The manifest's text from a member on, or nothing. A deep model's is too large to parse for this.
+static std::string_view findMember(std::string_view manifest, std::string_view key,
+                                   const fs::path &value) {
+  size_t place = manifest.find(jsonMember(key, jsonString(value.string())));
+  return place == manifest.npos ? "" : manifest.substr(place);
 }
 
-/// The targets' folders and the code in them, relative to the bundle.
-static std::set<fs::path> listKernelFiles(const fs::path &folder) {
-  std::set<fs::path> files;
-  try {
-    for (const Bundle bundle(folder); const TargetPlan &plan : bundle.manifest.targets) {
-      files.insert(plan.target);
-      for (const Kernel &kernel : plan.kernels)
-        for (CodeKind kind : {CodeKind::Cubin, CodeKind::Ptx})
-          files.insert(codeFile(plan, kernel, kind));
-    }
-  } catch (const Error &) {
-    return guessKernelFiles(folder);
+/// Refuses a target's folder with anything but the code of the kernels that `plan` names. Without a
+/// plan, a cubin and a PTX file of one name pass for a kernel's.
+static void checkTargetFolder(const fs::path &folder, std::optional<std::string_view> plan,
+                              const std::function<void(const fs::path &)> &refuseEntry) {
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
+    const fs::path &file = entry.path();
+    auto hasForm = [&](const char *extension) {
+      return fs::exists(fs::path(file).replace_extension(extension));
+    };
+    bool isCode = file.extension() == ".cubin" || file.extension() == ".ptx";
+    bool isKernel = plan ? !findMember(*plan, "name", file.stem()).empty()
+                         : hasForm(".cubin") && hasForm(".ptx");
+    if (entry.is_directory() || !isCode || !isKernel)
+      refuseEntry(file);
   }
-  return files;
 }
 
 void checkDestination(const fs::path &destination) {
   fs::path path = resolve(destination);
   if (!fs::exists(path) || (fs::is_directory(path) && fs::is_empty(path)))
     return;
-  if (!fs::is_regular_file(path / manifestFile) ||
-      !isManifest(asText(MappedFile(path / manifestFile).bytes())))
+  std::optional<MappedFile> file;
+  if (fs::is_regular_file(path / manifestFile))
+    file.emplace(path / manifestFile);
+  std::string_view manifest = file ? asText(file->bytes()) : "";
+  if (!isManifest(manifest))
     refuse("'{}' exists and is not a bundle, so it will not be replaced", destination.string());
-  std::set<fs::path> own = listKernelFiles(path);
-  own.insert({fs::path(manifestFile), fs::path(weightsFile)});
-  for (const fs::directory_entry &entry : fs::recursive_directory_iterator(path))
-    if (fs::path name = entry.path().lexically_relative(path); !own.contains(name))
-      refuse("'{}' holds '{}', which is no part of a bundle, so it will not be replaced",
-             destination.string(), name.string());
+
+  auto refuseEntry = [&](const fs::path &entry) {
+    refuse("'{}' holds '{}', which is no part of a bundle, so it will not be replaced",
+           destination.string(), entry.lexically_relative(path).string());
+  };
+  bool isWhole = manifest.ends_with("\n}\n");
+  for (const fs::directory_entry &entry : fs::directory_iterator(path)) {
+    fs::path name = entry.path().filename();
+    if (!entry.is_directory() && (name == manifestFile || name == weightsFile))
+      continue;
+    std::string_view plan = findMember(manifest, "target", name);
+    if (!entry.is_directory() || (isWhole ? plan.empty() : !name.string().starts_with("sm_")))
+      refuseEntry(entry);
+    checkTargetFolder(entry, isWhole ? std::optional(plan) : std::nullopt, refuseEntry);
+  }
 }
 
 static void writeKernels(BundleContents &contents, const fs::path &folder) {
@@ -116,9 +124,13 @@ Manifest writeBundle(BundleContents contents, const fs::path &destination) {
   fs::path path = resolve(destination);
   try {
     ScratchFolder staged(temporarySibling(path));
-    writeKernels(contents, staged.path);
-    writeWeights(contents, staged.path);
-    writeManifest(contents.manifest, staged.path);
+    // With a warm cache, each half is a tenth of a compile.
+    parallelFor(2, [&](size_t half) {
+      if (half == 1)
+        return writeWeights(contents, staged.path);
+      writeKernels(contents, staged.path);
+      writeManifest(contents.manifest, staged.path);
+    });
     staged.replace(path);
   } catch (const Error &error) {
     refuse("the bundle '{}' was not written: {}", destination.string(), error.what());
