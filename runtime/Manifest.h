@@ -8,6 +8,8 @@
 
 #include <array>
 #include <functional>
+#include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -189,6 +191,10 @@ std::string printManifest(const Manifest &manifest);
 void printManifest(const Manifest &manifest, const std::function<void(std::string_view)> &sink);
 /// Whether `json` claims to be a manifest, of any version and however damaged.
 bool isManifest(std::string_view json);
+using KernelNames = std::map<std::string, std::set<std::string>>;
+/// Each target's kernels, or nothing if `json` is not laid out as printed. It is not parsed, which
+/// for a deep model would take most of a gigabyte.
+std::optional<KernelNames> skimKernelNames(std::string_view json);
 /// Refuses a manifest that refers to what it does not hold, or that breaks a limit of the format.
 void validateManifest(const Manifest &manifest);
 

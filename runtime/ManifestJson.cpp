@@ -341,6 +341,16 @@ struct Reader {
   }
 };
 
+/// Drops `text` up to the next member called `key`, and gives its string, which has no escapes.
+std::optional<std::string> skipToString(std::string_view &text, std::string_view key) {
+  std::string opening = jsonMember(key, "\"");
+  size_t place = text.find(opening);
+  if (place == text.npos)
+    return std::nullopt;
+  text.remove_prefix(place + opening.size());
+  return std::string(text.substr(0, text.find('"')));
+}
+
 } // namespace
 
 Manifest parseManifest(std::string_view text) {
@@ -372,6 +382,19 @@ std::string printManifest(const Manifest &manifest) {
 
 bool isManifest(std::string_view text) {
   return text.find(jsonString(formatName)) != std::string_view::npos;
+}
+
+std::optional<KernelNames> skimKernelNames(std::string_view text) {
+  if (!text.ends_with("\n}\n"))
+    return std::nullopt;
+  KernelNames names;
+  while (std::optional<std::string> target = skipToString(text, "target")) {
+    std::set<std::string> &own = names[*target];
+    std::string_view kernels = text.substr(0, text.find(jsonMember("workspace_bytes", "")));
+    while (std::optional<std::string> name = skipToString(kernels, "name"))
+      own.insert(*name);
+  }
+  return names;
 }
 
 } // namespace warpsmith::runtime

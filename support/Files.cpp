@@ -1,6 +1,7 @@
 #include "support/Files.h"
 
 #include "support/Error.h"
+#include "support/Interrupts.h"
 #include "support/MappedPages.h"
 
 #include <fcntl.h>
@@ -65,6 +66,7 @@ void writeFileAtomically(const fs::path &path, std::string_view contents) {
   if (!isReplaceable && (isLink || fs::exists(old)))
     return FileWriter(path).write(contents).close();
   fs::path file = isLink ? fs::canonical(path) : path, temporary = temporarySibling(file);
+  auto lock = deferInterrupts();
   try {
     FileWriter(temporary).write(contents).close();
     if (isReplaceable)

@@ -2,6 +2,7 @@
 
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/Interrupts.h"
 #include "support/Text.h"
 
 #include <fcntl.h>
@@ -10,7 +11,6 @@
 #include <atomic>
 #include <csignal>
 #include <cstring>
-#include <mutex>
 #include <set>
 #include <thread>
 
@@ -18,25 +18,35 @@ namespace warpsmith {
 
 namespace fs = std::filesystem;
 
+// Guarded by `deferInterrupts`, so after an interrupt no half-removed folder is moved into place,
+// and no new one is made.
+static auto &liveFolders = *new std::set<fs::path>;
+
 static fs::path createTemporaryFolder() {
   std::string parent = environmentValue("TMPDIR");
   if (parent.empty())
     parent = "/tmp";
   std::string name = fs::absolute(parent) / "warpsmith-XXXXXX";
+  auto lock = deferInterrupts();
   if (!mkdtemp(name.data()))
     refuse("cannot create a temporary folder in {} (set TMPDIR to change it): {}", parent,
            std::strerror(errno));
+  liveFolders.insert(name);
   return name;
 }
 
-// An interrupt takes the mutex for good, so that no half-removed folder is moved into place.
-static std::mutex liveMutex;
-static auto &liveFolders = *new std::set<fs::path>;
+/// Other threads, or a child process, may add and remove files meanwhile.
+static void removeWhileInUse(const fs::path &folder) {
+  constexpr int attempts = 1000;
+  std::error_code ignored;
+  for (int attempt = 0; attempt < attempts && fs::exists(folder, ignored); ++attempt)
+    fs::remove_all(folder, ignored);
+}
 
-ScratchFolder::ScratchFolder() : ScratchFolder(createTemporaryFolder()) {}
+ScratchFolder::ScratchFolder() : path(createTemporaryFolder()) {}
 
 ScratchFolder::ScratchFolder(fs::path where) : path(std::move(where)) {
-  std::lock_guard lock(liveMutex);
+  auto lock = deferInterrupts();
   createFolder(path);
   liveFolders.insert(path);
 }
@@ -44,12 +54,17 @@ ScratchFolder::ScratchFolder(fs::path where) : path(std::move(where)) {
 ScratchFolder::~ScratchFolder() {
   std::error_code ignored;
   fs::remove_all(path, ignored);
-  std::lock_guard lock(liveMutex);
+  auto lock = deferInterrupts();
   liveFolders.erase(path);
 }
 
+void ScratchFolder::addFolder(const fs::path &name) const {
+  auto lock = deferInterrupts();
+  createFolder(path / name);
+}
+
 void ScratchFolder::replace(const fs::path &destination) const {
-  std::lock_guard lock(liveMutex);
+  auto lock = deferInterrupts();
   if (::renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0)
     return;
   // There is nothing to exchange with, or the file system cannot do it in one step.
@@ -63,7 +78,7 @@ void ScratchFolder::replace(const fs::path &destination) const {
 }
 
 void ScratchFolder::moveFilesInto(const fs::path &destination) const {
-  std::lock_guard lock(liveMutex);
+  auto lock = deferInterrupts();
   std::vector<fs::path> files{fs::directory_iterator(path), fs::directory_iterator()};
   for (const fs::path &file : files)
     if (fs::is_directory(destination / file.filename()))
@@ -79,10 +94,9 @@ void ScratchFolder::removeAllOnInterrupt() {
   sem_init(&interrupted, 0, 0);
   std::thread([] {
     TEMP_FAILURE_RETRY(sem_wait(&interrupted));
-    liveMutex.lock();
-    std::error_code ignored;
+    auto lock = deferInterrupts();
     for (const fs::path &folder : liveFolders)
-      fs::remove_all(folder, ignored);
+      removeWhileInUse(folder);
     std::signal(received, SIG_DFL);
     std::raise(received);
   }).detach();

@@ -15,6 +15,9 @@ public:
   ScratchFolder(const ScratchFolder &) = delete;
   ~ScratchFolder();
 
+  /// Unlike `createFolder`, this cannot bring back a folder that an interrupt has removed.
+  void addFolder(const std::filesystem::path &name) const;
+
   /// Swaps this folder's contents with those of `destination`, which need not exist. An interrupt
   /// finds the swap done or not begun.
   void replace(const std::filesystem::path &destination) const;

@@ -1,7 +1,6 @@
 #include "compiler/bundle/BundleWriter.h"
 
 #include "runtime/Bundle.h"
-#include "runtime/Json.h"
 #include "runtime/Safetensors.h"
 #include "support/Error.h"
 #include "support/MappedPages.h"
@@ -27,16 +26,9 @@ static fs::path resolve(const fs::path &destination) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-/// The manifest's text from a member on, or nothing. A deep model's is too large to parse for this.
-static std::string_view findMember(std::string_view manifest, std::string_view key,
-                                   const fs::path &value) {
-  size_t place = manifest.find(jsonMember(key, jsonString(value.string())));
-  return place == manifest.npos ? "" : manifest.substr(place);
-}
-
-/// Refuses a target's folder with anything but the code of the kernels that `plan` names. Without a
-/// plan, a cubin and a PTX file of one name pass for a kernel's.
-static void checkTargetFolder(const fs::path &folder, std::optional<std::string_view> plan,
+/// Refuses a target's folder with anything but the code of `kernels`. If those are not known, a
+/// cubin and a PTX file of one name pass for a kernel's.
+static void checkTargetFolder(const fs::path &folder, const std::set<std::string> *kernels,
                               const std::function<void(const fs::path &)> &refuseEntry) {
   for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
     const fs::path &file = entry.path();
@@ -44,8 +36,7 @@ static void checkTargetFolder(const fs::path &folder, std::optional<std::string_
       return fs::exists(fs::path(file).replace_extension(extension));
     };
     bool isCode = file.extension() == ".cubin" || file.extension() == ".ptx";
-    bool isKernel = plan ? !findMember(*plan, "name", file.stem()).empty()
-                         : hasForm(".cubin") && hasForm(".ptx");
+    bool isKernel = kernels ? kernels->contains(file.stem()) : hasForm(".cubin") && hasForm(".ptx");
     if (entry.is_directory() || !isCode || !isKernel)
       refuseEntry(file);
   }
@@ -66,15 +57,15 @@ void checkDestination(const fs::path &destination) {
     refuse("'{}' holds '{}', which is no part of a bundle, so it will not be replaced",
            destination.string(), entry.lexically_relative(path).string());
   };
-  bool isWhole = manifest.ends_with("\n}\n");
+  std::optional<KernelNames> kernels = skimKernelNames(manifest);
   for (const fs::directory_entry &entry : fs::directory_iterator(path)) {
     fs::path name = entry.path().filename();
     if (!entry.is_directory() && (name == manifestFile || name == weightsFile))
       continue;
-    std::string_view plan = findMember(manifest, "target", name);
-    if (!entry.is_directory() || (isWhole ? plan.empty() : !name.string().starts_with("sm_")))
+    bool isTarget = kernels ? kernels->contains(name) : name.string().starts_with("sm_");
+    if (!entry.is_directory() || !isTarget)
       refuseEntry(entry);
-    checkTargetFolder(entry, isWhole ? std::optional(plan) : std::nullopt, refuseEntry);
+    checkTargetFolder(entry, kernels ? &kernels->at(name) : nullptr, refuseEntry);
   }
 }
 
@@ -84,7 +75,6 @@ static void writeKernels(BundleContents &contents, const fs::path &folder) {
   for (size_t t = 0; t < manifest.targets.size(); ++t) {
     TargetPlan &plan = manifest.targets[t];
     assert(contents.code[t].size() == plan.kernels.size());
-    createFolder(folder / plan.target);
     for (size_t k = 0; k < plan.kernels.size(); ++k) {
       Kernel &kernel = plan.kernels[k];
       const KernelCode &code = contents.code[t][k];
@@ -124,6 +114,8 @@ Manifest writeBundle(BundleContents contents, const fs::path &destination) {
   fs::path path = resolve(destination);
   try {
     ScratchFolder staged(temporarySibling(path));
+    for (const TargetPlan &plan : contents.manifest.targets)
+      staged.addFolder(plan.target);
     // With a warm cache, each half is a tenth of a compile.
     parallelFor(2, [&](size_t half) {
       if (half == 1)

@@ -134,6 +134,20 @@ TEST_F(BundleFolder, TellsTheUsersCodeFromItsOwn) {
   EXPECT_EQ(Bundle(path).manifest.targets[0].target, "sm_90a");
 }
 
+TEST_F(BundleFolder, KnowsEachTargetsOwnKernels) {
+  bundle::BundleContents contents = sampleBundle({"sm_80", "sm_90a"});
+  contents.manifest.targets[1].kernels[0].name = "hopper";
+  writeBundle(contents, path);
+  for (std::string name :
+       {std::string("hopper"), contents.manifest.targets[0].operations[0].name}) {
+    fs::path file = fs::path("sm_80") / (name + ".ptx");
+    writeFileAtomically(path / file, "mine");
+    EXPECT_REFUSAL(writeBundle(contents, path), "holds '" + file.string() + "'");
+    fs::remove(path / file);
+  }
+  writeBundle(contents, path);
+}
+
 TEST_F(BundleFolder, RefusesDamagedFiles) {
   EXPECT_REFUSAL(Bundle{path}, "No such file");
   EXPECT_REFUSAL(Bundle{scratch.path}, "it has no manifest.json");

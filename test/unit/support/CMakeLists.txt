@@ -1,1 +1,1 @@
-warpsmith_unit_test(SupportTest ElementTypeTest.cpp FilesTest.cpp LINK Support)
+warpsmith_unit_test(SupportTest ElementTypeTest.cpp FilesTest.cpp InterruptTest.cpp LINK Support)
