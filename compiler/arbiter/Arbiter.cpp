@@ -15,7 +15,7 @@ static constexpr StringLiteral notForced = "not forced";
 
 static Problem problemOf(graph::OpKind op, const Target &target, const Card &card) {
   auto model = op->getParentOfType<func::FuncOp>();
-  return {op, target, card, graph::getRanges(model), graph::allowsTf32(model)};
+  return {op, target, card, graph::getRanges(model), graph::allowsTf32In(op)};
 }
 
 Arbiter::Arbiter(graph::OpKind op, const Target &target, const Card &card)
@@ -208,7 +208,8 @@ std::multimap<double, const Contender *> Arbiter::rank() const {
   return ranking;
 }
 
-/// What `chooseBuckets` needs of a contender, with each size costed only once.
+/// What `chooseBuckets` needs of a contender, with each size costed only once. Its own candidate
+/// cannot remember, because several threads call that.
 static Candidate rememberCosts(const Contender *contender) {
   auto cost = [contender](int64_t size) {
     for (auto [known, seconds] : contender->knownCosts)

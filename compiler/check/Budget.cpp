@@ -40,7 +40,7 @@ Budget budgetFor(Operation *root) {
     if (auto rounding = dyn_cast<arith::TruncFOp>(op);
         rounding && graph::isCode(rounding.getType()))
       include(budgetOfRounding(rounding.getType()));
-    if (auto model = op->getParentOfType<func::FuncOp>(); model && graph::allowsTf32(model))
+    if (graph::allowsTf32In(op))
       include({"tf32", 5e-3});
   });
   return coarsest;

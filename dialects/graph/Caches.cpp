@@ -4,6 +4,24 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 
+bool mentions(const Dim &value, const Dim &symbol) {
+  return llvm::is_contained(value.symbols(), *symbol.getSymbol());
+}
+
+std::optional<Cache> matchCache(OpOperand &output) {
+  auto concat = output.get().getDefiningOp<ConcatOp>();
+  auto input = concat ? dyn_cast<BlockArgument>(concat.getInputs().front()) : nullptr;
+  if (!input || int64_t(concat.getAxis()) + 1 == rankOf(concat))
+    return std::nullopt;
+  unsigned axis = concat.getAxis();
+  Dim before = shapeOf(input)[axis], after = shapeOf(concat)[axis];
+  auto isLength = [&](const Dim &extent) { return mentions(extent, before); };
+  if (!before.getSymbol() || isLength(after - before) ||
+      llvm::count_if(shapeOf(input), isLength) != 1)
+    return std::nullopt;
+  return Cache{input, output.getOperandNumber(), axis, {before, after}};
+}
+
 std::optional<CacheExtents> getCacheExtents(func::FuncOp model) {
   auto extents = model->getAttrOfType<sym::DimsAttr>(cacheAttr);
   if (!extents)

@@ -41,6 +41,17 @@ struct CacheExtents {
   Dim before, after;
 };
 
+struct Cache {
+  mlir::BlockArgument input;
+  unsigned output, axis;
+  CacheExtents extents;
+};
+
+/// Before fusion: an output that appends whole rows to an input of any length.
+std::optional<Cache> matchCache(mlir::OpOperand &output);
+/// Whether `value` depends on `symbol`, such as a cache's length.
+bool mentions(const Dim &value, const Dim &symbol);
+
 std::optional<CacheExtents> getCacheExtents(mlir::func::FuncOp model);
 std::optional<unsigned> getContinuedInput(mlir::func::FuncOp model, unsigned output);
 

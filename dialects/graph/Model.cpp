@@ -1,6 +1,7 @@
 #include "dialects/graph/Model.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/OpKinds.h"
 
 using namespace mlir;
 
@@ -59,6 +60,12 @@ void eraseDeadOps(Block &block) {
       op.erase();
 }
 
+bool allowsTf32In(Operation *op) {
+  auto model = op->getParentOfType<func::FuncOp>();
+  return model &&
+         (allowsTf32(model) || (isa<AttentionOp>(op) && model->hasAttr(tf32AttentionAttr)));
+}
+
 static LogicalResult verifyKnown(Operation *op, NamedAttribute attribute, bool isValid) {
   if (!isValid)
     return op->emitOpError("has an unknown or malformed attribute ") << attribute.getName();
@@ -101,6 +108,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
                    .Case(tf32Attr, isa<UnitAttr>(value))
+                   .Case(tf32AttentionAttr, isa<UnitAttr>(value))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
                    .Case(offsetsAttr, dims && dims.getValues().size() == op->getNumResults())
                    .Case(appendsAttr, isa<DenseI32ArrayAttr>(value))

@@ -10,46 +10,26 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
-struct Cache {
-  BlockArgument input;
-  unsigned output, axis;
-  CacheExtents extents;
+struct FoundCaches {
+  /// All have the same length, which lets layers share their kernels.
+  SmallVector<Cache> caches;
+  /// These grow by as much, but from a length of another name.
+  SmallVector<Cache> strays;
 };
 
-bool mentions(const Dim &value, const Dim &symbol) {
-  return llvm::is_contained(value.symbols(), *symbol.getSymbol());
-}
-
-/// An output that appends whole rows to an input of any length.
-std::optional<Cache> matchCache(OpOperand &output) {
-  auto concat = output.get().getDefiningOp<ConcatOp>();
-  auto input = concat ? dyn_cast<BlockArgument>(concat.getInputs().front()) : nullptr;
-  if (!input || int64_t(concat.getAxis()) + 1 == rankOf(concat))
-    return std::nullopt;
-  unsigned axis = concat.getAxis();
-  Dim before = shapeOf(input)[axis], after = shapeOf(concat)[axis];
-  auto isLength = [&](const Dim &extent) { return mentions(extent, before); };
-  if (!before.getSymbol() || isLength(after - before) ||
-      llvm::count_if(shapeOf(input), isLength) != 1)
-    return std::nullopt;
-  return Cache{input, output.getOperandNumber(), axis, {before, after}};
-}
-
-/// All have the same length, which lets layers share their kernels. A `stray` grows by as much, but
-/// from a length of another name.
-SmallVector<Cache> findCaches(func::FuncOp model, SmallVectorImpl<Cache> &strays) {
-  SmallVector<Cache> caches;
+FoundCaches findCaches(func::FuncOp model) {
+  FoundCaches found;
   DenseSet<Value> taken;
   for (OpOperand &output : model.front().getTerminator()->getOpOperands()) {
     std::optional<Cache> cache = matchCache(output);
     if (!cache)
       continue;
-    auto [before, after] = (caches.empty() ? *cache : caches.front()).extents;
+    auto [before, after] = (found.caches.empty() ? *cache : found.caches.front()).extents;
     if (cache->extents.after - cache->extents.before == after - before &&
         taken.insert(cache->input).second)
-      (cache->extents.before == before ? caches : strays).push_back(*cache);
+      (cache->extents.before == before ? found.caches : found.strays).push_back(*cache);
   }
-  return caches;
+  return found;
 }
 
 TensorType withExtent(Type type, unsigned axis, const Dim &extent) {
@@ -168,7 +148,7 @@ void copyPast(OpBuilder &builder, func::FuncOp model, ArrayRef<Append> appends) 
 } // namespace
 
 LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
-  SmallVector<Cache> strays, caches = findCaches(model, strays);
+  auto [caches, strays] = findCaches(model);
   if (caches.empty() && deviceLength)
     return refuseDeviceLength(model) << "no output appends rows to an input of dynamic length";
   if (caches.empty())

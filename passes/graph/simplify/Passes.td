@@ -17,6 +17,7 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
     With `f16` or `bf16`, the factors of products are stored in that type, as are large tables that
     are gathered from. Everything else stays f32: the model's inputs and outputs, residual sums,
     norms, scores, masks and arithmetic on positions. A weight too large for the type is an error.
+    Attention over a cache stays f32 too, and the function is marked `graph.tf32_attention`.
     With `tf32`, the function is only marked `graph.tf32`.
   }];
   let options = [

@@ -1,6 +1,7 @@
 // `--graph-set-precision`. Element types only say how tensors are stored, so the pass chooses the
 // tensors that are safe to store narrow and leaves all arithmetic as it is.
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
@@ -43,12 +44,28 @@ public:
     for (Operation &op : model.front())
       if (isPrimitive(&op))
         classify(&op, op.getResult(0));
+    for (OpOperand &output : model.front().getTerminator()->getOpOperands())
+      if (auto cache = matchCache(output);
+          cache && !llvm::is_contained(cacheLengths, cache->extents.before))
+        cacheLengths.push_back(cache->extents.before);
   }
 
   bool isNarrowable(Operation *op) const {
     auto isPositional = [&](Value x) { return counted.contains(x) && !activations.contains(x); };
     return isa<DotOp>(op) && elementTypeOf(op->getOperand(0)).isF32() &&
            llvm::none_of(op->getOperands(), isPositional);
+  }
+
+  /// Either product of an attention over a cache. Its extents tell, so the two never differ.
+  bool attendsToCache(Operation *product) const {
+    Value left = product->getOperand(0), right = product->getOperand(1);
+    if (!activations.contains(left) || !activations.contains(right))
+      return false;
+    for (const Dim &extent : llvm::concat<const Dim>(shapeOf(left), shapeOf(right)))
+      for (const Dim &length : cacheLengths)
+        if (mentions(extent, length))
+          return true;
+    return false;
   }
 
   /// A product, or one that has only been moved, biased, scaled or rotated since.
@@ -74,18 +91,13 @@ private:
   }
 
   DenseSet<Value> activations, counted, projections;
+  Dims cacheLengths;
 };
 
 ConstantOp getViewedConstant(Value x) {
   while (x.getDefiningOp() && isView(x.getDefiningOp()))
     x = x.getDefiningOp()->getOperand(0);
   return x.getDefiningOp<ConstantOp>();
-}
-
-bool appendsToInput(Operation *op) {
-  auto concat = dyn_cast<ConcatOp>(op);
-  return concat && isa<BlockArgument>(op->getOperand(0)) &&
-         !shapeOf(op->getOperand(0))[concat.getAxis()].isConstant();
 }
 
 class Narrower {
@@ -108,10 +120,6 @@ public:
         narrow(op);
     }
     eraseDeadOps(model.front());
-    if (convertsCache)
-      emitRemark(model.getLoc())
-          << "the caches stay f32, so each run converts all their positions; to decode from a long "
-             "cache, export the model in 16 bits or use --precision tf32";
     return failure(overflowed);
   }
 
@@ -123,7 +131,10 @@ private:
       if (!isPrimitive(&op))
         continue;
       Value result = op.getResult(0);
-      if (roles.isNarrowable(&op)) {
+      if (roles.isNarrowable(&op) && roles.attendsToCache(&op)) {
+        // Caches are outputs, so they stay f32, and each run would convert all their positions.
+        model->setAttr(tf32AttentionAttr, builder.getUnitAttr());
+      } else if (roles.isNarrowable(&op)) {
         products.insert(&op);
         chosen.insert_range(op.getOperands());
       }
@@ -195,7 +206,6 @@ private:
     }
     if (outputs.contains(wide) || isa<ScatterOp, ScanOp>(op)) {
       narrowOf[wide] = createCopy(wide, narrowType);
-      convertsCache |= appendsToInput(op);
       return;
     }
     Operation *clone = builder.clone(*op);
@@ -219,7 +229,7 @@ private:
   /// The model's outputs, and what they are views of.
   DenseSet<Value> outputs;
   DenseMap<Value, Value> narrowOf;
-  bool overflowed = false, convertsCache = false;
+  bool overflowed = false;
 };
 
 struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {

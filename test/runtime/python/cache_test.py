@@ -35,14 +35,15 @@ def attend(q, k, v):
 
 
 def with_room(cache):
-    buffer = np.full((*cache.shape[:2], CAPACITY, 64), np.nan, np.float16)
+    buffer = np.full((*cache.shape[:2], CAPACITY, 64), np.nan, cache.dtype)
     buffer[:, :, : cache.shape[2]] = cache
     return buffer
 
 
-def check_step(model, batch, past, seq, in_place=True):
+def check_step(model, batch, past, seq, in_place=True, dtype=np.float16):
     total = past + seq
-    q, (keys, values) = draw(batch, 4, seq, 64), draw(2, batch, 2, total, 64)
+    q = draw(batch, 4, seq, 64).astype(dtype)
+    keys, values = draw(2, batch, 2, total, 64).astype(dtype)
     inputs = {"q": q, "k": keys[:, :, past:], "v": values[:, :, past:]}
     sources = {"keys": with_room(keys[:, :, :past]), "values": with_room(values[:, :, :past])}
     targets = sources if in_place else {name: with_room(keys[:, :, :0]) for name in sources}
@@ -75,17 +76,35 @@ def test_a_cache_grows(tmp_path, target, force, length):
 
 
 @pytest.mark.parametrize("length", [(), ("--device-length",)])
-def test_a_step_in_place_does_not_grow_with_the_cache(tmp_path, monkeypatch, capfd, length):
+@pytest.mark.parametrize(
+    ("dtype", "precision"), [(np.float16, ()), (np.float32, ("--precision", "f16"))]
+)
+def test_a_step_in_place_does_not_grow_with_the_cache(
+    tmp_path, monkeypatch, capfd, length, dtype, precision
+):
     monkeypatch.setenv("WARPSMITH_LOG", "1")
-    model = load(tmp_path, STEP, "--dim", "seq=1", *length)
+    graph = STEP.replace("float16", "float") if precision else STEP
+    model = load(tmp_path, graph, "--dim", "seq=1", *length, *precision)
 
     def blocks_that_append(past, in_place):
-        check_step(model, 1, past, 1, in_place)
+        check_step(model, 1, past, 1, in_place, dtype)
         (line,) = [line for line in capfd.readouterr().err.splitlines() if "rows-" in line]
         return int(line.split("grid ")[1].split("x")[0])
 
     assert blocks_that_append(290, True) == blocks_that_append(1, True)
     assert blocks_that_append(290, True) < blocks_that_append(290, False)
+
+
+def test_a_narrowed_model_attends_to_its_cache_in_tf32(tmp_path):
+    path = save(parse(STEP.replace("float16", "float")), tmp_path)
+
+    def attention_ptx(precision):
+        out = tmp_path / f"{precision}.ws"
+        warpsmith.compile(path, "sm_86", out, dims={"seq": 1}, precision=precision)
+        (file,) = out.glob("*/attention*.ptx")
+        return file.read_text()
+
+    assert attention_ptx("bf16") == attention_ptx("tf32") != attention_ptx(None)
 
 
 def test_an_exported_decoder_generates_from_one_bundle(tmp_path):
