@@ -62,8 +62,9 @@ void eraseDeadOps(Block &block) {
 
 bool allowsTf32In(Operation *op) {
   auto model = op->getParentOfType<func::FuncOp>();
-  return model &&
-         (allowsTf32(model) || (isa<AttentionOp>(op) && model->hasAttr(tf32AttentionAttr)));
+  auto product = dyn_cast<Product>(op);
+  bool mayReadCache = product ? product.getFactorType().isF32() : isa<AttentionOp>(op);
+  return model && (allowsTf32(model) || (mayReadCache && model->hasAttr(tf32CachesAttr)));
 }
 
 static LogicalResult verifyKnown(Operation *op, NamedAttribute attribute, bool isValid) {
@@ -108,7 +109,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
                    .Case(tf32Attr, isa<UnitAttr>(value))
-                   .Case(tf32AttentionAttr, isa<UnitAttr>(value))
+                   .Case(tf32CachesAttr, isa<UnitAttr>(value))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
                    .Case(offsetsAttr, dims && dims.getValues().size() == op->getNumResults())
                    .Case(appendsAttr, isa<DenseI32ArrayAttr>(value))

@@ -16,7 +16,8 @@ inline constexpr llvm::StringLiteral nameAttr = "graph.name";
 inline constexpr llvm::StringLiteral rangesAttr = "graph.ranges";
 inline constexpr llvm::StringLiteral requiresAttr = "graph.requires";
 inline constexpr llvm::StringLiteral tf32Attr = "graph.tf32";
-inline constexpr llvm::StringLiteral tf32AttentionAttr = "graph.tf32_attention";
+/// The model was narrowed to 16 bits, and its remaining f32 products are those over its caches.
+inline constexpr llvm::StringLiteral tf32CachesAttr = "graph.tf32_caches";
 /// The memory plan, on the function and on its op-kinds; Storage.h reads it.
 inline constexpr llvm::StringLiteral workspaceAttr = "graph.workspace";
 inline constexpr llvm::StringLiteral offsetsAttr = "graph.offsets";
@@ -41,7 +42,7 @@ void eraseDeadOps(mlir::Block &block);
 
 /// Whether f32 products may round their operands to TF32.
 inline bool allowsTf32(mlir::func::FuncOp model) { return model->hasAttr(tf32Attr); }
-/// The same for one op of a model, which may allow it to attention alone.
+/// The same for one op of a model, which may allow it only over its caches.
 bool allowsTf32In(mlir::Operation *op);
 
 } // namespace warpsmith::graph

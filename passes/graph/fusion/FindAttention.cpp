@@ -74,19 +74,28 @@ Value matchClearedNaN(Value value) {
   return testsX ? x : nullptr;
 }
 
-/// `x`, if `value` is `x` rounded to `type`.
-Value matchRounding(Value value, Type type) {
+/// `x`, if `value` is `x` rounded to one of `types`.
+Value matchRounding(Value value, ArrayRef<Type> types) {
   auto widened = definedBy<arith::ExtFOp>(value);
   auto rounded = widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
-  return rounded && rounded.getType() == type ? rounded.getIn() : nullptr;
+  return rounded && llvm::is_contained(types, rounded.getType()) ? rounded.getIn() : nullptr;
 }
 
-std::optional<Softmax> matchSoftmax(Value weights) {
+/// A kernel rounds the weights to the factors' type in any case, and tf32 stands in for 16 bits.
+SmallVector<Type> getImpliedRoundings(DotOp second) {
+  SmallVector<Type> types{elementTypeOf(second.getLhs())};
+  MLIRContext *context = second.getContext();
+  if (types.front().isF32() && second->getParentOfType<func::FuncOp>()->hasAttr(tf32CachesAttr))
+    types.append({Float16Type::get(context), BFloat16Type::get(context)});
+  return types;
+}
+
+std::optional<Softmax> matchSoftmax(DotOp second) {
   Softmax softmax;
-  // A kernel rounds the weights to the factors' type in any case.
-  for (Type type = elementTypeOf(weights);;) {
+  Value weights = second.getLhs();
+  for (SmallVector<Type> implied = getImpliedRoundings(second);;) {
     Value cleared = matchClearedNaN(weights);
-    Value inner = cleared ? cleared : matchRounding(weights, type);
+    Value inner = cleared ? cleared : matchRounding(weights, implied);
     if (!inner)
       break;
     softmax.zeroesDeadRows |= bool(cleared);
@@ -252,7 +261,7 @@ void matchAttention(DotOp second, const Ranges &ranges, Attentions &found) {
   Type type = elementTypeOf(second.getLhs());
   if (!isa<Float16Type, BFloat16Type, Float32Type>(type) || !isHeadSize(shapeOf(second).back()))
     return;
-  std::optional<Softmax> softmax = matchSoftmax(second.getLhs());
+  std::optional<Softmax> softmax = matchSoftmax(second);
   if (!softmax)
     return;
   for (DotOp first : findProductsAbove(softmax->scores)) {

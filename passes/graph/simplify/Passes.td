@@ -17,7 +17,8 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
     With `f16` or `bf16`, the factors of products are stored in that type, as are large tables that
     are gathered from. Everything else stays f32: the model's inputs and outputs, residual sums,
     norms, scores, masks and arithmetic on positions. A weight too large for the type is an error.
-    Attention over a cache stays f32 too, and the function is marked `graph.tf32_attention`.
+    Attention over an f32 cache stays f32 too. The function is then marked `graph.tf32_caches`,
+    unless that would also round a product of positions.
     With `tf32`, the function is only marked `graph.tf32`.
   }];
   let options = [

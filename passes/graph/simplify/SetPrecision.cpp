@@ -7,6 +7,8 @@
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/simplify/Passes.h"
 
+#include "llvm/ADT/StringSet.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -45,9 +47,8 @@ public:
       if (isPrimitive(&op))
         classify(&op, op.getResult(0));
     for (OpOperand &output : model.front().getTerminator()->getOpOperands())
-      if (auto cache = matchCache(output);
-          cache && !llvm::is_contained(cacheLengths, cache->extents.before))
-        cacheLengths.push_back(cache->extents.before);
+      if (auto cache = matchCache(output); cache && elementTypeOf(cache->input).isF32())
+        cacheLengths.insert(*cache->extents.before.getSymbol());
   }
 
   bool isNarrowable(Operation *op) const {
@@ -56,14 +57,14 @@ public:
            llvm::none_of(op->getOperands(), isPositional);
   }
 
-  /// Either product of an attention over a cache. Its extents tell, so the two never differ.
+  /// Either product of an attention over an f32 cache. Its extents tell, so the two never differ.
   bool attendsToCache(Operation *product) const {
     Value left = product->getOperand(0), right = product->getOperand(1);
     if (!activations.contains(left) || !activations.contains(right))
       return false;
     for (const Dim &extent : llvm::concat<const Dim>(shapeOf(left), shapeOf(right)))
-      for (const Dim &length : cacheLengths)
-        if (mentions(extent, length))
+      for (const std::string &symbol : extent.symbols())
+        if (cacheLengths.contains(symbol))
           return true;
     return false;
   }
@@ -91,13 +92,19 @@ private:
   }
 
   DenseSet<Value> activations, counted, projections;
-  Dims cacheLengths;
+  llvm::StringSet<> cacheLengths;
 };
 
 ConstantOp getViewedConstant(Value x) {
   while (x.getDefiningOp() && isView(x.getDefiningOp()))
     x = x.getDefiningOp()->getOperand(0);
   return x.getDefiningOp<ConstantOp>();
+}
+
+/// An outer product does not count, as it never reaches the tensor cores.
+bool isF32MatrixProduct(Operation *op) {
+  auto dot = dyn_cast<DotOp>(op);
+  return dot && elementTypeOf(dot.getLhs()).isF32() && shapeOf(dot.getLhs()).back() != 1;
 }
 
 class Narrower {
@@ -120,6 +127,9 @@ public:
         narrow(op);
     }
     eraseDeadOps(model.front());
+    // tf32 would round positions above 2048.
+    if (readsCache && !multipliesPositions)
+      model->setAttr(tf32CachesAttr, builder.getUnitAttr());
     return failure(overflowed);
   }
 
@@ -133,10 +143,12 @@ private:
       Value result = op.getResult(0);
       if (roles.isNarrowable(&op) && roles.attendsToCache(&op)) {
         // Caches are outputs, so they stay f32, and each run would convert all their positions.
-        model->setAttr(tf32AttentionAttr, builder.getUnitAttr());
+        readsCache = true;
       } else if (roles.isNarrowable(&op)) {
         products.insert(&op);
         chosen.insert_range(op.getOperands());
+      } else {
+        multipliesPositions |= isF32MatrixProduct(&op);
       }
       if (outputs.contains(result)) {
         outputs.insert_range(getMovedOperands(&op));
@@ -229,7 +241,7 @@ private:
   /// The model's outputs, and what they are views of.
   DenseSet<Value> outputs;
   DenseMap<Value, Value> narrowOf;
-  bool overflowed = false;
+  bool overflowed = false, readsCache = false, multipliesPositions = false;
 };
 
 struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {

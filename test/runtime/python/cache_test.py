@@ -95,16 +95,35 @@ def test_a_step_in_place_does_not_grow_with_the_cache(
     assert blocks_that_append(290, True) < blocks_that_append(290, False)
 
 
-def test_a_narrowed_model_attends_to_its_cache_in_tf32(tmp_path):
-    path = save(parse(STEP.replace("float16", "float")), tmp_path)
+@pytest.mark.parametrize(("size", "kernel"), [(64, "attention"), (320, "matmul")])
+def test_a_narrowed_model_attends_to_its_cache_in_tf32(tmp_path, size, kernel):
+    path = save(parse(STEP.replace("float16", "float").replace("64", str(size))), tmp_path)
 
-    def attention_ptx(precision):
+    def code(precision):
         out = tmp_path / f"{precision}.ws"
-        warpsmith.compile(path, "sm_86", out, dims={"seq": 1}, precision=precision)
-        (file,) = out.glob("*/attention*.ptx")
-        return file.read_text()
+        warpsmith.compile(path, "sm_86", out, dims={"b": 1, "seq": 16}, precision=precision)
+        return [file.read_text() for file in sorted(out.glob(f"*/{kernel}*.ptx"))]
 
-    assert attention_ptx("bf16") == attention_ptx("tf32") != attention_ptx(None)
+    assert code("bf16") == code("tf32") != code(None)
+
+
+def test_weights_that_are_rounded_to_16_bits_still_fuse_over_an_f32_cache(tmp_path):
+    graph = """
+    g (float[seq,64] q, float[seq,64] new, float[past,64] keys) => (float[] y, float[] more) {
+        more = Concat<axis=0>(keys, new)
+        turned = Transpose(more)
+        scores = MatMul(q, turned)
+        weights = Softmax(scores)
+        rounded = Cast<to=10>(weights)
+        widened = Cast<to=1>(rounded)
+        y = MatMul(widened, more)
+    }"""
+    bundle = warpsmith.compile(save(parse(graph), tmp_path), "sm_86", precision="f16")
+    assert list(bundle.glob("*/attention*.ptx"))
+    q, keys = draw(3, 64).astype(np.float32) / 8, draw(20, 64).astype(np.float32)
+    y = warpsmith.load(bundle, "sim")({"q": q, "new": keys[17:], "keys": keys[:17]})["y"]
+    weights = np.exp(q @ keys.T)
+    np.testing.assert_allclose(y, weights / weights.sum(-1, keepdims=True) @ keys, atol=4e-3)
 
 
 def test_an_exported_decoder_generates_from_one_bundle(tmp_path):

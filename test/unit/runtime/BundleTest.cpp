@@ -138,7 +138,7 @@ TEST_F(BundleFolder, KnowsEachTargetsOwnKernels) {
   bundle::BundleContents contents = sampleBundle({"sm_80", "sm_90a"});
   contents.manifest.targets[1].kernels[0].name = "hopper";
   writeBundle(contents, path);
-  for (std::string name :
+  for (const std::string &name :
        {std::string("hopper"), contents.manifest.targets[0].operations[0].name}) {
     fs::path file = fs::path("sm_80") / (name + ".ptx");
     writeFileAtomically(path / file, "mine");
