@@ -34,14 +34,15 @@ def _parse_arguments() -> argparse.Namespace:
     add("--keep", type=Path, metavar="DIR", help="leave the models and the bundles here")
     add("--patience", type=float, default=900, metavar="SECONDS", help="for all to compile")
     add("--rounds", type=int, default=7, metavar="N", help="samples of each entry")
+    add("--burst", type=int, default=20, metavar="MS", help="the length of a sample")
     options = parser.parse_args()
     options.workloads = [
         w for w in WORKLOADS if any(fnmatch.fnmatch(w.name, p) for p in options.only.split(","))
     ]
     if not options.workloads:
         parser.error(f"no workload matches '{options.only}'")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if options.rounds < 1 or options.burst < 1:
+        parser.error("--rounds and --burst must be at least 1")
     return options
 
 
@@ -72,7 +73,7 @@ class _Row:
                 entry.failure = str(failure)
         reject_wrong(self.entries)
 
-    def sample(self, rounds: int) -> None:
+    def sample(self, rounds: int, burst: int) -> None:
         """In turn, so that all meet the same clocks. Peers far behind soon drop out."""
         entries = self.entries
         for round_number in range(rounds):
@@ -81,8 +82,9 @@ class _Row:
                 if entry.failure or (best and entry.milliseconds > 2 * best.milliseconds):
                     continue
                 time.sleep(_PAUSE_SECONDS)
+                remote = self.remotes[entry.mode]
                 try:
-                    entry.samples.append(self.remotes[entry.mode].call("sample", entry.graphed))
+                    entry.samples.append(remote.call("sample", entry.graphed, burst))
                 except Failure as failure:
                     entry.failure = str(failure)
 
@@ -130,7 +132,7 @@ def main() -> int:
             with phase(f"{name}, checks"):
                 row.check()
             with phase(f"{name}, samples"):
-                row.sample(options.rounds)
+                row.sample(options.rounds, options.burst)
             print(describe(name, row.entries) + row.describe_attention(), flush=True)
             row.close()
             results[name] = row.entries

@@ -23,7 +23,6 @@ from .turns import Turns
 from .workloads import Workload
 
 _TORCH_MODES = {"compile": "default", "max-autotune": "max-autotune-no-cudagraphs"}
-_SAMPLE_MILLISECONDS = 20
 _HUNG_SECONDS = 45
 _FLUSHED_BYTES = 256 << 20
 
@@ -138,11 +137,11 @@ class Contender:
             torch.cuda.empty_cache()
         return error
 
-    def sample(self, graphed: bool) -> float:
+    def sample(self, graphed: bool, milliseconds: int) -> float:
         """Milliseconds for a pass, or for a token."""
         if graphed not in self.counts:
             self.counts[graphed] = (
-                self.workload.steps or int(_SAMPLE_MILLISECONDS / self._run(graphed, 2)[0]) + 1
+                self.workload.steps or int(milliseconds / self._run(graphed, 2)[0]) + 1
             )
         return self._run(graphed, self.counts[graphed])[0]
 
