@@ -28,16 +28,29 @@ static void prepareRun(const Manifest &manifest) {
   }
 }
 
+static KernelNames kernelNamesOf(const Manifest &manifest) {
+  KernelNames names;
+  for (const TargetPlan &plan : manifest.targets) {
+    std::set<std::string> &own = names[plan.target];
+    for (const Kernel &kernel : plan.kernels)
+      own.insert(kernel.name);
+  }
+  return names;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   fuzz::allowingRefusal(data, size, [](std::string_view file) {
     Weight weight{.name = "gain", .type = ElementType::F32, .shape = {1}};
     findWeights(std::as_bytes(std::span(file)), {&weight, 1});
   });
   return fuzz::allowingRefusal(data, size, [](std::string_view text) {
+    skimKernelNames(text);
     Manifest manifest = parseManifest(text);
     std::string printed = printManifest(manifest);
     fuzz::expect(printManifest(parseManifest(printed)) == printed,
                  "a manifest reads back the same");
+    fuzz::expect(skimKernelNames(printed) == kernelNamesOf(manifest),
+                 "skimming finds the kernels that parsing does");
     prepareRun(manifest);
   });
 }
