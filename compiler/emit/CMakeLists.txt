@@ -1,1 +1,1 @@
-warpsmith_mlir_library(Emit Nvptx.cpp LINK ArchTables)
+warpsmith_mlir_library(Emit Nvptx.cpp PtxVersion.cpp LINK ArchTables)

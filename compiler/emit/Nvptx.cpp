@@ -1,5 +1,7 @@
 #include "compiler/emit/Nvptx.h"
 
+#include "compiler/emit/PtxVersion.h"
+
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -49,13 +51,11 @@ static const llvm::Target &backEnd(const llvm::Triple &triple) {
   return *nvptx;
 }
 
-static std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
-  // The first version with TMA copies to the block's own shared memory.
-  constexpr int oldestPtx = 86;
+static std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target, int ptxVersion) {
   llvm::Triple triple("nvptx64-nvidia-cuda");
   return std::unique_ptr<llvm::TargetMachine>(backEnd(triple).createTargetMachine(
-      triple, target.name, fmt::format("+ptx{}", std::max(target.ptxVersion, oldestPtx)), {},
-      std::nullopt, std::nullopt, llvm::CodeGenOptLevel::Aggressive));
+      triple, target.name, fmt::format("+ptx{}", ptxVersion), {}, std::nullopt, std::nullopt,
+      llvm::CodeGenOptLevel::Aggressive));
 }
 
 static mlir::LogicalResult linkLibdevice(llvm::Module &module, const std::filesystem::path &path,
@@ -126,7 +126,9 @@ mlir::FailureOr<std::string> translate(mlir::ModuleOp source, const Target &targ
       mlir::translateModuleToLLVMIR(source, context, "warpsmith");
   if (!module)
     return mlir::failure();
-  std::unique_ptr<llvm::TargetMachine> machine = machineFor(target);
+  preferOlderSpellings(*module, target);
+  std::unique_ptr<llvm::TargetMachine> machine =
+      machineFor(target, oldestPtxVersion(*module, target));
   module->setTargetTriple(machine->getTargetTriple());
   module->setDataLayout(machine->createDataLayout());
   if (failed(linkLibdevice(*module, libdevice, source.getLoc())))
