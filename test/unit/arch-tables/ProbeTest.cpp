@@ -128,7 +128,7 @@ TEST(Probe, FeaturesAndLimits) {
 
 TEST(Probe, WhichPtxAssemblesWhere) {
   // Every rule changes its answer between targets this close in the table.
-  constexpr int neighbours = 3;
+  constexpr int neighbours = 4;
   std::vector<Target> targets = knownTargets();
   for (const Target &written : targets) {
     // With no entry to compile, ptxas answers at once.

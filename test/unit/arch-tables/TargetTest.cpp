@@ -17,7 +17,8 @@ TEST(Target, SaysTheWayForward) {
   EXPECT_EQ(whyLacks(parseTarget("sm_90"), Feature::Wgmma),
             "wgmma on sm_90 needs sm_90a: compile with --target sm_90a");
   EXPECT_EQ(whyLacks(parseTarget("sm_121"), Feature::Tcgen05),
-            "tcgen05 does not exist on sm_121, only on sm_100a, sm_100f, sm_103a, sm_110a; use "
+            "tcgen05 does not exist on sm_121, only on sm_100a, sm_100f, sm_103a, sm_103f, "
+            "sm_110a, sm_110f; use "
             "block-scaled-mma on sm_121a instead (FP4 and FP8 products as block-scaled mma.sync)");
   EXPECT_TRUE(whyLacks(parseTarget("sm_120a"), Feature::Wgmma)
                   .starts_with("wgmma does not exist on sm_120a, only on sm_90a; use mma.sync"));
@@ -38,10 +39,10 @@ static std::string targetsWith(std::optional<int> (Target::*fit)(Capability) con
 TEST(Target, RanksWhatLoadsOnACard) {
   EXPECT_EQ(targetsWith(&Target::cubinFit, {8, 9}), "89 86 80 ");
   EXPECT_EQ(targetsWith(&Target::cubinFit, {8, 7}), "87 ");
-  EXPECT_EQ(targetsWith(&Target::cubinFit, {10, 3}), "103a 100f 100 ");
+  EXPECT_EQ(targetsWith(&Target::cubinFit, {10, 3}), "103a 103f 100f 103 100 ");
   EXPECT_EQ(targetsWith(&Target::cubinFit, {12, 0}), "120a 120f 120 ");
   EXPECT_EQ(targetsWith(&Target::cubinFit, {12, 1}), "121a 121f 120f 121 120 ");
-  EXPECT_EQ(targetsWith(&Target::ptxFit, {11, 0}), "110a 100 90 89 87 86 80 ");
+  EXPECT_EQ(targetsWith(&Target::ptxFit, {11, 0}), "110a 110f 110 103 100 90 89 87 86 80 ");
   EXPECT_EQ(bestTarget({7, 5}), nullptr);
   EXPECT_EQ(bestTarget({13, 0}), nullptr);
 }
