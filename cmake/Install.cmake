@@ -36,10 +36,8 @@ if(WARPSMITH_BUILD_COMPILER)
     REGEX "arch-tables/[^/]*\\.(cpp|h|txt)$|examples/CMakeLists.txt$|__pycache__" EXCLUDE)
   install(FILES README.md DESTINATION ${data_folder})
   # Where the build had to fetch ptxas, the installed compiler needs it too.
-  if(EXISTS ${PROJECT_BINARY_DIR}/cuda)
-    install(DIRECTORY ${PROJECT_BINARY_DIR}/cuda DESTINATION libexec/warpsmith
-      USE_SOURCE_PERMISSIONS COMPONENT Toolkit)
-  endif()
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/cuda DESTINATION libexec/warpsmith
+    USE_SOURCE_PERMISSIONS OPTIONAL COMPONENT Toolkit)
 endif()
 
 # The archive is for passing on, so NVIDIA's files stay out of it.

@@ -9,10 +9,12 @@ debian_packages=(
   libonnx-dev libprotobuf-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
   ninja-build nlohmann-json3-dev pkgconf protobuf-compiler python3-venv zlib1g-dev
 )
-# The pinned spill tables hold for this release of ptxas.
-cuda_release=13.0
-cuda_packages=(nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-runtime==13.0.96)
-cuda_files=(bin/ptxas nvvm/libdevice/libdevice.10.bc include/cuda.h)
+# The first ptxas without NVIDIA's bug 6111901. The pinned spill tables hold for exactly this one.
+ptxas_version=13.2.86
+toolkit_packages=("nvidia-cuda-nvcc==$ptxas_version" "nvidia-nvvm==$ptxas_version")
+toolkit_files=(bin/ptxas nvvm/libdevice/libdevice.10.bc)
+header_package=nvidia-cuda-runtime==13.0.96
+system_cuda=${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}
 venv=build/venv
 
 case "$*" in
@@ -38,15 +40,18 @@ for package in importlib.metadata.distributions():
   grep -v '^#' tools/requirements.txt | grep -vixFf <(echo "$installed") || true
 }
 
-is_usable_toolkit() {
-  for file in "${cuda_files[@]}"; do
-    [[ -f $1/$file ]] || return 1
+# The compiler takes the ptxas in build/cuda before the system's, so one that is there must do.
+has_toolkit() {
+  local root=$system_cuda
+  [[ ! -e build/cuda/bin/ptxas ]] || root=build/cuda
+  for file in "${toolkit_files[@]}"; do
+    [[ -f $root/$file ]] || return 1
   done
-  [[ $("$1/bin/ptxas" --version) == *"release $cuda_release,"* ]]
+  [[ $("$root/bin/ptxas" --version) == *", V$ptxas_version"* ]]
 }
 
-has_toolkit() {
-  is_usable_toolkit build/cuda || is_usable_toolkit "${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}"
+has_header() {
+  grep -qs '^#define CUDA_VERSION 13' build/cuda/include/cuda.h "$system_cuda/include/cuda.h"
 }
 
 as_root() {
@@ -74,12 +79,12 @@ pip_install() {
   "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-install_toolkit() {
+install_cuda_packages() {
   local wheels=build/cuda-wheels
   rm -rf "$wheels"
-  pip_install --no-deps --target "$wheels" "${cuda_packages[@]}"
-  for file in "${cuda_files[@]}"; do
-    install -D "$wheels/nvidia/cu13/$file" "build/cuda/$file"
+  pip_install --no-deps --target "$wheels" "$@"
+  for file in "${toolkit_files[@]}" include/cuda.h; do
+    [[ ! -e $wheels/nvidia/cu13/$file ]] || install -D "$wheels/nvidia/cu13/$file" "build/cuda/$file"
   done
   rm -rf "$wheels"
 }
@@ -92,7 +97,8 @@ announce() {
 mapfile -t debian < <(missing_debian_packages)
 mapfile -t python < <(missing_python_packages)
 cuda=()
-has_toolkit || cuda=("${cuda_packages[@]}")
+has_toolkit || cuda+=("${toolkit_packages[@]}")
+has_header || cuda+=("$header_package")
 ((${#debian[@]} + ${#python[@]} + ${#cuda[@]})) || exit 0
 
 command -v dpkg-query >/dev/null ||
@@ -100,8 +106,8 @@ command -v dpkg-query >/dev/null ||
 echo "Warpsmith will now install what it lacks."
 ((${#debian[@]} == 0)) || announce "With apt-get, as root" "${debian[@]}"
 ((${#python[@]} == 0)) || announce "From PyPI into $venv" "${python[@]}"
-((${#cuda[@]} == 0)) || announce "ptxas, libdevice and cuda.h, from PyPI into build/cuda" "${cuda[@]}"
+((${#cuda[@]} == 0)) || announce "Parts of the CUDA toolkit, from PyPI into build/cuda" "${cuda[@]}"
 
 ((${#debian[@]} == 0)) || install_debian_packages "${debian[@]}"
 ((${#python[@]} == 0)) || pip_install "${python[@]}"
-((${#cuda[@]} == 0)) || install_toolkit
+((${#cuda[@]} == 0)) || install_cuda_packages "${cuda[@]}"

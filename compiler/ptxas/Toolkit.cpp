@@ -12,6 +12,16 @@ namespace fs = std::filesystem;
 
 /// CUDA 11 is the first release that knows sm_80.
 constexpr int64_t oldestRelease = 11;
+/// NVIDIA's bug 6111901 leaves stale registers after nested divergence. Its fix changes only the
+/// code for Blackwell, which starts at compute capability 10.0.
+constexpr std::string_view firstMiscompiling = "12.8", firstFixed = "13.2.86";
+constexpr Capability blackwell{10, 0};
+
+static std::string howToInstall() {
+  return fmt::format("run `pip install --target DIR nvidia-cuda-nvcc=={0} nvidia-nvvm=={0}`, and "
+                     "set WARPSMITH_PTXAS to DIR/nvidia/cu13",
+                     firstFixed);
+}
 
 static bool isProgram(const fs::path &path) {
   std::error_code error;
@@ -46,8 +56,8 @@ static fs::path search() {
     if (isProgram(folder / "ptxas"))
       return folder / "ptxas";
   refuse("ptxas was not found in CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda. Install the CUDA "
-         "toolkit; or run `pip install --target DIR nvidia-cuda-nvcc nvidia-nvvm`, and set "
-         "WARPSMITH_PTXAS to DIR/nvidia/cu13");
+         "toolkit; or {}",
+         howToInstall());
 }
 
 static fs::path locate(const fs::path &named) {
@@ -76,6 +86,24 @@ static std::string askVersion(const fs::path &program) {
 Toolkit findToolkit(const fs::path &named) {
   fs::path program = fs::absolute(locate(named));
   return {program, askVersion(program)};
+}
+
+static bool isOlder(std::string_view version, std::string_view other) {
+  return std::ranges::lexicographical_compare(split(version, "."), split(other, "."), {},
+                                              parseCount, parseCount);
+}
+
+void requireSoundToolkit(std::span<const Target *const> targets) {
+  auto exposed = std::ranges::find_if(
+      targets, [](const Target *target) { return target->capability >= blackwell; });
+  if (exposed == targets.end())
+    return;
+  Toolkit toolkit = findToolkit();
+  if (!isOlder(toolkit.version, firstMiscompiling) && isOlder(toolkit.version, firstFixed))
+    refuse("ptxas {} ({}) can write wrong code for {}: it has NVIDIA's bug 6111901, which leaves "
+           "stale registers after nested divergence. Use ptxas {} or later: {}. To build with this "
+           "one all the same, name it with --ptxas",
+           toolkit.version, toolkit.ptxas.string(), (*exposed)->name, firstFixed, howToInstall());
 }
 
 fs::path Toolkit::libdevice() const {

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "arch-tables/Target.h"
+
 #include <filesystem>
 #include <string>
 
@@ -20,5 +22,9 @@ struct Toolkit {
 /// folder. Otherwise takes the toolkit that came with this program, or searches CUDA_HOME,
 /// CUDA_PATH, PATH and /usr/local/cuda. Refuses if there is no ptxas, or one too old to use.
 Toolkit findToolkit(const std::filesystem::path &named = {});
+
+/// Refuses if the ptxas that `findToolkit` takes unasked is known to write wrong machine code for
+/// one of `targets`.
+void requireSoundToolkit(std::span<const Target *const> targets);
 
 } // namespace warpsmith::ptxas

@@ -19,7 +19,7 @@ const std::vector<std::string> stageNames{"graph", "fused", "tile", "nvvm", "llv
 struct CompileCommand {
   void run() const;
 
-  std::string model, output, stageName, ptxas;
+  std::string model, output, stageName;
   std::vector<std::string> targets;
   bool deviceLength = false, explains = false;
   CompileArguments arguments;
@@ -54,9 +54,8 @@ void CompileCommand::run() const {
     throw UsageError{"give -o OUT.ws for a bundle, or --emit STAGE or --explain for text"};
   auto stage = Stage(std::ranges::find(stageNames, stageName) - stageNames.begin());
   bool needsTarget = !output.empty() || explains || stage >= Stage::Tile;
-  CompileOptions options =
-      arguments.options(needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList());
-  options.ptxas = ptxas;
+  TargetList named = needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList();
+  CompileOptions options = arguments.options(needsTarget ? named : TargetList());
   options.deviceLength = deviceLength;
   if (!output.empty())
     bundle::checkDestination(output);
@@ -83,8 +82,7 @@ void declareCompile(Command program) {
       .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")
       .flag("--device-length", compile->deviceLength,
             "Take the key/value cache's length from device memory")
-      .flag("--explain", compile->explains, "Print what fused, and why each kernel was chosen")
-      .optional("--ptxas", compile->ptxas, "The ptxas to use, or its toolkit's folder");
+      .flag("--explain", compile->explains, "Print what fused, and why each kernel was chosen");
   compile->arguments.declare(command);
   command.action([compile] { compile->run(); });
 }

@@ -1,5 +1,6 @@
 #include "tools/warpsmith/CompileArguments.h"
 
+#include "compiler/ptxas/Toolkit.h"
 #include "passes/graph/quantize/Formats.h"
 
 #include <fmt/format.h>
@@ -20,10 +21,19 @@ void CompileArguments::declareProblem(Command command) {
       .optional("--card", card, "The card that the cost model assumes");
 }
 
-void CompileArguments::declare(Command command) {
-  declareProblem(command);
+void CompileArguments::declareChoice(Command command) {
   command.optional("--force", forces, "[OP=]CANDIDATE: use this schedule, tier or configuration")
       .optional("--tuning", tuning, "A file from `tune`, or none (default: any compiled in)");
+}
+
+void CompileArguments::declareToolkit(Command command) {
+  command.optional("--ptxas", ptxas, "The ptxas to use, or its toolkit's folder");
+}
+
+void CompileArguments::declare(Command command) {
+  declareProblem(command);
+  declareChoice(command);
+  declareToolkit(command);
 }
 
 static void showProgress(size_t done, size_t total) {
@@ -34,6 +44,8 @@ static void showProgress(size_t done, size_t total) {
 }
 
 CompileOptions CompileArguments::options(std::vector<const Target *> targets) const {
+  if (ptxas.empty())
+    ptxas::requireSoundToolkit(targets);
   CompileOptions options{
       .targets = std::move(targets),
       .card = card.empty() ? nullptr : &parseCard(card),
@@ -44,6 +56,7 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
       .quantize = quantize,
       .tuning = tuning,
       .notify = [](const std::string &line) { fmt::print(stderr, "{}\n", line); }};
+  options.ptxas = ptxas;
   if (isatty(STDERR_FILENO))
     options.progress = showProgress;
   return options;

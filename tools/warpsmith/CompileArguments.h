@@ -8,14 +8,18 @@
 namespace warpsmith::cli {
 
 struct CompileArguments {
+  /// Declares the three groups below.
   void declare(Command command);
-  /// Leaves out those that steer the choice of kernels.
   void declareProblem(Command command);
-  /// Notes go to standard error, and so does progress if that is a terminal.
+  /// Those that steer the choice of kernels.
+  void declareChoice(Command command);
+  void declareToolkit(Command command);
+  /// Notes go to standard error, and so does progress if that is a terminal. Refuses a ptxas that
+  /// miscompiles for one of `targets`, unless --ptxas named it.
   CompileOptions options(std::vector<const Target *> targets) const;
 
   std::vector<std::string> dims, forces, candidates;
-  std::string precision, quantize, card, tuning;
+  std::string precision, quantize, card, tuning, ptxas;
 };
 
 } // namespace warpsmith::cli

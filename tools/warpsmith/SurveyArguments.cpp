@@ -11,7 +11,8 @@ void SurveyArguments::declare(Command &command) {
   command.optional("--target", targets, "Targets, comma-separated, or native; default: the input's")
       .optional("--ptxas", toolkits, "The ptxas to assemble with, or its toolkit's folder")
       .optional("--threads", threads, "Threads per block, for entries that state none");
-  compile.declare(command);
+  compile.declareProblem(command);
+  compile.declareChoice(command);
 }
 
 void SurveyArguments::declareDevice(Command &command) {
@@ -21,8 +22,9 @@ void SurveyArguments::declareDevice(Command &command) {
 }
 
 std::vector<spills::Source> SurveyArguments::compileModel(const std::filesystem::path &path) const {
-  CompileOptions options = compile.options(resolveTargets(targets));
-  options.ptxas = toolkits.empty() ? "" : toolkits.front();
+  CompileArguments arguments = compile;
+  arguments.ptxas = toolkits.empty() ? "" : toolkits.front();
+  CompileOptions options = arguments.options(resolveTargets(targets));
   Compilation compilation(path, options);
   bundle::BundleContents built = compilation.build();
   std::vector<spills::Source> sources;

@@ -104,6 +104,7 @@ void declareTune(Command program) {
       .optional("--timeout", tune->timeout,
                 "Seconds after which a candidate counts as hung (default 10; simulated, 600)");
   tune->arguments.declareProblem(command);
+  tune->arguments.declareToolkit(command);
   command.action([tune] { tune->run(); });
 }
 
