@@ -64,6 +64,9 @@ static ws_status guard(Body body, ws_status refusal = WS_ERROR_ARGUMENT) noexcep
   try {
     body();
     return WS_OK;
+  } catch (const FaultError &error) {
+    lastError = error.what();
+    return WS_ERROR_FAULT;
   } catch (const DeviceError &error) {
     lastError = error.what();
     return WS_ERROR_DEVICE;
@@ -164,6 +167,12 @@ const ws_tensor_info *ws_output_info(const ws_model *model, size_t index) {
   return index < ws_output_count(model) ? &model->outputs[index].info : nullptr;
 }
 
+const char *ws_folded_input(const ws_model *model, size_t index) {
+  if (!model || index >= model->manifest().foldedInputs.size())
+    return nullptr;
+  return model->manifest().foldedInputs[index].c_str();
+}
+
 ws_status ws_output_shape(const ws_model *model, const ws_tensor *inputs, size_t input_count,
                           size_t index, int64_t *shape) {
   return guard([&] {
@@ -191,9 +200,9 @@ ws_status ws_run(const ws_model *model, const ws_tensor *inputs, size_t input_co
                  const ws_tensor *outputs, size_t output_count, void *workspace,
                  size_t workspace_bytes, void *stream) {
   return guard([&] {
-    notNull(model, "model")
-        ->run(toRefs("inputs", inputs, input_count), toRefs("outputs", outputs, output_count),
-              toAddress(workspace), workspace_bytes, static_cast<CUstream>(stream));
+    notNull(model, "model")->raiseFault(static_cast<CUstream>(stream));
+    model->run(toRefs("inputs", inputs, input_count), toRefs("outputs", outputs, output_count),
+               toAddress(workspace), workspace_bytes, static_cast<CUstream>(stream));
   });
 }
 
@@ -223,9 +232,15 @@ ws_status ws_copy_to_host(const ws_model *model, void *to, const void *from, siz
     if (bytes > 0)
       deviceOf(model).download({static_cast<std::byte *>(notNull(to, "to")), bytes},
                                toAddress(notNull(from, "from")));
+    if (model)
+      model->raiseFault(nullptr);
   });
 }
 
 ws_status ws_synchronize(const ws_model *model, void *stream) {
-  return guard([&] { deviceOf(model).synchronize(static_cast<CUstream>(stream)); });
+  return guard([&] { notNull(model, "model")->synchronize(static_cast<CUstream>(stream)); });
+}
+
+ws_status ws_query_fault(const ws_model *model, void *stream) {
+  return guard([&] { notNull(model, "model")->raiseFault(static_cast<CUstream>(stream)); });
 }

@@ -17,6 +17,7 @@ add_library(Loader STATIC
   Bindings.cpp
   CommandList.cpp
   Device.cpp
+  Faults.cpp
   HostRun.cpp
   LoadedKernels.cpp
   Model.cpp

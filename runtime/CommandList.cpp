@@ -106,6 +106,8 @@ CUdeviceptr CommandList::address(const Pointer &pointer) const {
     return context.placement.outputs[pointer.index].address(context.workspace) + offset;
   case BufferKind::Weight:
     return context.weights[pointer.index] + offset;
+  case BufferKind::Fault:
+    return context.faultRecord;
   case BufferKind::Workspace:
     break;
   }

@@ -17,7 +17,7 @@ struct RunContext {
   std::span<const CUdeviceptr> weights;
   const Bindings &bindings;
   const Placement &placement;
-  CUdeviceptr workspace;
+  CUdeviceptr workspace, faultRecord;
   const StepFilter &filter;
 };
 

@@ -41,9 +41,11 @@ static Driver openSystemDriver() {
   WARPSMITH_DRIVER_ENTRIES(RESOLVE)
   WARPSMITH_GRAPH_ENTRIES(RESOLVE)
 #undef RESOLVE
+#define LOOK_UP(member, function)                                                                  \
+  driver.member = reinterpret_cast<decltype(driver.member)>(dlsym(library, QUOTE(function)));
+  WARPSMITH_OPTIONAL_ENTRIES(LOOK_UP)
+#undef LOOK_UP
 #undef QUOTE
-  driver.funcGetParamInfo =
-      reinterpret_cast<decltype(&cuFuncGetParamInfo)>(dlsym(library, "cuFuncGetParamInfo"));
   driver.check(driver.init(0), "starting the NVIDIA driver");
   return driver;
 }

@@ -35,6 +35,9 @@
   ENTRY(tensorMapEncodeTiled, cuTensorMapEncodeTiled)                                              \
   ENTRY(memAlloc, cuMemAlloc)                                                                      \
   ENTRY(memFree, cuMemFree)                                                                        \
+  ENTRY(memHostAlloc, cuMemHostAlloc)                                                              \
+  ENTRY(memHostGetDevicePointer, cuMemHostGetDevicePointer)                                        \
+  ENTRY(memFreeHost, cuMemFreeHost)                                                                \
   ENTRY(memcpyHtoD, cuMemcpyHtoD)                                                                  \
   ENTRY(memcpyDtoH, cuMemcpyDtoH)                                                                  \
   ENTRY(memcpyDtoDAsync, cuMemcpyDtoDAsync)                                                        \
@@ -42,6 +45,7 @@
   ENTRY(streamCreate, cuStreamCreate)                                                              \
   ENTRY(streamDestroy, cuStreamDestroy)                                                            \
   ENTRY(streamSynchronize, cuStreamSynchronize)                                                    \
+  ENTRY(streamIsCapturing, cuStreamIsCapturing)                                                    \
   ENTRY(eventCreate, cuEventCreate)                                                                \
   ENTRY(eventDestroy, cuEventDestroy)                                                              \
   ENTRY(eventRecord, cuEventRecord)                                                                \
@@ -57,6 +61,15 @@
   ENTRY(graphDestroy, cuGraphDestroy)                                                              \
   ENTRY(graphExecDestroy, cuGraphExecDestroy)
 
+/// The loader does without each of these that is null. Drivers before 550 lack the first two.
+#define WARPSMITH_OPTIONAL_ENTRIES(ENTRY)                                                          \
+  ENTRY(funcGetParamInfo, cuFuncGetParamInfo)                                                      \
+  ENTRY(ctxGetDevResource, cuCtxGetDevResource)                                                    \
+  ENTRY(ctxGetExecAffinity, cuCtxGetExecAffinity)                                                  \
+  ENTRY(driverGetVersion, cuDriverGetVersion)                                                      \
+  ENTRY(occupancyMaxActiveClusters, cuOccupancyMaxActiveClusters)                                  \
+  ENTRY(threadExchangeStreamCaptureMode, cuThreadExchangeStreamCaptureMode)
+
 namespace warpsmith::runtime {
 
 /// A refusal for which the device or its driver is to blame.
@@ -69,10 +82,9 @@ struct Driver {
 #define WARPSMITH_DECLARE_ENTRY(member, function) decltype(&function) member = nullptr;
   WARPSMITH_DRIVER_ENTRIES(WARPSMITH_DECLARE_ENTRY)
   WARPSMITH_GRAPH_ENTRIES(WARPSMITH_DECLARE_ENTRY)
+  WARPSMITH_OPTIONAL_ENTRIES(WARPSMITH_DECLARE_ENTRY)
 #undef WARPSMITH_DECLARE_ENTRY
 
-  /// Null in drivers before 550.
-  decltype(&cuFuncGetParamInfo) funcGetParamInfo = nullptr;
   /// Set by the simulator, which is handed PTX where a card would be handed a cubin.
   bool executesPtx = false;
   /// Optional: details of this thread's last failure, such as the kernel and PTX line of a fault.

@@ -39,7 +39,7 @@ HostRun runOnHost(const Model &model, std::span<const HostTensor> inputs, HostRu
   CUdeviceptr workspace = allocateResult(workspaceBytes);
 
   model.run(inputRefs, outputRefs, workspace, workspaceBytes, nullptr);
-  device.synchronize(nullptr);
+  model.synchronize(nullptr);
 
   for (size_t i = 0; i < outputRefs.size(); ++i)
     device.download(result.outputs[i].bytes, outputRefs[i].data);

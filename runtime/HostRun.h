@@ -21,7 +21,8 @@ struct HostRun {
 /// Shapes and types without addresses, for queries. They borrow from `tensors`.
 std::vector<TensorRef> describeTensors(std::span<const HostTensor> tensors);
 
-/// `inputs` are in the model's order. Returns when the device has finished.
+/// `inputs` are in the model's order. Returns when the device has finished, and throws
+/// `FaultError` if a check failed.
 HostRun runOnHost(const Model &model, std::span<const HostTensor> inputs,
                   HostRunOptions options = {});
 

@@ -55,6 +55,8 @@ struct Weight {
   std::string name;
   ElementType type{};
   std::vector<int64_t> shape;
+  /// The CRC-32C of its bytes. Format version 1 has none.
+  std::optional<uint32_t> crc32c;
 };
 
 /// Kernels may assume this alignment, in bytes, of the workspace and of each weight.
@@ -92,7 +94,17 @@ struct Kernel {
   std::optional<Explanation> explanation;
 };
 
-enum class BufferKind { Input, Output, Weight, Workspace };
+/// A condition that kernels test as they run. Its fault reads `before`, the value, then `after`.
+struct Check {
+  std::string before, after;
+  /// The value is the bits of a double, not an integer.
+  bool isFloat = false;
+};
+
+/// `Fault` is a record of two i64, `check` and `value`, aligned to 16 bytes. A thread whose check
+/// fails reads `check` and, if that is 0, writes both with one store. `check` is then 1 + a
+/// position in `TargetPlan::checks`.
+enum class BufferKind { Input, Output, Weight, Workspace, Fault };
 
 /// An address, passed to a kernel as 64 bits.
 struct Pointer {
@@ -168,10 +180,11 @@ struct TargetPlan {
   std::vector<Kernel> kernels;
   ExprId workspaceBytes{};
   std::vector<Operation> operations;
+  std::vector<Check> checks;
 };
 
 struct Manifest {
-  static constexpr int formatVersion = 1;
+  static constexpr int formatVersion = 2, oldestFormatVersion = 1;
 
   std::string producer;     ///< "warpsmith 0.1.0"
   std::string ptxasVersion; ///< "13.0.88"
@@ -179,6 +192,8 @@ struct Manifest {
   std::vector<Symbol> symbols;
   std::vector<Constraint> constraints;
   std::vector<Tensor> inputs, outputs;
+  /// The graph inputs that have an initializer, and were compiled as constants with its value.
+  std::vector<std::string> foldedInputs;
   std::vector<Weight> weights;
   std::vector<TargetPlan> targets;
 };

@@ -18,7 +18,7 @@ Names namesOf(ExprOp) {
           "max",          "eq",     "le",       "and"};
 }
 Names namesOf(Constraint::Relation) { return {"eq", "le", "multiple_of"}; }
-Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace"}; }
+Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace", "fault"}; }
 Names namesOf(const Argument &) { return {"scalar", "pointer", "tensor_map"}; }
 Names namesOf(const Step &) { return {"launch", "clear"}; }
 Names namesOf(ElementType) {
@@ -62,6 +62,7 @@ void members(Is<Weight> auto &weight, auto &&member) {
   member("name", weight.name);
   member("type", weight.type);
   member("shape", weight.shape);
+  member("crc32c", weight.crc32c);
 }
 
 void members(Is<KernelResources> auto &resources, auto &&member) {
@@ -153,11 +154,18 @@ void members(Is<Operation> auto &operation, auto &&member) {
   member("fusion", operation.fusion);
 }
 
+void members(Is<Check> auto &check, auto &&member) {
+  member("before", check.before);
+  member("after", check.after);
+  member("is_float", check.isFloat);
+}
+
 void members(Is<TargetPlan> auto &plan, auto &&member) {
   member("target", plan.target);
   member("kernels", plan.kernels);
   member("workspace_bytes", plan.workspaceBytes);
   member("operations", plan.operations);
+  member("checks", plan.checks);
 }
 
 void members(Is<Manifest> auto &manifest, auto &&member) {
@@ -166,6 +174,7 @@ void members(Is<Manifest> auto &manifest, auto &&member) {
   member("symbols", manifest.symbols);
   member("inputs", manifest.inputs);
   member("outputs", manifest.outputs);
+  member("folded_inputs", manifest.foldedInputs);
   member("constraints", manifest.constraints);
   member("weights", manifest.weights);
   member("expressions", manifest.exprs);
@@ -181,6 +190,9 @@ template <typename T>
 constexpr bool isOptional<std::optional<T>> = true;
 
 constexpr std::string_view formatName = "warpsmith-bundle";
+
+/// The lists that format version 1 lacks.
+bool mayBeAbsent(std::string_view key) { return key == "checks" || key == "folded_inputs"; }
 
 size_t operandCount(ExprOp op) {
   if (op == ExprOp::SmCount)
@@ -279,7 +291,7 @@ struct Reader {
   static void read(const JsonValue &json, uint32_t &value) {
     value = json.integer();
     if (value != json.integer())
-      json.reject("must be an index");
+      json.reject("must be an unsigned 32-bit integer");
   }
 
   static void read(const JsonValue &json, ExprId &id) {
@@ -328,7 +340,7 @@ struct Reader {
 
   static void read(const JsonValue &json, Record auto &record) {
     members(record, [&]<typename T>(std::string_view key, T &value) {
-      if (!isOptional<T> || json.has(key))
+      if (json.has(key) || !(isOptional<T> || mayBeAbsent(key)))
         read(json[key], value);
     });
   }
@@ -357,9 +369,10 @@ Manifest parseManifest(std::string_view text) {
   JsonValue json = JsonValue::parse(text);
   if (!json.has("format") || json["format"].string() != formatName)
     refuse("it is not the manifest of a Warpsmith bundle");
-  if (int64_t version = json["version"].integer(); version != Manifest::formatVersion)
-    refuse("it has format version {}, and this release reads version {}", version,
-           Manifest::formatVersion);
+  if (int64_t version = json["version"].integer();
+      version < Manifest::oldestFormatVersion || version > Manifest::formatVersion)
+    refuse("it has format version {}, and this release reads versions {} to {}", version,
+           Manifest::oldestFormatVersion, Manifest::formatVersion);
   Manifest manifest;
   Reader::read(json, manifest);
   validateManifest(manifest);

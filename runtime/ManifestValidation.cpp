@@ -149,6 +149,7 @@ private:
     check(plan.workspaceBytes);
     checkEach("kernel", plan.kernels, &Kernel::name);
     kernelCount = plan.kernels.size();
+    hasChecks = !plan.checks.empty();
     for (const Operation &operation : plan.operations) {
       place = fmt::format("operation '{}' for {}", operation.name, plan.target);
       require(!operation.variants.empty(), "has no variant");
@@ -184,9 +185,14 @@ private:
 
   void check(const Pointer &pointer) const {
     const size_t counts[] = {manifest.inputs.size(), manifest.outputs.size(),
-                             manifest.weights.size(), 1};
+                             manifest.weights.size(), 1, 1};
     requireIndex("buffer", pointer.index, counts[static_cast<size_t>(pointer.buffer)]);
     check(pointer.offset);
+    if (pointer.buffer == BufferKind::Fault) {
+      require(hasChecks, "passes the record of faults, but its target lists no checks");
+      require(manifest.exprs.constantValue(pointer.offset) == 0,
+              "points past the start of the record of faults");
+    }
   }
 
   void check(const TensorMap &map) const {
@@ -212,6 +218,7 @@ private:
   const Manifest &manifest;
   std::string place;
   size_t kernelCount = 0;
+  bool hasChecks = false;
 };
 
 } // namespace

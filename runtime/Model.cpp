@@ -14,6 +14,8 @@ static bool logIsOn() {
 Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
     : bundle(std::move(loaded)), owner(std::move(device)), choice(chooseTarget(manifest(), *owner)),
       kernels(bundle, choice, *owner), logsRuns(logIsOn()) {
+  if (!plan().checks.empty())
+    faults = std::make_unique<Faults>(*owner, plan().checks);
   uploadWeights();
   if (choice.code == CodeKind::Ptx) {
     const Target *best = bestTarget(owner->capability);
@@ -67,14 +69,25 @@ void Model::run(std::span<const TensorRef> inputs, std::span<const TensorRef> ou
   placement.checkAddresses(workspace, workspaceBytes);
 
   Device::Scope scope(*owner);
-  CommandList commands(
-      {owner->driver, plan(), kernels, weights, bindings, placement, workspace, filter});
+  CommandList commands({owner->driver, plan(), kernels, weights, bindings, placement, workspace,
+                        faults ? faults->recordFor(stream) : 0, filter});
   if (logsRuns)
     fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}{}", plan().target, owner->name,
                bindings.describeSymbols(),
                choice.code == CodeKind::Ptx ? "  fallback to PTX, as no cubin fits\n" : "",
                commands.describe());
   commands.submit(stream);
+}
+
+void Model::raiseFault(CUstream stream) const {
+  if (faults)
+    faults->raise(stream);
+}
+
+void Model::synchronize(CUstream stream) const {
+  owner->synchronize(stream);
+  if (faults)
+    faults->raiseAfterWait(stream);
 }
 
 } // namespace warpsmith::runtime

@@ -1,7 +1,8 @@
-// A bundle loaded on a device. It does not change after loading, so threads may share it.
+// A bundle loaded on a device. Threads may share it.
 
 #pragma once
 
+#include "runtime/Faults.h"
 #include "runtime/LoadedKernels.h"
 #include "runtime/TensorRef.h"
 
@@ -30,6 +31,12 @@ public:
            CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
            const StepFilter &filter = {}) const;
 
+  /// Only these two throw `FaultError`, so whoever runs on made-up operands waits on the device
+  /// itself. The first does not wait: it sees what has happened by now, on `stream` or in any run
+  /// of this thread's.
+  void raiseFault(CUstream stream) const;
+  void synchronize(CUstream stream) const;
+
 private:
   void uploadWeights();
 
@@ -37,6 +44,8 @@ private:
   std::shared_ptr<const Device> owner;
   TargetChoice choice;
   LoadedKernels kernels;
+  /// Null if the plan has no checks.
+  std::unique_ptr<Faults> faults;
   std::optional<DeviceBuffer> weightMemory;
   std::vector<CUdeviceptr> weights;
   std::vector<std::string> loadNotices;

@@ -55,9 +55,10 @@ Profiler::Profiler(const Model &model, std::span<const HostTensor> hostInputs)
   workspaceBytes = model.workspaceSize(inputs, outputs);
   workspace = allocate(workspaceBytes);
 
-  // This run also copies each cache into its output, where it then stays.
+  // This run also copies each cache into its output, where it then stays. It alone may raise a
+  // fault, as the partial runs that follow read what other kernels left in the workspace.
   run(nullptr);
-  model.device().synchronize(nullptr);
+  model.synchronize(nullptr);
   for (size_t i = 0; i < outputs.size(); ++i)
     if (std::optional<uint32_t> input = model.manifest().outputs[i].mayShareInput)
       shareBuffer(inputs[*input], outputs[i]);

@@ -1,8 +1,8 @@
 /* The Warpsmith runtime: loads a compiled bundle and launches it through the NVIDIA driver, or on
  * the simulator. docs/c-api.md is the guide.
  *
- * A loaded model does not change, so any function but ws_unload may be called on it from many
- * threads at once. Runs that can overlap on the device each need their own workspace. */
+ * Any function but ws_unload may be called on a model from many threads at once. Runs that can
+ * overlap on the device each need their own workspace. */
 
 #ifndef WARPSMITH_H
 #define WARPSMITH_H
@@ -23,7 +23,8 @@ typedef enum ws_status {
   WS_ERROR_ARGUMENT = 1, /* the call was refused, and nothing was launched */
   WS_ERROR_BUNDLE = 2,   /* the bundle is missing or damaged, or has no code for this card */
   WS_ERROR_DEVICE = 3,   /* there is no such device, or the driver or a kernel failed */
-  WS_ERROR_MEMORY = 4    /* the host is out of memory */
+  WS_ERROR_MEMORY = 4,   /* the host is out of memory */
+  WS_ERROR_FAULT = 5     /* a run met a value that it cannot take, such as an index out of range */
 } ws_status;
 
 typedef enum ws_type {
@@ -97,6 +98,8 @@ WS_API size_t ws_input_count(const ws_model *model);
 WS_API size_t ws_output_count(const ws_model *model);
 WS_API const ws_tensor_info *ws_input_info(const ws_model *model, size_t index);
 WS_API const ws_tensor_info *ws_output_info(const ws_model *model, size_t index);
+/* The names of the graph's inputs that have an initializer. They are constants of the bundle. */
+WS_API const char *ws_folded_input(const ws_model *model, size_t index);
 
 /* Arrays of tensors are in the model's order. */
 
@@ -114,20 +117,26 @@ WS_API ws_status ws_workspace_size(const ws_model *model, const ws_tensor *input
 
 /* Validates every argument, then queues the model on `stream` (a CUstream or cudaStream_t; NULL is
  * the default stream). It neither allocates device memory nor synchronises, so it can be captured
- * in a CUDA graph. `workspace` is device memory aligned to 256 bytes, with any contents. */
+ * in a CUDA graph. `workspace` is device memory aligned to 256 bytes, with any contents. If
+ * ws_query_fault would report an earlier run's fault, this does so instead, and queues nothing. */
 WS_API ws_status ws_run(const ws_model *model, const ws_tensor *inputs, size_t input_count,
                         const ws_tensor *outputs, size_t output_count, void *workspace,
                         size_t workspace_bytes, void *stream);
 
 /* Memory on the model's device, for callers with no CUDA code of their own and for the simulator.
  * Allocations are aligned to 256 bytes, and 0 bytes gives NULL. The copies wait for the default
- * stream, and are complete when they return. */
+ * stream, and are complete when they return. ws_copy_to_host then does as ws_query_fault. */
 WS_API ws_status ws_device_alloc(const ws_model *model, size_t bytes, void **data);
 WS_API ws_status ws_device_free(const ws_model *model, void *data);
 WS_API ws_status ws_copy_to_device(const ws_model *model, void *to, const void *from, size_t bytes);
 WS_API ws_status ws_copy_to_host(const ws_model *model, void *to, const void *from, size_t bytes);
-/* Waits for `stream`, and reports a kernel's fault if there was one. */
+
+/* Waits for `stream`, and gives WS_ERROR_FAULT if a run on it has faulted. The results of the runs
+ * queued there since the last wait are then not to be used, but the model is. */
 WS_API ws_status ws_synchronize(const ws_model *model, void *stream);
+/* Gives WS_ERROR_FAULT for a fault that has happened by now, on `stream` or in any run of this
+ * thread's. It neither waits nor calls the driver. */
+WS_API ws_status ws_query_fault(const ws_model *model, void *stream);
 
 #ifdef __cplusplus
 }

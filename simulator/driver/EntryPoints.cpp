@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <deque>
+#include <map>
 #include <mutex>
 
 namespace warpsmith::sim {
@@ -27,6 +28,8 @@ struct State {
   std::mutex mutex;
   std::deque<Device> devices;
   GlobalMemory memory;
+  /// The address on the device of each allocation that the host can reach too.
+  std::map<void *, CUdeviceptr> mapped;
   uint64_t launches = 0;
   /// The first launch that a dependent launch would not wait for.
   uint64_t chainStart = 1;
@@ -228,6 +231,27 @@ void memFree(CUdeviceptr address) {
     memory().free(address);
 }
 
+void memHostAlloc(void **host, size_t size, unsigned) {
+  CUdeviceptr address;
+  memAlloc(&address, size);
+  Allocation &allocation = memory().find(address, size, Access::Write);
+  allocation.isHostMemory = true;
+  state().mapped[required(host) = allocation.at(address)] = address;
+}
+
+void memHostGetDevicePointer(CUdeviceptr *address, void *host, unsigned) {
+  if (!state().mapped.contains(host))
+    fault(CUDA_ERROR_INVALID_VALUE, "{} is not the start of mapped host memory", host);
+  required(address) = state().mapped[host];
+}
+
+void memFreeHost(void *host) {
+  CUdeviceptr address;
+  memHostGetDevicePointer(&address, host, 0);
+  state().mapped.erase(host);
+  memFree(address);
+}
+
 void memcpyHtoD(CUdeviceptr to, const void *from, size_t size) {
   std::copy_n(static_cast<const std::byte *>(from), size,
               deviceBytes(to, size, Access::Write).begin());
@@ -251,6 +275,10 @@ void streamCreate(CUstream *stream, unsigned) {
 
 void streamDestroy(CUstream) {}
 void streamSynchronize(CUstream) { finishEarlierKernels(); }
+
+void streamIsCapturing(CUstream, CUstreamCaptureStatus *status) {
+  required(status) = CU_STREAM_CAPTURE_STATUS_NONE;
+}
 
 void eventCreate(CUevent *event, unsigned) {
   CUevent &result = required(event);

@@ -49,6 +49,8 @@ public:
 
   std::byte *anywhere(Space space, uint64_t address, int lane, uint32_t size);
 
+  bool isInHostMemory() const { return allocation && allocation->isHostMemory; }
+
 private:
   [[gnu::always_inline]] std::byte *shared(Space space, uint64_t address, uint32_t size) {
     auto [block, offset] = warp.block.locateShared(space, address);

@@ -3,6 +3,8 @@
 #include "simulator/instructions/Accessor.h"
 #include "simulator/instructions/Families.h"
 
+#include <mutex>
+
 namespace warpsmith::sim {
 
 namespace {
@@ -39,6 +41,8 @@ void emitExtendingLoad(Decoder &d, const Transfer &transfer, Type type, Width wi
                    : emitLoad<Unsigned, uint32_t>(d, transfer);
 }
 
+std::mutex hostStores;
+
 template <typename Stored, typename Register>
 void emitStore(Decoder &d, const Transfer &transfer) {
   d.emitAction([transfer](Warp &warp, Mask lanes) {
@@ -47,7 +51,11 @@ void emitStore(Decoder &d, const Transfer &transfer) {
     warp.forEach(lanes, [&](int lane) {
       auto *values =
           reinterpret_cast<Stored *>(accessor.aligned(address, lane, count * sizeof(Stored)));
-      for (uint32_t i = 0; i < count; ++i)
+      // As on a card, two threads that report a fault at once must not mix their records.
+      std::unique_lock whole(hostStores, std::defer_lock);
+      if (sizeof(Stored) == 8 && accessor.isInHostMemory())
+        whole.lock();
+      for (uint32_t i = count; i-- > 0;)
         values[i] = warp.get<Register>(slots[i], lane);
     });
   });

@@ -46,7 +46,7 @@ Allocation &Block::findGlobal(uint64_t address, uint64_t size, Access access) {
   auto earlierLaunchDid = [&](Access kind) {
     return firstLaunch(kind) >= launch.chainStart && firstLaunch(kind) < launch.number;
   };
-  if (!cluster.hasAwaitedEarlierGrids)
+  if (!cluster.hasAwaitedEarlierGrids && !allocation.isHostMemory)
     for (Access earlier : {Access::Write, access == Access::Write ? Access::Read : Access::Write})
       if (earlierLaunchDid(earlier))
         undefined("{} of {} before griddepcontrol.wait, while an earlier kernel may still {} it",

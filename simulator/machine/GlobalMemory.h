@@ -40,6 +40,8 @@ struct Allocation {
   std::unique_ptr<std::byte[]> bytes;
   /// By `Access`: the first launch of the current chain of dependent launches to touch it so.
   std::atomic<uint64_t> firstLaunch[2] = {};
+  /// Mapped from the host, for reports that any kernel may write at any time.
+  bool isHostMemory = false;
 
   bool contains(uint64_t start, uint64_t length) const {
     return bytes && start - address <= size && length <= size - (start - address);

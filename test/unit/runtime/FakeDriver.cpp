@@ -43,6 +43,7 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction function, void *
     call += attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
                 ? fmt::format(" cluster {}", attribute.value.clusterDim.x)
                 : " dependent";
+  FakeDriver::lastAddress = *static_cast<uint64_t *>(arguments[1]);
   return record(call, config->hStream);
 }
 
@@ -80,6 +81,16 @@ static void fillMemoryEntries(Driver &table) {
     return record(fmt::format("allocate {}", bytes));
   };
   table.memFree = release;
+  table.memHostAlloc = [](void **memory, size_t bytes, unsigned) {
+    return succeed(*memory = std::malloc(bytes), ++fake->held);
+  };
+  table.memHostGetDevicePointer = [](CUdeviceptr *address, void *memory, unsigned) {
+    return succeed(*address = reinterpret_cast<CUdeviceptr>(memory));
+  };
+  table.memFreeHost = [](void *memory) {
+    std::free(memory);
+    return release(0);
+  };
   table.memcpyHtoD = [](CUdeviceptr to, const void *, size_t bytes) {
     return record(fmt::format("upload {} to {:#x}", bytes, to));
   };
@@ -109,6 +120,10 @@ FakeDriver::FakeDriver() {
   };
   table.funcSetAttribute = [](CUfunction, CUfunction_attribute, int value) {
     return record(fmt::format("allow {}", value));
+  };
+  table.streamIsCapturing = [](CUstream stream, CUstreamCaptureStatus *status) {
+    return succeed(*status = stream == fake->capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                       : CU_STREAM_CAPTURE_STATUS_NONE);
   };
   table.launchKernelEx = launch;
   table.tensorMapEncodeTiled = encode;

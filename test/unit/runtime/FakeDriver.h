@@ -18,10 +18,13 @@ struct FakeDriver {
 
   static inline const auto primary = reinterpret_cast<CUcontext>(0x100);
   static inline thread_local std::vector<CUcontext> contextStack;
+  /// The second argument of this thread's last launch.
+  static inline thread_local uint64_t lastAddress;
 
   Driver table;
   Capability capability;
   int sharedBytesPerBlock = 0;
+  std::optional<CUstream> capturing;
   /// Primary-context references, modules and allocations that have not been released.
   int held = 0;
   CUdeviceptr nextAddress = 0x7000000;
