@@ -1,6 +1,7 @@
 add_library(Support STATIC
   ElementType.cpp
   Files.cpp
+  FolderLock.cpp
   HostTensor.cpp
   MappedPages.cpp
   NarrowFloat.cpp

@@ -57,15 +57,17 @@ static void diffTarget(std::span<const Measurement> before, std::span<const Meas
     auto node = unclaimed.extract(kernel.name);
     partners.push_back(node ? node.mapped() : nullptr);
   }
+  // The same code under the same name is the same kernel, whichever file holds it now.
+  auto identityOf = [](const Measurement &kernel) {
+    return std::pair(bareName(kernel.name), kernel.digest());
+  };
+  std::multimap<std::pair<std::string_view, std::string>, std::string_view> strays;
+  for (const auto &[name, kernel] : unclaimed)
+    strays.emplace(identityOf(*kernel), name);
   for (size_t i = 0; i < after.size(); ++i) {
-    // The same code under the same name is the same kernel, whichever file holds it now.
-    auto isSame = [&](const auto &old) {
-      return bareName(old.first) == bareName(after[i].name) &&
-             old.second->digest() == after[i].digest();
-    };
     if (!partners[i])
-      if (auto found = std::ranges::find_if(unclaimed, isSame); found != unclaimed.end())
-        partners[i] = unclaimed.extract(found).mapped();
+      if (auto stray = strays.extract(identityOf(after[i])))
+        partners[i] = unclaimed.extract(stray.mapped()).mapped();
     KernelChange change = partners[i] ? compare(*partners[i], after[i], target)
                                       : KernelChange{Kind::Added, target.name, after[i].name};
     if (change.kind == Kind::Added || change.codeChanged || !change.moved.empty())

@@ -13,10 +13,11 @@ namespace fs = std::filesystem;
 
 std::string_view bareName(std::string_view name) { return name.substr(name.rfind('/') + 1); }
 
-bool differOnlyInOrigin(std::string_view first, std::string_view second) {
-  if (first.size() < second.size())
-    std::swap(first, second);
-  return first.ends_with(second) && first.substr(0, first.size() - second.size()).ends_with('/');
+std::vector<std::string_view> shorterNames(std::string_view name) {
+  std::vector<std::string_view> names;
+  while (!(name = after(name, "/")).empty())
+    names.push_back(name);
+  return names;
 }
 
 static std::vector<std::string> namesWithin(const ptxas::PtxModule &module) {
@@ -57,7 +58,7 @@ void nameEntries(std::span<Source> sources) {
       if (const std::set<fs::path> &users = origins[name]; users.size() > 1) {
         // Triton names each file after its one entry; once is enough.
         std::string origin = qualifier(source.origin, users);
-        name = differOnlyInOrigin(origin, name) ? origin : origin + '/' + name;
+        name = origin.ends_with('/' + name) ? origin : origin + '/' + name;
       }
       auto [owner, isNew] = owners.try_emplace({source.writtenFor.name, name}, &source);
       if (!isNew)

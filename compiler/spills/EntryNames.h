@@ -14,7 +14,7 @@ void nameEntries(std::span<Source> sources);
 /// `name` without its origin.
 std::string_view bareName(std::string_view name);
 
-/// Whether one name is the other with more of its origin in front.
-bool differOnlyInOrigin(std::string_view first, std::string_view second);
+/// `name` with less and less of its origin: `a/b/k` gives `b/k` and `k`.
+std::vector<std::string_view> shorterNames(std::string_view name);
 
 } // namespace warpsmith::spills

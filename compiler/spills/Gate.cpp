@@ -92,15 +92,17 @@ static Pairing pairUp(const Survey &survey, const PinTable &table, Coverage cove
       pair.pinned = *node.mapped();
   }
   // A name gains or loses its origin as namesakes come and go. Its row still stands.
+  std::map<std::string_view, std::vector<std::string_view>> longerNames;
+  for (const auto &[entry, row] : unclaimed)
+    for (std::string_view shorter : shorterNames(entry))
+      longerNames[shorter].push_back(entry);
   for (Pairing::Pair &pair : pairing.pairs) {
-    if (pair.pinned)
-      continue;
-    auto found = std::ranges::find_if(unclaimed, [&](const auto &candidate) {
-      return differOnlyInOrigin(candidate.first, pair.name) &&
-             candidate.second->figures.sameAssembly(pair.measured);
-    });
-    if (found != unclaimed.end())
-      pair.pinned = *unclaimed.extract(found).mapped();
+    std::vector<std::string_view> others = shorterNames(pair.name);
+    std::ranges::copy(longerNames[pair.name], std::back_inserter(others));
+    for (std::string_view other : others)
+      if (auto found = unclaimed.find(other); !pair.pinned && found != unclaimed.end() &&
+                                              found->second->figures.sameAssembly(pair.measured))
+        pair.pinned = *unclaimed.extract(found).mapped();
   }
   if (coverage == Coverage::Whole)
     for (const auto &[entry, row] : unclaimed)

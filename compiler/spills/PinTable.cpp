@@ -59,6 +59,13 @@ static std::string unquote(std::string_view cell) {
   return replaceAll(std::string(trim(cell.substr(1, cell.size() - 2))), "\"\"", "\"");
 }
 
+/// A spreadsheet would run a cell that starts with one of these signs. An apostrophe in front keeps
+/// it text, and a name that already looks so gets one more, so that each reads back as it was.
+static bool looksLikeFormula(std::string_view name) {
+  size_t first = name.find_first_not_of('\'');
+  return first != name.npos && contains("=+-@", name.substr(first, 1));
+}
+
 /// Takes one word off the front of `rest`. Any run of tabs and spaces separates.
 static std::string takeCell(std::string_view &rest) {
   rest = trim(rest);
@@ -104,14 +111,15 @@ static std::set<std::string> readRemarks(std::string_view cell) {
   return codes;
 }
 
-static PinRow readRow(std::string_view text, std::span<const std::string> columns) {
+static PinRow readRow(std::string_view text, std::span<const std::string> columns) try {
   PinRow row;
+  std::string_view rest = text;
   for (const std::string &column : columns) {
-    std::string cell = takeCell(text);
+    std::string cell = takeCell(rest);
     if (cell.empty() || cell.starts_with('#'))
       refuse("the row has no value for {}", column);
     if (column == "entry")
-      row.entry = cell;
+      row.entry = cell.substr(cell.starts_with('\'') && looksLikeFormula(cell));
     else if (column == "spill")
       row.figures.spill = readBytes(column, cell);
     else if (column == "spill_loads")
@@ -123,8 +131,11 @@ static PinRow readRow(std::string_view text, std::span<const std::string> column
     else if (cell != unmeasured)
       row.figures.jitLocal[*cardOfColumn(column)] = readBytes(column, cell);
   }
-  row.comment = trim(unquote(trim(text)), "# \t");
+  row.comment = trim(unquote(trim(rest)), "# \t");
   return row;
+} catch (const Error &cause) {
+  refuse("{}{}", cause.what(),
+         contains(trim(text), "\t\t") ? "; an empty cell lets the next take its place" : "");
 }
 
 static void checkFormat(std::string_view comment) {
@@ -135,7 +146,7 @@ static void checkFormat(std::string_view comment) {
 }
 
 void PinTable::readLine(std::string_view text) {
-  Line &line = lines.emplace_back(Line{std::string(text)});
+  Line &line = lines.emplace_back(Line{.text = std::string(text), .number = lines.size() + 1});
   std::string_view content = trim(text, "\" \t");
   if (content.starts_with("<<<<<<<") || content.starts_with(">>>>>>>"))
     refuse("the table has an unresolved merge conflict");
@@ -143,9 +154,15 @@ void PinTable::readLine(std::string_view text) {
     checkFormat(content);
   } else if (columns.empty()) {
     columns = readHeader(text);
-    headerLine = lines.size() - 1;
+    headerLine = std::prev(lines.end());
   } else {
     line.row = readRow(text, columns);
+    auto [first, isNew] = lineOfEntry.try_emplace(line.row->entry, std::prev(lines.end()));
+    if (!isNew)
+      refuse("{} already has a row, on line {}", line.row->entry, first->second->number);
+    // The row may have lost its apostrophe to a spreadsheet.
+    if (looksLikeFormula(line.row->entry))
+      line.text.clear();
   }
 }
 
@@ -163,13 +180,9 @@ PinTable::PinTable(std::string_view text, const std::filesystem::path &path) {
     newline = "\r\n";
   std::string unified =
       replaceAll(replaceAll(std::string(text.substr(prefix.size())), "\r\n", "\n"), "\r", "\n");
-  std::map<std::string, size_t> firstLine;
   for (std::string_view rest = unified; !rest.empty(); rest = after(rest, "\n")) {
     try {
       readLine(before(rest, "\n"));
-      if (const std::optional<PinRow> &row = lines.back().row)
-        if (auto [first, isNew] = firstLine.try_emplace(row->entry, lines.size()); !isNew)
-          refuse("{} already has a row, on line {}", row->entry, first->second);
     } catch (const Error &error) {
       refuse("{}:{}: {}", path.string(), lines.size(), error.what());
     }
@@ -192,41 +205,39 @@ bool PinTable::hasColumnFor(Capability card) const {
 
 void PinTable::addColumn(const std::string &name) {
   columns.push_back(name);
-  lines[headerLine].text = fmt::format("{}\tcomment", fmt::join(columns, "\t"));
+  headerLine->text = fmt::format("{}\tcomment", fmt::join(columns, "\t"));
   for (Line &line : lines)
     if (line.row)
       line.text.clear();
-}
-
-std::vector<PinTable::Line>::iterator PinTable::lineOf(std::string_view entry) {
-  return std::ranges::find_if(
-      lines, [&](const Line &line) { return line.row && line.row->entry == entry; });
 }
 
 void PinTable::put(std::string_view entry, PinRow row) {
   for (const auto &[card, bytes] : row.figures.jitLocal)
     if (!hasColumnFor(card))
       addColumn(jitLocalColumn(card));
-  if (auto line = lineOf(entry); line != lines.end()) {
-    *line = {"", std::move(row)};
-    return;
+  auto known = lineOfEntry.find(entry);
+  std::list<Line>::iterator line;
+  if (known != lineOfEntry.end()) {
+    line = lineOfEntry.extract(known).mapped();
+  } else {
+    // Straight after the row before it, so that comment lines stay above the rows they describe.
+    auto next = lineOfEntry.lower_bound(row.entry);
+    line = lines.emplace(
+        std::next(next == lineOfEntry.begin() ? headerLine : std::prev(next)->second));
   }
-  // Straight after the row before it, so that comment lines stay above the rows they describe.
-  size_t previous = lines.size() - 1;
-  while (previous > headerLine && !(lines[previous].row && lines[previous].row->entry < row.entry))
-    --previous;
-  lines.insert(lines.begin() + previous + 1, {"", std::move(row)});
+  lineOfEntry[row.entry] = line;
+  *line = {"", std::move(row)};
 }
 
 void PinTable::remove(std::string_view entry) {
-  if (auto line = lineOf(entry); line != lines.end())
-    lines.erase(line);
+  if (auto known = lineOfEntry.find(entry); known != lineOfEntry.end())
+    lines.erase(lineOfEntry.extract(known).mapped());
 }
 
 static std::string printCell(const PinRow &row, std::string_view column) {
   const Figures &figures = row.figures;
   if (column == "entry")
-    return row.entry;
+    return looksLikeFormula(row.entry) ? '\'' + row.entry : row.entry;
   if (column == "spill")
     return std::to_string(figures.spill);
   if (column == "spill_loads")

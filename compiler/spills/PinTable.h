@@ -6,6 +6,7 @@
 #include "arch-tables/Target.h"
 
 #include <filesystem>
+#include <list>
 #include <map>
 #include <set>
 #include <vector>
@@ -48,6 +49,8 @@ public:
   PinTable();
   /// Refuses a malformed table, naming `path` and the line.
   PinTable(std::string_view text, const std::filesystem::path &path);
+  /// It holds places in its own lines, which a copy would not have.
+  PinTable(PinTable &&) = default;
 
   /// In the file's order.
   std::vector<const PinRow *> rows() const;
@@ -65,17 +68,19 @@ private:
     /// Empty for a row that must be printed afresh.
     std::string text;
     std::optional<PinRow> row;
+    /// As it was read; 0 for a new row.
+    size_t number = 0;
   };
 
   void readLine(std::string_view text);
   void addColumn(const std::string &name);
-  std::vector<Line>::iterator lineOf(std::string_view entry);
   std::string printRow(const PinRow &row) const;
 
-  std::vector<Line> lines;
+  std::list<Line> lines;
+  std::list<Line>::iterator headerLine;
+  std::map<std::string, std::list<Line>::iterator, std::less<>> lineOfEntry;
   /// All but the comment, which is the rest of a row.
   std::vector<std::string> columns;
-  size_t headerLine = 0;
   std::string newline = "\n", prefix;
 };
 

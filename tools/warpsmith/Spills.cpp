@@ -4,6 +4,7 @@
 #include "compiler/spills/Gate.h"
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/FolderLock.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/Commands.h"
@@ -73,15 +74,17 @@ static std::string today() {
   return {date, std::strftime(date, sizeof date, "%F", std::localtime(&now))};
 }
 
-static void runPin(const SpillsArguments &arguments) {
-  Surveyed measured = arguments.survey.measureAll(arguments.inputs);
-  struct Edit {
-    const Survey &survey;
-    fs::path path;
-    PinTable table;
-    std::vector<std::string> changes;
-  };
-  // Nothing is written until every table has been read and has accepted its edits.
+namespace {
+struct Edit {
+  const Survey &survey;
+  fs::path path;
+  PinTable table;
+  std::vector<std::string> changes;
+};
+} // namespace
+
+/// Writes nothing, so that a refusal by one table leaves all as they were.
+static std::vector<Edit> editTables(const Surveyed &measured, const SpillsArguments &arguments) {
   std::vector<Edit> edits;
   for (const Survey &survey : measured.surveys) {
     fs::path path = tablePath(arguments.tables, survey);
@@ -90,10 +93,27 @@ static void runPin(const SpillsArguments &arguments) {
         pin(survey, table, {arguments.reason, today(), arguments.coverage()});
     edits.push_back({survey, path, std::move(table), std::move(changes)});
   }
-  createFolder(arguments.tables);
-  for (const Edit &edit : edits) {
+  return edits;
+}
+
+/// Other runs may be pinning other kernels, so none may come between the reading and the writing.
+static std::vector<Edit> rewriteTables(const Surveyed &measured, const SpillsArguments &arguments) {
+  if (!fs::is_directory(arguments.tables)) {
+    // A refusal should not leave an empty folder.
+    editTables(measured, arguments);
+    createFolder(arguments.tables);
+  }
+  FolderLock lock(arguments.tables);
+  std::vector<Edit> edits = editTables(measured, arguments);
+  for (const Edit &edit : edits)
     if (!edit.changes.empty())
       writeFileAtomically(edit.path, edit.table.str());
+  return edits;
+}
+
+static void runPin(const SpillsArguments &arguments) {
+  Surveyed measured = arguments.survey.measureAll(arguments.inputs);
+  for (const Edit &edit : rewriteTables(measured, arguments)) {
     printLines(edit.changes);
     fmt::print("{}: {} changed in {}\n", describe(edit.survey), counted(edit.changes.size(), "row"),
                edit.path.string());

@@ -1,5 +1,6 @@
 # RUN: %pytest %s
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -136,6 +137,7 @@ def test_resaved_tables_read_the_same(pinned, resave):
         ("clean\t0", "clean\t1.000", ":3: spill is '1.000'"),
         ("clean\t0", "clean\t-4", ":3: spill is '-4'"),
         ("clean\t0\t0\t0\tnone", "clean\t0", ":3: the row has no value for spill_loads"),
+        ("clean\t0", "clean\t", "not a whole number of bytes; an empty cell"),
         ("clean", "hot", ":4: hot already has a row, on line 3"),
         ("clean", "<<<<<<< HEAD\nclean", ":3: the table has an unresolved merge conflict"),
     ],
@@ -211,3 +213,48 @@ def test_named_card_must_measure(pinned):
     broken = {"cards": "9.0", "MOCK_LOCAL_BYTES": "broken"}
     assert "for Mock 0 failed" in pinned(*CHECK, "--device", "0", status=1, **broken).stderr
     assert "jit_local is not fully measured" in pinned(*CHECK, **broken).stderr
+
+
+def test_concurrent_partial_pins_lose_no_rows(warpsmith):
+    names = [f"k{i:02}" for i in range(12)]
+    for name in names:
+        write(f"{name}.ptx", kernel(name))
+    # A long table keeps each run between its reading and its writing for a while.
+    warpsmith("spills", "pin", "k00.ptx", "--tables", "pins")
+    edit("k00\t", "".join(f"a{i}\t0\t0\t0\tnone\n" for i in range(20000)) + "k00\t")
+
+    def pin(name):
+        warpsmith("spills", "pin", f"{name}.ptx", "--tables", "pins", "--partial")
+
+    with ThreadPoolExecutor(len(names)) as runs:
+        list(runs.map(pin, names))
+    assert re.findall(r"^k\d+", table().read_text(), re.M) == names
+
+
+def test_refused_first_pin_leaves_no_folder(warpsmith):
+    build()
+    warpsmith(*PIN, status=1)
+    assert not Path("pins").exists()
+
+
+def test_many_stale_rows_go_and_their_comment_lines_stay(pinned):
+    before = table().read_text()
+    edit("hot\t", "# Gone.\n" + "".join(f"d{i}/k\t0\t0\t0\tnone\n" for i in range(50000)) + "hot\t")
+    assert "50000 rows changed" in pinned(*PIN).stdout
+    assert table().read_text() == before.replace("hot\t", "# Gone.\nhot\t")
+
+
+def test_names_stay_text(warpsmith):
+    for stem in ["=1+1", "+a", "-b", "@c", "'=d", "'e", '"f\t=g']:
+        write(f"src/{stem}.ptx", kernel("k"))
+    warpsmith(*PIN)
+    cells = {line.split("\t")[0] for line in table().read_text().splitlines()[2:]}
+    assert cells == {"'=1+1/k", "'+a/k", "'-b/k", "'@c/k", "''=d/k", "'e/k", "_f_=g/k"}
+    assert "7 equal" in warpsmith(*CHECK).stdout
+
+    # The first release wrote no apostrophe.
+    edit("'=1+1", "=1+1")
+    warpsmith(*CHECK)
+    write("src/more.ptx", kernel("more"))
+    warpsmith(*PIN)
+    assert row("'=1+1/k")
