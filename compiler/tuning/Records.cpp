@@ -2,10 +2,14 @@
 
 #include "support/Error.h"
 #include "support/Files.h"
+#include "support/FolderLock.h"
 #include "support/Sha256.h"
 #include "support/Text.h"
 
 #include <nlohmann/json.hpp>
+
+#include <cmath>
+#include <functional>
 
 namespace warpsmith::tuning {
 
@@ -33,7 +37,7 @@ static std::string checksumOf(json record) {
   return sha256(compact(record)).substr(0, digits);
 }
 
-static std::string print(const Record &record) {
+static json toJson(const Record &record) {
   json results = json::array();
   for (const Result &result : record.results) {
     json &entry = results.emplace_back(json{{"candidate", result.candidate},
@@ -57,15 +61,17 @@ static std::string print(const Record &record) {
   if (!record.key.anyM.empty())
     line["any_m"] = record.key.anyM;
   line["check"] = checksumOf(line);
-  return compact(line);
+  return line;
 }
 
+/// Data-frame libraries write 96 back as 96.0.
 static int64_t countIn(const json &value, int64_t least) {
-  constexpr uint64_t most = uint64_t{1} << 53;
-  if (!value.is_number_unsigned() || value.get<uint64_t>() > most || value.get<int64_t>() < least)
+  constexpr double limit = 0x1p53;
+  double number = value.is_number() ? value.get<double>() : -1;
+  if (number < double(least) || number > limit || number != std::floor(number))
     refuse("it has {} for a whole number from {}", value.is_number() ? compact(value) : "no number",
            least);
-  return value;
+  return int64_t(number);
 }
 
 static Result parseResult(const json &entry) {
@@ -80,24 +86,18 @@ static Result parseResult(const json &entry) {
   return result;
 }
 
-/// A discarded value if it is not JSON, or nests deeper than can safely be copied and printed.
+/// A discarded value if it is not JSON. What nests deeper than can safely be copied and printed is
+/// left out: no known member goes so deep.
 static json parseLine(std::string_view line) {
-  constexpr int deepest = 16;
-  bool isTooDeep = false;
-  auto isShallow = [&](int depth, json::parse_event_t, json &) {
-    isTooDeep |= depth > deepest;
-    return !isTooDeep;
-  };
-  json value = json::parse(line, isShallow, /*allow_exceptions=*/false);
-  return isTooDeep ? json(json::value_t::discarded) : value;
+  constexpr int deepest = 64;
+  auto isShallow = [](int depth, json::parse_event_t, json &) { return depth <= deepest; };
+  return json::parse(line, isShallow, /*allow_exceptions=*/false);
 }
 
 static Record parseRecord(std::string_view text) try {
   json line = parseLine(text);
   if (!line.is_object())
     refuse("it is not a JSON object");
-  if (line.at("check") != checksumOf(line))
-    refuse("its checksum does not match");
   Record record{.key = {line.at("card"), line.at("target"), line.at("op_kind"), line.at("types"),
                         line.at("op"), line.value("any_m", "")},
                 .first = countIn(line.at("bucket").at(0), 0),
@@ -108,6 +108,9 @@ static Record parseRecord(std::string_view text) try {
     record.dims[name] = countIn(value, 0);
   for (const json &entry : line.at("results").get<json::array_t>())
     record.results.push_back(parseResult(entry));
+  // Unknown members may have come before the checksum or after it.
+  if (line.at("check") != checksumOf(line) && line.at("check") != toJson(record).at("check"))
+    refuse("its checksum does not match");
   return record;
 } catch (const json::exception &error) {
   refuse("{}", after(error.what(), "] "));
@@ -139,7 +142,8 @@ static std::vector<Line> recordLines(std::string_view text) {
   if (first["version"] != formatVersion)
     refuse("it has format version {}, and this release reads version {}", compact(first["version"]),
            formatVersion);
-  lines.erase(lines.begin());
+  // Files that were joined whole repeat the header.
+  std::erase_if(lines, [header = lines.front().text](Line line) { return line.text == header; });
   return lines;
 }
 
@@ -170,44 +174,63 @@ const Records &shippedRecords() {
   return shipped;
 }
 
-void prepareFile(const std::filesystem::path &path) {
+/// Puts `edit` of the file's text in its place. Other tuners may be adding to the same file, so
+/// none may come between the reading and the writing.
+static void editFile(const std::filesystem::path &path,
+                     const std::function<std::string(const std::string &)> &edit) {
+  FolderLock lock(std::filesystem::weakly_canonical(std::filesystem::absolute(path)).parent_path());
   std::error_code unreadable;
-  std::string text = std::filesystem::exists(path, unreadable) ? readFile(path) : "";
-  if (text.empty())
-    return writeFileAtomically(path, header());
+  std::string old = std::filesystem::exists(path, unreadable) ? readFile(path) : "";
+  std::string text = old.empty() ? header() : old.ends_with('\n') ? old : old + '\n';
   try {
     recordLines(text);
   } catch (const Error &cause) {
     refuse("'{}' will not be replaced: {}", path.string(), cause.what());
   }
+  if (text = edit(text); text != old)
+    writeFileAtomically(path, text);
 }
 
-static void writeWith(const std::filesystem::path &path, const std::string &text,
-                      const Record &record) {
-  writeFileAtomically(path, text + (text.ends_with('\n') ? "" : "\n") + print(record) + '\n');
-}
+void prepareFile(const std::filesystem::path &path) { editFile(path, std::identity()); }
 
 void appendRecord(const std::filesystem::path &path, const Record &record) {
-  prepareFile(path);
-  writeWith(path, readFile(path), record);
+  editFile(path, [&](const std::string &old) { return old + compact(toJson(record)) + '\n'; });
+}
+
+/// Copies into `fresh` what `old` holds beyond `known`, in itself and in each candidate's result.
+static void keepUnknownMembers(const json &old, const json &known, json &fresh) {
+  auto keep = [](const json &old, const json &known, json &fresh) {
+    for (const auto &[name, value] : old.items())
+      if (!known.contains(name))
+        fresh.emplace(name, value);
+  };
+  keep(old, known, fresh);
+  for (size_t i = 0; i < known["results"].size(); ++i)
+    for (json &result : fresh["results"])
+      if (result["candidate"] == known["results"][i]["candidate"])
+        keep(old["results"][i], known["results"][i], result);
 }
 
 void saveRecord(const std::filesystem::path &path, const Record &record) {
-  prepareFile(path);
-  // Lines are kept as they are: they may be comments, or have members of a later release.
-  std::string old = readFile(path), text;
-  const char *kept = old.data();
-  for (const Line &line : recordLines(old)) {
-    try {
-      if (!parseRecord(line.text).measuresSameAs(record))
-        continue;
-    } catch (const Error &) {
-      // It was reported when the file was read.
+  // Other lines are kept as they are: they may be comments, or have members of a later release.
+  editFile(path, [&](const std::string &old) {
+    json fresh = toJson(record);
+    std::string text;
+    const char *kept = old.data();
+    for (const Line &line : recordLines(old)) {
+      try {
+        Record earlier = parseRecord(line.text);
+        if (!earlier.measuresSameAs(record))
+          continue;
+        keepUnknownMembers(parseLine(line.text), toJson(earlier), fresh);
+      } catch (const Error &) {
+        // It was reported when the file was read.
+      }
+      text.append(kept, line.text.data());
+      kept = old.data() + old.find('\n', line.text.data() - old.data()) + 1;
     }
-    text.append(kept, line.text.data());
-    kept = old.data() + std::min(old.find('\n', line.text.data() - old.data()), old.size() - 1) + 1;
-  }
-  writeWith(path, text.append(old, kept - old.data()), record);
+    return text.append(old, kept - old.data()) + compact(fresh) + '\n';
+  });
 }
 
 } // namespace warpsmith::tuning

@@ -75,7 +75,8 @@ const Records &shippedRecords();
 
 /// Creates an empty tuning file, unless there is one. Refuses to take any other file for one.
 void prepareFile(const std::filesystem::path &path);
-/// Adds `record` in one step, in the place of any that measures the same. Damaged lines go.
+/// Adds `record` in one step, in the place of any that measures the same. It inherits their
+/// unknown members. Damaged lines go.
 void saveRecord(const std::filesystem::path &path, const Record &record);
 /// The same, much sooner, for a file that is known to have nothing that should go.
 void appendRecord(const std::filesystem::path &path, const Record &record);

@@ -5,7 +5,17 @@ import re
 from pathlib import Path
 
 import pytest
-from samples import INPUTS, PRODUCT, dims, edited, read_records, result_of, winners, write_records
+from samples import (
+    HEADER,
+    INPUTS,
+    PRODUCT,
+    dims,
+    edited,
+    read_records,
+    result_of,
+    winners,
+    write_records,
+)
 
 FORMAT_1 = INPUTS / "format-1.jsonl"
 LAYER = INPUTS / "layer.mlir"
@@ -202,3 +212,40 @@ def test_a_file_of_another_format_is_refused(explain, old, new, cause):
 
 def test_a_missing_file_is_refused(explain):
     assert "missing.jsonl" in explain("missing.jsonl", status=1)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"card"', '"owner":{"ratio":1e-7},"card"'),
+        ('"candidate"', '"clock":[1.50,null],"candidate"'),
+        ('"card"', '"deep":' + '[{"a":' * 5000 + "1" + "}]" * 5000 + ',"card"'),
+        ('"format"', '"host":"a","format"'),
+    ],
+    ids=["record", "result", "deep", "header"],
+)
+def test_an_unknown_member_is_ignored(explain, old, new):
+    said = explain(edited(FORMAT_1, "t.jsonl", old, new))
+    assert winners(said) == {"M 32": "generic"}
+    assert "warning" not in said
+
+
+def test_whole_numbers_may_have_a_point(explain):
+    assert winners(explain(edited(FORMAT_1, "t.jsonl", "1500", "1500.0"))) == {"M 32": "generic"}
+
+
+def test_files_merge_by_joining(explain):
+    Path("t.jsonl").write_text(HEADER + FORMAT_1.read_text())
+    assert "warning" not in explain("t.jsonl")
+
+
+def test_unknown_members_outlive_a_new_measurement(warpsmith, explain, record):
+    first = record["results"][0]
+    first |= {"version": "0", "clock": 1410}
+    file = write_records("t.jsonl", [record | {"owner": {"team": "a"}}])
+    warpsmith("tune", LAYER, "--device", "sim:sm_80", "--breadth", "3", "-o", file)
+    (renewed,) = read_records(file)
+    assert renewed["owner"] == {"team": "a"}
+    assert result_of(renewed, first["candidate"])["clock"] == 1410
+    assert result_of(renewed, first["candidate"])["version"] != "0"
+    assert "damaged" not in explain(file)
