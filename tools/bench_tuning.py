@@ -5,7 +5,6 @@ that the tuner does not judge its own choice. Needs what tools/bench needs.
 """
 
 import argparse
-import csv
 import math
 import os
 import random
@@ -20,8 +19,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.models import write_model, write_weights
+from bench.tsv import format_line, read_lines
 from bench.workloads import PRODUCT_KINDS, Workload
 from checkout import ROOT, WARPSMITH
+from outputs import claim_folder
 
 
 def draw_workloads(seed: int, count: int) -> list[Workload]:
@@ -43,11 +44,11 @@ def draw_workloads(seed: int, count: int) -> list[Workload]:
 
 
 def write_workloads(workloads: list[Workload], path: Path) -> None:
-    lines = ["name\tgroup\tkind\tdtype\tshape"]
+    lines = ["name\tgroup\tkind\tdtype\tshape\n"]
     for each in workloads:
         shape = " ".join(f"{name}={value}" for name, value in each.sizes.items())
-        lines.append("\t".join((each.name, each.group, each.kind, each.dtype, shape)))
-    path.write_text("\n".join(lines) + "\n")
+        lines.append(format_line((each.name, each.group, each.kind, each.dtype, shape)))
+    path.write_text("".join(lines))
 
 
 def write_models(workloads: list[Workload], folder: Path) -> list[Path]:
@@ -72,8 +73,8 @@ def choices(warpsmith: str, models: list[Path], tuning: str) -> list[str]:
 
 def report(workloads: list[Workload], results: Path) -> str:
     """A shape for which the tuner kept the cost model's choice has a ratio of 1."""
-    with results.open() as file:
-        entries = list(csv.DictReader(file, delimiter="\t"))
+    rows = [cells for _, cells in read_lines(results)]
+    entries = [dict(zip(rows[0], cells, strict=True)) for cells in rows[1:]]
     lines, ratios = [], []
     for workload in workloads:
         ratio, text = 1.0, "the same kernel"
@@ -96,10 +97,11 @@ def main() -> int:
     options = parser.parse_args()
 
     folder: Path = options.output
+    claim_folder(folder, "bench_tuning")
     records, shapes, results = folder / "tuning.jsonl", folder / "shapes.tsv", folder / "times.tsv"
     workloads = draw_workloads(options.seed, options.count)
     models = write_models(workloads, folder / "models")
-    records.unlink(missing_ok=True)
+    records.write_text("")
 
     started = time.monotonic()
     tune = [options.warpsmith, "tune", *models, "-o", records, f"--breadth={options.breadth}"]
@@ -114,7 +116,8 @@ def main() -> int:
     bench = [sys.executable, str(ROOT / "tools/bench"), str(shapes), "--peers=none", "--no-dynamic"]
     bench += [f"--output={results}", f"--variant=--tuning {shlex.quote(str(records))}"]
     same_compiler = os.environ | {"WARPSMITH_BINARY": shutil.which(options.warpsmith) or ""}
-    subprocess.run(bench, check=True, stdout=subprocess.DEVNULL, env=same_compiler)
+    if untuned != tuned:
+        subprocess.run(bench, check=True, stdout=subprocess.DEVNULL, env=same_compiler)
     print(report(workloads, results))
     return 0
 

@@ -98,6 +98,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.layers < 1:
         parser.error("there must be at least one layer")
+    data = options.output.with_suffix(".data")
+    if data == options.output or (data.exists() and not options.output.exists()):
+        parser.exit(1, f"error: the weights would replace {data}; choose another name\n")
 
     model = onnx.parser.parse_model(graph_text(options.layers))
     random = np.random.default_rng(0)
@@ -110,8 +113,10 @@ def main() -> None:
         model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
     options.output.parent.mkdir(parents=True, exist_ok=True)
     # onnx appends to a file that is already there.
-    data = options.output.with_suffix(".data")
-    data.unlink(missing_ok=True)
+    if data.exists():
+        mode = data.stat().st_mode
+        data.unlink()
+        data.touch(mode)
     onnx.save(model, options.output, save_as_external_data=True, location=data.name)
 
 

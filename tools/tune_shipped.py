@@ -18,6 +18,7 @@ from onnx import helper, numpy_helper
 
 from bench.models import NUMPY_TYPES, external_weight, onnx_type, save_graph
 from checkout import ROOT, WARPSMITH
+from outputs import spare_inputs
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ def main() -> int:
     parser.add_argument("--warpsmith", default=str(WARPSMITH))
     parser.add_argument("-o", "--output", type=Path, default=ROOT / "arch-tables/tuning/h100.jsonl")
     options, others = parser.parse_known_args()
+    spare_inputs(options.output, [options.warpsmith, *others])
     with tempfile.TemporaryDirectory() as scratch:
         records = Path(scratch) / "records.jsonl"
         layers = write_layers(Path(scratch))

@@ -13,6 +13,7 @@ import warpsmith
 
 from .models import write_model
 from .peers import TORCH_TYPES, peer_function, reference_attention
+from .tsv import format_line
 from .workloads import Workload, read_workloads, select
 
 # Standard deviations of the scores. The larger ones give nearly all weight to a few keys.
@@ -44,7 +45,8 @@ def main() -> None:
             with warpsmith.load(str(bundle)) as model:
                 for spread in SPREADS:
                     ours, cudnn = _errors(workload, model, spread)
-                    print(f"{workload.name}\t{spread}\t{ours:.2e}\t{cudnn:.2e}\t{ours / cudnn:.2f}")
+                    figures = [f"{ours:.2e}", f"{cudnn:.2e}", f"{ours / cudnn:.2f}"]
+                    print(format_line([workload.name, str(spread), *figures]), end="")
 
 
 if __name__ == "__main__":

@@ -3,20 +3,24 @@ best peer's time to ours. Needs a GPU, PyTorch and onnx."""
 
 import argparse
 import os
+import shlex
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 
 import warpsmith
+from outputs import spare_inputs
 
 from .bundles import build_entries
 from .entries import ALL_PEERS, COMPILING_PEERS, Contest, Entry, Status, choose_peers
 from .replies import Failure
 from .report import TSV_HEADER, Outcome, format_row, format_summary, format_tsv
+from .tsv import TableError
 from .worker import Worker, start_fork_server, warm_peers
 from .workloads import Workload, WorkloadError, read_workloads, select
 
@@ -100,8 +104,20 @@ def _run(workloads: list[Workload], options: argparse.Namespace, work: Path) -> 
             yield Outcome(workload, worker.measure(contest))
 
 
+def _split_flags(flags: str) -> list[str]:
+    try:
+        return shlex.split(flags)
+    except ValueError as error:
+        raise WorkloadError(f"the variant '{flags}' cannot be split into words: {error}") from None
+
+
 def _benchmark(options: argparse.Namespace) -> list[Outcome]:
-    workloads = select(read_workloads(options.workloads), options.only)
+    rows = read_workloads(options.workloads)
+    if not rows:
+        raise WorkloadError(f"{options.workloads} has no rows")
+    workloads = select(rows, options.only)
+    variants = [*options.variant, *(flags for row in rows for flags in row.variants)]
+    spare_inputs(options.output, [options.workloads, *chain(*map(_split_flags, variants))])
     options.output.parent.mkdir(parents=True, exist_ok=True)
     outcomes = []
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
@@ -110,7 +126,7 @@ def _benchmark(options: argparse.Namespace) -> list[Outcome]:
             outcomes.append(outcome)
             print(format_row(outcome), flush=True)
             if not tsv:  # Only now, so that a run that cannot start keeps the last results.
-                tsv = stack.enter_context(options.output.open("w", buffering=1))
+                tsv = stack.enter_context(options.output.open("w", buffering=1, encoding="utf-8"))
                 tsv.write(TSV_HEADER)
             tsv.write(format_tsv(outcome))
     return outcomes
@@ -121,7 +137,7 @@ def main() -> int:
     started = time.monotonic()
     try:
         outcomes = _benchmark(options)
-    except (OSError, Failure, WorkloadError, warpsmith.Error) as error:
+    except (OSError, Failure, TableError, warpsmith.Error) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
     print(f"\n{format_summary(outcomes)}")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .entries import Entry, Status
+from .tsv import format_line
 from .workloads import Workload
 
 TSV_HEADER = "name\tgroup\tentry\tstatus\tus\tratio\tbest_peer\ttflops\tgbps\terror\tdetail\n"
@@ -79,7 +80,7 @@ def format_tsv(outcome: Outcome) -> str:
         fields += [_number(entry.microseconds, ".2f"), _number(outcome.ratio(entry), ".4f")]
         fields += [best.name if best else "", _number(teraflops, ".1f"), _number(gigabytes, ".0f")]
         fields += [_number(entry.error, ".1e"), entry.detail]
-        lines.append("\t".join(fields) + "\n")
+        lines.append(format_line(fields))
     return "".join(lines)
 
 

@@ -1,11 +1,15 @@
 """The rows of a workloads file, and the tensors and arithmetic that each stands for."""
 
-import csv
+import difflib
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import zip_longest
 from pathlib import Path
+
+from .tsv import TableError, read_lines
 
 ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1}
 # For each 4-bit format of weights: the name that --quantize has for it, and its values, peak first.
@@ -19,10 +23,11 @@ PRODUCT_KINDS = ("matmul", "bias_gelu", "residual", "swiglu")
 ROW_KINDS = ("rmsnorm", "layernorm", "softmax")
 EPSILON = 1e-5
 _COLUMNS = ("name", "group", "kind", "dtype", "shape")
+_OPTIONAL_COLUMNS = ("variants", "weights")
 
 
-class WorkloadError(Exception):
-    """A file, row or selection that makes no sense."""
+class WorkloadError(TableError):
+    """Columns, a row or a selection that make no sense."""
 
 
 @dataclass(frozen=True)
@@ -130,32 +135,52 @@ class Workload:
         return self.bytes_read() + ELEMENT_BYTES[self.output_dtype] * math.prod(self.output_shape())
 
 
-def _parse_row(row: Mapping[str, str | None]) -> Workload:
+def _parse_row(columns: Sequence[str], cells: Sequence[str]) -> Workload:
+    row = dict(zip(columns, cells, strict=False))
     if missing := [column for column in _COLUMNS if not row.get(column)]:
-        raise WorkloadError(f"the row '{row.get('name') or ''}' has no {', '.join(missing)}")
-    name, group, kind, dtype, shape = (str(row[column]).strip() for column in _COLUMNS)
+        raise WorkloadError(f"the row '{row.get('name', '')}' has no {', '.join(missing)}")
+    name, group, kind, dtype, shape = (row[column] for column in _COLUMNS)
+    for cell, column in zip_longest(cells, columns):
+        if cell and column is None and not cell.startswith("#"):
+            raise WorkloadError(f"the row '{name}' has '{cell}' beyond the header's last column")
     sizes = {}
     for word in shape.split():
         size, _, value = word.partition("=")
         if not value.isdecimal():
             raise WorkloadError(f"the row '{name}' has '{word}' where NAME=NUMBER belongs")
+        if size in sizes:
+            raise WorkloadError(f"the row '{name}' gives {size} twice")
         sizes[size] = int(value)
-    variants = (flags.strip() for flags in (row.get("variants") or "").split(";"))
-    weights = (row.get("weights") or "").strip()
-    return Workload(name, group, kind, dtype, sizes, tuple(filter(None, variants)), weights)
+    variants = tuple(filter(None, map(str.strip, row.get("variants", "").split(";"))))
+    weights = row.get("weights", "").lower()
+    return Workload(name, group, kind.lower(), dtype.lower(), sizes, variants, weights)
+
+
+def _check_header(columns: Sequence[str], path: Path) -> None:
+    if missing := [column for column in _COLUMNS if column not in columns]:
+        raise WorkloadError(f"the tab-separated header of {path} lacks {', '.join(missing)}")
+    absent = [column for column in _OPTIONAL_COLUMNS if column not in columns]
+    for column in filter(None, columns):
+        if column in _COLUMNS + _OPTIONAL_COLUMNS:
+            if columns.count(column) > 1:
+                raise WorkloadError(f"{path} has the column '{column}' twice")
+        elif meant := difflib.get_close_matches(column, absent, cutoff=0.7):
+            raise WorkloadError(f"{path} has the column '{column}'; did you mean '{meant[0]}'?")
+        else:
+            print(f"note: the column '{column}' of {path} is ignored", file=sys.stderr)
 
 
 def read_workloads(path: Path) -> list[Workload]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise WorkloadError(f"{path} is not UTF-8 text") from None
-    lines = [line for line in text.splitlines() if line.strip() and line[0] != "#"]
-    rows = csv.DictReader(lines, delimiter="\t")
-    rows.fieldnames = [column.strip().lower() for column in rows.fieldnames or []]
-    if missing := [column for column in _COLUMNS if column not in rows.fieldnames]:
-        raise WorkloadError(f"the tab-separated header of {path} lacks {', '.join(missing)}")
-    return [_parse_row(row) for row in rows]
+    lines = read_lines(path)
+    columns = [column.lower() for column in next(lines, (0, []))[1]]
+    _check_header(columns, path)
+    workloads = []
+    for number, cells in lines:
+        try:
+            workloads.append(_parse_row(columns, cells))
+        except WorkloadError as error:
+            raise WorkloadError(f"{path}:{number}: {error}") from None
+    return workloads
 
 
 def select(workloads: Sequence[Workload], patterns: Sequence[str]) -> list[Workload]:

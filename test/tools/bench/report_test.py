@@ -1,8 +1,11 @@
 # RUN: %pytest %s
 import csv
 
+import pytest
+
 from bench.entries import Entry, Status
 from bench.report import TSV_HEADER, Outcome, format_row, format_summary, format_tsv
+from bench.tsv import read_lines
 from bench.workloads import Workload
 
 
@@ -40,3 +43,16 @@ def test_the_summary_counts_only_correct_results():
         ["g", "2/3", "2.000", "0.500", "slow", "fixed"],
         ["h", "0/1"],
     ]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+a", "-b", "@c", "'=d", "'e", '"=f"', "\t=g", "h\r\t=i"])
+def test_names_stay_text(tmp_path, name):
+    text = format_tsv(outcome(name, name, Entry("--force x", detail=name)))
+    rows = list(csv.reader(text.splitlines(), delimiter="\t"))
+    assert len(rows) == 4
+    assert text.count("\t") == 4 * TSV_HEADER.count("\t")
+    assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row)
+
+    (tmp_path / "times.tsv").write_text(text)
+    *_, (_, cells) = read_lines(tmp_path / "times.tsv")
+    assert cells[:3] == [" ".join(name.split())] * 2 + ["--force x"]

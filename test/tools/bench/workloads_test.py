@@ -7,6 +7,7 @@ import bench
 from bench.cli import parse_arguments
 from bench.entries import choose_peers
 from bench.sampling import copy_count, interleaved_medians, iteration_count, round_order
+from bench.tsv import TableError
 from bench.workloads import Workload, WorkloadError, read_workloads, select
 
 SUITE = read_workloads(Path(bench.__file__).with_name("workloads.tsv"))
@@ -111,3 +112,43 @@ def test_the_header_is_read_as_a_spreadsheet_saves_it(tmp_path):
     path.write_text("name,group,kind,dtype,shape")
     with pytest.raises(WorkloadError, match="tab-separated header .* lacks name, group"):
         read_workloads(path)
+
+
+ROW = "\tg\tmatmul\tf16\tm=1 n=2 k=3"
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([f'a{ROW}\t"open', f"b{ROW}"], ":3: a quote is left open"),
+        ([f"a{ROW}", f'b{ROW}\t"open', f'c{ROW}\tshut"'], ":4: a quote is left open"),
+        ([f"a{ROW}\t\tint4"], ":3: the row 'a' has 'int4' beyond the header's last column"),
+        ([f"a{ROW} m=4"], ":3: the row 'a' gives m twice"),
+    ],
+)
+def test_no_row_or_cell_is_dropped(tmp_path, rows, message):
+    with pytest.raises(TableError, match=message):
+        read(tmp_path, *rows)
+
+
+def test_a_quoted_cell_may_span_lines(tmp_path):
+    first, second = read(tmp_path, f'a{ROW}\t"--force a;\n--force b"', '# 12" wide', f"b{ROW}")
+    assert (first.variants, second.name) == (("--force a", "--force b"), "b")
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [("wieghts", "did you mean 'weights'"), ("variant", "mean 'variants'"), ("Kind", "twice")],
+)
+def test_a_misspelt_column_is_refused(tmp_path, column, message):
+    path = tmp_path / "rows.tsv"
+    path.write_text(f"name\tgroup\tkind\tdtype\tshape\t{column}\na{ROW}\tint4")
+    with pytest.raises(WorkloadError, match=message):
+        read_workloads(path)
+
+
+def test_another_column_is_ignored_with_a_note(tmp_path, capsys):
+    path = tmp_path / "rows.tsv"
+    path.write_text(f"name\tgroup\tkind\tdtype\tshape\towner\na{ROW}\tme")
+    assert [workload.name for workload in read_workloads(path)] == ["a"]
+    assert "the column 'owner'" in capsys.readouterr().err
