@@ -1,8 +1,14 @@
 #include "runtime/Bundle.h"
 
 #include "runtime/Safetensors.h"
+#include "support/Crc32c.h"
 #include "support/Error.h"
 #include "support/Sha256.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <future>
 
 namespace warpsmith::runtime {
 
@@ -12,7 +18,7 @@ fs::path codeFile(const TargetPlan &plan, const Kernel &kernel, CodeKind kind) {
   return fs::path(plan.target) / (kernel.name + (kind == CodeKind::Cubin ? ".cubin" : ".ptx"));
 }
 
-static Manifest readManifest(const fs::path &folder) {
+static void checkIsFolder(const fs::path &folder) {
   std::error_code error;
   fs::file_status status = fs::status(folder, error);
   if (error)
@@ -20,39 +26,100 @@ static Manifest readManifest(const fs::path &folder) {
   if (!fs::is_directory(status))
     refuse("'{}' is a file, not a bundle; `warpsmith compile` makes a bundle from a model",
            folder.string());
-  fs::path path = folder / manifestFile;
-  if (!fs::exists(path, error) && !error)
-    refuse("'{}' is not a bundle: it has no {}", folder.string(), manifestFile);
+}
 
-  MappedFile file(path);
+/// Runs `read`, and blames the file at `path` for its refusal.
+static auto reading(const fs::path &path, auto read) {
   try {
-    return parseManifest(asText(file.bytes()));
+    return read();
   } catch (const Error &cause) {
     refuse("cannot use '{}': {}", path.string(), cause.what());
   }
 }
 
-Bundle::Bundle(fs::path path) : folder(std::move(path)), manifest(readManifest(folder)) {}
+Bundle::Bundle(fs::path path) : folder(std::move(path)) {
+  // A compile swaps a new folder in and then empties the old one, so files may vanish under us.
+  constexpr int attempts = 100;
+  for (int attempt = 0; attempt < attempts; ++attempt, close())
+    try {
+      if (open() || !isReplaced())
+        return;
+    } catch (const Error &) {
+      if (!root || !isReplaced())
+        throw;
+    }
+  refuse("cannot read the bundle '{}': it keeps being replaced", folder.string());
+}
+
+/// Gives whether every file was there.
+bool Bundle::open() {
+  checkIsFolder(folder);
+  root.emplace(folder, O_PATH);
+  if (::faccessat(root->descriptor, fs::path(manifestFile).c_str(), F_OK, 0) != 0 &&
+      errno == ENOENT)
+    refuse("'{}' is not a bundle: it has no {}", folder.string(), manifestFile);
+  MappedFile text(OpenFile(*root, manifestFile));
+  manifest = reading(folder / manifestFile, [&] { return parseManifest(asText(text.bytes())); });
+
+  auto attempt = [&](const fs::path &name, auto keep) {
+    try {
+      keep(OpenFile(*root, name));
+    } catch (const Error &cause) {
+      failures[name] = cause.what();
+    }
+  };
+  attempt(weightsFile, [&](OpenFile file) { weights.emplace(std::move(file)); });
+  // A mapping, unlike a descriptor, can be held for each of thousands of kernels.
+  for (const TargetPlan &plan : manifest.targets)
+    for (const Kernel &kernel : plan.kernels)
+      for (CodeKind kind : {CodeKind::Cubin, CodeKind::Ptx}) {
+        fs::path name = codeFile(plan, kernel, kind);
+        attempt(name, [&](const OpenFile &file) { code.try_emplace(name, file); });
+      }
+  return failures.empty();
+}
+
+void Bundle::close() {
+  root.reset();
+  weights.reset();
+  code.clear();
+  failures.clear();
+}
 
 std::string Bundle::readCode(const TargetPlan &plan, const Kernel &kernel, CodeKind kind) const {
-  fs::path path = folder / codeFile(plan, kernel, kind);
-  std::string code(asText(MappedFile(path).bytes()));
+  fs::path name = codeFile(plan, kernel, kind);
+  if (!code.contains(name))
+    throw Error(failures.at(name));
+  std::string image(asText(code.at(name).bytes()));
   // The driver takes no length, so it would read past the end of a truncated image.
-  if (sha256(code) != (kind == CodeKind::Cubin ? kernel.cubinSha256 : kernel.ptxSha256))
+  if (sha256(image) != (kind == CodeKind::Cubin ? kernel.cubinSha256 : kernel.ptxSha256))
     refuse("cannot use '{}': its SHA-256 is not the manifest's, so it is damaged or was edited",
-           path.string());
-  return code;
+           (folder / name).string());
+  return image;
 }
 
-MappedWeights Bundle::mapWeights() const {
-  fs::path path = folder / weightsFile;
-  MappedWeights weights{MappedFile(path)};
-  try {
-    weights.data = findWeights(weights.file.bytes(), manifest.weights);
-  } catch (const Error &cause) {
-    refuse("cannot use '{}': {}", path.string(), cause.what());
-  }
-  return weights;
+MappedWeights
+Bundle::mapWeights(const std::function<void(const MappedWeights &)> &meanwhile) const {
+  if (!weights)
+    throw Error(failures.at(std::string(weightsFile)));
+  MappedWeights mapped{MappedFile(*weights)};
+  mapped.data =
+      reading(weights->path, [&] { return findWeights(mapped.file.bytes(), manifest.weights); });
+
+  std::vector<std::span<const std::byte>> checked = mapped.data;
+  for (size_t w = 0; w < checked.size(); ++w)
+    if (!manifest.weights[w].crc32c)
+      checked[w] = {};
+  std::future<std::vector<uint32_t>> pending = std::async([&] { return crc32c(checked); });
+  if (meanwhile)
+    meanwhile(mapped);
+  std::vector<uint32_t> found = pending.get();
+  for (size_t w = 0; w < found.size(); ++w)
+    if (found[w] != manifest.weights[w].crc32c.value_or(found[w]))
+      refuse("cannot use '{}': the checksum of weight '{}' is not the manifest's, so it is damaged "
+             "or was edited",
+             weights->path.string(), manifest.weights[w].name);
+  return mapped;
 }
 
 } // namespace warpsmith::runtime

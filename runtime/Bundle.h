@@ -20,16 +20,34 @@ struct MappedWeights {
   std::vector<std::span<const std::byte>> data;
 };
 
-struct Bundle {
-  /// Reads and validates the manifest.
+/// One whole version of a bundle. It holds its files from the start, so a compile that replaces the
+/// folder meanwhile changes nothing.
+class Bundle {
+public:
+  /// Reads and validates the manifest. A file that is missing is refused only when it is asked for.
   explicit Bundle(std::filesystem::path folder);
 
   /// Refuses code whose digest is not the manifest's.
   std::string readCode(const TargetPlan &plan, const Kernel &kernel, CodeKind kind) const;
-  MappedWeights mapWeights() const;
+  /// Refuses weights whose checksums are not the manifest's. They are worked out while `meanwhile`
+  /// runs.
+  MappedWeights mapWeights(const std::function<void(const MappedWeights &)> &meanwhile = {}) const;
+
+  /// Whether the folder now holds another version. For readers that open a bundle more than once.
+  bool isReplaced() const { return root->isReplaced(); }
+  /// Lets go of the files, after which only the manifest may be used.
+  void close();
 
   std::filesystem::path folder;
   Manifest manifest;
+
+private:
+  bool open();
+
+  std::optional<OpenFile> root, weights;
+  /// By their paths within the bundle, as are the reasons why files could not be opened.
+  std::map<std::string, MappedFile> code;
+  std::map<std::string, std::string> failures;
 };
 
 } // namespace warpsmith::runtime

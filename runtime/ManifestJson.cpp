@@ -394,7 +394,11 @@ std::string printManifest(const Manifest &manifest) {
 }
 
 bool isManifest(std::string_view text) {
-  return text.find(jsonString(formatName)) != std::string_view::npos;
+  // Another program's manifest may well mention the name, but not as its own format.
+  std::string start;
+  std::ranges::remove_copy_if(text.substr(0, 1 << 16), std::back_inserter(start),
+                              [](unsigned char c) { return std::isspace(c); });
+  return start.find(fmt::format(R"("format":"{}")", formatName)) != std::string::npos;
 }
 
 std::optional<KernelNames> skimKernelNames(std::string_view text) {

@@ -16,7 +16,8 @@ Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
       kernels(bundle, choice, *owner), logsRuns(logIsOn()) {
   if (!plan().checks.empty())
     faults = std::make_unique<Faults>(*owner, plan().checks);
-  uploadWeights();
+  bundle.mapWeights([this](const MappedWeights &mapped) { uploadWeights(mapped); });
+  bundle.close();
   if (choice.code == CodeKind::Ptx) {
     const Target *best = bestTarget(owner->capability);
     loadNotices.push_back(fmt::format(
@@ -27,8 +28,7 @@ Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
   }
 }
 
-void Model::uploadWeights() {
-  MappedWeights mapped = bundle.mapWeights();
+void Model::uploadWeights(const MappedWeights &mapped) {
   int64_t total = 0;
   for (std::span<const std::byte> data : mapped.data)
     total += alignBuffer(data.size());

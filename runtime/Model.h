@@ -38,7 +38,7 @@ public:
   void synchronize(CUstream stream) const;
 
 private:
-  void uploadWeights();
+  void uploadWeights(const MappedWeights &mapped);
 
   Bundle bundle;
   std::shared_ptr<const Device> owner;

@@ -1,4 +1,5 @@
 add_library(Support STATIC
+  Crc32c.cpp
   ElementType.cpp
   Files.cpp
   FolderLock.cpp

@@ -5,8 +5,10 @@
 #include "support/MappedPages.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <random>
@@ -27,23 +29,35 @@ static void refuseLfsPointer(const fs::path &path, std::string_view contents) {
            path.string());
 }
 
-namespace {
+OpenFile::OpenFile(fs::path path, int flags)
+    : path(std::move(path)), descriptor(::open(this->path.c_str(), O_RDONLY | O_CLOEXEC | flags)) {
+  if (descriptor < 0)
+    refuseWithErrno("read", this->path);
+}
 
-struct OpenForReading {
-  OpenForReading(const fs::path &path, int flags)
-      : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags)) {
-    if (descriptor < 0)
-      refuseWithErrno("read", path);
-  }
-  ~OpenForReading() { ::close(descriptor); }
+OpenFile::OpenFile(const OpenFile &folder, const fs::path &name)
+    : path(folder.path / name),
+      descriptor(::openat(folder.descriptor, name.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor < 0)
+    refuseWithErrno("read", path);
+}
 
-  int descriptor;
-};
+OpenFile::OpenFile(OpenFile &&other) noexcept
+    : path(std::move(other.path)), descriptor(std::exchange(other.descriptor, -1)) {}
 
-} // namespace
+OpenFile::~OpenFile() {
+  if (descriptor >= 0)
+    ::close(descriptor);
+}
+
+bool OpenFile::isReplaced() const {
+  struct stat held, named;
+  return ::fstat(descriptor, &held) != 0 || ::stat(path.c_str(), &named) != 0 ||
+         held.st_dev != named.st_dev || held.st_ino != named.st_ino;
+}
 
 std::string readFile(const fs::path &path) {
-  OpenForReading file(path, 0);
+  OpenFile file(path);
   std::string contents;
   char chunk[1 << 16];
   while (ssize_t count = ::read(file.descriptor, chunk, sizeof chunk)) {
@@ -68,9 +82,9 @@ void writeFileAtomically(const fs::path &path, std::string_view contents) {
   fs::path file = isLink ? fs::canonical(path) : path, temporary = temporarySibling(file);
   auto lock = deferInterrupts();
   try {
-    FileWriter(temporary).write(contents).close();
-    if (isReplaceable)
-      fs::permissions(temporary, old.permissions(), error);
+    FileWriter writer(temporary);
+    copyPermissions(file, temporary);
+    writer.write(contents).close();
     if (::rename(temporary.c_str(), file.c_str()) != 0)
       refuseWithErrno("write", path);
   } catch (const Error &) {
@@ -79,6 +93,44 @@ void writeFileAtomically(const fs::path &path, std::string_view contents) {
     errno = cause;
     refuseWithErrno("write", path);
   }
+}
+
+void checkSparesInputs(const fs::path &output, std::span<const fs::path> inputs) {
+  std::error_code ignored;
+  bool isFolder = fs::is_directory(output, ignored);
+  // Writing to a terminal or a pipe destroys nothing.
+  if (!isFolder && !fs::is_regular_file(output, ignored))
+    return;
+  for (const fs::path &input : inputs) {
+    if (fs::equivalent(output, input, ignored))
+      refuse("the output '{}' is the input '{}', so it will not be written", output.string(),
+             input.string());
+    for (fs::path above = isFolder ? fs::canonical(input, ignored) : ""; above.has_relative_path();)
+      if (above = above.parent_path(); fs::equivalent(output, above, ignored))
+        refuse("the output '{}' holds the input '{}', so it will not be replaced", output.string(),
+               input.string());
+  }
+}
+
+void copyPermissions(const fs::path &old, const fs::path &replacement) {
+  struct stat status;
+  if (::stat(old.c_str(), &status) != 0)
+    return;
+  // Only root may give a file away. If the group cannot be kept either, the new one gets no rights
+  // that others lack.
+  if (::chown(replacement.c_str(), status.st_uid, status.st_gid) != 0 &&
+      ::chown(replacement.c_str(), -1, status.st_gid) != 0)
+    status.st_mode &= ~S_IRWXG | (status.st_mode & S_IRWXO) << 3;
+  std::string list(XATTR_SIZE_MAX, '\0');
+  for (const char *name : {"system.posix_acl_access", "system.posix_acl_default"}) {
+    ssize_t size = ::getxattr(old.c_str(), name, list.data(), list.size());
+    if (size > 0)
+      ::setxattr(replacement.c_str(), name, list.data(), size, 0);
+    else
+      ::removexattr(replacement.c_str(), name);
+  }
+  // A file system without modes refuses this, and has nothing to widen.
+  ::chmod(replacement.c_str(), status.st_mode & (S_ISDIR(status.st_mode) ? ALLPERMS : ACCESSPERMS));
 }
 
 void createFolder(const fs::path &path) {
@@ -93,9 +145,11 @@ fs::path temporarySibling(const fs::path &path) {
   return path.parent_path() / fmt::format(".warpsmith-{:08x}{:08x}.tmp", random(), random());
 }
 
-MappedFile::MappedFile(const fs::path &path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  OpenForReading file(path, O_NONBLOCK);
+// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+MappedFile::MappedFile(const fs::path &path) : MappedFile(OpenFile(path, O_NONBLOCK)) {}
+
+MappedFile::MappedFile(const OpenFile &file) {
+  const fs::path &path = file.path;
   struct stat status;
   if (::fstat(file.descriptor, &status) != 0)
     refuseWithErrno("read", path);

@@ -20,16 +20,42 @@ std::string readFile(const std::filesystem::path &path);
 /// or a device is written in place.
 void writeFileAtomically(const std::filesystem::path &path, std::string_view contents);
 
+/// Refuses an `output` that is one of `inputs`, under whatever name, or is a folder that holds one.
+/// Paths that are empty or do not exist are passed over.
+void checkSparesInputs(const std::filesystem::path &output,
+                       std::span<const std::filesystem::path> inputs);
+
+/// Lets no more users at `replacement` than `old` does: it takes its mode, group and access list.
+/// Nothing happens if `old` does not exist.
+void copyPermissions(const std::filesystem::path &old, const std::filesystem::path &replacement);
+
 /// Creates a folder and its parents, unless it exists.
 void createFolder(const std::filesystem::path &path);
 
 /// An unused hidden name beside `path`, under which to build what will be renamed to `path`.
 std::filesystem::path temporarySibling(const std::filesystem::path &path);
 
+/// A file or folder, held open. It stays the same one, whatever happens to its name.
+class OpenFile {
+public:
+  explicit OpenFile(std::filesystem::path path, int flags = 0);
+  /// Opens `name` in `folder`. A named pipe is opened without waiting for a writer.
+  OpenFile(const OpenFile &folder, const std::filesystem::path &name);
+  OpenFile(OpenFile &&other) noexcept;
+  ~OpenFile();
+
+  /// Whether `path` now leads elsewhere.
+  bool isReplaced() const;
+
+  std::filesystem::path path;
+  int descriptor;
+};
+
 /// A regular file, mapped read-only. Its bytes stay where they are when the object is moved.
 class MappedFile {
 public:
   explicit MappedFile(const std::filesystem::path &path);
+  explicit MappedFile(const OpenFile &file);
   MappedFile(MappedFile &&other) noexcept;
   ~MappedFile();
 

@@ -43,17 +43,32 @@ static void removeWhileInUse(const fs::path &folder) {
     fs::remove_all(folder, ignored);
 }
 
+/// What a swap leaves here may have been made read-only.
+static void removeProtected(const fs::path &folder) {
+  std::error_code ignored;
+  fs::permissions(folder, fs::perms::owner_all, fs::perm_options::add, ignored);
+  for (const fs::directory_entry &entry : fs::directory_iterator(folder, ignored))
+    if (!entry.is_symlink(ignored) && entry.is_directory(ignored))
+      removeProtected(entry);
+  fs::remove_all(folder, ignored);
+}
+
 ScratchFolder::ScratchFolder() : path(createTemporaryFolder()) {}
 
 ScratchFolder::ScratchFolder(fs::path where) : path(std::move(where)) {
   auto lock = deferInterrupts();
   createFolder(path);
   liveFolders.insert(path);
+  std::error_code ignored;
+  usualPermissions = fs::status(path, ignored).permissions();
+  fs::permissions(path, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                  ignored);
 }
 
 ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  fs::remove_all(path, ignored);
+  std::error_code error;
+  if (fs::remove_all(path, error); error)
+    removeProtected(path);
   auto lock = deferInterrupts();
   liveFolders.erase(path);
 }
@@ -65,10 +80,14 @@ void ScratchFolder::addFolder(const fs::path &name) const {
 
 void ScratchFolder::replace(const fs::path &destination) const {
   auto lock = deferInterrupts();
+  std::error_code error, ignored;
+  for (const fs::directory_entry &entry : fs::recursive_directory_iterator(path))
+    copyPermissions(destination / entry.path().lexically_relative(path), entry);
+  fs::permissions(path, usualPermissions, ignored);
+  copyPermissions(destination, path);
   if (::renameat2(AT_FDCWD, path.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0)
     return;
   // There is nothing to exchange with, or the file system cannot do it in one step.
-  std::error_code error, ignored;
   fs::path aside = temporarySibling(destination);
   fs::rename(destination, aside, ignored);
   fs::rename(path, destination, error);
@@ -83,8 +102,10 @@ void ScratchFolder::moveFilesInto(const fs::path &destination) const {
   for (const fs::path &file : files)
     if (fs::is_directory(destination / file.filename()))
       refuse("'{}' is a folder", (destination / file.filename()).string());
-  for (const fs::path &file : files)
+  for (const fs::path &file : files) {
+    copyPermissions(destination / file.filename(), file);
     fs::rename(file, destination / file.filename());
+  }
 }
 
 void ScratchFolder::removeAllOnInterrupt() {

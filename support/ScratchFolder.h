@@ -10,7 +10,7 @@ class ScratchFolder {
 public:
   /// Under TMPDIR, and private to this user.
   ScratchFolder();
-  /// At `path`, which should not exist yet.
+  /// At `path`, which should not exist yet. It too is private, until `replace`.
   explicit ScratchFolder(std::filesystem::path path);
   ScratchFolder(const ScratchFolder &) = delete;
   ~ScratchFolder();
@@ -18,12 +18,12 @@ public:
   /// Unlike `createFolder`, this cannot bring back a folder that an interrupt has removed.
   void addFolder(const std::filesystem::path &name) const;
 
-  /// Swaps this folder's contents with those of `destination`, which need not exist. An interrupt
-  /// finds the swap done or not begun.
+  /// Swaps this folder's contents with those of `destination`, which need not exist. What replaces
+  /// a file or a folder takes its permissions. An interrupt finds the swap done or not begun.
   void replace(const std::filesystem::path &destination) const;
 
-  /// Moves this folder's files into `destination`, over those of the same names. An interrupt finds
-  /// all of them moved or none.
+  /// Moves this folder's files into `destination`, over those of the same names and with their
+  /// permissions. An interrupt finds all of them moved or none.
   void moveFilesInto(const std::filesystem::path &destination) const;
 
   /// From now on, a signal that asks the process to end first removes every scratch folder.
@@ -31,6 +31,10 @@ public:
   static void removeAllOnInterrupt();
 
   const std::filesystem::path path;
+
+private:
+  /// What a new folder gets here.
+  std::filesystem::perms usualPermissions = std::filesystem::perms::owner_all;
 };
 
 } // namespace warpsmith

@@ -2,6 +2,7 @@
 
 #include "runtime/Bundle.h"
 #include "runtime/Safetensors.h"
+#include "support/Crc32c.h"
 #include "support/Error.h"
 #include "support/MappedPages.h"
 #include "support/Parallel.h"
@@ -42,7 +43,8 @@ static void checkTargetFolder(const fs::path &folder, const std::set<std::string
   }
 }
 
-void checkDestination(const fs::path &destination) {
+void checkDestination(const fs::path &destination, std::span<const fs::path> inputs) {
+  checkSparesInputs(destination, inputs);
   fs::path path = resolve(destination);
   if (!fs::exists(path) || (fs::is_directory(path) && fs::is_empty(path)))
     return;
@@ -111,6 +113,10 @@ Manifest writeBundle(BundleContents contents, const fs::path &destination) {
   validateManifest(contents.manifest);
   checkDestination(destination);
 
+  std::vector<uint32_t> checksums = crc32c(contents.weights, /*releasesPages=*/true);
+  for (size_t w = 0; w < checksums.size(); ++w)
+    contents.manifest.weights[w].crc32c = checksums[w];
+
   fs::path path = resolve(destination);
   try {
     ScratchFolder staged(temporarySibling(path));
@@ -123,6 +129,8 @@ Manifest writeBundle(BundleContents contents, const fs::path &destination) {
       writeKernels(contents, staged.path);
       writeManifest(contents.manifest, staged.path);
     });
+    // Writing takes long enough for someone to put a file there.
+    checkDestination(destination);
     staged.replace(path);
   } catch (const Error &error) {
     refuse("the bundle '{}' was not written: {}", destination.string(), error.what());

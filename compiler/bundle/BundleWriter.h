@@ -13,7 +13,7 @@ struct KernelCode {
 };
 
 struct BundleContents {
-  /// The kernels' digests are filled in on writing.
+  /// The kernels' digests and the weights' checksums are filled in on writing.
   runtime::Manifest manifest;
   /// `code[t][k]` belongs to `manifest.targets[t].kernels[k]`.
   std::vector<std::vector<KernelCode>> code;
@@ -22,8 +22,10 @@ struct BundleContents {
 };
 
 /// Refuses a destination that exists and is neither a bundle nor an empty folder. `writeBundle`
-/// checks this too; calling it first saves compiling in vain.
-void checkDestination(const std::filesystem::path &destination);
+/// checks this too; calling it first saves compiling in vain. Only here is one refused that
+/// holds any of `inputs`, the files that the compile reads.
+void checkDestination(const std::filesystem::path &destination,
+                      std::span<const std::filesystem::path> inputs = {});
 
 /// Validates the manifest and writes the bundle, replacing an earlier one. Returns the manifest as
 /// it was written.

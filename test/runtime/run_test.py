@@ -135,3 +135,38 @@ def test_what_the_first_release_compiled_still_runs(tmp_path):
     rotated = np.roll(x, 1, axis=1)
     assert np.array_equal(np.load(tmp_path / "out/y.npy"), rotated)
     assert np.array_equal(np.load(tmp_path / "out/most.npy")[0], rotated.max(axis=0))
+
+
+def renamed_output(tmp_path, name):
+    bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
+    manifest = bundle / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"y%"', f'"{name}"'))
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "in%2Fids.npy", IDS)
+    return bundle
+
+
+def test_an_output_never_overwrites_an_input(tmp_path):
+    bundle = renamed_output(tmp_path, "x")
+    (tmp_path / "link").symlink_to(tmp_path)
+    folders = ["--inputs", ".", "--outputs", "link"]
+    said = commands.warpsmith("run", bundle, "--device=sim", *folders, cwd=tmp_path, status=1)
+    assert "the output 'link/x.npy' is the input './x.npy'" in said
+    assert np.array_equal(np.load(tmp_path / "x.npy"), X)
+
+
+def test_an_output_keeps_the_permissions_of_the_last(tmp_path):
+    bundle = renamed_output(tmp_path, "y")
+    (tmp_path / "y.npy").touch(0o600)
+    commands.warpsmith("run", bundle, "--device=sim", "--inputs=.", "--outputs=.", cwd=tmp_path)
+    assert np.array_equal(np.load(tmp_path / "y.npy"), 2 * X + IDS)
+    assert (tmp_path / "y.npy").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_file_for_an_initializer_is_refused(run, tmp_path):
+    bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    (bundle / "manifest.json").write_text(json.dumps({**manifest, "folded_inputs": ["gain"]}))
+    y, messages = run(bundle=bundle, gain=X[:1])
+    assert y is None
+    assert "input 'gain' has an initializer" in messages

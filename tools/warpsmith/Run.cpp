@@ -19,7 +19,12 @@ struct RunOptions {
 
 static void run(const RunOptions &options) {
   Bundle bundle(options.bundle);
-  std::vector<HostTensor> inputs = readInputs(options.inputs, bundle.manifest.inputs);
+  std::vector<HostTensor> inputs =
+      readInputs(options.inputs, bundle.manifest.inputs, bundle.manifest.foldedInputs);
+  std::vector<std::filesystem::path> inputFiles =
+      tensorFiles(options.inputs, bundle.manifest.inputs);
+  for (const std::filesystem::path &output : tensorFiles(options.outputs, bundle.manifest.outputs))
+    checkSparesInputs(output, inputFiles);
   std::unique_ptr<Model> model = loadModel(std::move(bundle), options.device);
   writeTensors(options.outputs, model->manifest().outputs, runOnHost(*model, inputs).outputs);
 }

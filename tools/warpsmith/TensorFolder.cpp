@@ -14,14 +14,22 @@ namespace warpsmith::cli {
 namespace fs = std::filesystem;
 using runtime::Tensor;
 
-static std::string fileName(const Tensor &tensor) {
+static std::string fileName(std::string_view tensor) {
   std::string name;
-  for (char c : tensor.name)
+  for (char c : tensor)
     name += c == '/' ? "%2F" : c == '%' ? "%25" : std::string(1, c);
   return name + ".npy";
 }
 
-static void checkFileNames(const fs::path &folder, std::span<const Tensor> inputs) {
+std::vector<fs::path> tensorFiles(const fs::path &folder, std::span<const Tensor> tensors) {
+  std::vector<fs::path> files;
+  for (const Tensor &tensor : tensors)
+    files.push_back(folder / fileName(tensor.name));
+  return files;
+}
+
+static void checkFileNames(const fs::path &folder, std::span<const Tensor> inputs,
+                           std::span<const std::string> foldedInputs) {
   std::error_code error;
   std::set<std::string> extra;
   for (const fs::directory_entry &entry : fs::directory_iterator(folder, error))
@@ -32,8 +40,13 @@ static void checkFileNames(const fs::path &folder, std::span<const Tensor> input
 
   std::vector<std::string> missing;
   for (const Tensor &input : inputs)
-    if (!extra.erase(fileName(input)))
-      missing.push_back(fmt::format("{} for input '{}'", fileName(input), input.name));
+    if (!extra.erase(fileName(input.name)))
+      missing.push_back(fmt::format("{} for input '{}'", fileName(input.name), input.name));
+  for (const std::string &name : foldedInputs)
+    if (extra.contains(fileName(name)))
+      refuse("cannot use '{}': input '{}' has an initializer, which was compiled in as a constant; "
+             "remove the file, or remove the initializer from the model and compile it again",
+             (folder / fileName(name)).string(), name);
   if (!extra.empty())
     fmt::print(stderr, "warning: the model has no input for {}\n", fmt::join(extra, ", "));
   if (!missing.empty())
@@ -54,11 +67,12 @@ static HostTensor readInput(const fs::path &path, const Tensor &input) {
   return tensor;
 }
 
-std::vector<HostTensor> readInputs(const fs::path &folder, std::span<const Tensor> inputs) {
-  checkFileNames(folder, inputs);
+std::vector<HostTensor> readInputs(const fs::path &folder, std::span<const Tensor> inputs,
+                                   std::span<const std::string> foldedInputs) {
+  checkFileNames(folder, inputs, foldedInputs);
   std::vector<HostTensor> tensors;
   for (const Tensor &input : inputs)
-    tensors.push_back(readInput(folder / fileName(input), input));
+    tensors.push_back(readInput(folder / fileName(input.name), input));
   return tensors;
 }
 
@@ -69,7 +83,7 @@ void writeTensors(const fs::path &folder, std::span<const Tensor> declared,
   try {
     ScratchFolder staged(temporarySibling(folder / "outputs"));
     for (size_t i = 0; i < tensors.size(); ++i)
-      writeNpy(staged.path / fileName(declared[i]), std::move(tensors[i]));
+      writeNpy(staged.path / fileName(declared[i].name), std::move(tensors[i]));
     staged.moveFilesInto(folder);
   } catch (const std::runtime_error &error) {
     refuse("the outputs were not written to '{}': {}", folder.string(), error.what());

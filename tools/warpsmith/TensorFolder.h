@@ -9,10 +9,15 @@
 
 namespace warpsmith::cli {
 
-/// Reads the model's inputs, in its order and its types. Refuses missing files, and warns of files
-/// that are no input.
+/// Where each tensor is in `folder`.
+std::vector<std::filesystem::path> tensorFiles(const std::filesystem::path &folder,
+                                               std::span<const runtime::Tensor> tensors);
+
+/// Reads the model's inputs, in its order and its types. Refuses missing files and files for
+/// `foldedInputs`, and warns of other files that are no input.
 std::vector<HostTensor> readInputs(const std::filesystem::path &folder,
-                                   std::span<const runtime::Tensor> inputs);
+                                   std::span<const runtime::Tensor> inputs,
+                                   std::span<const std::string> foldedInputs = {});
 
 /// Creates the folder if need be.
 void writeTensors(const std::filesystem::path &folder, std::span<const runtime::Tensor> declared,

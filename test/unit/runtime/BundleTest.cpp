@@ -1,6 +1,9 @@
 #include "runtime/Bundle.h"
+#include "support/Crc32c.h"
 #include "test/unit/Helpers.h"
 #include "test/unit/runtime/Sample.h"
+
+#include <thread>
 
 using namespace warpsmith;
 using namespace warpsmith::runtime;
@@ -167,4 +170,88 @@ TEST_F(BundleFolder, RefusesDamagedFiles) {
   EXPECT_REFUSAL(bundle.mapWeights(), "it lacks the weight 'offset'");
   fs::resize_file(path / weightsFile, 20);
   EXPECT_REFUSAL(bundle.mapWeights(), "ends inside its header");
+}
+
+TEST_F(BundleFolder, RefusesAChangedWeight) {
+  writeBundle(sampleBundle(), path);
+  std::string weights = readFile(path / weightsFile);
+  weights.back() ^= 1;
+  writeFileAtomically(path / weightsFile, weights);
+  EXPECT_REFUSAL(Bundle(path).mapWeights(), "the checksum of weight 'bias' is not the manifest's");
+}
+
+/// A bundle whose target and weights both tell which of two versions it is.
+static bundle::BundleContents version(bool isSecond) {
+  static constexpr std::byte ones[16] = {std::byte{1}};
+  bundle::BundleContents contents = sampleBundle({isSecond ? "sm_80" : "sm_90a"});
+  if (isSecond)
+    contents.weights[1] = ones;
+  return contents;
+}
+
+static void expectOneVersion(const Bundle &bundle) {
+  const TargetPlan &plan = bundle.manifest.targets[0];
+  EXPECT_EQ(bundle.readCode(plan, plan.kernels[1], CodeKind::Cubin), "cubin " + plan.target);
+  EXPECT_EQ(bundle.mapWeights().data[1][0] == std::byte{1}, plan.target == "sm_80");
+}
+
+TEST_F(BundleFolder, StaysOneVersionForItsReader) {
+  writeBundle(version(false), path);
+  Bundle bundle(path);
+  EXPECT_FALSE(bundle.isReplaced());
+  writeBundle(version(true), path);
+  EXPECT_TRUE(bundle.isReplaced());
+  expectOneVersion(bundle);
+
+  std::atomic<bool> isDone = false;
+  std::jthread compiler([&] {
+    for (int round = 0; round < 100; ++round)
+      writeBundle(version(round % 2), path);
+    isDone = true;
+  });
+  while (!isDone)
+    expectOneVersion(Bundle(path));
+}
+
+TEST_F(BundleFolder, KeepsItsPermissions) {
+  createFolder(scratch.path / "usual");
+  writeBundle(sampleBundle(), path);
+  EXPECT_EQ(fs::status(path).permissions(), fs::status(scratch.path / "usual").permissions());
+  const std::map<fs::path, fs::perms> modes = {{path, fs::perms{0710}},
+                                               {path / "sm_90a", fs::perms{0500}},
+                                               {path / weightsFile, fs::perms{0600}}};
+  for (const auto &[entry, mode] : modes)
+    fs::permissions(entry, mode);
+  writeBundle(sampleBundle(), path);
+  for (const auto &[entry, mode] : modes)
+    EXPECT_EQ(fs::status(entry).permissions(), mode) << entry;
+  EXPECT_EQ(entriesBeside(), 2);
+}
+
+TEST_F(BundleFolder, NeverReplacesAnInputOrAManifestThatOnlyNamesTheFormat) {
+  writeBundle(sampleBundle(), path);
+  fs::create_symlink(path / "sm_90a" / "small.ptx", scratch.path / "mine.ptx");
+  const fs::path inputs[] = {"", scratch.path / "absent", scratch.path / "mine.ptx"};
+  EXPECT_REFUSAL(bundle::checkDestination(path, inputs), "holds the input");
+  bundle::checkDestination(path, std::span(inputs).first(2));
+  writeFileAtomically(path / manifestFile, R"({"name": "warpsmith-bundle"})");
+  EXPECT_REFUSAL(writeBundle(sampleBundle(), path), "is not a bundle");
+}
+
+TEST(Crc32c, IsTheStandardChecksumAtEveryLength) {
+  std::vector<std::byte> data((17 << 20) + 5);
+  std::ranges::generate(data, [state = 1U]() mutable { return std::byte((state *= 69069) >> 24); });
+  std::vector<std::span<const std::byte>> buffers{std::as_bytes(std::span("123456789", 9))};
+  std::vector<uint32_t> expected{0xe3069283};
+  uint32_t state = UINT32_MAX;
+  for (size_t size = 0; size < data.size(); ++size) {
+    if (size < 100 || size == 8 << 20 || size + 1 == data.size()) {
+      buffers.emplace_back(data.data(), size);
+      expected.push_back(~state);
+    }
+    state ^= static_cast<uint8_t>(data[size]);
+    for (int bit = 0; bit < 8; ++bit)
+      state = (state >> 1) ^ (state & 1) * 0x82f63b78;
+  }
+  EXPECT_EQ(crc32c(buffers), expected);
 }
