@@ -6,6 +6,8 @@ add_library(Spills STATIC
   EntryNames.cpp
   Gate.cpp
   JitLocal.cpp
+  Outline.cpp
+  OutlineDiff.cpp
   PinTable.cpp
   Printing.cpp
   Source.cpp

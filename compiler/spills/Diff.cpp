@@ -13,7 +13,7 @@
 namespace warpsmith::spills {
 
 using report::Json, report::Object;
-using Kind = KernelChange::Kind;
+using Kind = ChangeKind;
 
 static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Measurement &kernel) {
   const runtime::KernelResources &used = kernel.resources;
@@ -79,13 +79,44 @@ static void diffTarget(std::span<const Measurement> before, std::span<const Meas
     diff.changes.push_back({Kind::Removed, target.name, kernel->name});
 }
 
-Diff::Diff(std::span<const Survey> before, std::span<const Survey> after) {
+Diff::Diff(const Build &before, const Build &after) : parts(diffOutlines(before, after)) {
   for (const Target &target : allTargets())
-    diffTarget(kernelsFor(before, target), kernelsFor(after, target), target, *this);
+    diffTarget(kernelsFor(before.surveys, target), kernelsFor(after.surveys, target), target,
+               *this);
 }
 
 static const char *nameOf(Kind kind) {
   return kind == Kind::Added ? "added" : kind == Kind::Removed ? "removed" : "changed";
+}
+
+/// The JSON has every field.
+static std::string printFields(std::span<const PartChange::Field> fields) {
+  constexpr size_t most = 6;
+  std::string text;
+  for (const auto &[name, before, after] : fields.first(std::min(most, fields.size())))
+    text += printableLine(
+        1, fmt::format("{}: {} -> {}", name, before.value_or("none"), after.value_or("none")));
+  if (fields.size() > most)
+    text += printableLine(1, fmt::format("and {} more", fields.size() - most));
+  return text;
+}
+
+static std::string printParts(std::span<const PartChange> parts) {
+  if (parts.empty())
+    return "";
+  std::string text = "\n";
+  std::map<Section, int> counts;
+  for (const PartChange &change : parts) {
+    std::vector<std::string> words{nameOf(change.kind), change.bundle, change.part.target,
+                                   change.part.name};
+    std::erase(words, "");
+    text +=
+        printableLine(0, fmt::format("{}", fmt::join(words, "  "))) + printFields(change.fields);
+    ++counts[change.part.section];
+  }
+  return text + fmt::format("{} in the interface, {} in the weights, {} in the launch plans\n",
+                            counted(counts[Section::Interface], "change"), counts[Section::Weights],
+                            counts[Section::Plan]);
 }
 
 std::string printText(const Diff &diff) {
@@ -102,9 +133,10 @@ std::string printText(const Diff &diff) {
   auto count = [&](Kind kind) {
     return std::ranges::count(diff.changes, kind, &KernelChange::kind);
   };
-  return table.str() + fmt::format("{} added, {} removed, {} changed, {} unchanged\n",
-                                   count(Kind::Added), count(Kind::Removed), count(Kind::Changed),
-                                   diff.unchanged);
+  return table.str() +
+         fmt::format("{} added, {} removed, {} changed, {} unchanged\n", count(Kind::Added),
+                     count(Kind::Removed), count(Kind::Changed), diff.unchanged) +
+         printParts(diff.parts);
 }
 
 static Json figureJson(const std::string &text) {
@@ -121,6 +153,17 @@ static Object changeJson(const KernelChange &change) {
   return identity + Object{{"code_changed", change.codeChanged}, {"figures", moved}};
 }
 
+static Object partJson(const PartChange &change) {
+  Object fields;
+  for (const auto &[name, before, after] : change.fields)
+    fields.push_back({name, Object{{"old", before}, {"new", after}}});
+  return {{"change", nameOf(change.kind)},
+          {"bundle", Json::unlessEmpty(change.bundle)},
+          {"target", Json::unlessEmpty(change.part.target)},
+          {"name", change.part.name},
+          {"fields", fields}};
+}
+
 std::string printJson(const Diff &diff) {
   Object members;
   for (Kind kind : {Kind::Added, Kind::Removed, Kind::Changed}) {
@@ -130,7 +173,17 @@ std::string printJson(const Diff &diff) {
         kernels.emplace_back(changeJson(change));
     members.push_back({nameOf(kind), kernels});
   }
-  return report::printDocument(members + Object{{"unchanged", diff.unchanged}});
+  members.push_back({"unchanged", diff.unchanged});
+  for (auto [name, section] : {std::pair("interface", Section::Interface),
+                               {"weights", Section::Weights},
+                               {"plans", Section::Plan}}) {
+    std::vector<Json> parts;
+    for (const PartChange &change : diff.parts)
+      if (change.part.section == section)
+        parts.emplace_back(partJson(change));
+    members.push_back({name, parts});
+  }
+  return report::printDocument(members);
 }
 
 std::string printNames(const Diff &diff) {
@@ -138,6 +191,9 @@ std::string printNames(const Diff &diff) {
   for (const KernelChange &change : diff.changes)
     if (change.kind != Kind::Removed)
       lines.insert(change.name + '\n');
+  for (const PartChange &change : diff.parts)
+    for (const std::string &name : change.kernels)
+      lines.insert(name + '\n');
   return fmt::format("{}", fmt::join(lines, ""));
 }
 

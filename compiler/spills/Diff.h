@@ -1,19 +1,18 @@
-// Which kernels differ between two builds.
+// What differs between two builds, and how that is printed.
 
 #pragma once
 
-#include "compiler/spills/Survey.h"
+#include "compiler/spills/OutlineDiff.h"
 
 namespace warpsmith::spills {
 
 struct KernelChange {
-  enum class Kind { Added, Removed, Changed };
   struct Figure {
     std::string_view name;
     std::string before, after;
   };
 
-  Kind kind;
+  ChangeKind kind;
   std::string target, name;
   /// For a changed kernel: whether its normalised PTX differs, and the figures that moved.
   bool codeChanged = false;
@@ -22,15 +21,17 @@ struct KernelChange {
 
 struct Diff {
   /// Pairs the surveys by target, and their kernels by name.
-  Diff(std::span<const Survey> before, std::span<const Survey> after);
+  Diff(const Build &before, const Build &after);
 
   std::vector<KernelChange> changes;
   int unchanged = 0;
+  std::vector<PartChange> parts;
 };
 
 std::string printText(const Diff &diff);
 std::string printJson(const Diff &diff);
-/// The kernels to test again, which are the added and the changed: one name a line, each once.
+/// The kernels to test again, one name a line: the added, the changed, and those whose launches or
+/// weights changed.
 std::string printNames(const Diff &diff);
 
 } // namespace warpsmith::spills

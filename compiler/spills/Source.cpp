@@ -60,21 +60,36 @@ Source kernelSource(const fs::path &path, const runtime::Manifest &manifest,
   Source source = makeSource(path, (path / kernel.name).string(), std::move(ptx));
   source.threads = kernel.blockSize;
   source.dynamicShared = kernel.dynamicShared;
+  source.bundle = path;
   source.kernel = kernel;
   source.ptxasVersion = manifest.ptxasVersion;
   return source;
 }
 
 /// Triton records a kernel's dynamic shared memory in a JSON file of the same name.
-static std::optional<int64_t> tritonSharedBytes(fs::path ptx) {
+static fs::path tritonMetadata(fs::path ptx) { return ptx.replace_extension(".json"); }
+
+static std::optional<int64_t> tritonSharedBytes(const fs::path &ptx) {
   try {
-    auto metadata = runtime::JsonValue::parse(readFile(ptx.replace_extension(".json")));
+    auto metadata = runtime::JsonValue::parse(readFile(tritonMetadata(ptx)));
     if (metadata.has("num_warps") && metadata["shared"].integer() >= 0)
       return metadata["shared"].integer();
   } catch (const Error &) {
     // No such file, or somebody else's: the size stays unknown, and is shown as such.
   }
   return std::nullopt;
+}
+
+std::vector<fs::path> filesOf(std::span<const Source> sources) {
+  std::set<fs::path> files;
+  for (const Source &source : sources) {
+    bool isNew = files.insert(source.kernel ? source.bundle : fs::path(source.label)).second;
+    if (!source.kernel && source.dynamicShared)
+      files.insert(tritonMetadata(source.label));
+    else if (isNew && isBundle(source.bundle))
+      files.insert(fs::recursive_directory_iterator(source.bundle), {});
+  }
+  return {files.begin(), files.end()};
 }
 
 bool isBundle(const fs::path &path) {
@@ -88,7 +103,8 @@ namespace {
 
 class Gatherer {
 public:
-  explicit Gatherer(const ModelCompiler &compileModel) : compileModel(compileModel) {}
+  Gatherer(const ModelCompiler &compileModel, std::vector<Outline> *outlines)
+      : compileModel(compileModel), outlines(outlines) {}
 
   /// Returns whether `path` holds any code.
   bool add(const fs::path &path) {
@@ -118,6 +134,8 @@ private:
 
   void addBundle(const fs::path &path) {
     runtime::Bundle bundle(path);
+    if (outlines)
+      outlines->emplace_back(path, bundle.manifest, bundle.mapWeights().data);
     for (const runtime::TargetPlan &plan : bundle.manifest.targets)
       for (const runtime::Kernel &kernel : plan.kernels)
         sources.push_back(kernelSource(path, bundle.manifest, kernel,
@@ -138,14 +156,16 @@ private:
   }
 
   const ModelCompiler &compileModel;
+  std::vector<Outline> *outlines;
   std::map<fs::path, bool> visited;
 };
 
 } // namespace
 
 std::vector<Source> gatherSources(std::span<const std::string> paths,
-                                  const ModelCompiler &compileModel) {
-  Gatherer gatherer(compileModel);
+                                  const ModelCompiler &compileModel,
+                                  std::vector<Outline> *outlines) {
+  Gatherer gatherer(compileModel, outlines);
   for (const std::string &path : paths)
     if (!gatherer.add(path))
       refuse("the folder '{}' holds no .ptx file and no bundle; name models one by one", path);

@@ -4,6 +4,7 @@
 
 #include "arch-tables/Target.h"
 #include "compiler/ptxas/PtxModule.h"
+#include "compiler/spills/Outline.h"
 #include "runtime/Manifest.h"
 
 #include <filesystem>
@@ -23,7 +24,9 @@ struct Source {
   /// Its `.target`. Only the name, capability and suffix are set if the table lacks it.
   Target writtenFor;
   std::optional<int64_t> threads, dynamicShared;
-  /// For Warpsmith's own kernels: the manifest's record, and the ptxas behind its figures.
+  /// For Warpsmith's own kernels: their bundle or model, the manifest's record, and the ptxas
+  /// behind its figures.
+  std::filesystem::path bundle;
   std::optional<runtime::Kernel> kernel;
   std::string ptxasVersion;
   /// What reports call each of `ptx->entries()`.
@@ -37,9 +40,13 @@ Source kernelSource(const std::filesystem::path &path, const runtime::Manifest &
 using ModelCompiler = std::function<std::vector<Source>(const std::filesystem::path &model)>;
 
 /// Folders are searched for .ptx files and bundles; a model counts only when it is named. Refuses
-/// a path that holds none of these.
+/// a path that holds none of these. `outlines`, if given, gets one for each bundle.
 std::vector<Source> gatherSources(std::span<const std::string> paths,
-                                  const ModelCompiler &compileModel);
+                                  const ModelCompiler &compileModel,
+                                  std::vector<Outline> *outlines);
+
+/// The files behind `sources`, with all of each bundle's.
+std::vector<std::filesystem::path> filesOf(std::span<const Source> sources);
 
 bool isBundle(const std::filesystem::path &path);
 

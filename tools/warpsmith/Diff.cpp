@@ -23,21 +23,25 @@ static void runDiff(const DiffArguments &arguments) {
     throw UsageError{"--changed-only and --json exclude each other"};
   Surveyed before = arguments.survey.measureAll({&arguments.before, 1});
   Surveyed after = arguments.survey.measureAll({&arguments.after, 1});
-  spills::Diff diff(before.surveys, after.surveys);
+  spills::Diff diff({arguments.before, before.surveys, before.outlines},
+                    {arguments.after, after.surveys, after.outlines});
   fmt::print("{}", arguments.json          ? printJson(diff)
                    : arguments.changedOnly ? printNames(diff)
                                            : printText(diff));
-  if (arguments.exitCode && !diff.changes.empty())
-    refuse("the kernels of '{}' and '{}' differ", arguments.before, arguments.after);
+  if (arguments.exitCode && !(diff.changes.empty() && diff.parts.empty()))
+    refuse("{}'{}' and '{}' differ", diff.changes.empty() ? "" : "the kernels of ",
+           arguments.before, arguments.after);
 }
 
 void declareDiff(Command program) {
   auto arguments = std::make_shared<DiffArguments>();
-  Command command = program.subcommand("diff", "List the kernels added, removed and changed");
+  arguments->survey.wantsOutlines = true;
+  Command command =
+      program.subcommand("diff", "List the kernels, weights and launches that differ");
   command.required("OLD", arguments->before, "A PTX file, a bundle, a folder of those, or a model")
       .required("NEW", arguments->after, "Likewise")
       .flag("--changed-only", arguments->changedOnly,
-            "Print only the names of the kernels to test again: changed and added")
+            "Print only the names of the kernels to test again")
       .flag("--json", arguments->json, "Print JSON")
       .flag("--exit-code", arguments->exitCode, "Exit with 1 if anything differs");
   arguments->survey.declare(command);

@@ -21,12 +21,16 @@ void SurveyArguments::declareDevice(Command &command) {
                    "The card that measures jit_local: a number, none, or auto (the default)");
 }
 
-std::vector<spills::Source> SurveyArguments::compileModel(const std::filesystem::path &path) const {
+std::vector<spills::Source>
+SurveyArguments::compileModel(const std::filesystem::path &path,
+                              std::vector<spills::Outline> *outlines) const {
   CompileArguments arguments = compile;
   arguments.ptxas = toolkits.empty() ? "" : toolkits.front();
   CompileOptions options = arguments.options(resolveTargets(targets));
   Compilation compilation(path, options);
   bundle::BundleContents built = compilation.build();
+  if (outlines)
+    outlines->emplace_back(path, built.manifest, built.weights);
   std::vector<spills::Source> sources;
   for (size_t t = 0; t < built.code.size(); ++t)
     for (size_t k = 0; k < built.code[t].size(); ++k)
@@ -42,8 +46,10 @@ Surveyed SurveyArguments::measure(std::span<const std::string> inputs) const {
         fmt::format("--threads is {}; a block has 1 to {}", threads, Target::maxThreadsPerBlock)};
   spills::SurveyOptions options{.targets = targets.empty() ? TargetList() : resolveTargets(targets),
                                 .threads = threads ? std::optional(threads) : std::nullopt};
-  Surveyed result{
-      spills::gatherSources(inputs, [this](const auto &path) { return compileModel(path); })};
+  Surveyed result;
+  std::vector<spills::Outline> *outlines = wantsOutlines ? &result.outlines : nullptr;
+  result.sources = spills::gatherSources(
+      inputs, [&](const auto &path) { return compileModel(path, outlines); }, outlines);
   for (const std::string &toolkit : toolkits.empty() ? std::vector<std::string>(1) : toolkits) {
     options.ptxas = toolkit;
     for (spills::Survey &survey : spills::survey(result.sources, options)) {

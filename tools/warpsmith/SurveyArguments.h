@@ -11,6 +11,8 @@ namespace warpsmith::cli {
 struct Surveyed {
   std::vector<spills::Source> sources;
   std::vector<spills::Survey> surveys;
+  /// Of each model and bundle, if they were asked for.
+  std::vector<spills::Outline> outlines;
 };
 
 struct SurveyArguments {
@@ -26,11 +28,14 @@ struct SurveyArguments {
   std::vector<std::string> targets, toolkits;
   std::string device = "none";
   int64_t threads = 0;
+  /// An outline takes reading all the weights.
+  bool wantsOutlines = false;
   /// For inputs that are models.
   CompileArguments compile;
 
 private:
-  std::vector<spills::Source> compileModel(const std::filesystem::path &path) const;
+  std::vector<spills::Source> compileModel(const std::filesystem::path &path,
+                                           std::vector<spills::Outline> *outlines) const;
 };
 
 } // namespace warpsmith::cli

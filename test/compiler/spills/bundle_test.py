@@ -4,6 +4,7 @@
 import hashlib
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -116,3 +117,78 @@ def test_diff_sees_a_new_launch_configuration(bundled):
     write_bundle("new.ws", shared=1024)
     report = bundled("diff", "m.ws", "new.ws").stdout
     assert re.search(r"long +dynamic_shared 65536 -> 1024, blocks_per_sm 2 -> 3\n", report)
+
+
+def with_edit(name, edit, source="m.ws"):
+    shutil.copytree(source, name)
+    path = Path(name, "manifest.json")
+    manifest = json.loads(path.read_text())
+    edit(manifest)
+    path.write_text(json.dumps(manifest))
+
+
+def first_variant(manifest):
+    return manifest["targets"][0]["operations"][0]["variants"][0]
+
+
+@pytest.mark.parametrize(
+    ("edit", "line", "retest"),
+    [
+        (lambda m: m["symbols"][0].update(max=256), "range: 1..512 -> 1..256", []),
+        (lambda m: m["outputs"][0].update(name="z"), "removed  output y", []),
+        (lambda m: m["inputs"][0].update(type="bf16"), "type: f16 -> bf16", []),
+        (lambda m: m["targets"][0].update(workspace_bytes=EIGHT), "bytes: 0 -> 8", []),
+        (
+            lambda m: m["expressions"].__setitem__(IS_SHORT, ["le", SEQ, ONE]),
+            "variant 1 guard: seq <= 8 -> seq <= 1",
+            ["long", "short"],
+        ),
+        (
+            lambda m: first_variant(m)["steps"][0].update(grid=[EIGHT, ONE, ONE]),
+            "variant 1 step 1 grid: [seq, 1, 1] -> [8, 1, 1]",
+            ["long", "short"],
+        ),
+    ],
+)
+def test_diff_sees_the_interface_and_the_plan(bundled, edit, line, retest):
+    with_edit("new.ws", edit)
+    report = bundled("diff", "m.ws", "new.ws", "--exit-code", status=1).stdout
+    assert report.startswith("0 added, 0 removed, 0 changed, 2 unchanged\n")
+    assert line in map(str.strip, report.splitlines())
+    assert bundled("diff", "m.ws", "new.ws", "--changed-only").stdout.split() == retest
+
+
+def test_diff_ignores_numbering_and_explanations(bundled):
+    def renumber(manifest):
+        manifest["expressions"].append(["le", SEQ, EIGHT])
+        first_variant(manifest)["guard"] = len(EXPRESSIONS)
+        manifest["producer"] = "another"
+
+    with_edit("new.ws", renumber)
+    bundled("diff", "m.ws", "new.ws", "--exit-code")
+
+
+def test_diff_sees_to_the_end_of_a_long_expression(bundled):
+    def ending_in(last):
+        def edit(manifest):
+            table = manifest["expressions"]
+            table.append(["add", SEQ, ONE])
+            table += [["max", len(table) - 1 + i, len(table) - 1 + i] for i in range(12)]
+            table.append(["add", len(table) - 1, last])
+            first_variant(manifest)["steps"][0]["grid"][0] = len(table) - 1
+
+        return edit
+
+    with_edit("a.ws", ending_in(ONE))
+    with_edit("b.ws", ending_in(EIGHT))
+    assert "step 1 grid" in bundled("diff", "a.ws", "b.ws").stdout
+
+
+def test_diff_pairs_the_bundles_of_folders(bundled):
+    for name in ("old/a.ws", "old/b.ws", "new/a.ws"):
+        write_bundle(name)
+    with_edit("new/b.ws", lambda m: m["symbols"][0].update(min=2))
+    assert json.loads(bundled("diff", "old", "new/", "--json").stdout)["interface"] == [
+        {"change": "changed", "bundle": "b.ws", "target": None, "name": "symbol seq"}
+        | {"fields": {"range": {"old": "1..512", "new": "2..512"}}}
+    ]
