@@ -5,10 +5,34 @@
 #include "passes/graph/fusion/Passes.h"
 #include "passes/graph/simplify/Passes.h"
 #include "passes/lower/Passes.h"
+#include "support/Error.h"
+#include "support/Files.h"
 #include "tools/warpsmith-opt/ModelPasses.h"
 
+#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+/// MLIR's driver would empty the output before it reads the input, and delete it on a failure.
+static mlir::LogicalResult runIntoFile(const std::filesystem::path &input,
+                                       const std::string &output,
+                                       mlir::DialectRegistry &registry) try {
+  warpsmith::checkSparesInputs(output, {&input, 1});
+  std::string problem, text;
+  std::unique_ptr<llvm::MemoryBuffer> buffer = mlir::openInputFile(input.native(), &problem);
+  if (!buffer)
+    warpsmith::refuse("{}", problem);
+  llvm::raw_string_ostream stream(text);
+  if (failed(mlir::MlirOptMain(stream, std::move(buffer), registry,
+                               mlir::MlirOptMainConfig::createFromCLOptions())))
+    return mlir::failure();
+  warpsmith::writeFileAtomically(output, text);
+  return mlir::success();
+} catch (const warpsmith::Error &error) {
+  llvm::errs() << "error: " << error.what() << "\n";
+  return mlir::failure();
+}
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
@@ -22,5 +46,9 @@ int main(int argc, char **argv) {
   warpsmith::arbiter::registerArbiterPasses();
   warpsmith::lower::registerLowerPasses();
 
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Warpsmith pass driver\n", registry));
+  auto [input, output] =
+      mlir::registerAndParseCLIOptions(argc, argv, "Warpsmith pass driver\n", registry);
+  return mlir::asMainReturnCode(output == "-"
+                                    ? mlir::MlirOptMain(argc, argv, input, output, registry)
+                                    : runIntoFile(input, output, registry));
 }

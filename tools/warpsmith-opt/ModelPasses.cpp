@@ -69,6 +69,9 @@ struct EvaluateModel : RefusingPass<EvaluateModel> {
     func::FuncOp model = graph::getModel(module);
     if (!model || model.isExternal())
       refuse("there is no model to evaluate");
+    std::filesystem::path folder = inputs.getValue();
+    if (std::error_code error; std::filesystem::equivalent(folder, outputs.getValue(), error))
+      refuse("the outputs would replace the inputs in '{}'", folder.string());
     std::vector<HostTensor> given;
     for (unsigned i = 0; i < model.getNumArguments(); ++i)
       given.push_back(readNpy(fmt::format("{}/{}.npy", inputs.getValue(), i)));

@@ -57,9 +57,14 @@ void CompileCommand::run() const {
   TargetList named = needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList();
   CompileOptions options = arguments.options(needsTarget ? named : TargetList());
   options.deviceLength = deviceLength;
-  if (!output.empty())
-    bundle::checkDestination(output);
+  auto checkOutput = [&] {
+    std::vector<std::filesystem::path> inputs = arguments.inputFiles();
+    inputs.emplace_back(model);
+    if (!output.empty())
+      bundle::checkDestination(output, inputs);
+  };
 
+  checkOutput();
   Compilation compilation(model, options);
   if (!stageName.empty())
     fmt::print("{}", compilation.print(stage));

@@ -62,4 +62,10 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
   return options;
 }
 
+std::vector<std::filesystem::path> CompileArguments::inputFiles() const {
+  std::vector<std::filesystem::path> files{ptxas, tuning == "none" ? "" : tuning};
+  files.insert(files.end(), candidates.begin(), candidates.end());
+  return files;
+}
+
 } // namespace warpsmith::cli

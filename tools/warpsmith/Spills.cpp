@@ -135,6 +135,11 @@ static void runCompare(const SpillsArguments &arguments) {
   if (arguments.json && !arguments.format.empty() && arguments.format != "json")
     throw UsageError{"--json contradicts --format " + arguments.format};
   Surveyed measured = arguments.survey.measure(arguments.inputs);
+  std::vector<fs::path> toolkits(arguments.survey.toolkits.begin(),
+                                 arguments.survey.toolkits.end());
+  for (const auto &inputs :
+       {filesOf(measured.sources), arguments.survey.compile.inputFiles(), toolkits})
+    checkSparesInputs(arguments.output, inputs);
   Comparison comparison(measured.surveys);
   std::vector<std::string> failures;
   for (const Survey &survey : measured.surveys)
