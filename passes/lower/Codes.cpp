@@ -115,11 +115,13 @@ Value widenCodes(Builder &builder, Value word, int position, Type code, FloatTyp
   return code.isInteger() ? widener.ofInteger(bits) : widener.ofFloat(code, areFinite);
 }
 
-Value negativesToNan(Builder &builder, Value word) {
+Value flipByScale(Builder &builder, Value codes, Value low, Value high, Value selector) {
   Words words(builder);
-  Value signs = words.mask(word, 0x80808080);
-  Value nans = arith::SubIOp::create(builder, signs, words.shift(signs, -7));
-  return words.either(words.mask(word, 0x7F7F7F7F), nans);
+  Value signs = LLVM::CallIntrinsicOp::create(builder, builder.getI32Type(),
+                                              builder.getStringAttr("llvm.nvvm.prmt"),
+                                              ValueRange{low, high, selector})
+                    .getResult(0);
+  return arith::XOrIOp::create(builder, codes, words.mask(signs, 0x88888888));
 }
 
 static Value convert(Builder &builder, Value x, Type to) {

@@ -19,7 +19,9 @@ mlir::Value extendCode(Builder &builder, mlir::Value bits, mlir::Type code, mlir
 mlir::Value truncateToCode(Builder &builder, const Target &target, mlir::arith::TruncFOp op,
                            mlir::Value x);
 
-/// Of the four E4M3 codes in `word`.
-mlir::Value negativesToNan(Builder &builder, mlir::Value word);
+/// Eight FP4 codes, negated if one of the eight E4M3 scales in `low` and `high` is negative. Each
+/// of the four nibbles of `selector` is 8 plus the number of that scale.
+mlir::Value flipByScale(Builder &builder, mlir::Value codes, mlir::Value low, mlir::Value high,
+                        mlir::Value selector);
 
 } // namespace warpsmith::lower

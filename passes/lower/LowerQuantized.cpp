@@ -135,17 +135,35 @@ void KernelLowering::lower(ScaledMmaOp op) {
     return words;
   };
   Values left = wordsOf(op.getLeftScales()), right = wordsOf(op.getRightScales());
-  // The instruction would ignore a sign. The scales of weights have been seen to have none.
-  if (isa<Float8E4M3FNType>(op.getLeftScales().getType().getElementType()))
-    for (Value &word : left)
-      word = negativesToNan(builder, word);
   auto wordOf = [&](Value scales, int row) {
     return *typeOf(scales).getLayout().findRegister({row, 0}) / blocks;
   };
-  multiplyAtoms(op.getLeft(), op.getRight(), op.getAccumulator(), op, [&](const MmaAtom &atom) {
+
+  // The instruction takes scales without signs, so those move into the codes. For weights that was
+  // done when they were packed. Neighbouring lanes hold the scales of rows 8 apart.
+  bool hasSigns = isa<Float8E4M3FNType>(op.getLeftScales().getType().getElementType());
+  Values own = left, neighbours;
+  if (hasSigns) {
+    for (Value &word : left) {
+      neighbours.push_back(shuffle(NVVM::ShflKind::bfly, word, 1));
+      word = Int(builder, word) & 0x7F7F7F7F;
+    }
+  }
+  auto moveSigns = [&](MmaAtom &atom, int word) {
+    constexpr int eachNibble = 0x1111;
+    Int first = (thread() % 2 * 4 + thread() / 2 % 2 + 8) * eachNibble;
+    for (auto [index, codes] : llvm::enumerate(atom.left))
+      codes = flipByScale(builder, codes, own[word], neighbours[word],
+                          first ^ int64_t(index % 2 * 4 + index / 2 * 2) * eachNibble);
+  };
+
+  multiplyAtoms(op.getLeft(), op.getRight(), op.getAccumulator(), op, [&](MmaAtom atom) {
+    int word = wordOf(op.getLeftScales(), atom.origin.row);
+    if (hasSigns)
+      moveSigns(atom, word);
     return multiplyScaled(builder, {mmaTypeOf(op.getLeft()), mmaTypeOf(op.getRight())}, atom,
-                          left[wordOf(op.getLeftScales(), atom.origin.row)],
-                          right[wordOf(op.getRightScales(), atom.origin.column)], blocks);
+                          left[word], right[wordOf(op.getRightScales(), atom.origin.column)],
+                          blocks);
   });
 }
 

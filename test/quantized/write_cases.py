@@ -179,6 +179,26 @@ def narrow_weights():
     case.write(case.multiply(case.silu(factors[0]), factors[1]))
 
 
+def scales_beyond_f16():
+    """Block scales that f16 cannot hold, which the activations or other scales make up for."""
+    for name, (code, scale, block), inner, outer, size in [
+        ("tiny-mx", MXFP8, 2.0**-22, None, 1000),
+        ("tiny-mx-large-outer", MXFP4, 2.0**-60, 2.0**60, 1),
+        ("huge-mx-small-outer", MXFP8, 2.0**60, 2.0**-60, 1),
+        ("tiny-f32", (np.int8, F32, 32), 1e-6, None, 1000),
+        ("huge-f32-small-outer", (int4, F32, 32), 1e9, 1e-9, 1),
+        ("far-apart", (int4, F32, 32), np.logspace(-9, 3, 10), None, 0.1),
+    ]:
+        case = Case(f"range-{name}", F32)
+        scales = case.constant(case.scales((N, -(-K // block))) * inner, scale)
+        w = case.dequantize(case.constant(case.codes((N, K), code), code), scales, block=block)
+        if outer:
+            w = case.multiply(w, case.constant(np.full((N, 1), outer)))
+        case.dtype = F16
+        w = case.node("Cast", [w], w.values, to=onnx_type(F16))
+        case.write(case.linear(case.input(case.random.standard_normal((M, K)) * size), w))
+
+
 def matmul_nbits():
     def pack(codes, bits):
         padded = np.pad(codes, [(0, 0), (0, codes.shape[1] % 2)])
@@ -225,6 +245,11 @@ def narrow_pairs():
     w = case.dequantize(case.constant(case.codes((N, K), E2M1), E2M1), signed, block=16)
     case.write(case.linear(x, w))
 
+    case = Case("pair-negative-activation-scales")
+    signed = case.input(case.codes((M, 512 // 16), E4M3), E4M3)
+    x = case.dequantize(case.input(case.codes((M, 512), E2M1), E2M1), signed, block=16)
+    case.write(case.linear(x, case.stored(case.constant, NVFP4, N, 512)))
+
     case = Case("pair-e4m3-e5m2")
     x = case.input(case.codes((M, K), E4M3), E4M3)
     x = case.dequantize(x, case.input(case.scales(M)), axis=0)
@@ -246,6 +271,12 @@ def fusions():
         gate, up = (case.linear(x, case.stored(case.constant, form, hidden, hidden)) for _ in "gu")
         h = case.in_blocks(case.multiply(case.silu(gate), up), form)
         case.write(case.linear(h, case.stored(case.constant, form, N, hidden)), limit=5e-3)
+
+    case = Case("plain-swiglu")
+    x = case.activations(depth=hidden)
+    gate, up, down = (case.constant(case.random.normal(0, 0.05, (hidden, hidden))) for _ in "gud")
+    h = case.multiply(case.silu(case.linear(x, gate)), case.linear(x, up))
+    case.write(case.linear(h, down))
 
     def head_norm(case, x, size):
         heads = case.reshape(x, M, -1, size)
@@ -311,5 +342,12 @@ def conversions():
 
 if __name__ == "__main__":
     with np.errstate(all="ignore"):
-        for group in (narrow_weights, matmul_nbits, narrow_pairs, fusions, conversions):
+        for group in (
+            narrow_weights,
+            scales_beyond_f16,
+            matmul_nbits,
+            narrow_pairs,
+            fusions,
+            conversions,
+        ):
             group()

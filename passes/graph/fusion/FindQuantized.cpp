@@ -25,6 +25,9 @@ bool arePair(const Dequantization &a, const Dequantization &b) {
          (!b.blockScales || b.blockScales->getElementType() == scale);
 }
 
+/// Constant scales are applied to the sums as one f32.
+bool isInRange(double scale) { return scale == 0 || std::isnormal(float(scale)); }
+
 class Finder {
 public:
   explicit Finder(const Ranges &ranges) : ranges(ranges) {}
@@ -34,20 +37,22 @@ public:
         !typeOf(dot.getRhs()).getComputeType().isF32())
       return std::nullopt;
     std::optional<Dequantization> right = matchDequantization(dot.getRhs(), 0, ranges);
-    if (!right)
+    if (!right || !isInRange(right->scale))
       return std::nullopt;
     std::optional<Dequantization> left = matchDequantization(dot.getLhs(), 1, ranges);
     // Rows of activations are copied in whole bytes.
     bool hasOddRows = right->codes.getElementType().isFloat(4) &&
                       shapeOf(dot.getRhs())[0].constantTerm() % 2 != 0;
-    if (left && (hasOddRows || !arePair(*left, *right)))
+    if (left && (hasOddRows || !arePair(*left, *right) || !isInRange(left->scale * right->scale)))
       left.reset();
 
     OpBuilder builder(dot);
-    std::optional<PackedWeights> weights = packOnce(builder, dot.getRhs(), *right, left);
-    if (!weights)
+    std::optional<PackedFactor> factor = packOnce(builder, dot.getRhs(), *right, left);
+    if (!factor)
       return std::nullopt;
-    QuantizedProduct product{.left = dot.getLhs(), .right = *weights};
+    QuantizedProduct product{.left = dot.getLhs(), .right = factor->weights};
+    if (factor->columnScales)
+      scaleSums(builder, dot, factor->columnScales, product);
     scaleAfterwards(builder, dot, *right, 0, product);
     if (left) {
       product.left = left->codes.create(builder, 1);
@@ -59,9 +64,9 @@ public:
   }
 
 private:
-  std::optional<PackedWeights> packOnce(OpBuilder &builder, Value factor,
-                                        const Dequantization &right,
-                                        const std::optional<Dequantization> &left) {
+  std::optional<PackedFactor> packOnce(OpBuilder &builder, Value factor,
+                                       const Dequantization &right,
+                                       const std::optional<Dequantization> &left) {
     int64_t form = !left ? -1 : left->blockScales ? left->block : 0;
     auto [known, isNew] = packed.try_emplace({factor, form});
     if (isNew)
@@ -69,18 +74,21 @@ private:
     return known->second;
   }
 
+  static void scaleSums(OpBuilder &builder, DotOp dot, Value line, QuantizedProduct &product) {
+    product.sumScales.push_back(
+        BroadcastOp::create(builder, dot.getLoc(), typeOf(line).withShape(shapeOf(dot)), line));
+  }
+
   static void scaleAfterwards(OpBuilder &builder, DotOp dot, const Dequantization &parts,
                               unsigned axis, QuantizedProduct &product) {
     product.scale *= parts.scale;
-    for (const Ingredient &scales : parts.lineScales) {
-      Value line = scales.create(builder, axis, shapeOf(dot.getRhs())[0].constantTerm());
-      product.sumScales.push_back(
-          BroadcastOp::create(builder, dot.getLoc(), typeOf(line).withShape(shapeOf(dot)), line));
-    }
+    int64_t depth = shapeOf(dot.getRhs())[0].constantTerm();
+    for (const Ingredient &scales : parts.lineScales)
+      scaleSums(builder, dot, scales.create(builder, axis, depth), product);
   }
 
   const Ranges &ranges;
-  DenseMap<std::pair<Value, int64_t>, std::optional<PackedWeights>> packed;
+  DenseMap<std::pair<Value, int64_t>, std::optional<PackedFactor>> packed;
 };
 
 } // namespace

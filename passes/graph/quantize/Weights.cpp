@@ -37,8 +37,8 @@ Type getScaleType(const QuantizedFormat &format, Builder &builder, Type factor) 
 }
 
 double getLeastScale(Type scale) {
-  // Well inside f32, where the hardware's reciprocal flushes.
-  constexpr double floor = 0x1p-100;
+  // The least whose reciprocal is a normal f32 too.
+  constexpr double floor = 0x1p-126;
   const llvm::fltSemantics &semantics = cast<FloatType>(scale).getFloatSemantics();
   return std::max(APFloat::getSmallest(semantics).convertToDouble(), floor);
 }
@@ -56,20 +56,27 @@ namespace {
 
 class BlockRounder {
 public:
-  BlockRounder(const QuantizedFormat &format, Type code, Type scale, double matrixScale)
-      : format(format), scaleType(scale), matrixScale(matrixScale), least(getLeastScale(scale)),
-        largestScale(getLargestCode(scale)), largestCode(getLargestCode(code)) {}
+  BlockRounder(const QuantizedFormat &format, Type code, Type scale, Type factor)
+      : format(format), scaleType(scale), least(getLeastScale(scale)),
+        largestScale(getLargestCode(scale)), largestCode(getLargestCode(code)),
+        largestWeight(getLargestCode(factor)) {}
 
   /// Appends the block's scale and codes, and returns the squared error.
-  double round(ArrayRef<Scalar> block, std::vector<Scalar> &scales,
+  double round(ArrayRef<Scalar> block, double outerScale, std::vector<Scalar> &scales,
                std::vector<Scalar> &codes) const {
-    double scale = chooseScale(findPeak(block) / matrixScale), step = scale * matrixScale;
+    double scale = chooseScale(findPeak(block) / outerScale), step = scale * outerScale;
     scales.push_back(ofReal(scale));
     bool isWhole = !isFloat(format.code);
+    auto nearest = [&](double exact) {
+      return isWhole ? std::nearbyint(exact) : warpsmith::roundTo(format.code, exact);
+    };
     double error = 0;
     for (Scalar value : block) {
       double exact = std::clamp(value.real / step, -largestCode - isWhole, largestCode);
-      double code = isWhole ? std::nearbyint(exact) : warpsmith::roundTo(format.code, exact);
+      double code = nearest(exact);
+      // Rounding must not take a weight out of its type's range.
+      while (std::abs(code * step) > largestWeight)
+        code = nearest(exact *= 0.995);
       codes.push_back(isWhole ? ofInteger(int64_t(code)) : ofReal(code));
       error += (code * step - value.real) * (code * step - value.real);
     }
@@ -81,6 +88,10 @@ private:
     double size = std::clamp(std::abs(peak) / format.peak, least, largestScale);
     if (format.scale == ElementType::F8E8M0)
       return std::exp2(std::ceil(std::log2(size)));
+    // Subnormal scales are so far apart that the nearest might clip the peak.
+    if (size < least * (1 << (cast<FloatType>(scaleType).getFPMantissaWidth() - 1)) &&
+        format.scale != ElementType::F32)
+      size = std::ceil(size / least) * least;
     // With so few codes, it pays to give the peak the one that has no positive twin.
     bool flips = format.code == ElementType::I4 && peak > 0;
     return graph::roundTo(scaleType, ofReal(flips ? -size : size)).real;
@@ -88,10 +99,24 @@ private:
 
   const QuantizedFormat &format;
   Type scaleType;
-  double matrixScale, least, largestScale, largestCode;
+  double least, largestScale, largestCode, largestWeight;
 };
 
 } // namespace
+
+/// The second level of scales, for each channel. They are all the same unless that would leave some
+/// channel's blocks too little of E4M3's range.
+static std::vector<Scalar> chooseOuterScales(ArrayRef<Scalar> peaks, double largestValue) {
+  constexpr double widestSpread = 256;
+  double peak = std::abs(findPeak(peaks));
+  bool areApart = llvm::any_of(
+      peaks, [&](Scalar own) { return own.real != 0 && std::abs(own.real) * widestSpread < peak; });
+  std::vector<Scalar> scales;
+  for (Scalar own : peaks)
+    scales.push_back(ofReal(std::max(float((areApart ? std::abs(own.real) : peak) / largestValue),
+                                     std::numeric_limits<float>::min())));
+  return scales;
+}
 
 std::optional<QuantizedWeights> quantizeWeights(OpBuilder &builder, Value matrix,
                                                 const QuantizedFormat &format) {
@@ -115,11 +140,16 @@ std::optional<QuantizedWeights> quantizeWeights(OpBuilder &builder, Value matrix
   if (!std::isfinite(peak))
     refuse("weight '{}' holds {}, which cannot be quantised", name, peak);
   QuantizedWeights result{.energy = std::accumulate(energies.begin(), energies.end(), 0.0)};
+  std::vector<Scalar> outer(count, ofReal(1));
   if (format.hasMatrixScale())
-    result.matrixScale = float(std::max(peak / (format.peak * getLargestCode(scale)),
-                                        getLeastScale(builder.getF32Type())));
+    outer = chooseOuterScales(peaks, format.peak * getLargestCode(scale));
+  if (llvm::all_of(outer, [&](Scalar each) { return each.real == outer.front().real; }))
+    result.matrixScale = outer.front().real;
+  else
+    result.channelScales =
+        Array{builder.getF32Type(), {count, 1}, outer}.toConstant(builder, matrix.getLoc());
 
-  BlockRounder rounder(format, code, scale, result.matrixScale);
+  BlockRounder rounder(format, code, scale, elementTypeOf(matrix));
   ConstantRows allCodes(code, count, depth);
   ConstantRows allScales(scale, count, llvm::divideCeil(depth, block));
   columns->forEach([&](int64_t index, const Array &column) {
@@ -127,7 +157,7 @@ std::optional<QuantizedWeights> quantizeWeights(OpBuilder &builder, Value matrix
     codes.reserve(depth);
     for (int64_t first = 0; first < depth; first += block)
       errors[index] += rounder.round(ArrayRef(column.elements).drop_front(first).take_front(block),
-                                     scales, codes);
+                                     outer[index].real, scales, codes);
     allCodes.set(index, std::move(codes));
     allScales.set(index, std::move(scales));
   });

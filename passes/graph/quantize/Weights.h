@@ -16,7 +16,9 @@ double getLeastScale(mlir::Type scale);
 struct QuantizedWeights {
   /// N x K, and N x the number of blocks.
   mlir::Value codes, scales;
+  /// The second level of scales, if the format has one: for the matrix, or else N x 1.
   double matrixScale = 1;
+  mlir::Value channelScales;
   /// The sums of the squares of the weights, and of what rounding changed.
   double energy = 0, errorEnergy = 0;
 };
