@@ -26,6 +26,15 @@ static Budget budgetOfRounding(Type code) {
                          : Budget{"rounding to FP8", 5e-2, /*roundsToCodes=*/true};
 }
 
+void Budget::widenTo(double wanted) {
+  constexpr double mostGrowth = 10;
+  double widest = roundsToCodes ? 0.4 : 0.25;
+  if (wanted <= limit)
+    return;
+  usualLimit = usualLimit ? usualLimit : limit;
+  limit = std::min({wanted, mostGrowth * usualLimit, widest});
+}
+
 Budget budgetFor(Operation *root) {
   Budget coarsest = budgetOf(Float64Type::get(root->getContext()));
   auto include = [&](Budget budget) {

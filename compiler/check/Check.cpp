@@ -1,7 +1,9 @@
 #include "compiler/check/Check.h"
 
 #include "compiler/check/DrawInputs.h"
-#include "compiler/check/Oracle.h"
+#include "compiler/check/PrimeCaches.h"
+#include "compiler/check/Sensitivity.h"
+#include "compiler/import/Import.h"
 #include "dialects/graph/Model.h"
 #include "runtime/Bindings.h"
 #include "support/ScratchFolder.h"
@@ -28,51 +30,188 @@ Checker::Checker(std::filesystem::path file, CompileOptions given,
   loaded.emplace(runtime::Bundle(folder.path), device);
 }
 
-std::vector<HostTensor> Checker::drawInputs(uint64_t seed) {
-  return check::drawInputs(getModel(compilation.imported()), model().manifest(), seed);
+//===----------------------------------------------------------------------===//
+// Drawing
+//===----------------------------------------------------------------------===//
+
+Checker::Draw Checker::drawBest(const graph::SymbolValues &sizes, uint64_t seed,
+                                mlir::func::FuncOp unsized) {
+  mlir::func::FuncOp imported = getModel(compilation.imported());
+  mlir::func::FuncOp planned = getModel(compilation.fused());
+  std::optional<Draw> best;
+  double bestWorth = -1;
+  std::string firstFault;
+  for (const std::optional<Spread> &floats : spreadsToTry) {
+    for (Integers integers : {Integers::Usual, Integers::AwayFromZero, Integers::Few,
+                              Integers::Least, Integers::Other}) {
+      Draw draw{fillInputs(imported, planned, sizes, seed, {floats, integers})};
+      if (!floats && integers == Integers::Usual)
+        primeCaches(unsized, draw.inputs, seed);
+      try {
+        draw.outputs = evaluateReference(imported, planned, draw.inputs);
+      } catch (const Error &fault) {
+        firstFault = firstFault.empty() ? fault.what() : firstFault;
+        continue;
+      }
+      // The poorest output counts most, and the others settle a tie.
+      double least = 1, sum = 0;
+      for (const graph::Array &output : draw.outputs)
+        if (output.size() > 0) {
+          double substance = substanceOf(output, output.elementType);
+          least = std::min(least, substance), sum += substance;
+        }
+      if (least >= enoughSubstance)
+        return draw;
+      if (double worth = (least > 0 ? double(draw.outputs.size()) : 0) + sum; worth > bestWorth)
+        bestWorth = worth, best = std::move(draw);
+      break;
+    }
+  }
+  if (!best)
+    refuse("the model faults on all the inputs that were drawn, so give --inputs: {}", firstFault);
+  return std::move(*best);
 }
 
-/// Once a few activations have rounded to other codes than in float64, the next layer rounds many
-/// differently. Two right answers may so end up as far apart as quantising moves either.
-static Budget widenedForQuantization(Budget budget, const Arrays &quantized,
-                                     const Arrays &original) {
-  if (budget.roundsToCodes)
-    for (auto [after, before] : llvm::zip_equal(quantized, original))
-      if (double moved = compare(after, before, budget).error; std::isfinite(moved))
-        budget.limit = std::max(budget.limit, moved);
-  return budget;
+std::vector<HostTensor> Checker::drawInputs(uint64_t seed) {
+  mlir::func::FuncOp imported = getModel(compilation.imported());
+  // `--dim` may rule out the run that fills the caches.
+  mlir::OwningOpRef<mlir::ModuleOp> unsized;
+  if (!options.dims.empty() && mayHaveCaches(imported)) {
+    mlir::ScopedDiagnosticHandler silence(imported.getContext(), [](mlir::Diagnostic &) {});
+    unsized = importModel(path, {}, *imported.getContext());
+  }
+  mlir::func::FuncOp primer = unsized ? getModel(*unsized) : imported;
+
+  std::vector<graph::SymbolValues> sizes = chooseSizes(imported, model().manifest());
+  try {
+    drawn = drawBest(sizes.front(), seed, primer);
+  } catch (const Error &) {
+    if (sizes.back() == sizes.front())
+      throw;
+    drawn = drawBest(sizes.back(), seed, primer);
+  }
+  return drawn->inputs;
+}
+
+//===----------------------------------------------------------------------===//
+// Judging
+//===----------------------------------------------------------------------===//
+
+/// The error that quantising causes in a float output, over the elements that were finite before.
+static double measureQuantization(graph::Array after, graph::Array before) {
+  for (auto [now, then] : llvm::zip_equal(after.elements, before.elements))
+    if (!std::isfinite(graph::roundTo(after.elementType, then).real))
+      now = then = graph::ofReal(NAN);
+  return compare(after, before, {}).error;
+}
+
+/// Objects to outputs that show nothing. The user's inputs may be meant to make some outputs NaN or
+/// empty, so of those only one output need have numbers.
+static void objectToVacuous(Report &report, bool areDrawn) {
+  auto isEmpty = [](const OutputReport &output) { return llvm::is_contained(output.shape, 0); };
+  bool showsNothing = llvm::all_of(report.outputs, std::mem_fn(&OutputReport::isVacuous));
+  for (OutputReport &output : report.outputs) {
+    if (!output.isVacuous ||
+        (isEmpty(output) ? !areDrawn || !showsNothing : !areDrawn && !showsNothing))
+      continue;
+    output.objection =
+        fmt::format("was not checked: it is {} on {}; give --inputs on which it has numbers",
+                    isEmpty(output) ? "empty" : "all NaN or infinite",
+                    areDrawn ? "all the inputs that were drawn" : "these inputs");
+  }
+}
+
+static int bitsOfProducts(const CompileOptions &options) {
+  return options.precision.empty() ? INT_MAX : options.precision == "bf16" ? 8 : 11;
 }
 
 Report Checker::run(std::span<const HostTensor> inputs) {
+  // Further than this, the error has over half the energy of the output itself.
+  constexpr double mostQuantizationError = 0.7;
   std::vector<HostTensor> outputs = runOnHost(model(), inputs, {.poison = true}).outputs;
   mlir::func::FuncOp planned = getModel(compilation.fused());
+  mlir::func::FuncOp reference = getModel(compilation.imported());
   std::vector<runtime::TensorRef> refs = describeTensors(inputs);
+  const Budget usual = budgetFor(planned);
   Report report{
       runtime::Bindings(model().manifest(), device->smCount, refs, std::nullopt).describeSymbols(),
-      budgetFor(planned)};
+      usual};
+  bool areDrawn =
+      drawn && std::ranges::equal(inputs, drawn->inputs, [](const auto &a, const auto &b) {
+        return a.shape == b.shape && a.bytes == b.bytes;
+      });
   Arrays actuals = decodeOutputs(planned, outputs);
-  Arrays references = evaluateReference(getModel(compilation.imported()), planned, inputs);
-  std::optional<Arrays> unquantized;
+  Arrays references = areDrawn ? drawn->outputs : evaluateReference(reference, planned, inputs);
+  for (auto [declared, output] : llvm::zip_equal(model().manifest().outputs, outputs))
+    report.outputs.push_back({declared.name, output.type, output.shape});
+
   if (mlir::ModuleOp quantized = compilation.quantized()) {
-    unquantized =
-        std::exchange(references, evaluateReference(getModel(quantized), planned, inputs));
-    report.budget = widenedForQuantization(report.budget, references, *unquantized);
+    reference = getModel(quantized);
+    Arrays originals = std::exchange(references, evaluateReference(reference, planned, inputs));
+    for (auto [output, actual, after, before] :
+         llvm::zip_equal(report.outputs, actuals, references, originals)) {
+      if (!actual.isFloat() || actual.shape != before.shape)
+        continue;
+      output.quantizationError = measureQuantization(actual, before);
+      double moved = measureQuantization(after, before);
+      if (moved > mostQuantizationError)
+        output.objection = fmt::format("does not survive --quantize {}, which moves it by {:.1e} "
+                                       "of its size; take a wider format",
+                                       options.quantize, moved);
+      // Once a few activations have rounded to other codes than in float64, the next layer rounds
+      // many differently. Two right answers may so end up as far apart as quantising moves either.
+      else if (usual.roundsToCodes)
+        report.budget.widenTo(moved);
+    }
   }
-  for (auto [index, declared, output] : llvm::enumerate(model().manifest().outputs, outputs)) {
-    report.outputs.push_back({declared.name, output.type, output.shape,
-                              compare(actuals[index], references[index], report.budget)});
-    if (unquantized)
-      report.outputs.back().quantizationError =
-          compare(actuals[index], (*unquantized)[index], report.budget).error;
+
+  // Only an output that exceeds the usual budget is worth the time of a further evaluation.
+  std::optional<Arrays> coarse;
+  std::vector<size_t> excused;
+  for (auto [index, output, actual, expected] :
+       llvm::enumerate(report.outputs, actuals, references)) {
+    output.isVacuous = substanceOf(expected, actual.elementType) == 0;
+    output.budget = report.budget;
+    output.comparison = compare(actual, expected, usual);
+    if (output.comparison.passed)
+      continue;
+    if (!compare(actual, expected, output.budget).passed) {
+      if (!coarse)
+        coarse = evaluateCoarsely(reference, planned, inputs, bitsOfProducts(options));
+      output.budget = widenFor(output.budget, (*coarse)[index], expected);
+    }
+    output.comparison = compare(actual, expected, output.budget);
+    if (output.comparison.passed)
+      excused.push_back(index);
   }
+  // A wider budget could hide a wrong kernel, so each must then keep to the usual one by itself.
+  if (!excused.empty() && hasDivergence(inputs))
+    for (size_t index : excused) {
+      report.outputs[index].budget = usual;
+      report.outputs[index].comparison = compare(actuals[index], references[index], usual);
+    }
+  objectToVacuous(report, areDrawn);
   return report;
 }
 
-std::string Checker::explainFailure(std::span<const HostTensor> inputs) const {
+//===----------------------------------------------------------------------===//
+// Kernel by kernel
+//===----------------------------------------------------------------------===//
+
+Checker Checker::keepingAll() const {
   CompileOptions keepAll = options;
   keepAll.reuseWorkspace = false;
   keepAll.notify = nullptr;
-  Checker again(path, keepAll, device, edit);
+  return {path, keepAll, device, edit};
+}
+
+bool Checker::hasDivergence(std::span<const HostTensor> inputs) const {
+  Checker again = keepingAll();
+  return findDivergence(getModel(again.compilation.fused()), again.model(), inputs).has_value();
+}
+
+std::string Checker::explainFailure(std::span<const HostTensor> inputs) const {
+  Checker again = keepingAll();
   if (std::optional<Divergence> found =
           findDivergence(getModel(again.compilation.fused()), again.model(), inputs))
     return fmt::format("the first kernel to diverge is {}, for {}; in its result {}, {}",

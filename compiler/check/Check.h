@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/check/Comparison.h"
+#include "compiler/check/Oracle.h"
 #include "compiler/pipeline/Compilation.h"
 #include "runtime/HostRun.h"
 
@@ -13,8 +13,16 @@ struct OutputReport {
   ElementType type;
   std::vector<int64_t> shape;
   Comparison comparison;
+  /// The report's, unless the model proved to amplify its own rounding.
+  Budget budget;
+  /// Whether the reference has no finite element, so that the comparison shows nothing.
+  bool isVacuous = false;
   /// With `--quantize`: the error against the model as it was before that.
   std::optional<double> quantizationError;
+  /// Why it fails although it may agree with the reference. Empty if it does not.
+  std::string objection;
+
+  bool passed() const { return comparison.passed && objection.empty(); }
 };
 
 struct Report {
@@ -34,6 +42,7 @@ public:
           std::shared_ptr<const runtime::Device> device, Edit edit = {});
 
   const runtime::Model &model() const { return *loaded; }
+  /// Draws again, in other ways, while the model faults on them or gives too few numbers.
   std::vector<HostTensor> drawInputs(uint64_t seed);
 
   /// Outputs and workspace start as NaN, so that an element that is never stored fails.
@@ -43,12 +52,25 @@ public:
   std::string explainFailure(std::span<const HostTensor> inputs) const;
 
 private:
+  struct Draw {
+    std::vector<HostTensor> inputs;
+    /// What the model as imported gives on them.
+    Arrays outputs;
+  };
+
+  /// Refuses if the model faults on every draw.
+  Draw drawBest(const graph::SymbolValues &sizes, uint64_t seed, mlir::func::FuncOp unsized);
+  /// The same model with every intermediate tensor kept.
+  Checker keepingAll() const;
+  bool hasDivergence(std::span<const HostTensor> inputs) const;
+
   std::filesystem::path path;
   CompileOptions options;
   std::shared_ptr<const runtime::Device> device;
   Edit edit;
   Compilation compilation;
   std::optional<runtime::Model> loaded;
+  std::optional<Draw> drawn;
 };
 
 } // namespace warpsmith::check

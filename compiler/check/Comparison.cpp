@@ -72,7 +72,10 @@ Comparison compare(const Array &actual, const Array &reference, Budget budget) {
       worst = relative, result.worstIndex = i;
   }
   result.error = std::sqrt(squares / std::max<int64_t>(finiteCount, 1));
+  result.worstError = worst;
   result.passed = result.error <= budget.limit && result.wrongCount == 0;
+  if (!actual.isFloat() && result.wrongCount > 0 && result.wrongCount <= budget.flips)
+    result.passed = true, result.error = double(result.wrongCount) / double(actual.size());
   if (worst > 0)
     result.worstElement = describeElement(actual, expected, result.worstIndex);
   return result;

@@ -15,6 +15,8 @@ struct Comparison {
   /// "element [3, 17] is 0.5, not 0.25"; empty if none differs.
   std::string worstElement;
   int64_t worstIndex = 0;
+  /// Of that element, as `Budget::elementLimit` measures it.
+  double worstError = 0;
 
   std::string describe() const;
 };

@@ -1,6 +1,8 @@
 #include "compiler/check/DrawInputs.h"
 
-#include "dialects/graph/evaluate/Evaluate.h"
+#include "compiler/check/IndexUse.h"
+#include "compiler/plan/Interface.h"
+#include "dialects/graph/Model.h"
 #include "runtime/Bindings.h"
 #include "support/Conventions.h"
 #include "support/Error.h"
@@ -12,11 +14,9 @@ using namespace mlir;
 
 namespace warpsmith::check {
 
-using Shapes = std::vector<std::vector<int64_t>>;
-
 /// Each symbol gets `step` less than the one before, so that a mix-up between two shows.
-static graph::SymbolValues chooseSizes(const runtime::Manifest &manifest, int64_t size,
-                                       int64_t step) {
+static graph::SymbolValues sizesFrom(const runtime::Manifest &manifest, int64_t size,
+                                     int64_t step) {
   graph::SymbolValues sizes;
   for (const runtime::Symbol &symbol : manifest.symbols) {
     bool isBatch = step != 0 && isBatchName(symbol.name);
@@ -28,43 +28,45 @@ static graph::SymbolValues chooseSizes(const runtime::Manifest &manifest, int64_
 }
 
 /// Refuses sizes that break a constraint, as a run would.
-static Shapes shapesFor(func::FuncOp model, const runtime::Manifest &manifest,
-                        const graph::SymbolValues &sizes) {
-  Shapes shapes;
-  for (Value input : model.getArguments()) {
-    graph::Extents extents = graph::evaluateShape(graph::shapeOf(input), sizes);
-    shapes.emplace_back(extents.begin(), extents.end());
-  }
+static void checkSizes(func::FuncOp model, const runtime::Manifest &manifest,
+                       const graph::SymbolValues &sizes) {
+  auto shapes = llvm::map_to_vector(model.getArguments(), [&](Value input) {
+    return graph::evaluateShape(graph::shapeOf(input), sizes);
+  });
   std::vector<runtime::TensorRef> tensors;
   for (auto [input, shape] : llvm::zip_equal(manifest.inputs, shapes))
     tensors.push_back({.type = input.type, .shape = shape});
   runtime::Bindings bindings(manifest, /*smCount=*/1, tensors, std::nullopt);
-  return shapes;
 }
 
-static Shapes chooseShapes(func::FuncOp model, const runtime::Manifest &manifest) {
+std::vector<graph::SymbolValues> chooseSizes(func::FuncOp model,
+                                             const runtime::Manifest &manifest) {
   constexpr std::pair<int64_t, int64_t> attempts[] = {{37, 8}, {37, 0},  {32, 0},
                                                       {48, 0}, {256, 0}, {1, 0}};
+  std::vector<graph::SymbolValues> valid;
   std::string firstRefusal;
   for (auto [size, step] : attempts) {
     try {
-      return shapesFor(model, manifest, chooseSizes(manifest, size, step));
+      graph::SymbolValues sizes = sizesFrom(manifest, size, step);
+      checkSizes(model, manifest, sizes);
+      valid.push_back(sizes);
     } catch (const Error &error) {
       if (firstRefusal.empty())
         firstRefusal = error.what();
     }
   }
-  refuse("none of the usual sizes suits this model ({}); give --dim or --inputs", firstRefusal);
+  if (valid.empty())
+    refuse("none of the usual sizes suits this model ({}); give --dim or --inputs", firstRefusal);
+  auto countEmpty = [&](const graph::SymbolValues &sizes) {
+    return llvm::count_if(model.front().getTerminator()->getOperands(), [&](Value output) {
+      return llvm::is_contained(graph::evaluateShape(graph::shapeOf(output), sizes), 0);
+    });
+  };
+  std::swap(valid.front(), *std::ranges::min_element(valid, {}, countEmpty));
+  return valid;
 }
 
 namespace {
-
-/// How an integer input reaches gathers and scatters, through views and arithmetic.
-struct IndexUse {
-  /// The shortest fixed axis that a gather indexes with it.
-  std::optional<int64_t> bound;
-  bool scatters = false;
-};
 
 /// The standard library's distributions differ between implementations; its engines do not.
 class Random {
@@ -76,36 +78,13 @@ public:
     double radius = std::sqrt(-2 * std::log(uniform()));
     return radius * std::cos(2 * std::numbers::pi * uniform());
   }
-
-private:
   double uniform() { return ((engine() >> 11) + 1) * 0x1p-53; }
 
+private:
   std::mt19937_64 engine;
 };
 
 } // namespace
-
-static IndexUse findIndexUse(Value input) {
-  IndexUse use;
-  llvm::SetVector<Value> reached;
-  reached.insert(input);
-  auto note = [&](Value table, ArrayRef<graph::Subscript> subscripts, Value index) {
-    for (auto [dim, subscript] : llvm::zip(graph::shapeOf(table), subscripts))
-      if (std::optional<int64_t> extent = dim.getConstant(); extent && subscript.index == index)
-        use.bound = std::min(*extent, use.bound.value_or(*extent));
-  };
-  for (size_t i = 0; i < reached.size(); ++i)
-    for (Operation *user : reached[i].getUsers()) {
-      if (auto gather = dyn_cast<graph::GatherOp>(user))
-        note(gather.getSource(), gather.getSubscripts(), reached[i]);
-      else if (auto scatter = dyn_cast<graph::ScatterOp>(user))
-        use.scatters |= llvm::is_contained(scatter.getIndices(), reached[i]);
-      else if (user->getNumResults() == 1 &&
-               isa<IntegerType>(graph::elementTypeOf(user->getResult(0))))
-        reached.insert(user->getResult(0));
-    }
-  return use;
-}
 
 static void fill(HostTensor &tensor, llvm::function_ref<double(int64_t)> valueAt) {
   for (int64_t i = 0, size = tensor.size(); i < size; ++i)
@@ -122,32 +101,80 @@ static void fillMask(HostTensor &tensor, int64_t rowLength, Random &random) {
   });
 }
 
-static void fillInput(HostTensor &tensor, StringRef name, Value input, Random &random) {
+/// Integers that index nothing leave out 0 at first, as they may be divisors.
+static Interval chooseRange(std::optional<Interval> valid, Integers style) {
+  auto part = [&](int64_t first, int64_t last) {
+    return Interval{std::min(valid->lo + first, valid->hi), std::min(valid->lo + last, valid->hi)};
+  };
+  switch (style) {
+  case Integers::Usual:
+    return valid.value_or(Interval{1, 7});
+  case Integers::AwayFromZero:
+    return valid ? part(1, 1 + (valid->hi - valid->lo) / 4) : Interval{8, 30000};
+  case Integers::Few:
+    return valid ? part(0, 1) : Interval{1, 2};
+  case Integers::Least:
+    return valid ? part(0, 0) : Interval{1, 1};
+  case Integers::Other:
+    return valid ? part(1, 1) : Interval{0, 0};
+  }
+  llvm_unreachable("unknown style");
+}
+
+static Interval clampToType(Interval range, IntegerType type) {
+  unsigned bits = std::min(type.getWidth(), 53U);
+  auto clamp = [&](int64_t value) {
+    return type.isUnsigned() ? std::clamp<int64_t>(value, 0, llvm::maxUIntN(bits))
+                             : std::clamp(value, llvm::minIntN(bits), llvm::maxIntN(bits));
+  };
+  return {clamp(range.lo), clamp(range.hi)};
+}
+
+static int64_t sumOfCoordinates(int64_t index, ArrayRef<int64_t> shape) {
+  int64_t sum = 0;
+  for (int64_t extent : llvm::reverse(shape))
+    sum += index % extent, index /= extent;
+  return sum;
+}
+
+static void fillInput(HostTensor &tensor, StringRef name, Value input,
+                      const graph::SymbolValues &sizes, Style style, Random &random) {
   int64_t rowLength = tensor.shape.empty() ? 1 : tensor.shape.back();
   if (isMaskName(name))
     return fillMask(tensor, rowLength, random);
   if (isFloat(tensor.type))
-    return fill(tensor, [&](int64_t) { return random.normal(); });
+    return fill(tensor, [&](int64_t) {
+      return style.floats ? style.floats->at(random.uniform()) : random.normal();
+    });
   if (tensor.type == ElementType::Bool)
     return fill(tensor, [&](int64_t) { return random.below(2); });
 
-  IndexUse use = findIndexUse(input);
-  // Two updates must not go to one position.
-  if (use.scatters)
-    return fill(tensor, [](int64_t i) { return i; });
-  if (name.contains_insensitive("position"))
-    return fill(tensor, [&](int64_t i) { return i % rowLength; });
-  // Other integers leave out 0, as they may be divisors.
-  fill(tensor, [&](int64_t) { return use.bound ? random.below(*use.bound) : 1 + random.below(7); });
+  IndexUse use = findIndexUse(input, sizes);
+  bool counts = name.contains_insensitive("position");
+  if (counts && !use.valid)
+    use.valid = {0, rowLength - 1};
+  Interval range = clampToType(chooseRange(use.valid, style.integers),
+                               cast<IntegerType>(graph::elementTypeOf(input)));
+  int64_t count = range.hi - range.lo + 1, size = tensor.size();
+  fill(tensor, [&](int64_t i) {
+    // Two updates must not go to one position. With too few to go round, each line's differ.
+    if (use.scatters)
+      return range.lo + (size <= count ? i : sumOfCoordinates(i, tensor.shape)) % count;
+    return range.lo + (counts ? i % rowLength % count : random.below(count));
+  });
 }
 
-std::vector<HostTensor> drawInputs(func::FuncOp model, const runtime::Manifest &manifest,
-                                   uint64_t seed) {
+std::vector<HostTensor> fillInputs(func::FuncOp model, func::FuncOp planned,
+                                   const graph::SymbolValues &sizes, uint64_t seed, Style style) {
   Random random(seed);
   std::vector<HostTensor> tensors;
-  for (auto [declared, shape, input] :
-       llvm::zip_equal(manifest.inputs, chooseShapes(model, manifest), model.getArguments()))
-    fillInput(tensors.emplace_back(declared.type, shape), declared.name, input, random);
+  for (auto [input, taken] : llvm::zip_equal(model.getArguments(), planned.getArguments())) {
+    graph::Extents shape = graph::evaluateShape(graph::shapeOf(input), sizes);
+    tensors.emplace_back(plan::storedType(graph::elementTypeOf(taken)),
+                         std::vector(shape.begin(), shape.end()));
+    fillInput(tensors.back(), graph::getInputName(model, input.getArgNumber()), input, sizes, style,
+              random);
+  }
   return tensors;
 }
 

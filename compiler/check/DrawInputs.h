@@ -2,15 +2,30 @@
 
 #pragma once
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "compiler/check/Substance.h"
+#include "dialects/graph/evaluate/Evaluate.h"
 #include "runtime/Manifest.h"
 #include "support/HostTensor.h"
 
 namespace warpsmith::check {
 
-/// `model` is the graph as imported, and `manifest` what it was compiled to. Dynamic dimensions get
-/// small odd sizes, or the nearest that their ranges and the model's constraints allow.
-std::vector<HostTensor> drawInputs(mlir::func::FuncOp model, const runtime::Manifest &manifest,
-                                   uint64_t seed);
+/// Values for the dynamic dimensions, the best first: small odd sizes, or the nearest that their
+/// ranges and the model's constraints allow. `model` is the graph as imported, and `manifest` what
+/// it was compiled to.
+std::vector<graph::SymbolValues> chooseSizes(mlir::func::FuncOp model,
+                                             const runtime::Manifest &manifest);
+
+/// Where the integers come from. The later ones are for models that fault on the earlier.
+enum class Integers : uint8_t { Usual, AwayFromZero, Few, Least, Other };
+
+struct Style {
+  /// Nothing for the standard normal distribution.
+  std::optional<Spread> floats;
+  Integers integers = Integers::Usual;
+};
+
+/// Inputs for `model`, in the types that `planned` takes.
+std::vector<HostTensor> fillInputs(mlir::func::FuncOp model, mlir::func::FuncOp planned,
+                                   const graph::SymbolValues &sizes, uint64_t seed, Style style);
 
 } // namespace warpsmith::check

@@ -2,7 +2,6 @@
 
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Storage.h"
-#include "dialects/graph/evaluate/Evaluate.h"
 #include "runtime/Bindings.h"
 
 using namespace mlir;
@@ -44,10 +43,10 @@ static Arrays decodeAll(ValueRange values, std::span<const HostTensor> tensors) 
 }
 
 Arrays evaluateReference(func::FuncOp reference, func::FuncOp planned,
-                         std::span<const HostTensor> inputs) {
+                         std::span<const HostTensor> inputs, graph::OpKindEvaluator evaluateKind) {
   EvaluatorErrors errors(reference);
   FailureOr<Arrays> results =
-      graph::evaluateModel(reference, decodeAll(planned.getArguments(), inputs));
+      graph::evaluateModel(reference, decodeAll(planned.getArguments(), inputs), evaluateKind);
   if (failed(results))
     errors.raise();
   return std::move(*results);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/check/Comparison.h"
+#include "dialects/graph/evaluate/Evaluate.h"
 #include "runtime/HostRun.h"
 
 namespace warpsmith::check {
@@ -12,7 +13,8 @@ using Arrays = llvm::SmallVector<graph::Array, 1>;
 /// What `reference`, a graph before any pass, gives on `inputs`. `planned` is the graph that was
 /// compiled, whose types the inputs and outputs have.
 Arrays evaluateReference(mlir::func::FuncOp reference, mlir::func::FuncOp planned,
-                         std::span<const HostTensor> inputs);
+                         std::span<const HostTensor> inputs,
+                         graph::OpKindEvaluator evaluateKind = graph::evaluateOpKind);
 Arrays decodeOutputs(mlir::func::FuncOp planned, std::span<const HostTensor> outputs);
 
 struct Divergence {

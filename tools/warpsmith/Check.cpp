@@ -53,6 +53,25 @@ std::shared_ptr<Device> CheckCommand::chooseDevice(const Target &target) const {
   return card && canRun(*card, target) ? card : openDevice("sim", target.name);
 }
 
+static std::string_view verdictOn(const check::OutputReport &output) {
+  return !output.passed() ? "FAIL" : output.isVacuous ? "VOID" : "PASS";
+}
+
+static std::string describeError(const check::OutputReport &output, const check::Budget &common) {
+  if (output.isVacuous && output.comparison.passed)
+    return "no finite element to compare";
+  std::string text = fmt::format("error {:.1e}", output.comparison.error);
+  if (output.quantizationError)
+    text += fmt::format(", and {:.1e} from the unquantised model", *output.quantizationError);
+  if (output.budget.limit > common.limit ||
+      (common.usualLimit > 0 && output.comparison.error > common.usualLimit))
+    text +=
+        fmt::format("; the model amplifies rounding, so its budget is {:.1e}", output.budget.limit);
+  if (output.budget.flips > 0)
+    text += fmt::format("; the model has near ties, so {} may differ", output.budget.flips);
+  return text;
+}
+
 std::vector<std::string> CheckCommand::check(const Target &target) const {
   check::Checker checker(model, arguments.options({&target}), chooseDevice(target));
   const runtime::Manifest &manifest = checker.model().manifest();
@@ -65,19 +84,21 @@ std::vector<std::string> CheckCommand::check(const Target &target) const {
              checker.model().device().name, report.dimensions, report.budget.precision,
              report.budget.limit);
   std::vector<std::string> causes;
+  bool isWrong = false;
   for (const check::OutputReport &output : report.outputs) {
     const check::Comparison &comparison = output.comparison;
-    fmt::print("  {} {} {} {}: error {:.1e}{}\n", comparison.passed ? "PASS" : "FAIL", output.name,
-               nameOf(output.type), formatShape(output.shape), comparison.error,
-               output.quantizationError ? fmt::format(", and {:.1e} from the unquantised model",
-                                                      *output.quantizationError)
-                                        : "");
+    fmt::print("  {} {} {} {}: {}\n", verdictOn(output), output.name, nameOf(output.type),
+               formatShape(output.shape), describeError(output, report.budget));
+    isWrong |= !comparison.passed;
     if (!comparison.passed)
       causes.push_back(fmt::format("output '{}' for {} is wrong: {}", output.name, target.name,
                                    comparison.describe()));
+    else if (!output.objection.empty())
+      causes.push_back(
+          fmt::format("output '{}' for {} {}", output.name, target.name, output.objection));
   }
   std::fflush(stdout);
-  if (!causes.empty())
+  if (isWrong)
     causes.push_back(checker.explainFailure(inputs));
   return causes;
 }

@@ -65,6 +65,37 @@ TEST(Check, NamesAKernelWithTwoPhasesOnce) {
   EXPECT_PRED_FORMAT2(testing::IsNotSubstring, " then ", explanation);
 }
 
+TEST(Check, AWiderBudgetHidesNoWrongKernel) {
+  auto passes = [](Checker::Edit edit) {
+    Checker checker = checkerFor("cancelling.mlir", {}, std::move(edit));
+    // With `v` in the place of `w`, a product is 1% too large.
+    std::vector<HostTensor> inputs = checker.drawInputs(0);
+    for (int64_t i = 0; i < inputs[1].size(); ++i)
+      inputs[2].set(i, inputs[1].get(i) * 1.01);
+    check::OutputReport output = checker.run(inputs).outputs[0];
+    EXPECT_GT(output.comparison.error, 5e-3);
+    EXPECT_LT(output.comparison.error, 2e-2);
+    return output.passed();
+  };
+  EXPECT_TRUE(passes({}));
+  EXPECT_FALSE(passes([](bundle::BundleContents &contents) {
+    for (Argument &argument : launchOf(contents, 1).arguments)
+      if (auto *pointer = std::get_if<Pointer>(&argument);
+          pointer && pointer->buffer == BufferKind::Input)
+        pointer->index = 2;
+  }));
+}
+
+TEST(Check, FillsCachesAsTheModelWould) {
+  // This model appends only positive values.
+  for (std::vector<std::string> dims : {std::vector<std::string>{}, {"past=9", "seq=1"}}) {
+    HostTensor past = checkerFor("cache.mlir", dims).drawInputs(0)[0];
+    ASSERT_GT(past.size(), 0);
+    for (int64_t i = 0; i < past.size(); ++i)
+      ASSERT_GT(past.get(i), 0) << i;
+  }
+}
+
 TEST(Check, DrawsIdsWithinTheirTableAndPaddedMasks) {
   std::vector<HostTensor> inputs = checkerFor("embedding.mlir", {"seq=200"}).drawInputs(0);
   const HostTensor &ids = inputs[1], &mask = inputs[2];

@@ -1,0 +1,18 @@
+// How far rounding alone can move a model's outputs. A deep model multiplies the rounding of each
+// tensor, so right kernels may end further from float64 than any one of them is.
+
+#pragma once
+
+#include "compiler/check/Oracle.h"
+
+namespace warpsmith::check {
+
+/// What `reference` gives if each tensor that it computes has two bits fewer than its type, and so
+/// four times its rounding error. Products count as having at most `productBits`.
+Arrays evaluateCoarsely(mlir::func::FuncOp reference, mlir::func::FuncOp planned,
+                        std::span<const HostTensor> inputs, int productBits);
+
+/// `budget`, widened so far as to admit `coarse`, within its cap.
+Budget widenFor(Budget budget, const graph::Array &coarse, const graph::Array &reference);
+
+} // namespace warpsmith::check

@@ -1,0 +1,29 @@
+// A comparison of NaNs with NaNs would pass any kernel. This measures what a reference is worth,
+// and says which values to draw when signed ones of about 1 give too little.
+
+#pragma once
+
+#include "dialects/graph/evaluate/Array.h"
+
+namespace warpsmith::check {
+
+/// The share of its elements that are finite in `type`. Nearly 0 if they are all the same, and 0 if
+/// there are none.
+double substanceOf(const graph::Array &reference, mlir::Type type);
+
+/// No other values need be tried for a reference that has this much.
+inline constexpr double enoughSubstance = 0.9;
+
+struct Spread {
+  double low, high;
+
+  double at(double share) const { return low + share * (high - low); }
+};
+
+/// First the usual values. Between them, the others suit the domain of every operator, and steep
+/// functions and thresholds.
+inline constexpr std::optional<Spread> spreadsToTry[] = {
+    std::nullopt,        Spread{0.05, 0.95},   Spread{1.05, 3}, Spread{-0.02, 0.02},
+    Spread{0.001, 0.02}, Spread{-0.95, -0.05}, Spread{10, 200}};
+
+} // namespace warpsmith::check
