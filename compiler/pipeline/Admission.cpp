@@ -18,39 +18,60 @@ static std::string describe(const graph::SymbolValues &symbols) {
 
 /// Ten times what one block of scalar code would take the simulator.
 static double patienceFor(graph::OpKind op, const graph::SymbolValues &symbols) {
-  constexpr double least = 2, perMultiplyAdd = 1e-7;
-  return least + perMultiplyAdd * trial::workPerRow(op, symbols) *
-                     trial::valueOf(product(op.getDomain().drop_back()), symbols);
+  constexpr double least = 2, perMultiplyAdd = 1e-7, perElement = 1e-5;
+  double perRow = perMultiplyAdd * trial::workPerRow(op, symbols) +
+                  perElement * trial::valueOf(op.getDomain().back(), symbols);
+  return least + perRow * trial::valueOf(product(op.getDomain().drop_back()), symbols);
 }
 
 /// Empty if it passes.
-static std::string simulate(Session &session, KernelCompiler &compiler, const KernelFamily &family,
-                            const arbiter::Contender &contender) {
+static std::string simulate(const KernelFamily &family, const CompiledKernel &kernel,
+                            const graph::SymbolValues &symbols) {
   const schedules::Problem &problem = family.arbiter->problem;
+  std::optional<trial::Trial> trial;
+  try {
+    trial = trial::Trial::prepare(problem.op, symbols);
+  } catch (const Error &error) {
+    return fmt::format("cannot be verified: {}", error.what());
+  }
+  trial::Rig rig(*trial, runtime::Device::open("sim", problem.target.name, warpsmithOpenSimulator));
+  tuning::Result result{.outcome = tuning::Outcome::Wrong};
+  try {
+    sim::TimeLimit limit(patienceFor(problem.op, symbols));
+    result.detail = rig.whyWrong(*rig.load(entrantOf(family, kernel)),
+                                 kernel.choice.winner->schedule->budget(problem));
+  } catch (const Error &fault) {
+    result = {.outcome = tuning::Outcome::Faulted, .detail = fault.what()};
+  }
+  return result.detail.empty() ? "" : describeFailure(result);
+}
+
+static void admit(Session &session, KernelCompiler &compiler, KernelFamily &family,
+                  const arbiter::Contender &contender) {
+  arbiter::Arbiter &arbiter = *family.arbiter;
+  const schedules::Problem &problem = arbiter.problem;
   CompiledKernel kernel{.choice = {&contender}, .name = family.name};
   compiler.compile(family, kernel);
-  std::vector<graph::SymbolValues> sizes = trial::sizesToSimulate(problem, contender.candidate);
-  if (sizes.empty())
-    return "has not passed the oracle: the op is too large to simulate. `warpsmith tune "
-           "--candidate` checks it on a card, and --tuning then lets it in";
 
-  auto device = runtime::Device::open("sim", problem.target.name, warpsmithOpenSimulator);
-  for (const graph::SymbolValues &symbols : sizes) {
-    FailureOr<trial::Trial> trial = trial::Trial::prepare(problem.op, symbols);
-    session.require(trial);
-    trial::Rig rig(*trial, device);
-    tuning::Result result{.outcome = tuning::Outcome::Wrong};
-    try {
-      sim::TimeLimit limit(patienceFor(problem.op, symbols));
-      result.detail =
-          rig.whyWrong(*rig.load(entrantOf(family, kernel)), contender.schedule->budget(problem));
-    } catch (const Error &fault) {
-      result = {.outcome = tuning::Outcome::Faulted, .detail = fault.what()};
-    }
-    if (!result.detail.empty())
-      return describeFailure(result) + describe(trial::ownSymbols(problem.op, symbols));
-  }
-  return "";
+  std::vector<graph::SymbolValues> vouched;
+  for (const arbiter::Measurement &measurement : arbiter.measurements())
+    if (measurement.seconds.contains(&contender))
+      vouched.push_back(measurement.record->dims);
+  trial::Verification plan = trial::planVerification(problem, contender.candidate, vouched);
+  if (!plan.obstacle.empty())
+    return arbiter.disqualify(contender, "has not passed the oracle: " + plan.obstacle);
+  for (const graph::SymbolValues &symbols : plan.toSimulate)
+    if (std::string why = simulate(family, kernel, symbols); !why.empty())
+      return arbiter.disqualify(contender, why + describe(trial::ownSymbols(problem.op, symbols)));
+
+  if (plan.longest == INT64_MAX)
+    return;
+  const_cast<arbiter::Contender &>(contender).candidate.longest = plan.longest;
+  session.notify(fmt::format(
+      "warning: {} is used for {} on {} only while {} is at most {}, as it is verified no further; "
+      "`warpsmith tune --candidate` checks larger sizes on a card",
+      contender.candidate.name, family.name, problem.target.name, problem.bucketExtent(),
+      plan.longest));
 }
 
 void admitCustomKernels(Session &session, KernelCompiler &compiler, KernelFamily &family) {
@@ -58,9 +79,8 @@ void admitCustomKernels(Session &session, KernelCompiler &compiler, KernelFamily
   for (const arbiter::Contender &contender : arbiter.contenders()) {
     if (!contender.custom)
       continue;
-    if (contender.isRunning() && !arbiter.isTimed(contender))
-      if (std::string why = simulate(session, compiler, family, contender); !why.empty())
-        arbiter.disqualify(contender, why);
+    if (contender.isRunning())
+      admit(session, compiler, family, contender);
     if (!contender.isRunning() && !arbiter.force())
       session.notify(fmt::format("warning: {} is not used for {} on {}, as it {}",
                                  contender.candidate.name, family.name, arbiter.problem.target.name,

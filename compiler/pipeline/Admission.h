@@ -6,8 +6,9 @@
 
 namespace warpsmith {
 
-/// Simulates each hand-written contender that no tuning record vouches for. One that is wrong,
-/// faults or is too large to simulate is disqualified, with a warning.
+/// Simulates each hand-written contender at the ends of its ranges, where no tuning record vouches
+/// for it. One that is wrong or faults is disqualified, and one that is too large to simulate keeps
+/// only the sizes that were verified. Either is a warning.
 void admitCustomKernels(Session &session, KernelCompiler &compiler, KernelFamily &family);
 
 } // namespace warpsmith

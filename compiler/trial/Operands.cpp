@@ -17,7 +17,7 @@ namespace {
 
 class Drawer {
 public:
-  explicit Drawer(const graph::SymbolValues &symbols) : symbols(symbols) {}
+  Drawer(const graph::SymbolValues &symbols, Style style) : symbols(symbols), style(style) {}
 
   /// Null, with a diagnostic, on failure. A float that is not `exact` may be random, with the given
   /// standard deviation.
@@ -29,6 +29,7 @@ private:
   LogicalResult evaluate(graph::RowsOp op);
 
   const graph::SymbolValues &symbols;
+  Style style;
   std::unordered_map<const void *, Operand> drawn;
   std::mt19937_64 engine;
 };
@@ -62,14 +63,31 @@ Operand Drawer::random(Value tensor, double deviation) {
   for (graph::Scalar &element : pattern.elements) {
     // Uniform, because the standard library's distributions differ between implementations.
     double unit = (engine() >> 11) * 0x1p-53;
-    element.real = isSigned ? (2 * unit - 1) * std::sqrt(3) * deviation : unit + 0.5;
+    double value = style.floats ? style.floats->at(unit) : (2 * unit - 1) * std::sqrt(3);
+    element.real = isSigned ? value * deviation : unit + 0.5;
   }
   Operand once = encoded(std::move(pattern));
   return {{type, shape, repeated(once.array.elements, count)},
           repeated(once.bytes, graph::getStorageBytes(type, count))};
 }
 
-/// Masks let everything through, so that no work is skipped. Other integers count along a row.
+static int64_t integerAt(int64_t column, Integers style) {
+  switch (style) {
+  case Integers::FromZero:
+    return column;
+  case Integers::FromOne:
+    return column % INT8_MAX + 1;
+  case Integers::Alternating:
+    return column % 2;
+  case Integers::Ones:
+    return 1;
+  case Integers::Zeros:
+    return 0;
+  }
+  llvm_unreachable("unknown style");
+}
+
+/// Masks let everything through, so that no work is skipped.
 Operand Drawer::integers(Value tensor) const {
   Array array = Array::zeros(graph::elementTypeOf(tensor),
                              graph::evaluateShape(graph::shapeOf(tensor), symbols));
@@ -84,7 +102,7 @@ Operand Drawer::integers(Value tensor) const {
       keys = valueOf(user.getKeys(), symbols);
   int64_t length = array.shape.empty() ? 1 : array.shape.back();
   for (auto [index, element] : llvm::enumerate(array.elements))
-    element.integer = keys.value_or(isMask ? 1 : index % length);
+    element.integer = keys.value_or(isMask ? 1 : integerAt(index % length, style.integers));
   return encoded(std::move(array));
 }
 
@@ -133,8 +151,9 @@ Operand *Drawer::find(Value tensor, bool exact, double deviation) {
   return &drawn[key];
 }
 
-FailureOr<std::vector<Operand>> drawOperands(graph::OpKind op, const graph::SymbolValues &symbols) {
-  Drawer drawer(symbols);
+FailureOr<std::vector<Operand>> drawOperands(graph::OpKind op, const graph::SymbolValues &symbols,
+                                             Style style) {
+  Drawer drawer(symbols, style);
   if (auto product = dyn_cast<graph::Product>(*op)) {
     // Sums of about 1 do not overflow a 16-bit epilogue.
     double depth = std::max<int64_t>(valueOf(product.getDepth(), symbols), 1);

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/check/Substance.h"
 #include "dialects/graph/OpKinds.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 
@@ -13,9 +14,18 @@ struct Operand {
   std::vector<char> bytes;
 };
 
+/// The integers along a row. The later ones are for ops that fault on the earlier.
+enum class Integers : uint8_t { FromZero, FromOne, Alternating, Ones, Zeros };
+
+struct Style {
+  /// Nothing for signed values of about 1.
+  std::optional<check::Spread> floats;
+  Integers integers = Integers::FromZero;
+};
+
 /// Weights are the model's own, and activations are random. Indices and masks decide what a kernel
 /// touches and must agree with each other, so they are computed as the model computes them.
 mlir::FailureOr<std::vector<Operand>> drawOperands(graph::OpKind op,
-                                                   const graph::SymbolValues &symbols);
+                                                   const graph::SymbolValues &symbols, Style style);
 
 } // namespace warpsmith::trial

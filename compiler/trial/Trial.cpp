@@ -2,9 +2,11 @@
 
 #include "compiler/trial/Operands.h"
 #include "compiler/trial/TrialSizes.h"
+#include "support/Error.h"
 #include "support/Parallel.h"
 
 #include <random>
+#include <thread>
 
 using namespace mlir;
 
@@ -26,25 +28,44 @@ static std::vector<int64_t> sampleRows(graph::OpKind op, const graph::SymbolValu
   return rows;
 }
 
-FailureOr<Trial> Trial::prepare(graph::OpKind op, const graph::SymbolValues &symbols) {
+/// Runs `evaluate`, and keeps its diagnostics from the user. Other threads' pass through.
+template <typename Evaluate>
+static auto quietly(graph::OpKind op, std::string &complaint, Evaluate evaluate) {
+  ScopedDiagnosticHandler handler(op.getContext(),
+                                  [&, own = std::this_thread::get_id()](Diagnostic &diagnostic) {
+                                    if (own != std::this_thread::get_id())
+                                      return failure();
+                                    complaint = diagnostic.str();
+                                    return success();
+                                  });
+  return evaluate();
+}
+
+static FailureOr<Trial> tryStyle(graph::OpKind op, const graph::SymbolValues &symbols, Style style,
+                                 std::string &complaint) {
   constexpr size_t mostShares = 16;
-  FailureOr<std::vector<Operand>> operands = drawOperands(op, symbols);
+  FailureOr<std::vector<Operand>> operands =
+      quietly(op, complaint, [&] { return drawOperands(op, symbols, style); });
   if (failed(operands))
     return failure();
   auto arrays = llvm::map_to_vector(*operands, [](const Operand &each) { return &each.array; });
 
   std::vector<int64_t> rows = sampleRows(op, symbols);
   std::vector<FailureOr<std::vector<graph::Store>>> shares(std::min(rows.size(), mostShares));
+  std::vector<std::string> complaints(shares.size());
   parallelFor(shares.size(), [&](size_t share) {
     size_t first = share * rows.size() / shares.size();
     size_t end = (share + 1) * rows.size() / shares.size();
-    shares[share] =
-        graph::evaluateRows(op, arrays, symbols, ArrayRef(rows).slice(first, end - first));
+    shares[share] = quietly(op, complaints[share], [&] {
+      return graph::evaluateRows(op, arrays, symbols, ArrayRef(rows).slice(first, end - first));
+    });
   });
   std::vector<graph::Store> stores;
-  for (const auto &share : shares) {
-    if (failed(share))
+  for (auto [share, text] : llvm::zip_equal(shares, complaints)) {
+    if (failed(share)) {
+      complaint = text;
       return failure();
+    }
     llvm::append_range(stores, *share);
   }
   llvm::sort(stores, [](const auto &a, const auto &b) { return a.offset < b.offset; });
@@ -61,6 +82,40 @@ FailureOr<Trial> Trial::prepare(graph::OpKind op, const graph::SymbolValues &sym
     ++sample.values.shape.front();
   }
   return trial;
+}
+
+/// That of its poorest result.
+static double substanceOf(const Trial &trial) {
+  double least = 1;
+  for (const Sample &sample : trial.expected)
+    if (!sample.offsets.empty())
+      least = std::min(least, check::substanceOf(sample.values, sample.values.elementType));
+  return least;
+}
+
+Trial Trial::prepare(graph::OpKind op, const graph::SymbolValues &symbols) {
+  std::optional<Trial> best;
+  std::string complaint;
+  for (std::optional<check::Spread> floats : check::spreadsToTry) {
+    for (Integers integers : {Integers::FromZero, Integers::FromOne, Integers::Alternating,
+                              Integers::Ones, Integers::Zeros}) {
+      FailureOr<Trial> trial = tryStyle(op, symbols, {floats, integers}, complaint);
+      if (failed(trial))
+        continue;
+      if (substanceOf(*trial) >= check::enoughSubstance)
+        return std::move(*trial);
+      if (!best || substanceOf(*trial) > substanceOf(*best))
+        best = std::move(*trial);
+      break;
+    }
+  }
+  if (!best)
+    refuse("the op faults on all the operands that were tried: {}", complaint);
+  // The mean or the maximum of nothing is rightly no number.
+  if (substanceOf(*best) == 0 &&
+      !llvm::is_contained(llvm::make_second_range(ownSymbols(op, symbols)), 0))
+    refuse("a result of the op is all NaN or infinite on all the operands that were tried");
+  return std::move(*best);
 }
 
 } // namespace warpsmith::trial

@@ -15,8 +15,9 @@ struct Sample {
 
 struct Trial {
   /// Evaluates every row of a small op, and of a large one the first, the last and some between.
-  /// Fails, with a diagnostic, if the oracle does.
-  static mlir::FailureOr<Trial> prepare(graph::OpKind op, const graph::SymbolValues &symbols);
+  /// Draws other operands while the op faults on them or gives too few numbers, and refuses if it
+  /// finds none on which a wrong kernel would show.
+  static Trial prepare(graph::OpKind op, const graph::SymbolValues &symbols);
 
   mutable graph::OpKind op;
   graph::SymbolValues symbols;

@@ -1,6 +1,7 @@
 #include "compiler/trial/TrialSizes.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Model.h"
 #include "support/Conventions.h"
 
 using namespace mlir;
@@ -149,28 +150,194 @@ std::vector<TuningBucket> bucketsToTune(const Problem &problem) {
   return buckets;
 }
 
-std::vector<SymbolValues> sizesToSimulate(const Problem &problem, const Candidate &candidate) {
-  // Some seconds of the simulator.
-  constexpr double mostWork = 1 << 28;
-  std::vector<SymbolValues> sizes;
-  for (int64_t wanted : {1, 37, 64, 139}) {
+namespace {
+
+struct Effort {
+  double work, elements;
+};
+
+class VerificationPlanner {
+public:
+  VerificationPlanner(const Problem &problem, const Candidate &candidate,
+                      ArrayRef<SymbolValues> vouched)
+      : problem(problem), extent(problem.bucketExtent()), multiple(candidate.multipleOf),
+        vouched(vouched), growing(extent.symbols()),
+        requirements(graph::getRequirements(problem.op->getParentOfType<func::FuncOp>())) {
+    for (const std::string &name : llvm::make_first_range(problem.ranges.symbols()))
+      low[name] = clampTo(problem, name, 1);
+    for (const auto &[name, value] : ownSymbols(problem.op, low))
+      if (!llvm::is_contained(growing, name) && !name.starts_with('$'))
+        others.push_back(name);
+    low = toMultiple(low, /*step=*/1);
+  }
+
+  Verification plan() && {
+    if (!isVouched(extent, low, std::less_equal()) && !add(low, {patient.work, INFINITY}))
+      return {.obstacle = "the op is too large to simulate. `warpsmith tune --candidate` checks it "
+                          "on a card, and --tuning then lets it in"};
+    SymbolValues empty = low;
+    for (const std::string &name : growing)
+      empty[name] = clampTo(problem, name, 0);
+    add(empty, quick);
+    addRagged();
+    addLongest();
+    for (const std::string &name : others)
+      addEnds(name);
+    add(toMultiple(raised(longest, others, INT64_MAX), /*step=*/-1), quick);
+    return std::move(result);
+  }
+
+private:
+  /// Some seconds of the simulator, for a size that must be tried, and about one for any other.
+  static constexpr Effort patient{1 << 28, 1 << 22}, quick{1 << 24, 1 << 18};
+
+  bool isAffordable(const SymbolValues &symbols, Effort most) const {
+    double points = countOf(problem.op.getDomain(), symbols);
+    return points * countOf(innerExtent(problem.op), symbols) <= most.work &&
+           largestTensor(problem.op, symbols) <= most.elements;
+  }
+
+  /// False if it is too large. Sizes that the kernel never sees are passed over.
+  bool add(SymbolValues symbols, Effort most) {
+    makeRoom(problem, symbols);
+    bool storesPerRow = graph::RowUniformity(problem.op).storesPerRow();
+    if (valueOf(extent, symbols) % multiple != 0 || !meetsRequirements(symbols) ||
+        countOf(problem.op.getDomain().drop_back(storesPerRow), symbols) == 0)
+      return true;
+    if (!isAffordable(symbols, most))
+      return false;
+    auto isSame = [&](const SymbolValues &known) {
+      return ownSymbols(problem.op, known) == ownSymbols(problem.op, symbols);
+    };
+    if (llvm::none_of(result.toSimulate, isSame))
+      result.toSimulate.push_back(symbols);
+    return true;
+  }
+
+  /// Whether `value` was `relation` to what it is at `symbols`, in a trial that the kernel passed.
+  bool isVouched(const Dim &value, const SymbolValues &symbols,
+                 function_ref<bool(int64_t, int64_t)> relation) const {
+    return llvm::any_of(vouched, [&](const SymbolValues &passed) {
+      return valueOf(value, passed) >= 0 &&
+             relation(valueOf(value, passed), valueOf(value, symbols));
+    });
+  }
+
+  /// Only the upper limits, such as a table's on `past + seq`.
+  bool meetsRequirements(const SymbolValues &symbols) const {
+    return llvm::all_of(requirements, [&](graph::RequireAttr each) {
+      return each.getRelation() == graph::Relation::Equal ||
+             valueOf(each.getLhs(), symbols) <= valueOf(each.getRhs(), symbols) ||
+             valueOf(each.getLhs(), low) > valueOf(each.getRhs(), low);
+    });
+  }
+
+  /// Takes each of `names` in turn as far as it can go while the bucket extent is at most `limit`.
+  SymbolValues raised(SymbolValues symbols, ArrayRef<std::string> names, int64_t limit) const {
+    for (const std::string &name : names) {
+      int64_t good = symbols[name], most = problem.ranges.getSymbol(name).hi;
+      while (good < most) {
+        int64_t tried = symbols[name] = most - (most - good) / 2, size = valueOf(extent, symbols);
+        if (size >= 0 && size <= limit && meetsRequirements(symbols))
+          good = tried;
+        else
+          most = tried - 1;
+      }
+      symbols[name] = good;
+    }
+    return symbols;
+  }
+
+  /// The nearest sizes in one direction whose bucket extent the kernel takes, if there are any.
+  SymbolValues toMultiple(const SymbolValues &symbols, int64_t step) const {
+    for (const std::string &name : llvm::reverse(growing)) {
+      SymbolValues moved = symbols;
+      for (int64_t steps = 0; steps < multiple; ++steps) {
+        if (valueOf(extent, moved) % multiple == 0 && valueOf(extent, moved) > 0)
+          return moved;
+        moved[name] = clampTo(problem, name, moved[name] + step);
+      }
+    }
+    return symbols;
+  }
+
+  SymbolValues ragged(int64_t wanted) const {
     SymbolValues symbols;
     int64_t next = wanted;
     for (StringRef name : llvm::make_first_range(problem.ranges.symbols())) {
       // No two symbols are equal, so that a mix-up between them shows.
-      int64_t value = isBatchName(name) ? std::min<int64_t>(wanted, 3)
-                                        : llvm::alignTo(next, candidate.multipleOf);
+      int64_t value = isBatchName(name) ? 3 : llvm::alignTo(next, multiple);
       symbols[name.str()] = clampTo(problem, name, value);
-      next = wanted == 1 ? 1 : value + 8;
+      next = value + 8;
     }
-    makeRoom(problem, symbols);
-    double work =
-        countOf(problem.op.getDomain(), symbols) * countOf(innerExtent(problem.op), symbols);
-    if (valueOf(problem.bucketExtent(), symbols) % candidate.multipleOf == 0 && work > 0 &&
-        work <= mostWork && !llvm::is_contained(sizes, symbols))
-      sizes.push_back(symbols);
+    return symbols;
   }
-  return sizes;
+
+  void addRagged() {
+    for (int64_t wanted : {37, 64, 139})
+      add(ragged(wanted), vouched.empty() ? patient : quick);
+  }
+
+  /// Where the other dimensions are 1, too much is trivial. So they are larger if that is quick.
+  bool addEnd(const SymbolValues &end, ArrayRef<std::string> names) {
+    SymbolValues fuller = ragged(37);
+    for (const std::string &name : names)
+      fuller[name] = end.at(name);
+    add(fuller, quick);
+    return add(end, patient);
+  }
+
+  SymbolValues upTo(int64_t limit) const {
+    return toMultiple(raised(low, growing, limit), /*step=*/-1);
+  }
+
+  /// The upper end of the bucket extent, or else the largest value that can be verified.
+  void addLongest() {
+    constexpr int64_t longestWorthTrying = 1 << 14;
+    longest = upTo(INT64_MAX);
+    if (!isVouched(extent, longest, std::greater_equal()) && !addEnd(longest, growing)) {
+      int64_t limit = longestWorthTrying;
+      while (limit > valueOf(extent, low) && !isAffordable(upTo(limit), quick))
+        limit /= 2;
+      longest = upTo(limit);
+      addEnd(longest, growing);
+      result.longest = valueOf(extent, longest);
+      for (const SymbolValues &passed : vouched)
+        result.longest = std::max(result.longest, valueOf(extent, passed));
+    }
+    for (const std::string &name : growing)
+      add(toMultiple(raised(low, name, result.longest), /*step=*/-1), quick);
+  }
+
+  /// No guard can keep the other values of such a dimension from a kernel, so it needs them all.
+  void addEnds(const std::string &name) {
+    SymbolValues least = low, most = raised(low, name, INT64_MAX);
+    least[name] = clampTo(problem, name, 0);
+    addEnd(least, name);
+    if (!isVouched(Dim::symbol(name), most, std::greater_equal()) && !addEnd(most, name))
+      result.obstacle = fmt::format(
+          "the op is too large to simulate at {0}={1}, the end of that range. Narrow the range "
+          "with --dim {0}={2}..N; up to 4096, `warpsmith tune --candidate` checks it on a card",
+          name, most[name], low[name]);
+  }
+
+  const Problem &problem;
+  Dim extent;
+  int64_t multiple;
+  ArrayRef<SymbolValues> vouched;
+  /// The op's dimensions that its bucket extent depends on, and the rest of them.
+  std::vector<std::string> growing, others;
+  SmallVector<graph::RequireAttr> requirements;
+  /// The least sizes that give the kernel something to do, and the same at its longest.
+  SymbolValues low, longest;
+  Verification result;
+};
+
+} // namespace
+
+Verification planVerification(const Problem &problem, const Candidate &candidate,
+                              ArrayRef<SymbolValues> vouched) {
+  return VerificationPlanner(problem, candidate, vouched).plan();
 }
 
 } // namespace warpsmith::trial

@@ -17,9 +17,20 @@ struct TuningBucket {
 /// Buckets that about double, from the smallest size to the largest that is worth measuring.
 std::vector<TuningBucket> bucketsToTune(const schedules::Problem &problem);
 
-/// A few small and ragged sizes that the candidate can run. None if all are too large to simulate.
-std::vector<graph::SymbolValues> sizesToSimulate(const schedules::Problem &problem,
-                                                 const schedules::Candidate &candidate);
+/// How a hand-written kernel is to be verified.
+struct Verification {
+  std::vector<graph::SymbolValues> toSimulate;
+  /// It may take the values of the bucket extent up to this.
+  int64_t longest = INT64_MAX;
+  /// Unless this is empty, it may take none. Says why, and what would help.
+  std::string obstacle;
+};
+
+/// Both ends of each range that the candidate is to take, and some ragged sizes between. `vouched`
+/// are the sizes at which it has passed already.
+Verification planVerification(const schedules::Problem &problem,
+                              const schedules::Candidate &candidate,
+                              llvm::ArrayRef<graph::SymbolValues> vouched);
 
 /// Those of `symbols` on which the op's shapes depend.
 graph::SymbolValues ownSymbols(graph::OpKind op, const graph::SymbolValues &symbols);

@@ -130,10 +130,7 @@ Entry Tuner::enter(const Job &job, size_t place) {
 }
 
 static trial::Trial askOracle(const Job &job) try {
-  FailureOr<trial::Trial> trial =
-      trial::Trial::prepare(job.family->arbiter->problem.op, job.symbols);
-  job.subject->compilation.session().require(trial);
-  return std::move(*trial);
+  return trial::Trial::prepare(job.family->arbiter->problem.op, job.symbols);
 } catch (const std::bad_alloc &) {
   refuse("the host is out of memory");
 }

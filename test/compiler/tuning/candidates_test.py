@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 import pytest
-from samples import PRODUCT, PTX, TILE, dims, edited, lazy_kernel, winners
+from onnx_text import parse, save
+from samples import INPUTS, PRODUCT, PTX, TILE, dims, edited, lazy_kernel, winners
 
 SMALL = [PRODUCT, "--target", "sm_80", *dims(32, 16, 32)]
 
@@ -78,6 +79,67 @@ def test_what_is_too_large_to_simulate_waits_for_the_tuner(warpsmith):
     said = warpsmith("compile", PRODUCT, *options)
     assert "too large to simulate. `warpsmith tune --candidate` checks it" in said
     assert winners(said)["M 4096"].startswith("multistage-")
+
+
+def only_if(condition):
+    """Stores zeros unless the PTX comparison holds."""
+    test = f"  setp.{condition};\n  @!%done bra store;\nstep:"
+    return edited(PTX, "partial.ptx", "step:", test)
+
+
+@pytest.mark.parametrize(
+    ("condition", "sizes", "wrong_at"),
+    [
+        ("lt.u32 %done, %m, 3000", ("1..3000", 8, 16), "m=3000"),
+        ("gt.u32 %done, %m, 5", ("5..300", 8, 16), "m=5"),
+        ("lt.u32 %done, %n, 700", (4, "1..700", 16), "n=700"),
+        ("gt.u32 %done, %n, 2", (4, "2..700", 16), "n=2"),
+        ("lt.u32 %done, %k, 2000", ("1..64", 8, "1..2000"), "k=2000"),
+    ],
+)
+def test_is_verified_at_both_ends_of_each_range(warpsmith, condition, sizes, wrong_at):
+    options = ["--target", "sm_80", *dims(*sizes), "--explain", "--candidate"]
+    said = warpsmith("compile", PRODUCT, *options, only_if(condition))
+    assert re.search(f"custom-partial is not used .* failed the oracle.* {wrong_at}\\b", said)
+    assert "custom-partial" not in winners(said).values()
+
+
+def test_takes_only_the_sizes_that_could_be_verified(warpsmith):
+    options = ["--target", "sm_80", *dims("1..1000000", 128, 128), "--explain", "--candidate", TILE]
+    said = warpsmith("compile", PRODUCT, *options)
+    assert "only while m is at most 1024" in said
+    (bucket,) = [sizes for sizes, name in winners(said).items() if name.startswith("custom")]
+    assert bucket == "M 1..1024 if a multiple of 16"
+
+
+def test_is_refused_where_no_guard_can_limit_it(warpsmith):
+    options = ["--target", "sm_80", *dims(64, "1..1000000", 64), "--explain", "--candidate", PTX]
+    said = warpsmith("compile", PRODUCT, *options)
+    assert "too large to simulate at n=1000000" in said
+    assert "--dim n=1..N" in said
+    assert "custom-thread-matmul" not in winners(said).values()
+
+
+def test_a_record_vouches_only_for_its_own_sizes(warpsmith):
+    partial = ["--candidate", only_if("le.u32 %done, %m, 200"), "--target", "sm_80"]
+    options = ["--device", "sim", "--breadth=1", "-o", "tuning.jsonl"]
+    warpsmith("tune", PRODUCT, *dims("1..16", 8, 16), *partial, *options)
+    options = [*dims("1..300", 8, 16), *partial, "--tuning", "tuning.jsonl", "--explain"]
+    assert "custom-partial is not used" in warpsmith("compile", PRODUCT, *options)
+
+
+@pytest.mark.parametrize(
+    ("steps", "reason"),
+    [
+        ("l = Log(x)", "failed the oracle"),
+        ("a = Abs(x) n = Neg(a) l = Log(n)", "cannot be verified: a result of the op is all NaN"),
+    ],
+)
+def test_is_not_admitted_on_nans(warpsmith, steps, reason):
+    graph = f"m (float[4,64] x) => (float[4,1] y) {{ {steps} y = ReduceMean<axes=[1]>(l) }}"
+    model = save(parse(graph, opset=17), Path())
+    options = ["--target", "sm_80", "--candidate", INPUTS / "idle.mlir", "--explain"]
+    assert re.search(f"custom-idle is not used .* {reason}", warpsmith("compile", model, *options))
 
 
 @pytest.mark.parametrize(
