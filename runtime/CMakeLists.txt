@@ -23,6 +23,8 @@ add_library(Loader STATIC
   Model.cpp
   Placement.cpp
   Profile.cpp
+  TargetChoice.cpp
+  TensorMaps.cpp
   TensorRef.cpp
   Timing.cpp
 )

@@ -1,5 +1,7 @@
 #include "runtime/CommandList.h"
 
+#include "runtime/TensorMaps.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -7,7 +9,8 @@
 
 namespace warpsmith::runtime {
 
-CommandList::CommandList(const RunContext &context) : context(context) {
+CommandList::CommandList(const RunContext &context)
+    : context(context), driver(context.device.driver) {
   reserveArguments();
   for (const PlacedTensor &input : context.placement.inputs)
     if (input.standIn)
@@ -89,12 +92,26 @@ void CommandList::add(const Clear &clear) {
   int64_t bytes = context.bindings[clear.bytes], offset = context.bindings[clear.start.offset];
   if (bytes == 0)
     return;
-  int64_t size = clear.start.buffer == BufferKind::Workspace
-                     ? context.placement.planBytes
-                     : context.placement.outputs[clear.start.index].bytes;
-  if (bytes < 0 || offset < 0 || bytes > size - offset)
-    refuse("it would clear {} bytes at offset {} of a buffer of {}", bytes, offset, size);
+  if (bytes < 0 || offset < 0 || bytes > bytesOf(clear.start) - offset)
+    refuse("it would clear {} bytes at offset {} of a buffer of {}", bytes, offset,
+           bytesOf(clear.start));
   commands.emplace_back(Fill{address(clear.start), static_cast<size_t>(bytes)});
+}
+
+int64_t CommandList::bytesOf(const Pointer &pointer) const {
+  switch (pointer.buffer) {
+  case BufferKind::Input:
+    return context.placement.inputs[pointer.index].bytes;
+  case BufferKind::Output:
+    return context.placement.outputs[pointer.index].bytes;
+  case BufferKind::Weight:
+    return context.weights[pointer.index].bytes;
+  case BufferKind::Workspace:
+    return context.placement.planBytes;
+  case BufferKind::Fault:
+    break;
+  }
+  return 0;
 }
 
 CUdeviceptr CommandList::address(const Pointer &pointer) const {
@@ -105,7 +122,7 @@ CUdeviceptr CommandList::address(const Pointer &pointer) const {
   case BufferKind::Output:
     return context.placement.outputs[pointer.index].address(context.workspace) + offset;
   case BufferKind::Weight:
-    return context.weights[pointer.index] + offset;
+    return context.weights[pointer.index].address + offset;
   case BufferKind::Fault:
     return context.faultRecord;
   case BufferKind::Workspace:
@@ -124,120 +141,46 @@ void *CommandList::store(const Scalar &scalar) {
   return &words.emplace_back(value);
 }
 
-/// A copy only moves bits, so types that the driver lacks travel as integers of their width.
-static CUtensorMapDataType tensorMapType(ElementType type) {
-  switch (type) {
-  case ElementType::F16:
-    return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
-  case ElementType::BF16:
-    return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
-  case ElementType::F32:
-    return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
-  case ElementType::F64:
-    return CU_TENSOR_MAP_DATA_TYPE_FLOAT64;
-  case ElementType::I16:
-  case ElementType::U16:
-    return CU_TENSOR_MAP_DATA_TYPE_UINT16;
-  case ElementType::I32:
-    return CU_TENSOR_MAP_DATA_TYPE_INT32;
-  case ElementType::U32:
-    return CU_TENSOR_MAP_DATA_TYPE_UINT32;
-  case ElementType::I64:
-    return CU_TENSOR_MAP_DATA_TYPE_INT64;
-  case ElementType::U64:
-    return CU_TENSOR_MAP_DATA_TYPE_UINT64;
-  default:
-    return CU_TENSOR_MAP_DATA_TYPE_UINT8;
-  }
-}
-
-static CUtensorMapSwizzle swizzleMode(int64_t bytes) {
-  return bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-         : bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-         : bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
-                       : CU_TENSOR_MAP_SWIZZLE_NONE;
-}
-
-static CUtensorMapL2promotion promotionMode(int64_t bytes) {
-  return bytes == 256   ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
-         : bytes == 128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
-         : bytes == 64  ? CU_TENSOR_MAP_L2_PROMOTION_L2_64B
-                        : CU_TENSOR_MAP_L2_PROMOTION_NONE;
-}
-
 void *CommandList::store(const TensorMap &map) {
-  size_t rank = map.extents.size();
-  // The driver wants an array of strides even for rank 1, which has none.
-  cuuint64_t extents[TensorMap::maxRank] = {}, strides[TensorMap::maxRank] = {};
-  cuuint32_t box[TensorMap::maxRank] = {}, elementStrides[TensorMap::maxRank] = {1, 1, 1, 1, 1};
-  for (size_t axis = 0; axis < rank; ++axis) {
-    extents[axis] = context.bindings[map.extents[axis]];
-    box[axis] = map.box[axis];
-    if (axis + 1 < rank)
-      strides[axis] = context.bindings[map.byteStrides[axis]];
-  }
+  return &maps.emplace_back(
+      encodeTensorMap(context.device, map, context.bindings, address(map.base), bytesOf(map.base)));
+}
 
-  CUtensorMap *encoded = &maps.emplace_back();
-  // The driver cannot describe an empty tensor, and a kernel has nothing to copy from one.
-  if (std::find(extents, extents + rank, 0) != extents + rank)
-    return encoded;
-  CUdeviceptr base = address(map.base);
-  CUresult result = context.driver.tensorMapEncodeTiled(
-      encoded, tensorMapType(map.type), rank, reinterpret_cast<void *>(base), extents, strides, box,
-      elementStrides, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzleMode(map.swizzleBytes),
-      promotionMode(map.l2PromotionBytes), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (result != CUDA_SUCCESS)
-    context.driver.fail(
-        result,
-        fmt::format("encoding a tensor map at {:#x} with extents [{}] and byte strides [{}]", base,
-                    fmt::join(extents, extents + rank, ", "),
-                    fmt::join(strides, strides + rank - 1, ", ")));
-  return encoded;
+/// The load has checked the clusters against the model's context, but a stream may belong to a
+/// green context with fewer SMs. Every partition holds two blocks together.
+void CommandList::checkClustersFit(CUstream stream) const {
+  std::optional<int> smCount;
+  for (const auto &command : commands)
+    if (const auto *launch = std::get_if<KernelLaunch>(&command);
+        launch && context.plan.kernels[launch->step->kernel].clusterSize > 2) {
+      if (!smCount && !(smCount = context.device.greenSmCount(stream)))
+        return;
+      context.kernels.checkClusterFits(launch->step->kernel, stream, *smCount);
+    }
 }
 
 void CommandList::submit(CUstream stream) {
+  checkClustersFit(stream);
   for (const auto &command : commands)
     std::visit([&](const auto &each) { submit(each, stream); }, command);
 }
 
 void CommandList::submit(const KernelLaunch &launch, CUstream stream) {
   const Kernel &kernel = context.plan.kernels[launch.step->kernel];
-  CUlaunchAttribute attributes[2] = {};
-  CUlaunchConfig config = {.gridDimX = launch.grid[0],
-                           .gridDimY = launch.grid[1],
-                           .gridDimZ = launch.grid[2],
-                           .blockDimX = static_cast<unsigned>(kernel.blockSize),
-                           .blockDimY = 1,
-                           .blockDimZ = 1,
-                           .sharedMemBytes = static_cast<unsigned>(kernel.dynamicShared),
-                           .hStream = stream,
-                           .attrs = attributes,
-                           .numAttrs = 0};
-  if (kernel.clusterSize > 1) {
-    CUlaunchAttribute &attribute = attributes[config.numAttrs++];
-    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-    attribute.value.clusterDim = {static_cast<unsigned>(kernel.clusterSize), 1, 1};
-  }
-  if (launch.dependent) {
-    CUlaunchAttribute &attribute = attributes[config.numAttrs++];
-    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    attribute.value.programmaticStreamSerializationAllowed = 1;
-  }
-  if (CUresult result =
-          context.driver.launchKernelEx(&config, context.kernels[launch.step->kernel],
-                                        arguments.data() + launch.firstArgument, nullptr))
-    context.driver.fail(
-        result, fmt::format("launching kernel '{}' for '{}'", kernel.name, launch.operation->name));
+  LaunchConfig config(kernel, launch.grid, stream, launch.dependent);
+  if (CUresult result = driver.launchKernelEx(&config, context.kernels[launch.step->kernel],
+                                              arguments.data() + launch.firstArgument, nullptr))
+    driver.fail(result,
+                fmt::format("launching kernel '{}' for '{}'", kernel.name, launch.operation->name));
 }
 
 void CommandList::submit(const Fill &fill, CUstream stream) const {
-  context.driver.check(context.driver.memsetD8Async(fill.start, 0, fill.bytes, stream),
-                       "clearing a buffer");
+  driver.check(driver.memsetD8Async(fill.start, 0, fill.bytes, stream), "clearing a buffer");
 }
 
 void CommandList::submit(const Copy &copy, CUstream stream) const {
-  context.driver.check(context.driver.memcpyDtoDAsync(copy.to, copy.from, copy.bytes, stream),
-                       "copying a misaligned tensor");
+  driver.check(driver.memcpyDtoDAsync(copy.to, copy.from, copy.bytes, stream),
+               "copying a misaligned tensor");
 }
 
 std::string CommandList::describe() const {

@@ -11,10 +11,10 @@ namespace warpsmith::runtime {
 
 /// Everything that a plan's steps refer to.
 struct RunContext {
-  const Driver &driver;
+  const Device &device;
   const TargetPlan &plan;
   const LoadedKernels &kernels;
-  std::span<const CUdeviceptr> weights;
+  std::span<const PlacedWeight> weights;
   const Bindings &bindings;
   const Placement &placement;
   CUdeviceptr workspace, faultRecord;
@@ -56,12 +56,16 @@ private:
   void *store(const Pointer &pointer);
   void *store(const TensorMap &map);
   CUdeviceptr address(const Pointer &pointer) const;
+  /// Of the whole buffer that it points into.
+  int64_t bytesOf(const Pointer &pointer) const;
 
+  void checkClustersFit(CUstream stream) const;
   void submit(const KernelLaunch &launch, CUstream stream);
   void submit(const Fill &fill, CUstream stream) const;
   void submit(const Copy &copy, CUstream stream) const;
 
   RunContext context;
+  const Driver &driver;
   std::vector<std::variant<KernelLaunch, Fill, Copy>> commands;
   /// What the driver takes: a pointer to each argument's value, in `words` or in `maps`.
   std::vector<void *> arguments;

@@ -73,15 +73,42 @@ Device::Device(const Driver &driver, CUdevice handle) : driver(driver), handle(h
 
   if (auto current = currentContext(driver); current && current->second == handle) {
     context = current->first;
-    return;
+  } else {
+    driver.check(driver.primaryCtxRetain(&context, handle), "creating a context on the card");
+    retainsPrimary = true;
   }
-  driver.check(driver.primaryCtxRetain(&context, handle), "creating a context on the card");
-  retainsPrimary = true;
+  limitToContext();
+}
+
+/// The card's own count already allows for MIG. A green context and a context under MPS each have
+/// their own way of telling theirs, which fails for a context of another kind.
+void Device::limitToContext() {
+  auto limitTo = [&](unsigned count) {
+    smCount = count > 0 ? std::min<int>(smCount, count) : smCount;
+  };
+  CUdevResource resource = {};
+  if (driver.ctxGetDevResource &&
+      driver.ctxGetDevResource(context, &resource, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS)
+    limitTo(resource.sm.smCount);
+  int usesMps = 0;
+  if (driver.ctxGetExecAffinity)
+    driver.deviceGetAttribute(&usesMps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, handle);
+  if (!usesMps)
+    return;
+  Scope scope(*this);
+  CUexecAffinityParam affinity = {};
+  if (driver.ctxGetExecAffinity(&affinity, CU_EXEC_AFFINITY_TYPE_SM_COUNT) == CUDA_SUCCESS)
+    limitTo(affinity.param.smCount.val);
 }
 
 Device::~Device() {
   if (retainsPrimary)
     driver.primaryCtxRelease(handle);
+}
+
+void Device::BesideCaptures::exchange() {
+  if (driver.threadExchangeStreamCaptureMode)
+    driver.threadExchangeStreamCaptureMode(&mode);
 }
 
 Device::Scope::Scope(const Device &device) : driver(device.driver) {
@@ -102,6 +129,7 @@ CUdeviceptr Device::allocate(size_t bytes) const {
   if (bytes == 0)
     return 0;
   Scope scope(*this);
+  BesideCaptures beside(*this);
   CUdeviceptr address;
   if (CUresult result = driver.memAlloc(&address, bytes))
     driver.fail(result, fmt::format("allocating {} bytes on {}", bytes, name));
@@ -112,6 +140,7 @@ void Device::free(CUdeviceptr address) const {
   if (!address)
     return;
   Scope scope(*this);
+  BesideCaptures beside(*this);
   driver.check(driver.memFree(address), "freeing device memory");
 }
 
@@ -119,6 +148,7 @@ void Device::upload(CUdeviceptr to, std::span<const std::byte> from) const {
   if (from.empty())
     return;
   Scope scope(*this);
+  BesideCaptures beside(*this);
   driver.check(driver.memcpyHtoD(to, from.data(), from.size()), "copying to the device");
   // From pageable memory the call returns once the data is staged, and a non-blocking stream would
   // not wait for it to arrive.
@@ -129,6 +159,7 @@ void Device::download(std::span<std::byte> to, CUdeviceptr from) const {
   if (to.empty())
     return;
   Scope scope(*this);
+  BesideCaptures beside(*this);
   driver.check(driver.memcpyDtoH(to.data(), from, to.size()), "copying from the device");
 }
 
@@ -141,7 +172,25 @@ void Device::fill(CUdeviceptr address, size_t bytes, uint8_t value) const {
 
 void Device::synchronize(CUstream stream) const {
   Scope scope(*this);
+  BesideCaptures beside(*this);
   driver.check(driver.streamSynchronize(stream), "running the model");
+}
+
+bool Device::isCapturing(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  driver.check(driver.streamIsCapturing(stream, &status), "querying the stream");
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+std::optional<int> Device::greenSmCount(CUstream stream) const {
+  CUgreenCtx green = nullptr;
+  CUdevResource resource = {};
+  // Not every question about a stream may be asked during its capture.
+  if (!stream || !driver.streamGetGreenCtx || isCapturing(stream) ||
+      driver.streamGetGreenCtx(stream, &green) != CUDA_SUCCESS || !green ||
+      driver.greenCtxGetDevResource(green, &resource, CU_DEV_RESOURCE_TYPE_SM) != CUDA_SUCCESS)
+    return std::nullopt;
+  return resource.sm.smCount;
 }
 
 DeviceBuffer::~DeviceBuffer() {

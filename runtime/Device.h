@@ -6,6 +6,7 @@
 #include "runtime/Driver.h"
 
 #include <memory>
+#include <optional>
 
 namespace warpsmith::runtime {
 
@@ -31,6 +32,10 @@ public:
   void download(std::span<std::byte> to, CUdeviceptr from) const;
   void fill(CUdeviceptr address, size_t bytes, uint8_t value) const;
   void synchronize(CUstream stream) const;
+  /// These two need the context to be current.
+  bool isCapturing(CUstream stream) const;
+  /// The SMs of the green context that `stream` belongs to, if it does and is not being captured.
+  std::optional<int> greenSmCount(CUstream stream) const;
 
   /// Makes the device's context current, and puts the caller's back at the end of the scope.
   class Scope {
@@ -44,6 +49,21 @@ public:
     bool pushed;
   };
 
+  /// While any thread captures a CUDA graph, the driver by default answers a call that allocates,
+  /// frees or waits by ruining that capture. Within this scope it carries the call out.
+  class BesideCaptures {
+  public:
+    explicit BesideCaptures(const Device &device) : driver(device.driver) { exchange(); }
+    BesideCaptures(const BesideCaptures &) = delete;
+    ~BesideCaptures() { exchange(); }
+
+  private:
+    void exchange();
+
+    const Driver &driver;
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  };
+
   /// For destructors. Releasing fails after a fault or while the process exits, and then nothing
   /// is left to release.
   template <typename Release>
@@ -51,17 +71,23 @@ public:
     CUcontext popped;
     if (driver.ctxPushCurrent(context) != CUDA_SUCCESS)
       return;
-    release();
+    {
+      BesideCaptures beside(*this);
+      release();
+    }
     driver.ctxPopCurrent(&popped);
   }
 
   const Driver driver;
   std::string name;
   Capability capability;
+  /// Those that the context may use, which can be fewer than the card has.
   int smCount = 0;
   int sharedBytesPerBlock = 0;
 
 private:
+  void limitToContext();
+
   CUdevice handle;
   CUcontext context = nullptr;
   bool retainsPrimary = false;

@@ -61,10 +61,12 @@
   ENTRY(graphDestroy, cuGraphDestroy)                                                              \
   ENTRY(graphExecDestroy, cuGraphExecDestroy)
 
-/// The loader does without each of these that is null. Drivers before 550 lack the first two.
+/// The loader does without each of these that is null. Drivers before 550 lack the first four.
 #define WARPSMITH_OPTIONAL_ENTRIES(ENTRY)                                                          \
   ENTRY(funcGetParamInfo, cuFuncGetParamInfo)                                                      \
   ENTRY(ctxGetDevResource, cuCtxGetDevResource)                                                    \
+  ENTRY(greenCtxGetDevResource, cuGreenCtxGetDevResource)                                          \
+  ENTRY(streamGetGreenCtx, cuStreamGetGreenCtx)                                                    \
   ENTRY(ctxGetExecAffinity, cuCtxGetExecAffinity)                                                  \
   ENTRY(driverGetVersion, cuDriverGetVersion)                                                      \
   ENTRY(occupancyMaxActiveClusters, cuOccupancyMaxActiveClusters)                                  \

@@ -38,6 +38,7 @@ Faults::Faults(const Device &device, std::span<const Check> checks)
   constexpr std::string_view action = "allocating the records of faults";
   const Driver &driver = device.driver;
   Device::Scope scope(device);
+  Device::BesideCaptures beside(device);
   void *memory;
   driver.check(
       driver.memHostAlloc(&memory, recordCount * sizeof(Record), CU_MEMHOSTALLOC_DEVICEMAP),
@@ -56,9 +57,7 @@ Faults::Caller Faults::callerOn(CUstream stream) {
 }
 
 CUdeviceptr Faults::recordFor(CUstream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  device.driver.check(device.driver.streamIsCapturing(stream, &status), "querying the stream");
-  size_t record = status == CU_STREAM_CAPTURE_STATUS_NONE ? lease(callerOn(stream)) : sharedRecord;
+  size_t record = device.isCapturing(stream) ? sharedRecord : lease(callerOn(stream));
   return recordsOnDevice + record * sizeof(Record);
 }
 

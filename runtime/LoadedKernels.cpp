@@ -1,67 +1,101 @@
 #include "runtime/LoadedKernels.h"
 
-#include <fmt/ranges.h>
+#include "support/Text.h"
 
 namespace warpsmith::runtime {
 
-/// A later card can have less shared memory than the target it otherwise serves: 8.6 against 8.0.
-static const Kernel *findOversizedKernel(const TargetPlan &plan, const Device &device) {
-  for (const Kernel &kernel : plan.kernels)
-    if (kernel.resources.staticShared > device.sharedBytesPerBlock - kernel.dynamicShared)
-      return &kernel;
-  return nullptr;
+namespace {
+
+/// The driver or the context cannot take this code, but may take another of the bundle's.
+class Unsuitable : public Error {
+public:
+  using Error::Error;
+};
+
+} // namespace
+
+/// Says so if the driver is for an earlier CUDA than the bundle's ptxas.
+static std::optional<std::string> whyTooOld(const Driver &driver, const Manifest &manifest) {
+  int version = 0;
+  std::optional<int64_t> major = parseCount(before(manifest.ptxasVersion, "."));
+  std::optional<int64_t> minor = parseCount(before(after(manifest.ptxasVersion, "."), "."));
+  if (!driver.driverGetVersion || driver.driverGetVersion(&version) != CUDA_SUCCESS || !major ||
+      !minor)
+    return std::nullopt;
+  std::pair<int64_t, int64_t> own{version / 1000, version % 1000 / 10};
+  if (own >= std::pair(*major, *minor))
+    return std::nullopt;
+  return fmt::format(
+      "the NVIDIA driver is for CUDA {0}.{1}, and the bundle was built with ptxas {2}; install a "
+      "driver for CUDA {3}.{4} or later, or compile again with --ptxas naming that of CUDA {0}.{1}",
+      own.first, own.second, manifest.ptxasVersion, *major, *minor);
 }
 
-[[noreturn]] static void refuseCard(const Manifest &manifest, const Device &device) {
-  std::vector<std::string> targets;
-  for (const TargetPlan &plan : manifest.targets) {
-    targets.push_back(plan.target);
-    const Target *target = findTarget(plan.target);
-    const Kernel *oversized = findOversizedKernel(plan, device);
-    if (target && target->ptxFit(device.capability) && oversized)
-      targets.back() +=
-          fmt::format(" (where {} needs {} bytes of dynamic shared memory, and the card has {})",
-                      oversized->name, oversized->dynamicShared,
-                      device.sharedBytesPerBlock - oversized->resources.staticShared);
+LaunchConfig::LaunchConfig(const Kernel &kernel, std::array<unsigned, 3> grid, CUstream stream,
+                           bool isDependent)
+    : CUlaunchConfig{.gridDimX = grid[0],
+                     .gridDimY = grid[1],
+                     .gridDimZ = grid[2],
+                     .blockDimX = static_cast<unsigned>(kernel.blockSize),
+                     .blockDimY = 1,
+                     .blockDimZ = 1,
+                     .sharedMemBytes = static_cast<unsigned>(kernel.dynamicShared),
+                     .hStream = stream,
+                     .attrs = attributes} {
+  if (kernel.clusterSize > 1) {
+    CUlaunchAttribute &attribute = attributes[numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attribute.value.clusterDim = {static_cast<unsigned>(kernel.clusterSize), 1, 1};
   }
-  const Target *best = bestTarget(device.capability);
-  refuse("{} (compute capability {}) cannot run this bundle, which was compiled for {}{}",
-         device.name, device.capability.str(), fmt::join(targets, ", "),
-         best ? fmt::format("; compile it with --target {}", best->name) : "");
+  if (isDependent) {
+    CUlaunchAttribute &attribute = attributes[numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attribute.value.programmaticStreamSerializationAllowed = 1;
+  }
 }
 
-TargetChoice chooseTarget(const Manifest &manifest, const Device &device) {
-  for (CodeKind code : {CodeKind::Cubin, CodeKind::Ptx}) {
-    const TargetPlan *best = nullptr;
-    std::optional<int> bestFit;
-    for (const TargetPlan &plan : manifest.targets) {
-      // A newer release may have compiled for a target that this one has not heard of.
-      const Target *target = findTarget(plan.target);
-      if (!target || findOversizedKernel(plan, device))
-        continue;
-      std::optional<int> fit = code == CodeKind::Cubin ? target->cubinFit(device.capability)
-                                                       : target->ptxFit(device.capability);
-      if (fit > bestFit)
-        best = &plan, bestFit = fit;
+LoadedKernels::LoadedKernels(const Bundle &bundle, const Device &device) : device(device) {
+  Device::Scope scope(device);
+  Device::BesideCaptures beside(device);
+  std::string obstacle;
+  for (TargetChoice next : rankTargets(bundle.manifest, device)) {
+    try {
+      choice = next;
+      load(bundle);
+      noteFallback(obstacle);
+      return;
+    } catch (const Unsuitable &cause) {
+      if (obstacle.empty())
+        obstacle = cause.what();
+      functions.clear();
+      modules.clear();
     }
-    if (best)
-      return {best, code};
   }
-  refuseCard(manifest, device);
+  refuse("none of the bundle's cubins or PTX can be used: {}", obstacle);
 }
 
-LoadedKernels::LoadedKernels(const Bundle &bundle, TargetChoice choice, const Device &device)
-    : device(device) {
+void LoadedKernels::noteFallback(const std::string &obstacle) {
+  const std::string &target = choice.plan->target;
+  if (!obstacle.empty()) {
+    notice = fmt::format("the driver {} for {}, as the bundle's best code cannot be used: {}",
+                         choice.code == CodeKind::Ptx ? "compiled the PTX" : "loaded the cubins",
+                         target, obstacle);
+  } else if (choice.code == CodeKind::Ptx) {
+    const Target *best = bestTarget(device.capability);
+    notice = fmt::format(
+        "no cubin in the bundle fits {} (compute capability {}), so the driver compiled the PTX "
+        "for {}{}",
+        device.name, device.capability.str(), target,
+        best ? fmt::format("; --target {} would load sooner and may run faster", best->name) : "");
+  }
+}
+
+void LoadedKernels::load(const Bundle &bundle) {
   constexpr int64_t portableClusterSize = 8;
   const Driver &driver = device.driver;
-  CodeKind kind = driver.executesPtx ? CodeKind::Ptx : choice.code;
-  Device::Scope scope(device);
   for (const Kernel &kernel : choice.plan->kernels) {
-    CUmodule module = loadModule(bundle.readCode(*choice.plan, kernel, kind), kernel);
+    CUfunction function = functions.emplace_back(loadFunction(bundle, kernel));
     std::string action = fmt::format("preparing kernel '{}'", kernel.name);
-    // Under lazy loading this call loads the code, which a first run inside a capture must not.
-    CUfunction &function = functions.emplace_back();
-    driver.check(driver.moduleGetFunction(&function, module, kernel.name.c_str()), action);
     if (kernel.dynamicShared > 0)
       driver.check(driver.funcSetAttribute(function,
                                            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -71,6 +105,7 @@ LoadedKernels::LoadedKernels(const Bundle &bundle, TargetChoice choice, const De
       driver.check(
           driver.funcSetAttribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
           action);
+    checkClusterFits(functions.size() - 1, nullptr, device.smCount);
   }
   if (!driver.funcGetParamInfo)
     return;
@@ -79,6 +114,23 @@ LoadedKernels::LoadedKernels(const Bundle &bundle, TargetChoice choice, const De
       for (const Step &step : variant.steps)
         if (const auto *launch = std::get_if<Launch>(&step))
           checkArguments(*choice.plan, operation, *launch);
+}
+
+void LoadedKernels::checkClusterFits(size_t index, CUstream stream, int smCount) const {
+  const Kernel &kernel = choice.plan->kernels[index];
+  if (kernel.clusterSize == 1 || !device.driver.occupancyMaxActiveClusters)
+    return;
+  LaunchConfig config(kernel, {static_cast<unsigned>(kernel.clusterSize), 1, 1}, stream);
+  int clusters = 0;
+  CUresult result = device.driver.occupancyMaxActiveClusters(&clusters, functions[index], &config);
+  bool isRefused =
+      result == CUDA_SUCCESS ? clusters == 0 : result == CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  if (isRefused || kernel.clusterSize > smCount)
+    throw Unsuitable(fmt::format(
+        "kernel '{}' runs in clusters of {} blocks, which the {} SMs that this {} has on {} cannot "
+        "hold; give it more SMs that are scheduled together, or compile for sm_80, which has no "
+        "clusters",
+        kernel.name, kernel.clusterSize, smCount, stream ? "stream" : "context", device.name));
 }
 
 static size_t sizeOf(const Argument &argument) {
@@ -109,17 +161,32 @@ void LoadedKernels::checkArguments(const TargetPlan &plan, const Operation &oper
   }
 }
 
-CUmodule LoadedKernels::loadModule(const std::string &code, const Kernel &kernel) {
+CUfunction LoadedKernels::loadFunction(const Bundle &bundle, const Kernel &kernel) {
+  const Driver &driver = device.driver;
+  std::string code =
+      bundle.readCode(*choice.plan, kernel, driver.executesPtx ? CodeKind::Ptx : choice.code);
   char log[4096] = {};
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
   CUmodule module;
-  if (CUresult result = device.driver.moduleLoadDataEx(&module, code.c_str(), std::size(options),
-                                                       options, values))
-    throw DeviceError(fmt::format("loading kernel '{}' on {} failed: {}{}{}", kernel.name,
-                                  device.name, device.driver.describe(result), *log ? "\n" : "",
-                                  log));
-  return modules.emplace_back(module, Unload{&device}).get();
+  CUfunction function = nullptr;
+  CUresult result =
+      driver.moduleLoadDataEx(&module, code.c_str(), std::size(options), options, values);
+  if (result == CUDA_SUCCESS) {
+    modules.emplace_back(module, Unload{&device});
+    // Under lazy loading this call loads the code, which a first run inside a capture must not.
+    result = driver.moduleGetFunction(&function, module, kernel.name.c_str());
+  }
+  if (result == CUDA_SUCCESS)
+    return function;
+
+  std::string failure = fmt::format("loading kernel '{}' on {} failed: {}{}{}", kernel.name,
+                                    device.name, driver.describe(result), *log ? "\n" : "", log);
+  // A driver has no one code for an image from a later toolkit.
+  if (std::optional<std::string> why = whyTooOld(driver, bundle.manifest);
+      why && result != CUDA_ERROR_OUT_OF_MEMORY)
+    throw Unsuitable(fmt::format("{} ({})", *why, failure));
+  throw DeviceError(failure);
 }
 
 void LoadedKernels::Unload::operator()(CUmodule module) const {

@@ -1,28 +1,33 @@
-// Chooses which of a bundle's targets suits a card, and loads its kernels.
+// Loads the kernels of the best target that a card, its driver and the context can take.
 
 #pragma once
 
-#include "runtime/Bundle.h"
-#include "runtime/Device.h"
+#include "runtime/TargetChoice.h"
 
 namespace warpsmith::runtime {
 
-struct TargetChoice {
-  const TargetPlan *plan;
-  CodeKind code;
-};
+/// The driver's description of one launch, with the attributes that it points to.
+struct LaunchConfig : CUlaunchConfig {
+  LaunchConfig(const Kernel &kernel, std::array<unsigned, 3> grid, CUstream stream,
+               bool isDependent = false);
+  LaunchConfig(const LaunchConfig &) = delete;
 
-/// The best cubins that the card runs; failing that, the best PTX that the driver can compile for
-/// it. Refuses with the card and each target's obstacle.
-TargetChoice chooseTarget(const Manifest &manifest, const Device &device);
+  CUlaunchAttribute attributes[2] = {};
+};
 
 class LoadedKernels {
 public:
   /// Refuses a plan whose arguments its kernels do not take. The device must outlive this.
-  LoadedKernels(const Bundle &bundle, TargetChoice choice, const Device &device);
+  LoadedKernels(const Bundle &bundle, const Device &device);
 
   /// By position in `TargetPlan::kernels`.
   CUfunction operator[](size_t kernel) const { return functions[kernel]; }
+  /// Refuses a kernel whose clusters `stream`, which has `smCount` SMs, cannot hold.
+  void checkClusterFits(size_t index, CUstream stream, int smCount) const;
+
+  TargetChoice choice{};
+  /// Why the choice is not the one that the user would expect; empty if it is.
+  std::string notice;
 
 private:
   struct Unload {
@@ -30,7 +35,9 @@ private:
     const Device *device;
   };
 
-  CUmodule loadModule(const std::string &code, const Kernel &kernel);
+  void load(const Bundle &bundle);
+  CUfunction loadFunction(const Bundle &bundle, const Kernel &kernel);
+  void noteFallback(const std::string &obstacle);
   void checkArguments(const TargetPlan &plan, const Operation &operation,
                       const Launch &launch) const;
 

@@ -12,30 +12,22 @@ static bool logIsOn() {
 }
 
 Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
-    : bundle(std::move(loaded)), owner(std::move(device)), choice(chooseTarget(manifest(), *owner)),
-      kernels(bundle, choice, *owner), logsRuns(logIsOn()) {
+    : bundle(std::move(loaded)), owner(std::move(device)), kernels(bundle, *owner),
+      logsRuns(logIsOn()) {
   if (!plan().checks.empty())
     faults = std::make_unique<Faults>(*owner, plan().checks);
   bundle.mapWeights([this](const MappedWeights &mapped) { uploadWeights(mapped); });
   bundle.close();
-  if (choice.code == CodeKind::Ptx) {
-    const Target *best = bestTarget(owner->capability);
-    loadNotices.push_back(fmt::format(
-        "no cubin in the bundle fits {} (compute capability {}), so the driver compiled the PTX "
-        "for {}{}",
-        owner->name, owner->capability.str(), plan().target,
-        best ? fmt::format("; --target {} would load sooner and may run faster", best->name) : ""));
-  }
 }
 
 void Model::uploadWeights(const MappedWeights &mapped) {
   int64_t total = 0;
   for (std::span<const std::byte> data : mapped.data)
     total += alignBuffer(data.size());
-  CUdeviceptr address = weightMemory.emplace(*owner, total).address();
+  CUdeviceptr address = weightMemory.emplace(*owner, std::max<int64_t>(total, 1)).address();
   for (std::span<const std::byte> data : mapped.data) {
     owner->upload(address, data);
-    weights.push_back(address);
+    weights.push_back({address, std::ssize(data)});
     address += alignBuffer(data.size());
   }
 }
@@ -69,12 +61,12 @@ void Model::run(std::span<const TensorRef> inputs, std::span<const TensorRef> ou
   placement.checkAddresses(workspace, workspaceBytes);
 
   Device::Scope scope(*owner);
-  CommandList commands({owner->driver, plan(), kernels, weights, bindings, placement, workspace,
+  CommandList commands({*owner, plan(), kernels, weights, bindings, placement, workspace,
                         faults ? faults->recordFor(stream) : 0, filter});
   if (logsRuns)
     fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}{}", plan().target, owner->name,
                bindings.describeSymbols(),
-               choice.code == CodeKind::Ptx ? "  fallback to PTX, as no cubin fits\n" : "",
+               kernels.choice.code == CodeKind::Ptx ? "  fallback to PTX, as no cubin fits\n" : "",
                commands.describe());
   commands.submit(stream);
 }

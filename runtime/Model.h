@@ -4,7 +4,7 @@
 
 #include "runtime/Faults.h"
 #include "runtime/LoadedKernels.h"
-#include "runtime/TensorRef.h"
+#include "runtime/Placement.h"
 
 namespace warpsmith::runtime {
 
@@ -14,10 +14,12 @@ public:
   Model(Bundle bundle, std::shared_ptr<const Device> device);
 
   const Manifest &manifest() const { return bundle.manifest; }
-  const TargetPlan &plan() const { return *choice.plan; }
+  const TargetPlan &plan() const { return *kernels.choice.plan; }
   const Device &device() const { return *owner; }
   /// What the user should know about the load.
-  std::span<const std::string> notices() const { return loadNotices; }
+  std::span<const std::string> notices() const {
+    return {&kernels.notice, kernels.notice.empty() ? 0U : 1U};
+  }
 
   std::vector<std::vector<int64_t>> outputShapes(std::span<const TensorRef> inputs) const;
 
@@ -42,13 +44,13 @@ private:
 
   Bundle bundle;
   std::shared_ptr<const Device> owner;
-  TargetChoice choice;
   LoadedKernels kernels;
   /// Null if the plan has no checks.
   std::unique_ptr<Faults> faults;
+  /// Never empty, and freed first: the driver waits for queued work before it frees memory. No
+  /// other call waits for every stream and leaves a capture whole.
   std::optional<DeviceBuffer> weightMemory;
-  std::vector<CUdeviceptr> weights;
-  std::vector<std::string> loadNotices;
+  std::vector<PlacedWeight> weights;
   bool logsRuns;
 };
 

@@ -24,6 +24,11 @@ struct PlacedTensor {
   }
 };
 
+struct PlacedWeight {
+  uint64_t address;
+  int64_t bytes;
+};
+
 class Placement {
 public:
   /// The tensors have passed `Bindings`. `planBytes` is the workspace that the launch plan uses.

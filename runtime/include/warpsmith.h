@@ -84,7 +84,8 @@ WS_API int32_t ws_type_bits(int32_t type);
  * current context if that is on this card, which must then outlive it, and otherwise in the card's
  * primary context. NULL means the current context's card, or card 0 if there is none. */
 WS_API ws_status ws_load(const char *path, const char *device, ws_model **model);
-/* The model's runs must have finished, and CUDA graphs that captured them must not be replayed. */
+/* Waits for runs that are still queued, and leaves any capture whole. No other call on the model
+ * may be under way, and CUDA graphs that captured its runs must not be replayed afterwards. */
 WS_API void ws_unload(ws_model *model);
 
 /* The target whose kernels were loaded, such as "sm_90a". */

@@ -51,6 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                  "a manifest reads back the same");
     fuzz::expect(skimKernelNames(printed) == kernelNamesOf(manifest),
                  "skimming finds the kernels that parsing does");
+    fuzz::expect(isManifest(printed), "a manifest is known for one");
     prepareRun(manifest);
   });
 }

@@ -163,10 +163,7 @@ def test_an_output_keeps_the_permissions_of_the_last(tmp_path):
     assert (tmp_path / "y.npy").stat().st_mode & 0o777 == 0o600
 
 
-def test_a_file_for_an_initializer_is_refused(run, tmp_path):
-    bundle = shutil.copytree(BUNDLE, tmp_path / "copy.ws")
-    manifest = json.loads((bundle / "manifest.json").read_text())
-    (bundle / "manifest.json").write_text(json.dumps({**manifest, "folded_inputs": ["gain"]}))
-    y, messages = run(bundle=bundle, gain=X[:1])
+def test_a_file_for_an_initializer_is_refused(run):
+    y, messages = run(bundle=BUNDLE.with_stem("format-2"), gain=X[:1])
     assert y is None
     assert "input 'gain' has an initializer" in messages

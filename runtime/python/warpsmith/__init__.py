@@ -1,7 +1,7 @@
 """Compiles ONNX models to GPU kernels, and runs them on PyTorch tensors or NumPy arrays."""
 
 from ._compile import compile
-from ._errors import CompileError, Error
+from ._errors import CompileError, Error, FaultError
 from ._model import Model, TensorInfo, load
 
-__all__ = ["CompileError", "Error", "Model", "TensorInfo", "compile", "load"]
+__all__ = ["CompileError", "Error", "FaultError", "Model", "TensorInfo", "compile", "load"]

@@ -44,6 +44,12 @@ class Arrays(Protocol):
     def stream(self) -> int | None:
         """The CUDA stream to run on, or None if the arrays are in host memory."""
 
+    def is_capturing(self) -> bool:
+        """Whether that stream is being captured in a CUDA graph."""
+
+    def note_write(self, array: Any) -> None:
+        """Tells the library that a run changes an array of the caller's."""
+
 
 def _dtype_name(name: str, type: str) -> str:
     if type not in _DTYPE_NAMES:
@@ -106,6 +112,12 @@ class NumpyArrays:
     def stream(self) -> None:
         return None
 
+    def is_capturing(self) -> bool:
+        return False
+
+    def note_write(self, array: Any) -> None:
+        pass
+
     def _round_to_bf16(self, array: Any) -> Any:
         bits = array.reshape(-1).view("uint32")
         nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
@@ -146,6 +158,18 @@ class TorchArrays:
             return None
         return int(self.torch.cuda.current_stream(self.device).cuda_stream)
 
+    def is_capturing(self) -> bool:
+        cuda = self.torch.cuda
+        if cuda.current_device() == self.device.index:
+            return bool(cuda.is_current_stream_capturing())
+        with cuda.device(self.device):
+            return bool(cuda.is_current_stream_capturing())
+
+    def note_write(self, array: Any) -> None:
+        # Autograd would otherwise compute gradients from a saved tensor that has since changed.
+        if not array.is_inference():
+            self.torch.autograd.graph.increment_version(array)
+
     def _check(self, name: str, type: str, value: Any) -> None:
         if not isinstance(value, self.torch.Tensor) or value.device != self.device:
             raise Error(f"'{name}' must be a PyTorch tensor on {self.device}, as the others are")
@@ -161,3 +185,19 @@ def arrays_for(values: Iterable[Any], device: str) -> Arrays:
                 raise Error(f"a tensor is on {value.device}, but the model is on device {device}")
             return TorchArrays(value.device)
     return NumpyArrays()
+
+
+def device_name(device: Any) -> str:
+    """`device` as the C API spells it. Without a number, it is PyTorch's current card, or card 0."""
+    if device is not None and str(device) != "cuda":
+        return str(device).removeprefix("cuda:")
+    torch = sys.modules.get("torch")
+    return str(torch.cuda.current_device() if torch and torch.cuda.is_available() else 0)
+
+
+def current_stream(device: str) -> int | None:
+    """PyTorch's current stream on `device`, or None, the default stream, if it uses none."""
+    torch = sys.modules.get("torch")
+    if not (device.isdigit() and torch and torch.cuda.is_initialized()):
+        return None
+    return int(torch.cuda.current_stream(int(device)).cuda_stream)

@@ -5,6 +5,10 @@ class Error(Exception):
     """Warpsmith refused a call, or a device failed. The message gives the cause."""
 
 
+class FaultError(Error):
+    """A run met a value that it cannot take. Its results are void, but the model stays usable."""
+
+
 class CompileError(Error):
     """The compiler did not produce a bundle. `status` is its exit status: 1 if it refused."""
 

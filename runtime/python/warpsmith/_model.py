@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
+import threading
 import warnings
-import weakref
 from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import count, pairwise, takewhile
+from typing import Any, TypeVar
 
 from . import _native
-from ._arrays import Arrays, arrays_for
+from ._arrays import Arrays, arrays_for, current_stream, device_name
 from ._errors import Error
+from ._handle import Handle, captured
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -66,12 +69,13 @@ def _check_names(role: str, given: Mapping[str, Any], infos: Sequence[TensorInfo
 class Model:
     """A bundle on a device. Call it with a dict of inputs to get a dict of outputs."""
 
-    def __init__(self, path: str | os.PathLike[str], device: int | str = 0) -> None:
+    def __init__(self, path: str | os.PathLike[str], device: Any = None) -> None:
         self._api = api = _native.library()
-        self._handle = handle = c_void_p()
-        self.device = str(device)
-        api.ws_load(os.fsencode(path), self.device.encode(), byref(handle))
-        self._unload = weakref.finalize(self, api.ws_unload, handle)
+        self.device = device_name(device)
+        handle = Handle(path, self.device)
+        self._open_handle: Handle | None = handle
+        # Calls on host arrays share the default stream, where each would hear of the others' faults.
+        self._default_stream = threading.RLock()
 
         self.target: str = api.ws_target(handle).decode()
         self.inputs = tuple(
@@ -86,12 +90,32 @@ class Model:
             for index, output in enumerate(self.outputs)
             if (source := api.ws_output_info(handle, index)[0].may_share_input) >= 0
         }
+        folded = (api.ws_folded_input(handle, index) for index in count())
+        self._folded_inputs = {name.decode() for name in takewhile(bool, folded)}
         for index in range(api.ws_notice_count(handle)):
             warnings.warn(api.ws_notice(handle, index).decode(errors="replace"), stacklevel=3)
 
     def close(self) -> None:
-        """Frees the weights and kernels. CUDA graphs that captured a call must not be replayed."""
-        self._unload()
+        """Frees the weights and kernels, once the calls under way and the queued runs have ended.
+
+        CUDA graphs that captured a call must not be replayed afterwards.
+        """
+        handle, self._open_handle = self._open_handle, None
+        captured.discard(handle)
+
+    def check(self) -> None:
+        """Raises FaultError if a queued run or a replayed graph has faulted by now. Never waits."""
+        self._holding(self._api.ws_query_fault, current_stream(self.device))
+
+    def synchronize(self) -> None:
+        """Waits for PyTorch's current stream, and raises FaultError if a run on it has faulted."""
+        self._holding(self._api.ws_synchronize, current_stream(self.device))
+
+    @property
+    def _handle(self) -> Handle:
+        if (handle := self._open_handle) is None:
+            raise Error("the model is closed")
+        return handle
 
     def __enter__(self) -> Model:
         return self
@@ -107,8 +131,23 @@ class Model:
         PyTorch tensors on the model's GPU are used in place, and the run is queued on the current
         stream. Arrays in host memory are copied, and the call waits for the result. A cache grows
         in place if its output is given, and is a longer view of its input.
+
+        A call that waits raises FaultError for its own fault. Any call may raise an earlier run's.
         """
-        given = outputs or {}
+        return self._holding(self._call, inputs, outputs or {})
+
+    def _holding(self, action: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Calls `action` with the `ws_model *`, which no close can free meanwhile."""
+        held = self._handle
+        try:
+            return action(held.pointer, *arguments)
+        finally:
+            # An exception's traceback would keep it.
+            del held
+
+    def _call(
+        self, handle: c_void_p, inputs: Mapping[str, Any], given: Mapping[str, Any]
+    ) -> dict[str, Any]:
         self._check_call(inputs, given)
         arrays = arrays_for([*inputs.values(), *given.values()], self.device)
         presents = self.caches.keys() & given.keys()
@@ -130,42 +169,56 @@ class Model:
                 check(info.name, info.type, given[info.name])
                 results.append(given[info.name])
             else:
-                shape = self._output_shape(native_inputs, index)
+                shape = self._output_shape(handle, native_inputs, index)
                 results.append(arrays.empty(info.name, info.type, shape))
         native_outputs = _native_tensors(self.outputs, results, arrays, presents)
 
         stream = arrays.stream()
         if stream is None:
-            self._run_from_host(native_inputs, sources, native_outputs, results)
+            self._run_from_host(handle, native_inputs, sources, native_outputs, results)
         else:
-            self._run_in_place(native_inputs, native_outputs, arrays, stream)
+            self._run_in_place(handle, native_inputs, native_outputs, arrays, stream)
+        for written in given.values():
+            arrays.note_write(written)
         return {
             info.name: result if info.name in given else arrays.as_result(info.type, result)
             for info, result in zip(self.outputs, results, strict=True)
         }
 
     def _check_call(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
-        if not self._unload.alive:
-            raise Error("the model is closed")
         if not isinstance(inputs, Mapping):
             raise Error(f"pass the inputs as a dict with the keys {[i.name for i in self.inputs]}")
+        if folded := self._folded_inputs & inputs.keys():
+            raise Error(
+                f"input {min(folded)!r} has an initializer, which was compiled in as a constant;"
+                " leave it out, or remove the initializer from the model and compile it again"
+            )
         _check_names("input", inputs, self.inputs)
         _check_names("output", outputs, self.outputs)
         if missing := [info.name for info in self.inputs if info.name not in inputs]:
             raise Error(f"inputs are missing: {missing}")
 
-    def _output_shape(self, inputs: Any, index: int) -> list[int]:
+    def _output_shape(self, handle: c_void_p, inputs: Any, index: int) -> list[int]:
         shape = (c_int64 * len(self.outputs[index].shape))()
-        self._api.ws_output_shape(self._handle, inputs, len(inputs), index, shape)
+        self._api.ws_output_shape(handle, inputs, len(inputs), index, shape)
         return list(shape)
 
-    def _run(self, inputs: Any, outputs: Any, allocate: Callable[[int], int], stream: int) -> None:
-        arguments = (self._handle, inputs, len(inputs), outputs, len(outputs))
+    def _run(
+        self,
+        handle: c_void_p,
+        inputs: Any,
+        outputs: Any,
+        allocate: Callable[[int], int],
+        stream: int,
+    ) -> None:
+        arguments = (handle, inputs, len(inputs), outputs, len(outputs))
         size = c_size_t()
         self._api.ws_workspace_size(*arguments, byref(size))
         self._api.ws_run(*arguments, allocate(size.value), size, stream)
 
-    def _run_in_place(self, inputs: Any, outputs: Any, arrays: Arrays, stream: int) -> None:
+    def _run_in_place(
+        self, handle: c_void_p, inputs: Any, outputs: Any, arrays: Arrays, stream: int
+    ) -> None:
         # PyTorch's allocator is ordered by stream and knows about capture, so the workspace may be
         # dropped as soon as the run is queued.
         held = []
@@ -174,12 +227,19 @@ class Model:
             held.append(arrays.empty("workspace", "u8", [size]))
             return arrays.address(held[-1])
 
-        self._run(inputs, outputs, allocate, stream)
+        self._run(handle, inputs, outputs, allocate, stream)
+        if stream and arrays.is_capturing() and self._open_handle:
+            captured.add(self._open_handle)
 
     def _run_from_host(
-        self, inputs: Any, sources: Sequence[Any], outputs: Any, results: Sequence[Any]
+        self,
+        handle: c_void_p,
+        inputs: Any,
+        sources: Sequence[Any],
+        outputs: Any,
+        results: Sequence[Any],
     ) -> None:
-        api, handle = self._api, self._handle
+        api = self._api
         with ExitStack() as allocations:
 
             def allocate(size: int) -> int:
@@ -209,12 +269,16 @@ class Model:
                     tensor.data = allocate(size)
                     api.ws_copy_to_device(handle, tensor.data, host, size)
 
-            self._run(inputs, outputs, allocate, stream=0)
-            api.ws_synchronize(handle, None)
-            for download in downloads:
-                api.ws_copy_to_host(handle, *download)
+            with self._default_stream:
+                self._run(handle, inputs, outputs, allocate, stream=0)
+                api.ws_synchronize(handle, None)
+                for download in downloads:
+                    api.ws_copy_to_host(handle, *download)
 
 
-def load(path: str | os.PathLike[str], device: int | str = 0) -> Model:
-    """Loads a bundle on a GPU, given by number, or on the simulator: "sim" or "sim:sm_86"."""
+def load(path: str | os.PathLike[str], device: Any = None) -> Model:
+    """Loads a bundle on a GPU, by default PyTorch's current one, or on the simulator.
+
+    `device` is a number, "cuda:1", a `torch.device`, "sim" or "sim:sm_86".
+    """
     return Model(path, device)

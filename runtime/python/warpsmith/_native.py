@@ -5,7 +5,7 @@ import functools
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from ._errors import Error
+from ._errors import Error, FaultError
 from ._locate import library_path
 
 
@@ -31,6 +31,7 @@ class TensorInfo(ctypes.Structure):
 
 
 _STATUS = c_int
+_ERROR_FAULT = 5
 _MODEL = c_void_p
 _TENSORS = (POINTER(Tensor), c_size_t)
 
@@ -47,6 +48,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ws_output_count": (c_size_t, _MODEL),
     "ws_input_info": (POINTER(TensorInfo), _MODEL, c_size_t),
     "ws_output_info": (POINTER(TensorInfo), _MODEL, c_size_t),
+    "ws_folded_input": (c_char_p, _MODEL, c_size_t),
     "ws_output_shape": (_STATUS, _MODEL, *_TENSORS, c_size_t, POINTER(c_int64)),
     "ws_workspace_size": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, POINTER(c_size_t)),
     "ws_run": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, c_void_p, c_size_t, c_void_p),
@@ -55,12 +57,14 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ws_copy_to_device": (_STATUS, _MODEL, c_void_p, c_void_p, c_size_t),
     "ws_copy_to_host": (_STATUS, _MODEL, c_void_p, c_void_p, c_size_t),
     "ws_synchronize": (_STATUS, _MODEL, c_void_p),
+    "ws_query_fault": (_STATUS, _MODEL, c_void_p),
 }
 
 
 def _raise_on_failure(status: Any, *_: Any) -> Any:
     if status:
-        raise Error(library().ws_last_error().decode(errors="replace"))
+        kind = FaultError if status == _ERROR_FAULT else Error
+        raise kind(library().ws_last_error().decode(errors="replace"))
 
 
 @functools.cache

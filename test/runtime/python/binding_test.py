@@ -1,4 +1,8 @@
 # RUN: %pytest %s
+import sys
+from types import SimpleNamespace
+
+import commands
 import ml_dtypes
 import numpy as np
 import onnx_text
@@ -80,6 +84,72 @@ def test_a_closed_model_refuses_calls(model):
     model.close()
     with pytest.raises(warpsmith.Error, match="closed"):
         model({"x": X, "bias": BIAS})
+
+
+def test_a_close_during_a_call_frees_the_model_when_the_call_ends(bundle, monkeypatch):
+    api, events = warpsmith._native.library(), []
+    unload, run = api.ws_unload, api.ws_run
+
+    def close_and_run(*arguments):
+        model.close()
+        run(*arguments)
+        events.append("ran")
+
+    monkeypatch.setattr(api, "ws_unload", lambda handle: events.append("freed") or unload(handle))
+    model = warpsmith.load(bundle, "sim")
+    with pytest.raises(warpsmith.Error) as kept:
+        model({"x": X[0], "bias": BIAS})
+    monkeypatch.setattr(api, "ws_run", close_and_run)
+    np.testing.assert_array_equal(model({"x": X, "bias": BIAS})["y"], X + BIAS)
+    assert events == ["ran", "freed"]
+    assert kept.traceback
+
+
+def test_python_may_exit_during_calls(bundle):
+    program = """if True:
+        import sys, threading, numpy as np, warpsmith
+        model, started = warpsmith.load(sys.argv[1], "sim"), threading.Barrier(4)
+        inputs = {"x": np.ones((100, 4), np.float32), "bias": np.ones(4, np.float32)}
+        def serve():
+            started.wait()
+            while True:
+                model(inputs)
+        for _ in range(3):
+            threading.Thread(target=serve, daemon=True).start()
+        started.wait()
+        model(inputs)"""
+    assert commands.run(sys.executable, "-c", program, bundle).stderr == ""
+
+
+@pytest.mark.parametrize(("extent", "rows"), [("16", [16]), ("2..3", [2, 3]), ([2, 3], [2, 3])])
+def test_an_extent_may_be_text(tmp_path, extent, rows):
+    bundle = warpsmith.compile(save(AFFINE, tmp_path), "sm_80", dims={"rows": extent})
+    model = warpsmith.load(bundle, "sim")
+    for count in rows:
+        assert len(model({"x": np.ones((count, 4), np.float32), "bias": BIAS})["y"]) == count
+    with pytest.raises(warpsmith.Error, match="'x' has extent 1 "):
+        model({"x": X[:1], "bias": BIAS})
+
+
+@pytest.mark.parametrize(
+    ("device", "card"), [(None, "3"), ("cuda", "3"), ("cuda:1", "1"), (0, "0"), ("sim", "sim")]
+)
+def test_the_default_card_is_the_current_one_of_pytorch(monkeypatch, device, card):
+    cuda = SimpleNamespace(is_available=lambda: True, current_device=lambda: 3)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    assert warpsmith._arrays.device_name(device) == card
+
+
+def test_a_write_raises_the_version_of_a_tensor(model):
+    torch = pytest.importorskip("torch")
+    inputs, y = {"x": torch.tensor(X), "bias": torch.tensor(BIAS)}, torch.zeros(3, 4)
+    loss = (torch.ones(3, 4, requires_grad=True) * y).sum()
+    model(inputs, {"y": y})
+    assert inputs["x"]._version == 0
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert model(inputs, {"y": torch.zeros(3, 4)})["y"].equal(y)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])

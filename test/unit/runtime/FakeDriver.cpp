@@ -21,6 +21,8 @@ static CUresult succeed(auto...) { return CUDA_SUCCESS; }
 
 static CUresult release(auto) {
   --fake->held;
+  fake->ruinsCaptures |= !FakeDriver::contextStack.empty() &&
+                         FakeDriver::captureMode != CU_STREAM_CAPTURE_MODE_RELAXED;
   return CUDA_SUCCESS;
 }
 
@@ -43,13 +45,17 @@ static CUresult launch(const CUlaunchConfig *config, CUfunction function, void *
     call += attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
                 ? fmt::format(" cluster {}", attribute.value.clusterDim.x)
                 : " dependent";
+  if (config->sharedMemBytes > 0)
+    std::memcpy(&fake->lastMap, arguments[1], sizeof(CUtensorMap));
   FakeDriver::lastAddress = *static_cast<uint64_t *>(arguments[1]);
   return record(call, config->hStream);
 }
 
 static CUresult encode(CUtensorMap *map, CUtensorMapDataType, cuuint32_t, void *base,
                        const cuuint64_t *extents, const cuuint64_t *strides, auto...) {
+  std::memset(map, 0xff, sizeof *map);
   std::memcpy(map, &base, sizeof base);
+  map->opaque[2] = extents[2];
   bool legal =
       reinterpret_cast<uintptr_t>(map) % 128 == 0 && extents[1] > 0 && strides[0] % 16 == 0;
   return legal ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -103,6 +109,25 @@ static void fillMemoryEntries(Driver &table) {
   table.streamSynchronize = [](CUstream stream) { return record("wait", stream); };
 }
 
+static void fillOptionalEntries(Driver &table) {
+  table.driverGetVersion = [](int *version) { return succeed(*version = fake->version); };
+  table.threadExchangeStreamCaptureMode = [](CUstreamCaptureMode *mode) {
+    return succeed(*mode = std::exchange(FakeDriver::captureMode, *mode));
+  };
+  table.ctxGetDevResource = [](CUcontext, CUdevResource *resource, CUdevResourceType) {
+    return succeed(resource->sm.smCount = fake->contextSms);
+  };
+  table.streamGetGreenCtx = [](CUstream stream, CUgreenCtx *green) {
+    return succeed(*green = reinterpret_cast<CUgreenCtx>(stream));
+  };
+  table.greenCtxGetDevResource = [](CUgreenCtx, CUdevResource *resource, CUdevResourceType) {
+    return succeed(resource->sm.smCount = fake->streamSms);
+  };
+  table.occupancyMaxActiveClusters = [](int *count, CUfunction, const CUlaunchConfig *config) {
+    return succeed(*count = fake->largestCluster / config->attrs[0].value.clusterDim.x);
+  };
+}
+
 FakeDriver::FakeDriver() {
   fake = this;
   table.getErrorName = table.getErrorString = succeed;
@@ -112,6 +137,9 @@ FakeDriver::FakeDriver() {
   };
   table.moduleLoadDataEx = [](CUmodule *module, const void *image, auto...) {
     fake->images.emplace_back(static_cast<const char *>(image));
+    for (const std::string &start : fake->tooNew)
+      if (fake->images.back().starts_with(start))
+        return CUDA_ERROR_INVALID_IMAGE;
     return succeed(*module = reinterpret_cast<CUmodule>(fake), ++fake->held);
   };
   table.moduleUnload = release;
@@ -129,6 +157,7 @@ FakeDriver::FakeDriver() {
   table.tensorMapEncodeTiled = encode;
   fillContextEntries(table);
   fillMemoryEntries(table);
+  fillOptionalEntries(table);
 }
 
 FakeDriver::~FakeDriver() { contextStack.clear(); }

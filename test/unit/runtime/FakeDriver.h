@@ -25,6 +25,15 @@ struct FakeDriver {
   Capability capability;
   int sharedBytesPerBlock = 0;
   std::optional<CUstream> capturing;
+  static inline thread_local CUstreamCaptureMode captureMode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  /// Something was freed in a mode that ruins a capture.
+  bool ruinsCaptures = false;
+  int version = 13000;
+  /// Images that start with any of these do not load.
+  std::vector<std::string> tooNew;
+  /// Of the card's 10 SMs: those of the context, those of a stream, and the most in a cluster.
+  unsigned contextSms = 10, streamSms = 10, largestCluster = 8;
+  CUtensorMap lastMap;
   /// Primary-context references, modules and allocations that have not been released.
   int held = 0;
   CUdeviceptr nextAddress = 0x7000000;

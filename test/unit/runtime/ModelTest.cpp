@@ -77,6 +77,42 @@ TEST_F(Loading, NamesTheCardAndTargetsWhenNothingFits) {
   EXPECT_EQ(driver.held, 0);
 }
 
+TEST_F(Loading, GivesAnOldDriverThePtxOrNamesBothVersions) {
+  bundle::BundleContents contents = sampleBundle({"sm_80", "sm_90a"});
+  contents.manifest.ptxasVersion = "13.2.86";
+  driver.version = 12040;
+  driver.tooNew = {"cubin"};
+  load(contents, driver.open());
+  EXPECT_EQ(driver.images.back(), "ptx sm_90a");
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "compiled the PTX for sm_90a", model->notices()[0]);
+  driver.tooNew.emplace_back("ptx sm_90a");
+  load(contents, driver.open());
+  EXPECT_EQ(model->plan().target, "sm_80");
+  driver.tooNew.emplace_back("ptx");
+  EXPECT_REFUSAL(load(contents, driver.open()),
+                 "driver is for CUDA 12.4, and the bundle was built with ptxas 13.2.86; install a "
+                 "driver for CUDA 13.2 or later, or compile again with --ptxas");
+  driver.version = 13020;
+  EXPECT_THROW(load(contents, driver.open()), DeviceError);
+  EXPECT_EQ(driver.held, 0);
+}
+
+TEST_F(Loading, RefusesClustersThatTheContextCannotHold) {
+  bundle::BundleContents contents = sampleBundle();
+  contents.manifest.targets[0].kernels[1].clusterSize = 8;
+  driver.contextSms = 4;
+  EXPECT_REFUSAL(load(contents, driver.open()),
+                 "clusters of 8 blocks, which the 4 SMs that this context has");
+  driver.contextSms = 8, driver.largestCluster = 2;
+  EXPECT_REFUSAL(load(contents, driver.open()), "clusters of 8 blocks, which the 8 SMs");
+  EXPECT_EQ(driver.held, 0);
+
+  contents = sampleBundle({"sm_90a", "sm_80"});
+  contents.manifest.targets[0].kernels[1].clusterSize = 8;
+  load(contents, driver.open());
+  EXPECT_EQ(driver.images.back(), "ptx sm_80");
+}
+
 TEST_F(Loading, AlignsWeightsAndReleasesEverything) {
   load(sampleBundle(), driver.open());
   EXPECT_EQ(driver.calls, (Lines{"allow 120000", "allocate 512", "upload 3 to 0x7000000", "wait",
@@ -84,6 +120,8 @@ TEST_F(Loading, AlignsWeightsAndReleasesEverything) {
   EXPECT_TRUE(FakeDriver::contextStack.empty());
   model.reset();
   EXPECT_EQ(driver.held, 0);
+  EXPECT_FALSE(driver.ruinsCaptures);
+  EXPECT_EQ(FakeDriver::captureMode, CU_STREAM_CAPTURE_MODE_GLOBAL);
 }
 
 TEST_F(Loading, ReleasesEverythingAfterAFailure) {
@@ -122,6 +160,51 @@ TEST_F(Running, ClearsEncodesAndLaunchesClusters) {
   run();
   EXPECT_EQ(driver.calls, (Lines{"clear 8 at 0x4000", "large<10>(1, 0x2000, 0x4100) cluster 2",
                                  "small<7>(1, 0x7000100, 0x3000) dependent"}));
+}
+
+TEST_F(Running, SizesGridsForTheContextAndRefusesAStreamThatIsTooSmall) {
+  bundle::BundleContents contents = sampleBundle();
+  contents.manifest.targets[0].kernels[1].clusterSize = 4;
+  driver.contextSms = 8;
+  load(contents, driver.open());
+  driver.calls.clear();
+  resize(7, 1);
+  driver.streamSms = 2;
+  EXPECT_REFUSAL(
+      model->run(inputs, {&y, 1}, workspace, workspaceBytes, reinterpret_cast<CUstream>(0x50)),
+      "the 2 SMs that this stream has");
+  EXPECT_EQ(driver.calls, Lines{});
+  run();
+  EXPECT_EQ(driver.calls[1], "large<8>(1, 0x2000, 0x4100) cluster 4");
+}
+
+TEST_F(Running, ClearsOneBitOfASmallTensorMapOnBlackwell) {
+  auto clearedBits = [&](Capability card, int64_t rowStride) {
+    load(sampleBundle({"sm_80"}), driver.open(card));
+    resize(9, 0);
+    x.data = 0x100000, x.strides = strides, strides[0] = rowStride;
+    run();
+    return ~driver.lastMap.opaque[1];
+  };
+  EXPECT_EQ(clearedBits({10, 0}, 16), 1U << 21);
+  EXPECT_EQ(clearedBits({12, 0}, 8184), 1U << 21);
+  EXPECT_EQ(clearedBits({12, 0}, 8192), 0U);
+  EXPECT_EQ(clearedBits({9, 0}, 16), 0U);
+}
+
+TEST_F(Running, KeepsATensorMapInsideItsBuffer) {
+  bundle::BundleContents contents = sampleBundle();
+  ExprTable &e = contents.manifest.exprs;
+  Step &large = contents.manifest.targets[0].operations[0].variants[1].steps[1];
+  // Rows of 48 bytes hold three matrices side by side, each of 8 columns.
+  auto &map = std::get<TensorMap>(std::get<Launch>(large).arguments[1]);
+  map.extents = {e.constant(8), e.constant(4), e.constant(12)};
+  map.byteStrides = {e.constant(48), e.constant(16)};
+  map.box = {8, 4, 1};
+  load(contents, driver.open());
+  resize(12, 0);
+  run();
+  EXPECT_EQ(driver.lastMap.opaque[2], 3U);
 }
 
 TEST_F(Running, SkipsEmptyLaunches) {
