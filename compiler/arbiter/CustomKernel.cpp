@@ -186,6 +186,8 @@ static std::string whyNotPassed(graph::OpKind op, Attribute source, Type type) {
     return "";
   if (memory.getKind() == tile::MemoryKind::Length)
     return "only emitted kernels can read a length from device memory";
+  if (memory.getKind() == tile::MemoryKind::Fault)
+    return "only emitted kernels can report faults";
   bool isOperand = memory.getKind() != tile::MemoryKind::Result;
   std::string what = fmt::format("{} {}", isOperand ? "operand" : "result", memory.getIndex());
   ValueRange tensors = isOperand ? ValueRange(op->getOperands()) : op->getResults();

@@ -1,6 +1,7 @@
 #include "compiler/arbiter/RecordKeys.h"
 
 #include "compiler/arbiter/CustomKernel.h"
+#include "dialects/graph/Checks.h"
 #include "dialects/graph/ElementTypes.h"
 #include "passes/schedules/DependentLaunch.h"
 #include "support/Sha256.h"
@@ -13,14 +14,24 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-std::string canonicalText(graph::OpKind op) {
-  // Other threads may read the uses of the op's operands, so the copy must never be among them.
-  Block standIns;
+/// A copy without what names the op's place in the model, which its kernels do not depend on.
+/// Other threads may read the uses of the op's operands, so the copy uses `standIns`.
+static OwningOpRef<Operation *> anonymize(graph::OpKind op, Block &standIns) {
   IRMapping own;
   for (Value operand : op->getOperands())
     own.map(operand, standIns.addArgument(operand.getType(), operand.getLoc()));
   OwningOpRef<Operation *> copy = op->clone(own);
   copy->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+  for (graph::CheckOp check : graph::getChecks(*copy)) {
+    check.setBefore("");
+    check.setAfter("");
+  }
+  return copy;
+}
+
+std::string canonicalText(graph::OpKind op) {
+  Block standIns;
+  OwningOpRef<Operation *> copy = anonymize(op, standIns);
   std::string text;
   llvm::raw_string_ostream stream(text);
   copy->print(stream, OpPrintingFlags().assumeVerified());
@@ -53,8 +64,10 @@ static std::string digestForAnyM(const Problem &problem) {
   for (NamedAttribute property : cast<DictionaryAttr>(op->getPropertiesAsAttribute()))
     if (property.getName() != "domain")
       stream << property.getName() << property.getValue();
-  AsmState names(op, OpPrintingFlags().assumeVerified().useLocalScope());
-  for (Region &region : op->getRegions()) {
+  Block standIns;
+  OwningOpRef<Operation *> copy = anonymize(problem.op, standIns);
+  AsmState names(*copy, OpPrintingFlags().assumeVerified().useLocalScope());
+  for (Region &region : copy->getRegions()) {
     stream << "{";
     for (Operation &inner : region.getOps())
       inner.print(stream, names);

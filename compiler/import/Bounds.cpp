@@ -1,9 +1,41 @@
 #include "compiler/import/Bounds.h"
 
+#include "compiler/import/Builder.h"
+#include "dialects/graph/Checks.h"
+
 using namespace mlir;
 using namespace warpsmith::graph;
 
 namespace warpsmith::import {
+
+/// Checks the divisors, and the indices that come from the model's inputs and have no check yet.
+static void addChecks(func::FuncOp model, Symbols &symbols) {
+  DenseSet<Value> unchecked(model.args_begin(), model.args_end());
+  for (Operation &op : model.front()) {
+    if (!isPrimitive(&op))
+      continue;
+    OpBuilder ops(&op);
+    std::string subject = describeNodes(op.getLoc());
+    auto checkSubscripts = [&](auto indexed, Value tensor) {
+      Builder builder(ops, symbols, op.getLoc(), subject);
+      OpOperand *next = indexed.getIndicesMutable().begin();
+      for (auto [axis, subscript] : llvm::enumerate(indexed.getSubscripts())) {
+        if (unchecked.contains(subscript.index))
+          next->set(builder.checkIndices(subscript.index, tensor, int64_t(axis)));
+        next += bool(subscript.index);
+      }
+    };
+    if (getChecks(&op).empty() &&
+        llvm::any_of(op.getOperands(), [&](Value operand) { return unchecked.contains(operand); }))
+      unchecked.insert(op.getResult(0));
+    if (auto gather = dyn_cast<GatherOp>(op))
+      checkSubscripts(gather, gather.getSource());
+    else if (auto scatter = dyn_cast<ScatterOp>(op))
+      checkSubscripts(scatter, scatter.getDest());
+    else if (auto map = dyn_cast<MapOp>(op))
+      checkDivisors(map, subject + ": the divisor is ");
+  }
+}
 
 void requireBounds(func::FuncOp model, Symbols &symbols, const std::string &path) {
   // An op with an empty result reads nothing.
@@ -32,6 +64,7 @@ void requireBounds(func::FuncOp model, Symbols &symbols, const std::string &path
     symbols.requireAtMost(from, to, why);
     symbols.requireAtMost(to, from, why);
   }
+  addChecks(model, symbols);
 }
 
 } // namespace warpsmith::import

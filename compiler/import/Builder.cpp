@@ -409,24 +409,4 @@ Value Builder::take(Value source, int64_t axis, Value indices) {
   return gather(source, shape, subscripts);
 }
 
-void Builder::requireInRange(Value indices, const Dim &extent) {
-  Dim lowest, highest;
-  if (typeOf(indices).getNumElements() == 0)
-    return;
-  if (auto constant = indices.getDefiningOp<ConstantOp>()) {
-    Array array = Array::of(constant);
-    auto [low, high] = std::ranges::minmax(array.elements, {}, &Scalar::integer);
-    lowest = low.integer;
-    highest = high.integer;
-  } else if (std::optional<AffineFormula> formula = getAffineFormula(indices)) {
-    lowest = highest = formula->offset;
-    for (auto [step, count] : llvm::zip(formula->steps, shapeOf(indices)))
-      (step < 0 ? lowest : highest) += step * (count - 1);
-  } else {
-    return;
-  }
-  requireAtMost(highest + 1, extent, "the indices must stay inside the indexed axis");
-  requireAtMost(-lowest, extent, "negative indices must stay inside the indexed axis");
-}
-
 } // namespace warpsmith::import

@@ -139,11 +139,21 @@ public:
   Value scatter(Value updates, Value dest, SmallVector<Subscript> subscripts);
   /// ONNX's Gather: `axis` gives way to the axes of `indices`.
   Value take(Value source, int64_t axis, Value indices);
-  /// Checks indices that follow from constants and shapes against the axis that they address.
-  void requireInRange(Value indices, const Dim &extent);
+
+  // What the values of a tensor must satisfy. Values that follow from constants and shapes are
+  // checked now or at launch, and others on the device. Checks.cpp has these.
+
+  /// The same indices, each of which must address `axis` of `source`.
+  Value checkIndices(Value indices, Value source, int64_t axis);
+  /// The same starts, from each of which `count` positions must fit in `capacity`.
+  Value checkStarts(Value starts, const Dim &count, const Dim &capacity);
+  /// `quotient` is a map that divides `dividend` by `divisor`, which if whole must not be zero.
+  void checkDivisor(Value quotient, Value dividend, Value divisor);
 
 private:
   std::string explain(StringRef what) const { return subject + ": " + what.str(); }
+  std::optional<std::pair<Dim, Dim>> findExtremes(Value integers) const;
+  Value checkOnDevice(Value integers, const Dim &lowest, const Dim &highest, StringRef otherwise);
   Value multiplyMatrices(Value a, Value b, Type element);
   void broadcastIndices(llvm::MutableArrayRef<Subscript> subscripts, ArrayRef<Dim> shape);
 

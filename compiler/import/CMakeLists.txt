@@ -16,6 +16,7 @@ target_link_libraries(OnnxReader PUBLIC Support PRIVATE ${WARPSMITH_PROTOBUF_LIT
 warpsmith_mlir_library(Import
   Bounds.cpp
   Builder.cpp
+  Checks.cpp
   DimSetting.cpp
   Expr.cpp
   Import.cpp

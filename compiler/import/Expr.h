@@ -36,6 +36,12 @@ public:
   /// type.
   Expr cast(mlir::Type to, CodeRounding rounding = {}) const;
 
+  /// The same value. Unless `holds`, the run has a fault, which shows it between the two texts.
+  Expr checked(Expr holds, llvm::StringRef before, llvm::StringRef after) const {
+    return with(
+        graph::CheckOp::create(*builder, value.getLoc(), value, holds.value, before, after));
+  }
+
   friend Expr operator+(Expr a, Expr b);
   friend Expr operator-(Expr a, Expr b);
   friend Expr operator*(Expr a, Expr b);

@@ -8,9 +8,11 @@
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
+#include "dialects/tile/Faults.h"
 #include "dialects/tile/Phases.h"
 #include "passes/graph/fusion/Boundaries.h"
 #include "passes/graph/fusion/Passes.h"
+#include "passes/graph/numerics/Passes.h"
 #include "passes/graph/quantize/Quantize.h"
 #include "passes/graph/simplify/Passes.h"
 #include "support/Error.h"
@@ -44,8 +46,8 @@ static graph::Precision parsePrecision(const std::string &name) {
 static void checkDimensionNames(func::FuncOp model) {
   using namespace graph::cache;
   Ranges ranges = graph::getRanges(model);
-  for (std::string_view name :
-       {tile::KernelOp::smCountSymbol, tile::phaseSymbol, pastRoom, room, apart, length, longest})
+  for (std::string_view name : {tile::KernelOp::smCountSymbol, tile::phaseSymbol,
+                                tile::firstCheckSymbol, pastRoom, room, apart, length, longest})
     if (ranges.symbols().contains(name))
       refuse("the name '{}' is reserved, so that dimension must be renamed or fixed with --dim",
              name);
@@ -61,6 +63,9 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   state->imported = importModel(model, import, session.context);
   session.require(success(bool(state->imported)));
   checkDimensionNames(graph::getModel(*state->imported));
+  // The reference that `check` compares with must round in the same places.
+  session.run(*state->imported,
+              [](PassManager &passes) { passes.addPass(graph::createRoundDecisions()); });
 
   state->simplified = state->imported->clone();
   session.run(*state->simplified,

@@ -3,6 +3,9 @@
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/plan/Work.h"
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Checks.h"
+#include "dialects/graph/Model.h"
+#include "dialects/tile/Faults.h"
 #include "dialects/tile/Phases.h"
 
 using namespace mlir;
@@ -17,6 +20,9 @@ public:
 
   runtime::Operation plan(const PlannedOp &planned);
   ExprId workspaceBytes() { return exprs.add(scratchStart, scratchBytes); }
+
+  /// Of the ops that are planned so far.
+  std::vector<Check> checks;
 
 private:
   ExprId guardOf(const PlannedOp &planned, const KernelUse &use);
@@ -41,6 +47,10 @@ Planner::Planner(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> o
       scratchStart(countersStart) {
   for (const PlannedOp &planned : ops)
     scratchStart = exprs.add(scratchStart, counterBytes(planned));
+  if (graph::getRanges(model).symbols().contains(graph::cache::length))
+    checks.push_back({fmt::format("input '{}' holds ", graph::cache::lengthInput.str()),
+                      ", so the cache is full or its length is wrong: with the new positions it "
+                      "must fit the capacity, and the range that the model was compiled for"});
 }
 
 ExprId Planner::guardOf(const PlannedOp &planned, const KernelUse &use) {
@@ -86,6 +96,8 @@ Pointer Planner::addressOf(graph::OpKind op, tile::MemoryAttr memory) {
     return {BufferKind::Workspace, 0, nextCounter};
   case tile::MemoryKind::Length:
     return interface.addressOfLength();
+  case tile::MemoryKind::Fault:
+    return {BufferKind::Fault};
   }
   llvm_unreachable("unknown memory");
 }
@@ -109,7 +121,8 @@ TensorMap Planner::tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::T
 Launch Planner::launch(graph::OpKind op, const KernelUse &use, int phase) {
   tile::KernelOp kernel = use.kernel;
   auto inPhase = [&](const Dim &value) {
-    return interface.expr(value.substituteSymbol(tile::phaseSymbol, phase));
+    return interface.expr(value.substituteSymbol(tile::phaseSymbol, phase)
+                              .substituteSymbol(tile::firstCheckSymbol, std::ssize(checks) + 1));
   };
   Launch launch{.kernel = use.index, .dependent = kernel.isDependent()};
   launch.grid[0] = inPhase(kernel.getGrid() * kernel.getCluster());
@@ -154,6 +167,8 @@ runtime::Operation Planner::plan(const PlannedOp &planned) {
   if (planned.uses.empty())
     operation.variants.emplace_back();
   nextCounter = exprs.add(nextCounter, ownCounters);
+  for (graph::CheckOp check : graph::getChecks(planned.op))
+    checks.push_back({check.getBefore().str(), check.getAfter().str(), check.getType().isF32()});
   return operation;
 }
 
@@ -163,6 +178,7 @@ void planLaunches(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> 
   for (const PlannedOp &planned : ops)
     plan.operations.push_back(planner.plan(planned));
   plan.workspaceBytes = planner.workspaceBytes();
+  plan.checks = std::move(planner.checks);
 }
 
 } // namespace warpsmith::plan

@@ -18,8 +18,10 @@ warpsmith_tablegen(OpKindsGenerated OpKinds.td
 
 warpsmith_mlir_library(GraphDialect
   Caches.cpp
+  Checks.cpp
   Codes.cpp
   Constants.cpp
+  Decisions.cpp
   ElementTypes.cpp
   GraphDialect.cpp
   Indexing.cpp

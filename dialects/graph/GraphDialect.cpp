@@ -63,6 +63,8 @@ Type getComputeType(Type elementType) {
 }
 
 bool isScalarArithmetic(Operation &op) {
+  if (isa<CheckOp>(op))
+    return true;
   if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()) ||
       op.getNumResults() != 1)
     return false;

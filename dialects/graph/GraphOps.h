@@ -34,7 +34,7 @@ inline bool isCode(mlir::Type type) {
   return type.getIntOrFloatBitWidth() <= 8 && !type.isInteger(1);
 }
 
-/// Whether the op is one of `arith` or `math` with a single result, a number of 1 to 64 bits.
+/// Whether the op is a check, or one of `arith` or `math` that gives one number of 1 to 64 bits.
 bool isScalarArithmetic(mlir::Operation &op);
 
 inline Dims toDims(llvm::ArrayRef<int64_t> extents) { return {extents.begin(), extents.end()}; }

@@ -1,6 +1,7 @@
 #include "dialects/graph/Model.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Decisions.h"
 #include "dialects/graph/OpKinds.h"
 
 using namespace mlir;
@@ -110,6 +111,8 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
                    .Case(tf32Attr, isa<UnitAttr>(value))
                    .Case(tf32CachesAttr, isa<UnitAttr>(value))
+                   .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))
+                   .Case(decidesAttr, isa<UnitAttr>(value) && isa<arith::TruncFOp>(op))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
                    .Case(offsetsAttr, dims && dims.getValues().size() == op->getNumResults())
                    .Case(appendsAttr, isa<DenseI32ArrayAttr>(value))

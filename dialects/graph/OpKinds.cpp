@@ -270,6 +270,7 @@ LogicalResult StoreOp::verify() {
 Dims getExpressions(Operation *bodyOp) {
   return TypeSwitch<Operation *, Dims>(bodyOp)
       .Case([](IndexOp op) { return Dims{op.getValue()}; })
+      .Case([](CheckOp op) { return Dims(op.getGuards()); })
       .Case<LoadOp, StoreOp>([](auto op) {
         Dims expressions{op.getOffset()};
         llvm::append_range(expressions, op.getGuards());
@@ -279,13 +280,16 @@ Dims getExpressions(Operation *bodyOp) {
 }
 
 void rewriteExpressions(Block &block, llvm::function_ref<Dim(const Dim &)> rewrite) {
+  auto rewriteGuards = [&](auto op) {
+    op.setWhereAttr(getGuardsAttr(op.getContext(), llvm::map_to_vector(op.getGuards(), rewrite)));
+  };
   for (Operation &inner : block) {
     TypeSwitch<Operation *>(&inner)
+        .Case<CheckOp>(rewriteGuards)
         .Case([&](IndexOp op) { op.setValue(rewrite(op.getValue())); })
         .Case<LoadOp, StoreOp>([&](auto op) {
           op.setOffset(rewrite(op.getOffset()));
-          op.setWhereAttr(
-              getGuardsAttr(op.getContext(), llvm::map_to_vector(op.getGuards(), rewrite)));
+          rewriteGuards(op);
         });
   }
 }

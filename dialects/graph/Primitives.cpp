@@ -3,6 +3,8 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/GraphOps.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -165,6 +167,16 @@ LogicalResult MapOp::verifyRegions() {
       return op.emitOpError(
           "is not a scalar arith or math op of 1 to 64 bits, so it cannot be in a graph.map");
   return success();
+}
+
+LogicalResult CheckOp::verify() {
+  if (getWhere() && isa<MapOp>((*this)->getParentOp()))
+    return emitOpError("cannot have guards in a graph.map, which has no coordinates");
+  return success();
+}
+
+OpFoldResult CheckOp::fold(FoldAdaptor) {
+  return matchPattern(getHolds(), m_One()) ? getValue() : OpFoldResult();
 }
 
 LogicalResult ReduceOp::verify() {

@@ -56,10 +56,10 @@ def Graph_MapOp : Graph_Op<"map", [Pure, IsolatedFromAbove]> {
   let summary = "a scalar function applied at every position";
   let description = [{
     All operands have the result's shape; with no operands the op is a fill. The body is made of
-    `arith` and `math` ops and sees each element in its compute type: `f32` for narrower floats,
-    `i32` for narrower integers, and `i64` for unsigned integers of 32 bits or more. So an epsilon
-    or a mask fill stays exact, and a cast that must round is an `arith.truncf` followed by an
-    `arith.extf`.
+    `arith` and `math` ops and `graph.check`. It sees each element in its compute type: `f32` for
+    narrower floats, `i32` for narrower integers, and `i64` for unsigned integers of 32 bits or
+    more. So an epsilon or a mask fill stays exact, and a cast that must round is an `arith.truncf`
+    followed by an `arith.extf`.
 
     ```mlir
     %y = graph.map(%a = %x : f16, %b = %bias : f16) -> <[seq, 128] x f16> {
@@ -91,6 +91,35 @@ def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator]> {
   }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Graph_CheckOp : Graph_Op<"check", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "passes a scalar on, and reports a fault unless a condition holds";
+  let description = [{
+    The run goes on after a fault, so later ops must be safe for any value. The caller then gets
+    `before`, the value and `after` as an error. A check whose result is unused may be dropped. In
+    an op-kind, it does nothing where a guard after `where` is negative.
+
+    ```mlir
+    %id = graph.check %given that %inside else "input 'ids' holds " ", which is no token" : i64
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[I32, I64, F32]>:$value, I1:$holds, StrAttr:$before,
+                       StrAttr:$after, OptionalAttr<Sym_DimsAttr>:$where);
+  let results = (outs AnyTypeOf<[I32, I64, F32]>:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$holds,
+                                 "::llvm::StringRef":$before, "::llvm::StringRef":$after), [{
+    build($_builder, $_state, value.getType(), value, holds, before, after, nullptr);
+  }]>];
+  let assemblyFormat = [{
+    $value `that` $holds (`where` custom<Dims>($where)^)? `else` $before $after attr-dict `:`
+    type($value)
+  }];
+  let extraClassDeclaration = [{
+    llvm::ArrayRef<Dim> getGuards() { return getWhere().value_or(llvm::ArrayRef<Dim>()); }
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 1;
 }
 
 def Graph_ReduceOp : Graph_Op<"reduce", [Pure]> {
@@ -156,7 +185,8 @@ def Graph_GatherOp : Graph_IndexedOp<"gather", []> {
   let description = [{
     There is a subscript for each axis of the source. It is either an integer tensor of the
     result's shape, or `axis N`: the result's own coordinate along that axis. A negative index
-    counts from the end, and one that is still out of range is clamped.
+    counts from the end, and one that is still out of range is clamped. Importers put a
+    `graph.check` in front of indices that they cannot prove to be in range.
 
     ```mlir
     // rows[s, h] = table[ids[s, h], h], where %ids is a broadcast view.

@@ -143,7 +143,7 @@ LogicalResult tile::verifyScalarRegion(Operation *op, ValueRange inputs, const L
     return op->emitOpError("expects its region to take (") << expected << ")";
   for (Operation &scalar : body)
     if (scalar.getNumRegions() ||
-        (isa_and_present<TileDialect>(scalar.getDialect()) && !isa<YieldOp>(scalar)))
+        (isa_and_present<TileDialect>(scalar.getDialect()) && !isa<FaultOp, YieldOp>(scalar)))
       return scalar.emitOpError("is not straight-line scalar code");
   return verifyFitsGroup(op, FragType::get(i32, layout));
 }

@@ -37,8 +37,9 @@ static void findEarlyAccesses(KernelOp kernel, Block &block, SmallVectorImpl<Ope
     return isa<BufferType, TensorMapType>(operand.getType()) && !kernel.isConstant(operand);
   };
   // If all blocks left without waiting, the kernel could end before the one that it follows.
+  // A fault is reported whenever it is found.
   auto mustWait = [&](Operation *op) {
-    return isa<LeaveOp>(op) || llvm::any_of(op->getOperands(), mayChange);
+    return isa<LeaveOp>(op) || (!isa<FaultOp>(op) && llvm::any_of(op->getOperands(), mayChange));
   };
   for (Operation &op : block) {
     if (isWait(&op))

@@ -1,4 +1,4 @@
-// What a kernel does about the kernels around it, and about its own grid.
+// What a kernel does about the kernels around it, its own grid, and the host.
 
 def Tile_GridDepOp : Tile_Op<"grid_dep"> {
   let summary = "Overlaps this kernel with its neighbours on the stream";
@@ -40,4 +40,22 @@ def Tile_LeaveOp : Tile_Op<"leave", [HasParent<"KernelOp">]> {
   }];
   let arguments = (ins I1:$condition);
   let assemblyFormat = "`if` $condition attr-dict";
+}
+
+def Tile_FaultOp : Tile_Op<"fault"> {
+  let summary = "Tells the host that a check has failed, unless an earlier one has";
+  let description = [{
+    `check` is one more than the check's place in the manifest. The thread goes on. This is the one
+    tile op that a scalar region may hold, and there each thread reports one of its elements.
+
+    ```mlir
+    tile.fault %record if %outside check %number value %index : !tile.buffer<i64>, i64
+    ```
+  }];
+  let arguments = (ins Arg<Tile_Buffer, "", [MemRead, MemWrite]>:$record, I1:$condition,
+                       I32:$check, AnyTypeOf<[I32, I64, F32]>:$value);
+  let assemblyFormat = [{
+    $record `if` $condition `check` $check `value` $value attr-dict `:` qualified(type($record))
+    `,` type($value)
+  }];
 }

@@ -53,7 +53,8 @@ def Tile_MemoryKind : Tile_Enum<"MemoryKind", "where a kernel's memory comes fro
   I32EnumAttrCase<"Scratch", 2, "scratch">,
   I32EnumAttrCase<"Counters", 3, "counters">,
   I32EnumAttrCase<"Constant", 4, "constant">,
-  I32EnumAttrCase<"Length", 5, "length">
+  I32EnumAttrCase<"Length", 5, "length">,
+  I32EnumAttrCase<"Fault", 6, "fault">
 ]>;
 
 def Tile_CopyEngine : Tile_Enum<"CopyEngine", "what fills a ring", [
@@ -96,8 +97,9 @@ def Tile_MemoryAttr : Tile_Attr<"Memory", "memory"> {
   let summary = "global memory that the launch plan provides";
   let description = [{
     An operand or result of the op-kind, by number; a `constant`, which is an operand that no kernel
-    writes; the kernel's own scratch space; its counters, which are zero at launch; or the `length`
-    that the model keeps in device memory. For example `#tile.memory<operand 1>`.
+    writes; the kernel's own scratch space; its counters, which are zero at launch; the `length`
+    that the model keeps in device memory; or the run's `fault` record. For example
+    `#tile.memory<operand 1>`.
   }];
   let parameters = (ins EnumParameter<Tile_MemoryKind>:$kind, "unsigned":$index);
   let assemblyFormat = "`<` $kind $index `>`";

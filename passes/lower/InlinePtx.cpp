@@ -111,4 +111,12 @@ void storeIf(Builder &builder, Value condition, Displaced address, ValueRange wo
            {}, inputs, {});
 }
 
+void reportIf(Builder &builder, Value condition, Value record, Value check, Value value) {
+  assemble(builder,
+           "{ .reg .b64 earlier; .reg .pred p; mov.b64 earlier, 1; "
+           "@$0 ld.volatile.global.b64 earlier, [$1]; setp.eq.b64 p, earlier, 0; "
+           "@p st.volatile.global.v2.b64 [$1], {$2, $3}; }",
+           {}, {condition, record, check, value}, {});
+}
+
 } // namespace warpsmith::lower::ptx

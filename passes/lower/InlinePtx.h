@@ -33,4 +33,8 @@ Values loadIf(Builder &builder, mlir::Value condition, Displaced address, mlir::
               int count, bool isReadOnly);
 void storeIf(Builder &builder, mlir::Value condition, Displaced address, mlir::ValueRange words);
 
+/// Fills a fault record with one store, if it is still empty. The host shares that memory.
+void reportIf(Builder &builder, mlir::Value condition, mlir::Value record, mlir::Value check,
+              mlir::Value value);
+
 } // namespace warpsmith::lower::ptx

@@ -103,6 +103,7 @@ private:
   void lower(tile::GridDepOp op);
   void lower(tile::PrefetchOp op);
   void lower(tile::LeaveOp op);
+  void lower(tile::FaultOp op);
   /// Whether a buffer that this kernel only reads stays as it is from the kernel's start.
   bool isReadOnly(mlir::Value buffer);
 

@@ -31,6 +31,15 @@ SmallVector<Values, 0> KernelLowering::unroll(Block &body, ValueRange inputs, co
 
   // Much of a region depends on the row alone, or on nothing; each distinct op is emitted once.
   std::map<SmallVector<const void *>, Values> emitted;
+  // For each fault: whether any element so far has one, and the value of one that has.
+  llvm::MapVector<FaultOp, std::pair<Value, Value>> faults;
+  auto noteFault = [&](FaultOp fault) {
+    Value condition = get(fault.getCondition()), value = get(fault.getValue());
+    auto &[any, shown] = faults[fault];
+    shown = any ? arith::SelectOp::create(builder, condition, value, shown) : value;
+    any = any ? arith::OrIOp::create(builder, any, condition) : condition;
+  };
+
   SmallVector<Values, 0> results;
   for (int index = 0; index < layout.registerCount(); index += vector) {
     Point point = layout.ofRegister(index);
@@ -45,11 +54,18 @@ SmallVector<Values, 0> KernelLowering::unroll(Block &body, ValueRange inputs, co
       for (Value operand : operands)
         key.push_back(operand.getAsOpaquePointer());
       auto [copy, isNew] = emitted.try_emplace(key);
-      if (isNew)
+      if (isNew && isa<FaultOp>(op))
+        noteFault(cast<FaultOp>(op));
+      else if (isNew)
         copy->second = lowerScalar(op, operands);
       unflatten(op.getResults(), copy->second);
     }
     results.push_back(flatten(body.getTerminator()->getOperands()));
+  }
+  for (auto [fault, found] : faults) {
+    set(fault.getCondition(), found.first);
+    set(fault.getValue(), found.second);
+    lower(fault);
   }
   return results;
 }

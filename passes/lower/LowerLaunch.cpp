@@ -1,5 +1,6 @@
-// Dependent launch, and the early end of a block.
+// Dependent launch, the early end of a block, and faults.
 
+#include "passes/lower/InlinePtx.h"
 #include "passes/lower/KernelLowering.h"
 
 using namespace mlir;
@@ -25,6 +26,15 @@ void KernelLowering::lower(PrefetchOp op) {
 
 void KernelLowering::lower(LeaveOp op) {
   emitIf(builder, get(op.getCondition()), [&] { NVVM::Exit::create(builder); });
+}
+
+void KernelLowering::lower(FaultOp op) {
+  Value value = get(op.getValue());
+  if (value.getType().isF32())
+    value = arith::BitcastOp::create(builder, builder.getI64Type(),
+                                     arith::ExtFOp::create(builder, builder.getF64Type(), value));
+  ptx::reportIf(builder, get(op.getCondition()), get(op.getRecord()), getInt(op.getCheck()).toI64(),
+                Int(builder, value).toI64());
 }
 
 } // namespace warpsmith::lower

@@ -1,5 +1,8 @@
 #include "passes/schedules/BodyEmitter.h"
 
+#include "dialects/graph/Checks.h"
+#include "dialects/tile/Faults.h"
+
 using namespace mlir;
 using namespace warpsmith::tile;
 
@@ -111,6 +114,8 @@ BodyEmitter::Scalars BodyEmitter::compute(ArrayRef<Value> roots, ArrayRef<Value>
     if (auto index = dyn_cast<graph::IndexOp>(op))
       scalar = widen(kernel, kernel.indices.narrowest(place(index.getValue())), index.getType(),
                      index.getType());
+    else if (auto check = dyn_cast<graph::CheckOp>(op))
+      emitCheck(check, scalar = scalars.at(check.getValue()), scalars.at(check.getHolds()));
     else
       scalar = code.copy(kernel, op, llvm::map_to_vector(op->getOperands(), [&](Value operand) {
                            return scalars.at(operand);
@@ -118,6 +123,24 @@ BodyEmitter::Scalars BodyEmitter::compute(ArrayRef<Value> roots, ArrayRef<Value>
     scalars[op->getResult(0)] = scalar;
   }
   return scalars;
+}
+
+void BodyEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
+  SmallVector<graph::CheckOp> all = graph::getChecks(body.getParentOp());
+  Dim number = Dim::symbol(firstCheckSymbol) + (llvm::find(all, op) - all.begin());
+  Value fails = arith::XOrIOp::create(kernel, holds, arith::ConstantIntOp::create(kernel, 1, 1));
+  auto guards = llvm::map_to_vector(op.getGuards(), [&](const Dim &guard) { return place(guard); });
+  kernel.fault(confine(fails, guards, variations.at(op)), number, value);
+}
+
+Value BodyEmitter::confine(Value condition, ArrayRef<Dim> placedGuards, Varies varies) {
+  for (const Dim &guard : placedGuards)
+    condition = kernel.both(condition, kernel.indices.isNonNegative(guard));
+  if (varies.byRow)
+    condition = kernel.both(condition, placement.isInside(kernel, Axis::Row));
+  if (varies.byColumn)
+    condition = kernel.both(condition, placement.isInside(kernel, Axis::Column));
+  return condition;
 }
 
 Value BodyEmitter::evaluate(Value value, const Layout &layout, Type type, TypedAttr outside) {
@@ -172,12 +195,7 @@ Place BodyEmitter::locate(const graph::Address &placed, Varies varies, ArrayRef<
         arith::AddIOp::create(kernel, scalars.at(placed.extra), kernel.indices.i64(placed.offset));
   else
     place.offset = kernel.indices.narrowest(placed.offset);
-  for (const Dim &guard : placed.guards)
-    place.condition = kernel.both(place.condition, kernel.indices.isNonNegative(guard));
-  if (varies.byRow)
-    place.condition = kernel.both(place.condition, placement.isInside(kernel, Axis::Row));
-  if (varies.byColumn)
-    place.condition = kernel.both(place.condition, placement.isInside(kernel, Axis::Column));
+  place.condition = confine(place.condition, placed.guards, varies);
   return place;
 }
 

@@ -69,6 +69,9 @@ private:
                        mlir::TypedAttr outside);
   Scalars compute(llvm::ArrayRef<mlir::Value> roots, llvm::ArrayRef<mlir::Value> leaves,
                   mlir::ValueRange elements);
+  void emitCheck(graph::CheckOp op, mlir::Value value, mlir::Value holds);
+  /// `condition`, narrowed to the elements that are in the domain and whose guards hold.
+  mlir::Value confine(mlir::Value condition, llvm::ArrayRef<Dim> placedGuards, Varies varies);
   int vectorFor(const graph::Address &placed, const Memory &memory, Varies varies) const;
   Place locate(const graph::Address &placed, Varies varies, llvm::ArrayRef<mlir::Value> leaves,
                mlir::ValueRange elements);

@@ -8,6 +8,7 @@ warpsmith_mlir_library(Schedules
   Placement.cpp
   ScalarCode.cpp
   Schedule.cpp
+  Slack.cpp
   WarpProduct.cpp
   attention/AttentionCost.cpp
   attention/AttentionPlan.cpp

@@ -1,21 +1,25 @@
 #include "passes/schedules/DeviceLength.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/tile/Faults.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-/// Nobody could check it, so it is clamped to what the buffers hold.
+/// The host cannot check it. One that does not fit is a fault, and is clamped to what the buffers
+/// hold.
 static Dim fetchLength(KernelBuilder &kernel, const Problem &problem) {
   Indices &indices = kernel.indices;
   Dim longest = Dim::symbol(graph::cache::longest);
   Value buffer = kernel.buffer({MemoryKind::Length, 0, kernel.getI64Type(), 1});
-  Value length = FetchOp::create(kernel, kernel.getI64Type(), buffer, indices.i64(0));
+  Value given = FetchOp::create(kernel, kernel.getI64Type(), buffer, indices.i64(0));
   Value shortest = indices.i64(problem.ranges.getSymbol(graph::cache::length).lo);
-  length = arith::MaxSIOp::create(kernel, length, shortest);
+  Value length = arith::MaxSIOp::create(kernel, given, shortest);
   length = arith::MinSIOp::create(kernel, length, indices.i64(longest));
+  kernel.fault(arith::CmpIOp::create(kernel, arith::CmpIPredicate::ne, length, given), lengthCheck,
+               given);
   return indices.bind(arith::TruncIOp::create(kernel, kernel.getI32Type(), length), longest + 1);
 }
 

@@ -146,6 +146,11 @@ Values KernelBuilder::choose(Value condition, function_ref<Values()> then,
   return scf::IfOp::create(*this, condition, yielding(then), yielding(otherwise)).getResults();
 }
 
+void KernelBuilder::fault(Value condition, const Dim &number, Value value) {
+  Value record = buffer({MemoryKind::Fault, 0, getI64Type(), 2});
+  FaultOp::create(*this, record, condition, indices.i32(number), value);
+}
+
 //===----------------------------------------------------------------------===//
 // Tiles
 //===----------------------------------------------------------------------===//

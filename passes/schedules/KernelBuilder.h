@@ -75,6 +75,9 @@ public:
                 llvm::function_ref<Values()> otherwise);
   void sync(tile::SyncScope scope) { tile::SyncOp::create(*this, scope); }
 
+  /// Where `condition` holds, reports `value` as a fault of the manifest's check `number - 1`.
+  void fault(mlir::Value condition, const Dim &number, mlir::Value value);
+
   // Rings
   Values acquire(mlir::Value ring) { return tile::AcquireOp::create(*this, ring).getTiles(); }
   void commit(mlir::Value ring) { tile::CommitOp::create(*this, ring); }

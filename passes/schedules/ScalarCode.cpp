@@ -1,49 +1,25 @@
 #include "passes/schedules/ScalarCode.h"
 
+#include "dialects/graph/Checks.h"
+#include "dialects/graph/Decisions.h"
+
 #include "mlir/IR/IRMapping.h"
+
+#include <numbers>
 
 using namespace mlir;
 
 namespace warpsmith::schedules {
 
-static bool isNarrowFloat(Type type) {
-  return isa<FloatType>(type) && type.getIntOrFloatBitWidth() <= 16;
+/// The hardware's exponential and reciprocal take and give 0 for anything smaller than this.
+static constexpr double leastNormal = 0x1p-126;
+
+static Value constant(ImplicitLocOpBuilder &builder, double value) {
+  return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
 }
 
-/// A small error in an operand makes a small error in the result. A floor or a comparison is not
-/// like that: an approximate 6/3 would floor to 1.
-static bool isContinuous(Operation *op) {
-  return isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::NegFOp,
-             arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp,
-             arith::SelectOp, math::AbsFOp, math::ErfOp, math::ExpOp, math::Exp2Op, math::FmaOp,
-             math::RsqrtOp, math::SqrtOp, math::TanhOp, graph::RowReduceOp>(op);
-}
-
-bool ScalarCode::toleratesError(OpOperand &use) const {
-  Operation *user = use.getOwner();
-  if (auto store = dyn_cast<graph::StoreOp>(user))
-    return isNarrowFloat(store.getTensorType().getElementType());
-  if (isa<graph::YieldOp>(user)) {
-    auto product = dyn_cast<graph::Product>(user->getParentOp());
-    return isNarrowFloat(product ? product.getFactorType()
-                                 : cast<graph::AttentionOp>(user->getParentOp()).getFactorType());
-  }
-  if (auto cast = dyn_cast<arith::TruncFOp>(user))
-    return isNarrowFloat(cast.getType());
-  if (auto isNan = dyn_cast<arith::CmpFOp>(user))
-    return isNan.getLhs() == isNan.getRhs();
-  return isContinuous(user) && mayApproximate.contains(user);
-}
-
-ScalarCode::ScalarCode(Block &body) {
-  for (Operation &op : llvm::reverse(body))
-    if (llvm::all_of(op.getUses(), [&](OpOperand &use) { return toleratesError(use); }))
-      mayApproximate.insert(&op);
-}
-
-static bool dividesIntegers(Operation *op) {
-  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp, arith::FloorDivSIOp,
-             arith::CeilDivSIOp, arith::CeilDivUIOp>(op);
+static Value scale(ImplicitLocOpBuilder &builder, Value x, double factor) {
+  return arith::MulFOp::create(builder, x, constant(builder, factor));
 }
 
 /// Such a quotient is often exactly halfway between two codes, and the model says which it takes.
@@ -55,13 +31,103 @@ static bool isRoundedToCode(Operation *op) {
   });
 }
 
+bool ScalarCode::mayApproximate(Operation *op) const {
+  Slack slack = analysis.slackOf(op);
+  if (!op->getResult(0).getType().isF32() || slack == Slack::None)
+    return false;
+  if (isa<math::ErfOp, math::TanhOp>(op))
+    return slack > Slack::Fine;
+  if (!isa<arith::DivFOp>(op))
+    return isa<math::ExpOp, math::Exp2Op, math::RsqrtOp, math::SqrtOp>(op);
+  // Equal numbers minus their mean must give zero, which a norm would otherwise blow up.
+  auto mayCancel = [&](Operation *user) {
+    auto isNonNegative = [&](Value term) { return analysis.leastOf(term) >= 0; };
+    return isa<arith::SubFOp>(user) ||
+           (isa<arith::AddFOp>(user) && !llvm::all_of(user->getOperands(), isNonNegative));
+  };
+  return !isRoundedToCode(op) && llvm::none_of(op->getUsers(), mayCancel);
+}
+
+/// A fused product is not rounded, so it would not cancel one that is: `a*a - b*b` and
+/// `x*s - max(x*s)` must be able to give zero.
+bool ScalarCode::mayContract(Operation *op) const {
+  auto isProduct = [](Value term) {
+    if (auto negated = term.getDefiningOp<arith::NegFOp>())
+      term = negated.getOperand();
+    return bool(term.getDefiningOp<arith::MulFOp>());
+  };
+  if (analysis.slackOf(op) == Slack::None)
+    return false;
+  if (isa<arith::AddFOp, arith::SubFOp>(op))
+    return !llvm::all_of(op->getOperands(), isProduct);
+  return isa<arith::MulFOp>(op) && op->hasOneUse();
+}
+
+Value ScalarCode::approximateExp(ImplicitLocOpBuilder &builder, Operation *op, Value x) const {
+  double unit = isa<math::ExpOp>(op) ? std::numbers::log2e : 1;
+  auto exp2 = [&](Value exponent) -> Value {
+    return math::Exp2Op::create(builder, exponent, arith::FastMathFlags::afn);
+  };
+  // A common factor cancels in a softmax, and this one lifts all that bf16 holds above the flush.
+  if (findSoftmaxSum(op)) {
+    Value slope = constant(builder, unit);
+    return exp2(math::FmaOp::create(builder, x, slope, constant(builder, 16)));
+  }
+  auto absorbsFlush = [&](Operation *user) {
+    return isa<arith::AddFOp>(user) && analysis.leastOf(user->getResult(0)) >= 0x1p24 * leastNormal;
+  };
+  if (llvm::all_of(op->getUsers(), absorbsFlush))
+    return exp2(scale(builder, x, unit));
+  // The root of any f32 is a normal number.
+  Value root = exp2(scale(builder, x, unit / 2));
+  return arith::MulFOp::create(builder, root, root);
+}
+
+/// `x / y` as a product with a reciprocal. `divisor` is what the body has for `y`.
+Value ScalarCode::approximateQuotient(ImplicitLocOpBuilder &builder, Value divisor, Value x,
+                                      Value y) const {
+  auto divide = [&](Value a, Value b) -> Value {
+    return arith::DivFOp::create(builder, a, b, arith::FastMathFlags::afn);
+  };
+  if (auto known = divisor.getDefiningOp<arith::ConstantFloatOp>()) {
+    bool hasReciprocal = std::isnormal(1 / known.value().convertToFloat());
+    return hasReciprocal ? divide(x, y) : arith::DivFOp::create(builder, x, y);
+  }
+  auto sum = divisor.getDefiningOp<graph::RowReduceOp>();
+  if (divisor.getDefiningOp<math::SqrtOp>() ||
+      (sum && findSoftmaxSum(sum.getValue().getDefiningOp()) == sum))
+    return divide(x, y);
+  // A quarter of the largest f32 has a normal reciprocal.
+  if (analysis.leastOf(divisor) >= 4 * leastNormal) {
+    Value quarter = scale(builder, y, 0.25);
+    return arith::MulFOp::create(builder, x,
+                                 scale(builder, divide(constant(builder, 1), quarter), 0.25));
+  }
+  Value size = math::AbsFOp::create(builder, y), factor = constant(builder, 1);
+  auto scaleIf = [&](arith::CmpFPredicate predicate, double limit, double by) {
+    Value isOutside = arith::CmpFOp::create(builder, predicate, size, constant(builder, limit));
+    factor = arith::SelectOp::create(builder, isOutside, constant(builder, by), factor);
+  };
+  scaleIf(arith::CmpFPredicate::OLT, leastNormal, 0x1p24);
+  scaleIf(arith::CmpFPredicate::OGT, 1 / leastNormal, 0.25);
+  Value dividend = arith::MulFOp::create(builder, x, factor);
+  return divide(dividend, arith::MulFOp::create(builder, y, factor));
+}
+
 Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange operands) const {
+  bool approximates = mayApproximate(op);
+  if (approximates && isa<math::ExpOp, math::Exp2Op>(op))
+    return approximateExp(builder, op, operands[0]);
+  if (approximates && isa<arith::DivFOp>(op))
+    return approximateQuotient(builder, op->getOperand(1), operands[0], operands[1]);
+
   // Other threads build kernels from the same body, so the copy must never use its values.
   IRMapping own;
   own.map(op->getOperands(), operands);
   Operation *copy = op->clone(own);
   copy->setOperands(operands);
-  if (dividesIntegers(op)) {
+  copy->removeDiscardableAttr(graph::decidesAttr);
+  if (graph::dividesIntegers(op)) {
     Type type = op->getResult(0).getType();
     Value zero = arith::ConstantIntOp::create(builder, type, 0);
     Value one = arith::ConstantIntOp::create(builder, type, 1);
@@ -70,13 +136,9 @@ Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange 
     copy->setOperand(1, arith::SelectOp::create(builder, byZero, one, operands[1]));
   }
   if (auto floating = dyn_cast<arith::ArithFastMathInterface>(copy)) {
-    // A product with two users must round for both: fused into one, `x*s - max(x*s)` is not zero.
-    bool fuses =
-        isa<arith::AddFOp, arith::SubFOp>(op) || (isa<arith::MulFOp>(op) && op->hasOneUse());
-    auto flags = fuses ? arith::FastMathFlags::contract : arith::FastMathFlags::none;
-    if (mayApproximate.contains(op) && isContinuous(op) &&
-        !(isa<arith::DivFOp>(op) && isRoundedToCode(op)))
-      flags = flags | arith::FastMathFlags::afn;
+    auto flags = approximates      ? arith::FastMathFlags::afn
+                 : mayContract(op) ? arith::FastMathFlags::contract
+                                   : arith::FastMathFlags::none;
     copy->setAttr(floating.getFastMathAttrName(), builder.getAttr<arith::FastMathFlagsAttr>(flags));
   }
   return builder.insert(copy)->getResult(0);

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "dialects/graph/OpKinds.h"
+#include "passes/schedules/Slack.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
@@ -10,17 +10,22 @@ namespace warpsmith::schedules {
 
 class ScalarCode {
 public:
-  explicit ScalarCode(mlir::Block &body);
+  explicit ScalarCode(mlir::Block &body) : analysis(body) {}
 
-  /// A copy of `op` on `operands`. It may approximate if its error is lost in a later rounding to
-  /// 16 bits, and a division of integers by zero gives zero.
+  /// A copy of `op` on `operands`. Where the op has slack it may lose last bits, but it keeps its
+  /// range and its sign. A division of integers by zero, which a check reports, gives zero.
   mlir::Value copy(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
                    mlir::ValueRange operands) const;
 
 private:
-  bool toleratesError(mlir::OpOperand &use) const;
+  bool mayApproximate(mlir::Operation *op) const;
+  bool mayContract(mlir::Operation *op) const;
+  mlir::Value approximateExp(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
+                             mlir::Value x) const;
+  mlir::Value approximateQuotient(mlir::ImplicitLocOpBuilder &builder, mlir::Value divisor,
+                                  mlir::Value x, mlir::Value y) const;
 
-  llvm::DenseSet<mlir::Operation *> mayApproximate;
+  SlackAnalysis analysis;
 };
 
 /// Between the type that holds an element of a tensor and the type that it is computed in.

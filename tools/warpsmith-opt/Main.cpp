@@ -3,6 +3,7 @@
 #include "compiler/arbiter/Passes.h"
 #include "compiler/pipeline/Session.h"
 #include "passes/graph/fusion/Passes.h"
+#include "passes/graph/numerics/Passes.h"
 #include "passes/graph/simplify/Passes.h"
 #include "passes/lower/Passes.h"
 #include "support/Error.h"
@@ -42,6 +43,7 @@ int main(int argc, char **argv) {
   mlir::registerCSEPass();
   warpsmith::registerModelPasses();
   warpsmith::graph::registerSimplificationPasses();
+  warpsmith::graph::registerNumericsPasses();
   warpsmith::graph::registerFusionPasses();
   warpsmith::arbiter::registerArbiterPasses();
   warpsmith::lower::registerLowerPasses();

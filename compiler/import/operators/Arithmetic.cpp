@@ -44,14 +44,21 @@ void importMean(Node &n) {
   n.emit(n.map({combineInputs(n, n.inputCount(), std::plus())}, [&](Expr x) { return x / count; }));
 }
 
+template <typename Formula>
+void emitDivision(Node &n, Formula formula) {
+  Value result = combineInputs(n, 2, formula);
+  n.checkDivisor(result, n.input(0), n.input(1));
+  n.emit(result);
+}
+
 void importMod(Node &n) {
   bool likeC = n.flag("fmod") || elementTypeOf(n.input(0)).isUnsignedInteger();
-  n.emit(combineInputs(n, 2, [&](Expr a, Expr b) {
+  emitDivision(n, [&](Expr a, Expr b) {
     Expr rest = a % b;
     if (likeC)
       return rest;
     return select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
-  }));
+  });
 }
 
 /// By squaring, since a double would lose the low bits. Only 1 and -1 survive a negative
@@ -121,7 +128,7 @@ OperatorTable getArithmeticOperators() {
       {"Clip", 3, importClip},
       {"Cos", 1, importMath<math::CosOp>},
       {"Cosh", 1, importMath<math::CoshOp>},
-      {"Div", 2, importBinary<std::divides<>{}>},
+      {"Div", 2, [](Node &n) { emitDivision(n, std::divides()); }},
       {"Erf", 1, importMath<math::ErfOp>},
       {"Exp", 1, importMath<math::ExpOp>},
       {"Floor", 1, importMath<math::FloorOp>},

@@ -151,7 +151,7 @@ Value getAngles(Node &n, size_t index, const Dim &pairs) {
   Value table = n.inputLike(index, n.input(0));
   if (n.hasInput(3)) {
     Value positions = n.input(3, Indices, 2, 2);
-    n.requireInRange(positions, shapeOf(n.input(index, Floats, 2, 2))[0]);
+    positions = n.checkIndices(positions, n.input(index, Floats, 2, 2), 0);
     table = n.take(table, 0, positions);
   } else {
     table = n.input(index, Floats, 3, 3);

@@ -12,8 +12,7 @@ namespace {
 void importGather(Node &n) {
   Value x = n.input(0), indices = n.input(1, Indices);
   int64_t axis = n.axisOf(x, 0);
-  n.requireInRange(indices, shapeOf(x)[axis]);
-  n.emit(n.take(x, axis, indices));
+  n.emit(n.take(x, axis, n.checkIndices(indices, x, axis)));
 }
 
 /// `indices` addresses `axis`, and along the other axes each element keeps its place.
@@ -26,11 +25,10 @@ SmallVector<Subscript> getSubscriptsAlong(int64_t axis, Value indices) {
 
 /// The same for GatherElements and ScatterElements, whose indices are checked against `x`.
 SmallVector<Subscript> getElementSubscripts(Node &n, Value x, Value indices, int64_t axis) {
-  n.requireInRange(indices, shapeOf(x)[axis]);
   for (int64_t i = 0; i < rankOf(x); ++i)
     if (i != axis)
       n.requireAtMost(shapeOf(indices)[i], shapeOf(x)[i], "the indices must not outsize the data");
-  return getSubscriptsAlong(axis, indices);
+  return getSubscriptsAlong(axis, n.checkIndices(indices, x, axis));
 }
 
 void importGatherElements(Node &n) {
@@ -54,7 +52,7 @@ struct Tuples {
     llvm::append_range(shape, shapeOf(x).drop_front(batchRank + length));
     for (int64_t i = 0; i < length; ++i) {
       Value index = n.squeeze(n.slice(indices, last, i, 1), last);
-      n.requireInRange(index, shapeOf(x)[batchRank + i]);
+      index = n.checkIndices(index, x, batchRank + i);
       subscripts.push_back({n.padRank(index, std::ssize(shape))});
     }
     for (int64_t axis = last; axis < std::ssize(shape); ++axis)
@@ -121,7 +119,7 @@ void importScatterElements(Node &n) {
   if (overwrites)
     return n.emit(n.scatter(updates, x, subscripts));
 
-  indices = wrapIndex(n, indices, shapeOf(x)[axis]);
+  indices = wrapIndex(n, subscripts[axis].index, shapeOf(x)[axis]);
   for (int64_t i = 0; i < rankOf(x); ++i) {
     Dim missing = i == axis ? 0 : shapeOf(x)[i] - shapeOf(updates)[i];
     indices = n.pad(indices, i, 0, missing, n.extent(-1));
@@ -138,14 +136,11 @@ void importScatterND(Node &n) {
   if (overwrites)
     return n.emit(n.scatter(updates, x, tuples.subscripts));
 
-  // One subscript out of range makes the whole position negative, so that it matches none.
   Value flat = n.extent(0);
   for (int64_t i = 0; i < tuples.length; ++i)
     flat = n.map(
         {flat, n.extent(shapeOf(x)[i]), wrapIndex(n, tuples.subscripts[i].index, shapeOf(x)[i])},
-        [](Expr outer, Expr count, Expr index) {
-          return select((index >= 0) & (index < count), outer * count + index, -1);
-        });
+        [](Expr outer, Expr count, Expr index) { return outer * count + index; });
   int64_t listRank = rankOf(indices) - 1;
   Value rows = accumulate(n, n.mergeAxes(x, 0, tuples.length), n.mergeAxes(flat, 0, listRank),
                           n.mergeAxes(updates, 0, listRank), 0);
@@ -167,6 +162,8 @@ void importTensorScatter(Node &n) {
   if (n.hasInput(2))
     starts = n.conform(n.input(2, Indices), shape[0], "each sample needs a write index");
   bool circular = n.choice("mode", {"linear", "circular"}) == "circular";
+  if (!circular)
+    starts = n.checkStarts(starts, shape[axis], capacity);
   Value positions = n.map(
       {n.iota(shape, axis), n.padRank(n.cast(starts, n.i64()), rankOf(cache)), n.extent(capacity)},
       [&](Expr i, Expr start, Expr size) { return circular ? (start + i) % size : start + i; });

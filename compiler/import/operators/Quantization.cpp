@@ -128,7 +128,7 @@ void importMatMulNBits(Node &n) {
       return spreadBlocks(n, parameter, 1, block, depth);
     Value groups = n.input(4, Indices, 1, 1);
     n.requireAtMost(depth, shapeOf(groups)[0], "g_idx must have an entry for each of K");
-    n.requireInRange(groups, blocks);
+    groups = n.checkIndices(groups, parameter, 1);
     return n.take(parameter, 1, n.slice(groups, 0, 0, depth));
   };
   Value codes = unpackRows(n, 1, code, columns, depth, block);

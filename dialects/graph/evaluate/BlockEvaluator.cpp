@@ -1,5 +1,7 @@
 #include "dialects/graph/evaluate/BlockEvaluator.h"
 
+#include "dialects/graph/Decisions.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -8,11 +10,11 @@ static Dim withValues(const Dim &dim, const SymbolValues &symbols) {
   return dim.substituteSymbols([&](StringRef name) { return lookUp(symbols, name); });
 }
 
-/// As for primitives, floats that become integers are computed in their own type.
-static DenseSet<Operation *> findOpsBehindIntegers(Block &block) {
+/// As for primitives, floats that decide something are computed in their own type.
+static DenseSet<Operation *> findOpsBehindDecisions(Block &block) {
   DenseSet<Operation *> found;
   for (Operation &op : llvm::reverse(block))
-    if (isFloatToInteger(op) || found.contains(&op))
+    if (isDecision(op) || found.contains(&op))
       for (Value operand : op.getOperands())
         found.insert(operand.getDefiningOp());
   return found;
@@ -36,13 +38,13 @@ BlockEvaluator::BlockEvaluator(OpKind op, Block &block, BlockMemory &memory,
                                const SymbolValues &symbols)
     : memory(memory), isInPlace(op.getTiedOperand(0)) {
   RowUniformity uniformity(op);
-  DenseSet<Operation *> behindIntegers = findOpsBehindIntegers(block);
+  DenseSet<Operation *> behindDecisions = findOpsBehindDecisions(block);
   for (Value argument : block.getArguments())
     rows[argument];
   for (Operation &inner : block) {
     Step &step = steps.emplace_back(&inner, uniformity.isRowUniform(&inner));
     step.function = getScalarFunction(
-        &inner, behindIntegers.contains(&inner) ? Arithmetic::OwnType : Arithmetic::Float64);
+        &inner, behindDecisions.contains(&inner) ? Arithmetic::OwnType : Arithmetic::Float64);
     for (const Dim &expression : getExpressions(&inner))
       step.expressions.emplace_back(withValues(expression, symbols), op.getDomain().size() - 1);
     for (Value result : inner.getResults())

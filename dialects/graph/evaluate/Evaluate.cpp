@@ -1,5 +1,6 @@
 #include "dialects/graph/evaluate/Evaluate.h"
 
+#include "dialects/graph/Decisions.h"
 #include "dialects/graph/Model.h"
 
 using namespace mlir;
@@ -7,19 +8,10 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
-/// The ops whose float results flow into a conversion to an integer, back to the nearest product.
-DenseSet<Operation *> findOpsBehindIntegers(Block &body) {
-  DenseSet<Operation *> found;
-  for (Operation &op : llvm::reverse(body)) {
-    if (auto map = dyn_cast<MapOp>(op); map && llvm::any_of(*map.getBody(), isFloatToInteger))
-      found.insert(&op);
-    if (!found.contains(&op) || isa<DotOp>(op))
-      continue;
-    for (Value operand : op.getOperands())
-      if (isa<FloatType>(elementTypeOf(operand)) && operand.getDefiningOp())
-        found.insert(operand.getDefiningOp());
-  }
-  return found;
+/// Whether the op makes a decision, or a float that one depends on.
+bool isBehindDecision(Operation *op, const DenseSet<Value> &deciding) {
+  auto map = dyn_cast<MapOp>(op);
+  return deciding.contains(op->getResult(0)) || (map && llvm::any_of(*map.getBody(), isDecision));
 }
 
 LogicalResult checkSymbols(func::FuncOp model, const SymbolValues &symbols) {
@@ -76,15 +68,15 @@ FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Arra
   if (failed(symbols))
     return failure();
   Block &body = model.front();
-  DenseSet<Operation *> behindIntegers = findOpsBehindIntegers(body);
+  DenseSet<Value> deciding = findFloatsBehind(body, isDecision);
 
   auto evaluate = [&](Operation *op,
                       ArrayRef<const Array *> operands) -> FailureOr<SmallVector<Array, 1>> {
     if (!isPrimitive(op))
       return evaluateKind(op, operands, *symbols);
-    FailureOr<Array> result =
-        evaluatePrimitive(op, operands, *symbols,
-                          behindIntegers.contains(op) ? Arithmetic::OwnType : Arithmetic::Float64);
+    FailureOr<Array> result = evaluatePrimitive(
+        op, operands, *symbols,
+        isBehindDecision(op, deciding) ? Arithmetic::OwnType : Arithmetic::Float64);
     if (failed(result))
       return failure();
     SmallVector<Array, 1> results;

@@ -52,8 +52,8 @@ using OpKindEvaluator = llvm::function_ref<mlir::FailureOr<llvm::SmallVector<Arr
     mlir::Operation *, llvm::ArrayRef<const Array *> operands, const SymbolValues &)>;
 
 /// The model's outputs in float64, not rounded to their types. Only float arithmetic that ends in
-/// an integer, such as the choice of a position bucket, is done in its own type: there the last bit
-/// decides.
+/// a decision, such as the choice of a position bucket, is done in its own type: there the last bit
+/// matters. It fails where a `graph.check` of a map does not hold.
 mlir::FailureOr<llvm::SmallVector<Array, 1>>
 evaluateModel(mlir::func::FuncOp model, llvm::ArrayRef<Array> inputs,
               OpKindEvaluator evaluateKind = evaluateOpKind);

@@ -52,7 +52,8 @@ struct PrimitiveEvaluator {
     if (failed(program))
       return failure();
     Array result = zeros();
-    program->runOnAll(operands, result);
+    if (failed(program->runOnAll(operands, result)))
+      return failure();
     return result;
   }
 

@@ -143,6 +143,7 @@ ScalarFunction getMixedFunction(Operation *op, unsigned from, unsigned to) {
   using In = const Scalar *;
   return TypeSwitch<Operation *, ScalarFunction>(op)
       .Case([](arith::SelectOp) { return [](In x) { return x[0].integer ? x[1] : x[2]; }; })
+      .Case([](CheckOp) { return [](In x) { return x[0]; }; })
       .Case([](math::FmaOp) {
         return [](In x) { return ofReal(std::fma(x[0].real, x[1].real, x[2].real)); };
       })
@@ -255,6 +256,8 @@ FailureOr<ScalarProgram> ScalarProgram::compile(Block &block, Arithmetic arithme
     for (auto [slot, operand] : llvm::zip(step.operands, op.getOperands()))
       slot = slotOf.at(operand);
     slotOf.insert({op.getResult(0), slotOf.size()});
+    if (auto check = dyn_cast<CheckOp>(op))
+      program.checks.emplace_back(check, program.steps.size());
     program.steps.push_back(std::move(step));
   }
   for (Value value : block.getTerminator()->getOperands())
@@ -274,13 +277,23 @@ ArrayRef<Scalar> ScalarProgram::run(ArrayRef<Scalar> arguments) {
   return ArrayRef(slots).take_back(yielded.size());
 }
 
-void ScalarProgram::runOnAll(ArrayRef<const Array *> arguments, Array &result) {
+LogicalResult ScalarProgram::runOnAll(ArrayRef<const Array *> arguments, Array &result) {
   SmallVector<Scalar> elements(arguments.size());
   for (int64_t i = 0; i < result.size(); ++i) {
     for (auto [element, argument] : llvm::zip(elements, arguments))
       element = argument->elements[i];
     result.elements[i] = run(elements).front();
+    for (auto [check, step] : checks) {
+      Scalar value = slots[steps[step].operands[0]], holds = slots[steps[step].operands[1]];
+      if (!holds.integer)
+        return emitError(check.getLoc())
+               << check.getBefore()
+               << (check.getType().isF32() ? fmt::format("{:g}", value.real)
+                                           : std::to_string(value.integer))
+               << check.getAfter();
+    }
   }
+  return success();
 }
 
 } // namespace warpsmith::graph

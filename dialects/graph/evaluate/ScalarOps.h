@@ -1,7 +1,7 @@
 // What the scalar `arith` and `math` ops, and reductions, mean to the reference evaluator.
 //
-// Integers wrap at their width. Dividing one by zero gives 0, and a float becomes an integer by
-// saturating, with 0 for NaN. Casts to a float type round to it.
+// Integers wrap at their width. Dividing one by zero, which a check has reported by then, gives 0.
+// A float becomes an integer by saturating, with 0 for NaN. Casts to a float type round to it.
 
 #pragma once
 
@@ -29,11 +29,6 @@ Scalar getIdentity(ReduceKind kind, mlir::Type type);
 /// One step of a reduction.
 Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b);
 
-/// Floats that flow into such an op are computed in their own type: there the last bit decides.
-inline bool isFloatToInteger(mlir::Operation &op) {
-  return mlir::isa<mlir::arith::FPToSIOp, mlir::arith::FPToUIOp>(op);
-}
-
 /// A block of scalar ops, decoded once to be run on many elements.
 class ScalarProgram {
 public:
@@ -45,7 +40,8 @@ public:
   llvm::ArrayRef<Scalar> run(llvm::ArrayRef<Scalar> arguments);
 
   /// Fills `result` with the one yielded value, at each position of the equally long `arguments`.
-  void runOnAll(llvm::ArrayRef<const Array *> arguments, Array &result);
+  /// Fails, with its message as a diagnostic, at the first `graph.check` that does not hold.
+  mlir::LogicalResult runOnAll(llvm::ArrayRef<const Array *> arguments, Array &result);
 
 private:
   struct Step {
@@ -54,6 +50,8 @@ private:
   };
 
   std::vector<Step> steps;
+  /// Each with the number of its step.
+  llvm::SmallVector<std::pair<CheckOp, size_t>> checks;
   llvm::SmallVector<unsigned> yielded;
   /// The arguments, then the result of each step, then the yielded values.
   std::vector<Scalar> slots;

@@ -285,6 +285,8 @@ private:
             llvm::find(results, feeder->getResult(store.getTensor())) - results.begin();
         StoreOp::create(builder, mapping.lookup(store.getValue()),
                         addressOf(number, store.getAddress()));
+      } else if (auto check = dyn_cast<CheckOp>(scalar)) {
+        builder.cloneCheck(check, mapping, llvm::map_to_vector(check.getGuards(), translate));
       } else {
         builder.cloneFolded(*scalar, mapping);
       }

@@ -34,6 +34,7 @@ void addGuards(Block &block, ArrayRef<Dim> guards, function_ref<bool(Operation *
   };
   llvm::for_each(block.getOps<LoadOp>(), guard);
   llvm::for_each(block.getOps<StoreOp>(), guard);
+  llvm::for_each(block.getOps<CheckOp>(), guard);
 }
 
 } // namespace warpsmith::graph

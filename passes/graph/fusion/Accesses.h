@@ -18,7 +18,7 @@ StoreOp findOnlyStore(mlir::Block &body, unsigned result);
 /// Whether the op is not null, and each of its points works alone.
 bool isPointwise(RowsOp op);
 
-/// To the loads and stores of a scalar body, or only to those that are `wanted`.
+/// To the loads, stores and checks of a scalar body, or only to those that are `wanted`.
 void addGuards(mlir::Block &block, llvm::ArrayRef<Dim> guards,
                llvm::function_ref<bool(mlir::Operation *)> wanted = {});
 

@@ -108,11 +108,14 @@ private:
     });
   }
 
+  Dims guardsOf(const Element &element) const {
+    return llvm::map_to_vector<4>(element.guards,
+                                  [&](const Dim &guard) { return finish(guard, element); });
+  }
+
   Address address(unsigned tensor, const Dim &layout, const Element &element) {
-    auto guards = llvm::map_to_vector(element.guards,
-                                      [&](const Dim &guard) { return finish(guard, element); });
     return builder.address(tensor, finish(layout.substituteCoordinates(element.index), element),
-                           guards);
+                           guardsOf(element));
   }
 
   Value load(Value tensor, const Element &element) {
@@ -152,8 +155,12 @@ private:
     IRMapping mapping;
     for (auto [argument, input] : llvm::zip(op.getBody()->getArguments(), op.getInputs()))
       mapping.map(argument, pull(input, element));
-    for (Operation &inner : op.getBody()->without_terminator())
-      builder.cloneFolded(inner, mapping);
+    for (Operation &inner : op.getBody()->without_terminator()) {
+      if (auto check = dyn_cast<CheckOp>(inner))
+        builder.cloneCheck(check, mapping, guardsOf(element));
+      else
+        builder.cloneFolded(inner, mapping);
+    }
     return mapping.lookup(op.getYielded());
   }
 

@@ -7,6 +7,7 @@ warpsmith_mlir_library(GraphFusion
   BodyEmitter.cpp
   Boundaries.cpp
   Buffers.cpp
+  CheckNarrowing.cpp
   ConstantColumns.cpp
   Dequantization.cpp
   Domains.cpp

@@ -76,7 +76,7 @@ Array ConstantColumns::read(int64_t column) {
   auto operands =
       llvm::map_to_vector<3>(inputs, [&](ConstantColumns &input) { return input.read(column); });
   Array result = Array::zeros(element, operands.front().shape);
-  program->runOnAll(llvm::to_vector(llvm::make_pointer_range(operands)), result);
+  (void)program->runOnAll(llvm::to_vector(llvm::make_pointer_range(operands)), result);
   return result;
 }
 

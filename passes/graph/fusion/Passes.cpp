@@ -11,6 +11,7 @@ namespace {
 void buildFusionPipeline(mlir::OpPassManager &manager, const FusionOptions &options) {
   mlir::OpPassManager &onModel = manager.nest<mlir::func::FuncOp>();
   onModel.addPass(createFuse(options.fuse));
+  onModel.addPass(createCheckNarrowing());
   onModel.addPass(createPackWeights());
   onModel.addPass(createPlanMemory(options.memory));
 }

@@ -190,4 +190,15 @@ Value ScalarBuilder::cloneFolded(Operation &op, IRMapping &mapping) {
   return result;
 }
 
+void ScalarBuilder::cloneCheck(CheckOp op, IRMapping &mapping, ArrayRef<Dim> guards) {
+  Address where = address(0, 0, guards);
+  Value holds = mapping.lookup(op.getHolds());
+  if (where.mask)
+    holds = createOrFold<arith::SelectOp>(where.mask, holds,
+                                          arith::ConstantOp::create(*this, getBoolAttr(true)));
+  auto guardsAttr = where.guards.empty() ? nullptr : getAttr<sym::DimsAttr>(where.guards);
+  mapping.map(op, createOrFold<CheckOp>(op.getType(), mapping.lookup(op.getValue()), holds,
+                                        op.getBefore(), op.getAfter(), guardsAttr));
+}
+
 } // namespace warpsmith::graph

@@ -36,6 +36,8 @@ public:
 
   /// Copies a scalar op, and folds it if possible.
   mlir::Value cloneFolded(mlir::Operation &op, mlir::IRMapping &mapping);
+  /// Copies a check, which then applies only where `guards` hold.
+  void cloneCheck(CheckOp op, mlir::IRMapping &mapping, llvm::ArrayRef<Dim> guards);
 
 private:
   bool usesData(const Dim &dim) const { return dim.coordinateCount() > rank; }

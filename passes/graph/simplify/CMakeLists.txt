@@ -3,7 +3,6 @@ warpsmith_tablegen(SimplifyGenerated Passes.td Passes.h.inc "-gen-pass-decls -na
 warpsmith_mlir_library(GraphSimplify
   ConstantFolder.cpp
   Maps.cpp
-  SetPrecision.cpp
   Simplify.cpp
   Views.cpp
   Weights.cpp

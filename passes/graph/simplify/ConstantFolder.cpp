@@ -1,5 +1,6 @@
 // Decides what is worth computing at compile time, and computes it.
 
+#include "dialects/graph/Checks.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "dialects/graph/evaluate/Symbolic.h"
@@ -57,7 +58,7 @@ bool isEvaluable(Operation *op) {
 
 /// Such a map is evaluated a piece at a time, so it may be of any size.
 bool isMapOfConstants(Operation *op) {
-  return isa<MapOp>(op) && op->getNumOperands() > 0 &&
+  return isa<MapOp>(op) && op->getNumOperands() > 0 && getChecks(op).empty() &&
          llvm::all_of(op->getOperands(),
                       [](Value input) { return input.getDefiningOp<ConstantOp>(); });
 }
@@ -69,7 +70,7 @@ Value foldMapOfConstants(ImplicitLocOpBuilder &builder, MapOp map) {
   return transformConstants(
       builder, builder.getLoc(), map.getType(), sources, [&](ArrayRef<Array> pieces) {
         Array result = Array::zeros(elementTypeOf(map), pieces.front().shape);
-        program.runOnAll(llvm::to_vector(llvm::make_pointer_range(pieces)), result);
+        (void)program.runOnAll(llvm::to_vector(llvm::make_pointer_range(pieces)), result);
         return result;
       });
 }
@@ -81,6 +82,8 @@ Value foldSubgraph(ImplicitLocOpBuilder &builder, Operation *root) {
   for (size_t i = 0; i < ops.size(); ++i)
     for (Value operand : ops[i]->getOperands())
       ops.insert(operand.getDefiningOp());
+  // What has a fault stays in the model, and each run that needs it reports that.
+  ScopedDiagnosticHandler quiet(builder.getContext(), [](Diagnostic &) {});
   DenseMap<Value, Array> arrays;
   for (Operation *op : topologicalSort(ops)) {
     auto operands = llvm::map_to_vector(

@@ -22,15 +22,30 @@ Value createScalar(ImplicitLocOpBuilder &builder, Scalar value, Type type) {
 Value expandPower(ImplicitLocOpBuilder &builder, Value base, double exponent) {
   auto one = [&] { return createScalar(builder, ofReal(1), base.getType()); };
   double size = std::abs(exponent);
-  Value power;
   if (size == 0.5) {
-    power = math::SqrtOp::create(builder, base);
-  } else if (size <= 4 && size == std::floor(size)) {
-    power = size == 0 ? one() : base;
-    for (int factors = 1; factors < size; ++factors)
-      power = arith::MulFOp::create(builder, power, base);
+    Value root = math::SqrtOp::create(builder, base);
+    return exponent < 0 ? arith::DivFOp::create(builder, one(), root) : root;
   }
-  return power && exponent < 0 ? arith::DivFOp::create(builder, one(), power) : power;
+  if (size > 4 || size != std::floor(size))
+    return nullptr;
+  // The reciprocal comes first, as a power may overflow while its reciprocal is in range.
+  Value factor = exponent < 0 ? arith::DivFOp::create(builder, one(), base) : base;
+  Value power = size == 0 ? one() : factor;
+  for (int factors = 1; factors < size; ++factors)
+    power = arith::MulFOp::create(builder, power, factor);
+  return power;
+}
+
+/// Whether an element is that of a product, whose sums start at +0 and so never give -0.
+bool isProduct(Value scalar) {
+  auto argument = dyn_cast<BlockArgument>(scalar);
+  if (!argument)
+    return false;
+  Operation *op =
+      argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber()).getDefiningOp();
+  while (op && isView(op))
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<DotOp>(op);
 }
 
 Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {
@@ -38,7 +53,7 @@ Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {
   for (Value operand : op->getOperands())
     if (std::optional<Scalar> constant = getConstant(operand))
       constants.push_back(*constant);
-  if (constants.size() == op->getNumOperands()) {
+  if (constants.size() == op->getNumOperands() && !isa<CheckOp>(op)) {
     ScalarFunction function =
         constants.empty() ? nullptr : getScalarFunction(op, Arithmetic::OwnType);
     return function ? createScalar(builder, function(constants.data()), op->getResult(0).getType())
@@ -46,9 +61,10 @@ Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {
   }
   if (isa<math::PowFOp>(op) && getConstant(op->getOperand(1)))
     return expandPower(builder, op->getOperand(0), constants.back().real);
-  // An all-zero mask or bias would only change the sign of a zero.
+  // Adding zero changes only -0.
   if (isa<arith::AddFOp>(op) && !constants.empty() && constants.front().real == 0)
-    return op->getOperand(getConstant(op->getOperand(0)) ? 1 : 0);
+    if (Value term = op->getOperand(getConstant(op->getOperand(0)) ? 1 : 0); isProduct(term))
+      return term;
   SmallVector<Value> folded;
   return succeeded(builder.tryFold(op, folded)) && !folded.empty() ? folded.front() : nullptr;
 }

@@ -4,7 +4,7 @@
 import numpy as np
 import pytest
 from onnx_text import parse, save
-from oracle import evaluate
+from oracle import Refused, evaluate
 
 TOP = 2**63
 
@@ -45,13 +45,11 @@ def test_uint64_has_no_sign(body, expected, compute):
 
 
 @pytest.mark.parametrize("outside", [[0, 3], [1, -3], [-3, 1], [2**62, 1], [-(2**63), 0]])
-def test_a_scatter_out_of_range_adds_nothing(outside, compute):
+def test_a_scatter_out_of_range_is_a_fault(outside, compute):
     values = np.zeros((2, 2), np.int64), np.array([outside, [-1, 0]])
     body = 'y = ScatterND<reduction="add">(x, at, updates)'
-    assert compute("int64[2, 2] x, int64[2, 2] at", body, *values, updates=[5, 7]) == [
-        [0, 0],
-        [7, 0],
-    ]
+    with pytest.raises(Refused, match=f"input 'at' holds {max(outside, key=abs)}"):
+        compute("int64[2, 2] x, int64[2, 2] at", body, *values, updates=[5, 7])
 
 
 @pytest.mark.parametrize("step", [TOP - 1, TOP - 2, TOP // 2])

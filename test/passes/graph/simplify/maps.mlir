@@ -17,9 +17,14 @@ func.func @splats_become_scalars(%x: !row) -> !row {
   return %y : !row
 }
 
+// A product is never -0, which adding zero would make +0.
 // CHECK-LABEL: func @an_all_true_mask_vanishes
-// CHECK-NEXT: return %arg0
-func.func @an_all_true_mask_vanishes(%x: !row) -> !row {
+// CHECK: graph.dot
+// CHECK-NEXT: %[[SCORES:.*]] = graph.reshape
+// CHECK-NEXT: %[[OTHER:.*]] = graph.map(%{{.*}} = %arg0 : f16)
+// CHECK: return %[[SCORES]], %[[OTHER]]
+func.func @an_all_true_mask_vanishes(%x: !row, %q: !graph.tensor<[1, 8] x f16>,
+                                     %k: !graph.tensor<[8, n] x f16>) -> (!row, !row) {
   %true = graph.constant dense<true> : tensor<1xi1>
   %live = graph.broadcast %true : <[1] x i1> -> <[n] x i1>
   %bias = graph.map(%keep = %live : i1) -> <[n] x f16> {
@@ -28,11 +33,17 @@ func.func @an_all_true_mask_vanishes(%x: !row) -> !row {
     %chosen = arith.select %keep, %zero, %fill : f32
     graph.yield %chosen : f32
   }
-  %y = graph.map(%a = %x : f16, %b = %bias : f16) -> <[n] x f16> {
+  %product = graph.dot %q, %k : <[1, 8] x f16>, <[8, n] x f16> -> <[1, n] x f16>
+  %scores = graph.reshape %product : <[1, n] x f16> -> <[n] x f16>
+  %y = graph.map(%a = %scores : f16, %b = %bias : f16) -> <[n] x f16> {
     %sum = arith.addf %a, %b : f32
     graph.yield %sum : f32
   }
-  return %y : !row
+  %z = graph.map(%a = %x : f16, %b = %bias : f16) -> <[n] x f16> {
+    %sum = arith.addf %a, %b : f32
+    graph.yield %sum : f32
+  }
+  return %y, %z : !row, !row
 }
 
 // CHECK-LABEL: func @casts_still_round

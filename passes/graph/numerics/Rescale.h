@@ -1,0 +1,13 @@
+// Moves a product's factors into the range of f16 at run time, by powers of two.
+
+#pragma once
+
+#include "dialects/graph/GraphOps.h"
+
+namespace warpsmith::graph {
+
+/// Scales each row of the left factor, or each matrix of the right one, so that its largest finite
+/// element is just under 2^15. The product's result is scaled back, so no bit of it changes.
+void rescaleFactor(DotOp dot, mlir::OpOperand &factor);
+
+} // namespace warpsmith::graph

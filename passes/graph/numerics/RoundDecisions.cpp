@@ -1,0 +1,121 @@
+// `--graph-round-decisions`: makes the rounding of a deciding tensor explicit, so that fusion
+// cannot leave it out for some readers and not for others.
+
+#include "dialects/graph/Decisions.h"
+#include "dialects/graph/evaluate/Array.h"
+#include "passes/graph/numerics/Passes.h"
+#include "passes/graph/numerics/TensorRoles.h"
+
+using namespace mlir;
+
+namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_ROUNDDECISIONS
+#include "passes/graph/numerics/Passes.h.inc"
+
+namespace {
+
+/// These are NaN below zero. Applied to a difference, they in effect compare its two terms.
+bool needsSign(Operation &op) {
+  return isa<math::LogOp, math::Log2Op, math::Log10Op, math::RsqrtOp, math::SqrtOp>(op);
+}
+
+bool isSubtraction(Operation &op) { return isa<arith::SubFOp>(op); }
+
+/// Whether each element of the op's result is one of an operand of the same type, but for its sign.
+bool onlyPicks(Operation *op) {
+  Type type = elementTypeOf(op->getResult(0));
+  auto hasOtherFloats = [&](Value operand) {
+    return isa<FloatType>(elementTypeOf(operand)) && elementTypeOf(operand) != type;
+  };
+  if (llvm::any_of(op->getOperands(), hasOtherFloats))
+    return false;
+  if (auto reduce = dyn_cast<ReduceOp>(op))
+    return reduce.getKind() == ReduceKind::Max || reduce.getKind() == ReduceKind::Min;
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return !isa<DotOp, ScanOp>(op);
+  return llvm::all_of(map.getBody()->without_terminator(), [&](Operation &scalar) {
+    if (auto known = dyn_cast<arith::ConstantFloatOp>(scalar)) {
+      Scalar value = toScalar(known.getValue());
+      return roundTo(type, value).real == value.real;
+    }
+    return !isa<FloatType>(scalar.getResult(0).getType()) ||
+           isa<arith::SelectOp, arith::NegFOp, arith::MaximumFOp, arith::MinimumFOp, math::AbsFOp>(
+               scalar);
+  });
+}
+
+/// Rounds what the map yields, unless it is a cast that does so already.
+void roundYield(MapOp map) {
+  Type type = elementTypeOf(map);
+  Operation *yield = map.getBody()->getTerminator();
+  ImplicitLocOpBuilder builder(map.getLoc(), yield);
+  auto widened = map.getYielded().getDefiningOp<arith::ExtFOp>();
+  auto rounded = widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+  if (!rounded || rounded.getType() != type) {
+    rounded = arith::TruncFOp::create(builder, type, map.getYielded());
+    yield->setOperand(0,
+                      arith::ExtFOp::create(builder, map.getYielded().getType(), rounded.getOut()));
+  }
+  rounded->setDiscardableAttr(decidesAttr, builder.getUnitAttr());
+}
+
+void round(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  if (!map) {
+    OpBuilder builder(op->getContext());
+    builder.setInsertionPointAfter(op);
+    map = createCopy(builder, op->getResult(0), elementTypeOf(op->getResult(0)));
+    op->getResult(0).replaceAllUsesExcept(map, map);
+  }
+  roundYield(map);
+}
+
+/// Visits each op after its users, and passes on to its operands what it was found to be.
+class Rounder {
+public:
+  void visit(Operation *op) {
+    if (auto map = dyn_cast<MapOp>(op))
+      findSeeds(map);
+    Value result = op->getResult(0);
+    if (isView(op) && signMatters.contains(result))
+      signMatters.insert(op->getOperand(0));
+    bool needsOneValue =
+        compared.contains(result) || (behind.contains(result) && !result.hasOneUse());
+    if (!isa<FloatType>(elementTypeOf(result)) || (!needsOneValue && !behind.contains(result)))
+      return;
+    if (!isa<DotOp>(op))
+      behind.insert_range(op->getOperands());
+    if (needsOneValue && onlyPicks(op))
+      compared.insert_range(op->getOperands());
+    else if (needsOneValue && elementTypeOf(result).isFloat(16))
+      round(op);
+  }
+
+private:
+  void findSeeds(MapOp map) {
+    compared.insert_range(findInputsBehind(map, isDecision));
+    signMatters.insert_range(findInputsBehind(map, needsSign));
+    Operation *last = map.getYielded().getDefiningOp();
+    if (signMatters.contains(map) && last && isSubtraction(*last))
+      compared.insert_range(findInputsBehind(map, isSubtraction));
+  }
+
+  /// The operands of decisions; what they are computed from; and the operands of `needsSign`.
+  DenseSet<Value> compared, behind, signMatters;
+};
+
+struct RoundDecisions : impl::RoundDecisionsBase<RoundDecisions> {
+  void runOnOperation() override {
+    if (getOperation().isExternal())
+      return;
+    Rounder rounder;
+    for (Operation &op : llvm::reverse(getOperation().front()))
+      if (isPrimitive(&op))
+        rounder.visit(&op);
+  }
+};
+
+} // namespace
+} // namespace warpsmith::graph

@@ -1,0 +1,124 @@
+# RUN: %pytest %s
+"""`--precision` takes effect or says why not, and never loses range without a fault."""
+
+import numpy as np
+import pytest
+from simulated import TARGETS, Simulated
+
+F16 = "--precision", "f16"
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(5, 32)).astype(np.float32)
+W = (RANDOM.normal(size=(32, 32)) / 6).astype(np.float32)
+TWO_LAYERS = """(float[5, 32] x) => (float[] y) {
+  p = MatMul(x, first)
+  ["hidden"] h = Add(p, bias)
+  y = MatMul(h, second)
+}"""
+
+
+def assert_close(actual, expected):
+    """Row by row, as their sizes may differ."""
+    expected = expected.astype(np.float64)
+    errors = np.linalg.norm(actual - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
+    assert errors.max() < 2e-3
+
+
+def multiplies_f16(model):
+    return ".f16.f16" in model.emit("ptx")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_overflow_is_a_fault(tmp_path, target):
+    weights = {"first": W, "bias": X[0], "second": W}
+    model = Simulated(tmp_path, TWO_LAYERS, *F16, target=target, weights=weights)
+    assert_close(model(x=X)["y"], (X @ W + X[0]) @ W)
+    message = model.fault(x=X * 1e6)
+    assert "node 'hidden' holds" in message
+    assert "overflows under --precision f16" in message
+
+
+def test_infinities_and_nans_are_no_faults(tmp_path):
+    model = Simulated(tmp_path, TWO_LAYERS, *F16, weights={"first": W, "bias": X[0], "second": W})
+    x = X.copy()
+    x[0, 0], x[1, 1] = np.inf, np.nan
+    assert np.isfinite(model(x=x)["y"]).all(1).tolist() == [False, False, True, True, True]
+
+
+def test_a_models_own_f16_may_overflow(tmp_path):
+    graph = """(float[5, 32] x, float16[2] h) => (float[] y, float16[] z) {
+      y = MatMul(x, w)
+      z = Add(h, h)
+    }"""
+    out = Simulated(tmp_path, graph, *F16, weights={"w": W})(x=X, h=np.float16([6e4, 1]))
+    assert out["z"].tolist() == [np.inf, 2]
+
+
+def test_rows_of_any_size(tmp_path):
+    graph = "(float[5, 32] x) => (float[] y) { p = MatMul(x, w)\nh = Relu(p)\ny = MatMul(h, w) }"
+    model = Simulated(tmp_path, graph, *F16, weights={"w": W})
+    x = X * np.float32([[1e-30], [1e-7], [1], [1e6], [1e30]])
+    assert multiplies_f16(model)
+    assert_close(model(x=x)["y"], np.maximum(x.astype(np.float64) @ W, 0) @ W)
+
+
+def test_two_inputs_of_any_size(tmp_path):
+    graph = "(float[5, 32] a, float[32, 32] b) => (float[] y) { y = MatMul(a, b) }"
+    y = Simulated(tmp_path, graph, *F16)(a=X * 1e9, b=W * 1e-12)["y"]
+    assert_close(y, X @ W * 1e-3)
+
+
+@pytest.mark.parametrize(("gain", "scale"), [(1e4, 1e-4), (1, 1e-9)])
+def test_only_the_factor_is_narrowed(tmp_path, gain, scale):
+    graph = """(float[5, 32] x) => (float[] y) {
+      n = LayerNormalization(x, gain)
+      p = MatMul(n, first)
+      h = Mul(p, scale)
+      y = MatMul(h, second)
+    }"""
+    weights = {"gain": np.full(32, gain, np.float32), "scale": np.float32(scale)}
+    y = Simulated(tmp_path, graph, *F16, weights=weights | {"first": W * 20, "second": W})(x=X)["y"]
+    unit = (X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True)
+    assert_close(y, unit * gain @ (W * 20) * scale @ W)
+
+
+def test_tiny_weights_stay_wide_with_a_note(tmp_path):
+    graph = '(float[5, 32] x) => (float[] y) { ["small"] y = MatMul(x, w) }'
+    model = Simulated(tmp_path, graph, *F16, weights={"w": W * 1e-8})
+    assert "node 'small' stays f32: its weights are too small for f16" in model.notes
+    assert_close(model(x=X)["y"], X @ W * 1e-8)
+
+
+def test_what_decides_is_not_narrowed(tmp_path):
+    graph = """(int64[5] at, float[5, 32] x) => (int64[] ids, float[] f, float[] y) {
+      rows = Gather(table, at)
+      ids = Cast<to=7>(rows)
+      sum = Add(rows, x)
+      f = Floor(sum)
+      y = MatMul(sum, w)
+    }"""
+    table = np.arange(32000, dtype=np.float32).reshape(1000, 32)
+    model = Simulated(tmp_path, graph, "--precision", "bf16", weights={"table": table, "w": W})
+    out = model(at=np.arange(995, 1000), x=X)
+    np.testing.assert_array_equal(out["ids"], table[995:])
+    np.testing.assert_array_equal(out["f"], np.floor(table[995:] + X))
+
+
+def test_pixels_are_activations(tmp_path):
+    graph = "(uint8[5, 32] x) => (float[] y) { f = Cast<to=1>(x)\ny = MatMul(f, w) }"
+    model, x = Simulated(tmp_path, graph, *F16, weights={"w": W}), RANDOM.integers(0, 256, (5, 32))
+    assert multiplies_f16(model)
+    assert_close(model(x=x.astype(np.uint8))["y"], x @ W)
+
+
+@pytest.mark.parametrize(
+    ("graph", "note"),
+    [
+        ("(float[4] x) => (float[] y) { y = Relu(x) }", "the model has no f32 product"),
+        (
+            "(int64[5, 32] x) => (float[] y) { f = Cast<to=1>(x)\ny = MatMul(f, w) }",
+            "it multiplies positions or counts",
+        ),
+    ],
+)
+def test_it_says_why_it_has_no_effect(tmp_path, graph, note):
+    assert note in Simulated(tmp_path, graph, *F16, weights={"w": W}).notes
