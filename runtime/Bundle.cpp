@@ -110,7 +110,10 @@ Bundle::mapWeights(const std::function<void(const MappedWeights &)> &meanwhile) 
   for (size_t w = 0; w < checked.size(); ++w)
     if (!manifest.weights[w].crc32c)
       checked[w] = {};
-  std::future<std::vector<uint32_t>> pending = std::async([&] { return crc32c(checked); });
+  // Starting a thread takes longer than checking a megabyte.
+  bool overlaps = meanwhile && mapped.file.bytes().size() > 1 << 20;
+  std::future<std::vector<uint32_t>> pending = std::async(
+      overlaps ? std::launch::async : std::launch::deferred, [&] { return crc32c(checked); });
   if (meanwhile)
     meanwhile(mapped);
   std::vector<uint32_t> found = pending.get();

@@ -188,7 +188,7 @@ def arrays_for(values: Iterable[Any], device: str) -> Arrays:
 
 
 def device_name(device: Any) -> str:
-    """`device` as the C API spells it. Without a number, it is PyTorch's current card, or card 0."""
+    """`device` as the C API spells it. Without a number, it is PyTorch's current card, or 0."""
     if device is not None and str(device) != "cuda":
         return str(device).removeprefix("cuda:")
     torch = sys.modules.get("torch")

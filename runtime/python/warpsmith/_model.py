@@ -74,7 +74,7 @@ class Model:
         self.device = device_name(device)
         handle = Handle(path, self.device)
         self._open_handle: Handle | None = handle
-        # Calls on host arrays share the default stream, where each would hear of the others' faults.
+        # Calls on host arrays share the default stream, where each would hear of all faults.
         self._default_stream = threading.RLock()
 
         self.target: str = api.ws_target(handle).decode()
