@@ -18,7 +18,7 @@ inline constexpr llvm::StringLiteral requiresAttr = "graph.requires";
 inline constexpr llvm::StringLiteral tf32Attr = "graph.tf32";
 /// The model was narrowed to 16 bits, and its remaining f32 products are those over its caches.
 inline constexpr llvm::StringLiteral tf32CachesAttr = "graph.tf32_caches";
-/// The model was narrowed to f16. Lists the locations of the nodes that were f16 before.
+/// The model was narrowed to 16 bits. Lists the locations of the nodes that were so before.
 inline constexpr llvm::StringLiteral narrowedAttr = "graph.narrowed";
 /// The memory plan, on the function and on its op-kinds; Storage.h reads it.
 inline constexpr llvm::StringLiteral workspaceAttr = "graph.workspace";

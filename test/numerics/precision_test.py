@@ -37,6 +37,13 @@ def test_an_overflow_is_a_fault(tmp_path, target):
     assert "overflows under --precision f16" in message
 
 
+def test_the_largest_f32_overflows_bf16(tmp_path):
+    graph = "(float[5, 32] x) => (float[] y) { y = MatMul(x, w) }"
+    model = Simulated(tmp_path, graph, "--precision", "bf16", weights={"w": W * 1e-3})
+    message = model.fault(x=np.full_like(X, np.finfo(np.float32).max))
+    assert "overflows under --precision bf16" in message
+
+
 def test_infinities_and_nans_are_no_faults(tmp_path):
     model = Simulated(tmp_path, TWO_LAYERS, *F16, weights={"first": W, "bias": X[0], "second": W})
     x = X.copy()

@@ -1,4 +1,4 @@
-// `--graph-check-narrowing`: reports an overflow that only `--precision f16` causes.
+// `--graph-check-narrowing`: reports an overflow that only `--precision` causes.
 
 #include "dialects/graph/Checks.h"
 #include "dialects/graph/Model.h"
@@ -16,56 +16,64 @@ namespace warpsmith::graph {
 
 namespace {
 
-/// The least magnitude that rounds to infinity in f16.
-constexpr float firstOverflow = 65520;
+/// A store or a yield that rounds its first operand to 16 bits.
+struct Rounding {
+  Operation *op;
+  Type type;
 
-/// Whether a scalar is known to fit f16: it was f16 before, or is a mean of values that were.
-bool fitsF16(Value scalar, OpKind op) {
-  if (auto attention = dyn_cast<AttentionOp>(*op); attention && isa<BlockArgument>(scalar))
-    return attention.getFactorType().isF16();
-  if (isa<BlockArgument>(scalar))
-    return false;
+  /// The least magnitude that becomes infinite.
+  float firstOverflow() const { return type.isF16() ? 65520 : 0x1.ffp127f; }
+};
+
+/// Whether a scalar is known to fit: it had that type before, or is a mean of values that had.
+bool fits(Value scalar, const Rounding &rounding) {
+  if (isa<BlockArgument>(scalar)) {
+    auto attention = dyn_cast<AttentionOp>(rounding.op->getParentOp());
+    return attention && attention.getFactorType() == rounding.type;
+  }
   return TypeSwitch<Operation *, bool>(scalar.getDefiningOp())
-      .Case([](LoadOp load) { return load.getTensorType().getElementType().isF16(); })
-      .Case([](arith::ExtFOp widened) { return widened.getIn().getType().isF16(); })
-      .Case([](arith::ConstantFloatOp known) {
-        return std::abs(known.value().convertToFloat()) < firstOverflow;
+      .Case([&](LoadOp load) { return load.getTensorType().getElementType() == rounding.type; })
+      .Case([&](arith::ExtFOp widened) { return widened.getIn().getType() == rounding.type; })
+      .Case([&](arith::ConstantFloatOp known) {
+        return std::abs(known.value().convertToFloat()) < rounding.firstOverflow();
       })
       .Case([&](arith::SelectOp select) {
-        return fitsF16(select.getTrueValue(), op) && fitsF16(select.getFalseValue(), op);
+        return fits(select.getTrueValue(), rounding) && fits(select.getFalseValue(), rounding);
       })
       .Default(false);
 }
 
-/// The stores and yields that round their first operand to f16.
-SmallVector<Operation *> findRoundings(OpKind op) {
-  SmallVector<Operation *> found;
+SmallVector<Rounding> findRoundings(OpKind op) {
+  SmallVector<Rounding> found;
   if (auto product = dyn_cast<Product>(*op))
-    if (product.getPrologue() && product.getFactorType().isF16())
-      found.push_back(product.getPrologue()->getTerminator());
+    if (product.getPrologue() && product.getFactorType().isFloat(16))
+      found.push_back({product.getPrologue()->getTerminator(), product.getFactorType()});
+  // bf16 ends 0.2% under f32. For a sum of bf16 products that is a matter of last bits.
   for (StoreOp store : op.getBody()->getOps<StoreOp>())
-    if (store.getTensorType().getElementType().isF16())
-      found.push_back(store);
+    if (Type type = store.getTensorType().getElementType();
+        type.isF16() || (type.isBF16() && isa<RowsOp>(op)))
+      found.push_back({store, type});
   return found;
 }
 
 /// An infinity or a NaN would have been one in f32 too, so it is no fault.
-void checkFits(Operation *rounding) {
+void checkFits(const Rounding &rounding) {
   using enum arith::CmpFPredicate;
-  ImplicitLocOpBuilder builder(rounding->getLoc(), rounding);
-  Value scalar = rounding->getOperand(0), size = math::AbsFOp::create(builder, scalar);
+  ImplicitLocOpBuilder builder(rounding.op->getLoc(), rounding.op);
+  Value scalar = rounding.op->getOperand(0), size = math::AbsFOp::create(builder, scalar);
   auto compare = [&](arith::CmpFPredicate predicate, float limit) -> Value {
     Value constant = arith::ConstantOp::create(builder, builder.getF32FloatAttr(limit));
     return arith::CmpFOp::create(builder, predicate, size, constant);
   };
-  Value isSmall = compare(ULT, firstOverflow);
+  Value isSmall = compare(ULT, rounding.firstOverflow());
   Value holds = arith::OrIOp::create(builder, isSmall, compare(OEQ, INFINITY));
   auto check = CheckOp::create(
-      builder, scalar, holds, "the result of " + describeNodes(rounding->getLoc()) + " holds ",
-      ", which overflows under --precision f16; use --precision bf16 or tf32");
-  if (auto store = dyn_cast<StoreOp>(rounding))
+      builder, scalar, holds, "the result of " + describeNodes(builder.getLoc()) + " holds ",
+      rounding.type.isF16() ? ", which overflows under --precision f16; use bf16 or tf32"
+                            : ", which overflows under --precision bf16; use tf32");
+  if (auto store = dyn_cast<StoreOp>(rounding.op))
     check.setWhereAttr(store.getWhereAttr());
-  rounding->setOperand(0, check);
+  rounding.op->setOperand(0, check);
 }
 
 struct CheckNarrowing : impl::CheckNarrowingBase<CheckNarrowing> {
@@ -78,10 +86,10 @@ struct CheckNarrowing : impl::CheckNarrowingBase<CheckNarrowing> {
       return ownNodes.contains(part) ? WalkResult::interrupt() : WalkResult::advance();
     };
     for (OpKind op : llvm::to_vector(getOperation().getOps<OpKind>())) {
-      SmallVector<Operation *> roundings = findRoundings(op);
-      llvm::erase_if(roundings, [&](Operation *rounding) {
-        return fitsF16(rounding->getOperand(0), op) ||
-               rounding->getLoc()->walk(isOwn).wasInterrupted();
+      SmallVector<Rounding> roundings = findRoundings(op);
+      llvm::erase_if(roundings, [&](const Rounding &rounding) {
+        return fits(rounding.op->getOperand(0), rounding) ||
+               rounding.op->getLoc()->walk(isOwn).wasInterrupted();
       });
       llvm::for_each(roundings, checkFits);
       // A bare product has become one with an epilogue.

@@ -22,11 +22,11 @@ def Fuse : Pass<"graph-fuse", "::mlir::func::FuncOp"> {
 }
 
 def CheckNarrowing : Pass<"graph-check-narrowing", "::mlir::func::FuncOp"> {
-  let summary = "Reports a fault where a tensor that `--precision` made f16 overflows";
+  let summary = "Reports a fault where a tensor that `--precision` made narrow overflows";
   let description = [{
     Only fusion knows which of those tensors are stored or multiplied, and the others never round.
     Each such store and prologue gets a `graph.check`, except in the nodes that `graph.narrowed`
-    lists as computing in f16 by the model's own choice.
+    lists as computing in 16 bits by the model's own choice.
   }];
 }
 

@@ -18,7 +18,7 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
     that an attention scales or rotates, and large embedding tables. A weight too large for the type
     is an error, and a remark names each product that stays f32.
 
-    For `f16`, a factor that may be too small is rescaled at run time, and the function is marked
+    For `f16`, a factor that may be too small is rescaled at run time. The function is marked
     `graph.narrowed`, so that overflows are checked after fusion. Attention over an f32 cache stays
     f32. The function is then marked `graph.tf32_caches`, unless that would also round a product of
     positions. With `tf32`, the function is only marked `graph.tf32`.

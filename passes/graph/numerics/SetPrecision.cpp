@@ -33,10 +33,9 @@ public:
 
   LogicalResult run() {
     chooseProducts();
-    if (narrowType.isF16() && !products.empty()) {
-      markOwnF16();
+    markNarrowNodes();
+    if (narrowType.isF16())
       rescaleSmallFactors();
-    }
     chooseTensors();
     builder.setInsertionPointToStart(&model.front());
     SmallVector<Operation *> ops = llvm::to_vector(llvm::make_pointer_range(model.front()));
@@ -102,11 +101,11 @@ private:
     return std::isinf(roundTo(narrowType, ofReal(magnitudes.measure(weights).largest)).real);
   }
 
-  /// What overflows in a node that was f16 already is the model's own affair.
-  void markOwnF16() {
+  /// What overflows in a node that had 16 bits already is the model's own affair.
+  void markNarrowNodes() {
     SetVector<Attribute> nodes;
     for (Operation &op : model.front())
-      if (isPrimitive(&op) && !isa<ConstantOp>(op) && elementTypeOf(op.getResult(0)).isF16())
+      if (isPrimitive(&op) && !isa<ConstantOp>(op) && elementTypeOf(op.getResult(0)).isFloat(16))
         nodes.insert(LocationAttr(op.getLoc()));
     model->setAttr(narrowedAttr, builder.getArrayAttr(nodes.getArrayRef()));
   }

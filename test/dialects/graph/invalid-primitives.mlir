@@ -329,3 +329,14 @@ func.func @f(%x: !graph.tensor<[4] x ui64>) {
   %0 = graph.reduce max %x axis 0 : <[4] x ui64> -> <[1] x ui64>
   return
 }
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x i64>, %m: !graph.tensor<[4] x i1>) {
+  %0 = graph.map(%a = %x : i64, %holds = %m : i1) -> <[4] x i64> {
+    // expected-error @+1 {{cannot have guards in a graph.map, which has no coordinates}}
+    %same = graph.check %a that %holds where [i0] else "it holds " "" : i64
+    graph.yield %same : i64
+  }
+  return
+}

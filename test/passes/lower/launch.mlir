@@ -1,4 +1,4 @@
-// Dependent launch, and leaving early.
+// Dependent launch, leaving early, and faults.
 // RUN: warpsmith-opt %s --tile-allocate-shared --tile-to-nvvm --cse \
 // RUN:   | FileCheck %s --implicit-check-not=tile.
 
@@ -24,4 +24,22 @@ tile.kernel @dependent(%w: !tile.buffer<i8> {tile.from = #tile.memory<constant 1
   // CHECK-NEXT: nvvm.exit
   %surplus = arith.cmpi eq, %weight, %element : i8
   tile.leave if %surplus
+}
+
+// A thread reports once for all its elements.
+// CHECK-LABEL: llvm.func @faulty
+// CHECK: arith.select
+// CHECK: arith.ori
+// CHECK: ld.volatile.global{{.*}}st.volatile.global.v2.b64
+// CHECK-NOT: volatile
+!pairs = !tile.frag<1x64xi32, #tile.layout<registers [2:(0, 1)], lanes [32:(0, 2)], warps []>>
+tile.kernel @faulty(%record: !tile.buffer<i64> {tile.from = #tile.memory<fault 0>},
+                    %n: i32 {tile.from = #sym.dim<n>})
+    attributes {target = "sm_80", warps = 1 : i32, grid = #sym.dim<1>} {
+  %columns = tile.map -> !pairs {
+  ^bb0(%row: i32, %column: i32):
+    %outside = arith.cmpi sge, %column, %n : i32
+    tile.fault %record if %outside check %n value %column : !tile.buffer<i64>, i32
+    tile.yield %column : i32
+  }
 }
