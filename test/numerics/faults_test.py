@@ -21,6 +21,14 @@ def test_a_token_outside_its_table(tmp_path, target):
     np.testing.assert_array_equal(model(ids=[9, -10, 0])["y"], TABLE[[9, 0, 0]])
 
 
+@pytest.mark.parametrize("table", [TABLE[:1], np.ones_like(TABLE)])
+def test_a_table_whose_rows_do_not_differ(tmp_path, table):
+    graph = "(int64[n] ids) => (float[] y) { rows = Gather(table, ids)\ny = Abs(rows) }"
+    model = Simulated(tmp_path, graph, weights={"table": table})
+    assert "'ids' holds 10" in model.fault(ids=[0, 10])
+    np.testing.assert_array_equal(model(ids=[-1])["y"], table[:1])
+
+
 def test_check_fails_with_the_fault(tmp_path):
     model = Simulated(tmp_path, LOOKUP, weights={"table": TABLE})
     model.fault(ids=[12])

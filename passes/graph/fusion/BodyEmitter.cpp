@@ -222,16 +222,23 @@ private:
 
   Value lower(GatherOp op, const Element &element) {
     Element source{{}, element.guards};
+    Dims checked;
     for (auto [subscript, extent] : llvm::zip(op.getSubscripts(), shapeOf(op.getSource()))) {
       if (!subscript.index) {
         source.index.push_back(element.index[subscript.axis]);
         continue;
       }
-      source.index.push_back(builder.subscript(pull(subscript.index, element), extent));
+      Value integer = pull(subscript.index, element);
+      source.index.push_back(builder.subscript(integer, extent));
+      if (integer.getDefiningOp<CheckOp>())
+        checked.push_back(source.index.back());
       if (!isOccupied(extent))
         source.guards.push_back(extent - 1);
     }
-    return pull(op.getSource(), source);
+    Value scalar = pull(op.getSource(), source);
+    for (const Dim &subscript : checked)
+      scalar = builder.keepAlive(scalar, subscript);
+    return scalar;
   }
 
   /// Selects among the parts that the index can fall in.

@@ -100,6 +100,13 @@ Dim ScalarBuilder::checkedSubscript(Value integer, const Dim &extent, Dims &guar
   return index;
 }
 
+Value ScalarBuilder::keepAlive(Value scalar, const Dim &subscript) {
+  if (!usesData(subscript) || !valueOf(*subscript.getAtom()).use_empty())
+    return scalar;
+  Value holds = isNonNegative(subscript);
+  return arith::SelectOp::create(*this, holds, scalar, zero(scalar.getType()));
+}
+
 Value ScalarBuilder::valueOf(const Atom &atom) {
   if (atom.kind == Atom::Kind::Coordinate)
     return fromData[atom.index - rank];

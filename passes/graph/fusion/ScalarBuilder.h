@@ -28,6 +28,10 @@ public:
   /// As `subscript`, and adds the guards that hold if nothing was clamped.
   Dim checkedSubscript(mlir::Value integer, const Dim &extent, Dims &guards);
 
+  /// The same scalar, made to depend on a subscript that nothing else uses. A table of one row, or
+  /// of equal elements, needs no subscript, and its check would be dropped.
+  mlir::Value keepAlive(mlir::Value scalar, const Dim &subscript);
+
   /// As an i64.
   mlir::Value valueOf(const Dim &dim);
   mlir::Value isNonNegative(const Dim &dim);

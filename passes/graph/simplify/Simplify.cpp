@@ -72,7 +72,7 @@ private:
     } else if (auto map = dyn_cast<MapOp>(op)) {
       if (auto fill = map.getYielded().getDefiningOp<arith::ConstantOp>())
         splat = roundTo(elementTypeOf(map), toScalar(fill.getValue()));
-    } else if ((isView(op) || isa<GatherOp>(op)) && splats.contains(op->getOperand(0))) {
+    } else if (isView(op) && splats.contains(op->getOperand(0))) {
       splat = splats.at(op->getOperand(0));
     }
     if (splat)

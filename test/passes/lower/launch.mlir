@@ -36,7 +36,7 @@ tile.kernel @dependent(%w: !tile.buffer<i8> {tile.from = #tile.memory<constant 1
 tile.kernel @faulty(%record: !tile.buffer<i64> {tile.from = #tile.memory<fault 0>},
                     %n: i32 {tile.from = #sym.dim<n>})
     attributes {target = "sm_80", warps = 1 : i32, grid = #sym.dim<1>} {
-  %columns = tile.map -> !pairs {
+  %columns = tile.map() : () -> !pairs {
   ^bb0(%row: i32, %column: i32):
     %outside = arith.cmpi sge, %column, %n : i32
     tile.fault %record if %outside check %n value %column : !tile.buffer<i64>, i32
