@@ -4,6 +4,5 @@ warpsmith_mlir_library(Pipeline
   Guidance.cpp
   Kernels.cpp
   Session.cpp
-  LINK Arbiter CompileCache Emit GraphFusion GraphNumerics GraphQuantize GraphSimplify Import
-       LowerPasses Plan Simulator Trial)
+  LINK Arbiter CompileCache Emit GraphPasses Import LowerPasses Plan Simulator Trial)
 target_compile_definitions(Pipeline PRIVATE WARPSMITH_VERSION="${PROJECT_VERSION}")

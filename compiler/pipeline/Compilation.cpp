@@ -10,11 +10,9 @@
 #include "dialects/graph/Model.h"
 #include "dialects/tile/Faults.h"
 #include "dialects/tile/Phases.h"
-#include "passes/graph/fusion/Boundaries.h"
-#include "passes/graph/fusion/Passes.h"
-#include "passes/graph/numerics/Passes.h"
-#include "passes/graph/quantize/Quantize.h"
-#include "passes/graph/simplify/Passes.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/refine/Boundaries.h"
+#include "passes/graph/weights/quantize/Formats.h"
 #include "support/Error.h"
 #include "support/Parallel.h"
 
@@ -72,12 +70,12 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
               [](PassManager &passes) { passes.addPass(graph::createSimplify()); });
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {
-    const graph::QuantizedFormat &format = graph::parseQuantizedFormat(options.quantize);
-    for (const std::string &line : quantizeProducts(graph::getModel(*state->simplified), format))
-      session.notify(line);
-    session.require(verify(*state->simplified));
+    keepsF32 &= !graph::parseQuantizedFormat(options.quantize).quantizesActivations;
+    session.run(*state->simplified, [&](PassManager &passes) {
+      passes.addPass(graph::createMergeSiblings());
+      passes.addPass(graph::createQuantize({options.quantize}));
+    });
     state->quantized = state->simplified->clone();
-    keepsF32 &= !format.quantizesActivations;
   }
   if (!options.precision.empty())
     session.run(*state->simplified, [&](PassManager &passes) {
@@ -98,17 +96,21 @@ ModuleOp Compilation::imported() { return *state->imported; }
 ModuleOp Compilation::quantized() { return state->quantized.get(); }
 
 ModuleOp Compilation::fused() {
-  if (!state->fused) {
-    state->fused = state->simplified->clone();
-    state->session.run(*state->fused, [&](PassManager &passes) {
-      graph::buildFusionPipeline(passes, {.fuse = {.prologues = true,
-                                                   .rowEpilogues = true,
-                                                   .attention = true,
-                                                   .caches = state->options.reuseWorkspace,
-                                                   .deviceLength = state->options.deviceLength},
-                                          .memory = {.reuse = state->options.reuseWorkspace}});
-    });
-  }
+  if (state->fused)
+    return *state->fused;
+  graph::FusionOptions fusion;
+  fusion.caches = state->options.reuseWorkspace;
+  fusion.deviceLength = state->options.deviceLength;
+  state->fused = state->simplified->clone();
+  state->session.run(*state->fused, [&](PassManager &passes) {
+    // Verifying after each pass would take longer than the passes do, so only the result is.
+    passes.enableVerifier(false);
+    graph::buildFusionPipeline(passes, fusion);
+    passes.addPass(graph::createCheckNarrowing());
+    passes.addPass(graph::createPackWeights());
+    passes.addPass(graph::createPlanMemory({.reuse = state->options.reuseWorkspace}));
+  });
+  state->session.require(verify(*state->fused));
   return *state->fused;
 }
 
@@ -133,6 +135,7 @@ std::string Compilation::print(Stage stage) {
 
 static void explainFusion(func::FuncOp model, runtime::TargetPlan &plan) {
   SmallVector<graph::OpKind> ops(model.getOps<graph::OpKind>());
+  Ranges ranges = graph::getRanges(model);
   DenseMap<Operation *, size_t> places;
   for (auto [place, op] : llvm::enumerate(ops))
     places[op] = place;
@@ -144,7 +147,7 @@ static void explainFusion(func::FuncOp model, runtime::TargetPlan &plan) {
     operation.fusion = {graph::describeFusion(op)};
     for (auto [place, reader] : readers)
       operation.fusion->boundaries.push_back(plan.operations[place].name + ": " +
-                                             graph::whyNotFused(op, reader));
+                                             graph::whyNotFused(op, reader, ranges));
   }
 }
 
@@ -163,7 +166,7 @@ static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Int
       code.push_back({kernel.code.ptx, kernel.code.assembly.cubin});
     }
   }
-  // Each explanation costs all the losers.
+  // In parallel, as an explanation estimates the time of every candidate that lost.
   parallelFor(sources.size(), [&](size_t index) {
     auto [family, kernel] = sources[index];
     plan.kernels[index].explanation = arbiter::explain(*family->arbiter, kernel->choice);

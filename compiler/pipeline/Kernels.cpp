@@ -81,11 +81,7 @@ std::string KernelCompiler::print(const CompiledKernel &kernel, Stage stage) {
 
   OwningOpRef<ModuleOp> module = kernel.module.get().clone();
   session.run(*module, [&](PassManager &passes) {
-    passes.addPass(lower::createApproximateMath());
-    passes.addPass(lower::createTileToNvvm());
-    passes.addPass(createCSEPass());
-    if (stage != Stage::Nvvm)
-      passes.addPass(lower::createScalarsToLlvm());
+    lower::buildLoweringPipeline(passes, stage == Stage::Nvvm);
   });
   if (stage == Stage::Nvvm)
     return textOf(*module);

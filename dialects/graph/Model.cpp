@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Decisions.h"
+#include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/OpKinds.h"
 
 using namespace mlir;
@@ -109,8 +110,8 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   bool valid = llvm::StringSwitch<bool>(attribute.getName())
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
-                   .Case(tf32Attr, isa<UnitAttr>(value))
-                   .Case(tf32CachesAttr, isa<UnitAttr>(value))
+                   .Cases({tf32Attr, tf32CachesAttr, unalignedAttr}, isa<UnitAttr>(value))
+                   .Case(scratchAttr, isa<UnitAttr>(value) && isa<ConstantOp>(op))
                    .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))
                    .Case(decidesAttr, isa<UnitAttr>(value) && isa<arith::TruncFOp>(op))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))

@@ -1,6 +1,7 @@
 #include "dialects/graph/OpKinds.h"
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/FusionMarks.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -158,6 +159,8 @@ LogicalResult verifyHeads(AttentionOp op) {
       return failure();
     if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()))
       return op.emitOpError("needs f16, bf16 or f32 factors, not ") << op.getFactorType();
+    if (op->getParentOp()->hasAttr(unalignedAttr))
+      continue;
     int64_t unit = 128 / op.getFactorType().getIntOrFloatBitWidth();
     if (matrix.getColumnStride() != 1 || matrix.getRowStride().knownDivisor() % unit != 0 ||
         matrix.getOffset().knownDivisor() % unit != 0)

@@ -1,4 +1,55 @@
-add_subdirectory(fusion)
-add_subdirectory(numerics)
-add_subdirectory(quantize)
-add_subdirectory(simplify)
+warpsmith_tablegen(GraphPassesGenerated Passes.td Passes.h.inc -gen-pass-decls)
+
+warpsmith_mlir_library(GraphPasses
+  Passes.cpp
+  caches/CopyPasts.cpp
+  caches/MoveLengthToDevice.cpp
+  caches/SkipCachedPositions.cpp
+  caches/WidenCaches.cpp
+  fusion/Buffers.cpp
+  fusion/FindAttention.cpp
+  fusion/FindQuantized.cpp
+  fusion/FormKernels.cpp
+  fusion/MergeSiblings.cpp
+  fusion/Plan.cpp
+  fusion/Prepare.cpp
+  fusion/Residence.cpp
+  fusion/Scalarizer.cpp
+  fusion/SplitReductions.cpp
+  numerics/CheckNarrowing.cpp
+  numerics/Magnitudes.cpp
+  numerics/Rescale.cpp
+  numerics/RoundDecisions.cpp
+  numerics/SetPrecision.cpp
+  numerics/TensorRoles.cpp
+  refine/AbsorbAttentionInputs.cpp
+  refine/AlignFactors.cpp
+  refine/AttentionInput.cpp
+  refine/Boundaries.cpp
+  refine/MergeAttentionInputs.cpp
+  refine/MergeGated.cpp
+  refine/MergePrologues.cpp
+  refine/MergeSegments.cpp
+  refine/PlanMemory.cpp
+  refine/ResolveMasks.cpp
+  refine/SimplifyDomains.cpp
+  refine/Zones.cpp
+  rewrite/Accesses.cpp
+  rewrite/Domains.cpp
+  rewrite/Draft.cpp
+  rewrite/IndexMaps.cpp
+  rewrite/ScalarBuilder.cpp
+  simplify/ConstantFolder.cpp
+  simplify/Maps.cpp
+  simplify/Simplify.cpp
+  simplify/Views.cpp
+  simplify/Weights.cpp
+  weights/ConstantColumns.cpp
+  weights/Dequantization.cpp
+  weights/PackCodes.cpp
+  weights/PackWeights.cpp
+  weights/PickColumns.cpp
+  weights/quantize/Formats.cpp
+  weights/quantize/Quantize.cpp
+  weights/quantize/Weights.cpp
+  LINK GraphDialect GraphEvaluate)

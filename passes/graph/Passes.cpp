@@ -1,21 +1,74 @@
-#include "passes/graph/fusion/Passes.h"
+#include "passes/graph/Passes.h"
+
+#include "dialects/graph/Model.h"
+#include "dialects/graph/OpKinds.h"
+
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
 
 namespace warpsmith::graph {
 namespace {
 
 #define GEN_PASS_REGISTRATION
-#include "passes/graph/fusion/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
+
+LogicalResult checkFusible(func::FuncOp model) {
+  if (!model.getBody().hasOneBlock())
+    return model.emitOpError("must have exactly one block to be fused");
+  auto areTensors = [](TypeRange types) { return llvm::all_of(types, llvm::IsaPred<TensorType>); };
+  if (!areTensors(model.getArgumentTypes()))
+    return model.emitOpError("must take only graph tensors to be fused");
+  for (Operation &op : model.front().without_terminator())
+    if (!isPrimitive(&op) && !isa<OpKind>(op))
+      return op.emitOpError("is neither a primitive nor an op-kind, so it cannot be fused");
+  return success();
+}
 
 } // namespace
 
-void buildFusionPipeline(mlir::OpPassManager &manager, const FusionOptions &options) {
-  mlir::OpPassManager &onModel = manager.nest<mlir::func::FuncOp>();
-  onModel.addPass(createFuse(options.fuse));
-  onModel.addPass(createCheckNarrowing());
-  onModel.addPass(createPackWeights());
-  onModel.addPass(createPlanMemory(options.memory));
+void FusionPass::runOnOperation() {
+  func::FuncOp model = getOperation();
+  if (failed(checkFusible(model)))
+    return signalPassFailure();
+  rewrite(model.front(), getRanges(model));
+  model.walk([&](Operation *op) {
+    if (llvm::none_of(getExpressions(op), std::mem_fn(&Dim::hasOverflowed)))
+      return WalkResult::advance();
+    emitError(op->getLoc(), "an element offset does not fit in 64 bits");
+    signalPassFailure();
+    return WalkResult::interrupt();
+  });
 }
 
-void registerFusionPasses() { registerPasses(); }
+void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
+  passes.addPass(createMergeSiblings({.scratch = true}));
+  passes.addPass(createPrepare());
+  if (options.caches || options.deviceLength)
+    passes.addPass(createWidenCaches({options.deviceLength}));
+  passes.addPass(createSplitReductions({options.attention}));
+  passes.addPass(createFormKernels({options.attention, options.rowEpilogues}));
+
+  passes.addPass(createAbsorbAttentionInputs());
+  passes.addPass(createSkipCachedPositions());
+  passes.addPass(createMergeAttentionInputs());
+  passes.addPass(createMergeGated());
+  if (options.prologues)
+    passes.addPass(createMergePrologues());
+  passes.addPass(createSimplifyDomains());
+  passes.addPass(createMergeSegments());
+  passes.addPass(createResolveMasks());
+  passes.addPass(createAlignFactors());
+  passes.addPass(createCopyPasts());
+  if (options.deviceLength)
+    passes.addPass(createMoveLengthToDevice());
+  passes.addPass(createCSEPass());
+}
+
+void registerGraphPasses() {
+  registerPasses();
+  PassPipelineRegistration<FusionOptions>(
+      "graph-fuse", "Regroups primitives into op-kinds, as compile does", buildFusionPipeline);
+}
 
 } // namespace warpsmith::graph

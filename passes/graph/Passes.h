@@ -1,6 +1,8 @@
-// The passes between a simplified model and its schedules.
+// The passes on the graph dialect, and the pipeline that fuses a model.
 
 #pragma once
+
+#include "dialects/symbolic/Ranges.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/Pass.h"
@@ -8,17 +10,38 @@
 
 namespace warpsmith::graph {
 
-#define GEN_PASS_DECL
-#include "passes/graph/fusion/Passes.h.inc"
+enum class Precision : uint8_t { F16, BF16, TF32 };
 
-struct FusionOptions {
-  FuseOptions fuse;
-  PlanMemoryOptions memory;
+/// A pass on one block of primitives and op-kinds. It refuses any other function, and fails if its
+/// rewrite makes an offset overflow.
+class FusionPass : public mlir::OperationPass<mlir::func::FuncOp> {
+protected:
+  using OperationPass::OperationPass;
+
+  void runOnOperation() final;
+  virtual void rewrite(mlir::Block &body, const Ranges &ranges) = 0;
 };
 
-/// Adds fusion, weight packing and memory planning to a pass manager on modules.
-void buildFusionPipeline(mlir::OpPassManager &manager, const FusionOptions &options = {});
+#define GEN_PASS_DECL
+#include "passes/graph/Passes.h.inc"
 
-void registerFusionPasses();
+struct FusionOptions : mlir::PassPipelineOptions<FusionOptions> {
+  using Help = llvm::cl::desc;
+
+  Option<bool> attention{*this, "attention", Help("Recognise attention"), llvm::cl::init(true)};
+  Option<bool> prologues{*this, "prologues", Help("Merge prologues"), llvm::cl::init(true)};
+  Option<bool> rowEpilogues{*this, "row-epilogues", Help("Reduce rows inside narrow products"),
+                            llvm::cl::init(true)};
+  Option<bool> caches{*this, "caches", Help("Let caches grow in their inputs' buffers")};
+  Option<bool> deviceLength{*this, "device-length", Help("Keep their length in device memory")};
+};
+
+/// `--graph-fuse`. The pass manager must be on functions, or nest them implicitly.
+void buildFusionPipeline(mlir::OpPassManager &passes, const FusionOptions &options);
+
+void registerGraphPasses();
+
+/// Whether `--graph-set-precision` would find a product to make faster in a simplified model.
+bool hasF32Products(mlir::func::FuncOp model);
 
 } // namespace warpsmith::graph

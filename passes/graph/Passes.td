@@ -1,25 +1,166 @@
-// The passes that turn primitives into op-kinds and give their tensors a place.
+// The passes on the graph dialect, in the order in which a compile first runs them.
 
 include "mlir/Pass/PassBase.td"
 
-def Fuse : Pass<"graph-fuse", "::mlir::func::FuncOp"> {
-  let summary = "Regroups primitives into op-kinds";
+class FusionPass<string name> : PassBase<name, "::warpsmith::graph::FusionPass">;
+
+def RoundDecisions : Pass<"graph-round-decisions", "::mlir::func::FuncOp"> {
+  let summary = "Gives one value to each 16-bit tensor that decides something";
   let description = [{
-    Afterwards the function holds only constants and op-kinds, and each of its results is a result
-    of an op-kind that no other shares. docs/fusion.md says what fuses, and why.
+    Such a tensor is f32 inside a kernel and rounded in memory, so a comparison could see both
+    values. This rounds it where it is computed, for all readers. The tensors that it comes from,
+    back to the nearest product, are rounded too if they have several readers.
+  }];
+}
+
+def Simplify : Pass<"graph-simplify", "::mlir::func::FuncOp"> {
+  let summary = "Folds constants and shape arithmetic, and removes what exporters leave behind";
+  let description = [{
+    One sweep over the ops, so the time is linear. docs/graph-dialect.md lists the rewrites. Two
+    things are never done: a mask or an index that is computed from coordinates does not become a
+    constant, and a weight is not copied for a mere view of it.
+  }];
+}
+
+def Quantize : FusionPass<"graph-quantize"> {
+  let summary = "Rounds the factors of products to a quantised format";
+  let description = [{
+    The rounding is spelled out in primitives, so the model then fuses like one that was exported
+    quantised. Remarks give the error. Run `graph-merge-siblings` first, as it cannot join codes.
+  }];
+  let options = [Option<"format", "format", "std::string", "", "A format of --quantize">];
+}
+
+def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
+  let summary = "Makes the f32 products of a simplified model narrower";
+  let description = [{
+    With `f16` or `bf16`, the factors of products are stored in that type. So are the projections
+    that an attention scales or rotates, and large embedding tables. A weight too large for the type
+    is an error, and a remark names each product that stays f32.
+
+    For `f16`, a factor that may be too small is rescaled at run time. The function is marked
+    `graph.narrowed`, so that overflows are checked after fusion. Attention over an f32 cache stays
+    f32. The function is then marked `graph.tf32_caches`, unless that would also round a product of
+    positions. With `tf32`, the function is only marked `graph.tf32`.
   }];
   let options = [
-    Option<"prologues", "prologues", "bool", "false",
-           "Apply pointwise work to the left factor inside products of at most 256 columns">,
-    Option<"rowEpilogues", "row-epilogues", "bool", "false",
-           "Reduce along rows inside products of at most 256 columns">,
-    Option<"attention", "attention", "bool", "false", "Recognise attention">,
-    Option<"caches", "caches", "bool", "false",
-           "Let an output that appends to an input grow in that input's buffer">,
-    Option<"deviceLength", "device-length", "bool", "false",
-           "As caches, with their length in device memory">
+    Option<"precision", "precision", "Precision", "Precision::F16", "The type of the factors", [{
+      ::llvm::cl::values(clEnumValN(Precision::F16, "f16", "IEEE half precision"),
+                         clEnumValN(Precision::BF16, "bf16", "bfloat16"),
+                         clEnumValN(Precision::TF32, "tf32", "f32 with a 10-bit mantissa"))
+    }]>
   ];
 }
+
+// The passes of `--graph-fuse`
+
+def MergeSiblings : FusionPass<"graph-merge-siblings"> {
+  let summary = "Joins the projections of one tensor, such as Q, K and V, into one sliced product";
+  let description = "Their weights must be constants, and only views may follow their biases.";
+  let options = [
+    Option<"scratch", "scratch", "bool", "false", "Mark the new weights graph.scratch">
+  ];
+}
+
+def Prepare : FusionPass<"graph-prepare"> {
+  let summary = "Rewrites the primitives that would be special cases for the planner";
+  let description = [{
+    These are empty tensors, trivial products and reductions, scaled factors, a gate that shares its
+    matrix with the other factor, and outputs and scatters that need a copy.
+  }];
+}
+
+def WidenCaches : FusionPass<"graph-widen-caches"> {
+  let summary = "Finds key/value caches, and lets them grow in the caller's buffers";
+  let description = "Their inputs get spare positions, and their outputs are marked `graph.grows`.";
+  let options = [Option<"deviceLength", "device-length", "bool", "false", "Give all one capacity">];
+}
+
+def SplitReductions : FusionPass<"graph-split-reductions"> {
+  let summary = "Splits a reduction of a few very long rows in two";
+  let description = "One block reduces each row, so a few rows would leave most of the card idle.";
+  let options = [Option<"attention", "attention", "bool", "true", "Recognise attention">];
+}
+
+def FormKernels : FusionPass<"graph-form-kernels"> {
+  let summary = "Groups primitives into op-kinds";
+  let description = [{
+    Afterwards the function holds only constants and op-kinds, and each of its results is a distinct
+    result of an op-kind. docs/fusion.md says what fuses, and why.
+  }];
+  let options = [
+    Option<"attention", "attention", "bool", "true", "Recognise attention">,
+    Option<"rowEpilogues", "row-epilogues", "bool", "true", "Reduce rows inside narrow products">
+  ];
+}
+
+def AbsorbAttentionInputs : FusionPass<"graph-absorb-attention-inputs"> {
+  let summary = "Moves rotary embeddings and cache appends into the projection's epilogue";
+  let description = [{
+    The projection then stores only the new positions of a cache, which is enough for one that grows
+    in place. `graph.scratch` weights are freed once they are rearranged, and the marks go.
+  }];
+}
+
+def SkipCachedPositions : FusionPass<"graph-skip-cached-positions"> {
+  let summary = "Makes the rows ops that fill caches skip the old positions";
+  let description = "They skip them only in a run whose caches grow in place.";
+}
+
+def MergeAttentionInputs : FusionPass<"graph-merge-attention-inputs"> {
+  let summary = "Merges the pointwise ops that store an attention's Q, K and V";
+  let description = [{
+    The new op's domain covers all of theirs, and guards confine each part to its own.
+  }];
+}
+
+def MergeGated : FusionPass<"graph-merge-gated"> {
+  let summary = "Merges two products of one left factor into a graph.gated";
+  let description = "Only the epilogue of the second may read the results of the first.";
+}
+
+def MergePrologues : FusionPass<"graph-merge-prologues"> {
+  let summary = "Moves the pointwise op that makes a product's left factor into its prologue";
+  let description = "One tile must span N, since every tile along N would repeat the work.";
+}
+
+def SimplifyDomains : FusionPass<"graph-simplify-domains"> {
+  let summary = "Chooses the coordinates of each op-kind";
+  let description = [{
+    It splits one where that removes a division, and merges two where that adds none.
+  }];
+}
+
+def MergeSegments : FusionPass<"graph-merge-segments"> {
+  let summary = "Moves reductions over short pieces of a quantised product's rows into it";
+  let description = [{
+    That is how a product quantises its own result in blocks, or normalises each head.
+  }];
+}
+
+def ResolveMasks : FusionPass<"graph-resolve-masks"> {
+  let summary = "Finds the keys that an attention can skip";
+  let description = [{
+    A mask that follows from coordinates becomes guards, and any other becomes spans.
+  }];
+}
+
+def AlignFactors : FusionPass<"graph-align-factors"> {
+  let summary = "Gives the unaligned factors of attentions and large products a padded copy";
+  let description = "Fast loads need each line of a matrix to start on 16 bytes.";
+}
+
+def CopyPasts : FusionPass<"graph-copy-pasts"> {
+  let summary = "Copies the old positions of the caches that products append to";
+  let description = "The copies have an empty domain in a run whose caches grow in place.";
+}
+
+def MoveLengthToDevice : FusionPass<"graph-move-length-to-device"> {
+  let summary = "Makes kernels read the caches' length from device memory";
+  let description = "The length becomes the last input, and intermediate tensors fit any length.";
+}
+
+// The passes between fusion and the schedules
 
 def CheckNarrowing : Pass<"graph-check-narrowing", "::mlir::func::FuncOp"> {
   let summary = "Reports a fault where a tensor that `--precision` made narrow overflows";

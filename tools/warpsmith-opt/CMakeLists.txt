@@ -1,9 +1,8 @@
-add_executable(warpsmith-opt HostOracle.cpp Main.cpp ModelPasses.cpp)
+add_executable(warpsmith-opt Main.cpp ModelPasses.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
   GraphDialect
   GraphEvaluate
-  GraphFusion
-  GraphSimplify
+  GraphPasses
   Import
   Pipeline
   Support

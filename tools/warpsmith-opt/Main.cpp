@@ -2,9 +2,7 @@
 
 #include "compiler/arbiter/Passes.h"
 #include "compiler/pipeline/Session.h"
-#include "passes/graph/fusion/Passes.h"
-#include "passes/graph/numerics/Passes.h"
-#include "passes/graph/simplify/Passes.h"
+#include "passes/graph/Passes.h"
 #include "passes/lower/Passes.h"
 #include "support/Error.h"
 #include "support/Files.h"
@@ -42,11 +40,12 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
   warpsmith::registerModelPasses();
-  warpsmith::graph::registerSimplificationPasses();
-  warpsmith::graph::registerNumericsPasses();
-  warpsmith::graph::registerFusionPasses();
+  warpsmith::graph::registerGraphPasses();
   warpsmith::arbiter::registerArbiterPasses();
   warpsmith::lower::registerLowerPasses();
+  mlir::PassPipelineRegistration<>(
+      "tile-lower", "Lowers allocated kernels to the LLVM dialect",
+      [](mlir::OpPassManager &passes) { warpsmith::lower::buildLoweringPipeline(passes); });
 
   auto [input, output] =
       mlir::registerAndParseCLIOptions(argc, argv, "Warpsmith pass driver\n", registry);

@@ -2,11 +2,12 @@
 
 #include "compiler/import/Import.h"
 #include "compiler/import/Operators.h"
+#include "dialects/graph/ElementTypes.h"
 #include "dialects/graph/Model.h"
+#include "dialects/graph/evaluate/Evaluate.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Npy.h"
-#include "tools/warpsmith-opt/HostOracle.h"
 
 #include "mlir/Pass/Pass.h"
 
@@ -57,6 +58,29 @@ struct ImportModel : RefusingPass<ImportModel> {
   ListOption<std::string> dims{*this, "dim", llvm::cl::desc("NAME=N or NAME=LO..HI")};
 };
 
+ElementType getStoredType(Type type) {
+  std::optional<ElementType> stored = toElementType(type);
+  if (!stored)
+    refuse("the model has an input or output of an unsupported element type");
+  return *stored;
+}
+
+graph::Array toArray(const HostTensor &tensor, Type type) {
+  HostTensor stored = convert(tensor, getStoredType(type));
+  return graph::Array::decode(
+      type, stored.shape,
+      {reinterpret_cast<const char *>(stored.bytes.data()), stored.bytes.size()});
+}
+
+HostTensor toHostTensor(graph::Array array) {
+  if (array.isFloat())
+    array.elementType = Float64Type::get(array.elementType.getContext());
+  HostTensor tensor(getStoredType(array.elementType), {array.shape.begin(), array.shape.end()});
+  std::ranges::copy(array.encode(), reinterpret_cast<char *>(tensor.bytes.data()));
+  return tensor;
+}
+
+/// Inputs are first rounded to the model's types. Float outputs are f64, and are not rounded.
 struct EvaluateModel : RefusingPass<EvaluateModel> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(EvaluateModel)
 
@@ -72,15 +96,16 @@ struct EvaluateModel : RefusingPass<EvaluateModel> {
     std::filesystem::path folder = inputs.getValue();
     if (std::error_code error; std::filesystem::equivalent(folder, outputs.getValue(), error))
       refuse("the outputs would replace the inputs in '{}'", folder.string());
-    std::vector<HostTensor> given;
-    for (unsigned i = 0; i < model.getNumArguments(); ++i)
-      given.push_back(readNpy(fmt::format("{}/{}.npy", inputs.getValue(), i)));
-    FailureOr<std::vector<HostTensor>> results = runOracle(model, given);
+    std::vector<graph::Array> given;
+    for (auto [i, input] : llvm::enumerate(model.getArguments()))
+      given.push_back(toArray(readNpy(fmt::format("{}/{}.npy", inputs.getValue(), i)),
+                              graph::elementTypeOf(input)));
+    auto results = graph::evaluateModel(model, given);
     if (failed(results))
       return failure();
     createFolder(outputs.getValue());
     for (auto [i, result] : llvm::enumerate(*results))
-      writeNpy(fmt::format("{}/{}.npy", outputs.getValue(), i), std::move(result));
+      writeNpy(fmt::format("{}/{}.npy", outputs.getValue(), i), toHostTensor(std::move(result)));
     return success();
   }
 

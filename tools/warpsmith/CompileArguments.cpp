@@ -1,7 +1,7 @@
 #include "tools/warpsmith/CompileArguments.h"
 
 #include "compiler/ptxas/Toolkit.h"
-#include "passes/graph/quantize/Formats.h"
+#include "passes/graph/weights/quantize/Formats.h"
 
 #include <fmt/format.h>
 

@@ -1,15 +1,21 @@
-// Replaces the caches' length by a symbol that only kernels know, and bounds it for the host.
+// `--graph-move-length-to-device`: the caches' length becomes a symbol that only kernels know.
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
-#include "passes/graph/fusion/Steps.h"
+#include "dialects/graph/OpKinds.h"
+#include "passes/graph/Passes.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 
+#define GEN_PASS_DEF_MOVELENGTHTODEVICE
+#include "passes/graph/Passes.h.inc"
+
+namespace {
+
 /// Rewrites every Dim in the attributes of the model and of its ops.
-static void rewriteAttributes(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
+void rewriteAttributes(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
   Builder builder(model.getContext());
   AttrTypeReplacer replacer;
   replacer.addReplacement(
@@ -73,4 +79,13 @@ void moveLengthToDevice(func::FuncOp model) {
                              builder.getDictionaryAttr(name), model.getLoc());
 }
 
+struct MoveLengthToDevice : impl::MoveLengthToDeviceBase<MoveLengthToDevice> {
+  void rewrite(Block &, const Ranges &) override {
+    std::optional<CacheExtents> extents = getCacheExtents(getOperation());
+    if (extents && extents->before.getSymbol() && !usesDeviceLength(extents->before))
+      moveLengthToDevice(getOperation());
+  }
+};
+
+} // namespace
 } // namespace warpsmith::graph

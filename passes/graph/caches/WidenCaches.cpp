@@ -1,19 +1,23 @@
-#include "passes/graph/fusion/GrowCaches.h"
+// `--graph-widen-caches`. dialects/graph/Caches.h shows the types that fusion ends with.
 
+#include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
-#include "dialects/graph/Storage.h"
-#include "passes/graph/fusion/ScalarBuilder.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_WIDENCACHES
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 struct FoundCaches {
   /// All have the same length, which lets layers share their kernels.
   SmallVector<Cache> caches;
-  /// These grow by as much, but from a length of another name.
+  /// These gain as many positions, but their length is another symbol, so they stay plain inputs.
   SmallVector<Cache> strays;
 };
 
@@ -32,19 +36,12 @@ FoundCaches findCaches(func::FuncOp model) {
   return found;
 }
 
-TensorType withExtent(Type type, unsigned axis, const Dim &extent) {
-  Dims shape(cast<TensorType>(type).getShape());
-  shape[axis] = extent;
-  return cast<TensorType>(type).withShape(shape);
-}
-
-/// The model sees the same tensor as before, at the start of a larger one.
-void widen(BlockArgument input, TensorType wider) {
-  auto builder = OpBuilder::atBlockBegin(input.getOwner());
-  auto window = SliceOp::create(builder, input.getLoc(), input.getType(), input,
-                                Dims(wider.getRank(), 0), SmallVector<int64_t>(wider.getRank(), 1));
-  input.replaceAllUsesExcept(window, window);
-  input.setType(wider);
+/// Gives an input a larger shape. Its users get a slice of it that has the old one.
+void widen(BlockArgument input, ArrayRef<Dim> shape) {
+  TensorBuilder builder(input.getLoc(), &input.getOwner()->front());
+  Value window = builder.slice(input, shapeOf(input));
+  input.replaceAllUsesExcept(window, window.getDefiningOp());
+  input.setType(typeOf(input).withShape(shape));
 }
 
 InFlightDiagnostic refuseDeviceLength(func::FuncOp model) {
@@ -85,15 +82,15 @@ LogicalResult widenToCapacity(func::FuncOp model, const CacheExtents &extents) {
                << "input '" << name << "' has the extent " << extent.str();
     }
     if (shapeOf(input) != ArrayRef(shape))
-      widen(input, typeOf(input).withShape(shape));
+      widen(input, shape);
   }
   return success();
 }
 
-LogicalResult checkHostNeedsNoLength(func::FuncOp model, ArrayRef<Type> results, const Dim &past) {
-  for (auto [number, type] : llvm::enumerate(results))
+LogicalResult checkHostNeedsNoLength(func::FuncOp model, const Dim &past) {
+  for (auto [number, type] : llvm::enumerate(model.getResultTypes()))
     for (const Dim &extent : cast<TensorType>(type).getShape())
-      if (mentions(extent, past))
+      if (mentions(extent, past) && !getContinuedInput(model, number))
         return refuseDeviceLength(model) << "output '" << getOutputName(model, number)
                                          << "' is no cache, and has the extent " << extent.str();
   for (RequireAttr required : getRequirements(model))
@@ -102,50 +99,6 @@ LogicalResult checkHostNeedsNoLength(func::FuncOp model, ArrayRef<Type> results,
       return refuseDeviceLength(model) << "it could not be checked that " << required.getMessage();
   return success();
 }
-
-/// The axis along which `op` fills caches, if that is all it does, each point with its own element.
-std::optional<unsigned> findGrowingAxis(RowsOp op, func::FuncOp model, const Dim &after) {
-  ArrayRef<Dim> domain = op.getDomain();
-  for (StoreOp store : op.getOps<StoreOp>()) {
-    Value result = op.getResult(store.getTensor());
-    std::optional<unsigned> output = getOutputNumber(result);
-    if (!output || !getContinuedInput(model, *output) || rankOf(result) != int64_t(domain.size()) ||
-        store.getOffset() != rowMajor(shapeOf(result)))
-      return std::nullopt;
-  }
-  const Dim *axis = llvm::find(domain.drop_back(), after);
-  return axis + 1 < domain.end() ? std::optional(axis - domain.begin()) : std::nullopt;
-}
-
-struct Append {
-  Value past;
-  OpResult present;
-};
-
-/// One kernel for caches of one type.
-void copyPast(OpBuilder &builder, func::FuncOp model, ArrayRef<Append> appends) {
-  TensorType past = typeOf(appends.front().past), present = typeOf(appends.front().present);
-  Draft draft;
-  draft.sources.push_back(NameLoc::get(builder.getStringAttr("past")));
-  for (const Dim &extent : present.getShape()) {
-    bool grows = extent == Dim::symbol(cache::room) || extent == Dim::symbol(cache::capacity);
-    draft.domain.push_back(grows ? getCacheExtents(model)->before * Dim::symbol(cache::apart)
-                                 : extent);
-  }
-  ScalarBuilder scalars(draft.sources.front(), *draft.body, {});
-  for (const Append &append : appends) {
-    unsigned number = draft.addOperand(append.past);
-    Value element =
-        LoadOp::create(scalars, past.getComputeType(), Address{number, rowMajor(past.getShape())});
-    StoreOp::create(scalars, element, Address{number, rowMajor(present.getShape())});
-    draft.resultTypes.push_back(present);
-  }
-  OpKind copy = std::move(draft).create(builder);
-  for (auto [append, copied] : llvm::zip_equal(appends, copy->getResults()))
-    setAppendedTo(append.present, copied);
-}
-
-} // namespace
 
 LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
   auto [caches, strays] = findCaches(model);
@@ -159,18 +112,17 @@ LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
   Builder builder(model.getContext());
   model->setAttr(cacheAttr, builder.getAttr<sym::DimsAttr>(Dims{extents.before, extents.after}));
 
-  SmallVector<Type> results(model.getResultTypes());
-  Dim room = Dim::symbol(deviceLength ? cache::capacity : cache::room);
   for (const auto &[input, output, axis, _] : caches) {
-    results[output] = withExtent(results[output], axis, room);
     model.setResultAttr(output, growsAttr, builder.getI32IntegerAttr(input.getArgNumber()));
+    Dims shape(shapeOf(input));
+    shape[axis] = Dim::symbol(cache::pastRoom);
     if (!deviceLength)
-      widen(input, withExtent(input.getType(), axis, Dim::symbol(cache::pastRoom)));
+      widen(input, shape);
   }
   if (deviceLength && (failed(widenToCapacity(model, extents)) ||
-                       failed(checkHostNeedsNoLength(model, results, extents.before))))
+                       failed(checkHostNeedsNoLength(model, extents.before))))
     return failure();
-  model.setType(builder.getFunctionType(model.front().getArgumentTypes(), results));
+  model.setType(builder.getFunctionType(model.front().getArgumentTypes(), model.getResultTypes()));
 
   Ranges ranges = getRanges(model);
   ranges.setSymbol(cache::apart, {0, 1});
@@ -184,50 +136,14 @@ LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
   return success();
 }
 
-std::pair<Dims, Dims> findNewPositions(RowsOp op) {
-  auto model = op->getParentOfType<func::FuncOp>();
-  Dims origin(op.getDomain().size(), 0), domain(op.getDomain());
-  if (std::optional<CacheExtents> extents = getCacheExtents(model)) {
-    if (std::optional<unsigned> axis = findGrowingAxis(op, model, extents->after)) {
-      origin[*axis] = extents->before;
-      domain[*axis] -= extents->before;
-    }
-  }
-  return {origin, domain};
-}
+struct WidenCaches : impl::WidenCachesBase<WidenCaches> {
+  using Base::Base;
 
-void skipCachedPositions(func::FuncOp model) {
-  std::optional<CacheExtents> extents = getCacheExtents(model);
-  if (!extents)
-    return;
-  Dim skipped = extents->before * (1 - Dim::symbol(cache::apart));
-  for (RowsOp op : model.getOps<RowsOp>()) {
-    std::optional<unsigned> axis = findGrowingAxis(op, model, extents->after);
-    if (!axis)
-      continue;
-    Dims domain(op.getDomain());
-    domain[*axis] -= skipped;
-    op.setDomain(domain);
-    rewriteExpressions(*op.getBody(), [&](const Dim &expression) {
-      return expression.substituteCoordinate(*axis, Dim::coordinate(*axis) + skipped);
-    });
+  void rewrite(Block &, const Ranges &) override {
+    if (failed(widenCaches(getOperation(), deviceLength)))
+      signalPassFailure();
   }
-}
+};
 
-void copyPasts(func::FuncOp model) {
-  // More would not fit a thread's registers.
-  constexpr size_t cachesPerKernel = 16;
-  llvm::MapVector<Type, SmallVector<Append>> byType;
-  for (OpOperand &output : model.front().getTerminator()->getOpOperands()) {
-    std::optional<unsigned> input = getContinuedInput(model, output.getOperandNumber());
-    if (input && output.get().getDefiningOp<Product>())
-      byType[output.get().getType()].push_back(
-          {model.getArgument(*input), cast<OpResult>(output.get())});
-  }
-  auto builder = OpBuilder::atBlockBegin(&model.front());
-  for (ArrayRef<Append> rest : llvm::make_second_range(byType))
-    for (; !rest.empty(); rest = rest.drop_front(std::min(rest.size(), cachesPerKernel)))
-      copyPast(builder, model, rest.take_front(cachesPerKernel));
-}
-
+} // namespace
 } // namespace warpsmith::graph

@@ -2,7 +2,7 @@
 // A floating tensor hands those reads on to its operands, unless storing it is cheaper than
 // recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
 
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/fusion/Plan.h"
 
 #include <numeric>
 
@@ -264,10 +264,11 @@ private:
   /// are, share a kernel.
   Kernel *getPointwiseKernel(Value tensor, unsigned position, Kernel *firstReader) {
     unsigned level = plan.levels.lookup(tensor);
-    Kernel *&feeder = latestFeeders[firstReader];
-    if (firstReader && feeder && feeder->level == level && feeder->domain() == shapeOf(tensor))
-      return feeder;
-    return feeder =
+    Kernel *&producer = latestProducers[firstReader];
+    if (firstReader && producer && producer->level == level &&
+        producer->domain() == shapeOf(tensor))
+      return producer;
+    return producer =
                &plan.kernels.emplace_back(Kernel{.ranges = plan.ranges.withDomain(shapeOf(tensor)),
                                                  .level = level,
                                                  .position = position});
@@ -345,7 +346,7 @@ private:
   DenseMap<Value, Cost> costs;
   DenseMap<Value, SmallVector<Read, 1>> reads;
   /// The pointwise kernel last opened for each first reader.
-  DenseMap<Kernel *, Kernel *> latestFeeders;
+  DenseMap<Kernel *, Kernel *> latestProducers;
   unsigned unknownCoordinates = 0;
 };
 

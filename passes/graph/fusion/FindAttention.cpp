@@ -2,7 +2,7 @@
 // the last axis, and a second product, with nothing in between used anywhere else.
 
 #include "dialects/graph/Model.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/fusion/Plan.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -235,7 +235,7 @@ std::optional<Padding> matchPadding(TensorElement element, const Dim &key, doubl
 }
 
 /// The kernel leaves a cache's unused rows alone, so V needs no cleared copy.
-void findValidLengths(Attention &attention, DotOp second, const OpSet &interior,
+void findValidLengths(Attention &attention, DotOp second, const DenseSet<Operation *> &interior,
                       const Ranges &symbols) {
   Value weights = second.getLhs(), v = second.getRhs();
   unsigned last = rankOf(v) - 1;
@@ -257,7 +257,7 @@ void findValidLengths(Attention &attention, DotOp second, const OpSet &interior,
     bypass(second.getRhsMutable(), values->map, values->kept);
 }
 
-void matchAttention(DotOp second, const Ranges &ranges, Attentions &found) {
+void matchAttention(DotOp second, Attentions &found) {
   Type type = elementTypeOf(second.getLhs());
   if (!isa<Float16Type, BFloat16Type, Float32Type>(type) || !isHeadSize(shapeOf(second).back()))
     return;
@@ -271,11 +271,8 @@ void matchAttention(DotOp second, const Ranges &ranges, Attentions &found) {
     std::optional<OpSet> interior = collectInterior(first, *softmax, second);
     if (!interior)
       continue;
-    Attention &attention = found.byOutput[second];
-    attention = {
+    found.byOutput[second] = {
         .product = first, .scores = softmax->scores, .zeroesDeadRows = softmax->zeroesDeadRows};
-    foldScales(attention, ranges);
-    findValidLengths(attention, second, *interior, ranges);
     found.interior.insert_range(*interior);
     return;
   }
@@ -283,12 +280,20 @@ void matchAttention(DotOp second, const Ranges &ranges, Attentions &found) {
 
 } // namespace
 
-Attentions findAttentions(Block &body, const Ranges &ranges) {
+Attentions findAttentions(Block &body) {
   Attentions found;
   for (DotOp dot : body.getOps<DotOp>())
-    matchAttention(dot, ranges, found);
-  eraseDeadOps(body);
+    matchAttention(dot, found);
   return found;
+}
+
+void absorbScalesAndLengths(Block &body, const Ranges &ranges, Attentions &attentions) {
+  for (DotOp dot : body.getOps<DotOp>())
+    if (auto found = attentions.byOutput.find(dot); found != attentions.byOutput.end()) {
+      foldScales(found->second, ranges);
+      findValidLengths(found->second, dot, attentions.interior, ranges);
+    }
+  eraseDeadOps(body);
 }
 
 } // namespace warpsmith::graph

@@ -1,8 +1,7 @@
 // Finds the products whose weights are dequantised codes. The products stay as they are; the plan
 // is told what to multiply instead.
 
-#include "passes/graph/fusion/PackCodes.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/fusion/Plan.h"
 
 using namespace mlir;
 

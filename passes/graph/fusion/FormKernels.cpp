@@ -1,25 +1,20 @@
-// `--graph-fuse`: plans the kernels, emits them, and tidies the result.
+// `--graph-form-kernels`: plans the kernels, and creates an op-kind for each.
 
+#include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/Model.h"
-#include "passes/graph/fusion/GrowCaches.h"
-#include "passes/graph/fusion/MergeSiblings.h"
-#include "passes/graph/fusion/Passes.h"
-#include "passes/graph/fusion/Steps.h"
-
-#include "mlir/IR/Dominance.h"
-#include "mlir/IR/PatternMatch.h"
-#include "mlir/Transforms/CSE.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/fusion/Plan.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 
-#define GEN_PASS_DEF_FUSE
-#include "passes/graph/fusion/Passes.h.inc"
+#define GEN_PASS_DEF_FORMKERNELS
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 
-/// Adds the kernel's op at the builder's place, and tells its buffers about it.
+/// Creates the kernel's op, and points the buffers that it fills at its results.
 Operation *createKernel(OpBuilder &builder, FusionPlan &plan, const Kernel &kernel,
                         ArrayRef<Value> residents) {
   if (Operation *foreign = kernel.anchor; foreign && !isPrimitive(foreign)) {
@@ -33,7 +28,7 @@ Operation *createKernel(OpBuilder &builder, FusionPlan &plan, const Kernel &kern
     filled.push_back(plan.getPlainBuffer(scatter));
   for (Value resident : residents)
     llvm::append_range(filled, plan.buffersOf(resident));
-  OpKind op = emitKernel(plan, kernel, residents).create(builder);
+  OpKind op = scalarize(plan, kernel, residents).create(builder);
   for (auto [buffer, result] : llvm::zip_equal(filled, op->getResults()))
     buffer->value = result;
   return op;
@@ -65,76 +60,32 @@ void createKernels(FusionPlan &plan) {
   }
   terminator->setOperands(llvm::map_to_vector(plan.outputs, std::mem_fn(&Buffer::value)));
 
-  // What depends only on inputs and weights would otherwise all be alive from the start.
+  // Kernels that need only inputs and weights run late, to keep their results alive briefly.
   for (Operation *op : llvm::reverse(independent))
     sinkToFirstUser(op);
   eraseDeadOps(plan.body);
 }
 
-LogicalResult checkFusible(func::FuncOp model) {
-  if (!model.getBody().hasOneBlock())
-    return model.emitOpError("must have exactly one block to be fused");
-  auto areTensors = [](TypeRange types) { return llvm::all_of(types, llvm::IsaPred<TensorType>); };
-  if (!areTensors(model.getArgumentTypes()))
-    return model.emitOpError("must take only graph tensors to be fused");
-  for (Operation &op : model.front().without_terminator())
-    if (!isPrimitive(&op) && !isa<OpKind>(op))
-      return op.emitOpError("is neither a primitive nor an op-kind, so it cannot be fused");
-  return success();
-}
-
-LogicalResult checkOffsetsFit(func::FuncOp model) {
-  WalkResult walk = model.walk([](Operation *op) {
-    if (llvm::none_of(getExpressions(op), std::mem_fn(&Dim::hasOverflowed)))
-      return WalkResult::advance();
-    emitError(op->getLoc(), "an element offset does not fit in 64 bits");
-    return WalkResult::interrupt();
-  });
-  return failure(walk.wasInterrupted());
-}
-
-struct FusePass : impl::FuseBase<FusePass> {
+struct FormKernels : impl::FormKernelsBase<FormKernels> {
   using Base::Base;
 
-  void runOnOperation() override {
-    func::FuncOp model = getOperation();
-    if (failed(checkFusible(model)))
-      return signalPassFailure();
-    Block &body = model.front();
-    DenseSet<Attribute> joinedWeights = mergeSiblingProducts(body);
-    prepareForFusion(body);
-    if ((caches || deviceLength) && failed(widenCaches(model, deviceLength)))
-      return signalPassFailure();
-    Ranges ranges = getRanges(model);
-    Attentions attentions = attention ? findAttentions(body, ranges) : Attentions();
-    splitLongReductions(body, ranges, attentions);
+  void rewrite(Block &body, const Ranges &ranges) override {
+    Attentions attentions;
+    if (attention) {
+      attentions = findAttentions(body);
+      absorbScalesAndLengths(body, ranges, attentions);
+    }
+    if (!attentions.byOutput.empty())
+      getOperation()->setAttr(unalignedAttr, UnitAttr::get(&getContext()));
     QuantizedProducts quantized = findQuantizedProducts(body, ranges, attentions);
     FusionPlan plan(body, ranges, std::move(attentions));
     plan.quantized = std::move(quantized);
-    findResidences(plan, rowEpilogues);
+    assignKernels(plan, rowEpilogues);
     chooseBuffers(plan);
     createKernels(plan);
-
-    absorbFeeders(body, ranges, joinedWeights);
-    skipCachedPositions(model);
-    mergeFeeders(body, ranges);
-    mergeGatedProducts(body);
-    if (prologues)
-      mergePrologues(body, ranges);
-    for (OpKind op : llvm::to_vector(body.getOps<OpKind>()))
-      simplifyDomain(op, ranges);
-    mergeSegments(body, ranges);
-    resolveMasks(body, ranges);
-    alignFactors(body, ranges);
-    copyPasts(model);
-    if (deviceLength)
-      moveLengthToDevice(model);
-
-    IRRewriter rewriter(model.getContext());
-    DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, model);
-    if (failed(checkOffsetsFit(model)))
-      signalPassFailure();
+    // The outputs that are caches have become buffers with spare positions.
+    getOperation().setType(getOperation().getFunctionType().clone(
+        body.getArgumentTypes(), body.getTerminator()->getOperandTypes()));
   }
 };
 

@@ -1,12 +1,19 @@
-#include "passes/graph/fusion/MergeSiblings.h"
+// `--graph-merge-siblings`: one wide product replaces those that project the same tensor.
 
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/Model.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 #include "support/MappedPages.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_MERGESIBLINGS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// `input . weights + bias`, which is then only looked at through views.
@@ -17,7 +24,7 @@ struct Projection {
   ConstantOp bias;
   Value result;
 
-  /// What siblings have in common.
+  /// Projections can be joined if this is equal.
   auto family() {
     return std::tuple(dot.getLhs(), int(isTransposed), bias ? elementTypeOf(bias) : Type(),
                       elementTypeOf(result));
@@ -66,11 +73,11 @@ std::optional<Projection> matchProjection(DotOp dot) {
       break;
     found.result = next->getResult(0);
   }
-  // Other work would have joined the product's epilogue, and it cannot join through a slice.
+  // Any other user could join this product's epilogue, which the slice would prevent.
   return llvm::all_of(found.result.getUsers(), isView) ? std::optional(found) : std::nullopt;
 }
 
-ConstantOp concatenate(OpBuilder &builder, Location loc, ArrayRef<ConstantOp> parts, size_t axis) {
+ConstantOp concatenate(TensorBuilder &builder, ArrayRef<ConstantOp> parts, size_t axis) {
   Dims shape(shapeOf(ConstantOp(parts.front())));
   shape[axis] = 0;
   SmallVector<StringRef> names;
@@ -89,13 +96,12 @@ ConstantOp concatenate(OpBuilder &builder, Location loc, ArrayRef<ConstantOp> pa
       llvm::append_range(bytes, all.slice(line * (all.size() / lines), all.size() / lines));
   for (ArrayRef<char> copied : data)
     releasePages(copied.data(), copied.size());
-  return createConstant(builder, loc, type, std::move(bytes), llvm::join(names, "+"));
+  return createConstant(builder, builder.getLoc(), type, std::move(bytes), llvm::join(names, "+"));
 }
 
-/// Returns the data of the joined weights.
-Attribute merge(MutableArrayRef<Projection> siblings) {
+/// Returns the joined weights.
+ConstantOp merge(MutableArrayRef<Projection> siblings) {
   Projection &first = siblings.front();
-  OpBuilder builder(first.dot);
   SmallVector<Location> sources;
   SmallVector<ConstantOp> matrices, biases;
   for (Projection &sibling : siblings) {
@@ -103,49 +109,44 @@ Attribute merge(MutableArrayRef<Projection> siblings) {
     matrices.push_back(sibling.weights);
     biases.push_back(sibling.bias);
   }
-  Location loc = builder.getFusedLoc(sources);
+  TensorBuilder builder(FusedLoc::get(first.dot.getContext(), sources), first.dot);
 
-  ConstantOp joined = concatenate(builder, loc, matrices, !first.isTransposed);
-  Value weights = joined;
-  if (first.isTransposed)
-    weights = TransposeOp::create(
-        builder, loc, typeOf(weights).withShape({shapeOf(weights)[1], shapeOf(weights)[0]}),
-        weights, ArrayRef<int64_t>{1, 0});
+  ConstantOp joined = concatenate(builder, matrices, !first.isTransposed);
+  Value weights = first.isTransposed ? builder.transpose(joined) : joined;
   TensorType type = typeOf(first.result).withShape({shapeOf(first.dot)[0], shapeOf(weights)[1]});
-  Value all = DotOp::create(builder, loc, type, first.dot.getLhs(), weights);
+  Value all = DotOp::create(builder, type, first.dot.getLhs(), weights);
   if (first.bias) {
-    Value bias = concatenate(builder, loc, biases, 0);
-    bias = BroadcastOp::create(builder, loc, typeOf(bias).withShape(type.getShape()), bias);
-    all = MapOp::create(builder, loc, type, ValueRange{all, bias},
-                        [](OpBuilder &inner, Location at, ValueRange terms) {
-                          return arith::AddFOp::create(inner, at, terms[0], terms[1]);
-                        });
+    Value bias = builder.broadcast(concatenate(builder, biases, 0), type.getShape());
+    all = builder.apply<arith::AddFOp>(type.getElementType(), {all, bias});
   }
 
   Dim start;
   for (Projection &sibling : siblings) {
-    Value part = SliceOp::create(builder, loc, type.withShape(shapeOf(sibling.dot)), all,
-                                 Dims{0, start}, ArrayRef<int64_t>{1, 1});
-    sibling.result.replaceAllUsesWith(
-        ReshapeOp::create(builder, loc, sibling.result.getType(), part));
+    Value part = builder.slice(all, shapeOf(sibling.dot), start);
+    sibling.result.replaceAllUsesWith(builder.reshape(part, shapeOf(sibling.result)));
     start += shapeOf(part)[1];
   }
-  return joined.getValue();
-}
-
-} // namespace
-
-DenseSet<Attribute> mergeSiblingProducts(Block &body) {
-  llvm::MapVector<std::tuple<Value, int, Type, Type>, SmallVector<Projection, 3>> families;
-  for (DotOp dot : body.getOps<DotOp>())
-    if (std::optional<Projection> projection = matchProjection(dot))
-      families[projection->family()].push_back(*projection);
-  DenseSet<Attribute> joined;
-  for (auto &[family, siblings] : families)
-    if (siblings.size() > 1)
-      joined.insert(merge(siblings));
-  eraseDeadOps(body);
   return joined;
 }
 
+struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
+  using Base::Base;
+
+  void rewrite(Block &body, const Ranges &) override {
+    // A mark that came with the input says nothing of who shares the data now.
+    for (ConstantOp constant : body.getOps<ConstantOp>())
+      constant->removeAttr(scratchAttr);
+    llvm::MapVector<std::tuple<Value, int, Type, Type>, SmallVector<Projection, 3>> families;
+    for (DotOp dot : body.getOps<DotOp>())
+      if (std::optional<Projection> projection = matchProjection(dot))
+        families[projection->family()].push_back(*projection);
+    for (auto &[family, siblings] : families)
+      if (siblings.size() > 1)
+        if (ConstantOp joined = merge(siblings); scratch)
+          joined->setAttr(scratchAttr, UnitAttr::get(&getContext()));
+    eraseDeadOps(body);
+  }
+};
+
+} // namespace
 } // namespace warpsmith::graph

@@ -1,5 +1,7 @@
 #include "passes/graph/fusion/Plan.h"
 
+#include "dialects/graph/Caches.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -9,8 +11,8 @@ bool isGiven(Value tensor) {
   return !op || !isPrimitive(op) || isa<ConstantOp, ScatterOp>(op);
 }
 
-FusionPlan::FusionPlan(Block &body, Ranges ranges, Attentions attentions)
-    : body(body), ranges(std::move(ranges)), attentions(std::move(attentions)) {
+FusionPlan::FusionPlan(Block &body, const Ranges &ranges, Attentions attentions)
+    : body(body), ranges(ranges), attentions(std::move(attentions)) {
   for (Value argument : body.getArguments())
     getPlainBuffer(argument)->value = argument;
   for (Operation &op : body)
@@ -18,22 +20,20 @@ FusionPlan::FusionPlan(Block &body, Ranges ranges, Attentions attentions)
       if (isGiven(result))
         getPlainBuffer(result)->value = result;
   auto model = cast<func::FuncOp>(body.getParentOp());
-  for (auto [output, declared] :
-       llvm::zip_equal(body.getTerminator()->getOperands(), model.getResultTypes())) {
-    Value source = skipReshapes(output);
-    // The buffer of a cache has room for more than the tensor.
-    auto type = cast<TensorType>(declared);
-    ArrayRef<Dim> shape = type == output.getType() ? shapeOf(source) : type.getShape();
+  Dim room = Dim::symbol(ranges.symbols().contains(cache::room) ? cache::room : cache::capacity);
+  for (OpOperand &output : body.getTerminator()->getOpOperands()) {
+    Value source = skipReshapes(output.get());
+    Dims extents(shapeOf(output.get()));
+    // The buffer of a cache has spare positions.
+    if (getContinuedInput(model, output.getOperandNumber()))
+      llvm::replace(extents, getCacheExtents(model)->after, room);
+    TensorType type = typeOf(output.get()).withShape(extents);
+    ArrayRef<Dim> shape = type == output.get().getType() ? shapeOf(source) : type.getShape();
     outputs.push_back(getBuffer(source, type, rowMajor(shape)));
   }
 }
 
 Attention *FusionPlan::findAttention(Operation *op) {
-  auto found = attentions.byOutput.find(op);
-  return found == attentions.byOutput.end() ? nullptr : &found->second;
-}
-
-const Attention *FusionPlan::findAttention(Operation *op) const {
   auto found = attentions.byOutput.find(op);
   return found == attentions.byOutput.end() ? nullptr : &found->second;
 }

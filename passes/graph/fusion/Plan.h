@@ -5,7 +5,8 @@
 
 #pragma once
 
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/Draft.h"
+#include "passes/graph/weights/PackCodes.h"
 
 #include <deque>
 
@@ -53,7 +54,7 @@ struct Kernel {
   }
 };
 
-/// Which element of a resident a point of its kernel computes, and the reverse.
+/// Maps the points of a kernel to the elements of one of its residents, and back.
 struct Residence {
   Kernel *kernel = nullptr;
   /// Over the kernel's coordinates.
@@ -64,7 +65,7 @@ struct Residence {
   bool isPerRow = false;
 };
 
-/// What lies between Q and K and the product with V, which is the anchor of the kernel.
+/// The parts of an attention in front of its product with V. That product is the kernel's anchor.
 struct Attention {
   DotOp product; ///< Of Q and K.
   double scale = 1;
@@ -74,7 +75,7 @@ struct Attention {
   /// The number of valid keys, if there is one, and where each batch entry finds its own.
   mlir::Value lengths;
   Dim lengthOffset;
-  /// Stands for the score region as a reader. It has that region's domain, and is not launched.
+  /// A kernel over the score region's domain. It records the region's reads, and is never launched.
   Kernel region;
 
   /// The element of `scores` at each point of the region.
@@ -88,12 +89,6 @@ struct Attentions {
   llvm::DenseMap<mlir::Operation *, Attention> byOutput;
   /// The ops whose results exist only inside an attention's kernel. They all float.
   llvm::DenseSet<mlir::Operation *> interior;
-};
-
-/// The right factor of a quantised product. Scales and zeros may be null.
-struct PackedWeights {
-  mlir::Value codes, scales, zeros;
-  int64_t block = 0;
 };
 
 /// What a product multiplies in place of its dequantised factors.
@@ -114,11 +109,10 @@ struct QuantizedProduct {
 using QuantizedProducts = llvm::DenseMap<mlir::Operation *, QuantizedProduct>;
 
 struct FusionPlan {
-  FusionPlan(mlir::Block &body, Ranges ranges, Attentions attentions);
+  FusionPlan(mlir::Block &body, const Ranges &ranges, Attentions attentions);
 
   /// Null unless the op is an attention's product with V.
   Attention *findAttention(mlir::Operation *op);
-  const Attention *findAttention(mlir::Operation *op) const;
   bool isInsideAttention(mlir::Operation *op) const { return attentions.interior.contains(op); }
 
   /// Null for a tensor that floats or is given.
@@ -152,5 +146,31 @@ bool isGiven(mlir::Value tensor);
 
 /// The factor, if a scalar op multiplies or divides a block argument by a moderate constant.
 std::optional<double> getModerateScale(mlir::Operation *scalarOp);
+
+/// Why a product or an attention cannot reduce the rows of its result itself. Empty if it can.
+std::string whyNoRowEpilogue(bool isAttention, llvm::ArrayRef<Dim> domain, const Dim &depth,
+                             const Ranges &ranges);
+
+// The steps of `--graph-form-kernels`, in order
+
+/// Changes no op.
+Attentions findAttentions(mlir::Block &body);
+
+/// Bypasses the work on Q, K and V that the kernel does itself: scaling, and clearing unused rows.
+void absorbScalesAndLengths(mlir::Block &body, const Ranges &ranges, Attentions &attentions);
+
+/// Adds the constants and views that the result names, and changes nothing else.
+QuantizedProducts findQuantizedProducts(mlir::Block &body, const Ranges &ranges,
+                                        const Attentions &attentions);
+
+/// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
+void assignKernels(FusionPlan &plan, bool rowEpilogues);
+
+/// Backwards: decides what is stored, and finds a kernel for each floating tensor that is.
+void chooseBuffers(FusionPlan &plan);
+
+/// Writes the scalar code of a kernel, whose residents are given in program order. The draft has a
+/// result for each of their buffers, or the one result of a scatter.
+Draft scalarize(FusionPlan &plan, const Kernel &kernel, llvm::ArrayRef<mlir::Value> residents);
 
 } // namespace warpsmith::graph

@@ -1,59 +1,41 @@
-// Rewrites of primitives that leave the planner fewer cases.
+// `--graph-prepare`: rewrites primitives so that the planner has fewer cases.
 
 #include "dialects/graph/Model.h"
-#include "dialects/graph/evaluate/Evaluate.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_PREPARE
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 bool isEmpty(Value tensor) { return llvm::is_contained(shapeOf(tensor), 0); }
 
-/// A tensor full of what reducing nothing gives.
-Value createFill(OpBuilder &builder, Location loc, TensorType type,
-                 ReduceKind kind = ReduceKind::Sum) {
-  Type scalar = type.getComputeType();
-  return MapOp::create(builder, loc, type, {}, [&](OpBuilder &inner, Location, ValueRange) {
-    return arith::ConstantOp::create(inner, loc, toAttribute(getIdentity(kind, scalar), scalar));
-  });
-}
-
-Value createCopy(OpBuilder &builder, Location loc, TensorType type, Value source) {
-  if (isEmpty(source))
-    return createFill(builder, loc, type);
-  return MapOp::create(builder, loc, type, source,
-                       [](OpBuilder &, Location, ValueRange elements) { return elements[0]; });
-}
-
-Value createTerms(OpBuilder &builder, Location loc, TensorType type, ValueRange factors) {
-  return MapOp::create(builder, loc, type, factors,
-                       [](OpBuilder &inner, Location at, ValueRange elements) {
-                         return arith::MulFOp::create(inner, at, elements[0], elements[1]);
-                       });
+Value createCopy(TensorBuilder &builder, TensorType type, Value source) {
+  return isEmpty(source) ? builder.identity(type) : builder.copy(source, type.getElementType());
 }
 
 /// A product of depth 1 has nothing to sum.
-Value createOuterProduct(OpBuilder &builder, DotOp dot) {
-  TensorType spread = typeOf(dot.getLhs()).withShape(shapeOf(dot));
-  auto factors = llvm::map_to_vector(dot.getOperands(), [&](Value factor) -> Value {
-    return BroadcastOp::create(builder, dot.getLoc(), spread, factor);
-  });
-  return createTerms(builder, dot.getLoc(), dot.getType(), factors);
+Value createOuterProduct(TensorBuilder &builder, DotOp dot) {
+  Value left = builder.broadcast(dot.getLhs(), shapeOf(dot));
+  Value right = builder.broadcast(dot.getRhs(), shapeOf(dot));
+  return builder.apply<arith::MulFOp>(elementTypeOf(dot), {left, right});
 }
 
 /// A product of one row and one column would use one element of a tile. As a reduction it also
 /// fuses with its neighbours, so that attention over a single key is one kernel.
-Value createInnerProduct(OpBuilder &builder, DotOp dot) {
-  Location loc = dot.getLoc();
+Value createInnerProduct(TensorBuilder &builder, DotOp dot) {
   TensorType line = typeOf(dot.getLhs());
-  Value column = ReshapeOp::create(builder, loc, line, dot.getRhs());
-  Value terms = createTerms(builder, loc, line.withElementType(line.getComputeType()),
-                            {dot.getLhs(), column});
-  return ReduceOp::create(builder, loc, dot.getType(), ReduceKind::Sum, terms, line.getRank() - 1);
+  Value column = builder.reshape(dot.getRhs(), line.getShape());
+  Value terms = builder.apply<arith::MulFOp>(line.getComputeType(), {dot.getLhs(), column});
+  return ReduceOp::create(builder, dot.getType(), ReduceKind::Sum, terms, line.getRank() - 1);
 }
 
 bool isScaling(MapOp map) {
@@ -103,7 +85,7 @@ bool meetSoon(Value a, Value b) {
 
 /// A gate and its other factor may come as the halves of one product's rows. Slicing the weights
 /// instead gives two products, which become one `graph.gated`.
-void splitGatedProduct(OpBuilder &builder, DotOp dot) {
+void splitGatedProduct(DotOp dot) {
   SmallVector<Operation *> chain{dot};
   while (chain.back()->hasOneUse()) {
     Operation *next = *chain.back()->user_begin();
@@ -123,13 +105,10 @@ void splitGatedProduct(OpBuilder &builder, DotOp dot) {
       shape.back() = shapeOf(half).back();
       return typeOf(tensor).withShape(shape);
     };
-    auto slice = [&](Value tensor) -> Value {
-      Dims starts(rankOf(tensor), 0);
-      starts.back() = half.getStarts().back();
-      return SliceOp::create(builder, half.getLoc(), halved(tensor), tensor, starts,
-                             SmallVector<int64_t>(rankOf(tensor), 1));
+    TensorBuilder builder(half.getLoc(), half);
+    auto slice = [&](Value tensor) {
+      return builder.slice(tensor, halved(tensor).getShape(), half.getStarts().back());
     };
-    builder.setInsertionPoint(half);
     IRMapping narrower;
     for (Operation *op : chain) {
       auto operands = llvm::map_to_vector(op->getOpOperands(), [&](OpOperand &use) {
@@ -146,15 +125,14 @@ void splitGatedProduct(OpBuilder &builder, DotOp dot) {
 }
 
 /// A simpler equivalent of an op that has nothing, or only one thing, to work on; or null.
-Value replaceTrivial(OpBuilder &builder, Operation *op) {
-  Location loc = op->getLoc();
+Value replaceTrivial(TensorBuilder &builder, Operation *op) {
   TensorType type = typeOf(op->getResult(0));
   if (isEmpty(op->getResult(0)))
-    return createFill(builder, loc, type);
+    return builder.identity(type);
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](DotOp dot) -> Value {
         if (isEmpty(dot.getLhs()))
-          return createFill(builder, loc, type);
+          return builder.identity(type);
         if (shapeOf(dot.getLhs()).back() == 1)
           return createOuterProduct(builder, dot);
         bool isLone = product(type.getShape().take_back(2)) == 1;
@@ -162,9 +140,9 @@ Value replaceTrivial(OpBuilder &builder, Operation *op) {
       })
       .Case([&](ReduceOp reduce) -> Value {
         if (isEmpty(reduce.getInput()))
-          return createFill(builder, loc, type, reduce.getKind());
+          return builder.identity(type, reduce.getKind());
         bool isLone = shapeOf(reduce.getInput())[reduce.getAxis()] == 1;
-        return isLone ? createCopy(builder, loc, type, reduce.getInput()) : nullptr;
+        return isLone ? createCopy(builder, type, reduce.getInput()) : nullptr;
       })
       .Case([&](ScanOp scan) -> Value {
         return type.getDim(scan.getAxis()) == 1 ? scan.getInput() : nullptr;
@@ -175,11 +153,11 @@ Value replaceTrivial(OpBuilder &builder, Operation *op) {
       .Default(nullptr);
 }
 
-/// A scatter works in place, and each output is a buffer that one kernel fills.
-void insertCopies(OpBuilder &builder, Block &body) {
+/// Copies what a scatter would overwrite in place, and each output that no kernel fills alone.
+void insertCopies(Block &body) {
   auto copy = [&](OpOperand &use) {
-    builder.setInsertionPoint(use.getOwner());
-    use.set(createCopy(builder, use.get().getLoc(), typeOf(use.get()), use.get()));
+    TensorBuilder builder(use.get().getLoc(), use.getOwner());
+    use.set(createCopy(builder, typeOf(use.get()), use.get()));
   };
   for (ScatterOp scatter : body.getOps<ScatterOp>())
     if (!scatter.getDest().getDefiningOp<ScatterOp>() || !scatter.getDest().hasOneUse())
@@ -193,6 +171,26 @@ void insertCopies(OpBuilder &builder, Block &body) {
       copy(output);
   }
 }
+
+struct Prepare : impl::PrepareBase<Prepare> {
+  void rewrite(Block &body, const Ranges &) override {
+    for (Operation &op : llvm::make_early_inc_range(body)) {
+      if (!isPrimitive(&op) || isa<ConstantOp>(op))
+        continue;
+      TensorBuilder builder(op.getLoc(), &op);
+      if (Value simpler = replaceTrivial(builder, &op))
+        op.getResult(0).replaceAllUsesWith(simpler);
+      else if (auto dot = dyn_cast<DotOp>(op))
+        scaleAfterProduct(builder, dot);
+    }
+    eraseDeadOps(body);
+    for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
+      splitGatedProduct(dot);
+    eraseDeadOps(body);
+    insertCopies(body);
+    eraseDeadOps(body);
+  }
+};
 
 } // namespace
 
@@ -209,25 +207,6 @@ std::optional<double> getModerateScale(Operation *scalarOp) {
   double scale = multiplies ? constant.getValueAsDouble() : 1 / constant.getValueAsDouble();
   bool isModerate = 1 / limit <= std::abs(scale) && std::abs(scale) <= limit;
   return isModerate ? std::optional(scale) : std::nullopt;
-}
-
-void prepareForFusion(Block &body) {
-  OpBuilder builder(body.getParentOp()->getContext());
-  for (Operation &op : llvm::make_early_inc_range(body)) {
-    if (!isPrimitive(&op) || isa<ConstantOp>(op))
-      continue;
-    builder.setInsertionPoint(&op);
-    if (Value simpler = replaceTrivial(builder, &op))
-      op.getResult(0).replaceAllUsesWith(simpler);
-    else if (auto dot = dyn_cast<DotOp>(op))
-      scaleAfterProduct(builder, dot);
-  }
-  eraseDeadOps(body);
-  for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
-    splitGatedProduct(builder, dot);
-  eraseDeadOps(body);
-  insertCopies(builder, body);
-  eraseDeadOps(body);
 }
 
 } // namespace warpsmith::graph

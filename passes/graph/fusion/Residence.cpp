@@ -2,8 +2,7 @@
 // it depends on if it needs that kernel's values only at the point where they are computed. Kernels
 // therefore depend only on earlier ones, and no fusion can close a cycle.
 
-#include "passes/graph/fusion/RowEpilogues.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/fusion/Plan.h"
 
 using namespace mlir;
 
@@ -12,9 +11,9 @@ namespace {
 
 using MaybeResidence = std::optional<Residence>;
 
-class Settler {
+class KernelAssigner {
 public:
-  Settler(FusionPlan &plan, bool rowEpilogues) : plan(plan), rowEpilogues(rowEpilogues) {}
+  KernelAssigner(FusionPlan &plan, bool rowEpilogues) : plan(plan), rowEpilogues(rowEpilogues) {}
 
   void visit(Operation *op) {
     unsigned level = 0;
@@ -27,9 +26,9 @@ public:
 
     MaybeResidence residence =
         TypeSwitch<Operation *, MaybeResidence>(op)
-            .Case<MapOp, ReduceOp>([&](auto typed) { return settle(typed, level); })
+            .Case<MapOp, ReduceOp>([&](auto typed) { return assign(typed, level); })
             .Case<DotOp, ScanOp, ReshapeOp, TransposeOp, BroadcastOp>(
-                [&](auto typed) { return settle(typed); })
+                [&](auto typed) { return assign(typed); })
             .Default(std::nullopt);
     if (auto scatter = dyn_cast<ScatterOp>(op))
       level = open(op, shapeOf(scatter.getUpdates())).level;
@@ -53,7 +52,7 @@ private:
     return *(plan.anchors[anchor] = &kernel);
   }
 
-  /// How a tensor would lie in a kernel that has its `axis` as the row.
+  /// The residence of a tensor whose `axis` runs along the kernel's rows.
   static Residence alongRows(Kernel &kernel, ArrayRef<Dim> shape, size_t axis) {
     Dims index = coordinatesOf(kernel.domain());
     std::rotate(index.begin() + axis, index.end() - 1, index.end());
@@ -66,7 +65,7 @@ private:
     return moved;
   }
 
-  MaybeResidence settle(DotOp op) {
+  MaybeResidence assign(DotOp op) {
     ArrayRef<Dim> shape = shapeOf(op);
     Kernel &kernel = open(op, shape);
     if (Attention *attention = plan.findAttention(op))
@@ -76,16 +75,16 @@ private:
     return alongRows(kernel, shape, shape.size() - 1);
   }
 
-  MaybeResidence settle(ScanOp op) {
+  MaybeResidence assign(ScanOp op) {
     return alongRows(open(op, moveToBack(shapeOf(op), op.getAxis())), shapeOf(op), op.getAxis());
   }
 
   bool canReduce(const Kernel &kernel) const {
-    return isa<ReduceOp>(kernel.anchor) ||
-           (rowEpilogues && isa<DotOp>(kernel.anchor) && !plan.findAttention(kernel.anchor) &&
-            fitsOneTile(kernel.domain().back()) &&
-            !needsItsColumnsSpread(
-                kernel.domain(), shapeOf(cast<DotOp>(kernel.anchor).getLhs()).back(), plan.ranges));
+    auto dot = dyn_cast<DotOp>(kernel.anchor);
+    if (!dot || !rowEpilogues)
+      return isa<ReduceOp>(kernel.anchor);
+    Dim depth = shapeOf(dot.getLhs()).back();
+    return whyNoRowEpilogue(plan.findAttention(dot), kernel.domain(), depth, plan.ranges).empty();
   }
 
   /// Whether the rows of its kernel run along `axis` of a resident.
@@ -97,7 +96,7 @@ private:
            llvm::count_if(input.index, usesLast) == 1;
   }
 
-  MaybeResidence settle(ReduceOp op, unsigned level) {
+  MaybeResidence assign(ReduceOp op, unsigned level) {
     ArrayRef<Dim> shape = shapeOf(op.getInput());
     size_t axis = op.getAxis();
     Dims domain = moveToBack(shape, axis);
@@ -119,7 +118,7 @@ private:
     return result;
   }
 
-  MaybeResidence settle(MapOp op, unsigned level) {
+  MaybeResidence assign(MapOp op, unsigned level) {
     const Residence *shared = nullptr;
     for (Value input : op.getInputs()) {
       if (plan.levels.lookup(input) != level)
@@ -145,7 +144,7 @@ private:
     return source;
   }
 
-  MaybeResidence settle(ReshapeOp op) {
+  MaybeResidence assign(ReshapeOp op) {
     const Residence *source = plan.findResidence(op.getInput());
     if (!source)
       return std::nullopt;
@@ -154,7 +153,7 @@ private:
         reshapeIndex(source->index, shapeOf(op.getInput()), shapeOf(op), source->kernel->ranges));
   }
 
-  MaybeResidence settle(TransposeOp op) {
+  MaybeResidence assign(TransposeOp op) {
     const Residence *source = plan.findResidence(op.getInput());
     if (!source)
       return std::nullopt;
@@ -165,7 +164,7 @@ private:
   }
 
   /// A broadcast stays if it repeats nothing, or spreads a value of each row along that row.
-  MaybeResidence settle(BroadcastOp op) {
+  MaybeResidence assign(BroadcastOp op) {
     const Residence *source = plan.findResidence(op.getInput());
     if (!source)
       return std::nullopt;
@@ -190,8 +189,8 @@ private:
   bool rowEpilogues;
 };
 
-/// Joining a kernel does not pay if it only means one more tensor to store: of `x` and `x*x`, a
-/// product should store the first and leave the square to the norm that reads both.
+/// Takes work out of a kernel again if all it adds there is a store. For example, a product should
+/// store `x`, and leave `x*x` to the norm that reads both.
 class Evictor {
 public:
   explicit Evictor(FusionPlan &plan) : plan(plan) {}
@@ -250,10 +249,25 @@ private:
 
 } // namespace
 
-void findResidences(FusionPlan &plan, bool rowEpilogues) {
-  Settler settler(plan, rowEpilogues);
+std::string whyNoRowEpilogue(bool isAttention, ArrayRef<Dim> domain, const Dim &depth,
+                             const Ranges &ranges) {
+  constexpr int64_t fewRows = 2048, largeFactor = 1 << 17;
+  if (isAttention)
+    return "it reduces along rows, which an attention's epilogue cannot";
+  if (!fitsOneTile(domain.back()))
+    return fmt::format("it reduces whole rows, and a row of {} does not fit a tile of at most {}",
+                       domain.back(), maxColumnsInOneTile);
+  if (ranges.bounds(product(domain.drop_back())).hi <= fewRows &&
+      ranges.bounds(depth * domain.back()).lo > largeFactor)
+    return "it reduces whole rows, and so few rows in tiles that span N would leave this large "
+           "right factor to a few SMs";
+  return "";
+}
+
+void assignKernels(FusionPlan &plan, bool rowEpilogues) {
+  KernelAssigner assigner(plan, rowEpilogues);
   for (Operation &op : plan.body.without_terminator())
-    settler.visit(&op);
+    assigner.visit(&op);
   Evictor(plan).run();
 }
 

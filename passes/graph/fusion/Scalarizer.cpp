@@ -2,8 +2,8 @@
 // each pulls the elements it needs through the floating ops above it, down to loads.
 
 #include "dialects/graph/evaluate/Array.h"
-#include "passes/graph/fusion/ScalarBuilder.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
 
 #include "llvm/ADT/ScopeExit.h"
 
@@ -21,10 +21,9 @@ struct Element {
   bool operator==(const Element &) const = default;
 };
 
-class BodyEmitter {
+class Scalarizer {
 public:
-  BodyEmitter(const FusionPlan &plan, const Kernel &kernel, Draft &draft, Block &block,
-              Location loc)
+  Scalarizer(FusionPlan &plan, const Kernel &kernel, Draft &draft, Block &block, Location loc)
       : plan(plan), kernel(kernel), draft(draft), builder(loc, block, kernel.ranges) {}
 
   void emitBody(ArrayRef<Value> tensors) {
@@ -186,7 +185,7 @@ private:
     if (product.leftScales)
       blocks.leftScales.push_back(draft.factors.pop_back_val());
 
-    Value scale = arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(product.scale)));
+    Value scale = createF32(builder, product.scale);
     for (Value scales : product.sumScales)
       scale = builder.createOrFold<arith::MulFOp>(pull(scales, element), scale);
     return builder.createOrFold<arith::MulFOp>(sum, scale);
@@ -207,7 +206,7 @@ private:
       draft.attention->valid = {draft.addOperand(lengths->value), attention.lengthOffset};
     }
     draft.prologue = std::make_unique<Block>();
-    BodyEmitter(plan, attention.region, draft, *draft.prologue, attention.scores.getLoc())
+    Scalarizer(plan, attention.region, draft, *draft.prologue, attention.scores.getLoc())
         .emitScore(attention);
   }
 
@@ -265,7 +264,7 @@ private:
     return result ? result : builder.zero(op.getType().getComputeType());
   }
 
-  const FusionPlan &plan;
+  FusionPlan &plan;
   const Kernel &kernel;
   Draft &draft;
   ScalarBuilder builder;
@@ -275,12 +274,10 @@ private:
 
 } // namespace
 
-Draft emitKernel(const FusionPlan &plan, const Kernel &kernel, ArrayRef<Value> residents) {
+Draft scalarize(FusionPlan &plan, const Kernel &kernel, ArrayRef<Value> residents) {
   Location loc = kernel.anchor ? kernel.anchor->getLoc() : residents.back().getLoc();
-  Draft draft;
-  draft.sources.push_back(loc);
-  draft.domain = kernel.domain().empty() ? Dims{1} : Dims(kernel.domain());
-  BodyEmitter(plan, kernel, draft, *draft.body, loc).emitBody(residents);
+  Draft draft(loc, kernel.domain().empty() ? Dims{1} : Dims(kernel.domain()));
+  Scalarizer(plan, kernel, draft, *draft.body, loc).emitBody(residents);
   return draft;
 }
 

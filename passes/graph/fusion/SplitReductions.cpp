@@ -1,11 +1,16 @@
-// Gives the reduction of a few very long rows two kernels, so that it fills the card.
+// `--graph-split-reductions`: one kernel reduces pieces of the rows, and a second their results.
 
-#include "dialects/graph/evaluate/Evaluate.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_SPLITREDUCTIONS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// One block keeps a piece in its registers.
@@ -21,7 +26,7 @@ bool isWorthSplitting(ReduceOp op, const Ranges &ranges) {
 }
 
 void split(ReduceOp op) {
-  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  TensorBuilder builder(op.getLoc(), op);
   int64_t axis = op.getAxis();
   Type scalar = op.getType().getComputeType();
   auto typeWith = [&](ArrayRef<Dim> extents) {
@@ -32,28 +37,27 @@ void split(ReduceOp op) {
   Dim length = shapeOf(op.getInput())[axis], pieces = ceilDiv(length, pieceLength);
 
   // The padding's value may not fit the storage type.
-  Value rows =
-      MapOp::create(builder, typeWith(length), op.getInput(),
-                    [](OpBuilder &, Location, ValueRange elements) { return elements[0]; });
+  Value rows = builder.copy(op.getInput(), scalar);
   if (Dim missing = pieces * pieceLength - length; missing != 0) {
-    TypedAttr identity = toAttribute(getIdentity(op.getKind(), scalar), scalar);
-    Value padding = MapOp::create(builder, typeWith(missing), ValueRange(),
-                                  [&](OpBuilder &inner, Location loc, ValueRange) {
-                                    return arith::ConstantOp::create(inner, loc, identity);
-                                  });
+    Value padding = builder.identity(typeWith(missing), op.getKind());
     rows = ConcatOp::create(builder, typeWith(length + missing), ValueRange{rows, padding}, axis);
   }
   Value cut = ReshapeOp::create(builder, typeWith({pieces, pieceLength}), rows);
-  Value partial = ReduceOp::create(builder, typeWith({pieces, 1}), op.getKind(), cut, axis + 1);
+  Value partial = builder.reduce(op.getKind(), cut, axis + 1);
   op.getInputMutable().set(ReshapeOp::create(builder, typeWith(pieces), partial));
 }
 
+struct SplitReductions : impl::SplitReductionsBase<SplitReductions> {
+  using Base::Base;
+
+  void rewrite(Block &body, const Ranges &ranges) override {
+    // An attention's kernel does its own softmax.
+    Attentions attentions = attention ? findAttentions(body) : Attentions();
+    for (ReduceOp op : llvm::to_vector(body.getOps<ReduceOp>()))
+      if (!attentions.interior.contains(op) && isWorthSplitting(op, ranges))
+        split(op);
+  }
+};
+
 } // namespace
-
-void splitLongReductions(Block &body, const Ranges &ranges, const Attentions &attentions) {
-  for (ReduceOp op : llvm::to_vector(body.getOps<ReduceOp>()))
-    if (!attentions.interior.contains(op) && isWorthSplitting(op, ranges))
-      split(op);
-}
-
 } // namespace warpsmith::graph

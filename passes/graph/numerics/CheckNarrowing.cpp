@@ -2,8 +2,9 @@
 
 #include "dialects/graph/Checks.h"
 #include "dialects/graph/Model.h"
-#include "passes/graph/fusion/Draft.h"
-#include "passes/graph/fusion/Passes.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/Draft.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
 
 #include <cmath>
 
@@ -12,7 +13,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 #define GEN_PASS_DEF_CHECKNARROWING
-#include "passes/graph/fusion/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 
@@ -62,8 +63,7 @@ void checkFits(const Rounding &rounding) {
   ImplicitLocOpBuilder builder(rounding.op->getLoc(), rounding.op);
   Value scalar = rounding.op->getOperand(0), size = math::AbsFOp::create(builder, scalar);
   auto compare = [&](arith::CmpFPredicate predicate, float limit) -> Value {
-    Value constant = arith::ConstantOp::create(builder, builder.getF32FloatAttr(limit));
-    return arith::CmpFOp::create(builder, predicate, size, constant);
+    return arith::CmpFOp::create(builder, predicate, size, createF32(builder, limit));
   };
   Value isSmall = compare(ULT, rounding.firstOverflow());
   Value holds = arith::OrIOp::create(builder, isSmall, compare(OEQ, INFINITY));

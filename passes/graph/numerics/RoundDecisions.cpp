@@ -3,7 +3,7 @@
 
 #include "dialects/graph/Decisions.h"
 #include "dialects/graph/evaluate/Array.h"
-#include "passes/graph/numerics/Passes.h"
+#include "passes/graph/Passes.h"
 #include "passes/graph/numerics/TensorRoles.h"
 
 using namespace mlir;
@@ -11,7 +11,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 #define GEN_PASS_DEF_ROUNDDECISIONS
-#include "passes/graph/numerics/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 

@@ -6,10 +6,11 @@
 #include "dialects/graph/Decisions.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
+#include "passes/graph/Passes.h"
 #include "passes/graph/numerics/Magnitudes.h"
-#include "passes/graph/numerics/Passes.h"
 #include "passes/graph/numerics/Rescale.h"
 #include "passes/graph/numerics/TensorRoles.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 #include <cmath>
 
@@ -18,7 +19,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 #define GEN_PASS_DEF_SETPRECISION
-#include "passes/graph/numerics/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 
@@ -87,7 +88,7 @@ private:
 
   /// Null unless the tensor is a view of an f32 constant that has its data.
   static ConstantOp getWeights(Value tensor) {
-    ConstantOp weights = getViewedConstant(tensor);
+    auto weights = skipViews(tensor).getDefiningOp<ConstantOp>();
     return weights && elementTypeOf(weights).isF32() && hasData(weights) ? weights : nullptr;
   }
 
@@ -101,7 +102,7 @@ private:
     return std::isinf(roundTo(narrowType, ofReal(magnitudes.measure(weights).largest)).real);
   }
 
-  /// What overflows in a node that had 16 bits already is the model's own affair.
+  /// Lists the nodes that had 16 bits already. An overflow there is not caused by this pass.
   void markNarrowNodes() {
     SetVector<Attribute> nodes;
     for (Operation &op : model.front())
@@ -118,7 +119,8 @@ private:
     for (DotOp dot : model.getOps<DotOp>()) {
       bool isScore = exponents.contains(dot) && multipliesActivations(dot);
       for (OpOperand &factor : dot->getOpOperands())
-        if (products.contains(dot) && !isScore && !getViewedConstant(factor.get()) &&
+        if (products.contains(dot) && !isScore &&
+            !skipViews(factor.get()).getDefiningOp<ConstantOp>() &&
             magnitudes.typicalOf(factor.get()) < leastNormalF16)
           small.push_back(&factor);
     }

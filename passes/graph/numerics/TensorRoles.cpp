@@ -18,12 +18,6 @@ bool isLinear(MapOp map) {
       llvm::IsaPred<arith::ConstantOp, arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::NegFOp>);
 }
 
-ConstantOp getViewedConstant(Value tensor) {
-  while (tensor.getDefiningOp() && isView(tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
-  return tensor.getDefiningOp<ConstantOp>();
-}
-
 MapOp createCopy(OpBuilder &builder, Value tensor, Type element) {
   return MapOp::create(builder, tensor.getLoc(), typeOf(tensor).withElementType(element), tensor,
                        [](OpBuilder &, Location, ValueRange elements) { return elements[0]; });

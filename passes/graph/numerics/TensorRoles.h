@@ -14,9 +14,6 @@ mlir::ValueRange getMovedOperands(mlir::Operation *op);
 /// Whether the map only adds and multiplies, as biases, scales and rotations do.
 bool isLinear(MapOp map);
 
-/// The constant that `tensor` is a view of, or null.
-ConstantOp getViewedConstant(mlir::Value tensor);
-
 /// The same values, stored as another type.
 MapOp createCopy(mlir::OpBuilder &builder, mlir::Value tensor, mlir::Type element);
 

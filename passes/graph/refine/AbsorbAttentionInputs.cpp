@@ -1,19 +1,22 @@
-// Moves the pointwise kernels between a projection and an attention into the projection's epilogue:
-// rotary embeddings, and appends to caches.
-//
-// A rotation needs two columns in one thread. So the weights are dealt into two matrices, each with
-// one column of every pair, and the product becomes `gated`. Guards give each zone its columns.
+// `--graph-absorb-attention-inputs`. A rotation needs two columns in one thread. So the weights are
+// dealt into two matrices, each with one column of every pair, and the product becomes `gated`.
+// Guards confine the code of each zone to its own columns.
 
-#include "passes/graph/fusion/Accesses.h"
-#include "passes/graph/fusion/GrowCaches.h"
-#include "passes/graph/fusion/PickColumns.h"
-#include "passes/graph/fusion/ScalarBuilder.h"
-#include "passes/graph/fusion/Steps.h"
-#include "passes/graph/fusion/Zones.h"
+#include "dialects/graph/FusionMarks.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/refine/Zones.h"
+#include "passes/graph/rewrite/Accesses.h"
+#include "passes/graph/rewrite/Draft.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
+#include "passes/graph/weights/PickColumns.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_ABSORBATTENTIONINPUTS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// A bias or a scale for each column, as a matrix of one row.
@@ -38,14 +41,14 @@ bool isProjection(Product op) {
   });
 }
 
-/// Weights that something else reads too would be stored twice.
+/// Whether only this product reads its weights. Otherwise rearranging them would store them twice.
 bool ownsWeights(Product op) {
   SmallVector<MatrixAttr> matrices = op.getBs();
   if (BlocksAttr blocks = op.getBlocksAttr())
     llvm::append_range(matrices,
                        llvm::concat<const MatrixAttr>(blocks.getScales(), blocks.getZeros()));
   return llvm::all_of(matrices, [&](MatrixAttr matrix) {
-    Value weights = op->getOperand(matrix.getOperand());
+    Value weights = tensorOf(op, matrix);
     return weights.hasOneUse() && (!op.isQuantized() || matrix.getRowStride() == 1) &&
            canPickColumns(weights,
                           {matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride()});
@@ -61,33 +64,33 @@ public:
   LogicalResult plan() {
     for (Operation *user : result.getUsers())
       if (auto op = dyn_cast<RowsOp>(user); isPointwise(op))
-        feeders.push_back(op);
+        producers.push_back(op);
       else if (!isa<AttentionOp>(user) || (attention && attention != user))
         return failure();
       else
         attention = cast<AttentionOp>(user);
-    llvm::sort(feeders, [](RowsOp a, RowsOp b) { return a->isBeforeInBlock(b); });
-    if (llvm::none_of(feeders, feedsAttention) || !canAllWaitForLast())
+    llvm::sort(producers, [](RowsOp a, RowsOp b) { return a->isBeforeInBlock(b); });
+    if (llvm::none_of(producers, feedsAttention) || !canAllWaitForLast())
       return failure();
 
-    LogicalResult found = success((!attention || copyFactors()) && findFeeds());
+    LogicalResult found = success((!attention || copyFactors()) && findInputs());
     if (failed(found))
       for (const Copy &copy : copies)
         copy.op->erase();
     return found;
   }
 
-  void absorb(const DenseSet<Attribute> &scratchWeights) {
+  void absorb() {
     for (const Copy &copy : copies)
       redirect(copy);
-    auto weights = product->getOperand(product.getBs()[0].getOperand()).getDefiningOp<ConstantOp>();
+    auto weights = tensorOf(product, product.getBs()[0]).getDefiningOp<ConstantOp>();
     Draft draft(product);
     draft.domain.back() = columns.front().size();
     dealWeights(draft);
     SmallVector<Value> sums = dealEpilogue(draft);
 
     SmallVector<Value> replaced;
-    for (RowsOp op : feeders) {
+    for (RowsOp op : producers) {
       llvm::append_range(replaced, op.getResults());
       draft.sources.push_back(op.getLoc());
     }
@@ -99,19 +102,20 @@ public:
       start += zone.size();
     }
 
-    OpBuilder builder(feeders.back());
+    OpBuilder builder(producers.back());
     OpKind merged = std::move(draft).create(builder);
     for (auto [old, made] : llvm::zip_equal(replaced, merged->getResults()))
       old.replaceAllUsesWith(made);
-    for (RowsOp op : feeders)
+    for (RowsOp op : producers)
       op.erase();
     product.erase();
-    if (weights->use_empty() && scratchWeights.contains(weights.getValue()))
+    if (weights->use_empty() && weights->hasAttr(scratchAttr))
       eraseWithData(weights);
   }
 
 private:
-  /// Stands for a factor that the attention reads straight from the result, as it may V.
+  /// A rows op that copies a factor which the attention reads straight from the result, often V.
+  /// It is then absorbed like the others.
   struct Copy {
     RowsOp op;
     unsigned factor;
@@ -123,9 +127,10 @@ private:
   }
 
   bool canAllWaitForLast() {
-    auto isLater = [&](Operation *user) { return feeders.back()->isBeforeInBlock(user); };
-    return (!attention || isLater(attention)) &&
-           llvm::all_of(feeders, [&](RowsOp op) { return llvm::all_of(op->getUsers(), isLater); });
+    auto isLater = [&](Operation *user) { return producers.back()->isBeforeInBlock(user); };
+    return (!attention || isLater(attention)) && llvm::all_of(producers, [&](RowsOp op) {
+             return llvm::all_of(op->getUsers(), isLater);
+           });
   }
 
   bool copyFactors() {
@@ -138,7 +143,7 @@ private:
   /// The copy is `[rows, heads, size]`, for heads that start at even steps along a row. Each row of
   /// a head must lie in another row of the product.
   bool copyFactor(unsigned factor, MatrixAttr matrix, int64_t size) {
-    if (attention.getOperand(matrix.getOperand()) != result)
+    if (tensorOf(attention, matrix) != result)
       return true;
     Dim width = product.getN();
     auto [row, column] = matrix.getOffset().splitMultiples(width);
@@ -153,22 +158,16 @@ private:
         first + heads.hi * step + size > width.constantTerm())
       return false;
 
-    Draft draft;
-    draft.sources.push_back(product.getLoc());
-    draft.domain = {product.getM(), heads.hi + 1, size};
-    draft.resultTypes.push_back(typeOf(result).withShape(draft.domain));
+    Draft draft(product.getLoc(), {product.getM(), heads.hi + 1, size});
     Dims at = coordinatesOf(draft.domain);
-    ScalarBuilder scalars(product.getLoc(), *draft.body, symbols);
-    Address source{draft.addOperand(result), at[0] * width + first + at[1] * step + at[2]};
-    Value element = LoadOp::create(scalars, typeOf(result).getComputeType(), source);
-    StoreOp::create(scalars, element, Address{.offset = rowMajor(draft.domain)});
+    draft.addCopy(result, at[0] * width + first + at[1] * step + at[2], {}, draft.domain, symbols);
 
     Dim pitch = (heads.hi + 1) * size;
-    OpBuilder builder(feeders.back());
+    OpBuilder builder(producers.back());
     copies.push_back({cast<RowsOp>(*std::move(draft).create(builder)),
                       factor,
                       {row * pitch + *head * size, rowStep.value_or(1) * pitch, 1}});
-    feeders.insert(feeders.end() - 1, copies.back().op);
+    producers.insert(producers.end() - 1, copies.back().op);
     return true;
   }
 
@@ -178,27 +177,27 @@ private:
     attention = cast<AttentionOp>(*std::move(draft).replace(attention));
   }
 
-  bool findFeeds() {
-    for (RowsOp op : feeders) {
+  bool findInputs() {
+    for (RowsOp op : producers) {
       for (StoreOp store : op.getOps<StoreOp>()) {
-        std::optional<Feed> feed = Feed::of(store, product, symbols);
-        if (!feed)
+        std::optional<AttentionInput> input = AttentionInput::of(store, product, symbols);
+        if (!input)
           return false;
-        feeds.push_back(std::move(*feed));
+        inputs.push_back(std::move(*input));
       }
     }
-    zones = findZones(feeds);
+    zones = findZones(inputs);
     if (zones.empty())
       return false;
     columns.resize(zones.front().sides);
     for (const Zone &zone : zones)
       for (auto [all, own] : llvm::zip_equal(columns, zone.columns))
         llvm::append_range(all, own);
-    // A column that several feeds read would be multiplied for each.
+    // A column that several inputs read would be multiplied for each.
     return int64_t(columns.size() * columns.front().size()) <= product.getN().constantTerm();
   }
 
-  /// One matrix for each accumulator, in the place of the last of `list`.
+  /// Replaces the last matrix of `list` by one for each accumulator.
   void deal(Draft &draft, SmallVectorImpl<Draft::Matrix> &list, int64_t rows) const {
     if (list.empty())
       return;
@@ -248,14 +247,12 @@ private:
     Dims domain{draft.domain.front(), zone.heads, zone.runs, zone.distance};
     Dims at = coordinatesOf(domain);
     Ranges ranges = symbols.withDomain(domain);
-    Dims point = zone.feed->pointAt(at[0], zone.placeAt(at[1], at[2], at[3], side), ranges);
-    auto translate = [&](const Dim &dim) {
-      return ranges.simplify(dim.substituteCoordinates(point));
-    };
+    Dims point = zone.input->pointAt(at[0], zone.placeAt(at[1], at[2], at[3], side), ranges);
+    auto translate = substitution(point, ranges);
 
     Block block;
-    Operation *feeder = zone.feed->store->getParentOp();
-    ScalarBuilder builder(feeder->getLoc(), block, ranges);
+    Operation *producer = zone.input->store->getParentOp();
+    ScalarBuilder builder(producer->getLoc(), block, ranges);
     IRMapping mapping;
     auto addressOf = [&](unsigned tensor, const Address &old) {
       Address address = builder.address(tensor, translate(old.offset),
@@ -265,7 +262,7 @@ private:
       return address;
     };
     auto emitLoad = [&](LoadOp load) -> Value {
-      Value tensor = feeder->getOperand(load.getTensor());
+      Value tensor = producer->getOperand(load.getTensor());
       if (auto source = zone.sources[side].find(load); source != zone.sources[side].end())
         return sums[source->second];
       Address address = addressOf(draft.addOperand(tensor), load.getAddress());
@@ -274,7 +271,7 @@ private:
         return builder.zero(load.getType());
       return LoadOp::create(builder, load.getType(), address);
     };
-    for (Operation *scalar : zone.feed->ops) {
+    for (Operation *scalar : zone.input->ops) {
       builder.setLoc(scalar->getLoc());
       if (auto load = dyn_cast<LoadOp>(scalar)) {
         mapping.map(load, emitLoad(load));
@@ -282,7 +279,7 @@ private:
         mapping.map(index, builder.valueOf(translate(index.getValue())));
       } else if (auto store = dyn_cast<StoreOp>(scalar)) {
         unsigned number =
-            llvm::find(results, feeder->getResult(store.getTensor())) - results.begin();
+            llvm::find(results, producer->getResult(store.getTensor())) - results.begin();
         StoreOp::create(builder, mapping.lookup(store.getValue()),
                         addressOf(number, store.getAddress()));
       } else if (auto check = dyn_cast<CheckOp>(scalar)) {
@@ -295,7 +292,8 @@ private:
     draft.body->getOperations().splice(draft.body->end(), block.getOperations());
   }
 
-  /// Outside the zone only the head leaves its range, so a load that ignores it needs no guard.
+  /// Rewrites a zone's code over the product's columns, and guards it. Outside the zone only the
+  /// head is out of range, so a load that does not depend on the head needs no guard.
   void moveToColumns(Block &block, const Zone &zone, int64_t start, ArrayRef<Dim> domain) const {
     DenseSet<Operation *> confined;
     for (Operation &scalar : block)
@@ -310,8 +308,7 @@ private:
     Dim inside = Dim::coordinate(1) - start, run = floorDiv(inside, zone.distance);
     Dims point{Dim::coordinate(0), floorDiv(run, zone.runs), mod(run, zone.runs),
                mod(inside, zone.distance)};
-    rewriteExpressions(
-        block, [&](const Dim &dim) { return ranges.simplify(dim.substituteCoordinates(point)); });
+    rewriteExpressions(block, substitution(point, ranges));
 
     Dims limits{inside, zone.size() - 1 - inside};
     llvm::erase_if(limits, [&](const Dim &limit) { return ranges.provablyNonNegative(limit); });
@@ -321,23 +318,26 @@ private:
   Product product;
   Value result;
   const Ranges &symbols;
-  /// In program order.
-  SmallVector<RowsOp> feeders;
+  /// The pointwise ops that read the result, in program order.
+  SmallVector<RowsOp> producers;
   AttentionOp attention;
   SmallVector<Copy, 1> copies;
-  SmallVector<Feed, 0> feeds;
+  SmallVector<AttentionInput, 0> inputs;
   SmallVector<Zone, 0> zones;
   /// For each accumulator, the old column of each new one.
   SmallVector<std::vector<int64_t>, 2> columns;
 };
 
+struct AbsorbAttentionInputs : impl::AbsorbAttentionInputsBase<AbsorbAttentionInputs> {
+  void rewrite(Block &body, const Ranges &ranges) override {
+    for (Product product : llvm::to_vector(body.getOps<Product>()))
+      if (isProjection(product) && ownsWeights(product))
+        if (Absorber absorber(product, ranges); succeeded(absorber.plan()))
+          absorber.absorb();
+    for (ConstantOp constant : body.getOps<ConstantOp>())
+      constant->removeAttr(scratchAttr);
+  }
+};
+
 } // namespace
-
-void absorbFeeders(Block &body, const Ranges &ranges, const DenseSet<Attribute> &scratchWeights) {
-  for (Product product : llvm::to_vector(body.getOps<Product>()))
-    if (isProjection(product) && ownsWeights(product))
-      if (Absorber absorber(product, ranges); succeeded(absorber.plan()))
-        absorber.absorb(scratchWeights);
-}
-
 } // namespace warpsmith::graph

@@ -1,13 +1,18 @@
-// The fast ways to load a matrix want each of its lines to start on 16 bytes. Where that cannot be
-// proved of a factor that is no weight, a rows op makes a copy with a padded pitch.
+// `--graph-align-factors`. Where the lines of a factor cannot be proved to start on 16 bytes, a
+// rows op makes a copy with a padded pitch. Weights are left to `--graph-pack-weights`.
 
 #include "dialects/graph/Constants.h"
-#include "passes/graph/fusion/ScalarBuilder.h"
-#include "passes/graph/fusion/Steps.h"
+#include "dialects/graph/FusionMarks.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/Draft.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_ALIGNFACTORS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 void transpose(Strided &matrix) { std::swap(matrix.rowStride, matrix.columnStride); }
@@ -52,7 +57,7 @@ private:
     }
   }
 
-  /// Sees to it that the rows are contiguous and aligned.
+  /// Copies the matrix, unless its rows are contiguous and aligned.
   void alignRows(Draft &draft, Operation *op, Draft::Matrix &matrix, const Dim &rows,
                  const Dim &columns) {
     Value source = draft.operands[matrix.operand];
@@ -61,22 +66,15 @@ private:
         matrix.offset.knownDivisor() % unit == 0)
       return;
 
-    Draft copy;
-    copy.sources.push_back(op->getLoc());
+    Draft copy(op->getLoc(), {});
     for (auto [axis, extent] : llvm::enumerate(ArrayRef(draft.domain).drop_back(2)))
       copy.domain.push_back(matrix.offset.dependsOn(axis) ? extent : 1);
     Dim pitch = unit * ceilDiv(columns, unit), start = rowMajor(copy.domain) * rows * pitch;
     copy.domain.append({rows, pitch});
-    copy.resultTypes.push_back(typeOf(source).withShape(copy.domain));
-
-    ScalarBuilder builder(op->getLoc(), *copy.body, ranges.withDomain(copy.domain));
     Dims at = coordinatesOf(copy.domain);
     Dim offset =
         matrix.offset + at[at.size() - 2] * matrix.rowStride + at.back() * matrix.columnStride;
-    Value element =
-        LoadOp::create(builder, typeOf(source).getComputeType(),
-                       builder.address(copy.addOperand(source), offset, columns - 1 - at.back()));
-    StoreOp::create(builder, element, Address{.offset = rowMajor(copy.domain)});
+    copy.addCopy(source, offset, columns - 1 - at.back(), copy.domain, ranges);
     matrix = {{start, pitch, 1}, draft.addOperand(shared.create(std::move(copy), op, ranges))};
   }
 
@@ -87,13 +85,15 @@ private:
   SharedRows shared;
 };
 
+struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
+  void rewrite(Block &body, const Ranges &ranges) override {
+    Aligner aligner(ranges);
+    for (OpKind op : llvm::to_vector(body.getOps<OpKind>()))
+      if (isa<Product, AttentionOp>(*op))
+        aligner.align(op);
+    getOperation()->removeAttr(unalignedAttr);
+  }
+};
+
 } // namespace
-
-void alignFactors(Block &body, const Ranges &ranges) {
-  Aligner aligner(ranges);
-  for (OpKind op : llvm::to_vector(body.getOps<OpKind>()))
-    if (isa<Product, AttentionOp>(*op))
-      aligner.align(op);
-}
-
 } // namespace warpsmith::graph

@@ -1,7 +1,7 @@
-#include "passes/graph/fusion/Feeds.h"
+#include "passes/graph/refine/AttentionInput.h"
 
 #include "dialects/graph/evaluate/Evaluate.h"
-#include "passes/graph/fusion/GrowCaches.h"
+#include "passes/graph/caches/NewPositions.h"
 
 using namespace mlir;
 
@@ -23,40 +23,41 @@ static Dims pick(ArrayRef<Dim> values, ArrayRef<unsigned> axes) {
 }
 
 /// Sorts the axes into those of rows and of places, if `row` visits each of `rows` once.
-static bool splitAxes(Feed &feed, const Dim &row, const Dim &rows) {
+static bool splitAxes(AttentionInput &input, const Dim &row, const Dim &rows) {
   constexpr size_t mostRowAxes = 4;
-  for (unsigned axis = 0; axis < feed.domain.size(); ++axis)
-    (row.dependsOn(axis) ? feed.rowAxes : feed.placeAxes).push_back(axis);
-  std::optional<int64_t> places = product(pick(feed.domain, feed.placeAxes)).getConstant();
-  if (!places || feed.rowAxes.size() > mostRowAxes ||
-      product(pick(feed.domain, feed.rowAxes)) != rows)
+  for (unsigned axis = 0; axis < input.domain.size(); ++axis)
+    (row.dependsOn(axis) ? input.rowAxes : input.placeAxes).push_back(axis);
+  std::optional<int64_t> places = product(pick(input.domain, input.placeAxes)).getConstant();
+  if (!places || input.rowAxes.size() > mostRowAxes ||
+      product(pick(input.domain, input.rowAxes)) != rows)
     return false;
-  feed.places = *places;
+  input.places = *places;
   do {
-    if (row ==
-        linearize(pick(coordinatesOf(feed.domain), feed.rowAxes), pick(feed.domain, feed.rowAxes)))
+    if (row == linearize(pick(coordinatesOf(input.domain), input.rowAxes),
+                         pick(input.domain, input.rowAxes)))
       return true;
-  } while (std::ranges::next_permutation(feed.rowAxes).found);
+  } while (std::ranges::next_permutation(input.rowAxes).found);
   return false;
 }
 
 /// `column` at each place where the guards hold, if none of them depends on the row or a symbol.
-static std::optional<std::vector<int64_t>> tabulateColumns(const Feed &feed, const Dim &column,
-                                                           ArrayRef<Dim> guards, int64_t width) {
+static std::optional<std::vector<int64_t>> tabulateColumns(const AttentionInput &input,
+                                                           const Dim &column, ArrayRef<Dim> guards,
+                                                           int64_t width) {
   auto isUnknown = [&](const Dim &dim) {
     return !dim.symbols().empty() ||
-           llvm::any_of(feed.rowAxes, [&](unsigned axis) { return dim.dependsOn(axis); });
+           llvm::any_of(input.rowAxes, [&](unsigned axis) { return dim.dependsOn(axis); });
   };
   if (isUnknown(column) || llvm::any_of(guards, isUnknown))
     return std::nullopt;
-  SmallVector<int64_t> point(feed.domain.size());
+  SmallVector<int64_t> point(input.domain.size());
   auto valueOf = [&](const Dim &dim) { return evaluateDim(dim, {}, point); };
-  std::vector<int64_t> columns(feed.places, -1);
+  std::vector<int64_t> columns(input.places, -1);
   for (auto [place, read] : llvm::enumerate(columns)) {
     auto rest = int64_t(place);
-    for (unsigned axis : llvm::reverse(feed.placeAxes)) {
-      point[axis] = rest % feed.domain[axis].constantTerm();
-      rest /= feed.domain[axis].constantTerm();
+    for (unsigned axis : llvm::reverse(input.placeAxes)) {
+      point[axis] = rest % input.domain[axis].constantTerm();
+      rest /= input.domain[axis].constantTerm();
     }
     if (llvm::any_of(guards, [&](const Dim &guard) { return valueOf(guard) < 0; }))
       continue;
@@ -67,46 +68,45 @@ static std::optional<std::vector<int64_t>> tabulateColumns(const Feed &feed, con
   return columns;
 }
 
-std::optional<Feed> Feed::of(StoreOp store, Product product, const Ranges &symbols) {
+std::optional<AttentionInput> AttentionInput::of(StoreOp store, Product product,
+                                                 const Ranges &symbols) {
   auto op = cast<RowsOp>(store->getParentOp());
-  Feed feed{.store = store, .ops = findOpsBehind(store)};
-  std::tie(feed.origin, feed.domain) = findNewPositions(op);
-  Ranges ranges = symbols.withDomain(feed.domain);
-  Dims point = coordinatesOf(feed.domain);
-  for (auto [coordinate, start] : llvm::zip_equal(point, feed.origin))
+  AttentionInput input{.store = store, .ops = findOpsBehind(store)};
+  std::tie(input.origin, input.domain) = findNewPositions(op);
+  Ranges ranges = symbols.withDomain(input.domain);
+  Dims point = coordinatesOf(input.domain);
+  for (auto [coordinate, start] : llvm::zip_equal(point, input.origin))
     coordinate += start;
-  auto translate = [&](const Dim &dim) {
-    return ranges.simplify(dim.substituteCoordinates(point));
-  };
+  auto translate = substitution(point, ranges);
 
   int64_t width = product.getN().constantTerm();
   std::optional<Dim> sharedRow;
-  for (Operation *scalar : feed.ops) {
+  for (Operation *scalar : input.ops) {
     auto load = dyn_cast<LoadOp>(scalar);
     if (!load || op.getOperand(load.getTensor()).getDefiningOp() != product)
       continue;
     auto [row, column] = translate(load.getOffset()).splitMultiples(width);
-    if (!sharedRow && !splitAxes(feed, row, product.getM()))
+    if (!sharedRow && !splitAxes(input, row, product.getM()))
       return std::nullopt;
-    if (load.getExtra() || load.getMask() || row != sharedRow.value_or(row) || feed.places > width)
+    if (load.getExtra() || load.getMask() || row != sharedRow.value_or(row) || input.places > width)
       return std::nullopt;
     sharedRow = row;
     Dims guards = llvm::map_to_vector<4>(load.getGuards(), translate);
     llvm::erase_if(guards, [&](const Dim &guard) { return ranges.provablyNonNegative(guard); });
-    std::optional<std::vector<int64_t>> columns = tabulateColumns(feed, column, guards, width);
+    std::optional<std::vector<int64_t>> columns = tabulateColumns(input, column, guards, width);
     if (!columns)
       return std::nullopt;
-    feed.reads.emplace_back(load, std::move(*columns));
+    input.reads.emplace_back(load, std::move(*columns));
   }
   auto isUsable = [&](int64_t place) {
-    return llvm::is_contained({size_t(1), size_t(2)}, feed.columnsAt(place).size());
+    return llvm::is_contained({size_t(1), size_t(2)}, input.columnsAt(place).size());
   };
-  if (feed.places == 0 || !llvm::all_of(llvm::seq(feed.places), isUsable))
+  if (input.places == 0 || !llvm::all_of(llvm::seq(input.places), isUsable))
     return std::nullopt;
-  return feed;
+  return input;
 }
 
-Dims Feed::pointAt(const Dim &row, const Dim &place, const Ranges &ranges) const {
+Dims AttentionInput::pointAt(const Dim &row, const Dim &place, const Ranges &ranges) const {
   Dims point = origin;
   for (const auto &[axes, position] : {std::pair(&rowAxes, row), std::pair(&placeAxes, place)})
     for (auto [axis, index] : llvm::zip(*axes, delinearize(position, pick(domain, *axes), ranges)))
@@ -114,7 +114,7 @@ Dims Feed::pointAt(const Dim &row, const Dim &place, const Ranges &ranges) const
   return point;
 }
 
-SmallVector<int64_t, 2> Feed::columnsAt(int64_t place) const {
+SmallVector<int64_t, 2> AttentionInput::columnsAt(int64_t place) const {
   SmallVector<int64_t, 2> found;
   for (const std::vector<int64_t> &columns : llvm::make_second_range(reads))
     if (columns[place] >= 0 && !llvm::is_contained(found, columns[place]))

@@ -1,4 +1,4 @@
-// What a pointwise kernel makes of a product's result, described from the product's side.
+// Finds which columns of a projection each element of an attention's Q, K or V is made from.
 //
 // A rotary embedding makes two elements of a head from the same two columns. Which two differs
 // between models, and so does the way it is spelled; so the pairs are found by evaluating the
@@ -7,15 +7,16 @@
 #pragma once
 
 #include "dialects/graph/OpKinds.h"
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 namespace warpsmith::graph {
 
-/// One store of a rows op, each of whose points needs only one row of a product's result.
-struct Feed {
-  /// Nothing unless it takes each row in the same way, and at most two columns for an element. Of
-  /// a cache, it covers only the new positions.
-  static std::optional<Feed> of(StoreOp store, Product product, const Ranges &symbols);
+/// A store of Q, K or V by a rows op, each of whose points needs one row of a product's result. A
+/// *place* numbers the elements that are made from one such row.
+struct AttentionInput {
+  /// Nothing unless all rows are treated alike, and each element needs at most two columns. For a
+  /// cache, the result covers only the new positions.
+  static std::optional<AttentionInput> of(StoreOp store, Product product, const Ranges &symbols);
 
   /// The rows op's coordinates at element `place` of what it makes from `row`.
   Dims pointAt(const Dim &row, const Dim &place, const Ranges &ranges) const;

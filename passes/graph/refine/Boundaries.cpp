@@ -1,10 +1,8 @@
-// These read the rules of docs/fusion.md back off the kernels that they produced.
-
-#include "passes/graph/fusion/Boundaries.h"
+#include "passes/graph/refine/Boundaries.h"
 
 #include "dialects/graph/Caches.h"
-#include "dialects/graph/Model.h"
-#include "passes/graph/fusion/RowEpilogues.h"
+#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/rewrite/Accesses.h"
 #include "support/TextTable.h"
 
 using namespace mlir;
@@ -53,39 +51,17 @@ static bool holds(OpKind op) {
   return llvm::any_of(*op.getBody(), llvm::IsaPred<Ops...>);
 }
 
-static bool readsFrom(OpKind consumer, MatrixAttr matrix, OpKind producer) {
-  return consumer->getOperand(matrix.getOperand()).getDefiningOp() == producer;
-}
-
-static std::string whyNotPrologue(OpKind producer, Product consumer) {
-  if (!isa<RowsOp>(*producer))
-    return "it multiplies whole rows of this result, and a kernel has one main loop";
-  if (holds<RowReduceOp, RowScanOp>(producer))
-    return "it multiplies this result, and a prologue cannot reduce along a row";
-  if (!fitsOneTile(consumer.getN()))
-    return fmt::format("its N is {}, and beyond {} each tile would repeat this as a prologue",
-                       consumer.getN(), maxColumnsInOneTile);
-  if (!producer->hasOneUse())
-    return "this kernel's results have other uses, so they are stored anyway";
-  return "its left factor must be a strided, aligned matrix in memory, which this kernel makes";
-}
-
-static std::string whyNotEpilogue(OpKind producer, OpKind consumer) {
+static std::string whyNotEpilogue(OpKind producer, OpKind consumer, const Ranges &ranges) {
   if (consumer.getTiedOperand(0))
     return "it scatters, to places that this kernel's tiles do not own";
   if (holds<RowScanOp>(consumer))
     return "it scans along rows, which takes a kernel of its own";
-  if (holds<RowReduceOp>(consumer)) {
-    if (isa<AttentionOp>(*producer))
-      return "it reduces along rows, which an attention's epilogue cannot";
+  if (holds<RowReduceOp>(consumer) && !isa<RowsOp>(*producer)) {
     auto product = dyn_cast<Product>(*producer);
-    if (product && !fitsOneTile(product.getN()))
-      return fmt::format("it reduces whole rows, and a row of {} does not fit a tile of at most {}",
-                         product.getN(), maxColumnsInOneTile);
-    if (product && needsItsColumnsSpread(product.getDomain(), product.getDepth(),
-                                         getRanges(product->getParentOfType<func::FuncOp>())))
-      return "it reduces whole rows, and so few rows in tiles that span N would leave this large "
-             "right factor to a few SMs";
+    std::string why =
+        whyNoRowEpilogue(!product, producer.getDomain(), product ? product.getDepth() : 0, ranges);
+    if (!why.empty())
+      return why;
   }
   auto isLater = [&](Value operand) {
     auto other = operand.getDefiningOp<OpKind>();
@@ -98,32 +74,24 @@ static std::string whyNotEpilogue(OpKind producer, OpKind consumer) {
              : "it reads elements at other points than where this kernel computes them";
 }
 
-static std::string whyNotGated(OpKind producer, Product consumer) {
-  auto leftOf = [](Product op) { return op->getOperand(op.getA().getOperand()); };
-  if (auto gate = dyn_cast<Product>(*producer); gate && leftOf(gate) == leftOf(consumer) &&
-                                                gate.getDomain() == consumer.getDomain() &&
-                                                !(fitsTwice(gate) && fitsTwice(consumer)))
-    return fmt::format("as a gated pair they would reduce whole rows, and two rows of {} do not "
-                       "fit a tile of at most {}",
-                       gate.getN(), maxColumnsInOneTile);
-  return "it has a product of its own, and loads this result beside it";
-}
-
-std::string whyNotFused(OpKind producer, OpKind consumer) {
+std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges) {
   if (llvm::any_of(producer->getResults(), findAppender))
     return "it appends to this copy of the caches, which is skipped when they grow in place";
-  auto isFactor = [&](MatrixAttr matrix) { return readsFrom(consumer, matrix, producer); };
+  auto isFactor = [&](MatrixAttr matrix) {
+    return tensorOf(consumer, matrix).getDefiningOp() == producer;
+  };
   if (auto product = dyn_cast<Product>(*consumer)) {
     if (llvm::any_of(product.getBs(), isFactor))
       return "it takes this result as its right factor, which every tile of rows reads again";
-    return isFactor(product.getA()) ? whyNotPrologue(producer, product)
-                                    : whyNotGated(producer, product);
+    std::string why =
+        isFactor(product.getA()) ? whyNotPrologue(product, ranges) : whyNotGated(producer, product);
+    return why.empty() ? "a later step of fusion made or reshaped one of the two" : why;
   }
   if (auto attention = dyn_cast<AttentionOp>(*consumer))
     return isFactor(attention.getQ()) || isFactor(attention.getK()) || isFactor(attention.getV())
                ? "an attention streams its Q, K and V from memory"
                : "it has an attention of its own, and loads this result beside it";
-  return whyNotEpilogue(producer, consumer);
+  return whyNotEpilogue(producer, consumer, ranges);
 }
 
 } // namespace warpsmith::graph

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/graph/OpKinds.h"
+#include "dialects/symbolic/Ranges.h"
 
 namespace warpsmith::graph {
 
@@ -10,6 +11,10 @@ namespace warpsmith::graph {
 std::string describeFusion(OpKind op);
 
 /// Why `consumer`, which reads a result of `producer`, is a kernel of its own.
-std::string whyNotFused(OpKind producer, OpKind consumer);
+std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges);
+
+/// The rules that `--graph-merge-prologues` and `--graph-merge-gated` follow. Empty if they merge.
+std::string whyNotPrologue(Product op, const Ranges &ranges);
+std::string whyNotGated(mlir::Operation *producer, Product second);
 
 } // namespace warpsmith::graph

@@ -1,13 +1,17 @@
-// Gives one launch to the pointwise kernels in front of an attention that no product absorbed: the
-// rotary embeddings of Q and K, and the appends to the caches. Their domains differ in heads and
-// positions, so they are laid over each other, and each keeps to its own part by guards.
+// `--graph-merge-attention-inputs`: one launch does the rotary embeddings and cache appends that no
+// projection absorbed.
 
-#include "passes/graph/fusion/Accesses.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/Accesses.h"
+#include "passes/graph/rewrite/Draft.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_MERGEATTENTIONINPUTS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// The domain that covers both, unless too much of it would be idle.
@@ -60,21 +64,22 @@ RowsOp merge(RowsOp earlier, RowsOp later, const Ranges &ranges) {
   return cast<RowsOp>(both);
 }
 
-} // namespace
-
-void mergeFeeders(Block &body, const Ranges &ranges) {
-  for (AttentionOp op : body.getOps<AttentionOp>()) {
-    SmallVector<RowsOp> feeders;
-    for (MatrixAttr matrix : {op.getQ(), op.getK(), op.getV()}) {
-      auto feeder = op.getOperand(matrix.getOperand()).getDefiningOp<RowsOp>();
-      if (isPointwise(feeder) && !llvm::is_contained(feeders, feeder))
-        feeders.push_back(feeder);
+struct MergeAttentionInputs : impl::MergeAttentionInputsBase<MergeAttentionInputs> {
+  void rewrite(Block &body, const Ranges &ranges) override {
+    for (AttentionOp op : body.getOps<AttentionOp>()) {
+      SmallVector<RowsOp> producers;
+      for (MatrixAttr matrix : {op.getQ(), op.getK(), op.getV()}) {
+        auto producer = tensorOf(op, matrix).getDefiningOp<RowsOp>();
+        if (isPointwise(producer) && !llvm::is_contained(producers, producer))
+          producers.push_back(producer);
+      }
+      llvm::sort(producers, [](RowsOp a, RowsOp b) { return a->isBeforeInBlock(b); });
+      for (size_t next = 1; next < producers.size(); ++next)
+        if (RowsOp both = merge(producers[next - 1], producers[next], ranges))
+          producers[next] = both;
     }
-    llvm::sort(feeders, [](RowsOp a, RowsOp b) { return a->isBeforeInBlock(b); });
-    for (size_t next = 1; next < feeders.size(); ++next)
-      if (RowsOp both = merge(feeders[next - 1], feeders[next], ranges))
-        feeders[next] = both;
   }
-}
+};
 
+} // namespace
 } // namespace warpsmith::graph

@@ -1,13 +1,17 @@
-// Makes one kernel of two products that share their left factor, where only the epilogue of the
-// second reads the first.
+// `--graph-merge-gated`, and the rule for when two products can be a gated pair.
 
-#include "passes/graph/fusion/Accesses.h"
-#include "passes/graph/fusion/RowEpilogues.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/refine/Boundaries.h"
+#include "passes/graph/rewrite/Accesses.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_MERGEGATED
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// Whether one kernel can turn the right factors of both into values in the same way.
@@ -15,13 +19,13 @@ bool areQuantizedAlike(Product first, Product second) {
   auto describe = [](Product op) {
     BlocksAttr blocks = op.getBlocksAttr();
     auto typeIn = [&](ArrayRef<MatrixAttr> list) {
-      return list.empty() ? Type() : elementTypeOf(op->getOperand(list.front().getOperand()));
+      return list.empty() ? Type() : elementTypeOf(tensorOf(op, list.front()));
     };
     MatrixAttr left = blocks ? blocks.getLeftScales() : nullptr;
     return std::tuple(op.getRightType(), blocks ? blocks.getSize() : 0,
                       blocks ? typeIn(blocks.getScales()) : Type(),
                       blocks ? typeIn(blocks.getZeros()) : Type(),
-                      left ? op->getOperand(left.getOperand()) : Value(),
+                      left ? tensorOf(op, left) : Value(),
                       left ? Dims{left.getOffset(), left.getRowStride()} : Dims());
   };
   return describe(first) == describe(second);
@@ -30,9 +34,8 @@ bool areQuantizedAlike(Product first, Product second) {
 bool shareLeftFactor(Product first, Product second) {
   MatrixAttr a = first.getA(), b = second.getA();
   auto isSimple = [](Product op) { return op.getBs().size() == 1 && !op.getPrologue(); };
-  return isSimple(first) && isSimple(second) && areQuantizedAlike(first, second) &&
-         first.getDomain() == second.getDomain() && first.getDepth() == second.getDepth() &&
-         first->getOperand(a.getOperand()) == second->getOperand(b.getOperand()) &&
+  return isSimple(first) && isSimple(second) && first.getDomain() == second.getDomain() &&
+         first.getDepth() == second.getDepth() && tensorOf(first, a) == tensorOf(second, b) &&
          a.getOffset() == b.getOffset() && a.getRowStride() == b.getRowStride() &&
          a.getColumnStride() == b.getColumnStride();
 }
@@ -42,22 +45,16 @@ bool isHandedOver(OpResult result, Product second) {
   StoreOp store =
       findOnlyStore(*cast<Product>(result.getOwner()).getBody(), result.getResultNumber());
   if (!store || !result.hasOneUse() || *result.user_begin() != second ||
-      second->getOperand(second.getBs()[0].getOperand()) == result)
+      tensorOf(second, second.getBs()[0]) == result)
     return false;
   return llvm::all_of(findLoads(second, result), [&](LoadOp load) {
     return isPlain(load.getAddress()) && load.getOffset() == store.getOffset();
   });
 }
 
-Product findGate(Product second) {
-  for (Value operand : second->getOperands()) {
-    auto first = operand.getDefiningOp<Product>();
-    if (first && shareLeftFactor(first, second) && fitsTwice(first) && fitsTwice(second) &&
-        llvm::all_of(first->getResults(),
-                     [&](OpResult result) { return isHandedOver(result, second); }))
-      return first;
-  }
-  return nullptr;
+/// A row reduction needs its whole row in one tile, and a gated pair has two accumulators.
+bool fitsTwice(Product op) {
+  return op.getBody()->getOps<RowReduceOp>().empty() || fitsOneTile(2 * op.getN());
 }
 
 void mergeGated(Product first, Product second) {
@@ -90,12 +87,31 @@ void mergeGated(Product first, Product second) {
   first.erase();
 }
 
+struct MergeGated : impl::MergeGatedBase<MergeGated> {
+  void rewrite(Block &body, const Ranges &) override {
+    for (Product second : llvm::to_vector(body.getOps<Product>())) {
+      auto isGate = [&](Value input) { return whyNotGated(input.getDefiningOp(), second).empty(); };
+      if (auto gate = llvm::find_if(second->getOperands(), isGate); gate != second->operand_end())
+        mergeGated((*gate).getDefiningOp<Product>(), second);
+    }
+  }
+};
+
 } // namespace
 
-void mergeGatedProducts(Block &body) {
-  for (Product second : llvm::to_vector(body.getOps<Product>()))
-    if (Product first = findGate(second))
-      mergeGated(first, second);
+std::string whyNotGated(Operation *producer, Product second) {
+  auto first = dyn_cast_if_present<Product>(producer);
+  if (!first || !shareLeftFactor(first, second))
+    return "it has a product of its own, and loads this result beside it";
+  if (!areQuantizedAlike(first, second))
+    return "a gated pair needs right factors that are quantised in the same way";
+  if (!fitsTwice(first) || !fitsTwice(second))
+    return fmt::format("as a gated pair they would reduce whole rows, and two rows of {} do not "
+                       "fit a tile of at most {}",
+                       first.getN(), maxColumnsInOneTile);
+  if (!llvm::all_of(first->getResults(), [&](OpResult r) { return isHandedOver(r, second); }))
+    return "as a gated pair they would not store this result, which is needed elsewhere";
+  return "";
 }
 
 } // namespace warpsmith::graph

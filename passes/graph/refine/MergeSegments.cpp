@@ -1,12 +1,16 @@
-// Moves work on short rows into the epilogue of a quantised product whose rows they are pieces of.
-// That is how a product quantises its own result in blocks, or applies a norm to each head.
+// `--graph-merge-segments`. A segment is a piece of a product's row that a rows op takes as a row.
 
-#include "passes/graph/fusion/Accesses.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/Accesses.h"
+#include "passes/graph/rewrite/Draft.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_MERGESEGMENTS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// Every layout of an accumulator keeps the shortest in one warp, and some tile spans the longest.
@@ -87,10 +91,10 @@ private:
     if (llvm::any_of(result.getUsers(),
                      [&](Operation *user) { return user->isBeforeInBlock(second); }))
       return false;
-    SmallVector<MatrixAttr> factors = getMatrices(product);
-    if (llvm::any_of(factors, [&](MatrixAttr factor) {
-          return product->getOperand(factor.getOperand()) == result;
-        }))
+    SmallVector<MatrixAttr> factors = product.getBs();
+    BlocksAttr blocks = product.getBlocksAttr();
+    factors.append({product.getA(), blocks ? blocks.getLeftScales() : nullptr});
+    if (llvm::any_of(factors, [&](MatrixAttr m) { return m && tensorOf(product, m) == result; }))
       return false;
     StoreOp store = storeOf(result);
     return llvm::all_of(findLoads(second, result), [&](LoadOp load) {
@@ -99,15 +103,8 @@ private:
     });
   }
 
-  static SmallVector<MatrixAttr> getMatrices(Product op) {
-    SmallVector<MatrixAttr> matrices{op.getA()};
-    matrices.append(op.getBs());
-    if (BlocksAttr blocks = op.getBlocksAttr(); blocks && blocks.getLeftScales())
-      matrices.push_back(blocks.getLeftScales());
-    return matrices;
-  }
-
-  /// What the rows op stores once a row, the first point of each segment stores.
+  /// Moves the rows op's code to the product's domain. Its stores for each row go to the first
+  /// point of each segment.
   void cutIntoSegments() {
     RowUniformity uniformity(rows);
     rewriteExpressions(*rows.getBody(), [&](const Dim &dim) { return translate(rows, dim); });
@@ -160,12 +157,13 @@ Product mergeNeighbour(Product product, const Ranges &ranges) {
   return nullptr;
 }
 
+struct MergeSegments : impl::MergeSegmentsBase<MergeSegments> {
+  void rewrite(Block &body, const Ranges &ranges) override {
+    for (Product product : llvm::to_vector(body.getOps<Product>()))
+      while (product && product.isQuantized())
+        product = mergeNeighbour(product, ranges);
+  }
+};
+
 } // namespace
-
-void mergeSegments(Block &body, const Ranges &ranges) {
-  for (Product product : llvm::to_vector(body.getOps<Product>()))
-    while (product && product.isQuantized())
-      product = mergeNeighbour(product, ranges);
-}
-
 } // namespace warpsmith::graph

@@ -1,19 +1,19 @@
 // `--graph-plan-memory`. Sizes are symbolic, so the workspace is a row of slots, each as large as
-// its largest tenant. A tensor takes the free slot that fits it best at typical symbol values.
+// the largest tensor in it. A tensor takes the free slot that fits it best at typical sizes.
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/Storage.h"
-#include "passes/graph/fusion/IndexMaps.h"
-#include "passes/graph/fusion/Passes.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 
 #define GEN_PASS_DEF_PLANMEMORY
-#include "passes/graph/fusion/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 

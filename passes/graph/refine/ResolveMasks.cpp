@@ -3,14 +3,19 @@
 
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
-#include "passes/graph/fusion/ScalarBuilder.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/Draft.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
 
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_RESOLVEMASKS
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 /// A mask that puts a key this far below another of its row is taken to leave it no weight.
@@ -227,9 +232,7 @@ private:
   /// A rows op that stores the four numbers which `compute` gives for each row.
   Value createSpans(ArrayRef<Dim> domain, ValueRange operands,
                     function_ref<std::array<Value, 4>(ScalarBuilder &)> compute) {
-    Draft rows;
-    rows.sources.push_back(draft.prologue->back().getLoc());
-    rows.domain = Dims(domain);
+    Draft rows(draft.prologue->back().getLoc(), domain);
     rows.operands = operands;
     ScalarBuilder builder(rows.sources.front(), *rows.body, symbols.withDomain(domain));
     Dims shape(domain.drop_back());
@@ -319,19 +322,20 @@ private:
   SharedRows &shared;
 };
 
-} // namespace
-
-void resolveMasks(Block &body, const Ranges &ranges) {
-  SharedRows shared;
-  for (AttentionOp op : llvm::to_vector(body.getOps<AttentionOp>())) {
-    if (!op.getScore() || op.getSpans())
-      continue;
-    Draft draft(op);
-    GuardFinder(draft, ranges).run();
-    if (draft.prologue)
-      SpanBuilder(draft, op, ranges, shared).run();
-    std::move(draft).replace(op);
+struct ResolveMasks : impl::ResolveMasksBase<ResolveMasks> {
+  void rewrite(Block &body, const Ranges &ranges) override {
+    SharedRows shared;
+    for (AttentionOp op : llvm::to_vector(body.getOps<AttentionOp>())) {
+      if (!op.getScore() || op.getSpans())
+        continue;
+      Draft draft(op);
+      GuardFinder(draft, ranges).run();
+      if (draft.prologue)
+        SpanBuilder(draft, op, ranges, shared).run();
+      std::move(draft).replace(op);
+    }
   }
-}
+};
 
+} // namespace
 } // namespace warpsmith::graph

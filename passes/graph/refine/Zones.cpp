@@ -1,12 +1,12 @@
-#include "passes/graph/fusion/Zones.h"
+#include "passes/graph/refine/Zones.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
 
 /// How far apart the two columns of a place are, or 0 if it has one.
-static int64_t spreadAt(const Feed &feed, int64_t place) {
-  SmallVector<int64_t, 2> columns = feed.columnsAt(place);
+static int64_t spreadAt(const AttentionInput &input, int64_t place) {
+  SmallVector<int64_t, 2> columns = input.columnsAt(place);
   return columns.back() - columns.front();
 }
 
@@ -21,7 +21,7 @@ static bool assignColumns(Zone &zone) {
                     run % zone.runs * zone.sides * zone.distance + point % zone.distance;
     std::set<int64_t> columns;
     for (int side = 0; side < zone.sides; ++side)
-      for (int64_t column : zone.feed->columnsAt(place + side * zone.distance))
+      for (int64_t column : zone.input->columnsAt(place + side * zone.distance))
         columns.insert(column);
     if (std::ssize(columns) != zone.sides)
       return false;
@@ -29,7 +29,7 @@ static bool assignColumns(Zone &zone) {
       list.push_back(column);
 
     for (auto [side, sources] : llvm::enumerate(zone.sources)) {
-      for (auto [load, read] : llvm::map_range(zone.feed->reads, [&](const auto &each) {
+      for (auto [load, read] : llvm::map_range(zone.input->reads, [&](const auto &each) {
              return std::pair(each.first, each.second[place + side * zone.distance]);
            })) {
         if (point == 0 && read >= 0)
@@ -44,19 +44,20 @@ static bool assignColumns(Zone &zone) {
 }
 
 /// One zone for each stretch of a head in which the spread stays the same.
-static std::optional<SmallVector<Zone, 0>> cutHeads(const Feed &feed, int64_t headSize, int sides) {
-  // Each is a copy of the feed's code.
+static std::optional<SmallVector<Zone, 0>> cutHeads(const AttentionInput &input, int64_t headSize,
+                                                    int sides) {
+  // Each is a copy of the input's code.
   constexpr size_t mostZones = 3;
   SmallVector<Zone, 0> zones;
   for (int64_t first = 0, end = 0; first < headSize; first = end) {
-    int64_t spread = spreadAt(feed, first);
-    while (end < headSize && spreadAt(feed, end) == spread)
+    int64_t spread = spreadAt(input, first);
+    while (end < headSize && spreadAt(input, end) == spread)
       ++end;
     // Elements that need no partner take the farthest, which leaves the longest runs to store.
     int64_t length = end - first, distance = spread ? spread : length / sides;
     if (distance == 0 || length % (sides * distance) != 0 || zones.size() == mostZones)
       return std::nullopt;
-    zones.push_back({&feed, sides, feed.places / headSize, headSize, first,
+    zones.push_back({&input, sides, input.places / headSize, headSize, first,
                      length / (sides * distance), distance, spread != 0});
     if (!assignColumns(zones.back()))
       return std::nullopt;
@@ -64,34 +65,34 @@ static std::optional<SmallVector<Zone, 0>> cutHeads(const Feed &feed, int64_t he
   return zones;
 }
 
-/// A head is the fewest of the last axes that will do.
-static std::optional<SmallVector<Zone, 0>> cutFeed(const Feed &feed, int sides) {
+/// Takes as a head the fewest trailing axes that can be cut into zones.
+static std::optional<SmallVector<Zone, 0>> cutInput(const AttentionInput &input, int sides) {
   constexpr int64_t smallestHead = 16;
   int64_t headSize = 1;
-  for (unsigned axis : llvm::reverse(feed.placeAxes)) {
-    headSize *= feed.domain[axis].constantTerm();
-    if (headSize >= std::min(smallestHead, feed.places))
-      if (std::optional<SmallVector<Zone, 0>> zones = cutHeads(feed, headSize, sides))
+  for (unsigned axis : llvm::reverse(input.placeAxes)) {
+    headSize *= input.domain[axis].constantTerm();
+    if (headSize >= std::min(smallestHead, input.places))
+      if (std::optional<SmallVector<Zone, 0>> zones = cutHeads(input, headSize, sides))
         return zones;
   }
   return std::nullopt;
 }
 
-SmallVector<Zone, 0> findZones(ArrayRef<Feed> feeds) {
-  bool hasPairs = llvm::any_of(feeds, [](const Feed &feed) {
-    return llvm::any_of(llvm::seq(feed.places), [&](int64_t at) { return spreadAt(feed, at); });
+SmallVector<Zone, 0> findZones(ArrayRef<AttentionInput> inputs) {
+  bool hasPairs = llvm::any_of(inputs, [](const AttentionInput &input) {
+    return llvm::any_of(llvm::seq(input.places), [&](int64_t at) { return spreadAt(input, at); });
   });
   SmallVector<Zone, 0> all;
-  for (const Feed &feed : feeds) {
-    std::optional<SmallVector<Zone, 0>> zones = cutFeed(feed, hasPairs ? 2 : 1);
+  for (const AttentionInput &input : inputs) {
+    std::optional<SmallVector<Zone, 0>> zones = cutInput(input, hasPairs ? 2 : 1);
     if (!zones)
       return {};
     all.append(*zones);
   }
-  // Side by side, those of Q and K meet their tables at the same columns, and so share the loads.
-  // Otherwise the weights keep their order, which may spare them a copy.
+  // The rotated zones of Q and K come first, side by side, so that they share their table loads.
+  // The others keep the order of the weights, which may then need no copy.
   std::ranges::sort(all, {}, [](const Zone &zone) {
-    return std::tuple(!zone.mixesColumns, zone.columns.front().front(), zone.feed);
+    return std::tuple(!zone.mixesColumns, zone.columns.front().front(), zone.input);
   });
   return all;
 }

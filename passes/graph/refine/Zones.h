@@ -1,13 +1,13 @@
-// Cuts feeds into stretches whose elements all take the product's columns in the same way, so that
-// one copy of a feed's code serves each.
+// Cuts an attention's inputs into zones, whose elements all use the product's columns in the same
+// way. One copy of an input's code can then serve a whole zone.
 
 #pragma once
 
-#include "passes/graph/fusion/Feeds.h"
+#include "passes/graph/refine/AttentionInput.h"
 
 namespace warpsmith::graph {
 
-/// The same stretch of every head of a feed. A point of the product makes one element for each of
+/// The same stretch of every head of an input. A point of the product makes one element for each of
 /// its accumulators; those are the *sides*, and lie `distance` apart.
 struct Zone {
   /// Its domain is `[rows, heads, runs, distance]`.
@@ -16,7 +16,7 @@ struct Zone {
   }
   int64_t size() const { return heads * runs * distance; }
 
-  const Feed *feed;
+  const AttentionInput *input;
   int sides;
   int64_t heads, headSize, first, runs, distance;
   bool mixesColumns = false;
@@ -27,7 +27,7 @@ struct Zone {
   llvm::SmallVector<llvm::SmallDenseMap<mlir::Operation *, unsigned>, 2> sources;
 };
 
-/// Zones that cover all feeds, with two sides if any element needs two columns; or none.
-llvm::SmallVector<Zone, 0> findZones(llvm::ArrayRef<Feed> feeds);
+/// Zones that cover all inputs, with two sides if any element needs two columns; or none.
+llvm::SmallVector<Zone, 0> findZones(llvm::ArrayRef<AttentionInput> inputs);
 
 } // namespace warpsmith::graph

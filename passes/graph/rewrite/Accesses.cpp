@@ -1,4 +1,4 @@
-#include "passes/graph/fusion/Accesses.h"
+#include "passes/graph/rewrite/Accesses.h"
 
 using namespace mlir;
 

@@ -6,19 +6,23 @@
 
 namespace warpsmith::graph {
 
-/// Whether it is always accessed, at a place that no data decides.
+/// Whether the access always happens, at an offset that depends on no data.
 inline bool isPlain(const Address &address) { return address.isUnconditional() && !address.extra; }
 
-/// In all regions of `op`.
+inline mlir::Value tensorOf(mlir::Operation *op, MatrixAttr matrix) {
+  return op->getOperand(matrix.getOperand());
+}
+
+/// The loads of `tensor` in all regions of `op`.
 llvm::SmallVector<LoadOp> findLoads(mlir::Operation *op, mlir::Value tensor);
 
 /// The store that fills a result, if there is just one and it is plain.
 StoreOp findOnlyStore(mlir::Block &body, unsigned result);
 
-/// Whether the op is not null, and each of its points works alone.
+/// Whether the op is not null, and neither reduces, scans, scatters nor stores once a row.
 bool isPointwise(RowsOp op);
 
-/// To the loads, stores and checks of a scalar body, or only to those that are `wanted`.
+/// Guards the loads, stores and checks of a scalar body, or only those that are `wanted`.
 void addGuards(mlir::Block &block, llvm::ArrayRef<Dim> guards,
                llvm::function_ref<bool(mlir::Operation *)> wanted = {});
 

@@ -1,6 +1,6 @@
 // Chooses the coordinates of an op-kind: as few as possible, as long as no division comes of it.
 
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/rewrite/Draft.h"
 
 using namespace mlir;
 
@@ -27,7 +27,7 @@ public:
   }
 
 private:
-  /// Whether the last coordinate means more than the others.
+  /// Whether the op reduces, scans or stores by row, so that its last coordinate must stay.
   static bool usesRows(const Draft &draft) {
     auto isPerRow = [&](StoreOp store) {
       return !store.getOffset().dependsOn(draft.domain.size() - 1);
@@ -72,7 +72,7 @@ private:
     draft.domain.insert(gap, extents.begin(), extents.end());
 
     Ranges ranges = symbols.withDomain(draft.domain);
-    auto rewrite = [&](const Dim &dim) { return ranges.simplify(dim.substituteCoordinates(old)); };
+    auto rewrite = substitution(old, ranges);
     rewriteExpressions(*draft.body, rewrite);
     for (Dim *offset : batchOffsets())
       *offset = rewrite(*offset);

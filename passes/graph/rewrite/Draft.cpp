@@ -1,8 +1,8 @@
-#include "passes/graph/fusion/Draft.h"
+#include "passes/graph/rewrite/Draft.h"
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
 
 using namespace mlir;
 
@@ -81,6 +81,15 @@ unsigned Draft::addOperand(Value tensor) {
 void Draft::adoptLoads(const Draft &other) {
   for (LoadOp load : other.body->getOps<LoadOp>())
     load.setTensor(addOperand(other.operands[load.getTensor()]));
+}
+
+void Draft::addCopy(Value source, const Dim &offset, ArrayRef<Dim> guards, ArrayRef<Dim> shape,
+                    const Ranges &symbols) {
+  ScalarBuilder builder(sources.front(), *body, symbols.withDomain(domain));
+  Value element = LoadOp::create(builder, typeOf(source).getComputeType(),
+                                 builder.address(addOperand(source), offset, guards));
+  StoreOp::create(builder, element, Address{unsigned(resultTypes.size()), rowMajor(shape)});
+  resultTypes.push_back(typeOf(source).withShape(shape));
 }
 
 SmallVector<Block *, 2> Draft::blocks() const {

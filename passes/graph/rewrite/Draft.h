@@ -1,9 +1,9 @@
-// An op-kind under construction: its parts, free to be edited before they become an op.
+// The parts of an op-kind, in a form that is easy to edit before they become an op.
 
 #pragma once
 
 #include "dialects/graph/OpKinds.h"
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 namespace warpsmith::graph {
 
@@ -29,7 +29,7 @@ struct Draft {
     std::optional<Place> valid, spans;
   };
 
-  Draft() = default;
+  Draft(mlir::Location source, llvm::ArrayRef<Dim> domain) : sources{source}, domain(domain) {}
   /// Takes the blocks out of `op`, which must then be erased or replaced.
   explicit Draft(OpKind op);
 
@@ -37,6 +37,9 @@ struct Draft {
   unsigned addOperand(mlir::Value tensor);
   /// Makes the loads in the body of `other` name operands of this draft.
   void adoptLoads(const Draft &other);
+  /// Adds a result of this shape, whose element at each point is that at `offset` in `source`.
+  void addCopy(mlir::Value source, const Dim &offset, llvm::ArrayRef<Dim> guards,
+               llvm::ArrayRef<Dim> shape, const Ranges &symbols);
   /// The body, and the prologue if there is one.
   llvm::SmallVector<mlir::Block *, 2> blocks() const;
   bool isProduct() const { return !factors.empty() && !attention; }
@@ -71,6 +74,9 @@ private:
   mlir::Operation *createAttention(mlir::OpBuilder &builder, mlir::Location loc,
                                    llvm::ArrayRef<MatrixAttr> matrices) const;
 };
+
+/// Splits coordinates where that removes a division, and merges them where that adds none.
+OpKind simplifyDomain(OpKind op, const Ranges &ranges);
 
 /// Adds rows ops of one result each, in program order, and reuses an earlier one that is equal.
 class SharedRows {

@@ -1,4 +1,4 @@
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 using namespace mlir;
 
@@ -84,6 +84,12 @@ TensorElement skipViews(TensorElement element, const Ranges &ranges) {
        view && isView(view) && !isUnwieldy(element.index); view = element.tensor.getDefiningOp())
     element = {view->getOperand(0), sourceIndex(view, element.index, ranges)};
   return element;
+}
+
+Value skipViews(Value tensor) {
+  while (tensor.getDefiningOp() && isView(tensor.getDefiningOp()))
+    tensor = tensor.getDefiningOp()->getOperand(0);
+  return tensor;
 }
 
 Value skipReshapes(Value tensor) {

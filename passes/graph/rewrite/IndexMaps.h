@@ -10,6 +10,11 @@ namespace warpsmith::graph {
 /// `i0, i1...` for each extent, or 0 where the extent is 1.
 Dims coordinatesOf(llvm::ArrayRef<Dim> shape);
 
+/// A function that puts `point` for the coordinates of an expression, and simplifies the result.
+inline auto substitution(const Dims &point, const Ranges &ranges) {
+  return [&](const Dim &dim) { return ranges.simplify(dim.substituteCoordinates(point)); };
+}
+
 /// The inverse of `linearize`.
 Dims delinearize(const Dim &position, llvm::ArrayRef<Dim> shape, const Ranges &ranges);
 
@@ -22,7 +27,7 @@ Dims reshapeIndex(llvm::ArrayRef<Dim> index, llvm::ArrayRef<Dim> from, llvm::Arr
 /// Where the element at `index` of a view's result comes from.
 Dims sourceIndex(mlir::Operation *view, llvm::ArrayRef<Dim> index, const Ranges &ranges);
 
-/// Views can multiply the size of an index, so a chain of them is cut where this turns true.
+/// Whether an index is too long to go on with. Each view in a chain can multiply its size.
 bool isUnwieldy(llvm::ArrayRef<Dim> index);
 
 struct TensorElement {
@@ -32,11 +37,11 @@ struct TensorElement {
   bool operator==(const TensorElement &) const = default;
 };
 
-/// The same element in the first tensor at or above its own that is no view, or where the index
-/// gets unwieldy.
+/// Follows an element up through views, until there are no more or its index gets unwieldy.
 TensorElement skipViews(TensorElement element, const Ranges &ranges);
 
-/// The first tensor at or above this one that is not a reshape.
+/// The first tensor at or above this one that is not a view, or not a reshape.
+mlir::Value skipViews(mlir::Value tensor);
 mlir::Value skipReshapes(mlir::Value tensor);
 
 /// The value of a size if every symbol is as near to `extent` as its range allows; it saturates.
@@ -45,8 +50,8 @@ int64_t getTypicalValue(const Dim &size, const Ranges &ranges, int64_t extent);
 /// The bytes that the lines of a matrix should start at a multiple of.
 inline constexpr int64_t lineAlignment = 16;
 
-/// Where lines of weights of this length should start. TMA takes over twice as long for one that
-/// straddles two cache lines, and avoiding that is worth a little padding.
+/// The alignment for lines of weights of this length. TMA takes over twice as long for a line that
+/// straddles two cache lines, so long ones are worth a little padding.
 inline int64_t alignmentOfLines(int64_t bytes) {
   constexpr int64_t cacheLine = 128;
   return bytes < 4 * cacheLine ? lineAlignment : cacheLine;

@@ -1,6 +1,6 @@
-#include "passes/graph/fusion/ScalarBuilder.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
 
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 #include "mlir/IR/Matchers.h"
 

@@ -13,6 +13,10 @@ namespace warpsmith::graph {
 /// The expression that an i64 scalar is known to equal.
 std::optional<Dim> asDim(mlir::Value value);
 
+inline mlir::Value createF32(mlir::ImplicitLocOpBuilder &builder, double value) {
+  return mlir::arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
+}
+
 /// An index that comes from data gets a coordinate of its own, after those of the domain. It then
 /// passes through views like any other, and turns back into arithmetic only in an address.
 class ScalarBuilder : public mlir::ImplicitLocOpBuilder {

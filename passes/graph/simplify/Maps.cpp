@@ -1,6 +1,7 @@
 // Rewrites of the bodies of maps.
 
 #include "dialects/graph/evaluate/ScalarOps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 #include "passes/graph/simplify/Rewrites.h"
 
 #include "mlir/IR/Matchers.h"
@@ -39,13 +40,8 @@ Value expandPower(ImplicitLocOpBuilder &builder, Value base, double exponent) {
 /// Whether an element is that of a product, whose sums start at +0 and so never give -0.
 bool isProduct(Value scalar) {
   auto argument = dyn_cast<BlockArgument>(scalar);
-  if (!argument)
-    return false;
-  Operation *op =
-      argument.getOwner()->getParentOp()->getOperand(argument.getArgNumber()).getDefiningOp();
-  while (op && isView(op))
-    op = op->getOperand(0).getDefiningOp();
-  return isa_and_present<DotOp>(op);
+  Operation *map = scalar.getParentBlock()->getParentOp();
+  return argument && skipViews(map->getOperand(argument.getArgNumber())).getDefiningOp<DotOp>();
 }
 
 Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {

@@ -1,7 +1,7 @@
 // `--graph-simplify`: offers each op, in order, to the rewrites of Rewrites.h.
 
 #include "dialects/graph/Constants.h"
-#include "passes/graph/simplify/Passes.h"
+#include "passes/graph/Passes.h"
 #include "passes/graph/simplify/Rewrites.h"
 
 #include "mlir/IR/Dominance.h"
@@ -12,7 +12,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 #define GEN_PASS_DEF_SIMPLIFY
-#include "passes/graph/simplify/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 

@@ -1,7 +1,8 @@
-#include "passes/graph/fusion/ConstantColumns.h"
+#include "passes/graph/weights/ConstantColumns.h"
 
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Evaluate.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 #include "support/MappedPages.h"
 #include "support/Parallel.h"
 
@@ -110,10 +111,7 @@ void ConstantRows::set(int64_t row, std::vector<Scalar> elements) {
 Value ConstantRows::create(OpBuilder &builder, Location loc, StringRef name) && {
   auto type = TensorType::get({rows, pitch}, element);
   Value padded = createConstant(builder, loc, type, std::move(bytes), name);
-  if (pitch == columns)
-    return padded;
-  return SliceOp::create(builder, loc, type.withShape({rows, columns}), padded, Dims{0, 0},
-                         ArrayRef<int64_t>{1, 1});
+  return pitch == columns ? padded : TensorBuilder(loc, builder).slice(padded, {rows, columns});
 }
 
 std::string getWeightName(Value tensor) {

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "dialects/graph/evaluate/ScalarOps.h"
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 namespace warpsmith::graph {
 

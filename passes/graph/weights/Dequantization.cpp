@@ -1,6 +1,6 @@
-#include "passes/graph/fusion/Dequantization.h"
+#include "passes/graph/weights/Dequantization.h"
 
-#include "passes/graph/fusion/ConstantColumns.h"
+#include "passes/graph/weights/ConstantColumns.h"
 
 #include <numeric>
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "passes/graph/fusion/IndexMaps.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 
 namespace warpsmith::graph {
 

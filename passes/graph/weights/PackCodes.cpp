@@ -1,7 +1,8 @@
-#include "passes/graph/fusion/PackCodes.h"
+#include "passes/graph/weights/PackCodes.h"
 
 #include "dialects/graph/Codes.h"
-#include "passes/graph/fusion/ConstantColumns.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
+#include "passes/graph/weights/ConstantColumns.h"
 #include "support/ElementType.h"
 
 #include "llvm/ADT/BitVector.h"
@@ -202,9 +203,8 @@ private:
         failed = true;
     });
     std::string name = fmt::format("{}.{}", getWeightName(parts.codes.source), role.str());
-    return TransposeOp::create(builder, factor.getLoc(), typeOf(matrix).withElementType(stored),
-                               std::move(lines).create(builder, factor.getLoc(), name),
-                               ArrayRef<int64_t>{1, 0});
+    Value packed = std::move(lines).create(builder, factor.getLoc(), name);
+    return TensorBuilder(factor.getLoc(), builder).transpose(packed);
   }
 
   OpBuilder &builder;

@@ -2,10 +2,15 @@
 
 #pragma once
 
-#include "passes/graph/fusion/Dequantization.h"
-#include "passes/graph/fusion/Plan.h"
+#include "passes/graph/weights/Dequantization.h"
 
 namespace warpsmith::graph {
+
+/// The right factor of a quantised product. Scales and zeros may be null.
+struct PackedWeights {
+  mlir::Value codes, scales, zeros;
+  int64_t block = 0;
+};
 
 struct PackedFactor {
   PackedWeights weights;

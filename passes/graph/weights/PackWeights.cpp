@@ -3,8 +3,8 @@
 
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Evaluate.h"
-#include "passes/graph/fusion/Passes.h"
-#include "passes/graph/fusion/Steps.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/Draft.h"
 #include "support/MappedPages.h"
 
 using namespace mlir;
@@ -12,7 +12,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 #define GEN_PASS_DEF_PACKWEIGHTS
-#include "passes/graph/fusion/Passes.h.inc"
+#include "passes/graph/Passes.h.inc"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "passes/graph/fusion/PickColumns.h"
+#include "passes/graph/weights/PickColumns.h"
 
 #include "dialects/graph/Constants.h"
 #include "support/MappedPages.h"

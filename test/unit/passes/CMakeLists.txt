@@ -1,2 +1,2 @@
 warpsmith_mlir_library(RandomModel RandomModel.cpp LINK GraphEvaluate)
-warpsmith_unit_test(FusionTest FusionTest.cpp LINK GraphFusion RandomModel)
+warpsmith_unit_test(FusionTest FusionTest.cpp LINK GraphPasses RandomModel)

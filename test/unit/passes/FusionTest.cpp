@@ -2,7 +2,7 @@
 
 #include "dialects/graph/Model.h"
 #include "dialects/graph/Storage.h"
-#include "passes/graph/fusion/Passes.h"
+#include "passes/graph/Passes.h"
 #include "test/unit/passes/RandomModel.h"
 
 #include "mlir/IR/Verifier.h"
@@ -65,8 +65,13 @@ void checkModel(MLIRContext &context, unsigned seed) {
   ASSERT_TRUE(succeeded(verify(*original)));
   OwningOpRef<ModuleOp> fused = original->clone();
   PassManager manager(&context);
-  buildFusionPipeline(manager,
-                      {.fuse = {.prologues = isEager, .rowEpilogues = isEager, .attention = true}});
+  OpPassManager &passes = manager.nest<func::FuncOp>();
+  FusionOptions options;
+  options.prologues = isEager;
+  options.rowEpilogues = isEager;
+  buildFusionPipeline(passes, options);
+  passes.addPass(createPackWeights());
+  passes.addPass(createPlanMemory());
   EXPECT_TRUE(succeeded(manager.run(*fused)));
 
   func::FuncOp model = getModel(*fused);

@@ -1,4 +1,4 @@
-#include "passes/graph/quantize/Formats.h"
+#include "passes/graph/weights/quantize/Formats.h"
 
 #include "support/Error.h"
 

@@ -1,20 +1,25 @@
-#include "passes/graph/quantize/Quantize.h"
+// `--graph-quantize`: weights become codes and scales, and activations are rounded at run time.
 
 #include "dialects/graph/Codes.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
-#include "passes/graph/fusion/ConstantColumns.h"
-#include "passes/graph/fusion/Dequantization.h"
-#include "passes/graph/fusion/MergeSiblings.h"
-#include "passes/graph/quantize/Weights.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "passes/graph/Passes.h"
+#include "passes/graph/rewrite/ScalarBuilder.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
+#include "passes/graph/weights/ConstantColumns.h"
+#include "passes/graph/weights/Dequantization.h"
+#include "passes/graph/weights/quantize/Weights.h"
+#include "support/Error.h"
 
 #include <set>
 
 using namespace mlir;
 
 namespace warpsmith::graph {
+
+#define GEN_PASS_DEF_QUANTIZE
+#include "passes/graph/Passes.h.inc"
+
 namespace {
 
 struct Tally {
@@ -36,17 +41,13 @@ struct Tally {
   int64_t count = 0, bytesBefore = 0, bytesAfter = 0;
   double errorSum = 0, worstError = 0;
   std::string worstName;
-  /// The names of weights and of products, by what the user is told of them.
+  /// For each remark, the names of the weights or products that it is about.
   std::map<std::string, std::set<std::string>> remarks;
 };
 
 /// Empty if the right factor is a matrix of weights that can be rounded.
-StringRef whyLeft(DotOp dot, const Ranges &ranges) {
-  auto isConstant = [](Value factor) {
-    while (factor.getDefiningOp() && isView(factor.getDefiningOp()))
-      factor = factor.getDefiningOp()->getOperand(0);
-    return bool(factor.getDefiningOp<ConstantOp>());
-  };
+StringRef whyNotQuantized(DotOp dot, const Ranges &ranges) {
+  auto isConstant = [](Value factor) { return skipViews(factor).getDefiningOp<ConstantOp>(); };
   Value right = dot.getRhs();
   bool isMatrix = rankOf(dot) == 2;
   if (!typeOf(right).getComputeType().isF32())
@@ -82,7 +83,7 @@ public:
 
   void visit(DotOp dot) {
     Value left = dot.getLhs(), right = dot.getRhs();
-    if (StringRef why = whyLeft(dot, ranges); !why.empty()) {
+    if (StringRef why = whyNotQuantized(dot, ranges); !why.empty()) {
       tally.remarks["--quantize leaves the products " + why.str()].insert(nodeOf(dot));
       return;
     }
@@ -109,34 +110,14 @@ private:
     return depth == format.block && bitWidth(format.code) == 4 ? "K is a single block" : "";
   }
 
-  Value real(double value) {
-    return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
-  }
-
-  /// `body` builds with `builder`.
-  Value map(Type element, ValueRange inputs, function_ref<Value(ValueRange)> body) {
-    return MapOp::create(builder, typeOf(inputs.front()).withElementType(element), inputs,
-                         [&](OpBuilder &inner, Location, ValueRange elements) {
-                           OpBuilder::InsertionGuard guard(builder);
-                           builder.restoreInsertionPoint(inner.saveInsertionPoint());
-                           return body(elements);
-                         });
-  }
-
-  Value reshape(Value x, ArrayRef<Dim> shape) {
-    return ReshapeOp::create(builder, typeOf(x).withShape(shape), x);
-  }
-
-  Value spread(Value scales, Value over) {
-    return BroadcastOp::create(builder, typeOf(scales).withShape(shapeOf(over)), scales);
-  }
+  Value spread(Value scales, Value over) { return builder.broadcast(scales, shapeOf(over)); }
 
   /// `lineScales` may be null.
   Value dequantize(Type wide, Value codes, Value scales, Value lineScales, double matrixScale = 1) {
     SmallVector<Value> inputs{codes, scales};
     if (lineScales)
       inputs.push_back(spread(lineScales, codes));
-    return map(wide, inputs, [&](ValueRange x) -> Value {
+    return builder.map(wide, inputs, [&](ValueRange x) -> Value {
       Value value = x[0];
       if (value.getType().isInteger())
         value = arith::SIToFPOp::create(builder, builder.getF32Type(), value);
@@ -144,30 +125,30 @@ private:
         value = arith::MulFOp::create(builder, value, scale);
       return matrixScale == 1
                  ? value
-                 : arith::MulFOp::create(builder, value, real(matrixScale)).getResult();
+                 : arith::MulFOp::create(builder, value, createF32(builder, matrixScale))
+                       .getResult();
     });
   }
 
   Value roundWeights(Value matrix) {
-    QuantizedWeights rounded = *quantizeWeights(builder, matrix, format);
+    QuantizedWeights rounded = quantizeWeights(builder, matrix, format);
     tally.add(getWeightName(matrix), matrix, rounded);
 
     Dim depth = shapeOf(matrix)[0], count = shapeOf(matrix)[1];
     Dim blocks = shapeOf(rounded.scales)[1], block = format.block ? format.block : depth;
-    Value scales = reshape(rounded.scales, {count, blocks, 1});
-    scales = BroadcastOp::create(builder, typeOf(scales).withShape({count, blocks, block}), scales);
-    scales = reshape(scales, {count, blocks * block});
-    scales = SliceOp::create(builder, typeOf(scales).withShape({count, depth}), scales, Dims{0, 0},
-                             ArrayRef<int64_t>{1, 1});
+    Value scales = builder.reshape(rounded.scales, {count, blocks, 1});
+    scales = builder.broadcast(scales, {count, blocks, block});
+    scales = builder.slice(builder.reshape(scales, {count, blocks * block}), {count, depth});
     Value values = dequantize(elementTypeOf(matrix), rounded.codes, scales, rounded.channelScales,
                               rounded.matrixScale);
-    return TransposeOp::create(builder, matrix.getType(), values, ArrayRef<int64_t>{1, 0});
+    return builder.transpose(values);
   }
 
   /// Scalar code for the scale that takes `peak` to `target`.
   Value scaleFor(Value peak, double target) {
-    return arith::MaximumFOp::create(builder, arith::DivFOp::create(builder, peak, real(target)),
-                                     real(getLeastScale(builder.getF32Type())));
+    return arith::MaximumFOp::create(
+        builder, arith::DivFOp::create(builder, peak, createF32(builder, target)),
+        createF32(builder, getLeastScale(builder.getF32Type())));
   }
 
   /// An infinity gives NaN, which reaches the product's whole row even if the codes have no NaN.
@@ -187,32 +168,24 @@ private:
     return arith::MulFOp::create(builder, fraction, power);
   }
 
-  Value findPeaks(Value sizes) {
-    Dims shape(shapeOf(sizes));
-    shape.back() = 1;
-    return ReduceOp::create(builder, typeOf(sizes).withShape(shape), ReduceKind::Max, sizes,
-                            shape.size() - 1);
-  }
-
-  /// An exact copy in fewer bits, for later kernels. If they could read the f32 scales themselves,
-  /// fusion would leave all that follows from those to a further kernel.
-  Value handOn(Value scales, Type type) {
-    return map(type, scales, [](ValueRange at) { return at[0]; });
-  }
+  Value findPeaks(Value sizes) { return builder.reduce(ReduceKind::Max, sizes, rankOf(sizes) - 1); }
 
   /// Splits the f32 scales of blocks into a power of two for each row, and scales of `type`. The
   /// codes do not depend on the rows' scales, so the kernel before can still make them.
   std::pair<Value, Value> splitByRow(Value scales, Type type) {
     Dims shape(shapeOf(scales));
-    Value byRow = reshape(handOn(scales, builder.getBF16Type()), ArrayRef(shape).drop_back());
-    Value rows = map(builder.getF32Type(), findPeaks(byRow), [&](ValueRange at) {
+    // Later kernels read exact copies in fewer bits. If they read the f32 scales, fusion would move
+    // all the work that depends on those into another kernel.
+    Value byRow =
+        builder.reshape(builder.copy(scales, builder.getBF16Type()), ArrayRef(shape).drop_back());
+    Value rows = builder.map(builder.getF32Type(), findPeaks(byRow), [&](ValueRange at) {
       return toPower(scaleFor(at[0], getLargestCode(type)), PowerRounding::Up);
     });
-    Value blocks = map(type, {byRow, spread(rows, byRow)}, [&](ValueRange at) {
+    Value blocks = builder.map(type, {byRow, spread(rows, byRow)}, [&](ValueRange at) {
       return roundToFloatCode(builder, arith::DivFOp::create(builder, at[0], at[1]), type);
     });
-    rows = handOn(rows, builder.getType<Float8E8M0FNUType>());
-    return {reshape(rows, {shape[0], 1, 1}), reshape(blocks, shape)};
+    rows = builder.copy(rows, builder.getType<Float8E8M0FNUType>());
+    return {builder.reshape(rows, {shape[0], 1, 1}), builder.reshape(blocks, shape)};
   }
 
   /// Each block's scale comes from its own largest value, so no calibration is needed.
@@ -222,15 +195,17 @@ private:
     Type f32 = builder.getF32Type(), code = getCodeType(format, builder);
     Type scale = getScaleType(format, builder, f32);
 
-    Value x = format.block ? reshape(matrix, {rows, floorDiv(depth, block), block}) : matrix;
-    Value sizes = map(f32, x, [&](ValueRange at) { return math::AbsFOp::create(builder, at[0]); });
-    Value scales = map(format.hasMatrixScale() ? f32 : scale, findPeaks(sizes),
-                       [&](ValueRange at) { return chooseScale(at[0], scale); });
-    Value codes = map(code, {x, spread(scales, x)}, [&](ValueRange at) {
+    Value x =
+        format.block ? builder.reshape(matrix, {rows, floorDiv(depth, block), block}) : matrix;
+    Value sizes =
+        builder.map(f32, x, [&](ValueRange at) { return math::AbsFOp::create(builder, at[0]); });
+    Value scales = builder.map(format.hasMatrixScale() ? f32 : scale, findPeaks(sizes),
+                               [&](ValueRange at) { return chooseScale(at[0], scale); });
+    Value codes = builder.map(code, {x, spread(scales, x)}, [&](ValueRange at) {
       Value quotient;
       if (isa<Float8E8M0FNUType>(scale))
-        quotient =
-            arith::MulFOp::create(builder, at[0], arith::DivFOp::create(builder, real(1), at[1]));
+        quotient = arith::MulFOp::create(
+            builder, at[0], arith::DivFOp::create(builder, createF32(builder, 1), at[1]));
       else
         quotient = arith::DivFOp::create(builder, at[0], at[1]);
       return roundToFloatCode(builder, quotient, code);
@@ -238,45 +213,49 @@ private:
     Value rowScales;
     if (format.hasMatrixScale())
       std::tie(rowScales, scales) = splitByRow(scales, scale);
-    return reshape(dequantize(elementTypeOf(matrix), codes, spread(scales, x), rowScales),
-                   shapeOf(matrix));
+    return builder.reshape(dequantize(elementTypeOf(matrix), codes, spread(scales, x), rowScales),
+                           shapeOf(matrix));
   }
 
-  ImplicitLocOpBuilder builder;
+  TensorBuilder builder;
   Ranges ranges;
   const QuantizedFormat &format;
   DenseMap<Value, Value> weights, activations;
 };
 
-} // namespace
-
-std::vector<std::string> quantizeProducts(func::FuncOp model, const QuantizedFormat &format) {
-  // Projections are merged only while their weights are plain constants.
-  mergeSiblingProducts(model.front());
-  Quantizer quantizer(model, format);
-  for (DotOp dot : llvm::to_vector(model.getOps<DotOp>()))
-    quantizer.visit(dot);
-  eraseDeadOps(model.front());
-
-  const Tally &tally = quantizer.tally;
-  std::vector<std::string> lines;
+void report(const Tally &tally, const QuantizedFormat &format, Location loc) {
   if (tally.count == 0)
-    lines.push_back(fmt::format(
-        "warning: --quantize {} found no weights to quantise{}", format.name,
-        tally.remarks.empty() ? ": the model has no matrix product in f16, bf16 or f32" : ""));
+    emitWarning(loc) << fmt::format(
+        "--quantize {} found no weights to quantise{}", format.name,
+        tally.remarks.empty() ? ": the model has no matrix product in f16, bf16 or f32" : "");
   else
-    lines.push_back(fmt::format(
-        "note: {} takes {} weight matri{} from {:.2f} MB to {:.2f} MB, with a mean error of {:.1e} "
-        "and at most {:.1e}, in '{}'",
+    emitRemark(loc) << fmt::format(
+        "{} takes {} weight matri{} from {:.2f} MB to {:.2f} MB, with a mean error of {:.1e} and "
+        "at most {:.1e}, in '{}'",
         format.name, tally.count, tally.count == 1 ? "x" : "ces", double(tally.bytesBefore) / 1e6,
         double(tally.bytesAfter) / 1e6, tally.errorSum / double(tally.count), tally.worstError,
-        tally.worstName));
+        tally.worstName);
   if (tally.count > 0 && format.quantizesActivations)
-    lines.emplace_back("note: activations are rounded too, at run time; `warpsmith check` with the "
-                       "same --quantize measures the error of the outputs");
+    emitRemark(loc, "activations are rounded too, at run time; `warpsmith check` with the same "
+                    "--quantize measures the error of the outputs");
   for (const auto &[remark, names] : tally.remarks)
-    lines.push_back(fmt::format("note: {}: {}", remark, listSome(names)));
-  return lines;
+    emitRemark(loc) << remark << ": " << listSome(names);
 }
 
+struct Quantize : impl::QuantizeBase<Quantize> {
+  using Base::Base;
+
+  void rewrite(Block &body, const Ranges &) override try {
+    Quantizer quantizer(getOperation(), parseQuantizedFormat(format));
+    for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
+      quantizer.visit(dot);
+    eraseDeadOps(body);
+    report(quantizer.tally, parseQuantizedFormat(format), UnknownLoc::get(&getContext()));
+  } catch (const Error &error) {
+    emitError(UnknownLoc::get(&getContext()), error.what());
+    signalPassFailure();
+  }
+};
+
+} // namespace
 } // namespace warpsmith::graph

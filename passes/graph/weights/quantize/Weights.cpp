@@ -1,7 +1,8 @@
-#include "passes/graph/quantize/Weights.h"
+#include "passes/graph/weights/quantize/Weights.h"
 
 #include "dialects/graph/Codes.h"
-#include "passes/graph/fusion/ConstantColumns.h"
+#include "dialects/graph/ElementTypes.h"
+#include "passes/graph/weights/ConstantColumns.h"
 #include "support/Error.h"
 
 #include <numeric>
@@ -10,22 +11,13 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 
-static Type toType(ElementType type, Builder &builder) {
-  switch (type) {
-  case ElementType::I4:
-  case ElementType::I8:
-    return builder.getIntegerType(bitWidth(type));
-  case ElementType::F4E2M1:
-    return builder.getType<Float4E2M1FNType>();
-  case ElementType::F8E4M3:
-    return builder.getType<Float8E4M3FNType>();
-  case ElementType::F8E5M2:
-    return builder.getType<Float8E5M2Type>();
-  case ElementType::F8E8M0:
-    return builder.getType<Float8E8M0FNUType>();
-  default:
-    return builder.getF32Type();
-  }
+static Type toType(ElementType wanted, Builder &builder) {
+  MLIRContext *context = builder.getContext();
+  Type types[] = {
+      builder.getI4Type(), Float4E2M1FNType::get(context), Float8E4M3FNType::get(context),
+      builder.getI8Type(), Float8E5M2Type::get(context),   Float8E8M0FNUType::get(context),
+      builder.getF32Type()};
+  return *llvm::find_if(types, [&](Type type) { return toElementType(type) == wanted; });
 }
 
 Type getCodeType(const QuantizedFormat &format, Builder &builder) {
@@ -118,11 +110,8 @@ static std::vector<Scalar> chooseOuterScales(ArrayRef<Scalar> peaks, double larg
   return scales;
 }
 
-std::optional<QuantizedWeights> quantizeWeights(OpBuilder &builder, Value matrix,
-                                                const QuantizedFormat &format) {
-  std::optional<ConstantColumns> columns = ConstantColumns::of(matrix);
-  if (!columns)
-    return std::nullopt;
+QuantizedWeights quantizeWeights(OpBuilder &builder, Value matrix, const QuantizedFormat &format) {
+  ConstantColumns columns = *ConstantColumns::of(matrix);
   int64_t depth = shapeOf(matrix)[0].constantTerm(), count = shapeOf(matrix)[1].constantTerm();
   int64_t block = format.block ? format.block : depth;
   Type code = getCodeType(format, builder);
@@ -131,7 +120,7 @@ std::optional<QuantizedWeights> quantizeWeights(OpBuilder &builder, Value matrix
 
   std::vector<Scalar> peaks(count);
   std::vector<double> energies(count), errors(count);
-  columns->forEach([&](int64_t index, const Array &column) {
+  columns.forEach([&](int64_t index, const Array &column) {
     peaks[index] = ofReal(findPeak(column.elements));
     for (Scalar value : column.elements)
       energies[index] += value.real * value.real;
@@ -152,7 +141,7 @@ std::optional<QuantizedWeights> quantizeWeights(OpBuilder &builder, Value matrix
   BlockRounder rounder(format, code, scale, elementTypeOf(matrix));
   ConstantRows allCodes(code, count, depth);
   ConstantRows allScales(scale, count, llvm::divideCeil(depth, block));
-  columns->forEach([&](int64_t index, const Array &column) {
+  columns.forEach([&](int64_t index, const Array &column) {
     std::vector<Scalar> scales, codes;
     codes.reserve(depth);
     for (int64_t first = 0; first < depth; first += block)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "dialects/graph/GraphOps.h"
-#include "passes/graph/quantize/Formats.h"
+#include "passes/graph/weights/quantize/Formats.h"
 
 namespace warpsmith::graph {
 
@@ -23,8 +23,8 @@ struct QuantizedWeights {
   double energy = 0, errorEnergy = 0;
 };
 
-/// `matrix` is K x N, and a view of a constant. Refuses weights that are not finite.
-std::optional<QuantizedWeights> quantizeWeights(mlir::OpBuilder &builder, mlir::Value matrix,
-                                                const QuantizedFormat &format);
+/// `matrix` is K x N, and has `ConstantColumns`. Refuses weights that are not finite.
+QuantizedWeights quantizeWeights(mlir::OpBuilder &builder, mlir::Value matrix,
+                                 const QuantizedFormat &format);
 
 } // namespace warpsmith::graph

@@ -8,7 +8,7 @@ import pytest
 from onnx_text import parse, save
 from oracle import assert_close, evaluate, opt
 
-PASSES = ("--graph-simplify", "--graph-fuse=attention")
+PASSES = ("--graph-simplify", "--graph-fuse")
 SIZES = [{"b": 3, "n": 70, "m": 75}, {"b": 1, "n": 5, "m": 2}, {"b": 1, "n": 2, "m": 0}]
 
 INPUTS = {

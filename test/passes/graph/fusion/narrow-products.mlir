@@ -1,5 +1,6 @@
-// RUN: warpsmith-opt %s --graph-fuse | FileCheck %s --check-prefix=APART
-// RUN: warpsmith-opt %s --graph-fuse="prologues row-epilogues" | FileCheck %s
+// RUN: warpsmith-opt %s --graph-fuse="prologues=false row-epilogues=false" \
+// RUN:   | FileCheck %s --check-prefix=APART
+// RUN: warpsmith-opt %s --graph-fuse | FileCheck %s
 
 !x = !graph.tensor<[seq, 64] x f16>
 

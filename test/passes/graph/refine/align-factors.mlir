@@ -1,4 +1,5 @@
-// RUN: warpsmith-opt %s --split-input-file --graph-fuse | FileCheck %s --implicit-check-not=graph.rows
+// RUN: warpsmith-opt %s --split-input-file --graph-form-kernels --graph-align-factors \
+// RUN:   | FileCheck %s --implicit-check-not=graph.rows
 
 !a = !graph.tensor<[512, 1001] x f16>
 !b = !graph.tensor<[1001, 512] x f16>
@@ -44,22 +45,18 @@ func.func @skinny(%a: !a, %b: !b) -> !y {
 
 // -----
 
-!x = !graph.tensor<[seq, 2] x f32>
-!w = !graph.tensor<[2, 8] x f32>
-!p = !graph.tensor<[seq, 8] x f32>
-!y = !graph.tensor<[seq, seq] x f32>
+!x = !graph.tensor<[8, 12] x f16>
 
-// CHECK-LABEL: @siblings
-// CHECK: graph.constant "q+k" {{.*}} tensor<2x16xf32>
-// CHECK: %[[P:.*]] = graph.matmul(%arg0, %{{.*}}) over [seq, 16] depth 2
-// CHECK: graph.matmul(%[[P]]) over [seq, seq] depth 8 a <0[0] by [16, 1]> b <0[8] by [1, 16]>
-func.func @siblings(%x: !x) -> !y {
-  %wq = graph.constant "q" dense<1.0> : tensor<2x8xf32>
-  %wk = graph.constant "k" dense<2.0> : tensor<2x8xf32>
-  %q = graph.dot %x, %wq : !x, !w -> !p
-  %k = graph.dot %x, %wk : !x, !w -> !p
-  %qs = graph.transpose %q [0, 1] : !p -> !p
-  %kt = graph.transpose %k [1, 0] : !p -> <[8, seq] x f32>
-  %y = graph.dot %qs, %kt : !p, <[8, seq] x f32> -> !y
-  return %y : !y
+// An attention always needs aligned rows, however small it is.
+// CHECK-LABEL: @attention
+// CHECK-NOT: graph.unaligned
+// CHECK: %[[X:.*]] = graph.rows(%arg0) over [8, 16]
+// CHECK: graph.attention(%[[X]]) {{.*}} q <0[0] by [16, 1]> k <0[0] by [16, 1]> v <0[0] by [16, 1]>
+func.func @attention(%x: !x) -> !x attributes {graph.unaligned} {
+  %y = graph.attention(%x) over [8, 12] keys 8 depth 12 q <0[0] by [12, 1]> k <0[0] by [12, 1]>
+      v <0[0] by [12, 1]> scale 1.0 : (!x) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[12*i0 + i1] : f32
+  }
+  return %y : !x
 }

@@ -1,5 +1,0 @@
-warpsmith_mlir_library(GraphQuantize
-  Formats.cpp
-  Quantize.cpp
-  Weights.cpp
-  LINK GraphFusion)
