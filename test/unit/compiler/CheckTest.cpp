@@ -88,7 +88,7 @@ TEST(Check, AWiderBudgetHidesNoWrongKernel) {
 
 TEST(Check, FillsCachesAsTheModelWould) {
   // This model appends only positive values.
-  for (std::vector<std::string> dims : {std::vector<std::string>{}, {"past=9", "seq=1"}}) {
+  for (const auto &dims : {std::vector<std::string>{}, {"past=9", "seq=1"}}) {
     HostTensor past = checkerFor("cache.mlir", dims).drawInputs(0)[0];
     ASSERT_GT(past.size(), 0);
     for (int64_t i = 0; i < past.size(); ++i)
