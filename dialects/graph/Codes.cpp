@@ -39,10 +39,13 @@ Value roundToPowerOfTwo(ImplicitLocOpBuilder &builder, Value x, PowerRounding ro
   constexpr double smallest = 0x1p-127, largest = 0x1p127;
   constexpr int32_t mantissa = (1 << 23) - 1;
   auto word = [&](int32_t value) { return arith::ConstantIntOp::create(builder, value, 32); };
+  auto bitsOf = [&](Value value) -> Value {
+    return arith::BitcastOp::create(builder, builder.getI32Type(), value);
+  };
 
   Value size = math::AbsFOp::create(builder, x);
   Value inside = clamp<arith::MinNumFOp, arith::MaxNumFOp>(builder, size, smallest, largest);
-  Value bits = arith::BitcastOp::create(builder, builder.getI32Type(), inside);
+  Value bits = bitsOf(inside);
   int32_t carry = rounding == PowerRounding::Up     ? mantissa
                   : rounding == PowerRounding::Down ? 0
                                                     : (mantissa + 1) / 2;
@@ -50,13 +53,19 @@ Value roundToPowerOfTwo(ImplicitLocOpBuilder &builder, Value x, PowerRounding ro
   bits = arith::AndIOp::create(builder, bits, word(~mantissa));
   Value power = arith::BitcastOp::create(builder, x.getType(), bits);
 
+  // Bits are compared, since a cast to a code is no decision that would round the tensors before
+  // it.
+  auto areSame = [&](Value a, Value b) -> Value {
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, bitsOf(a), bitsOf(b));
+  };
   // The smallest power is subnormal in f32, so it has no exponent of its own.
   Value least = real(builder, smallest);
-  Value isLeast = arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, inside, least);
+  Value isLeast = areSame(inside, least);
   power = arith::SelectOp::create(builder, isLeast, least,
                                   arith::MaxNumFOp::create(builder, power, least));
   Value isValid =
-      arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, size, saturates ? size : inside);
+      saturates ? arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, size, size).getResult()
+                : areSame(size, inside);
   return arith::SelectOp::create(builder, isValid, power, real(builder, NAN));
 }
 
