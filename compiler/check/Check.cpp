@@ -178,7 +178,8 @@ Report Checker::run(std::span<const HostTensor> inputs) {
     if (!compare(actual, expected, output.budget).passed) {
       if (!coarse)
         coarse = evaluateCoarsely(reference, planned, inputs, bitsOfProducts(options));
-      output.budget = widenFor(output.budget, (*coarse)[index], expected);
+      if (!coarse->empty())
+        output.budget = widenFor(output.budget, (*coarse)[index], expected);
     }
     output.comparison = compare(actual, expected, output.budget);
     if (output.comparison.passed)

@@ -1,6 +1,7 @@
 #include "compiler/check/Sensitivity.h"
 
 #include "dialects/graph/OpKinds.h"
+#include "support/Error.h"
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -57,7 +58,11 @@ Arrays evaluateCoarsely(func::FuncOp reference, func::FuncOp planned,
     }
   for (auto [use, bits] : uses)
     markRounding(*use, bits);
-  return evaluateReference(*coarse, planned, inputs, roundAtMark);
+  try {
+    return evaluateReference(*coarse, planned, inputs, roundAtMark);
+  } catch (const Error &) {
+    return {};
+  }
 }
 
 Budget widenFor(Budget budget, const Array &coarse, const Array &reference) {

@@ -8,7 +8,8 @@
 namespace warpsmith::check {
 
 /// What `reference` gives if each tensor that it computes has two bits fewer than its type, and so
-/// four times its rounding error. Products count as having at most `productBits`.
+/// four times its rounding error. Products count as having at most `productBits`. Empty if the
+/// model then faults.
 Arrays evaluateCoarsely(mlir::func::FuncOp reference, mlir::func::FuncOp planned,
                         std::span<const HostTensor> inputs, int productBits);
 

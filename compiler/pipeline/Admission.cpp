@@ -1,6 +1,7 @@
 #include "compiler/pipeline/Admission.h"
 
 #include "compiler/trial/TrialSizes.h"
+#include "dialects/graph/Checks.h"
 #include "simulator/TimeLimit.h"
 
 #include <fmt/ranges.h>
@@ -64,6 +65,10 @@ static void admit(Session &session, KernelCompiler &compiler, KernelFamily &fami
     if (std::string why = simulate(family, kernel, symbols); !why.empty())
       return arbiter.disqualify(contender, why + describe(trial::ownSymbols(problem.op, symbols)));
 
+  if (!graph::getChecks(problem.op).empty())
+    session.notify(fmt::format("warning: {} does not report the faults that {} checks for, such as "
+                               "an index out of range or an overflow",
+                               contender.candidate.name, family.name));
   if (plan.longest == INT64_MAX)
     return;
   const_cast<arbiter::Contender &>(contender).candidate.longest = plan.longest;
