@@ -85,6 +85,10 @@ void Builder::requireEqual(const Dim &a, const Dim &b, StringRef what) {
     symbols.requireEqual(a, b, explain(what));
 }
 
+void Builder::checkAtLaunch(const Dim &a, const Dim &b, StringRef what) const {
+  symbols.checkAtLaunch(a, b, explain(what));
+}
+
 Dim Builder::divide(const Dim &a, const Dim &b, StringRef what) {
   if (std::optional<Dim> quotient = a.divideExactly(b))
     return *quotient;
@@ -121,11 +125,12 @@ Dims Builder::broadcastShapes(ArrayRef<Dim> a, ArrayRef<Dim> b) {
 // Known values
 
 std::optional<SmallVector<KnownElement>> Builder::getKnownElements(Value x) const {
-  return graph::getKnownElements(x, symbols.getRanges());
-}
-
-std::optional<AffineFormula> Builder::getAffineFormula(Value x) const {
-  return graph::getAffineFormula(x, symbols.getRanges());
+  Premises premises;
+  auto elements = graph::getKnownElements(x, symbols.getRanges(), &premises);
+  if (elements)
+    for (const Premise &premise : premises)
+      checkAtLaunch(premise.lhs, premise.rhs, premise.what);
+  return elements;
 }
 
 // Sources
@@ -248,20 +253,20 @@ Value Builder::slice(Value x, int64_t axis, const Dim &start, const Dim &count, 
 
 Value Builder::concat(ArrayRef<Value> parts, int64_t axis) {
   Dims shape(shapeOf(parts.front()));
-  Dim total;
+  std::vector<Term> total;
   SmallVector<Value> inputs;
   for (Value part : parts) {
     requireSameType(parts.front(), part);
     if (rankOf(part) == std::ssize(shape))
       shape[axis] = shapeOf(part)[axis];
     part = conform(part, shape, "the inputs must agree off the joined axis");
-    total += shape[axis];
+    llvm::append_range(total, shape[axis].terms());
     if (shape[axis] != 0)
       inputs.push_back(part);
   }
   if (inputs.size() < 2)
     return inputs.empty() ? parts.front() : inputs.front();
-  shape[axis] = total;
+  shape[axis] = Dim::sum(std::move(total));
   return ConcatOp::create(ops, loc, getType(shape, elementTypeOf(parts.front())), inputs, axis);
 }
 

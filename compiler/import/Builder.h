@@ -59,6 +59,8 @@ public:
   bool assumeAtMost(const Dim &a, const Dim &b, StringRef what);
   void requireAtMost(const Dim &a, const Dim &b, StringRef what);
   void requireEqual(const Dim &a, const Dim &b, StringRef what);
+  /// Requires `a <= b` without learning from it.
+  void checkAtLaunch(const Dim &a, const Dim &b, StringRef what) const;
   /// `a / b`, which is required to be whole.
   Dim divide(const Dim &a, const Dim &b, StringRef what);
   /// `x` with this shape or extent, which it is required to have already.
@@ -70,7 +72,6 @@ public:
   // Values that follow from constants and shapes
 
   std::optional<SmallVector<graph::KnownElement>> getKnownElements(Value x) const;
-  std::optional<graph::AffineFormula> getAffineFormula(Value x) const;
 
   // Sources
 

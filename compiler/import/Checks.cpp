@@ -15,13 +15,9 @@ std::optional<std::pair<Dim, Dim>> Builder::findExtremes(Value integers) const {
     auto [low, high] = std::ranges::minmax(Array::of(constant).elements, {}, &Scalar::integer);
     return std::pair<Dim, Dim>(low.integer, high.integer);
   }
-  if (std::optional<AffineFormula> formula = getAffineFormula(integers)) {
-    Dim lowest = formula->offset, highest = formula->offset;
-    for (auto [step, count] : llvm::zip(formula->steps, shapeOf(integers)))
-      (step < 0 ? lowest : highest) += step * (count - 1);
-    return std::pair(lowest, highest);
-  }
-  auto known = getKnownElements(integers);
+  if (auto extremes = getExtremes(integers, symbols.getRanges()))
+    return extremes;
+  auto known = graph::getKnownElements(integers, symbols.getRanges());
   if (!known || !llvm::all_of(*known, std::mem_fn(&KnownElement::getConstant)))
     return std::nullopt;
   auto [low, high] = std::ranges::minmax(

@@ -106,6 +106,12 @@ Symbols declareSymbols(func::FuncOp model, const ImportOptions &options) {
           refuse("the range of {} goes beyond {}", name->str(), INT32_MAX);
         symbols.declare(*name, range);
       }
+  for (const auto &[name, range] : stated.symbols())
+    if (!symbols.getRanges().symbols().contains(name))
+      refuse("graph.ranges names '{}', which is no dimension of an input; the model has {}", name,
+             symbols.getRanges().symbols().empty()
+                 ? "no dynamic dimensions"
+                 : llvm::join(llvm::make_first_range(symbols.getRanges().symbols()), ", "));
   symbols.apply(options.dims);
   for (const DimSetting &setting : options.dims) {
     Interval range = stated.getSymbol(setting.name);

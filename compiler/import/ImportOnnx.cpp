@@ -5,6 +5,7 @@
 #include "compiler/import/Operators.h"
 
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/JSON.h"
 
 using namespace mlir;
 
@@ -39,21 +40,22 @@ std::string getDimName(const onnx::ValueInfo &input, size_t axis) {
   return name.empty() ? fmt::format("{}_dim{}", input.name, axis) : name;
 }
 
-/// The inputs that the caller gives. Old exporters list the initializers among them too.
-std::vector<const onnx::ValueInfo *> getTrueInputs(const onnx::Graph &graph) {
+/// The inputs that the caller gives, or those that have an initializer and so are compiled in. Old
+/// exporters list every weight as an input.
+std::vector<const onnx::ValueInfo *> getInputs(const onnx::Graph &graph, bool folded = false) {
   llvm::StringSet<> initializers;
   for (const onnx::Tensor &tensor : graph.initializers)
     initializers.insert(tensor.name);
   std::vector<const onnx::ValueInfo *> inputs;
   for (const onnx::ValueInfo &input : graph.inputs)
-    if (!initializers.contains(input.name))
+    if (initializers.contains(input.name) == folded)
       inputs.push_back(&input);
   return inputs;
 }
 
 Symbols declareSymbols(const onnx::Graph &graph) {
   Symbols symbols;
-  for (const onnx::ValueInfo *input : getTrueInputs(graph)) {
+  for (const onnx::ValueInfo *input : getInputs(graph)) {
     if (input->dataType == 0 || !input->shape)
       refuse("input '{}' must be a tensor with a stated element type and rank", input->name);
     StringRef type = onnx::DataType::of(input->dataType).name;
@@ -73,6 +75,27 @@ int64_t checkOpset(std::optional<int64_t> opset) {
   return opset.value_or(0);
 }
 
+/// An output has the shape that its nodes give it. Exporters invent the names of dynamic extents, so
+/// only a stated rank or number is worth a warning.
+void compareStatedShapes(const onnx::Graph &graph, func::FuncOp model) {
+  for (auto [output, type] : llvm::zip_equal(graph.outputs, model.getResultTypes())) {
+    ArrayRef<Dim> computed = cast<graph::TensorType>(type).getShape();
+    auto agrees = [](const onnx::ValueInfo::Extent &stated, const Dim &extent) {
+      const auto *fixed = std::get_if<int64_t>(&stated);
+      return !fixed || !extent.isConstant() || extent == *fixed;
+    };
+    if (!output.shape || output.shape->empty() || llvm::all_of_zip(*output.shape, computed, agrees))
+      continue;
+    auto stated = llvm::map_to_vector(*output.shape, [](const onnx::ValueInfo::Extent &extent) {
+      return std::holds_alternative<int64_t>(extent) ? std::to_string(std::get<int64_t>(extent))
+                                                     : "?";
+    });
+    emitWarning(model.getLoc()) << fmt::format(
+        "output '{}' is stated to have the shape [{}], but its nodes give it {}", output.name,
+        llvm::join(stated, ", "), graph::toString(computed));
+  }
+}
+
 /// One pass over the model.
 class Importer {
 public:
@@ -90,7 +113,7 @@ public:
 
     Scope scope{.opset = checkOpset(model.opset)};
     SmallVector<DictionaryAttr> inputNames, outputNames;
-    for (const onnx::ValueInfo *input : getTrueInputs(model.graph)) {
+    for (const onnx::ValueInfo *input : getInputs(model.graph)) {
       importInput(*input, function.front(), scope);
       inputNames.push_back(getNameAttr(input->name));
     }
@@ -107,6 +130,12 @@ public:
     function.setType(ops.getFunctionType(function.front().getArgumentTypes(), ValueRange(results)));
     function.setAllArgAttrs(inputNames);
     function.setAllResultAttrs(outputNames);
+    SmallVector<StringRef> folded;
+    for (const onnx::ValueInfo *input : getInputs(model.graph, /*folded=*/true))
+      if (llvm::json::isUTF8(input->name) && !llvm::is_contained(input->name, '\0'))
+        folded.push_back(input->name);
+    if (!folded.empty())
+      function->setAttr(graph::foldedInputsAttr, ops.getStrArrayAttr(folded));
     graph::eraseDeadOps(function.front());
     return module;
   }
@@ -160,7 +189,6 @@ private:
     });
   }
 
-  /// The stated shapes of outputs are ignored: exporters invent them.
   Value importOutput(const onnx::ValueInfo &output, Scope &scope) {
     Value result;
     attempt(output.name, fmt::format("output '{}'", output.name), [&](const Builder &builder) {
@@ -350,8 +378,10 @@ OwningOpRef<ModuleOp> importOnnx(const std::filesystem::path &path, const Import
     if (symbols.finishPass())
       continue;
     importer.reportProblems();
-    if (module)
+    if (module) {
       symbols.attachTo(graph::getModel(*module));
+      compareStatedShapes(model.graph, graph::getModel(*module));
+    }
     return module;
   }
   refuse("the relations between the model's dimensions do not settle; fix some with --dim");

@@ -22,11 +22,13 @@ constexpr int nodeOverloadField = 8, functionDefaultsField = 11, functionOverloa
 
 std::string getDomain(const std::string &domain) { return domain == "ai.onnx" ? "" : domain; }
 
+/// Of a domain that is imported more than once, ONNX takes the highest version.
 std::optional<int64_t> getOpset(const auto &imports) {
+  std::optional<int64_t> highest;
   for (const proto::OperatorSetIdProto &opset : imports)
     if (getDomain(opset.domain()).empty())
-      return opset.version();
-  return std::nullopt;
+      highest = std::max(highest, std::optional<int64_t>(opset.version()));
+  return highest;
 }
 
 /// The bytes of a tensor that lists its values in one of the typed fields.
@@ -144,7 +146,8 @@ private:
     if (result.name.empty())
       result.name = node.op_type() + (result.outputs.empty() ? "" : "_" + result.outputs.front());
     for (const proto::AttributeProto &attribute : node.attribute())
-      result.attributes[attribute.name()] = convert(attribute);
+      if (!result.attributes.emplace(attribute.name(), convert(attribute)).second)
+        refuse("node '{}' has more than one attribute '{}'", result.name, attribute.name());
     return result;
   }
 

@@ -1,8 +1,7 @@
 #include "compiler/import/Symbols.h"
 
+#include "dialects/symbolic/TrimRange.h"
 #include "support/Error.h"
-
-#include <ranges>
 
 using namespace mlir;
 
@@ -52,6 +51,15 @@ bool isPolynomial(const Dim &dim) {
   bool plain = true;
   dim.walk([&](const Atom &atom) { plain &= atom.isLeaf(); });
   return plain;
+}
+
+/// The terms that both sides of a comparison have, but for a constant.
+Dim getSharedTerms(const Dim &a, const Dim &b) {
+  std::vector<Term> shared;
+  llvm::copy_if(a.terms(), std::back_inserter(shared), [&](const Term &term) {
+    return !term.factors.empty() && llvm::is_contained(b.terms(), term);
+  });
+  return Dim::sum(std::move(shared));
 }
 
 } // namespace
@@ -116,16 +124,43 @@ void Symbols::requireEqual(const Dim &a, const Dim &b, const std::string &why) {
     equalities.push_back({lhs, rhs, why});
 }
 
-void Symbols::requireAtMost(const Dim &a, const Dim &b, const std::string &why) {
+/// `a <= b` in its simplest form, unless it is proved. Refuses it if it can never hold.
+std::optional<Symbols::Requirement> Symbols::getOpenRequirement(const Dim &a, const Dim &b,
+                                                                const std::string &why) const {
   Dim lhs = simplify(a), rhs = simplify(b);
   if (provablyAtMost(lhs, rhs))
-    return;
+    return std::nullopt;
   if ((rhs - lhs).hasOverflowed() || provablyAtMost(rhs + 1, lhs))
     refuse("{}, but {} exceeds {}", why, lhs, rhs);
-  narrow(rhs - lhs, why);
-  if (!ranges.provablyLessOrEqual(lhs, rhs))
-    inequalities.push_back({lhs, rhs, why});
+  Dim shared = getSharedTerms(lhs, rhs);
+  lhs -= shared;
+  rhs -= shared;
+  // `past + seq - total <= 0` reads better, and teaches more, as `past + seq <= total`.
+  if (rhs == 0 && shared != 0) {
+    std::vector<Term> negative = lhs.terms();
+    std::erase_if(negative, [](const Term &term) { return term.coefficient > 0; });
+    rhs = -Dim::sum(std::move(negative));
+    lhs += rhs;
+  }
+  return Requirement{lhs, rhs, why};
+}
+
+void Symbols::requireAtMost(const Dim &a, const Dim &b, const std::string &why) {
+  std::optional<Requirement> open = getOpenRequirement(a, b, why);
+  if (!open)
+    return;
+  narrow(open->rhs - open->lhs, why);
+  if (!ranges.provablyLessOrEqual(open->lhs, open->rhs))
+    inequalities.push_back(*open);
   learned = true;
+}
+
+void Symbols::checkAtLaunch(const Dim &a, const Dim &b, const std::string &why) {
+  std::optional<Requirement> open = getOpenRequirement(a, b, why);
+  if (open && llvm::none_of(checks, [&](const Requirement &known) {
+        return known.lhs == open->lhs && known.rhs == open->rhs;
+      }))
+    checks.push_back(*open);
 }
 
 bool Symbols::assumeAtMost(const Dim &a, const Dim &b, const std::string &why) {
@@ -144,18 +179,8 @@ bool Symbols::assumeAtMost(const Dim &a, const Dim &b, const std::string &why) {
 /// Trims from each symbol's range the values for which the expression is surely negative.
 void Symbols::narrow(const Dim &nonNegative, const std::string &why) {
   for (const std::string &name : nonNegative.symbols()) {
-    Ranges trial = ranges;
-    auto isPossible = [&](Interval part) {
-      trial.setSymbol(name, part);
-      return trial.bounds(nonNegative).hi >= 0;
-    };
     Interval range = ranges.getSymbol(name);
-    auto values = std::views::iota(range.lo, range.hi + 1);
-    int64_t lo = *std::ranges::partition_point(
-        values, [&](int64_t value) { return !isPossible({range.lo, value}); });
-    int64_t hi = *std::ranges::partition_point(values, [&](int64_t value) {
-      return isPossible({value, range.hi});
-    }) - 1;
+    auto [lo, hi] = trimRange(ranges, name, nonNegative);
     if (lo > hi)
       refuse("{}, but no value of {} in {}..{} allows that", why, name, range.lo, range.hi);
     if (hi < range.hi)
@@ -253,8 +278,10 @@ bool Symbols::finishPass() {
     equateMaskLength();
   if (!learned)
     adoptDeclaredExpression();
-  if (learned)
+  if (learned) {
     equalities.clear();
+    checks.clear();
+  }
   return std::exchange(learned, false);
 }
 
@@ -276,7 +303,7 @@ void Symbols::attachTo(func::FuncOp model) const {
     requirements.push_back(graph::RequireAttr::get(model.getContext(), current(known.lhs), relation,
                                                    current(known.rhs), known.why));
   };
-  for (const Requirement &known : inequalities)
+  for (const Requirement &known : llvm::concat<const Requirement>(inequalities, checks))
     if (!ranges.provablyLessOrEqual(known.lhs, known.rhs))
       add(known, graph::Relation::AtMost);
   for (const Requirement &known : equalities)

@@ -27,6 +27,8 @@ public:
   /// These refuse what can never hold. `why` reads like "Add_3: the shapes must agree".
   void requireEqual(const Dim &a, const Dim &b, const std::string &why);
   void requireAtMost(const Dim &a, const Dim &b, const std::string &why);
+  /// For what fails only in odd corners. Nothing is learned from it, so it shapes no kernel.
+  void checkAtLaunch(const Dim &a, const Dim &b, const std::string &why);
 
   /// Whether `a <= b` may be relied on: it is proved, or it fails only for an empty input, in
   /// which case it is now required.
@@ -51,6 +53,8 @@ private:
     std::string why;
   };
 
+  std::optional<Requirement> getOpenRequirement(const Dim &a, const Dim &b,
+                                                const std::string &why) const;
   void narrow(const Dim &nonNegative, const std::string &why);
   bool chooseExtrema(const Dim &zero, const std::string &why);
   bool solve(const Dim &zero, const std::string &why);
@@ -62,7 +66,7 @@ private:
   std::vector<Declared> declared;
   Ranges ranges;
   std::map<std::string, Dim, std::less<>> substitutions;
-  std::vector<Requirement> inequalities, equalities;
+  std::vector<Requirement> inequalities, equalities, checks;
   bool learned = false;
 };
 

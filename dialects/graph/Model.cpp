@@ -109,6 +109,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   bool valid = llvm::StringSwitch<bool>(attribute.getName())
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
+                   .Case(foldedInputsAttr, list && llvm::all_of(list, llvm::IsaPred<StringAttr>))
                    .Case(tf32Attr, isa<UnitAttr>(value))
                    .Case(tf32CachesAttr, isa<UnitAttr>(value))
                    .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))

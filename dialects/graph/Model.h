@@ -15,6 +15,8 @@ namespace warpsmith::graph {
 inline constexpr llvm::StringLiteral nameAttr = "graph.name";
 inline constexpr llvm::StringLiteral rangesAttr = "graph.ranges";
 inline constexpr llvm::StringLiteral requiresAttr = "graph.requires";
+/// The names of the source's inputs whose default values were compiled in.
+inline constexpr llvm::StringLiteral foldedInputsAttr = "graph.folded_inputs";
 inline constexpr llvm::StringLiteral tf32Attr = "graph.tf32";
 /// The model was narrowed to 16 bits, and its remaining f32 products are those over its caches.
 inline constexpr llvm::StringLiteral tf32CachesAttr = "graph.tf32_caches";

@@ -4,4 +4,5 @@ warpsmith_tablegen(SymGenerated SymBase.td
   SymAttrs.h.inc -gen-attrdef-decls
   SymAttrs.cpp.inc -gen-attrdef-defs)
 
-warpsmith_mlir_library(SymDialect Dim.cpp DimArithmetic.cpp DimSyntax.cpp Ranges.cpp SymDialect.cpp)
+warpsmith_mlir_library(SymDialect Dim.cpp DimArithmetic.cpp DimSyntax.cpp Ranges.cpp SymDialect.cpp
+  TrimRange.cpp)

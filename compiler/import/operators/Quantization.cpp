@@ -88,8 +88,11 @@ void importQuantize(Node &n) {
   Value zeros = n.hasInput(2) ? spread(n, n.input(2), x) : n.fill({}, f32, 0);
   CodeRounding rounding{.saturates = n.flag("saturate", true)};
   double largest = graph::getLargestCode(code), least = code.isUnsignedInteger() ? 0 : -largest - 1;
+  Type precision = n.flag("precision") ? n.getElementType(n.get<int64_t>("precision")) : f32;
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(precision))
+    n.fail("the precision must be f16, bf16 or f32, not {}", nameOf(precision));
   n.emit(n.map(code, {x, scales, zeros}, [&](Expr value, Expr by, Expr zero) {
-    Expr quotient = value.cast(f32) / by;
+    Expr quotient = (value.cast(precision) / by.cast(precision)).cast(precision);
     if (isa<FloatType>(code))
       return (quotient + zero).cast(code, rounding);
     Expr whole = quotient.apply<math::RoundEvenOp>() + zero.cast(f32);
@@ -152,7 +155,7 @@ OperatorTable getQuantizationOperators() {
   static const Operator table[] = {
       {"DequantizeLinear", 3, importDequantize, "axis block_size output_dtype"},
       {"QuantizeLinear", 3, importQuantize, "axis block_size output_dtype precision saturate",
-       "Divides in f32, whatever the precision."},
+       "Divides in f32, unless a precision is stated."},
       {"com.microsoft.MatMulNBits", 6, importMatMulNBits, "K N accuracy_level bits block_size",
        "4 or 8 bits. The activations are never quantised."},
   };

@@ -106,6 +106,12 @@ Stretch getStretchByScale(Node &n, int64_t axis, const Dim &before,
   std::optional<graph::KnownElement> ratio = known.asFraction();
   if (!ratio)
     n.fail("{} cannot be scaled by {} exactly; fix it with --dim", before, *known.real);
+  if (ratio->isRounded())
+    n.fail("the scale is a quotient of dynamic extents, whose rounding decides the output's size; "
+           "give sizes instead, or fix those extents with --dim");
+  // Runtimes multiply in f32.
+  if (Dim scaled = before * ratio->numerator; ratio->denominator != 1)
+    n.checkAtLaunch(scaled, 1 << 24, "the scaled extent must be exact as a float");
   return {axis, before, n.simplify(floorDiv(before * ratio->numerator, ratio->denominator)), scale};
 }
 

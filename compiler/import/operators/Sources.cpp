@@ -56,7 +56,7 @@ Dim countRange(Node &n, const KnownElement &start, const KnownElement &limit,
     return static_cast<int64_t>(std::max(count, 0.0));
   }
   auto from = start.asFraction(), to = limit.asFraction(), step = delta.asFraction();
-  if (!from || !to || !step)
+  if (!from || !to || !step || step->isRounded() || (from->isRounded() && to->isRounded()))
     n.fail("the length of the range cannot be written in whole numbers; fix it with --dim");
   Dim span =
       (to->numerator * from->denominator - from->numerator * to->denominator) * step->denominator;

@@ -2,11 +2,40 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "support/HostTensor.h"
 
 using namespace mlir;
 
 namespace warpsmith::import {
 namespace {
+
+/// An extent that is 0 at run time copies the input's, which `shape` does not show. So the sizes
+/// for which that gives another valid shape are refused at launch.
+void excludeCopiedZeros(Node &n, ArrayRef<Dim> input, ArrayRef<Dim> shape, bool infers) {
+  // Each of these is 0 exactly where the extent is 0 after copying.
+  Dims copied(shape);
+  for (auto [extent, old] : llvm::zip(copied, input))
+    extent = n.provablyAtMost(1, extent) ? 1 : old == extent ? extent : extent + old;
+  for (auto [axis, extent] : llvm::enumerate(shape.take_front(input.size()))) {
+    if (n.provablyAtMost(1, extent) || input[axis].divideExactly(extent))
+      continue;
+    std::string what = fmt::format(
+        "without allowzero, the extent {} must not be 0 where the input's on axis {} is not",
+        extent, axis);
+    // An extent can be inferred if no other is 0. Otherwise the empty input needs one that is.
+    Dim differs = min(input[axis], 1);
+    for (auto [place, other] : llvm::enumerate(copied)) {
+      if (place == axis || n.provablyAtMost(1, other))
+        continue;
+      if (infers)
+        differs = min(differs, other);
+      else
+        n.checkAtLaunch(differs, extent + other, what);
+    }
+    if (infers)
+      n.checkAtLaunch(differs, extent, what);
+  }
+}
 
 void importReshape(Node &n) {
   Value x = n.input(0);
@@ -21,6 +50,8 @@ void importReshape(Node &n) {
     }
     n.requireAtMost(0, extent, "only one extent may be -1, and none lower");
   }
+  if (!n.flag("allowzero"))
+    excludeCopiedZeros(n, shapeOf(x), shape, inferred.has_value());
   if (inferred)
     shape[*inferred] = n.divide(product(shapeOf(x)), product(shape),
                                 "the other extents must divide the number of elements");
@@ -114,8 +145,11 @@ Dim smaller(Node &n, const Dim &a, const Dim &b) {
 Dim placeBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim &high) {
   // Exporters write "to the end" as the largest int32 or int64.
   if (std::optional<int64_t> fixed = bound.getConstant();
-      fixed && !extent.isConstant() && (*fixed >= INT32_MAX || *fixed <= -INT32_MAX))
+      fixed && !extent.isConstant() && (*fixed >= INT32_MAX || *fixed <= -INT32_MAX)) {
+    if (int64_t reach = *fixed > 0 ? *fixed : -(*fixed + 1); reach < maxElementCount)
+      n.checkAtLaunch(extent, reach, "the axis must not be longer than the slice's bound");
     return *fixed > 0 ? high : low;
+  }
   StringRef why = "a bound of the slice must not change its sign";
   if (!n.assumeAtMost(0, bound, why)) {
     bool negative = n.assumeAtMost(bound, -1, why);
@@ -233,7 +267,7 @@ OperatorTable getViewOperators() {
       {"Flatten", 1, importFlatten, "axis"},
       {"Identity", 1, [](Node &n) { n.emit(n.binding(0)); }},
       {"Pad", 4, importPad, "mode"},
-      {"Reshape", 2, importReshape, "allowzero", "A dynamic extent that is 0 at run time means 0."},
+      {"Reshape", 2, importReshape, "allowzero", "Without allowzero, a run is refused if a dynamic 0 would copy another extent."},
       {"Slice", 5, importSlice, "",
        "Steps are constant, and a reversed dynamic axis is not empty."},
       {"SpaceToDepth", 1, importSpaceToDepth, "blocksize"},

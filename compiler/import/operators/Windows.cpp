@@ -32,8 +32,8 @@ SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel
   Extents strides = getPerAxis(n, "strides", rank, 1), pads = getPerAxis(n, "pads", 2 * rank, 0);
   Extents dilations = getPerAxis(n, "dilations", rank, 1);
   StringRef autoPad = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-  // With auto_pad, ONNX's formulas give the same count whatever the ceil_mode, and ignore the pads.
-  bool roundsUp = n.flag("ceil_mode") && autoPad == "NOTSET";
+  // SAME pads so that nothing is left to round.
+  bool roundsUp = n.flag("ceil_mode") && !autoPad.starts_with("SAME");
   if (autoPad != "NOTSET")
     llvm::fill(pads, 0);
   SmallVector<WindowAxis> axes;
@@ -177,15 +177,14 @@ void importGlobalPool(Node &n) {
 OperatorTable getWindowOperators() {
   static const Operator table[] = {
       {"AveragePool", 1, importAveragePool,
-       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
-       "ceil_mode has no effect with auto_pad."},
+       "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
       {"Conv", 3, importConv, "auto_pad dilations group kernel_shape pads strides",
        "A matrix product of the unfolded windows."},
       {"GlobalAveragePool", 1, importGlobalPool<true>},
       {"GlobalMaxPool", 1, importGlobalPool<false>},
       {"MaxPool", 1, importMaxPool,
        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
-       "Floats only, and no Indices output. ceil_mode has no effect with auto_pad."},
+       "Floats only, and no Indices output."},
   };
   return table;
 }

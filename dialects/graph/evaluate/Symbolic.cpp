@@ -18,7 +18,8 @@ constexpr int maxSteps = 20000;
 /// Follows one element of a tensor back to where it comes from.
 class Tracer {
 public:
-  explicit Tracer(Ranges ranges) : ranges(std::move(ranges)) {}
+  explicit Tracer(Ranges ranges, Premises *premises = nullptr)
+      : ranges(std::move(ranges)), premises(premises) {}
 
   Known trace(Value tensor, ArrayRef<Dim> at) {
     Operation *op = tensor.getDefiningOp();
@@ -106,12 +107,18 @@ private:
     for (Operation &scalar : op.getBody()->without_terminator()) {
       auto operands =
           llvm::map_to_vector<3>(scalar.getOperands(), [&](Value v) { return values.at(v); });
-      Known result = applyScalarOp(&scalar, operands, ranges);
+      Known result = applyScalarOp(&scalar, operands, ranges, premises);
       if (!result)
         return std::nullopt;
       values[scalar.getResult(0)] = *result;
     }
-    return values.at(op.getYielded());
+    KnownElement result = values.at(op.getYielded());
+    Type stored = elementTypeOf(op);
+    if (!isa<FloatType>(stored) || stored == op.getType().getComputeType())
+      return result;
+    if (!result.real)
+      return std::nullopt;
+    return KnownElement::of(roundTo(stored, ofReal(*result.real)), stored);
   }
 
   Known from(ReduceOp op, ArrayRef<Dim> at) {
@@ -124,7 +131,8 @@ private:
       coordinates[op.getAxis()] = i;
       Known next = trace(op.getInput(), coordinates);
       if (next && total)
-        next = tidy({combine(op.getKind(), total->numerator, next->numerator)}, ranges);
+        next = tidy({combine(op.getKind(), total->numerator, next->numerator)},
+                    op.getType().getComputeType(), ranges, premises);
       if (!next)
         return std::nullopt;
       total = next;
@@ -196,6 +204,7 @@ private:
   }
 
   Ranges ranges;
+  Premises *premises;
   DenseMap<Value, SmallVector<std::pair<Dims, Known>, 0>> traced;
   int depth = 0, steps = 0;
 };
@@ -211,11 +220,12 @@ bool dependsOnInputs(Value tensor) {
   return llvm::any_of(sources, llvm::IsaPred<BlockArgument>);
 }
 
-std::optional<SmallVector<KnownElement>> getKnownElements(Value tensor, const Ranges &ranges) {
+std::optional<SmallVector<KnownElement>> getKnownElements(Value tensor, const Ranges &ranges,
+ Premises *premises) {
   auto shape = typeOf(tensor).getStaticShape();
   if (!shape || typeOf(tensor).getNumElements().getConstant().value_or(INT64_MAX) > maxElements)
     return std::nullopt;
-  Tracer tracer(ranges);
+  Tracer tracer(ranges, premises);
   std::optional<SmallVector<KnownElement>> elements(std::in_place);
   forEachCoordinate(*shape, [&](ArrayRef<int64_t> at) {
     if (Known element = elements ? tracer.trace(tensor, toDims(at)) : std::nullopt)
@@ -249,6 +259,23 @@ std::optional<AffineFormula> getAffineFormula(Value tensor, const Ranges &ranges
     affine.offset -= *step * Dim::coordinate(axis);
   }
   return affine;
+}
+
+std::optional<std::pair<Dim, Dim>> getExtremes(Value tensor, const Ranges &ranges) {
+  std::optional<Dim> formula = getFormula(tensor, ranges);
+  if (!formula)
+    return std::nullopt;
+  Dim least = formula->substituteCoordinates(Dims(rankOf(tensor))), greatest = least;
+  for (auto [axis, count] : llvm::enumerate(shapeOf(tensor))) {
+    std::optional<Dim> step = formula->strideAlong(axis);
+    if (!step || step->hasCoordinates())
+      return std::nullopt;
+    bool rises = ranges.provablyNonNegative(*step);
+    if (!rises && !ranges.provablyNonNegative(-*step))
+      return std::nullopt;
+    (rises ? greatest : least) += *step * (count - 1);
+  }
+  return std::pair(least, greatest);
 }
 
 } // namespace warpsmith::graph
