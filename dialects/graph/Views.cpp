@@ -73,14 +73,15 @@ LogicalResult ConcatOp::verify() {
   Dims shape(getType().getShape());
   if (getInputs().empty() || axis >= shape.size())
     return emitOpError("needs an operand, and an axis below ") << shape.size();
-  Dim total = 0;
+  std::vector<Term> terms;
   for (Value input : getInputs()) {
     if (rankOf(input) == getType().getRank())
       shape[axis] = shapeOf(input)[axis];
     if (input.getType() != getType().withShape(shape))
       return emitOpError("cannot join ") << input.getType() << " into " << getType();
-    total = total + shape[axis];
+    llvm::append_range(terms, shape[axis].terms());
   }
+  Dim total = Dim::sum(std::move(terms));
   if (total != getType().getDim(axis))
     return emitOpError("joins ") << total.str() << " elements along its axis, not "
                                  << getType().getDim(axis).str();

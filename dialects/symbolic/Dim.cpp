@@ -133,10 +133,11 @@ bool Dim::dependsOn(unsigned coordinate) const {
 std::vector<std::string> Dim::symbols() const {
   std::vector<std::string> names;
   walk([&](const Atom &atom) {
-    if (atom.kind == Kind::Symbol && !llvm::is_contained(names, atom.name))
+    if (atom.kind == Kind::Symbol)
       names.push_back(atom.name);
   });
   std::ranges::sort(names);
+  names.erase(llvm::unique(names), names.end());
   return names;
 }
 
@@ -186,14 +187,16 @@ Dim Dim::substitute(llvm::function_ref<std::optional<Dim>(const Atom &)> replace
   };
   if (isConstant() || hasOverflowed())
     return *this;
-  Dim result;
+  std::vector<Term> result;
   for (const Term &term : terms()) {
     Dim value = term.coefficient;
     for (const Atom &atom : term.factors)
       value *= replace(atom);
-    result += value;
+    if (value.hasOverflowed())
+      return value;
+    llvm::append_range(result, value.terms());
   }
-  return result;
+  return sum(std::move(result));
 }
 
 Dim Dim::substituteSymbols(llvm::function_ref<std::optional<Dim>(StringRef)> replacement) const {

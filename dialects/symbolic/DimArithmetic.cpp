@@ -69,6 +69,14 @@ Dim extremum(Kind kind, const Dim &a, const Dim &b) {
     if (const Atom *atom = outer->getAtom();
         atom && atom->kind == kind && (atom->lhs == *other || atom->rhs == *other))
       return *outer;
+  // min(min(x, 0) + 4, 0) is min(x + 4, 0).
+  for (auto [outer, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+    if (!other->isConstant() || outer->terms().empty() || outer->terms().size() > 2)
+      continue;
+    Dim shift = outer->constantTerm(), inner = *outer - shift;
+    if (const Atom *atom = inner.getAtom(); atom && atom->kind == kind && atom->rhs.isConstant())
+      return extremum(kind, atom->lhs + shift, extremum(kind, atom->rhs + shift, *other));
+  }
   return Dim::compare(a, b) < 0 ? makeAtom(kind, a, b) : makeAtom(kind, b, a);
 }
 

@@ -67,8 +67,9 @@ Interval boundsOf(const Atom &atom, const Ranges &ranges) {
 // Proofs
 
 unsigned sizeOf(const Atom &atom) {
-  unsigned count = 0;
-  Dim::of(atom).walk([&](const Atom &) { ++count; });
+  unsigned count = 1;
+  for (const Dim *operand : {&atom.lhs, &atom.rhs})
+    operand->walk([&](const Atom &) { ++count; });
   return count;
 }
 
@@ -82,7 +83,7 @@ public:
     Interval bounds = ranges.bounds(dim);
     if (bounds.lo >= 0)
       return true;
-    if (bounds.hi < 0 || dim.hasOverflowed() || dim.isConstant() || --steps < 0)
+    if (bounds.hi < 0 || dim.hasOverflowed() || isLinearInSymbols(dim) || --steps < 0)
       return false;
     const Atom &atom = outermostAtom(dim);
     auto [slope, rest] = dim.splitMultiples(Dim::of(atom));
@@ -94,11 +95,21 @@ public:
   }
 
 private:
+  /// The bounds of such a sum are reached, so there is no more to be proved.
+  static bool isLinearInSymbols(const Dim &dim) {
+    return llvm::all_of(dim.terms(), [](const Term &term) {
+      return term.factors.empty() ||
+             (term.factors.size() == 1 && term.factors.front().kind == Kind::Symbol);
+    });
+  }
+
   /// An atom's bounds mention only atoms that come after it in this order.
   static const Atom &outermostAtom(const Dim &dim) {
     const Atom *best = dim.terms().front().factors.data();
     auto rank = [](const Atom &atom) {
-      return std::tuple(Dim::of(atom).hasCoordinates(), sizeOf(atom));
+      bool varies =
+          atom.kind == Kind::Coordinate || atom.lhs.hasCoordinates() || atom.rhs.hasCoordinates();
+      return std::tuple(varies, sizeOf(atom));
     };
     for (const Term &term : dim.terms())
       for (const Atom &atom : term.factors)

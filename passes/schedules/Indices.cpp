@@ -107,7 +107,7 @@ Value Indices::emit(const Dim &value, unsigned bits) {
     return emitUniform(value, bits);
 
   // Terms that vary alike share one coefficient, which the host computes.
-  SmallVector<std::pair<std::vector<Atom>, Dim>> groups;
+  SmallVector<std::pair<std::vector<Atom>, std::vector<Term>>> groups;
   for (const Term &term : (value - value.constantTerm()).terms().vec()) {
     std::vector<Atom> varying;
     Dim coefficient = term.coefficient;
@@ -119,16 +119,17 @@ Value Indices::emit(const Dim &value, unsigned bits) {
     }
     auto *group = llvm::find_if(groups, [&](auto &other) { return other.first == varying; });
     if (group == groups.end())
-      groups.emplace_back(varying, coefficient);
+      groups.emplace_back(varying, coefficient.terms());
     else
-      group->second += coefficient;
+      llvm::append_range(group->second, coefficient.terms());
   }
-  groups.emplace_back(std::vector<Atom>(), value.constantTerm());
+  groups.emplace_back(std::vector<Atom>(), Dim(value.constantTerm()).terms());
 
   auto flags =
       bitsFor(value) <= bits ? arith::IntegerOverflowFlags::nsw : arith::IntegerOverflowFlags::none;
   Value sum;
-  for (const auto &[varying, coefficient] : groups) {
+  for (const auto &[varying, terms] : groups) {
+    Dim coefficient = Dim::sum(terms);
     if (coefficient == 0)
       continue;
     Value term = coefficient == 1 && !varying.empty() ? Value() : emitUniform(coefficient, bits);

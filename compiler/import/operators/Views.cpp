@@ -141,8 +141,17 @@ Dim smaller(Node &n, const Dim &a, const Dim &b) {
   return n.assumeAtMost(b, a, why) ? b : n.simplify(min(a, b));
 }
 
+/// A bound of a slice, counted from the start of the axis. Where a clamp is undecided, the bound
+/// without it often serves as well. That keeps the extent from occurring twice in the slice's own,
+/// which would double its size with each slice of a slice.
+struct Bound {
+  Bound(const Dim &value) : clamped(value), unraised(value), unlowered(value) {}
+
+  Dim clamped, unraised, unlowered;
+};
+
 /// Counts a negative bound from the end, and clamps it between `low` and `high`.
-Dim placeBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim &high) {
+Bound placeBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim &high) {
   // Exporters write "to the end" as the largest int32 or int64.
   if (std::optional<int64_t> fixed = bound.getConstant();
       fixed && !extent.isConstant() && (*fixed >= INT32_MAX || *fixed <= -INT32_MAX)) {
@@ -151,12 +160,18 @@ Dim placeBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Dim 
     return *fixed > 0 ? high : low;
   }
   StringRef why = "a bound of the slice must not change its sign";
-  if (!n.assumeAtMost(0, bound, why)) {
-    bool negative = n.assumeAtMost(bound, -1, why);
-    bound += negative ? extent : extent * min(max(-bound, 0), 1);
-    bound = n.provablyAtMost(bound, low) ? low : -smaller(n, -bound, -low);
+  if (n.assumeAtMost(0, bound, why)) {
+    Bound placed = smaller(n, bound, high);
+    placed.unlowered = placed.clamped == high ? high : bound;
+    return placed;
   }
-  return smaller(n, bound, high);
+  bool negative = n.assumeAtMost(bound, -1, why);
+  bound += negative ? extent : extent * min(max(-bound, 0), 1);
+  Bound placed = n.provablyAtMost(bound, low) ? low : -smaller(n, -bound, -low);
+  if (!negative)
+    return smaller(n, placed.clamped, high);
+  placed.unraised = placed.clamped == low ? low : bound;
+  return placed;
 }
 
 Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end, int64_t step) {
@@ -168,9 +183,14 @@ Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end
   if (step < 0)
     n.requireAtMost(1, extent, "a reversed axis must not be empty");
   Dim high = step > 0 ? extent : extent - 1;
-  Dim first = placeBound(n, start, extent, 0, high);
-  Dim last = placeBound(n, end, extent, step > 0 ? 0 : -1, high);
-  Dim span = -smaller(n, step > 0 ? first - last : last - first, 0);
+  Bound from = placeBound(n, start, extent, 0, high);
+  Bound to = placeBound(n, end, extent, step > 0 ? 0 : -1, high);
+  // A start beyond the axis, or an end before it, leaves nothing whether it is clamped or not.
+  Dim first = step > 0 ? from.unlowered : from.clamped;
+  Dim distance = step > 0 ? to.unraised - first : first - to.unlowered;
+  if (step > 0 && from.unraised != from.clamped)
+    distance = n.simplify(min(to.unraised - from.unraised, to.unraised));
+  Dim span = -smaller(n, -distance, 0);
   Dim count = n.simplify(ceilDiv(span, std::abs(step)));
   return n.slice(x, axis, count == 0 ? 0 : first, count, step);
 }
@@ -267,7 +287,8 @@ OperatorTable getViewOperators() {
       {"Flatten", 1, importFlatten, "axis"},
       {"Identity", 1, [](Node &n) { n.emit(n.binding(0)); }},
       {"Pad", 4, importPad, "mode"},
-      {"Reshape", 2, importReshape, "allowzero", "Without allowzero, a run is refused if a dynamic 0 would copy another extent."},
+      {"Reshape", 2, importReshape, "allowzero",
+       "Without allowzero, a run is refused if a dynamic 0 would copy another extent."},
       {"Slice", 5, importSlice, "",
        "Steps are constant, and a reversed dynamic axis is not empty."},
       {"SpaceToDepth", 1, importSpaceToDepth, "blocksize"},

@@ -2,6 +2,7 @@
 // A floating tensor hands those reads on to its operands, unless storing it is cheaper than
 // recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
 
+#include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include <numeric>
@@ -40,12 +41,8 @@ struct Cost {
 
 Cost costOf(MapOp map) {
   Cost cost;
-  for (Operation &op : map.getBody()->without_terminator()) {
-    bool isSlow = isa<math::MathDialect>(op.getDialect()) &&
-                  !isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::FloorOp, math::FmaOp,
-                       math::IsInfOp, math::IsNaNOp, math::RoundEvenOp, math::TruncOp>(op);
-    cost.add({.ops = isSlow ? Cost::cheapOps + 1 : !isa<arith::ConstantOp>(op)});
-  }
+  for (Operation &op : map.getBody()->without_terminator())
+    cost.add({.ops = isSlow(op) ? Cost::cheapOps + 1 : !isa<arith::ConstantOp>(op)});
   return cost;
 }
 
@@ -241,9 +238,17 @@ private:
   void visitFloating(Operation *op, unsigned position) {
     Value tensor = op->getResult(0);
     SmallVector<Read, 1> all = takeReads(tensor);
-    if (plan.buffersOf(tensor).empty() && !isWorthStoring(op, all)) {
-      for (const Read &read : all)
+    unsigned size = sizeOf(op);
+    // Cheap work has a bounded size, so it may still join a full kernel.
+    bool overfills = size > 0 && (costs.lookup(tensor).isExpensive() || size > Cost::cheapOps) &&
+                     llvm::any_of(all, [&](const Read &read) {
+                       return read.kernel->size + size > maxKernelSize;
+                     });
+    if (plan.buffersOf(tensor).empty() && !overfills && !isWorthStoring(op, all)) {
+      for (const Read &read : all) {
+        read.kernel->size += size;
         readOperands(op, read);
+      }
       return;
     }
     if (plan.buffersOf(tensor).empty())
@@ -251,12 +256,13 @@ private:
     const Read *first = llvm::min_element(
         all, [](const Read &a, const Read &b) { return a.kernel->runsBefore(*b.kernel); });
     Read home;
-    if (!all.empty() && canHost(*first, all))
+    if (!all.empty() && !overfills && canHost(*first, all))
       home = {first->kernel, first->index};
     else
       home = {getPointwiseKernel(tensor, position, all.empty() ? nullptr : first->kernel),
               coordinatesOf(shapeOf(tensor))};
     plan.residences[tensor] = {.kernel = home.kernel, .index = home.index};
+    home.kernel->size += size;
     readOperands(op, home);
   }
 
@@ -265,7 +271,8 @@ private:
   Kernel *getPointwiseKernel(Value tensor, unsigned position, Kernel *firstReader) {
     unsigned level = plan.levels.lookup(tensor);
     Kernel *&feeder = latestFeeders[firstReader];
-    if (firstReader && feeder && feeder->level == level && feeder->domain() == shapeOf(tensor))
+    if (firstReader && feeder && feeder->level == level && feeder->domain() == shapeOf(tensor) &&
+        feeder->size + sizeOf(tensor.getDefiningOp()) <= maxKernelSize / 2)
       return feeder;
     return feeder =
                &plan.kernels.emplace_back(Kernel{.ranges = plan.ranges.withDomain(shapeOf(tensor)),

@@ -18,6 +18,7 @@ warpsmith_mlir_library(GraphFusion
   Fuse.cpp
   GrowCaches.cpp
   IndexMaps.cpp
+  KernelSize.cpp
   Masks.cpp
   MergeFeeders.cpp
   MergeGated.cpp

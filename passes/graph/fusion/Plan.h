@@ -44,6 +44,8 @@ struct Kernel {
   unsigned level = 0;
   unsigned position = 0;
   llvm::SmallVector<Factor, 2> factors;
+  /// Of the work that has joined it so far, as KernelSize.h counts it.
+  unsigned size = 0, reductions = 0;
 
   llvm::ArrayRef<Dim> domain() const { return ranges.domain(); }
   /// The coordinate along a row.

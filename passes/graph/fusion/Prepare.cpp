@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Evaluate.h"
+#include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Steps.h"
 
 #include "mlir/IR/Matchers.h"
@@ -226,6 +227,7 @@ void prepareForFusion(Block &body) {
   for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
     splitGatedProduct(builder, dot);
   eraseDeadOps(body);
+  splitWideConcats(body);
   insertCopies(builder, body);
   eraseDeadOps(body);
 }

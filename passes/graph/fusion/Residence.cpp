@@ -2,6 +2,7 @@
 // it depends on if it needs that kernel's values only at the point where they are computed. Kernels
 // therefore depend only on earlier ones, and no fusion can close a cycle.
 
+#include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/RowEpilogues.h"
 #include "passes/graph/fusion/Steps.h"
 
@@ -38,6 +39,8 @@ public:
 
     if (residence) {
       level = residence->kernel->level;
+      residence->kernel->size += sizeOf(op);
+      residence->kernel->reductions += isa<ReduceOp>(op);
       plan.residences[op->getResult(0)] = *residence;
     }
     for (Value result : op->getResults())
@@ -80,6 +83,10 @@ private:
     return alongRows(open(op, moveToBack(shapeOf(op), op.getAxis())), shapeOf(op), op.getAxis());
   }
 
+  static bool hasRoomToReduce(const Kernel &kernel) {
+    return kernel.reductions < getMostReductions(kernel.domain().back());
+  }
+
   bool canReduce(const Kernel &kernel) const {
     return isa<ReduceOp>(kernel.anchor) ||
            (rowEpilogues && isa<DotOp>(kernel.anchor) && !plan.findAttention(kernel.anchor) &&
@@ -105,10 +112,11 @@ private:
     Kernel *latest = plan.kernels.empty() ? nullptr : &plan.kernels.back();
 
     Residence result;
-    if (resident && canReduce(*resident->kernel) && hasRowsAlong(*resident, shape, axis))
+    if (resident && canReduce(*resident->kernel) && hasRowsAlong(*resident, shape, axis) &&
+        hasRoomToReduce(*resident->kernel))
       result = *resident;
     else if (latest && isa<ReduceOp>(latest->anchor) && level < latest->level &&
-             latest->domain() == ArrayRef(domain))
+             latest->domain() == ArrayRef(domain) && hasRoomToReduce(*latest))
       result = alongRows(*latest, shape, axis); // Side by side, as mean(x) and mean(x*x) are.
     else
       result = alongRows(open(op, domain), shape, axis);
@@ -130,7 +138,8 @@ private:
         return std::nullopt;
       shared = residence;
     }
-    return shared ? MaybeResidence(*shared) : std::nullopt;
+    bool fits = shared && shared->kernel->size + sizeOf(op) <= maxKernelSize;
+    return fits ? MaybeResidence(*shared) : std::nullopt;
   }
 
   /// The residence of a view whose elements are those of `source`, at a new index.

@@ -86,11 +86,39 @@ private:
   DenseSet<Operation *> replaced;
 };
 
+/// MLIR's own hash leaves out the body, so that all the maps of one tensor would collide.
+size_t hashWithBody(Operation *op) {
+  using Equivalence = OperationEquivalence;
+  llvm::hash_code hash(0);
+  op->walk([&](Operation *part) {
+    auto hashOperand = part == op ? Equivalence::directHashValue : Equivalence::ignoreHashValue;
+    hash = llvm::hash_combine(hash, Equivalence::computeHash(part, hashOperand,
+                                                             Equivalence::ignoreHashValue,
+                                                             Equivalence::IgnoreLocations));
+  });
+  return hash;
+}
+
 void mergeEqualOps(func::FuncOp model) {
   eraseDeadOps(model.front());
   IRRewriter rewriter(model.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, model);
+  std::unordered_multimap<size_t, Operation *> kept;
+  for (Operation &op : llvm::make_early_inc_range(model.front().without_terminator())) {
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, &op);
+    if (!isMemoryEffectFree(&op))
+      continue;
+    size_t hash = hashWithBody(&op);
+    auto alike = llvm::make_second_range(llvm::make_range(kept.equal_range(hash)));
+    auto equal = llvm::find_if(alike, [&](Operation *earlier) {
+      return OperationEquivalence::isEquivalentTo(earlier, &op,
+                                                  OperationEquivalence::IgnoreLocations);
+    });
+    if (equal == alike.end())
+      kept.emplace(hash, &op);
+    else
+      rewriter.replaceOp(&op, *equal);
+  }
 }
 
 struct Simplify : impl::SimplifyBase<Simplify> {
