@@ -3,9 +3,63 @@
 #include "support/Error.h"
 #include "support/HostTensor.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <set>
 
 namespace warpsmith::runtime {
+
+namespace {
+
+/// What some expressions are made of.
+struct Parts {
+  std::set<size_t> symbols;
+  /// The tensors whose strides they read, as in "input 'keys'".
+  std::set<std::string> tensors;
+  /// Whether they are short sums and products of dimensions, as a user would write them.
+  bool isPlain = true;
+};
+
+} // namespace
+
+static Parts findParts(const Manifest &manifest, std::vector<ExprId> waiting) {
+  constexpr size_t mostPlainNodes = 12;
+  Parts parts;
+  std::set<ExprId> seen;
+  while (!waiting.empty()) {
+    ExprId id = waiting.back();
+    waiting.pop_back();
+    if (!seen.insert(id).second)
+      continue;
+    const Expr &expr = manifest.exprs[id];
+    using enum ExprOp;
+    if (expr.op == Symbol)
+      parts.symbols.insert(expr.a);
+    else if (expr.op == InputStride)
+      parts.tensors.insert(fmt::format("input '{}'", manifest.inputs[expr.a].name));
+    else if (expr.op == OutputStride)
+      parts.tensors.insert(fmt::format("output '{}'", manifest.outputs[expr.a].name));
+    else if (expr.op != Constant && expr.op != SmCount && expr.op != SharesInput)
+      waiting.insert(waiting.end(), {expr.lhs(), expr.rhs()});
+    parts.isPlain &=
+        seen.size() <= mostPlainNodes && (expr.op == Constant || expr.op == Symbol ||
+                                          expr.op == Add || expr.op == Mul || expr.op == FloorDiv);
+  }
+  return parts;
+}
+
+/// The rule behind the strides of a cache, whose capacity is read off some tensor's own.
+static std::string describeLayout(const Manifest &manifest, const Tensor &tensor) {
+  std::set<std::string> shown = findParts(manifest, tensor.strides).tensors;
+  bool hasFreePitch = manifest.exprs[tensor.strides.front()].op == ExprOp::InputStride;
+  if (shown.empty() || hasFreePitch)
+    return "";
+  return fmt::format(
+      ": a cache is the first positions of a dense row-major buffer, and all caches' "
+      "buffers have one capacity, which is taken from {}",
+      fmt::join(shown, " or "));
+}
 
 /// The checks that need no symbol.
 static void checkForms(std::string_view role, std::span<const Tensor> declared,
@@ -40,6 +94,8 @@ Bindings::Bindings(const Manifest &manifest, int smCount, std::span<const Tensor
   }
   bindSymbols();
 
+  for (size_t symbol = 0; symbol < symbols.size(); ++symbol)
+    checkRange(symbol);
   for (size_t i = 0; i < inputs.size(); ++i)
     checkExtents("input", manifest.inputs[i], inputs[i]);
   for (const Constraint &constraint : manifest.constraints)
@@ -97,13 +153,25 @@ bool Bindings::solve(const Tensor &input, size_t axis, int64_t extent) {
   if (expr->op != ExprOp::Symbol || symbols[expr->a].value != unknown)
     return false;
 
-  const Symbol &symbol = manifest.symbols[expr->a];
-  if (value < symbol.min || value > symbol.max)
-    refuse("input '{}' has extent {} on axis {}, which makes {} = {}, but the bundle was compiled "
-           "for {}..{}",
-           input.name, extent, axis, symbol.name, value, symbol.min, symbol.max);
   symbols[expr->a] = {value, &input, axis};
   return true;
+}
+
+/// A broken constraint on the symbol says why its range ends where it does.
+void Bindings::checkRange(size_t symbol) const {
+  const Symbol &declared = manifest.symbols[symbol];
+  const auto &[value, input, axis] = symbols[symbol];
+  if (value >= declared.min && value <= declared.max)
+    return;
+  auto broken = std::ranges::find_if(manifest.constraints, [&](const Constraint &constraint) {
+    return isKnown(constraint.lhs) && isKnown(constraint.rhs) && !holds(constraint) &&
+           findParts(manifest, {constraint.lhs, constraint.rhs}).symbols.contains(symbol);
+  });
+  refuse("input '{}' has extent {} on axis {}, which makes {} = {}, but the bundle was compiled "
+         "for {}..{}{}",
+         input->name, inputs[input - manifest.inputs.data()].shape[axis], axis, declared.name,
+         value, declared.min, declared.max,
+         broken == manifest.constraints.end() ? "" : "; " + broken->message);
 }
 
 /// Misaligned tensors each get a stand-in of their own.
@@ -140,19 +208,33 @@ void Bindings::evaluateAll() {
 }
 
 void Bindings::refuseOverflow(ExprId id) const {
-  refuse("{} overflows 64 bits with {}", printExpr(manifest, id), describeSymbols());
+  refuse("{} overflows 64 bits with {}",
+         findParts(manifest, {id}).isPlain ? printExpr(manifest, id) : "a size", describeSymbols());
 }
 
-/// An expression's value, and where it comes from.
+std::string Bindings::describeSource(size_t symbol) const {
+  const BoundSymbol &bound = symbols[symbol];
+  return bound.input ? fmt::format(", from axis {} of input '{}'", bound.axis, bound.input->name)
+                     : "";
+}
+
+/// An expression's value, and how it follows from the inputs' extents.
 std::string Bindings::explain(ExprId id) const {
   const Expr &expr = manifest.exprs[id];
   if (expr.op == ExprOp::Constant)
     return std::to_string(expr.a);
-  std::string text = printExpr(manifest, id);
   if (expr.op == ExprOp::Symbol)
-    if (const BoundSymbol &symbol = symbols[expr.a]; symbol.input)
-      text += fmt::format(", from axis {} of input '{}'", symbol.axis, symbol.input->name);
-  return fmt::format("{} ({})", (*this)[id], text);
+    return fmt::format("{} ({}{})", (*this)[id], printExpr(manifest, id), describeSource(expr.a));
+  if (expr.op == ExprOp::InputStride)
+    return fmt::format("{} ({})", (*this)[id], printExpr(manifest, id));
+  Parts parts = findParts(manifest, {id});
+  std::string text = parts.isPlain ? printExpr(manifest, id) + ", " : "";
+  for (size_t symbol : parts.symbols)
+    text +=
+        fmt::format("{}{} = {}{}", symbol == *parts.symbols.begin() ? "with " : "; ",
+                    manifest.symbols[symbol].name, symbols[symbol].value, describeSource(symbol));
+  return parts.symbols.empty() ? std::to_string((*this)[id])
+                               : fmt::format("{} ({})", (*this)[id], text);
 }
 
 void Bindings::checkExtents(std::string_view role, const Tensor &declared,
@@ -174,25 +256,26 @@ void Bindings::checkStrides(std::string_view role, const Tensor &declared,
   }
   for (size_t axis = 0; axis < given.shape.size() && !given.isEmpty(); ++axis)
     if (given.shape[axis] > 1 && given.stride(axis) != (*this)[declared.strides[axis]])
-      refuse("{} '{}' has stride {} on axis {}, but it must be {}", role, declared.name,
-             given.stride(axis), axis, explain(declared.strides[axis]));
+      refuse("{} '{}' has stride {} on axis {}, but it must be {}{}", role, declared.name,
+             given.stride(axis), axis, (*this)[declared.strides[axis]],
+             describeLayout(manifest, declared));
+}
+
+bool Bindings::holds(const Constraint &constraint) const {
+  int64_t lhs = (*this)[constraint.lhs], rhs = (*this)[constraint.rhs];
+  if (constraint.relation == Constraint::Relation::MultipleOf)
+    return rhs == 0 ? lhs == 0 : lhs % rhs == 0;
+  return constraint.relation == Constraint::Relation::Equal ? lhs == rhs : lhs <= rhs;
 }
 
 void Bindings::checkConstraint(const Constraint &constraint) const {
-  int64_t lhs = (*this)[constraint.lhs], rhs = (*this)[constraint.rhs];
-  auto require = [&](bool holds, std::string_view otherwise) {
-    if (!holds)
-      refuse("{}: {} {} {}", constraint.message, explain(constraint.lhs), otherwise,
-             explain(constraint.rhs));
-  };
-  switch (constraint.relation) {
-  case Constraint::Relation::Equal:
-    return require(lhs == rhs, "is not");
-  case Constraint::Relation::LessEqual:
-    return require(lhs <= rhs, "is more than");
-  case Constraint::Relation::MultipleOf:
-    return require(rhs == 0 ? lhs == 0 : lhs % rhs == 0, "is not a multiple of");
-  }
+  using enum Constraint::Relation;
+  if (!holds(constraint))
+    refuse("{}: {} {} {}", constraint.message, explain(constraint.lhs),
+           constraint.relation == Equal       ? "is not"
+           : constraint.relation == LessEqual ? "is more than"
+                                              : "is not a multiple of",
+           explain(constraint.rhs));
 }
 
 std::vector<int64_t> Bindings::shapeOf(const Tensor &tensor) const {

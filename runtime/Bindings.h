@@ -51,8 +51,11 @@ private:
 
   void checkExtents(std::string_view role, const Tensor &declared, const TensorRef &given) const;
   void checkStrides(std::string_view role, const Tensor &declared, const TensorRef &given) const;
+  void checkRange(size_t symbol) const;
+  bool holds(const Constraint &constraint) const;
   void checkConstraint(const Constraint &constraint) const;
   std::string explain(ExprId id) const;
+  std::string describeSource(size_t symbol) const;
 
   const Manifest &manifest;
   int smCount;

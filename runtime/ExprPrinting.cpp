@@ -24,6 +24,19 @@ struct ExprPrinter {
     return isTest(id);
   }
 
+  /// The manifest has no subtraction. This is what a term such as `-2 * seq` takes away.
+  std::optional<std::string> printSubtrahend(ExprId id) {
+    const Expr &term = manifest.exprs[id];
+    if (term.op == ExprOp::Constant && term.a < 0)
+      return std::to_string(term.a).substr(1);
+    if (term.op == ExprOp::Mul)
+      for (auto [factor, rest] : {std::pair(term.lhs(), term.rhs()), {term.rhs(), term.lhs()}})
+        if (int64_t times = manifest.exprs.constantValue(factor).value_or(0); times < 0)
+          return (times == -1 ? "" : *printSubtrahend(factor) + " * ") +
+                 print(rest, times == -1 ? Product : Atom);
+    return std::nullopt;
+  }
+
   std::string print(ExprId id, Precedence context) {
     if (--nodesLeft < 0)
       return "...";
@@ -52,6 +65,10 @@ struct ExprPrinter {
     case ExprOp::SharesInput:
       return fmt::format("shares_input({})", manifest.outputs[expr.a].name);
     case ExprOp::Add:
+      for (auto [kept, taken] : {std::pair(expr.lhs(), expr.rhs()), {expr.rhs(), expr.lhs()}})
+        if (std::optional<std::string> subtrahend = printSubtrahend(taken))
+          return fmt::format(fmt::runtime(Sum < context ? "({} - {})" : "{} - {}"),
+                             print(kept, Sum), *subtrahend);
       return infix("+", Sum);
     case ExprOp::Mul:
       return infix("*", Product);

@@ -2,6 +2,7 @@
 
 #include "compiler/plan/Interface.h"
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Model.h"
 
 using namespace mlir;
 using namespace warpsmith::runtime;
@@ -25,9 +26,13 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
   if (!extents)
     return;
   bool isOnDevice = graph::usesDeviceLength(extents->before);
-  if (isOnDevice)
-    derived[cache::longest] =
-        expr(Dim::symbol(cache::capacity) - (extents->after - extents->before));
+  for (graph::RequireAttr limit : graph::getRequirements(model)) {
+    if (!graph::usesDeviceLength(limit.getLhs()))
+      continue;
+    ExprId most = expr(limit.getRhs());
+    if (auto [known, isFirst] = derived.try_emplace(cache::longest, most); !isFirst)
+      known->second = exprs().min(known->second, most);
+  }
 
   // A cache whose outer extents are all 1 shows no room, so one of each shape is asked.
   auto raise = [&](StringRef room, ExprId shown) {

@@ -4,6 +4,7 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/ElementTypes.h"
 #include "dialects/graph/Model.h"
+#include "dialects/symbolic/TrimRange.h"
 #include "dialects/tile/TileOps.h"
 #include "support/Error.h"
 
@@ -32,9 +33,28 @@ static void checkWholeWords(func::FuncOp model) {
   }
 }
 
+/// The ranges are what users are shown, so they lose the ends that no run could have.
+static Ranges getAttainableRanges(func::FuncOp model) {
+  Ranges ranges = graph::getRanges(model);
+  auto trim = [&](const Dim &nonNegative) {
+    for (const std::string &name : nonNegative.symbols())
+      if (Interval left = trimRange(ranges, name, nonNegative); left.lo <= left.hi)
+        ranges.setSymbol(name, left);
+  };
+  // One symbol's new range may narrow another's.
+  for (int round = 0; round < 2; ++round) {
+    for (graph::RequireAttr required : graph::getRequirements(model)) {
+      trim(required.getRhs() - required.getLhs());
+      if (required.getRelation() == graph::Relation::Equal)
+        trim(required.getLhs() - required.getRhs());
+    }
+  }
+  return ranges;
+}
+
 Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : contents(contents) {
   Manifest &manifest = contents.manifest;
-  Ranges ranges = graph::getRanges(model);
+  Ranges ranges = getAttainableRanges(model);
   for (const auto &[name, range] : ranges.symbols())
     if (!name.starts_with('$') || !graph::getCacheExtents(model))
       manifest.symbols.push_back({name, range.lo, range.hi});
@@ -43,12 +63,16 @@ Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : con
     manifest.inputs.push_back(describe(graph::getInputName(model, index), type));
   for (auto [index, type] : llvm::enumerate(model.getResultTypes()))
     manifest.outputs.push_back(describe(graph::getOutputName(model, index), type));
+  if (auto folded = model->getAttrOfType<ArrayAttr>(graph::foldedInputsAttr))
+    for (StringRef name : folded.getAsValueRange<StringAttr>())
+      manifest.foldedInputs.push_back(name.str());
   describeCaches(model);
   for (graph::RequireAttr requirement : graph::getRequirements(model))
-    manifest.constraints.push_back(
-        {requirement.getRelation() == graph::Relation::Equal ? Constraint::Relation::Equal
-                                                             : Constraint::Relation::LessEqual,
-         expr(requirement.getLhs()), expr(requirement.getRhs()), requirement.getMessage().str()});
+    if (!graph::usesDeviceLength(requirement.getLhs()))
+      manifest.constraints.push_back(
+          {requirement.getRelation() == graph::Relation::Equal ? Constraint::Relation::Equal
+                                                               : Constraint::Relation::LessEqual,
+           expr(requirement.getLhs()), expr(requirement.getRhs()), requirement.getMessage().str()});
   checkWholeWords(model);
   addWeights(model);
 }

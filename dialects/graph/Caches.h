@@ -31,7 +31,8 @@ inline constexpr llvm::StringLiteral pastRoom = "$past_room", room = "$room";
 inline constexpr llvm::StringLiteral apart = "$apart";
 
 /// With the length in device memory, it is the model's last input, and kernels know it as `length`.
-/// The host knows only the `longest` that fits `capacity`, the extent of all buffers.
+/// The host knows only the `longest` that fits `capacity`, the extent of all buffers, and the
+/// model. That is the least `x` of the requirements `length at_most x`.
 inline constexpr llvm::StringLiteral length = "$length", longest = "$longest";
 inline constexpr llvm::StringLiteral capacity = "capacity", lengthInput = "past_length";
 

@@ -28,6 +28,39 @@ static void rewriteAttributes(func::FuncOp model, function_ref<Dim(const Dim &)>
   replacer.recursivelyReplaceElementsIn(model);
 }
 
+/// A requirement that only limits the length, as a table of positions does, becomes one on
+/// `cache::length`, which kernels check. The host checks any other for every length that may occur.
+static void moveRequirements(func::FuncOp model, const CacheExtents &extents, Interval lengths) {
+  Builder builder(model.getContext());
+  StringRef past = *extents.before.getSymbol();
+  Dim length = Dim::symbol(cache::length), longest = Dim::symbol(cache::longest);
+  SmallVector<RequireAttr> requirements;
+  auto add = [&](const Dim &lhs, Relation relation, const Dim &rhs, const Twine &message) {
+    requirements.push_back(builder.getAttr<RequireAttr>(lhs, relation, rhs, message.str()));
+  };
+  auto atShortest = [&](const Dim &dim) { return dim.substituteSymbol(past, lengths.lo); };
+  auto atWorst = [&](const Dim &dim) {
+    return boundOnHost(dim.substituteSymbol(past, length + lengths.lo))
+        .substituteSymbol(cache::longest, longest - lengths.lo);
+  };
+  auto move = [&](const Dim &lhs, Relation relation, const Dim &rhs, StringRef message) {
+    auto [slope, room] = (rhs - lhs).splitMultiples(extents.before);
+    bool isLinear = slope.isConstant() && !mentions(room, extents.before);
+    if (!isLinear)
+      return add(atWorst(lhs), relation, -atWorst(-rhs),
+                 message + ", whatever the length up to the caches' capacity");
+    add(atShortest(lhs), relation, atShortest(rhs), message);
+    if (slope.constantTerm() < 0)
+      add(length, Relation::AtMost, floorDiv(room, -slope), message);
+  };
+  move(extents.after, Relation::AtMost, Dim::symbol(cache::capacity),
+       "the caches must have room for the new positions");
+  add(length, Relation::AtMost, lengths.hi, "the length must be one that was compiled for");
+  for (RequireAttr required : getRequirements(model))
+    move(required.getLhs(), required.getRelation(), required.getRhs(), required.getMessage());
+  setRequirements(model, requirements);
+}
+
 void moveLengthToDevice(func::FuncOp model) {
   auto [before, after] = *getCacheExtents(model);
   StringRef past = *before.getSymbol();
@@ -49,25 +82,9 @@ void moveLengthToDevice(func::FuncOp model) {
   ranges.setSymbol(cache::longest, lengths);
   setRanges(model, ranges);
 
-  Builder builder(model.getContext());
-  SmallVector<RequireAttr> requirements;
-  auto require = [&](const Dim &lhs, const Dim &rhs, StringRef message) {
-    requirements.push_back(builder.getAttr<RequireAttr>(
-        boundOnHost(onDevice(lhs)), Relation::AtMost, -boundOnHost(-onDevice(rhs)), message));
-  };
-  require(after - before + lengths.lo, Dim::symbol(cache::capacity),
-          "the cache must have room for the new positions");
-  require(before, lengths.hi, "the capacity must not allow a longer past than was compiled for");
-  for (RequireAttr required : getRequirements(model)) {
-    if (required.getRelation() == Relation::Equal)
-      requirements.push_back(builder.getAttr<RequireAttr>(
-          required.getLhs().substituteSymbol(past, 0), Relation::Equal,
-          required.getRhs().substituteSymbol(past, 0), required.getMessage()));
-    else
-      require(required.getLhs(), required.getRhs(), required.getMessage());
-  }
-  setRequirements(model, requirements);
+  moveRequirements(model, {before, after}, lengths);
 
+  Builder builder(model.getContext());
   NamedAttribute name = builder.getNamedAttr(nameAttr, builder.getStringAttr(cache::lengthInput));
   (void)model.insertArgument(model.getNumArguments(), TensorType::get({1}, builder.getI64Type()),
                              builder.getDictionaryAttr(name), model.getLoc());
