@@ -75,8 +75,8 @@ int64_t checkOpset(std::optional<int64_t> opset) {
   return opset.value_or(0);
 }
 
-/// An output has the shape that its nodes give it. Exporters invent the names of dynamic extents, so
-/// only a stated rank or number is worth a warning.
+/// An output has the shape that its nodes give it. Exporters invent the names of dynamic extents,
+/// so only a stated rank or number is worth a warning.
 void compareStatedShapes(const onnx::Graph &graph, func::FuncOp model) {
   for (auto [output, type] : llvm::zip_equal(graph.outputs, model.getResultTypes())) {
     ArrayRef<Dim> computed = cast<graph::TensorType>(type).getShape();

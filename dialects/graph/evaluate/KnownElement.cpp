@@ -98,9 +98,9 @@ Known applyToFractions(Operation *op, ArrayRef<KnownElement> operands, const Ran
   auto compared = [&](StringRef predicate) {
     std::optional<Dim> truth = compare(predicate.take_back(2), a * q - b * p);
     auto isSharp = [&](const KnownElement &side, const Dim &scaled) {
-      return !side.isRounded() || fitsFloat(scaled, /*isRounded=*/true,
-                                            cast<FloatType>(op->getOperand(0).getType()), ranges,
-                                            premises);
+      return !side.isRounded() ||
+             fitsFloat(scaled, /*isRounded=*/true, cast<FloatType>(op->getOperand(0).getType()),
+                       ranges, premises);
     };
     return when(truth && isSharp(operands.front(), a * q) && isSharp(operands.back(), b * p),
                 truth.value_or(0));

@@ -44,7 +44,8 @@ inline Dim isPositive(const Dim &dim) { return min(max(dim, 0), 1); }
 /// Whether an expression is small enough to go on computing with.
 bool isModest(const Dim &dim);
 
-/// The result of arithmetic in its simplest form, if that is modest and a scalar of `type` holds it.
+/// The result of arithmetic in its simplest form, if that is modest and a scalar of `type` holds
+/// it.
 Known tidy(KnownElement element, mlir::Type type, const Ranges &ranges, Premises *premises);
 
 /// Any op that the evaluator knows, on constants; on expressions, those of shape arithmetic.

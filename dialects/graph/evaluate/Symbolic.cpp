@@ -221,7 +221,7 @@ bool dependsOnInputs(Value tensor) {
 }
 
 std::optional<SmallVector<KnownElement>> getKnownElements(Value tensor, const Ranges &ranges,
- Premises *premises) {
+                                                          Premises *premises) {
   auto shape = typeOf(tensor).getStaticShape();
   if (!shape || typeOf(tensor).getNumElements().getConstant().value_or(INT64_MAX) > maxElements)
     return std::nullopt;

@@ -23,8 +23,8 @@ BEYOND_OPSET_24 = (
     "attention.*window|bitshift.*_int|gemm_(linear|high)|scatter.*mean|_(dcr|crd)_mode"
 )
 DOCUMENTED_LIMITS = "training|maxpool.*(uint8|argmax)|antialias|tf_crop|not_(larger|smaller)"
-# onnxruntime agrees with us, and not with the expected values.
-DISPUTED = "averagepool_3d_dilations_large"
+# This has no pads, yet its expected values count what ceil_mode adds as such. onnxruntime does not.
+DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # These cast floats that the integer type cannot hold, which ONNX leaves undefined.
 UNDEFINED = "cast.*_to_U?INT4"
 

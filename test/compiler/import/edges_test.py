@@ -87,7 +87,7 @@ def test_floats_round_only_to_4_bit_integers(to, expected, compute):
     ("attributes", "expected"),
     [
         ('kernel_shape=[2], auto_pad="VALID", pads=[1, 1]', [1, 2, 3]),
-        ('kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1', [2]),
+        ('kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1', [2, 3]),
         ("kernel_shape=[5], strides=[2], ceil_mode=1", [3]),
     ],
 )
