@@ -119,7 +119,8 @@ def test_a_dynamic_zero_in_a_reshape_copies_or_is_refused(compute, target):
 
 def test_a_flattened_mask_must_reach_its_last_index(compute):
     body = """rows = Shape<end=1>(mask) width = Shape<start=1>(mask) p = Size(past) s = Size(new)
-        n = Add(p, s) r = Range(zero, rows, one) column = Unsqueeze(r, axes) start = Mul(column, width)
+        n = Add(p, s) r = Range(zero, rows, one) column = Unsqueeze(r, axes)
+        start = Mul(column, width)
         j = Range(zero, n, one) at = Add(start, j) flat = Reshape(mask, all) y = Gather(flat, at)"""
     given = "int64[batch, total] mask, float[past] past, float[seq] new"
     weights = {"zero": 0, "one": 1, "axes": [1], "all": [-1]}
