@@ -78,6 +78,11 @@ LogicalResult BlockEvaluator::execute(const Step &step, int64_t count, int64_t l
       return success();
     });
   }
+  if (auto check = dyn_cast<CheckOp>(op))
+    for (int64_t i = 0; i < count; ++i)
+      if (!at(rowOf(check.getHolds()), i).integer &&
+          llvm::all_of(step.expressions, [&](const auto &guard) { return guard.values[i] >= 0; }))
+        return emitError(check.getLoc()) << check.getBefore() << "a value" << check.getAfter();
   if (isa<IndexOp>(op))
     llvm::transform(step.expressions[0].values, result.begin(), ofInteger);
   else if (isa<RowReduceOp, RowScanOp>(op))
