@@ -87,6 +87,9 @@ static void runInspect(const InspectArguments &arguments) {
     verifyFiles(bundle.emplace(arguments.input));
   const Manifest *manifest = bundle ? &bundle->manifest : nullptr;
   Surveyed measured = measure(arguments, manifest);
+  // Measuring opens the bundle again, and a recompile in between would mix two versions.
+  if (bundle && bundle->isReplaced())
+    return runInspect(arguments);
   fmt::print("{}", arguments.json ? printJson(manifest, measured.surveys)
                                   : printText(manifest, measured.surveys, arguments));
 }
