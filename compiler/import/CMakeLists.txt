@@ -36,6 +36,7 @@ warpsmith_mlir_library(Import
   operators/Reductions.cpp
   operators/Resize.cpp
   operators/Sequences.cpp
+  operators/SortedScatter.cpp
   operators/Sources.cpp
   operators/Views.cpp
   operators/Windows.cpp

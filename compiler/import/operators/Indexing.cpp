@@ -2,6 +2,7 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "compiler/import/operators/SortedScatter.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 
 using namespace mlir;
@@ -96,17 +97,22 @@ Value accumulate(Node &n, Value dest, Value indices, Value updates, int64_t axis
                   .Case("max", ReduceKind::Max)
                   .Default(ReduceKind::Min);
   Value identity = getIdentity(n, kind, wideTypeOf(dest));
+  auto combine = [&](Expr a, Expr b) {
+    if (kind == ReduceKind::Sum || kind == ReduceKind::Prod)
+      return kind == ReduceKind::Sum ? a + b : a * b;
+    return kind == ReduceKind::Max ? maximum(a, b) : minimum(a, b);
+  };
+  if (isWorthSorting(shapeOf(dest), shapeOf(updates), axis))
+    return n.map(
+        {dest, combineBySorting(n, shapeOf(dest), indices, updates, axis, identity, combine)},
+        combine);
   Value positions = n.unsqueeze(n.iota(shapeOf(dest), axis), axis + 1);
   Value hits = n.map({identity, n.unsqueeze(updates, axis), n.unsqueeze(indices, axis), positions},
                      [](Expr nothing, Expr update, Expr index, Expr position) {
                        return select(equal(index, position), update, nothing);
                      });
   Value total = n.squeeze(n.reduce(kind, hits, axis + 1), axis + 1);
-  return n.map({dest, total}, [&](Expr a, Expr b) {
-    if (kind == ReduceKind::Sum || kind == ReduceKind::Prod)
-      return kind == ReduceKind::Sum ? a + b : a * b;
-    return kind == ReduceKind::Max ? maximum(a, b) : minimum(a, b);
-  });
+  return n.map({dest, total}, combine);
 }
 
 void importScatterElements(Node &n) {
@@ -173,7 +179,8 @@ void importTensorScatter(Node &n) {
 } // namespace
 
 OperatorTable getIndexingOperators() {
-  constexpr StringRef slow = "A reduction takes time in the product of positions and updates.";
+  constexpr StringRef slow = "A large reduction of fixed size sorts its updates. Any other takes "
+                             "time in the product of positions and updates.";
   static const Operator table[] = {
       {"Gather", 2, importGather, "axis"},
       {"GatherElements", 2, importGatherElements, "axis"},
