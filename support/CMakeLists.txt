@@ -11,5 +11,6 @@ add_library(Support STATIC
   ScratchFolder.cpp
   Sha256.cpp
   TextTable.cpp
+  WatchedFiles.cpp
 )
 target_link_libraries(Support PUBLIC fmt::fmt-header-only Threads::Threads)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <sched.h>
+#include <system_error>
 #include <thread>
 #include <vector>
 
@@ -29,8 +30,12 @@ void parallelFor(size_t count, const std::function<void(size_t)> &job) {
   };
   {
     std::vector<std::jthread> helpers;
-    for (size_t i = 1, threads = std::min(count, usableCores()); i < threads; ++i)
-      helpers.emplace_back(work);
+    try {
+      for (size_t i = 1, threads = std::min(count, usableCores()); i < threads; ++i)
+        helpers.emplace_back(work);
+    } catch (const std::system_error &) { // NOLINT(bugprone-empty-catch)
+      // The threads that could be started do all of the work.
+    }
     work();
   }
   for (const std::exception_ptr &error : errors)

@@ -108,6 +108,12 @@ void ScratchFolder::moveFilesInto(const fs::path &destination) const {
   }
 }
 
+void ScratchFolder::removeAll() {
+  deferInterruptsForGood();
+  for (const fs::path &folder : liveFolders)
+    removeWhileInUse(folder);
+}
+
 void ScratchFolder::removeAllOnInterrupt() {
   // A handler may do next to nothing, so it wakes a thread.
   static sem_t interrupted;
@@ -115,9 +121,7 @@ void ScratchFolder::removeAllOnInterrupt() {
   sem_init(&interrupted, 0, 0);
   std::thread([] {
     TEMP_FAILURE_RETRY(sem_wait(&interrupted));
-    auto lock = deferInterrupts();
-    for (const fs::path &folder : liveFolders)
-      removeWhileInUse(folder);
+    removeAll();
     std::signal(received, SIG_DFL);
     std::raise(received);
   }).detach();

@@ -26,6 +26,9 @@ public:
   /// permissions. An interrupt finds all of them moved or none.
   void moveFilesInto(const std::filesystem::path &destination) const;
 
+  /// For a process that must end at once. No folder is made or moved into place afterwards.
+  static void removeAll();
+
   /// From now on, a signal that asks the process to end first removes every scratch folder.
   /// For programs only: a library must leave signals to its host.
   static void removeAllOnInterrupt();

@@ -8,6 +8,7 @@
 #include "support/Parallel.h"
 #include "support/ScratchFolder.h"
 #include "support/Sha256.h"
+#include "support/WatchedFiles.h"
 
 #include <cassert>
 
@@ -131,6 +132,7 @@ Manifest writeBundle(BundleContents contents, const fs::path &destination) {
     });
     // Writing takes long enough for someone to put a file there.
     checkDestination(destination);
+    refuseChangedFiles();
     staged.replace(path);
   } catch (const Error &error) {
     refuse("the bundle '{}' was not written: {}", destination.string(), error.what());

@@ -3,6 +3,7 @@
 #include "compiler/import/Formats.h"
 #include "dialects/graph/Model.h"
 #include "support/Error.h"
+#include "support/WatchedFiles.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/ADT/StringSet.h"
@@ -39,6 +40,7 @@ void checkInterface(func::FuncOp model) {
 OwningOpRef<ModuleOp> importModel(const std::filesystem::path &path, const ImportOptions &options,
                                   MLIRContext &context) {
   context.loadDialect<graph::GraphDialect>();
+  watchFile(path);
   try {
     bool isMlir = StringRef(path.extension().native()).equals_insensitive(".mlir");
     auto importer = isMlir ? import::importMlir : import::importOnnx;

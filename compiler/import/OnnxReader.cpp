@@ -7,6 +7,7 @@
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/HostTensor.h"
+#include "support/WatchedFiles.h"
 
 #include <algorithm>
 #include <charconv>
@@ -230,6 +231,7 @@ private:
     std::shared_ptr<MappedFile> &data = externalFiles[relative];
     if (data)
       return data;
+    watchFile(path.parent_path() / relative);
     try {
       data = std::make_shared<MappedFile>(path.parent_path() / relative);
     } catch (const Error &error) {

@@ -11,6 +11,7 @@ add_executable(warpsmith
   Devices.cpp
   Diff.cpp
   Explain.cpp
+  FatalErrors.cpp
   Inspect.cpp
   Main.cpp
   Run.cpp

@@ -1,5 +1,7 @@
 #include "support/ScratchFolder.h"
+#include "support/WatchedFiles.h"
 #include "tools/warpsmith/Commands.h"
+#include "tools/warpsmith/FatalErrors.h"
 
 #include <csignal>
 #include <cstdio>
@@ -19,10 +21,18 @@ static void declareCommands(Command program) {
 }
 
 int main(int argc, char **argv) {
+  refuseOnFatalErrors();
+  warpsmith::startWatchingFiles();
   warpsmith::ScratchFolder::removeAllOnInterrupt();
   // Past a limit on file size, a write should fail as it does on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   int status = runCommandLine(argc, argv, declareCommands);
+  // A changed model explains whatever else went wrong, and spoils what seemed to go well.
+  if (std::string change = warpsmith::describeChangedFile();
+      !change.empty() && !warpsmith::areFilesSettled()) {
+    std::fprintf(stderr, "error: %s\n", change.c_str());
+    return 1;
+  }
   if ((std::fflush(stdout) != 0 || std::ferror(stdout)) && status == 0) {
     std::perror("error: cannot write to standard output");
     return 1;
