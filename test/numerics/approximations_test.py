@@ -108,6 +108,15 @@ def test_what_an_f32_sum_leaves_is_accurate_before_a_cast(tmp_path):
     np.testing.assert_allclose(Simulated(tmp_path, graph)(x=x)["y"], 4.0695e-4, 2e-3)
 
 
+def test_a_scale_stays_in_front_of_a_product_that_would_overflow(tmp_path):
+    graph = """(float[2, 8] x) => (float[] y) <float c = {0.001953125}> {
+      small = Mul(x, c)
+      y = MatMul(small, w)
+    }"""
+    model = Simulated(tmp_path, graph, weights={"w": np.ones((8, 8), np.float32)})
+    assert (model(x=np.full((2, 8), 2.0**127, np.float32))["y"] == 2.0**121).all()
+
+
 def test_rewrites_keep_range_and_sign(tmp_path):
     graph = """(float[2] x) => (float[] p, float[] r) <float minus = {-2}, float zero = {0}> {
       p = Pow(x, minus)

@@ -59,10 +59,11 @@ Value createInnerProduct(OpBuilder &builder, DotOp dot) {
 
 bool isScaling(MapOp map) {
   return map && map.getInputs().size() == 1 && map.getInputs()[0].getType() == map.getType() &&
-         getModerateScale(map.getYielded().getDefiningOp());
+         elementTypeOf(map).isF16() && getModerateScale(map.getYielded().getDefiningOp());
 }
 
-/// `(c*a) . b` becomes `c*(a . b)`, so that the product can read `a` where it is.
+/// `(c*a) . b` becomes `c*(a . b)`, so that the product can read `a` where it is. Only with f16
+/// factors does the sum have room for that, at both ends of its range.
 void scaleAfterProduct(OpBuilder &builder, DotOp dot) {
   for (OpOperand &factor : dot->getOpOperands()) {
     auto map = factor.get().getDefiningOp<MapOp>();

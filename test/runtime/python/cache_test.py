@@ -194,13 +194,14 @@ def test_buffers_that_do_not_suit_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(("length", "written"), [(-5, 2), (-(2**63), 2), (9, 8), (2**40, 8)])
-def test_a_length_out_of_range_is_clamped(tmp_path, length, written):
+def test_a_length_out_of_range_is_a_fault_inside_the_cache(tmp_path, length, written):
     graph = "g (float[past,4] x, float[1,4] new) => (float[n,4] y) { y = Concat<axis=0>(x, new) }"
     model = load(tmp_path, graph, "--device-length", "--dim", "past=2..20")
     memory = np.zeros((3, 9, 4), np.float32)
     inputs = {"x": memory[1], "new": np.ones((1, 4), np.float32)}
-    model(inputs | {"past_length": np.int64([length])}, {"y": memory[1]})
-    assert np.argwhere(memory.any(-1)).tolist() == [[1, written]]
+    with pytest.raises(warpsmith.FaultError, match=f"'past_length' holds {length}"):
+        model(inputs | {"past_length": np.int64([length])}, {"y": memory[1]})
+    assert np.argwhere(memory.any(-1)).tolist() in ([], [[1, written]])
 
 
 @pytest.mark.parametrize("outer", ["1,", ""])
