@@ -110,6 +110,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   bool valid = llvm::StringSwitch<bool>(attribute.getName())
                    .Case(rangesAttr, symbols && llvm::all_of(symbols, isRange))
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
+                   .Case(foldedInputsAttr, list && llvm::all_of(list, llvm::IsaPred<StringAttr>))
                    .Cases({tf32Attr, tf32CachesAttr, unalignedAttr}, isa<UnitAttr>(value))
                    .Case(scratchAttr, isa<UnitAttr>(value) && isa<ConstantOp>(op))
                    .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))

@@ -10,6 +10,7 @@ warpsmith_mlir_library(GraphPasses
   fusion/FindAttention.cpp
   fusion/FindQuantized.cpp
   fusion/FormKernels.cpp
+  fusion/KernelSize.cpp
   fusion/MergeSiblings.cpp
   fusion/Plan.cpp
   fusion/Prepare.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
 
@@ -40,10 +41,11 @@ Value createInnerProduct(TensorBuilder &builder, DotOp dot) {
 
 bool isScaling(MapOp map) {
   return map && map.getInputs().size() == 1 && map.getInputs()[0].getType() == map.getType() &&
-         getModerateScale(map.getYielded().getDefiningOp());
+         elementTypeOf(map).isF16() && getModerateScale(map.getYielded().getDefiningOp());
 }
 
-/// `(c*a) . b` becomes `c*(a . b)`, so that the product can read `a` where it is.
+/// `(c*a) . b` becomes `c*(a . b)`, so that the product can read `a` where it is. Only with f16
+/// factors does the sum have room for that, at both ends of its range.
 void scaleAfterProduct(OpBuilder &builder, DotOp dot) {
   for (OpOperand &factor : dot->getOpOperands()) {
     auto map = factor.get().getDefiningOp<MapOp>();
@@ -187,6 +189,7 @@ struct Prepare : impl::PrepareBase<Prepare> {
     for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
       splitGatedProduct(dot);
     eraseDeadOps(body);
+    splitWideConcats(body);
     insertCopies(body);
     eraseDeadOps(body);
   }
