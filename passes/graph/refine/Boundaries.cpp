@@ -1,6 +1,7 @@
 #include "passes/graph/refine/Boundaries.h"
 
 #include "dialects/graph/Caches.h"
+#include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"
 #include "passes/graph/rewrite/Accesses.h"
 #include "support/TextTable.h"
@@ -69,8 +70,14 @@ static std::string whyNotEpilogue(OpKind producer, OpKind consumer, const Ranges
   };
   if (llvm::any_of(consumer->getOperands(), isLater))
     return "it also needs the result of a later kernel";
-  return holds<RowReduceOp>(consumer)
-             ? "it reduces along other rows than this kernel's"
+  if (holds<RowReduceOp>(consumer)) {
+    size_t count = llvm::range_size(producer.getBody()->getOps<RowReduceOp>());
+    return count >= getMostReductions(producer.getDomain().back())
+               ? fmt::format("it reduces, and {} reductions fill this kernel", count)
+               : "it reduces along other rows than this kernel's";
+  }
+  return producer.getDomain() == consumer.getDomain() && isHandedOver(producer, consumer)
+             ? "together they would be too large a kernel"
              : "it reads elements at other points than where this kernel computes them";
 }
 

@@ -40,18 +40,6 @@ bool shareLeftFactor(Product first, Product second) {
          a.getColumnStride() == b.getColumnStride();
 }
 
-/// Whether only the epilogue of `second` reads the result, and at the point that stored it.
-bool isHandedOver(OpResult result, Product second) {
-  StoreOp store =
-      findOnlyStore(*cast<Product>(result.getOwner()).getBody(), result.getResultNumber());
-  if (!store || !result.hasOneUse() || *result.user_begin() != second ||
-      tensorOf(second, second.getBs()[0]) == result)
-    return false;
-  return llvm::all_of(findLoads(second, result), [&](LoadOp load) {
-    return isPlain(load.getAddress()) && load.getOffset() == store.getOffset();
-  });
-}
-
 /// A row reduction needs its whole row in one tile, and a gated pair has two accumulators.
 bool fitsTwice(Product op) {
   return op.getBody()->getOps<RowReduceOp>().empty() || fitsOneTile(2 * op.getN());
@@ -109,7 +97,7 @@ std::string whyNotGated(Operation *producer, Product second) {
     return fmt::format("as a gated pair they would reduce whole rows, and two rows of {} do not "
                        "fit a tile of at most {}",
                        first.getN(), maxColumnsInOneTile);
-  if (!llvm::all_of(first->getResults(), [&](OpResult r) { return isHandedOver(r, second); }))
+  if (!isHandedOver(first, second) || tensorOf(second, second.getBs()[0]).getDefiningOp() == first)
     return "as a gated pair they would not store this result, which is needed elsewhere";
   return "";
 }

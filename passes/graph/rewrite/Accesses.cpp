@@ -19,6 +19,16 @@ StoreOp findOnlyStore(Block &body, unsigned result) {
   return stores.size() == 1 && isPlain(stores[0].getAddress()) ? stores[0] : nullptr;
 }
 
+bool isHandedOver(OpKind first, OpKind second) {
+  return llvm::all_of(first->getResults(), [&](OpResult result) {
+    StoreOp store = findOnlyStore(*first.getBody(), result.getResultNumber());
+    return store && result.hasOneUse() && *result.user_begin() == second &&
+           llvm::all_of(findLoads(second, result), [&](LoadOp load) {
+             return isPlain(load.getAddress()) && load.getOffset() == store.getOffset();
+           });
+  });
+}
+
 bool isPointwise(RowsOp op) {
   return op && !op.getInPlace() && !RowUniformity(op).storesPerRow() &&
          llvm::none_of(*op.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>);

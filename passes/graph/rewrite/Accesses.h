@@ -19,6 +19,10 @@ llvm::SmallVector<LoadOp> findLoads(mlir::Operation *op, mlir::Value tensor);
 /// The store that fills a result, if there is just one and it is plain.
 StoreOp findOnlyStore(mlir::Block &body, unsigned result);
 
+/// Whether only `second` uses the results of `first`, and loads them at the offsets of their
+/// stores.
+bool isHandedOver(OpKind first, OpKind second);
+
 /// Whether the op is not null, and neither reduces, scans, scatters nor stores once a row.
 bool isPointwise(RowsOp op);
 
