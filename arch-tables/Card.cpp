@@ -1,5 +1,6 @@
 #include "arch-tables/Card.h"
 
+#include "arch-tables/Costs.h"
 #include "arch-tables/EmbeddedTable.h"
 #include "support/Error.h"
 
@@ -21,7 +22,8 @@ std::span<const Card> allCards() {
                         .clockHz = row.number("mhz") * 1e6,
                         .memoryBytesPerSecond = row.number("gb_per_s") * 1e9,
                         .l2Bytes = int64_t{row.number("l2_mib")} << 20,
-                        .tensorFlopsPerClock = row.number("flops")});
+                        .tensorFlopsPerClock = row.number("flops"),
+                        .costs = &costsOf(row.text("name"))});
     return result;
   }();
   return cards;

@@ -7,6 +7,8 @@
 
 namespace warpsmith {
 
+struct Costs;
+
 struct Card {
   /// Lower case with hyphens: `h100`, `rtx-5090`.
   std::string name;
@@ -18,6 +20,7 @@ struct Card {
   /// Dense 16-bit tensor FLOPs per clock and SM with f32 accumulation, by the card's fastest
   /// instruction.
   int tensorFlopsPerClock = 0;
+  const Costs *costs = nullptr;
 };
 
 std::span<const Card> allCards();

@@ -1,8 +1,15 @@
 #include "arch-tables/EmbeddedTable.h"
 
+#include "support/Error.h"
 #include "support/Text.h"
 
 namespace warpsmith {
+
+std::string_view TableRow::text(std::string_view column) const {
+  if (!cells.contains(column))
+    refuse("the table has no column '{}'", column);
+  return cells.at(column);
+}
 
 int TableRow::number(std::string_view column) const {
   int value = 0;
@@ -27,9 +34,11 @@ std::vector<TableRow> readEmbeddedTable(std::string_view text) {
       columns = cells;
       continue;
     }
+    if (cells.size() != columns.size())
+      refuse("expected {} tab-separated cells in '{}'", columns.size(), line);
     TableRow &row = rows.emplace_back();
     for (size_t i = 0; i < columns.size(); ++i)
-      row.cells[columns[i]] = cells.at(i);
+      row.cells[columns[i]] = cells[i];
   }
   return rows;
 }

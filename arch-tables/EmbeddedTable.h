@@ -12,7 +12,8 @@ namespace warpsmith {
 struct TableRow {
   std::map<std::string_view, std::string_view> cells;
 
-  std::string_view text(std::string_view column) const { return cells.at(column); }
+  /// Refuses a column that the table lacks.
+  std::string_view text(std::string_view column) const;
   /// The cell's digits as one number, so `8.6` reads as 86.
   int number(std::string_view column) const;
   /// A comma-separated cell, where `-` is the empty list.

@@ -2,29 +2,12 @@
 
 #pragma once
 
+#include "arch-tables/Costs.h"
+
 #include <cmath>
 #include <initializer_list>
-#include <source_location>
 
 namespace warpsmith::schedules {
-
-/// Gives the `fitted` constants other values. Only warpsmith-fit has one.
-struct Refit {
-  virtual double valueOf(double written, const std::source_location &place) = 0;
-  static inline Refit *active = nullptr;
-
-protected:
-  ~Refit() = default;
-};
-
-/// Marks a positive literal that `warpsmith-fit --write` may replace.
-inline double fitted(double value, std::source_location place = std::source_location::current()) {
-  return Refit::active ? Refit::active->valueOf(value, place) : value;
-}
-
-/// Of a card's SMs. A cluster lies within one GPC, and those above two blocks leave some SMs of
-/// each over.
-inline constexpr double shareForLargeClusters = 0.91;
 
 /// The geometric mean of `costOf` over some values of the sizes that have no buckets.
 double meanOver(const auto &sizes, auto costOf) {

@@ -1,5 +1,5 @@
-// All is in logs. Estimating is slow, so each round takes the estimates to be linear in the
-// constants, and descends on that a short way.
+// The fit works on the logarithms of times and constants. Estimating is slow, so each round
+// linearises the estimates in the constants, and takes small gradient steps on that approximation.
 
 #include "tools/warpsmith-fit/Fit.h"
 
@@ -24,7 +24,8 @@ static Vector estimateAll(ArrayRef<Race> races) {
   return estimates;
 }
 
-/// Adds the slope of the expected loss, if estimates within about `tie` were settled by chance.
+/// Adds the gradient of the time lost by wrong picks. A softmax of width `tie` stands in for the
+/// pick, to make that loss differentiable.
 static void addForPicks(const Race &race, ArrayRef<double> estimates, double tie,
                         MutableArrayRef<double> slope) {
   double least = *min_element(estimates), total = 0, expected = 0;
@@ -39,8 +40,8 @@ static void addForPicks(const Race &race, ArrayRef<double> estimates, double tie
     own += chance / total * (expected / total - time) / tie;
 }
 
-/// Adds the slope of the mean error, which keeps the model true for candidates that were not timed.
-/// Slow candidates count for less, and so does the error that a whole race has in common.
+/// Adds the gradient of the mean error, which keeps estimates accurate for candidates that were not
+/// timed. Slow candidates count for less, and so does the error that a whole race has in common.
 static void addForErrors(const Race &race, ArrayRef<double> estimates,
                          MutableArrayRef<double> slope) {
   constexpr double importance = 2, forgiven = 0.7, noise = 0.02;
@@ -61,7 +62,7 @@ static void addForErrors(const Race &race, ArrayRef<double> estimates,
     own -= forgiven * pull * weight / total;
 }
 
-/// Of the objective, by estimate.
+/// The gradient of the objective with respect to each estimate.
 static Vector slopeAt(ArrayRef<Race> races, ArrayRef<double> estimates) {
   Vector slope(estimates.size());
   size_t first = 0;
@@ -69,7 +70,7 @@ static Vector slopeAt(ArrayRef<Race> races, ArrayRef<double> estimates) {
     size_t count = race.timings.size();
     ArrayRef<double> own = estimates.slice(first, count);
     MutableArrayRef<double> into = MutableArrayRef(slope).slice(first, count);
-    // The wide tie also pulls at a wrong pick that leads by far.
+    // The wider softmax still has a gradient where a wrong pick leads by far.
     for (double tie : {0.008, 0.035})
       addForPicks(race, own, tie, into);
     addForErrors(race, own, into);
@@ -78,15 +79,16 @@ static Vector slopeAt(ArrayRef<Race> races, ArrayRef<double> estimates) {
   return slope;
 }
 
-static void descend(Constants &constants, ArrayRef<Race> races, double restraint, double reach) {
+static void descend(MutableArrayRef<Constant> constants, ArrayRef<Race> races, double restraint,
+                    double reach) {
   constexpr double nudge = 1e-3, memory = 0.9;
   constexpr int steps = 60;
   Vector estimates = estimateAll(races);
   std::vector<Vector> effects;
-  for (size_t index = 0; index < constants.all.size(); ++index) {
-    constants.all[index].shift += nudge;
+  for (Constant &constant : constants) {
+    constant.move(nudge);
     Vector &effect = effects.emplace_back(estimateAll(races));
-    constants.all[index].shift -= nudge;
+    constant.move(-nudge);
     for (auto [own, before] : zip_equal(effect, estimates))
       own = (own - before) / nudge;
   }
@@ -95,19 +97,19 @@ static void descend(Constants &constants, ArrayRef<Race> races, double restraint
   Vector squares(effects.size());
   for (int step = 0; step < steps; ++step) {
     Vector slope = slopeAt(races, estimates);
-    for (auto [constant, effect, square] : zip_equal(constants.all, effects, squares)) {
+    for (auto [constant, effect, square] : zip_equal(constants, effects, squares)) {
       double gradient = std::inner_product(slope.begin(), slope.end(), effect.begin(), 0.0) +
                         restraint * constant.shift;
       square = std::lerp(gradient * gradient, square, step == 0 ? 0 : memory);
       double move = square > 0 ? -reach / steps * gradient / std::sqrt(square) : 0;
-      constant.shift += move;
+      constant.move(move);
       for (auto [estimate, own] : zip_equal(estimates, effect))
         estimate += move * own;
     }
   }
 }
 
-void improve(Constants &constants, ArrayRef<Race> races, double restraint) {
+void improve(MutableArrayRef<Constant> constants, ArrayRef<Race> races, double restraint) {
   for (double reach : {0.5, 0.5, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05})
     descend(constants, races, restraint, reach);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "passes/schedules/Schedule.h"
-#include "tools/warpsmith-fit/Constants.h"
+#include "tools/warpsmith-fit/CostTable.h"
 
 namespace warpsmith::fit {
 
@@ -25,6 +25,7 @@ struct Race {
 };
 
 /// `restraint` is the price of moving a constant: with more, a few races change less.
-void improve(Constants &constants, llvm::ArrayRef<Race> races, double restraint);
+void improve(llvm::MutableArrayRef<Constant> constants, llvm::ArrayRef<Race> races,
+             double restraint);
 
 } // namespace warpsmith::fit

@@ -1,4 +1,4 @@
-// warpsmith-fit: refits the cost models' constants to tuning records. docs/tuning.md has its use.
+// warpsmith-fit: refits the cost models' constants to tuning records.
 
 #include "compiler/arbiter/Arbiter.h"
 #include "compiler/arbiter/KernelNames.h"
@@ -22,7 +22,10 @@ static cl::opt<double> restraint("restraint", cl::init(0.1), cl::cat(category),
 static cl::opt<bool> lists("list", cl::cat(category),
                            cl::desc("Fit nothing, and print each time beside its estimate"));
 static cl::opt<bool> writes("write", cl::cat(category),
-                            cl::desc("Put the new constants into the sources"));
+                            cl::desc("Write the new constants to the table"));
+static cl::opt<std::string>
+    tableFile("table", cl::value_desc("FILE"), cl::cat(category),
+              cl::desc("The cost table (default: the card's in arch-tables/cost)"));
 
 namespace {
 
@@ -32,6 +35,7 @@ struct Field {
   void addRace(const arbiter::Measurement &measurement, const schedules::Problem &problem,
                const std::string &name);
 
+  Card card;
   std::deque<Compilation> models;
   std::deque<arbiter::Arbiter> arbiters;
   std::set<const tuning::Record *> used;
@@ -56,13 +60,13 @@ void Field::addRace(const arbiter::Measurement &measurement, const schedules::Pr
 void Field::addModel(const std::string &file, llvm::ArrayRef<tuning::Record> records) {
   const tuning::Key &key = records.front().key;
   const Target *target = findTarget(key.target);
-  const Card *card = &parseCard(key.card);
   if (!target)
     refuse("{}: the target is unknown", records.front().place);
-  Compilation &model = models.emplace_back(file, CompileOptions{.targets = {target}, .card = card});
+  Compilation &model =
+      models.emplace_back(file, CompileOptions{.targets = {target}, .card = &card});
   arbiter::KernelNames names;
   for (auto op : graph::getModel(model.fused()).getOps<graph::OpKind>()) {
-    arbiter::Arbiter &arbiter = arbiters.emplace_back(op, *target, *card);
+    arbiter::Arbiter &arbiter = arbiters.emplace_back(op, *target, card);
     if (mlir::failed(arbiter.gather({})))
       refuse("{} does not compile", file);
     arbiter.consult(records);
@@ -97,26 +101,30 @@ static void run() {
   tuning::Records file = tuning::readRecords(recordFile.getValue());
   for (const std::string &problem : file.problems)
     fmt::print(stderr, "warning: {}\n", problem);
-  Field field;
+  if (file.records.empty())
+    refuse("{} has no records", recordFile.getValue());
+  Field field{parseCard(file.records.front().key.card)};
+  fit::CostTable table(tableFile.empty() ? COST_FOLDER "/" + field.card.name + ".tsv"
+                                         : tableFile.getValue(),
+                       field.card);
+  field.card.costs = &table.costs;
   for (const std::string &model : modelFiles)
-    if (!file.records.empty())
-      field.addModel(model, file.records);
+    field.addModel(model, file.records);
   if (field.races.empty())
     refuse("no record of {} is a current one for these models", recordFile.getValue());
   if (lists)
     llvm::for_each(field.races, list);
-  report("as built", field.races);
+  report("before", field.races);
   if (lists)
     return;
 
-  fit::Constants constants;
-  fit::improve(constants, field.races, restraint);
-  for (const fit::Constant &constant : constants.all)
-    fmt::print("{}:{}: {} -> {:.3g}\n", constant.place.file_name(), constant.place.line(),
-               constant.written, constant.value());
+  fit::improve(table.constants, field.races, restraint);
+  for (const fit::Constant &constant : table.constants)
+    if (constant.shift != 0)
+      fmt::print("{}: {} -> {:.3g}\n", constant.name, constant.cell, constant.value);
   report("refitted", field.races);
   if (writes)
-    constants.rewriteSources();
+    table.write();
 }
 
 int main(int argc, char **argv) try {

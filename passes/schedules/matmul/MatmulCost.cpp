@@ -1,8 +1,6 @@
 // The matmul cost model: how long a plan takes on a card, from its traffic and its waves.
 //
-// Times are SM cycles. The constants were fitted together to timings of random shapes on an H100,
-// so none is a measurement on its own. Other cards differ by their SMs, tensor rate and bandwidth.
-// warpsmith-fit refits those that are marked.
+// Times are SM cycles. The constants are in arch-tables/cost, with their units and meanings.
 
 #include "passes/schedules/CostModel.h"
 #include "passes/schedules/matmul/MatmulConfig.h"
@@ -44,6 +42,7 @@ private:
 
   const MatmulPlan &plan;
   const MatmulProblem &problem;
+  const MatmulCosts &costs;
   QuantizedWork codes;
   double m;
   /// As M x N: a tile, its part that lies inside the result, and the cluster that multicasts.
@@ -72,15 +71,15 @@ static double straddling(Straddles shares, double acrossLines, double acrossSect
 }
 
 Estimate::Estimate(const MatmulPlan &plan, int64_t m)
-    : plan(plan), problem(plan.problem), codes(plan), m(m), tile(plan.resultTile()),
+    : plan(plan), problem(plan.problem), costs(problem.card.costs->matmul), codes(plan), m(m),
+      tile(plan.resultTile()),
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
       cluster(plan.resultCluster()), lines(plan.depth * problem.elementBytes() / 128.0),
       clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
-  const double shallowPenalty = fitted(1.34);
   auto weight = [&](const Matrix &factor, QuantizedWork::Share share) {
     if (problem.quantization)
       return share.fetched;
-    return factor.contiguous == Axis::Column && lines < 1 ? shallowPenalty : 1;
+    return factor.contiguous == Axis::Column && lines < 1 ? costs.shallowPenalty : 1;
   };
   aRows = inside.row * weight(problem.a, codes.a);
   bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), codes.b);
@@ -90,7 +89,8 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
            llvm::alignTo(llvm::divideCeil(problem.n, tile.column), cluster.column);
   double sms = problem.card.smCount;
   if (clusterBlocks > 2)
-    sms = std::max(std::floor(sms * shareForLargeClusters / clusterBlocks), 1.0) * clusterBlocks;
+    sms = std::max(std::floor(sms * problem.card.costs->largeClusterShare / clusterBlocks), 1.0) *
+          clusterBlocks;
   tilesPerSm = std::ceil(blocks / sms);
   resident = std::min<double>(tilesPerSm, plan.blocksPerSm);
   busySms = blocks / tilesPerSm;
@@ -101,10 +101,6 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
 //===----------------------------------------------------------------------===//
 
 double Estimate::multiplying() const {
-  constexpr double fastestMmaSync = 2700;
-  const double wgmmaScale = fitted(0.873);
-  const double barrier = fitted(75.2), ringWait = fitted(179), perCopy = fitted(2.99);
-  const double exposedLoads = fitted(0.888);
   double products = productsPerStep(problem);
   double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
                  problem.elementBytes();
@@ -114,59 +110,55 @@ double Estimate::multiplying() const {
     // A group that applies a prologue leaves the tensor cores to the others meanwhile.
     double idle = problem.op.getPrologue() ? 1 / groups : 0;
     if (problem.quantization)
-      return besideScalarWork(flops / rate * wgmmaScale, groups);
-    return flops / rate * (wgmmaScale + idle);
+      return besideScalarWork(flops / rate * costs.wgmmaScale, groups);
+    return flops / rate * (costs.wgmmaScale + idle);
   }
 
-  double time =
-      flops / std::min(rate, fastestMmaSync) + exposedLoads * sharedTraffic() * products / groups;
+  double time = flops / std::min(rate, costs.mmaSyncFlops) +
+                costs.exposedLoads * sharedTraffic() * products / groups;
   if (problem.quantization)
     time = besideScalarWork(time, groups);
   if (plan.isSpecialized())
-    return time + ringWait / resident;
+    return time + costs.ringWait / resident;
   auto copies = [&](const Side &side) {
     int bytes = side.factors.front().alignment() * side.factors.front().memory.elementBytes();
     return side.rows() * lines * (side.isOfA ? codes.a : codes.b).stored * 128 / (bytes * warpSize);
   };
-  return time + barrier / resident + perCopy * (copies(plan.left()) + copies(plan.right()));
+  return time + costs.barrier / resident +
+         costs.perCopy * (copies(plan.left()) + copies(plan.right()));
 }
 
 /// A group takes turns at multiplying and at widening or promoting, and others fill the gaps.
 double Estimate::besideScalarWork(double multiplying, double groups) const {
-  constexpr double wgmmaLatency = 150;
   double alone = multiplying + codes.scalarCycles +
-                 (plan.style == MatmulStyle::Wgmma ? wgmmaLatency * groups / resident : 0);
+                 (plan.style == MatmulStyle::Wgmma ? costs.wgmmaLatency * groups / resident : 0);
   return slowest({multiplying, codes.scalarCycles, alone / std::max(groups, 1.0)}, /*sharpness=*/4);
 }
 
 double Estimate::sharedTraffic() const {
-  const double perRead = fitted(0.33), perWrite = fitted(0.12);
   auto [rows, columns] = plan.tile;
   double left = rows * (plan.swapped ? codes.b : codes.a).stored;
   double right = columns * (plan.swapped ? codes.a : codes.b).stored;
   double reads = plan.style == MatmulStyle::Wgmma
                      ? left + rows / 64.0 * right
                      : left * plan.warps.column + right * plan.warps.row;
-  return (perRead * reads + perWrite * (left + right)) * lines;
+  return (costs.sharedRead * reads + costs.sharedWrite * (left + right)) * lines;
 }
 
 /// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
 double Estimate::fetching() const {
-  const double perLine = fitted(0.542), perCopiedLine = fitted(2.79), perBox = fitted(22.3);
-  const double sharingB = fitted(2.08), sharingA = fitted(2.83), splitting = fitted(1.34);
   if (!plan.isSpecialized())
-    return (aRows + bRows) * lines * perCopiedLine;
+    return (aRows + bRows) * lines * costs.copiedLine;
 
-  double slowdown = cluster.row > 1      ? sharingB
-                    : cluster.column > 1 ? sharingA
-                    : plan.splits > 1    ? splitting
+  double slowdown = cluster.row > 1      ? costs.sharingB
+                    : cluster.column > 1 ? costs.sharingA
+                    : plan.splits > 1    ? costs.splitting
                                          : 1;
   // A factor that few tiles share comes from DRAM, and is slower to take in. So it is with B under
   // few rows, and over several waves with a tall A.
-  const double streamingB = fitted(0.246), streamingA = fitted(2.75), multicastA = fitted(0.132);
-  slowdown += streamingB / std::ceil(m / tile.row);
+  slowdown += costs.streamingB / std::ceil(m / tile.row);
   if (tilesPerSm > 1)
-    slowdown += (plan.clusterSize() > 1 ? multicastA : streamingA) * m /
+    slowdown += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * m /
                 (m + problem.n * problem.bs.size());
   auto boxes = [&](const Matrix &factor, int rows) {
     return factor.contiguous == Axis::Column
@@ -174,18 +166,17 @@ double Estimate::fetching() const {
                : rows * problem.elementBytes() / double(panelBytes(plan, factor, rows));
   };
   auto perLineOf = [&](Straddles factor) {
-    return perLine * slowdown + straddling(factor, fitted(0.219), fitted(0.224));
+    return costs.tmaLine * slowdown +
+           straddling(factor, costs.fetchAcrossLines, costs.fetchAcrossSectors);
   };
   return lines * (aRows * perLineOf(problem.aStraddles) + bRows * perLineOf(problem.bStraddles)) +
-         perBox * (boxes(problem.a, tile.row) +
-                   problem.bs.size() * boxes(problem.bs.front(), tile.column));
+         costs.tmaBox * (boxes(problem.a, tile.row) +
+                         problem.bs.size() * boxes(problem.bs.front(), tile.column));
 }
 
 /// TMA is slow with a row that straddles two lines or lies outside its tensor. Multicast does halve
 /// this work.
 double Estimate::issuing() const {
-  const double perRow = fitted(0.793), perNarrowPanel = fitted(1.78), laterWaves = fitted(0.319);
-  const double perOutside = fitted(4.33), perOutsideAcross = fitted(0.261);
   if (!plan.isSpecialized())
     return 0;
   auto timeFor = [&](llvm::ArrayRef<Matrix> factors, double rows, Axis axis, int64_t extent,
@@ -196,15 +187,16 @@ double Estimate::issuing() const {
       // Only the tiles at the edge are slow, and an SM that takes several gets others too.
       int64_t span = tile[axis] * cluster[axis];
       outside = std::min<int64_t>(llvm::alignTo(extent, span) - extent, tile[axis]) /
-                (1 + laterWaves * (tilesPerSm - 1));
+                (1 + costs.laterWaves * (tilesPerSm - 1));
     }
     double narrowness = problem.quantization ? 0 : 128 / panelBytes(plan, factor, tile[axis]) - 1;
     Straddles straddles = axis == Axis::Row ? problem.aStraddles : problem.bStraddles;
-    double each =
-        perRow + straddling(straddles, fitted(0.38), fitted(2.53)) + perNarrowPanel * narrowness;
+    double each = costs.issueRow +
+                  straddling(straddles, costs.issueAcrossLines, costs.issueAcrossSectors) +
+                  costs.issueNarrowPanel * narrowness;
     return rows / sharers * each +
            factors.size() * std::min(outside, 1.0 * tile[axis] / sharers) *
-               (factor.contiguous == Axis::Column ? perOutside : perOutsideAcross);
+               (factor.contiguous == Axis::Column ? costs.issueOutside : costs.issueOutsideAcross);
   };
   return lines * (timeFor(problem.a, aRows, Axis::Row, m, cluster.column) +
                   timeFor(problem.bs, bRows, Axis::Column, problem.n, cluster.row));
@@ -212,31 +204,31 @@ double Estimate::issuing() const {
 
 /// Neighbouring SMs ask for the same lines together, and only some of those requests reach L2.
 /// Which ones depends on the height of the band of tiles that they are in.
-static Shares unmergedInBand(int64_t height) {
+static Shares unmergedInBand(const MatmulCosts &costs, int64_t height) {
   switch (height) {
   case 1:
-    return {fitted(0.809), 1};
+    return {costs.band1A, 1};
   case 2:
-    return {fitted(0.449), fitted(0.749)};
+    return {costs.band2A, costs.band2B};
   case 3:
-    return {fitted(0.541), fitted(0.437)};
+    return {costs.band3A, costs.band3B};
   case TileOrder::neighbours:
-    return {fitted(0.509), fitted(0.32)};
+    return {costs.fullBandA, costs.fullBandB};
   default:
-    return {fitted(0.591), fitted(0.374)};
+    return {costs.otherBandA, costs.otherBandB};
   }
 }
 
 Shares Estimate::unmerged() const {
   if (plan.splits > 1)
-    return {fitted(0.287), fitted(1.55)};
+    return {costs.splitA, costs.splitB};
   if (plan.clusterSize() > 1)
     return {1, 1};
   int64_t rows = std::ceil(m / tile.row), band = TileOrder::bandOf(problem, tile, cluster);
-  Shares whole = unmergedInBand(band), rest = unmergedInBand(rows % band);
+  Shares whole = unmergedInBand(costs, band), rest = unmergedInBand(costs, rows % band);
   double inRest = 1.0 * (rows % band) / rows;
   // Over several waves, blocks drift apart.
-  double drift = fitted(0.418) * (1 - 1 / tilesPerSm);
+  double drift = costs.drift * (1 - 1 / tilesPerSm);
   auto mix = [&](double inWhole, double other) {
     return std::lerp(std::lerp(inWhole, other, inRest), 1.0, drift);
   };
@@ -244,72 +236,57 @@ Shares Estimate::unmerged() const {
 }
 
 double Estimate::l2Traffic() const {
-  const double perLine = fitted(2.37);
   auto perRow = [&](Straddles factor, double share) {
-    return share + straddling(factor, fitted(0.731), fitted(1.45));
+    return share + straddling(factor, costs.l2AcrossLines, costs.l2AcrossSectors);
   };
   Shares shares = unmerged();
   double requests = aRows / cluster.column * perRow(problem.aStraddles, shares.a) +
                     bRows / cluster.row * perRow(problem.bStraddles, shares.b);
   // With few columns of tiles, much of A has to be brought in first.
-  const double perMiss = fitted(0.621);
-  requests += perMiss * aRows / llvm::divideCeil(problem.n, tile.column);
-  return requests * lines * perLine * busyShare();
+  requests += costs.l2Miss * aRows / llvm::divideCeil(problem.n, tile.column);
+  return requests * lines * costs.l2Line * busyShare();
 }
 
 double Estimate::step() const {
-  const double latency = fitted(1420), clusterLatency = fitted(126), shortest = fitted(125);
-  // Traffic costs power, and so clock speed, even where it is hidden.
-  const double requestPower = fitted(0.243), sharedPower = fitted(0.47);
-  double waiting = (latency + (plan.clusterSize() > 1) * clusterLatency) / (plan.stages - 1);
+  double waiting =
+      (costs.latency + (plan.clusterSize() > 1) * costs.clusterLatency) / (plan.stages - 1);
   double shared = sharedTraffic();
   double requested =
       1.0 * inside.row / cluster.column + 1.0 * inside.column * problem.bs.size() / cluster.row;
+  // Traffic costs power, and so clock speed, even where it is hidden.
   return slowest({multiplying(), shared, fetching(), issuing(), l2Traffic(), waiting / resident,
-                  shortest / resident},
-                 /*sharpness=*/fitted(5.49)) +
-         requestPower * requested * lines * busyShare() + sharedPower * shared;
+                  costs.shortestStep / resident},
+                 costs.stepSharpness) +
+         costs.requestPower * requested * lines * busyShare() + costs.sharedPower * shared;
 }
 
 //===----------------------------------------------------------------------===//
 // The whole kernel
 //===----------------------------------------------------------------------===//
 
-/// For each partial sum that goes through memory.
-static double perPartial() { return fitted(0.334); }
-
 double Estimate::epilogue() const {
-  const double perInstruction = fitted(0.00928), perRegister = fitted(5.23);
-  const double perStoredByte = fitted(0.0153), whenAllStore = fitted(0.031);
-  const double perNarrowPanel = fitted(0.0235), acrossLines = fitted(0.227);
-  const double perLoadedByte = fitted(0.0677), transposedLoads = fitted(1.21);
-  const double perPeer = fitted(26.3), perExchanged = fitted(0.292),
-               perNarrowShare = fitted(0.0217);
   double sums = plan.tile.row * plan.tile.column;
   double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
   double threads = plan.tileWarps() * warpSize;
 
-  double storing = problem.storedBytes * (perStoredByte + whenAllStore * busyShare()) *
-                   (1 + perNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1)) *
-                   (1 + acrossLines * problem.resultStraddles.lines);
-  double loading = problem.loadedBytes * perLoadedByte * (plan.swapped ? transposedLoads : 1);
+  double storing = problem.storedBytes * (costs.storedByte + costs.whenAllStore * busyShare()) *
+                   (1 + costs.storeNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1)) *
+                   (1 + costs.storeAcrossLines * problem.resultStraddles.lines);
+  double loading =
+      problem.loadedBytes * costs.loadedByte * (plan.swapped ? costs.transposedLoads : 1);
   double time = elements * ((storing + loading) * inside.row / tile.row +
-                            perInstruction * problem.epilogueInstructions +
-                            perRegister * problem.bs.size() / threads);
+                            costs.perInstruction * problem.epilogueInstructions +
+                            costs.perRegister * problem.bs.size() / threads);
   if (plan.splits == 1)
     return time;
   if (!plan.isSpecialized())
-    return time + perPartial() * sums;
+    return time + costs.perPartial * sums;
   double narrowness = 32.0 / std::gcd(tile.column / plan.splits, 32) - 1;
-  return time + perPeer * plan.splits + perExchanged * sums * (1 + perNarrowShare * narrowness);
+  return time + costs.perPeer * plan.splits +
+         costs.perExchanged * sums * (1 + costs.exchangeNarrowShare * narrowness);
 }
 
 double Estimate::dramTraffic() const {
-  // Few shapes show these, so a fit would wear them away.
-  constexpr double l2KeepsAllBelow = 0.4, missRate = 0.15, noMulticast = 0.025;
-  const double scale = fitted(0.962), perPartialByte = fitted(1.8), keptOfA = fitted(0.597);
-  // What keeps a stream under the full rate.
-  const double shortRuns = fitted(0.0634), idleSms = fitted(0.127), partLines = fitted(0.0588);
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
   double factors = (m * codes.a.stored + columns * codes.b.stored) * line;
@@ -320,66 +297,63 @@ double Estimate::dramTraffic() const {
   double swept = std::ceil(tilesPerSm / plan.blocksPerSm) *
                  (height * codes.a.stored + width * codes.b.stored) * line;
   double bytes = problem.batches * factors;
-  bytes += missRate * std::clamp(factors / card.l2Bytes - l2KeepsAllBelow, 0.0, 1.0) *
+  bytes += costs.missRate * std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);
   if (problem.isFedByKernel)
-    bytes -= std::min(keptOfA, 1.0) *
-             std::min(problem.batches * m * line * codes.a.stored, l2KeepsAllBelow * card.l2Bytes);
+    bytes -= std::min(costs.keptOfA, 1.0) * std::min(problem.batches * m * line * codes.a.stored,
+                                                     costs.l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
   bytes += problem.batches * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
            (1 - 1 / tilesPerSm);
   if (!plan.isSpecialized() && plan.splits > 1)
-    bytes += perPartialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
+    bytes += costs.partialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
   const Matrix &b = problem.bs.front();
   bool cutsLines = b.contiguous == Axis::Row && panelBytes(plan, b, tile.column) < 128;
-  bytes *= 1 + shortRuns / lines + idleSms * (1 - busyShare()) + partLines * cutsLines +
-           noMulticast * (plan.clusterSize() == 1);
-  return scale * bytes / card.memoryBytesPerSecond * card.clockHz;
+  // Each of these keeps a stream under the full bandwidth.
+  bytes *= 1 + costs.shortRuns / lines + costs.idleSms * (1 - busyShare()) +
+           costs.partLines * cutsLines + costs.noMulticast * (plan.clusterSize() == 1);
+  return costs.dramScale * bytes / card.memoryBytesPerSecond * card.clockHz;
 }
 
 double Estimate::startUp() const {
-  const double plain = fitted(3840), specialized = fitted(3440), perGroup = fitted(228);
-  const double inCluster = fitted(150), hidden = fitted(631);
-  return (plan.isSpecialized() ? specialized + perGroup * plan.groups : plain) +
-         (clusterBlocks > 1) * inCluster - overlaps() * hidden;
+  return (plan.isSpecialized() ? costs.specializedLaunch + costs.launchPerGroup * plan.groups
+                               : costs.launch) +
+         (clusterBlocks > 1) * costs.clusterLaunch - overlaps() * costs.hiddenLaunch;
 }
 
 double Estimate::cycles() const {
-  const double newBlock = fitted(1590), handOver = fitted(328), firstStage = fitted(0.47);
-  const double clearingCounters = fitted(5360), overlappingClusters = fitted(1.06);
-  const double crowding = fitted(2.66), inStep = fitted(0.0748), padding = fitted(0.0643);
-  constexpr double needlessSplit = 1.1, coarserSteps = 1.02, tieBreak = 0.004;
-  double stage = step() * (overlaps() && plan.clusterSize() > 1 ? overlappingClusters : 1);
+  double stage = step() * (overlaps() && plan.clusterSize() > 1 ? costs.overlappingClusters : 1);
   double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * stage;
   double lastEpilogue = epilogue();
 
   bool isPersistent = plan.isSpecialized() && plan.splits == 1;
-  double betweenTiles = lastEpilogue + (isPersistent ? 0 : newBlock);
+  double betweenTiles = lastEpilogue + (isPersistent ? 0 : costs.newBlock);
   if (plan.pingpong || resident > 1)
-    betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + handOver;
+    betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + costs.handOver;
   // Blocks that multicast wait for each other's epilogues.
   if (plan.clusterSize() > 1)
-    betweenTiles += inStep * lastEpilogue;
+    betweenTiles += costs.inStep * lastEpilogue;
   if (!plan.pingpong && resident > 1)
-    lastEpilogue *= crowding * std::sqrt(resident / 2);
+    lastEpilogue *= costs.crowding * std::sqrt(resident / 2);
 
   double computing = tilesPerSm * mainLoop + (tilesPerSm - 1) * betweenTiles;
-  double time = startUp() + firstStage * stage +
-                slowest({computing, dramTraffic()}, /*sharpness=*/fitted(2.62)) + lastEpilogue;
+  double time = startUp() + costs.firstStage * stage +
+                slowest({computing, dramTraffic()}, costs.sharpness) + lastEpilogue;
   if (!plan.isSpecialized() && plan.splits > 1)
-    time += clearingCounters + perPartial() * plan.tile.row * plan.tile.column * plan.splits / 2;
+    time += costs.clearingCounters +
+            costs.perPartial * plan.tile.row * plan.tile.column * plan.splits / 2;
   // Splitting only to even out the last wave seldom pays as well as it promises.
   if (!plan.isSpecialized() && plan.splits > 1 && blocks / plan.splits >= problem.card.smCount)
-    time *= needlessSplit;
+    time *= costs.needlessSplit;
   // Rows of padding are multiplied too, which takes power.
-  time *= 1 + padding * std::max(tile.row - std::max(inside.row, 16), 0) / tile.row;
+  time *= 1 + costs.padding * std::max(tile.row - std::max(inside.row, 16), 0) / tile.row;
   // A cluster rounds M up to two tiles. With M open, that costs a wave at some sizes between those
   // at which buckets are chosen.
   if (cluster.row > 1 && m > tile.row * cluster.row && m < problem.largestM)
-    time *= coarserSteps;
+    time *= costs.coarserSteps;
   // Of two equal plans, the plainer wins.
-  return time * (1 + tieBreak * (plan.swapped + (plan.pingpong && tilesPerSm < 2)));
+  return time * (1 + costs.tieBreak * (plan.swapped + (plan.pingpong && tilesPerSm < 2)));
 }
 
 double MatmulPlan::cost(int64_t m) const {
@@ -387,13 +361,13 @@ double MatmulPlan::cost(int64_t m) const {
 }
 
 /// On an idle card, neighbouring blocks land on neighbouring SMs, which merge their requests to L2.
-/// Blocks that start early land wherever an SM falls free. The limits are an H100's, and were set
-/// for the bare factors: `Estimate` also counts scales, and only the requests that do not merge.
+/// Blocks that start early land wherever an SM falls free. The limits were set for the bare
+/// factors: `Estimate` also counts scales, and only the requests that do not merge.
 bool MatmulPlan::needsIdleCard(int64_t m) const {
-  constexpr double unmergedBytesPerClock = 43, tolerableSeconds = 6e-6;
   if (!isSpecialized() || splits > 1 || clusterSize() > 1)
     return false;
   const Card &card = problem.card;
+  const MatmulCosts &costs = card.costs->matmul;
   double clocks = card.clockHz * card.smCount, steps = 1.0 * problem.batches * problem.k;
   double aBytes = steps * m * problem.a.memory.elementBits() / 8;
   double columns = 1.0 * problem.n * problem.bs.size();
@@ -402,8 +376,9 @@ bool MatmulPlan::needsIdleCard(int64_t m) const {
                      bBytes * llvm::divideCeil(m, resultTile().row);
   double multiplying = steps * m * columns * problem.elementBytes() * productsPerStep(problem) /
                        (card.tensorFlopsPerClock * clocks);
-  return requested / (unmergedBytesPerClock * clocks) >
-         std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) + tolerableSeconds;
+  return requested / (costs.unmergedBytes * clocks) >
+         std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) +
+             costs.tolerableDelay;
 }
 
 } // namespace warpsmith::schedules

@@ -1,5 +1,6 @@
-// What codes change in the cost of a stage. The constants are estimates from instruction counts.
+// How quantised factors change the cost of a stage.
 
+#include "arch-tables/Costs.h"
 #include "passes/schedules/matmul/MatmulConfig.h"
 
 using namespace warpsmith::tile;
@@ -7,8 +8,8 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 
 static QuantizedWork::Share shareOf(const MatmulPlan &plan, bool isOfA) {
-  // Most of the time that a short row takes is for asking.
-  constexpr double line = 128, perRequest = 0.6;
+  constexpr double line = 128;
+  double perRequest = plan.problem.card.costs->matmul.requestShare;
   double operandBytes = plan.depth * plan.problem.elementBytes();
   QuantizedWork::Share share{0, 0};
   for (const Side &side : plan.sides()) {
@@ -31,7 +32,7 @@ static double speedOf(const MatmulPlan &plan) {
     return 1;
   // Where there is wgmma, FP8 mma.sync is made of conversions and 16-bit products.
   if (problem.target.has(Feature::Wgmma))
-    return 0.4;
+    return problem.card.costs->matmul.emulatedFp8Speed;
   // GeForce cards halve the rate of f32 sums, but not in the block-scaled instruction.
   constexpr double fullRate = 1024;
   double regained = problem.target.has(Feature::BlockScaledMma)
@@ -46,8 +47,10 @@ static double instructionsPerStage(const MatmulPlan &plan) {
     return quantization.promotes
                ? plan.tile.row * plan.tile.column * llvm::divideCeil(plan.depth, promotedDepth)
                : 0;
-  double perWord = (quantization.rightType.isInteger() ? 4.5 : 7) +
-                   (quantization.block == 16 ? 2 : 0) + !quantization.rightZeros.empty();
+  const MatmulCosts &costs = plan.problem.card.costs->matmul;
+  double perWord = (quantization.rightType.isInteger() ? costs.widenInteger : costs.widenFloat) +
+                   (quantization.block == 16 ? costs.widenSmallBlocks : 0) +
+                   !quantization.rightZeros.empty();
   // With mma.sync, each warp widens its own copy of what it multiplies.
   double rows = 0;
   for (const Side &side : {plan.left(), plan.right()})

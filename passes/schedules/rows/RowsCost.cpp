@@ -1,4 +1,4 @@
-// The cost model of the rows schedule. Times are SM cycles.
+// The cost model of the rows schedule. Times are SM cycles. The constants are in arch-tables/cost.
 
 #include "passes/schedules/CostModel.h"
 #include "passes/schedules/rows/RowsConfig.h"
@@ -49,39 +49,39 @@ int RowsWork::registersNeeded(const RowsConfig &config) const {
 /// ties in favour of the configuration with the most to spare.
 static double costOf(const Problem &problem, const RowsWork &work, const RowsConfig &config,
                      int64_t rows, int64_t length) {
-  constexpr double loadCycles = 900, barrierCycles = 120, blockCycles = 300, launchCycles = 2500,
-                   sectorBytes = 32;
-  // What each thread's access, and each run of neighbouring ones, costs beyond its own bytes.
-  constexpr double perAccessBytes = 0.7, perRunBytes = 4, perLoneLoad = 0.25;
+  constexpr double sectorBytes = 32;
   const Card &card = problem.card;
+  const RowsCosts &costs = card.costs->rows;
   Point tile = config.tile();
   double columnTiles = llvm::divideCeil(std::max<int64_t>(length, 1), tile.column);
   bool loops = config.form == RowsForm::Looped;
   double blocks = llvm::divideCeil(rows, tile.row) * (loops ? 1 : columnTiles);
   double passes = loops ? work.reductions + 1 : 1, steps = loops ? passes * columnTiles : 1;
 
-  double perThread = steps * config.repeats * (8 + config.vector * work.instructions / passes) +
-                     30 + work.reductions * 2 * llvm::Log2_32(config.threadsPerRow);
+  double perThread =
+      steps * config.repeats * (costs.perAccess + config.vector * work.instructions / passes) +
+      costs.perThread + work.reductions * 2 * llvm::Log2_32(config.threadsPerRow);
   double issue = std::ceil(blocks / card.smCount) * perThread * config.warps / 4;
 
   int resident = problem.target.blocksPerSm({config.threads(), work.registersNeeded(config), 0});
   double waves = std::max(blocks / (card.smCount * resident), 1.0);
   double barriers = config.threadsPerRow > warpSize ? work.reductions : 0;
-  double latency =
-      waves * (blockCycles + steps * loadCycles + barriers * barrierCycles + 4 * perThread);
+  double latency = waves * (costs.newBlock + steps * costs.loadLatency + barriers * costs.barrier +
+                            4 * perThread);
 
   double together =
       std::min<double>(config.threadsPerRow * config.vector, length) * work.narrowestBytes;
   double waste = together < length * work.narrowestBytes
-                     ? std::max(2 * sectorBytes / together, 1.0) + perRunBytes / together
+                     ? std::max(2 * sectorBytes / together, 1.0) + costs.runBytes / together
                      : 1;
-  waste *= 1 + perAccessBytes / (config.vector * work.narrowestBytes);
+  waste *= 1 + costs.accessBytes / (config.vector * work.narrowestBytes);
   // While a block reduces, it has no loads in flight; one a thread is too few to make up for that.
   if (work.reductions && config.repeats < 3)
-    waste *= 1 + perLoneLoad / (config.repeats * config.repeats);
-  double memory = double(rows) * length * work.bytes * waste * (1 + (passes - 1) / 4) /
-                  card.memoryBytesPerSecond * card.clockHz;
-  return (launchCycles + std::max({memory, issue, latency}) + 0.1 * (memory + issue + latency)) /
+    waste *= 1 + costs.loneLoad / (config.repeats * config.repeats);
+  double memory = double(rows) * length * work.bytes * waste *
+                  (1 + (passes - 1) * costs.laterPass) / card.memoryBytesPerSecond * card.clockHz;
+  return (costs.launch + std::max({memory, issue, latency}) +
+          costs.hiddenShare * (memory + issue + latency)) /
          card.clockHz;
 }
 
