@@ -119,7 +119,7 @@ LogicalResult Arbiter::refuseForce() const {
 // Tuning records
 //===----------------------------------------------------------------------===//
 
-const Contender *Arbiter::find(const tuning::Result &result) const {
+const Contender *Arbiter::find(const Result &result) const {
   auto found = llvm::find_if(entered, [&](const Contender &each) {
     return each.candidate.name == result.candidate && versionOf(each) == result.version;
   });
@@ -127,9 +127,9 @@ const Contender *Arbiter::find(const tuning::Result &result) const {
 }
 
 /// A hand-written kernel that has changed, or was not entered, only takes its own result with it.
-std::string Arbiter::whyStale(const tuning::Record &record) const {
-  const tuning::Result *fastest = nullptr;
-  for (const tuning::Result &result : record.results) {
+std::string Arbiter::whyStale(const Record &record) const {
+  const Result *fastest = nullptr;
+  for (const Result &result : record.results) {
     StringRef name = StringRef(result.candidate).split('-').first;
     if (name == customSchedule.name)
       continue;
@@ -137,8 +137,7 @@ std::string Arbiter::whyStale(const tuning::Record &record) const {
       if (schedule->name == name && result.version != std::to_string(schedule->version))
         return fmt::format("it measured version {} of {}, which is now at version {}",
                            result.version, name.str(), schedule->version);
-    if (result.outcome == tuning::Outcome::Timed &&
-        (!fastest || result.nanoseconds < fastest->nanoseconds))
+    if (result.outcome == Outcome::Timed && (!fastest || result.nanoseconds < fastest->nanoseconds))
       fastest = &result;
   }
   if (fastest && !find(*fastest))
@@ -146,12 +145,12 @@ std::string Arbiter::whyStale(const tuning::Record &record) const {
   return "";
 }
 
-void Arbiter::consult(ArrayRef<tuning::Record> records) {
+void Arbiter::consult(ArrayRef<Record> records) {
   if (records.empty())
     return;
-  tuning::Key key = keyOf(problem);
-  SmallVector<const tuning::Record *> found = findRecords(records, problem);
-  for (const tuning::Record &record : llvm::make_pointee_range(found)) {
+  Key key = keyOf(problem);
+  SmallVector<const Record *> found = findRecords(records, problem);
+  for (const Record &record : llvm::make_pointee_range(found)) {
     if (std::string why = whyStale(record); !why.empty()) {
       stale.push_back(fmt::format("{}: the record is stale: {}", record.place, why));
       continue;
@@ -160,14 +159,14 @@ void Arbiter::consult(ArrayRef<tuning::Record> records) {
     measurement.isBorrowed = !record.key.isForSameOp(key);
     measurement.hasNeighbours =
         !llvm::hasSingleElement(problem.op->getBlock()->getOps<graph::OpKind>());
-    for (const tuning::Result &result : record.results) {
+    for (const Result &result : record.results) {
       const Contender *contender = find(result);
       // Another model's kernel may have spilled where this one does not, and its oracle vouches
       // for no hand-written kernel here.
-      if (!contender || (measurement.isBorrowed &&
-                         (contender->custom || result.outcome == tuning::Outcome::Spilled)))
+      if (!contender ||
+          (measurement.isBorrowed && (contender->custom || result.outcome == Outcome::Spilled)))
         continue;
-      if (result.outcome != tuning::Outcome::Timed)
+      if (result.outcome != Outcome::Timed)
         disqualify(*contender, describeFailure(result));
       else if (contender->canRun(record.last))
         measurement.seconds[contender] = result.nanoseconds * 1e-9;

@@ -31,7 +31,7 @@ public:
   void enter(const CustomKernel &custom);
 
   /// Takes in the records that speak of this op. Those that are stale go to `staleRecords`.
-  void consult(llvm::ArrayRef<tuning::Record> records);
+  void consult(llvm::ArrayRef<Record> records);
   /// Whether a record shows that it passed the oracle and did not spill.
   bool isTimed(const Contender &contender) const;
 
@@ -65,8 +65,8 @@ public:
 
 private:
   void obeyForce();
-  std::string whyStale(const tuning::Record &record) const;
-  const Contender *find(const tuning::Result &result) const;
+  std::string whyStale(const Record &record) const;
+  const Contender *find(const Result &result) const;
   mlir::LogicalResult refuseForce() const;
 
   std::deque<Contender> entered;

@@ -107,7 +107,7 @@ void applyMeasurements(SmallVectorImpl<Choice> &choices, ArrayRef<Measurement> m
                        Interval range) {
   constexpr int64_t probes = 16;
   for (const Measurement &measurement : measurements) {
-    const tuning::Record &record = *measurement.record;
+    const Record &record = *measurement.record;
     const Contender *winner = fastest(measurement, measurements, choices);
     if (!winner)
       continue;

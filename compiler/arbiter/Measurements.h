@@ -3,13 +3,13 @@
 #pragma once
 
 #include "compiler/arbiter/Contender.h"
-#include "compiler/tuning/Records.h"
+#include "compiler/arbiter/Records.h"
 
 namespace warpsmith::arbiter {
 
 /// A record, with the contenders that it timed.
 struct Measurement {
-  const tuning::Record *record;
+  const Record *record;
   llvm::MapVector<const Contender *, double> seconds;
   /// Whether the op runs between others. It was timed without them.
   bool hasNeighbours = false;

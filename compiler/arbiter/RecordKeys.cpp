@@ -75,7 +75,7 @@ static std::string digestForAnyM(const Problem &problem) {
   return digestOf(text);
 }
 
-tuning::Key keyOf(const Problem &problem) {
+Key keyOf(const Problem &problem) {
   return {.card = problem.card.name,
           .target = problem.target.name,
           .opKind = problem.op.getKindName().str(),
@@ -90,9 +90,8 @@ std::string versionOf(const Contender &contender) {
   return contender.custom ? contender.custom->digest : std::to_string(contender.schedule->version);
 }
 
-SmallVector<const tuning::Record *> findRecords(ArrayRef<tuning::Record> records,
-                                                const Problem &problem) {
-  tuning::Key key = keyOf(problem);
+SmallVector<const Record *> findRecords(ArrayRef<Record> records, const Problem &problem) {
+  Key key = keyOf(problem);
   Interval range = problem.ranges.bounds(problem.bucketExtent());
   std::vector<std::string> inBucket = problem.bucketExtent().symbols();
   auto isAllowed = [&](const auto &dim) {
@@ -100,8 +99,8 @@ SmallVector<const tuning::Record *> findRecords(ArrayRef<tuning::Record> records
     return llvm::is_contained(inBucket, dim.first) ||
            (allowed.lo <= dim.second && dim.second <= allowed.hi);
   };
-  SmallVector<const tuning::Record *> own, borrowed;
-  for (const tuning::Record &record : records) {
+  SmallVector<const Record *> own, borrowed;
+  for (const Record &record : records) {
     if (record.first > range.hi || range.lo > record.last)
       continue;
     if (record.key.isForSameOp(key)) {

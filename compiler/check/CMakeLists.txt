@@ -1,5 +1,3 @@
-warpsmith_mlir_library(Comparison Budget.cpp Comparison.cpp Substance.cpp LINK GraphEvaluate Support)
-
 warpsmith_mlir_library(Check
   Check.cpp
   DrawInputs.cpp
@@ -7,4 +5,4 @@ warpsmith_mlir_library(Check
   Oracle.cpp
   PrimeCaches.cpp
   Sensitivity.cpp
-  LINK BundleWriter Comparison Loader Pipeline)
+  LINK BundleWriter Loader Pipeline)

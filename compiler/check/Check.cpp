@@ -41,7 +41,7 @@ Checker::Draw Checker::drawBest(const graph::SymbolValues &sizes, uint64_t seed,
   std::optional<Draw> best;
   double bestWorth = -1;
   std::string firstFault;
-  for (const std::optional<Spread> &floats : spreadsToTry) {
+  for (const std::optional<trial::Spread> &floats : trial::spreadsToTry) {
     for (Integers integers : {Integers::Usual, Integers::AwayFromZero, Integers::Few,
                               Integers::Least, Integers::Other}) {
       Draw draw{fillInputs(imported, planned, sizes, seed, {floats, integers})};
@@ -57,10 +57,10 @@ Checker::Draw Checker::drawBest(const graph::SymbolValues &sizes, uint64_t seed,
       double least = 1, sum = 0;
       for (const graph::Array &output : draw.outputs)
         if (output.size() > 0) {
-          double substance = substanceOf(output, output.elementType);
+          double substance = trial::substanceOf(output, output.elementType);
           least = std::min(least, substance), sum += substance;
         }
-      if (least >= enoughSubstance)
+      if (least >= trial::enoughSubstance)
         return draw;
       if (double worth = (least > 0 ? double(draw.outputs.size()) : 0) + sum; worth > bestWorth)
         bestWorth = worth, best = std::move(draw);
@@ -102,7 +102,7 @@ static double measureQuantization(graph::Array after, graph::Array before) {
   for (auto [now, then] : llvm::zip_equal(after.elements, before.elements))
     if (!std::isfinite(graph::roundTo(after.elementType, then).real))
       now = then = graph::ofReal(NAN);
-  return compare(after, before, {}).error;
+  return trial::compare(after, before, {}).error;
 }
 
 /// Objects to outputs that show nothing. The user's inputs may be meant to make some outputs NaN or
@@ -132,7 +132,7 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   mlir::func::FuncOp planned = getModel(compilation.fused());
   mlir::func::FuncOp reference = getModel(compilation.imported());
   std::vector<runtime::TensorRef> refs = describeTensors(inputs);
-  const Budget usual = budgetFor(planned);
+  const trial::Budget usual = trial::budgetFor(planned);
   Report report{
       runtime::Bindings(model().manifest(), device->smCount, refs, std::nullopt).describeSymbols(),
       usual};
@@ -170,17 +170,17 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   std::vector<size_t> excused;
   for (auto [index, output, actual, expected] :
        llvm::enumerate(report.outputs, actuals, references)) {
-    output.isVacuous = substanceOf(expected, actual.elementType) == 0;
+    output.isVacuous = trial::substanceOf(expected, actual.elementType) == 0;
     output.budget = report.budget;
-    output.comparison = compare(actual, expected, usual);
+    output.comparison = trial::compare(actual, expected, usual);
     if (output.comparison.passed)
       continue;
-    if (!compare(actual, expected, output.budget).passed) {
+    if (!trial::compare(actual, expected, output.budget).passed) {
       if (!coarse)
         coarse = evaluateCoarsely(reference, planned, inputs, bitsOfProducts(options));
       output.budget = widenFor(output.budget, (*coarse)[index], expected);
     }
-    output.comparison = compare(actual, expected, output.budget);
+    output.comparison = trial::compare(actual, expected, output.budget);
     if (output.comparison.passed)
       excused.push_back(index);
   }
@@ -188,7 +188,7 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   if (!excused.empty() && hasDivergence(inputs))
     for (size_t index : excused) {
       report.outputs[index].budget = usual;
-      report.outputs[index].comparison = compare(actuals[index], references[index], usual);
+      report.outputs[index].comparison = trial::compare(actuals[index], references[index], usual);
     }
   objectToVacuous(report, areDrawn);
   return report;

@@ -12,9 +12,9 @@ struct OutputReport {
   std::string name;
   ElementType type;
   std::vector<int64_t> shape;
-  Comparison comparison;
+  trial::Comparison comparison;
   /// The report's, unless the model proved to amplify its own rounding.
-  Budget budget;
+  trial::Budget budget;
   /// Whether the reference has no finite element, so that the comparison shows nothing.
   bool isVacuous = false;
   /// With `--quantize`: the error against the model as it was before that.
@@ -28,7 +28,7 @@ struct OutputReport {
 struct Report {
   /// "batch=2, seq=37"
   std::string dimensions;
-  Budget budget;
+  trial::Budget budget;
   std::vector<OutputReport> outputs;
 };
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/check/Substance.h"
+#include "compiler/trial/Substance.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "runtime/Manifest.h"
 #include "support/HostTensor.h"
@@ -20,7 +20,7 @@ enum class Integers : uint8_t { Usual, AwayFromZero, Few, Least, Other };
 
 struct Style {
   /// Nothing for the standard normal distribution.
-  std::optional<Spread> floats;
+  std::optional<trial::Spread> floats;
   Integers integers = Integers::Usual;
 };
 

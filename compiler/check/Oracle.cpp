@@ -102,7 +102,8 @@ std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Mo
       if (graph::getLastVersion(result) != result)
         continue;
       Array actual = readBack(result, run, symbols);
-      if (Comparison comparison = compare(actual, array, budgetFor(op)); !comparison.passed) {
+      if (trial::Comparison comparison = trial::compare(actual, array, trial::budgetFor(op));
+          !comparison.passed) {
         found = {
             .operation = &*operation, .result = result.getResultNumber(), .comparison = comparison};
         return failure();

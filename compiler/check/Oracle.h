@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/check/Comparison.h"
+#include "compiler/trial/Comparison.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "runtime/HostRun.h"
 
@@ -22,7 +22,7 @@ struct Divergence {
   /// What ran for it: "NAME (CANDIDATE)".
   std::string kernels;
   unsigned result;
-  Comparison comparison;
+  trial::Comparison comparison;
 };
 
 /// Runs `model`, and finds the first operation whose results are not what its op-kind gives on the

@@ -60,14 +60,14 @@ Arrays evaluateCoarsely(func::FuncOp reference, func::FuncOp planned,
   return evaluateReference(*coarse, planned, inputs, roundAtMark);
 }
 
-Budget widenFor(Budget budget, const Array &coarse, const Array &reference) {
+trial::Budget widenFor(trial::Budget budget, const Array &coarse, const Array &reference) {
   constexpr int64_t elementsForOneFlip = 10;
-  Comparison moved = compare(coarse, reference, budget);
+  trial::Comparison moved = trial::compare(coarse, reference, budget);
   if (!reference.isFloat())
     budget.flips =
         std::min(moved.wrongCount, llvm::divideCeilSigned(reference.size(), elementsForOneFlip));
   else if (std::isfinite(moved.error))
-    budget.widenTo(std::max(moved.error, moved.worstError / Budget::perElement));
+    budget.widenTo(std::max(moved.error, moved.worstError / trial::Budget::perElement));
   return budget;
 }
 

@@ -13,6 +13,7 @@ Arrays evaluateCoarsely(mlir::func::FuncOp reference, mlir::func::FuncOp planned
                         std::span<const HostTensor> inputs, int productBits);
 
 /// `budget`, widened so far as to admit `coarse`, within its cap.
-Budget widenFor(Budget budget, const graph::Array &coarse, const graph::Array &reference);
+trial::Budget widenFor(trial::Budget budget, const graph::Array &coarse,
+                       const graph::Array &reference);
 
 } // namespace warpsmith::check

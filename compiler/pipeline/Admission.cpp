@@ -35,13 +35,13 @@ static std::string simulate(const KernelFamily &family, const CompiledKernel &ke
     return fmt::format("cannot be verified: {}", error.what());
   }
   trial::Rig rig(*trial, runtime::Device::open("sim", problem.target.name, warpsmithOpenSimulator));
-  tuning::Result result{.outcome = tuning::Outcome::Wrong};
+  arbiter::Result result{.outcome = arbiter::Outcome::Wrong};
   try {
     sim::TimeLimit limit(patienceFor(problem.op, symbols));
     result.detail = rig.whyWrong(*rig.load(entrantOf(family, kernel)),
                                  kernel.choice.winner->schedule->budget(problem));
   } catch (const Error &fault) {
-    result = {.outcome = tuning::Outcome::Faulted, .detail = fault.what()};
+    result = {.outcome = arbiter::Outcome::Faulted, .detail = fault.what()};
   }
   return result.detail.empty() ? "" : describeFailure(result);
 }

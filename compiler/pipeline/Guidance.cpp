@@ -42,7 +42,7 @@ Guidance::Guidance(Session &session, const CompileOptions &options)
       refuseMissingFeature(force, *target);
   if (fileName.empty())
     return;
-  file = fileName == "none" ? tuning::Records() : tuning::readRecords(fileName);
+  file = fileName == "none" ? arbiter::Records() : arbiter::readRecords(fileName);
   for (const std::string &problem : file->problems)
     session.notify(fmt::format("warning: {}; the cost model takes over", printable(problem)));
 }
@@ -67,7 +67,7 @@ void Guidance::reportRecords(ArrayRef<const Arbiter *> arbiters) const {
     return fmt::format("--card {} --target {}", card, target);
   };
   std::set<std::string> pairs;
-  for (const tuning::Record &record : file->records)
+  for (const arbiter::Record &record : file->records)
     pairs.insert(printable(pairOf(record.key.card, record.key.target)));
   std::string own = pairOf(problem.card.name, problem.target.name);
   session.notify(

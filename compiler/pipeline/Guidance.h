@@ -13,8 +13,8 @@ public:
   /// Reads the files that the options name. A damaged record is a warning.
   Guidance(Session &session, const CompileOptions &options);
 
-  llvm::ArrayRef<tuning::Record> records() const {
-    return file ? file->records : tuning::shippedRecords().records;
+  llvm::ArrayRef<arbiter::Record> records() const {
+    return file ? file->records : arbiter::shippedRecords().records;
   }
 
   /// Warns of what was given and went unheeded by all the arbiters of one target.
@@ -29,7 +29,7 @@ private:
   Session &session;
   std::string fileName;
   /// Nothing stands for the shipped records.
-  std::optional<tuning::Records> file;
+  std::optional<arbiter::Records> file;
 };
 
 /// Refuses a malformed file, and two of one name.

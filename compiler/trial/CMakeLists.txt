@@ -1,6 +1,9 @@
 warpsmith_mlir_library(Trial
+  Budget.cpp
+  Comparison.cpp
   Operands.cpp
   Rig.cpp
+  Substance.cpp
   Trial.cpp
   TrialSizes.cpp
-  LINK Comparison Loader Plan)
+  LINK GraphEvaluate Loader Plan)

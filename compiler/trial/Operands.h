@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/check/Substance.h"
+#include "compiler/trial/Substance.h"
 #include "dialects/graph/OpKinds.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 
@@ -19,7 +19,7 @@ enum class Integers : uint8_t { FromZero, FromOne, Alternating, Ones, Zeros };
 
 struct Style {
   /// Nothing for signed values of about 1.
-  std::optional<check::Spread> floats;
+  std::optional<Spread> floats;
   Integers integers = Integers::FromZero;
 };
 

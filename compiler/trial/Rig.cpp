@@ -1,7 +1,7 @@
 #include "compiler/trial/Rig.h"
 
-#include "compiler/check/Comparison.h"
 #include "compiler/plan/LaunchPlan.h"
+#include "compiler/trial/Comparison.h"
 #include "compiler/trial/TrialSizes.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
@@ -170,7 +170,7 @@ std::string Rig::whyWrong(const runtime::Model &model, double budget) {
 
   for (auto [result, sample] : llvm::enumerate(trial.expected)) {
     graph::Array actual = download(result);
-    check::Comparison comparison = check::compare(actual, sample.values, {.limit = budget});
+    Comparison comparison = compare(actual, sample.values, {.limit = budget});
     if (comparison.passed)
       continue;
     uploadOperands();

@@ -89,20 +89,20 @@ static double substanceOf(const Trial &trial) {
   double least = 1;
   for (const Sample &sample : trial.expected)
     if (!sample.offsets.empty())
-      least = std::min(least, check::substanceOf(sample.values, sample.values.elementType));
+      least = std::min(least, substanceOf(sample.values, sample.values.elementType));
   return least;
 }
 
 Trial Trial::prepare(graph::OpKind op, const graph::SymbolValues &symbols) {
   std::optional<Trial> best;
   std::string complaint;
-  for (std::optional<check::Spread> floats : check::spreadsToTry) {
+  for (std::optional<Spread> floats : spreadsToTry) {
     for (Integers integers : {Integers::FromZero, Integers::FromOne, Integers::Alternating,
                               Integers::Ones, Integers::Zeros}) {
       FailureOr<Trial> trial = tryStyle(op, symbols, {floats, integers}, complaint);
       if (failed(trial))
         continue;
-      if (substanceOf(*trial) >= check::enoughSubstance)
+      if (substanceOf(*trial) >= enoughSubstance)
         return std::move(*trial);
       if (!best || substanceOf(*trial) > substanceOf(*best))
         best = std::move(*trial);

@@ -31,9 +31,9 @@ Subject::Subject(const std::string &file, const TuneOptions &tuning, bool isQuie
       family.arbiter->enter(custom);
 }
 
-static bool covers(const Record &record, const Job &job) {
+static bool covers(const arbiter::Record &record, const Job &job) {
   auto has = [&](const arbiter::Contender *contender) {
-    return llvm::any_of(record.results, [&](const Result &result) {
+    return llvm::any_of(record.results, [&](const arbiter::Result &result) {
       return result.candidate == contender->candidate.name &&
              result.version == arbiter::versionOf(*contender);
     });
@@ -66,7 +66,7 @@ static void noteIllegalCustoms(const KernelFamily &family, const CompileOptions 
           fmt::format("note: {} is illegal for {}: {}", illegal.name, family.name, illegal.reason));
 }
 
-Agenda::Agenda(const TuneOptions &options, ArrayRef<Record> earlier, bool isQuiet)
+Agenda::Agenda(const TuneOptions &options, ArrayRef<arbiter::Record> earlier, bool isQuiet)
     : subjects(options.models.size()) {
   parallelFor(subjects.size(), [&](size_t index) {
     subjects[index] = std::make_unique<Subject>(options.models[index], options, isQuiet);
@@ -87,7 +87,7 @@ Agenda::Agenda(const TuneOptions &options, ArrayRef<Record> earlier, bool isQuie
 }
 
 void Agenda::add(Subject &subject, const KernelFamily &family, const TuneOptions &options,
-                 ArrayRef<Record> earlier) {
+                 ArrayRef<arbiter::Record> earlier) {
   const schedules::Problem &problem = family.arbiter->problem;
   std::vector<trial::TuningBucket> buckets = trial::bucketsToTune(problem);
   std::vector<Shortlist> shortlists(buckets.size());
@@ -96,15 +96,15 @@ void Agenda::add(Subject &subject, const KernelFamily &family, const TuneOptions
   });
   for (const auto &[bucket, shortlist] : llvm::zip_equal(buckets, shortlists)) {
     Job job{&subject, &family, bucket.symbols, shortlist,
-            Record{.key = arbiter::keyOf(problem),
-                   .first = bucket.sizes.lo,
-                   .last = bucket.sizes.hi,
-                   .dims = trial::ownSymbols(problem.op, bucket.symbols),
-                   .device = options.device->name,
-                   .isSimulated = options.device->driver.executesPtx}};
+            arbiter::Record{.key = arbiter::keyOf(problem),
+                            .first = bucket.sizes.lo,
+                            .last = bucket.sizes.hi,
+                            .dims = trial::ownSymbols(problem.op, bucket.symbols),
+                            .device = options.device->name,
+                            .isSimulated = options.device->driver.executesPtx}};
     if (llvm::any_of(jobs, [&](const Job &each) { return each.record.measuresSameAs(job.record); }))
       continue;
-    if (llvm::any_of(earlier, [&](const Record &each) { return covers(each, job); }))
+    if (llvm::any_of(earlier, [&](const arbiter::Record &each) { return covers(each, job); }))
       ++alreadyDone;
     else
       jobs.push_back(std::move(job));

@@ -25,13 +25,13 @@ struct Job {
   graph::SymbolValues symbols;
   Shortlist shortlist;
   /// Without results, until it is measured.
-  Record record;
+  arbiter::Record record;
 };
 
 class Agenda {
 public:
   /// `isQuiet` leaves out the notes, which a process before this one has printed.
-  Agenda(const TuneOptions &options, llvm::ArrayRef<Record> earlier, bool isQuiet);
+  Agenda(const TuneOptions &options, llvm::ArrayRef<arbiter::Record> earlier, bool isQuiet);
 
   /// If time runs out, it has gone to the ops that a run spends the most time in: they come first.
   std::vector<Job> jobs;
@@ -40,7 +40,7 @@ public:
 
 private:
   void add(Subject &subject, const KernelFamily &family, const TuneOptions &options,
-           llvm::ArrayRef<Record> earlier);
+           llvm::ArrayRef<arbiter::Record> earlier);
   void putHeaviestFirst();
 
   std::vector<std::unique_ptr<Subject>> subjects;

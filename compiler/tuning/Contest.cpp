@@ -50,7 +50,7 @@ static bool stillWorks(const runtime::Device &device) try {
 /// Whatever goes wrong in `work` becomes the entry's outcome, in this process or in the next.
 void Contest::attempt(Entry &entry, const std::function<void()> &work) {
   auto blame = [&](const std::string &cause) {
-    entry.result.outcome = Outcome::Faulted;
+    entry.result.outcome = arbiter::Outcome::Faulted;
     entry.result.detail = cause;
   };
   std::string suspect = op + " " + entry.result.candidate;
@@ -77,7 +77,7 @@ void Contest::qualify(Entry &entry) {
     if (entry.result.detail.empty())
       runners.emplace_back(&entry);
     else
-      entry.result.outcome = Outcome::Wrong;
+      entry.result.outcome = arbiter::Outcome::Wrong;
   });
 }
 
@@ -102,7 +102,9 @@ void Contest::race(SmallVectorImpl<Runner *> &field, int rounds) {
     if (seconds > longKernel)
       std::this_thread::sleep_for(std::chrono::duration<double>(std::min(rest * seconds, 0.02)));
   };
-  auto isOut = [](Runner *runner) { return runner->entry->result.outcome != Outcome::Timed; };
+  auto isOut = [](Runner *runner) {
+    return runner->entry->result.outcome != arbiter::Outcome::Timed;
+  };
   for (int round = 0; round < rounds; ++round) {
     for (Runner *runner : field)
       if (!isOut(runner))
@@ -156,7 +158,7 @@ void holdContest(const Venue &venue, const trial::Trial &trial, const std::strin
     auto checking = venue.effort.checking.run();
     contest.emplace(venue, trial, op);
     for (Entry &entry : entries)
-      if (entry.result.outcome == Outcome::Timed)
+      if (entry.result.outcome == arbiter::Outcome::Timed)
         contest->qualify(entry);
   }
   auto timing = venue.effort.timing.run();

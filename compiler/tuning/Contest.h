@@ -3,16 +3,16 @@
 #pragma once
 
 #include "arch-tables/Card.h"
+#include "compiler/arbiter/Records.h"
 #include "compiler/trial/Rig.h"
 #include "compiler/tuning/Effort.h"
-#include "compiler/tuning/Records.h"
 #include "compiler/tuning/Supervisor.h"
 
 namespace warpsmith::tuning {
 
 struct Entry {
   /// Only an entry whose outcome is still `Timed` takes part.
-  Result result;
+  arbiter::Result result;
   const trial::Entrant *entrant = nullptr;
   /// Where the loaded kernel is kept, for the op's other buckets.
   std::unique_ptr<runtime::Model> *model = nullptr;

@@ -28,7 +28,7 @@ using KernelKey = std::pair<const arbiter::Contender *, int>;
 
 class Tuner {
 public:
-  Tuner(const TuneOptions &options, Venue venue, Records earlier, Agenda &agenda);
+  Tuner(const TuneOptions &options, Venue venue, arbiter::Records earlier, Agenda &agenda);
   void run();
 
 private:
@@ -36,7 +36,7 @@ private:
   void compileAhead(const std::stop_token &stop);
   Entry enter(const Job &job, size_t place);
   void measure(Job &job, std::future<trial::Trial> oracle, size_t number);
-  void save(const Record &record);
+  void save(const arbiter::Record &record);
   void release(const Job &job);
   bool isOutOfTime() const { return std::chrono::steady_clock::now() > options.deadline; }
 
@@ -47,7 +47,7 @@ private:
 
   const TuneOptions &options;
   Venue venue;
-  Records earlier;
+  arbiter::Records earlier;
   std::vector<Job> &jobs;
   const size_t alreadyDone;
   std::map<KernelKey, SharedKernel> kernels;
@@ -62,7 +62,7 @@ static KernelKey kernelKey(const Job &job, const arbiter::Contender *contender) 
   return {contender, needsIdleCard && needsIdleCard(job.record.last)};
 }
 
-Tuner::Tuner(const TuneOptions &options, Venue venue, Records earlier, Agenda &agenda)
+Tuner::Tuner(const TuneOptions &options, Venue venue, arbiter::Records earlier, Agenda &agenda)
     : options(options), venue(std::move(venue)), earlier(std::move(earlier)), jobs(agenda.jobs),
       alreadyDone(agenda.alreadyDone) {
   for (const Job &job : jobs)
@@ -117,13 +117,13 @@ Entry Tuner::enter(const Job &job, size_t place) {
     entry.model = &shared.model;
     if (std::string flaw = flawOf(shared.kernel);
         !flaw.empty() && !entry.isIncumbent && !contender.custom) {
-      entry.result.outcome = Outcome::Spilled;
+      entry.result.outcome = arbiter::Outcome::Spilled;
       entry.result.detail = flaw;
     }
   } catch (const Error &error) {
     if (contender.custom)
       throw;
-    entry.result.outcome = Outcome::Faulted;
+    entry.result.outcome = arbiter::Outcome::Faulted;
     entry.result.detail = error.what();
   }
   return entry;
@@ -135,13 +135,13 @@ static trial::Trial askOracle(const Job &job) try {
   refuse("the host is out of memory");
 }
 
-void Tuner::save(const Record &record) {
-  bool replaces = llvm::any_of(earlier.records,
-                               [&](const Record &each) { return each.measuresSameAs(record); });
+void Tuner::save(const arbiter::Record &record) {
+  bool replaces = llvm::any_of(
+      earlier.records, [&](const arbiter::Record &each) { return each.measuresSameAs(record); });
   if (replaces || !earlier.problems.empty())
-    saveRecord(options.output, record);
+    arbiter::saveRecord(options.output, record);
   else
-    appendRecord(options.output, record);
+    arbiter::appendRecord(options.output, record);
   earlier.problems.clear();
   ++recorded;
 }
@@ -165,22 +165,23 @@ void Tuner::measure(Job &job, std::future<trial::Trial> oracle, size_t number) {
     return say("warning: {} is left to the cost model: {}", label, error.what());
   }
 
-  const Result *best = nullptr;
+  const arbiter::Result *best = nullptr;
   for (const Entry &entry : entries) {
-    const Result &result = entry.result;
+    const arbiter::Result &result = entry.result;
     job.record.results.push_back(result);
-    timed += result.outcome == Outcome::Timed;
-    if (result.outcome == Outcome::Timed && (!best || result.nanoseconds < best->nanoseconds))
+    timed += result.outcome == arbiter::Outcome::Timed;
+    if (result.outcome == arbiter::Outcome::Timed &&
+        (!best || result.nanoseconds < best->nanoseconds))
       best = &result;
-    if (result.outcome == Outcome::Wrong || result.outcome == Outcome::Faulted)
-      say("warning: {}: {} {}", label, result.candidate, describeFailure(result));
+    if (result.outcome == arbiter::Outcome::Wrong || result.outcome == arbiter::Outcome::Faulted)
+      say("warning: {}: {} {}", label, result.candidate, arbiter::describeFailure(result));
   }
   if (!best)
     return say("warning: {} is left to the cost model: no candidate passed", label);
   save(job.record);
-  const Result &untuned = job.record.results.front();
+  const arbiter::Result &untuned = job.record.results.front();
   say("{}: {:.2f} us, {}; {}", label, best->nanoseconds * 1e-3, best->candidate,
-      untuned.outcome == Outcome::Timed
+      untuned.outcome == arbiter::Outcome::Timed
           ? fmt::format("untuned {:.2f} us", untuned.nanoseconds * 1e-3)
           : "the untuned choice is out");
 }
@@ -222,7 +223,7 @@ void Tuner::run() {
 void tune(const TuneOptions &options, Watch &watch) {
   Effort effort;
   bool isRestart = !watch.faults.empty();
-  Records earlier = readRecords(options.output);
+  arbiter::Records earlier = arbiter::readRecords(options.output);
   if (!isRestart)
     for (const std::string &problem : earlier.problems)
       options.compile.notify(fmt::format("warning: {}; it will be dropped", problem));

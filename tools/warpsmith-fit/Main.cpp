@@ -31,14 +31,14 @@ namespace {
 
 /// The records as races, with the models that their candidates refer to.
 struct Field {
-  void addModel(const std::string &file, llvm::ArrayRef<tuning::Record> records);
+  void addModel(const std::string &file, llvm::ArrayRef<arbiter::Record> records);
   void addRace(const arbiter::Measurement &measurement, const schedules::Problem &problem,
                const std::string &name);
 
   Card card;
   std::deque<Compilation> models;
   std::deque<arbiter::Arbiter> arbiters;
-  std::set<const tuning::Record *> used;
+  std::set<const arbiter::Record *> used;
   std::vector<fit::Race> races;
 };
 
@@ -47,7 +47,7 @@ struct Field {
 void Field::addRace(const arbiter::Measurement &measurement, const schedules::Problem &problem,
                     const std::string &name) {
   // An estimate knows only the bucket's extent, and averages over any other dynamic one.
-  const tuning::Record &record = *measurement.record;
+  const arbiter::Record &record = *measurement.record;
   if (record.dims.size() > problem.bucketExtent().symbols().size() ||
       measurement.seconds.size() < 2 || !used.insert(&record).second)
     return;
@@ -57,8 +57,8 @@ void Field::addRace(const arbiter::Measurement &measurement, const schedules::Pr
   std::ranges::sort(race.timings, {}, &fit::Timing::seconds);
 }
 
-void Field::addModel(const std::string &file, llvm::ArrayRef<tuning::Record> records) {
-  const tuning::Key &key = records.front().key;
+void Field::addModel(const std::string &file, llvm::ArrayRef<arbiter::Record> records) {
+  const arbiter::Key &key = records.front().key;
   const Target *target = findTarget(key.target);
   if (!target)
     refuse("{}: the target is unknown", records.front().place);
@@ -98,7 +98,7 @@ static void list(const fit::Race &race) {
 static void run() {
   if (!std::isfinite(restraint) || restraint < 0)
     refuse("--restraint must be a number from 0 up");
-  tuning::Records file = tuning::readRecords(recordFile.getValue());
+  arbiter::Records file = arbiter::readRecords(recordFile.getValue());
   for (const std::string &problem : file.problems)
     fmt::print(stderr, "warning: {}\n", problem);
   if (file.records.empty())

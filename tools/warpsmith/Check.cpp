@@ -57,7 +57,7 @@ static std::string_view verdictOn(const check::OutputReport &output) {
   return !output.passed() ? "FAIL" : output.isVacuous ? "VOID" : "PASS";
 }
 
-static std::string describeError(const check::OutputReport &output, const check::Budget &common) {
+static std::string describeError(const check::OutputReport &output, const trial::Budget &common) {
   if (output.isVacuous && output.comparison.passed)
     return "no finite element to compare";
   std::string text = fmt::format("error {:.1e}", output.comparison.error);
@@ -86,7 +86,7 @@ std::vector<std::string> CheckCommand::check(const Target &target) const {
   std::vector<std::string> causes;
   bool isWrong = false;
   for (const check::OutputReport &output : report.outputs) {
-    const check::Comparison &comparison = output.comparison;
+    const trial::Comparison &comparison = output.comparison;
     fmt::print("  {} {} {} {}: {}\n", verdictOn(output), output.name, nameOf(output.type),
                formatShape(output.shape), describeError(output, report.budget));
     isWrong |= !comparison.passed;

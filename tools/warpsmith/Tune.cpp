@@ -1,7 +1,7 @@
 // `warpsmith tune`: measures a model's candidates on a device, for `compile --tuning`.
 
+#include "compiler/arbiter/Records.h"
 #include "compiler/targets/Selection.h"
-#include "compiler/tuning/Records.h"
 #include "compiler/tuning/Tuner.h"
 #include "support/Text.h"
 #include "tools/warpsmith/Commands.h"
@@ -76,7 +76,7 @@ void TuneCommand::tune(tuning::Watch &watch, Clock::time_point deadline) const {
                               .timeout = std::isfinite(timeout) ? std::min(timeout, year) : usual,
                               .deadline = deadline};
   options.compile.card = &cardFor(*opened, options.compile.card, target);
-  tuning::prepareFile(output);
+  arbiter::prepareFile(output);
   tuning::tune(options, watch);
 }
 

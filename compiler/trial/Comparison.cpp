@@ -1,4 +1,4 @@
-#include "compiler/check/Comparison.h"
+#include "compiler/trial/Comparison.h"
 
 #include "support/HostTensor.h"
 
@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-namespace warpsmith::check {
+namespace warpsmith::trial {
 
 using graph::Array;
 
@@ -86,4 +86,4 @@ std::string Comparison::describe() const {
                      wrongCount);
 }
 
-} // namespace warpsmith::check
+} // namespace warpsmith::trial

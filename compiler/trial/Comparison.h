@@ -2,10 +2,10 @@
 
 #pragma once
 
-#include "compiler/check/Budget.h"
+#include "compiler/trial/Budget.h"
 #include "dialects/graph/evaluate/Array.h"
 
-namespace warpsmith::check {
+namespace warpsmith::trial {
 
 struct Comparison {
   bool passed = true;
@@ -24,4 +24,4 @@ struct Comparison {
 /// The reference is rounded to the type of `actual` first.
 Comparison compare(const graph::Array &actual, const graph::Array &reference, Budget budget);
 
-} // namespace warpsmith::check
+} // namespace warpsmith::trial

@@ -1,4 +1,4 @@
-#include "compiler/tuning/Records.h"
+#include "compiler/arbiter/Records.h"
 
 #include "support/Error.h"
 #include "support/Files.h"
@@ -11,7 +11,7 @@
 #include <cmath>
 #include <functional>
 
-namespace warpsmith::tuning {
+namespace warpsmith::arbiter {
 
 using nlohmann::json;
 
@@ -233,4 +233,4 @@ void saveRecord(const std::filesystem::path &path, const Record &record) {
   });
 }
 
-} // namespace warpsmith::tuning
+} // namespace warpsmith::arbiter

@@ -1,8 +1,8 @@
-#include "compiler/check/Substance.h"
+#include "compiler/trial/Substance.h"
 
 #include <cmath>
 
-namespace warpsmith::check {
+namespace warpsmith::trial {
 
 double substanceOf(const graph::Array &reference, mlir::Type type) {
   constexpr double ifAllAlike = 1e-3;
@@ -19,4 +19,4 @@ double substanceOf(const graph::Array &reference, mlir::Type type) {
   return double(finite) / double(reference.size()) * (finite > 1 && least == most ? ifAllAlike : 1);
 }
 
-} // namespace warpsmith::check
+} // namespace warpsmith::trial

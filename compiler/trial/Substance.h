@@ -5,7 +5,7 @@
 
 #include "dialects/graph/evaluate/Array.h"
 
-namespace warpsmith::check {
+namespace warpsmith::trial {
 
 /// The share of its elements that are finite in `type`. Nearly 0 if they are all the same, and 0 if
 /// there are none.
@@ -26,4 +26,4 @@ inline constexpr std::optional<Spread> spreadsToTry[] = {
     std::nullopt,        Spread{0.05, 0.95},   Spread{1.05, 3}, Spread{-0.02, 0.02},
     Spread{0.001, 0.02}, Spread{-0.95, -0.05}, Spread{10, 200}};
 
-} // namespace warpsmith::check
+} // namespace warpsmith::trial

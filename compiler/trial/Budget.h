@@ -9,7 +9,7 @@ namespace mlir {
 class Operation;
 } // namespace mlir
 
-namespace warpsmith::check {
+namespace warpsmith::trial {
 
 struct Budget {
   std::string_view precision;
@@ -34,4 +34,4 @@ struct Budget {
 /// The budget of the coarsest float type that `op` or anything in it uses.
 Budget budgetFor(mlir::Operation *op);
 
-} // namespace warpsmith::check
+} // namespace warpsmith::trial

@@ -1,11 +1,11 @@
-#include "compiler/check/Budget.h"
+#include "compiler/trial/Budget.h"
 
 #include "dialects/graph/Codes.h"
 #include "dialects/graph/Model.h"
 
 using namespace mlir;
 
-namespace warpsmith::check {
+namespace warpsmith::trial {
 
 static Budget budgetOf(Type type) {
   if (auto tensor = dyn_cast<graph::TensorType>(type))
@@ -55,4 +55,4 @@ Budget budgetFor(Operation *root) {
   return coarsest;
 }
 
-} // namespace warpsmith::check
+} // namespace warpsmith::trial

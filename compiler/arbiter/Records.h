@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace warpsmith::tuning {
+namespace warpsmith::arbiter {
 
 enum class Outcome { Timed, Spilled, Wrong, Faulted };
 
@@ -81,4 +81,4 @@ void saveRecord(const std::filesystem::path &path, const Record &record);
 /// The same, much sooner, for a file that is known to have nothing that should go.
 void appendRecord(const std::filesystem::path &path, const Record &record);
 
-} // namespace warpsmith::tuning
+} // namespace warpsmith::arbiter
