@@ -1,6 +1,6 @@
 """Prints the error of Warpsmith's attention and of cuDNN's against float64. Needs a GPU.
 
-Run it in tools/ as `python3 -m bench.attention_error`, with runtime/python on PYTHONPATH.
+Run it as `python3 -m tools.bench.attention_error`, with runtime/python on PYTHONPATH.
 """
 
 import tempfile

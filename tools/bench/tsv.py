@@ -1,4 +1,4 @@
-"""Tab-separated files that spreadsheets read as they were meant, and that read back the same."""
+"""Writes tables as Markdown or as TSV that is safe to open in a spreadsheet, and reads TSV."""
 
 import csv
 import io
@@ -8,6 +8,7 @@ from pathlib import Path
 
 # A spreadsheet would run such a cell. An apostrophe in front keeps it text.
 _FORMULA = re.compile(r"'*[-=+@]")
+_NUMBER = re.compile(r"[-\d.e*]*")
 
 
 class TableError(Exception):
@@ -25,6 +26,14 @@ def format_line(cells: Iterable[str]) -> str:
         f"'{cell}" if _FORMULA.match(cell) else cell for cell in map(_one_line, cells)
     )
     return line.getvalue()
+
+
+def format_markdown(table: list[list[str]]) -> str:
+    """The first line is the header. A column that holds only numbers is aligned to the right."""
+    header, *rows = table
+    columns = zip(*rows, strict=True)
+    rules = ["--:" if all(map(_NUMBER.fullmatch, column)) else "---" for column in columns]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, rules, *rows))
 
 
 def _text_of(cell: str) -> str:

@@ -136,6 +136,6 @@ def main() -> int:
             print(describe(name, row.entries) + row.describe_attention(), flush=True)
             row.close()
             results[name] = row.entries
-            options.output.write_text(tabulate(results))
+            options.output.write_text(tabulate(results, options.output.suffix == ".tsv"))
         print(tabulate(results), flush=True)
     return int(any(e.failure for entries in results.values() for e in entries if e.mode == OURS))

@@ -3,8 +3,10 @@
 import statistics
 from dataclasses import dataclass, field
 
+from bench.tsv import format_line, format_markdown
+
 OURS = "warpsmith"
-# Of the relative L2 error. Deep networks amplify rounding, so PyTorch's own error may raise it.
+# The limit on the relative L2 error. Deep networks amplify rounding, so it rises with eager mode's.
 _ERROR_LIMIT = 5e-3
 
 
@@ -53,17 +55,19 @@ def describe(name: str, entries: list[Entry]) -> str:
     return "\n".join(lines)
 
 
-def tabulate(rows: dict[str, list[Entry]]) -> str:
-    """A Markdown table of milliseconds. All rows have the same entries."""
+def tabulate(rows: dict[str, list[Entry]], as_tsv: bool = False) -> str:
+    """A table of milliseconds, in Markdown or as TSV. All rows have the same entries."""
     names = [entry.name for entry in next(iter(rows.values()))]
-    table = [["Model", *names, "Ratio", "Our error"], ["---"] + ["--:"] * (len(names) + 2)]
+    table = [["Model", *names, "Ratio", "Our error"]]
     for name, entries in rows.items():
         times = ["-" if entry.failure else f"{entry.milliseconds:.3f}" for entry in entries]
         found, ours = ratio(entries), fastest(entries, ours=True)
         table.append(
             [name, *times, f"{found:.2f}" if found else "-", f"{ours.error:.1e}" if ours else "-"]
         )
+    if as_tsv:
+        return "".join(map(format_line, table))
     if ratios := [found for entries in rows.values() if (found := ratio(entries))]:
         mean = f"**{statistics.geometric_mean(ratios):.2f}**"
         table.append([f"**mean of {len(ratios)}**", *[""] * len(names), mean, ""])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in table)
+    return format_markdown(table)

@@ -1,20 +1,9 @@
-"""Draws docs/performance.svg from the figures in docs/performance.md.
+"""Draws ratios as an SVG bar chart, with a panel for each group."""
 
-Each table with a column called Ratio becomes a panel, if it stands directly under a second-level
-heading. Each of its rows becomes a bar, but for the means, which are in bold.
-"""
-
-import argparse
 import math
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
-from pathlib import Path
-
-from checkout import ROOT
-
-PAGE = ROOT / "docs/performance.md"
 
 # In pixels. A column holds labels, then bars on a logarithmic axis.
 COLUMN, LABELS, AXIS, LINE, HEADER = 440, 215, 190, 17, 48
@@ -27,32 +16,15 @@ INK, FASTER, SLOWER = "#737b85", "#2f81d6", "#d9731a"
 @dataclass
 class Panel:
     title: str
-    ratios: list[tuple[str, float]] = field(default_factory=list)
+    ratios: list[tuple[str, float]]
 
     @property
     def height(self) -> int:
         return (len(self.ratios) + 3) * LINE
 
 
-def read_panels(page: str) -> list[Panel]:
-    panels = []
-    for section in re.split(r"^## ", page, flags=re.MULTILINE)[1:]:
-        title, _, body = section.partition("\n### ")[0].partition("\n")
-        panel = Panel(title)
-        for table in re.findall(r"(?:^\|.*\n?)+", body, flags=re.MULTILINE):
-            header, _, *rows = (
-                [cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()
-            )
-            for row in rows if "Ratio" in header else []:
-                if re.fullmatch(r"\d+\.\d+", ratio := row[header.index("Ratio")]):
-                    panel.ratios.append((row[0].replace("`", ""), float(ratio)))
-        if panel.ratios:
-            panels.append(panel)
-    return panels
-
-
 def position(ratio: float) -> float:
-    """From the column's left edge. A ratio beyond the axis is at its end."""
+    """The x of a ratio within its column. One beyond the axis is clamped to the axis's end."""
     ratio = min(max(ratio, LOWEST), HIGHEST)
     return LABELS + AXIS * math.log(ratio / LOWEST) / math.log(HIGHEST / LOWEST)
 
@@ -89,6 +61,7 @@ def height_of(panels: list[Panel]) -> int:
 
 
 def draw(panels: list[Panel]) -> str:
+    """Splits the panels into two columns whose heights are as equal as their order allows."""
     splits = ((panels[:count], panels[count:]) for count in range(len(panels), 0, -1))
     columns = min(splits, key=lambda split: max(map(height_of, split)))
     width, height = 2 * COLUMN, HEADER + max(map(height_of, columns)) - 2 * LINE
@@ -108,19 +81,3 @@ def draw(panels: list[Panel]) -> str:
                 "</g>",
             ]
     return "\n".join([*lines, "</svg>\n"])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("page", nargs="?", type=Path, default=PAGE)
-    page = parser.parse_args().page
-    panels = read_panels(page.read_text(encoding="utf-8"))
-    if not panels:
-        parser.exit(1, f"error: {page} has no table with a column called Ratio\n")
-    page.with_suffix(".svg").write_text(draw(panels), encoding="utf-8")
-    for panel in panels:
-        print(f"{panel.title}: {len(panel.ratios)} rows")
-
-
-if __name__ == "__main__":
-    main()
