@@ -11,18 +11,18 @@ all: build/build.ninja
 	cmake --build build
 
 demo: build/build.ninja
-	cmake --build build --target warpsmith
+	cmake --build build --target warpsmith libwarpsmith warpsmith-sim
 	$(PYTHON) examples/feed_forward.py $(DEMO)/feed_forward.onnx
 	build/bin/warpsmith compile $(DEMO)/feed_forward.onnx --target sm_86,sm_90a,sm_120a \
 		--dim batch=8 --dim seq=512 -o $(DEMO)/feed_forward.ws
 	build/bin/warpsmith inspect --brief $(DEMO)/feed_forward.ws
 
 test: all
-	$(PYTHON) tools/run_tests.py $(TESTS)
+	$(PYTHON) tools/dev/run_tests.py $(TESTS)
 
 # Python is not instrumented, so it loads the sanitizer first, and its own leaks are let pass.
 sanitize:
-	tools/setup.sh --analysis
+	tools/dev/setup.sh --analysis
 	$(CONFIGURE) -B build/sanitize -DWARPSMITH_BUILD_COMPILER=OFF -DWARPSMITH_SANITIZERS=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
@@ -32,12 +32,12 @@ sanitize:
 		$(PYTHON) -m pytest -q test/simulator --ignore test/simulator/planted_test.py
 
 lint: all
-	tools/setup.sh --analysis
-	$(PYTHON) tools/lint.py $(FILES)
+	tools/dev/setup.sh --analysis
+	$(PYTHON) tools/dev/lint.py $(FILES)
 
 format:
-	tools/setup.sh --analysis
-	$(PYTHON) tools/lint.py --format $(FILES)
+	tools/dev/setup.sh --analysis
+	$(PYTHON) tools/dev/lint.py --format $(FILES)
 
 install: all
 	cmake --install build --prefix "$(PREFIX)" --strip
@@ -49,7 +49,7 @@ wheel: setup
 	$(PYTHON) -m pip wheel . --no-deps --wheel-dir build
 
 setup:
-	@tools/setup.sh
+	@tools/dev/setup.sh
 
 clean:
 	cmake --build build --target clean

@@ -8,7 +8,7 @@ endif()
 
 find_package(MLIR 22.1 CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT MLIR_FOUND)
-  message(FATAL_ERROR "MLIR 22 was not found. tools/setup.sh installs it on Debian; elsewhere, set "
+  message(FATAL_ERROR "MLIR 22 was not found. tools/dev/setup.sh installs it on Debian; elsewhere, set "
                       "MLIR_DIR. -DWARPSMITH_BUILD_COMPILER=OFF builds the runtime without it.")
 endif()
 

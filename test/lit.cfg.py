@@ -32,7 +32,8 @@ if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
     config.available_features.add("cuobjdump")
 
 config.substitutions += [
-    ("%run-cases", "%python %root/tools/run_cases.py --warpsmith warpsmith"),
+    ("%run-cases", "%python %root/tools/dev/run_cases.py --warpsmith warpsmith"),
+    ("%bench", "env PYTHONPATH=%root %python -m tools.bench"),
     ("%onnx-from-text", "%python %root/test/helpers/onnx_text.py"),
     ("%mock-driver", config.environment["MOCK_DRIVER"]),
     ("%pytest", "%python -m pytest -q"),

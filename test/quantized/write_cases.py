@@ -1,4 +1,4 @@
-"""Writes quantised models, with inputs and NumPy's float64 answers, for tools/run_cases.py."""
+"""Writes quantised models, with inputs and NumPy's float64 answers, for tools/dev/run_cases.py."""
 
 import json
 import sys

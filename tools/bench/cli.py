@@ -14,10 +14,10 @@ from itertools import chain
 from pathlib import Path
 
 import warpsmith
-from outputs import spare_inputs
 
 from .bundles import build_entries
 from .entries import ALL_PEERS, COMPILING_PEERS, Contest, Entry, Status, choose_peers
+from .outputs import spare_inputs
 from .replies import Failure
 from .report import TSV_HEADER, Outcome, format_row, format_summary, format_tsv
 from .tsv import TableError

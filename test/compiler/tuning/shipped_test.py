@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""The records that are compiled in. tools/tune_shipped.py measures them again, on an H100."""
+"""The records that are compiled in. tools/bench/tune_shipped.py measures them again."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ import pytest
 from commands import run
 from samples import read_records
 
-from tune_shipped import write_layers
+from bench.tune_shipped import write_layers
 
 SHIPPED = Path(__file__).parents[3] / "arch-tables" / "tuning" / "h100.jsonl"
 

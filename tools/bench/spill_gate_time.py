@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from checkout import WARPSMITH
+from .checkout import WARPSMITH
 
 
 def module(name: str, instructions: int) -> str:

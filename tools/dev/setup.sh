@@ -2,7 +2,7 @@
 # Installs what the build and the tests lack, after saying what that is. Silent if nothing is.
 # With --analysis, also what lint, the sanitizers and the fuzzers need.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 debian_packages=(
   ca-certificates ccache clang-22 cmake libcli11-dev libfmt-dev libgtest-dev libmlir-22-dev
@@ -20,7 +20,7 @@ venv=build/venv
 case "$*" in
   "") ;;
   --analysis) debian_packages+=(clang-format-22 clang-tidy-22 libclang-22-dev libclang-rt-22-dev) ;;
-  *) echo "usage: tools/setup.sh [--analysis]" >&2; exit 2 ;;
+  *) echo "usage: tools/dev/setup.sh [--analysis]" >&2; exit 2 ;;
 esac
 
 missing_debian_packages() {
@@ -37,7 +37,7 @@ missing_python_packages() {
 import importlib.metadata
 for package in importlib.metadata.distributions():
     print(f"{package.name}=={package.version}")' 2>/dev/null) || true
-  grep -v '^#' tools/requirements.txt | grep -vixFf <(echo "$installed") || true
+  grep -v '^#' tools/dev/requirements.txt | grep -vixFf <(echo "$installed") || true
 }
 
 # The compiler takes the ptxas in build/cuda before the system's, so one that is there must do.

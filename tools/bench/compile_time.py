@@ -13,7 +13,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from checkout import WARPSMITH
+from .checkout import WARPSMITH
 
 
 @dataclass

@@ -18,11 +18,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.models import write_model, write_weights
-from bench.tsv import format_line, read_lines
-from bench.workloads import PRODUCT_KINDS, Workload
-from checkout import ROOT, WARPSMITH
-from outputs import claim_folder
+from .checkout import ROOT, WARPSMITH
+from .models import write_model, write_weights
+from .outputs import claim_folder
+from .tsv import format_line, read_lines
+from .workloads import PRODUCT_KINDS, Workload
 
 
 def draw_workloads(seed: int, count: int) -> list[Workload]:

@@ -9,8 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from checkout import ROOT
-
+ROOT = Path(__file__).resolve().parents[2]
 PASSED = {"PASS", "XFAIL"}
 SKIPPED = {"UNSUPPORTED", "SKIPPED"}
 

@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from checkout import BUILD, ROOT
-
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "warpsmith", "clang-tidy")
 CLANG_FORMAT = "clang-format-22"
 CLANG_TIDY = ["clang-tidy-22", "--quiet", "-p", str(BUILD)]
-SCOPE_PLUG_IN = ROOT / "tools/TidyScope.cpp"
+SCOPE_PLUG_IN = ROOT / "tools/dev/TidyScope.cpp"
 RUFF = [sys.executable, "-m", "ruff"]
 
 

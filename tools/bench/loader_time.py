@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from checkout import BUILD, ROOT
+from .checkout import BUILD, ROOT
 
 sys.path.insert(0, str(ROOT / "runtime/python"))
 

@@ -16,9 +16,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bench.models import NUMPY_TYPES, external_weight, onnx_type, save_graph
-from checkout import ROOT, WARPSMITH
-from outputs import spare_inputs
+from .checkout import ROOT, WARPSMITH
+from .models import NUMPY_TYPES, external_weight, onnx_type, save_graph
+from .outputs import spare_inputs
 
 
 @dataclass(frozen=True)

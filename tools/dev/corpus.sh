@@ -1,6 +1,6 @@
 #!/bin/sh
 # Compiles the kernel corpus into build/corpus, then checks or pins it in arch-tables/spills.
-#   tools/corpus.sh check|pin [options for `warpsmith spills`]
+#   tools/dev/corpus.sh check|pin [options for `warpsmith spills`]
 set -eu
 
 case ${1-} in
@@ -8,7 +8,7 @@ case ${1-} in
   *) echo "usage: $0 check|pin [--reason TEXT]" >&2; exit 2 ;;
 esac
 
-root=$(cd "$(dirname "$0")/.." && pwd)
+root=$(cd "$(dirname "$0")/../.." && pwd)
 build=${WARPSMITH_BUILD_DIR:-$root/build}
 targets=sm_80,sm_86,sm_89,sm_90a,sm_100a,sm_120a,sm_121a
 

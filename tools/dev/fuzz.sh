@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Fuzzes one reader under ASan and UBSan, starting from the tests' own files. The corpus, and any
 # input that breaks the reader, are left in build/fuzz.
-#   tools/fuzz.sh manifest|npy|onnx|ptx|tables|tuning [SECONDS]
+#   tools/dev/fuzz.sh manifest|npy|onnx|ptx|tables|tuning [SECONDS]
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 
 case ${1-} in
   manifest) seeds=(test/runtime/Inputs/*.ws/{manifest.json,weights.safetensors}) ;;
@@ -15,7 +15,7 @@ case ${1-} in
   *) echo "usage: $0 manifest|npy|onnx|ptx|tables|tuning [SECONDS]" >&2; exit 2 ;;
 esac
 
-tools/setup.sh --analysis
+tools/dev/setup.sh --analysis
 cmake -S . -B build/fuzz -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
   -DWARPSMITH_SANITIZERS=address,undefined,fuzzer-no-link
 cmake --build build/fuzz --target "fuzz-$1"
