@@ -1,7 +1,6 @@
 #include "simulator/decode/Decoder.h"
 
 #include "simulator/decode/Lanewise.h"
-#include "simulator/instructions/Families.h"
 #include "simulator/ptx/Literal.h"
 
 namespace warpsmith::sim {
@@ -26,7 +25,7 @@ void Decoder::decode() {
     predicate.negated = false;
     guard = source(predicate, Type::Pred);
   }
-  Family family = findFamily(name);
+  Family family = builder.instructions.findFamily(name);
   if (!family)
     unknown();
   family(*this);
@@ -192,7 +191,7 @@ Slot Decoder::source(const ptx::Operand &operand, Type type) {
     return builder.constant(builder.placementOf(operand.index).address + operand.value,
                             widthOf(type));
   case Kind::Name:
-    return readSpecialRegister(*this, operand.name, type);
+    return builder.instructions.readSpecialRegister(*this, operand.name, type);
   default:
     malformed("expected a value");
   }

@@ -19,8 +19,8 @@ static uint32_t append(uint32_t &end, const ptx::Variable &variable) {
 }
 
 KernelBuilder::KernelBuilder(const ptx::Module &module, const Target &target,
-                             std::map<unsigned, Placement> placements)
-    : module(module), target(target), placements(std::move(placements)),
+                             InstructionSet instructions, std::map<unsigned, Placement> placements)
+    : module(module), target(target), instructions(instructions), placements(std::move(placements)),
       registerSlots(module.registers.size()) {
   // Slot 0 is the guard of every instruction that has none.
   constant(1, Width::Predicate);

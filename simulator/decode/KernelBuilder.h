@@ -24,10 +24,19 @@ struct Placement {
   uint64_t address;
 };
 
+class Decoder;
+using Family = void (*)(Decoder &);
+
+/// What opcodes and special registers mean. instructions/Families.h has PTX's.
+struct InstructionSet {
+  Family (*findFamily)(std::string_view name);
+  Slot (*readSpecialRegister)(Decoder &, std::string_view name, Type type);
+};
+
 class KernelBuilder {
 public:
   /// `placements` has the module's global and constant variables, by index.
-  KernelBuilder(const ptx::Module &module, const Target &target,
+  KernelBuilder(const ptx::Module &module, const Target &target, InstructionSet instructions,
                 std::map<unsigned, Placement> placements);
 
   /// Faults at the first statement that the simulator does not know or the target lacks.
@@ -54,6 +63,7 @@ public:
 
   const ptx::Module &module;
   const Target &target;
+  const InstructionSet instructions;
   Kernel kernel;
 
 private:

@@ -1,7 +1,7 @@
 #include "simulator/driver/Module.h"
 
 #include "simulator/Fault.h"
-#include "simulator/decode/KernelBuilder.h"
+#include "simulator/instructions/Families.h"
 
 #include <algorithm>
 
@@ -30,8 +30,9 @@ Module::Module(std::string text, const Target &card, GlobalMemory &memory)
   for (const ptx::Function &entry : syntax.functions) {
     if (!entry.isKernel)
       continue;
-    Kernel kernel = inKernel(
-        entry.name, [&] { return KernelBuilder(syntax, *target, placements).build(entry); });
+    Kernel kernel = inKernel(entry.name, [&] {
+      return KernelBuilder(syntax, *target, ptxInstructions, placements).build(entry);
+    });
     kernel.constantBank = &constantBank;
     int64_t dynamicBytes = std::max<int64_t>(sharedBytesWithoutOptIn - kernel.staticSharedBytes, 0);
     functions.push_back({std::move(kernel), card, dynamicBytes});

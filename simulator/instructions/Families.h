@@ -6,8 +6,6 @@
 
 namespace warpsmith::sim {
 
-using Family = void (*)(Decoder &);
-
 /// By an opcode's first word. Null if the simulator does not know it.
 Family findFamily(std::string_view name);
 
@@ -67,5 +65,7 @@ void decodeMatrixMove(Decoder &d);
 void decodeMma(Decoder &d);
 void decodeScaledMma(Decoder &d);
 void decodeWgmma(Decoder &d);
+
+inline constexpr InstructionSet ptxInstructions{findFamily, readSpecialRegister};
 
 } // namespace warpsmith::sim
