@@ -353,16 +353,6 @@ struct Reader {
   }
 };
 
-/// Drops `text` up to the next member called `key`, and gives its string, which has no escapes.
-std::optional<std::string> skipToString(std::string_view &text, std::string_view key) {
-  std::string opening = jsonMember(key, "\"");
-  size_t place = text.find(opening);
-  if (place == text.npos)
-    return std::nullopt;
-  text.remove_prefix(place + opening.size());
-  return std::string(text.substr(0, text.find('"')));
-}
-
 } // namespace
 
 Manifest parseManifest(std::string_view text) {
@@ -399,19 +389,6 @@ bool isManifest(std::string_view text) {
   std::ranges::remove_copy_if(text.substr(0, 1 << 16), std::back_inserter(start),
                               [](unsigned char c) { return std::isspace(c); });
   return start.find(fmt::format(R"("format":"{}")", formatName)) != std::string::npos;
-}
-
-std::optional<KernelNames> skimKernelNames(std::string_view text) {
-  if (!text.ends_with("\n}\n"))
-    return std::nullopt;
-  KernelNames names;
-  while (std::optional<std::string> target = skipToString(text, "target")) {
-    std::set<std::string> &own = names[*target];
-    std::string_view kernels = text.substr(0, text.find(jsonMember("workspace_bytes", "")));
-    while (std::optional<std::string> name = skipToString(kernels, "name"))
-      own.insert(*name);
-  }
-  return names;
 }
 
 } // namespace warpsmith::runtime

@@ -1,5 +1,6 @@
 #include "compiler/bundle/BundleWriter.h"
 
+#include "compiler/bundle/SkimManifest.h"
 #include "runtime/Bundle.h"
 #include "runtime/Safetensors.h"
 #include "support/Crc32c.h"
@@ -59,15 +60,19 @@ void checkDestination(const fs::path &destination, std::span<const fs::path> inp
     refuse("'{}' holds '{}', which is no part of a bundle, so it will not be replaced",
            destination.string(), entry.lexically_relative(path).string());
   };
-  std::optional<KernelNames> kernels = skimKernelNames(manifest);
+  std::set<std::string> folders;
   for (const fs::directory_entry &entry : fs::directory_iterator(path)) {
     fs::path name = entry.path().filename();
-    if (!entry.is_directory() && (name == manifestFile || name == weightsFile))
-      continue;
-    bool isTarget = kernels ? kernels->contains(name) : name.string().starts_with("sm_");
-    if (!entry.is_directory() || !isTarget)
+    if (entry.is_directory())
+      folders.insert(name);
+    else if (name != manifestFile && name != weightsFile)
       refuseEntry(entry);
-    checkTargetFolder(entry, kernels ? &kernels->at(name) : nullptr, refuseEntry);
+  }
+  std::optional<KernelsByTarget> kernels = skimKernelNames(manifest, folders);
+  for (const std::string &name : folders) {
+    if (kernels ? !kernels->contains(name) : !name.starts_with("sm_"))
+      refuseEntry(path / name);
+    checkTargetFolder(path / name, kernels ? &kernels->at(name) : nullptr, refuseEntry);
   }
 }
 

@@ -1,2 +1,2 @@
-add_library(BundleWriter STATIC BundleWriter.cpp)
-target_link_libraries(BundleWriter PUBLIC Manifest)
+add_library(BundleWriter STATIC BundleWriter.cpp SkimManifest.cpp)
+target_link_libraries(BundleWriter PUBLIC Manifest PRIVATE nlohmann_json::nlohmann_json)

@@ -13,7 +13,7 @@ function(warpsmith_fuzzer name source)
   endif()
 endfunction()
 
-warpsmith_fuzzer(fuzz-manifest Manifest.cpp Loader)
+warpsmith_fuzzer(fuzz-manifest Manifest.cpp BundleWriter Loader)
 warpsmith_fuzzer(fuzz-npy Npy.cpp Support)
 warpsmith_fuzzer(fuzz-onnx Onnx.cpp Import)
 warpsmith_fuzzer(fuzz-ptx Ptx.cpp Ptxas Simulator)

@@ -1,5 +1,6 @@
 // The input is a manifest, or else a weights file.
 
+#include "compiler/bundle/SkimManifest.h"
 #include "runtime/Bindings.h"
 #include "runtime/Placement.h"
 #include "runtime/Safetensors.h"
@@ -28,14 +29,17 @@ static void prepareRun(const Manifest &manifest) {
   }
 }
 
-static KernelNames kernelNamesOf(const Manifest &manifest) {
-  KernelNames names;
+static void checkSkimming(const Manifest &manifest, std::string_view text) {
+  bundle::KernelsByTarget names;
+  std::set<std::string> targets;
   for (const TargetPlan &plan : manifest.targets) {
+    targets.insert(plan.target);
     std::set<std::string> &own = names[plan.target];
     for (const Kernel &kernel : plan.kernels)
       own.insert(kernel.name);
   }
-  return names;
+  fuzz::expect(bundle::skimKernelNames(text, targets) == names,
+               "skimming finds the kernels that parsing does");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -44,13 +48,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     findWeights(std::as_bytes(std::span(file)), {&weight, 1});
   });
   return fuzz::allowingRefusal(data, size, [](std::string_view text) {
-    skimKernelNames(text);
+    bundle::skimKernelNames(text, {"sm_90a"});
     Manifest manifest = parseManifest(text);
     std::string printed = printManifest(manifest);
     fuzz::expect(printManifest(parseManifest(printed)) == printed,
                  "a manifest reads back the same");
-    fuzz::expect(skimKernelNames(printed) == kernelNamesOf(manifest),
-                 "skimming finds the kernels that parsing does");
+    checkSkimming(manifest, printed);
     fuzz::expect(isManifest(printed), "a manifest is known for one");
     prepareRun(manifest);
   });

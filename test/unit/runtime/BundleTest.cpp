@@ -3,6 +3,8 @@
 #include "test/unit/Helpers.h"
 #include "test/unit/runtime/Sample.h"
 
+#include <nlohmann/json.hpp>
+
 #include <thread>
 
 using namespace warpsmith;
@@ -135,6 +137,20 @@ TEST_F(BundleFolder, TellsTheUsersCodeFromItsOwn) {
   fs::remove(path / "sm_90a" / "edited.ptx");
   writeBundle(sampleBundle(), path);
   EXPECT_EQ(Bundle(path).manifest.targets[0].target, "sm_90a");
+}
+
+TEST_F(BundleFolder, KnowsItsKernelsHoweverTheManifestIsFormatted) {
+  for (int indent : {-1, 4}) {
+    writeBundle(sampleBundle({"sm_80", "sm_90a"}), path);
+    // This also sorts the members, which puts "kernels" before "target".
+    writeFileAtomically(path / manifestFile,
+                        nlohmann::json::parse(readFile(path / manifestFile)).dump(indent));
+    bundle::checkDestination(path);
+    for (const char *file : {"mine.ptx", "mine.cubin"})
+      writeFileAtomically(path / "sm_90a" / file, "mine");
+    EXPECT_REFUSAL(bundle::checkDestination(path), "holds 'sm_90a/mine.");
+    fs::remove_all(path);
+  }
 }
 
 TEST_F(BundleFolder, KnowsEachTargetsOwnKernels) {

@@ -1,5 +1,5 @@
 warpsmith_unit_test(RuntimeTest BundleTest.cpp FaultTest.cpp ModelTest.cpp
-  Sample.cpp FakeDriver.cpp LINK BundleWriter Loader)
+  Sample.cpp FakeDriver.cpp LINK BundleWriter Loader nlohmann_json::nlohmann_json)
 
 warpsmith_unit_test(CApiTest CApiTest.cpp LINK libwarpsmith)
 target_compile_definitions(CApiTest PRIVATE
