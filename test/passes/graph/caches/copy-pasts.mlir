@@ -1,12 +1,12 @@
 // RUN: warpsmith-opt %s --graph-copy-pasts | FileCheck %s
 
-!past = !graph.tensor<[$past_room, 8] x f16>
+!past = !graph.tensor<["$past_room", 8] x f16>
 !x = !graph.tensor<[seq, 8] x f16>
 !w = !graph.tensor<[8, 8] x f16>
-!present = !graph.tensor<[$room, 8] x f16>
+!present = !graph.tensor<["$room", 8] x f16>
 
 // CHECK-LABEL: @product
-// CHECK-NEXT: %[[OLD:.*]] = graph.rows(%arg0) over [$apart*past, 8]
+// CHECK-NEXT: %[[OLD:.*]] = graph.rows(%arg0) over ["$apart"*past, 8]
 // CHECK: graph.matmul(%arg1, %arg2, %[[OLD]]){{.*}}graph.appends = array<i32: 2>
 func.func @product(%past: !past, %x: !x, %w: !w) -> (!present {graph.grows = 0 : i32})
     attributes {graph.cache = #sym.dims<[past, past + seq]>} {

@@ -6,7 +6,7 @@
 // Kernels use the true length, and the intermediate has room for the longest.
 // CHECK-LABEL: @cache
 // CHECK-SAME: %arg1: !graph.tensor<[1] x i64> {graph.name = "past_length"}
-// CHECK-NEXT: graph.rows(%arg0) over [$length + 1, 8] {{.*}} -> !graph.tensor<[$longest + 1, 8] x f16>
+// CHECK-NEXT: graph.rows(%arg0) over ["$length" + 1, 8] {{.*}} -> !graph.tensor<["$longest" + 1, 8] x f16>
 func.func @cache(%past: !cache) -> (!cache {graph.grows = 0 : i32})
     attributes {graph.cache = #sym.dims<[past, past + 1]>,
                 graph.ranges = {past = array<i64: 0, 63>, capacity = array<i64: 1, 64>}} {

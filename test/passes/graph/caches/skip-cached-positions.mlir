@@ -6,7 +6,7 @@
 !present = !graph.tensor<[2, past + seq, 8] x f16>
 
 // CHECK-LABEL: @cache
-// CHECK-NEXT: graph.rows{{.*}} over [2, $apart*past + seq, 8]
+// CHECK-NEXT: graph.rows{{.*}} over [2, "$apart"*past + seq, 8]
 func.func @cache(%past: !past, %new: !new) -> !present {
   %present = graph.concat %past, %new axis 1 : !past, !new -> !present
   return %present : !present

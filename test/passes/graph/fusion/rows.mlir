@@ -32,7 +32,7 @@ func.func @residual_norm(%x: !x, %skip: !x) -> (!x, !x) {
 
 // -----
 
-!x = !graph.tensor<[seq, 64] x f16>
+!x = !graph.tensor<[seq, 512] x f16>
 !sum = !graph.tensor<[seq, 1] x f16>
 
 // The square could join the product, but that would store a second tensor.
@@ -40,8 +40,8 @@ func.func @residual_norm(%x: !x, %skip: !x) -> (!x, !x) {
 // CHECK: %[[H:.*]] = graph.matmul
 // CHECK: graph.rows(%[[H]])
 // CHECK: arith.mulf
-func.func @square_stays_with_the_norm(%x: !x, %w: !graph.tensor<[64, 64] x f16>) -> (!x, !sum) {
-  %h = graph.dot %x, %w : !x, <[64, 64] x f16> -> !x
+func.func @square_stays_with_the_norm(%x: !x, %w: !graph.tensor<[512, 512] x f16>) -> (!x, !sum) {
+  %h = graph.dot %x, %w : !x, <[512, 512] x f16> -> !x
   %square = graph.map(%a = %h : f16) -> !x {
     %r = arith.mulf %a, %a : f32
     graph.yield %r : f32

@@ -20,11 +20,11 @@ func.func @rotated(%x: !x) -> !x {
   ^bb0(%sum: f32):
     graph.store %sum to 0[16*i0 + i1] : f32
   }
-  %q = graph.rows(%p) over [seq, 16] : (!x) -> !x {
-    %own = graph.load 0[16*i0 + i1] : f32
-    %partner = graph.load 0[16*i0 + i1 + 8 - 16*floordiv(i1, 8)] : f32
+  %q = graph.rows(%p) over [seq, 2, 8] : (!x) -> !x {
+    %own = graph.load 0[16*i0 + 8*i1 + i2] : f32
+    %partner = graph.load 0[16*i0 + 8 - 8*i1 + i2] : f32
     %r = arith.subf %own, %partner : f32
-    graph.store %r to 0[16*i0 + i1] : f32
+    graph.store %r to 0[16*i0 + 8*i1 + i2] : f32
   }
   %y = graph.attention(%q) over [seq, 16] keys seq depth 16 q <0[0] by [16, 1]>
       k <0[0] by [16, 1]> v <0[0] by [16, 1]> scale 1.0 : (!x) -> !x {
@@ -44,9 +44,9 @@ func.func @weights_are_an_input(%x: !x, %w: !w) -> !x {
   ^bb0(%sum: f32):
     graph.store %sum to 0[16*i0 + i1] : f32
   }
-  %q = graph.rows(%p) over [seq, 16] : (!x) -> !x {
-    %partner = graph.load 0[16*i0 + i1 + 8 - 16*floordiv(i1, 8)] : f32
-    graph.store %partner to 0[16*i0 + i1] : f32
+  %q = graph.rows(%p) over [seq, 2, 8] : (!x) -> !x {
+    %partner = graph.load 0[16*i0 + 8 - 8*i1 + i2] : f32
+    graph.store %partner to 0[16*i0 + 8*i1 + i2] : f32
   }
   %y = graph.attention(%q) over [seq, 16] keys seq depth 16 q <0[0] by [16, 1]>
       k <0[0] by [16, 1]> v <0[0] by [16, 1]> scale 1.0 : (!x) -> !x {
