@@ -20,6 +20,8 @@ for name, value in os.environ.items():
 for name in ("WARPSMITH_TARGET", "WARPSMITH_NO_CACHE"):
     config.environment.pop(name, None)
 config.environment["WARPSMITH_CACHE_DIR"] = os.path.join(config.build_root, "cache")
+# For a user, the next candidate takes the place of one that cannot be built.
+config.environment["WARPSMITH_STRICT_BUILDS"] = "1"
 config.environment["MOCK_DRIVER"] = os.path.join(config.test_exec_root, "mock-driver")
 
 disassemblers = os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")

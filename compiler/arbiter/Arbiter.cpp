@@ -11,7 +11,7 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-static constexpr StringLiteral notForced = "not forced";
+static constexpr StringLiteral notForced = "not forced", notBuilt = "could not be built";
 
 static Problem problemOf(graph::OpKind op, const Target &target, const Card &card) {
   auto model = op->getParentOfType<func::FuncOp>();
@@ -190,11 +190,32 @@ void Arbiter::disqualify(const Contender &loser, StringRef reason) {
       each.rejection = reason, hasDisqualified = true;
 }
 
+void Arbiter::strikeOut(const Contender &unbuilt) {
+  // A schedule may have thousands of candidates, and one fault may stop them all.
+  constexpr int mostFailures = 16;
+  if (!unbuilt.isRunning())
+    return;
+  disqualify(unbuilt, notBuilt);
+  failedBuilds.push_back(unbuilt.candidate.name);
+  auto isAlike = [&](const Contender &other) { return other.schedule == unbuilt.schedule; };
+  auto alike = llvm::make_filter_range(entered, isAlike);
+  if (llvm::count_if(alike, [](Contender &each) { return each.rejection == notBuilt; }) <
+      mostFailures)
+    return;
+  for (Contender &other : alike)
+    if (other.isRunning())
+      other.rejection = "was not tried: too many of its schedule could not be built";
+}
+
 LogicalResult Arbiter::checkCovered() const {
   if (!hasDisqualified || !choose().empty())
     return success();
   if (forced)
     return refuseForce();
+  if (!failedBuilds.empty())
+    return emitError(problem.op.getLoc(), "no kernel could be built for this ")
+           << problem.op.getKindName() << " on " << problem.target.name
+           << ". The fault is the compiler's; " << strictBuildsVariable << "=1 shows its details";
   return emitError(problem.op.getLoc(), "the tuning records rule out every candidate for this ")
          << problem.op.getKindName() << "; --tuning none ignores them";
 }

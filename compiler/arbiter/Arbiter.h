@@ -11,6 +11,9 @@
 
 namespace warpsmith::arbiter {
 
+/// If this variable of the environment is 1, a candidate that cannot be built ends the compile.
+inline constexpr llvm::StringLiteral strictBuildsVariable = "WARPSMITH_STRICT_BUILDS";
+
 /// A schedule or a hand-written kernel that can do nothing for the problem.
 struct Illegal {
   const schedules::Schedule *schedule;
@@ -51,6 +54,12 @@ public:
   /// tier or to nothing.
   bool reject(const Contender &loser, llvm::StringRef reason);
 
+  /// Takes out a contender whose kernel could not be built. After many such, all of its schedule
+  /// go.
+  void strikeOut(const Contender &unbuilt);
+  /// The names of those that were struck out one by one.
+  llvm::ArrayRef<llvm::StringRef> unbuilt() const { return failedBuilds; }
+
   tile::KernelOp build(const Choice &choice, mlir::ModuleOp module, llvm::StringRef name) const;
 
   const std::deque<Contender> &contenders() const { return entered; }
@@ -73,6 +82,7 @@ private:
   llvm::SmallVector<Illegal> excluded;
   std::vector<Measurement> measured;
   std::vector<std::string> stale;
+  llvm::SmallVector<llvm::StringRef> failedBuilds;
   const Force *forced = nullptr;
   bool hasDisqualified = false;
 };

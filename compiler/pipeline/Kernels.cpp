@@ -11,12 +11,20 @@
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/Support/Process.h"
 
 #include <fmt/format.h>
 
 using namespace mlir;
 
 namespace warpsmith {
+namespace {
+/// The fault lies in one candidate of a schedule, so another may do.
+struct CandidateFailure : Error {
+  CandidateFailure() : Error("could not be built") {}
+};
+} // namespace
 
 KernelCompiler::KernelCompiler(Session &session, const CompileOptions &options)
     : toolkit(ptxas::findToolkit(options.ptxas)), session(session), options(options),
@@ -96,25 +104,46 @@ std::string KernelCompiler::print(const CompiledKernel &kernel, Stage stage) {
   return *text;
 }
 
-void KernelCompiler::compile(const KernelFamily &family, CompiledKernel &kernel) {
+void addAllocationPasses(OpPassManager &passes) {
+  passes.addPass(createCSEPass());
+  passes.addPass(lower::createAllocateShared());
+}
+
+/// `emitted` receives the PTX before ptxas sees it.
+void KernelCompiler::build(const KernelFamily &family, CompiledKernel &kernel,
+                           std::string &emitted) {
   kernel.module = ModuleOp::create(UnknownLoc::get(&session.context));
   family.arbiter->build(kernel.choice, *kernel.module, kernel.name);
   session.require(verify(*kernel.module));
   const arbiter::CustomKernel *ptx = writtenInPtx(kernel);
   if (!ptx)
-    session.run(*kernel.module, [](PassManager &passes) {
-      passes.addPass(createCSEPass());
-      passes.addPass(lower::createAllocateShared());
-    });
+    session.run(*kernel.module, addAllocationPasses);
   const Target &target = family.arbiter->problem.target;
   CacheKey key("kernel", target, toolkit);
   key.add(textOf(*kernel.module)).add(ptx ? ptx->digest : "");
   kernel.code = compileCached(cache, key, toolkit, target, ptx ? ptx->file : kernel.name,
-                              [&] { return print(kernel, Stage::Ptx); });
+                              [&] { return emitted = print(kernel, Stage::Ptx); });
 }
 
-/// Brings each family's kernels up to date with its arbiter's choices.
-void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
+void KernelCompiler::compile(const KernelFamily &family, CompiledKernel &kernel) {
+  std::string ptx;
+  try {
+    build(family, kernel, ptx);
+  } catch (const Error &) {
+    if (kernel.choice.winner->custom ||
+        llvm::sys::Process::GetEnv(arbiter::strictBuildsVariable) == "1")
+      throw;
+    // If ptxas cannot even assemble the header, it is too old or the disk is full, and it says so.
+    if (!ptx.empty())
+      ptxas::assemble(toolkit, ptx.substr(0, ptx.find('\n', ptx.find(".address_size")) + 1),
+                      family.arbiter->problem.target, kernel.name);
+    throw CandidateFailure();
+  }
+}
+
+/// Brings each family's kernels up to date with its arbiter's choices. Returns the families that
+/// must choose again, as a candidate could not be built.
+SmallVector<KernelFamily *> KernelCompiler::compileChoices(ArrayRef<KernelFamily *> families) {
   // With dynamic sizes and a warm cache, costing the candidates is most of a compile.
   std::vector<SmallVector<arbiter::Choice>> chosen(families.size());
   parallelFor(chosen.size(), [&](size_t job) { chosen[job] = families[job]->arbiter->choose(); });
@@ -133,12 +162,32 @@ void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
 
   std::mutex reporting;
   size_t done = 0;
+  std::vector<char> hasFailed(jobs.size());
   parallelFor(jobs.size(), [&](size_t job) {
-    compile(*jobs[job].first, *jobs[job].second);
+    try {
+      compile(*jobs[job].first, *jobs[job].second);
+    } catch (const CandidateFailure &) {
+      hasFailed[job] = true;
+    }
     std::lock_guard lock(reporting);
     if (options.progress)
       options.progress(++done, jobs.size());
   });
+
+  SetVector<KernelFamily *> unsettled;
+  for (auto [job, isLost] : llvm::zip_equal(jobs, hasFailed)) {
+    if (isLost) {
+      job.first->arbiter->strikeOut(*job.second->choice.winner);
+      unsettled.insert(job.first);
+    }
+  }
+  return llvm::to_vector(unsettled);
+}
+
+void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
+  for (auto left = compileChoices(families); !left.empty(); left = compileChoices(left))
+    for (KernelFamily *family : left)
+      session.require(family->arbiter->checkCovered());
 }
 
 runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel) {
@@ -166,6 +215,11 @@ std::string flawOf(const CompiledKernel &kernel) {
 }
 
 void KernelCompiler::warnOfWeakKernels(const KernelFamily &family) const {
+  if (ArrayRef<StringRef> unbuilt = family.arbiter->unbuilt(); !unbuilt.empty())
+    session.notify(fmt::format(
+        "warning: {} for {} takes its next best candidate, because {}{} could not be built",
+        family.name, family.arbiter->problem.target.name, unbuilt.front().str(),
+        unbuilt.size() > 1 ? fmt::format(" and {} more", unbuilt.size() - 1) : ""));
   for (const CompiledKernel &kernel : family.kernels) {
     auto warn = [&](const std::string &what) {
       session.notify(fmt::format("warning: {} for {} {}", kernel.name,
@@ -180,7 +234,7 @@ void KernelCompiler::warnOfWeakKernels(const KernelFamily &family) const {
 
 std::vector<TargetKernels> KernelCompiler::compile(func::FuncOp model,
                                                    ArrayRef<arbiter::CustomKernel> later) {
-  constexpr int mostRounds = 5;
+  constexpr int mostRounds = 8;
   session.require(arbiter::checkRequests(guidance.forces, guidance.customs, model));
   std::vector<TargetKernels> targets;
   for (const Target *target : options.targets)

@@ -1,5 +1,6 @@
 // Compiles the kernels of a fused model. Ops that compute the same thing share their kernels; a
-// kernel that spills, or whose wgmma ptxas serialised, gives way to the arbiter's next choice.
+// kernel that cannot be built, that spills, or whose wgmma ptxas serialised, gives way to the
+// arbiter's next choice.
 
 #pragma once
 
@@ -33,6 +34,9 @@ trial::Entrant entrantOf(const KernelFamily &family, const CompiledKernel &kerne
 /// "spilled: 24 bytes" or the like. Empty if ptxas found no fault with it.
 std::string flawOf(const CompiledKernel &kernel);
 
+/// What a schedule's kernel goes through before it is cached and lowered.
+void addAllocationPasses(mlir::OpPassManager &passes);
+
 struct TargetKernels {
   const Target *target;
   std::vector<KernelFamily> families;
@@ -57,6 +61,8 @@ public:
 private:
   TargetKernels arbitrate(mlir::func::FuncOp model, const Target &target,
                           llvm::ArrayRef<arbiter::CustomKernel> later);
+  void build(const KernelFamily &family, CompiledKernel &kernel, std::string &emitted);
+  llvm::SmallVector<KernelFamily *> compileChoices(llvm::ArrayRef<KernelFamily *> families);
   void compileAll(llvm::ArrayRef<KernelFamily *> families);
   void warnOfWeakKernels(const KernelFamily &family) const;
 

@@ -59,14 +59,16 @@ static SmallVector<Request> collectRequests(KernelOp kernel) {
 }
 
 static LogicalResult allocate(KernelOp kernel) {
-  // The strictest alignment goes first, so that none is paid for in padding.
-  std::multimap<int, Request, std::greater<>> byAlignment;
+  // The strictest alignment goes first, and within it what also ends aligned, so that none is paid
+  // for in padding.
+  std::multimap<std::pair<int, bool>, Request, std::greater<>> byAlignment;
   for (Request request : collectRequests(kernel))
-    byAlignment.emplace(request.alignment, request);
+    byAlignment.emplace(std::pair(request.alignment, request.bytes % request.alignment == 0),
+                        request);
   Builder builder(kernel);
   int64_t end = 0;
-  for (auto [alignment, request] : byAlignment) {
-    int64_t offset = llvm::alignTo(end, alignment);
+  for (const Request &request : llvm::make_second_range(byAlignment)) {
+    int64_t offset = llvm::alignTo(end, request.alignment);
     request.op->setAttr(request.name, builder.getI32IntegerAttr(offset));
     end = offset + request.bytes;
   }

@@ -1,4 +1,4 @@
-add_executable(warpsmith-opt HostOracle.cpp Main.cpp ModelPasses.cpp)
+add_executable(warpsmith-opt BuildEveryCandidate.cpp HostOracle.cpp Main.cpp ModelPasses.cpp)
 target_link_libraries(warpsmith-opt PRIVATE
   GraphDialect
   GraphEvaluate

@@ -8,6 +8,7 @@
 #include "passes/lower/Passes.h"
 #include "support/Error.h"
 #include "support/Files.h"
+#include "tools/warpsmith-opt/BuildEveryCandidate.h"
 #include "tools/warpsmith-opt/ModelPasses.h"
 
 #include "mlir/Support/FileUtilities.h"
@@ -42,6 +43,7 @@ int main(int argc, char **argv) {
   mlir::registerCanonicalizerPass();
   mlir::registerCSEPass();
   warpsmith::registerModelPasses();
+  warpsmith::registerBuildEveryCandidate();
   warpsmith::graph::registerSimplificationPasses();
   warpsmith::graph::registerNumericsPasses();
   warpsmith::graph::registerFusionPasses();

@@ -134,8 +134,11 @@ bool AttentionPlan::fitsShared() const {
 
 /// Borrowed memory is handed back when TMA has read it, so only TMA's stores may borrow.
 void AttentionPlan::chooseStaging() {
+  // The wider the staged rows, the stricter the alignment that their swizzle needs.
+  int swizzle = std::gcd(std::min(valueSize() * problem.widestResultBytes, 128), 128);
   auto canBorrow = [&](SmemType tile) {
-    return problem.storesWithTma && stagingBytes() <= tile.getBytes();
+    return problem.storesWithTma && stagingBytes() <= tile.getBytes() &&
+           swizzle <= tile.getSwizzle();
   };
   staging = sharesWeights && canBorrow(weightTile()) ? Staging::Weights : Staging::Own;
   if (!fitsShared())

@@ -135,14 +135,28 @@ int MatmulPlan::stagingBytes() const {
   return Epilogue::stagingBytes(problem, resultLayout(), slimStaging);
 }
 
+/// Each reduction whose terms lie in several warps has a slot of its own for each row and warp.
+static int reductionBytes(const MatmulPlan &plan) {
+  if (!plan.problem.reducesRows && plan.problem.segments.empty())
+    return 0;
+  Layout layout = plan.resultLayout();
+  int warps = 1, reductions = 0;
+  for (Digit digit : layout.warps())
+    warps *= digit.step.column ? digit.size : 1;
+  for (auto reduce : plan.problem.op.getBody()->getOps<graph::RowReduceOp>()) {
+    if (int segment = reduce.getSegment())
+      reductions += layout.keepsSegmentsInWarps(segment) ? 0 : layout.shape().column / segment;
+    else
+      reductions += warps > 1;
+  }
+  return reductions * plan.groups * layout.shape().row * warps * sizeof(int64_t);
+}
+
 int MatmulPlan::sharedBytes() const {
-  constexpr int barriersAndScratch = 512, reductionScratch = 8192;
-  bool meetsAcrossWarps = (problem.reducesRows && warps.column > 1) ||
-                          (!problem.segments.empty() &&
-                           !resultLayout().keepsSegmentsInWarps(*problem.segments.begin()));
+  constexpr int barriersAndScratch = 512;
   bool ownsStaging = isSpecialized() && splits == 1;
   return ringType().getBytes() + barriersAndScratch + (ownsStaging ? groups * stagingBytes() : 0) +
-         (meetsAcrossWarps ? reductionScratch : 0);
+         reductionBytes(*this);
 }
 
 /// Whether the side's tile is whole panels, and each copy into it a legal box.

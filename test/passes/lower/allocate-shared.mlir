@@ -36,6 +36,16 @@ tile.kernel @every_user(%counters: !tile.buffer<i32> {tile.from = #tile.memory<c
 
 // -----
 
+// A ring that ends between two alignments goes after a tile that would need padding behind it.
+// CHECK-LABEL: @no_padding
+// CHECK-SAME: shared_bytes = 2560 :
+tile.kernel @no_padding() attributes {target = "sm_86", warps = 4 : i32, grid = #sym.dim<1>} {
+  %ring = tile.ring : !tile.ring<cp_async, 3 x [<8x32xf16, swizzle 64>]>
+  %tile = tile.alloc : !tile.smem<8x64xf16, swizzle 128>
+}
+
+// -----
+
 // expected-error @+1 {{needs 131072 bytes of shared memory, and sm_86 has 101376}}
 tile.kernel @too_much() attributes {target = "sm_86", warps = 4 : i32, grid = #sym.dim<1>} {
   %ring = tile.ring : !tile.ring<cp_async, 4 x [<256x64xf16, swizzle 128>]>
