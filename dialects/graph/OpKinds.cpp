@@ -214,8 +214,13 @@ LogicalResult AttentionOp::verifyRegions() {
   Type f32 = Float32Type::get(getContext());
   if (failed(verifyOpKind(*this, 2, f32)) || failed(verifyHeads(*this)) ||
       failed(verifyPlace(*this, getValidAttr(), "valid", 64, getBatch().size())) ||
-      failed(verifyPlace(*this, getSpansAttr(), "spans", 32, getBatch().size() + 1)))
+      failed(verifyPlace(*this, getSpansAttr(), "spans", 32, getBatch().size() + 1)) ||
+      failed(verifyPlace(*this, getModerateAttr(), "moderate", 8, getBatch().size())))
     return failure();
+  if (getModerate() &&
+      (!getSpans() || getModerateAttr().getOffset().knownDivisor() % moderateFlags))
+    return emitOpError("needs 'spans' beside 'moderate', whose offset is a multiple of ")
+           << moderateFlags;
   if (getKeys().hasCoordinates())
     return emitOpError("needs a key count without coordinates, not ") << getKeys().str();
   if (!getScale().isFiniteNonZero() || getScale().isNegative())

@@ -209,11 +209,16 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
 
     The optional `score` region takes each scaled score and yields the one that counts, which may be
     `-inf`. A query for which no key has weight gives NaN, or zeros with `zero_dead_rows` or if
-    `keys` is 0.
+    `keys` is 0. One with a score of NaN or `+inf` gives NaN. With `zero_nan_rows`, the weights of
+    both kinds of query are zeros.
 
     `spans` is a hint about that region: four i32 `a, b, c, d`, shared by each aligned group of
     `spanQueries` queries. Only keys in `[a, d)` can matter, with `0 <= a` and `d <= keys`, and the
     region changes no score in `[b, c)`. Either range may be empty or inverted. Guards still apply.
+
+    `moderate` is a hint about a mask whose fill may be finite: an aligned run of `moderateFlags` i8
+    for each batch entry, unless their tensor is empty. The spans then have two more numbers `e, f`.
+    If all of an entry's flags are 1, only keys in `[e, f)` can matter.
 
     ```mlir
     %y = graph.attention(%q, %k, %v, %bias) over [4, seq, 64] keys past + seq depth 64
@@ -234,16 +239,20 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
       Sym_DimAttr:$keys, I64Attr:$depth, Graph_MatrixAttr:$q, Graph_MatrixAttr:$k,
       Graph_MatrixAttr:$v, F64Attr:$scale, OptionalAttr<Sym_DimsAttr>:$where,
       OptionalAttr<Graph_PlaceAttr>:$valid, OptionalAttr<Graph_PlaceAttr>:$spans,
-      UnitAttr:$zero_dead_rows));
+      OptionalAttr<Graph_PlaceAttr>:$moderate, UnitAttr:$zero_dead_rows, UnitAttr:$zero_nan_rows));
   let regions = (region SizedRegion<1>:$bodyRegion, MaxSizedRegion<1>:$scoreRegion);
   let assemblyFormat = head # [{
     `keys` custom<Dim>($keys) `depth` $depth `q` $q `k` $k `v` $v `scale` $scale
     (`where` custom<Dims>($where)^)? (`valid` $valid^)? (`spans` $spans^)?
-    (`zero_dead_rows` $zero_dead_rows^)?
+    (`moderate` $moderate^)? (`zero_dead_rows` $zero_dead_rows^)?
+    (`zero_nan_rows` $zero_nan_rows^)?
   }] # types # "(`score` $scoreRegion^ `then`)? $bodyRegion";
   let extraClassDeclaration = [{
     static constexpr int64_t maxHeadSize = 256;
     static constexpr int64_t spanQueries = 64;
+    static constexpr int64_t moderateFlags = 16;
+    /// The numbers of `spans`, in their order.
+    enum SpanField { AliveFirst, PlainFirst, PlainEnd, AliveEnd, NearFirst, NearEnd };
 
     llvm::ArrayRef<Dim> getBatch() { return getDomain().drop_back(2); }
     Dim getQueries() { return getDomain().drop_back().back(); }
@@ -251,6 +260,10 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
     llvm::ArrayRef<Dim> getGuards() { return getWhere().value_or(llvm::ArrayRef<Dim>()); }
     /// The element type of Q, K and V: f16, bf16 or f32.
     mlir::Type getFactorType() { return elementTypeOf(getOperand(getQ().getOperand())); }
+    /// How many `moderate` flags there are in all.
+    Dim countFlags() {
+      return getModerate() ? product(shapeOf(getOperand(getModerateAttr().getOperand()))) : 0;
+    }
     /// Null if the scores count as they are.
     mlir::Block *getScore() {
       return getScoreRegion().empty() ? nullptr : &getScoreRegion().front();

@@ -38,6 +38,10 @@ def test_launches_from_one_layer_to_the_next(name, options, most):
         if "depth 128" in body and not re.search(r"over \[[^]]*, 128\]", body)
     )
     layer = list(zip(kinds, bodies, strict=True))[first:second]
+    # Only over 256 queries under a finite mask add the check that lets an attention skip keys.
+    checks = [op for op in layer if re.search(r"-> !graph.tensor<[^>]* x i8>", op[1])]
+    assert len(checks) == (name == LLAMA and "seq=1" not in options)
+    layer = [op for op in layer if op not in checks]
     # Products this narrow finish their norms, which wider ones leave to a kernel.
     norms = sum(kind != "rows" and "row_reduce" in body for kind, body in layer)
     assert len(layer) + norms <= most, kinds

@@ -46,9 +46,9 @@ public:
         scale(n.matmul(q, n.transpose(repeatHeads(k), {0, 1, 3, 2}), wideTypeOf(q)), shapeOf(q)[3]);
     stages[1] = softcap(stages[0]);
     stages[2] = maskPadding(maskFuture(applyMask(stages[1])));
-    // A row with no live key is NaN here, and must be zeros. Fusion knows this spelling of that.
-    stages[3] =
-        n.map({n.softmax(stages[2], 3, type)}, [](Expr p) { return select(isNaN(p), 0, p); });
+    // A row with no live key must be zeros, while a NaN among the scores must stay one.
+    stages[3] = n.map({n.softmax(stages[2], 3, type), n.reduce(ReduceKind::Max, stages[2], 3)},
+                      [](Expr p, Expr top) { return select(equal(top, -INFINITY), 0, p); });
     Value y = n.matmul(n.store(stages[3], elementTypeOf(v)), repeatHeads(clearPadding(v)));
 
     n.emit(joinHeads(n, n.store(y, type)));

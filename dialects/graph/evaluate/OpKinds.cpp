@@ -5,6 +5,8 @@
 #include "dialects/graph/evaluate/BlockEvaluator.h"
 #include "dialects/graph/evaluate/Reader.h"
 
+#include "llvm/ADT/BitVector.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -104,7 +106,7 @@ private:
   std::optional<BlockEvaluator> prologue;
 };
 
-/// Fills in the output of an attention, a query at a time. It takes the spans at their word, so
+/// Fills in the output of an attention, a query at a time. It takes the hints at their word, so
 /// wrong ones show in the result.
 class Attender {
 public:
@@ -117,29 +119,30 @@ public:
 
   LogicalResult run(const Extents &point, BlockEvaluator &body) {
     Row scores(keys);
-    if (failed(multiply(point, scores)) || failed(mask(point, scores)))
+    llvm::BitVector isLeftOut(keys);
+    if (failed(multiply(point, scores)) || failed(mask(point, scores, isLeftOut)))
       return failure();
     double top = -INFINITY, total = 0;
     for (Scalar score : scores)
       top = combine(ReduceKind::Max, true, ofReal(top), score).real;
+    bool isCleared = keys == 0 || (top == -INFINITY && op.getZeroDeadRows()) ||
+                     (!std::isfinite(top) && op.getZeroNanRows());
 
     Row &output = body.rowOf(op.getBody()->getArgument(0));
     output.assign(op.getValueSize(), ofReal(0));
-    if (keys == 0 || (top == -INFINITY && op.getZeroDeadRows()))
-      return success();
     Row value(output.size());
     for (int64_t key = 0; key < keys; ++key) {
-      if (scores[key].real == -INFINITY)
+      if (isLeftOut[key])
         continue;
       if (failed(reader.readRow(op.getV(), point, key, value)))
         return failure();
-      double weight = std::exp(scores[key].real - top);
+      double weight = isCleared ? 0 : std::exp(scores[key].real - top);
       total += weight;
       for (auto [sum, element] : llvm::zip(output, value))
         sum.real += weight * element.real;
     }
     for (Scalar &sum : output)
-      sum.real /= total;
+      sum.real /= isCleared ? 1 : total;
     return success();
   }
 
@@ -159,19 +162,29 @@ private:
     return success();
   }
 
-  LogicalResult mask(Extents point, Row &scores) {
-    Row changed = scores, valid{ofInteger(keys)};
-    Row spans{ofInteger(0), ofInteger(0), ofInteger(0), ofInteger(keys)};
+  LogicalResult mask(Extents point, Row &scores, llvm::BitVector &isLeftOut) {
+    using enum AttentionOp::SpanField;
+    Row changed = scores, valid{ofInteger(keys)}, spans(op.getModerate() ? NearEnd + 1 : NearFirst);
+    Row flags(reader.valueOf(op.countFlags()) > 0 ? op.moderateFlags : 0);
+    spans[AliveFirst] = spans[PlainFirst] = spans[PlainEnd] = ofInteger(0);
+    spans[AliveEnd] = ofInteger(keys);
     if ((region && failed(filter(*region, *op.getScore(), point, changed))) ||
         failed(reader.read(op.getValidAttr(), point, valid)) ||
-        failed(reader.read(op.getSpansAttr(), point, spans)))
+        failed(reader.read(op.getSpansAttr(), point, spans)) ||
+        (!flags.empty() && failed(reader.read(op.getModerateAttr(), point, flags))))
       return failure();
+    auto isIn = [&](int64_t key, int first, int end) {
+      return spans[first].integer <= key && key < spans[end].integer;
+    };
+    bool skipsFar = !flags.empty() && llvm::all_of(flags, [](Scalar x) { return x.integer == 1; });
     auto holds = [&](const Dim &guard) { return reader.valueOf(guard, point) >= 0; };
     for (int64_t key = 0; key < keys; point.back() = ++key) {
-      if (key < spans[0].integer || key >= std::min(spans[3].integer, valid[0].integer) ||
-          !llvm::all_of(op.getGuards(), holds))
+      isLeftOut[key] = !isIn(key, AliveFirst, AliveEnd) || key >= valid[0].integer ||
+                       !llvm::all_of(op.getGuards(), holds) ||
+                       (skipsFar && !isIn(key, NearFirst, NearEnd));
+      if (isLeftOut[key])
         scores[key].real = -INFINITY;
-      else if (key < spans[1].integer || key >= spans[2].integer)
+      else if (!isIn(key, PlainFirst, PlainEnd))
         scores[key] = changed[key];
     }
     return success();

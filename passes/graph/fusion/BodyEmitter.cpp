@@ -198,7 +198,8 @@ private:
     draft.depth = shapeOf(product.getLhs()).back();
     draft.attention = {.keys = shapeOf(product).back(),
                        .scale = attention.scale,
-                       .zeroesDeadRows = attention.zeroesDeadRows};
+                       .zeroesDeadRows = attention.zeroesDeadRows,
+                       .zeroesNanRows = attention.zeroesNanRows};
     if (attention.lengths) {
       auto isPlain = [&](Buffer *buffer) {
         return buffer->layout == rowMajor(shapeOf(attention.lengths));

@@ -25,6 +25,7 @@ warpsmith_mlir_library(GraphFusion
   MergePrologues.cpp
   MergeSegments.cpp
   MergeSiblings.cpp
+  Moderation.cpp
   MoveLengthToDevice.cpp
   PackCodes.cpp
   PackWeights.cpp

@@ -67,8 +67,14 @@ void Draft::takeAttention(AttentionOp op) {
   depth = op.getDepthAttr().getInt();
   prologue = detach(op.getScore());
   append(factors, {op.getQ(), op.getK(), op.getV()});
-  attention = {op.getKeys(),         op.getScale().convertToDouble(), op.getZeroDeadRows(),
-               Dims(op.getGuards()), placeOf(op.getValidAttr()),      placeOf(op.getSpansAttr())};
+  attention = {.keys = op.getKeys(),
+               .scale = op.getScale().convertToDouble(),
+               .zeroesDeadRows = op.getZeroDeadRows(),
+               .zeroesNanRows = op.getZeroNanRows(),
+               .guards = Dims(op.getGuards()),
+               .valid = placeOf(op.getValidAttr()),
+               .spans = placeOf(op.getSpansAttr()),
+               .moderate = placeOf(op.getModerateAttr())};
 }
 
 unsigned Draft::addOperand(Value tensor) {
@@ -106,7 +112,7 @@ void Draft::renumberOperands() {
     for (LoadOp load : block->getOps<LoadOp>())
       load.setTensor(addOperand(old[load.getTensor()]));
   if (attention)
-    for (std::optional<Place> *place : {&attention->valid, &attention->spans})
+    for (std::optional<Place> *place : {&attention->valid, &attention->spans, &attention->moderate})
       if (*place)
         (*place)->operand = addOperand(old[(*place)->operand]);
 }
@@ -121,7 +127,8 @@ Operation *Draft::createAttention(OpBuilder &builder, Location loc,
   return AttentionOp::create(builder, loc, resultTypes, operands, domain, attention->keys,
                              depth.constantTerm(), matrices[0], matrices[1], matrices[2],
                              APFloat(attention->scale), guards, attrOf(attention->valid),
-                             attrOf(attention->spans), attention->zeroesDeadRows);
+                             attrOf(attention->spans), attrOf(attention->moderate),
+                             attention->zeroesDeadRows, attention->zeroesNanRows);
 }
 
 OpKind Draft::create(OpBuilder &builder) && {

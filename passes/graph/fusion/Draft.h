@@ -24,9 +24,9 @@ struct Draft {
   struct Attention {
     Dim keys;
     double scale;
-    bool zeroesDeadRows;
+    bool zeroesDeadRows, zeroesNanRows;
     Dims guards;
-    std::optional<Place> valid, spans;
+    std::optional<Place> valid, spans, moderate;
   };
 
   Draft() = default;

@@ -45,7 +45,7 @@ Op definedBy(Value value) {
 
 struct Softmax {
   Value scores;
-  bool zeroesDeadRows = false;
+  bool zeroesDeadRows = false, zeroesNanRows = false;
   /// The reductions, and their broadcasts.
   SmallVector<Operation *, 4> rowOps;
 };
@@ -62,16 +62,19 @@ Value matchRowReduction(Value spread, ReduceKind kind, Value of, Softmax &softma
   return reduce.getInput();
 }
 
-/// `x`, if `value` is `isnan(x) ? 0 : x`.
-Value matchClearedNaN(Value value) {
-  auto select = definedBy<arith::SelectOp>(value);
-  if (!select || !matchPattern(definitionOf(select.getTrueValue()), m_AnyZeroFloat()))
-    return nullptr;
-  auto test = definedBy<arith::CmpFOp>(select.getCondition());
-  Value x = definitionOf(select.getFalseValue());
-  bool testsX = test && test.getPredicate() == arith::CmpFPredicate::UNO &&
-                definitionOf(test.getLhs()) == x && definitionOf(test.getRhs()) == x;
-  return testsX ? x : nullptr;
+bool isNaNTest(Value condition, Value x) {
+  auto test = definedBy<arith::CmpFOp>(condition);
+  return test && test.getPredicate() == arith::CmpFPredicate::UNO &&
+         definitionOf(test.getLhs()) == definitionOf(x) &&
+         definitionOf(test.getRhs()) == definitionOf(x);
+}
+
+/// Whether `condition` says that the largest score of the row is `-inf`.
+bool matchDeadRowTest(Value condition, Softmax &softmax) {
+  auto test = definedBy<arith::CmpFOp>(condition);
+  return test && test.getPredicate() == arith::CmpFPredicate::OEQ &&
+         matchPattern(definitionOf(test.getRhs()), m_NegInfFloat()) &&
+         matchRowReduction(test.getLhs(), ReduceKind::Max, softmax.scores, softmax);
 }
 
 /// `x`, if `value` is `x` rounded to one of `types`.
@@ -93,13 +96,17 @@ SmallVector<Type> getImpliedRoundings(DotOp second) {
 std::optional<Softmax> matchSoftmax(DotOp second) {
   Softmax softmax;
   Value weights = second.getLhs();
+  SmallVector<arith::SelectOp> clearings;
   for (SmallVector<Type> implied = getImpliedRoundings(second);;) {
-    Value cleared = matchClearedNaN(weights);
-    Value inner = cleared ? cleared : matchRounding(weights, implied);
-    if (!inner)
+    auto select = definedBy<arith::SelectOp>(weights);
+    if (select && matchPattern(definitionOf(select.getTrueValue()), m_AnyZeroFloat())) {
+      clearings.push_back(select);
+      weights = select.getFalseValue();
+    } else if (Value exact = matchRounding(weights, implied)) {
+      weights = exact;
+    } else {
       break;
-    softmax.zeroesDeadRows |= bool(cleared);
-    weights = inner;
+    }
   }
   auto share = definedBy<arith::DivFOp>(weights);
   auto power = share ? definedBy<math::ExpOp>(share.getLhs()) : nullptr;
@@ -107,7 +114,17 @@ std::optional<Softmax> matchSoftmax(DotOp second) {
   if (!lowered || !matchRowReduction(share.getRhs(), ReduceKind::Sum, power, softmax))
     return std::nullopt;
   softmax.scores = matchRowReduction(lowered.getRhs(), ReduceKind::Max, lowered.getLhs(), softmax);
-  return softmax.scores ? std::optional(softmax) : std::nullopt;
+  if (!softmax.scores)
+    return std::nullopt;
+  for (arith::SelectOp select : clearings) {
+    if (isNaNTest(select.getCondition(), select.getFalseValue()))
+      softmax.zeroesNanRows = true;
+    else if (matchDeadRowTest(select.getCondition(), softmax))
+      softmax.zeroesDeadRows = true;
+    else
+      return std::nullopt;
+  }
+  return softmax;
 }
 
 // The first product
@@ -272,8 +289,10 @@ void matchAttention(DotOp second, const Ranges &ranges, Attentions &found) {
     if (!interior)
       continue;
     Attention &attention = found.byOutput[second];
-    attention = {
-        .product = first, .scores = softmax->scores, .zeroesDeadRows = softmax->zeroesDeadRows};
+    attention = {.product = first,
+                 .scores = softmax->scores,
+                 .zeroesDeadRows = softmax->zeroesDeadRows,
+                 .zeroesNanRows = softmax->zeroesNanRows};
     foldScales(attention, ranges);
     findValidLengths(attention, second, *interior, ranges);
     found.interior.insert_range(*interior);

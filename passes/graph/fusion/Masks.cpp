@@ -1,8 +1,12 @@
 // Finds the keys that an attention can skip. What follows from coordinates becomes guards; for the
 // rest, rows ops work out spans once a run, and attentions with the same mask share them.
+//
+// Only -inf rules a key out. A score may outweigh any finite fill, so the keys under one are merely
+// "far", and are skipped only where a check at run time finds the scores moderate.
 
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
+#include "passes/graph/fusion/Moderation.h"
 #include "passes/graph/fusion/ScalarBuilder.h"
 #include "passes/graph/fusion/Steps.h"
 
@@ -13,8 +17,9 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
-/// A mask that puts a key this far below another of its row is taken to leave it no weight.
-constexpr double maskedGap = 32768;
+/// A key is far if the mask puts it this much below another of its row. What two moderate scores
+/// leave of the gap still makes its weight zero, even in f64.
+constexpr double farGap = 2 * moderateScore + 768;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 Value yieldOf(Block &block) { return block.back().getOperand(0); }
@@ -62,9 +67,9 @@ std::optional<Edge> asEdge(arith::CmpIOp test, unsigned rank) {
   return isBandEdge(guard, rank) ? std::optional(Edge{test, true, guard}) : std::nullopt;
 }
 
-/// The most that a score region can yield for a score of 0.
+/// The most that a score region can yield.
 double getCeiling(Block &score) {
-  DenseMap<Value, double> ceilings{{score.getArgument(0), 0}};
+  DenseMap<Value, double> ceilings;
   auto of = [&](Value value) { return ceilings.lookup_or(value, infinity); };
   for (Operation &op : score.without_terminator()) {
     double ceiling = getReal(op.getResult(0)).value_or(infinity);
@@ -87,18 +92,16 @@ public:
       : draft(draft), ranges(symbols.withDomain(draft.innerDomain())) {}
 
   void run() {
-    adopt(findEdges(-infinity));
-    // A finite fill leaves weight to the keys of a row that has nothing better.
-    SmallVector<Edge> edges = findEdges(-maskedGap);
-    if (!draft.attention->valid && isIdentity(*assume(edges)) && leaveKeyInEachRow(edges))
-      adopt(edges);
-    if (isIdentity(*draft.prologue))
+    SmallVector<Edge> edges = findEdges();
+    for (const Edge &edge : edges)
+      if (!llvm::is_contained(draft.attention->guards, edge.guard))
+        draft.attention->guards.push_back(edge.guard);
+    draft.prologue = assume(edges);
+    if (isa<BlockArgument>(yieldOf(*draft.prologue)))
       draft.prologue.reset();
   }
 
 private:
-  static bool isIdentity(Block &score) { return isa<BlockArgument>(yieldOf(score)); }
-
   /// The score region where all these guards hold.
   std::unique_ptr<Block> assume(ArrayRef<Edge> edges) const {
     Block &score = *draft.prologue;
@@ -113,44 +116,17 @@ private:
     return special;
   }
 
-  /// The edges beyond which no score exceeds `ceiling`.
-  SmallVector<Edge> findEdges(double ceiling) const {
+  /// The edges beyond which every score is -inf.
+  SmallVector<Edge> findEdges() const {
     SmallVector<Edge> found;
     for (auto test : draft.prologue->getOps<arith::CmpIOp>())
       if (std::optional<Edge> edge = asEdge(test, draft.domain.size()))
         for (const Edge &side : {*edge, edge->opposite()})
-          if (getCeiling(*assume(side.opposite())) <= ceiling) {
+          if (getCeiling(*assume(side.opposite())) == -infinity) {
             found.push_back(side);
             break;
           }
     return found;
-  }
-
-  void adopt(ArrayRef<Edge> edges) {
-    for (const Edge &edge : edges)
-      if (!llvm::is_contained(draft.attention->guards, edge.guard))
-        draft.attention->guards.push_back(edge.guard);
-    draft.prologue = assume(edges);
-  }
-
-  bool leaveKeyInEachRow(ArrayRef<Edge> edges) const {
-    Dims guards = draft.attention->guards;
-    for (const Edge &edge : edges)
-      guards.push_back(edge.guard);
-    unsigned key = draft.domain.size() - 1;
-    Dims firsts, lasts;
-    for (const Dim &guard : guards) {
-      Dim rest = guard.substituteCoordinate(key, 0);
-      *guard.strideAlong(key) == 1 ? firsts.push_back(-rest) : lasts.push_back(rest);
-    }
-    auto precedeAll = [&](ArrayRef<Dim> earlier, const Dim &later) {
-      return llvm::all_of(earlier,
-                          [&](const Dim &a) { return ranges.provablyLessOrEqual(a, later); });
-    };
-    if (!precedeAll(firsts, draft.attention->keys - 1))
-      return false;
-    firsts.push_back(0);
-    return llvm::all_of(lasts, [&](const Dim &last) { return precedeAll(firsts, last); });
   }
 
   Draft &draft;
@@ -167,7 +143,7 @@ std::optional<SmallVector<Value>> findUnmaskedScores(Block &score) {
   DenseSet<Value> masked;
   auto isScore = [&](Value value) { return unmasked.contains(value) || masked.contains(value); };
   auto isScoreOrFill = [&](Value value) {
-    return isScore(value) || getReal(value).value_or(0) <= -maskedGap;
+    return isScore(value) || getReal(value).value_or(0) <= -farGap;
   };
   for (Operation &op : score.without_terminator()) {
     OperandRange operands = op.getOperands();
@@ -186,6 +162,36 @@ std::optional<SmallVector<Value>> findUnmaskedScores(Block &score) {
   return masked.contains(yieldOf(score)) ? std::optional(unmasked.takeVector()) : std::nullopt;
 }
 
+/// The most that a function of a moderate score can be away from 0.
+double getMagnitude(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!op)
+    return moderateScore;
+  if (std::optional<double> constant = getReal(value))
+    return std::abs(*constant);
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return roundTo(value.getType(), ofReal(getMagnitude(op->getOperand(0)))).real;
+  if (isa<arith::MulFOp>(op))
+    return getMagnitude(op->getOperand(0)) * getMagnitude(op->getOperand(1));
+  if (isa<arith::DivFOp>(op))
+    return getMagnitude(op->getOperand(0)) / std::abs(getReal(op->getOperand(1)).value_or(0));
+  return isa<math::TanhOp>(op) ? 1 : infinity;
+}
+
+/// Whether a mask can only keep a score or make it -inf.
+bool hasNoFiniteFill(Block &score, ArrayRef<Value> unmasked) {
+  DenseSet<Value> such(unmasked.begin(), unmasked.end());
+  for (Operation &op : score.without_terminator()) {
+    std::optional<double> constant = getReal(op.getResult(0));
+    bool passesOn = isa<arith::AddFOp, arith::SelectOp, arith::ExtFOp, arith::TruncFOp>(op) &&
+                    llvm::all_of(op.getOperands().drop_front(isa<arith::SelectOp>(op)),
+                                 [&](Value x) { return such.contains(x); });
+    if (passesOn || constant == 0 || constant == -infinity)
+      such.insert(op.getResult(0));
+  }
+  return such.contains(yieldOf(score));
+}
+
 class SpanBuilder {
 public:
   SpanBuilder(Draft &draft, Operation *before, const Ranges &symbols, SharedRows &shared)
@@ -200,6 +206,8 @@ public:
     if (!unmasked || symbols.provablyLessOrEqual(draft.attention->keys, fewKeys) ||
         domain == draft.innerDomain())
       return;
+    Dim pays = paysToCheck(draft, domain, symbols);
+    findsFarKeys = pays != 0 && mayHaveFarKeys(*unmasked);
     Dims rows(ArrayRef(domain).drop_back());
     Value spans = spanEachQuery(domain, *unmasked);
     Dims index = coordinatesOf(rows);
@@ -208,10 +216,28 @@ public:
       index.back() = floorDiv(index.back(), AttentionOp::spanQueries);
     }
     draft.attention->spans = {draft.addOperand(spans),
-                              4 * linearize(index, shapeOf(spans).drop_back())};
+                              fieldCount() * linearize(index, shapeOf(spans).drop_back())};
+    if (findsFarKeys)
+      checkModeration(draft, pays, before, symbols, shared);
   }
 
 private:
+  using enum AttentionOp::SpanField;
+
+  int64_t fieldCount() const { return findsFarKeys ? NearEnd + 1 : NearFirst; }
+
+  /// A row's best key must not be one that is cut off by other means.
+  bool mayHaveFarKeys(ArrayRef<Value> unmasked) const {
+    auto staysModerate = [&](Value x) {
+      bool isMasked = llvm::any_of(x.getUsers(), [&](Operation *user) {
+        return user->getNumResults() == 1 && !llvm::is_contained(unmasked, user->getResult(0));
+      });
+      return !isMasked || getMagnitude(x) <= moderateScore;
+    };
+    return draft.attention->guards.empty() && !draft.attention->valid &&
+           !hasNoFiniteFill(*draft.prologue, unmasked) && llvm::all_of(unmasked, staysModerate);
+  }
+
   /// The domain of the scores, with 1 for each axis but the last that the region does not look at.
   Dims findMaskDomain() const {
     Dims scores = draft.innerDomain(), domain(scores.size(), 1);
@@ -224,74 +250,77 @@ private:
     return domain;
   }
 
-  /// A rows op that stores the four numbers which `compute` gives for each row.
+  /// A rows op that stores the numbers which `compute` gives for each row.
   Value createSpans(ArrayRef<Dim> domain, ValueRange operands,
-                    function_ref<std::array<Value, 4>(ScalarBuilder &)> compute) {
+                    function_ref<SmallVector<Value>(ScalarBuilder &)> compute) {
     Draft rows;
     rows.sources.push_back(draft.prologue->back().getLoc());
     rows.domain = Dims(domain);
     rows.operands = operands;
     ScalarBuilder builder(rows.sources.front(), *rows.body, symbols.withDomain(domain));
     Dims shape(domain.drop_back());
-    Dim start = 4 * rowMajor(shape);
+    Dim start = fieldCount() * rowMajor(shape);
     for (auto [number, value] : llvm::enumerate(compute(builder)))
       StoreOp::create(builder, value, Address{.offset = start + int64_t(number)});
-    shape.push_back(4);
+    shape.push_back(fieldCount());
     rows.resultTypes.push_back(TensorType::get(shape, builder.getI32Type()));
     return shared.create(std::move(rows), before, symbols);
   }
 
+  /// The region is tried on a score so small that it survives only if nothing is added to it.
   Value spanEachQuery(ArrayRef<Dim> domain, ArrayRef<Value> unmasked) {
     return createSpans(domain, draft.operands, [&](ScalarBuilder &builder) {
-      IRMapping zeros;
+      Value probe = constant(builder, std::numeric_limits<float>::min());
+      IRMapping probes;
       for (Value score : unmasked)
-        zeros.map(score, builder.zero(score.getType()));
-      Value shift = copyScore(*draft.prologue, builder, zeros);
+        probes.map(score, score.getType().isF32() ? probe : builder.zero(score.getType()));
+      Value shift = copyScore(*draft.prologue, builder, probes);
       Value isPlain = unmasked.size() > 1
                           ? builder.zero(builder.getI1Type())
-                          : arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, shift,
-                                                  builder.zero(shift.getType()));
-      return findRuns(builder, matters(builder, shift), isPlain);
+                          : arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, shift, probe);
+      return findRuns(builder, shift, isPlain);
     });
   }
 
-  /// Whether a key can have weight, given what the mask adds to its score. A NaN does matter.
-  Value matters(ScalarBuilder &builder, Value shift) const {
-    auto constant = [&](double value) {
-      return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
-    };
-    Value isAlive =
-        arith::CmpFOp::create(builder, arith::CmpFPredicate::UNE, shift, constant(-infinity));
-    // The best key of the row might be one that is cut off by other means.
-    if (!draft.attention->guards.empty() || draft.attention->valid)
-      return isAlive;
-    Value gap =
-        arith::SubFOp::create(builder, RowReduceOp::create(builder, ReduceKind::Max, shift), shift);
-    Value isNear =
-        arith::CmpFOp::create(builder, arith::CmpFPredicate::ULT, gap, constant(maskedGap));
-    return arith::AndIOp::create(builder, isAlive, isNear);
+  static Value constant(ScalarBuilder &builder, double value) {
+    return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
   }
 
-  /// The keys from the first to the last that matters, and the first unbroken run of plain ones.
-  std::array<Value, 4> findRuns(ScalarBuilder &builder, Value matters, Value isPlain) const {
+  /// The spans of a row, given what the mask adds to each score. A NaN is alive and near.
+  SmallVector<Value> findRuns(ScalarBuilder &builder, Value shift, Value isPlain) const {
+    using enum arith::CmpFPredicate;
     auto narrow = [&](const Dim &dim) {
       return builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), builder.valueOf(dim));
     };
     Dim position = Dim::coordinate(draft.domain.size() - 1);
     Value key = narrow(position), keys = narrow(draft.attention->keys), zero = narrow(0);
+    Value next = narrow(position + 1);
     auto firstWhere = [&](Value condition) -> Value {
       Value candidate = arith::SelectOp::create(builder, condition, key, keys);
       return arith::MinSIOp::create(builder,
                                     RowReduceOp::create(builder, ReduceKind::Min, candidate), keys);
     };
-    Value next = arith::SelectOp::create(builder, matters, narrow(position + 1), zero);
-    Value end =
-        arith::MaxSIOp::create(builder, RowReduceOp::create(builder, ReduceKind::Max, next), zero);
+    auto endWhere = [&](Value condition) -> Value {
+      Value candidate = arith::SelectOp::create(builder, condition, next, zero);
+      return arith::MaxSIOp::create(builder,
+                                    RowReduceOp::create(builder, ReduceKind::Max, candidate), zero);
+    };
+    Value isAlive = arith::CmpFOp::create(builder, UNE, shift, constant(builder, -infinity));
     Value firstPlain = firstWhere(isPlain);
     Value isAfter = arith::CmpIOp::create(builder, arith::CmpIPredicate::sgt, key, firstPlain);
     Value endsRun =
         arith::SelectOp::create(builder, isPlain, builder.zero(isPlain.getType()), isAfter);
-    return {firstWhere(matters), firstPlain, firstWhere(endsRun), end};
+    SmallVector<Value> spans{firstWhere(isAlive), firstPlain, firstWhere(endsRun),
+                             endWhere(isAlive)};
+    if (!findsFarKeys)
+      return spans;
+
+    Value top = RowReduceOp::create(builder, ReduceKind::Max, shift);
+    Value gap = arith::SubFOp::create(builder, top, shift);
+    Value isClose = arith::CmpFOp::create(builder, ULT, gap, constant(builder, farGap));
+    Value isNear = arith::AndIOp::create(builder, isAlive, isClose);
+    spans.append({firstWhere(isNear), endWhere(isNear)});
+    return spans;
   }
 
   Value spanGroups(Value ofQueries, ArrayRef<Dim> rows) {
@@ -302,12 +331,13 @@ private:
     index.back() = min(group * index.back() + Dim::coordinate(domain.size()), rows.back() - 1);
     domain.push_back(group);
     return createSpans(domain, ofQueries, [&](ScalarBuilder &builder) {
-      std::array<Value, 4> combined;
-      for (auto [number, value] : llvm::enumerate(combined)) {
-        Dim offset = builder.getRanges().simplify(4 * linearize(index, rows) + int64_t(number));
-        value = RowReduceOp::create(
-            builder, number % 2 ? ReduceKind::Max : ReduceKind::Min,
-            LoadOp::create(builder, builder.getI32Type(), Address{.offset = offset}));
+      SmallVector<Value> combined;
+      for (int64_t field = 0; field < fieldCount(); ++field) {
+        bool isLeast = field == AliveFirst || field == PlainEnd || field == NearFirst;
+        Dim offset = builder.getRanges().simplify(fieldCount() * linearize(index, rows) + field);
+        combined.push_back(RowReduceOp::create(
+            builder, isLeast ? ReduceKind::Min : ReduceKind::Max,
+            LoadOp::create(builder, builder.getI32Type(), Address{.offset = offset})));
       }
       return combined;
     });
@@ -317,6 +347,7 @@ private:
   Operation *before;
   const Ranges &symbols;
   SharedRows &shared;
+  bool findsFarKeys = false;
 };
 
 } // namespace

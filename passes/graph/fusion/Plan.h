@@ -72,7 +72,7 @@ struct Attention {
   double scale = 1;
   /// What the score region takes, and what it yields.
   mlir::Value scaled, scores;
-  bool zeroesDeadRows = false;
+  bool zeroesDeadRows = false, zeroesNanRows = false;
   /// The number of valid keys, if there is one, and where each batch entry finds its own.
   mlir::Value lengths;
   Dim lengthOffset;

@@ -42,7 +42,7 @@ bool AttentionProblem::isSharedBy(int heads) const {
   domain.push_back(heads);
 
   Dims offsets{k.offset, v.offset};
-  for (graph::PlaceAttr place : {op.getValidAttr(), op.getSpansAttr()})
+  for (graph::PlaceAttr place : {op.getValidAttr(), op.getSpansAttr(), op.getModerateAttr()})
     if (place)
       offsets.push_back(place.getOffset());
   return llvm::none_of(offsets, [&](const Dim &offset) {

@@ -11,8 +11,23 @@ namespace warpsmith::schedules {
 
 using Kind = arith::AtomicRMWKind;
 
-/// Of a lazy step. It is well inside the range of f16.
-static constexpr double largestWeight = 1 << 14;
+/// A lazy step's weights stay below this power of two, which is well inside the range of f16.
+static constexpr int lazyExcess = 14;
+
+static double unitOf(graph::AttentionOp op) {
+  bool mayOverflow =
+      !op.getFactorType().isF16() && op.getScale().convertToDouble() * std::numbers::log2e > 1;
+  return op.getScore() || mayOverflow ? std::numbers::log2e : 1;
+}
+
+static int headroomOf(const AttentionPlan &plan) {
+  constexpr int64_t mostKeys = 1 << 24;
+  graph::AttentionOp op = plan.problem.op;
+  if (op.getFactorType().isF16())
+    return 0;
+  int64_t keys = std::clamp<int64_t>(plan.problem.ranges.bounds(op.getKeys()).hi, 1, mostKeys);
+  return int(llvm::Log2_64_Ceil(keys)) + 1 + (plan.isLazy ? lazyExcess : 0);
+}
 
 OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
                              const QueryTile &tile)
@@ -20,7 +35,11 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
       masksStart(tile.countsBack() || plan.problem.firstKey(Indices::row()) != 0),
       masksEnd(plan.problem.endKey(Indices::row(), op.getKeys()) != op.getKeys() || op.getValid() ||
                op.getSpans() || op.getKeys().knownDivisor() % plan.tile.column),
-      unit(op.getScore() ? std::numbers::log2e : 1) {}
+      unit(unitOf(op)), headroom(headroomOf(plan)),
+      largestFusedMax(op.getFactorType().isF16() ? 0x1p13 : 0x1p16),
+      // With f32 factors, or the few rows of a decoding step, the instruction saved gains nothing.
+      usualCare(plan.problem.elementBytes() == 2 && plan.warps.column == 1 ? Care::WhereNeeded
+                                                                           : Care::Always) {}
 
 Value OnlineSoftmax::constant(double value) {
   return arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(float(value)));
@@ -90,32 +109,65 @@ OnlineSoftmax::State OnlineSoftmax::start(const Layout &scores) {
           kernel.fill(scores.columnPerThread(), kernel.getF32FloatAttr(0))};
 }
 
+/// A NaN among a row's scores stays in its maximum.
 Value OnlineSoftmax::raisedMax(Value max, Value frag, double scale) {
-  Value largest = ReduceOp::create(kernel, Kind::maxnumf, frag, nullptr);
+  Value largest = ReduceOp::create(kernel, Kind::maximumf, frag, nullptr);
   return kernel.map(layoutOf(max), {max, largest}, [&](ValueRange x) {
-    return arith::MaxNumFOp::create(kernel, x[0],
-                                    arith::MulFOp::create(kernel, x[1], constant(scale)));
+    return arith::MaximumFOp::create(kernel, x[0],
+                                     arith::MulFOp::create(kernel, x[1], constant(scale)));
   });
+}
+
+/// Under a maximum of NaN or +inf every exponent is NaN or -inf. So this leaves such a row no
+/// weight, if the op asks for that, while a NaN in V still reaches the result.
+Value OnlineSoftmax::guarded(Value exponent) {
+  return op.getZeroNanRows() ? arith::MaxNumFOp::create(kernel, exponent, constant(-INFINITY))
+                             : exponent;
 }
 
 Value OnlineSoftmax::shrinkage(Value before, Value after) {
   return kernel.map(layoutOf(before), {before, after}, [&](ValueRange max) {
     Value rise = arith::SubFOp::create(kernel, max[0], max[1]);
-    return exp2(arith::MulFOp::create(kernel, rise, constant(unit)));
+    return exp2(guarded(arith::MulFOp::create(kernel, rise, constant(unit))));
+  });
+}
+
+Value OnlineSoftmax::isLarge(Value max, Value limit) {
+  return arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, math::AbsFOp::create(kernel, max),
+                               limit);
+}
+
+/// Each score is rounded as its maximum was, so the largest cancels exactly.
+Value OnlineSoftmax::exponentsApart(Value scores, double scale, Value max, Care care) {
+  return kernel.map(layoutOf(scores), {scores, max}, [&](ValueRange x) {
+    Value score = arith::MulFOp::create(kernel, x[0], constant(scale));
+    Value exponent = math::FmaOp::create(kernel, arith::SubFOp::create(kernel, score, x[1]),
+                                         constant(unit), constant(-double(headroom)));
+    return care == Care::None ? exponent : guarded(exponent);
   });
 }
 
 /// The maxima, and the powers of two that are the weights.
-Values OnlineSoftmax::plainExponents(Value products, FindMax findMax) {
+Values OnlineSoftmax::plainExponents(Value products, FindMax findMax, Care care) {
   double scale = op.getScale().convertToDouble() * std::numbers::log2e;
   Value max = findMax(products, scale / unit);
-  return {max, kernel.map(layoutOf(products), {products, max}, [&](ValueRange x) {
-            Value shift = arith::MulFOp::create(kernel, x[1], constant(-unit));
-            return math::FmaOp::create(kernel, x[0], constant(scale), shift);
-          })};
+  auto apart = [&] { return Values{exponentsApart(products, scale / unit, max, care)}; };
+  auto fused = [&] {
+    return Values{kernel.map(layoutOf(products), {products, max}, [&](ValueRange x) {
+      Value shift = math::FmaOp::create(kernel, x[1], constant(-unit), constant(-double(headroom)));
+      return math::FmaOp::create(kernel, x[0], constant(scale), shift);
+    })};
+  };
+  if (care != Care::WhereNeeded)
+    return {max, (care == Care::None ? fused() : apart())[0]};
+  Value anyLarge = AnyOp::create(kernel, kernel.map(layoutOf(max), max, [&](ValueRange x) {
+    return isLarge(x[0], constant(largestFusedMax));
+  }));
+  return {max, kernel.choose(anyLarge, apart, fused)[0]};
 }
 
-Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindMax findMax) {
+Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindMax findMax,
+                                      Care care) {
   Layout layout = layoutOf(products);
   TilePlace place = tile.place;
   place.n = Span::ofTile(firstKey, op.getKeys(), plan.tile.column);
@@ -133,17 +185,14 @@ Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindM
   Value scores =
       masked(body.evaluate(region.getTerminator()->getOperand(0), kernel.getF32Type()), firstKey);
   Value max = findMax(scores, 1);
-  return {max, kernel.map(layout, {scores, max}, [&](ValueRange x) {
-            return arith::MulFOp::create(kernel, arith::SubFOp::create(kernel, x[0], x[1]),
-                                         constant(unit));
-          })};
+  return {max, exponentsApart(scores, 1, max, care)};
 }
 
 /// The maxima, and the weights relative to them.
-Values OnlineSoftmax::weigh(Value products, const Dim &block, FindMax findMax) {
+Values OnlineSoftmax::weigh(Value products, const Dim &block, FindMax findMax, Care care) {
   Dim firstKey = tile.firstKeyOf(block);
-  auto plain = [&] { return plainExponents(products, findMax); };
-  auto throughRegion = [&] { return regionExponents(products, firstKey, findMax); };
+  auto plain = [&] { return plainExponents(products, findMax, care); };
+  auto throughRegion = [&] { return regionExponents(products, firstKey, findMax, care); };
   Values found;
   if (op.getScore()) {
     found = op.getSpans() ? kernel.choose(isEdge(firstKey), throughRegion, plain) : throughRegion();
@@ -159,10 +208,9 @@ Values OnlineSoftmax::weigh(Value products, const Dim &block, FindMax findMax) {
 }
 
 OnlineSoftmax::Step OnlineSoftmax::exactStep(const State &state, Value products, const Dim &block,
-                                             Supply output) {
-  Values found = weigh(products, block, [&](Value scores, double scale) {
-    return raisedMax(state.max, scores, scale);
-  });
+                                             Supply output, Care care) {
+  auto findMax = [&](Value scores, double scale) { return raisedMax(state.max, scores, scale); };
+  Values found = weigh(products, block, findMax, care);
   Value max = found[0], weights = found[1], shrink = shrinkage(state.max, max);
   Value added = ReduceOwnOp::create(kernel, Kind::addf, weights);
   Value sum = kernel.map(layoutOf(added), {state.sum, shrink, added}, [&](ValueRange x) {
@@ -178,34 +226,42 @@ OnlineSoftmax::Step OnlineSoftmax::exactStep(const State &state, Value products,
 }
 
 OnlineSoftmax::Step OnlineSoftmax::firstStep(Value products) {
-  return exactStep(start(layoutOf(products)), products, 0, nullptr);
+  return exactStep(start(layoutOf(products)), products, 0, nullptr, usualCare);
 }
 
 OnlineSoftmax::Step OnlineSoftmax::step(const State &state, Value products, const Dim &block,
                                         Supply multiplyAgain, Supply output) {
   if (!plan.isLazy)
-    return exactStep(state, products, block, output);
+    return exactStep(state, products, block, output, usualCare);
 
   // Before the first block there is no maximum, and nothing that would shrink.
-  Values found = weigh(products, block, [&](Value scores, double scale) {
+  auto findMax = [&](Value scores, double scale) {
     if (plan.style == AttentionStyle::Wgmma)
       return state.max;
     return kernel.choose(
         kernel.indices.isNonNegative(-block),
         [&] { return Values{raisedMax(state.max, scores, scale)}; },
         [&] { return Values{state.max}; })[0];
-  });
+  };
+  Values found = weigh(products, block, findMax, Care::None);
   Value added = ReduceOwnOp::create(kernel, Kind::addf, found[1]);
-  Value overflows = AnyOp::create(kernel, kernel.map(layoutOf(added), added, [&](ValueRange sum) {
-    return arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, sum[0],
-                                 constant(largestWeight));
-  }));
+  // The region's exponents are right for any maximum, such as that of a row which is all fill.
+  Value limit = constant(op.getScore() && !op.getSpans() ? INFINITY : largestFusedMax);
+  if (op.getScore() && op.getSpans())
+    limit =
+        arith::SelectOp::create(kernel, isEdge(tile.firstKeyOf(block)), constant(INFINITY), limit);
+  Value overflows =
+      AnyOp::create(kernel, kernel.map(layoutOf(added), {added, found[0]}, [&](ValueRange x) {
+        Value isHeavy = arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, x[0],
+                                              constant(std::exp2(lazyExcess - headroom)));
+        return arith::OrIOp::create(kernel, isHeavy, isLarge(x[1], limit));
+      }));
   Value before = output();
   auto keep = [&] {
     return Values{found[0], kernel.add(state.sum, added), rounded(found[1]), before};
   };
   auto startOver = [&] {
-    Step exact = exactStep(state, multiplyAgain(), block, [&] { return before; });
+    Step exact = exactStep(state, multiplyAgain(), block, [&] { return before; }, Care::Always);
     return Values{exact.state.max, exact.state.sum, exact.weights, exact.output};
   };
   Values chosen = kernel.choose(overflows, startOver, keep);
@@ -220,7 +276,7 @@ std::tuple<OnlineSoftmax::State, Value, Value> OnlineSoftmax::merge(const State 
 }
 
 std::pair<Value, Value> OnlineSoftmax::mergeColumns(const State &states) {
-  Value max = ReduceOp::create(kernel, Kind::maxnumf, states.max, nullptr);
+  Value max = ReduceOp::create(kernel, Kind::maximumf, states.max, nullptr);
   Value factors = shrinkage(states.max, max);
   return {totalOf(scaled(states.sum, factors)), factors};
 }
@@ -246,7 +302,7 @@ Value OnlineSoftmax::totalOf(Value sums) {
 Value OnlineSoftmax::normalized(Value output, Value totals) {
   return scaled(output, kernel.map(layoutOf(totals), totals, [&](ValueRange total) {
     Value zero = constant(0), dead = zero;
-    if (!op.getZeroDeadRows())
+    if (!op.getZeroDeadRows() && !op.getZeroNanRows())
       dead = arith::SelectOp::create(kernel, kernel.indices.isNonNegative(op.getKeys() - 1),
                                      constant(NAN), zero);
     Value isDead = arith::CmpFOp::create(kernel, arith::CmpFPredicate::OEQ, total[0], zero);

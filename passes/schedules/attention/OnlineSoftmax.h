@@ -7,6 +7,9 @@
 // a new one: a score costs one multiply-add, one exponential and one addition, and the output stays
 // as it is. The sums show when a weight came out too large, and then that warp starts the block
 // over.
+//
+// Scaling a score and subtracting the maximum is one multiply-add only while the maximum is small,
+// because the maximum was rounded after scaling and the score would not be.
 
 #pragma once
 
@@ -52,12 +55,25 @@ private:
   mlir::Value exp2(mlir::Value exponent);
   mlir::Value raisedMax(mlir::Value max, mlir::Value frag, double scale);
   mlir::Value shrinkage(mlir::Value before, mlir::Value after);
+  mlir::Value isLarge(mlir::Value max, mlir::Value limit);
+  mlir::Value guarded(mlir::Value exponent);
+
+  /// How a step treats maxima that are too large for the multiply-add.
+  enum class Care {
+    /// It is lazy, and will be done again.
+    None,
+    /// It has a branch for them.
+    WhereNeeded,
+    Always,
+  };
   /// Gives the rows' maxima, from scores that are a fragment times a scale.
   using FindMax = llvm::function_ref<mlir::Value(mlir::Value, double)>;
-  Values plainExponents(mlir::Value products, FindMax findMax);
-  Values regionExponents(mlir::Value products, const Dim &firstKey, FindMax findMax);
-  Values weigh(mlir::Value products, const Dim &block, FindMax findMax);
-  Step exactStep(const State &state, mlir::Value products, const Dim &block, Supply output);
+  mlir::Value exponentsApart(mlir::Value scores, double scale, mlir::Value max, Care care);
+  Values plainExponents(mlir::Value products, FindMax findMax, Care care);
+  Values regionExponents(mlir::Value products, const Dim &firstKey, FindMax findMax, Care care);
+  Values weigh(mlir::Value products, const Dim &block, FindMax findMax, Care care);
+  Step exactStep(const State &state, mlir::Value products, const Dim &block, Supply output,
+                 Care care);
   mlir::Value isEdge(const Dim &firstKey);
   mlir::Value masked(mlir::Value scores, const Dim &firstKey);
 
@@ -67,9 +83,15 @@ private:
   const QueryTile &tile;
   /// Whether anything but the score region keeps keys from queries.
   bool masksStart, masksEnd;
-  /// What turns a maximum into a power of two. A score region may give -3.4e38, which overflows
-  /// when multiplied by log2(e), so then maxima are kept as they are.
+  /// What turns a maximum into a power of two. If that could overflow, as a fill of -3.4e38 does,
+  /// maxima are kept as they are.
   double unit;
+  /// Weights are this many powers of two smaller, so that their products with the largest values of
+  /// V add up within f32.
+  int headroom;
+  /// Up to here the rounding of a maximum times `unit` is far below that of a weight.
+  double largestFusedMax;
+  Care usualCare;
 };
 
 } // namespace warpsmith::schedules

@@ -121,7 +121,35 @@ Dim QueryTile::fetchKey(graph::PlaceAttr table, const Dim &query, int field) {
   return indices.bind(arith::TruncIOp::create(kernel, kernel.getI32Type(), key), keys + 1);
 }
 
+/// 1 if the keys that a finite mask makes far may be left out, and otherwise 0.
+Dim QueryTile::isModerate() {
+  Indices &indices = kernel.indices;
+  graph::AttentionOp op = plan.problem.op;
+  graph::PlaceAttr table = op.getModerateAttr();
+  // A producer has few registers, so it fetches the flags a word at a time.
+  constexpr int64_t perWord = 8, allOnes = 0x0101010101010101;
+  Memory words = Memory::operand(op, table.getOperand());
+  words.elementType = kernel.getI64Type();
+  words.elementCount = floorDiv(words.elementCount, perWord);
+  auto fetchAll = [&] {
+    Dim first = floorDiv(table.getOffset().substituteCoordinates(place.batch), perWord);
+    Value all = indices.i64(allOnes);
+    for (int word = 0; word < op.moderateFlags / perWord; ++word) {
+      Values at{kernel.buffer(words), indices.i64(first + word)};
+      all = arith::AndIOp::create(kernel, all,
+                                  FetchOp::create(kernel, words.elementType, at[0], at[1]));
+    }
+    Value isSet =
+        arith::CmpIOp::create(kernel, arith::CmpIPredicate::eq, all, indices.i64(allOnes));
+    return Values{arith::ExtUIOp::create(kernel, kernel.getI32Type(), isSet)};
+  };
+  Value hasFlags = indices.isNonNegative(op.countFlags() - 1);
+  return indices.bind(kernel.choose(hasFlags, fetchAll, [&] { return Values{indices.i32(0)}; })[0],
+                      2);
+}
+
 void QueryTile::findKeys() {
+  using enum graph::AttentionOp::SpanField;
   const AttentionProblem &problem = plan.problem;
   graph::AttentionOp op = problem.op;
   Dim keys = op.getKeys(), first = 0, end = op.getValid() ? fetchKey(op.getValidAttr(), 0) : keys;
@@ -130,7 +158,7 @@ void QueryTile::findKeys() {
   plainFirst = 0;
   plainEnd = keys;
   if (graph::PlaceAttr spans = op.getSpansAttr()) {
-    Dim spanEnd = 0;
+    Dim spanEnd = 0, nearFirst = keys, nearEnd = 0;
     first = keys;
     // One query from each group that the tile reaches into.
     int reach = llvm::divideCeil(plan.tile.row, plan.packedHeads());
@@ -138,10 +166,19 @@ void QueryTile::findKeys() {
                      (reach % op.spanQueries == 0 || op.spanQueries % reach == 0);
     for (int ahead = 0; ahead < reach + (isAligned ? 0 : op.spanQueries); ahead += op.spanQueries) {
       Dim query = kernel.indices.let(min(firstQuery + ahead, lastQuery), op.getQueries());
-      first = letKey(min(first, fetchKey(spans, query, 0)));
-      plainFirst = letKey(max(plainFirst, fetchKey(spans, query, 1)));
-      plainEnd = letKey(min(plainEnd, fetchKey(spans, query, 2)));
-      spanEnd = letKey(max(spanEnd, fetchKey(spans, query, 3)));
+      first = letKey(min(first, fetchKey(spans, query, AliveFirst)));
+      plainFirst = letKey(max(plainFirst, fetchKey(spans, query, PlainFirst)));
+      plainEnd = letKey(min(plainEnd, fetchKey(spans, query, PlainEnd)));
+      spanEnd = letKey(max(spanEnd, fetchKey(spans, query, AliveEnd)));
+      if (op.getModerate()) {
+        nearFirst = letKey(min(nearFirst, fetchKey(spans, query, NearFirst)));
+        nearEnd = letKey(max(nearEnd, fetchKey(spans, query, NearEnd)));
+      }
+    }
+    if (op.getModerate()) {
+      Dim skipsFar = isModerate();
+      first = letKey(max(first, skipsFar * nearFirst));
+      spanEnd = letKey(min(spanEnd, max(nearEnd, (1 - skipsFar) * keys)));
     }
     end = min(end, spanEnd);
   }

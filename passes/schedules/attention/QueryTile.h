@@ -41,6 +41,7 @@ private:
   std::pair<Dim, Dim> longestFirst(Dim item);
   Dim fetchKey(graph::PlaceAttr table, const Dim &query, int field = 0);
   Dim letKey(const Dim &key);
+  Dim isModerate();
   void findKeys();
 
   KernelBuilder &kernel;

@@ -66,6 +66,20 @@ func.func @f(%x: !x) {
 // -----
 
 !x = !graph.tensor<[8, 8] x f16>
+!flags = !graph.tensor<[16] x i8>
+func.func @f(%x: !x, %flags: !flags) {
+  // expected-error @below {{needs 'spans' beside 'moderate', whose offset is a multiple of 16}}
+  %y = graph.attention(%x, %flags) over [8, 8] keys 8 depth 8 q <0[0] by [8, 1]> k <0[0] by [8, 1]>
+      v <0[0] by [8, 1]> scale 1.0 moderate <1[0]> : (!x, !flags) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
 func.func @f(%x: !x) {
   // expected-error @below {{needs a key count without coordinates, not i0}}
   %y = graph.attention(%x) over [8, 8] keys i0 depth 8 q <0[0] by [8, 1]> k <0[0] by [8, 1]>

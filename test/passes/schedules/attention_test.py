@@ -16,7 +16,7 @@ SPLITS = [
     "flash-16x64-phased-4resident",
 ]
 LIMITS = {"f16": 1e-3, "bf16": 8e-3, "f32": 2e-6}
-ELEMENTS = {"float16": "f16", "float32": "f32", "int32": "i32", "int64": "i64"}
+ELEMENTS = {"float16": "f16", "float32": "f32", "int8": "i8", "int32": "i32", "int64": "i64"}
 
 ADD_BIAS = """score {
 ^bb0(%score: f32):
@@ -178,6 +178,17 @@ def test_spans_skip_the_region_and_the_keys(attention, force):
     bias[:, :64] = bias[:, 128:256] = bias[:, 384:] = np.nan
     spans = np.array([[70, 101, 271, 334], [102, 119, 335, 370]], np.int32)
     op.check(force, expected, "spans <4[4*floordiv(i2, 64)]>", ADD_BIAS, [bias.astype("f"), spans])
+
+
+@pytest.mark.parametrize("force", [*FAMILIES, *SPLITS])
+def test_far_keys_are_skipped_only_where_all_flags_are_set(attention, force):
+    """The hint lies, so the result shows which keys each head took."""
+    op = attention(6, 448, 32, group=3)
+    flags = np.ones((2, 16), np.int8)
+    flags[1, 11] = 0
+    live = (op.key >= 128) & (op.key < 256) | np.array([False, True]).reshape(2, 1, 1, 1)
+    extras = [np.zeros((6, 448), "f"), np.array([0, 0, 0, 448, 128, 256], np.int32), flags]
+    op.check(force, op.expected(live=live), "spans <4[0]> moderate <5[16*i0]>", ADD_BIAS, extras)
 
 
 @pytest.mark.parametrize("force", ["flash-16x64-split-4resident", "flash-64x32-4x1warps-split"])

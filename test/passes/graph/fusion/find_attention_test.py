@@ -10,6 +10,7 @@ from oracle import assert_close, evaluate, opt
 
 PASSES = ("--graph-simplify", "--graph-fuse=attention")
 SIZES = [{"b": 3, "n": 70, "m": 75}, {"b": 1, "n": 5, "m": 2}, {"b": 1, "n": 2, "m": 0}]
+MANY_QUERIES = {"b": 2, "n": 257, "m": 70}
 
 INPUTS = {
     "q": ("float", "b,4,n,8"),
@@ -66,20 +67,43 @@ CASES = {
     ),
     "finite_causal": (
         f"a = Where(causal, zero, fill) t = Add(s, a) {FINISH}",
-        "attention",
-        r"where \[i1 - i2\] :",
+        "rows rows rows attention",
+        r"e\+00 spans <.*> moderate <.*> :",
     ),
     # The first query has no key, and so averages over all of them.
     "finite_dead_row": (
         f"c = Less(j, i) t = Where(c, s, fill) {FINISH}",
-        "rows rows attention",
+        "rows rows rows attention",
         r"e\+00 spans",
     ),
     "finite_padding": (
         f"c = And(causal, real) a = Where(c, zero, fill) t = Add(a, s) {FINISH}",
-        "rows rows attention",
+        "rows rows rows attention",
         r"e\+00 spans",
     ),
+    "finite_padding_alone": (
+        f"a = Where(real, zero, fill) t = Add(a, s) {FINISH}",
+        "rows rows attention",
+        r"spans <\d\[6\*i0\]> moderate",
+    ),
+    "infinite_causal": (
+        f"a = Where(causal, zero, never) t = Add(s, a) {FINISH}",
+        "attention",
+        r"where \[i1 - i2\] :",
+    ),
+    # A fill that the score region could magnify is computed as written.
+    "finite_after_growth": (
+        f"u = Mul(s, s) t = Where(causal, u, fill) {FINISH}",
+        "rows rows attention",
+        r"spans <[^>]*> :",
+    ),
+    "nan_guard": (
+        "t = Where(live, s, never) p = Softmax(t) bad = IsNaN(p) w = Where(bad, zero, p)"
+        "y = MatMul(w, v)",
+        "rows rows attention",
+        r"spans <[^>]*> zero_nan_rows :",
+    ),
+    "other_guard": ("p = Softmax(s) w = Where(live, zero, p) y = MatMul(w, v)", "", ""),
     "causal_padding": (
         "c = And(causal, real) y = Attention(q, k, v, c)",
         "rows attention",
@@ -132,7 +156,7 @@ def test_spelling(name, tmp_path):
         assert "attention" not in found
 
     random = np.random.default_rng(0)
-    for sizes in SIZES:
+    for sizes in [*SIZES, MANY_QUERIES] if "moderate" in fused else SIZES:
         values = [draw(x, sizes, random) for x in INPUTS]
         expected = evaluate(path, values, tmp_path)
         assert_close(evaluate(path, values, tmp_path, *PASSES), expected, 1e-6)
