@@ -19,7 +19,7 @@ def lenient(monkeypatch):
 
 @pytest.fixture
 def compile_unless(tmp_path):
-    """Compiles with a stand-in for ptxas, which fails if a shell condition holds for PTX file $4."""
+    """Uses a stand-in for ptxas, which fails if a shell condition holds. $4 is the PTX."""
 
     def compile(condition, *options, status=0):
         for folder in ("bin", "nvvm/libdevice"):
@@ -90,7 +90,8 @@ def test_a_broken_toolkit_is_not_blamed_on_candidates(compile_unless):
 def test_a_kernel_that_outgrows_shared_memory(tmp_path):
     """Each reduction across 32 warps takes 256 bytes, and sm_86 has room for 396 of those."""
     sums = "\n".join(
-        f"%x{i + 1} = graph.row_reduce sum %y{i} : f32  %y{i + 1} = arith.subf %y{i}, %x{i + 1} : f32"
+        f"%x{i + 1} = graph.row_reduce sum %y{i} : f32 "
+        f"%y{i + 1} = arith.subf %y{i}, %x{i + 1} : f32"
         for i in range(400)
     )
     (tmp_path / "model.mlir").write_text(f"""!row = !graph.tensor<[1024] x f32>

@@ -1,11 +1,12 @@
 # RUN: %pytest %s
-"""Inputs on which a fused attention could part from its primitives, with results worked out by hand.
+"""Inputs on which a fused attention could part from its primitives, each with a known result.
 attention_property_test.py draws more."""
 
 import numpy as np
 import pytest
-import warpsmith
 from onnx_text import parse, save
+
+import warpsmith
 
 pytestmark = pytest.mark.parametrize("target", ["sm_86", "sm_90a", "sm_120a"])
 

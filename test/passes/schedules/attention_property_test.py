@@ -11,8 +11,9 @@ import os
 
 import numpy as np
 import pytest
-import warpsmith
 from onnx_text import parse, save
+
+import warpsmith
 
 SEED, DRAWS = int(os.getenv("ATTENTION_SEED", "0")), int(os.getenv("ATTENTION_DRAWS", "7"))
 HEADS, KEYS, DEPTH = 2, 400, 16
