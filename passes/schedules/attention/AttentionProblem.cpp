@@ -65,6 +65,10 @@ std::string AttentionProblem::whyNotTma() const {
   return "";
 }
 
+double AttentionProblem::queryScale() const {
+  return elementBytes() == 4 ? std::exp2(std::min(ilogb(op.getScale()), 0)) : 1;
+}
+
 Dims AttentionProblem::guardsAt(const Dim &query, int slope) const {
   Dims coordinates(op.getBatch().size()), found;
   coordinates.append({query, 0});

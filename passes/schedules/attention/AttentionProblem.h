@@ -27,6 +27,12 @@ struct AttentionProblem : Results {
   /// Whether f32 factors keep their accuracy, at three tf32 products for each.
   bool splitsFactors() const { return elementBytes() == 4 && !allowsTf32; }
 
+  /// The power of two in a small scale, by which f32 queries are multiplied as they are loaded.
+  /// Their products with the keys then overflow no sooner than the scores.
+  double queryScale() const;
+  /// What is left for those products.
+  double productScale() const { return op.getScale().convertToDouble() / queryScale(); }
+
   /// The guards leave a query the keys in `[firstKey, endKey)`, which start from the given limits.
   /// Neither end falls as the query rises.
   Dim firstKey(const Dim &query, Dim limit = 0) const;

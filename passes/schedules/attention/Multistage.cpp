@@ -121,6 +121,11 @@ Value MultistageAttention::loadQueries(const TilePlace &place) {
                  kernel.both(placement.isInside(kernel, Axis::Row),
                              placement.isInside(kernel, Axis::Column))};
   });
+  if (problem.queryScale() != 1)
+    elements = kernel.map(layout, elements, [&](ValueRange x) {
+      FloatAttr scale = kernel.getF32FloatAttr(float(problem.queryScale()));
+      return arith::MulFOp::create(kernel, x[0], arith::ConstantOp::create(kernel, scale));
+    });
   Value queries = AllocOp::create(kernel, type, nullptr);
   StoreOp::create(kernel, elements, queries);
   kernel.sync(SyncScope::Group);

@@ -14,9 +14,10 @@ using Kind = arith::AtomicRMWKind;
 /// A lazy step's weights stay below this power of two, which is well inside the range of f16.
 static constexpr int lazyExcess = 14;
 
-static double unitOf(graph::AttentionOp op) {
+static double unitOf(const AttentionProblem &problem) {
+  graph::AttentionOp op = problem.op;
   bool mayOverflow =
-      !op.getFactorType().isF16() && op.getScale().convertToDouble() * std::numbers::log2e > 1;
+      !op.getFactorType().isF16() && problem.productScale() * std::numbers::log2e > 1;
   return op.getScore() || mayOverflow ? std::numbers::log2e : 1;
 }
 
@@ -35,7 +36,7 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
       masksStart(tile.countsBack() || plan.problem.firstKey(Indices::row()) != 0),
       masksEnd(plan.problem.endKey(Indices::row(), op.getKeys()) != op.getKeys() || op.getValid() ||
                op.getSpans() || op.getKeys().knownDivisor() % plan.tile.column),
-      unit(unitOf(op)), headroom(headroomOf(plan)),
+      unit(unitOf(plan.problem)), headroom(headroomOf(plan)),
       largestFusedMax(op.getFactorType().isF16() ? 0x1p13 : 0x1p16),
       // With f32 factors, or the few rows of a decoding step, the instruction saved gains nothing.
       usualCare(plan.problem.elementBytes() == 2 && plan.warps.column == 1 ? Care::WhereNeeded
@@ -149,7 +150,7 @@ Value OnlineSoftmax::exponentsApart(Value scores, double scale, Value max, Care 
 
 /// The maxima, and the powers of two that are the weights.
 Values OnlineSoftmax::plainExponents(Value products, FindMax findMax, Care care) {
-  double scale = op.getScale().convertToDouble() * std::numbers::log2e;
+  double scale = plan.problem.productScale() * std::numbers::log2e;
   Value max = findMax(products, scale / unit);
   auto apart = [&] { return Values{exponentsApart(products, scale / unit, max, care)}; };
   auto fused = [&] {
@@ -180,7 +181,7 @@ Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindM
   Block &region = *op.getScore();
   BodyEmitter body(kernel, region, placement);
   body.bind(region.getArgument(0), kernel.map(layout, products, [&](ValueRange x) {
-    return arith::MulFOp::create(kernel, x[0], constant(op.getScale().convertToDouble()));
+    return arith::MulFOp::create(kernel, x[0], constant(plan.problem.productScale()));
   }));
   Value scores =
       masked(body.evaluate(region.getTerminator()->getOperand(0), kernel.getF32Type()), firstKey);

@@ -98,6 +98,14 @@ def test_huge_scores_pick_one_key(attend, type, size):
     np.testing.assert_allclose(y[..., 0], best, 1e-6)
 
 
+def test_scaled_factors_whose_plain_product_overflows(attend):
+    q, k = np.full((2, 1, 1, 3, 8), 2.0**63, "f")
+    k[0, 0, 1] *= 1.5
+    body = """c = Constant<value_float=0.25>()  a = Mul(q, c)  b = Mul(k, c)
+        bt = Transpose<perm=[0,1,3,2]>(b)  s = MatMul(a, bt)  p = Softmax(s)  y = MatMul(p, v)"""
+    np.testing.assert_allclose(attend(body, q, k, numbered(3, 8, "f") ** 2), 1, 1e-6)
+
+
 def test_heads_of_160_with_a_dynamic_length(attend):
     q, k = np.zeros((38, 16, 2, 160), np.float16), np.zeros((38, 4, 2, 160), np.float16)
     shapes = "[38,16,s,160]", "[38,4,s,160]", "[38,4,s,160]"
