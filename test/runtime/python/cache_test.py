@@ -193,15 +193,15 @@ def test_buffers_that_do_not_suit_are_refused(tmp_path):
         step(both[:, :, 0], both[:, :, 1])
 
 
-@pytest.mark.parametrize(("length", "written"), [(-5, 2), (-(2**63), 2), (9, 8), (2**40, 8)])
-def test_a_length_out_of_range_is_a_fault_inside_the_cache(tmp_path, length, written):
+@pytest.mark.parametrize("length", [1, -5, -(2**63), 9, 2**40])
+def test_a_length_out_of_range_is_a_fault(tmp_path, length):
     graph = "g (float[past,4] x, float[1,4] new) => (float[n,4] y) { y = Concat<axis=0>(x, new) }"
     model = load(tmp_path, graph, "--device-length", "--dim", "past=2..20")
     memory = np.zeros((3, 9, 4), np.float32)
     inputs = {"x": memory[1], "new": np.ones((1, 4), np.float32)}
     with pytest.raises(warpsmith.FaultError, match=f"'past_length' holds {length}"):
         model(inputs | {"past_length": np.int64([length])}, {"y": memory[1]})
-    assert np.argwhere(memory.any(-1)).tolist() in ([], [[1, written]])
+    assert not memory.any()
 
 
 @pytest.mark.parametrize("outer", ["1,", ""])
