@@ -46,6 +46,14 @@ void watchFile(const std::filesystem::path &path) {
   }
 }
 
+std::vector<std::filesystem::path> watchedFiles() {
+  std::lock_guard lock(watch().mutex);
+  std::vector<std::filesystem::path> paths;
+  for (const auto &[path, state] : watch().states)
+    paths.push_back(path);
+  return paths;
+}
+
 std::string describeChangedFile() {
   std::lock_guard lock(watch().mutex);
   for (const auto &[path, state] : watch().states)

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace warpsmith {
 
@@ -13,6 +14,9 @@ void startWatchingFiles();
 
 /// Notes the state of a file that is about to be opened.
 void watchFile(const std::filesystem::path &path);
+
+/// The models read so far, with their external data.
+std::vector<std::filesystem::path> watchedFiles();
 
 /// The refusal for a watched file that has changed, or nothing if none has.
 std::string describeChangedFile();

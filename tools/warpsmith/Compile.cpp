@@ -66,6 +66,8 @@ void CompileCommand::run() const {
 
   checkOutput();
   Compilation compilation(model, options);
+  // Only now is its external data known.
+  checkOutput();
   if (!stageName.empty())
     fmt::print("{}", compilation.print(stage));
   if (output.empty() && !explains)

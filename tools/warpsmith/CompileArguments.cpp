@@ -2,6 +2,7 @@
 
 #include "compiler/ptxas/Toolkit.h"
 #include "passes/graph/quantize/Formats.h"
+#include "support/WatchedFiles.h"
 
 #include <fmt/format.h>
 
@@ -63,7 +64,8 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
 }
 
 std::vector<std::filesystem::path> CompileArguments::inputFiles() const {
-  std::vector<std::filesystem::path> files{ptxas, tuning == "none" ? "" : tuning};
+  std::vector<std::filesystem::path> files = watchedFiles();
+  files.insert(files.end(), {ptxas, tuning == "none" ? "" : tuning});
   files.insert(files.end(), candidates.begin(), candidates.end());
   return files;
 }

@@ -17,7 +17,8 @@ struct CompileArguments {
   /// Notes go to standard error, and so does progress if that is a terminal. Refuses a ptxas that
   /// miscompiles for one of `targets`, unless --ptxas named it.
   CompileOptions options(std::vector<const Target *> targets) const;
-  /// The files that these options name, which no output may replace.
+  /// What no output may replace: the files that these options name, and those of models read so
+  /// far.
   std::vector<std::filesystem::path> inputFiles() const;
 
   std::vector<std::string> dims, forces, candidates;

@@ -4,6 +4,8 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+import onnx_text
 import pytest
 from commands import run
 
@@ -55,6 +57,19 @@ def assert_spares_all(command, cause="the input"):
 )
 def test_an_input_is_refused_as_the_output(command):
     assert_spares_all(command)
+
+
+def test_external_data_is_an_input():
+    text = "g (float[2] x) => (float[2] y) { y = Add(x, w) }"
+    model = onnx_text.parse(text, weights={"w": np.ones(2, np.float32)})
+    (weight,) = model.graph.initializer
+    weight.ClearField("raw_data")
+    weight.data_location = weight.EXTERNAL
+    for key, value in [("location", "old.ws/weights.safetensors"), ("length", "8")]:
+        weight.external_data.add(key=key, value=value)
+    onnx_text.save(model, Path())
+    assert_spares_all(f"{COMPARE} model.onnx -o old.ws/weights.safetensors")
+    assert_spares_all("warpsmith compile model.onnx --target=sm_80 -o old.ws")
 
 
 def test_tune_replaces_only_a_tuning_file():
