@@ -31,6 +31,7 @@ warpsmith_mlir_library(GraphPasses
   refine/MergeGated.cpp
   refine/MergePrologues.cpp
   refine/MergeSegments.cpp
+  refine/Moderation.cpp
   refine/PlanMemory.cpp
   refine/ResolveMasks.cpp
   refine/SimplifyDomains.cpp

@@ -45,7 +45,7 @@ Op definedBy(Value value) {
 
 struct Softmax {
   Value scores;
-  bool zeroesDeadRows = false;
+  bool zeroesDeadRows = false, zeroesNanRows = false;
   /// The reductions, and their broadcasts.
   SmallVector<Operation *, 4> rowOps;
 };
@@ -62,16 +62,19 @@ Value matchRowReduction(Value spread, ReduceKind kind, Value of, Softmax &softma
   return reduce.getInput();
 }
 
-/// `x`, if `value` is `isnan(x) ? 0 : x`.
-Value matchClearedNaN(Value value) {
-  auto select = definedBy<arith::SelectOp>(value);
-  if (!select || !matchPattern(definitionOf(select.getTrueValue()), m_AnyZeroFloat()))
-    return nullptr;
-  auto test = definedBy<arith::CmpFOp>(select.getCondition());
-  Value x = definitionOf(select.getFalseValue());
-  bool testsX = test && test.getPredicate() == arith::CmpFPredicate::UNO &&
-                definitionOf(test.getLhs()) == x && definitionOf(test.getRhs()) == x;
-  return testsX ? x : nullptr;
+bool isNaNTest(Value condition, Value x) {
+  auto test = definedBy<arith::CmpFOp>(condition);
+  return test && test.getPredicate() == arith::CmpFPredicate::UNO &&
+         definitionOf(test.getLhs()) == definitionOf(x) &&
+         definitionOf(test.getRhs()) == definitionOf(x);
+}
+
+/// Whether `condition` says that the largest score of the row is `-inf`.
+bool matchDeadRowTest(Value condition, Softmax &softmax) {
+  auto test = definedBy<arith::CmpFOp>(condition);
+  return test && test.getPredicate() == arith::CmpFPredicate::OEQ &&
+         matchPattern(definitionOf(test.getRhs()), m_NegInfFloat()) &&
+         matchRowReduction(test.getLhs(), ReduceKind::Max, softmax.scores, softmax);
 }
 
 /// `x`, if `value` is `x` rounded to one of `types`.
@@ -81,7 +84,8 @@ Value matchRounding(Value value, ArrayRef<Type> types) {
   return rounded && llvm::is_contained(types, rounded.getType()) ? rounded.getIn() : nullptr;
 }
 
-/// A kernel rounds the weights to the factors' type in any case, and tf32 stands in for 16 bits.
+/// A kernel rounds the probabilities to the factors' type in any case, and tf32 stands in for 16
+/// bits.
 SmallVector<Type> getImpliedRoundings(DotOp second) {
   SmallVector<Type> types{elementTypeOf(second.getLhs())};
   MLIRContext *context = second.getContext();
@@ -92,22 +96,36 @@ SmallVector<Type> getImpliedRoundings(DotOp second) {
 
 std::optional<Softmax> matchSoftmax(DotOp second) {
   Softmax softmax;
-  Value weights = second.getLhs();
+  Value probabilities = second.getLhs();
+  SmallVector<arith::SelectOp> clearings;
   for (SmallVector<Type> implied = getImpliedRoundings(second);;) {
-    Value cleared = matchClearedNaN(weights);
-    Value inner = cleared ? cleared : matchRounding(weights, implied);
-    if (!inner)
+    auto select = definedBy<arith::SelectOp>(probabilities);
+    if (select && matchPattern(definitionOf(select.getTrueValue()), m_AnyZeroFloat())) {
+      clearings.push_back(select);
+      probabilities = select.getFalseValue();
+    } else if (Value exact = matchRounding(probabilities, implied)) {
+      probabilities = exact;
+    } else {
       break;
-    softmax.zeroesDeadRows |= bool(cleared);
-    weights = inner;
+    }
   }
-  auto share = definedBy<arith::DivFOp>(weights);
+  auto share = definedBy<arith::DivFOp>(probabilities);
   auto power = share ? definedBy<math::ExpOp>(share.getLhs()) : nullptr;
   auto lowered = power ? definedBy<arith::SubFOp>(power.getOperand()) : nullptr;
   if (!lowered || !matchRowReduction(share.getRhs(), ReduceKind::Sum, power, softmax))
     return std::nullopt;
   softmax.scores = matchRowReduction(lowered.getRhs(), ReduceKind::Max, lowered.getLhs(), softmax);
-  return softmax.scores ? std::optional(softmax) : std::nullopt;
+  if (!softmax.scores)
+    return std::nullopt;
+  for (arith::SelectOp select : clearings) {
+    if (isNaNTest(select.getCondition(), select.getFalseValue()))
+      softmax.zeroesNanRows = true;
+    else if (matchDeadRowTest(select.getCondition(), softmax))
+      softmax.zeroesDeadRows = true;
+    else
+      return std::nullopt;
+  }
+  return softmax;
 }
 
 // The first product
@@ -237,12 +255,12 @@ std::optional<Padding> matchPadding(TensorElement element, const Dim &key, doubl
 /// The kernel leaves a cache's unused rows alone, so V needs no cleared copy.
 void findValidLengths(Attention &attention, DotOp second, const DenseSet<Operation *> &interior,
                       const Ranges &symbols) {
-  Value weights = second.getLhs(), v = second.getRhs();
+  Value probabilities = second.getLhs(), v = second.getRhs();
   unsigned last = rankOf(v) - 1;
-  if (shapeOf(attention.scores) != shapeOf(weights))
+  if (shapeOf(attention.scores) != shapeOf(probabilities))
     return;
   std::optional<Padding> keys = matchPadding(pointOf(attention.scores), Dim::coordinate(last),
-                                             -INFINITY, symbols.withDomain(shapeOf(weights)));
+                                             -INFINITY, symbols.withDomain(shapeOf(probabilities)));
   if (!keys || keys->map != attention.scores.getDefiningOp() ||
       !interior.contains(keys->kept.getDefiningOp()) ||
       keys->length.tensor.getDefiningOp<ExtentOp>())
@@ -271,8 +289,10 @@ void matchAttention(DotOp second, Attentions &found) {
     std::optional<OpSet> interior = collectInterior(first, *softmax, second);
     if (!interior)
       continue;
-    found.byOutput[second] = {
-        .product = first, .scores = softmax->scores, .zeroesDeadRows = softmax->zeroesDeadRows};
+    found.byOutput[second] = {.product = first,
+                              .scores = softmax->scores,
+                              .zeroesDeadRows = softmax->zeroesDeadRows,
+                              .zeroesNanRows = softmax->zeroesNanRows};
     found.interior.insert_range(*interior);
     return;
   }

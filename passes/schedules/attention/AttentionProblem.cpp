@@ -42,7 +42,7 @@ bool AttentionProblem::isSharedBy(int heads) const {
   domain.push_back(heads);
 
   Dims offsets{k.offset, v.offset};
-  for (graph::PlaceAttr place : {op.getValidAttr(), op.getSpansAttr()})
+  for (graph::PlaceAttr place : {op.getValidAttr(), op.getSpansAttr(), op.getModerateAttr()})
     if (place)
       offsets.push_back(place.getOffset());
   return llvm::none_of(offsets, [&](const Dim &offset) {
@@ -63,6 +63,10 @@ std::string AttentionProblem::whyNotTma() const {
     if (std::string why = matrix->whyNotTma(ranges); !why.empty())
       return name + why;
   return "";
+}
+
+double AttentionProblem::queryScale() const {
+  return elementBytes() == 4 ? std::exp2(std::min(ilogb(op.getScale()), 0)) : 1;
 }
 
 Dims AttentionProblem::guardsAt(const Dim &query, int slope) const {
