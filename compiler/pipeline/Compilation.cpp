@@ -103,7 +103,7 @@ ModuleOp Compilation::fused() {
   fusion.deviceLength = state->options.deviceLength;
   state->fused = state->simplified->clone();
   state->session.run(*state->fused, [&](PassManager &passes) {
-    // Verifying after each pass would take longer than the passes do, so only the result is.
+    // To save time only the result is verified. warpsmith-opt verifies after each pass.
     passes.enableVerifier(false);
     graph::buildFusionPipeline(passes, fusion);
     passes.addPass(graph::createCheckNarrowing());

@@ -65,8 +65,8 @@ def MergeSiblings : FusionPass<"graph-merge-siblings"> {
 def Prepare : FusionPass<"graph-prepare"> {
   let summary = "Rewrites the primitives that would be special cases for the planner";
   let description = [{
-    These are empty tensors, trivial products and reductions, scaled factors, a gate that shares its
-    matrix with the other factor, and outputs and scatters that need a copy.
+    These are empty tensors, trivial products and reductions, scaled factors, wide concats, gated
+    pairs in one matrix, and outputs and scatters that need a copy.
   }];
 }
 

@@ -1,5 +1,5 @@
-// How large a kernel may grow. LLVM and ptxas take more than linear time in its length, and a
-// kernel of this size does so much with each element that one more store costs it little.
+// Limits on the size of a kernel, since LLVM and ptxas take more than linear time in its length.
+// A kernel at the limit does so much work for each element that cutting it there costs little.
 
 #pragma once
 

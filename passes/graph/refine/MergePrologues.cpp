@@ -30,8 +30,8 @@ PrologueMatch matchPrologue(Product op, const Ranges &symbols) {
   auto rows = left.getDefiningOp<RowsOp>();
   if (!rows)
     return {"it multiplies whole rows of this result, and a kernel has one main loop"};
-  if (llvm::any_of(*rows.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>) || rows.getInPlace())
-    return {"it multiplies this result, and a prologue cannot reduce, scan or scatter"};
+  if (llvm::any_of(*rows.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>))
+    return {"it multiplies this result, and a prologue cannot reduce along a row"};
   if (op.isQuantized())
     return {"it is a quantised product, and those have no prologue"};
   if (op.getPrologue())
@@ -51,7 +51,7 @@ PrologueMatch matchPrologue(Product op, const Ranges &symbols) {
       a.getOffset() + at[at.size() - 2] * a.getRowStride() + at.back() * a.getColumnStride();
   Dims point = delinearize(offset, rows.getDomain(), ranges);
   StoreOp store = findOnlyStore(*rows.getBody(), 0);
-  if (store && store.getOffset() == rowMajor(rows.getDomain()))
+  if (!rows.getInPlace() && store && store.getOffset() == rowMajor(rows.getDomain()))
     for (LoadOp load : rows.getBody()->getOps<LoadOp>())
       if (isPlain(load.getAddress()) && load.getTensorType().getElementType() == op.getFactorType())
         if (auto matrix = asMatrix(substitution(point, ranges)(load.getOffset()), shape, symbols))

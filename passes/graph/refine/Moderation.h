@@ -1,5 +1,5 @@
-// A finite mask, such as -65504, leaves a key no weight only if no score makes up for it. A rows op
-// in front of the attention checks that, from the largest magnitudes in Q and K.
+// A finite mask, such as -65504, gives a key no probability only if no score is large enough to
+// offset it. A rows op in front of the attention checks that, from the magnitudes in Q and K.
 
 #pragma once
 

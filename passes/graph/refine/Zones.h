@@ -22,8 +22,7 @@ struct Zone {
   bool mixesColumns = false;
   /// For each accumulator, the column that it stands for at each point.
   llvm::SmallVector<std::vector<int64_t>, 2> columns;
-  /// For each side, the accumulator that each load of the result gives; one that is missing gives
-  /// 0.
+  /// For each side, the accumulator that replaces each load of the result. Other loads give zero.
   llvm::SmallVector<llvm::SmallDenseMap<mlir::Operation *, unsigned>, 2> sources;
 };
 
