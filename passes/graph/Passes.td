@@ -57,9 +57,7 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
 def MergeSiblings : FusionPass<"graph-merge-siblings"> {
   let summary = "Joins the projections of one tensor, such as Q, K and V, into one sliced product";
   let description = "Their weights must be constants, and only views may follow their biases.";
-  let options = [
-    Option<"scratch", "scratch", "bool", "false", "Mark the new weights graph.scratch">
-  ];
+  let options = [Option<"scratch", "scratch", "bool", "false", "Mark the weights graph.scratch">];
 }
 
 def Prepare : FusionPass<"graph-prepare"> {
@@ -109,9 +107,7 @@ def SkipCachedPositions : FusionPass<"graph-skip-cached-positions"> {
 
 def MergeAttentionInputs : FusionPass<"graph-merge-attention-inputs"> {
   let summary = "Merges the pointwise ops that store an attention's Q, K and V";
-  let description = [{
-    The new op's domain covers all of theirs, and guards confine each part to its own.
-  }];
+  let description = "Its domain covers all of theirs, and guards confine each part.";
 }
 
 def MergeGated : FusionPass<"graph-merge-gated"> {
@@ -126,23 +122,17 @@ def MergePrologues : FusionPass<"graph-merge-prologues"> {
 
 def SimplifyDomains : FusionPass<"graph-simplify-domains"> {
   let summary = "Chooses the coordinates of each op-kind";
-  let description = [{
-    It splits one where that removes a division, and merges two where that adds none.
-  }];
+  let description = "Splits one if that removes a division, and merges two if that adds none.";
 }
 
 def MergeSegments : FusionPass<"graph-merge-segments"> {
   let summary = "Moves reductions over short pieces of a quantised product's rows into it";
-  let description = [{
-    That is how a product quantises its own result in blocks, or normalises each head.
-  }];
+  let description = "A product then quantises its own result in blocks, or normalises each head.";
 }
 
 def ResolveMasks : FusionPass<"graph-resolve-masks"> {
   let summary = "Finds the keys that an attention can skip";
-  let description = [{
-    A mask that follows from coordinates becomes guards, and any other becomes spans.
-  }];
+  let description = "A mask computed from coordinates becomes guards, and any other spans.";
 }
 
 def AlignFactors : FusionPass<"graph-align-factors"> {
@@ -179,7 +169,7 @@ def PackWeights : Pass<"graph-pack-weights", "::mlir::func::FuncOp"> {
   }];
 }
 
-def PlanMemory : Pass<"graph-plan-memory", "::mlir::func::FuncOp"> {
+def PlanMemory : FusionPass<"graph-plan-memory"> {
   let summary = "Places intermediate tensors in the workspace";
   let description = [{
     Gives op-kinds `graph.offsets`, in bytes for each result (-1 for one that lives in an output),

@@ -1,7 +1,10 @@
-#include "tools/warpsmith-opt/BuildEveryCandidate.h"
+// `--build-every-candidate` takes each candidate of each op of a fused model through the verifier
+// and the allocation of shared memory. A compile builds only the winners, so a schedule's faults in
+// the others would show only at the sizes where those win.
 
 #include "compiler/pipeline/Kernels.h"
 #include "dialects/graph/Model.h"
+#include "tools/warpsmith-opt/ModelPasses.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Pass/Pass.h"

@@ -6,7 +6,6 @@
 #include "passes/lower/Passes.h"
 #include "support/Error.h"
 #include "support/Files.h"
-#include "tools/warpsmith-opt/BuildEveryCandidate.h"
 #include "tools/warpsmith-opt/ModelPasses.h"
 
 #include "mlir/Support/FileUtilities.h"

@@ -8,5 +8,6 @@
 namespace warpsmith {
 
 void registerModelPasses();
+void registerBuildEveryCandidate();
 
 } // namespace warpsmith

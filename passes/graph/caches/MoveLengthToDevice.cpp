@@ -67,40 +67,36 @@ void moveRequirements(func::FuncOp model, const CacheExtents &extents, Interval 
   setRequirements(model, requirements);
 }
 
-void moveLengthToDevice(func::FuncOp model) {
-  auto [before, after] = *getCacheExtents(model);
-  StringRef past = *before.getSymbol();
-  auto onDevice = [&](const Dim &dim) {
-    return dim.substituteSymbol(past, Dim::symbol(cache::length));
-  };
-  rewriteAttributes(model, onDevice);
-  for (OpKind op : model.getOps<OpKind>())
-    for (Value result : op->getResults())
-      result.setType(typeOf(result).withShape(llvm::map_to_vector(
-          shapeOf(result), [&](const Dim &extent) { return boundOnHost(onDevice(extent)); })));
-
-  Ranges old = getRanges(model), ranges;
-  for (const auto &[name, range] : old.symbols())
-    if (name != past)
-      ranges.setSymbol(name, range);
-  Interval lengths = old.getSymbol(past);
-  ranges.setSymbol(cache::length, lengths);
-  ranges.setSymbol(cache::longest, lengths);
-  setRanges(model, ranges);
-
-  moveRequirements(model, {before, after}, lengths);
-
-  Builder builder(model.getContext());
-  NamedAttribute name = builder.getNamedAttr(nameAttr, builder.getStringAttr(cache::lengthInput));
-  (void)model.insertArgument(model.getNumArguments(), TensorType::get({1}, builder.getI64Type()),
-                             builder.getDictionaryAttr(name), model.getLoc());
-}
-
 struct MoveLengthToDevice : impl::MoveLengthToDeviceBase<MoveLengthToDevice> {
-  void rewrite(Block &, const Ranges &) override {
-    std::optional<CacheExtents> extents = getCacheExtents(getOperation());
-    if (extents && extents->before.getSymbol() && !usesDeviceLength(extents->before))
-      moveLengthToDevice(getOperation());
+  void rewrite(Block &, const Ranges &old) override {
+    func::FuncOp model = getOperation();
+    auto [before, after] = getCacheExtents(model).value_or(CacheExtents());
+    if (!before.getSymbol() || usesDeviceLength(before))
+      return;
+    StringRef past = *before.getSymbol();
+    auto onDevice = [&](const Dim &dim) {
+      return dim.substituteSymbol(past, Dim::symbol(cache::length));
+    };
+    rewriteAttributes(model, onDevice);
+    for (OpKind op : model.getOps<OpKind>())
+      for (Value result : op->getResults())
+        result.setType(typeOf(result).withShape(llvm::map_to_vector(
+            shapeOf(result), [&](const Dim &extent) { return boundOnHost(onDevice(extent)); })));
+
+    Ranges ranges;
+    for (const auto &[name, range] : old.symbols())
+      if (name != past)
+        ranges.setSymbol(name, range);
+    Interval lengths = old.getSymbol(past);
+    ranges.setSymbol(cache::length, lengths);
+    ranges.setSymbol(cache::longest, lengths);
+    setRanges(model, ranges);
+    moveRequirements(model, {before, after}, lengths);
+
+    Builder builder(model.getContext());
+    NamedAttribute name = builder.getNamedAttr(nameAttr, builder.getStringAttr(cache::lengthInput));
+    (void)model.insertArgument(model.getNumArguments(), TensorType::get({1}, builder.getI64Type()),
+                               builder.getDictionaryAttr(name), model.getLoc());
   }
 };
 

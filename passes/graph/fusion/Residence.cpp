@@ -28,8 +28,11 @@ public:
     MaybeResidence residence =
         TypeSwitch<Operation *, MaybeResidence>(op)
             .Case<MapOp, ReduceOp>([&](auto typed) { return assign(typed, level); })
-            .Case<DotOp, ScanOp, ReshapeOp, TransposeOp, BroadcastOp>(
-                [&](auto typed) { return assign(typed); })
+            .Case<DotOp, ScanOp>([&](auto typed) { return assign(typed); })
+            .Case<ReshapeOp, TransposeOp, BroadcastOp>([&](auto view) {
+              const Residence *source = plan.findResidence(view.getInput());
+              return source ? assign(view, *source) : std::nullopt;
+            })
             .Default(std::nullopt);
     if (auto scatter = dyn_cast<ScatterOp>(op))
       level = open(op, shapeOf(scatter.getUpdates())).level;
@@ -153,41 +156,32 @@ private:
     return source;
   }
 
-  MaybeResidence assign(ReshapeOp op) {
-    const Residence *source = plan.findResidence(op.getInput());
-    if (!source)
-      return std::nullopt;
+  MaybeResidence assign(ReshapeOp op, const Residence &source) {
     return follow(
-        op, *source,
-        reshapeIndex(source->index, shapeOf(op.getInput()), shapeOf(op), source->kernel->ranges));
+        op, source,
+        reshapeIndex(source.index, shapeOf(op.getInput()), shapeOf(op), source.kernel->ranges));
   }
 
-  MaybeResidence assign(TransposeOp op) {
-    const Residence *source = plan.findResidence(op.getInput());
-    if (!source)
-      return std::nullopt;
+  MaybeResidence assign(TransposeOp op, const Residence &source) {
     Dims index;
     for (int64_t axis : op.getPermutation())
-      index.push_back(source->index[axis]);
-    return follow(op, *source, index);
+      index.push_back(source.index[axis]);
+    return follow(op, source, index);
   }
 
   /// A broadcast stays if it repeats nothing, or spreads a value of each row along that row.
-  MaybeResidence assign(BroadcastOp op) {
-    const Residence *source = plan.findResidence(op.getInput());
-    if (!source)
-      return std::nullopt;
+  MaybeResidence assign(BroadcastOp op, const Residence &source) {
     size_t added = rankOf(op) - rankOf(op.getInput());
     Dims index(added, 0);
-    llvm::append_range(index, source->index);
-    MaybeResidence result = follow(op, *source, index);
+    llvm::append_range(index, source.index);
+    MaybeResidence result = follow(op, source, index);
 
     for (auto [axis, extent] : llvm::enumerate(shapeOf(op))) {
       if (extent == (axis < added ? 1 : shapeOf(op.getInput())[axis - added]))
         continue;
-      if (!result || !result->isPerRow || extent != source->kernel->domain().back())
+      if (!result || !result->isPerRow || extent != source.kernel->domain().back())
         return std::nullopt;
-      result->index[axis] = source->kernel->lastCoordinate();
+      result->index[axis] = source.kernel->lastCoordinate();
       result->point = result->point * extent + Dim::coordinate(axis);
       result->isPerRow = false;
     }

@@ -102,12 +102,7 @@ public:
       start += zone.size();
     }
 
-    OpBuilder builder(producers.back());
-    OpKind merged = std::move(draft).create(builder);
-    for (auto [old, made] : llvm::zip_equal(replaced, merged->getResults()))
-      old.replaceAllUsesWith(made);
-    for (RowsOp op : producers)
-      op.erase();
+    std::move(draft).replace(llvm::to_vector_of<Operation *>(producers), replaced);
     product.erase();
     if (weights->use_empty() && weights->hasAttr(scratchAttr))
       eraseWithData(weights);

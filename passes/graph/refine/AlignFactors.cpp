@@ -17,17 +17,20 @@ namespace {
 
 void transpose(Strided &matrix) { std::swap(matrix.rowStride, matrix.columnStride); }
 
-class Aligner {
-public:
-  explicit Aligner(const Ranges &ranges) : ranges(ranges) {}
-
-  void align(OpKind op) {
-    Draft draft(op);
-    draft.attention ? alignHeads(draft, op) : alignProduct(draft, op);
-    std::move(draft).replace(op);
+struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
+  void rewrite(Block &body, const Ranges &symbols) override {
+    ranges = symbols;
+    shared = {};
+    for (OpKind op : llvm::to_vector(body.getOps<OpKind>())) {
+      if (isa<RowsOp>(*op))
+        continue;
+      Draft draft(op);
+      draft.attention ? alignHeads(draft, op) : alignProduct(draft, op);
+      std::move(draft).replace(op);
+    }
+    getOperation()->removeAttr(unalignedAttr);
   }
 
-private:
   void alignHeads(Draft &draft, Operation *op) {
     const Dim &queries = draft.domain[draft.domain.size() - 2], &keys = draft.attention->keys;
     alignRows(draft, op, draft.factors[0], queries, draft.depth);
@@ -81,18 +84,8 @@ private:
   /// A product whose size is open may well be large.
   static constexpr int64_t typicalExtent = 1024;
 
-  const Ranges &ranges;
+  Ranges ranges;
   SharedRows shared;
-};
-
-struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
-  void rewrite(Block &body, const Ranges &ranges) override {
-    Aligner aligner(ranges);
-    for (OpKind op : llvm::to_vector(body.getOps<OpKind>()))
-      if (isa<Product, AttentionOp>(*op))
-        aligner.align(op);
-    getOperation()->removeAttr(unalignedAttr);
-  }
 };
 
 } // namespace

@@ -2,21 +2,11 @@
 
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "passes/graph/caches/NewPositions.h"
+#include "passes/graph/rewrite/Accesses.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
-
-static SmallVector<Operation *> findOpsBehind(StoreOp store) {
-  SetVector<Operation *> needed;
-  needed.insert(store);
-  for (size_t next = 0; next < needed.size(); ++next)
-    for (Value operand : needed[next]->getOperands())
-      needed.insert(operand.getDefiningOp());
-  SmallVector<Operation *> ops = needed.takeVector();
-  llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
-  return ops;
-}
 
 static Dims pick(ArrayRef<Dim> values, ArrayRef<unsigned> axes) {
   return llvm::map_to_vector<4>(axes, [&](unsigned axis) { return values[axis]; });

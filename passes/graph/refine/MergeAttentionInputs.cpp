@@ -44,7 +44,6 @@ RowsOp merge(RowsOp earlier, RowsOp later, const Ranges &ranges) {
   if (!cover || !llvm::all_of(earlier->getUsers(),
                               [&](Operation *user) { return later->isBeforeInBlock(user); }))
     return nullptr;
-  OpBuilder builder(later);
   Draft merged(earlier), added(later);
   confine(merged, *cover);
   confine(added, *cover);
@@ -55,13 +54,8 @@ RowsOp merge(RowsOp earlier, RowsOp later, const Ranges &ranges) {
   merged.resultTypes.append(added.resultTypes);
   merged.sources.append(added.sources);
   merged.body->getOperations().splice(merged.body->end(), added.body->getOperations());
-
-  Operation *both = std::move(merged).create(builder);
-  earlier->replaceAllUsesWith(both->getResults().take_front(kept));
-  later->replaceAllUsesWith(both->getResults().drop_front(kept));
-  earlier.erase();
-  later.erase();
-  return cast<RowsOp>(both);
+  auto results = llvm::to_vector(llvm::concat<Value>(earlier.getResults(), later.getResults()));
+  return cast<RowsOp>(*std::move(merged).replace({earlier, later}, results));
 }
 
 struct MergeAttentionInputs : impl::MergeAttentionInputsBase<MergeAttentionInputs> {

@@ -71,8 +71,7 @@ void mergeGated(Product first, Product second) {
   moveMatrix(gate.factors, merged.factors);
   moveMatrix(gate.blockScaling.scales, merged.blockScaling.scales);
   moveMatrix(gate.blockScaling.zeros, merged.blockScaling.zeros);
-  std::move(merged).replace(second);
-  first.erase();
+  std::move(merged).replace({first, second}, second->getResults());
 }
 
 struct MergeGated : impl::MergeGatedBase<MergeGated> {

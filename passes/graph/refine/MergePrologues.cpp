@@ -77,8 +77,7 @@ void mergePrologue(Product op, PrologueMatch match) {
   YieldOp::create(builder, store.getLoc(), store.getValue());
   store.erase();
   merged.prologue = std::move(pointwise.body);
-  std::move(merged).replace(op);
-  rows.erase();
+  std::move(merged).replace({rows, op}, op->getResults());
 }
 
 struct MergePrologues : impl::MergeProloguesBase<MergePrologues> {

@@ -51,14 +51,7 @@ public:
     keepResults(rows, *other.body, merged, kept);
     merged.body->getOperations().splice(productIsFirst ? merged.body->end() : merged.body->begin(),
                                         other.body->getOperations());
-
-    OpBuilder builder(second);
-    OpKind created = std::move(merged).create(builder);
-    for (auto [old, result] : llvm::zip_equal(kept, created->getResults()))
-      old.replaceAllUsesWith(result);
-    second->erase();
-    first->erase();
-    return cast<Product>(*created);
+    return cast<Product>(*std::move(merged).replace({first, second}, kept));
   }
 
 private:

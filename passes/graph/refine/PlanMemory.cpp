@@ -104,11 +104,9 @@ struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
     return slotOf;
   }
 
-  void runOnOperation() override {
+  void rewrite(Block &, const Ranges &ranges) override {
     func::FuncOp model = getOperation();
-    if (model.isExternal())
-      return;
-    Slots slots(getRanges(model));
+    Slots slots(ranges);
     DenseMap<Value, size_t> slotOf = assign(model, slots);
     Dims offsets = slots.layOut();
     if (offsets.back().hasOverflowed()) {

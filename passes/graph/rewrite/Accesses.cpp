@@ -13,6 +13,17 @@ SmallVector<LoadOp> findLoads(Operation *op, Value tensor) {
   return loads;
 }
 
+SmallVector<Operation *> findOpsBehind(Operation *op) {
+  SetVector<Operation *> needed;
+  needed.insert(op);
+  for (size_t next = 0; next < needed.size(); ++next)
+    for (Value operand : needed[next]->getOperands())
+      needed.insert(operand.getDefiningOp());
+  SmallVector<Operation *> ops = needed.takeVector();
+  llvm::sort(ops, std::mem_fn(&Operation::isBeforeInBlock));
+  return ops;
+}
+
 StoreOp findOnlyStore(Block &body, unsigned result) {
   auto stores = llvm::filter_to_vector(body.getOps<StoreOp>(),
                                        [&](StoreOp store) { return store.getTensor() == result; });

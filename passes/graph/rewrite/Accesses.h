@@ -16,6 +16,9 @@ inline mlir::Value tensorOf(mlir::Operation *op, MatrixAttr matrix) {
 /// The loads of `tensor` in all regions of `op`.
 llvm::SmallVector<LoadOp> findLoads(mlir::Operation *op, mlir::Value tensor);
 
+/// The op and all that it depends on, in order. None of them may use a block argument.
+llvm::SmallVector<mlir::Operation *> findOpsBehind(mlir::Operation *op);
+
 /// The store that fills a result, if there is just one and it is plain.
 StoreOp findOnlyStore(mlir::Block &body, unsigned result);
 

@@ -172,11 +172,12 @@ OpKind Draft::create(OpBuilder &builder) && {
   return cast<OpKind>(op);
 }
 
-OpKind Draft::replace(Operation *op) && {
-  OpBuilder builder(op);
+OpKind Draft::replace(ArrayRef<Operation *> ops, ValueRange results) && {
+  OpBuilder builder(ops.back());
   OpKind created = std::move(*this).create(builder);
-  op->replaceAllUsesWith(created);
-  op->erase();
+  for (auto [old, made] : llvm::zip_equal(results, created->getResults()))
+    old.replaceAllUsesWith(made);
+  llvm::for_each(llvm::reverse(ops), std::mem_fn(&Operation::erase));
   return created;
 }
 

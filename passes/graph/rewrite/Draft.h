@@ -50,7 +50,9 @@ struct Draft {
   /// simplest op-kind that can hold the rest.
   OpKind create(mlir::OpBuilder &builder) &&;
   /// As `create`, in place of `op`.
-  OpKind replace(mlir::Operation *op) &&;
+  OpKind replace(mlir::Operation *op) && { return std::move(*this).replace(op, op->getResults()); }
+  /// As `create`, in place of `results`. Erases `ops`, which are in order; it goes at the last.
+  OpKind replace(llvm::ArrayRef<mlir::Operation *> ops, mlir::ValueRange results) &&;
 
   llvm::SmallVector<mlir::Location> sources;
   Dims domain;

@@ -4,9 +4,8 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Evaluate.h"
 #include "dialects/graph/evaluate/Symbolic.h"
+#include "passes/graph/rewrite/Accesses.h"
 #include "passes/graph/simplify/Rewrites.h"
-
-#include "mlir/Analysis/TopologicalSortUtils.h"
 
 using namespace mlir;
 
@@ -63,7 +62,7 @@ bool isMapOfConstants(Operation *op) {
                       [](Value input) { return input.getDefiningOp<ConstantOp>(); });
 }
 
-Value foldMapOfConstants(ImplicitLocOpBuilder &builder, MapOp map) {
+Value foldMapOfConstants(TensorBuilder &builder, MapOp map) {
   ScalarProgram program = *ScalarProgram::compile(*map.getBody(), Arithmetic::OwnType);
   auto sources = llvm::map_to_vector(map.getInputs(),
                                      [](Value input) { return input.getDefiningOp<ConstantOp>(); });
@@ -76,16 +75,11 @@ Value foldMapOfConstants(ImplicitLocOpBuilder &builder, MapOp map) {
 }
 
 /// Evaluates `root` and the ops behind it.
-Value foldSubgraph(ImplicitLocOpBuilder &builder, Operation *root) {
-  SetVector<Operation *> ops;
-  ops.insert(root);
-  for (size_t i = 0; i < ops.size(); ++i)
-    for (Value operand : ops[i]->getOperands())
-      ops.insert(operand.getDefiningOp());
+Value foldSubgraph(TensorBuilder &builder, Operation *root) {
   // What has a fault stays in the model, and each run that needs it reports that.
   ScopedDiagnosticHandler quiet(builder.getContext(), [](Diagnostic &) {});
   DenseMap<Value, Array> arrays;
-  for (Operation *op : topologicalSort(ops)) {
+  for (Operation *op : findOpsBehind(root)) {
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value operand) -> const Array * { return &arrays.at(operand); });
     FailureOr<Array> array = evaluatePrimitive(op, operands, {}, Arithmetic::OwnType);
@@ -97,7 +91,7 @@ Value foldSubgraph(ImplicitLocOpBuilder &builder, Operation *root) {
 }
 
 /// One element of shape arithmetic becomes a constant or an extent, whatever its neighbours were.
-Value foldElement(ImplicitLocOpBuilder &builder, Operation *op, const Facts &facts) {
+Value foldElement(TensorBuilder &builder, Operation *op, const Facts &facts) {
   TensorType type = typeOf(op->getResult(0));
   Operation *source = isa<ReshapeOp>(op) ? op->getOperand(0).getDefiningOp() : op;
   if (type.getNumElements() != 1 || isa<ConstantOp, ExtentOp>(source))
@@ -156,7 +150,7 @@ bool ConstantFolder::pays(Operation *op, const Origin &origin) {
   return !origin.usesIota && bytes <= std::max(2 * origin.sourceBytes, tinyBytes);
 }
 
-Value ConstantFolder::fold(ImplicitLocOpBuilder &builder, Operation *op, const Facts &facts) {
+Value ConstantFolder::fold(TensorBuilder &builder, Operation *op, const Facts &facts) {
   std::optional<Origin> origin = getOrigin(op);
   if (!origin)
     return nullptr;

@@ -16,11 +16,11 @@ std::optional<Scalar> getConstant(Value value) {
   return constant ? std::optional(toScalar(constant.getValue())) : std::nullopt;
 }
 
-Value createScalar(ImplicitLocOpBuilder &builder, Scalar value, Type type) {
+Value createScalar(TensorBuilder &builder, Scalar value, Type type) {
   return arith::ConstantOp::create(builder, toAttribute(value, type));
 }
 
-Value expandPower(ImplicitLocOpBuilder &builder, Value base, double exponent) {
+Value expandPower(TensorBuilder &builder, Value base, double exponent) {
   auto one = [&] { return createScalar(builder, ofReal(1), base.getType()); };
   double size = std::abs(exponent);
   if (size == 0.5) {
@@ -44,7 +44,7 @@ bool isProduct(Value scalar) {
   return argument && skipViews(map->getOperand(argument.getArgNumber())).getDefiningOp<DotOp>();
 }
 
-Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {
+Value simplifyScalar(TensorBuilder &builder, Operation *op) {
   SmallVector<Scalar, 3> constants;
   for (Value operand : op->getOperands())
     if (std::optional<Scalar> constant = getConstant(operand))
@@ -66,7 +66,7 @@ Value simplifyScalar(ImplicitLocOpBuilder &builder, Operation *op) {
 }
 
 /// Splats become scalars, and an operand that is given twice is used once.
-void absorbOperands(ImplicitLocOpBuilder &builder, MapOp map, const Splats &splats) {
+void absorbOperands(TensorBuilder &builder, MapOp map, const Splats &splats) {
   DenseMap<Value, Value> argumentOf;
   for (auto [input, argument] : llvm::zip(map.getInputs(), map.getBody()->getArguments())) {
     auto splat = splats.find(input);
@@ -89,7 +89,7 @@ void eraseUnused(MapOp map) {
 
 } // namespace
 
-Value simplifyMap(ImplicitLocOpBuilder &builder, MapOp map, const Splats &splats) {
+Value simplifyMap(TensorBuilder &builder, MapOp map, const Splats &splats) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(map.getBody());
   absorbOperands(builder, map, splats);

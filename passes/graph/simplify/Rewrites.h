@@ -4,9 +4,7 @@
 #pragma once
 
 #include "dialects/graph/Model.h"
-#include "dialects/graph/evaluate/Array.h"
-
-#include "mlir/IR/Builders.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 
 #include <unordered_map>
 
@@ -23,26 +21,24 @@ struct Facts {
   llvm::SmallVector<RequireAttr> requirements;
 };
 
-mlir::Value simplifyView(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
-                         const Facts &facts);
+mlir::Value simplifyView(TensorBuilder &builder, mlir::Operation *op, const Facts &facts);
 
 /// Turns gathers and scatters whose indices only count into views.
-mlir::Value simplifyIndexing(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
-                             const Facts &facts);
+mlir::Value simplifyIndexing(TensorBuilder &builder, mlir::Operation *op, const Facts &facts);
 
 /// The value of every element, for the tensors in which all are the same.
 using Splats = llvm::DenseMap<mlir::Value, Scalar>;
 
 /// May also change `map` in place.
-mlir::Value simplifyMap(mlir::ImplicitLocOpBuilder &builder, MapOp map, const Splats &splats);
+mlir::Value simplifyMap(TensorBuilder &builder, MapOp map, const Splats &splats);
 
 /// Spells a triangular or banded constant as a comparison of coordinates.
-mlir::Value recoverMask(mlir::ImplicitLocOpBuilder &builder, ConstantOp constant);
+mlir::Value recoverMask(TensorBuilder &builder, ConstantOp constant);
 
 /// Finds the earlier constant that a constant repeats, as it is or transposed.
 class WeightPool {
 public:
-  mlir::Value share(mlir::ImplicitLocOpBuilder &builder, ConstantOp constant);
+  mlir::Value share(TensorBuilder &builder, ConstantOp constant);
 
 private:
   std::unordered_multimap<size_t, ConstantOp> byFingerprint;
@@ -52,7 +48,7 @@ private:
 class ConstantFolder {
 public:
   /// Must see every op that stays, in order.
-  mlir::Value fold(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op, const Facts &facts);
+  mlir::Value fold(TensorBuilder &builder, mlir::Operation *op, const Facts &facts);
 
 private:
   /// Of a value that does not depend on the values of inputs.

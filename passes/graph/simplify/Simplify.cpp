@@ -36,7 +36,7 @@ public:
     for (auto next = body.begin(); next != body.end();) {
       Operation *op = &*next, *previous = op->getPrevNode();
       if (isPrimitive(op) && !replaced.contains(op)) {
-        ImplicitLocOpBuilder builder(op->getLoc(), op);
+        TensorBuilder builder(op->getLoc(), op);
         if (Value replacement = rewrite(builder, op)) {
           op->getResult(0).replaceAllUsesWith(replacement);
           replaced.insert(op);
@@ -50,7 +50,7 @@ public:
   }
 
 private:
-  Value rewrite(ImplicitLocOpBuilder &builder, Operation *op) {
+  Value rewrite(TensorBuilder &builder, Operation *op) {
     Value replacement =
         TypeSwitch<Operation *, Value>(op)
             .Case([&](ConstantOp constant) -> Value {

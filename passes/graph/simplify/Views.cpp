@@ -31,7 +31,7 @@ struct Window {
     return facts.provablyAtMost(begin, first) && facts.provablyAtMost(last + 1, end);
   }
 
-  Value create(ImplicitLocOpBuilder &builder) const {
+  Value create(TensorBuilder &builder) const {
     if (isWhole())
       return source;
     return SliceOp::create(builder, typeOf(source).withShape(shape), source, ArrayRef(starts),
@@ -43,7 +43,7 @@ struct Window {
   Extents steps;
 };
 
-Value simplifySlice(ImplicitLocOpBuilder &builder, SliceOp op, const Facts &facts) {
+Value simplifySlice(TensorBuilder &builder, SliceOp op, const Facts &facts) {
   Window window(op);
   if (window.isWhole())
     return window.source;
@@ -69,7 +69,7 @@ Value simplifySlice(ImplicitLocOpBuilder &builder, SliceOp op, const Facts &fact
   return nullptr;
 }
 
-Value simplifyTranspose(ImplicitLocOpBuilder &builder, TransposeOp op) {
+Value simplifyTranspose(TensorBuilder &builder, TransposeOp op) {
   if (isIdentityPermutation(op.getPermutation()))
     return op.getInput();
   if (auto inner = op.getInput().getDefiningOp<TransposeOp>())
@@ -80,7 +80,7 @@ Value simplifyTranspose(ImplicitLocOpBuilder &builder, TransposeOp op) {
 
 /// For the views that are given by their result's shape alone.
 template <typename Op>
-Value simplifyShapeChange(ImplicitLocOpBuilder &builder, Op op) {
+Value simplifyShapeChange(TensorBuilder &builder, Op op) {
   if (op.getInput().getType() == op.getType())
     return op.getInput();
   auto inner = op.getInput().template getDefiningOp<Op>();
@@ -116,7 +116,7 @@ std::optional<Stride> getStride(const Subscript &subscript, const Dim &extent, c
 }
 
 /// `source` with its axes at `places` in a tensor of type `result`, repeated along the others.
-Value createPlaced(ImplicitLocOpBuilder &builder, Value source, ArrayRef<int64_t> places,
+Value createPlaced(TensorBuilder &builder, Value source, ArrayRef<int64_t> places,
                    TensorType result) {
   Extents order = llvm::to_vector<4>(llvm::seq(rankOf(source)));
   llvm::sort(order, [&](int64_t a, int64_t b) { return places[a] < places[b]; });
@@ -125,12 +125,12 @@ Value createPlaced(ImplicitLocOpBuilder &builder, Value source, ArrayRef<int64_t
   Dims shape(result.getRank(), 1);
   for (int64_t place : places)
     shape[place] = result.getDim(place);
-  source = ReshapeOp::create(builder, result.withShape(shape), source);
-  return BroadcastOp::create(builder, result, source);
+  source = builder.reshape(source, shape);
+  return builder.broadcast(source, result.getShape());
 }
 
 /// The axes whose subscripts only count are sliced beforehand.
-Value simplifyGather(ImplicitLocOpBuilder &builder, GatherOp op, const Facts &facts) {
+Value simplifyGather(TensorBuilder &builder, GatherOp op, const Facts &facts) {
   Window window(op.getSource());
   SmallVector<Subscript> kept;
   Dims keptShape;
@@ -157,13 +157,12 @@ Value simplifyGather(ImplicitLocOpBuilder &builder, GatherOp op, const Facts &fa
   bool isPlainView = places.size() == kept.size();
   if (!isPlainView && llvm::count_if(kept, isIndexed) == std::ssize(op.getIndices()))
     return nullptr;
-  Value source =
-      ReshapeOp::create(builder, op.getType().withShape(keptShape), window.create(builder));
+  Value source = builder.reshape(window.create(builder), keptShape);
   return isPlainView ? createPlaced(builder, source, places, op.getType())
                      : GatherOp::create(builder, shapeOf(op), source, kept);
 }
 
-Value simplifyScatter(ImplicitLocOpBuilder &builder, ScatterOp op, const Facts &facts) {
+Value simplifyScatter(TensorBuilder &builder, ScatterOp op, const Facts &facts) {
   SmallVector<Subscript> subscripts = op.getSubscripts();
   bool changed = false, coversAll = op.getUpdates().getType() == op.getType();
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
@@ -184,14 +183,14 @@ Value simplifyScatter(ImplicitLocOpBuilder &builder, ScatterOp op, const Facts &
 
 } // namespace
 
-Value simplifyView(ImplicitLocOpBuilder &builder, Operation *op, const Facts &facts) {
+Value simplifyView(TensorBuilder &builder, Operation *op, const Facts &facts) {
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](SliceOp slice) { return simplifySlice(builder, slice, facts); })
       .Case([&](TransposeOp transpose) { return simplifyTranspose(builder, transpose); })
       .Case<ReshapeOp, BroadcastOp>([&](auto view) { return simplifyShapeChange(builder, view); });
 }
 
-Value simplifyIndexing(ImplicitLocOpBuilder &builder, Operation *op, const Facts &facts) {
+Value simplifyIndexing(TensorBuilder &builder, Operation *op, const Facts &facts) {
   if (auto gather = dyn_cast<GatherOp>(op))
     return simplifyGather(builder, gather, facts);
   return simplifyScatter(builder, cast<ScatterOp>(op), facts);

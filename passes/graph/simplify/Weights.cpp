@@ -103,7 +103,7 @@ bool isFactor(Value value) {
 
 } // namespace
 
-Value WeightPool::share(ImplicitLocOpBuilder &builder, ConstantOp constant) {
+Value WeightPool::share(TensorBuilder &builder, ConstantOp constant) {
   auto find = [&](const Matrix &wanted, TensorType type) -> Value {
     for (auto [fingerprint, earlier] :
          llvm::make_range(byFingerprint.equal_range(wanted.getFingerprint())))
@@ -118,12 +118,12 @@ Value WeightPool::share(ImplicitLocOpBuilder &builder, ConstantOp constant) {
   if (type.getRank() == 2)
     if (Value mirrored =
             find(matrix.transposed(), type.withShape({type.getDim(1), type.getDim(0)})))
-      return TransposeOp::create(builder, type, mirrored, ArrayRef<int64_t>{1, 0});
+      return builder.transpose(mirrored);
   byFingerprint.emplace(matrix.getFingerprint(), constant);
   return nullptr;
 }
 
-Value recoverMask(ImplicitLocOpBuilder &builder, ConstantOp constant) {
+Value recoverMask(TensorBuilder &builder, ConstantOp constant) {
   TensorType type = constant.getType();
   if (type.getRank() < 2 || constant.getValue().empty() || isFactor(constant))
     return nullptr;
@@ -134,13 +134,12 @@ Value recoverMask(ImplicitLocOpBuilder &builder, ConstantOp constant) {
   if (!band)
     return nullptr;
 
-  TensorType i64s = type.withElementType(builder.getI64Type());
-  Value rows = IotaOp::create(builder, i64s.withShape(height));
-  rows = BroadcastOp::create(builder, i64s,
-                             ReshapeOp::create(builder, i64s.withShape({height, 1}), rows));
-  Value columns =
-      BroadcastOp::create(builder, i64s, IotaOp::create(builder, i64s.withShape(width)));
-  auto body = [&](OpBuilder &, Location, ValueRange at) {
+  auto iota = [&](Dim size) {
+    return IotaOp::create(builder, TensorType::get({size}, builder.getI64Type()));
+  };
+  Value rows = builder.broadcast(builder.reshape(iota(height), {height, 1}), type.getShape());
+  Value columns = builder.broadcast(iota(width), type.getShape());
+  return builder.map(type, {rows, columns}, [&](ValueRange at) {
     auto compare = [&](arith::CmpIPredicate predicate, int64_t diagonal) -> Value {
       Value edge = arith::AddIOp::create(builder, at[0],
                                          arith::ConstantIntOp::create(builder, diagonal, 64));
@@ -156,8 +155,7 @@ Value recoverMask(ImplicitLocOpBuilder &builder, ConstantOp constant) {
           arith::AndIOp::create(builder, isInside, compare(arith::CmpIPredicate::sge, *band->low));
     Value inside = element(band->inside);
     return arith::SelectOp::create(builder, isInside, inside, element(band->outside));
-  };
-  return MapOp::create(builder, type, ValueRange{rows, columns}, body);
+  });
 }
 
 } // namespace warpsmith::graph

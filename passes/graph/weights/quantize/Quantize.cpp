@@ -192,7 +192,7 @@ private:
   Value roundActivations(Value matrix) {
     Dim rows = shapeOf(matrix)[0], depth = shapeOf(matrix)[1];
     Dim block = format.block ? format.block : depth;
-    Type f32 = builder.getF32Type(), code = getCodeType(format, builder);
+    Type f32 = builder.getF32Type(), code = toType(format.code, builder);
     Type scale = getScaleType(format, builder, f32);
 
     Value x =

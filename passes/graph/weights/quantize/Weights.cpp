@@ -11,17 +11,13 @@ using namespace mlir;
 
 namespace warpsmith::graph {
 
-static Type toType(ElementType wanted, Builder &builder) {
+Type toType(ElementType wanted, Builder &builder) {
   MLIRContext *context = builder.getContext();
   Type types[] = {
       builder.getI4Type(), Float4E2M1FNType::get(context), Float8E4M3FNType::get(context),
       builder.getI8Type(), Float8E5M2Type::get(context),   Float8E8M0FNUType::get(context),
       builder.getF32Type()};
   return *llvm::find_if(types, [&](Type type) { return toElementType(type) == wanted; });
-}
-
-Type getCodeType(const QuantizedFormat &format, Builder &builder) {
-  return toType(format.code, builder);
 }
 
 Type getScaleType(const QuantizedFormat &format, Builder &builder, Type factor) {
@@ -114,7 +110,7 @@ QuantizedWeights quantizeWeights(OpBuilder &builder, Value matrix, const Quantiz
   ConstantColumns columns = *ConstantColumns::of(matrix);
   int64_t depth = shapeOf(matrix)[0].constantTerm(), count = shapeOf(matrix)[1].constantTerm();
   int64_t block = format.block ? format.block : depth;
-  Type code = getCodeType(format, builder);
+  Type code = toType(format.code, builder);
   Type scale = getScaleType(format, builder, elementTypeOf(matrix));
   std::string name = getWeightName(matrix);
 

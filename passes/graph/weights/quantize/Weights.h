@@ -7,7 +7,7 @@
 
 namespace warpsmith::graph {
 
-mlir::Type getCodeType(const QuantizedFormat &format, mlir::Builder &builder);
+mlir::Type toType(ElementType codeOrScale, mlir::Builder &builder);
 mlir::Type getScaleType(const QuantizedFormat &format, mlir::Builder &builder, mlir::Type factor);
 
 /// A floor for scales, so that a block of zeros can be divided by its scale.
