@@ -1,15 +1,13 @@
 warpsmith_mlir_library(Schedules
-  BodyEmitter.cpp
   DependentLaunch.cpp
   DeviceLength.cpp
+  FragmentEmitter.cpp
   Indices.cpp
   KernelBuilder.cpp
-  Occupancy.cpp
   Placement.cpp
   ScalarCode.cpp
   Schedule.cpp
   Slack.cpp
-  WarpProduct.cpp
   attention/AttentionCost.cpp
   attention/AttentionPlan.cpp
   attention/AttentionProblem.cpp
@@ -19,20 +17,25 @@ warpsmith_mlir_library(Schedules
   attention/SplitKeys.cpp
   attention/WarpAttention.cpp
   attention/WarpSpecialized.cpp
-  matmul/Epilogue.cpp
   matmul/Generic.cpp
-  matmul/MatmulConfig.cpp
   matmul/MatmulCost.cpp
+  matmul/MatmulPlan.cpp
   matmul/MatmulProblem.cpp
-  matmul/Matrix.cpp
   matmul/Multiplier.cpp
   matmul/Multistage.cpp
   matmul/Quantization.cpp
   matmul/QuantizedStage.cpp
-  matmul/QuantizedWork.cpp
-  matmul/Results.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp
+  parts/CpAsyncSource.cpp
+  parts/Epilogue.cpp
+  parts/Matrix.cpp
+  parts/MmaSync.cpp
+  parts/OperandSource.cpp
+  parts/Results.cpp
+  parts/Roles.cpp
+  parts/TmaSource.cpp
+  parts/Wgmma.cpp
   rows/Rows.cpp
   rows/RowsCost.cpp
   LINK GraphDialect TileDialect)

@@ -48,9 +48,8 @@ void readLengthOnDevice(KernelBuilder &kernel, const Problem &problem) {
     LeaveOp::create(kernel, indices.isNonNegative(kernel.clusterIndex() - actual(grid)));
   for (auto [argument, value] : computed) {
     bool isNarrow = argument.getType().isInteger(32);
-    // As an argument, the bound is checked against the 32 bits.
     if (isNarrow)
-      indices.i32(graph::boundOnHost(value));
+      kernel.requireFitsI32(graph::boundOnHost(value));
     argument.replaceAllUsesWith(isNarrow ? indices.i32(actual(value)) : indices.i64(actual(value)));
     (void)op.eraseArgument(argument.getArgNumber());
   }

@@ -34,11 +34,11 @@ public:
   /// The loader refuses a run in which an expression over symbols does not fit its `i32`.
   mlir::Value i32(const Dim &value) { return emit(value, 32); }
   mlir::Value i64(const Dim &value) { return emit(value, 64); }
-  /// In the narrower of the two types that is sure to hold it.
+  /// Emits `value` as an i32 if that is sure to hold it, and otherwise as an i64.
   mlir::Value narrowest(const Dim &value) { return emit(value, bitsFor(value)); }
   mlir::Value isNonNegative(const Dim &value);
 
-  /// For a kernel that only runs when `symbol` is a multiple of `divisor`.
+  /// Notes that the kernel only runs when `symbol` is a multiple of `divisor`.
   void assumeMultiple(llvm::StringRef symbol, int64_t divisor);
   /// The same value, in a form whose `knownDivisor` shows what is assumed.
   Dim refine(const Dim &value) const;
@@ -54,7 +54,7 @@ private:
   mlir::ImplicitLocOpBuilder &builder;
   Ranges symbols;
   std::function<mlir::Value(const Dim &, mlir::Type)> fromHost;
-  /// By coordinate number.
+  /// The value and the bound of each coordinate.
   llvm::SmallVector<mlir::Value> variables;
   Dims limits;
   std::map<std::string, int64_t, std::less<>> divisors;

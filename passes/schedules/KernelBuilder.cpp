@@ -31,21 +31,16 @@ Memory Memory::result(Operation *op, unsigned index) {
 
 KernelBuilder::KernelBuilder(const Problem &problem, ModuleOp module, StringRef name)
     : ImplicitLocOpBuilder(problem.op->getLoc(), module.getContext()),
-      indices(*this, problem.ranges, [this](const Dim &value, Type type) {
-        return argument(type, getAttr<sym::DimAttr>(value));
-      }) {
+      indices(*this, problem.ranges,
+              [this](const Dim &value, Type type) {
+                return argument(type, getAttr<sym::DimAttr>(value));
+              }),
+      allowsTf32(problem.allowsTf32) {
   setInsertionPointToEnd(module.getBody());
   kernel = KernelOp::create(*this, name, getFunctionType({}, {}), nullptr, nullptr,
                             problem.target.name, /*warps=*/1, /*grid=*/Dim(1), /*cluster=*/1,
                             /*blocks_per_sm=*/1, nullptr, nullptr, nullptr);
   createBlock(&kernel.getBody());
-}
-
-void KernelBuilder::launch(const LaunchShape &shape) {
-  kernel.setWarps(shape.warps);
-  kernel.setGrid(shape.grid);
-  kernel.setCluster(shape.cluster);
-  kernel.setBlocksPerSm(shape.blocksPerSm);
 }
 
 //===----------------------------------------------------------------------===//
@@ -63,19 +58,17 @@ Value KernelBuilder::argument(Type type, Attribute source) {
   return kernel.getArgument(index);
 }
 
-MemoryAttr KernelBuilder::sourceOf(const Memory &memory) {
-  return getAttr<MemoryAttr>(memory.kind, memory.index);
-}
-
 Value KernelBuilder::buffer(const Memory &memory) {
-  return argument(getType<BufferType>(memory.elementType), sourceOf(memory));
+  return argument(getType<BufferType>(memory.elementType),
+                  getAttr<MemoryAttr>(memory.kind, memory.index));
 }
 
 Value KernelBuilder::tensorMap(const Memory &memory, const Dim &offset, ArrayRef<Dim> extents,
                                ArrayRef<Dim> strides, SmemType tile) {
+  auto source = getAttr<MemoryAttr>(memory.kind, memory.index);
   return argument(getType<TensorMapType>(memory.elementType, int(extents.size()),
                                          tile.getOuterExtent(), tile.getSwizzle()),
-                  StridedAttr::get(getContext(), sourceOf(memory), offset, extents, strides));
+                  StridedAttr::get(getContext(), source, offset, extents, strides));
 }
 
 //===----------------------------------------------------------------------===//
@@ -90,32 +83,18 @@ Dim KernelBuilder::rank() {
   return kernel.getCluster() == 1 ? 0 : indices.bind(RankOp::create(*this), kernel.getCluster());
 }
 
-Value KernelBuilder::enterIndexedRegion(Region &region) {
-  return createBlock(&region, {}, getI32Type(), getLoc())->getArgument(0);
-}
-
-void KernelBuilder::roles(function_ref<void()> body) {
-  auto op = RolesOp::create(*this);
+void KernelBuilder::fillIndexed(Operation *op, const Dim &count, function_ref<void(Dim)> body) {
   InsertionGuard guard(*this);
-  createBlock(&op.getRegion());
-  body();
-}
-
-void KernelBuilder::role(const Role &role, function_ref<void(Dim)> body) {
-  IntegerAttr registers = role.registers ? getI32IntegerAttr(*role.registers) : nullptr;
-  auto op = RoleOp::create(*this, role.groups, role.warps, registers, role.single);
-  InsertionGuard guard(*this);
-  body(indices.bind(enterIndexedRegion(op.getRegion()), role.groups));
+  Block *block = createBlock(&op->getRegion(0), {}, getI32Type(), getLoc());
+  body(indices.bind(block->getArgument(0), count));
 }
 
 void KernelBuilder::work(const Dim &count, bool alternating, function_ref<void(Dim)> body) {
-  auto op = WorkOp::create(*this, indices.i32(count), alternating);
-  InsertionGuard guard(*this);
-  body(indices.bind(enterIndexedRegion(op.getRegion()), count));
+  fillIndexed(WorkOp::create(*this, indices.i32(count), alternating), count, body);
 }
 
-Values KernelBuilder::loop(const Dim &first, const Dim &end, ValueRange carried,
-                           function_ref<Values(Dim, ValueRange)> body) {
+Values KernelBuilder::emitLoop(const Dim &first, const Dim &end, ValueRange carried,
+                               function_ref<Values(Dim, ValueRange)> body) {
   Values bounds{indices.i32(first), indices.i32(end), indices.i32(1)};
   auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2], carried,
                                [&](OpBuilder &, Location, Value index, ValueRange state) {
@@ -125,7 +104,7 @@ Values KernelBuilder::loop(const Dim &first, const Dim &end, ValueRange carried,
 }
 
 void KernelBuilder::loop(const Dim &first, const Dim &end, function_ref<void(Dim)> body) {
-  loop(first, end, {}, [&](Dim index, ValueRange) {
+  emitLoop(first, end, {}, [&](Dim index, ValueRange) {
     body(std::move(index));
     return Values();
   });
@@ -138,12 +117,20 @@ void KernelBuilder::when(Value condition, function_ref<void()> body) {
   body();
 }
 
-Values KernelBuilder::choose(Value condition, function_ref<Values()> then,
-                             function_ref<Values()> otherwise) {
+Values KernelBuilder::emitChoice(Value condition, function_ref<Values()> then,
+                                 function_ref<Values()> otherwise) {
   auto yielding = [&](function_ref<Values()> body) {
     return [=, this](OpBuilder &, Location) { scf::YieldOp::create(*this, body()); };
   };
   return scf::IfOp::create(*this, condition, yielding(then), yielding(otherwise)).getResults();
+}
+
+void KernelBuilder::whenLast(const Dim &counters, const Dim &counter, const Dim &arrivals,
+                             function_ref<void()> body) {
+  kernel.setCounters(counters);
+  Values operands{buffer({MemoryKind::Counters, 0, getI32Type(), counters}), indices.i32(counter),
+                  indices.i32(arrivals)};
+  when(TicketOp::create(*this, operands[0], operands[1], operands[2], nullptr), body);
 }
 
 void KernelBuilder::fault(Value condition, const Dim &number, Value value) {
@@ -154,6 +141,11 @@ void KernelBuilder::fault(Value condition, const Dim &number, Value value) {
 //===----------------------------------------------------------------------===//
 // Tiles
 //===----------------------------------------------------------------------===//
+
+Ring KernelBuilder::ring(RingType type, int consumers, bool multicast) {
+  IntegerAttr releases = consumers ? getI32IntegerAttr(consumers) : nullptr;
+  return {this, RingOp::create(*this, type, releases, multicast, nullptr, nullptr)};
+}
 
 Value KernelBuilder::reuse(Value memory, SmemType type, int byteOffset) {
   if (memory.getType() == type)
@@ -200,12 +192,13 @@ Value KernelBuilder::fill(const Layout &layout, TypedAttr value) {
   return map(layout, {}, [&](Scalars) { return arith::ConstantOp::create(*this, value); });
 }
 
+Value KernelBuilder::reduce(arith::AtomicRMWKind kind, Value frag) {
+  return ReduceOp::create(*this, kind, frag, nullptr);
+}
+
 Value KernelBuilder::add(Value left, Value right) {
-  return map(layoutOf(left), {left, right}, [&](Scalars terms) -> Value {
-    if (isa<FloatType>(terms[0].getType()))
-      return arith::AddFOp::create(*this, terms[0], terms[1]);
-    return arith::AddIOp::create(*this, terms[0], terms[1]);
-  });
+  bool isFloat = isa<FloatType>(cast<FragType>(left.getType()).getElementType());
+  return isFloat ? apply<arith::AddFOp>(left, right) : apply<arith::AddIOp>(left, right);
 }
 
 Value KernelBuilder::slice(Value frag, Point origin, Point shape) {

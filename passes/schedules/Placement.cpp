@@ -7,20 +7,12 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-Placement Placement::ofMatrix(const Layout &layout, ArrayRef<Dim> batch, const Span &rows,
-                              const Span &columns) {
-  Dims coordinates(batch);
-  coordinates.append({rows.first + Indices::row(), columns.first + Indices::column()});
-  return {layout, coordinates, rows, columns};
-}
-
 Placement TilePlace::placement(const Layout &layout, Point origin) const {
-  Placement placed = Placement::ofMatrix(layout, batch, m + origin.row, n + origin.column);
-  if (packed > 1) {
-    Dim &row = placed.coordinates[batch.size()];
-    placed.coordinates[batch.size() - 1] += mod(row, packed);
-    row = floorDiv(row, packed);
-  }
+  Placement placed{layout, batch, m + origin.row, n + origin.column};
+  Dim row = placed.rows.first + Indices::row();
+  if (packed > 1)
+    placed.coordinates.back() += mod(row, packed);
+  placed.coordinates.append({floorDiv(row, packed), placed.columns.first + Indices::column()});
   return placed;
 }
 

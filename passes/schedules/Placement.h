@@ -13,7 +13,7 @@ struct Span {
   /// Whether the tile may reach past the extent.
   bool mayOverhang = true;
 
-  /// For one of the tiles of `size` that cover `extent`.
+  /// The span of one of the tiles of `size` that cover `extent`.
   static Span ofTile(const Dim &first, const Dim &extent, int size) {
     return {first, extent, extent.knownDivisor() % size != 0};
   }
@@ -26,12 +26,7 @@ struct Placement {
   Dims coordinates;
   Span rows, columns;
 
-  /// For a domain whose last two coordinates are the tile's rows and columns.
-  static Placement ofMatrix(const tile::Layout &layout, llvm::ArrayRef<Dim> batch, const Span &rows,
-                            const Span &columns);
-
-  /// Inside a scalar region: whether the element is within the extent along `axis`. Null if all
-  /// are.
+  /// In a scalar region: whether the element is within the extent along `axis`. Null if all are.
   mlir::Value isInside(KernelBuilder &kernel, tile::Axis axis) const;
 
   /// The widest vector, up to `widest`, whose elements are aligned neighbours in memory and are
@@ -46,7 +41,7 @@ struct TilePlace {
   /// The rows interleave those of this many neighbours in the batch, and `m` counts them all.
   int packed = 1;
 
-  /// Of the part of the tile that starts at `origin`.
+  /// The part of the tile that starts at `origin`.
   Placement placement(const tile::Layout &layout, tile::Point origin = {}) const;
 };
 

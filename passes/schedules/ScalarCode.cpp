@@ -14,15 +14,19 @@ namespace warpsmith::schedules {
 /// The hardware's exponential and reciprocal take and give 0 for anything smaller than this.
 static constexpr double leastNormal = 0x1p-126;
 
-static Value constant(ImplicitLocOpBuilder &builder, double value) {
+Value f32Constant(ImplicitLocOpBuilder &builder, double value) {
   return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
 }
 
-static Value scale(ImplicitLocOpBuilder &builder, Value x, double factor) {
-  return arith::MulFOp::create(builder, x, constant(builder, factor));
+Value times(ImplicitLocOpBuilder &builder, Value x, double factor) {
+  return arith::MulFOp::create(builder, x, f32Constant(builder, factor));
 }
 
-/// Such a quotient is often exactly halfway between two codes, and the model says which it takes.
+Value fastExp2(ImplicitLocOpBuilder &builder, Value exponent) {
+  return math::Exp2Op::create(builder, exponent, arith::FastMathFlags::afn);
+}
+
+/// A quotient that becomes a code is often an exact tie, so it must round as the model says.
 static bool isRoundedToCode(Operation *op) {
   return llvm::any_of(op->getUsers(), [](Operation *user) {
     if (isa<arith::MinimumFOp, arith::MaximumFOp, arith::MinNumFOp, arith::MaxNumFOp>(user))
@@ -65,21 +69,18 @@ bool ScalarCode::mayContract(Operation *op) const {
 
 Value ScalarCode::approximateExp(ImplicitLocOpBuilder &builder, Operation *op, Value x) const {
   double unit = isa<math::ExpOp>(op) ? std::numbers::log2e : 1;
-  auto exp2 = [&](Value exponent) -> Value {
-    return math::Exp2Op::create(builder, exponent, arith::FastMathFlags::afn);
-  };
   // A common factor cancels in a softmax, and this one lifts all that bf16 holds above the flush.
   if (findSoftmaxSum(op)) {
-    Value slope = constant(builder, unit);
-    return exp2(math::FmaOp::create(builder, x, slope, constant(builder, 16)));
+    Value slope = f32Constant(builder, unit);
+    return fastExp2(builder, math::FmaOp::create(builder, x, slope, f32Constant(builder, 16)));
   }
   auto absorbsFlush = [&](Operation *user) {
     return isa<arith::AddFOp>(user) && analysis.leastOf(user->getResult(0)) >= 0x1p24 * leastNormal;
   };
   if (llvm::all_of(op->getUsers(), absorbsFlush))
-    return exp2(scale(builder, x, unit));
+    return fastExp2(builder, times(builder, x, unit));
   // The root of any f32 is a normal number.
-  Value root = exp2(scale(builder, x, unit / 2));
+  Value root = fastExp2(builder, times(builder, x, unit / 2));
   return arith::MulFOp::create(builder, root, root);
 }
 
@@ -99,14 +100,14 @@ Value ScalarCode::approximateQuotient(ImplicitLocOpBuilder &builder, Value divis
     return divide(x, y);
   // A quarter of the largest f32 has a normal reciprocal.
   if (analysis.leastOf(divisor) >= 4 * leastNormal) {
-    Value quarter = scale(builder, y, 0.25);
+    Value quarter = times(builder, y, 0.25);
     return arith::MulFOp::create(builder, x,
-                                 scale(builder, divide(constant(builder, 1), quarter), 0.25));
+                                 times(builder, divide(f32Constant(builder, 1), quarter), 0.25));
   }
-  Value size = math::AbsFOp::create(builder, y), factor = constant(builder, 1);
+  Value size = math::AbsFOp::create(builder, y), factor = f32Constant(builder, 1);
   auto scaleIf = [&](arith::CmpFPredicate predicate, double limit, double by) {
-    Value isOutside = arith::CmpFOp::create(builder, predicate, size, constant(builder, limit));
-    factor = arith::SelectOp::create(builder, isOutside, constant(builder, by), factor);
+    Value isOutside = arith::CmpFOp::create(builder, predicate, size, f32Constant(builder, limit));
+    factor = arith::SelectOp::create(builder, isOutside, f32Constant(builder, by), factor);
   };
   scaleIf(arith::CmpFPredicate::OLT, leastNormal, 0x1p24);
   scaleIf(arith::CmpFPredicate::OGT, 1 / leastNormal, 0.25);

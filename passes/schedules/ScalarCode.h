@@ -28,7 +28,12 @@ private:
   SlackAnalysis analysis;
 };
 
-/// Between the type that holds an element of a tensor and the type that it is computed in.
+mlir::Value f32Constant(mlir::ImplicitLocOpBuilder &builder, double value);
+mlir::Value times(mlir::ImplicitLocOpBuilder &builder, mlir::Value x, double factor);
+/// The hardware's instruction, which is within two units in the last place of an f32.
+mlir::Value fastExp2(mlir::ImplicitLocOpBuilder &builder, mlir::Value exponent);
+
+/// Convert between the type that holds an element and the type that it is computed in.
 mlir::Value widen(mlir::ImplicitLocOpBuilder &builder, mlir::Value stored, mlir::Type elementType,
                   mlir::Type computeType);
 mlir::Value narrow(mlir::ImplicitLocOpBuilder &builder, mlir::Value computed,

@@ -32,7 +32,7 @@ enum class Tier { Generic, Portable, Native, Custom };
 
 llvm::StringRef nameOf(Tier tier);
 
-/// It refers to its problem, which must outlive it.
+/// One configuration of a schedule. It refers to its problem, which must outlive it.
 struct Candidate {
   /// Words joined by hyphens, the schedule's name first. `--force` takes any of them.
   std::string name;
@@ -42,7 +42,7 @@ struct Candidate {
   /// The values of the bucket extent for which the kernel is right.
   int64_t longest = INT64_MAX;
   int64_t multipleOf = 1;
-  /// Per thread, by estimate. When a candidate spills, so would those with no more to spare.
+  /// An estimate for a thread. When a candidate spills, so would those with no more to spare.
   int spareRegisters = 0;
   /// Whether, at a value of the bucket extent, it must start on an idle card. Absent means never.
   std::function<bool(int64_t)> needsIdleCard;
@@ -58,7 +58,7 @@ struct Schedule {
   Tier tier;
   bool (*handles)(graph::OpKind op);
   /// Why it can do nothing for this problem; empty if it can.
-  std::string (*whyIllegal)(const Problem &problem);
+  std::string (*whyIllegal)(const Problem &problem) = [](const Problem &) { return std::string(); };
   std::vector<Candidate> (*propose)(const Problem &problem);
   /// How far its candidates may be from the float64 oracle, as a relative L2 error.
   double (*budget)(const Problem &problem) = roundingBudget;

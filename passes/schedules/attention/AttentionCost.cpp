@@ -42,10 +42,9 @@ private:
 
 Estimate::Estimate(const AttentionPlan &plan, const Scenario &sizes)
     : plan(plan), problem(plan.problem), sizes(sizes), costs(problem.card.costs->attention),
-      rates(plan.style == AttentionStyle::Wgmma ? problem.card.costs->attentionWgmma
-                                                : problem.card.costs->attentionMmaSync) {
-  int64_t tiles = std::max<int64_t>(sizes.heads / plan.packedHeads(), 1) *
-                  llvm::divideCeil(sizes.queries * plan.packedHeads(), plan.tile.row);
+      rates(problem.card.costs->*plan.mma.attentionRates) {
+  int64_t tiles = std::max<int64_t>(sizes.heads / plan.packedHeads, 1) *
+                  llvm::divideCeil(sizes.queries * plan.packedHeads, plan.tile.row);
   if (plan.splitsKeys)
     parts =
         plan.cluster > 1
@@ -61,7 +60,7 @@ Estimate::Estimate(const AttentionPlan &plan, const Scenario &sizes)
 /// Each diagonal that bounds the keys cuts through blocks, which are then computed whole.
 void Estimate::countSteps() {
   int size = plan.tile.column;
-  int64_t queries = std::clamp<int64_t>(plan.tile.row / plan.packedHeads(), 1, sizes.queries);
+  int64_t queries = std::clamp<int64_t>(plan.tile.row / plan.packedHeads, 1, sizes.queries);
   double overhang = problem.diagonals * (queries + size - std::gcd<int64_t>(queries, size)) / 2.0;
   double all = llvm::divideCeil(sizes.keys, size);
   double mean = std::min(all, (sizes.meanLiveKeys + overhang) / size);
@@ -74,7 +73,6 @@ void Estimate::countSteps() {
 void Estimate::costStep() {
   double scores = plan.tile.row * plan.tile.column, widths = plan.depth() + plan.valueSize();
   double bytes = problem.elementBytes(), fetched = plan.tile.column * widths * bytes;
-  bool isWgmma = plan.style == AttentionStyle::Wgmma;
 
   double flops = std::min<double>(problem.card.tensorFlopsPerClock, rates.flops) * 2 / bytes;
   multiplying = 2 * scores * widths * (problem.splitsFactors() ? 4 : 1) / flops;
@@ -82,44 +80,42 @@ void Estimate::costStep() {
   double region = (problem.scoreInstructions + costs.scoreLoad * problem.scoreLoads) *
                   (problem.op.getSpans() ? costs.regionWithSpans : 1.0);
   double lanes =
-      scores * (rates.score + region) + (plan.isSpecialized() ? 0 : fetched * costs.copyLanes);
+      scores * (rates.score + region) + (plan.producerWarps ? 0 : fetched * costs.copyLanes);
   if (!plan.isLazy)
     lanes += scores * rates.exactScore + plan.tile.row * plan.valueSize() * rates.rescale;
   softmax = lanes / 128 + rates.bookkeeping * plan.consumerWarps() / 4;
-  double operands = (isWgmma ? plan.groups : plan.warps.row) * plan.tile.column * widths +
+  double operands = plan.mma.rightReads(plan.tile.row, plan.warps) * plan.tile.column * widths +
                     (plan.holdsQueries ? 0 : plan.tile.row * plan.depth() * plan.warps.column) +
-                    (plan.sharesWeights ? scores * (1 + plan.warps.column) : 0);
+                    (plan.sharesProbabilities ? scores * (1 + plan.warps.column) : 0);
   shared = (operands * bytes + fetched) / 128 * rates.sharedLine;
   // The card table has no rate for L2, which is taken to be in proportion to DRAM's.
   const Card &card = problem.card;
   fetching = fetched * card.smCount * card.clockHz / (costs.l2OverDram * card.memoryBytesPerSecond);
 }
 
-/// For one block of keys in each of the `resident` blocks that share an SM.
+/// The cycles in which each of an SM's `resident` tiles attends to one block of keys.
 double Estimate::step(double resident) const {
-  // Warps that meet at barriers move as one, and fewer than four leave schedulers idle.
-  double apart = std::min(plan.consumerWarps() / 4.0, plan.isSpecialized() ? INFINITY : 1.0);
-  // Then nothing fills the gaps at the branches of a lazy step, unless another block does.
-  bool stalls = plan.isLazy && !plan.isSpecialized() && plan.blocksPerSm == 1;
+  // Where warps move as one, only another block can fill the gaps at the branches of a lazy step.
+  bool stalls = plan.isLazy && !plan.producerWarps && plan.blocksPerSm == 1;
   double serial = rates.serialInStep * (stalls ? costs.stallFactor : 1) *
-                      (multiplying + softmax + shared) / apart +
-                  rates.stepLatency + (plan.sharesWeights ? costs.probabilitiesLatency : 0);
+                      (multiplying + softmax + shared) / plan.independentWarpgroups() +
+                  rates.stepLatency + (plan.sharesProbabilities ? costs.probabilitiesLatency : 0);
   double busy = slowest({multiplying, softmax, shared, fetching}, costs.stepSharpness);
   // Where tensor cores are slow enough to hide all else, less traffic still helps, and
   // so do warps that never stop multiplying to copy.
-  if (plan.style != AttentionStyle::Wgmma && problem.card.tensorFlopsPerClock < rates.flops / 2)
+  if (!plan.overlapsSoftmax() && problem.card.tensorFlopsPerClock < rates.flops / 2)
     busy += costs.exposedFetching * fetching +
-            (plan.isSpecialized() ? 0 : costs.copyInterruptions * multiplying);
+            (plan.producerWarps ? 0 : costs.copyInterruptions * multiplying);
   return slowest({resident * busy, serial}, costs.stepSharpness);
 }
 
-/// For `resident` tiles side by side.
+/// The cycles that `resident` tiles take side by side.
 double Estimate::round(double resident, double steps) const {
   double lanes = plan.tile.row * (plan.valueSize() * (rates.output + problem.epilogueInstructions) +
                                   maskedSteps * plan.tile.column * costs.maskLanes);
-  double apart = plan.isSpecialized() ? plan.consumerWarps() / 4 : 1;
+  double apart = std::max(plan.independentWarpgroups(), 1.0);
   double ends = rates.tileLatency + rates.serialAtEnds * (multiplying + softmax) / apart;
-  if (plan.isSpecialized() && plan.queryStages == 1 &&
+  if (plan.isPersistent && plan.queryStages == 1 &&
       blocks > problem.card.smCount * plan.blocksPerSm)
     ends += costs.queryLatency / plan.blocksPerSm;
   return steps * step(resident) + resident * lanes / 128 + ends;
@@ -147,7 +143,7 @@ double Estimate::streaming() const {
   double rows = sizes.heads * (sizes.queries + double(sizes.keys) / problem.sharingHeads);
   double traffic =
       rows * (problem.op.getDepth() + problem.op.getValueSize()) * problem.elementBytes();
-  double stages = plan.isSpecialized() ? 2 * plan.stages - 1 : plan.stages - 1;
+  double stages = (plan.hasOneRing() ? 1 : 2) * plan.stages - 1;
   double inFlight = std::min<int64_t>(blocks, card.smCount * plan.blocksPerSm) * stages *
                     plan.tile.column * plan.depth() * problem.elementBytes();
   return traffic * slowest({card.clockHz / (costs.dramShare * card.memoryBytesPerSecond),
@@ -176,8 +172,7 @@ double Estimate::cycles() const {
 double AttentionPlan::cost(int64_t queries) const {
   auto cycles = [&](const Scenario &sizes) { return Estimate(*this, sizes).cycles(); };
   llvm::ArrayRef<Scenario> scenarios = problem.scenariosFor(queries);
-  // The scenarios' batches divide a card evenly. With others, a whole number of parts leaves SMs
-  // idle.
+  // The scenarios' batches divide a card evenly. Other batches leave some SMs idle.
   bool isUneven = isPhased && scenarios.front().heads != scenarios.back().heads;
   return meanOver(scenarios, cycles) *
          (isUneven ? problem.card.costs->attention.unevenBatches : 1) / problem.card.clockHz;

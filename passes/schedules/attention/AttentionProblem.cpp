@@ -11,12 +11,15 @@ static bool hasSpansByQuery(graph::AttentionOp op) {
   return op.getSpans() && op.getSpansAttr().getOffset().dependsOn(op.getBatch().size());
 }
 
-AttentionProblem::AttentionProblem(const Problem &problem)
-    : Results(problem), op(cast<graph::AttentionOp>(problem.op.getOperation())),
-      target(problem.target), card(problem.card), ranges(problem.ranges.withDomain(op.getDomain())),
-      allowsTf32(problem.allowsTf32), q(Matrix::of(op, op.getQ(), op.getQueries(), op.getDepth())),
+AttentionProblem::AttentionProblem(const Problem &given, tile::CopyEngine engine)
+    : Results(given), op(cast<graph::AttentionOp>(given.op.getOperation())),
+      q(Matrix::of(op, op.getQ(), op.getQueries(), op.getDepth())),
       k(Matrix::of(op, op.getK(), graph::boundOnHost(op.getKeys()), op.getDepth())),
-      v(Matrix::of(op, op.getV(), graph::boundOnHost(op.getKeys()), op.getValueSize())) {
+      v(Matrix::of(op, op.getV(), graph::boundOnHost(op.getKeys()), op.getValueSize())),
+      sources{engine} {
+  for (auto [name, matrix] : {std::pair("Q", &q), {"K", &k}, {"V", &v}})
+    sources.choose(*this, *matrix, name);
+
   constexpr int mostSharing = 128;
   int64_t heads = op.getBatch().empty() ? 1 : op.getBatch().back().knownDivisor();
   for (int count = std::min<int64_t>(heads, mostSharing); count > sharingHeads; --count)
@@ -52,19 +55,6 @@ bool AttentionProblem::isSharedBy(int heads) const {
   });
 }
 
-std::string AttentionProblem::whyNotTma() const {
-  if (!target.has(Feature::Tma))
-    return whyLacks(target, Feature::Tma);
-  if (elementBytes() != 2)
-    return "its factors are not f16 or bf16";
-  if (hasKeys() == 0)
-    return "there are no keys";
-  for (auto [name, matrix] : {std::pair("Q ", &q), {"K ", &k}, {"V ", &v}})
-    if (std::string why = matrix->whyNotTma(ranges); !why.empty())
-      return name + why;
-  return "";
-}
-
 double AttentionProblem::queryScale() const {
   return elementBytes() == 4 ? std::exp2(std::min(ilogb(op.getScale()), 0)) : 1;
 }
@@ -97,8 +87,6 @@ Dim AttentionProblem::hasKeys() const {
     return 1;
   return min(op.getKeys(), 1);
 }
-
-bool AttentionProblem::isUneven() const { return diagonals; }
 
 bool AttentionProblem::mayHaveBias() const {
   if (!op.getSpans())

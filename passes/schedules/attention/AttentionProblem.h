@@ -2,7 +2,8 @@
 
 #pragma once
 
-#include "passes/schedules/matmul/Results.h"
+#include "passes/schedules/parts/OperandSource.h"
+#include "passes/schedules/parts/Results.h"
 
 #include <map>
 
@@ -18,10 +19,8 @@ struct Scenario {
 };
 
 struct AttentionProblem : Results {
-  explicit AttentionProblem(const Problem &problem);
-
-  /// Empty if TMA can fetch Q, K and V.
-  std::string whyNotTma() const;
+  /// Q, K and V get their sources among those that copy with `engine`.
+  AttentionProblem(const Problem &given, tile::CopyEngine engine);
 
   int elementBytes() const { return q.memory.elementBytes(); }
   /// Whether f32 factors keep their accuracy, at three tf32 products for each.
@@ -37,28 +36,22 @@ struct AttentionProblem : Results {
   /// Neither end falls as the query rises.
   Dim firstKey(const Dim &query, Dim limit = 0) const;
   Dim endKey(const Dim &query, Dim limit) const;
-  /// 1 or 0, in a run that launches anything.
+  /// 1 if there are keys and 0 if not, in any run that launches the kernel.
   Dim hasKeys() const;
-  /// Whether some queries see many more keys than others.
-  bool isUneven() const;
   /// False if any score region looks like a mask: it has spans, which all heads share.
   bool mayHaveBias() const;
-  /// With this many queries: small and large batches, and short and long caches, where those are
-  /// dynamic.
+  /// Small and large batches with short and long caches, as far as those sizes are dynamic.
   llvm::ArrayRef<Scenario> scenariosFor(int64_t queries) const;
 
+  /// `Problem::op`, as its own kind.
   mutable graph::AttentionOp op;
-  const Target &target;
-  const Card &card;
-  Ranges ranges;
-  bool allowsTf32;
-
   Matrix q, k, v;
+  Sources sources;
   /// How many neighbours in the batch have the same keys and values.
   int sharingHeads = 1;
-  /// How many guards move with the query. Spans that do count as one.
+  /// How many guards move with the query, so that tiles differ in length. Spans count as one.
   int diagonals = 0;
-  /// Of the score region, for each score.
+  /// What the score region does for each score.
   int scoreInstructions = 0, scoreLoads = 0;
 
 private:

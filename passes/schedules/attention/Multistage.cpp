@@ -7,7 +7,7 @@
 #include "dialects/tile/Phases.h"
 #include "passes/schedules/attention/SplitKeys.h"
 #include "passes/schedules/attention/WarpAttention.h"
-#include "passes/schedules/matmul/Epilogue.h"
+#include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -25,15 +25,14 @@ public:
 private:
   Dim clustersPerTile() const;
   void attendToPart(QueryTile tile, const Dim &item, const Dim &part);
-  void fetch(const QueryTile &tile, const Dim &block, int ahead);
   Value loadQueries(const TilePlace &place);
-  Values attend(const QueryTile &tile, OnlineSoftmax &softmax);
+  Partial attend(const QueryTile &tile, OnlineSoftmax &softmax);
   void store(const TilePlace &place, Value output);
 
   KernelBuilder &kernel;
   const AttentionPlan &plan;
   const AttentionProblem &problem;
-  Value ring;
+  Ring ring;
 };
 
 } // namespace
@@ -48,13 +47,9 @@ Dim MultistageAttention::clustersPerTile() const {
 void MultistageAttention::build() {
   Indices &indices = kernel.indices;
   Dim perTile = clustersPerTile();
-  kernel.launch({.warps = plan.blockWarps(),
-                 .grid = plan.tileCount() * perTile,
-                 .cluster = plan.cluster,
-                 .blocksPerSm = plan.blocksPerSm});
-  ring = RingOp::create(
-      kernel, kernel.getType<RingType>(CopyEngine::CpAsync, plan.stages, plan.largerTile()),
-      nullptr, false, nullptr, nullptr);
+  plan.launch(kernel, plan.tileCount() * perTile, plan.cluster);
+  ring =
+      kernel.ring(kernel.getType<RingType>(problem.sources.engine, plan.stages, plan.largerTile()));
 
   Dim cluster = kernel.clusterIndex();
   Dim item = indices.let(floorDiv(cluster, perTile), plan.tileCount());
@@ -74,33 +69,20 @@ void MultistageAttention::attendToPart(QueryTile tile, const Dim &item, const Di
     tile.keepPart(part, splits);
 
   OnlineSoftmax softmax(kernel, plan, tile);
-  Values result = attend(tile, softmax);
-  SplitKeys::Partial own{{result[0], softmax.totalOf(result[1])}, result[2]};
-  auto finishAlone = [&] { store(tile.place, softmax.normalized(own.output, own.state.sum)); };
+  Partial own = attend(tile, softmax);
+  own.sum = softmax.totalOf(own.sum);
+  auto finishAlone = [&] { store(tile.place, softmax.normalized(own.output, own.sum)); };
   if (!plan.splitsKeys)
     return finishAlone();
   SplitKeys split(kernel, plan, tile, item);
   if (plan.cluster > 1)
-    return split.finishInCluster(own, part, ring);
+    return split.finishInCluster(own, part, ring.value);
   kernel.when(kernel.indices.isNonNegative(1 - splits), finishAlone);
   kernel.when(kernel.indices.isNonNegative(splits - 2), [&] {
     split.writePartial(own, part);
     if (!plan.isPhased)
       split.finishByTicket();
   });
-}
-
-/// Starts the copy that comes `ahead` after that of the keys of `block`. What lies past the last
-/// key that matters reads as zero, so the loop needs no tail and never sees a stale NaN.
-void MultistageAttention::fetch(const QueryTile &tile, const Dim &block, int ahead) {
-  bool isKeys = ahead % 2 == 0;
-  Matrix matrix = isKeys ? problem.k : problem.v;
-  matrix.rows = tile.endKey;
-  Value free = kernel.reuse(kernel.acquire(ring)[0], isKeys ? plan.keyTile() : plan.valueTile());
-  Value view = matrix.view(kernel, tile.place.batch, matrix.columns);
-  CopyOp::create(kernel, view,
-                 matrix.viewCoordinates(kernel, tile.firstKeyOf(block + ahead / 2), 0), free, ring);
-  kernel.commit(ring);
 }
 
 /// Packed rows have no one pitch, so they are gathered.
@@ -122,51 +104,59 @@ Value MultistageAttention::loadQueries(const TilePlace &place) {
                              placement.isInside(kernel, Axis::Column))};
   });
   if (problem.queryScale() != 1)
-    elements = kernel.map(layout, elements, [&](ValueRange x) {
-      FloatAttr scale = kernel.getF32FloatAttr(float(problem.queryScale()));
-      return arith::MulFOp::create(kernel, x[0], arith::ConstantOp::create(kernel, scale));
-    });
-  Value queries = AllocOp::create(kernel, type, nullptr);
+    elements = kernel.map(layout, elements,
+                          [&](ValueRange x) { return times(kernel, x[0], problem.queryScale()); });
+  Value queries = kernel.alloc(type);
   StoreOp::create(kernel, elements, queries);
   kernel.sync(SyncScope::Group);
   return queries;
 }
 
-/// The rows' maxima, their sums, and the output before it is normalised.
-Values MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softmax) {
+Partial MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softmax) {
+  // Rows past `endKey` read as zero, so the loop needs no tail and never sees a stale NaN.
+  auto cursors = llvm::map_to_vector(std::array{problem.k, problem.v}, [&](Matrix matrix) {
+    matrix.rows = tile.endKey;
+    return Patch{{matrix}, tile.place.batch}.open(kernel, ring);
+  });
+  // Starts the copy that comes `later` copies after that of the keys of `block`.
+  auto fetch = [&](const Dim &block, int later) {
+    Value free = kernel.reuse(ring.acquire()[0], later % 2 ? plan.valueTile() : plan.keyTile());
+    cursors[later % 2](tile.firstKeyOf(block + later / 2), 0, free);
+    ring.commit();
+  };
   int ahead = plan.stages - 1;
   for (int copy = 0; copy < ahead; ++copy)
-    fetch(tile, 0, copy);
+    fetch(0, copy);
   WarpAttention products(kernel, plan, loadQueries(tile.place));
-  Value sharedWeights =
-      plan.sharesWeights ? AllocOp::create(kernel, plan.weightTile(), nullptr) : Value();
+  Value sharedProbabilities =
+      plan.sharesProbabilities ? kernel.alloc(plan.probabilityTile()) : Value();
 
-  OnlineSoftmax::State start = softmax.start(plan.scoreLayout());
-  Values state{start.max, start.sum, kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
-  state = kernel.loop(0, tile.blocks, state, [&](Dim block, ValueRange before) -> Values {
-    Value keys = kernel.reuse(kernel.wait(ring)[0], plan.keyTile());
-    fetch(tile, block, ahead);
+  Partial start = softmax.start(plan.scoreLayout(), plan.outputLayout());
+  Partial result = kernel.loop(0, tile.blocks, start, [&](Dim block, const Partial &before) {
+    Value keys = kernel.reuse(ring.wait()[0], plan.keyTile());
+    fetch(block, ahead);
     auto multiply = [&] { return products.score(keys); };
-    OnlineSoftmax::Step step = softmax.step({before[0], before[1]}, multiply(), block, multiply,
-                                            [&] { return before[2]; });
-    Value weights = step.weights;
+    OnlineSoftmax::Step step = softmax.step(before, multiply(), block, multiply);
+    Value probabilities = step.probabilities;
     // The ring's two barriers keep this store apart from the loads on either side of it.
-    if (sharedWeights)
-      StoreOp::create(kernel, std::exchange(weights, sharedWeights), sharedWeights);
+    if (sharedProbabilities)
+      StoreOp::create(kernel, std::exchange(probabilities, sharedProbabilities),
+                      sharedProbabilities);
 
-    Value values = kernel.reuse(kernel.wait(ring)[0], plan.valueTile());
-    fetch(tile, block, ahead + 1);
-    return {step.state.max, step.state.sum, products.accumulate(step.output, weights, values)};
+    Value values = kernel.reuse(ring.wait()[0], plan.valueTile());
+    fetch(block, ahead + 1);
+    return Partial{step.max, step.sum, products.accumulate(step.output, probabilities, values)};
   });
-  CloseOp::create(kernel, ring);
-  return state;
+  ring.close();
+  return result;
 }
 
 void MultistageAttention::store(const TilePlace &place, Value output) {
   Results results = problem;
   results.storesWithTma &= place.packed == 1;
-  bool stages = plan.stagingBytes() <= cast<RingType>(ring.getType()).getBytes();
-  Epilogue(kernel, results, plan.outputLayout(), place).finish(output, stages ? ring : Value());
+  bool stages = plan.stagingBytes() <= cast<RingType>(ring.value.getType()).getBytes();
+  Epilogue(kernel, results, plan.outputLayout(), place)
+      .finish(output, stages ? ring.value : Value());
   Epilogue::drain(kernel, results);
 }
 
@@ -175,12 +165,12 @@ void MultistageAttention::store(const TilePlace &place, Value output) {
 //===----------------------------------------------------------------------===//
 
 static std::vector<Candidate> propose(const Problem &given) {
-  auto problem = std::make_shared<const AttentionProblem>(given);
+  auto problem = std::make_shared<const AttentionProblem>(given, CopyEngine::CpAsync);
   struct Rows {
     int count;
     Point warps;
   };
-  SmallVector<AttentionConfig, 0> configs;
+  SmallVector<AttentionPlan, 0> plans;
   SmallVector<Rows> choices{{16, {1, 4}},  {32, {2, 2}},  {64, {4, 1}}, {64, {4, 2}},
                             {128, {4, 1}}, {128, {8, 1}}, {256, {8, 1}}};
   // Nothing larger fits the widest f32 heads in a small card's shared memory.
@@ -189,28 +179,30 @@ static std::vector<Candidate> propose(const Problem &given) {
   for (auto [rows, warps] : choices) {
     for (int keys : {16, 32, 48, 64, 80, 96, 112, 128}) {
       for (int blocksPerSm : {1, 2, 3, 4}) {
+        AttentionPlan plan{{"flash", mmaSync, {rows, keys}},
+                           {.warps = warps, .blocksPerSm = blocksPerSm},
+                           *problem};
+        // A tile with few rows waits for memory, and so keeps more of it in flight.
+        plan.mostStages = warps.column > 1 ? 6 : 4;
+        plan.packedHeads = problem->sharingHeads;
         // tf32 operands are not laid out as accumulators are.
-        AttentionConfig config{.style = AttentionStyle::Multistage,
-                               .tile = {rows, keys},
-                               .warps = warps,
-                               .sharesWeights = warps.column > 1 || problem->elementBytes() == 4,
-                               .blocksPerSm = blocksPerSm};
-        configs.push_back(config);
-        config.splitsKeys = true;
+        plan.sharesProbabilities = warps.column > 1 || problem->elementBytes() == 4;
+        plans.push_back(plan);
+        plan.splitsKeys = true;
         if (rows <= 64)
-          configs.push_back(config);
+          plans.push_back(plan);
         // A second phase is cheap only if it can start under the first.
         if (rows <= 32 && given.target.has(Feature::GridDependency)) {
-          configs.push_back(config);
-          configs.back().isPhased = true;
+          plans.push_back(plan);
+          plans.back().isPhased = true;
         }
         if (rows <= 32 && given.target.has(Feature::Clusters))
-          for (config.cluster = 2; config.cluster <= 8; config.cluster *= 2)
-            configs.push_back(config);
+          for (plan.cluster = 2; plan.cluster <= 8; plan.cluster *= 2)
+            plans.push_back(plan);
       }
     }
   }
-  return asCandidates(problem, configs, [](KernelBuilder &kernel, const AttentionPlan &plan) {
+  return asCandidates(problem, plans, [](KernelBuilder &kernel, const AttentionPlan &plan) {
     MultistageAttention(kernel, plan).build();
   });
 }
@@ -219,7 +211,6 @@ extern const Schedule multistageAttention{
     .name = "flash",
     .tier = Tier::Portable,
     .handles = isAttention,
-    .whyIllegal = [](const Problem &) { return std::string(); },
     .propose = propose,
 };
 

@@ -1,7 +1,5 @@
 #include "passes/schedules/attention/OnlineSoftmax.h"
 
-#include "passes/schedules/BodyEmitter.h"
-
 #include <numbers>
 
 using namespace mlir;
@@ -11,7 +9,7 @@ namespace warpsmith::schedules {
 
 using Kind = arith::AtomicRMWKind;
 
-/// A lazy step's weights stay below this power of two, which is well inside the range of f16.
+/// A lazy step's probabilities stay below this power of two, which is well inside the range of f16.
 static constexpr int lazyExcess = 14;
 
 static double unitOf(const AttentionProblem &problem) {
@@ -42,20 +40,11 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
       usualCare(plan.problem.elementBytes() == 2 && plan.warps.column == 1 ? Care::WhereNeeded
                                                                            : Care::Always) {}
 
-Value OnlineSoftmax::constant(double value) {
-  return arith::ConstantOp::create(kernel, kernel.getF32FloatAttr(float(value)));
-}
-
-/// The instruction is within two units in the last place, which serves f32 too.
-Value OnlineSoftmax::exp2(Value exponent) {
-  return math::Exp2Op::create(kernel, exponent, arith::FastMathFlags::afn);
-}
-
 //===----------------------------------------------------------------------===//
 // Masks
 //===----------------------------------------------------------------------===//
 
-/// Null if no block is.
+/// Whether the block from `firstKey` on needs a mask. Null if no block does.
 Value OnlineSoftmax::isEdge(const Dim &firstKey) {
   const AttentionProblem &problem = plan.problem;
   Value edge;
@@ -103,24 +92,23 @@ Value OnlineSoftmax::masked(Value scores, const Dim &firstKey) {
 // Steps
 //===----------------------------------------------------------------------===//
 
-/// The maximum starts finite, so that a row of -inf gives weights of 0 with no special case.
-OnlineSoftmax::State OnlineSoftmax::start(const Layout &scores) {
+/// The maximum starts finite, so that a row of -inf gives probabilities of 0 with no special case.
+Partial OnlineSoftmax::start(const Layout &scores, const std::optional<Layout> &output) {
   return {kernel.fill(scores.collapsed(Axis::Column),
                       kernel.getF32FloatAttr(std::numeric_limits<float>::lowest())),
-          kernel.fill(scores.columnPerThread(), kernel.getF32FloatAttr(0))};
+          kernel.zeros(scores.columnPerThread()), output ? kernel.zeros(*output) : Value()};
 }
 
 /// A NaN among a row's scores stays in its maximum.
 Value OnlineSoftmax::raisedMax(Value max, Value frag, double scale) {
-  Value largest = ReduceOp::create(kernel, Kind::maximumf, frag, nullptr);
+  Value largest = kernel.reduce(Kind::maximumf, frag);
   return kernel.map(layoutOf(max), {max, largest}, [&](ValueRange x) {
-    return arith::MaximumFOp::create(kernel, x[0],
-                                     arith::MulFOp::create(kernel, x[1], constant(scale)));
+    return arith::MaximumFOp::create(kernel, x[0], times(kernel, x[1], scale));
   });
 }
 
 /// Under a maximum of NaN or +inf every exponent is NaN or -inf. So this leaves such a row no
-/// weight, if the op asks for that, while a NaN in V still reaches the result.
+/// probability, if the op asks for that, while a NaN in V still reaches the result.
 Value OnlineSoftmax::guarded(Value exponent) {
   return op.getZeroNanRows() ? arith::MaxNumFOp::create(kernel, exponent, constant(-INFINITY))
                              : exponent;
@@ -129,7 +117,7 @@ Value OnlineSoftmax::guarded(Value exponent) {
 Value OnlineSoftmax::shrinkage(Value before, Value after) {
   return kernel.map(layoutOf(before), {before, after}, [&](ValueRange max) {
     Value rise = arith::SubFOp::create(kernel, max[0], max[1]);
-    return exp2(guarded(arith::MulFOp::create(kernel, rise, constant(unit))));
+    return fastExp2(kernel, guarded(times(kernel, rise, unit)));
   });
 }
 
@@ -141,47 +129,47 @@ Value OnlineSoftmax::isLarge(Value max, Value limit) {
 /// Each score is rounded as its maximum was, so the largest cancels exactly.
 Value OnlineSoftmax::exponentsApart(Value scores, double scale, Value max, Care care) {
   return kernel.map(layoutOf(scores), {scores, max}, [&](ValueRange x) {
-    Value score = arith::MulFOp::create(kernel, x[0], constant(scale));
+    Value score = times(kernel, x[0], scale);
     Value exponent = math::FmaOp::create(kernel, arith::SubFOp::create(kernel, score, x[1]),
                                          constant(unit), constant(-double(headroom)));
     return care == Care::None ? exponent : guarded(exponent);
   });
 }
 
-/// The maxima, and the powers of two that are the weights.
-Values OnlineSoftmax::plainExponents(Value products, FindMax findMax, Care care) {
+/// The exponents are to base 2.
+OnlineSoftmax::Relative OnlineSoftmax::plainExponents(Value products, FindMax findMax, Care care) {
   double scale = plan.problem.productScale() * std::numbers::log2e;
   Value max = findMax(products, scale / unit);
-  auto apart = [&] { return Values{exponentsApart(products, scale / unit, max, care)}; };
+  auto apart = [&] { return exponentsApart(products, scale / unit, max, care); };
   auto fused = [&] {
-    return Values{kernel.map(layoutOf(products), {products, max}, [&](ValueRange x) {
+    return kernel.map(layoutOf(products), {products, max}, [&](ValueRange x) {
       Value shift = math::FmaOp::create(kernel, x[1], constant(-unit), constant(-double(headroom)));
       return math::FmaOp::create(kernel, x[0], constant(scale), shift);
-    })};
+    });
   };
   if (care != Care::WhereNeeded)
-    return {max, (care == Care::None ? fused() : apart())[0]};
+    return {max, care == Care::None ? fused() : apart()};
   Value anyLarge = AnyOp::create(kernel, kernel.map(layoutOf(max), max, [&](ValueRange x) {
     return isLarge(x[0], constant(largestFusedMax));
   }));
-  return {max, kernel.choose(anyLarge, apart, fused)[0]};
+  return {max, kernel.choose(anyLarge, apart, fused)};
 }
 
-Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindMax findMax,
-                                      Care care) {
+OnlineSoftmax::Relative OnlineSoftmax::regionExponents(Value products, const Dim &firstKey,
+                                                       FindMax findMax, Care care) {
   Layout layout = layoutOf(products);
   TilePlace place = tile.place;
   place.n = Span::ofTile(firstKey, op.getKeys(), plan.tile.column);
   // A block that is there only because there must be one may lie wholly past the keys.
-  place.n.mayOverhang |= plan.isSpecialized() && masksEnd;
+  place.n.mayOverhang |= plan.producerWarps && masksEnd;
   Placement placement = place.placement(layout);
   if (tile.countsBack())
     placement.coordinates.back() = warpsmith::max(placement.coordinates.back(), 0);
 
   Block &region = *op.getScore();
-  BodyEmitter body(kernel, region, placement);
+  FragmentEmitter body(kernel, region, placement);
   body.bind(region.getArgument(0), kernel.map(layout, products, [&](ValueRange x) {
-    return arith::MulFOp::create(kernel, x[0], constant(plan.problem.productScale()));
+    return times(kernel, x[0], plan.problem.productScale());
   }));
   Value scores =
       masked(body.evaluate(region.getTerminator()->getOperand(0), kernel.getF32Type()), firstKey);
@@ -189,116 +177,104 @@ Values OnlineSoftmax::regionExponents(Value products, const Dim &firstKey, FindM
   return {max, exponentsApart(scores, 1, max, care)};
 }
 
-/// The maxima, and the weights relative to them.
-Values OnlineSoftmax::weigh(Value products, const Dim &block, FindMax findMax, Care care) {
+OnlineSoftmax::Relative OnlineSoftmax::exponentiate(Value products, const Dim &block,
+                                                    FindMax findMax, Care care) {
   Dim firstKey = tile.firstKeyOf(block);
   auto plain = [&] { return plainExponents(products, findMax, care); };
   auto throughRegion = [&] { return regionExponents(products, firstKey, findMax, care); };
-  Values found;
+  Relative found;
   if (op.getScore()) {
     found = op.getSpans() ? kernel.choose(isEdge(firstKey), throughRegion, plain) : throughRegion();
   } else {
     if (Value edge = isEdge(firstKey))
-      products = kernel.choose(
-          edge, [&] { return Values{masked(products, firstKey)}; },
-          [&] { return Values{products}; })[0];
+      products =
+          kernel.choose(edge, [&] { return masked(products, firstKey); }, [&] { return products; });
     found = plain();
   }
-  return {found[0],
-          kernel.map(layoutOf(products), found[1], [&](ValueRange x) { return exp2(x[0]); })};
+  return {found.max, kernel.map(layoutOf(products), found.values,
+                                [&](ValueRange x) { return fastExp2(kernel, x[0]); })};
 }
 
-OnlineSoftmax::Step OnlineSoftmax::exactStep(const State &state, Value products, const Dim &block,
-                                             Supply output, Care care) {
-  auto findMax = [&](Value scores, double scale) { return raisedMax(state.max, scores, scale); };
-  Values found = weigh(products, block, findMax, care);
-  Value max = found[0], weights = found[1], shrink = shrinkage(state.max, max);
-  Value added = ReduceOwnOp::create(kernel, Kind::addf, weights);
-  Value sum = kernel.map(layoutOf(added), {state.sum, shrink, added}, [&](ValueRange x) {
+OnlineSoftmax::Step OnlineSoftmax::exactStep(const Partial &before, Value products,
+                                             const Dim &block, Supply awaitOutput, Care care) {
+  auto findMax = [&](Value scores, double scale) { return raisedMax(before.max, scores, scale); };
+  auto [max, probabilities] = exponentiate(products, block, findMax, care);
+  Value shrink = shrinkage(before.max, max);
+  Value added = ReduceOwnOp::create(kernel, Kind::addf, probabilities);
+  Value sum = kernel.map(layoutOf(added), {before.sum, shrink, added}, [&](ValueRange x) {
     return math::FmaOp::create(kernel, x[0], x[1], x[2]);
   });
-  if (!output)
-    return {
-        {max, sum}, rounded(weights), kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0))};
-  // The weights are done before the wait for the output, and replace the old ones only after it.
-  weights = PinOp::create(kernel, weights);
-  Value before = output();
-  return {{max, sum}, rounded(PinOp::create(kernel, weights)), scaled(before, shrink)};
+  if (!before.output)
+    return {max, sum, rounded(probabilities), kernel.zeros(plan.outputLayout())};
+  // Pinned so that they are computed before the wait, but replace the old ones only after it.
+  probabilities = PinOp::create(kernel, probabilities);
+  Value output = awaitOutput ? awaitOutput() : before.output;
+  return {max, sum, rounded(PinOp::create(kernel, probabilities)), scaled(output, shrink)};
 }
 
 OnlineSoftmax::Step OnlineSoftmax::firstStep(Value products) {
   return exactStep(start(layoutOf(products)), products, 0, nullptr, usualCare);
 }
 
-OnlineSoftmax::Step OnlineSoftmax::step(const State &state, Value products, const Dim &block,
-                                        Supply multiplyAgain, Supply output) {
+OnlineSoftmax::Step OnlineSoftmax::step(const Partial &before, Value products, const Dim &block,
+                                        Supply multiplyAgain, Supply awaitOutput) {
   if (!plan.isLazy)
-    return exactStep(state, products, block, output, usualCare);
+    return exactStep(before, products, block, awaitOutput, usualCare);
 
   // Before the first block there is no maximum, and nothing that would shrink.
   auto findMax = [&](Value scores, double scale) {
-    if (plan.style == AttentionStyle::Wgmma)
-      return state.max;
+    if (plan.overlapsSoftmax())
+      return before.max;
     return kernel.choose(
-        kernel.indices.isNonNegative(-block),
-        [&] { return Values{raisedMax(state.max, scores, scale)}; },
-        [&] { return Values{state.max}; })[0];
+        kernel.indices.isNonNegative(-block), [&] { return raisedMax(before.max, scores, scale); },
+        [&] { return before.max; });
   };
-  Values found = weigh(products, block, findMax, Care::None);
-  Value added = ReduceOwnOp::create(kernel, Kind::addf, found[1]);
+  Relative found = exponentiate(products, block, findMax, Care::None);
+  Value added = ReduceOwnOp::create(kernel, Kind::addf, found.values);
   // The region's exponents are right for any maximum, such as that of a row which is all fill.
   Value limit = constant(op.getScore() && !op.getSpans() ? INFINITY : largestFusedMax);
   if (op.getScore() && op.getSpans())
     limit =
         arith::SelectOp::create(kernel, isEdge(tile.firstKeyOf(block)), constant(INFINITY), limit);
   Value overflows =
-      AnyOp::create(kernel, kernel.map(layoutOf(added), {added, found[0]}, [&](ValueRange x) {
+      AnyOp::create(kernel, kernel.map(layoutOf(added), {added, found.max}, [&](ValueRange x) {
         Value isHeavy = arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, x[0],
                                               constant(std::exp2(lazyExcess - headroom)));
         return arith::OrIOp::create(kernel, isHeavy, isLarge(x[1], limit));
       }));
-  Value before = output();
+  Value output = awaitOutput ? awaitOutput() : before.output;
   auto keep = [&] {
-    return Values{found[0], kernel.add(state.sum, added), rounded(found[1]), before};
+    return Step{found.max, kernel.add(before.sum, added), rounded(found.values), output};
   };
   auto startOver = [&] {
-    Step exact = exactStep(state, multiplyAgain(), block, [&] { return before; }, Care::Always);
-    return Values{exact.state.max, exact.state.sum, exact.weights, exact.output};
+    return exactStep({before.max, before.sum, output}, multiplyAgain(), block, nullptr,
+                     Care::Always);
   };
-  Values chosen = kernel.choose(overflows, startOver, keep);
-  return {{chosen[0], chosen[1]}, chosen[2], chosen[3]};
+  return kernel.choose(overflows, startOver, keep);
 }
 
-std::tuple<OnlineSoftmax::State, Value, Value> OnlineSoftmax::merge(const State &state,
-                                                                    const State &other) {
-  Value max = raisedMax(state.max, other.max, 1);
-  Value mine = shrinkage(state.max, max), theirs = shrinkage(other.max, max);
-  return {{max, kernel.add(scaled(state.sum, mine), scaled(other.sum, theirs))}, mine, theirs};
+Partial OnlineSoftmax::merge(const Partial &first, const Partial &second) {
+  Value max = raisedMax(first.max, second.max, 1);
+  Value mine = shrinkage(first.max, max), theirs = shrinkage(second.max, max);
+  return {max, kernel.add(scaled(first.sum, mine), scaled(second.sum, theirs)),
+          kernel.add(scaled(first.output, mine), scaled(second.output, theirs))};
 }
 
-std::pair<Value, Value> OnlineSoftmax::mergeColumns(const State &states) {
-  Value max = ReduceOp::create(kernel, Kind::maximumf, states.max, nullptr);
-  Value factors = shrinkage(states.max, max);
-  return {totalOf(scaled(states.sum, factors)), factors};
+Partial OnlineSoftmax::mergeColumns(const Partial &all) {
+  Value max = kernel.reduce(Kind::maximumf, all.max), factors = shrinkage(all.max, max);
+  return {max, totalOf(scaled(all.sum, factors)), totalOf(scaled(all.output, factors))};
 }
 
 //===----------------------------------------------------------------------===//
-// Weights and outputs
+// Probabilities and outputs
 //===----------------------------------------------------------------------===//
 
-Value OnlineSoftmax::rounded(Value weights) {
-  return kernel.map(layoutOf(weights), weights,
+Value OnlineSoftmax::rounded(Value probabilities) {
+  return kernel.map(layoutOf(probabilities), probabilities,
                     [&](ValueRange x) { return narrow(kernel, x[0], op.getFactorType()); });
 }
 
-Value OnlineSoftmax::scaled(Value frag, Value rowFactors) {
-  return kernel.map(layoutOf(frag), {frag, rowFactors},
-                    [&](ValueRange x) { return arith::MulFOp::create(kernel, x[0], x[1]); });
-}
-
-Value OnlineSoftmax::totalOf(Value sums) {
-  return ReduceOp::create(kernel, Kind::addf, sums, nullptr);
-}
+Value OnlineSoftmax::totalOf(Value sums) { return kernel.reduce(Kind::addf, sums); }
 
 Value OnlineSoftmax::normalized(Value output, Value totals) {
   return scaled(output, kernel.map(layoutOf(totals), totals, [&](ValueRange total) {

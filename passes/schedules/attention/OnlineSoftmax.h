@@ -1,58 +1,65 @@
 // The softmax of one group's queries, a block of keys at a time.
 //
-// A weight is `exp(score - max)` for the largest score so far. When that rises, what was summed
-// before shrinks by a common factor. Only blocks at the edge of a mask take a branch that masks.
+// A probability is `exp(score - max)`, with the largest score so far. When that rises, the earlier
+// sums shrink by a common factor. Only blocks at the edge of a mask take the branch that masks.
 //
-// Any earlier maximum serves as well, while no weight overflows. So a lazy step does not look for
-// a new one: a score costs one multiply-add, one exponential and one addition, and the output stays
-// as it is. The sums show when a weight came out too large, and then that warp starts the block
-// over.
+// An earlier maximum serves as well, while no probability overflows. So a lazy step keeps it, and
+// leaves the output as it is: a score costs a multiply-add, an exponential and an addition. The
+// sums show when a probability came out too large, and that warp then starts the block over.
 //
 // Scaling a score and subtracting the maximum is one multiply-add only while the maximum is small,
 // because the maximum was rounded after scaling and the score would not be.
 
 #pragma once
 
+#include "passes/schedules/FragmentEmitter.h"
 #include "passes/schedules/attention/QueryTile.h"
 
 namespace warpsmith::schedules {
+
+/// The result of attending to some of the keys: each row's maximum and sum, and the output before
+/// it is normalised. Within the main loop, each thread keeps sums of its own.
+struct Partial {
+  mlir::Value max, sum, output;
+
+  auto fields() { return std::tie(max, sum, output); }
+};
 
 class OnlineSoftmax {
 public:
   OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile);
 
-  /// For each row. The sums stay apart, thread by thread, until the end.
-  struct State {
-    mlir::Value max, sum;
-  };
+  /// `output` is rescaled to the new maxima, but still lacks this block's values.
   struct Step {
-    State state;
-    /// The block's weights in the factors' type, and the output before it, for the new maxima.
-    mlir::Value weights, output;
+    mlir::Value max, sum, probabilities, output;
+
+    auto fields() { return std::tie(max, sum, probabilities, output); }
   };
-  /// What a step asks for when it gets that far.
+  /// Emits a value at the point where a step needs it.
   using Supply = llvm::function_ref<mlir::Value()>;
 
-  State start(const tile::Layout &scores);
+  /// The result for no keys. Its output is null, unless it has a layout.
+  Partial start(const tile::Layout &scores, const std::optional<tile::Layout> &output = {});
   /// `products` are those of the queries and this block's keys, not yet scaled.
   Step firstStep(mlir::Value products);
-  /// Lazy if the plan is. The weights overwrite the products, so it may need them again. It takes
-  /// the output last, so that a product can still be adding to that.
-  Step step(const State &state, mlir::Value products, const Dim &block, Supply multiplyAgain,
-            Supply output);
-  /// The state after `other`, which has one sum for each row, and the factors for both outputs.
-  std::tuple<State, mlir::Value, mlir::Value> merge(const State &state, const State &other);
-  /// The same for many states, one in each column: their total sum, and the factor for each.
-  std::pair<mlir::Value, mlir::Value> mergeColumns(const State &states);
+  /// The probabilities overwrite the products, so a lazy step may need to `multiplyAgain`. If a
+  /// product is still adding to the output, the step calls `awaitOutput` as late as it can.
+  Step step(const Partial &before, mlir::Value products, const Dim &block, Supply multiplyAgain,
+            Supply awaitOutput = nullptr);
+  /// Both have one sum for each row.
+  Partial merge(const Partial &first, const Partial &second);
+  /// Merges many results, which lie side by side in the columns.
+  Partial mergeColumns(const Partial &all);
 
-  mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors);
   mlir::Value totalOf(mlir::Value sums);
   mlir::Value normalized(mlir::Value output, mlir::Value totals);
 
 private:
-  mlir::Value constant(double value);
-  mlir::Value rounded(mlir::Value weights);
-  mlir::Value exp2(mlir::Value exponent);
+  mlir::Value constant(double value) { return f32Constant(kernel, value); }
+  mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors) {
+    return kernel.apply<mlir::arith::MulFOp>(frag, rowFactors);
+  }
+  mlir::Value rounded(mlir::Value probabilities);
   mlir::Value raisedMax(mlir::Value max, mlir::Value frag, double scale);
   mlir::Value shrinkage(mlir::Value before, mlir::Value after);
   mlir::Value isLarge(mlir::Value max, mlir::Value limit);
@@ -66,13 +73,19 @@ private:
     WhereNeeded,
     Always,
   };
+  /// The rows' maxima, and a fragment of exponents or probabilities relative to them.
+  struct Relative {
+    mlir::Value max, values;
+
+    auto fields() { return std::tie(max, values); }
+  };
   /// Gives the rows' maxima, from scores that are a fragment times a scale.
   using FindMax = llvm::function_ref<mlir::Value(mlir::Value, double)>;
   mlir::Value exponentsApart(mlir::Value scores, double scale, mlir::Value max, Care care);
-  Values plainExponents(mlir::Value products, FindMax findMax, Care care);
-  Values regionExponents(mlir::Value products, const Dim &firstKey, FindMax findMax, Care care);
-  Values weigh(mlir::Value products, const Dim &block, FindMax findMax, Care care);
-  Step exactStep(const State &state, mlir::Value products, const Dim &block, Supply output,
+  Relative plainExponents(mlir::Value products, FindMax findMax, Care care);
+  Relative regionExponents(mlir::Value products, const Dim &firstKey, FindMax findMax, Care care);
+  Relative exponentiate(mlir::Value products, const Dim &block, FindMax findMax, Care care);
+  Step exactStep(const Partial &before, mlir::Value products, const Dim &block, Supply awaitOutput,
                  Care care);
   mlir::Value isEdge(const Dim &firstKey);
   mlir::Value masked(mlir::Value scores, const Dim &firstKey);
@@ -86,10 +99,10 @@ private:
   /// What turns a maximum into a power of two. If that could overflow, as a fill of -3.4e38 does,
   /// maxima are kept as they are.
   double unit;
-  /// Weights are this many powers of two smaller, so that their products with the largest values of
-  /// V add up within f32.
+  /// Probabilities are this many powers of two smaller, so that their products with the largest
+  /// values of V add up within f32.
   int headroom;
-  /// Up to here the rounding of a maximum times `unit` is far below that of a weight.
+  /// The largest maximum whose rounding, times `unit`, is far below that of a probability.
   double largestFusedMax;
   Care usualCare;
 };

@@ -7,9 +7,8 @@ namespace warpsmith::schedules {
 
 QueryTile::QueryTile(KernelBuilder &kernel, const AttentionPlan &plan, const Dim &item)
     : kernel(kernel), plan(plan) {
-  // As arguments, the extents are checked against the 32 bits of a tile's origin.
-  kernel.indices.i32(plan.rows() + plan.tile.row);
-  kernel.indices.i32(plan.problem.op.getKeys() + plan.tile.column);
+  kernel.requireFitsI32(plan.rows() + plan.tile.row);
+  kernel.requireFitsI32(plan.problem.op.getKeys() + plan.tile.column);
   locate(item);
   findKeys();
 }
@@ -42,7 +41,7 @@ std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
   Indices &indices = kernel.indices;
   const AttentionProblem &problem = plan.problem;
   Dim heads = plan.heads(), tiles = plan.tilesPerHead(), count = plan.tileCount();
-  if (plan.isSpecialized()) {
+  if (plan.isPersistent) {
     Dim grid = plan.residentBlocks(), round = indices.let(quotient(item, grid), count);
     Dim seat = zigzag(indices, indices.let(item - round * grid, grid), grid,
                       round + ceilDiv(count, grid) + 1);
@@ -51,7 +50,7 @@ std::pair<Dim, Dim> QueryTile::longestFirst(Dim item) {
 
   int64_t keyBytes = (plan.depth() + plan.valueSize()) * problem.elementBytes();
   Dim cached = floorDiv(problem.card.l2Bytes / 3 / keyBytes, max(problem.op.getKeys(), 1)) *
-               (problem.sharingHeads / plan.packedHeads());
+               (problem.sharingHeads / plan.packedHeads);
   Dim fewest = max(cached, ceilDiv(2 * plan.residentBlocks(), max(tiles, 1)));
   Dim size = max(ceilDiv(heads, max(floorDiv(heads, max(fewest, 1)), 1)), 1);
 
@@ -68,7 +67,7 @@ void QueryTile::locate(const Dim &item) {
   Indices &indices = kernel.indices;
   graph::AttentionOp op = plan.problem.op;
   Dim tiles = plan.tilesPerHead(), head, tile;
-  if (plan.problem.isUneven() && tiles != 1) {
+  if (plan.problem.diagonals && tiles != 1) {
     std::tie(head, tile) = longestFirst(item);
   } else {
     head = indices.let(quotient(item, tiles), plan.heads());
@@ -76,16 +75,16 @@ void QueryTile::locate(const Dim &item) {
   }
 
   Dims extents(op.getBatch());
-  if (plan.packedHeads() > 1)
-    extents.back() = floorDiv(extents.back(), plan.packedHeads());
+  if (plan.packedHeads > 1)
+    extents.back() = floorDiv(extents.back(), plan.packedHeads);
   place = {.batch = Indices::delinearize(head, extents),
            .m = Span::ofTile(tile * plan.tile.row, plan.rows(), plan.tile.row),
            .n = Span::ofTile(0, op.getValueSize(), plan.valueSize()),
-           .packed = plan.packedHeads()};
+           .packed = plan.packedHeads};
   for (auto [coordinate, extent] : llvm::zip_equal(place.batch, extents))
     coordinate = indices.let(coordinate, extent);
-  if (plan.packedHeads() > 1)
-    place.batch.back() *= plan.packedHeads();
+  if (plan.packedHeads > 1)
+    place.batch.back() *= plan.packedHeads;
 }
 
 //===----------------------------------------------------------------------===//
@@ -95,8 +94,8 @@ void QueryTile::locate(const Dim &item) {
 /// If only the last block needs a mask, it goes first, where the wgmma kernel has code of its own.
 Dim QueryTile::firstKeyOf(const Dim &block) const {
   graph::AttentionOp op = plan.problem.op;
-  bool goesBackwards = plan.style == AttentionStyle::Wgmma && op.getGuards().empty() &&
-                       !countsBack() && !op.getScore();
+  bool goesBackwards =
+      plan.overlapsSoftmax() && op.getGuards().empty() && !countsBack() && !op.getScore();
   return firstKey + (goesBackwards ? blocks - 1 - block : block) * plan.tile.column;
 }
 
@@ -131,7 +130,7 @@ Dim QueryTile::isModerate() {
   Memory words = Memory::operand(op, table.getOperand());
   words.elementType = kernel.getI64Type();
   words.elementCount = floorDiv(words.elementCount, perWord);
-  auto fetchAll = [&] {
+  auto fetchAll = [&]() -> Value {
     Dim first = floorDiv(table.getOffset().substituteCoordinates(place.batch), perWord);
     Value all = indices.i64(allOnes);
     for (int word = 0; word < op.moderateFlags / perWord; ++word) {
@@ -141,11 +140,10 @@ Dim QueryTile::isModerate() {
     }
     Value isSet =
         arith::CmpIOp::create(kernel, arith::CmpIPredicate::eq, all, indices.i64(allOnes));
-    return Values{arith::ExtUIOp::create(kernel, kernel.getI32Type(), isSet)};
+    return arith::ExtUIOp::create(kernel, kernel.getI32Type(), isSet);
   };
   Value hasFlags = indices.isNonNegative(op.countFlags() - 1);
-  return indices.bind(kernel.choose(hasFlags, fetchAll, [&] { return Values{indices.i32(0)}; })[0],
-                      2);
+  return indices.bind(kernel.choose(hasFlags, fetchAll, [&] { return indices.i32(0); }), 2);
 }
 
 void QueryTile::findKeys() {
@@ -161,8 +159,8 @@ void QueryTile::findKeys() {
     Dim spanEnd = 0, nearFirst = keys, nearEnd = 0;
     first = keys;
     // One query from each group that the tile reaches into.
-    int reach = llvm::divideCeil(plan.tile.row, plan.packedHeads());
-    bool isAligned = plan.tile.row % plan.packedHeads() == 0 &&
+    int reach = llvm::divideCeil(plan.tile.row, plan.packedHeads);
+    bool isAligned = plan.tile.row % plan.packedHeads == 0 &&
                      (reach % op.spanQueries == 0 || op.spanQueries % reach == 0);
     for (int ahead = 0; ahead < reach + (isAligned ? 0 : op.spanQueries); ahead += op.spanQueries) {
       Dim query = kernel.indices.let(min(firstQuery + ahead, lastQuery), op.getQueries());
@@ -188,7 +186,7 @@ void QueryTile::findKeys() {
   int size = plan.tile.column;
   Dim firstBlock = letKey(floorDiv(first, size));
   blocks = countsBack() ? ceilDiv(endKey - first, size) : ceilDiv(endKey, size) - firstBlock;
-  if (plan.isSpecialized())
+  if (plan.producerWarps)
     blocks = max(blocks, 1);
   if (blocks.hasCoordinates())
     blocks = kernel.indices.let(blocks, ceilDiv(keys, size) + 2);

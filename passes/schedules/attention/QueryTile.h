@@ -16,22 +16,23 @@ public:
   /// The same tile, from the first row of `group` on.
   QueryTile shareOf(const Dim &group) const;
 
-  /// Of the block that comes as number `block`.
+  /// Blocks are numbered in the order in which they are visited.
   Dim firstKeyOf(const Dim &block) const;
-  /// Of the tile's row number `row`.
-  Dim queryOf(const Dim &row) const { return floorDiv(place.m.first + row, plan.packedHeads()); }
+  /// The query that a row of the tile belongs to.
+  Dim queryOf(const Dim &row) const { return floorDiv(place.m.first + row, plan.packedHeads); }
   /// TMA cannot stop at a count that only the device knows, so then the last block ends there
   /// instead, and the first may start before key 0, where TMA reads zeros.
   bool countsBack() const {
     graph::AttentionOp op = plan.problem.op;
-    return plan.isSpecialized() && (op.getValid() || plan.problem.k.rows != op.getKeys());
+    return !plan.problem.k.source->takesDeviceBounds &&
+           (op.getValid() || plan.problem.k.rows != op.getKeys());
   }
 
-  /// Of the output.
+  /// Where the tile lies in the output.
   TilePlace place;
   /// The blocks that cover the keys which matter. A warp-specialised kernel has at least one.
   Dim firstKey, blocks;
-  /// No query gives weight to the keys from here on, and they need not be read.
+  /// No query attends to the keys from here on, so they need not be read.
   Dim endKey;
   /// The score region changes nothing in `[plainFirst, plainEnd)`.
   Dim plainFirst, plainEnd;

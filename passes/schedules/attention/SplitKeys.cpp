@@ -1,6 +1,6 @@
 #include "passes/schedules/attention/SplitKeys.h"
 
-#include "passes/schedules/matmul/Epilogue.h"
+#include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -18,18 +18,12 @@ SplitKeys::SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const Que
               min(plan.tileCount() * plan.splits(), plan.residentBlocks()) * plan.tile.row *
                   pitch} {}
 
-SplitKeys::Partial SplitKeys::merged(const Partial &first, const Partial &second) {
-  auto [state, mine, theirs] = softmax.merge(first.state, second.state);
-  return {state,
-          kernel.add(softmax.scaled(first.output, mine), softmax.scaled(second.output, theirs))};
-}
-
 void SplitKeys::store(const Partial &total, const Dim &firstRow, const Dim &firstColumn) {
   TilePlace place = tile.place;
   place.m = Span{place.m.first + firstRow, place.m.extent};
   place.n = place.n + firstColumn;
   Epilogue(kernel, plan.problem, layoutOf(total.output), place)
-      .finish(softmax.normalized(total.output, total.state.sum));
+      .finish(softmax.normalized(total.output, total.sum));
 }
 
 //===----------------------------------------------------------------------===//
@@ -40,11 +34,11 @@ void SplitKeys::finishInCluster(const Partial &own, const Dim &ownPart, Value me
   SmemType outputType = plan.partialOutputTile(), rowType = plan.partialRowTile();
   Value outputs = kernel.reuse(memory, outputType);
   // racecheck does not see stmatrix, and in reused memory would blame the copies before it.
-  Value maxima = AllocOp::create(kernel, rowType, nullptr);
-  Value sums = AllocOp::create(kernel, rowType, nullptr);
+  Value maxima = kernel.alloc(rowType);
+  Value sums = kernel.alloc(rowType);
   StoreOp::create(kernel, own.output, outputs);
   // Every thread that has a row's figure stores it, in a column of its own.
-  for (auto [figures, into] : {std::pair(own.state.max, maxima), {own.state.sum, sums}})
+  for (auto [figures, into] : {std::pair(own.max, maxima), {own.sum, sums}})
     StoreOp::create(kernel,
                     kernel.map(plan.scoreLayout().columnPerThread(), figures,
                                [](ValueRange figure) { return figure[0]; }),
@@ -66,13 +60,13 @@ void SplitKeys::finishInCluster(const Partial &own, const Dim &ownPart, Value me
         return kernel.load(kernel.subview(all, row, 0, {shape.row, rowType.getColumns()}), {},
                            layout.collapsed(Axis::Column), peer);
       };
-      return {{figuresIn(maxima), figuresIn(sums)},
+      return {figuresIn(maxima), figuresIn(sums),
               kernel.load(kernel.subview(outputs, row, column, shape), {}, layout, peer)};
     };
     auto parts = llvm::map_to_vector(llvm::seq(plan.cluster), partOf);
     Partial total = parts.front();
     for (const Partial &part : llvm::drop_begin(parts))
-      total = merged(total, part);
+      total = softmax.merge(total, part);
     store(total, row, column);
   });
   // A block's shared memory must outlive its peers' reads.
@@ -98,22 +92,17 @@ void SplitKeys::writePartial(const Partial &own, const Dim &ownPart) {
                    [&](ValueRange) { return locate(ownPart, Indices::row(), column); });
   };
   write(own.output, 2, 0);
-  write(own.state.max, 1, maxColumn);
-  write(own.state.sum, 1, sumColumn);
+  write(own.max, 1, maxColumn);
+  write(own.sum, 1, sumColumn);
 }
 
 void SplitKeys::finishByTicket() {
-  Memory counters{MemoryKind::Counters, 0, kernel.getI32Type(),
-                  min(plan.tileCount(), plan.residentBlocks())};
-  kernel.op().setCounters(counters.elementCount);
   int threads = plan.groupWarps() * warpSize;
   int threadsPerRow = std::gcd(plan.valueSize() / floatsPerAccess, threads);
   int rows = threads / threadsPerRow;
   Layout layout =
       rowMajorLayout({rows, plan.valueSize()}, floatsPerAccess, threadsPerRow, plan.groupWarps());
-  Values ticket{kernel.buffer(counters), kernel.indices.i32(item),
-                kernel.indices.i32(plan.splits())};
-  kernel.when(TicketOp::create(kernel, ticket[0], ticket[1], ticket[2], nullptr), [&] {
+  kernel.whenLast(min(plan.tileCount(), plan.residentBlocks()), item, plan.splits(), [&] {
     kernel.loop(0, ceilDiv(liveRows, rows), [&](Dim pass) { mergeRows(layout, pass * rows); });
   });
 }
@@ -122,8 +111,7 @@ void SplitKeys::finishByTicket() {
 void SplitKeys::mergeRows(const Layout &layout, const Dim &firstRow) {
   Layout perRow = layout.collapsed(Axis::Column);
   int together = std::clamp((plan.registersAvailable() - 48) / (layout.registerCount() + 4), 1, 16);
-  OnlineSoftmax::State start = softmax.start(perRow);
-  Values all{start.max, start.sum, kernel.fill(layout, kernel.getF32FloatAttr(0))};
+  Partial start = softmax.start(perRow, layout);
 
   Dim row = firstRow + Indices::row();
   auto partOf = [&](const Dim &part) -> Partial {
@@ -135,17 +123,16 @@ void SplitKeys::mergeRows(const Layout &layout, const Dim &firstRow) {
     Value max = kernel.map(perRow, {read(perRow, 1, maxColumn), start.max}, [&](ValueRange x) {
       return arith::SelectOp::create(kernel, locate(part, row, 0).condition, x[0], x[1]);
     });
-    return {{max, read(perRow, 1, sumColumn)}, read(layout, floatsPerAccess, 0)};
+    return {max, read(perRow, 1, sumColumn), read(layout, floatsPerAccess, 0)};
   };
-  all = kernel.loop(0, ceilDiv(plan.splits(), together), all, [&](Dim round, ValueRange before) {
+  auto mergeRound = [&](Dim round, Partial total) {
     auto parts = llvm::map_to_vector(llvm::seq(together),
                                      [&](int index) { return partOf(round * together + index); });
-    Partial total{{before[0], before[1]}, before[2]};
     for (const Partial &part : parts)
-      total = merged(total, part);
-    return Values{total.state.max, total.state.sum, total.output};
-  });
-  store({{all[0], all[1]}, all[2]}, firstRow, 0);
+      total = softmax.merge(total, part);
+    return total;
+  };
+  store(kernel.loop(0, ceilDiv(plan.splits(), together), start, mergeRound), firstRow, 0);
 }
 
 Dim SplitKeys::pieceCount(const AttentionPlan &plan) {
@@ -171,13 +158,11 @@ void SplitKeys::finishPiece(const Dim &piece) {
   };
   // A part past the last reads as zeros, which must not count as a maximum.
   Dim part = Indices::row();
-  Value maxima = read(perPart, 1, min(part, plan.splits() - 1), maxColumn);
-  Value sums = read(perPart, 1, part, sumColumn);
-  Value outputs = read(layout, floatsPerAccess, part, firstColumn);
-
-  auto [sum, factors] = softmax.mergeColumns({maxima, sums});
-  Value output = TransposeOp::create(kernel, softmax.totalOf(softmax.scaled(outputs, factors)));
-  store({{.sum = sum}, output}, row, firstColumn);
+  Partial total = softmax.mergeColumns({read(perPart, 1, min(part, plan.splits() - 1), maxColumn),
+                                        read(perPart, 1, part, sumColumn),
+                                        read(layout, floatsPerAccess, part, firstColumn)});
+  total.output = TransposeOp::create(kernel, total.output);
+  store(total, row, firstColumn);
 }
 
 } // namespace warpsmith::schedules

@@ -11,29 +11,22 @@ namespace warpsmith::schedules {
 
 class SplitKeys {
 public:
-  /// Its state has one sum for each row.
-  struct Partial {
-    OnlineSoftmax::State state;
-    mlir::Value output;
-  };
-
-  /// `tile` is number `item`.
+  /// `tile` is number `item`. The results that it is given have one sum for each row.
   SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile, Dim item);
 
-  /// Through the shared `memory` of a cluster, whose blocks each store some of the results.
+  /// Merges the parts in the cluster's shared `memory`. Each block stores some of the results.
   void finishInCluster(const Partial &own, const Dim &ownPart, mlir::Value memory);
 
-  /// To scratch space, for either of the two ways below.
+  /// Writes a part to scratch space, from which `finishByTicket` or `finishPiece` merges it.
   void writePartial(const Partial &own, const Dim &ownPart);
   /// The last block to arrive stores the results.
   void finishByTicket();
   /// In the kernel's second phase, a block stores one piece of the results.
   void finishPiece(const Dim &piece);
-  /// For each tile.
+  /// The pieces in one tile.
   static Dim pieceCount(const AttentionPlan &plan);
 
 private:
-  Partial merged(const Partial &first, const Partial &second);
   void store(const Partial &total, const Dim &firstRow, const Dim &firstColumn);
 
   Place locate(const Dim &part, const Dim &row, const Dim &firstColumn);

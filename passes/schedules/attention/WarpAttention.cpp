@@ -1,14 +1,13 @@
 #include "passes/schedules/attention/WarpAttention.h"
 
-#include "passes/schedules/WarpProduct.h"
-
 using namespace mlir;
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
 WarpAttention::WarpAttention(KernelBuilder &kernel, const AttentionPlan &plan, Value queries)
-    : kernel(kernel), plan(plan), perRegister(4 / plan.problem.elementBytes()), queries(queries) {
+    : kernel(kernel), plan(plan), perRegister(bytesPerRegister / plan.problem.elementBytes()),
+      queries(queries) {
   if (plan.holdsQueries)
     this->queries =
         kernel.load(queries, {}, leftOperandLayout(plan.scoreLayout(), plan.depth(), perRegister));
@@ -24,7 +23,7 @@ Value WarpAttention::multiply(const Layout &layout, int depth, Value left, Value
     Value a = isa<SmemType>(left.getType()) ? kernel.load(left, {0, k}, leftType.getLayout())
                                             : SliceOp::create(kernel, leftType, left, 0, k);
     Value b = kernel.load(right, {0, k}, rightOperandLayout(layout, slice, perRegister));
-    sums = WarpProduct{layout, plan.problem.allowsTf32}.add(kernel, a, b, sums);
+    sums = mmaSync.issue(kernel, layout, {a, b}, sums);
   }
   return sums;
 }
@@ -34,9 +33,9 @@ Value WarpAttention::score(Value keys) {
 }
 
 /// Tensor cores round their sums toward zero, so for f32 they sum one block at a time.
-Value WarpAttention::accumulate(Value output, Value weights, Value values) {
+Value WarpAttention::accumulate(Value output, Value probabilities, Value values) {
   bool addsApart = plan.problem.splitsFactors();
-  Value sums = multiply(plan.outputLayout(), plan.tile.column, weights,
+  Value sums = multiply(plan.outputLayout(), plan.tile.column, probabilities,
                         TransposeOp::create(kernel, values), addsApart ? Value() : output);
   return addsApart ? kernel.add(output, sums) : sums;
 }

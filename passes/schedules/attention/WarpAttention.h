@@ -13,8 +13,8 @@ public:
 
   /// The queries times a shared tile of keys.
   mlir::Value score(mlir::Value keys);
-  /// `output` plus weights, in a fragment or a shared tile, times a shared tile of values.
-  mlir::Value accumulate(mlir::Value output, mlir::Value weights, mlir::Value values);
+  /// `output` plus probabilities, in a fragment or a shared tile, times a shared tile of values.
+  mlir::Value accumulate(mlir::Value output, mlir::Value probabilities, mlir::Value values);
 
 private:
   mlir::Value multiply(const tile::Layout &layout, int depth, mlir::Value left, mlir::Value right,

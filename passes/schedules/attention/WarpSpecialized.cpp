@@ -4,7 +4,7 @@
 
 #include "passes/schedules/attention/OnlineSoftmax.h"
 #include "passes/schedules/attention/WarpAttention.h"
-#include "passes/schedules/matmul/Epilogue.h"
+#include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -20,36 +20,33 @@ public:
   void build();
 
 private:
-  Value makeRing(int stages, SmemType tile);
   Value queriesOf(Value stage, const Dim &group);
   void produce(const QueryTile &tile);
-  void copy(const Matrix &matrix, const QueryTile &tile, const Dim &row, Value into, Value ring);
 
   void consume(const QueryTile &tile, const Dim &group);
   Value attendByWarps(const QueryTile &tile, Value queries);
   Value attendByWarpgroup(const QueryTile &tile, Value queries);
-  Value issue(const Layout &layout, Value left, Value right, Value sums = {});
-  Value issueOutput(Value output, Value weights);
-  Value await(Value pending, Value ring);
-  Value asOperand(Value weights);
+  Value await(Value issued, Ring ring);
+  Value asOperand(Value probabilities);
   void turn(TurnAction action);
   void finishWithQueries();
-  Value zeros() { return kernel.fill(plan.outputLayout(), kernel.getF32FloatAttr(0)); }
 
   KernelBuilder &kernel;
   const AttentionPlan &plan;
   const AttentionProblem &problem;
-  Value queryRing, keyRing, valueRing;
+  Ring queryRing, keyRing, valueRing;
   /// A consumer group's own, if the plan has them.
-  Value sharedWeights, ownStaging;
+  Value sharedProbabilities, ownStaging;
 };
 
 } // namespace
 
 void SpecializedAttention::build() {
-  kernel.launch({.warps = plan.blockWarps(),
-                 .grid = min(plan.tileCount(), plan.residentBlocks()),
-                 .blocksPerSm = plan.blocksPerSm});
+  plan.launch(kernel, min(plan.tileCount(), plan.residentBlocks()));
+  auto makeRing = [&](int stages, SmemType tile) {
+    return kernel.ring(kernel.getType<RingType>(problem.sources.engine, stages, tile),
+                       plan.consumerWarps());
+  };
   SmemType queries = plan.queryTile();
   queryRing =
       makeRing(plan.queryStages,
@@ -58,12 +55,6 @@ void SpecializedAttention::build() {
   keyRing = makeRing(plan.stages, plan.keyTile());
   valueRing = makeRing(plan.stages, plan.valueTile());
 
-  Role consumers{.groups = plan.groups, .warps = plan.groupWarps()};
-  Role producer{.warps = plan.blockWarps() - plan.consumerWarps(),
-                .registers = plan.producerRegisters(),
-                .single = true};
-  if (producer.registers)
-    consumers.registers = plan.registersAvailable();
   auto forEachTile = [&](const Dim &count, function_ref<void(const QueryTile &)> body) {
     if (count != 0)
       kernel.work(count, /*alternating=*/false,
@@ -72,28 +63,20 @@ void SpecializedAttention::build() {
   // A tensor map cannot describe a K or V without rows, so then nothing is fetched.
   Dim attending = plan.tileCount() * problem.hasKeys();
 
-  kernel.roles([&] {
-    kernel.role(consumers, [&](Dim group) {
-      if (plan.sharesWeights)
-        sharedWeights = AllocOp::create(kernel, plan.weightTile(), nullptr);
-      if (plan.staging == Staging::Own)
-        ownStaging = AllocOp::create(
-            kernel, SmemType::get({plan.stagingBytes() / 128, 128}, kernel.getI8Type()), nullptr);
-      forEachTile(attending, [&](const QueryTile &tile) { consume(tile.shareOf(group), group); });
-      forEachTile(plan.tileCount() - attending, [&](const QueryTile &tile) {
-        Epilogue(kernel, problem, plan.outputLayout(), tile.shareOf(group).place).finish(zeros());
-      });
-      Epilogue::drain(kernel, problem);
+  auto consumer = [&](Dim group) {
+    if (plan.sharesProbabilities)
+      sharedProbabilities = kernel.alloc(plan.probabilityTile());
+    if (plan.staging == Staging::Own)
+      ownStaging = Epilogue::allocateStaging(kernel, plan.stagingBytes());
+    forEachTile(attending, [&](const QueryTile &tile) { consume(tile.shareOf(group), group); });
+    forEachTile(plan.tileCount() - attending, [&](const QueryTile &tile) {
+      Layout layout = plan.outputLayout();
+      Epilogue(kernel, problem, layout, tile.shareOf(group).place).finish(kernel.zeros(layout));
     });
-    kernel.role(producer, [&](Dim) {
-      forEachTile(attending, [&](const QueryTile &tile) { produce(tile); });
-    });
-  });
-}
-
-Value SpecializedAttention::makeRing(int stages, SmemType tile) {
-  return RingOp::create(kernel, kernel.getType<RingType>(CopyEngine::Tma, stages, tile),
-                        kernel.getI32IntegerAttr(plan.consumerWarps()), false, nullptr, nullptr);
+    Epilogue::drain(kernel, problem);
+  };
+  plan.specialize(kernel, consumer,
+                  [&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); });
 }
 
 /// A stage holds the groups' queries one after another, so that a group can reuse its own.
@@ -103,156 +86,140 @@ Value SpecializedAttention::queriesOf(Value stage, const Dim &group) {
   return kernel.reuse(kernel.subview(stage, group * share.row, 0, share), plan.queryTile());
 }
 
-//===----------------------------------------------------------------------===//
-// The producer
-//===----------------------------------------------------------------------===//
-
-void SpecializedAttention::copy(const Matrix &matrix, const QueryTile &tile, const Dim &row,
-                                Value into, Value ring) {
-  Value map = matrix.tensorMap(kernel, cast<SmemType>(into.getType()));
-  CopyOp::create(kernel, map, matrix.tensorCoordinates(kernel, tile.place.batch, row, 0), into,
-                 ring);
-}
-
-/// In the order of use: a block's values are needed after the next block's keys.
+/// Fetches tiles in the order of use: a block's values are needed after the next block's keys.
 void SpecializedAttention::produce(const QueryTile &tile) {
-  auto fetch = [&](const Matrix &matrix, Value ring, const Dim &block) {
-    copy(matrix, tile, tile.firstKeyOf(block), kernel.acquire(ring)[0], ring);
-    kernel.commit(ring);
+  Cursor queries = Patch{{problem.q}, tile.place.batch, tile.place.m.first}.open(kernel, queryRing);
+  Cursor keys = Patch{{problem.k}, tile.place.batch}.open(kernel, keyRing);
+  Cursor values = Patch{{problem.v}, tile.place.batch}.open(kernel, valueRing);
+  auto fetch = [&](const Cursor &cursor, Ring ring, const Dim &block) {
+    cursor(tile.firstKeyOf(block), 0, ring.acquire()[0]);
+    ring.commit();
   };
-  fetch(problem.k, keyRing, 0);
-  Value stage = kernel.acquire(queryRing)[0];
+  fetch(keys, keyRing, 0);
+  Value stage = queryRing.acquire()[0];
   for (int group = 0; group < plan.groups; ++group)
-    copy(problem.q, tile, tile.shareOf(group).place.m.first, queriesOf(stage, group), queryRing);
-  kernel.commit(queryRing);
+    queries(group * plan.groupRows(), 0, queriesOf(stage, group));
+  queryRing.commit();
   kernel.loop(1, tile.blocks, [&](Dim block) {
-    fetch(problem.k, keyRing, block);
-    fetch(problem.v, valueRing, block - 1);
+    fetch(keys, keyRing, block);
+    fetch(values, valueRing, block - 1);
   });
-  fetch(problem.v, valueRing, tile.blocks - 1);
+  fetch(values, valueRing, tile.blocks - 1);
 }
-
-//===----------------------------------------------------------------------===//
-// The consumers
-//===----------------------------------------------------------------------===//
 
 void SpecializedAttention::consume(const QueryTile &tile, const Dim &group) {
-  Value queries = queriesOf(kernel.wait(queryRing)[0], group);
-  Value output = plan.style == AttentionStyle::Wgmma ? attendByWarpgroup(tile, queries)
-                                                     : attendByWarps(tile, queries);
-  Value staging = plan.staging == Staging::Queries   ? queries
-                  : plan.staging == Staging::Weights ? sharedWeights
-                                                     : ownStaging;
+  Value queries = queriesOf(queryRing.wait()[0], group);
+  Value output =
+      plan.overlapsSoftmax() ? attendByWarpgroup(tile, queries) : attendByWarps(tile, queries);
+  Value staging = plan.staging == Staging::Queries         ? queries
+                  : plan.staging == Staging::Probabilities ? sharedProbabilities
+                                                           : ownStaging;
   Epilogue(kernel, problem, plan.outputLayout(), tile.place).finish(output, staging);
   if (plan.staging == Staging::Queries) {
     Epilogue::drain(kernel, problem);
-    kernel.release(queryRing);
+    queryRing.release();
   }
 }
 
 void SpecializedAttention::finishWithQueries() {
   if (plan.staging != Staging::Queries)
-    kernel.release(queryRing);
+    queryRing.release();
 }
 
 Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention products(kernel, plan, queries);
-  OnlineSoftmax::State start = softmax.start(plan.scoreLayout());
-  Values state{start.max, start.sum, zeros()};
-  state = kernel.loop(0, tile.blocks, state, [&](Dim block, ValueRange before) -> Values {
-    Value keys = kernel.wait(keyRing)[0];
+  Partial start = softmax.start(plan.scoreLayout(), plan.outputLayout());
+  Partial result = kernel.loop(0, tile.blocks, start, [&](Dim block, const Partial &before) {
+    Value keys = keyRing.wait()[0];
     auto multiply = [&] { return products.score(keys); };
-    OnlineSoftmax::Step step = softmax.step({before[0], before[1]}, multiply(), block, multiply,
-                                            [&] { return before[2]; });
-    kernel.release(keyRing);
-    Value output = products.accumulate(step.output, step.weights, kernel.wait(valueRing)[0]);
-    kernel.release(valueRing);
-    return {step.state.max, step.state.sum, output};
+    OnlineSoftmax::Step step = softmax.step(before, multiply(), block, multiply);
+    keyRing.release();
+    Value output = products.accumulate(step.output, step.probabilities, valueRing.wait()[0]);
+    valueRing.release();
+    return Partial{step.max, step.sum, output};
   });
   finishWithQueries();
-  return softmax.normalized(state[2], softmax.totalOf(state[1]));
+  return softmax.normalized(result.output, softmax.totalOf(result.sum));
 }
 
 /// A block's softmax runs while the block before it is multiplied by its values.
 Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention byWarps(kernel, plan, queries);
+  /// The output still lacks the last block's probabilities. The keys are the next block's.
+  struct State : Partial {
+    Value keys, probabilities;
+
+    auto fields() { return std::tie(max, sum, output, keys, probabilities); }
+  };
+  auto stateAfter = [&](const OnlineSoftmax::Step &step, Value keys) {
+    return State{{step.max, step.sum, step.output}, keys, asOperand(step.probabilities)};
+  };
   auto waitForKeysAfter = [&](const Dim &block, Value keys) {
     return kernel.choose(
-        kernel.indices.isNonNegative(tile.blocks - block - 2), [&] { return kernel.wait(keyRing); },
-        [&] { return Values{keys}; })[0];
+        kernel.indices.isNonNegative(tile.blocks - block - 2), [&] { return keyRing.wait()[0]; },
+        [&] { return keys; });
   };
-  auto carry = [&](const OnlineSoftmax::Step &step, Value keys) {
-    Values carried{step.state.max, step.state.sum, step.output, keys};
-    if (Value weights = asOperand(step.weights); !sharedWeights)
-      carried.push_back(weights);
-    return carried;
+  auto issueScores = [&](Value keys) {
+    return plan.mma.issue(kernel, plan.scoreLayout(), {queries, keys}, {});
   };
-  auto weightsIn = [&](ValueRange carried) { return sharedWeights ? sharedWeights : carried[4]; };
+  auto issueOutput = [&](const State &state) {
+    Value left = sharedProbabilities ? sharedProbabilities : state.probabilities;
+    Value values = TransposeOp::create(kernel, valueRing.wait()[0]);
+    return plan.mma.issue(kernel, plan.outputLayout(), {left, values}, state.output);
+  };
 
-  Value firstKeys = kernel.wait(keyRing)[0];
-  Value firstScores = issue(plan.scoreLayout(), queries, firstKeys);
-  if (plan.staging == Staging::Weights)
+  Value firstKeys = keyRing.wait()[0], firstScores = issueScores(firstKeys);
+  if (plan.staging == Staging::Probabilities)
     Epilogue::drain(kernel, problem);
   OnlineSoftmax::Step first = softmax.firstStep(await(firstScores, keyRing));
-  Values state = carry(first, waitForKeysAfter(0, firstKeys));
+  State state = stateAfter(first, waitForKeysAfter(0, firstKeys));
 
-  state = kernel.loop(1, tile.blocks, state, [&](Dim block, ValueRange before) {
-    Value keys = before[3], nextKeys;
+  state = kernel.loop(1, tile.blocks, state, [&](Dim block, const State &before) {
     turn(TurnAction::Take);
-    Value scores = issue(plan.scoreLayout(), queries, keys);
-    Value output = issueOutput(before[2], weightsIn(before));
+    Value scores = issueScores(before.keys), output = issueOutput(before), nextKeys;
     turn(TurnAction::Pass);
 
-    scores = AwaitOp::create(kernel, scores, /*leaving=*/1).getResult(0);
+    scores = plan.mma.await(kernel, scores, /*leaving=*/1);
     if (!plan.isLazy)
-      kernel.release(keyRing);
+      keyRing.release();
     // One warp cannot issue a wgmma, so a lazy step starts over with mma.sync.
-    auto multiplyAgain = [&] { return byWarps.score(keys); };
+    auto multiplyAgain = [&] { return byWarps.score(before.keys); };
     // With no branch between them, ptxas would wait for the output before the exponentials.
     auto awaitOutput = [&] {
-      nextKeys = waitForKeysAfter(block, keys);
+      nextKeys = waitForKeysAfter(block, before.keys);
       return await(output, valueRing);
     };
-    OnlineSoftmax::Step step =
-        softmax.step({before[0], before[1]}, scores, block, multiplyAgain, awaitOutput);
+    OnlineSoftmax::Step step = softmax.step(before, scores, block, multiplyAgain, awaitOutput);
     if (plan.isLazy)
-      kernel.release(keyRing);
-    return carry(step, nextKeys);
+      keyRing.release();
+    return stateAfter(step, nextKeys);
   });
   finishWithQueries();
 
-  Value output = issueOutput(state[2], weightsIn(state)), totals = softmax.totalOf(state[1]);
+  Value output = issueOutput(state), totals = softmax.totalOf(state.sum);
   return softmax.normalized(await(output, valueRing), totals);
 }
 
-Value SpecializedAttention::issue(const Layout &layout, Value left, Value right, Value sums) {
-  Type pending = kernel.getType<PendingType>(FragType::get(kernel.getF32Type(), layout));
-  return MmaOp::create(kernel, pending, left, right, sums);
-}
-
-Value SpecializedAttention::issueOutput(Value output, Value weights) {
-  Value values = TransposeOp::create(kernel, kernel.wait(valueRing)[0]);
-  return issue(plan.outputLayout(), weights, values, output);
-}
-
 /// Waits for the latest product, and gives back the stage of `ring` that it read.
-Value SpecializedAttention::await(Value pending, Value ring) {
-  Value done = AwaitOp::create(kernel, pending, /*leaving=*/0).getResult(0);
-  kernel.release(ring);
+Value SpecializedAttention::await(Value issued, Ring ring) {
+  Value done = plan.mma.await(kernel, issued, /*leaving=*/0);
+  ring.release();
   return done;
 }
 
-/// An accumulator's registers are already in the order of a left operand.
-Value SpecializedAttention::asOperand(Value weights) {
-  if (sharedWeights) {
-    StoreOp::create(kernel, weights, sharedWeights);
+/// An accumulator's registers are already in the order of a left operand. Null if the
+/// probabilities go through shared memory instead.
+Value SpecializedAttention::asOperand(Value probabilities) {
+  if (sharedProbabilities) {
+    StoreOp::create(kernel, probabilities, sharedProbabilities);
     PublishOp::create(kernel);
-    return sharedWeights;
+    return {};
   }
   Layout operand = leftOperandLayout(plan.outputLayout(), plan.tile.column, /*perRegister=*/2);
-  return SliceOp::create(kernel, FragType::get(problem.op.getFactorType(), operand), weights, 0, 0);
+  return SliceOp::create(kernel, FragType::get(problem.op.getFactorType(), operand), probabilities,
+                         0, 0);
 }
 
 /// Groups issue their products in turn, so that one's softmax runs under another's products.
@@ -265,57 +232,57 @@ void SpecializedAttention::turn(TurnAction action) {
 // Candidates
 //===----------------------------------------------------------------------===//
 
-static std::vector<Candidate> candidatesOf(const Problem &given,
-                                           ArrayRef<AttentionConfig> configs) {
-  return asCandidates(std::make_shared<const AttentionProblem>(given), configs,
-                      [](KernelBuilder &kernel, const AttentionPlan &plan) {
-                        SpecializedAttention(kernel, plan).build();
-                      });
+static void build(KernelBuilder &kernel, const AttentionPlan &plan) {
+  SpecializedAttention(kernel, plan).build();
 }
 
 static std::vector<Candidate> proposeWgmma(const Problem &given) {
-  SmallVector<AttentionConfig, 0> configs;
+  auto problem = std::make_shared<const AttentionProblem>(given, CopyEngine::Tma);
+  SmallVector<AttentionPlan, 0> plans;
   for (int keys = 32; keys <= 208; keys += 16) {
-    auto add = [&](int groups, int blocksPerSm, bool sharesWeights = false) {
-      configs.push_back({.style = AttentionStyle::Wgmma,
-                         .tile = {64 * groups, keys},
-                         .groups = groups,
-                         .sharesWeights = sharesWeights,
-                         .blocksPerSm = blocksPerSm});
+    auto add = [&](int groups, int blocksPerSm) {
+      Roles roles{.groups = groups, .blocksPerSm = blocksPerSm, .isPersistent = true};
+      plans.push_back({{"flashwgmma", wgmma, {64 * groups, keys}}, roles, *problem});
     };
     for (int blocksPerSm : {1, 2, 3})
       add(/*groups=*/1, blocksPerSm);
     for (int groups : {2, 3})
       add(groups, /*blocksPerSm=*/1);
-    // Three groups are short of registers, so their weights may wait in shared memory.
-    add(/*groups=*/3, /*blocksPerSm=*/1, /*sharesWeights=*/true);
+    // Three groups are short of registers, so their probabilities may wait in shared memory.
+    add(/*groups=*/3, /*blocksPerSm=*/1);
+    plans.back().sharesProbabilities = true;
   }
-  return candidatesOf(given, configs);
+  return asCandidates(problem, plans, build);
 }
 
 static std::vector<Candidate> proposeTma(const Problem &given) {
-  SmallVector<AttentionConfig, 0> configs;
+  auto problem = std::make_shared<const AttentionProblem>(given, CopyEngine::Tma);
+  SmallVector<AttentionPlan, 0> plans;
   for (auto [rows, warps] : {std::pair(64, 4), {128, 4}, {128, 8}, {256, 8}})
     for (int keys : {32, 64, 96, 128})
       for (int blocksPerSm = 1; blocksPerSm * warps <= 8; ++blocksPerSm)
-        configs.push_back({.style = AttentionStyle::Tma,
-                           .tile = {rows, keys},
-                           .warps = {warps, 1},
-                           .blocksPerSm = blocksPerSm});
-  return candidatesOf(given, configs);
+        plans.push_back({{"flashtma", mmaSync, {rows, keys}},
+                         {.warps = {warps, 1}, .blocksPerSm = blocksPerSm, .isPersistent = true},
+                         *problem});
+  return asCandidates(problem, plans, build);
 }
 
-static std::string whyNotWgmma(const Problem &given) {
-  if (!given.target.has(Feature::Wgmma))
-    return whyLacks(given.target, Feature::Wgmma);
-  return AttentionProblem(given).whyNotTma();
+template <const MmaEngine &mma>
+static std::string whyIllegal(const Problem &given) {
+  AttentionProblem problem(given, CopyEngine::Tma);
+  for (const std::string &why : {mma.whyIllegal(given.target, {}), problem.sources.whyIllegal})
+    if (!why.empty())
+      return why;
+  if (problem.elementBytes() != 2)
+    return "its factors are not f16 or bf16";
+  return problem.hasKeys() == 0 ? "there are no keys" : "";
 }
 
 extern const Schedule wgmmaAttention{
     .name = "flashwgmma",
     .tier = Tier::Native,
     .handles = isAttention,
-    .whyIllegal = whyNotWgmma,
+    .whyIllegal = whyIllegal<wgmma>,
     .propose = proposeWgmma,
 };
 
@@ -323,7 +290,7 @@ extern const Schedule tmaAttention{
     .name = "flashtma",
     .tier = Tier::Native,
     .handles = isAttention,
-    .whyIllegal = [](const Problem &problem) { return AttentionProblem(problem).whyNotTma(); },
+    .whyIllegal = whyIllegal<mmaSync>,
     .propose = proposeTma,
 };
 

@@ -2,8 +2,8 @@
 // owns a few rows and columns of a tile and reads its factors through the cache.
 
 #include "dialects/graph/Codes.h"
-#include "passes/schedules/matmul/Epilogue.h"
-#include "passes/schedules/matmul/TileOrder.h"
+#include "passes/schedules/matmul/Multiplier.h"
+#include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -44,42 +44,26 @@ static Value gatherDequantized(KernelBuilder &kernel, const MatmulProblem &probl
       return widen(kernel, x[0], matrix.memory.elementType, kernel.getF32Type());
     });
   };
-  auto apply = [&]<typename Op>(Value values, ArrayRef<Matrix> blocks) -> Value {
-    if (blocks.empty())
-      return values;
-    return kernel.map(layoutOf(values),
-                      {values, gatherF32(blocks[factor], floorDiv(k, quantization.block))},
-                      [&](ValueRange x) { return Op::create(kernel, x[0], x[1]); });
-  };
-  if (axis == Axis::Row)
-    return apply.operator()<arith::MulFOp>(gatherF32(Matrix::left(problem.op), k),
-                                           quantization.leftScales);
-  graph::Interleaving order(quantization.rightType, quantization.leftType);
-  Value codes = gatherF32(Matrix::right(problem.op)[factor],
-                          problem.op.hasPreparedCodes() ? order.positionOf(k) : k);
-  return apply.operator()<arith::MulFOp>(
-      apply.operator()<arith::SubFOp>(codes, quantization.rightZeros), quantization.rightScales);
-}
-
-static Value applyPrologue(KernelBuilder &kernel, graph::Product op, const TilePlace &place,
-                           Value a, const Dim &k) {
-  Block *prologue = op.getPrologue();
-  if (!prologue)
-    return a;
-  Span depth{k, op.getDepth(), /*mayOverhang=*/false};
-  BodyEmitter body(kernel, *prologue,
-                   Placement::ofMatrix(layoutOf(a), place.batch, place.m, depth));
-  body.bind(prologue->getArgument(0), a);
-  return body.evaluate(prologue->getTerminator()->getOperand(0), storageType(op.getFactorType()));
+  bool isA = axis == Axis::Row;
+  graph::Product op = problem.op;
+  Dim block = quantization.block ? floorDiv(k, quantization.block) : 0, position = k;
+  if (!isA && op.hasPreparedCodes())
+    position = graph::Interleaving(quantization.rightType, quantization.leftType).positionOf(k);
+  Value values = gatherF32(isA ? Matrix::left(op) : Matrix::right(op)[factor], position);
+  if (!isA && !quantization.rightZeros.empty())
+    values = kernel.apply<arith::SubFOp>(values, gatherF32(quantization.rightZeros[factor], block));
+  ArrayRef<Matrix> scales = isA ? quantization.leftScales : quantization.rightScales;
+  return scales.empty() ? values
+                        : kernel.apply<arith::MulFOp>(values, gatherF32(scales[factor], block));
 }
 
 static void build(KernelBuilder &kernel, const MatmulProblem &problem) {
   graph::Product op = problem.op;
   TileOrder order(problem, tileFor(problem));
-  kernel.launch({.warps = warps, .grid = order.count()});
+  Roles{.warps = {warps, 1}}.launch(kernel, order.count());
   TilePlace place = order.place(kernel, kernel.clusterIndex());
   Layout layout = rowMajorLayout(tileFor(problem), 1, threadsPerRow, warps);
-  Placement tile = Placement::ofMatrix(layout, place.batch, place.m, place.n);
+  Placement tile = place.placement(layout);
 
   Type type = op.getBody()->getArgument(0).getType();
   auto multiplyAdd = [&](ValueRange scalars) -> Value {
@@ -97,7 +81,8 @@ static void build(KernelBuilder &kernel, const MatmulProblem &problem) {
                  ? gatherDequantized(kernel, problem, tile, place.batch, axis, index, k)
                  : gatherFactor(kernel, factor, tile, place.batch, axis, k);
     };
-    Value a = applyPrologue(kernel, op, place, gather(problem.a, Axis::Row, 0), k);
+    Span depth{k, op.getDepth(), /*mayOverhang=*/false};
+    Value a = applyPrologue(kernel, op, place, depth, gather(problem.a, Axis::Row, 0));
     Values after;
     for (auto [index, b, sum] : llvm::enumerate(problem.bs, before))
       after.push_back(kernel.map(layout, {a, gather(b, Axis::Column, index), sum}, multiplyAdd));
@@ -119,7 +104,6 @@ extern const Schedule genericMatmul{
     .name = "generic",
     .tier = Tier::Generic,
     .handles = isProduct,
-    .whyIllegal = [](const Problem &) { return std::string(); },
     .propose = propose,
 };
 

@@ -3,7 +3,7 @@
 // Times are SM cycles. The constants are in arch-tables/cost, with their units and meanings.
 
 #include "passes/schedules/CostModel.h"
-#include "passes/schedules/matmul/MatmulConfig.h"
+#include "passes/schedules/matmul/MatmulPlan.h"
 #include "passes/schedules/matmul/TileOrder.h"
 
 using namespace warpsmith::tile;
@@ -11,9 +11,14 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 namespace {
 
-/// Of the requests for A, and of those for B.
+/// The shares of the requests for A and for B that reach L2.
 struct Shares {
   double a, b;
+};
+
+/// A factor's bytes with its scales, and the time to copy them, relative to an unquantised one's.
+struct Volume {
+  double stored, fetched;
 };
 
 class Estimate {
@@ -23,17 +28,16 @@ public:
   double cycles() const;
 
 private:
-  double multiplying() const;
-  double besideScalarWork(double multiplying, double groups) const;
-  double sharedTraffic() const;
-  double fetching() const;
-  double issuing() const;
+  Volume volumeOf(bool isOfA) const;
+  Traffic trafficOf(Axis axis) const;
+  double slowdown() const;
+  double scalarInstructions() const;
+  double multiplying(double shared, double copying) const;
   Shares unmerged() const;
-  double l2Traffic() const;
+  double l2Traffic(const Traffic &a, const Traffic &b) const;
   double step() const;
   double epilogue() const;
   double dramTraffic() const;
-  double startUp() const;
   /// Whether it starts while the kernel before it still runs.
   bool overlaps() const {
     return problem.isFedByKernel && problem.target.has(Feature::GridDependency);
@@ -43,47 +47,31 @@ private:
   const MatmulPlan &plan;
   const MatmulProblem &problem;
   const MatmulCosts &costs;
-  QuantizedWork codes;
   double m;
   /// As M x N: a tile, its part that lies inside the result, and the cluster that multicasts.
   Point tile, inside, cluster;
   /// How many 128-byte lines a stage takes from one row of a factor.
   double lines;
-  /// The rows of each factor in a stage, weighted up where each is less than a line.
-  double aRows, bRows;
+  Volume aVolume, bVolume;
   int clusterBlocks;
   double blocks, tilesPerSm, resident, busySms;
 };
 
 } // namespace
 
-static int productsPerStep(const MatmulProblem &problem) { return problem.splitsFactors() ? 3 : 1; }
-
-/// The run of neighbours in memory that one panel of a tile takes, for `rows` rows of `factor`.
+/// The contiguous bytes in one row of a panel, in a tile of `rows` rows of `factor`.
 static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
   int extent = factor.contiguous == Axis::Column ? plan.depth : rows;
   return std::gcd(extent * factor.memory.elementBytes(), 128);
 }
 
-/// The mean cost for a run of a factor, of lying across two cache lines and of cutting sectors.
-static double straddling(Straddles shares, double acrossLines, double acrossSectors) {
-  return acrossLines * shares.lines + acrossSectors * shares.sectors;
-}
-
 Estimate::Estimate(const MatmulPlan &plan, int64_t m)
-    : plan(plan), problem(plan.problem), costs(problem.card.costs->matmul), codes(plan), m(m),
+    : plan(plan), problem(plan.problem), costs(problem.card.costs->matmul), m(m),
       tile(plan.resultTile()),
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
       cluster(plan.resultCluster()), lines(plan.depth * problem.elementBytes() / 128.0),
-      clusterBlocks(plan.clusterSize() * (plan.isSpecialized() ? plan.splits : 1)) {
-  auto weight = [&](const Matrix &factor, QuantizedWork::Share share) {
-    if (problem.quantization)
-      return share.fetched;
-    return factor.contiguous == Axis::Column && lines < 1 ? costs.shallowPenalty : 1;
-  };
-  aRows = inside.row * weight(problem.a, codes.a);
-  bRows = inside.column * problem.bs.size() * weight(problem.bs.front(), codes.b);
-
+      aVolume(volumeOf(/*isOfA=*/true)), bVolume(volumeOf(/*isOfA=*/false)),
+      clusterBlocks(plan.clusterSize() * (plan.splitsInCluster ? plan.splits : 1)) {
   blocks = 1.0 * problem.batches * plan.splits *
            llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
            llvm::alignTo(llvm::divideCeil(problem.n, tile.column), cluster.column);
@@ -100,106 +88,97 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
 // One stage of the main loop
 //===----------------------------------------------------------------------===//
 
-double Estimate::multiplying() const {
-  double products = productsPerStep(problem);
-  double flops = products / codes.speed * plan.tile.row * plan.tile.column * plan.depth *
-                 problem.elementBytes();
-  double rate = problem.card.tensorFlopsPerClock;
-  double groups = plan.tileWarps() * resident / warpsPerWarpgroup;
-  if (plan.style == MatmulStyle::Wgmma) {
-    // A group that applies a prologue leaves the tensor cores to the others meanwhile.
-    double idle = problem.op.getPrologue() ? 1 / groups : 0;
-    if (problem.quantization)
-      return besideScalarWork(flops / rate * costs.wgmmaScale, groups);
-    return flops / rate * (costs.wgmmaScale + idle);
+Volume Estimate::volumeOf(bool isOfA) const {
+  if (!problem.quantization) {
+    bool isShallow = (isOfA ? problem.a : problem.bs[0]).contiguous == Axis::Column && lines < 1;
+    return {1, isShallow ? costs.shallowPenalty : 1};
   }
-
-  double time = flops / std::min(rate, costs.mmaSyncFlops) +
-                costs.exposedLoads * sharedTraffic() * products / groups;
-  if (problem.quantization)
-    time = besideScalarWork(time, groups);
-  if (plan.isSpecialized())
-    return time + costs.ringWait / resident;
-  auto copies = [&](const Side &side) {
-    int bytes = side.factors.front().alignment() * side.factors.front().memory.elementBytes();
-    return side.rows() * lines * (side.isOfA ? codes.a : codes.b).stored * 128 / (bytes * warpSize);
-  };
-  return time + costs.barrier / resident +
-         costs.perCopy * (copies(plan.left()) + copies(plan.right()));
+  Volume volume{0, 0};
+  for (const Side &side : plan.sides()) {
+    if (side.isOfA != isOfA)
+      continue;
+    const Matrix &matrix = side.factors.front();
+    double own = matrix.columnsFor(plan.depth) * matrix.memory.elementBytes() / 128.0;
+    volume.stored += 1.0 * matrix.memory.elementBytes() / matrix.span / problem.elementBytes();
+    volume.fetched += std::max(own, costs.requestShare + (1 - costs.requestShare) * own) / lines;
+  }
+  return volume;
 }
 
-/// A group takes turns at multiplying and at widening or promoting, and others fill the gaps.
-double Estimate::besideScalarWork(double multiplying, double groups) const {
-  double alone = multiplying + codes.scalarCycles +
-                 (plan.style == MatmulStyle::Wgmma ? costs.wgmmaLatency * groups / resident : 0);
-  return slowest({multiplying, codes.scalarCycles, alone / std::max(groups, 1.0)}, /*sharpness=*/4);
+/// A's traffic for the result's rows, and B's for its columns.
+Traffic Estimate::trafficOf(Axis axis) const {
+  bool isA = axis == Axis::Row;
+  const Matrix &factor = isA ? problem.a : problem.bs.front();
+  Volume volume = isA ? aVolume : bVolume;
+  int size = tile[axis], count = isA ? 1 : problem.bs.size(), sharers = cluster[otherAxis(axis)];
+  int panel = panelBytes(plan, factor, size);
+  bool isAlongK = factor.contiguous == Axis::Column;
+
+  double outside = size - inside[axis];
+  if (int64_t extent = isA ? m : problem.n; !problem.canMoveTilesAlong(axis) && extent > size) {
+    // Only the tiles at the edge are slow, and an SM that takes several gets others too.
+    outside = std::min<int64_t>(llvm::alignTo(extent, size * cluster[axis]) - extent, size) /
+              (1 + costs.laterWaves * (tilesPerSm - 1));
+  }
+  return {.matrix = factor,
+          .straddles = isA ? problem.aStraddles : problem.bStraddles,
+          .lines = lines,
+          .rows = inside[axis] * count * volume.fetched,
+          .storedRows = size * count * volume.stored,
+          .panels = count *
+                    (isAlongK ? std::max(lines, 1.0) : 1.0 * size * problem.elementBytes() / panel),
+          .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
+          .outsideRows = count * std::min(outside, 1.0 * size / sharers),
+          .sharers = sharers,
+          .slowdown = slowdown()};
 }
 
-double Estimate::sharedTraffic() const {
-  auto [rows, columns] = plan.tile;
-  double left = rows * (plan.swapped ? codes.b : codes.a).stored;
-  double right = columns * (plan.swapped ? codes.a : codes.b).stored;
-  double reads = plan.style == MatmulStyle::Wgmma
-                     ? left + rows / 64.0 * right
-                     : left * plan.warps.column + right * plan.warps.row;
-  return (costs.sharedRead * reads + costs.sharedWrite * (left + right)) * lines;
-}
-
-/// What one SM can take in. Multicast saves none of that, and holds its blocks in step.
-double Estimate::fetching() const {
-  if (!plan.isSpecialized())
-    return (aRows + bRows) * lines * costs.copiedLine;
-
-  double slowdown = cluster.row > 1      ? costs.sharingB
-                    : cluster.column > 1 ? costs.sharingA
-                    : plan.splits > 1    ? costs.splitting
-                                         : 1;
-  // A factor that few tiles share comes from DRAM, and is slower to take in. So it is with B under
-  // few rows, and over several waves with a tall A.
-  slowdown += costs.streamingB / std::ceil(m / tile.row);
+/// A cluster holds its blocks in step. A factor that few tiles share comes from DRAM: B under few
+/// rows, and a tall A over several waves.
+double Estimate::slowdown() const {
+  double factor = cluster.row > 1      ? costs.sharingB
+                  : cluster.column > 1 ? costs.sharingA
+                  : plan.splits > 1    ? costs.splitting
+                                       : 1;
+  factor += costs.streamingB / std::ceil(m / tile.row);
   if (tilesPerSm > 1)
-    slowdown += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * m /
-                (m + problem.n * problem.bs.size());
-  auto boxes = [&](const Matrix &factor, int rows) {
-    return factor.contiguous == Axis::Column
-               ? std::max(lines, 1.0)
-               : rows * problem.elementBytes() / double(panelBytes(plan, factor, rows));
-  };
-  auto perLineOf = [&](Straddles factor) {
-    return costs.tmaLine * slowdown +
-           straddling(factor, costs.fetchAcrossLines, costs.fetchAcrossSectors);
-  };
-  return lines * (aRows * perLineOf(problem.aStraddles) + bRows * perLineOf(problem.bStraddles)) +
-         costs.tmaBox * (boxes(problem.a, tile.row) +
-                         problem.bs.size() * boxes(problem.bs.front(), tile.column));
+    factor += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * m /
+              (m + problem.n * problem.bs.size());
+  return factor;
 }
 
-/// TMA is slow with a row that straddles two lines or lies outside its tensor. Multicast does halve
-/// this work.
-double Estimate::issuing() const {
-  if (!plan.isSpecialized())
-    return 0;
-  auto timeFor = [&](llvm::ArrayRef<Matrix> factors, double rows, Axis axis, int64_t extent,
-                     int sharers) {
-    const Matrix &factor = factors.front();
-    double outside = tile[axis] - inside[axis];
-    if (!problem.canMoveTilesAlong(axis) && extent > tile[axis]) {
-      // Only the tiles at the edge are slow, and an SM that takes several gets others too.
-      int64_t span = tile[axis] * cluster[axis];
-      outside = std::min<int64_t>(llvm::alignTo(extent, span) - extent, tile[axis]) /
-                (1 + costs.laterWaves * (tilesPerSm - 1));
-    }
-    double narrowness = problem.quantization ? 0 : 128 / panelBytes(plan, factor, tile[axis]) - 1;
-    Straddles straddles = axis == Axis::Row ? problem.aStraddles : problem.bStraddles;
-    double each = costs.issueRow +
-                  straddling(straddles, costs.issueAcrossLines, costs.issueAcrossSectors) +
-                  costs.issueNarrowPanel * narrowness;
-    return rows / sharers * each +
-           factors.size() * std::min(outside, 1.0 * tile[axis] / sharers) *
-               (factor.contiguous == Axis::Column ? costs.issueOutside : costs.issueOutsideAcross);
-  };
-  return lines * (timeFor(problem.a, aRows, Axis::Row, m, cluster.column) +
-                  timeFor(problem.bs, bRows, Axis::Column, problem.n, cluster.row));
+/// The instructions that widen a stage's codes or promote its sums.
+double Estimate::scalarInstructions() const {
+  const Quantization &codes = *problem.quantization;
+  if (!problem.widensCodes())
+    return codes.promotes * plan.tile.row * plan.tile.column *
+           llvm::divideCeil(plan.depth, promotedDepth);
+  double perWord = (codes.rightType.isInteger() ? costs.widenInteger : costs.widenFloat) +
+                   (codes.block == 16 ? costs.widenSmallBlocks : 0) + !codes.rightZeros.empty();
+  // With mma.sync, each warp widens its own copy of what it multiplies.
+  double rows = 0;
+  for (const Side &side : {plan.left(), plan.right()})
+    if (side.factors.front().memory.elementBytes() == 1)
+      rows += side.rows() * (side.isLeft ? plan.warps.column : plan.warps.row);
+  return rows * plan.depth * problem.elementBytes() / bytesPerRegister * perWord;
+}
+
+/// The consumers' time. They may wait for `shared` memory, and spend some on `copying`.
+double Estimate::multiplying(double shared, double copying) const {
+  double flops = 1.0 * problem.needs.products() * plan.tile.row * plan.tile.column * plan.depth *
+                 problem.elementBytes();
+  double groups = plan.tileWarps() * resident / warpsPerWarpgroup;
+  bool isQuantized = problem.quantization.has_value(), runsAhead = plan.mma.isAsynchronous;
+  double time =
+      plan.mma.cycles(problem, {problem.needs, plan.tile, isQuantized, flops, shared, groups});
+  if (isQuantized) {
+    constexpr double lanesPerCycle = 128;
+    double scalar = scalarInstructions() / lanesPerCycle;
+    // A group takes turns at multiplying and at widening or promoting, and others fill the gaps.
+    double alone = time + scalar + (runsAhead ? costs.wgmmaLatency * groups / resident : 0);
+    time = slowest({time, scalar, alone / std::max(groups, 1.0)}, /*sharpness=*/4);
+  }
+  return runsAhead ? time : time + plan.waitCycles(costs) / resident + copying;
 }
 
 /// Neighbouring SMs ask for the same lines together, and only some of those requests reach L2.
@@ -235,27 +214,32 @@ Shares Estimate::unmerged() const {
   return {mix(whole.a, rest.a), mix(whole.b, rest.b)};
 }
 
-double Estimate::l2Traffic() const {
-  auto perRow = [&](Straddles factor, double share) {
-    return share + straddling(factor, costs.l2AcrossLines, costs.l2AcrossSectors);
+double Estimate::l2Traffic(const Traffic &a, const Traffic &b) const {
+  auto requestsOf = [&](const Traffic &factor, double share) {
+    return factor.rows / factor.sharers *
+           (share + factor.straddles.cost(costs.l2AcrossLines, costs.l2AcrossSectors));
   };
   Shares shares = unmerged();
-  double requests = aRows / cluster.column * perRow(problem.aStraddles, shares.a) +
-                    bRows / cluster.row * perRow(problem.bStraddles, shares.b);
+  double requests = requestsOf(a, shares.a) + requestsOf(b, shares.b);
   // With few columns of tiles, much of A has to be brought in first.
-  requests += costs.l2Miss * aRows / llvm::divideCeil(problem.n, tile.column);
+  requests += costs.l2Miss * a.rows / llvm::divideCeil(problem.n, tile.column);
   return requests * lines * costs.l2Line * busyShare();
 }
 
 double Estimate::step() const {
+  Traffic a = trafficOf(Axis::Row), b = trafficOf(Axis::Column);
+  CopyCycles ofA = a.matrix.source->cost(a, costs), ofB = b.matrix.source->cost(b, costs);
+  double left = (plan.swapped ? b : a).storedRows, right = (plan.swapped ? a : b).storedRows;
+  double reads = left * plan.warps.column + right * plan.mma.rightReads(plan.tile.row, plan.warps);
+  double shared = (costs.sharedRead * reads + costs.sharedWrite * (left + right)) * lines;
   double waiting =
       (costs.latency + (plan.clusterSize() > 1) * costs.clusterLatency) / (plan.stages - 1);
-  double shared = sharedTraffic();
   double requested =
       1.0 * inside.row / cluster.column + 1.0 * inside.column * problem.bs.size() / cluster.row;
   // Traffic costs power, and so clock speed, even where it is hidden.
-  return slowest({multiplying(), shared, fetching(), issuing(), l2Traffic(), waiting / resident,
-                  costs.shortestStep / resident},
+  return slowest({multiplying(shared, ofA.ofConsumers + ofB.ofConsumers), shared,
+                  ofA.fetching + ofB.fetching, ofA.issuing + ofB.issuing, l2Traffic(a, b),
+                  waiting / resident, costs.shortestStep / resident},
                  costs.stepSharpness) +
          costs.requestPower * requested * lines * busyShare() + costs.sharedPower * shared;
 }
@@ -266,7 +250,7 @@ double Estimate::step() const {
 
 double Estimate::epilogue() const {
   double sums = plan.tile.row * plan.tile.column;
-  double elements = 1.0 * tile.row * tile.column / (plan.isSpecialized() ? plan.splits : 1);
+  double elements = 1.0 * tile.row * tile.column / (plan.splitsInCluster ? plan.splits : 1);
   double threads = plan.tileWarps() * warpSize;
 
   double storing = problem.storedBytes * (costs.storedByte + costs.whenAllStore * busyShare()) *
@@ -279,7 +263,7 @@ double Estimate::epilogue() const {
                             costs.perRegister * problem.bs.size() / threads);
   if (plan.splits == 1)
     return time;
-  if (!plan.isSpecialized())
+  if (plan.splitsInMemory())
     return time + costs.perPartial * sums;
   double narrowness = 32.0 / std::gcd(tile.column / plan.splits, 32) - 1;
   return time + costs.perPeer * plan.splits +
@@ -289,24 +273,24 @@ double Estimate::epilogue() const {
 double Estimate::dramTraffic() const {
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
-  double factors = (m * codes.a.stored + columns * codes.b.stored) * line;
+  double factors = (m * aVolume.stored + columns * bVolume.stored) * line;
 
   // Each wave reads the factors of a nearly square patch of the result.
   double patch = busySms * resident * inside.row * inside.column * problem.bs.size() / plan.splits;
   double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
   double swept = std::ceil(tilesPerSm / plan.blocksPerSm) *
-                 (height * codes.a.stored + width * codes.b.stored) * line;
+                 (height * aVolume.stored + width * bVolume.stored) * line;
   double bytes = problem.batches * factors;
   bytes += costs.missRate * std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);
   if (problem.isFedByKernel)
-    bytes -= std::min(costs.keptOfA, 1.0) * std::min(problem.batches * m * line * codes.a.stored,
+    bytes -= std::min(costs.keptOfA, 1.0) * std::min(problem.batches * m * line * aVolume.stored,
                                                      costs.l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
   bytes += problem.batches * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
            (1 - 1 / tilesPerSm);
-  if (!plan.isSpecialized() && plan.splits > 1)
+  if (plan.splitsInMemory())
     bytes += costs.partialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
   const Matrix &b = problem.bs.front();
   bool cutsLines = b.contiguous == Axis::Row && panelBytes(plan, b, tile.column) < 128;
@@ -316,19 +300,12 @@ double Estimate::dramTraffic() const {
   return costs.dramScale * bytes / card.memoryBytesPerSecond * card.clockHz;
 }
 
-double Estimate::startUp() const {
-  return (plan.isSpecialized() ? costs.specializedLaunch + costs.launchPerGroup * plan.groups
-                               : costs.launch) +
-         (clusterBlocks > 1) * costs.clusterLaunch - overlaps() * costs.hiddenLaunch;
-}
-
 double Estimate::cycles() const {
   double stage = step() * (overlaps() && plan.clusterSize() > 1 ? costs.overlappingClusters : 1);
   double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * stage;
   double lastEpilogue = epilogue();
 
-  bool isPersistent = plan.isSpecialized() && plan.splits == 1;
-  double betweenTiles = lastEpilogue + (isPersistent ? 0 : costs.newBlock);
+  double betweenTiles = lastEpilogue + (plan.isPersistent ? 0 : costs.newBlock);
   if (plan.pingpong || resident > 1)
     betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + costs.handOver;
   // Blocks that multicast wait for each other's epilogues.
@@ -338,13 +315,15 @@ double Estimate::cycles() const {
     lastEpilogue *= costs.crowding * std::sqrt(resident / 2);
 
   double computing = tilesPerSm * mainLoop + (tilesPerSm - 1) * betweenTiles;
-  double time = startUp() + costs.firstStage * stage +
+  double startUp = plan.launchCycles(costs) + (clusterBlocks > 1) * costs.clusterLaunch -
+                   overlaps() * costs.hiddenLaunch;
+  double time = startUp + costs.firstStage * stage +
                 slowest({computing, dramTraffic()}, costs.sharpness) + lastEpilogue;
-  if (!plan.isSpecialized() && plan.splits > 1)
+  if (plan.splitsInMemory())
     time += costs.clearingCounters +
             costs.perPartial * plan.tile.row * plan.tile.column * plan.splits / 2;
   // Splitting only to even out the last wave seldom pays as well as it promises.
-  if (!plan.isSpecialized() && plan.splits > 1 && blocks / plan.splits >= problem.card.smCount)
+  if (plan.splitsInMemory() && blocks / plan.splits >= problem.card.smCount)
     time *= costs.needlessSplit;
   // Rows of padding are multiplied too, which takes power.
   time *= 1 + costs.padding * std::max(tile.row - std::max(inside.row, 16), 0) / tile.row;
@@ -364,7 +343,7 @@ double MatmulPlan::cost(int64_t m) const {
 /// Blocks that start early land wherever an SM falls free. The limits were set for the bare
 /// factors: `Estimate` also counts scales, and only the requests that do not merge.
 bool MatmulPlan::needsIdleCard(int64_t m) const {
-  if (!isSpecialized() || splits > 1 || clusterSize() > 1)
+  if (!isPersistent || clusterSize() > 1)
     return false;
   const Card &card = problem.card;
   const MatmulCosts &costs = card.costs->matmul;
@@ -374,7 +353,7 @@ bool MatmulPlan::needsIdleCard(int64_t m) const {
   double bBytes = steps * columns * problem.op.getRightType().getIntOrFloatBitWidth() / 8;
   double requested = aBytes * llvm::divideCeil(problem.n, resultTile().column) +
                      bBytes * llvm::divideCeil(m, resultTile().row);
-  double multiplying = steps * m * columns * problem.elementBytes() * productsPerStep(problem) /
+  double multiplying = steps * m * columns * problem.elementBytes() * problem.needs.products() /
                        (card.tensorFlopsPerClock * clocks);
   return requested / (costs.unmergedBytes * clocks) >
          std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) +

@@ -1,60 +1,50 @@
 #include "passes/schedules/matmul/MatmulProblem.h"
 
-#include <numeric>
-
 using namespace mlir;
 
 namespace warpsmith::schedules {
 
-Straddles::Straddles(const Dim &pitch, int elementBytes) {
-  int64_t bytes = pitch.getConstant().value_or(0) * elementBytes;
-  auto misalignedShare = [&](int unit) { return 1 - 1.0 * std::gcd(bytes, unit) / unit; };
-  lines = misalignedShare(128);
-  sectors = misalignedShare(32);
-}
-
-MatmulProblem::MatmulProblem(const Problem &problem)
-    : Results(problem), op(cast<graph::Product>(problem.op.getOperation())), target(problem.target),
-      card(problem.card), ranges(problem.ranges.withDomain(op.getDomain())),
-      allowsTf32(problem.allowsTf32), a(Matrix::left(op).inBytes()),
+MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
+    : Results(given), op(cast<graph::Product>(given.op.getOperation())),
+      a(Matrix::left(op).inBytes()),
       bs(llvm::map_to_vector<2>(Matrix::right(op), std::mem_fn(&Matrix::inBytes))),
-      quantization(Quantization::of(op, target)), batches(problem.typical(product(op.getBatch()))),
-      n(problem.typical(op.getN())), k(problem.typical(op.getDepth())),
-      largestM(ranges.bounds(op.getM()).hi),
+      quantization(Quantization::of(op, target)),
+      operandBits(quantization ? quantization->operandType.getIntOrFloatBitWidth()
+                               : a.memory.elementBits()),
+      sources{engine}, batches(given.typical(product(op.getBatch()))), n(given.typical(op.getN())),
+      k(given.typical(op.getDepth())), largestM(ranges.bounds(op.getM()).hi),
       isFedByKernel(
           isa_and_present<graph::OpKind>(op->getOperand(op.getA().getOperand()).getDefiningOp())),
-      aStraddles(a), bStraddles(bs.front()), resultStraddles(n, widestResultBytes),
-      bitsOfOperand(quantization ? quantization->operandType.getIntOrFloatBitWidth()
-                                 : a.memory.elementBits()) {}
-
-std::string MatmulProblem::whyNotTensorCores() const {
+      aStraddles(a.pitch, a.memory.elementBytes()),
+      bStraddles(bs[0].pitch, bs[0].memory.elementBytes()), resultStraddles(n, widestResultBytes) {
+  sources.choose(*this, a, "A");
+  for (Matrix &b : bs)
+    sources.choose(*this, b, "B");
   if (quantization)
-    return quantization->whyNotTiled(op);
+    for (Matrix &blocks : llvm::concat<Matrix>(quantization->leftScales, quantization->rightScales,
+                                               quantization->rightZeros))
+      sources.choose(*this, blocks, "a matrix of scales");
+
+  bool isTransposed = a.contiguous == tile::Axis::Row || bs[0].contiguous == tile::Axis::Row;
+  needs = {.splitsFactors = elementBytes() == 4 && !allowsTf32,
+           .transposesF32 = elementBytes() == 4 && isTransposed,
+           .widensBoth = widensCodes() && graph::isCode(op.getFactorType()),
+           .hasPrologue = op.getPrologue() != nullptr,
+           .codeBits = quantization && !widensCodes() ? operandBits : 0};
+}
+
+std::string MatmulProblem::whyIllegal(const MmaEngine &mma) const {
+  if (std::string why = mma.whyIllegal(target, needs); !why.empty())
+    return why;
+  if (quantization) {
+    std::string why = quantization->whyNotTiled(op);
+    return why.empty() ? sources.whyIllegal : why;
+  }
   if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()))
     return "its factors are not f16, bf16 or f32";
   if (bs.front().contiguous != bs.back().contiguous)
     return "its gate and up weights are laid out differently";
-  return "";
-}
-
-std::string MatmulProblem::whyNotTma() const {
-  if (!target.has(Feature::Tma))
-    return whyLacks(target, Feature::Tma);
-  if (std::string why = whyNotTensorCores(); !why.empty())
-    return why;
-  if (ranges.bounds(op.getDepth()).lo < 1)
-    return "K may be 0, which a tensor map cannot describe";
-  if (std::string why = a.whyNotTma(ranges); !why.empty())
-    return "A " + why;
-  for (const Matrix &b : bs)
-    if (std::string why = b.whyNotTma(ranges); !why.empty())
-      return "B " + why;
-  if (quantization)
-    for (const Matrix &blocks : llvm::concat<const Matrix>(
-             quantization->leftScales, quantization->rightScales, quantization->rightZeros))
-      if (std::string why = blocks.whyNotTma(ranges); !why.empty())
-        return "a matrix of scales " + why;
-  return "";
+  return sources.whyIllegal;
 }
 
 bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {

@@ -1,5 +1,5 @@
-// Multiplies the tiles of one stage from registers: applies the prologue to A, and gives f32
-// factors the treatment that their precision asks for.
+// Multiplies the tiles of one stage from registers: applies the prologue to A, widens codes, and
+// adds up the stages outside the tensor cores where accuracy needs that.
 
 #pragma once
 
@@ -8,6 +8,10 @@
 
 namespace warpsmith::schedules {
 
+/// The fragment `a`, which lies at `place` and `depth`, after the prologue of `op` if it has one.
+mlir::Value applyPrologue(KernelBuilder &kernel, graph::Product op, const TilePlace &place,
+                          const Span &depth, mlir::Value a);
+
 class Multiplier {
 public:
   /// `place` is that of the group's rows.
@@ -15,21 +19,18 @@ public:
 
   /// A stage is multiplied in this many slices, each one instruction deep.
   int sliceCount() const { return plan.depth / sliceDepth; }
-  /// The left and right fragments of one slice, and any scales that go with them.
-  Values load(mlir::ValueRange stage, const Dim &k, int slice);
+  /// `k` is where the stage starts in the depth.
+  MmaOperands load(mlir::ValueRange stage, const Dim &k, int slice);
 
-  /// A stage's slices go between `begin` and `end`. `k` is where the stage starts in the depth.
+  /// A stage's slices are added between `begin` and `end`. `k` is where the slice starts.
   mlir::Value begin(mlir::Value sums) const { return promotes ? nullptr : sums; }
-  mlir::Value multiply(mlir::ValueRange operands, mlir::Value running, const Dim &k, int slice);
+  mlir::Value add(MmaOperands operands, mlir::Value running, const Dim &k);
   mlir::Value end(mlir::Value sums, mlir::Value running);
 
   /// All of that, for a schedule that does not interleave anything with the slices.
   mlir::Value multiplyStage(mlir::ValueRange stage, mlir::Value sums, const Dim &k);
 
 private:
-  /// `left`, which starts at depth `k`, after the prologue if there is one.
-  mlir::Value withPrologue(mlir::Value left, const Dim &k);
-
   KernelBuilder &kernel;
   const MatmulPlan &plan;
   TilePlace place;

@@ -1,6 +1,6 @@
 #include "passes/schedules/matmul/Quantization.h"
 
-#include "passes/schedules/matmul/MatmulConfig.h"
+#include "passes/schedules/matmul/MatmulPlan.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 
@@ -100,33 +100,30 @@ std::string Quantization::describe() const {
   return factors + ": native block-scaled MMA";
 }
 
-//===----------------------------------------------------------------------===//
-// Plans
-//===----------------------------------------------------------------------===//
-
 bool suitsQuantization(const MatmulPlan &plan) {
   const MatmulProblem &problem = plan.problem;
   // Only the left operand of wgmma can come from registers.
-  if (problem.widensCodes() && plan.style == MatmulStyle::Wgmma && !plan.swapped)
+  if (problem.widensCodes() && plan.mma.isAsynchronous && !plan.swapped)
     return false;
   // A stage holds 16 bytes of each row of codes, or more.
   if (plan.depth * problem.quantization->rightType.getIntOrFloatBitWidth() < 128)
     return false;
   std::optional<Layout> layout =
-      plan.isSpecialized() && plan.splits > 1 ? plan.reductionLayout() : plan.resultLayout();
+      plan.splitsInCluster ? plan.reductionLayout() : plan.resultLayout();
   return layout && problem.canStoreFrom(*layout);
 }
 
 int promotedColumns(const MatmulPlan &plan) {
-  int sums = plan.accumulatorLayout().registerCount(), whole = plan.tile.column;
-  bool fits = sums + whole / 2 + wgmmaOverheadRegisters <= plan.registersAvailable();
+  int whole = plan.tile.column;
+  bool fits =
+      wgmma.registers(plan.groupTile(), plan.warps, {}) + whole / 2 <= plan.registersAvailable();
   return fits || whole % 16 ? whole : whole / 2;
 }
 
 int registersForQuantization(const MatmulPlan &plan) {
   const Quantization &quantization = *plan.problem.quantization;
   Point mine = plan.groupTile();
-  if (plan.style == MatmulStyle::Wgmma) {
+  if (plan.mma.isAsynchronous) {
     int widened =
         mine.row * plan.depth / plan.problem.perRegister() / (warpsPerWarpgroup * warpSize);
     return quantization.promotes ? promotedColumns(plan) / 2 : widened + mine.row / 8;

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "passes/schedules/matmul/Matrix.h"
+#include "passes/schedules/parts/Matrix.h"
 
 namespace warpsmith::schedules {
 
@@ -23,11 +23,11 @@ struct Quantization {
 
   /// Empty if tiles of its codes and scales can be copied.
   std::string whyNotTiled(graph::Product op) const;
-  /// For `--explain`.
+  /// The path in words, for `--explain`.
   std::string describe() const;
 
   Path path;
-  /// Of A and B in memory, and of the operands of the MMA.
+  /// The types of A and B in memory, and the type that the MMA gets.
   mlir::Type leftType, rightType, operandType;
   /// Codes along K that share a scale or a zero point; 0 if there are none.
   int block = 0;
@@ -48,21 +48,5 @@ inline constexpr int promotedDepth = 128;
 
 /// The columns of the accumulator that one promoted wgmma makes.
 int promotedColumns(const MatmulPlan &plan);
-
-/// For the cost model: how a stage differs from one whose factors have the operands' type.
-struct QuantizedWork {
-  /// All ones and zeros if the product is not quantised.
-  explicit QuantizedWork(const MatmulPlan &plan);
-
-  /// Of one factor with its scales, as multiples: its bytes, and the time that copying it takes.
-  struct Share {
-    double stored = 1, fetched = 1;
-  };
-  Share a, b;
-  /// Of the tensor cores, as a multiple.
-  double speed = 1;
-  /// An SM's cycles in the instructions that widen codes or promote sums.
-  double scalarCycles = 0;
-};
 
 } // namespace warpsmith::schedules

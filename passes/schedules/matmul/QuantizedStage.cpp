@@ -29,19 +29,15 @@ Value QuantizedStage::loadBlocks(ArrayRef<Matrix> matrices, int first, const Lay
   return {};
 }
 
-//===----------------------------------------------------------------------===//
-// Widening
-//===----------------------------------------------------------------------===//
-
 QuantizedStage::Chunk QuantizedStage::loadChunk(bool isLeft, int first, int depth) {
-  Side side = isLeft ? plan.left() : plan.right();
+  Side side = plan.side(isLeft);
   int span = side.factors.front().span;
   Layout layout = operandLayout(isLeft, depth / span, bytesPerRegister);
   Chunk chunk{first, kernel.load(tiles[!isLeft], {0, first / span}, layout)};
   if (!quantization.block)
     return chunk;
 
-  // In their own order, the 32 codes that four lanes hold may be two blocks.
+  // Unless the codes were interleaved, the 32 that four lanes hold may span two blocks.
   bool twoBlocks = graph::isCode(quantization.leftType) && quantization.block < 16 * span;
   Layout blocks = scalesLayout(layout, std::max(depth / quantization.block, 1), twoBlocks);
   chunk.scales =
@@ -51,14 +47,14 @@ QuantizedStage::Chunk QuantizedStage::loadChunk(bool isLeft, int first, int dept
 }
 
 Value QuantizedStage::widen(bool isLeft, int first, int depth) {
-  Side side = isLeft ? plan.left() : plan.right();
+  Side side = plan.side(isLeft);
   Type code = side.isOfA ? quantization.leftType : quantization.rightType;
   Layout layout = operandLayout(isLeft, depth, plan.problem.perRegister());
   if (!graph::isCode(code))
     return kernel.load(tiles[!isLeft], {0, first}, layout);
 
   // No load can move above a wgmma, so those of a whole stage come first.
-  int deep = plan.style == MatmulStyle::Wgmma
+  int deep = plan.mma.isAsynchronous
                  ? plan.depth
                  : std::clamp(instructionBytes * side.factors.front().span, depth, plan.depth);
   Chunk &chunk = isLeft ? leftChunk : rightChunk;
@@ -70,11 +66,7 @@ Value QuantizedStage::widen(bool isLeft, int first, int depth) {
                               /*prepared=*/!graph::isCode(quantization.leftType));
 }
 
-//===----------------------------------------------------------------------===//
-// mma.sync
-//===----------------------------------------------------------------------===//
-
-Values QuantizedStage::load(int first) {
+MmaOperands QuantizedStage::load(int first) {
   int depth = plan.problem.instructionDepth();
   if (plan.problem.widensCodes())
     return {widen(/*isLeft=*/true, first, depth), widen(/*isLeft=*/false, first, depth)};
@@ -82,32 +74,20 @@ Values QuantizedStage::load(int first) {
   Point origin{0, first / depth * instructionBytes};
   Layout left = operandLayout(/*isLeft=*/true, instructionBytes, bytesPerRegister);
   Layout right = operandLayout(/*isLeft=*/false, instructionBytes, bytesPerRegister);
-  Values operands{kernel.load(tiles[0], origin, left), kernel.load(tiles[1], origin, right)};
+  MmaOperands operands{kernel.load(tiles[0], origin, left), kernel.load(tiles[1], origin, right)};
   if (quantization.path == Quantization::Path::BlockScaled) {
     int blocks = depth / quantization.block;
-    operands.push_back(loadBlocks(quantization.leftScales, first,
-                                  leftScalesLayout(plan.accumulatorLayout(), blocks)));
-    operands.push_back(loadBlocks(quantization.rightScales, first, scalesLayout(right, blocks)));
+    operands.leftScales = loadBlocks(quantization.leftScales, first,
+                                     leftScalesLayout(plan.accumulatorLayout(), blocks));
+    operands.rightScales = loadBlocks(quantization.rightScales, first, scalesLayout(right, blocks));
   }
   return operands;
 }
 
-//===----------------------------------------------------------------------===//
-// wgmma
-//===----------------------------------------------------------------------===//
-
-/// The other groups keep the tensor cores busy while this one waits and computes.
-Value QuantizedStage::multiplyNow(Value left, Value right, const Layout &layout) {
-  Type pending = kernel.getType<PendingType>(FragType::get(kernel.getF32Type(), layout));
-  Value issued = MmaOp::create(kernel, pending, left, right, Value());
-  return AwaitOp::create(kernel, issued, /*leaving=*/0).getResult(0);
-}
-
 /// FP8 wgmma keeps only about 13 bits of its sums. So it makes one piece of one stage at a time,
-/// and ordinary additions do the rest.
+/// and ordinary additions do the rest. The other groups keep the tensor cores busy meanwhile.
 Value QuantizedStage::multiplyAndPromote(Value sums) {
-  constexpr int rowsPerInstruction = 64;
-  Point whole = plan.groupTile(), piece{rowsPerInstruction, promotedColumns(plan)};
+  Point whole = plan.groupTile(), piece{wgmma.smallestTile(plan.warps).row, promotedColumns(plan)};
   int depth = std::min(plan.depth, promotedDepth);
   for (int first = 0; first < plan.depth; first += depth) {
     Values pieces;
@@ -115,7 +95,8 @@ Value QuantizedStage::multiplyAndPromote(Value sums) {
       for (int column = 0; column < whole.column; column += piece.column) {
         Value left = kernel.subview(tiles[0], row, first, {piece.row, depth});
         Value right = kernel.subview(tiles[1], column, first, {piece.column, depth});
-        Value part = multiplyNow(left, right, warpgroupAccumulatorLayout(piece));
+        Value issued = wgmma.issue(kernel, warpgroupAccumulatorLayout(piece), {left, right}, {});
+        Value part = wgmma.await(kernel, issued, /*leaving=*/0);
         Value total = kernel.add(kernel.slice(sums, {row, column}, piece), part);
         pieces.push_back(PinOp::create(kernel, total));
       }
@@ -129,11 +110,12 @@ Value QuantizedStage::multiplyAndPromote(Value sums) {
 Value QuantizedStage::widenAndMultiply(Value sums) {
   constexpr int pieceDepth = 64;
   int depth = std::min(plan.depth, pieceDepth);
-  Type pending = kernel.getType<PendingType>(cast<FragType>(sums.getType()));
-  for (int first = 0; first < plan.depth; first += depth)
-    sums = MmaOp::create(kernel, pending, widen(/*isLeft=*/true, first, depth),
-                         kernel.subview(tiles[1], 0, first, {plan.tile.column, depth}), sums);
-  return AwaitOp::create(kernel, sums, /*leaving=*/0).getResult(0);
+  for (int first = 0; first < plan.depth; first += depth) {
+    Value left = widen(/*isLeft=*/true, first, depth);
+    Value right = kernel.subview(tiles[1], 0, first, {plan.tile.column, depth});
+    sums = wgmma.issue(kernel, plan.accumulatorLayout(), {left, right}, sums);
+  }
+  return wgmma.await(kernel, sums, /*leaving=*/0);
 }
 
 Value QuantizedStage::multiplyByWarpgroup(Value sums) {

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "passes/schedules/matmul/MatmulConfig.h"
+#include "passes/schedules/matmul/MatmulPlan.h"
 
 namespace warpsmith::schedules {
 
@@ -13,9 +13,8 @@ public:
 
   bool holds(mlir::ValueRange others) const { return others.front() == tiles.front(); }
 
-  /// The operands of one mma.sync, from `first` steps into the stage: the left and the right, and
-  /// then their scales if the instruction takes those.
-  Values load(int first);
+  /// The operands of one mma.sync, from `first` steps into the stage.
+  MmaOperands load(int first);
 
   /// `sums` plus the whole stage's product, by wgmma.
   mlir::Value multiplyByWarpgroup(mlir::Value sums);
@@ -33,7 +32,6 @@ private:
   Chunk loadChunk(bool isLeft, int first, int depth);
   mlir::Value widen(bool isLeft, int first, int depth);
   mlir::Value multiplyAndPromote(mlir::Value sums);
-  mlir::Value multiplyNow(mlir::Value left, mlir::Value right, const tile::Layout &layout);
   mlir::Value widenAndMultiply(mlir::Value sums);
 
   KernelBuilder &kernel;

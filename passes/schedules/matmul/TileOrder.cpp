@@ -16,16 +16,17 @@ int64_t TileOrder::bandOf(const MatmulProblem &problem, Point tile, Point cluste
   return band;
 }
 
-TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster)
-    : problem(problem), op(problem.op), tile(tile), cluster(cluster),
-      batches(product(op.getBatch())), rows(ceilDiv(op.getM(), tile.row * cluster.row)),
-      columns(ceilDiv(op.getN(), tile.column * cluster.column)) {
+TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster, bool staysInside)
+    : problem(problem), tile(tile), cluster(cluster), staysInside(staysInside),
+      batches(product(problem.op.getBatch())),
+      rows(ceilDiv(problem.op.getM(), tile.row * cluster.row)),
+      columns(ceilDiv(problem.op.getN(), tile.column * cluster.column)) {
   if (int64_t most = bandOf(problem, tile, cluster); problem.ranges.bounds(rows).hi > most)
     band = most;
 }
 
 Span TileOrder::spanOf(KernelBuilder &kernel, Axis axis, const Dim &index) const {
-  Dim extent = axis == Axis::Row ? op.getM() : op.getN();
+  Dim extent = axis == Axis::Row ? problem.op.getM() : problem.op.getN();
   int size = tile[axis];
   Span span = Span::ofTile(index * size, extent, size * cluster[axis]);
   if (!staysInside || !span.mayOverhang || !problem.canMoveTilesAlong(axis))
@@ -39,9 +40,8 @@ Span TileOrder::spanOf(KernelBuilder &kernel, Axis axis, const Dim &index) const
 
 TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
   Indices &indices = kernel.indices;
-  // As arguments, the extents are checked against the 32 bits of a tile's origin.
-  indices.i32(op.getM());
-  indices.i32(op.getN());
+  kernel.requireFitsI32(problem.op.getM());
+  kernel.requireFitsI32(problem.op.getN());
 
   Dim perBatch = rows * columns;
   Dim batch = batches == 1 ? 0 : indices.let(floorDiv(item, perBatch), batches);
@@ -60,10 +60,10 @@ TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
     row = row * cluster.row + kernel.rank();
   if (cluster.column > 1)
     column = column * cluster.column + kernel.rank();
-  TilePlace place{.batch = Indices::delinearize(batch, op.getBatch()),
+  TilePlace place{.batch = Indices::delinearize(batch, problem.op.getBatch()),
                   .m = spanOf(kernel, Axis::Row, row),
                   .n = spanOf(kernel, Axis::Column, column)};
-  for (auto [coordinate, extent] : llvm::zip_equal(place.batch, op.getBatch()))
+  for (auto [coordinate, extent] : llvm::zip_equal(place.batch, problem.op.getBatch()))
     coordinate = indices.let(coordinate, extent);
   return place;
 }

@@ -11,29 +11,26 @@ namespace warpsmith::schedules {
 /// cover a nearly square patch and find each other's operands in L2.
 class TileOrder {
 public:
-  /// One item of work is a `cluster` of tiles.
-  TileOrder(const MatmulProblem &problem, tile::Point tile, tile::Point cluster = {1, 1});
+  /// One item of work is a `cluster` of tiles. TMA is slow to fill rows outside a tensor, so with
+  /// `staysInside` the last tiles move back where they can, and repeat some work to the bit.
+  TileOrder(const MatmulProblem &problem, tile::Point tile, tile::Point cluster = {1, 1},
+            bool staysInside = false);
 
   /// How many rows of items a band has, at most.
   static int64_t bandOf(const MatmulProblem &problem, tile::Point tile, tile::Point cluster);
-  /// In bands of so many rows, the blocks on neighbouring SMs form a square.
+  /// The height of a band in which the tiles of neighbouring SMs form a square.
   static constexpr int neighbours = 4;
 
   Dim count() const { return batches * rows * columns; }
   TilePlace place(KernelBuilder &kernel, const Dim &item) const;
 
-  /// TMA is slow to fill rows that lie outside a tensor. This moves the last tiles back inside,
-  /// wherever the problem allows it. They then repeat some of their neighbours' work, to the bit.
-  void keepInside() { staysInside = true; }
-
 private:
   Span spanOf(KernelBuilder &kernel, tile::Axis axis, const Dim &index) const;
 
   const MatmulProblem &problem;
-  mutable graph::Product op;
-  bool staysInside = false;
   tile::Point tile, cluster;
-  /// In items.
+  bool staysInside;
+  /// The number of items along each axis.
   Dim batches, rows, columns;
   /// Absent where one band takes in all rows.
   std::optional<int64_t> band;

@@ -7,8 +7,7 @@
 //   looped     a pass over the row for each reduction, and one more to store; any length
 
 #include "dialects/graph/Caches.h"
-#include "passes/schedules/BodyEmitter.h"
-#include "passes/schedules/Occupancy.h"
+#include "passes/schedules/FragmentEmitter.h"
 #include "passes/schedules/rows/RowsConfig.h"
 
 #include <fmt/format.h>
@@ -29,7 +28,7 @@ public:
   void build();
 
 private:
-  BodyEmitter bodyAt(const Dim &columnTile);
+  FragmentEmitter bodyAt(const Dim &columnTile);
   void buildLooped();
   void reduceInLoop(graph::RowReduceOp reduce);
   void storeInLoop();
@@ -46,14 +45,14 @@ private:
 
 } // namespace
 
-BodyEmitter RowsKernel::bodyAt(const Dim &columnTile) {
+FragmentEmitter RowsKernel::bodyAt(const Dim &columnTile) {
   int width = config.tile().column;
   Span columns = Span::ofTile(columnTile * width, length, width);
   if (config.form == RowsForm::Resident)
     columns.mayOverhang = length != width;
   Dims coordinates = Indices::delinearize(rows.first + Indices::row(), op.getDomain().drop_back());
   coordinates.push_back(columns.first + Indices::column());
-  BodyEmitter body(kernel, *op.getBody(), {layout, coordinates, rows, columns});
+  FragmentEmitter body(kernel, *op.getBody(), {layout, coordinates, rows, columns});
   for (auto [value, frag] : reduced)
     body.bind(value, frag);
   return body;
@@ -64,7 +63,7 @@ void RowsKernel::build() {
   Dim rowCount = product(op.getDomain().drop_back());
   Dim rowTiles = ceilDiv(rowCount, tile.row);
   Dim columnTiles = config.form == RowsForm::Pointwise ? ceilDiv(length, tile.column) : 1;
-  kernel.launch({.warps = config.warps, .grid = rowTiles * columnTiles});
+  config.roles().launch(kernel, rowTiles * columnTiles);
 
   Dim block = kernel.clusterIndex();
   Dim rowTile = rowTiles == 1 ? 0 : kernel.indices.let(floorDiv(block, columnTiles), rowTiles);
@@ -72,7 +71,7 @@ void RowsKernel::build() {
   if (config.form == RowsForm::Looped)
     return buildLooped();
 
-  BodyEmitter body =
+  FragmentEmitter body =
       bodyAt(columnTiles == 1 ? 0 : kernel.indices.let(block - rowTile * columnTiles, columnTiles));
   if (config.form == RowsForm::Pointwise)
     body.prefetch();
@@ -83,15 +82,15 @@ void RowsKernel::build() {
 /// Each thread keeps running values of its own, and the threads meet once, at the end.
 void RowsKernel::reduceInLoop(graph::RowReduceOp reduce) {
   arith::AtomicRMWKind kind = combinerOf(reduce);
-  Values running = kernel.loop(
+  Value running = kernel.loop(
       0, ceilDiv(length, config.tile().column), kernel.fill(layout, identityOf(reduce)),
-      [&](Dim step, ValueRange soFar) -> Values {
+      [&](Dim step, Value soFar) {
         Value next = bodyAt(step).evaluate(reduce.getValue(), reduce.getType(), identityOf(reduce));
-        return {kernel.map(layout, {soFar[0], next}, [&](ValueRange pair) {
+        return kernel.map(layout, {soFar, next}, [&](ValueRange pair) {
           return arith::getReductionOp(kind, kernel, kernel.getLoc(), pair[0], pair[1]);
-        })};
+        });
       });
-  reduced.emplace_back(reduce, ReduceOp::create(kernel, kind, running[0], nullptr));
+  reduced.emplace_back(reduce, kernel.reduce(kind, running));
 }
 
 void RowsKernel::storeInLoop() {
@@ -102,14 +101,14 @@ void RowsKernel::storeInLoop() {
         kernel.fill(layout.collapsed(Axis::Column), kernel.getZeroAttr(scan.getType())));
 
   kernel.loop(0, ceilDiv(length, config.tile().column), totals, [&](Dim step, ValueRange before) {
-    BodyEmitter body = bodyAt(step);
+    FragmentEmitter body = bodyAt(step);
     Values after;
     for (auto [scan, total] : llvm::zip_equal(scans, before)) {
       Type type = scan.getType();
       Value terms = body.evaluate(scan.getValue(), type, kernel.getZeroAttr(type));
       body.bind(scan, kernel.add(ScanOp::create(kernel, terms), total));
       auto sum = isa<FloatType>(type) ? arith::AtomicRMWKind::addf : arith::AtomicRMWKind::addi;
-      after.push_back(kernel.add(total, ReduceOp::create(kernel, sum, terms, nullptr)));
+      after.push_back(kernel.add(total, kernel.reduce(sum, terms)));
     }
     for (auto store : op.getBody()->getOps<graph::StoreOp>())
       if (body.variesAlongRow(store))
@@ -122,7 +121,7 @@ void RowsKernel::buildLooped() {
   for (auto reduce : op.getBody()->getOps<graph::RowReduceOp>())
     reduceInLoop(reduce);
   storeInLoop();
-  BodyEmitter body = bodyAt(0);
+  FragmentEmitter body = bodyAt(0);
   for (auto store : op.getBody()->getOps<graph::StoreOp>())
     if (!body.variesAlongRow(store))
       body.store(store);
@@ -177,8 +176,7 @@ static std::vector<Candidate> propose(const Problem &problem) {
                },
            .longest = config.form == RowsForm::Resident ? config.tile().column : INT64_MAX,
            .multipleOf = assumed,
-           .spareRegisters =
-               registerBudget(config.warps, /*blocksPerSm=*/1) - work.registersNeeded(config)});
+           .spareRegisters = config.roles().registersAvailable() - work.registersNeeded(config)});
   };
   proposeWith(proven);
   if (proven < widest && length.getSymbol() && !graph::usesDeviceLength(length) && !work.scans)
@@ -190,7 +188,6 @@ extern const Schedule rows{
     .name = "rows",
     .tier = Tier::Generic,
     .handles = [](graph::OpKind op) { return isa<graph::RowsOp>(op); },
-    .whyIllegal = [](const Problem &) { return std::string(); },
     .propose = propose,
 };
 

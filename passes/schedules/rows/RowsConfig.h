@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include "dialects/tile/Layout.h"
-#include "passes/schedules/Schedule.h"
+#include "passes/schedules/parts/Roles.h"
 
 namespace warpsmith::schedules {
 
@@ -16,6 +15,7 @@ struct RowsConfig {
   int repeats;
   int warps;
 
+  Roles roles() const { return {.warps = {warps, 1}}; }
   int threads() const { return warps * tile::warpSize; }
   tile::Point tile() const { return {threads() / threadsPerRow, threadsPerRow * vector * repeats}; }
 };
@@ -24,14 +24,14 @@ struct RowsConfig {
 struct RowsWork {
   explicit RowsWork(const Problem &problem);
 
-  /// For each thread, by estimate.
+  /// An estimate for one thread.
   int registersNeeded(const RowsConfig &config) const;
   /// The estimated seconds, for rows of this length.
   double cost(const Problem &problem, const RowsConfig &config, int64_t length) const;
 
   /// One count, or a few from its range if it is dynamic.
   llvm::SmallVector<int64_t> rowCounts;
-  /// Per element of the domain.
+  /// The work for one element of the domain.
   int bytes = 0, instructions = 0, loads = 0;
   int narrowestBytes = 8, reductions = 0;
   bool scans = false, storesOnceARow = false;

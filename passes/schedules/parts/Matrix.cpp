@@ -1,4 +1,4 @@
-#include "passes/schedules/matmul/Matrix.h"
+#include "passes/schedules/parts/Matrix.h"
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Codes.h"
@@ -9,6 +9,13 @@ using namespace mlir;
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
+
+Straddles::Straddles(const Dim &pitch, int elementBytes) {
+  int64_t bytes = pitch.getConstant().value_or(0) * elementBytes;
+  auto misalignedShare = [&](int unit) { return 1 - 1.0 * std::gcd(bytes, unit) / unit; };
+  lines = misalignedShare(128);
+  sectors = misalignedShare(32);
+}
 
 static Matrix strided(Memory memory, Dim offset, Dim rows, Dim columns, Dim rowStride,
                       Dim columnStride) {
@@ -100,7 +107,7 @@ Matrix::BatchAxis Matrix::batchAxis() const {
   return {offset - varying, stride == 0 ? 0 : *varying.divideExactly(stride), stride};
 }
 
-std::string Matrix::whyNotTma(const Ranges &ranges) const {
+std::string Matrix::whyNoTensorMap(const Ranges &ranges) const {
   if (step != 1)
     return "has no contiguous axis";
   if (llvm::any_of(Dims{offset, rows, columns, pitch}, graph::usesDeviceLength))
@@ -122,33 +129,18 @@ Value Matrix::tensorMap(KernelBuilder &kernel, SmemType tile) const {
   if (batch.stride != 0) {
     extents.push_back(ceilDiv(memory.elementCount - batch.base, batch.stride));
     strides.push_back(batch.stride);
-    // Coordinates are 32 bits wide; as an argument, the extent is checked against that.
-    kernel.indices.i32(extents.back());
+    kernel.requireFitsI32(extents.back());
   }
   return kernel.tensorMap(memory, batch.base, extents, strides, tile);
 }
 
 Values Matrix::tensorCoordinates(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &row,
                                  const Dim &column) const {
-  Values coordinates = viewCoordinates(kernel, row, column);
+  auto [inner, outer] = innerFirst(row, column);
+  Values coordinates{kernel.indices.i32(inner), kernel.indices.i32(outer)};
   if (BatchAxis axis = batchAxis(); axis.stride != 0)
     coordinates.push_back(kernel.indices.i32(axis.index.substituteCoordinates(batch)));
   return coordinates;
-}
-
-Value Matrix::view(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &endColumn) const {
-  auto [inner, outer] = innerFirst(rows, ceilDiv(endColumn, span));
-  Indices &indices = kernel.indices;
-  Values operands{kernel.buffer(memory), indices.i64(offset.substituteCoordinates(batch)),
-                  indices.i32(outer),    indices.i32(inner),
-                  indices.i64(pitch),    indices.i64(step)};
-  return ViewOp::create(
-      kernel, TypeRange{kernel.getType<ViewType>(memory.elementType, alignment())}, operands);
-}
-
-Values Matrix::viewCoordinates(KernelBuilder &kernel, const Dim &row, const Dim &column) const {
-  auto [inner, outer] = innerFirst(row, column);
-  return {kernel.indices.i32(inner), kernel.indices.i32(outer)};
 }
 
 } // namespace warpsmith::schedules

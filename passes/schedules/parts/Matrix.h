@@ -1,4 +1,4 @@
-// A factor or a result of a product as it lies in memory, and the two ways to copy tiles of it.
+// A factor or a result of a product as it lies in memory.
 
 #pragma once
 
@@ -6,11 +6,22 @@
 
 namespace warpsmith::schedules {
 
+struct OperandSource;
+
+/// The shares of a matrix's 128-byte runs that cross a cache line, and that cut a sector.
+struct Straddles {
+  Straddles(const Dim &pitch, int elementBytes);
+  /// The mean cost of a run, given that of each kind of straddle.
+  double cost(double ofLine, double ofSector) const { return ofLine * lines + ofSector * sectors; }
+
+  double lines, sectors;
+};
+
 /// A factor's rows are its M or N and its columns are the depth, on either side of the product.
 /// A result's rows are M and its columns N.
 struct Matrix {
   Memory memory;
-  /// Of the first element; it may use the batch coordinates.
+  /// Where the first element is. It may use the batch coordinates.
   Dim offset;
   Dim rows, columns;
   /// The axis along which neighbours are `step` apart. Along the other they are `pitch` apart.
@@ -18,6 +29,8 @@ struct Matrix {
   Dim pitch, step = 1;
   /// The steps of the depth that one column stands for: a block for scales, 2 for pairs of codes.
   int span = 1;
+  /// What fetches its tiles, once a schedule has chosen.
+  const OperandSource *source = nullptr;
 
   static Matrix of(mlir::Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns);
   static Matrix left(graph::Product op);
@@ -32,19 +45,18 @@ struct Matrix {
   int columnsFor(int depth) const;
   Dim columnAt(const Dim &k) const;
 
-  /// How many elements, up to 16 bytes' worth, every run of neighbours starts at a multiple of.
+  /// The alignment of every contiguous run, in elements and up to 16 bytes.
   int alignment() const;
   /// Empty if a tensor map can describe it.
-  std::string whyNotTma(const Ranges &ranges) const;
+  std::string whyNoTensorMap(const Ranges &ranges) const;
 
   /// The tensor map that moves `tile`, and the coordinates in it of an element.
   mlir::Value tensorMap(KernelBuilder &kernel, tile::SmemType tile) const;
   Values tensorCoordinates(KernelBuilder &kernel, llvm::ArrayRef<Dim> batch, const Dim &row,
                            const Dim &column) const;
 
-  /// One matrix of the batch, cut off at `endColumn`, and the coordinates in it of an element.
-  mlir::Value view(KernelBuilder &kernel, llvm::ArrayRef<Dim> batch, const Dim &endColumn) const;
-  Values viewCoordinates(KernelBuilder &kernel, const Dim &row, const Dim &column) const;
+  /// A row and a column, or their counts, with the contiguous axis first.
+  std::pair<Dim, Dim> innerFirst(const Dim &row, const Dim &column) const;
 
 private:
   /// A tensor map has one axis for the whole batch: `offset` is `base + index*stride`.
@@ -52,7 +64,6 @@ private:
     Dim base, index, stride;
   };
   BatchAxis batchAxis() const;
-  std::pair<Dim, Dim> innerFirst(const Dim &row, const Dim &column) const;
 };
 
 } // namespace warpsmith::schedules

@@ -1,7 +1,6 @@
-#include "passes/schedules/matmul/MatmulConfig.h"
+#include "passes/schedules/matmul/MatmulPlan.h"
 
-#include "passes/schedules/Occupancy.h"
-#include "passes/schedules/matmul/Epilogue.h"
+#include "passes/schedules/parts/Epilogue.h"
 
 #include <fmt/format.h>
 
@@ -10,13 +9,12 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-std::string MatmulConfig::name() const {
-  static constexpr const char *styles[] = {"wgmma", "tma", "multistage"};
+std::string MatmulPlan::name() const {
   std::string name =
-      fmt::format("{}-{}x{}x{}-{}stages", styles[int(style)], tile.row, tile.column, depth, stages);
-  if (style != MatmulStyle::Wgmma)
+      fmt::format("{}-{}x{}x{}-{}stages", schedule.str(), tile.row, tile.column, depth, stages);
+  if (!mma.isAsynchronous)
     name += fmt::format("-{}x{}warps", warps.row, warps.column);
-  if (isSpecialized())
+  if (producerWarps)
     name += pingpong ? "-pingpong" : groups > 1 ? fmt::format("-coop{}", groups) : "-solo";
   if (clusterSize() > 1)
     name += fmt::format("-cluster{}x{}", cluster.row, cluster.column);
@@ -29,27 +27,19 @@ std::string MatmulConfig::name() const {
   return name;
 }
 
-Layout MatmulConfig::accumulatorLayout() const {
-  return style == MatmulStyle::Wgmma ? warpgroupAccumulatorLayout(groupTile())
-                                     : warpAccumulatorLayout(groupTile(), warps);
-}
-
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
 
 static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA) {
   bool isLeft = isOfA != plan.swapped;
-  return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft,
-          isOfA};
+  return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft, isOfA,
+          isLeft ? plan.cluster.column : plan.cluster.row};
 }
 
-Side MatmulPlan::left() const {
-  return sideOf(*this, swapped ? ArrayRef(problem.bs) : problem.a, !swapped);
-}
-
-Side MatmulPlan::right() const {
-  return sideOf(*this, swapped ? problem.a : ArrayRef(problem.bs), swapped);
+Side MatmulPlan::side(bool isLeft) const {
+  bool isOfA = isLeft != swapped;
+  return sideOf(*this, isOfA ? problem.a : ArrayRef(problem.bs), isOfA);
 }
 
 SmallVector<Side, 4> MatmulPlan::sides() const {
@@ -71,8 +61,7 @@ SmemType MatmulPlan::stageTile(const Side &side) const {
 
 RingType MatmulPlan::ringType() const {
   auto tiles = llvm::map_to_vector(sides(), [&](const Side &side) { return stageTile(side); });
-  return RingType::get(problem.op.getContext(),
-                       isSpecialized() ? CopyEngine::Tma : CopyEngine::CpAsync, stages, tiles);
+  return RingType::get(problem.op.getContext(), problem.sources.engine, stages, tiles);
 }
 
 Point MatmulPlan::resultTile() const {
@@ -88,11 +77,10 @@ Dim MatmulPlan::steps() const { return ceilDiv(problem.op.getDepth(), depth * sp
 
 std::optional<Layout> MatmulPlan::reductionLayout() const {
   Point share{resultTile().row / groups, resultTile().column / splits};
-  int threads = groupWarps() * warpSize;
   if (resultTile().row % (groups * 8) || resultTile().column % (splits * 8))
     return std::nullopt;
   for (int vector : {4, 2, 1}) {
-    int threadsPerRow = std::gcd(share.column / vector, threads);
+    int threads = groupWarps() * warpSize, threadsPerRow = std::gcd(share.column / vector, threads);
     if (share.row % (threads / threadsPerRow) == 0)
       return rowMajorLayout(share, vector, threadsPerRow, groupWarps());
   }
@@ -103,32 +91,9 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
 // Resources
 //===----------------------------------------------------------------------===//
 
-bool MatmulPlan::movesRegisters() const {
-  return isSpecialized() && consumerWarps() > warpsPerWarpgroup && splits == 1 &&
-         blocksPerSm == 1 && problem.target.has(Feature::SetMaxNReg);
-}
-
-int MatmulPlan::blockWarps() const {
-  return consumerWarps() + (movesRegisters() ? warpsPerWarpgroup : isSpecialized());
-}
-
-int MatmulPlan::producerRegisters() const { return registersOfProducer(consumerWarps()); }
-
-int MatmulPlan::registersAvailable() const {
-  return registerBudget(blockWarps(), blocksPerSm,
-                        movesRegisters() ? std::optional(producerRegisters()) : std::nullopt);
-}
-
-int MatmulPlan::registersNeeded() const {
-  Point mine = groupTile();
-  int sums = mine.row * mine.column / (groupWarps() * warpSize);
-  int forCodes = problem.quantization ? registersForQuantization(*this) : 0;
-  if (style == MatmulStyle::Wgmma)
-    return sums + forCodes + wgmmaOverheadRegisters + (problem.op.getPrologue() ? mine.row / 2 : 0);
-  // Two instructions' worth of operands: one being multiplied, and one being loaded.
-  int operands = 2 * (mine.row / warps.row + mine.column / warps.column) / 4;
-  return (problem.splitsFactors() ? 2 : 1) * (sums + operands) + forCodes +
-         mmaSyncOverheadRegisters;
+int MatmulPlan::spareRegisters() const {
+  return registersAvailable() - mma.registers(groupTile(), warps, problem.needs) -
+         (problem.quantization ? registersForQuantization(*this) : 0);
 }
 
 int MatmulPlan::stagingBytes() const {
@@ -154,26 +119,25 @@ static int reductionBytes(const MatmulPlan &plan) {
 
 int MatmulPlan::sharedBytes() const {
   constexpr int barriersAndScratch = 512;
-  bool ownsStaging = isSpecialized() && splits == 1;
-  return ringType().getBytes() + barriersAndScratch + (ownsStaging ? groups * stagingBytes() : 0) +
+  return ringType().getBytes() + barriersAndScratch + (isPersistent ? groups * stagingBytes() : 0) +
          reductionBytes(*this);
 }
 
 /// Whether the side's tile is whole panels, and each copy into it a legal box.
-static bool canCopy(const MatmulPlan &plan, const Side &side, int sharers) {
+static bool canCopy(const Side &side) {
   const Matrix &factor = side.factors.front();
   if (factor.contiguous == Axis::Column)
-    return side.part % (8 * sharers) == 0;
+    return side.part % (8 * side.sharers) == 0;
   int bytes = side.part * factor.memory.elementBytes();
-  return plan.isSpecialized() ? bytes % 64 == 0 : llvm::isPowerOf2_32(bytes) && bytes >= 32;
+  return bytes % factor.source->narrowestPanelBytes == 0 && factor.source->canFill(bytes);
 }
 
 static bool hasLegalShape(const MatmulPlan &plan) {
   const MatmulProblem &problem = plan.problem;
-  int atom = plan.style == MatmulStyle::Wgmma ? (plan.swapped ? 64 : 8) : 16 * plan.warps.column;
-  int stacked = plan.swapped ? plan.groupTile().row : plan.tile.column;
-  if (stacked % (atom * problem.bs.size()) || !canCopy(plan, plan.left(), plan.cluster.column) ||
-      !canCopy(plan, plan.right(), plan.cluster.row))
+  Axis stacked = plan.swapped ? Axis::Row : Axis::Column;
+  if (plan.groupTile()[stacked] %
+          (plan.mma.smallestTile(plan.warps)[stacked] * problem.bs.size()) ||
+      !canCopy(plan.left()) || !canCopy(plan.right()))
     return false;
   // A group must hold gate and up of the same columns, and a prologue needs A in registers.
   if (plan.swapped && (problem.op.getPrologue() || (problem.bs.size() > 1 && plan.groups > 1)))
@@ -186,36 +150,30 @@ static bool hasLegalShape(const MatmulPlan &plan) {
     return false;
   if (plan.splits > 1 && problem.k < 2 * plan.depth * plan.splits)
     return false;
-  return !plan.isSpecialized() || plan.splits == 1 || plan.reductionLayout();
+  return !plan.splitsInCluster || plan.reductionLayout();
 }
 
 bool MatmulPlan::fit(int most) {
-  if (!hasLegalShape(*this) || registersNeeded() > registersAvailable())
+  addProducer(problem.sources.producerWarps, problem.target);
+  if (!hasLegalShape(*this) || spareRegisters() < 0 ||
+      mma.launchRegisters(tile) > registersAtLaunch())
     return false;
-  // ptxas wants each instruction to fit in the registers of the launch, whatever a role gains.
-  if (style == MatmulStyle::Wgmma &&
-      tile.column / 2 + wgmmaOverheadRegisters > registerBudget(blockWarps(), blocksPerSm))
-    return false;
-  int64_t room = sharedBudget(problem.target, blocksPerSm);
+  int64_t room = sharedAvailable(problem.target);
   stages = 2;
   int stageBytes = ringType().getStageBytes();
   stages = std::min<int64_t>(most, stages + (room - sharedBytes()) / stageBytes);
   if (stages < 3)
     return false;
   // Three stages leave DRAM's latency exposed.
-  if (stages == 3 && most > 3 && style == MatmulStyle::Wgmma && splits == 1) {
+  if (stages == 3 && mma.isAsynchronous && isPersistent) {
     slimStaging = true;
     slimStaging = sharedBytes() + stageBytes <= room;
     stages += slimStaging;
   }
 
   // After the main loop, the ring's memory holds the partial sums or the staged results.
-  int reused = 0;
-  if (!isSpecialized())
-    reused = stagingBytes();
-  else if (splits > 1)
-    reused = tile.row * tile.column * sizeof(float);
-  return reused <= stages * stageBytes;
+  int reused = splitsInCluster ? tile.row * tile.column * sizeof(float) : stagingBytes();
+  return isPersistent || reused <= stages * stageBytes;
 }
 
 //===----------------------------------------------------------------------===//
@@ -231,24 +189,19 @@ void forEachWarpTiling(const MatmulProblem &problem, function_ref<void(Point, Po
           visit({rows * warps.row, columns * warps.column}, warps, problem.depthOf(bytes));
 }
 
-/// Swapped, a full-size side input is loaded an element at a time, each into a register of its own.
-static int spareRegistersOf(const MatmulPlan &plan) {
-  constexpr int forTransposedLoads = 64;
-  return plan.registersAvailable() - plan.registersNeeded() -
-         (plan.swapped && plan.problem.loadedBytes ? forTransposedLoads : 0);
-}
-
 std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem,
                                     ArrayRef<MatmulPlan> plans,
                                     void (*build)(KernelBuilder &, const MatmulPlan &)) {
   std::vector<Candidate> candidates;
   std::string note = problem->quantization ? problem->quantization->describe() : "";
+  // Swapped, a full-size side input is loaded an element at a time, each into its own register.
+  int forTransposedLoads = problem->loadedBytes ? 64 : 0;
   for (const MatmulPlan &plan : plans)
     candidates.push_back(
         {.name = plan.name(),
          .cost = [problem, plan](int64_t m) { return plan.cost(m); },
          .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
-         .spareRegisters = spareRegistersOf(plan),
+         .spareRegisters = plan.spareRegisters() - (plan.swapped ? forTransposedLoads : 0),
          .needsIdleCard = [problem, plan](int64_t m) { return plan.needsIdleCard(m); },
          .note = note});
   return candidates;

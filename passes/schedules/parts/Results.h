@@ -2,13 +2,14 @@
 
 #pragma once
 
-#include "passes/schedules/matmul/Matrix.h"
+#include "passes/schedules/parts/Matrix.h"
 
 #include <set>
 
 namespace warpsmith::schedules {
 
-struct Results {
+/// Its ranges also bound the coordinates of the op's domain.
+struct Results : Problem {
   explicit Results(const Problem &problem);
 
   /// Whether accumulators in `layout` can be reduced in segments, and stored in whole bytes.
@@ -16,7 +17,6 @@ struct Results {
   /// How wide a part of `layout` to finish at a time, if `wanted` would do but for the segments.
   int slabColumns(const tile::Layout &layout, int wanted) const;
 
-  mutable graph::OpKind kind;
   /// The lengths of the pieces of rows that it reduces, longest first.
   std::set<int, std::greater<>> segments;
   /// The columns after which the loads of tables repeat, as a rotary embedding's do; or 0.
@@ -27,7 +27,7 @@ struct Results {
   /// Whether TMA can write every result that is stored element by element.
   bool storesWithTma = false;
 
-  /// For each element of the result.
+  /// The work for one element of the result.
   int epilogueInstructions = 0, storedBytes = 0, loadedBytes = 0;
   int widestResultBytes = 2;
 };
@@ -37,11 +37,11 @@ struct Window {
   Window(graph::OpKind op, graph::StoreOp store);
   bool operator==(const Window &) const = default;
 
-  /// Absent where only the result's own edge is.
+  /// A bound is absent where the guards set none.
   std::optional<int64_t> first, end;
 };
 
-/// By estimate, for an op of a scalar body.
+/// Estimates the instructions that an op of a scalar body takes.
 int instructionsOf(mlir::Operation &op);
 
 } // namespace warpsmith::schedules

@@ -1,4 +1,4 @@
-#include "passes/schedules/matmul/Epilogue.h"
+#include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
@@ -39,8 +39,8 @@ Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &
     shape.column = layout.shape().column;
   forEachPiece(layout.shape(), shape, [&](Point origin, Point extent) {
     slabs.push_back({origin, extent,
-                     BodyEmitter(kernel, *results.kind.getBody(),
-                                 place.placement(layout.window(extent), origin))});
+                     FragmentEmitter(kernel, *results.op.getBody(),
+                                     place.placement(layout.window(extent), origin))});
   });
 }
 
@@ -76,7 +76,7 @@ void Epilogue::finish(ValueRange accumulators) {
 }
 
 void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
-  Block &scalars = *results.kind.getBody();
+  Block &scalars = *results.op.getBody();
   auto stores = llvm::to_vector(scalars.getOps<graph::StoreOp>());
   for (auto [index, slab] : llvm::enumerate(slabs)) {
     if (index == loadedSlabs)
@@ -85,9 +85,9 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
       slab.body.bind(argument, accumulator(argument.getArgNumber(), slab));
 
     for (ArrayRef<graph::StoreOp> rest = stores; !rest.empty();) {
-      Window window(results.kind, rest.front());
+      Window window(results.op, rest.front());
       ArrayRef<graph::StoreOp> alike =
-          rest.take_while([&](graph::StoreOp op) { return Window(results.kind, op) == window; });
+          rest.take_while([&](graph::StoreOp op) { return Window(results.op, op) == window; });
       rest = rest.drop_front(alike.size());
       if (!results.reducesRows && results.segments.empty() && (window.first || window.end))
         storeInWindow(slab, alike);
@@ -103,7 +103,7 @@ void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
 void Epilogue::storeAll(Slab &slab, ArrayRef<graph::StoreOp> stores) {
   while (!stores.empty()) {
     graph::StoreOp op = stores.consume_front();
-    if (!stores.empty() && BodyEmitter::shareWords(op, stores.front()))
+    if (!stores.empty() && FragmentEmitter::shareWords(op, stores.front()))
       slab.body.storeWords(op, stores.consume_front());
     else
       store(slab, op);
@@ -123,7 +123,7 @@ void Epilogue::store(Slab &slab, graph::StoreOp op) {
 
 /// A slab outside the window skips its stores, and the arithmetic behind them.
 void Epilogue::storeInWindow(const Slab &slab, ArrayRef<graph::StoreOp> stores) {
-  Window window(results.kind, stores.front());
+  Window window(results.op, stores.front());
   Dim left = place.n.first + slab.origin.column, right = left + slab.shape.column;
   Value overlaps =
       kernel.both(window.first ? kernel.indices.isNonNegative(right - 1 - *window.first) : Value(),
@@ -157,10 +157,10 @@ static bool keepsRuns(const Dim &offset, unsigned n) {
 }
 
 bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
-  int bytes = Memory::result(results.kind, store.getTensor()).elementBytes();
+  int bytes = Memory::result(results.op, store.getTensor()).elementBytes();
   return staging && (bytes == 2 || bytes == 4) && slab.body.variesAlongRow(store) &&
          !store.getExtra() && !store.getMask() &&
-         keepsRuns(store.getOffset(), results.kind.getDomain().size() - 1);
+         keepsRuns(store.getOffset(), results.op.getDomain().size() - 1);
 }
 
 void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
@@ -171,7 +171,7 @@ void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
   bool isFirst = staged++ == 0;
 
   if (results.storesWithTma) {
-    Matrix result = *Matrix::stored(results.kind, store);
+    Matrix result = *Matrix::stored(results.op, store);
     // The previous tile may have ended in either buffer.
     DrainOp::create(kernel, isFirst ? 0 : 1);
     StoreOp::create(kernel, piece, buffer);
@@ -197,7 +197,7 @@ void Epilogue::storeCoalesced(graph::StoreOp store, Value buffer, Point origin) 
     if (shape.row % (threads / threadsPerRow))
       continue;
     Layout rows = rowMajorLayout(shape, vector, threadsPerRow, warps);
-    BodyEmitter body(kernel, *results.kind.getBody(), place.placement(rows, origin));
+    FragmentEmitter body(kernel, *results.op.getBody(), place.placement(rows, origin));
     if (body.vectorFor(store) == vector)
       return body.store(store, kernel.load(buffer, {}, rows));
   }

@@ -5,56 +5,50 @@
 
 #pragma once
 
+#include "passes/schedules/Placement.h"
 #include "passes/schedules/matmul/MatmulProblem.h"
+#include "passes/schedules/parts/Roles.h"
 
 namespace warpsmith::schedules {
 
-enum class MatmulStyle {
-  /// Warp-specialised, with TMA and wgmma.
-  Wgmma,
-  /// Warp-specialised, with TMA and mma.sync.
-  Tma,
-  /// Every warp copies with cp.async and multiplies with mma.sync.
-  Multistage,
-};
-
-/// What a thread holds in the main loop beside sums and operands, by estimate.
-inline constexpr int wgmmaOverheadRegisters = 32, mmaSyncOverheadRegisters = 40;
-
-/// One operand of the MMA, or its scales or zero points. A stage's tile of it holds `part` rows of
-/// each factor.
+/// One operand of the MMA, or its scales or zero points. Its tile has `part` rows of each factor.
 struct Side {
   llvm::ArrayRef<Matrix> factors;
   int part;
   bool isLeft, isOfA;
+  /// How many blocks of a cluster need the same tile.
+  int sharers;
 
   int rows() const { return part * factors.size(); }
+  Patch at(const TilePlace &place) const {
+    return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers};
+  }
 };
 
 struct MatmulConfig {
-  MatmulStyle style;
+  llvm::StringRef schedule;
+  const MmaEngine &mma;
   tile::Point tile;
   int depth;
   int stages = 0;
-  /// Consumer groups. They split a tile's rows, or in ping-pong take whole tiles in turn.
-  int groups = 1;
+  /// Whether the consumer groups take whole tiles in turn. Otherwise they split a tile's rows.
   bool pingpong = false;
-  /// The warps of one group.
-  tile::Point warps{tile::warpsPerWarpgroup, 1};
   /// Neighbouring tiles whose blocks multicast the operand that they have in common.
   tile::Point cluster{1, 1};
-  /// Blocks that each take part of the depth.
+  /// Blocks that each take part of the depth. They add their sums in a cluster, or through memory.
   int splits = 1;
+  bool splitsInCluster = false;
   /// Puts B on the left, where wgmma needs 64 rows, so that a small M wastes none.
   bool swapped = false;
-  int blocksPerSm = 1;
   /// Halves the epilogue's buffers, to make room for another stage.
   bool slimStaging = false;
+};
+
+/// A configuration applied to a problem.
+struct MatmulPlan : MatmulConfig, Roles {
+  const MatmulProblem &problem;
 
   std::string name() const;
-
-  int groupWarps() const { return warps.row * warps.column; }
-  int consumerWarps() const { return groups * groupWarps(); }
   /// The consumer warps that work on one tile.
   int tileWarps() const { return pingpong ? groupWarps() : consumerWarps(); }
   /// `cluster`, as M x N.
@@ -62,18 +56,14 @@ struct MatmulConfig {
     return swapped ? tile::Point{cluster.column, cluster.row} : cluster;
   }
   int clusterSize() const { return cluster.row * cluster.column; }
-  bool isSpecialized() const { return style != MatmulStyle::Multistage; }
+  bool splitsInMemory() const { return splits > 1 && !splitsInCluster; }
   /// The part of a tile that one group accumulates.
   tile::Point groupTile() const { return {pingpong ? tile.row : tile.row / groups, tile.column}; }
-  tile::Layout accumulatorLayout() const;
-};
+  tile::Layout accumulatorLayout() const { return mma.accumulatorLayout(groupTile(), warps); }
 
-/// A configuration applied to a problem.
-struct MatmulPlan : MatmulConfig {
-  const MatmulProblem &problem;
-
-  Side left() const;
-  Side right() const;
+  Side side(bool isLeft) const;
+  Side left() const { return side(/*isLeft=*/true); }
+  Side right() const { return side(/*isLeft=*/false); }
   /// One for each tile of a stage: the left, the right, and then any scales and zero points.
   llvm::SmallVector<Side, 4> sides() const;
   tile::SmemType stageTile(const Side &side) const;
@@ -85,17 +75,12 @@ struct MatmulPlan : MatmulConfig {
   /// The stages that one block needs for one tile.
   Dim steps() const;
 
-  /// In a cluster's reduction of split products: what each group finishes, in a coalesced layout.
+  /// The coalesced layout in which a group adds up its share of a cluster's split sums.
   std::optional<tile::Layout> reductionLayout() const;
 
-  /// Whether the producer gives its registers to the consumers, which takes a whole warpgroup.
-  bool movesRegisters() const;
-  int blockWarps() const;
-  int producerRegisters() const;
-  int registersAvailable() const;
-  /// In the main loop, by estimate.
-  int registersNeeded() const;
-  /// For one group's epilogue.
+  /// What a consumer thread leaves free in the main loop, by estimate.
+  int spareRegisters() const;
+  /// The shared memory that one group's epilogue needs.
   int stagingBytes() const;
   int sharedBytes() const;
 

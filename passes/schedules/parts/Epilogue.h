@@ -6,8 +6,8 @@
 
 #pragma once
 
-#include "passes/schedules/BodyEmitter.h"
-#include "passes/schedules/matmul/Results.h"
+#include "passes/schedules/FragmentEmitter.h"
+#include "passes/schedules/parts/Results.h"
 
 namespace warpsmith::schedules {
 
@@ -19,6 +19,9 @@ public:
 
   /// Slim staging takes half the room, where the layout allows it, and twice as many copies.
   static int stagingBytes(const Results &results, const tile::Layout &layout, bool isSlim = false);
+  static mlir::Value allocateStaging(KernelBuilder &kernel, int bytes) {
+    return kernel.alloc(tile::SmemType::get({bytes / 128, 128}, kernel.getI8Type()));
+  }
 
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
@@ -28,13 +31,13 @@ public:
   void finish(mlir::Value sums, mlir::Value staging = {}, bool isSlim = false);
   void finish(mlir::ValueRange accumulators);
 
-  /// Before a group that used staging exits.
+  /// Waits until TMA has read the staged results. A group must do so before it exits.
   static void drain(KernelBuilder &kernel, const Results &results);
 
 private:
   struct Slab {
     tile::Point origin, shape;
-    BodyEmitter body;
+    FragmentEmitter body;
     int loadRegisters = 0;
   };
 

@@ -1,4 +1,4 @@
-#include "passes/schedules/matmul/Results.h"
+#include "passes/schedules/parts/Results.h"
 
 using namespace mlir;
 
@@ -30,7 +30,7 @@ static double shareOfColumns(graph::OpKind op, graph::StoreOp store) {
                     0.0, 1.0);
 }
 
-/// For a load that varies along both axes: the width of a slab after which it repeats, or 0.
+/// The number of columns after which a load reads the same elements again, or 0.
 static int periodOf(graph::LoadOp load, unsigned n) {
   Dims expressions = graph::getExpressions(load);
   for (int period : {32, 64}) {
@@ -44,13 +44,13 @@ static int periodOf(graph::LoadOp load, unsigned n) {
 }
 
 Results::Results(const Problem &problem)
-    : kind(problem.op), storesWithTma(problem.target.has(Feature::Tma)) {
-  Ranges ranges = problem.ranges.withDomain(kind.getDomain());
+    : Problem(problem), storesWithTma(problem.target.has(Feature::Tma)) {
+  ranges = ranges.withDomain(op.getDomain());
   graph::RowUniformity uniformity(problem.op);
   constexpr double typicalTileColumns = 128;
   double loaded = 0, stored = 0;
-  unsigned m = kind.getDomain().size() - 2;
-  for (Operation &scalar : *kind.getBody()) {
+  unsigned m = op.getDomain().size() - 2;
+  for (Operation &scalar : *op.getBody()) {
     if (auto reduce = dyn_cast<graph::RowReduceOp>(scalar); reduce && reduce.getSegment())
       segments.insert(reduce.getSegment());
     else if (reduce)
@@ -63,17 +63,18 @@ Results::Results(const Problem &problem)
       int own = periodOf(load, m + 1);
       period = std::max(period, own);
       if (load.getOffset().dependsOn(m))
-        loaded += Memory::operand(kind, load.getTensor()).elementBytes() *
+        loaded += Memory::operand(op, load.getTensor()).elementBytes() *
                   (own ? own / typicalTileColumns : 1);
     }
     if (auto store = dyn_cast<graph::StoreOp>(scalar)) {
-      int bytes = Memory::result(kind, store.getTensor()).elementBytes();
-      stored += bytes * shareOfColumns(kind, store);
-      storesNibbles |= Memory::result(kind, store.getTensor()).elementBits() < 8;
+      int bytes = Memory::result(op, store.getTensor()).elementBytes();
+      stored += bytes * shareOfColumns(op, store);
+      storesNibbles |= Memory::result(op, store.getTensor()).elementBits() < 8;
       widestResultBytes = std::clamp(bytes, widestResultBytes, 4);
-      std::optional<Matrix> result = Matrix::stored(kind, store);
-      storesWithTma &= result && (bytes == 2 || bytes == 4) && result->whyNotTma(ranges).empty() &&
-                       kind.getDomain().back().knownDivisor() * bytes % 16 == 0;
+      std::optional<Matrix> result = Matrix::stored(op, store);
+      storesWithTma &= result && (bytes == 2 || bytes == 4) &&
+                       result->whyNoTensorMap(ranges).empty() &&
+                       op.getDomain().back().knownDivisor() * bytes % 16 == 0;
     }
   }
   loadedBytes = int(std::lround(loaded));

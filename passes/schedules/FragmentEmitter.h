@@ -11,9 +11,9 @@
 
 namespace warpsmith::schedules {
 
-class BodyEmitter {
+class FragmentEmitter {
 public:
-  BodyEmitter(KernelBuilder &kernel, mlir::Block &body, Placement placement);
+  FragmentEmitter(KernelBuilder &kernel, mlir::Block &body, Placement placement);
 
   const Placement &getPlacement() const { return placement; }
 
@@ -24,7 +24,7 @@ public:
   int prefetch();
 
   /// Takes over the loads of `earlier` that would read the same elements here.
-  void shareLoads(const BodyEmitter &earlier);
+  void shareLoads(const FragmentEmitter &earlier);
 
   /// `value` at every element, rounded to `type`, and `outside` beyond the end of a row if given.
   mlir::Value evaluate(mlir::Value value, mlir::Type type, mlir::TypedAttr outside = {});

@@ -1,4 +1,4 @@
-#include "passes/schedules/BodyEmitter.h"
+#include "passes/schedules/FragmentEmitter.h"
 
 #include "dialects/graph/Checks.h"
 #include "dialects/tile/Faults.h"
@@ -12,29 +12,29 @@ namespace warpsmith::schedules {
 // What varies along which axis
 //===----------------------------------------------------------------------===//
 
-BodyEmitter::BodyEmitter(KernelBuilder &kernel, Block &body, Placement placement)
+FragmentEmitter::FragmentEmitter(KernelBuilder &kernel, Block &body, Placement placement)
     : kernel(kernel), body(body), placement(std::move(placement)), code(body) {
   for (Operation &op : body)
     variations[&op] = variation(&op);
 }
 
-Dim BodyEmitter::place(const Dim &expression) const {
+Dim FragmentEmitter::place(const Dim &expression) const {
   return kernel.indices.refine(expression).substituteCoordinates(placement.coordinates);
 }
 
-graph::Address BodyEmitter::place(graph::Address address) const {
+graph::Address FragmentEmitter::place(graph::Address address) const {
   address.offset = place(address.offset);
   for (Dim &guard : address.guards)
     guard = place(guard);
   return address;
 }
 
-BodyEmitter::Varies BodyEmitter::variation(Value value) const {
+FragmentEmitter::Varies FragmentEmitter::variation(Value value) const {
   Operation *op = value.getDefiningOp();
   return op ? variations.at(op) : Varies{true, true};
 }
 
-BodyEmitter::Varies BodyEmitter::variation(Operation *op) const {
+FragmentEmitter::Varies FragmentEmitter::variation(Operation *op) const {
   if (auto reduce = dyn_cast<graph::RowReduceOp>(op))
     return {.byRow = true, .byColumn = reduce.getSegment() != 0};
   bool isStore = isa<graph::StoreOp>(op);
@@ -52,9 +52,9 @@ BodyEmitter::Varies BodyEmitter::variation(Operation *op) const {
   return varies;
 }
 
-bool BodyEmitter::variesAlongRow(graph::StoreOp op) const { return variations.at(op).byColumn; }
+bool FragmentEmitter::variesAlongRow(graph::StoreOp op) const { return variations.at(op).byColumn; }
 
-Layout BodyEmitter::layoutFor(Varies varies) const {
+Layout FragmentEmitter::layoutFor(Varies varies) const {
   Layout layout = varies.byRow ? placement.layout : placement.layout.collapsed(Axis::Row);
   return varies.byColumn ? layout : layout.collapsed(Axis::Column);
 }
@@ -63,7 +63,7 @@ Layout BodyEmitter::layoutFor(Varies varies) const {
 // Arithmetic
 //===----------------------------------------------------------------------===//
 
-SmallVector<Value> BodyEmitter::leavesOf(ArrayRef<Value> roots) {
+SmallVector<Value> FragmentEmitter::leavesOf(ArrayRef<Value> roots) {
   SmallVector<Value> leaves;
   SetVector<Value> reached(roots.begin(), roots.end());
   for (size_t next = 0; next < reached.size(); ++next) {
@@ -79,7 +79,7 @@ SmallVector<Value> BodyEmitter::leavesOf(ArrayRef<Value> roots) {
   return leaves;
 }
 
-Values BodyEmitter::fragsOf(ArrayRef<Value> leaves) {
+Values FragmentEmitter::fragsOf(ArrayRef<Value> leaves) {
   Values result;
   for (Value leaf : leaves) {
     if (!frags.contains(leaf)) {
@@ -91,8 +91,8 @@ Values BodyEmitter::fragsOf(ArrayRef<Value> leaves) {
   return result;
 }
 
-BodyEmitter::Scalars BodyEmitter::compute(ArrayRef<Value> roots, ArrayRef<Value> leaves,
-                                          ValueRange elements) {
+FragmentEmitter::Scalars FragmentEmitter::compute(ArrayRef<Value> roots, ArrayRef<Value> leaves,
+                                                  ValueRange elements) {
   Scalars scalars;
   for (auto [leaf, element] : llvm::zip_equal(leaves, elements)) {
     auto load = leaf.getDefiningOp<graph::LoadOp>();
@@ -125,7 +125,7 @@ BodyEmitter::Scalars BodyEmitter::compute(ArrayRef<Value> roots, ArrayRef<Value>
   return scalars;
 }
 
-void BodyEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
+void FragmentEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
   SmallVector<graph::CheckOp> all = graph::getChecks(body.getParentOp());
   Dim number = Dim::symbol(firstCheckSymbol) + (llvm::find(all, op) - all.begin());
   Value fails = arith::XOrIOp::create(kernel, holds, arith::ConstantIntOp::create(kernel, 1, 1));
@@ -133,7 +133,7 @@ void BodyEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
   kernel.fault(confine(fails, guards, variations.at(op)), number, value);
 }
 
-Value BodyEmitter::confine(Value condition, ArrayRef<Dim> placedGuards, Varies varies) {
+Value FragmentEmitter::confine(Value condition, ArrayRef<Dim> placedGuards, Varies varies) {
   for (const Dim &guard : placedGuards)
     condition = kernel.both(condition, kernel.indices.isNonNegative(guard));
   if (varies.byRow)
@@ -143,7 +143,7 @@ Value BodyEmitter::confine(Value condition, ArrayRef<Dim> placedGuards, Varies v
   return condition;
 }
 
-Value BodyEmitter::evaluate(Value value, const Layout &layout, Type type, TypedAttr outside) {
+Value FragmentEmitter::evaluate(Value value, const Layout &layout, Type type, TypedAttr outside) {
   SmallVector<Value> leaves = leavesOf(value);
   return kernel.map(layout, fragsOf(leaves), [&](ValueRange elements) {
     Value scalar = compute(value, leaves, elements).at(value);
@@ -154,11 +154,11 @@ Value BodyEmitter::evaluate(Value value, const Layout &layout, Type type, TypedA
   });
 }
 
-Value BodyEmitter::evaluate(Value value, Type type, TypedAttr outside) {
+Value FragmentEmitter::evaluate(Value value, Type type, TypedAttr outside) {
   return evaluate(value, placement.layout, type, outside);
 }
 
-Value BodyEmitter::emitReduce(graph::RowReduceOp op) {
+Value FragmentEmitter::emitReduce(graph::RowReduceOp op) {
   Value input = op.getValue();
   // What is reduced is often used again, as a softmax uses its exponentials.
   if (!input.hasOneUse() && !frags.contains(input) && !input.getDefiningOp<graph::LoadOp>())
@@ -166,28 +166,28 @@ Value BodyEmitter::emitReduce(graph::RowReduceOp op) {
   Value terms = evaluate(input, input.getType(), identityOf(op));
   if (int segment = op.getSegment(); segment && segment < placement.layout.shape().column)
     return ReduceSegmentsOp::create(kernel, combinerOf(op), terms, segment);
-  return ReduceOp::create(kernel, combinerOf(op), terms, nullptr);
+  return kernel.reduce(combinerOf(op), terms);
 }
 
 //===----------------------------------------------------------------------===//
 // Loads and stores
 //===----------------------------------------------------------------------===//
 
-int BodyEmitter::vectorFor(const graph::Address &placed, const Memory &memory,
-                           Varies varies) const {
+int FragmentEmitter::vectorFor(const graph::Address &placed, const Memory &memory,
+                               Varies varies) const {
   auto variesAlongRow = [&](Value value) { return value && variation(value).byColumn; };
   if (!varies.byColumn || variesAlongRow(placed.extra) || variesAlongRow(placed.mask))
     return 1;
   return placement.widestVector(placed, 16 / memory.elementBytes());
 }
 
-int BodyEmitter::vectorFor(graph::StoreOp op) const {
+int FragmentEmitter::vectorFor(graph::StoreOp op) const {
   return vectorFor(place(op.getAddress()), Memory::result(body.getParentOp(), op.getTensor()),
                    variations.at(op));
 }
 
-Place BodyEmitter::locate(const graph::Address &placed, Varies varies, ArrayRef<Value> leaves,
-                          ValueRange elements) {
+Place FragmentEmitter::locate(const graph::Address &placed, Varies varies, ArrayRef<Value> leaves,
+                              ValueRange elements) {
   Scalars scalars = compute({placed.extra, placed.mask}, leaves, elements);
   Place place{.condition = scalars.lookup(placed.mask)};
   if (placed.extra)
@@ -199,7 +199,7 @@ Place BodyEmitter::locate(const graph::Address &placed, Varies varies, ArrayRef<
   return place;
 }
 
-Value BodyEmitter::emitLoad(graph::LoadOp op) {
+Value FragmentEmitter::emitLoad(graph::LoadOp op) {
   graph::Address address = place(op.getAddress());
   Memory memory = Memory::operand(body.getParentOp(), address.tensor);
   Varies varies = variations.at(op);
@@ -209,7 +209,7 @@ Value BodyEmitter::emitLoad(graph::LoadOp op) {
       [&](ValueRange elements) { return locate(address, varies, leaves, elements); });
 }
 
-int BodyEmitter::prefetch() {
+int FragmentEmitter::prefetch() {
   DenseSet<Value> late(body.args_begin(), body.args_end());
   int bits = 0;
   for (Operation &op : body) {
@@ -224,7 +224,7 @@ int BodyEmitter::prefetch() {
   return llvm::divideCeil(bits, 32);
 }
 
-void BodyEmitter::shareLoads(const BodyEmitter &earlier) {
+void FragmentEmitter::shareLoads(const FragmentEmitter &earlier) {
   if (placement.layout != earlier.placement.layout ||
       placement.rows.first != earlier.placement.rows.first)
     return;
@@ -241,7 +241,7 @@ void BodyEmitter::shareLoads(const BodyEmitter &earlier) {
   }
 }
 
-void BodyEmitter::store(graph::StoreOp op, Value frag) {
+void FragmentEmitter::store(graph::StoreOp op, Value frag) {
   graph::Address address = place(op.getAddress());
   SmallVector<Value> leaves = leavesOf({address.extra, address.mask});
   kernel.scatter(
@@ -249,19 +249,19 @@ void BodyEmitter::store(graph::StoreOp op, Value frag) {
       [&](ValueRange elements) { return locate(address, variations.at(op), leaves, elements); });
 }
 
-void BodyEmitter::store(graph::StoreOp op) {
+void FragmentEmitter::store(graph::StoreOp op) {
   Type type = storageType(op.getTensorType().getElementType());
   store(op, evaluate(op.getValue(), layoutFor(variations.at(op)), type, {}));
 }
 
-bool BodyEmitter::shareWords(graph::StoreOp low, graph::StoreOp high) {
+bool FragmentEmitter::shareWords(graph::StoreOp low, graph::StoreOp high) {
   return low.getTensor() == high.getTensor() &&
          low.getTensorType().getElementType().getIntOrFloatBitWidth() == 16 &&
          low.getOffset().knownDivisor() % 2 == 0 && high.getOffset() == low.getOffset() + 1 &&
          low.getGuards() == high.getGuards() && low.getNumOperands() + high.getNumOperands() == 2;
 }
 
-void BodyEmitter::storeWords(graph::StoreOp low, graph::StoreOp high) {
+void FragmentEmitter::storeWords(graph::StoreOp low, graph::StoreOp high) {
   Varies varies = variations.at(low) | variations.at(high);
   Memory memory = Memory::result(body.getParentOp(), low.getTensor());
   Values halves;
