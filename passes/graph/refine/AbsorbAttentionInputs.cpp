@@ -10,6 +10,8 @@
 #include "passes/graph/rewrite/ScalarBuilder.h"
 #include "passes/graph/weights/PickColumns.h"
 
+#include "mlir/IR/DialectResourceBlobManager.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -104,8 +106,11 @@ public:
 
     std::move(draft).replace(llvm::to_vector_of<Operation *>(producers), replaced);
     product.erase();
-    if (weights->use_empty() && weights->hasAttr(scratchAttr))
-      eraseWithData(weights);
+    if (!weights->use_empty() || !weights->hasAttr(scratchAttr))
+      return;
+    if (auto resource = dyn_cast<DenseResourceElementsAttr>(weights.getValue()))
+      resource.getRawHandle().getResource()->setBlob({});
+    weights.erase();
   }
 
 private:

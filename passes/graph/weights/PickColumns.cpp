@@ -4,8 +4,6 @@
 #include "support/MappedPages.h"
 #include "support/Parallel.h"
 
-#include "mlir/IR/DialectResourceBlobManager.h"
-
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -71,12 +69,6 @@ std::pair<Value, Strided> pickColumns(Value tensor, const Strided &matrix, int64
   return {createConstant(builder, source.getLoc(), typeOf(source).withShape({count, pitch}),
                          std::move(bytes), name),
           {0, 1, pitch}};
-}
-
-void eraseWithData(ConstantOp op) {
-  if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
-    resource.getRawHandle().getResource()->setBlob({});
-  op.erase();
 }
 
 } // namespace warpsmith::graph

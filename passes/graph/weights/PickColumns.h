@@ -13,7 +13,4 @@ bool canPickColumns(mlir::Value tensor, const Strided &matrix);
 std::pair<mlir::Value, Strided> pickColumns(mlir::Value tensor, const Strided &matrix, int64_t rows,
                                             llvm::ArrayRef<int64_t> columns);
 
-/// Also frees the data, which no other op, even of another module, may share.
-void eraseWithData(ConstantOp op);
-
 } // namespace warpsmith::graph
