@@ -19,6 +19,7 @@ warpsmith_mlir_library(GraphPasses
   fusion/SplitReductions.cpp
   numerics/CheckNarrowing.cpp
   numerics/Magnitudes.cpp
+  numerics/Peaks.cpp
   numerics/Rescale.cpp
   numerics/RoundDecisions.cpp
   numerics/SetPrecision.cpp

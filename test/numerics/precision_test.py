@@ -37,6 +37,21 @@ def test_an_overflow_is_a_fault(tmp_path, target):
     assert "overflows under --precision f16" in message
 
 
+@pytest.mark.parametrize(("gain", "checks"), [(1, 0), (3e3, 1)])
+def test_a_norm_and_the_weights_after_it_prove_the_range(tmp_path, gain, checks):
+    graph = """(float[5, 32] x) => (float[] y) {
+      n = LayerNormalization(x, gain)
+      p = MatMul(n, w)
+      h = Gelu(p)
+      y = MatMul(h, w)
+    }"""
+    w = np.abs(W) * 8 * np.sign(X[0])[:, None]
+    model = Simulated(tmp_path, graph, *F16, weights={"gain": np.full(32, gain, "f"), "w": w})
+    assert model.emit("fused").count("graph.check") == checks
+    if checks:
+        assert "overflows under --precision f16" in model.fault(x=X)
+
+
 def test_the_largest_f32_overflows_bf16(tmp_path):
     graph = "(float[5, 32] x) => (float[] y) { y = MatMul(x, w) }"
     model = Simulated(tmp_path, graph, "--precision", "bf16", weights={"w": W * 1e-3})

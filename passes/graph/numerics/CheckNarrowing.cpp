@@ -3,6 +3,7 @@
 #include "dialects/graph/Checks.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/numerics/Peaks.h"
 #include "passes/graph/rewrite/Draft.h"
 #include "passes/graph/rewrite/ScalarBuilder.h"
 
@@ -25,24 +26,6 @@ struct Rounding {
   /// The least magnitude that becomes infinite.
   float firstOverflow() const { return type.isF16() ? 65520 : 0x1.ffp127f; }
 };
-
-/// Whether a scalar is known to fit: it had that type before, or is a mean of values that had.
-bool fits(Value scalar, const Rounding &rounding) {
-  if (isa<BlockArgument>(scalar)) {
-    auto attention = dyn_cast<AttentionOp>(rounding.op->getParentOp());
-    return attention && attention.getFactorType() == rounding.type;
-  }
-  return TypeSwitch<Operation *, bool>(scalar.getDefiningOp())
-      .Case([&](LoadOp load) { return load.getTensorType().getElementType() == rounding.type; })
-      .Case([&](arith::ExtFOp widened) { return widened.getIn().getType() == rounding.type; })
-      .Case([&](arith::ConstantFloatOp known) {
-        return std::abs(known.value().convertToFloat()) < rounding.firstOverflow();
-      })
-      .Case([&](arith::SelectOp select) {
-        return fits(select.getTrueValue(), rounding) && fits(select.getFalseValue(), rounding);
-      })
-      .Default(false);
-}
 
 SmallVector<Rounding> findRoundings(OpKind op) {
   SmallVector<Rounding> found;
@@ -85,17 +68,22 @@ struct CheckNarrowing : impl::CheckNarrowingBase<CheckNarrowing> {
     auto isOwn = [&](Location part) {
       return ownNodes.contains(part) ? WalkResult::interrupt() : WalkResult::advance();
     };
-    for (OpKind op : llvm::to_vector(getOperation().getOps<OpKind>())) {
+    Peaks peaks;
+    SmallVector<OpKind> bare;
+    for (OpKind op : getOperation().getOps<OpKind>()) {
+      peaks.add(op);
       SmallVector<Rounding> roundings = findRoundings(op);
       llvm::erase_if(roundings, [&](const Rounding &rounding) {
-        return fits(rounding.op->getOperand(0), rounding) ||
+        return peaks.of(rounding.op->getOperand(0)) < rounding.firstOverflow() ||
                rounding.op->getLoc()->walk(isOwn).wasInterrupted();
       });
       llvm::for_each(roundings, checkFits);
-      // A bare product has become one with an epilogue.
       if (!roundings.empty() && isa<MatmulOp>(op))
-        Draft(op).replace(op);
+        bare.push_back(op);
     }
+    // These have become products with an epilogue.
+    for (OpKind op : bare)
+      Draft(op).replace(op);
   }
 };
 
