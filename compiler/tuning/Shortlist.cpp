@@ -35,11 +35,15 @@ Shortlist drawShortlist(const KernelFamily &family, Interval bucket, size_t brea
       best = std::min(best, rivals.emplace_back(each.candidate.cost(bucket.hi), &each).first);
   }
   llvm::erase_if(rivals, [&](const auto &rival) { return rival.first > hopeless * best; });
-  // This is what a compile for just this size would choose.
-  if (!rivals.empty() && list.contenders.size() < breadth)
-    add(std::ranges::min_element(rivals, {}, [](const auto &rival) {
-          return rival.first;
-        })->second);
+  // These are what compiles for one size of the bucket would choose. A record can overrule only a
+  // choice that it has timed.
+  constexpr int64_t probes = 8;
+  int64_t step = std::max<int64_t>((bucket.hi - bucket.lo + 1) / probes, 1);
+  for (int64_t size = bucket.hi; size >= std::max<int64_t>(bucket.lo, 1); size -= step) {
+    auto costHere = [&](const auto &rival) { return rival.second->candidate.cost(size); };
+    if (!rivals.empty() && list.contenders.size() < breadth)
+      add(std::ranges::min_element(rivals, {}, costHere)->second);
+  }
 
   auto charged = [&](const std::pair<double, const Contender *> &rival) {
     SmallVector<StringRef> words(llvm::split(rival.second->candidate.name, '-'));

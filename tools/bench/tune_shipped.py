@@ -133,7 +133,7 @@ def main() -> int:
         nodes = [n for path in layers for n in onnx.load(path, load_external_data=False).graph.node]
         products = {f"--only={node.name}" for node in nodes if node.op_type == "MatMul"}
         tune = [options.warpsmith, "tune", *map(str, layers), *sorted(products)]
-        tune += [f"--output={records}", "--card=h100", "--breadth=12"]
+        tune += [f"--output={records}", "--card=h100", "--breadth=20"]
         if status := subprocess.run([*tune, *others], check=False).returncode:
             return status
         options.output.write_bytes(records.read_bytes())
