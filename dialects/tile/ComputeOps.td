@@ -67,6 +67,19 @@ def Tile_PinOp : Tile_Op<"pin", [SameOperandsAndResultType]> {
   let hasVerifier = 1;
 }
 
+def Tile_ScheduleBarrierOp : Tile_Op<"schedule_barrier"> {
+  let summary = "Keeps ptxas from moving instructions across this point";
+  let description = [{
+    It changes no result. It becomes `pmevent`, which only signals a profiler, and which ptxas takes
+    as the end of a scheduling region.
+
+    ```mlir
+    tile.schedule_barrier
+    ```
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def Tile_MapOp : Tile_Op<"map", [SingleBlock, RecursiveMemoryEffects]> {
   let summary = "Computes a fragment element by element";
   let description = [{

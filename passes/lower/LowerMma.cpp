@@ -155,6 +155,10 @@ void KernelLowering::lower(AwaitOp op) {
   unflatten(op.getResults(), ptx::pin(builder, flatten(op.getPending())));
 }
 
+void KernelLowering::lower(ScheduleBarrierOp) {
+  NVVM::PMEventOp::create(builder, nullptr, builder.getI32IntegerAttr(0));
+}
+
 void KernelLowering::lower(PinOp op) {
   unflatten(op.getResult(), ptx::pin(builder, flatten(op.getInput())));
 }

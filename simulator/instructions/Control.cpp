@@ -71,6 +71,10 @@ void decodeTrap(Decoder &d) {
   d.emitPerLane([](Warp &, int) { fault(CUDA_ERROR_LAUNCH_FAILED, "the kernel trapped"); });
 }
 
+void decodeProfilerEvent(Decoder &d) {
+  d.emitAction([](Warp &, Mask) {});
+}
+
 void decodeSleep(Decoder &d) {
   d.takeType();
   d.emitAction([](Warp &warp, Mask) { warp.yield(); });

@@ -48,6 +48,7 @@ Family findFamily(std::string_view name) {
     add(decodeReturn, {"ret", "exit"});
     add(decodeTrap, {"trap"});
     add(decodeSleep, {"nanosleep"});
+    add(decodeProfilerEvent, {"pmevent"});
     add(decodeGridDependency, {"griddepcontrol"});
     add(decodeSetMaxRegisters, {"setmaxnreg"});
     add(decodeShuffle, {"shfl"});

@@ -43,6 +43,7 @@ void decodeIndexedBranch(Decoder &d);
 void decodeCall(Decoder &d);
 void decodeReturn(Decoder &d);
 void decodeTrap(Decoder &d);
+void decodeProfilerEvent(Decoder &d);
 void decodeSleep(Decoder &d);
 void decodeGridDependency(Decoder &d);
 void decodeSetMaxRegisters(Decoder &d);

@@ -170,6 +170,11 @@ Value SpecializedKernel::multiplyByWarpgroup(const Dim &group) {
   turn(TurnAction::Pass);
   Value done = plan.mma.await(kernel, sums, /*leaving=*/0);
   ring.release();
+  // ptxas would sink that release into a long epilogue that loads little, as a swapped one does,
+  // while the other group waits for the stage.
+  constexpr int shortEpilogue = 4;
+  if (plan.pingpong && plan.swapped && problem.epilogueInstructions > shortEpilogue)
+    ScheduleBarrierOp::create(kernel);
   return done;
 }
 

@@ -28,6 +28,8 @@ tile.kernel @tma(%map: !map {tile.from = #source})
       // CHECK-NEXT: nvvm.mbarrier.arrive %[[PEER]]
       %tile = tile.wait %ring : !tma
       tile.release %ring : !tma
+      // CHECK: nvvm.pmevent
+      tile.schedule_barrier
     }
     tile.role 1 x 1 warps single {
     ^bb0(%group: i32):

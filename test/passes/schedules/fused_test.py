@@ -1,6 +1,7 @@
 # RUN: %pytest %s
 """Products with work before and after them, against the reference evaluator."""
 
+import numpy as np
 import pytest
 
 FACTORS = "float16[70,264] a, float16[264,72] b"
@@ -65,3 +66,10 @@ def test_long_functions_are_called_and_not_copied(model, force):
     waves.check(f"{force}-128x128x64")
     (ptx,) = waves.compile(f"{force}-128x128x64").glob("*/*.ptx")
     assert ptx.read_text().count("\n") < 8000
+
+
+def test_a_long_swapped_epilogue_starts_after_the_release(model):
+    graph = "(float16[200, 128] x) => (float16[] y) { p = MatMul(x, w)\ny = Gelu(p) }"
+    product = model(graph, w=np.linspace(-0.1, 0.1, 128 * 128, dtype=np.float16).reshape(128, 128))
+    assert "pmevent" in next(product.compile("wgmma-pingpong-swap").glob("*/*.ptx")).read_text()
+    product.check("wgmma-pingpong-swap")
