@@ -1,4 +1,5 @@
-# Front door to the CMake build. Each goal first installs what it lacks; see docs/building.md.
+# Front door to the CMake build. Each goal first installs what it lacks.
+# See docs/internals/building.md.
 
 PYTHON := build/venv/bin/python
 DEMO := build/demo

@@ -1,4 +1,5 @@
-# A toolchain file for Debian's cross compiler, whose tests run under qemu. See docs/installing.md.
+# A toolchain file for Debian's cross compiler, whose tests run under qemu.
+# See docs/guide/installing.md.
 
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)

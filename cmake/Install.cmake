@@ -1,4 +1,4 @@
-# What `cmake --install`, the CPack archive and the Python wheel hold. See docs/installing.md.
+# What `cmake --install`, the CPack archive and the Python wheel hold. See docs/guide/installing.md.
 
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
@@ -34,7 +34,7 @@ if(WARPSMITH_BUILD_COMPILER)
   install(TARGETS warpsmith-opt)
   install(DIRECTORY arch-tables docs examples DESTINATION ${data_folder}
     REGEX "arch-tables/[^/]*\\.(cpp|h|txt)$|examples/CMakeLists.txt$|__pycache__" EXCLUDE)
-  install(FILES README.md DESTINATION ${data_folder})
+  install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION ${data_folder})
   # Where the build had to fetch ptxas, the installed compiler needs it too.
   install(DIRECTORY ${PROJECT_BINARY_DIR}/cuda DESTINATION libexec/warpsmith
     USE_SOURCE_PERMISSIONS OPTIONAL COMPONENT Toolkit)

@@ -1,5 +1,5 @@
 // A hand-written candidate in the tile dialect: row-major f16 matrices, one warp for each 16 x 8
-// tile of the result. docs/tuning.md walks through it.
+// tile of the result. docs/guide/custom-kernels.md walks through it.
 
 #sums = #tile.layout<registers [2:(0, 1), 2:(8, 0)], lanes [4:(0, 2), 8:(1, 0)], warps []>
 #left = #tile.layout<registers [2:(0, 1), 2:(8, 0), 2:(0, 8)], lanes [4:(0, 2), 8:(1, 0)], warps []>

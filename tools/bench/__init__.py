@@ -1,1 +1,1 @@
-"""Times Warpsmith's kernels beside cuBLAS, cuDNN, PyTorch and Triton. See docs/benchmark.md."""
+"""Times single operations beside cuBLAS, cuDNN and others. See docs/reference/benchmark.md."""

@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from .chart import Panel, draw
+from .checkout import ROOT
 from .tsv import TableError, format_line, format_markdown, read_lines
 
-ROOT = Path(__file__).resolve().parents[2]
-README, PAGE = Path("README.md"), Path("docs/performance.md")
+README, PAGE = Path("README.md"), Path("docs/reference/performance.md")
 FIGURES, CHART = PAGE.with_suffix(".tsv"), PAGE.with_suffix(".svg")
 _MARKED_TABLE = re.compile(r"^(<!-- (table|means): (.*) -->\n)(?:\|.*\n)*", re.MULTILINE)
 _PEERS = {"cublas": "cuBLAS", "cublaslt": "cuBLASLt", "cudnn": "cuDNN", "flash": "FlashAttention-2"}

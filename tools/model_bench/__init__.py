@@ -1,1 +1,1 @@
-"""Whole models beside PyTorch; docs/benchmark.md describes the method."""
+"""Whole models beside PyTorch; docs/reference/benchmark.md describes the method."""

@@ -117,7 +117,7 @@ struct PrintOperators : RefusingPass<PrintOperators> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PrintOperators)
 
   StringRef getArgument() const final { return "print-operators"; }
-  StringRef getDescription() const final { return "Prints the tables of docs/operators.md"; }
+  StringRef getDescription() const final { return "Prints the manual's tables of operators"; }
 
   static LogicalResult run(ModuleOp) {
     llvm::outs() << import::describeOperators();

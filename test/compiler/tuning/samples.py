@@ -38,7 +38,7 @@ def read_records(path):
 
 
 def write_records(path, records):
-    """Follows docs/tuning.md."""
+    """Follows docs/reference/tuning-file.md."""
     lines = []
     for record in records:
         members = {name: value for name, value in record.items() if name != "check"}
