@@ -5,6 +5,9 @@ PYTHON := build/venv/bin/python
 DEMO := build/demo
 PREFIX ?= /usr/local
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22
+ifeq ($(MAKECMDGOALS),demo)
+SETUP := --demo
+endif
 
 .PHONY: all demo test sanitize lint format install package wheel setup clean
 
@@ -50,7 +53,7 @@ wheel: setup
 	$(PYTHON) -m pip wheel . --no-deps --wheel-dir build
 
 setup:
-	@tools/dev/setup.sh
+	@tools/dev/setup.sh $(SETUP)
 
 clean:
 	cmake --build build --target clean

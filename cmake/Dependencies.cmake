@@ -1,4 +1,4 @@
-# Libraries that the parts without MLIR use. All are header-only, so the binaries travel alone.
+# Libraries that the parts without MLIR use. Only their headers are used, so the binaries travel alone.
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

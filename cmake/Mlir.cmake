@@ -25,21 +25,27 @@ list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI|Tblgen|TableGen")
 add_library(Mlir INTERFACE)
 target_include_directories(Mlir SYSTEM INTERFACE ${MLIR_INCLUDE_DIRS})
 target_link_libraries(Mlir INTERFACE
-  ${mlir_archives} ${llvm_archives} z zstd Threads::Threads ${CMAKE_DL_LIBS} fmt::fmt-header-only)
-target_compile_options(Mlir INTERFACE
-  -fpch-instantiate-templates "SHELL:-Xclang -fno-pch-timestamp" -Wno-unused-parameter)
+  ${mlir_archives} ${llvm_archives} z zstd ${CMAKE_DL_LIBS} Support)
+target_compile_options(Mlir INTERFACE -Wno-unused-parameter)
 if(NOT CMAKE_BUILD_TYPE)
   # The time goes into LLVM's own archives; -O1 here halves the build and costs little.
   target_compile_options(Mlir INTERFACE -O1)
 endif()
 
-# One precompiled header serves every file that sees MLIR.
-file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
-add_library(MlirPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
-target_link_libraries(MlirPrecompiled PUBLIC Mlir)
-target_precompile_headers(MlirPrecompiled PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
-
 add_custom_target(Generated)
+
+# Every file that sees MLIR uses one of two precompiled headers: Precompiled.h with either LLVM's
+# dialects or the project's own.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+foreach(target PrecompiledNvvm PrecompiledDialects)
+  add_library(${target} OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+  target_link_libraries(${target} PUBLIC Mlir)
+  target_precompile_headers(${target} PRIVATE cmake/Precompiled.h)
+endforeach()
+target_precompile_headers(PrecompiledNvvm PRIVATE
+  <mlir/Dialect/LLVMIR/NVVMDialect.h> <mlir/Transforms/DialectConversion.h>)
+target_precompile_headers(PrecompiledDialects PRIVATE dialects/graph/OpKinds.h dialects/tile/TileOps.h)
+add_dependencies(PrecompiledDialects Generated)
 
 # warpsmith_tablegen(NAME TD [OUTPUT "mlir-tblgen arguments"]...)
 function(warpsmith_tablegen name td)
@@ -62,7 +68,12 @@ endfunction()
 
 function(warpsmith_use_mlir target)
   target_link_libraries(${target} PUBLIC Mlir)
-  target_precompile_headers(${target} REUSE_FROM MlirPrecompiled)
+  # The dialects parse their own headers, as warnings and lint skip what is precompiled.
+  if(CMAKE_CURRENT_SOURCE_DIR MATCHES "/(dialects/[a-z/]+|passes/lower|compiler/(emit|pipeline))$")
+    target_precompile_headers(${target} REUSE_FROM PrecompiledNvvm)
+  else()
+    target_precompile_headers(${target} REUSE_FROM PrecompiledDialects)
+  endif()
   # Executables would be built with -fPIE, which a header precompiled with -fPIC does not match.
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${target} PRIVATE -fPIC)

@@ -21,6 +21,8 @@ add_link_options(LINKER:--gc-sections LINKER:--as-needed)
 add_compile_options(-Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
+  # A precompiled header from ccache is valid whatever the files' times.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
 endif()
 
 if(WARPSMITH_SANITIZERS)
@@ -38,8 +40,15 @@ endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR})
 
+# Precompiles fmt and the usual standard headers, for a large library that does not use MLIR.
+function(warpsmith_precompile target)
+  target_precompile_headers(${target} PRIVATE <fmt/format.h> <algorithm> <cmath> <filesystem>
+    <functional> <map> <optional> <set> <span> <variant> <vector>)
+endfunction()
+
+# In depend mode, a miss does not run the preprocessor in addition to the compiler.
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-      env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_DEPEND=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()

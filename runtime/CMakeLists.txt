@@ -29,6 +29,7 @@ add_library(Loader STATIC
   Timing.cpp
 )
 target_link_libraries(Loader PUBLIC ArchTables Driver Manifest)
+warpsmith_precompile(Loader)
 
 add_library(libwarpsmith SHARED CApi.cpp)
 target_include_directories(libwarpsmith INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

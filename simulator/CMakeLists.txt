@@ -48,6 +48,7 @@ target_link_libraries(SimulatorObjects PUBLIC ArchTables CudaHeader Support Thre
 # Registers and memory are read as many types, and only fma may skip a rounding.
 target_compile_options(SimulatorObjects PRIVATE
   -fno-strict-aliasing -ffp-contract=off -fno-math-errno)
+warpsmith_precompile(SimulatorObjects)
 
 add_library(Simulator STATIC)
 target_link_libraries(Simulator PUBLIC SimulatorObjects)

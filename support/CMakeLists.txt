@@ -3,6 +3,7 @@ add_library(Support STATIC
   ElementType.cpp
   Files.cpp
   FolderLock.cpp
+  Format.cpp
   HostTensor.cpp
   MappedPages.cpp
   NarrowFloat.cpp
@@ -13,4 +14,7 @@ add_library(Support STATIC
   TextTable.cpp
   WatchedFiles.cpp
 )
-target_link_libraries(Support PUBLIC fmt::fmt-header-only Threads::Threads)
+target_include_directories(Support SYSTEM PUBLIC
+  $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(Support PUBLIC Threads::Threads)
+warpsmith_precompile(Support)

@@ -9,3 +9,4 @@ add_library(Ptxas STATIC
   Toolkit.cpp
 )
 target_link_libraries(Ptxas PUBLIC ArchTables Support)
+warpsmith_precompile(Ptxas)

@@ -14,3 +14,4 @@ add_library(Spills STATIC
   Survey.cpp
 )
 target_link_libraries(Spills PUBLIC CompileCache Loader ReportJson TargetSelection)
+warpsmith_precompile(Spills)

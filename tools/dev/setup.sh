@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the build and the tests lack, after saying what that is. Silent if nothing is.
-# With --analysis, also what lint, the sanitizers and the fuzzers need.
+# With --analysis, also what lint, the sanitizers and the fuzzers need; with --demo, no test tools.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -16,11 +16,13 @@ toolkit_files=(bin/ptxas nvvm/libdevice/libdevice.10.bc)
 header_package=nvidia-cuda-runtime==13.0.96
 system_cuda=${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}
 venv=build/venv
+requirements=$(<tools/dev/requirements.txt)
 
 case "$*" in
   "") ;;
+  --demo) requirements=${requirements%%"# Not for the demo"*} ;;
   --analysis) debian_packages+=(clang-format-22 clang-tidy-22 libclang-22-dev libclang-rt-22-dev) ;;
-  *) echo "usage: tools/dev/setup.sh [--analysis]" >&2; exit 2 ;;
+  *) echo "usage: tools/dev/setup.sh [--demo | --analysis]" >&2; exit 2 ;;
 esac
 
 missing_debian_packages() {
@@ -37,7 +39,7 @@ missing_python_packages() {
 import importlib.metadata
 for package in importlib.metadata.distributions():
     print(f"{package.name}=={package.version}")' 2>/dev/null) || true
-  grep -v '^#' tools/dev/requirements.txt | grep -vixFf <(echo "$installed") || true
+  grep '^[^#]' <<<"$requirements" | grep -vixFf <(echo "$installed") || true
 }
 
 # The compiler takes the ptxas in build/cuda before the system's, so one that is there must do.

@@ -32,3 +32,4 @@ target_link_libraries(warpsmith PRIVATE
   Support
   Tuner
 )
+warpsmith_use_mlir(warpsmith)
