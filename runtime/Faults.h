@@ -1,5 +1,5 @@
 // The records in which a model's kernels report a failed check, and who is told of each.
-// docs/c-api.md states the rules.
+// docs/reference/c-api.md states the rules.
 
 #pragma once
 

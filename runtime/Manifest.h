@@ -1,5 +1,5 @@
 // A bundle's manifest.json as plain structs: the model's interface and, for each target, its
-// kernels and launch plan. docs/bundle-format.md describes the file.
+// kernels and launch plan. docs/reference/bundle-format.md describes the file.
 
 #pragma once
 

@@ -58,7 +58,7 @@ def test_the_pages_that_sources_name_exist():
     named = {
         (str(file.relative_to(ROOT)), page.decode())
         for file in [ROOT / "Makefile", *files]
-        if file.is_file() and file.suffix not in (".pyc", ".onnx", ".npy", ".h", ".td")
+        if file.is_file() and file.suffix not in (".pyc", ".onnx", ".npy")
         for page in re.findall(rb"\bdocs/[\w/-]+\.md", file.read_bytes())
     }
     assert named

@@ -1,4 +1,4 @@
-// Tuning files: what was measured for an op on a card. docs/tuning.md describes the format.
+// Tuning files: what was measured for an op on a card. See docs/reference/tuning-file.md.
 
 #pragma once
 

@@ -1,5 +1,5 @@
-// A table of pinned figures: the file format that docs/spill-gate.md describes. Lines that are not
-// edited are written back as they were read.
+// A table of pinned figures, in the format that docs/guide/spill-gate.md describes. Lines that are
+// not edited are written back as they were read.
 
 #pragma once
 

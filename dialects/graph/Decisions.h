@@ -1,5 +1,5 @@
 // Finds the floats that decide something: those that are compared, floored or made integers. There
-// the last bit matters, so docs/numerics.md gives them rules of their own.
+// the last bit matters, so docs/reference/numerics.md gives them rules of their own.
 
 #pragma once
 
