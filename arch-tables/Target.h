@@ -67,8 +67,8 @@ struct BlockFootprint {
 
 /// Targets live in the table for the whole run: hold them by reference or pointer.
 struct Target {
-  /// How far the code travels: to later cards (sm_90), within a family (sm_100f), or nowhere
-  /// (sm_90a). The less it travels, the more features it may use.
+  /// Where the code runs: on later cards too (sm_90), within a family (sm_100f), or on one
+  /// capability (sm_90a). The narrower targets have more features.
   enum class Suffix { None, Family, Arch };
 
   static constexpr int warpSize = 32;

@@ -116,7 +116,7 @@ void Bindings::bindSymbols() {
   evaluateAll();
   auto isBound = [](const BoundSymbol &symbol) { return symbol.value != unknown; };
   while (!std::ranges::all_of(symbols, isBound)) {
-    // Nothing determines `n` in `n * m` when `m` is 0. Any choice is checked against every axis.
+    // No axis determines `n` in `n * m` when `m` is 0, so pick a value. It is checked later.
     if (!solveInputAxes()) {
       size_t first = std::ranges::find_if_not(symbols, isBound) - symbols.begin();
       symbols[first].value = manifest.symbols[first].min;
@@ -174,7 +174,7 @@ void Bindings::checkRange(size_t symbol) const {
          broken == manifest.constraints.end() ? "" : "; " + broken->message);
 }
 
-/// Misaligned tensors each get a stand-in of their own.
+/// Whether the output is in its input's buffer. Misaligned tensors get separate aligned copies.
 bool Bindings::sharesInput(size_t output) const {
   const Tensor &declared = manifest.outputs[output];
   uint64_t address = outputs[output].data;

@@ -28,8 +28,8 @@ public:
   std::string describeSymbols() const;
 
 private:
-  /// Marks a value that overflowed, or depends on what is not bound. It spreads to its users, and
-  /// is an error only if it is asked for: it may belong to another target or variant.
+  /// Marks a value that overflowed or depends on an unbound symbol. It propagates to its users, and
+  /// is an error only when read, since it may belong to another target or variant.
   static constexpr int64_t unknown = INT64_MIN;
 
   struct BoundSymbol {

@@ -38,7 +38,7 @@ static auto reading(const fs::path &path, auto read) {
 }
 
 Bundle::Bundle(fs::path path) : folder(std::move(path)) {
-  // A compile swaps a new folder in and then empties the old one, so files may vanish under us.
+  // Retry, because a concurrent compile may swap in a new folder and then empty this one.
   constexpr int attempts = 100;
   for (int attempt = 0; attempt < attempts; ++attempt, close())
     try {
@@ -69,7 +69,7 @@ bool Bundle::open() {
     }
   };
   attempt(weightsFile, [&](OpenFile file) { weights.emplace(std::move(file)); });
-  // A mapping, unlike a descriptor, can be held for each of thousands of kernels.
+  // Map the files, since a descriptor for each of thousands of kernels would exceed the limit.
   for (const TargetPlan &plan : manifest.targets)
     for (const Kernel &kernel : plan.kernels)
       for (CodeKind kind : {CodeKind::Cubin, CodeKind::Ptx}) {

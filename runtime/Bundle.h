@@ -35,7 +35,7 @@ public:
 
   /// Whether the folder now holds another version. For readers that open a bundle more than once.
   bool isReplaced() const { return root->isReplaced(); }
-  /// Lets go of the files, after which only the manifest may be used.
+  /// Releases the files, after which only the manifest may be used.
   void close();
 
   std::filesystem::path folder;
@@ -45,7 +45,7 @@ private:
   bool open();
 
   std::optional<OpenFile> root, weights;
-  /// By their paths within the bundle, as are the reasons why files could not be opened.
+  /// Keyed by path within the bundle, like the errors of the files that could not be opened.
   std::map<std::string, MappedFile> code;
   std::map<std::string, std::string> failures;
 };

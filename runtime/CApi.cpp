@@ -108,7 +108,7 @@ static std::vector<TensorRef> toRefs(std::string_view array, const ws_tensor *te
   return refs;
 }
 
-/// Found when the library is loaded, as its path may be relative to a folder that is later left.
+/// Resolved at load, since the library's path may be relative and the process may change folder.
 static const std::filesystem::path simulatorPlugIn = [] {
   Dl_info self;
   std::error_code ignored;

@@ -83,7 +83,7 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
                       std::holds_alternative<KernelLaunch>(commands.back());
   for (const Argument &argument : launch.arguments)
     arguments.push_back(std::visit([this](const auto &each) { return store(each); }, argument));
-  // The kernel decides how many are read. If a damaged plan gives too few, the next is null.
+  // End with a null, so that a damaged plan with too few arguments causes no wild read.
   arguments.push_back(nullptr);
   commands.emplace_back(command);
 }
@@ -146,8 +146,8 @@ void *CommandList::store(const TensorMap &map) {
       encodeTensorMap(context.device, map, context.bindings, address(map.base), bytesOf(map.base)));
 }
 
-/// The load has checked the clusters against the model's context, but a stream may belong to a
-/// green context with fewer SMs. Every partition holds two blocks together.
+/// Checks clusters against the stream's green context, which may have fewer SMs than the model's.
+/// Clusters of two blocks fit in every partition.
 void CommandList::checkClustersFit(CUstream stream) const {
   std::optional<int> smCount;
   for (const auto &command : commands)

@@ -56,7 +56,7 @@ private:
   void *store(const Pointer &pointer);
   void *store(const TensorMap &map);
   CUdeviceptr address(const Pointer &pointer) const;
-  /// Of the whole buffer that it points into.
+  /// The size of the whole buffer that `pointer` points into.
   int64_t bytesOf(const Pointer &pointer) const;
 
   void checkClustersFit(CUstream stream) const;

@@ -80,8 +80,8 @@ Device::Device(const Driver &driver, CUdevice handle) : driver(driver), handle(h
   limitToContext();
 }
 
-/// The card's own count already allows for MIG. A green context and a context under MPS each have
-/// their own way of telling theirs, which fails for a context of another kind.
+/// Lowers the SM count to that of a green context or an MPS context. Each has its own query, which
+/// fails on the other kind. The card's count already allows for MIG.
 void Device::limitToContext() {
   auto limitTo = [&](unsigned count) {
     smCount = count > 0 ? std::min<int>(smCount, count) : smCount;
@@ -185,7 +185,7 @@ bool Device::isCapturing(CUstream stream) const {
 std::optional<int> Device::greenSmCount(CUstream stream) const {
   CUgreenCtx green = nullptr;
   CUdevResource resource = {};
-  // Not every question about a stream may be asked during its capture.
+  // The query is not allowed while the stream is being captured.
   if (!stream || !driver.streamGetGreenCtx || isCapturing(stream) ||
       driver.streamGetGreenCtx(stream, &green) != CUDA_SUCCESS || !green ||
       driver.greenCtxGetDevResource(green, &resource, CU_DEV_RESOURCE_TYPE_SM) != CUDA_SUCCESS)

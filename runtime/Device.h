@@ -49,8 +49,8 @@ public:
     bool pushed;
   };
 
-  /// While any thread captures a CUDA graph, the driver by default answers a call that allocates,
-  /// frees or waits by ruining that capture. Within this scope it carries the call out.
+  /// Allows calls that allocate, free or wait while some thread captures a CUDA graph. By default,
+  /// the driver would invalidate that capture.
   class BesideCaptures {
   public:
     explicit BesideCaptures(const Device &device) : driver(device.driver) { exchange(); }
@@ -81,7 +81,7 @@ public:
   const Driver driver;
   std::string name;
   Capability capability;
-  /// Those that the context may use, which can be fewer than the card has.
+  /// The SMs that the context may use, which can be fewer than the card has.
   int smCount = 0;
   int sharedBytesPerBlock = 0;
 

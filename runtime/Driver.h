@@ -10,8 +10,8 @@
 #include <string>
 #include <string_view>
 
-/// ENTRY(member, function). cuda.h renames some functions to their current version
-/// (cuMemAlloc_v2), so each member has the type, and is looked up by the name, that it chooses.
+/// ENTRY(member, function). cuda.h renames some functions to their current version (cuMemAlloc_v2),
+/// and each member takes its type and its symbol from the renamed function.
 #define WARPSMITH_DRIVER_ENTRIES(ENTRY)                                                            \
   ENTRY(init, cuInit)                                                                              \
   ENTRY(getErrorName, cuGetErrorName)                                                              \
@@ -61,7 +61,7 @@
   ENTRY(graphDestroy, cuGraphDestroy)                                                              \
   ENTRY(graphExecDestroy, cuGraphExecDestroy)
 
-/// The loader does without each of these that is null. Drivers before 550 lack the first four.
+/// These are optional, and may be null. Drivers before 550 lack the first four.
 #define WARPSMITH_OPTIONAL_ENTRIES(ENTRY)                                                          \
   ENTRY(funcGetParamInfo, cuFuncGetParamInfo)                                                      \
   ENTRY(ctxGetDevResource, cuCtxGetDevResource)                                                    \

@@ -26,7 +26,7 @@ static std::set<pid_t> liveThreads() {
   return threads;
 }
 
-/// A value that was an f32 is given with the digits of one.
+/// Prints a value that is exactly an f32 with only the digits that an f32 needs.
 static std::string printReal(int64_t bits) {
   auto value = std::bit_cast<double>(bits);
   auto narrow = static_cast<float>(value);
@@ -61,7 +61,7 @@ CUdeviceptr Faults::recordFor(CUstream stream) {
   return recordsOnDevice + record * sizeof(Record);
 }
 
-/// A lease ends when its holder waits for the stream, as until then a kernel may write the record.
+/// The caller's record. It is held until the caller waits for the stream, as kernels may write it.
 size_t Faults::lease(Caller caller) {
   std::lock_guard lock(mutex);
   if (auto held = leases.find(caller); held != leases.end())
@@ -71,7 +71,7 @@ size_t Faults::lease(Caller caller) {
     unused.pop_back();
     return record;
   }
-  // Threads that ended without waiting leave their leases to later ones on the same stream.
+  // Reuse the record of a thread that ended without waiting, if it is for the same stream.
   std::set<pid_t> live = liveThreads();
   for (auto [holder, held] : leases)
     if (holder.stream == caller.stream && !live.empty() && !live.contains(holder.thread) &&
@@ -87,7 +87,7 @@ bool Faults::isSet(size_t record) const { return std::atomic_ref(records[record]
 std::string Faults::describe(size_t record) const {
   std::atomic_ref check(records[record].check), value(records[record].value);
   Record seen;
-  // Threads that fault at once each write the whole record.
+  // Reread until the check is stable, since several GPU threads may each write the whole record.
   do
     seen = {check, value};
   while (seen.check != check);
@@ -119,7 +119,7 @@ void Faults::raise(Caller caller, bool hasWaited) {
     if (isSet(record))
       throw FaultError(take(record));
   }
-  // The holder may have handed its results on and never call again. It keeps its fault regardless.
+  // Also report other callers' faults, since they may never call again. They stay set for them.
   for (auto &[holder, held] : leases) {
     bool isSameStream = holder.stream == caller.stream && caller.stream != CU_STREAM_PER_THREAD;
     bool isSameThread = holder.thread == caller.thread;
@@ -131,7 +131,7 @@ void Faults::raise(Caller caller, bool hasWaited) {
   raiseForGraphs(caller.thread);
 }
 
-/// A thread that starts after the fault was found cannot have replayed the graph.
+/// Reports a graph's fault once to each thread that was alive when the fault was found.
 void Faults::raiseForGraphs(pid_t thread) {
   if (isSet(sharedRecord)) {
     sharedFault = take(sharedRecord) + " (in a replayed CUDA graph, on any thread or stream)";

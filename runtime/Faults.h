@@ -1,5 +1,5 @@
 // The records in which a model's kernels report a failed check, and who is told of each.
-// docs/c-api.md states the rules.
+// docs/reference/c-api.md states the rules.
 
 #pragma once
 
@@ -16,9 +16,9 @@ public:
   using Error::Error;
 };
 
-/// Each thread has a record for each stream that it runs on, so no other call can take its fault
-/// from it. A graph can be replayed by any thread on any stream, so all graphs share one record,
-/// and every thread is told of it.
+/// Each thread has a record for each stream that it runs on, so no other call can consume its
+/// fault. Any thread can replay a graph on any stream, so all graphs share one record, whose fault
+/// is reported to every thread.
 class Faults {
 public:
   /// The device and the checks must outlive this.

@@ -14,7 +14,7 @@ public:
 
 } // namespace
 
-/// Says so if the driver is for an earlier CUDA than the bundle's ptxas.
+/// An explanation if the driver is for an earlier CUDA than the bundle's ptxas.
 static std::optional<std::string> whyTooOld(const Driver &driver, const Manifest &manifest) {
   int version = 0;
   std::optional<int64_t> major = parseCount(before(manifest.ptxasVersion, "."));
@@ -139,9 +139,9 @@ static size_t sizeOf(const Argument &argument) {
   return std::holds_alternative<Pointer>(argument) ? sizeof(CUdeviceptr) : sizeof(CUtensorMap);
 }
 
-/// The driver reads as many bytes as the code declares, whatever it is given. Only a failed call
-/// would tell that the code has further parameters, and compute-sanitizer would report that call
-/// on every load, so those are left to the null that ends a launch's arguments.
+/// Checks argument sizes against the code, since the driver reads as many bytes as that declares.
+/// Missing arguments are left to the null that ends a launch's list: probing for them takes a
+/// failing call, which compute-sanitizer would report on every load.
 void LoadedKernels::checkArguments(const TargetPlan &plan, const Operation &operation,
                                    const Launch &launch) const {
   const std::string &kernel = plan.kernels[launch.kernel].name;
@@ -174,7 +174,7 @@ CUfunction LoadedKernels::loadFunction(const Bundle &bundle, const Kernel &kerne
       driver.moduleLoadDataEx(&module, code.c_str(), std::size(options), options, values);
   if (result == CUDA_SUCCESS) {
     modules.emplace_back(module, Unload{&device});
-    // Under lazy loading this call loads the code, which a first run inside a capture must not.
+    // Force lazily loaded code to load now, since a first run inside a capture could not load it.
     result = driver.moduleGetFunction(&function, module, kernel.name.c_str());
   }
   if (result == CUDA_SUCCESS)
@@ -182,7 +182,7 @@ CUfunction LoadedKernels::loadFunction(const Bundle &bundle, const Kernel &kerne
 
   std::string failure = fmt::format("loading kernel '{}' on {} failed: {}{}{}", kernel.name,
                                     device.name, driver.describe(result), *log ? "\n" : "", log);
-  // A driver has no one code for an image from a later toolkit.
+  // Drivers give various errors for an image from a later toolkit, so compare the versions.
   if (std::optional<std::string> why = whyTooOld(driver, bundle.manifest);
       why && result != CUDA_ERROR_OUT_OF_MEMORY)
     throw Unsuitable(fmt::format("{} ({})", *why, failure));

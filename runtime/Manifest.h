@@ -1,5 +1,5 @@
 // A bundle's manifest.json as plain structs: the model's interface and, for each target, its
-// kernels and launch plan. docs/bundle-format.md describes the file.
+// kernels and launch plan. docs/reference/bundle-format.md describes the file.
 
 #pragma once
 
@@ -156,7 +156,7 @@ struct Variant {
   std::vector<Step> steps;
 };
 
-/// What an operation holds, and why each that reads its results is apart from it, in words.
+/// In words: what an operation contains, and why its consumers were not fused with it.
 struct Fusion {
   std::string holds;
   std::vector<std::string> boundaries;
@@ -206,10 +206,6 @@ std::string printManifest(const Manifest &manifest);
 void printManifest(const Manifest &manifest, const std::function<void(std::string_view)> &sink);
 /// Whether `json` claims to be a manifest, of any version and however damaged.
 bool isManifest(std::string_view json);
-using KernelNames = std::map<std::string, std::set<std::string>>;
-/// Each target's kernels, or nothing if `json` is not laid out as printed. It is not parsed, which
-/// for a deep model would take most of a gigabyte.
-std::optional<KernelNames> skimKernelNames(std::string_view json);
 /// Refuses a manifest that refers to what it does not hold, or that breaks a limit of the format.
 void validateManifest(const Manifest &manifest);
 

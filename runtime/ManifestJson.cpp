@@ -243,7 +243,7 @@ struct Printer {
   }
 };
 
-/// Prints one operation at a time: those of a deep model take a hundred megabytes.
+/// Prints one operation at a time, since those of a deep model take a hundred megabytes.
 struct Writer {
   static void write(const auto &value, const TextSink &sink) { sink(Printer::print(value)); }
 
@@ -384,7 +384,7 @@ std::string printManifest(const Manifest &manifest) {
 }
 
 bool isManifest(std::string_view text) {
-  // Another program's manifest may well mention the name, but not as its own format.
+  // Match the whole member, since another program's manifest may mention the format's name.
   std::string start;
   std::ranges::remove_copy_if(text.substr(0, 1 << 16), std::back_inserter(start),
                               [](unsigned char c) { return std::isspace(c); });

@@ -33,9 +33,9 @@ public:
            CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
            const StepFilter &filter = {}) const;
 
-  /// Only these two throw `FaultError`, so whoever runs on made-up operands waits on the device
-  /// itself. The first does not wait: it sees what has happened by now, on `stream` or in any run
-  /// of this thread's.
+  /// Only these two throw `FaultError`, so code that runs on made-up operands synchronises with the
+  /// device directly. `raiseFault` does not wait: it reports faults so far, on `stream` or in any
+  /// of this thread's runs.
   void raiseFault(CUstream stream) const;
   void synchronize(CUstream stream) const;
 
@@ -47,8 +47,8 @@ private:
   LoadedKernels kernels;
   /// Null if the plan has no checks.
   std::unique_ptr<Faults> faults;
-  /// Never empty, and freed first: the driver waits for queued work before it frees memory. No
-  /// other call waits for every stream and leaves a capture whole.
+  /// Never empty, and freed first, because freeing memory makes the driver wait for queued work. No
+  /// other call waits for every stream without invalidating a capture.
   std::optional<DeviceBuffer> weightMemory;
   std::vector<PlacedWeight> weights;
   bool logsRuns;

@@ -1,5 +1,5 @@
 // Where one call's tensors are when its kernels see them. A tensor that is less aligned than the
-// manifest asks is given a stand-in at the end of the workspace.
+// manifest requires gets a stand-in: an aligned copy at the end of the workspace.
 
 #pragma once
 

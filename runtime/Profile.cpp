@@ -1,5 +1,5 @@
-// Events between launches would undo their overlap, and add more than a short kernel takes. So each
-// kernel's launches are timed as a graph of their own.
+// Times each kernel's launches as a graph of their own. Events between launches would prevent their
+// overlap, and cost more than a short kernel takes.
 
 #include "runtime/Profile.h"
 
@@ -112,7 +112,7 @@ Profile Profiler::measure() const {
         }
     if (!last)
       continue;
-    // The workspace then holds what the kernel really reads.
+    // Run the earlier operations, so that the workspace holds what the kernel really reads.
     run(nullptr, [&](const Operation &operation, const Step &) { return &operation < last; });
     row.seconds = time(launchesIt, [](const Operation &, const Step &step) {
       return std::holds_alternative<Clear>(step);

@@ -79,8 +79,8 @@ CUtensorMap encodeTensorMap(const Device &device, const TensorMap &map, const Bi
       bytes += (extents[axis] - 1) * strides[axis - 1];
     return bytes;
   };
-  // A plan may count the matrices of a batch generously, as one at every stride up to the buffer's
-  // end. Only those that lie wholly inside are real, and the map must describe no others.
+  // Clamp the batch to the matrices that lie wholly inside the buffer. A plan may overcount them,
+  // as one at every stride up to the buffer's end.
   if (rank == 3 && strides[1] > 0)
     if (int64_t room = bufferBytes - bindings[map.base.offset] - spanOf(2); room >= 0)
       extents[2] = std::min<uint64_t>(extents[2], room / strides[1] + 1);

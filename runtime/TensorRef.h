@@ -17,8 +17,8 @@ struct TensorRef {
   const int64_t *strides = nullptr;
 
   bool isEmpty() const;
-  /// Frameworks leave anything in a stride that is never used: that of an axis of extent 1, or of
-  /// an empty tensor. This gives the stride that would continue the axis within.
+  /// The axis's stride, normalised. Frameworks put arbitrary values in the unused strides of axes
+  /// of extent 1 and of empty tensors, so those are derived from the next inner axis.
   int64_t stride(size_t axis) const;
   int64_t denseStride(size_t axis) const;
   bool isDense() const;

@@ -30,7 +30,7 @@ TimedLoop::TimedLoop(const Device &device, int iterations, Body body)
 void TimedLoop::enqueue() const {
   const Driver &driver = device.driver;
   auto record = [&](CUevent event) {
-    // Without the flag, a capture takes an event for an ordering and not for a time.
+    // Without the flag, a capture turns the event into a dependency and records no time.
     driver.check(driver.graphLaunch
                      ? driver.eventRecordWithFlags(event, stream.get(), CU_EVENT_RECORD_EXTERNAL)
                      : driver.eventRecord(event, stream.get()),

@@ -1,4 +1,4 @@
-// A failure that the driver table reports: the code a card would give, and a message it would not.
+// A failure that the driver table reports: the error code that a card would give, plus a message.
 
 #pragma once
 

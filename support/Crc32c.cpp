@@ -40,7 +40,7 @@ static uint32_t join(uint32_t first, uint32_t second, size_t secondBytes) {
   return first ^ second;
 }
 
-/// Each instruction waits for the last one's result, so several stretches are read side by side.
+/// Checksums several stretches side by side, to hide the latency of the CRC instruction.
 WITH_CRC_INSTRUCTION static uint32_t checksum(std::span<const std::byte> bytes) {
   constexpr size_t lanes = 4, word = sizeof(uint64_t);
   size_t stretch = bytes.size() / (lanes * word) * word;

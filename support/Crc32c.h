@@ -8,8 +8,8 @@
 
 namespace warpsmith {
 
-/// The checksum of each buffer. Large ones are spread over the cores. With `releasesPages`, those
-/// of mapped files do not stay resident for having been read.
+/// The checksum of each buffer. Large ones are spread over the cores. With `releasesPages`, the
+/// pages of mapped files are released once they have been read.
 std::vector<uint32_t> crc32c(std::span<const std::span<const std::byte>> buffers,
                              bool releasesPages = false);
 

@@ -71,8 +71,8 @@ std::string readFile(const fs::path &path) {
 }
 
 void writeFileAtomically(const fs::path &path, std::string_view contents) {
-  // Renaming would replace a link, a pipe or a device itself, such as /dev/null. /dev/stdout may
-  // lead to a file, but whoever opened that would keep the old one.
+  // Write pipes and devices in place, since renaming would replace them. So too for /dev/stdout,
+  // which may lead to a file that its opener would no longer see.
   std::error_code error;
   bool isLink = fs::is_symlink(path, error);
   fs::file_status old = fs::status(path, error);
@@ -129,7 +129,7 @@ void copyPermissions(const fs::path &old, const fs::path &replacement) {
     else
       ::removexattr(replacement.c_str(), name);
   }
-  // A file system without modes refuses this, and has nothing to widen.
+  // Ignore a failure: it means a file system without modes, where no access can be widened.
   ::chmod(replacement.c_str(), status.st_mode & (S_ISDIR(status.st_mode) ? ALLPERMS : ACCESSPERMS));
 }
 

@@ -25,8 +25,8 @@ void writeFileAtomically(const std::filesystem::path &path, std::string_view con
 void checkSparesInputs(const std::filesystem::path &output,
                        std::span<const std::filesystem::path> inputs);
 
-/// Lets no more users at `replacement` than `old` does: it takes its mode, group and access list.
-/// Nothing happens if `old` does not exist.
+/// Gives `replacement` the mode, group and access list of `old`, so that no more users can reach
+/// it. Nothing happens if `old` does not exist.
 void copyPermissions(const std::filesystem::path &old, const std::filesystem::path &replacement);
 
 /// Creates a folder and its parents, unless it exists.
@@ -73,7 +73,7 @@ public:
   ~FileWriter();
 
   FileWriter &write(std::string_view bytes);
-  /// Reports the errors that a file system keeps until the end.
+  /// Also reports write errors that the file system defers until closing.
   void close();
 
 private:

@@ -9,8 +9,8 @@ namespace warpsmith {
 
 inline std::timed_mutex interruptMutex;
 
-/// The clean-up after an interrupt waits until the result is gone, and then keeps this lock for
-/// good. So hold it briefly, and never twice.
+/// Delays an interrupt's clean-up until the returned lock is released. Hold it briefly, and never
+/// twice, as it is not recursive.
 [[nodiscard]] inline std::unique_lock<std::timed_mutex> deferInterrupts() {
   return std::unique_lock(interruptMutex);
 }

@@ -36,10 +36,10 @@ void releasePages(const void *data, size_t size) {
   auto start = reinterpret_cast<uintptr_t>(data), end = start + size;
   std::lock_guard lock(mappings().mutex);
   auto holder = mappings().startByEnd.lower_bound(end);
-  // On other memory, this advice would replace the data by zeros.
+  // Release only mapped files, since MADV_DONTNEED would zero anonymous memory.
   if (size == 0 || holder == mappings().startByEnd.end() || holder->second > start)
     return;
-  // A fault also maps the pages around it, which may have been released before.
+  // Widen the range, since a page fault also maps neighbours that may have been released before.
   constexpr uintptr_t neighbourhood = 2 << 20;
   start = std::max(start - start % neighbourhood, holder->second);
   end = std::min(end + (neighbourhood - end % neighbourhood), holder->first);

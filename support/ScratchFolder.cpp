@@ -43,7 +43,7 @@ static void removeWhileInUse(const fs::path &folder) {
     fs::remove_all(folder, ignored);
 }
 
-/// What a swap leaves here may have been made read-only.
+/// Makes the folder writable before removing it, since a swap may leave read-only folders here.
 static void removeProtected(const fs::path &folder) {
   std::error_code ignored;
   fs::permissions(folder, fs::perms::owner_all, fs::perm_options::add, ignored);
@@ -115,7 +115,7 @@ void ScratchFolder::removeAll() {
 }
 
 void ScratchFolder::removeAllOnInterrupt() {
-  // A handler may do next to nothing, so it wakes a thread.
+  // The handler only wakes a thread, since few calls are async-signal-safe.
   static sem_t interrupted;
   static std::atomic<int> received;
   sem_init(&interrupted, 0, 0);

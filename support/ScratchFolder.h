@@ -36,7 +36,7 @@ public:
   const std::filesystem::path path;
 
 private:
-  /// What a new folder gets here.
+  /// The permissions that a new folder would get here.
   std::filesystem::perms usualPermissions = std::filesystem::perms::owner_all;
 };
 

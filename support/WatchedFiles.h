@@ -24,7 +24,7 @@ std::string describeChangedFile();
 /// Refuses a change. Call it when all has been read, just before the result is made public.
 void refuseChangedFiles();
 
-/// Whether `refuseChangedFiles` has had its say since the last file was opened.
+/// Whether `refuseChangedFiles` has run since the last file was opened.
 bool areFilesSettled();
 
 } // namespace warpsmith

@@ -69,7 +69,7 @@ void Arbiter::enter(const CustomKernel &custom) {
 }
 
 void Arbiter::obeyForce() {
-  // A full name means that candidate, not also those whose names go on from it.
+  // A candidate's full name selects only it, and not the longer names that start with it.
   std::string fullName = llvm::join(forced->words, "-");
   auto isNamed = [&](const Contender &each) { return each.candidate.name == fullName; };
   bool isFullName = llvm::any_of(entered, isNamed);
@@ -126,7 +126,7 @@ const Contender *Arbiter::find(const Result &result) const {
   return found == entered.end() ? nullptr : &*found;
 }
 
-/// A hand-written kernel that has changed, or was not entered, only takes its own result with it.
+/// Why the record is out of date, or "". A changed or absent hand-written kernel never makes it so.
 std::string Arbiter::whyStale(const Record &record) const {
   const Result *fastest = nullptr;
   for (const Result &result : record.results) {
@@ -161,8 +161,8 @@ void Arbiter::consult(ArrayRef<Record> records) {
         !llvm::hasSingleElement(problem.op->getBlock()->getOps<graph::OpKind>());
     for (const Result &result : record.results) {
       const Contender *contender = find(result);
-      // Another model's kernel may have spilled where this one does not, and its oracle vouches
-      // for no hand-written kernel here.
+      // From another model's record, ignore spills, which may not recur here, and hand-written
+      // kernels, which were verified only for that model.
       if (!contender ||
           (measurement.isBorrowed && (contender->custom || result.outcome == Outcome::Spilled)))
         continue;
@@ -190,7 +190,7 @@ void Arbiter::disqualify(const Contender &loser, StringRef reason) {
 }
 
 void Arbiter::strikeOut(const Contender &unbuilt) {
-  // A schedule may have thousands of candidates, and one fault may stop them all.
+  // Give up on a schedule after this many, since one fault may affect thousands of candidates.
   constexpr int mostFailures = 16;
   if (!unbuilt.isRunning())
     return;
@@ -228,8 +228,8 @@ std::multimap<double, const Contender *> Arbiter::rank() const {
   return ranking;
 }
 
-/// What `chooseBuckets` needs of a contender, with each size costed only once. Its own candidate
-/// cannot remember, because several threads call that.
+/// A copy of the candidate that memoises its costs, for `chooseBuckets`. The original cannot do so,
+/// because several threads call it.
 static Candidate rememberCosts(const Contender *contender) {
   auto cost = [contender](int64_t size) {
     for (auto [known, seconds] : contender->knownCosts)
@@ -288,7 +288,7 @@ bool Arbiter::reject(const Contender &loser, StringRef reason) {
   return false;
 }
 
-/// Judged an octave into its last sizes, since those may have no end.
+/// Decided at twice the last range's lower bound, as that range may have no end.
 static bool needsIdleCard(const Choice &choice, const Problem &problem) {
   Interval range = choice.sizes.empty() ? problem.ranges.bounds(problem.bucketExtent())
                                         : choice.sizes.back().range;

@@ -1,5 +1,5 @@
-// Decides how one op-kind runs on one target: candidates, legal ones, ranked ones, chosen ones.
-// A force comes first, then a measurement, then a hand-written kernel, then the cost model.
+// Chooses the kernels for one op-kind on one target. In order of precedence: `--force`, a tuning
+// record, a hand-written kernel, and then the cost model.
 
 #pragma once
 
@@ -14,17 +14,17 @@ namespace warpsmith::arbiter {
 /// If this variable of the environment is 1, a candidate that cannot be built ends the compile.
 inline constexpr llvm::StringLiteral strictBuildsVariable = "WARPSMITH_STRICT_BUILDS";
 
-/// A schedule or a hand-written kernel that can do nothing for the problem.
+/// A schedule or hand-written kernel that cannot handle the problem.
 struct Illegal {
   const schedules::Schedule *schedule;
   std::string name, reason;
 };
 
-/// It refers to the forces, kernels and records that it is given.
+/// The forces, hand-written kernels and records that it is given must outlive it.
 class Arbiter {
 public:
   Arbiter(graph::OpKind op, const Target &target, const Card &card);
-  /// Candidates refer to the problem.
+  /// Not copyable, because the candidates refer to `problem`.
   Arbiter(const Arbiter &) = delete;
 
   /// Gathers the candidates that `forces` allow. Fails, with a diagnostic, if there are none.
@@ -33,31 +33,30 @@ public:
   /// Adds a hand-written kernel, if it is for this op.
   void enter(const CustomKernel &custom);
 
-  /// Takes in the records that speak of this op. Those that are stale go to `staleRecords`.
+  /// Takes in the tuning records for this op. Stale ones are listed in `staleRecords`.
   void consult(llvm::ArrayRef<Record> records);
   /// Whether a record shows that it passed the oracle and did not spill.
   bool isTimed(const Contender &contender) const;
 
-  /// Takes out a contender that is wrong, whatever is left.
+  /// Removes a contender that gives wrong results, even if no other is left.
   void disqualify(const Contender &loser, llvm::StringRef reason);
   /// Fails, with a diagnostic, if disqualifications have left some size without a contender.
   mlir::LogicalResult checkCovered() const;
 
-  /// The best contenders still in the running, by bucket. None for an op with nothing to do.
+  /// The best remaining contender for each bucket. Empty for an op with nothing to compute.
   llvm::SmallVector<Choice> choose() const;
 
   /// The contenders that can run a typical size, by their estimated seconds for it.
   std::multimap<double, const Contender *> rank() const;
 
-  /// Takes out a contender whose kernel turned out badly, and with it those of its schedule that
-  /// are as short of registers. False, and no change, if that would leave some size to the generic
-  /// tier or to nothing.
+  /// Removes a contender whose kernel spilled or was serialised, and those of its schedule with no
+  /// more spare registers. Returns false and changes nothing if that would leave some size with
+  /// only the generic tier, or with no kernel.
   bool reject(const Contender &loser, llvm::StringRef reason);
 
-  /// Takes out a contender whose kernel could not be built. After many such, all of its schedule
-  /// go.
+  /// Removes a contender that could not be built, and its whole schedule after many such failures.
   void strikeOut(const Contender &unbuilt);
-  /// The names of those that were struck out one by one.
+  /// The names of the contenders that could not be built.
   llvm::ArrayRef<llvm::StringRef> unbuilt() const { return failedBuilds; }
 
   tile::KernelOp build(const Choice &choice, mlir::ModuleOp module, llvm::StringRef name) const;
@@ -65,7 +64,7 @@ public:
   const std::deque<Contender> &contenders() const { return entered; }
   llvm::ArrayRef<Illegal> illegal() const { return excluded; }
   llvm::ArrayRef<Measurement> measurements() const { return measured; }
-  /// For each: its place, and what has changed.
+  /// The place of each stale record, and what has changed since it was measured.
   llvm::ArrayRef<std::string> staleRecords() const { return stale; }
   /// Null if none applies.
   const Force *force() const { return forced; }

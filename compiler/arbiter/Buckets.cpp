@@ -5,13 +5,13 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-/// Beyond this, one size behaves like another.
+/// Larger sizes all behave alike, so they are not sampled.
 static constexpr int64_t largestSample = 1 << 15;
 /// The log of the cost of a candidate that cannot run a size.
 static constexpr double illegal = 1e6;
 
-/// Cuts `range` at sizes that `next` steps through, once for the multiples of `divisor` and once
-/// for the rest.
+/// Cuts `range` at the sizes that `next` steps through. The multiples of `divisor` and the other
+/// sizes get separate pieces.
 static SmallVector<Sizes> cut(Interval range, int64_t divisor,
                               function_ref<int64_t(int64_t)> next) {
   SmallVector<Sizes> pieces;
@@ -27,7 +27,7 @@ static SmallVector<Sizes> cut(Interval range, int64_t divisor,
   return pieces;
 }
 
-/// Powers of two and the sizes halfway between them. Where tiles come in waves, quarters too.
+/// Steps by half an octave, and from 1024 on by a quarter, since whole waves of tiles matter there.
 static int64_t nextCoarse(int64_t size) {
   return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / (size < 1024 ? 2 : 4);
 }
@@ -41,8 +41,8 @@ static double logCost(const Candidate &candidate, const Sizes &sizes) {
       std::max({std::min(sizes.range.hi, largestSample), sizes.range.lo, int64_t(1)})));
 }
 
-/// Costing thousands of candidates at every sample would take most of a warm compile. These are the
-/// ones that come near the best at one of a few samples, or that those cannot judge.
+/// Keeps the candidates that are near the best, or cannot run, at one of every few samples. Costing
+/// thousands of candidates at every sample would take most of a warm compile.
 static SmallVector<size_t, 0> screen(ArrayRef<const Candidate *> candidates,
                                      ArrayRef<Sizes> samples) {
   constexpr size_t fewCandidates = 256, stride = 4;
@@ -85,7 +85,7 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   std::vector<SmallVector<double, 0>> losses = lossesOf(candidates, samples);
 
   SmallVector<size_t> chosen;
-  // The best candidate for a place in `chosen`, given the others, and the mean loss with it.
+  // The best candidate for one slot of `chosen`, with the others fixed, and the resulting loss.
   auto bestAt = [&](size_t slot) {
     SmallVector<double> others(samples.size(), illegal);
     for (auto [index, candidate] : enumerate(chosen))

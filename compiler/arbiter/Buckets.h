@@ -1,4 +1,4 @@
-// Chooses the few kernels that serve all the values of a dynamic extent, and which serves which.
+// Splits the range of a dynamic extent into a few buckets, and chooses a candidate for each.
 
 #pragma once
 
@@ -9,24 +9,24 @@ namespace warpsmith::arbiter {
 /// Some values of the bucket extent.
 struct Sizes {
   Interval range;
-  /// Above 1, only the multiples of this, or only the others.
+  /// If above 1, the set has only the multiples of this, or only the non-multiples.
   int64_t divisor = 1;
   bool multiples = true;
 
   bool operator==(const Sizes &) const = default;
-  /// Whether `size` would be among them, if the range reached it.
+  /// Whether `size` passes the divisibility test, whatever the range.
   bool isOfSameSort(int64_t size) const { return multiples == (size % divisor == 0); }
 };
 
 struct Bucket {
-  /// Into the candidates given.
+  /// An index into the candidates.
   size_t candidate;
   llvm::SmallVector<Sizes> sizes;
 };
 
 constexpr size_t maxBuckets = 12;
 
-/// At most `maxBuckets`, which share out all of `range`. None if the candidates cannot cover it.
+/// At most `maxBuckets`, which partition `range`. Empty if the candidates cannot cover it.
 llvm::SmallVector<Bucket> chooseBuckets(llvm::ArrayRef<const schedules::Candidate *> candidates,
                                         Interval range);
 

@@ -11,11 +11,11 @@ class CustomKernel;
 struct Contender {
   const schedules::Schedule *schedule;
   schedules::Candidate candidate;
-  /// Why it is out of the running; empty while it is in.
+  /// Why it was rejected; empty while it still competes.
   std::string rejection;
   /// Null unless it was written by hand.
   const CustomKernel *custom = nullptr;
-  /// Its cost at the sizes that choosing has asked for, as each rejection makes it ask again.
+  /// Memoised costs by size, since the choice is made again after each rejection.
   mutable std::vector<std::pair<int64_t, double>> knownCosts;
 
   bool isRunning() const { return rejection.empty(); }

@@ -22,7 +22,7 @@ const Schedule customSchedule{.name = "custom", .tier = Tier::Custom};
 // Reading
 //===----------------------------------------------------------------------===//
 
-/// The lines that start with `//!`, each where it stood, so that diagnostics point into the file.
+/// Keeps the `//!` lines at their own line numbers, so that diagnostics point into the file.
 static std::string launchDescriptionIn(StringRef ptx) {
   std::string description;
   for (StringRef line : llvm::split(ptx, '\n')) {
@@ -117,7 +117,7 @@ static SmallVector<int64_t> parameterBytes(const ptxas::PtxEntry &entry) {
   return bytes;
 }
 
-/// The driver cannot tell how many arguments it was given, so a mismatch would read wild memory.
+/// Checks the entry against its launch description. The driver cannot, and would read wild memory.
 LogicalResult CustomKernel::checkEntry() const {
   constexpr int64_t pointerBytes = 8, tensorMapBytes = 128;
   tile::KernelOp op = kernel();
@@ -199,7 +199,7 @@ static std::string whyNotPassed(graph::OpKind op, Attribute source, Type type) {
   Type stored = storageType(graph::elementTypeOf(tensors[memory.getIndex()]));
   Type taken = map ? cast<tile::TensorMapType>(type).getElementType()
                    : cast<tile::BufferType>(type).getElementType();
-  // Bytes stand for any type, packed ones among them.
+  // An i8 argument accepts any element type, including the packed ones.
   return stored == taken || taken.isInteger(8)
              ? ""
              : fmt::format("{} holds {}, not {}", what, debugString(stored), debugString(taken));
@@ -239,7 +239,7 @@ std::string CustomKernel::whyIllegal(const Problem &problem) const {
 }
 
 Candidate CustomKernel::candidateFor(const Problem &problem) const {
-  // Nothing is known of its speed. It outranks every estimate; only a measurement can unseat it.
+  // Its speed is unknown, so it beats every estimate and only a measurement can replace it.
   constexpr double unbeatable = 1e-12;
   Candidate candidate{.name = name, .cost = [](int64_t) { return unbeatable; }};
   for (const auto &[symbol, multiple] : multiples)

@@ -1,5 +1,5 @@
-// `--candidate FILE`: a kernel written by hand, in the tile dialect or in PTX. Either way a
-// `tile.kernel` says how it is launched; for PTX that op has no body, and stands in comments.
+// `--candidate FILE`: a kernel written by hand, in the tile dialect or in PTX. A `tile.kernel` op
+// describes its launch. In a PTX file that op has no body, and is written in `//!` comments.
 
 #pragma once
 
@@ -8,7 +8,7 @@
 
 namespace warpsmith::arbiter {
 
-/// Stands for all hand-written kernels. It is in no registry, and proposes nothing itself.
+/// The schedule of every hand-written kernel. It is not registered and proposes nothing.
 extern const schedules::Schedule customSchedule;
 
 class CustomKernel {
@@ -33,7 +33,7 @@ public:
   /// "custom-" and the file's name.
   std::string name;
   std::string digest;
-  /// An op-kind, or a node of the model.
+  /// The op-kind or model node that it computes.
   std::string replaces;
 
 private:

@@ -6,7 +6,7 @@ using namespace warpsmith::schedules;
 namespace warpsmith::arbiter {
 namespace {
 
-/// Thousands lose and few are listed, so the time is not put into words yet.
+/// Why a contender lost. The time is formatted later, since only a few of thousands are listed.
 struct Loss {
   StringRef reason;
   std::optional<double> seconds;
@@ -53,7 +53,7 @@ static std::string describeBucket(graph::OpKind op, ArrayRef<Sizes> pieces) {
   return extentName(op).str() + " " + llvm::join(llvm::map_range(pieces, describe), ", ");
 }
 
-/// The size of the piece that is nearest to `wanted`, give or take its divisor.
+/// The size in `sizes` that is nearest to `wanted`, to within the divisor.
 static int64_t sizeNear(int64_t wanted, const Sizes &sizes) {
   int64_t size = std::max<int64_t>(std::clamp(wanted, sizes.range.lo, sizes.range.hi), 1);
   return sizes.multiples ? llvm::alignTo(size, sizes.divisor) : size + (size % sizes.divisor == 0);
@@ -68,7 +68,7 @@ Explainer::Explainer(const Arbiter &arbiter, const Choice &choice)
       if (int64_t last = each.record->last;
           each.seconds.contains(&winner) && sizeNear(last, sizes) == last)
         measurement = &each, size = last;
-  // A record also speaks for the sizes below its own.
+  // Otherwise use a record whose bucket contains the size.
   for (const Measurement &each : arbiter.measurements())
     if (!measurement && each.seconds.contains(&winner) && each.record->first <= size &&
         size <= each.record->last)
@@ -115,8 +115,7 @@ Loss Explainer::whyLost(const Contender &loser, double seconds, double winnerEst
           seconds};
 }
 
-/// A schedule has hundreds of candidates. Those that were timed are listed; of the others that lost
-/// for one cause, the best few stand for the rest.
+/// Lists every timed candidate, and the best few of the untimed ones for each cause of losing.
 std::vector<runtime::Loser> Explainer::losers() const {
   constexpr size_t listed = 2;
   std::multimap<std::pair<bool, double>, const Contender *> ranking;
@@ -172,7 +171,7 @@ std::string whyGeneric(const Arbiter &arbiter, const Choice &choice) {
       arbiter.problem.ranges.bounds(product(op.getDomain()) * op.getDepth()).hi < heavy)
     return "";
 
-  // The lowest tier above asks for the least.
+  // Prefer the portable tier's reason, since that tier has the weakest requirements.
   std::string obstacle = "no configuration of another schedule fits it";
   for (Tier tier : {Tier::Native, Tier::Portable})
     for (const Illegal &illegal : arbiter.illegal())

@@ -9,8 +9,8 @@ namespace warpsmith::arbiter {
 struct Force {
   explicit Force(llvm::StringRef text);
 
-  /// Whether it speaks of `op`: by its op-kind or one of its source nodes. With no OP, whether a
-  /// schedule that it names handles such ops at all.
+  /// Whether OP names the op's kind or one of its source nodes. With no OP, whether a schedule that
+  /// it names handles such ops.
   bool appliesTo(graph::OpKind op) const;
   /// Whether its first word is this schedule's name or tier.
   bool names(const schedules::Schedule &schedule) const;

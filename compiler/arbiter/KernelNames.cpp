@@ -23,7 +23,7 @@ std::vector<std::string> sourceNodesOf(Operation *op) {
 }
 
 std::string KernelNames::claim(graph::OpKind op) {
-  // A name is also a file's name.
+  // Kernel names become file names, which limits their length.
   constexpr size_t longest = 120;
   std::string stem = op.getKindName().str();
   if (std::vector<std::string> nodes = sourceNodesOf(op); !nodes.empty())

@@ -6,13 +6,13 @@ namespace warpsmith::arbiter {
 
 /// A smaller gain is as likely to be noise.
 static constexpr double margin = 1.015;
-/// A kernel also bears on its neighbours, through the L2 and the card's power. On an H100, one that
-/// was 3% faster by itself made a whole model slower.
+/// The margin for an op between others, which it affects through L2 and the card's power. On an
+/// H100, a kernel that was 3% faster alone made a whole model slower.
 static constexpr double marginInModel = 1.04;
 static constexpr size_t mostKernels = maxBuckets + 4;
 
-/// Who has `size`. Multiples and other sizes run differently, so a measurement speaks only for its
-/// own sort.
+/// The winner at `size`, among the sizes that pass the same divisibility test as `measured`.
+/// Multiples and non-multiples run differently, so a measurement applies only to its own kind.
 static const Contender *holderOf(ArrayRef<Choice> choices, int64_t size, int64_t measured) {
   for (const Choice &choice : choices)
     for (const Sizes &sizes : choice.sizes)
@@ -21,7 +21,7 @@ static const Contender *holderOf(ArrayRef<Choice> choices, int64_t size, int64_t
   return nullptr;
 }
 
-/// Whether it also keeps up with `holder` wherever the bucket was measured with other dimensions.
+/// Whether `challenger` is within the margin of `holder` in every record of the same bucket.
 static bool keepsUp(const Contender *challenger, const Contender *holder, int64_t measured,
                     ArrayRef<Measurement> all) {
   return llvm::all_of(all, [&](const Measurement &other) {
@@ -32,7 +32,7 @@ static bool keepsUp(const Contender *challenger, const Contender *holder, int64_
   });
 }
 
-/// The fastest, or one that is as fast and has a kernel already.
+/// The fastest contender. One that needs a new kernel must win by the margin.
 static const Contender *fastest(const Measurement &measurement, ArrayRef<Measurement> all,
                                 ArrayRef<Choice> choices) {
   int64_t measured = measurement.record->last;
@@ -49,12 +49,12 @@ static const Contender *fastest(const Measurement &measurement, ArrayRef<Measure
   return best;
 }
 
-/// Below the measured size, the cost model says how each time falls: another tile may fit better.
+/// Whether `challenger` should win at `size`. The cost model scales measured times to that size.
 static bool isFaster(const Contender &challenger, const Contender &holder, int64_t size,
                      const Measurement &measurement) {
   int64_t measured = measurement.record->last;
   bool isTimed = measurement.seconds.contains(&holder);
-  // What could not take part there, perhaps as it spilled, may well be the best here.
+  // A holder that was not timed, perhaps because it spilled there, may still be the best here.
   if (!isTimed && (holder.custom || measurement.isBorrowed))
     return false;
   if (!isTimed && size == measured)
@@ -79,7 +79,7 @@ static void joinNeighbours(SmallVectorImpl<Sizes> &pieces) {
     }
 }
 
-/// Takes the sizes of `part` that are of the same sort as `measured` from their holders.
+/// Gives `winner` the sizes in `part` that pass the same divisibility test as `measured`.
 static void handOver(SmallVectorImpl<Choice> &choices, Interval part, int64_t measured,
                      const Contender &winner) {
   SmallVector<Sizes> won;

@@ -11,14 +11,14 @@ namespace warpsmith::arbiter {
 struct Measurement {
   const Record *record;
   llvm::MapVector<const Contender *, double> seconds;
-  /// Whether the op runs between others. It was timed without them.
+  /// Whether the model has other ops. The measurement was made without them.
   bool hasNeighbours = false;
   /// Whether it was measured on the same product in another model.
   bool isBorrowed = false;
 };
 
-/// Hands each measured bucket, or the part of it where that is expected to pay, to the fastest
-/// contender still running. All other sizes stay as they are.
+/// Gives each measured bucket to its fastest remaining contender, at the sizes where that is
+/// expected to be faster. All other sizes keep their winners.
 void applyMeasurements(llvm::SmallVectorImpl<Choice> &choices,
                        llvm::ArrayRef<Measurement> measurements, Interval range);
 

@@ -14,8 +14,8 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-/// A copy without what names the op's place in the model, which its kernels do not depend on.
-/// Other threads may read the uses of the op's operands, so the copy uses `standIns`.
+/// Copies the op without its discardable attributes and fault messages, which no kernel depends on.
+/// Its operands are `standIns`, because other threads may read the real operands' uses.
 static OwningOpRef<Operation *> anonymize(graph::OpKind op, Block &standIns) {
   IRMapping own;
   for (Value operand : op->getOperands())
@@ -52,8 +52,8 @@ static std::string digestOf(const std::string &text) {
   return sha256(text).substr(0, digits);
 }
 
-/// Ops address memory by offsets, so neither shapes nor the way in which M is made up of a batch
-/// and a length bear on which kernel is best. How it overlaps with the kernel before it does.
+/// A product's digest without M or its tensors' shapes, so that other models can use its records.
+/// It includes the overlap with the previous kernel, which does affect the choice.
 static std::string digestForAnyM(const Problem &problem) {
   auto op = dyn_cast<graph::Product>(problem.op.getOperation());
   if (!op || !(product(op.getBatch()) * op.getN() * op.getDepth()).isConstant())

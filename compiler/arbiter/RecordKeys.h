@@ -1,4 +1,4 @@
-// Which tuning records speak of an op, and which of their results of a contender.
+// Matches tuning records to ops, and their results to contenders.
 
 #pragma once
 
@@ -12,11 +12,11 @@ std::string canonicalText(graph::OpKind op);
 
 Key keyOf(const schedules::Problem &problem);
 
-/// What a record must have for the contender, to speak of the kernel that it would build today.
+/// The version that a result must have to be valid for the contender's present kernel.
 std::string versionOf(const Contender &contender);
 
-/// Those that were measured on this problem, at sizes that its ranges allow. Failing that, those of
-/// the same product in another model.
+/// The records of this problem at sizes within its ranges. If there are none, those of the same
+/// product in another model.
 llvm::SmallVector<const Record *> findRecords(llvm::ArrayRef<Record> records,
                                               const schedules::Problem &problem);
 

@@ -30,7 +30,7 @@ static std::string compact(const json &value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-/// Over the values and not the text, so that the spacing and order of members do not matter.
+/// Hashes the values and not the text, so that spacing and the order of members do not matter.
 static std::string checksumOf(json record) {
   constexpr size_t digits = 16;
   record.erase("check");
@@ -86,8 +86,8 @@ static Result parseResult(const json &entry) {
   return result;
 }
 
-/// A discarded value if it is not JSON. What nests deeper than can safely be copied and printed is
-/// left out: no known member goes so deep.
+/// Returns a discarded value if the line is not JSON. Deeply nested values are dropped, since
+/// copying them could overflow the stack. No known member nests that deep.
 static json parseLine(std::string_view line) {
   constexpr int deepest = 64;
   auto isShallow = [](int depth, json::parse_event_t, json &) { return depth <= deepest; };
@@ -108,7 +108,7 @@ static Record parseRecord(std::string_view text) try {
     record.dims[name] = countIn(value, 0);
   for (const json &entry : line.at("results").get<json::array_t>())
     record.results.push_back(parseResult(entry));
-  // Unknown members may have come before the checksum or after it.
+  // Unknown members may have been added before or after the checksum was computed.
   if (line.at("check") != checksumOf(line) && line.at("check") != toJson(record).at("check"))
     refuse("its checksum does not match");
   return record;
@@ -142,7 +142,7 @@ static std::vector<Line> recordLines(std::string_view text) {
   if (first["version"] != formatVersion)
     refuse("it has format version {}, and this release reads version {}", compact(first["version"]),
            formatVersion);
-  // Files that were joined whole repeat the header.
+  // Concatenated files repeat the header.
   std::erase_if(lines, [header = lines.front().text](Line line) { return line.text == header; });
   return lines;
 }
@@ -174,8 +174,8 @@ const Records &shippedRecords() {
   return shipped;
 }
 
-/// Puts `edit` of the file's text in its place. Other tuners may be adding to the same file, so
-/// none may come between the reading and the writing.
+/// Replaces the file's text by `edit` of it. A lock is held throughout, because other tuners may be
+/// adding to the same file.
 static void editFile(const std::filesystem::path &path,
                      const std::function<std::string(const std::string &)> &edit) {
   FolderLock lock(std::filesystem::weakly_canonical(std::filesystem::absolute(path)).parent_path());
@@ -224,7 +224,7 @@ void saveRecord(const std::filesystem::path &path, const Record &record) {
           continue;
         keepUnknownMembers(parseLine(line.text), toJson(earlier), fresh);
       } catch (const Error &) {
-        // It was reported when the file was read.
+        // Drop a damaged line. It was reported when the file was read.
       }
       text.append(kept, line.text.data());
       kept = old.data() + old.find('\n', line.text.data() - old.data()) + 1;

@@ -1,4 +1,4 @@
-// Tuning files: what was measured for an op on a card. docs/tuning.md describes the format.
+// Tuning records: what was measured for an op on a card. See docs/reference/tuning-file.md.
 
 #pragma once
 
@@ -13,7 +13,7 @@ enum class Outcome { Timed, Spilled, Wrong, Faulted };
 
 struct Result {
   std::string candidate;
-  /// Of its schedule, or a digest of a hand-written kernel.
+  /// The version of its schedule, or the digest of a hand-written kernel.
   std::string version;
   Outcome outcome = Outcome::Timed;
   int64_t nanoseconds = 0;
@@ -24,7 +24,7 @@ struct Result {
 /// "failed the oracle: ...", for a result that was not timed.
 std::string describeFailure(const Result &result);
 
-/// What must be equal for one op's measurements to speak of another.
+/// Identifies the ops to which a record applies.
 struct Key {
   std::string card, target, opKind, types;
   /// A digest of the whole op: its extents, layouts, regions and mask.
@@ -48,7 +48,7 @@ struct Record {
   int64_t first = 0, last = 0;
   /// The values that the op's symbols had.
   std::map<std::string, int64_t, std::less<>> dims;
-  /// As the driver names it.
+  /// The device's name, as the driver gives it.
   std::string device;
   bool isSimulated = false;
   std::vector<Result> results;
@@ -73,12 +73,12 @@ Records readRecords(const std::filesystem::path &path);
 /// Those of arch-tables/tuning/, which are compiled in.
 const Records &shippedRecords();
 
-/// Creates an empty tuning file, unless there is one. Refuses to take any other file for one.
+/// Creates an empty tuning file unless one exists. Refuses an existing file of another kind.
 void prepareFile(const std::filesystem::path &path);
-/// Adds `record` in one step, in the place of any that measures the same. It inherits their
-/// unknown members. Damaged lines go.
+/// Adds `record` atomically. It replaces any record of the same measurement, and keeps that one's
+/// unknown members. Damaged lines are dropped.
 void saveRecord(const std::filesystem::path &path, const Record &record);
-/// The same, much sooner, for a file that is known to have nothing that should go.
+/// A faster `saveRecord`, for a file that is known to have nothing to replace or drop.
 void appendRecord(const std::filesystem::path &path, const Record &record);
 
 } // namespace warpsmith::arbiter

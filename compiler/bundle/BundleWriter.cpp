@@ -29,8 +29,8 @@ static fs::path resolve(const fs::path &destination) {
   return path.has_filename() ? path : path.parent_path();
 }
 
-/// Refuses a target's folder with anything but the code of `kernels`. If those are not known, a
-/// cubin and a PTX file of one name pass for a kernel's.
+/// Refuses a target's folder that holds anything but the code of `kernels`. If that is null, any
+/// cubin and PTX file with the same name count as a kernel's.
 static void checkTargetFolder(const fs::path &folder, const std::set<std::string> *kernels,
                               const std::function<void(const fs::path &)> &refuseEntry) {
   for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
@@ -128,14 +128,14 @@ Manifest writeBundle(BundleContents contents, const fs::path &destination) {
     ScratchFolder staged(temporarySibling(path));
     for (const TargetPlan &plan : contents.manifest.targets)
       staged.addFolder(plan.target);
-    // With a warm cache, each half is a tenth of a compile.
+    // Write both halves in parallel, since each takes a tenth of a warm compile.
     parallelFor(2, [&](size_t half) {
       if (half == 1)
         return writeWeights(contents, staged.path);
       writeKernels(contents, staged.path);
       writeManifest(contents.manifest, staged.path);
     });
-    // Writing takes long enough for someone to put a file there.
+    // Check again, since someone may have put a file there during the writing.
     checkDestination(destination);
     refuseChangedFiles();
     staged.replace(path);

@@ -21,9 +21,9 @@ struct BundleContents {
   std::vector<std::span<const std::byte>> weights;
 };
 
-/// Refuses a destination that exists and is neither a bundle nor an empty folder. `writeBundle`
-/// checks this too; calling it first saves compiling in vain. Only here is one refused that
-/// holds any of `inputs`, the files that the compile reads.
+/// Refuses a destination that exists and is neither a bundle nor an empty folder, or that holds any
+/// of `inputs`, the files that the compile reads. Call it before compiling, to fail early.
+/// `writeBundle` repeats the check, but without `inputs`.
 void checkDestination(const std::filesystem::path &destination,
                       std::span<const std::filesystem::path> inputs = {});
 

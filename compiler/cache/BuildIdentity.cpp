@@ -33,7 +33,7 @@ const std::string &buildIdentity() {
   static const std::string identity = [] {
     std::string_view id;
     dl_iterate_phdr(readProgramBuildId, &id);
-    // Hashing the whole program is slow, but as sure.
+    // Without a build ID, hash the whole program, which is slower.
     return id.empty() ? sha256(asText(MappedFile("/proc/self/exe").bytes())) : sha256(id);
   }();
   return identity;

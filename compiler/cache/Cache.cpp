@@ -78,7 +78,7 @@ std::optional<Cache::Parts> Cache::load(const CacheKey &key) const {
   }
 }
 
-/// Also sweeps up, in time, the partial files of builds that were killed.
+/// Partial files that killed builds left behind are eventually dropped too.
 static void dropLeastRecentlyUsed(const fs::path &shard, uint64_t capacity) {
   struct File {
     fs::file_time_type used;
@@ -111,7 +111,7 @@ void Cache::store(const CacheKey &key, const Parts &parts) const {
     writeFileAtomically(path, checksum(name, body) + '\n' + body);
     dropLeastRecentlyUsed(path.parent_path(), capacity / shardCount);
   } catch (const std::runtime_error &) {
-    // The caller has its result. A full or read-only disk only makes the next build slower.
+    // Ignore a failed write. A full or read-only disk only makes the next build slower.
   }
 }
 

@@ -53,7 +53,7 @@ Checker::Draw Checker::drawBest(const graph::SymbolValues &sizes, uint64_t seed,
         firstFault = firstFault.empty() ? fault.what() : firstFault;
         continue;
       }
-      // The poorest output counts most, and the others settle a tie.
+      // Score the draw by its least informative output, and break ties by the sum over all.
       double least = 1, sum = 0;
       for (const graph::Array &output : draw.outputs)
         if (output.size() > 0) {
@@ -74,7 +74,7 @@ Checker::Draw Checker::drawBest(const graph::SymbolValues &sizes, uint64_t seed,
 
 std::vector<HostTensor> Checker::drawInputs(uint64_t seed) {
   mlir::func::FuncOp imported = getModel(compilation.imported());
-  // `--dim` may rule out the run that fills the caches.
+  // Import again without `--dim`, whose ranges may exclude the run that fills the caches.
   mlir::OwningOpRef<mlir::ModuleOp> unsized;
   if (!options.dims.empty() && mayHaveCaches(imported)) {
     mlir::ScopedDiagnosticHandler silence(imported.getContext(), [](mlir::Diagnostic &) {});
@@ -105,8 +105,8 @@ static double measureQuantization(graph::Array after, graph::Array before) {
   return trial::compare(after, before, {}).error;
 }
 
-/// Objects to outputs that show nothing. The user's inputs may be meant to make some outputs NaN or
-/// empty, so of those only one output need have numbers.
+/// Fails outputs that have no finite elements. With the user's own inputs, some outputs may be
+/// meant to be NaN or empty, so one output with numbers is enough.
 static void objectToVacuous(Report &report, bool areDrawn) {
   auto isEmpty = [](const OutputReport &output) { return llvm::is_contained(output.shape, 0); };
   bool showsNothing = llvm::all_of(report.outputs, std::mem_fn(&OutputReport::isVacuous));
@@ -126,7 +126,7 @@ static int bitsOfProducts(const CompileOptions &options) {
 }
 
 Report Checker::run(std::span<const HostTensor> inputs) {
-  // Further than this, the error has over half the energy of the output itself.
+  // Above this, the error has over half the energy of the output itself.
   constexpr double mostQuantizationError = 0.7;
   std::vector<HostTensor> outputs = runOnHost(model(), inputs, {.poison = true}).outputs;
   mlir::func::FuncOp planned = getModel(compilation.fused());
@@ -158,8 +158,8 @@ Report Checker::run(std::span<const HostTensor> inputs) {
         output.objection = fmt::format("does not survive --quantize {}, which moves it by {:.1e} "
                                        "of its size; take a wider format",
                                        options.quantize, moved);
-      // Once a few activations have rounded to other codes than in float64, the next layer rounds
-      // many differently. Two right answers may so end up as far apart as quantising moves either.
+      // Once a few activations round to other codes than in float64, the next layer rounds many
+      // differently. So two correct results can differ by as much as the quantisation error.
       else if (usual.roundsToCodes)
         report.budget.widenTo(moved);
     }
@@ -185,7 +185,7 @@ Report Checker::run(std::span<const HostTensor> inputs) {
     if (output.comparison.passed)
       excused.push_back(index);
   }
-  // A wider budget could hide a wrong kernel, so each must then keep to the usual one by itself.
+  // A wider budget could hide a wrong kernel, so it holds only if each kernel meets the usual one.
   if (!excused.empty() && hasDivergence(inputs))
     for (size_t index : excused) {
       report.outputs[index].budget = usual;

@@ -13,13 +13,13 @@ struct OutputReport {
   ElementType type;
   std::vector<int64_t> shape;
   trial::Comparison comparison;
-  /// The report's, unless the model proved to amplify its own rounding.
+  /// The report's budget, or a wider one if the model amplifies its own rounding errors.
   trial::Budget budget;
   /// Whether the reference has no finite element, so that the comparison shows nothing.
   bool isVacuous = false;
   /// With `--quantize`: the error against the model as it was before that.
   std::optional<double> quantizationError;
-  /// Why it fails although it may agree with the reference. Empty if it does not.
+  /// A reason to fail other than disagreement with the reference, or empty.
   std::string objection;
 
   bool passed() const { return comparison.passed && objection.empty(); }
@@ -42,7 +42,7 @@ public:
           std::shared_ptr<const runtime::Device> device, Edit edit = {});
 
   const runtime::Model &model() const { return *loaded; }
-  /// Draws again, in other ways, while the model faults on them or gives too few numbers.
+  /// Tries other distributions while the model faults or gives too few finite outputs.
   std::vector<HostTensor> drawInputs(uint64_t seed);
 
   /// Outputs and workspace start as NaN, so that an element that is never stored fails.
@@ -54,7 +54,7 @@ public:
 private:
   struct Draw {
     std::vector<HostTensor> inputs;
-    /// What the model as imported gives on them.
+    /// The outputs of the model as imported.
     Arrays outputs;
   };
 

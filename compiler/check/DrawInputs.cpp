@@ -101,7 +101,7 @@ static void fillMask(HostTensor &tensor, int64_t rowLength, Random &random) {
   });
 }
 
-/// Integers that index nothing leave out 0 at first, as they may be divisors.
+/// The range to draw from. Integers that are not indices start from 1, as they may be divisors.
 static Interval chooseRange(std::optional<Interval> valid, Integers style) {
   auto part = [&](int64_t first, int64_t last) {
     return Interval{std::min(valid->lo + first, valid->hi), std::min(valid->lo + last, valid->hi)};
@@ -157,7 +157,7 @@ static void fillInput(HostTensor &tensor, StringRef name, Value input,
                                cast<IntegerType>(graph::elementTypeOf(input)));
   int64_t count = range.hi - range.lo + 1, size = tensor.size();
   fill(tensor, [&](int64_t i) {
-    // Two updates must not go to one position. With too few to go round, each line's differ.
+    // Scatter indices must be distinct. If the range is too small, they differ along each axis.
     if (use.scatters)
       return range.lo + (size <= count ? i : sumOfCoordinates(i, tensor.shape)) % count;
     return range.lo + (counts ? i % rowLength % count : random.below(count));

@@ -15,7 +15,7 @@ namespace warpsmith::check {
 std::vector<graph::SymbolValues> chooseSizes(mlir::func::FuncOp model,
                                              const runtime::Manifest &manifest);
 
-/// Where the integers come from. The later ones are for models that fault on the earlier.
+/// How integers are drawn. The later styles are tried if the model faults on the earlier ones.
 enum class Integers : uint8_t { Usual, AwayFromZero, Few, Least, Other };
 
 struct Style {

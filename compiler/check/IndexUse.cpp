@@ -20,7 +20,7 @@ using Lines = DenseMap<Value, Line>;
 
 } // namespace
 
-/// The line of a tensor that follows the input, or of one whose elements are one constant.
+/// `value` as a linear function of the input, if it derives from the input or is a splat.
 static std::optional<Line> lineOf(Value value, const Lines &lines) {
   if (auto known = lines.find(value); known != lines.end())
     return known->second;
@@ -49,7 +49,7 @@ static void follow(Operation &op, Lines &lines) {
       follow(scalar, lines);
     operands = {lineOf(map.getYielded(), lines)};
   } else if (isa<arith::SelectOp>(op)) {
-    // Where negative indices wrap, the second choice is the index itself.
+    // In the select that wraps negative indices, the false operand is the index itself.
     operands = {operands[2], operands[1]};
   } else if (isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op) && operands[0] && operands[1]) {
     Line a = *operands[0], b = *operands[1];

@@ -13,8 +13,8 @@ struct IndexUse {
   bool scatters = false;
 };
 
-/// Follows the input through views and arithmetic. It accounts for constant terms and factors, and
-/// takes every other step to change nothing, so the values must still be tried.
+/// Follows the input through views and arithmetic. Only constant terms and factors are modelled,
+/// and other ops count as the identity, so the range is a guess that must still be tried.
 IndexUse findIndexUse(mlir::Value input, const graph::SymbolValues &sizes);
 
 } // namespace warpsmith::check

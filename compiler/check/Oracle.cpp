@@ -98,7 +98,7 @@ std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Mo
     if (failed(results))
       return failure();
     for (auto [result, array] : llvm::zip_equal(op->getResults(), *results)) {
-      // What a later op updates in place is gone from the device, and is judged with that op.
+      // A tensor that a later op updates in place is overwritten, so it is checked with that op.
       if (graph::getLastVersion(result) != result)
         continue;
       Array actual = readBack(result, run, symbols);

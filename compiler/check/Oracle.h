@@ -1,4 +1,4 @@
-// Holds a device's results against the float64 evaluator: whole models, and kernel by kernel.
+// Compares a device's results with the float64 evaluator: whole models, and kernel by kernel.
 
 #pragma once
 
@@ -19,7 +19,7 @@ Arrays decodeOutputs(mlir::func::FuncOp planned, std::span<const HostTensor> out
 
 struct Divergence {
   const runtime::Operation *operation;
-  /// What ran for it: "NAME (CANDIDATE)".
+  /// The kernels that ran for it: "NAME (CANDIDATE)".
   std::string kernels;
   unsigned result;
   trial::Comparison comparison;

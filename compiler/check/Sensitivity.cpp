@@ -15,7 +15,7 @@ using graph::Array;
 
 static constexpr StringLiteral bitsAttr = "bits";
 
-/// Puts an op that is no primitive before `use`, so that the evaluator asks what it does.
+/// Inserts a marker op before `use`. The evaluator passes it to `roundAtMark`, as an unknown op.
 static void markRounding(OpOperand &use, int mostBits) {
   constexpr int droppedBits = 2;
   auto type = dyn_cast<FloatType>(graph::elementTypeOf(use.get()));
@@ -29,7 +29,7 @@ static void markRounding(OpOperand &use, int mostBits) {
   use.set(mark.getResult(0));
 }
 
-/// The exponent stays as it is, since an overflow is no rounding error.
+/// Rounds the mantissa only, since an overflow is not a rounding error.
 static FailureOr<Arrays> roundAtMark(Operation *op, ArrayRef<const Array *> operands,
                                      const graph::SymbolValues &symbols) {
   if (!isa<UnrealizedConversionCastOp>(op))

@@ -1,5 +1,5 @@
-// How far rounding alone can move a model's outputs. A deep model multiplies the rounding of each
-// tensor, so right kernels may end further from float64 than any one of them is.
+// Estimates how far rounding alone can move a model's outputs. A deep model amplifies each tensor's
+// rounding error, so the total can exceed one kernel's budget although every kernel is correct.
 
 #pragma once
 
@@ -13,7 +13,7 @@ namespace warpsmith::check {
 Arrays evaluateCoarsely(mlir::func::FuncOp reference, mlir::func::FuncOp planned,
                         std::span<const HostTensor> inputs, int productBits);
 
-/// `budget`, widened so far as to admit `coarse`, within its cap.
+/// Widens `budget` just enough for `coarse` to pass, up to its cap.
 trial::Budget widenFor(trial::Budget budget, const graph::Array &coarse,
                        const graph::Array &reference);
 

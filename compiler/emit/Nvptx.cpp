@@ -27,7 +27,7 @@ void registerTranslations(mlir::DialectRegistry &registry) {
   mlir::registerNVVMDialectTranslation(registry);
 }
 
-/// LLVM cannot carry on after a fatal error, but it can leave as a refusal does.
+/// LLVM cannot continue after a fatal error, so print it and exit with a refusal's status.
 static void exitOnFatalError(void *, const char *reason, bool) {
   llvm::errs() << "error: LLVM cannot compile a kernel, which is a fault in Warpsmith: " << reason
                << "\n";
@@ -79,8 +79,8 @@ static mlir::LogicalResult linkLibdevice(llvm::Module &module, const std::filesy
   return mlir::success();
 }
 
-/// An epilogue applies its function to a hundred registers, and libdevice asks to be inlined at
-/// each. With the branches of a sine or a power, that takes LLVM and ptxas up to minutes.
+/// Keeps long libdevice functions, such as sine and power, from being inlined. An epilogue calls
+/// one for each of a hundred registers, which would take LLVM and ptxas minutes to compile.
 static void keepLongFunctionsApart(llvm::Module &module) {
   constexpr unsigned longFunction = 140, mostCopies = 16;
   for (llvm::Function &function : module) {

@@ -8,7 +8,7 @@
 
 namespace warpsmith::emit {
 
-/// A TMA copy that names the block's own shared memory came later than TMA.
+/// A TMA copy to `.shared::cta` needs a later PTX version than one to `.shared::cluster`.
 constexpr const char *copyToBlock = ".g2s.cta.tile.";
 constexpr int copyToBlockVersion = 86;
 
@@ -39,7 +39,7 @@ void preferOlderSpellings(llvm::Module &module, const Target &target) {
   }
 }
 
-/// 0 for an intrinsic that is as old as every target that has it.
+/// The PTX version that an intrinsic needs, or 0 if its targets' own versions suffice.
 static int versionOfIntrinsic(llvm::StringRef name) {
   auto hasAny = [&](std::initializer_list<llvm::StringRef> parts) {
     return llvm::any_of(parts, [&](llvm::StringRef part) { return name.contains(part); });

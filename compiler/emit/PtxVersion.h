@@ -14,8 +14,8 @@ namespace warpsmith::emit {
 /// on the targets where that gives the same machine code.
 void preferOlderSpellings(llvm::Module &module, const Target &target);
 
-/// The oldest PTX, times ten, that names `target` and has all that `module` asks for by name. For
-/// everything else, LLVM keeps to the instructions of the version that it is given.
+/// The oldest PTX version, times ten, that has `target` and every intrinsic of `module`. For other
+/// operations, LLVM selects only instructions of the version that it is given.
 int oldestPtxVersion(const llvm::Module &module, const Target &target);
 
 } // namespace warpsmith::emit

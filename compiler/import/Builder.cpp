@@ -337,7 +337,7 @@ Value Builder::softmax(Value x, int64_t axis, Type element) {
 }
 
 Value Builder::scan(Value x, int64_t axis) {
-  // Sums of narrow integers wrap only in a map.
+  // Narrow integers are summed in the compute type. Only a map can wrap them to their own width.
   Type element = elementTypeOf(x);
   Value terms = isa<FloatType>(element) ? x : cast(x, getComputeType(element));
   return store(ScanOp::create(ops, loc, terms.getType(), terms, axis), element);
@@ -364,14 +364,14 @@ Value Builder::multiplyMatrices(Value a, Value b, Type element) {
   };
   Dim m = shapeOf(a)[rankOf(a) - 2], k = shapeOf(a).back(), n = shapeOf(b).back();
 
-  // Tensor cores have no use for integers or doubles, which take the way of any other reduction.
+  // Tensor cores take neither integers nor doubles, so those use a map and a reduction.
   if (!typeOf(a).getComputeType().isF32()) {
     Value columns = unsqueeze(moveAxis(b, rankOf(b) - 1, rankOf(b) - 2), rankOf(b) - 2);
     Value terms = map({unsqueeze(a, rankOf(a) - 1), columns}, std::multiplies<>());
     return store(reshape(reduce(ReduceKind::Sum, terms, rankOf(terms) - 1), batched(m, n)),
                  element);
   }
-  // One right-hand matrix makes one tall product.
+  // With a single right-hand matrix, fold the batch into the rows of one product.
   if (product(shapeOf(b).drop_back(2)) == 1) {
     a = mergeAxes(a, 0, rankOf(a) - 1);
     Value tall =

@@ -28,8 +28,8 @@ inline constexpr size_t maxRank = 16;
 /// For messages: "f16", and "bool" for i1.
 std::string nameOf(Type elementType);
 
-/// The element type for intermediate results of `x`: its compute type, but for ui64, which would
-/// read as signed in that.
+/// The element type for intermediate results of `x`: its compute type, except that ui64 is kept,
+/// since it would read as signed.
 Type wideTypeOf(Value x);
 
 class Builder {
@@ -59,7 +59,7 @@ public:
   bool assumeAtMost(const Dim &a, const Dim &b, StringRef what);
   void requireAtMost(const Dim &a, const Dim &b, StringRef what);
   void requireEqual(const Dim &a, const Dim &b, StringRef what);
-  /// Requires `a <= b` without learning from it.
+  /// Checks `a <= b` at launch, without narrowing any symbol's range.
   void checkAtLaunch(const Dim &a, const Dim &b, StringRef what) const;
   /// `a / b`, which is required to be whole.
   Dim divide(const Dim &a, const Dim &b, StringRef what);
@@ -138,7 +138,7 @@ public:
   /// Index tensors are broadcast to `shape`, or to that of the updates.
   Value gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> subscripts);
   Value scatter(Value updates, Value dest, SmallVector<Subscript> subscripts);
-  /// ONNX's Gather: `axis` gives way to the axes of `indices`.
+  /// ONNX's Gather: `axis` is replaced by the axes of `indices`.
   Value take(Value source, int64_t axis, Value indices);
 
   // What the values of a tensor must satisfy. Values that follow from constants and shapes are
@@ -148,7 +148,7 @@ public:
   Value checkIndices(Value indices, Value source, int64_t axis);
   /// The same starts, from each of which `count` positions must fit in `capacity`.
   Value checkStarts(Value starts, const Dim &count, const Dim &capacity);
-  /// `quotient` is a map that divides `dividend` by `divisor`, which if whole must not be zero.
+  /// Checks that an integer `divisor` is not zero. `quotient` is the map that divides by it.
   void checkDivisor(Value quotient, Value dividend, Value divisor);
 
 private:

@@ -64,7 +64,7 @@ Value Builder::checkStarts(Value starts, const Dim &count, const Dim &capacity) 
 void Builder::checkDivisor(Value quotient, Value dividend, Value divisor) {
   if (isa<FloatType>(elementTypeOf(divisor)) || typeOf(quotient).getNumElements() == 0)
     return;
-  // Shape arithmetic must stay something that the importer can follow.
+  // Check shape arithmetic on the host, since a device check would keep it from being folded.
   auto known = getKnownElements(divisor);
   if (!known || (!llvm::all_of(*known, std::mem_fn(&KnownElement::getConstant)) &&
                  !getKnownElements(dividend)))

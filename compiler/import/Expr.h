@@ -7,7 +7,7 @@
 
 namespace warpsmith::import {
 
-/// What ONNX lets a cast to a float of 8 bits or fewer choose.
+/// The options of ONNX's Cast to a float of 8 bits or fewer.
 struct CodeRounding {
   bool saturates = true;
   graph::PowerRounding ofScales = graph::PowerRounding::Up;
@@ -36,7 +36,7 @@ public:
   /// type.
   Expr cast(mlir::Type to, CodeRounding rounding = {}) const;
 
-  /// The same value. Unless `holds`, the run has a fault, which shows it between the two texts.
+  /// The same value. Where `holds` is false, the run reports a fault: `before`, the value, `after`.
   Expr checked(Expr holds, llvm::StringRef before, llvm::StringRef after) const {
     return with(
         graph::CheckOp::create(*builder, value.getLoc(), value, holds.value, before, after));

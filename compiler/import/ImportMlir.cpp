@@ -37,7 +37,7 @@ void checkNesting(StringRef text, const std::string &path) {
 }
 
 void checkConstant(ConstantOp constant, const std::string &path) {
-  // A few characters of text can stand for any number of elements, and all of them are stored.
+  // Limits a splat, since a few characters of text can expand to any number of stored elements.
   constexpr double maxSplatBytes = 0x1p32;
   std::string name = constant.getName().value_or("").str();
   if (!hasData(constant))

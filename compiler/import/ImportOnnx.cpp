@@ -12,7 +12,7 @@ using namespace mlir;
 namespace warpsmith::import {
 namespace {
 
-// Far above real models. They stop recursive functions, and those that double at every level.
+// Limits far above real models, which stop recursive and exponentially expanding functions.
 constexpr int maxNesting = 64;
 constexpr int64_t maxNodes = 1'000'000;
 constexpr int maxPasses = 64;
@@ -27,7 +27,7 @@ struct Scope {
   int depth = 0;
   /// The path of calls that lead here.
   std::string prefix;
-  /// Those of the call that is being expanded.
+  /// The attributes of the call that is being expanded.
   const onnx::Attributes *attributes = nullptr;
   /// An initializer becomes an op when it is first used.
   llvm::StringMap<std::variant<Failed, Binding, const onnx::Tensor *>> names;

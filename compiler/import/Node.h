@@ -29,7 +29,7 @@ public:
         inputs(std::move(inputs)), attributes(attributes) {}
 
   const int64_t opset;
-  /// Those that are left out count too.
+  /// Includes the outputs that are left out.
   const size_t outputCount;
 
   size_t inputCount() const { return inputs.size(); }

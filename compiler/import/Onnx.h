@@ -73,7 +73,7 @@ struct Function {
 };
 
 struct Model {
-  /// Of the default domain.
+  /// The default domain's opset.
   std::optional<int64_t> opset;
   Graph graph;
   std::vector<Function> functions;

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 namespace warpsmith::onnx {
 namespace {
 
-// Fields that came after the onnx.proto of the oldest supported system.
+// Fields that the onnx.proto of the oldest supported system lacks.
 constexpr int nodeOverloadField = 8, functionDefaultsField = 11, functionOverloadField = 13;
 
 std::string getDomain(const std::string &domain) { return domain == "ai.onnx" ? "" : domain; }
@@ -85,7 +85,7 @@ public:
   }
 
 private:
-  /// Protobuf would copy the initializers' raw data, so it is not shown those fields.
+  /// Parses all but the initializers' raw data, which protobuf would copy.
   bool parse(proto::ModelProto &model) {
     auto parseInitializer = [&](std::string_view bytes) {
       proto::TensorProto *tensor = model.mutable_graph()->add_initializer();
@@ -220,7 +220,7 @@ private:
     result.owner = data;
   }
 
-  /// The name is checked as it is written, so a link that a hub cache put there may lead anywhere.
+  /// Checks the path as written, without following links, so that a model hub's cache links work.
   std::shared_ptr<MappedFile> openExternalFile(const std::string &tensor,
                                                const std::string &location) {
     fs::path relative = fs::path(location).lexically_normal();

@@ -42,7 +42,7 @@ OperatorTable getSequenceOperators();
 /// Null if unknown. Outside the default domain, a name starts with its domain and a dot.
 const Operator *findOperator(llvm::StringRef name);
 
-/// The tables of docs/operators.md.
+/// The tables of docs/reference/operators.md.
 std::string describeOperators();
 
 } // namespace warpsmith::import

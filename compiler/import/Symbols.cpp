@@ -135,7 +135,7 @@ std::optional<Symbols::Requirement> Symbols::getOpenRequirement(const Dim &a, co
   Dim shared = getSharedTerms(lhs, rhs);
   lhs -= shared;
   rhs -= shared;
-  // `past + seq - total <= 0` reads better, and teaches more, as `past + seq <= total`.
+  // Write `past + seq - total <= 0` as `past + seq <= total`, from which more can be inferred.
   if (rhs == 0 && shared != 0) {
     std::vector<Term> negative = lhs.terms();
     std::erase_if(negative, [](const Term &term) { return term.coefficient > 0; });
@@ -242,8 +242,8 @@ bool Symbols::isFree(const Declared &symbol) const {
   return simplify(Dim::symbol(symbol.name)) == Dim::symbol(symbol.name);
 }
 
-/// Exports read a mask only up to `past + seq`, so strictly it may be longer. A longer one is a
-/// caller's mistake, though, and refusing it removes a symbol from every kernel.
+/// Turns `past + seq <= mask length` into an equality. Exports would accept a longer mask, but that
+/// is a caller's mistake, and refusing it removes a symbol from every kernel.
 void Symbols::equateMaskLength() {
   for (const Declared &symbol : declared)
     // NOLINTNEXTLINE(performance-for-range-copy): `substitute` rewrites the list.
@@ -253,8 +253,8 @@ void Symbols::equateMaskLength() {
         return substitute(symbol, known.lhs, known.why);
 }
 
-/// A name such as `past + seq` is believed only if the nodes say nothing of that dimension, because
-/// exporters also write `past + 1` where the graph needs `past + seq`.
+/// Replaces a dimension named like `past + seq` by that expression, but only if no node constrains
+/// it, because exporters also write `past + 1` where the graph needs `past + seq`.
 void Symbols::adoptDeclaredExpression() {
   for (const Declared &symbol : declared) {
     std::optional<Dim> value = Dim::parse(symbol.name);

@@ -27,7 +27,7 @@ public:
   /// These refuse what can never hold. `why` reads like "Add_3: the shapes must agree".
   void requireEqual(const Dim &a, const Dim &b, const std::string &why);
   void requireAtMost(const Dim &a, const Dim &b, const std::string &why);
-  /// For what fails only in odd corners. Nothing is learned from it, so it shapes no kernel.
+  /// Only checks at launch. No range is narrowed, so a rare condition changes no kernel.
   void checkAtLaunch(const Dim &a, const Dim &b, const std::string &why);
 
   /// Whether `a <= b` may be relied on: it is proved, or it fails only for an empty input, in

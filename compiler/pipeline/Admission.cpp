@@ -17,7 +17,7 @@ static std::string describe(const graph::SymbolValues &symbols) {
   return text;
 }
 
-/// Ten times what one block of scalar code would take the simulator.
+/// The simulator's time limit: ten times what one block of scalar code would take.
 static double patienceFor(graph::OpKind op, const graph::SymbolValues &symbols) {
   constexpr double least = 2, perMultiplyAdd = 1e-7, perElement = 1e-5;
   double perRow = perMultiplyAdd * trial::workPerRow(op, symbols) +

@@ -6,9 +6,9 @@
 
 namespace warpsmith {
 
-/// Simulates each hand-written contender at the ends of its ranges, where no tuning record vouches
-/// for it. One that is wrong or faults is disqualified, and one that is too large to simulate keeps
-/// only the sizes that were verified. Either is a warning.
+/// Simulates each hand-written contender at the ends of its ranges, unless a tuning record has
+/// verified it. One that is wrong or faults is disqualified, and one that is too large to simulate
+/// keeps only the sizes that were verified. Both give a warning.
 void admitCustomKernels(Session &session, KernelCompiler &compiler, KernelFamily &family);
 
 } // namespace warpsmith

@@ -40,7 +40,7 @@ static graph::Precision parsePrecision(const std::string &name) {
   return graph::Precision::TF32;
 }
 
-/// A dimension that is named like one of the compiler's own symbols would be taken for it.
+/// Refuses a dimension that is named like one of the compiler's own symbols.
 static void checkDimensionNames(func::FuncOp model) {
   using namespace graph::cache;
   Ranges ranges = graph::getRanges(model);

@@ -27,7 +27,7 @@ struct CompileOptions {
   std::string precision, quantize, tuning;
   /// Empty to search for it.
   std::filesystem::path ptxas;
-  /// Off, every intermediate is still in the workspace after a run, and all tensors are dense.
+  /// If false, every intermediate is still in the workspace after a run, and all tensors are dense.
   bool reuseWorkspace = true;
   /// Key/value caches have a fixed capacity, and their length is an input.
   bool deviceLength = false;

@@ -24,7 +24,7 @@ std::vector<CustomKernel> readCustomKernels(Session &session, ArrayRef<std::stri
   return customs;
 }
 
-/// To someone who asks for an instruction, a list of schedules does not say that the chip lacks it.
+/// Refuses a force for an instruction that the target lacks, by naming the missing feature.
 static void refuseMissingFeature(const arbiter::Force &force, const Target &target) {
   if (llvm::any_of(schedules::allSchedules(), [&](auto *each) { return force.names(*each); }))
     return;

@@ -17,7 +17,7 @@ public:
     return file ? file->records : arbiter::shippedRecords().records;
   }
 
-  /// Warns of what was given and went unheeded by all the arbiters of one target.
+  /// Warns of hand-written kernels and records that none of one target's arbiters used.
   void reportUnused(llvm::ArrayRef<const arbiter::Arbiter *> arbiters) const;
 
   llvm::SmallVector<arbiter::Force> forces;
@@ -28,7 +28,7 @@ private:
 
   Session &session;
   std::string fileName;
-  /// Nothing stands for the shipped records.
+  /// If absent, the shipped records are used.
   std::optional<arbiter::Records> file;
 };
 

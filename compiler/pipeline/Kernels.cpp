@@ -20,7 +20,7 @@ using namespace mlir;
 
 namespace warpsmith {
 namespace {
-/// The fault lies in one candidate of a schedule, so another may do.
+/// A failure of one candidate, after which the arbiter can choose another.
 struct CandidateFailure : Error {
   CandidateFailure() : Error("could not be built") {}
 };

@@ -1,5 +1,5 @@
-// Compiles the kernels of a fused model. Ops that compute the same thing share their kernels; a
-// kernel that cannot be built, that spills, or whose wgmma ptxas serialised, gives way to the
+// Compiles the kernels of a fused model. Ops that compute the same thing share their kernels. A
+// kernel that cannot be built, that spills, or whose wgmma ptxas serialised, is replaced by the
 // arbiter's next choice.
 
 #pragma once
@@ -21,14 +21,14 @@ struct CompiledKernel {
   const runtime::KernelResources &resources() const { return code.assembly.report.at(name); }
 };
 
-/// The kernels, one a bucket, of some ops that compute the same thing on one target.
+/// The kernels, one for each bucket, that a set of equal ops share on one target.
 struct KernelFamily {
   std::string name;
   std::unique_ptr<arbiter::Arbiter> arbiter;
   std::vector<CompiledKernel> kernels;
 };
 
-/// Without an explanation.
+/// The kernel's manifest entry, without its explanation.
 runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel);
 trial::Entrant entrantOf(const KernelFamily &family, const CompiledKernel &kernel);
 /// "spilled: 24 bytes" or the like. Empty if ptxas found no fault with it.
@@ -40,7 +40,7 @@ void addAllocationPasses(mlir::OpPassManager &passes);
 struct TargetKernels {
   const Target *target;
   std::vector<KernelFamily> families;
-  /// By the op's place in the model.
+  /// The index of each op's family, in model order.
   std::vector<size_t> familyOfOp;
 };
 
@@ -48,7 +48,7 @@ class KernelCompiler {
 public:
   KernelCompiler(Session &session, const CompileOptions &options);
 
-  /// Ops share a family only if the same of `later`, kernels yet to be entered, are for them.
+  /// `later` has hand-written kernels yet to be entered. Ops that they tell apart share no family.
   std::vector<TargetKernels> compile(mlir::func::FuncOp model,
                                      llvm::ArrayRef<arbiter::CustomKernel> later = {});
   /// Fills in a kernel that has its name and its contender. Several threads may call this.

@@ -24,7 +24,7 @@ Session::Session(std::function<void(const std::string &)> notify) : listener(std
   registerDialects(registry);
   emit::registerTranslations(registry);
   context.appendDialectRegistry(registry);
-  // Loading a dialect is the one thing that threads may not do.
+  // Load every dialect now, because loading one is not thread-safe.
   context.loadAllAvailableDialects();
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) { record(diagnostic); });

@@ -11,8 +11,8 @@ namespace warpsmith::plan {
 
 namespace cache = graph::cache;
 
-/// The positions that a window's buffer has room for. That is read off the outermost stride, since
-/// an axis of extent 1 reports the stride that continues the axis within.
+/// The number of positions that a cache's buffer can hold. It comes from the outermost stride,
+/// because the stride of an axis of extent 1 says nothing about the room inside it.
 static ExprId roomOf(Interface &interface, ArrayRef<Dim> shape, StringRef room,
                      const Dim &positions, ExprId outerStride) {
   if (shape.front().getSymbol() == room)
@@ -34,7 +34,7 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
       known->second = exprs().min(known->second, most);
   }
 
-  // A cache whose outer extents are all 1 shows no room, so one of each shape is asked.
+  // Strides show no room if all outer extents are 1, so take the maximum over the cache shapes.
   auto raise = [&](StringRef room, ExprId shown) {
     auto [known, isFirst] = derived.try_emplace(room, shown);
     if (!isFirst)
@@ -57,7 +57,7 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
   derived[cache::apart] = exprs().sub(ExprId::One, allShare);
 }
 
-/// A tensor whose type has room to spare is a window: it has fewer positions, and the same strides.
+/// Describes each cache as a window on its buffer: it has fewer positions, and the same strides.
 void Interface::describeCaches(func::FuncOp model) {
   std::optional<graph::CacheExtents> extents = graph::getCacheExtents(model);
   if (!extents)

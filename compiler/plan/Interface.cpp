@@ -22,7 +22,7 @@ ElementType storedType(Type type) {
   refuse("a bundle cannot hold tensors of {}", debugString(type));
 }
 
-/// Half a byte may be stored through the whole word that it lies in.
+/// Refuses a 4-bit output that ends inside a word, since its stores may rewrite the whole word.
 static void checkWholeWords(func::FuncOp model) {
   for (auto [index, type] : llvm::enumerate(model.getResultTypes())) {
     auto tensor = cast<graph::TensorType>(type);
@@ -33,7 +33,7 @@ static void checkWholeWords(func::FuncOp model) {
   }
 }
 
-/// The ranges are what users are shown, so they lose the ends that no run could have.
+/// The symbols' ranges without the values that the requirements rule out, since users see them.
 static Ranges getAttainableRanges(func::FuncOp model) {
   Ranges ranges = graph::getRanges(model);
   auto trim = [&](const Dim &nonNegative) {

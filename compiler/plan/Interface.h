@@ -10,7 +10,7 @@ namespace warpsmith::plan {
 /// Refuses a type that a bundle cannot hold.
 ElementType storedType(mlir::Type type);
 
-/// Writes a fused model's interface into a bundle, and then translates into that bundle's terms.
+/// Writes a fused model's interface into a manifest, and translates Dims and tensors for it.
 class Interface {
 public:
   Interface(mlir::func::FuncOp model, bundle::BundleContents &contents);
@@ -18,7 +18,7 @@ public:
   runtime::ExprTable &exprs() { return contents.manifest.exprs; }
   runtime::ExprId expr(const Dim &value);
   runtime::Pointer addressOf(mlir::Value tensor);
-  /// Of the input that holds the caches' length.
+  /// The address of the input that holds the caches' length.
   runtime::Pointer addressOfLength() const {
     return {runtime::BufferKind::Input, uint32_t(contents.manifest.inputs.size() - 1)};
   }

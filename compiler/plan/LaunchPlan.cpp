@@ -21,7 +21,7 @@ public:
   runtime::Operation plan(const PlannedOp &planned);
   ExprId workspaceBytes() { return exprs.add(scratchStart, scratchBytes); }
 
-  /// Of the ops that are planned so far.
+  /// The checks of the ops that are planned so far.
   std::vector<Check> checks;
 
 private:
@@ -140,7 +140,7 @@ Launch Planner::launch(graph::OpKind op, const KernelUse &use, int phase) {
   return launch;
 }
 
-/// A count too large to state is no reason to refuse a model.
+/// The count as an expression, or nothing if it overflows. It serves only reports.
 std::optional<ExprId> Planner::estimate(const Dim &count) {
   if (count.hasOverflowed())
     return std::nullopt;

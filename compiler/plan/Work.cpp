@@ -22,7 +22,7 @@ Dim countFlops(OpKind op) {
          int64_t(attention.getDepth() + attention.getValueSize());
 }
 
-/// The points of `domain` that differ in a coordinate of `offset`.
+/// The number of distinct elements that `offset` can address over `domain`.
 static Dim countPlaces(const Dim &offset, ArrayRef<Dim> domain) {
   Dim places = 1;
   for (auto [axis, extent] : llvm::enumerate(domain))
@@ -31,7 +31,7 @@ static Dim countPlaces(const Dim &offset, ArrayRef<Dim> domain) {
   return places;
 }
 
-/// Without the spare room of a cache.
+/// The tensor's elements, not counting the spare room of a cache.
 static Dim countElements(Value tensor) {
   Dim count = product(shapeOf(tensor));
   if (auto extents = getCacheExtents(tensor.getParentRegion()->getParentOfType<func::FuncOp>()))

@@ -6,7 +6,7 @@
 
 namespace warpsmith::plan {
 
-/// Of its products. Attention does not count the scores above a causal diagonal.
+/// The FLOPs of the op's products. Attention's scores above a causal diagonal are not counted.
 Dim countFlops(graph::OpKind op);
 
 /// Each element that it reads or writes counts once. For irregular accesses this is an upper bound.

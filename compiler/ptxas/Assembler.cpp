@@ -14,7 +14,7 @@ namespace warpsmith::ptxas {
 
 namespace fs = std::filesystem;
 
-/// ptxas says "Instruction 'wgmma.fence' not supported on .target 'sm_90'", but not what would do.
+/// Advice for ptxas's "Instruction 'wgmma.fence' not supported on .target 'sm_90'": what to use.
 static std::string wayForward(std::string_view output) {
   const Target *written = findTarget(before(after(output, "not supported on .target '"), "'"));
   for (const FeatureInfo &info : allFeatures())
@@ -48,7 +48,7 @@ static std::string wayForward(std::string_view output) {
          result.exitStatus, quoted, wayForward(result.output));
 }
 
-/// ptxas ignores a failure of its last write. A cubin ends with its two tables of headers.
+/// Whether the cubin has all of its header tables. ptxas ignores a failure of its last write.
 static bool isWhole(std::string_view cubin) {
   Elf64_Ehdr header;
   if (cubin.size() < sizeof header)

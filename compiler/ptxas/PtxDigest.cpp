@@ -101,8 +101,8 @@ private:
 
 } // namespace
 
-/// Compilers number their own constants (`$str$3`, `__unnamed_2`) across the module. Any other
-/// name may be one that the host or the linker looks up, so it counts.
+/// Whether a name is numbered by the compiler (`$str$3`, `__unnamed_2`), and so left out of the
+/// digest. Any other name counts, since the host or the linker may look it up.
 static bool isCompilerNumbered(const PtxDefinition &definition) {
   return (definition.symbol.starts_with('$') || definition.symbol.starts_with("_$") ||
           definition.symbol.starts_with("__")) &&

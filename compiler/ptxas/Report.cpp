@@ -56,8 +56,8 @@ static std::vector<std::string_view> entriesBehind(std::string_view remark,
 
 namespace {
 
-/// ptxas prints an entry, then its callees, each with figures that hold for this caller alone.
-/// Remarks come first of all, so they are placed last.
+/// Reads ptxas's log. Each entry is followed by its callees, with figures for that caller alone.
+/// Remarks are printed before any entry, so they are assigned to entries at the end.
 class LogReader {
 public:
   void read(std::string_view line) {

@@ -23,8 +23,7 @@ struct Toolkit {
 /// CUDA_PATH, PATH and /usr/local/cuda. Refuses if there is no ptxas, or one too old to use.
 Toolkit findToolkit(const std::filesystem::path &named = {});
 
-/// Refuses if the ptxas that `findToolkit` takes unasked is known to write wrong machine code for
-/// one of `targets`.
+/// Refuses if the default ptxas is known to write wrong machine code for one of `targets`.
 void requireSoundToolkit(std::span<const Target *const> targets);
 
 } // namespace warpsmith::ptxas

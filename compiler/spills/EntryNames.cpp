@@ -33,7 +33,7 @@ static std::vector<std::string> namesWithin(const ptxas::PtxModule &module) {
 
 /// `origin` below the folder that all of `origins` share, as one word of a table.
 static std::string qualifier(const fs::path &origin, const std::set<fs::path> &origins) {
-  // The set is sorted, so what its ends share, all share.
+  // The set is sorted, so a prefix of its first and last paths is common to all.
   fs::path first = origins.begin()->parent_path(), last = origins.rbegin()->parent_path(), shared;
   for (const fs::path &part : std::ranges::subrange(
            first.begin(),
@@ -56,7 +56,7 @@ void nameEntries(std::span<Source> sources) {
   for (Source &source : sources)
     for (std::string &name : source.names) {
       if (const std::set<fs::path> &users = origins[name]; users.size() > 1) {
-        // Triton names each file after its one entry; once is enough.
+        // Triton names each file after its one entry, so avoid repeating that name.
         std::string origin = qualifier(source.origin, users);
         name = origin.ends_with('/' + name) ? origin : origin + '/' + name;
       }

@@ -91,7 +91,7 @@ static Pairing pairUp(const Survey &survey, const PinTable &table, Coverage cove
     if (auto node = unclaimed.extract(kernel.name))
       pair.pinned = *node.mapped();
   }
-  // A name gains or loses its origin as namesakes come and go. Its row still stands.
+  // A name has an origin prefix only while another kernel shares it, so match rows either way.
   std::map<std::string_view, std::vector<std::string_view>> longerNames;
   for (const auto &[entry, row] : unclaimed)
     for (std::string_view shorter : shorterNames(entry))
@@ -183,7 +183,7 @@ static PinRow updatedRow(const Pairing::Pair &pair, const PinTable &table) {
   if (!pair.pinned)
     return row;
   const PinRow &old = *pair.pinned;
-  // What other cards measured holds only as long as the kernel seems the same.
+  // Keep other cards' JIT figures only if ptxas's figures are unchanged.
   if (old.figures.sameAssembly(pair.measured))
     row.figures.jitLocal.insert(old.figures.jitLocal.begin(), old.figures.jitLocal.end());
   Movement movement(pair.measured, old.figures, table);
@@ -202,7 +202,7 @@ std::vector<std::string> pin(const Survey &survey, PinTable &table, const PinReq
   std::vector<std::string> changes, unexplained;
   for (const Pairing::Pair &pair : pairing.pairs) {
     PinRow row = updatedRow(pair, table);
-    // With only some of the inputs, the namesakes that gave a row its origin may be out of sight.
+    // Keep the row's name: the kernels that gave it its origin prefix may not be among the inputs.
     if (pair.pinned && request.coverage == Coverage::Partial)
       row.entry = pair.pinned->entry;
     std::string summary = fmt::format("{} {}", row.entry, describe(row.figures));

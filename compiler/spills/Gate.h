@@ -1,4 +1,4 @@
-// The spill gate: holds a survey against its pinned table, or moves the pins to match it.
+// The spill gate: compares a survey with its pinned table, or updates the pins to match it.
 
 #pragma once
 
@@ -19,7 +19,7 @@ enum class Coverage { Whole, Partial };
 struct Verdict {
   /// One line per finding, such as `gemm spill=56 pinned=252 BELOW`.
   std::vector<std::string> findings;
-  /// Entries, by how they fared. One that moved both ways counts as above.
+  /// Counts of entries by verdict. One that moved both ways counts as above.
   int equal = 0, above = 0, below = 0, unpinned = 0, stale = 0, unexplained = 0;
 
   bool passed() const { return findings.empty(); }
@@ -28,7 +28,7 @@ struct Verdict {
 Verdict check(const Survey &survey, const PinTable &table, Coverage coverage);
 
 struct PinRequest {
-  /// Goes on the rows that moved and are not zero. May be empty if there are none.
+  /// The comment for changed rows that are not zero. May be empty if there are none.
   std::string reason;
   /// YYYY-MM-DD
   std::string date;

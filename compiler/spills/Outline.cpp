@@ -23,7 +23,7 @@ public:
   void addPlan(const TargetPlan &plan);
 
 private:
-  /// Namesakes are told apart by their order.
+  /// Parts with the same name are told apart by their order.
   Part &add(PartName name);
   void addTensor(std::string_view role, const Tensor &tensor, size_t position);
   void addStep(Part &operation, const std::string &prefix, const TargetPlan &plan,
@@ -172,7 +172,7 @@ void Outliner::addPlan(const TargetPlan &plan) {
   for (size_t number = 1; const Check &check : plan.checks)
     add({Section::Plan, plan.target, fmt::format("check {}", number++)}).fields = {
         {"fault", check.before + (check.isFloat ? "FLOAT" : "INTEGER") + check.after}};
-  // A position would make every operation after a new one seem changed.
+  // Record each operation's predecessor. An index would change for all that follow a new one.
   std::string_view previous = "the start";
   for (const Operation &operation : plan.operations) {
     Part &part = add({Section::Plan, plan.target, "operation " + operation.name});

@@ -15,7 +15,7 @@ enum class Section { Interface, Weights, Plan };
 struct Part {
   /// Such as "shape" and "[batch, 64]", or "variant 2 step 1 grid" and "[132, 1, 1]".
   std::vector<std::pair<std::string, std::string>> fields;
-  /// The kernels that it launches or that read it, each after its target.
+  /// The kernels that it launches or that read it, as (target, name).
   std::set<std::pair<std::string, std::string>> kernels;
 };
 
@@ -33,7 +33,7 @@ struct Outline {
   Outline(std::filesystem::path path, const runtime::Manifest &manifest,
           std::span<const std::span<const std::byte>> weights);
 
-  /// Of the bundle, or of the model that would compile to it.
+  /// The path of the bundle, or of the model that would compile to it.
   std::filesystem::path path;
   std::map<PartName, Part> parts;
 };

@@ -8,7 +8,7 @@ namespace {
 
 /// A bundle's kernels that were surveyed.
 struct SurveyedKernels {
-  /// By target and name in the manifest, the name in the survey.
+  /// Maps a kernel's target and name in the manifest to its name in the survey.
   std::map<std::pair<std::string, std::string>, std::string> names;
   std::set<std::string> targets;
 };
@@ -92,7 +92,7 @@ std::vector<PartChange> diffOutlines(const Build &before, const Build &after) {
       changes.push_back({ChangeKind::Added, bundle, whole});
       continue;
     }
-    // A target that only one side has shows in its kernels.
+    // Compare only common targets. The kernel diff already reports the others.
     SurveyedKernels &shared = newCoverage[outline.path];
     std::erase_if(shared.targets, [&](const std::string &target) {
       return !oldCoverage[old.mapped()->path].targets.contains(target);

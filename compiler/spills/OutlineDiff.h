@@ -14,7 +14,7 @@ struct Build {
   /// As the user gave it.
   std::filesystem::path path;
   std::span<const Survey> surveys;
-  /// Of the models and bundles at or below `path`.
+  /// The outlines of the models and bundles at or below `path`.
   std::span<const Outline> outlines;
 };
 
@@ -30,7 +30,7 @@ struct PartChange {
   std::string bundle;
   PartName part;
   std::vector<Field> fields;
-  /// The new build's kernels that it bears on, by their surveys' names.
+  /// The new build's kernels that the change affects, by their names in the surveys.
   std::set<std::string> kernels;
 };
 

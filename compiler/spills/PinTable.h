@@ -1,5 +1,5 @@
-// A table of pinned figures: the file format that docs/spill-gate.md describes. Lines that are not
-// edited are written back as they were read.
+// A table of pinned figures: the file format that docs/guide/spill-gate.md describes. Lines that
+// are not edited are written back as they were read.
 
 #pragma once
 
@@ -13,7 +13,7 @@
 
 namespace warpsmith::spills {
 
-/// What the gate holds equal. All of it is zero or empty in a healthy kernel.
+/// The figures that the gate compares. All are zero or empty in a healthy kernel.
 struct Figures {
   int64_t spill = 0, spillLoads = 0, stack = 0;
   /// Codes such as C7511.
@@ -49,7 +49,7 @@ public:
   PinTable();
   /// Refuses a malformed table, naming `path` and the line.
   PinTable(std::string_view text, const std::filesystem::path &path);
-  /// It holds places in its own lines, which a copy would not have.
+  /// Not copyable, because its index points into its own lines.
   PinTable(PinTable &&) = default;
 
   /// In the file's order.
@@ -68,7 +68,7 @@ private:
     /// Empty for a row that must be printed afresh.
     std::string text;
     std::optional<PinRow> row;
-    /// As it was read; 0 for a new row.
+    /// The line number in the file; 0 for a new row.
     size_t number = 0;
   };
 

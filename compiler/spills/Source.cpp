@@ -75,7 +75,7 @@ static std::optional<int64_t> tritonSharedBytes(const fs::path &ptx) {
     if (metadata.has("num_warps") && metadata["shared"].integer() >= 0)
       return metadata["shared"].integer();
   } catch (const Error &) {
-    // No such file, or somebody else's: the size stays unknown, and is shown as such.
+    // The file is missing or is not Triton's, so the size is reported as unknown.
   }
   return std::nullopt;
 }

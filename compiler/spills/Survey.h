@@ -22,7 +22,7 @@ struct Measurement {
   std::optional<int64_t> jitLocal;
 
   int64_t sharedBytes() const { return resources.staticShared + dynamicShared.value_or(0); }
-  /// Of its code: see `ptxas::entryDigest`.
+  /// The digest of its code: see `ptxas::entryDigest`.
   std::string digest() const;
 };
 
@@ -46,8 +46,8 @@ struct Survey {
 struct SurveyOptions {
   /// None means each source's own.
   TargetList targets;
-  /// If set, it assembles everything. If not, a bundle's own figures stand for its own targets,
-  /// and the usual ptxas does the rest.
+  /// If set, this ptxas assembles everything. Otherwise a bundle's recorded figures are used for
+  /// its own targets, and the default ptxas assembles the rest.
   std::filesystem::path ptxas;
   /// The block size of entries that state none.
   std::optional<int64_t> threads;

@@ -22,7 +22,7 @@ struct Budget {
   /// What `limit` was before it was widened; 0 if it has not been.
   double usualLimit = 0;
 
-  /// The norm hides one wrong element among a million, so each element has a limit too. It is
+  /// The limit for each element, since the norm hides one wrong element among a million. It is
   /// relative to the element's own size plus the tensor's root mean square.
   double elementLimit() const { return perElement * limit; }
   static constexpr double perElement = 10;

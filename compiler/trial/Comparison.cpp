@@ -34,7 +34,7 @@ static double rootMeanSquare(const Array &array) {
   return count ? std::sqrt(sum / count) : 0;
 }
 
-/// Infinite where only equality will do, and it does not hold.
+/// The error of one element. Infinite if it must match exactly and does not.
 static double distance(const Array &actual, const Array &expected, int64_t index) {
   graph::Scalar got = actual.elements[index], wanted = expected.elements[index];
   if (!actual.isFloat())

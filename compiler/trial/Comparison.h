@@ -15,7 +15,7 @@ struct Comparison {
   /// "element [3, 17] is 0.5, not 0.25"; empty if none differs.
   std::string worstElement;
   int64_t worstIndex = 0;
-  /// Of that element, as `Budget::elementLimit` measures it.
+  /// That element's error, on the scale of `Budget::elementLimit`.
   double worstError = 0;
 
   std::string describe() const;

@@ -51,8 +51,8 @@ static std::vector<T> repeated(const std::vector<T> &pattern, size_t count) {
 }
 
 Operand Drawer::random(Value tensor, double deviation) {
-  // Drawing every element would take longer than the trial. Twice a prime is whole bytes of any
-  // type, and lines up with no tile.
+  // Repeat the values, since drawing them all would take longer than the trial. Twice a prime is a
+  // whole number of bytes in any type, and lines up with no tile.
   constexpr int64_t period = 2 * 32749;
   auto type = cast<FloatType>(graph::elementTypeOf(tensor));
   bool isSigned = APFloat::semanticsHasSignedRepr(type.getFloatSemantics());
@@ -155,7 +155,7 @@ FailureOr<std::vector<Operand>> drawOperands(graph::OpKind op, const graph::Symb
                                              Style style) {
   Drawer drawer(symbols, style);
   if (auto product = dyn_cast<graph::Product>(*op)) {
-    // Sums of about 1 do not overflow a 16-bit epilogue.
+    // Scale the factors so that sums are about 1, and do not overflow a 16-bit epilogue.
     double depth = std::max<int64_t>(valueOf(product.getDepth(), symbols), 1);
     for (graph::MatrixAttr b : product.getBs())
       if (Value factor = op->getOperand(b.getOperand());

@@ -14,7 +14,7 @@ struct Operand {
   std::vector<char> bytes;
 };
 
-/// The integers along a row. The later ones are for ops that fault on the earlier.
+/// How integers run along a row. The later styles are tried if the op faults on the earlier ones.
 enum class Integers : uint8_t { FromZero, FromOne, Alternating, Ones, Zeros };
 
 struct Style {

@@ -20,8 +20,8 @@ using runtime::TensorRef;
 
 constexpr uint8_t nanBytes = 0xff;
 
-/// An operand's shape may be `[batch*seq]`, from which no symbol can be read. So each symbol gets
-/// an empty argument of its own.
+/// Copies the op into a function of its own. Each symbol gets an empty argument, because a shape
+/// such as `[batch*seq]` does not determine its symbols.
 static OwningOpRef<func::FuncOp> isolate(graph::OpKind op) {
   Ranges ranges = graph::getRanges(op->getParentOfType<func::FuncOp>());
   OpBuilder builder(op.getContext());
@@ -32,7 +32,7 @@ static OwningOpRef<func::FuncOp> isolate(graph::OpKind op) {
                                     builder.getFunctionType(arguments, op->getResultTypes()));
   graph::setRanges(model, ranges);
   builder.setInsertionPointToEnd(model.addEntryBlock());
-  // Other threads read the uses of the op's operands, so the copy must never be among them.
+  // Map the operands first: other threads read their use lists, so the copy must not join them.
   IRMapping own;
   own.map(op->getOperands(), model.getArguments());
   Operation *copy = builder.clone(*op, own);
@@ -61,7 +61,7 @@ Rig::Rig(const Trial &trial, std::shared_ptr<const runtime::Device> given, int64
   llvm::append_range(first.inputs, llvm::map_range(alone->getArgumentTypes(), describe));
   llvm::append_range(first.outputs, llvm::map_range(alone->getResultTypes(), describe));
 
-  // A model finds its intermediates in the cache, if they fit, so all sets share them.
+  // All sets share the intermediates, since a real model would find them in L2 if they fit.
   SmallVector<TensorRef *> separate, shared;
   for (auto [index, tensor] : llvm::enumerate(first.inputs))
     (index < trial.operands.size() && isIntermediate(trial.op->getOperand(index)) ? shared
@@ -74,7 +74,7 @@ Rig::Rig(const Trial &trial, std::shared_ptr<const runtime::Device> given, int64
         tensors, [](TensorRef *each) -> int64_t { return runtime::alignBuffer(bytesOf(*each)); }));
   };
   bytesPerSet = bytesIn(separate);
-  // Larger ones push the rest out of the cache too.
+  // Intermediates that do not fit in L2 also evict the other tensors.
   int64_t turnover = bytesPerSet + (bytesIn(shared) > l2Bytes ? bytesIn(shared) : 0);
   int64_t count = l2Bytes == 0 || bytesPerSet == 0 || turnover > huge
                       ? 1
@@ -125,7 +125,7 @@ void Rig::run(const runtime::Model &model, int set, CUstream stream) const {
   model.run(tensors.inputs, tensors.outputs, workspaces.back().address(), workspaceBytes, stream);
 }
 
-/// The sampled elements of a result. Neighbours share a copy.
+/// Downloads the sampled elements of a result, with one copy for each run of neighbours.
 graph::Array Rig::download(size_t result) const {
   constexpr int64_t widestGap = 1 << 14, elementsPerByte = 8;
   const Sample &sample = trial.expected[result];

@@ -20,8 +20,8 @@ struct Entrant {
 
 class Rig {
 public:
-  /// The trial must outlive it. With `l2Bytes`, it keeps enough sets of the tensors that a run
-  /// finds in a cache of that size only what it would find there in the model.
+  /// The trial must outlive it. Given `l2Bytes`, it rotates through enough copies of the tensors
+  /// that a run finds in L2 only what it would find there in the model.
   Rig(const Trial &trial, std::shared_ptr<const runtime::Device> device, int64_t l2Bytes = 0);
 
   /// The kernel as a model of one operation, loaded the way a user's bundle is. It serves any rig
@@ -31,7 +31,7 @@ public:
   /// Runs it on results and a workspace that are full of NaN. Empty if it is within the budget.
   std::string whyWrong(const runtime::Model &model, double budget);
 
-  /// Again, after a kernel that may have written anywhere.
+  /// Restores the operands after a kernel that may have written anywhere.
   void uploadOperands();
 
   /// Queues a run on one of the sets. `whyWrong` must have seen the model.
@@ -52,7 +52,7 @@ private:
   std::deque<graph::Extents> shapes;
   std::vector<Tensors> sets;
   std::optional<runtime::DeviceBuffer> memory;
-  /// Of the tensors that each set has to itself. They lie at the start of `memory`, set after set.
+  /// The bytes of each set's own tensors. They lie at the start of `memory`, set after set.
   int64_t bytesPerSet = 0;
   /// The last is large enough for every model. Timed loops may still refer to the others.
   std::deque<runtime::DeviceBuffer> workspaces;

@@ -1,5 +1,5 @@
-// A comparison of NaNs with NaNs would pass any kernel. This measures what a reference is worth,
-// and says which values to draw when signed ones of about 1 give too little.
+// Measures how informative a reference result is, since comparing NaNs with NaNs would pass any
+// kernel. Also lists the input ranges to try when signed values of about 1 give too little.
 
 #pragma once
 
@@ -11,7 +11,7 @@ namespace warpsmith::trial {
 /// there are none.
 double substanceOf(const graph::Array &reference, mlir::Type type);
 
-/// No other values need be tried for a reference that has this much.
+/// With this much, no other input range is tried.
 inline constexpr double enoughSubstance = 0.9;
 
 struct Spread {
@@ -20,7 +20,7 @@ struct Spread {
   double at(double share) const { return low + share * (high - low); }
 };
 
-/// First the usual values. Between them, the others suit the domain of every operator, and steep
+/// The default range comes first. The others cover the domain of every operator, and suit steep
 /// functions and thresholds.
 inline constexpr std::optional<Spread> spreadsToTry[] = {
     std::nullopt,        Spread{0.05, 0.95},   Spread{1.05, 3}, Spread{-0.02, 0.02},

@@ -12,7 +12,7 @@ using namespace mlir;
 
 namespace warpsmith::trial {
 
-/// One row from each of equal stretches, so that errors that fill a few tiles are still met.
+/// Samples one row from each of equal stretches, so that an error in a few tiles is still found.
 static std::vector<int64_t> sampleRows(graph::OpKind op, const graph::SymbolValues &symbols) {
   constexpr int64_t work = 1 << 25, elements = 1 << 16, fewest = 16;
   int64_t total = valueOf(product(op.getDomain().drop_back()), symbols);
@@ -84,7 +84,7 @@ static FailureOr<Trial> tryStyle(graph::OpKind op, const graph::SymbolValues &sy
   return trial;
 }
 
-/// That of its poorest result.
+/// The least substance of any of its results.
 static double substanceOf(const Trial &trial) {
   double least = 1;
   for (const Sample &sample : trial.expected)
@@ -111,7 +111,7 @@ Trial Trial::prepare(graph::OpKind op, const graph::SymbolValues &symbols) {
   }
   if (!best)
     refuse("the op faults on all the operands that were tried: {}", complaint);
-  // The mean or the maximum of nothing is rightly no number.
+  // With an empty dimension, a mean or a maximum is correctly NaN or infinite.
   if (substanceOf(*best) == 0 &&
       !llvm::is_contained(llvm::make_second_range(ownSymbols(op, symbols)), 0))
     refuse("a result of the op is all NaN or infinite on all the operands that were tried");

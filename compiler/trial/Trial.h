@@ -1,4 +1,4 @@
-// One op at one size, with operands and with what the oracle says of its results.
+// One op at one size, with its operands and the oracle's results.
 
 #pragma once
 

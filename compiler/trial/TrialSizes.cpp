@@ -67,8 +67,8 @@ static void makeRoom(const Problem &problem, SymbolValues &symbols) {
         symbols[room.str()] = valueOf(extents->after, symbols);
 }
 
-/// Halves the largest of `names` until the tensors are just enough to fill a card. False if they
-/// then still take the host more than about a second.
+/// Halves the largest of `names` until the tensors just fill a card. Returns false if the host
+/// would still need more than about a second for them.
 static bool shrink(const Problem &problem, ArrayRef<std::string> names, SymbolValues &symbols) {
   constexpr double enough = 1 << 24, affordable = 1 << 26;
   auto halved = [&](const std::string &name) {
@@ -86,7 +86,7 @@ static bool shrink(const Problem &problem, ArrayRef<std::string> names, SymbolVa
   }
 }
 
-/// Takes the smallest of `names` that can grow to the next power of two. False if none can.
+/// Raises the smallest of `names` to the next power of two. False if all are at their limits.
 static bool grow(const Problem &problem, ArrayRef<std::string> names, SymbolValues &symbols) {
   const std::string *least = nullptr;
   for (const std::string &name : names)
@@ -98,8 +98,8 @@ static bool grow(const Problem &problem, ArrayRef<std::string> names, SymbolValu
   return least;
 }
 
-/// A kernel serves all values of the dimensions that it has no buckets for, such as a batch or a
-/// number of keys. So they are tried as given, all small, and each large by itself.
+/// Settings for the dimensions that have no buckets, such as a batch: as given, all small, and each
+/// large in turn. One kernel must serve all their values.
 static std::vector<SymbolValues> vary(const Problem &problem, ArrayRef<std::string> names,
                                       const SymbolValues &typical) {
   constexpr int64_t large = 4096;
@@ -116,7 +116,7 @@ static std::vector<SymbolValues> vary(const Problem &problem, ArrayRef<std::stri
 }
 
 std::vector<TuningBucket> bucketsToTune(const Problem &problem) {
-  // Between 1 and an MMA's rows all sizes run alike, and so they do once the card is long full.
+  // Sizes below an MMA's rows all run alike, and so do sizes far beyond filling the card.
   constexpr int64_t smallest = 16, largest = 16384;
   Dim extent = problem.bucketExtent();
   std::vector<std::string> growing = extent.symbols(), others;
@@ -188,7 +188,7 @@ public:
   }
 
 private:
-  /// Some seconds of the simulator, for a size that must be tried, and about one for any other.
+  /// Limits on simulation: a few seconds for a size that must be tried, and about one for others.
   static constexpr Effort patient{1 << 28, 1 << 22}, quick{1 << 24, 1 << 18};
 
   bool isAffordable(const SymbolValues &symbols, Effort most) const {
@@ -197,7 +197,7 @@ private:
            largestTensor(problem.op, symbols) <= most.elements;
   }
 
-  /// False if it is too large. Sizes that the kernel never sees are passed over.
+  /// Adds sizes to simulate, unless the kernel never sees them. False if they cost too much.
   bool add(SymbolValues symbols, Effort most) {
     makeRoom(problem, symbols);
     bool storesPerRow = graph::RowUniformity(problem.op).storesPerRow();
@@ -214,7 +214,7 @@ private:
     return true;
   }
 
-  /// Whether `value` was `relation` to what it is at `symbols`, in a trial that the kernel passed.
+  /// Whether the kernel passed a trial where `relation(value there, value at symbols)` holds.
   bool isVouched(const Dim &value, const SymbolValues &symbols,
                  function_ref<bool(int64_t, int64_t)> relation) const {
     return llvm::any_of(vouched, [&](const SymbolValues &passed) {
@@ -223,7 +223,7 @@ private:
     });
   }
 
-  /// Only the upper limits, such as a table's on `past + seq`.
+  /// Checks only the upper limits, such as a position table's on `past + seq`.
   bool meetsRequirements(const SymbolValues &symbols) const {
     return llvm::all_of(requirements, [&](graph::RequireAttr each) {
       return each.getRelation() == graph::Relation::Equal ||
@@ -232,7 +232,7 @@ private:
     });
   }
 
-  /// Takes each of `names` in turn as far as it can go while the bucket extent is at most `limit`.
+  /// Maximises each of `names` in turn, keeping the bucket extent at most `limit`.
   SymbolValues raised(SymbolValues symbols, ArrayRef<std::string> names, int64_t limit) const {
     for (const std::string &name : names) {
       int64_t good = symbols[name], most = problem.ranges.getSymbol(name).hi;
@@ -278,7 +278,7 @@ private:
       add(ragged(wanted), vouched.empty() ? patient : quick);
   }
 
-  /// Where the other dimensions are 1, too much is trivial. So they are larger if that is quick.
+  /// Tries the end of a range, and also with the other dimensions above 1, since 1 hides many bugs.
   bool addEnd(const SymbolValues &end, ArrayRef<std::string> names) {
     SymbolValues fuller = ragged(37);
     for (const std::string &name : names)
@@ -291,7 +291,7 @@ private:
     return toMultiple(raised(low, growing, limit), /*step=*/-1);
   }
 
-  /// The upper end of the bucket extent, or else the largest value that can be verified.
+  /// Verifies the upper end of the bucket extent, or else the largest value that is affordable.
   void addLongest() {
     constexpr int64_t longestWorthTrying = 1 << 14;
     longest = upTo(INT64_MAX);
@@ -309,7 +309,7 @@ private:
       add(toMultiple(raised(low, name, result.longest), /*step=*/-1), quick);
   }
 
-  /// No guard can keep the other values of such a dimension from a kernel, so it needs them all.
+  /// Verifies both ends of a dimension without buckets, since no guard can exclude its values.
   void addEnds(const std::string &name) {
     SymbolValues least = low, most = raised(low, name, INT64_MAX);
     least[name] = clampTo(problem, name, 0);
@@ -328,7 +328,7 @@ private:
   /// The op's dimensions that its bucket extent depends on, and the rest of them.
   std::vector<std::string> growing, others;
   SmallVector<graph::RequireAttr> requirements;
-  /// The least sizes that give the kernel something to do, and the same at its longest.
+  /// The least sizes that give the kernel work, and those with the longest verified bucket extent.
   SymbolValues low, longest;
   Verification result;
 };

@@ -8,7 +8,7 @@
 namespace warpsmith::trial {
 
 struct TuningBucket {
-  /// Values of the bucket extent. `symbols` gives the last.
+  /// A range of the bucket extent. At `symbols`, the extent is at the upper end.
   Interval sizes;
   /// For every symbol of the model.
   graph::SymbolValues symbols;
@@ -20,14 +20,14 @@ std::vector<TuningBucket> bucketsToTune(const schedules::Problem &problem);
 /// How a hand-written kernel is to be verified.
 struct Verification {
   std::vector<graph::SymbolValues> toSimulate;
-  /// It may take the values of the bucket extent up to this.
+  /// The largest value of the bucket extent for which it may be used.
   int64_t longest = INT64_MAX;
-  /// Unless this is empty, it may take none. Says why, and what would help.
+  /// If not empty, the kernel cannot be used: this says why, and what would help.
   std::string obstacle;
 };
 
-/// Both ends of each range that the candidate is to take, and some ragged sizes between. `vouched`
-/// are the sizes at which it has passed already.
+/// Plans to simulate both ends of each range, and some ragged sizes between. `vouched` are the
+/// sizes at which the candidate has already passed.
 Verification planVerification(const schedules::Problem &problem,
                               const schedules::Candidate &candidate,
                               llvm::ArrayRef<graph::SymbolValues> vouched);

@@ -42,7 +42,7 @@ static bool covers(const arbiter::Record &record, const Job &job) {
          llvm::all_of(job.shortlist.contenders, has);
 }
 
-/// The families that `--only` leaves. Adds each of its names that the model has to `found`.
+/// The families that `--only` selects. Adds each of its names that the model has to `found`.
 static SetVector<const KernelFamily *> select(Subject &subject, ArrayRef<std::string> only,
                                               std::set<std::string> &found) {
   SetVector<const KernelFamily *> families;
@@ -112,7 +112,7 @@ void Agenda::add(Subject &subject, const KernelFamily &family, const TuneOptions
 }
 
 void Agenda::putHeaviestFirst() {
-  // A family weighs what its last bucket does.
+  // A family's weight is the estimated time of its last bucket, times its number of ops.
   DenseMap<const KernelFamily *, double> weights;
   for (const Job &job : jobs) {
     const TargetKernels &untuned = job.subject->untuned;

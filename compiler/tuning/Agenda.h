@@ -30,10 +30,10 @@ struct Job {
 
 class Agenda {
 public:
-  /// `isQuiet` leaves out the notes, which a process before this one has printed.
+  /// `isQuiet` omits the notes, for a restarted tuner that has already printed them.
   Agenda(const TuneOptions &options, llvm::ArrayRef<arbiter::Record> earlier, bool isQuiet);
 
-  /// If time runs out, it has gone to the ops that a run spends the most time in: they come first.
+  /// The ops that take most of a run come first, in case time runs out.
   std::vector<Job> jobs;
   /// The buckets that `earlier` covers.
   size_t alreadyDone = 0;

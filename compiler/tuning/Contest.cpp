@@ -47,7 +47,7 @@ static bool stillWorks(const runtime::Device &device) try {
   return false;
 }
 
-/// Whatever goes wrong in `work` becomes the entry's outcome, in this process or in the next.
+/// Runs `work`, and records any fault as the entry's outcome, even one that restarts the tuner.
 void Contest::attempt(Entry &entry, const std::function<void()> &work) {
   auto blame = [&](const std::string &cause) {
     entry.result.outcome = arbiter::Outcome::Faulted;
@@ -91,11 +91,11 @@ void Contest::prepareLoop(Runner &runner, int iterations) {
   });
 }
 
-/// The runners take turns, so that a clock that drifts treats all alike.
+/// Times the runners in turns, so that a drifting clock affects all alike.
 void Contest::race(SmallVectorImpl<Runner *> &field, int rounds) {
   DenseMap<Runner *, std::vector<double>> samples;
   auto replay = [&](Runner *runner) {
-    // Long kernels without a rest would take the card to its power limit, and its clock would fall.
+    // Rest between long kernels, or the card would reach its power limit and lower its clock.
     constexpr double longKernel = 200e-6, rest = 4;
     double seconds = runner->loop->replay();
     samples[runner].push_back(seconds);
@@ -133,7 +133,7 @@ void Contest::time() {
     prepareLoop(*runner, iterations);
   race(field, isSimulated ? 0 : heats);
 
-  // The best of many noisy times is too good, so the leaders are timed again, and more closely.
+  // Time the leaders again with more rounds, since the least of many noisy times is biased low.
   std::ranges::sort(field, {}, &Runner::seconds);
   SmallVector<Runner *> leaders;
   for (auto [place, runner] : llvm::enumerate(field))

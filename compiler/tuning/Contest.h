@@ -17,7 +17,7 @@ struct Entry {
   /// Where the loaded kernel is kept, for the op's other buckets.
   std::unique_ptr<runtime::Model> *model = nullptr;
   double budget = 0;
-  /// The untuned choice, which is always timed as closely as the fastest.
+  /// Whether it is the untuned choice, which always gets as many rounds as the leaders.
   bool isIncumbent = false;
 };
 

@@ -9,7 +9,7 @@
 
 namespace warpsmith::tuning {
 
-/// Seconds, to which several threads may add.
+/// A total of seconds, to which several threads may add.
 class Stopwatch {
 public:
   /// Counts until the result is destroyed.

@@ -7,8 +7,8 @@ namespace warpsmith::tuning {
 using arbiter::Contender;
 
 Shortlist drawShortlist(const KernelFamily &family, Interval bucket, size_t breadth) {
-  // The cost model's mistakes are shared by candidates that are alike, so each is charged for the
-  // words of its name that are on the list already.
+  // To diversify the list, penalise a candidate for each word that its name shares with those
+  // already on it. The cost model makes the same mistakes on similar candidates.
   constexpr double likenessCharge = 0.05, hopeless = 3;
   Shortlist list;
   llvm::StringMap<int> uses;

@@ -15,7 +15,7 @@
 
 namespace warpsmith::tuning {
 
-/// Memory that outlives the child.
+/// Shared memory, which the parent can still read after the child dies.
 struct Watch::Shared {
   using Text = std::array<char, 1 << 14>;
   Text suspect, message;
@@ -64,7 +64,7 @@ void supervise(const std::function<void(Watch &)> &work) {
     std::fflush(nullptr);
     pid_t child = fork();
     if (child == 0) {
-      // The thread that serves interrupts did not come along.
+      // Restart the thread that handles interrupts, since fork does not copy it.
       ScratchFolder::removeAllOnInterrupt();
       prctl(PR_SET_PDEATHSIG, SIGTERM);
       try {

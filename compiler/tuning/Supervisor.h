@@ -12,12 +12,12 @@ namespace warpsmith::tuning {
 /// The supervised process's side.
 class Watch {
 public:
-  /// Runs `work`, for which `suspect` takes the blame if the process dies or `seconds` pass.
+  /// Runs `work`. If the process dies or `seconds` pass, the fault is recorded against `suspect`.
   void guard(const std::string &suspect, double seconds, const std::function<void()> &work);
-  /// Within `guard`: blames the suspect, and starts afresh.
+  /// Within `guard`: records the fault against the suspect, and restarts the process.
   [[noreturn]] void abandon(const std::string &cause);
 
-  /// What each suspect of an earlier process did.
+  /// The faults that ended earlier processes, by suspect.
   std::map<std::string, std::string> faults;
 
 private:
@@ -26,8 +26,8 @@ private:
   Shared *shared = nullptr;
 };
 
-/// Calls `work` in a child process, and again after each fault. A refusal there is one here. The
-/// caller must have neither busy threads nor the driver open.
+/// Calls `work` in a child process, and again after each fault. The child's refusal is thrown here.
+/// The caller must have neither busy threads nor the driver open.
 void supervise(const std::function<void(Watch &)> &work);
 
 } // namespace warpsmith::tuning

@@ -81,10 +81,10 @@ SharedKernel &Tuner::compile(const Job &job, const arbiter::Contender &contender
   return shared;
 }
 
-/// Compiles the kernels in the order in which they are needed, on whatever cores are idle. It stays
-/// only so far ahead of the device, as the time may run out first.
+/// Compiles kernels on idle cores, in the order in which they are needed. It stays a limited
+/// distance ahead of the device, as the time may run out first.
 void Tuner::compileAhead(const std::stop_token &stop) {
-  // On Linux this yields only for this thread, and for the threads and the ptxas that it starts.
+  // On Linux this lowers the priority of only this thread, and of the threads and ptxas it starts.
   constexpr int politeness = 10;
   constexpr size_t mostJobsAhead = 12;
   std::ignore = nice(politeness);
@@ -100,7 +100,7 @@ void Tuner::compileAhead(const std::stop_token &stop) {
       if (!stop.stop_requested())
         compile(jobs[number], *key.first);
     } catch (const std::exception &) {
-      // The job that needs it tries again, and reports.
+      // Ignore the error. The job that needs the kernel compiles it again and reports it.
     }
   });
 }
@@ -197,7 +197,7 @@ void Tuner::release(const Job &job) {
 
 void Tuner::run() {
   std::jthread compiler([this](const std::stop_token &stop) { compileAhead(stop); });
-  // An oracle holds its tensors as doubles, so it works only a few buckets ahead of the device.
+  // Prepare only a few buckets ahead of the device, because the oracle's float64 tensors are large.
   size_t ahead = std::clamp<size_t>(usableCores() / 2, 1, 6);
   std::deque<std::future<trial::Trial>> oracles;
   size_t started = 0;

@@ -94,7 +94,7 @@ static Dim extreme(const Atom &atom, bool greatest) {
   return atom.kind == Atom::Kind::Min ? min(lhs, rhs) : max(lhs, rhs);
 }
 
-/// Term by term. What is multiplied in a size is itself a size, and so not negative.
+/// The greatest or least value of `size`, term by term. Factors of sizes are never negative.
 static Dim extreme(const Dim &size, bool greatest) {
   Dim sum;
   for (const Term &term : size.terms()) {

@@ -53,8 +53,7 @@ Value roundToPowerOfTwo(ImplicitLocOpBuilder &builder, Value x, PowerRounding ro
   bits = arith::AndIOp::create(builder, bits, word(~mantissa));
   Value power = arith::BitcastOp::create(builder, x.getType(), bits);
 
-  // Bits are compared, since a cast to a code is no decision that would round the tensors before
-  // it.
+  // Compare bits, since a float comparison would be a decision and round the tensors before it.
   auto areSame = [&](Value a, Value b) -> Value {
     return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, bitsOf(a), bitsOf(b));
   };

@@ -8,7 +8,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
-/// Up to here a constant is readable in printed IR.
+/// Constants up to this size are printed inline in the IR.
 constexpr int64_t maxDenseElements = 16;
 
 /// MLIR packs booleans into bits and stores a splat once, so those are spelled out.

@@ -1,5 +1,5 @@
-// Finds the floats that decide something: those that are compared, floored or made integers. There
-// the last bit matters, so docs/numerics.md gives them rules of their own.
+// Finds deciding floats: those that are compared, floored or converted to integers. Their last bit
+// can change a result, so they have numerical rules of their own.
 
 #pragma once
 

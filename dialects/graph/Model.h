@@ -20,7 +20,7 @@ inline constexpr llvm::StringLiteral foldedInputsAttr = "graph.folded_inputs";
 inline constexpr llvm::StringLiteral tf32Attr = "graph.tf32";
 /// The model was narrowed to 16 bits, and its remaining f32 products are those over its caches.
 inline constexpr llvm::StringLiteral tf32CachesAttr = "graph.tf32_caches";
-/// The model was narrowed to 16 bits. Lists the locations of the nodes that were so before.
+/// The model was narrowed to 16 bits. Lists the locations of the nodes that already had 16 bits.
 inline constexpr llvm::StringLiteral narrowedAttr = "graph.narrowed";
 /// The memory plan, on the function and on its op-kinds; Storage.h reads it.
 inline constexpr llvm::StringLiteral workspaceAttr = "graph.workspace";

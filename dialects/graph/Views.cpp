@@ -17,7 +17,7 @@ LogicalResult verifyView(Operation *op, bool compatible) {
   return success();
 }
 
-/// True only where the bounds are known, since a symbolic slice is the importer's to guard.
+/// Whether a slice provably leaves its axis. The importer guards symbolic slices.
 bool leavesAxis(const Dim &start, int64_t step, const Dim &count, const Dim &extent) {
   auto isNegative = [](const Dim &dim) { return dim.getConstant().value_or(0) < 0; };
   auto isOutside = [&](const Dim &index) {

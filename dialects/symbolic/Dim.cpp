@@ -180,7 +180,7 @@ Dim Dim::substitute(llvm::function_ref<std::optional<Dim>(const Atom &)> replace
     Dim lhs = atom.lhs.substitute(replacement);
     Dim rhs = atom.rhs.substitute(replacement);
     Dim rebuilt = lhs == atom.lhs && rhs == atom.rhs ? of(atom) : combine(atom.kind, lhs, rhs);
-    // New operands may bring out other atoms, whose leaves must not be replaced a second time.
+    // Rebuilding may simplify to other atoms, whose leaves must not be replaced a second time.
     const Atom *same = rebuilt.getAtom();
     bool isOffered = same && (atom.isLeaf() || !same->isLeaf());
     return isOffered ? replacement(*same).value_or(rebuilt) : rebuilt;

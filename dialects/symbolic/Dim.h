@@ -101,7 +101,7 @@ private:
   std::shared_ptr<const Storage> storage;
 };
 
-/// What a polynomial cannot see into.
+/// An indivisible factor of a term: a symbol, a coordinate, a floordiv, a min or a max.
 struct Atom {
   enum class Kind : uint8_t { Symbol, Coordinate, FloorDiv, Min, Max };
 

@@ -74,7 +74,7 @@ unsigned sizeOf(const Atom &atom) {
 }
 
 /// Proves `dim >= 0` by eliminating one atom at a time: where `dim` is `slope*atom + rest` and the
-/// sign of the slope is known, the atom gives way to its worst case.
+/// sign of the slope is known, the atom is replaced by its worst case.
 class Prover {
 public:
   explicit Prover(const Ranges &ranges) : ranges(ranges) {}
@@ -174,7 +174,7 @@ std::optional<Dim> simplifyQuotient(const Dim &a, const Dim &b, const Ranges &ra
   if (!ranges.provablyNonNegative(b))
     return std::nullopt;
   auto isDigit = [&](const Dim &digit, const Dim &radix) {
-    // Not `provablyLess`, which takes it that both sides fit in 64 bits.
+    // Avoid `provablyLess`, which assumes that both sides fit in 64 bits.
     return ranges.provablyNonNegative(digit) && ranges.provablyNonNegative(radix - digit - 1);
   };
   for (int64_t quotient : {0, 1, -1})

@@ -102,7 +102,7 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, InferTypeOpAdaptor]> {
   let assemblyFormat = "$kind $input attr-dict `:` qualified(type($input))";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// How many warps hold parts of one row. More than one meet in shared memory.
+    /// How many warps hold parts of one row. Several warps combine theirs through shared memory.
     int getWarpsPerRow();
   }];
 }

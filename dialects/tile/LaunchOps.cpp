@@ -36,15 +36,14 @@ static void findEarlyAccesses(KernelOp kernel, Block &block, SmallVectorImpl<Ope
   auto mayChange = [&](Value operand) {
     return isa<BufferType, TensorMapType>(operand.getType()) && !kernel.isConstant(operand);
   };
-  // If all blocks left without waiting, the kernel could end before the one that it follows.
-  // A fault is reported whenever it is found.
+  // Leaving must wait too, or the kernel could end before its predecessor. Faults need not wait.
   auto mustWait = [&](Operation *op) {
     return isa<LeaveOp>(op) || (!isa<FaultOp>(op) && llvm::any_of(op->getOperands(), mayChange));
   };
   for (Operation &op : block) {
     if (isWait(&op))
       return;
-    // One role's wait says nothing about another's threads, so the search goes on after them.
+    // A wait in one role does not cover the other roles' threads, so the search continues.
     if (auto roles = dyn_cast<RolesOp>(op)) {
       for (RoleOp role : roles.getOps<RoleOp>())
         findEarlyAccesses(kernel, *role.getBody(), found);

@@ -44,7 +44,7 @@ LogicalResult SubviewOp::verify() {
   };
   if (!contains(source.getShape(), {}, shape) || panelsOf(source) != panelsOf(getType()))
     return emitOpError("must be a smaller tile with the same panels");
-  // What is only known at run time is taken on trust.
+  // Offsets that are known only at run time are not checked.
   Point origin{int(getConstantIntValue(getRow()).value_or(0)),
                int(getConstantIntValue(getColumn()).value_or(0))};
   Axis inner = source.getContiguousAxis();

@@ -1,6 +1,6 @@
 // A kernel whose grid depends on the symbol `$phase` is launched twice, with 0 and then with 1 for
-// that symbol. The second phase sees all that the first one stored, so blocks can join their
-// results with no counter to clear and nobody spinning.
+// that symbol. The second phase sees all that the first one stored, so blocks can merge their
+// results without counters or spinning.
 
 #pragma once
 
@@ -14,7 +14,7 @@ inline int phaseCount(KernelOp kernel) {
   return llvm::is_contained(kernel.getGrid().symbols(), phaseSymbol) ? 2 : 1;
 }
 
-/// Neither term is subtracted, so a bound on both values bounds the result.
+/// `first` or `second`, by the phase. It subtracts neither, so their bounds also bound the result.
 inline Dim byPhase(const Dim &first, const Dim &second) {
   Dim phase = Dim::symbol(phaseSymbol);
   return max(1 - phase, 0) * first + min(phase, 1) * second;

@@ -1,4 +1,4 @@
-// The channel between those who copy tiles in and those who multiply them.
+// Rings: the multi-stage shared-memory channel from the producers of tiles to their consumers.
 
 def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
   let summary = "Makes a ring";

@@ -1,4 +1,4 @@
-// The tile dialect's operations. docs/tile-dialect.md gives the reasons behind them.
+// The tile dialect's operations. docs/internals/tile-dialect.md gives the reasons behind them.
 
 #pragma once
 

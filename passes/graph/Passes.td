@@ -16,9 +16,9 @@ def RoundDecisions : Pass<"graph-round-decisions", "::mlir::func::FuncOp"> {
 def Simplify : Pass<"graph-simplify", "::mlir::func::FuncOp"> {
   let summary = "Folds constants and shape arithmetic, and removes what exporters leave behind";
   let description = [{
-    One sweep over the ops, so the time is linear. docs/graph-dialect.md lists the rewrites. Two
-    things are never done: a mask or an index that is computed from coordinates does not become a
-    constant, and a weight is not copied for a mere view of it.
+    One sweep over the ops, so the time is linear. docs/internals/graph-dialect.md lists the
+    rewrites. Two things are never done: a mask or an index that is computed from coordinates does
+    not become a constant, and a weight is not copied for a mere view of it.
   }];
 }
 
@@ -84,7 +84,7 @@ def FormKernels : FusionPass<"graph-form-kernels"> {
   let summary = "Groups primitives into op-kinds";
   let description = [{
     Afterwards the function holds only constants and op-kinds, and each of its results is a distinct
-    result of an op-kind. docs/fusion.md says what fuses, and why.
+    result of an op-kind. docs/internals/fusion.md says what fuses, and why.
   }];
   let options = [
     Option<"attention", "attention", "bool", "true", "Recognise attention">,

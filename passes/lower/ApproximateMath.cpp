@@ -26,7 +26,7 @@ public:
   Value rsqrt(Value x) { return call("llvm.nvvm.rsqrt.approx.f", x); }
   Value tanh(Value x) { return call("llvm.tanh.f32", x, LLVM::FastmathFlags::afn); }
 
-  /// As a product, so that a row's elements share one reciprocal.
+  /// Multiplies by the reciprocal, so that a row's elements can share it.
   Value divide(Value x, Value y) {
     APFloat divisor(0.0f);
     if (matchPattern(y, m_ConstantFloat(&divisor)))

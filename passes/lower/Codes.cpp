@@ -65,7 +65,7 @@ public:
     auto field = [&](uint32_t kept, uint32_t flipped) {
       return asFloats(ptx::maskAndFlip(builder, shift(word, -offset), each(kept), each(flipped)));
     };
-    // bf16 has no room for the sign bit of a byte. In the exponent, it is worth just as much.
+    // bf16's mantissa has no room for a byte's sign bit, but it has the same value in the exponent.
     if (bits > to.mantissa)
       return LLVM::FSubOp::create(builder, field(sign - 1, base), field(sign, base));
     return LLVM::FSubOp::create(builder, field(2 * sign - 1, base | sign), floats(base | sign));
@@ -177,7 +177,7 @@ static Value roundInSoftware(Builder &builder, Value bits, Type code) {
   return words.either(rounded, words.mask(words.shift(bits, to.bits - 32), allOnes + 1));
 }
 
-/// The hardware's conversions saturate, so they serve only where that changes nothing.
+/// Whether `x` is clamped to the code's range, so that a saturating conversion changes nothing.
 static bool isClamped(Value x, FloatType code) {
   double largest = APFloat::getLargest(code.getFloatSemantics()).convertToDouble();
   auto isBound = [&](Value value) {

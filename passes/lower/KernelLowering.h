@@ -133,7 +133,7 @@ private:
   void lower(tile::LoadOp op);
   void lower(tile::StoreOp op);
   void lower(tile::PublishOp op);
-  /// Shows the group's stores to TMA and wgmma.
+  /// Makes the group's shared-memory stores visible to TMA and wgmma.
   void publish();
   /// This group's `bytes` of what was allocated for all groups at `offset`.
   mlir::Value sharedAt(int offset, int bytes);

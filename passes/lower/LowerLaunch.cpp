@@ -14,7 +14,7 @@ void KernelLowering::lower(GridDepOp op) {
                                               : NVVM::GridDepActionKind::launch_dependents);
 }
 
-/// A read-only load may be moved above the wait, by LLVM and by ptxas alike.
+/// Whether loads may be marked read-only. LLVM and ptxas can hoist those above the grid wait.
 bool KernelLowering::isReadOnly(Value buffer) { return !isDependent || kernel.isConstant(buffer); }
 
 void KernelLowering::lower(PrefetchOp op) {

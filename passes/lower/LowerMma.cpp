@@ -101,7 +101,7 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
   if (op.getAccumulator() && isa<FragType>(op.getAccumulator().getType()))
     sums = ptx::pin(builder, sums);
 
-  // Hoisted out of a loop, every descriptor of a tile that stays would take two registers.
+  // Keep descriptors inside the loop. Hoisted, each one of a fixed tile would take two registers.
   Value leftAddress = leftTile ? get(op.getLeft()) : Value();
   auto loop = op->getParentOfType<scf::ForOp>();
   if (leftTile && loop && loop.isDefinedOutsideOfLoop(op.getLeft())) {

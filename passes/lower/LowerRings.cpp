@@ -47,7 +47,7 @@ void KernelLowering::initializeBarriers(Int warp) {
   if (withBarriers.empty())
     return;
 
-  // Every copy waits for this, so three warps share it out.
+  // Three warps share this set-up, since every copy waits for it.
   int warps = kernel.getWarps();
   inOneThread(warp.equals(warps - 1), [&] {
     for (BlockArgument argument : kernel.getArguments())
@@ -94,7 +94,7 @@ void KernelLowering::awaitPeers(RoleOp role) {
   }
 }
 
-/// The loop is visible to LLVM; one hidden in inline PTX costs descriptors their uniform registers.
+/// Spins in a loop that LLVM can see. With one in inline PTX, descriptors lose uniform registers.
 void KernelLowering::waitForParity(Value barrier, Int parity) {
   scf::WhileOp::create(
       builder, TypeRange(), ValueRange(),
@@ -164,7 +164,7 @@ bool KernelLowering::mayLoadFromTmaStage(Operation &op) {
   return !isa_and_present<AllocOp>(source);
 }
 
-/// A release can overtake the warp's loads, and TMA would then overwrite what they are reading.
+/// Waits for the warp's loads. A release could overtake them, and TMA would overwrite their data.
 void KernelLowering::finishLoads() {
   fenceAsyncProxy(builder);
   NVVM::SyncWarpOp::create(builder, constant(-1));
@@ -177,7 +177,7 @@ void KernelLowering::lower(ReleaseOp op) {
   Value barrier = emptyBarrier(ring, read(ring.releasing.stage));
   bool multicast = ring.op.getMulticast();
   Int lane = thread() % warpSize;
-  // Lane r tells block r. Cluster scope would put a full memory fence in the main loop.
+  // Lane r signals block r. Cluster scope would put a full memory fence in the main loop.
   emitIf(builder, lane.isBelow(multicast ? kernel.getCluster() : 1), [&] {
     if (multicast)
       barrier = inPeer(builder, barrier, lane);

@@ -27,7 +27,7 @@ void KernelLowering::lower(scf::ForOp op) {
   unflatten(op.getResults(), loop.getResults());
 }
 
-/// Hoisted out of the loops around it, the addresses in `block` would crowd out the accumulators.
+/// Lowers `block` with addresses that cannot be hoisted, as they would take too many registers.
 void KernelLowering::lowerWithOwnAddresses(Block &block) {
   Int opaque(builder, ptx::pin(builder, group.thread).front());
   llvm::SaveAndRestore<Value> ownThread(group.thread, opaque % group.threads());
@@ -120,7 +120,7 @@ void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, Int warp, int firstWarp)
   lowerRoles(roles.drop_front(), warp, end);
 }
 
-/// The cluster's barrier counts every warp, so a role that has ended still comes to it.
+/// Makes a finished role join the other roles' cluster barriers, which count every warp.
 static void attendOthersSyncs(Builder &builder, RoleOp role) {
   for (RoleOp other : role->getBlock()->getOps<RoleOp>())
     for (SyncOp sync : other.getOps<SyncOp>())

@@ -130,7 +130,7 @@ LogicalResult KernelLowering::run() {
   return success();
 }
 
-/// A block finishes its own loads from rings, so those of a rare branch cost its loop nothing.
+/// Each block waits for its own ring loads, so that a rare branch's loads do not slow the loop.
 void KernelLowering::lowerBlock(Block &block) {
   bool isLoading = false;
   for (Operation &op : block) {

@@ -1,4 +1,4 @@
-// Works out how exact each op of a scalar body must be. docs/numerics.md has the rules.
+// Works out how exact each op of a scalar body must be. docs/reference/numerics.md has the rules.
 
 #pragma once
 

@@ -1,5 +1,5 @@
 /* The Warpsmith runtime: loads a compiled bundle and launches it through the NVIDIA driver, or on
- * the simulator. docs/c-api.md is the guide.
+ * the simulator. docs/reference/c-api.md is the guide.
  *
  * Any function but ws_unload may be called on a model from many threads at once. Runs that can
  * overlap on the device each need their own workspace. */

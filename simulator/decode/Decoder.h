@@ -56,7 +56,7 @@ public:
   void ignore(Names modifiers);
   /// The rest of the first modifier that starts with `prefix`.
   std::optional<std::string_view> takePrefixed(std::string_view prefix);
-  /// The leftmost that is left.
+  /// Takes the leftmost remaining type modifier.
   Type takeType();
   Space takeSpace();
   /// `.rn` and its kin, followed by `suffix`.

@@ -40,7 +40,7 @@ Kernel KernelBuilder::build(const ptx::Function &entry) && {
   kernel.accumulatorCount = accumulators.size();
   placeVariables(entry, used);
   decodeFunction(entry);
-  // Keeps even an ill-typed instruction, such as add.pred, inside the register file.
+  // A spare slot, which keeps even an ill-typed instruction such as add.pred inside the registers.
   newSlot(Width::DoubleWord);
 
   static const ptx::Statement end{.text = "}"};
@@ -86,8 +86,8 @@ void KernelBuilder::placeVariables(const ptx::Function &entry, const std::set<un
     placements.try_emplace(index, Space::Shared, kernel.dynamicSharedOffset);
 }
 
-/// Compilers copy accumulators that are in flight, and ptxas removes the copies. So a `mov` passes
-/// on "in flight", and any other use is checked.
+/// Finds the registers that can hold a wgmma's pending result. A `mov` propagates that state, since
+/// compilers copy such registers and ptxas removes the copies. Any other use is checked.
 void KernelBuilder::findAccumulators(const ptx::Function &function) {
   size_t known = 0;
   auto add = [&](const ptx::Operand &operand) {
@@ -145,7 +145,7 @@ void KernelBuilder::inlineCall(const ptx::Function &callee, std::span<const ptx:
   bind(callee.results, results);
   bind(callee.parameters, arguments);
 
-  // Each copy of the callee gets registers of its own, since short-lived slots have moved on.
+  // Give each inlined call its own registers, since an earlier call's slots may have been reused.
   std::vector<std::optional<Slot>> callerSlots = registerSlots;
   decodeFunction(callee);
   registerSlots = std::move(callerSlots);

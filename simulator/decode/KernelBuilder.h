@@ -53,7 +53,7 @@ public:
   std::optional<unsigned> accumulatorIndex(unsigned reg) const;
   const Placement &placementOf(unsigned variable) const;
 
-  /// Has the last instruction, a branch, go to `statement` of the current function.
+  /// Points the last instruction, a branch, at `statement` of the current function.
   void setBranchTarget(unsigned statement);
   const ptx::Function &currentFunction() const { return *frames.back().function; }
   unsigned nextStatement() const { return frames.back().statement + 1; }

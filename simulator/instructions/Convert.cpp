@@ -44,7 +44,7 @@ template <typename T> float toFloat(T value) { return value; }
 template <typename T> double toDouble(T value) { return value; }
 // clang-format on
 
-/// An inexact integer is made odd, so that rounding it again to 16 bits gives the right answer.
+/// Rounds an inexact integer to odd, so that rounding it again to 16 bits gives the right answer.
 template <typename T>
 double toDoubleSticky(T value) {
   bool isHuge =

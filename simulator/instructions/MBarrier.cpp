@@ -24,12 +24,12 @@ void decodeArrive(Decoder &d, Space space) {
       barrier.expectBytes(amount);
     barrier.arrive(expectsBytes ? 1 : amount);
     warp.block.cluster.noteProgress();
-    // If this releases a buffer too early, let the other side get at it.
+    // Yield, so that a buffer that is released too early is reused at once and the race shows.
     warp.yield();
   });
 }
 
-/// A test that fails also puts its path to sleep, since the kernel will only test again.
+/// A failed test suspends its path, since the kernel would only test again.
 void decodeTest(Decoder &d, Space space) {
   bool byParity = d.take("parity");
   Address address = d.address(1, space);

@@ -106,7 +106,7 @@ static uint32_t floatToBfloat(uint32_t bits) {
 
 static uint32_t floatToHalf(uint32_t bits) {
   int32_t magnitude = bits & 0x7FFFFFFF;
-  // Adding a half leaves a subnormal's mantissa, rounded, in the low bits.
+  // Adding 0.5 leaves a subnormal's mantissa, rounded, in the low bits.
   uint32_t subnormal = std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) + 0.5f) & 0xFFFF;
   uint32_t normal = (magnitude - 0x38000000u + 0xFFF + (magnitude >> 13 & 1)) >> 13;
   uint32_t rounded = magnitude < 0x38800000 ? subnormal : magnitude < 0x47800000 ? normal : 0x7C00;

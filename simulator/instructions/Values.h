@@ -8,7 +8,7 @@
 
 namespace warpsmith::sim {
 
-/// Gives the upper bits of a narrow integer's word their proper value.
+/// Sign-extends or zero-extends a narrow integer to its word.
 Slot extend(Decoder &d, Slot value, Type type);
 /// The operand at `index`, extended.
 Slot integerSource(Decoder &d, size_t index, Type type);

@@ -1,5 +1,5 @@
-// wgmma. Each warp computes its 16 rows at once, but until the warpgroup's wait the operands stay
-// held in shared memory and the accumulators may not be read, so nothing can tell.
+// wgmma. Each warp computes its 16 rows immediately. A kernel cannot observe that, because until
+// the wait its operands are held in shared memory and its accumulators may not be read.
 
 #include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"

@@ -9,8 +9,8 @@ namespace warpsmith::sim {
 
 class Cluster;
 
-/// A `.shared::cluster` address holds the block's rank plus one from this bit up. With nothing
-/// there, as in every `.shared::cta` address, it means the executing block.
+/// A `.shared::cluster` address holds the block's rank plus one from this bit up. Zero there, as in
+/// every `.shared::cta` address, means the executing block.
 constexpr int sharedRankShift = 24;
 
 struct NamedBarrier {
@@ -18,7 +18,7 @@ struct NamedBarrier {
   /// Empty for all the block's live threads.
   std::optional<uint32_t> expected;
   uint64_t completions = 0;
-  /// For bar.red: of the threads that have arrived, and of those in the last completion.
+  /// bar.red's counts: for the threads that have arrived, and for the last completed barrier.
   struct Votes {
     uint32_t yes = 0, no = 0;
   } votes, outcome;

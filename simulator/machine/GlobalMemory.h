@@ -38,7 +38,7 @@ struct Allocation {
   uint64_t address = 0, size = 0;
   /// Null once freed.
   std::unique_ptr<std::byte[]> bytes;
-  /// By `Access`: the first launch of the current chain of dependent launches to touch it so.
+  /// For each kind of `Access`, the first launch in the current dependent chain that made one.
   std::atomic<uint64_t> firstLaunch[2] = {};
   /// Mapped from the host, for reports that any kernel may write at any time.
   bool isHostMemory = false;

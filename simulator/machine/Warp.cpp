@@ -27,7 +27,7 @@ void Warp::branch(Mask lanes, uint32_t target) {
   } else if (lanes != active) {
     paths.push_back({target, lanes});
   } else {
-    // Going backwards, the path may pass others that it should now meet.
+    // A backward branch may put this path behind others, with which it should now merge.
     if (target < pc && !paths.empty())
       stopAt = 0;
     pc = target;

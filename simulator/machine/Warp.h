@@ -98,7 +98,7 @@ public:
 
   /// Ends the waits for events that have happened, and says whether any path can run.
   bool wake();
-  /// Whether something is held back only to let others go first.
+  /// Whether the warp or one of its paths could run, and waits only to let others go first.
   bool isHeldBack() const;
   void release();
   /// Ends every poll; false if there is none.

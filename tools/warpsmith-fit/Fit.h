@@ -24,7 +24,7 @@ struct Race {
   double loss() const { return pick().seconds / timings.front().seconds; }
 };
 
-/// `restraint` is the price of moving a constant: with more, a few races change less.
+/// `restraint` is the penalty for moving a constant: the higher, the less a few races change it.
 void improve(llvm::MutableArrayRef<Constant> constants, llvm::ArrayRef<Race> races,
              double restraint);
 

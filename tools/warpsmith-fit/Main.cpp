@@ -46,7 +46,7 @@ struct Field {
 
 void Field::addRace(const arbiter::Measurement &measurement, const schedules::Problem &problem,
                     const std::string &name) {
-  // An estimate knows only the bucket's extent, and averages over any other dynamic one.
+  // Skip records with other dynamic sizes than the bucket's, since an estimate averages over those.
   const arbiter::Record &record = *measurement.record;
   if (record.dims.size() > problem.bucketExtent().symbols().size() ||
       measurement.seconds.size() < 2 || !used.insert(&record).second)

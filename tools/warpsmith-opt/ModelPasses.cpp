@@ -16,7 +16,7 @@ using namespace mlir;
 namespace warpsmith {
 namespace {
 
-/// Turns what `Derived::run` refuses into a diagnostic.
+/// Turns an `Error` that `Derived::run` throws into a diagnostic.
 template <typename Derived>
 struct RefusingPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
   RefusingPass() = default;

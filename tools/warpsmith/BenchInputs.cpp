@@ -36,7 +36,7 @@ static std::vector<int64_t> chooseSymbols(const Manifest &manifest,
   return values;
 }
 
-/// Right for all that follows from the symbols alone.
+/// Evaluates every expression. Only those that depend on symbols alone have meaningful values.
 static std::vector<int64_t> evaluateAll(const ExprTable &exprs, std::span<const int64_t> symbols) {
   std::vector<int64_t> values;
   for (const Expr &expr : exprs.all())
@@ -48,7 +48,7 @@ static std::vector<int64_t> evaluateAll(const ExprTable &exprs, std::span<const 
 }
 
 static void fillRandomly(HostTensor &tensor, std::minstd_rand &engine) {
-  // Drawing every value of a large tensor would take seconds. This many fill whole bytes.
+  // Repeat the values, since drawing them all would take seconds. An even period fills whole bytes.
   constexpr int64_t period = 2 * 100'003;
   std::normal_distribution<float> normal;
   for (int64_t i = 0, count = std::min(tensor.size(), period); i < count; ++i)

@@ -66,7 +66,7 @@ void CompileCommand::run() const {
 
   checkOutput();
   Compilation compilation(model, options);
-  // Only now is its external data known.
+  // Check again, now that the model's external data files are known.
   checkOutput();
   if (!stageName.empty())
     fmt::print("{}", compilation.print(stage));

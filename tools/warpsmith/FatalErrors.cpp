@@ -54,8 +54,8 @@ void *mapMemory(size_t bytes) {
   leave(message.data());
 }
 
-/// A stack that cannot grow, or a thread that cannot start, looks like any other crash. What tells
-/// them apart is that there is no room for a few more stacks.
+/// Whether there is no room for a few more stacks. That is the only sign that a crash came from a
+/// stack that could not grow, or a thread that could not start.
 bool isMemoryExhausted() {
   constexpr size_t room = 32 << 20;
   void *probe = mapMemory(room);

@@ -62,7 +62,7 @@ static std::string printJson(const Manifest *manifest, std::span<const Survey> s
                                Object{{"targets", Json::arrayOf(surveys, target)}});
 }
 
-/// What passes inspection should also load.
+/// Verifies the files' checksums, so that a bundle that passes inspection also loads.
 static void verifyFiles(const Bundle &bundle) {
   bundle.mapWeights();
   for (const TargetPlan &plan : bundle.manifest.targets)

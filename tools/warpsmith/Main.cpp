@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
   // Past a limit on file size, a write should fail as it does on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   int status = runCommandLine(argc, argv, declareCommands);
-  // A changed model explains whatever else went wrong, and spoils what seemed to go well.
+  // Report a changed model first: it explains any other error, and invalidates a success.
   if (std::string change = warpsmith::describeChangedFile();
       !change.empty() && !warpsmith::areFilesSettled()) {
     std::fprintf(stderr, "error: %s\n", change.c_str());

@@ -83,7 +83,7 @@ struct Edit {
 };
 } // namespace
 
-/// Writes nothing, so that a refusal by one table leaves all as they were.
+/// Edits the tables in memory only, so that one table's refusal leaves all files unchanged.
 static std::vector<Edit> editTables(const Surveyed &measured, const SpillsArguments &arguments) {
   std::vector<Edit> edits;
   for (const Survey &survey : measured.surveys) {
@@ -96,10 +96,10 @@ static std::vector<Edit> editTables(const Surveyed &measured, const SpillsArgume
   return edits;
 }
 
-/// Other runs may be pinning other kernels, so none may come between the reading and the writing.
+/// Edits and writes the tables under a lock, since other runs may be pinning other kernels.
 static std::vector<Edit> rewriteTables(const Surveyed &measured, const SpillsArguments &arguments) {
   if (!fs::is_directory(arguments.tables)) {
-    // A refusal should not leave an empty folder.
+    // Try the edits first, so that a refusal does not leave an empty folder.
     editTables(measured, arguments);
     createFolder(arguments.tables);
   }
@@ -147,7 +147,7 @@ static void runCompare(const SpillsArguments &arguments) {
   if (comparison.rows.empty() && failures.empty())
     refuse("the input has no kernel entry for any of the targets");
 
-  // What did assemble is still worth seeing.
+  // Print the kernels that did assemble.
   if (!comparison.rows.empty() && arguments.output.empty())
     fmt::print("{}", render(comparison, arguments));
   else if (!comparison.rows.empty())

@@ -53,7 +53,7 @@ Surveyed SurveyArguments::measure(std::span<const std::string> inputs) const {
   for (const std::string &toolkit : toolkits.empty() ? std::vector<std::string>(1) : toolkits) {
     options.ptxas = toolkit;
     for (spills::Survey &survey : spills::survey(result.sources, options)) {
-      // The toolkits of one target belong side by side.
+      // Keep the surveys of one target next to each other.
       auto last = std::ranges::find(result.surveys.rbegin(), result.surveys.rend(), survey.target,
                                     &spills::Survey::target);
       result.surveys.insert(last == result.surveys.rend() ? result.surveys.end() : last.base(),

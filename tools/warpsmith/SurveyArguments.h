@@ -28,7 +28,7 @@ struct SurveyArguments {
   std::vector<std::string> targets, toolkits;
   std::string device = "none";
   int64_t threads = 0;
-  /// An outline takes reading all the weights.
+  /// Off by default, because an outline reads all the weights.
   bool wantsOutlines = false;
   /// For inputs that are models.
   CompileArguments compile;

@@ -133,7 +133,7 @@ private:
     return n.hasInput(ValidLengths) ? keepWhere(scores, isValid(shape, 3)) : scores;
   }
 
-  /// A weight of zero does not cancel a NaN in the unused part of a cache.
+  /// Zeroes the unused part of a cache, since a probability of zero does not cancel a NaN there.
   Value clearPadding(Value v) {
     if (!n.hasInput(ValidLengths))
       return v;
@@ -142,7 +142,7 @@ private:
   }
 
   Node &n;
-  /// Of the scores: batch, heads, queries, keys.
+  /// The scores' shape: batch, heads, queries, keys.
   Dims shape;
 };
 

@@ -61,7 +61,7 @@ struct Tuples {
   }
 
   int64_t length;
-  /// Of the elements that move.
+  /// The shape of the elements that move.
   Dims shape;
   SmallVector<Subscript> subscripts;
 };
@@ -82,7 +82,7 @@ StringRef getReduction(Node &n) {
 }
 
 Value getIdentity(Node &n, ReduceKind kind, Type type) {
-  // The primitives' extremes are those of signed numbers.
+  // The primitives' min and max compare signed numbers.
   if (type.isUnsignedInteger() && (kind == ReduceKind::Max || kind == ReduceKind::Min))
     return n.fill({}, type, kind == ReduceKind::Max ? 0 : -1);
   return n.constant({type, {}, {graph::getIdentity(kind, graph::getComputeType(type))}});

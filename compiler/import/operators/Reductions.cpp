@@ -30,7 +30,7 @@ Value extremum(Node &n, Value x, int64_t axis) {
   Value result = plain<Kind>(n, x, axis);
   if (elementTypeOf(result) == type)
     return result;
-  // An empty axis gives a limit of the wide type, which must become that of the narrow one.
+  // An empty axis gives the wide type's extreme value, which must become the narrow type's.
   unsigned width = type.getIntOrFloatBitWidth();
   double low = type.isUnsignedInteger() ? 0 : static_cast<double>(llvm::minIntN(width));
   double high = low + static_cast<double>(llvm::maxUIntN(width));

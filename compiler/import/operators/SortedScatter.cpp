@@ -52,7 +52,7 @@ Value combineRuns(Builder &b, Value keys, Value rows, Value identity,
       Value earlier = b.map({all}, [&](Expr i) { return i - static_cast<double>(back); });
       Value belongs = b.map(b.boolean(), {earlier, b.take(keys, 0, earlier), keys},
                             [](Expr i, Expr key, Expr own) { return (i >= 0) & equal(key, own); });
-      // A row that has no such partner reads itself again, which the cache holds.
+      // A row without such a partner reads itself, which is already in the cache.
       Value source = b.map({earlier, all, belongs},
                            [](Expr i, Expr own, Expr takes) { return select(takes, i, own); });
       operands.append({b.unsqueeze(belongs, 1), b.take(rows, 0, source)});
@@ -84,8 +84,8 @@ Value combineRows(Builder &b, int64_t positions, Value keys, Value rows, Value i
 } // namespace
 
 bool isWorthSorting(ArrayRef<Dim> dest, ArrayRef<Dim> updates, int64_t axis) {
-  // Sorting takes some tens of kernels, and as long for an update as a thousand comparisons. The
-  // places of its updates are counted in 32 bits.
+  // Sorting takes tens of kernels, and each update costs as much as a thousand comparisons. The
+  // updates' positions are counted in 32 bits.
   constexpr int64_t leastPositions = 1024, leastUpdates = 64, leastComparisons = int64_t{1} << 31;
   std::optional<int64_t> positions = dest[axis].getConstant();
   std::optional<int64_t> count = product(updates).getConstant();

@@ -219,7 +219,7 @@ Value padFromInside(Node &n, Value x, int64_t axis, const Dim &before, const Dim
                           [&](Expr i, Expr shift, Expr count) {
                             if (mode == "edge")
                               return minimum(maximum(i - shift, 0), count - 1);
-                            // A negative remainder counts from the end, as the gather's index.
+                            // The gather counts a negative remainder from the end.
                             if (mode == "wrap")
                               return (i - shift) % count;
                             Expr period = maximum(2 * count - 2, 1),
@@ -240,7 +240,7 @@ void importPad(Node &n) {
   if (pads.size() != 2 * axes.size())
     n.fail("there are {} pads for {} axes", pads.size(), axes.size());
   for (auto [i, axis] : llvm::enumerate(axes)) {
-    // A negative pad cuts.
+    // A negative pad crops the axis.
     Dim cutBefore = -smaller(n, pads[i], 0), cutAfter = -smaller(n, pads[axes.size() + i], 0);
     Dim before = pads[i] + cutBefore, after = pads[axes.size() + i] + cutAfter;
     auto cut = [&](Value y) {

@@ -106,8 +106,8 @@ private:
   std::optional<BlockEvaluator> prologue;
 };
 
-/// Fills in the output of an attention, a query at a time. It takes the hints at their word, so
-/// wrong ones show in the result.
+/// Fills in the output of an attention, a query at a time. It trusts the hints, so wrong ones show
+/// in the result.
 class Attender {
 public:
   Attender(AttentionOp op, BlockMemory &memory, const SymbolValues &symbols)

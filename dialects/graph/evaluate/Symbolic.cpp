@@ -59,8 +59,8 @@ private:
     return KnownElement::of(loadScalar(type, getBytes(op), position), type);
   }
 
-  /// Static exports store their position ids and index grids, which are linear along the axes that
-  /// are read at symbolic coordinates.
+  /// Fits a linear formula to a constant, along the axes that are read at symbolic coordinates.
+  /// Static exports store their position ids and index grids as such constants.
   static Known fitLine(ConstantOp op, ArrayRef<Dim> at) {
     if (op.getValue().getNumElements() > maxFittedElements)
       return std::nullopt;
