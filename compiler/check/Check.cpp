@@ -110,9 +110,13 @@ static double measureQuantization(graph::Array after, graph::Array before) {
 static void objectToVacuous(Report &report, bool areDrawn) {
   auto isEmpty = [](const OutputReport &output) { return llvm::is_contained(output.shape, 0); };
   bool showsNothing = llvm::all_of(report.outputs, std::mem_fn(&OutputReport::isVacuous));
+  // A shape or a mask beside the floats says nothing of them.
+  bool showsFloats = llvm::any_of(report.outputs, [](const OutputReport &output) {
+    return isFloat(output.type) && !output.isVacuous;
+  });
   for (OutputReport &output : report.outputs) {
     if (!output.isVacuous ||
-        (isEmpty(output) ? !areDrawn || !showsNothing : !areDrawn && !showsNothing))
+        (isEmpty(output) ? !areDrawn || !showsNothing : !areDrawn && showsFloats))
       continue;
     output.objection =
         fmt::format("was not checked: it is {} on {}; give --inputs on which it has numbers",

@@ -9,7 +9,7 @@ def RoundDecisions : Pass<"graph-round-decisions", "::mlir::func::FuncOp"> {
   let description = [{
     Such a tensor is f32 inside a kernel and rounded in memory, so a comparison could see both
     values. This rounds it where it is computed, for all readers. The tensors that it comes from,
-    back to the nearest product, are rounded too if they have several readers.
+    back to the nearest product, are rounded too.
   }];
 }
 

@@ -72,6 +72,7 @@ void decodeTrap(Decoder &d) {
 }
 
 void decodeProfilerEvent(Decoder &d) {
+  d.take("mask");
   d.emitAction([](Warp &, Mask) {});
 }
 

@@ -67,13 +67,27 @@ def test_a_product_that_is_stored_and_compared(tmp_path):
     assert out["y"].all()
 
 
-def test_what_only_one_op_reads_keeps_its_range(tmp_path):
-    graph = """(float16[1, 8] x) => (int64[] y) {
-      squares = Mul(x, x)
-      mean = ReduceMean(squares, last)
-      size = Sqrt(mean)
-      unit = Div(x, size)
-      y = ArgMax<axis=1>(unit)
-    }"""
-    x = np.float16([[300, 310, 900, 0, 1, 2, 3, 4]])
-    assert Simulated(tmp_path, graph, weights=THIRD)(x=x)["y"] == 2
+def test_a_decision_does_not_depend_on_what_fuses(tmp_path):
+    graph = """(float16[64, 64] x, int64[64] order) => (int32[] y) {{
+      p = MatMul(x, w)
+      moved = {}
+      scaled = Mul(moved, third)
+      y = Cast<to=6>(scaled)
+    }}"""
+    weights, inputs = THIRD | {"w": rows(64, 64) * 16}, {"x": rows(64, 64), "order": np.arange(64)}
+    fused, stored = (
+        Simulated(tmp_path / move[:6], graph.format(move), weights=weights)(**inputs)["y"]
+        for move in ["Identity(p)", "Gather(p, order)"]
+    )
+    np.testing.assert_array_equal(fused, stored)
+
+
+def test_an_overflow_further_back_is_seen(tmp_path):
+    graph = "(float16[2] x) => (bool[] y) { p = Mul(x, x)\nq = Mul(p, third)\ny = IsInf(q) }"
+    y = Simulated(tmp_path, graph, weights=THIRD)(x=np.float16([300, 200]))["y"]
+    assert y.tolist() == [True, False]
+
+
+def test_a_leaky_relu_decides_nothing(tmp_path):
+    graph = "(float16[2] x) => (float16[] y) { p = Mul(x, third)\ny = LeakyRelu(p) }"
+    assert "graph.decides" not in Simulated(tmp_path, graph, weights=THIRD).emit("fused")

@@ -106,8 +106,63 @@ def test_only_the_factor_is_narrowed(tmp_path, gain, scale):
 def test_tiny_weights_stay_wide_with_a_note(tmp_path):
     graph = '(float[5, 32] x) => (float[] y) { ["small"] y = MatMul(x, w) }'
     model = Simulated(tmp_path, graph, *F16, weights={"w": W * 1e-8})
-    assert "node 'small' stays f32: its weights are too small for f16" in model.notes
+    assert "node 'small' stays f32: its factors may be too small for f16" in model.notes
     assert_close(model(x=X)["y"], X @ W * 1e-8)
+
+
+def test_a_product_that_a_constant_amplifies_stays_wide(tmp_path):
+    graph = "(float[5, 32] x) => (float[] y) { p = MatMul(x, w)\ny = Mul(p, gain) }"
+    gain = np.float32([1e8, 1] * 16)
+    model = Simulated(tmp_path, graph, *F16, weights={"w": W / gain, "gain": gain})
+    assert "stays f32" in model.notes
+    assert_close(model(x=X)["y"], X @ W)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "factor"),
+    [
+        ("h = Exp(x)", X - 25, np.exp),
+        ("h = Sigmoid(x)", X - 25, lambda x: 1 / (1 + np.exp(-x))),
+        ("h = Concat<axis=0>(w, x)", X * 1e-8, lambda x: np.concatenate([W, x])),
+    ],
+)
+def test_a_factor_that_can_be_tiny_keeps_its_range(tmp_path, nodes, x, factor):
+    graph = f"(float[5, 32] x) => (float[] y) {{ {nodes}\ny = MatMul(h, w) }}"
+    y = Simulated(tmp_path, graph, *F16, weights={"w": W})(x=x)["y"]
+    assert_close(y, factor(x.astype(np.float64)) @ W)
+
+
+def test_a_gate_after_a_norm_needs_no_scaling(tmp_path):
+    graph = """(float[5, 32] x) => (float[] y) {
+      n = LayerNormalization(x, gain)
+      gate = Sigmoid(n)
+      h = Mul(n, gate)
+      y = MatMul(h, w)
+    }"""
+    model = Simulated(tmp_path, graph, *F16, weights={"gain": np.ones(32, "f"), "w": W})
+    assert "bitcast" not in model.emit("fused")
+
+
+def test_a_factors_other_readers_see_all_its_bits(tmp_path):
+    graph = """(float[5, 32] x) => (float[] y, float[] logs) {
+      p = Softmax(x)
+      y = MatMul(p, w)
+      logs = Log(p)
+    }"""
+    x = X.astype(np.float64) * 8
+    logs = Simulated(tmp_path, graph, *F16, weights={"w": W})(x=X * 8)["logs"]
+    np.testing.assert_allclose(logs, x - np.log(np.exp(x).sum(1, keepdims=True)), atol=1e-4)
+
+
+def test_a_table_of_angles_is_not_narrowed(tmp_path):
+    graph = """(int64[2] at) => (float[] y) {
+      angles = Gather(table, at)
+      h = Sin(angles)
+      y = MatMul(h, w)
+    }"""
+    table = np.outer(np.arange(512), np.linspace(0.1, 1, 32)).astype(np.float32)
+    y = Simulated(tmp_path, graph, *F16, weights={"table": table, "w": W})(at=[333, 501])["y"]
+    assert_close(y, np.sin(table[[333, 501]]) @ W)
 
 
 def test_what_decides_is_not_narrowed(tmp_path):

@@ -5,6 +5,8 @@
 
 #include "dialects/graph/GraphOps.h"
 
+#include <cmath>
+
 namespace warpsmith::graph {
 
 /// The least f16 that has all its bits.
@@ -12,7 +14,7 @@ inline constexpr double leastNormalF16 = 0x1p-14;
 
 /// Of the finite elements of a constant.
 struct Magnitude {
-  double largest = 0, rootMeanSquare = 0;
+  double largest = 0, leastNonzero = INFINITY, rootMeanSquare = 0;
 };
 
 class Magnitudes {
@@ -28,12 +30,15 @@ public:
 
 private:
   double estimate(mlir::Operation *op);
-  double estimateMap(MapOp map) const;
+  double estimateMap(MapOp map);
 
   llvm::DenseMap<mlir::Operation *, Magnitude> measured;
   llvm::DenseMap<mlir::Value, double> typical;
   /// Reductions, and what is computed from nothing else that varies.
   llvm::DenseSet<mlir::Value> statistics;
+  /// Sigmoids, as tensors and as scalars. One can be tiny itself, but is taken to keep the size of
+  /// a tensor that it multiplies.
+  llvm::DenseSet<mlir::Value> gates;
 };
 
 } // namespace warpsmith::graph

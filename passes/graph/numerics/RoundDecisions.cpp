@@ -6,6 +6,8 @@
 #include "passes/graph/Passes.h"
 #include "passes/graph/numerics/TensorRoles.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -18,6 +20,16 @@ namespace {
 /// These are NaN below zero. Applied to a difference, they in effect compare its two terms.
 bool needsSign(Operation &op) {
   return isa<math::LogOp, math::Log2Op, math::Log10Op, math::RsqrtOp, math::SqrtOp>(op);
+}
+
+/// Whether the op compares with zero only to choose between two curves that meet there, as
+/// LeakyRelu does. The last bit then changes the result no more than anywhere else.
+bool choosesCurve(Operation &op) {
+  auto isCurve = [](Value x) { return !matchPattern(x, m_Constant()); };
+  return isa<arith::CmpFOp>(op) && matchPattern(op.getOperand(1), m_AnyZeroFloat()) &&
+         !op.use_empty() && llvm::all_of(op.getUsers(), [&](Operation *user) {
+           return isa<arith::SelectOp>(user) && llvm::all_of(user->getOperands(), isCurve);
+         });
 }
 
 bool isSubtraction(Operation &op) { return isa<arith::SubFOp>(op); }
@@ -81,29 +93,26 @@ public:
     Value result = op->getResult(0);
     if (isView(op) && signMatters.contains(result))
       signMatters.insert(op->getOperand(0));
-    bool needsOneValue =
-        compared.contains(result) || (behind.contains(result) && !result.hasOneUse());
-    if (!isa<FloatType>(elementTypeOf(result)) || (!needsOneValue && !behind.contains(result)))
+    if (!isa<FloatType>(elementTypeOf(result)) || !deciding.contains(result))
       return;
     if (!isa<DotOp>(op))
-      behind.insert_range(op->getOperands());
-    if (needsOneValue && onlyPicks(op))
-      compared.insert_range(op->getOperands());
-    else if (needsOneValue && elementTypeOf(result).isFloat(16))
+      deciding.insert_range(op->getOperands());
+    if (!onlyPicks(op) && elementTypeOf(result).isFloat(16))
       round(op);
   }
 
 private:
   void findSeeds(MapOp map) {
-    compared.insert_range(findInputsBehind(map, isDecision));
+    deciding.insert_range(
+        findInputsBehind(map, [](Operation &op) { return isDecision(op) && !choosesCurve(op); }));
     signMatters.insert_range(findInputsBehind(map, needsSign));
     Operation *last = map.getYielded().getDefiningOp();
     if (signMatters.contains(map) && last && isSubtraction(*last))
-      compared.insert_range(findInputsBehind(map, isSubtraction));
+      deciding.insert_range(findInputsBehind(map, isSubtraction));
   }
 
-  /// The operands of decisions; what they are computed from; and the operands of `needsSign`.
-  DenseSet<Value> compared, behind, signMatters;
+  /// What decisions are computed from, back to the nearest product; the operands of `needsSign`.
+  DenseSet<Value> deciding, signMatters;
 };
 
 struct RoundDecisions : impl::RoundDecisionsBase<RoundDecisions> {

@@ -26,6 +26,16 @@ namespace {
 /// A table smaller than this saves nothing worth a rounding.
 constexpr int64_t minTableElements = 1 << 14;
 
+/// A constant that enlarges a product's result this much also enlarges what f16 lost below its
+/// range.
+constexpr double leastAmplification = 0x1p12;
+
+bool addsTwoTensors(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  return map && map.getInputs().size() == 2 &&
+         llvm::all_of(map.getBody()->without_terminator(), llvm::IsaPred<arith::AddFOp>);
+}
+
 class Narrower {
 public:
   Narrower(func::FuncOp model, Type narrowType)
@@ -56,7 +66,9 @@ public:
 
 private:
   void chooseProducts() {
-    SmallVector<Location> ofPositions, ofTinyWeights;
+    SmallVector<Location> ofPositions, ofTinyFactors;
+    DenseSet<Value> amplified = findFloatsBehind(
+        model.front(), [&](Operation &op) { return narrowType.isF16() && amplifies(op); });
     bool readsCache = false;
     for (DotOp dot : model.getOps<DotOp>()) {
       if (!isF32MatrixProduct(dot))
@@ -66,15 +78,16 @@ private:
       // Caches are outputs, so they stay f32, and each run would convert all their positions.
       else if (roles.attendsToCache(dot))
         readsCache = true;
-      else if (llvm::any_of(dot.getOperands(), [&](Value x) { return isTooSmall(x); }))
-        ofTinyWeights.push_back(dot.getLoc());
+      else if (amplified.contains(dot) ||
+               llvm::any_of(dot.getOperands(), [&](Value x) { return isTooSmall(x); }))
+        ofTinyFactors.push_back(dot.getLoc());
       else
         products.insert(dot);
     }
     reportKept(ofPositions, "it multiplies positions or counts, which 16 bits would round");
-    reportKept(ofTinyWeights, "its weights are too small for f16; --precision bf16 takes them");
-    // tf32 would round positions above 2048, or the tiny weights that were just spared.
-    if (readsCache && ofPositions.empty() && ofTinyWeights.empty())
+    reportKept(ofTinyFactors, "its factors may be too small for f16; --precision bf16 takes them");
+    // tf32 would round positions above 2048, or the tiny factors that were just spared.
+    if (readsCache && ofPositions.empty() && ofTinyFactors.empty())
       model->setAttr(tf32CachesAttr, builder.getUnitAttr());
   }
 
@@ -96,6 +109,30 @@ private:
     ConstantOp weights = getWeights(tensor);
     double size = weights ? magnitudes.measure(weights).rootMeanSquare : 0;
     return narrowType.isF16() && 0 < size && size < leastNormalF16;
+  }
+
+  /// Null unless the scalar, in a map, is an element of an f32 constant that has its data.
+  static ConstantOp getWeightsOfElement(Value scalar) {
+    auto element = dyn_cast<BlockArgument>(scalar);
+    return element
+               ? getWeights(element.getOwner()->getParentOp()->getOperand(element.getArgNumber()))
+               : nullptr;
+  }
+
+  bool amplifies(Operation &op) {
+    auto measure = [&](Value scalar) {
+      if (auto known = scalar.getDefiningOp<arith::ConstantFloatOp>()) {
+        double size = std::abs(known.value().convertToDouble());
+        return Magnitude{size, size, size};
+      }
+      ConstantOp weights = getWeightsOfElement(scalar);
+      return weights ? magnitudes.measure(weights) : Magnitude{};
+    };
+    if (isa<arith::DivFOp>(op))
+      return measure(op.getOperand(1)).leastNonzero * leastAmplification <= 1;
+    return isa<arith::MulFOp>(op) && llvm::any_of(op.getOperands(), [&](Value factor) {
+             return measure(factor).largest >= leastAmplification;
+           });
   }
 
   bool isTooLarge(ConstantOp weights) {
@@ -137,7 +174,10 @@ private:
   /// Works back from the factors of products to the ops that compute them.
   void chooseTensors() {
     keptWide = findFloatsBehind(model.front(), isDecision);
-    DenseSet<Value> outputs, reachProducts, attended;
+    DenseSet<Value> outputs, reachProducts, attended, factors;
+    for (Operation *product : products)
+      for (Value factor : product->getOperands())
+        factors.insert(skipViews(factor));
     outputs.insert_range(model.front().getTerminator()->getOperands());
     for (Operation &op : llvm::reverse(model.front())) {
       if (!isPrimitive(&op))
@@ -154,9 +194,16 @@ private:
         outputs.insert_range(getMovedOperands(&op));
         keptWide.insert(result);
       }
+      if (llvm::all_of(result.getUses(), [&](OpOperand &use) { return toleratesRounding(use); }))
+        tolerated.insert(result);
+      // A table that is a factor too is stored once, for both uses.
+      bool isLookup = reachProducts.contains(result) && isTableLookup(&op);
+      if (!tolerated.contains(result) &&
+          !(isLookup && factors.contains(skipViews(op.getOperand(0)))))
+        keptWide.insert(result);
       if (keptWide.contains(result))
         continue;
-      if (reachProducts.contains(result) && isTableLookup(&op))
+      if (isLookup)
         chosen.insert(result);
       if (!chosen.contains(result))
         continue;
@@ -166,12 +213,23 @@ private:
       if (auto map = dyn_cast<MapOp>(op);
           map && isLinear(map) && attended.contains(result) && !rescaled.contains(result))
         for (Value input : map.getInputs())
-          if (roles.isProjection(input) && elementTypeOf(input).isF32())
+          if (roles.isProjection(input) && elementTypeOf(input).isF32()) {
             sources.push_back(input);
+            scalings.insert(map);
+          }
       chosen.insert_range(sources);
       if (attended.contains(result))
         attended.insert_range(sources);
     }
+  }
+
+  /// Whether the reader loses no more by a rounded operand than a product does. A logarithm, say,
+  /// would turn a probability that was rounded to 0 into an infinity.
+  bool toleratesRounding(OpOperand &use) const {
+    Operation *reader = use.getOwner();
+    if (llvm::is_contained(getMovedOperands(reader), use.get()))
+      return tolerated.contains(reader->getResult(0));
+    return products.contains(reader) || scalings.contains(reader) || addsTwoTensors(reader);
   }
 
   bool isTableLookup(Operation *op) {
@@ -185,8 +243,9 @@ private:
       return createCopy(builder, constant, narrowType);
     if (isTooLarge(constant)) {
       emitError(constant.getLoc())
-          << fmt::format("weight '{}' holds {:g}, which overflows ",
-                         constant.getName().value_or("").str(),
+          << fmt::format("{} holds {:g}, which overflows ",
+                         constant.getName() ? fmt::format("weight '{}'", constant.getName()->str())
+                                            : "a weight from " + describeNodes(constant.getLoc()),
                          magnitudes.measure(constant).largest)
           << narrowType << "; use --precision " << (narrowType.isF16() ? "bf16 or tf32" : "tf32");
       overflowed = true;
@@ -226,10 +285,11 @@ private:
   TensorRoles roles;
   Magnitudes magnitudes;
   OpBuilder builder;
-  DenseSet<Operation *> products;
-  DenseSet<Value> chosen, rescaled;
-  /// The model's outputs, what they are views of, and what its decisions depend on. A product that
-  /// needs one of these gets a narrow copy.
+  /// Scalings are the biases, scales and rotations between a projection and an attention.
+  DenseSet<Operation *> products, scalings;
+  DenseSet<Value> chosen, rescaled, tolerated;
+  /// The model's outputs, what its decisions depend on, and what a reader needs unrounded. A
+  /// product that needs one of these gets a narrow copy.
   DenseSet<Value> keptWide;
   DenseMap<Value, Value> narrowOf;
   bool overflowed = false;

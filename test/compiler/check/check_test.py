@@ -103,6 +103,13 @@ def test_given_inputs_must_give_some_numbers(tmp_path):
     assert "all NaN or infinite on these inputs" in report
 
 
+def test_a_shape_does_not_stand_in_for_the_floats(tmp_path):
+    graph = "(float[4] x) => (float[4] y, int64[1] shape) { y = Log(x) shape = Shape(x) }"
+    np.save(tmp_path / "x.npy", np.full(4, -1, np.float32))
+    report = check(write(tmp_path, graph), "--inputs", tmp_path, status=1)
+    assert "all NaN or infinite on these inputs" in report
+
+
 def test_draws_sizes_that_give_elements(tmp_path):
     graph = "(float[n] x) => (float[?] y) { s = Slice(x, first, end) y = Exp(s) }"
     model = write(tmp_path, graph, first=np.array([100]), end=np.array([1 << 40]))

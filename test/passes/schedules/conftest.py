@@ -22,9 +22,9 @@ class Model:
         assert tuple(word.removeprefix("graph.") for word in words if word in known) == kinds
         return self
 
-    def compile(self, force):
+    def compile(self, force, *options):
         bundle = self.folder / "model.ws"
-        self._run("compile", "--target", "sm_90a", "--force", force, "-o", bundle)
+        self._run("compile", "--target", "sm_90a", "--force", force, *options, "-o", bundle)
         return bundle
 
     def _given(self, inputs):
@@ -32,11 +32,11 @@ class Model:
             np.save(self.folder / f"{name}.npy", value)
         return "--inputs", self.folder
 
-    def run(self, force, **inputs):
+    def run(self, force, *options, **inputs):
         """The outputs, by name."""
         out = self.folder / "out"
         folders = *self._given(inputs), "--outputs", out
-        run("warpsmith", "run", self.compile(force), "--device", "sim", *folders)
+        run("warpsmith", "run", self.compile(force, *options), "--device", "sim", *folders)
         return {path.stem: np.load(path) for path in out.iterdir()}
 
     def check(self, force, *options, target="sm_90a", **inputs):

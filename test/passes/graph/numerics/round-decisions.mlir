@@ -25,12 +25,12 @@ func.func @through_views(%x: !graph.tensor<[2, 2] x f16>)
 
 // -----
 
-// Further back, only a tensor with several readers can be seen in two ways.
+// What a deciding tensor is computed from rounds too, as fusion could otherwise change it.
 // CHECK-LABEL: @further_back
 // CHECK: math.exp
 // CHECK-NEXT: graph.decides
 // CHECK: math.sin
-// CHECK-NEXT: graph.yield
+// CHECK-NEXT: graph.decides
 // CHECK: arith.addf
 // CHECK-NEXT: graph.decides
 func.func @further_back(%x: !graph.tensor<[4] x bf16>) -> !graph.tensor<[4] x bf16> {
