@@ -154,7 +154,8 @@ void KernelLowering::lowerOp(Operation *op) {
             ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyOutOp,
             DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp, ReduceOp, ReduceOwnOp, AnyOp,
             ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp, LeaveOp, JoinOp, ReduceSegmentsOp,
-            DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp, ScheduleBarrierOp>([&](auto known) { lower(known); })
+            DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp, ScheduleBarrierOp>(
+          [&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });

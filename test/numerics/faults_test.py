@@ -83,7 +83,9 @@ def test_ops_that_share_a_kernel_keep_their_own_messages(tmp_path):
 def test_integer_division_by_zero(tmp_path, operator, name):
     graph = f"({name}[n] a, {name}[n] b) => ({name}[] y) {{ y = {operator}(a, b) }}"
     model, a = Simulated(tmp_path, graph), np.array([7, 8, 9], name)
-    assert "input 'b' holds 0, and an integer cannot be divided by zero" in model.fault(a=a, b=a % 2)
+    assert "input 'b' holds 0, and an integer cannot be divided by zero" in model.fault(
+        a=a, b=a % 2
+    )
     # The threads past the end load zeros.
     assert model(a=a, b=a)["y"].tolist() == [operator == "Div"] * 3
 

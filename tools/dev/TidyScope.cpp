@@ -1,4 +1,4 @@
-// A plug-in that confines clang-tidy to the project's own declarations; tools/dev/lint.py builds it.
+// A plug-in that confines clang-tidy to the project's own declarations; lint.py builds it.
 // Without it, the first check to ask for a node's parent reads and maps all of MLIR's headers,
 // which takes several times as long as the checks do.
 

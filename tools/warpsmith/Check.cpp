@@ -76,7 +76,8 @@ std::vector<std::string> CheckCommand::check(const Target &target) const {
   check::Checker checker(model, arguments.options({&target}), chooseDevice(target));
   const runtime::Manifest &manifest = checker.model().manifest();
   std::vector<HostTensor> inputs =
-      inputFolder.empty() ? checker.drawInputs(seed) : readInputs(inputFolder, manifest.inputs, manifest.foldedInputs);
+      inputFolder.empty() ? checker.drawInputs(seed)
+                          : readInputs(inputFolder, manifest.inputs, manifest.foldedInputs);
   printNotices(checker.model());
 
   check::Report report = checker.run(inputs);

@@ -23,7 +23,8 @@ static double largestOf(Type type) {
   return real ? APFloat::getLargest(real.getFloatSemantics()).convertToDouble() : unbounded;
 }
 
-/// The magnitude of each element of a constant of 16-bit floats, by a table, since weights are large.
+/// The magnitude of each element of a constant of 16-bit floats, by a table, since weights are
+/// large.
 static auto readMagnitudes(ConstantOp constant) {
   static const auto tables = [context = constant.getContext()] {
     std::array<std::vector<float>, 2> both;
@@ -126,8 +127,8 @@ double Peaks::ofSums(Product op, double left) {
   return peak;
 }
 
-/// A finite result may come from an infinite operand, as in `max(-inf, x)`, `1 / inf` or `tanh(inf)`,
-/// and each of these bounds holds then too.
+/// A finite result may come from an infinite operand, as in `max(-inf, x)`, `1 / inf` or
+/// `tanh(inf)`, and each of these bounds holds then too.
 double Peaks::ofScalar(Operation *op) {
   auto operand = [&](unsigned index) { return of(op->getOperand(index)); };
   return TypeSwitch<Operation *, double>(op)

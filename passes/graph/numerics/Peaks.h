@@ -1,5 +1,6 @@
-// Proves how large the finite values in a fused model can get, whatever its inputs. A norm bounds its
-// result, and the weights after it bound their products, so most of a transformer needs no check.
+// Proves how large the finite values in a fused model can get, whatever its inputs. A norm bounds
+// its result, and the weights after it bound their products, so most of a transformer needs no
+// check.
 
 #pragma once
 
