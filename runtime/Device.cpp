@@ -1,6 +1,6 @@
 #include "runtime/Device.h"
 
-#include <charconv>
+#include "support/Text.h"
 
 namespace warpsmith::runtime {
 
@@ -49,12 +49,11 @@ std::shared_ptr<Device> Device::open(std::string_view name, std::string_view def
     auto current = currentContext(systemDriver());
     return current ? std::make_shared<Device>(systemDriver(), current->second) : openCard(0);
   }
-  int ordinal = 0;
-  auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), ordinal);
-  if (error != std::errc() || end != name.data() + name.size() || ordinal < 0)
+  std::optional<int64_t> ordinal = parseCount(name);
+  if (!ordinal || *ordinal > INT32_MAX)
     throw DeviceError(
         fmt::format("'{}' is not a device: give a card's number, sim or sim:TARGET", name));
-  return openCard(ordinal);
+  return openCard(*ordinal);
 }
 
 Device::Device(const Driver &driver, CUdevice handle) : driver(driver), handle(handle) {

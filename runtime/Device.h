@@ -78,6 +78,12 @@ public:
     driver.ctxPopCurrent(&popped);
   }
 
+  /// Owns `object`, and releases it quietly with `destroy`. The device must outlive the result.
+  template <typename Object>
+  std::shared_ptr<Object> own(Object *object, CUresult (*destroy)(Object *)) const {
+    return {object, [this, destroy](Object *owned) { releaseQuietly([&] { destroy(owned); }); }};
+  }
+
   const Driver driver;
   std::string name;
   Capability capability;

@@ -43,9 +43,7 @@ Faults::Faults(const Device &device, std::span<const Check> checks)
   driver.check(
       driver.memHostAlloc(&memory, recordCount * sizeof(Record), CU_MEMHOSTALLOC_DEVICEMAP),
       action);
-  records.reset(static_cast<Record *>(memory), [&device](Record *owned) {
-    device.releaseQuietly([&] { device.driver.memFreeHost(owned); });
-  });
+  records = std::static_pointer_cast<Record[]>(device.own(memory, driver.memFreeHost));
   std::fill_n(records.get(), recordCount, Record{});
   driver.check(driver.memHostGetDevicePointer(&recordsOnDevice, memory, 0), action);
   for (size_t record = recordCount - 1; record != sharedRecord; --record)

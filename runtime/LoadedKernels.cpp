@@ -113,7 +113,7 @@ void LoadedKernels::load(const Bundle &bundle) {
     for (const Variant &variant : operation.variants)
       for (const Step &step : variant.steps)
         if (const auto *launch = std::get_if<Launch>(&step))
-          checkArguments(*choice.plan, operation, *launch);
+          checkArguments(operation, *launch);
 }
 
 void LoadedKernels::checkClusterFits(size_t index, CUstream stream, int smCount) const {
@@ -142,9 +142,8 @@ static size_t sizeOf(const Argument &argument) {
 /// Checks argument sizes against the code, since the driver reads as many bytes as that declares.
 /// Missing arguments are left to the null that ends a launch's list: probing for them takes a
 /// failing call, which compute-sanitizer would report on every load.
-void LoadedKernels::checkArguments(const TargetPlan &plan, const Operation &operation,
-                                   const Launch &launch) const {
-  const std::string &kernel = plan.kernels[launch.kernel].name;
+void LoadedKernels::checkArguments(const Operation &operation, const Launch &launch) const {
+  const std::string &kernel = choice.plan->kernels[launch.kernel].name;
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
     size_t offset = 0, size = 0;
     CUresult result = device.driver.funcGetParamInfo(functions[launch.kernel], i, &offset, &size);
@@ -173,7 +172,7 @@ CUfunction LoadedKernels::loadFunction(const Bundle &bundle, const Kernel &kerne
   CUresult result =
       driver.moduleLoadDataEx(&module, code.c_str(), std::size(options), options, values);
   if (result == CUDA_SUCCESS) {
-    modules.emplace_back(module, Unload{&device});
+    modules.push_back(device.own(module, driver.moduleUnload));
     // Force lazily loaded code to load now, since a first run inside a capture could not load it.
     result = driver.moduleGetFunction(&function, module, kernel.name.c_str());
   }
@@ -187,10 +186,6 @@ CUfunction LoadedKernels::loadFunction(const Bundle &bundle, const Kernel &kerne
       why && result != CUDA_ERROR_OUT_OF_MEMORY)
     throw Unsuitable(fmt::format("{} ({})", *why, failure));
   throw DeviceError(failure);
-}
-
-void LoadedKernels::Unload::operator()(CUmodule module) const {
-  device->releaseQuietly([&] { device->driver.moduleUnload(module); });
 }
 
 } // namespace warpsmith::runtime

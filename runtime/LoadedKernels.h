@@ -30,19 +30,13 @@ public:
   std::string notice;
 
 private:
-  struct Unload {
-    void operator()(CUmodule module) const;
-    const Device *device;
-  };
-
   void load(const Bundle &bundle);
   CUfunction loadFunction(const Bundle &bundle, const Kernel &kernel);
   void noteFallback(const std::string &obstacle);
-  void checkArguments(const TargetPlan &plan, const Operation &operation,
-                      const Launch &launch) const;
+  void checkArguments(const Operation &operation, const Launch &launch) const;
 
   const Device &device;
-  std::vector<std::unique_ptr<CUmod_st, Unload>> modules;
+  std::vector<std::shared_ptr<CUmod_st>> modules;
   std::vector<CUfunction> functions;
 };
 

@@ -1,14 +1,13 @@
 #include "runtime/Model.h"
 
 #include "runtime/CommandList.h"
-
-#include <cstdlib>
+#include "support/Text.h"
 
 namespace warpsmith::runtime {
 
 static bool logIsOn() {
-  const char *setting = std::getenv("WARPSMITH_LOG");
-  return setting && *setting && std::string_view(setting) != "0";
+  std::string setting = environmentValue("WARPSMITH_LOG");
+  return !setting.empty() && setting != "0";
 }
 
 Model::Model(Bundle loaded, std::shared_ptr<const Device> device)

@@ -4,24 +4,17 @@
 
 namespace warpsmith::runtime {
 
-template <typename Object>
-static std::shared_ptr<Object> own(const Device &device, Object *handle,
-                                   CUresult (*destroy)(Object *)) {
-  return {handle,
-          [&device, destroy](Object *owned) { device.releaseQuietly([&] { destroy(owned); }); }};
-}
-
 TimedLoop::TimedLoop(const Device &device, int iterations, Body body)
     : device(device), iterations(iterations), body(std::move(body)) {
   const Driver &driver = device.driver;
   Device::Scope scope(device);
   CUstream newStream;
   driver.check(driver.streamCreate(&newStream, CU_STREAM_DEFAULT), "creating a stream");
-  stream = own(device, newStream, driver.streamDestroy);
+  stream = device.own(newStream, driver.streamDestroy);
   for (std::shared_ptr<CUevent_st> *event : {&start, &end}) {
     CUevent newEvent;
     driver.check(driver.eventCreate(&newEvent, CU_EVENT_DEFAULT), "creating an event");
-    *event = own(device, newEvent, driver.eventDestroy);
+    *event = device.own(newEvent, driver.eventDestroy);
   }
   if (driver.graphLaunch)
     capture();
@@ -55,14 +48,14 @@ void TimedLoop::capture() {
   }
   CUgraph captured = nullptr;
   CUresult ended = driver.streamEndCapture(stream.get(), &captured);
-  std::shared_ptr<CUgraph_st> nodes = own(device, captured, driver.graphDestroy);
+  std::shared_ptr<CUgraph_st> nodes = device.own(captured, driver.graphDestroy);
   if (failure)
     std::rethrow_exception(failure);
   driver.check(ended, action);
 
   CUgraphExec executable;
   driver.check(driver.graphInstantiate(&executable, captured, 0), action);
-  graph = own(device, executable, driver.graphExecDestroy);
+  graph = device.own(executable, driver.graphExecDestroy);
 }
 
 double TimedLoop::replay() const {
