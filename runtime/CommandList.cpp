@@ -92,43 +92,27 @@ void CommandList::add(const Clear &clear) {
   int64_t bytes = context.bindings[clear.bytes], offset = context.bindings[clear.start.offset];
   if (bytes == 0)
     return;
-  if (bytes < 0 || offset < 0 || bytes > bytesOf(clear.start) - offset)
-    refuse("it would clear {} bytes at offset {} of a buffer of {}", bytes, offset,
-           bytesOf(clear.start));
-  commands.emplace_back(Fill{address(clear.start), static_cast<size_t>(bytes)});
+  PlacedBuffer buffer = bufferOf(clear.start);
+  if (bytes < 0 || offset < 0 || bytes > buffer.bytes - offset)
+    refuse("it would clear {} bytes at offset {} of a buffer of {}", bytes, offset, buffer.bytes);
+  commands.emplace_back(Fill{buffer.address + offset, static_cast<size_t>(bytes)});
 }
 
-int64_t CommandList::bytesOf(const Pointer &pointer) const {
-  switch (pointer.buffer) {
-  case BufferKind::Input:
-    return context.placement.inputs[pointer.index].bytes;
-  case BufferKind::Output:
-    return context.placement.outputs[pointer.index].bytes;
-  case BufferKind::Weight:
-    return context.weights[pointer.index].bytes;
-  case BufferKind::Workspace:
-    return context.placement.planBytes;
-  case BufferKind::Fault:
-    break;
-  }
-  return 0;
+PlacedBuffer CommandList::bufferOf(const Pointer &pointer) const {
+  if (pointer.buffer == BufferKind::Workspace)
+    return {context.workspace, context.placement.planBytes};
+  if (pointer.buffer == BufferKind::Weight)
+    return context.weights[pointer.index];
+  if (pointer.buffer == BufferKind::Fault)
+    return {context.faultRecord, 0};
+  const PlacedTensor &tensor = pointer.buffer == BufferKind::Input
+                                   ? context.placement.inputs[pointer.index]
+                                   : context.placement.outputs[pointer.index];
+  return {tensor.address(context.workspace), tensor.bytes};
 }
 
 CUdeviceptr CommandList::address(const Pointer &pointer) const {
-  int64_t offset = context.bindings[pointer.offset];
-  switch (pointer.buffer) {
-  case BufferKind::Input:
-    return context.placement.inputs[pointer.index].address(context.workspace) + offset;
-  case BufferKind::Output:
-    return context.placement.outputs[pointer.index].address(context.workspace) + offset;
-  case BufferKind::Weight:
-    return context.weights[pointer.index].address + offset;
-  case BufferKind::Fault:
-    return context.faultRecord;
-  case BufferKind::Workspace:
-    break;
-  }
-  return context.workspace + offset;
+  return bufferOf(pointer).address + context.bindings[pointer.offset];
 }
 
 void *CommandList::store(const Pointer &pointer) { return &words.emplace_back(address(pointer)); }
@@ -142,8 +126,8 @@ void *CommandList::store(const Scalar &scalar) {
 }
 
 void *CommandList::store(const TensorMap &map) {
-  return &maps.emplace_back(
-      encodeTensorMap(context.device, map, context.bindings, address(map.base), bytesOf(map.base)));
+  return &maps.emplace_back(encodeTensorMap(context.device, map, context.bindings,
+                                            address(map.base), bufferOf(map.base).bytes));
 }
 
 /// Checks clusters against the stream's green context, which may have fewer SMs than the model's.

@@ -14,7 +14,7 @@ struct RunContext {
   const Device &device;
   const TargetPlan &plan;
   const LoadedKernels &kernels;
-  std::span<const PlacedWeight> weights;
+  std::span<const PlacedBuffer> weights;
   const Bindings &bindings;
   const Placement &placement;
   CUdeviceptr workspace, faultRecord;
@@ -55,9 +55,9 @@ private:
   void *store(const Scalar &scalar);
   void *store(const Pointer &pointer);
   void *store(const TensorMap &map);
+  /// The whole buffer that `pointer` points into.
+  PlacedBuffer bufferOf(const Pointer &pointer) const;
   CUdeviceptr address(const Pointer &pointer) const;
-  /// The size of the whole buffer that `pointer` points into.
-  int64_t bytesOf(const Pointer &pointer) const;
 
   void checkClustersFit(CUstream stream) const;
   void submit(const KernelLaunch &launch, CUstream stream);

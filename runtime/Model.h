@@ -50,7 +50,7 @@ private:
   /// Never empty, and freed first, because freeing memory makes the driver wait for queued work. No
   /// other call waits for every stream without invalidating a capture.
   std::optional<DeviceBuffer> weightMemory;
-  std::vector<PlacedWeight> weights;
+  std::vector<PlacedBuffer> weights;
   bool logsRuns;
 };
 

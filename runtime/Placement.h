@@ -24,7 +24,7 @@ struct PlacedTensor {
   }
 };
 
-struct PlacedWeight {
+struct PlacedBuffer {
   uint64_t address;
   int64_t bytes;
 };

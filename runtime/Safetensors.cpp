@@ -13,17 +13,8 @@ int64_t byteSize(const Weight &weight) {
   return byteSize(weight.type, *elementCount(weight.shape));
 }
 
-namespace {
-
-/// A weight as the file describes it.
-struct Entry {
-  std::string dtype;
-  std::vector<int64_t> shape;
-};
-
-} // namespace
-
-static Entry entryFor(const Weight &weight) {
+/// A weight's dtype and shape, as the file gives them.
+static std::pair<std::string, std::vector<int64_t>> entryFor(const Weight &weight) {
   // The format has no 4-bit integers, so all packed types go in as plain bytes.
   if (bitWidth(weight.type) < 8)
     return {"U8", {byteSize(weight)}};
@@ -39,11 +30,11 @@ std::string safetensorsHeader(std::span<const Weight> weights) {
   std::vector<std::string> members;
   int64_t offset = 0;
   for (const Weight &weight : weights) {
-    Entry entry = entryFor(weight);
+    auto [dtype, shape] = entryFor(weight);
     int64_t end = offset + byteSize(weight);
     members.push_back(jsonMember(
         weight.name, fmt::format(R"({{"dtype": "{}", "shape": {}, "data_offsets": [{}, {}]}})",
-                                 entry.dtype, formatShape(entry.shape), offset, end)));
+                                 dtype, formatShape(shape), offset, end)));
     offset = end;
   }
   std::string header = jsonObject(members);
@@ -64,10 +55,12 @@ findWeight(const JsonValue &header, std::span<const std::byte> data, const Weigh
   if (!header.has(weight.name))
     refuse("it lacks the weight '{}', which the manifest lists", weight.name);
   JsonValue json = header[weight.name];
-  Entry expected = entryFor(weight), found{json["dtype"].string(), integers(json["shape"])};
-  if (found.dtype != expected.dtype || found.shape != expected.shape)
-    refuse("weight '{}' is {} {}, but the manifest says {} {}", weight.name, found.dtype,
-           formatShape(found.shape), expected.dtype, formatShape(expected.shape));
+  std::string dtype = json["dtype"].string();
+  std::vector<int64_t> shape = integers(json["shape"]);
+  if (auto [listedDtype, listedShape] = entryFor(weight);
+      dtype != listedDtype || shape != listedShape)
+    refuse("weight '{}' is {} {}, but the manifest says {} {}", weight.name, dtype,
+           formatShape(shape), listedDtype, formatShape(listedShape));
   std::vector<int64_t> range = integers(json["data_offsets"]);
   if (range.size() != 2 || range[0] < 0 || range[1] < range[0] ||
       range[1] - range[0] != byteSize(weight))
