@@ -1,6 +1,7 @@
-// atom and red.
+// atom and red, and redux, which makes the same updates across a warp.
 
 #include "simulator/instructions/Accessor.h"
+#include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"
 #include "simulator/instructions/Values.h"
 
@@ -84,6 +85,28 @@ void decodeAtomic(Decoder &d) {
     uint64_t updated = apply(update, type, old, get(b), get(c));
     std::memcpy(location, &updated, size);
     size == 8 ? warp.set(result, lane, old) : warp.set(result, lane, static_cast<uint32_t>(old));
+  });
+}
+
+void decodeWarpReduce(Decoder &d) {
+  using enum Update;
+  constexpr Update updates[] = {Min, Max, Add, And, Or, Xor};
+  d.take("sync");
+  Update update = updates[d.expectOneOf({"min", "max", "add", "and", "or", "xor"})];
+  Type type = d.expectOneOf({"s32", "u32", "b32"}) == 0 ? Type::S32 : Type::U32;
+  Slot value = d.source(1, Type::B32), members = d.source(2, Type::B32);
+  Slot result = d.destination(d.operand(0), Width::Word);
+  emitCollective(d, members, [=](Warp &warp, Mask lanes) {
+    while (lanes) {
+      Mask group = warp.get<Mask>(members, std::countr_zero(lanes)) & lanes;
+      std::optional<uint32_t> total;
+      warp.forEach(group, [&](int lane) {
+        uint32_t own = warp.get<uint32_t>(value, lane);
+        total = total ? apply(update, type, *total, own, 0) : own;
+      });
+      warp.forEach(group, [&](int lane) { warp.set(result, lane, *total); });
+      lanes &= ~group;
+    }
   });
 }
 

@@ -88,37 +88,6 @@ void decodeElect(Decoder &d) {
   });
 }
 
-void decodeWarpReduce(Decoder &d) {
-  using Combine = uint32_t (*)(uint32_t, uint32_t);
-  constexpr Combine combiners[] = {
-      [](uint32_t a, uint32_t b) { return std::min(a, b); },
-      [](uint32_t a, uint32_t b) { return std::max(a, b); },
-      [](uint32_t a, uint32_t b) { return a + b; },
-      [](uint32_t a, uint32_t b) { return a & b; },
-      [](uint32_t a, uint32_t b) { return a | b; },
-      [](uint32_t a, uint32_t b) { return a ^ b; },
-  };
-  d.take("sync");
-  bool compares = d.has("min") || d.has("max");
-  Combine combine = combiners[d.expectOneOf({"min", "max", "add", "and", "or", "xor"})];
-  // With their sign bits flipped, signed numbers compare as unsigned ones.
-  uint32_t flip = d.expectOneOf({"s32", "u32", "b32"}) == 0 && compares ? 1u << 31 : 0;
-  Slot value = d.source(1, Type::B32), members = d.source(2, Type::B32);
-  Slot result = d.destination(d.operand(0), Width::Word);
-  emitCollective(d, members, [=](Warp &warp, Mask lanes) {
-    while (lanes) {
-      Mask group = warp.get<Mask>(members, std::countr_zero(lanes)) & lanes;
-      std::optional<uint32_t> total;
-      warp.forEach(group, [&](int lane) {
-        uint32_t own = warp.get<uint32_t>(value, lane) ^ flip;
-        total = total ? combine(*total, own) : own;
-      });
-      warp.forEach(group, [&](int lane) { warp.set(result, lane, *total ^ flip); });
-      lanes &= ~group;
-    }
-  });
-}
-
 void decodeActiveMask(Decoder &d) {
   d.take("b32");
   d.emitAction([result = d.destination(d.operand(0), Width::Word)](Warp &warp, Mask lanes) {

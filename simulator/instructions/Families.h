@@ -36,6 +36,7 @@ void decodeStore(Decoder &d);
 void decodeCacheHint(Decoder &d);
 void decodeFence(Decoder &d);
 void decodeAtomic(Decoder &d);
+void decodeWarpReduce(Decoder &d);
 
 // Control.cpp
 void decodeBranch(Decoder &d);
@@ -52,7 +53,6 @@ void decodeSetMaxRegisters(Decoder &d);
 void decodeShuffle(Decoder &d);
 void decodeVote(Decoder &d);
 void decodeElect(Decoder &d);
-void decodeWarpReduce(Decoder &d);
 void decodeActiveMask(Decoder &d);
 void decodeBarrier(Decoder &d);
 void decodeMBarrier(Decoder &d);
