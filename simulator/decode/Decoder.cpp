@@ -278,8 +278,4 @@ Instruction &Decoder::emit(Handler handler) {
                                                       .statement = &statement});
 }
 
-const void *Decoder::own(const void *closure, void (*destroy)(const void *)) {
-  return builder.kernel.closures.emplace_back(closure, destroy).get();
-}
-
 } // namespace warpsmith::sim

@@ -118,11 +118,9 @@ public:
 
 private:
   template <typename T>
-  const T *keep(T value) {
-    return static_cast<const T *>(own(
-        new T(std::move(value)), [](const void *kept) { delete static_cast<const T *>(kept); }));
+  const void *keep(T value) {
+    return builder.kernel.closures.emplace_back(std::make_shared<T>(std::move(value))).get();
   }
-  const void *own(const void *closure, void (*destroy)(const void *));
   template <typename T>
   std::optional<T> takeFirst(std::optional<T> (*find)(std::string_view));
   Slot readRegister(const ptx::Operand &operand, Type type);

@@ -91,14 +91,6 @@ int deviceAttribute(const Target &target, CUdevice_attribute attribute) {
     return smCountSetting();
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
     return target.sharedBytesPerBlock;
-  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-    return target.sharedBytesPerSm;
-  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-    return target.maxThreadsPerSm;
-  case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-    return Target::maxThreadsPerBlock;
-  case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
-    return target.has(Feature::Clusters);
   default:
     fault(CUDA_ERROR_NOT_SUPPORTED, "device attribute {} is not simulated", int(attribute));
   }
@@ -158,14 +150,8 @@ void moduleGetFunction(CUfunction *function, CUmodule module, const char *name) 
       reinterpret_cast<CUfunction>(&fromHandle<Module>(module).function(&required(name)));
 }
 
-void funcGetAttribute(int *value, CUfunction_attribute attribute, CUfunction handle) {
-  const Function &function = fromHandle<Function>(handle);
-  if (attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
-    required(value) = function.kernel.staticSharedBytes;
-  else if (attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
-    required(value) = function.maxDynamicSharedBytes;
-  else
-    fault(CUDA_ERROR_NOT_SUPPORTED, "function attribute {} is not simulated", int(attribute));
+void funcGetAttribute(int *, CUfunction_attribute attribute, CUfunction) {
+  fault(CUDA_ERROR_NOT_SUPPORTED, "function attribute {} is not simulated", int(attribute));
 }
 
 void funcGetParamInfo(CUfunction handle, size_t index, size_t *offset, size_t *size) {
@@ -215,8 +201,8 @@ void tensorMapEncodeTiled(CUtensorMap *result, CUtensorMapDataType type, cuuint3
     fault(CUDA_ERROR_NOT_SUPPORTED, "{}", whyLacks(target, Feature::Tma));
   if (!result || reinterpret_cast<uintptr_t>(result) % 64 != 0)
     fault(CUDA_ERROR_INVALID_VALUE, "tensor map: the map itself is not aligned to 64 bytes");
-  TensorMap map = TensorMap::encode({type, rank, reinterpret_cast<uint64_t>(address), extents,
-                                     outerStrides, box, elementStrides, interleave, swizzle, fill});
+  TensorMap map = TensorMap::encode(type, rank, reinterpret_cast<uint64_t>(address), extents,
+                                    outerStrides, box, elementStrides, interleave, swizzle, fill);
   std::memcpy(static_cast<void *>(result), &map, sizeof map);
 }
 

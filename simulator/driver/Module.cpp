@@ -41,7 +41,8 @@ Module::Module(std::string text, const Target &card, GlobalMemory &memory)
 
 uint64_t Module::placeGlobal(const ptx::Variable &variable, GlobalMemory &memory) {
   uint64_t address = memory.allocate(variable.size);
-  globals.emplace_back(memory.bytes(address, variable.size, Access::Write), Free{&memory, address});
+  globals.emplace_back(memory.bytes(address, variable.size, Access::Write),
+                       [&memory, address](std::byte *) { memory.free(address); });
   std::fill_n(globals.back().get(), variable.size, std::byte{0});
   std::ranges::copy(variable.initialBytes, globals.back().get());
   return address;

@@ -25,18 +25,12 @@ public:
   Function &function(std::string_view name);
 
 private:
-  struct Free {
-    GlobalMemory *memory;
-    uint64_t address;
-    void operator()(std::byte *) const { memory->free(address); }
-  };
-
   uint64_t placeGlobal(const ptx::Variable &variable, GlobalMemory &memory);
   uint64_t placeConstant(const ptx::Variable &variable);
 
   const std::string source;
   const ptx::Module syntax;
-  std::vector<std::unique_ptr<std::byte, Free>> globals;
+  std::vector<std::shared_ptr<std::byte>> globals;
   std::vector<std::byte> constantBank;
   std::vector<Function> functions;
 };

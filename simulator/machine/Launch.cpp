@@ -1,6 +1,5 @@
 #include "simulator/machine/Launch.h"
 
-#include "simulator/Fault.h"
 #include "simulator/machine/Cluster.h"
 
 #include <mutex>

@@ -39,9 +39,11 @@ static unsigned elementBytes(CUtensorMapDataType type) {
   }
 }
 
-TensorMap TensorMap::encode(const Description &description) {
-  const auto &[type, rank, address, extents, outerStrides, box, elementStrides, interleave, swizzle,
-               fill] = description;
+TensorMap TensorMap::encode(CUtensorMapDataType type, uint32_t rank, uint64_t address,
+                            const uint64_t *extents, const uint64_t *outerStrides,
+                            const uint32_t *box, const uint32_t *elementStrides,
+                            CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                            CUtensorMapFloatOOBfill fill) {
   require(rank >= 1 && rank <= maxRank, "rank {} is not 1 to {}", rank, maxRank);
   require(extents && box && elementStrides && (rank == 1 || outerStrides), "an array is null");
   require(address != 0 && address % 16 == 0, "address {:#x} is not aligned to 16 bytes", address);

@@ -12,19 +12,12 @@ struct TensorMap {
   static constexpr unsigned maxRank = 5;
   using Coordinates = std::array<int32_t, maxRank>;
 
-  /// The arguments of cuTensorMapEncodeTiled.
-  struct Description {
-    CUtensorMapDataType type;
-    uint32_t rank;
-    uint64_t address;
-    const uint64_t *extents, *outerStrides;
-    const uint32_t *box, *elementStrides;
-    CUtensorMapInterleave interleave;
-    CUtensorMapSwizzle swizzle;
-    CUtensorMapFloatOOBfill fill;
-  };
-  /// Faults where the driver would.
-  static TensorMap encode(const Description &description);
+  /// Takes the arguments of cuTensorMapEncodeTiled, and faults where the driver would.
+  static TensorMap encode(CUtensorMapDataType type, uint32_t rank, uint64_t address,
+                          const uint64_t *extents, const uint64_t *outerStrides,
+                          const uint32_t *box, const uint32_t *elementStrides,
+                          CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                          CUtensorMapFloatOOBfill fill);
   /// Faults unless `bytes` came from `encode`.
   static TensorMap decode(const std::byte *bytes);
 

@@ -74,11 +74,8 @@ void Lexer::skipLine() {
 }
 
 void Lexer::fail(std::string_view expected) const {
-  if (token.empty())
-    fault(CUDA_ERROR_INVALID_PTX, "PTX line {}: expected {}, but the text ends", currentLine,
-          expected);
-  fault(CUDA_ERROR_INVALID_PTX, "PTX line {}: expected {}, found '{}'", currentLine, expected,
-        token);
+  fault(CUDA_ERROR_INVALID_PTX, "PTX line {}: expected {}, {}", currentLine, expected,
+        token.empty() ? "but the text ends" : fmt::format("found '{}'", token));
 }
 
 } // namespace warpsmith::sim::ptx

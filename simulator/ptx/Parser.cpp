@@ -4,7 +4,6 @@
 #include "simulator/ptx/Literal.h"
 
 #include <algorithm>
-#include <string>
 #include <unordered_map>
 
 namespace warpsmith::sim::ptx {
