@@ -14,6 +14,7 @@ namespace warpsmith::lower {
 #include "passes/lower/Passes.h.inc"
 
 namespace {
+
 /// Space for `op`, whose attribute `name` receives the offset.
 struct Request {
   Operation *op;
@@ -22,17 +23,12 @@ struct Request {
   int alignment;
 };
 
-struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
-  void runOnOperation() override;
-};
-} // namespace
-
-static int groupsRunning(Operation *op) {
+int groupsRunning(Operation *op) {
   auto role = op->getParentOfType<RoleOp>();
   return role ? role.getGroups() : 1;
 }
 
-static SmallVector<Request> collectRequests(KernelOp kernel) {
+SmallVector<Request> collectRequests(KernelOp kernel) {
   constexpr int barrierBytes = 8, widestScalar = 8, widestSwizzle = 1024;
   SmallVector<Request> requests;
   auto perGroup = [&](auto op, int bytes, int alignment) {
@@ -58,7 +54,7 @@ static SmallVector<Request> collectRequests(KernelOp kernel) {
   return requests;
 }
 
-static LogicalResult allocate(KernelOp kernel) {
+LogicalResult allocate(KernelOp kernel) {
   // The strictest alignment goes first, and within it what also ends aligned, so that none is paid
   // for in padding.
   std::multimap<std::pair<int, bool>, Request, std::greater<>> byAlignment;
@@ -81,10 +77,13 @@ static LogicalResult allocate(KernelOp kernel) {
   return success();
 }
 
-void AllocateShared::runOnOperation() {
-  for (KernelOp kernel : getOperation().getOps<KernelOp>())
-    if (failed(allocate(kernel)))
-      signalPassFailure();
-}
+struct AllocateShared : impl::AllocateSharedBase<AllocateShared> {
+  void runOnOperation() override {
+    for (KernelOp kernel : getOperation().getOps<KernelOp>())
+      if (failed(allocate(kernel)))
+        signalPassFailure();
+  }
+};
 
+} // namespace
 } // namespace warpsmith::lower

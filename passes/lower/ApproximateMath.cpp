@@ -15,6 +15,7 @@ namespace warpsmith::lower {
 #include "passes/lower/Passes.h.inc"
 
 namespace {
+
 /// Builds the approximations, in front of the op that they replace.
 class Approximator {
 public:
@@ -59,12 +60,7 @@ private:
   ImplicitLocOpBuilder builder;
 };
 
-struct ApproximateMath : impl::ApproximateMathBase<ApproximateMath> {
-  void runOnOperation() override;
-};
-} // namespace
-
-static Value approximate(Operation *op) {
+Value approximate(Operation *op) {
   Approximator fast(op);
   Value x = op->getOperand(0);
   return llvm::TypeSwitch<Operation *, Value>(op)
@@ -78,20 +74,23 @@ static Value approximate(Operation *op) {
       .Default(Value());
 }
 
-void ApproximateMath::runOnOperation() {
-  getOperation().walk([](arith::ArithFastMathInterface op) {
-    arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
-    if (!flags || !bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn))
-      return;
-    if (Value replacement = op->getResult(0).getType().isF32() ? approximate(op) : Value()) {
-      op->getResult(0).replaceAllUsesWith(replacement);
-      op->erase();
-      return;
-    }
-    // libdevice's fast sine and logarithm lose all accuracy in parts of their range.
-    auto exact = bitEnumClear(flags.getValue(), arith::FastMathFlags::afn);
-    op->setAttr(op.getFastMathAttrName(), arith::FastMathFlagsAttr::get(op.getContext(), exact));
-  });
-}
+struct ApproximateMath : impl::ApproximateMathBase<ApproximateMath> {
+  void runOnOperation() override {
+    getOperation().walk([](arith::ArithFastMathInterface op) {
+      arith::FastMathFlagsAttr flags = op.getFastMathFlagsAttr();
+      if (!flags || !bitEnumContainsAll(flags.getValue(), arith::FastMathFlags::afn))
+        return;
+      if (Value replacement = op->getResult(0).getType().isF32() ? approximate(op) : Value()) {
+        op->getResult(0).replaceAllUsesWith(replacement);
+        op->erase();
+        return;
+      }
+      // libdevice's fast sine and logarithm lose all accuracy in parts of their range.
+      auto exact = bitEnumClear(flags.getValue(), arith::FastMathFlags::afn);
+      op->setAttr(op.getFastMathAttrName(), arith::FastMathFlagsAttr::get(op.getContext(), exact));
+    });
+  }
+};
 
+} // namespace
 } // namespace warpsmith::lower

@@ -158,7 +158,6 @@ private:
   void lower(tile::AwaitOp op);
   void lower(tile::PinOp op);
   void lower(tile::ScheduleBarrierOp op);
-  void lowerWarpProduct(tile::MmaOp op);
   /// `multiply` gives the structure of an atom's new sums. `sums` may be null.
   void multiplyAtoms(mlir::Value left, mlir::Value right, mlir::Value sums, mlir::Value result,
                      llvm::function_ref<mlir::Value(const MmaAtom &)> multiply);

@@ -60,7 +60,9 @@ void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value 
   setRegisters(result, sums);
 }
 
-void KernelLowering::lowerWarpProduct(MmaOp op) {
+void KernelLowering::lower(MmaOp op) {
+  if (op.isWarpgroup())
+    return lowerWarpgroupProduct(op);
   Type element = op.getOperandElementType();
   NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
                         : element.isBF16() ? NVVM::MMATypes::bf16
@@ -141,13 +143,6 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
   for (const Values &block : blocks)
     sums.append(block);
   setRegisters(op.getResult(), sums);
-}
-
-void KernelLowering::lower(MmaOp op) {
-  if (op.isWarpgroup())
-    lowerWarpgroupProduct(op);
-  else
-    lowerWarpProduct(op);
 }
 
 void KernelLowering::lower(AwaitOp op) {

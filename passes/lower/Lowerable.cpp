@@ -67,9 +67,7 @@ LogicalResult checkLowerable(KernelOp kernel) {
       return op->emitOpError("has no shared-memory plan; run tile-allocate-shared first");
     if (std::optional<Feature> feature = featureNeeded(op); feature && !target.has(*feature))
       return op->emitError(whyLacks(target, *feature));
-    if (!isa_and_present<TileDialect>(op->getDialect()) && failed(checkForeign(op)))
-      return WalkResult::interrupt();
-    return WalkResult::advance();
+    return isa_and_present<TileDialect>(op->getDialect()) ? success() : checkForeign(op);
   });
   return failure(walk.wasInterrupted());
 }

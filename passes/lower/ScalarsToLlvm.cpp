@@ -19,32 +19,31 @@ namespace warpsmith::lower {
 #include "passes/lower/Passes.h.inc"
 
 namespace {
+
 struct ScalarsToLlvm : impl::ScalarsToLlvmBase<ScalarsToLlvm> {
-  void runOnOperation() override;
+  void runOnOperation() override {
+    MLIRContext *context = &getContext();
+    LLVMTypeConverter types(context);
+    RewritePatternSet patterns(context);
+    populateSCFToControlFlowConversionPatterns(patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+    arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+    arith::populateArithToLLVMConversionPatterns(types, patterns);
+    populateNVVMToLLVMConversionPatterns(patterns);
+    // NVPTX cannot select most of LLVM's math intrinsics, so libdevice goes first.
+    populateLibDeviceConversionPatterns(types, patterns, /*benefit=*/2);
+    populateMathToLLVMConversionPatterns(types, patterns);
+
+    LLVMConversionTarget target(*context);
+    target.addLegalOp<ModuleOp>();
+    target.addDynamicallyLegalDialect<NVVM::NVVMDialect>([](Operation *op) {
+      auto spelledOut = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
+      return !spelledOut || spelledOut.hasIntrinsic();
+    });
+    if (failed(applyFullConversion(getOperation(), target, std::move(patterns))))
+      signalPassFailure();
+  }
 };
+
 } // namespace
-
-void ScalarsToLlvm::runOnOperation() {
-  MLIRContext *context = &getContext();
-  LLVMTypeConverter types(context);
-  RewritePatternSet patterns(context);
-  populateSCFToControlFlowConversionPatterns(patterns);
-  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  arith::populateArithToLLVMConversionPatterns(types, patterns);
-  populateNVVMToLLVMConversionPatterns(patterns);
-  // NVPTX cannot select most of LLVM's math intrinsics, so libdevice goes first.
-  populateLibDeviceConversionPatterns(types, patterns, /*benefit=*/2);
-  populateMathToLLVMConversionPatterns(types, patterns);
-
-  LLVMConversionTarget target(*context);
-  target.addLegalOp<ModuleOp>();
-  target.addDynamicallyLegalDialect<NVVM::NVVMDialect>([](Operation *op) {
-    auto spelledOut = dyn_cast<NVVM::BasicPtxBuilderInterface>(op);
-    return !spelledOut || spelledOut.hasIntrinsic();
-  });
-  if (failed(applyFullConversion(getOperation(), target, std::move(patterns))))
-    signalPassFailure();
-}
-
 } // namespace warpsmith::lower

@@ -8,8 +8,6 @@ using namespace mlir;
 
 namespace warpsmith::lower {
 
-static constexpr auto noWrap = arith::IntegerOverflowFlags::nsw;
-
 Int::Int(Builder &builder, int64_t constant, unsigned bits)
     : Int(builder, arith::ConstantIntOp::create(builder, constant, bits).getResult()) {}
 
@@ -17,35 +15,12 @@ Int Int::like(int64_t constant) const {
   return {*builder, constant, value.getType().getIntOrFloatBitWidth()};
 }
 
-Int Int::operator+(Int other) const {
-  return {*builder, builder->createOrFold<arith::AddIOp>(value, other.value, noWrap)};
-}
-Int Int::operator-(Int other) const {
-  return {*builder, builder->createOrFold<arith::SubIOp>(value, other.value, noWrap)};
-}
-Int Int::operator*(Int other) const {
-  return {*builder, builder->createOrFold<arith::MulIOp>(value, other.value, noWrap)};
-}
-Int Int::operator^(Int other) const {
-  return {*builder, builder->createOrFold<arith::XOrIOp>(value, other.value)};
-}
-Int Int::operator&(Int other) const {
-  return {*builder, builder->createOrFold<arith::AndIOp>(value, other.value)};
-}
-Int Int::operator/(int64_t other) const {
-  return {*builder, builder->createOrFold<arith::DivUIOp>(value, like(other).value)};
-}
-Int Int::operator%(int64_t other) const {
-  return {*builder, builder->createOrFold<arith::RemUIOp>(value, like(other).value)};
-}
-
 Int Int::compare(arith::CmpIPredicate predicate, Int other) const {
   return {*builder, builder->createOrFold<arith::CmpIOp>(predicate, value, other.value)};
 }
 
 Int Int::clamped(int64_t low, int64_t high) const {
-  Value atLeast = builder->createOrFold<arith::MaxSIOp>(value, like(low).value);
-  return {*builder, builder->createOrFold<arith::MinSIOp>(atLeast, like(high).value)};
+  return apply<arith::MaxSIOp>(like(low)).apply<arith::MinSIOp>(like(high));
 }
 
 Int Int::toI64() const {

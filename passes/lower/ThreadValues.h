@@ -18,18 +18,18 @@ public:
   Int(Builder &builder, int64_t constant, unsigned bits = 32);
   operator mlir::Value() const { return value; }
 
-  Int operator+(Int other) const;
-  Int operator-(Int other) const;
-  Int operator*(Int other) const;
-  Int operator^(Int other) const;
-  Int operator&(Int other) const;
+  Int operator+(Int other) const { return apply<mlir::arith::AddIOp>(other, noWrap); }
+  Int operator-(Int other) const { return apply<mlir::arith::SubIOp>(other, noWrap); }
+  Int operator*(Int other) const { return apply<mlir::arith::MulIOp>(other, noWrap); }
+  Int operator^(Int other) const { return apply<mlir::arith::XOrIOp>(other); }
+  Int operator&(Int other) const { return apply<mlir::arith::AndIOp>(other); }
   Int operator+(int64_t other) const { return *this + like(other); }
   Int operator-(int64_t other) const { return *this - like(other); }
   Int operator*(int64_t other) const { return *this * like(other); }
   Int operator^(int64_t other) const { return *this ^ like(other); }
   Int operator&(int64_t other) const { return *this & like(other); }
-  Int operator/(int64_t other) const;
-  Int operator%(int64_t other) const;
+  Int operator/(int64_t other) const { return apply<mlir::arith::DivUIOp>(like(other)); }
+  Int operator%(int64_t other) const { return apply<mlir::arith::RemUIOp>(like(other)); }
 
   Int isBelow(Int other) const { return compare(mlir::arith::CmpIPredicate::slt, other); }
   Int isBelow(int64_t other) const { return isBelow(like(other)); }
@@ -40,6 +40,12 @@ public:
   Int select(Int then, Int otherwise) const;
 
 private:
+  static constexpr auto noWrap = mlir::arith::IntegerOverflowFlags::nsw;
+
+  template <typename Op>
+  Int apply(Int other, auto... flags) const {
+    return {*builder, builder->createOrFold<Op>(value, other.value, flags...)};
+  }
   Int like(int64_t constant) const;
   Int compare(mlir::arith::CmpIPredicate predicate, Int other) const;
 
