@@ -106,8 +106,10 @@ Value QuantizedStage::multiplyAndPromote(Value sums) {
   return sums;
 }
 
-/// Each piece is widened while the one before it is multiplied.
-Value QuantizedStage::widenAndMultiply(Value sums) {
+Value QuantizedStage::multiplyByWarpgroup(Value sums) {
+  if (quantization.promotes)
+    return multiplyAndPromote(sums);
+  // Each piece is widened while the one before it is multiplied.
   constexpr int pieceDepth = 64;
   int depth = std::min(plan.depth, pieceDepth);
   for (int first = 0; first < plan.depth; first += depth) {
@@ -116,10 +118,6 @@ Value QuantizedStage::widenAndMultiply(Value sums) {
     sums = wgmma.issue(kernel, plan.accumulatorLayout(), {left, right}, sums);
   }
   return wgmma.await(kernel, sums, /*leaving=*/0);
-}
-
-Value QuantizedStage::multiplyByWarpgroup(Value sums) {
-  return quantization.promotes ? multiplyAndPromote(sums) : widenAndMultiply(sums);
 }
 
 } // namespace warpsmith::schedules

@@ -32,7 +32,6 @@ private:
   Chunk loadChunk(bool isLeft, int first, int depth);
   mlir::Value widen(bool isLeft, int first, int depth);
   mlir::Value multiplyAndPromote(mlir::Value sums);
-  mlir::Value widenAndMultiply(mlir::Value sums);
 
   KernelBuilder &kernel;
   const MatmulPlan &plan;

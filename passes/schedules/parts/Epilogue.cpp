@@ -60,22 +60,14 @@ void Epilogue::prefetch(int registers) {
     loadNextSlab();
 }
 
-void Epilogue::finish(Value sums, Value memory, bool isSlim) {
+void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
   staging = memory;
   hasSlimStaging = isSlim;
-  run([&](unsigned index, const Slab &slab) {
-    return kernel.slice(sums, slab.origin + Point{0, int(index) * layout.shape().column},
-                        slab.shape);
-  });
-}
-
-void Epilogue::finish(ValueRange accumulators) {
-  run([&](unsigned index, const Slab &slab) {
-    return kernel.slice(accumulators[index], slab.origin, slab.shape);
-  });
-}
-
-void Epilogue::run(function_ref<Value(unsigned, const Slab &)> accumulator) {
+  auto accumulator = [&](int index, const Slab &slab) {
+    if (sums.size() > 1)
+      return kernel.slice(sums[index], slab.origin, slab.shape);
+    return kernel.slice(sums[0], slab.origin + Point{0, index * layout.shape().column}, slab.shape);
+  };
   Block &scalars = *results.op.getBody();
   auto stores = llvm::to_vector(scalars.getOps<graph::StoreOp>());
   for (auto [index, slab] : llvm::enumerate(slabs)) {

@@ -26,10 +26,9 @@ public:
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
 
-  /// `sums` holds the accumulators side by side. Without `staging`, which is any shared memory of
-  /// `stagingBytes`, results are stored straight from registers.
-  void finish(mlir::Value sums, mlir::Value staging = {}, bool isSlim = false);
-  void finish(mlir::ValueRange accumulators);
+  /// `sums` are the accumulators, or one fragment that holds them side by side. Without `staging`,
+  /// which is any shared memory of `stagingBytes`, results are stored straight from registers.
+  void finish(mlir::ValueRange sums, mlir::Value staging = {}, bool isSlim = false);
 
   /// Waits until TMA has read the staged results. A group must do so before it exits.
   static void drain(KernelBuilder &kernel, const Results &results);
@@ -43,7 +42,6 @@ private:
 
   static tile::Point bufferShape(const Results &results, const tile::Layout &layout, bool isSlim);
   void loadNextSlab();
-  void run(llvm::function_ref<mlir::Value(unsigned, const Slab &)> accumulator);
   void storeAll(Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
   void store(Slab &slab, graph::StoreOp op);
   void storeInWindow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
