@@ -51,12 +51,10 @@ public:
   explicit BufferChooser(FusionPlan &plan) : plan(plan) {}
 
   void run() {
-    unsigned position = 0;
-    for (Operation &op : plan.body.without_terminator()) {
-      ++position;
+    for (Operation &op : plan.body.without_terminator())
       if (isFloating(&op))
         costs[op.getResult(0)] = estimate(&op);
-    }
+    unsigned position = llvm::range_size(plan.body.without_terminator());
     for (Operation &op : llvm::reverse(plan.body.without_terminator())) {
       if (plan.isInsideAttention(&op))
         visitScore(&op);

@@ -27,78 +27,66 @@ bool arePair(const Dequantization &a, const Dequantization &b) {
 /// Constant scales are applied to the sums as one f32.
 bool isInRange(double scale) { return scale == 0 || std::isnormal(float(scale)); }
 
-class Finder {
-public:
-  explicit Finder(const Ranges &ranges) : ranges(ranges) {}
+void scaleSums(OpBuilder &builder, DotOp dot, Value line, QuantizedProduct &product) {
+  product.sumScales.push_back(
+      BroadcastOp::create(builder, dot.getLoc(), typeOf(line).withShape(shapeOf(dot)), line));
+}
 
-  std::optional<QuantizedProduct> match(DotOp dot) {
-    if (rankOf(dot) != 2 || !typeOf(dot.getRhs()).getStaticShape() ||
-        !typeOf(dot.getRhs()).getComputeType().isF32())
-      return std::nullopt;
-    std::optional<Dequantization> right = matchDequantization(dot.getRhs(), 0, ranges);
-    if (!right || !isInRange(right->scale))
-      return std::nullopt;
-    std::optional<Dequantization> left = matchDequantization(dot.getLhs(), 1, ranges);
-    // Rows of activations are copied in whole bytes.
-    bool hasOddRows = right->codes.getElementType().isFloat(4) &&
-                      shapeOf(dot.getRhs())[0].constantTerm() % 2 != 0;
-    if (left && (hasOddRows || !arePair(*left, *right) || !isInRange(left->scale * right->scale)))
-      left.reset();
+void scaleAfterwards(OpBuilder &builder, DotOp dot, const Dequantization &parts, unsigned axis,
+                     QuantizedProduct &product) {
+  product.scale *= parts.scale;
+  int64_t depth = shapeOf(dot.getRhs())[0].constantTerm();
+  for (const Ingredient &scales : parts.lineScales)
+    scaleSums(builder, dot, scales.create(builder, axis, depth), product);
+}
 
-    OpBuilder builder(dot);
-    std::optional<PackedFactor> factor = packOnce(builder, dot.getRhs(), *right, left);
-    if (!factor)
-      return std::nullopt;
-    QuantizedProduct product{.left = dot.getLhs(), .right = factor->weights};
-    if (factor->columnScales)
-      scaleSums(builder, dot, factor->columnScales, product);
-    scaleAfterwards(builder, dot, *right, 0, product);
-    if (left) {
-      product.left = left->codes.create(builder, 1);
-      if (left->blockScales)
-        product.leftScales = left->blockScales->create(builder, 1, left->block);
-      scaleAfterwards(builder, dot, *left, 1, product);
-    }
-    return product;
+/// Each right factor is packed once for each form of left factor.
+using PackedFactors = DenseMap<std::pair<Value, int64_t>, std::optional<PackedFactor>>;
+
+std::optional<QuantizedProduct> match(DotOp dot, const Ranges &ranges, PackedFactors &packed) {
+  if (rankOf(dot) != 2 || !typeOf(dot.getRhs()).getStaticShape() ||
+      !typeOf(dot.getRhs()).getComputeType().isF32())
+    return std::nullopt;
+  std::optional<Dequantization> right = matchDequantization(dot.getRhs(), 0, ranges);
+  if (!right || !isInRange(right->scale))
+    return std::nullopt;
+  std::optional<Dequantization> left = matchDequantization(dot.getLhs(), 1, ranges);
+  // Rows of activations are copied in whole bytes.
+  bool hasOddRows =
+      right->codes.getElementType().isFloat(4) && shapeOf(dot.getRhs())[0].constantTerm() % 2 != 0;
+  if (left && (hasOddRows || !arePair(*left, *right) || !isInRange(left->scale * right->scale)))
+    left.reset();
+
+  OpBuilder builder(dot);
+  int64_t form = !left ? -1 : left->blockScales ? left->block : 0;
+  auto [known, isNew] = packed.try_emplace({dot.getRhs(), form});
+  std::optional<PackedFactor> &factor = known->second;
+  if (isNew)
+    factor = packCodes(builder, dot.getRhs(), *right, left);
+  if (!factor)
+    return std::nullopt;
+  QuantizedProduct product{.left = dot.getLhs(), .right = factor->weights};
+  if (factor->columnScales)
+    scaleSums(builder, dot, factor->columnScales, product);
+  scaleAfterwards(builder, dot, *right, 0, product);
+  if (left) {
+    product.left = left->codes.create(builder, 1);
+    if (left->blockScales)
+      product.leftScales = left->blockScales->create(builder, 1, left->block);
+    scaleAfterwards(builder, dot, *left, 1, product);
   }
-
-private:
-  std::optional<PackedFactor> packOnce(OpBuilder &builder, Value factor,
-                                       const Dequantization &right,
-                                       const std::optional<Dequantization> &left) {
-    int64_t form = !left ? -1 : left->blockScales ? left->block : 0;
-    auto [known, isNew] = packed.try_emplace({factor, form});
-    if (isNew)
-      known->second = packCodes(builder, factor, right, left);
-    return known->second;
-  }
-
-  static void scaleSums(OpBuilder &builder, DotOp dot, Value line, QuantizedProduct &product) {
-    product.sumScales.push_back(
-        BroadcastOp::create(builder, dot.getLoc(), typeOf(line).withShape(shapeOf(dot)), line));
-  }
-
-  static void scaleAfterwards(OpBuilder &builder, DotOp dot, const Dequantization &parts,
-                              unsigned axis, QuantizedProduct &product) {
-    product.scale *= parts.scale;
-    int64_t depth = shapeOf(dot.getRhs())[0].constantTerm();
-    for (const Ingredient &scales : parts.lineScales)
-      scaleSums(builder, dot, scales.create(builder, axis, depth), product);
-  }
-
-  const Ranges &ranges;
-  DenseMap<std::pair<Value, int64_t>, std::optional<PackedFactor>> packed;
-};
+  return product;
+}
 
 } // namespace
 
 QuantizedProducts findQuantizedProducts(Block &body, const Ranges &ranges,
                                         const Attentions &attentions) {
   QuantizedProducts found;
-  Finder finder(ranges);
+  PackedFactors packed;
   for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
     if (!attentions.interior.contains(dot) && !attentions.byOutput.contains(dot))
-      if (std::optional<QuantizedProduct> product = finder.match(dot))
+      if (std::optional<QuantizedProduct> product = match(dot, ranges, packed))
         found[dot] = *product;
   return found;
 }

@@ -24,7 +24,8 @@ public:
   size_t take(TensorType type) {
     Dim size = ceilDiv(type.getNumElements() * getStorageBits(type.getElementType()),
                        8 * workspaceAlignment);
-    int64_t typical = typicalValue(size);
+    constexpr int64_t typicalExtent = 256;
+    int64_t typical = getTypicalValue(size, ranges, typicalExtent);
     // The smallest slot that is large enough, or else the largest.
     auto misfit = [&](const Slot &slot) {
       return std::tuple(!slot.isFree, slot.typical < typical, std::abs(slot.typical - typical));
@@ -64,11 +65,6 @@ private:
   };
 
   bool isAtMost(const Dim &a, const Dim &b) const { return ranges.provablyLessOrEqual(a, b); }
-
-  int64_t typicalValue(const Dim &size) const {
-    constexpr int64_t typicalExtent = 256;
-    return getTypicalValue(size, ranges, typicalExtent);
-  }
 
   Ranges ranges;
   std::vector<Slot> slots;

@@ -91,52 +91,38 @@ double getCeiling(Block &score) {
   return of(yieldOf(score));
 }
 
-class GuardFinder {
-public:
-  GuardFinder(Draft &draft, const Ranges &symbols)
-      : draft(draft), ranges(symbols.withDomain(draft.innerDomain())) {}
+/// The score region where all these guards hold.
+std::unique_ptr<Block> assume(Block &score, ArrayRef<Edge> edges, const Ranges &ranges) {
+  auto special = std::make_unique<Block>();
+  ScalarBuilder builder(score.back().getLoc(), *special, ranges);
+  IRMapping known;
+  known.map(score.getArgument(0), special->addArgument(builder.getF32Type(), builder.getLoc()));
+  for (const Edge &edge : edges)
+    known.map(edge.test, arith::ConstantOp::create(builder, builder.getBoolAttr(edge.holds)));
+  YieldOp::create(builder, copyScore(score, builder, known));
+  eraseDeadOps(*special);
+  return special;
+}
 
-  void run() {
-    SmallVector<Edge> edges = findEdges();
-    for (const Edge &edge : edges)
-      if (!llvm::is_contained(draft.attention->guards, edge.guard))
-        draft.attention->guards.push_back(edge.guard);
-    draft.prologue = assume(edges);
-    if (isa<BlockArgument>(yieldOf(*draft.prologue)))
-      draft.prologue.reset();
-  }
-
-private:
-  /// The score region where all these guards hold.
-  std::unique_ptr<Block> assume(ArrayRef<Edge> edges) const {
-    Block &score = *draft.prologue;
-    auto special = std::make_unique<Block>();
-    ScalarBuilder builder(score.back().getLoc(), *special, ranges);
-    IRMapping known;
-    known.map(score.getArgument(0), special->addArgument(builder.getF32Type(), builder.getLoc()));
-    for (const Edge &edge : edges)
-      known.map(edge.test, arith::ConstantOp::create(builder, builder.getBoolAttr(edge.holds)));
-    YieldOp::create(builder, copyScore(score, builder, known));
-    eraseDeadOps(*special);
-    return special;
-  }
-
-  /// The edges beyond which every score is -inf.
-  SmallVector<Edge> findEdges() const {
-    SmallVector<Edge> found;
-    for (auto test : draft.prologue->getOps<arith::CmpIOp>())
-      if (std::optional<Edge> edge = asEdge(test, draft.domain.size()))
-        for (const Edge &side : {*edge, edge->opposite()})
-          if (getCeiling(*assume(side.opposite())) == -infinity) {
-            found.push_back(side);
-            break;
-          }
-    return found;
-  }
-
-  Draft &draft;
-  Ranges ranges;
-};
+/// Turns the edges beyond which every score is -inf into guards.
+void findGuards(Draft &draft, const Ranges &symbols) {
+  Ranges ranges = symbols.withDomain(draft.innerDomain());
+  Block &score = *draft.prologue;
+  SmallVector<Edge> edges;
+  for (auto test : score.getOps<arith::CmpIOp>())
+    if (std::optional<Edge> edge = asEdge(test, draft.domain.size()))
+      for (const Edge &side : {*edge, edge->opposite()})
+        if (getCeiling(*assume(score, side.opposite(), ranges)) == -infinity) {
+          edges.push_back(side);
+          break;
+        }
+  for (const Edge &edge : edges)
+    if (!llvm::is_contained(draft.attention->guards, edge.guard))
+      draft.attention->guards.push_back(edge.guard);
+  draft.prologue = assume(score, edges, ranges);
+  if (isa<BlockArgument>(yieldOf(*draft.prologue)))
+    draft.prologue.reset();
+}
 
 // Spans
 
@@ -356,7 +342,7 @@ struct ResolveMasks : impl::ResolveMasksBase<ResolveMasks> {
       if (!op.getScore() || op.getSpans())
         continue;
       Draft draft(op);
-      GuardFinder(draft, ranges).run();
+      findGuards(draft, ranges);
       if (draft.prologue)
         SpanBuilder(draft, op, ranges, shared).run();
       std::move(draft).replace(op);

@@ -29,9 +29,8 @@ static bool assignColumns(Zone &zone) {
       list.push_back(column);
 
     for (auto [side, sources] : llvm::enumerate(zone.sources)) {
-      for (auto [load, read] : llvm::map_range(zone.input->reads, [&](const auto &each) {
-             return std::pair(each.first, each.second[place + side * zone.distance]);
-           })) {
+      for (const auto &[load, reads] : zone.input->reads) {
+        int64_t read = reads[place + side * zone.distance];
         if (point == 0 && read >= 0)
           sources[load] = read != *columns.begin();
         auto source = sources.find(load);

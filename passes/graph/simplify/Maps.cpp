@@ -4,8 +4,6 @@
 #include "passes/graph/rewrite/IndexMaps.h"
 #include "passes/graph/simplify/Rewrites.h"
 
-#include "mlir/IR/Matchers.h"
-
 using namespace mlir;
 
 namespace warpsmith::graph {

@@ -21,10 +21,8 @@ struct Facts {
   llvm::SmallVector<RequireAttr> requirements;
 };
 
+/// Also turns gathers and scatters whose indices only count into views. Null for any other op.
 mlir::Value simplifyView(TensorBuilder &builder, mlir::Operation *op, const Facts &facts);
-
-/// Turns gathers and scatters whose indices only count into views.
-mlir::Value simplifyIndexing(TensorBuilder &builder, mlir::Operation *op, const Facts &facts);
 
 /// The value of every element, for the tensors in which all are the same.
 using Splats = llvm::DenseMap<mlir::Value, Scalar>;

@@ -51,17 +51,15 @@ public:
 
 private:
   Value rewrite(TensorBuilder &builder, Operation *op) {
-    Value replacement =
-        TypeSwitch<Operation *, Value>(op)
-            .Case([&](ConstantOp constant) -> Value {
-              if (!hasData(constant) || getStorageBits(elementTypeOf(constant)) < 8)
-                return nullptr;
-              Value mask = recoverMask(builder, constant);
-              return mask ? mask : weights.share(builder, constant);
-            })
-            .Case([&](MapOp map) { return simplifyMap(builder, map, splats); })
-            .Case<GatherOp, ScatterOp>([&](auto) { return simplifyIndexing(builder, op, facts); })
-            .Default([&](auto) { return isView(op) ? simplifyView(builder, op, facts) : nullptr; });
+    Value replacement = TypeSwitch<Operation *, Value>(op)
+                            .Case([&](ConstantOp constant) -> Value {
+                              if (!hasData(constant) || getStorageBits(elementTypeOf(constant)) < 8)
+                                return nullptr;
+                              Value mask = recoverMask(builder, constant);
+                              return mask ? mask : weights.share(builder, constant);
+                            })
+                            .Case([&](MapOp map) { return simplifyMap(builder, map, splats); })
+                            .Default([&](auto) { return simplifyView(builder, op, facts); });
     return replacement ? replacement : folder.fold(builder, op, facts);
   }
 

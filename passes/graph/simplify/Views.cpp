@@ -187,13 +187,10 @@ Value simplifyView(TensorBuilder &builder, Operation *op, const Facts &facts) {
   return TypeSwitch<Operation *, Value>(op)
       .Case([&](SliceOp slice) { return simplifySlice(builder, slice, facts); })
       .Case([&](TransposeOp transpose) { return simplifyTranspose(builder, transpose); })
-      .Case<ReshapeOp, BroadcastOp>([&](auto view) { return simplifyShapeChange(builder, view); });
-}
-
-Value simplifyIndexing(TensorBuilder &builder, Operation *op, const Facts &facts) {
-  if (auto gather = dyn_cast<GatherOp>(op))
-    return simplifyGather(builder, gather, facts);
-  return simplifyScatter(builder, cast<ScatterOp>(op), facts);
+      .Case<ReshapeOp, BroadcastOp>([&](auto view) { return simplifyShapeChange(builder, view); })
+      .Case([&](GatherOp gather) { return simplifyGather(builder, gather, facts); })
+      .Case([&](ScatterOp scatter) { return simplifyScatter(builder, scatter, facts); })
+      .Default(nullptr);
 }
 
 } // namespace warpsmith::graph
