@@ -81,14 +81,9 @@ std::string toString(ArrayRef<Dim> shape) {
 Type TensorType::getComputeType() const { return graph::getComputeType(getElementType()); }
 
 std::optional<SmallVector<int64_t>> TensorType::getStaticShape() const {
-  SmallVector<int64_t> extents;
-  for (const Dim &extent : getShape()) {
-    std::optional<int64_t> value = extent.getConstant();
-    if (!value)
-      return std::nullopt;
-    extents.push_back(*value);
-  }
-  return extents;
+  if (!llvm::all_of(getShape(), std::mem_fn(&Dim::isConstant)))
+    return std::nullopt;
+  return llvm::map_to_vector(getShape(), std::mem_fn(&Dim::constantTerm));
 }
 
 LogicalResult TensorType::verify(function_ref<InFlightDiagnostic()> emitError, sym::DimList shape,

@@ -3,6 +3,7 @@
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
+#include "llvm/Support/ScopedPrinter.h"
 #include "llvm/Support/raw_ostream.h"
 
 using llvm::StringRef;
@@ -192,12 +193,7 @@ void Dim::print(llvm::raw_ostream &os) const {
   }
 }
 
-std::string Dim::str() const {
-  std::string text;
-  llvm::raw_string_ostream os(text);
-  print(os);
-  return text;
-}
+std::string Dim::str() const { return llvm::to_string(*this); }
 
 llvm::raw_ostream &operator<<(llvm::raw_ostream &os, const Dim &dim) {
   dim.print(os);

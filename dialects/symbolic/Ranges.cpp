@@ -4,7 +4,6 @@
 #include "llvm/Support/MathExtras.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 namespace warpsmith {

@@ -133,23 +133,13 @@ Array Array::decode(Type elementType, ArrayRef<int64_t> shape, ArrayRef<char> by
   Array array = zeros(elementType, shape);
   assert(std::ssize(bytes) == getStorageBytes(elementType, array.size()));
   Codec codec(elementType);
-  switch (unsigned bits = getStorageBits(elementType)) {
-  case 8:
-    decodeWords<uint8_t>(codec, bytes.data(), array.elements);
-    break;
-  case 16:
-    decodeWords<uint16_t>(codec, bytes.data(), array.elements);
-    break;
-  case 32:
-    decodeWords<uint32_t>(codec, bytes.data(), array.elements);
-    break;
-  case 64:
-    decodeWords<uint64_t>(codec, bytes.data(), array.elements);
-    break;
-  default:
+  static constexpr std::array decoders{decodeWords<uint8_t>, decodeWords<uint16_t>,
+                                       decodeWords<uint32_t>, decodeWords<uint64_t>};
+  if (unsigned bits = getStorageBits(elementType); bits >= 8)
+    decoders[llvm::Log2_32(bits / 8)](codec, bytes.data(), array.elements);
+  else
     for (auto [i, element] : llvm::enumerate(array.elements))
       element = codec.decode(loadBits(bytes, static_cast<int64_t>(i), bits));
-  }
   return array;
 }
 
@@ -166,23 +156,13 @@ Array Array::gather(Type elementType, ArrayRef<char> bytes, int64_t first,
 std::vector<char> Array::encode() const {
   std::vector<char> bytes(getStorageBytes(elementType, size()));
   Codec codec(elementType);
-  switch (unsigned bits = getStorageBits(elementType)) {
-  case 8:
-    encodeWords<uint8_t>(codec, elements, bytes.data());
-    break;
-  case 16:
-    encodeWords<uint16_t>(codec, elements, bytes.data());
-    break;
-  case 32:
-    encodeWords<uint32_t>(codec, elements, bytes.data());
-    break;
-  case 64:
-    encodeWords<uint64_t>(codec, elements, bytes.data());
-    break;
-  default:
+  static constexpr std::array encoders{encodeWords<uint8_t>, encodeWords<uint16_t>,
+                                       encodeWords<uint32_t>, encodeWords<uint64_t>};
+  if (unsigned bits = getStorageBits(elementType); bits >= 8)
+    encoders[llvm::Log2_32(bits / 8)](codec, elements, bytes.data());
+  else
     for (auto [i, element] : llvm::enumerate(elements))
       bytes[i * bits / 8] |= static_cast<char>(codec.encode(element) << (i * bits % 8));
-  }
   return bytes;
 }
 

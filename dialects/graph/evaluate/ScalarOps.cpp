@@ -134,10 +134,6 @@ Scalar saturate(double value, unsigned width, bool isUnsigned) {
   return ofBits(result.getZExtValue(), width);
 }
 
-bool compare(arith::CmpFPredicate predicate, double a, double b) {
-  return arith::applyCmpPredicate(predicate, APFloat(a), APFloat(b));
-}
-
 /// Ops that mix floats, integers and booleans, or take three operands.
 ScalarFunction getMixedFunction(Operation *op, unsigned from, unsigned to) {
   using In = const Scalar *;
@@ -148,8 +144,9 @@ ScalarFunction getMixedFunction(Operation *op, unsigned from, unsigned to) {
         return [](In x) { return ofReal(std::fma(x[0].real, x[1].real, x[2].real)); };
       })
       .Case([](arith::CmpFOp op) {
-        return
-            [is = op.getPredicate()](In x) { return ofInteger(compare(is, x[0].real, x[1].real)); };
+        return [is = op.getPredicate()](In x) {
+          return ofInteger(arith::applyCmpPredicate(is, APFloat(x[0].real), APFloat(x[1].real)));
+        };
       })
       .Case([&](arith::CmpIOp op) {
         return [from, is = op.getPredicate()](In x) {
