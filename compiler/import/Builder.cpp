@@ -4,21 +4,15 @@
 #include "support/HostTensor.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Support/DebugStringHelper.h"
 
 using namespace mlir;
 using namespace warpsmith::graph;
 
 namespace warpsmith::import {
-namespace {
-
-bool isNarrowInteger(Type type) { return isa<IntegerType>(type) && getComputeType(type) != type; }
-
-} // namespace
 
 std::string nameOf(Type elementType) {
-  std::string name;
-  llvm::raw_string_ostream(name) << elementType;
-  return elementType.isInteger(1) ? "bool" : name;
+  return elementType.isInteger(1) ? "bool" : debugString(elementType);
 }
 
 Type wideTypeOf(Value x) {
@@ -292,7 +286,8 @@ Value Builder::mapAll(Type element, ArrayRef<Value> operands,
     for (auto [argument, input] : llvm::zip(arguments, inputs))
       elements.emplace_back(builder, argument, elementTypeOf(input).isUnsignedInteger(64));
     Expr result = formula(elements);
-    return (isNarrowInteger(element) ? result.cast(element) : result).getValue();
+    bool isNarrowInteger = isa<IntegerType>(element) && getComputeType(element) != element;
+    return (isNarrowInteger ? result.cast(element) : result).getValue();
   };
   return MapOp::create(ops, loc, getType(shape, element), inputs, body);
 }

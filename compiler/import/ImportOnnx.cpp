@@ -30,7 +30,8 @@ struct Scope {
   /// The attributes of the call that is being expanded.
   const onnx::Attributes *attributes = nullptr;
   /// An initializer becomes an op when it is first used.
-  llvm::StringMap<std::variant<Failed, Binding, const onnx::Tensor *>> names;
+  using Entry = std::variant<Failed, Binding, const onnx::Tensor *>;
+  llvm::StringMap<Entry> names;
 };
 
 using Outputs = std::optional<std::vector<Binding>>;
@@ -246,14 +247,9 @@ private:
       Outputs outputs;
       attempt(name, fmt::format("node '{}' ({})", name, node.opType),
               [&](Builder builder) { outputs = importNode(node, scope, builder); });
-      for (auto [index, output] : llvm::enumerate(node.outputs)) {
-        if (output.empty())
-          continue;
-        if (outputs)
-          scope.names[output] = (*outputs)[index];
-        else
-          scope.names[output] = Failed();
-      }
+      for (auto [index, output] : llvm::enumerate(node.outputs))
+        if (!output.empty())
+          scope.names[output] = outputs ? Scope::Entry((*outputs)[index]) : Failed();
       if (exhausted)
         return;
     }

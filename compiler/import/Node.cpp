@@ -125,12 +125,6 @@ Extents Node::integersFrom(StringRef attribute, size_t index) const {
   return hasInput(index) ? integersInput(index) : integers(attribute, {});
 }
 
-const onnx::Attribute &Node::findAttribute(StringRef name) const {
-  if (!has(name))
-    fail("attribute '{}' is missing", name.str());
-  return attributes.find(std::string_view(name))->second;
-}
-
 int64_t Node::integer(StringRef name, int64_t otherwise) const {
   return has(name) ? get<int64_t>(name) : otherwise;
 }

@@ -59,7 +59,10 @@ public:
 
   template <typename T>
   const T &get(StringRef attribute) const {
-    const T *value = std::get_if<T>(&findAttribute(attribute));
+    auto found = attributes.find(std::string_view(attribute));
+    if (found == attributes.end())
+      fail("attribute '{}' is missing", attribute.str());
+    const T *value = std::get_if<T>(&found->second);
     if (!value)
       fail("attribute '{}' has the wrong type", attribute.str());
     return *value;
@@ -87,10 +90,20 @@ public:
   std::vector<Binding> takeOutputs() { return std::move(outputs); }
 
 private:
-  const onnx::Attribute &findAttribute(StringRef name) const;
-
   std::vector<Binding> inputs, outputs;
   const onnx::Attributes &attributes;
 };
+
+/// Importers of elementwise operators whose result has the inputs' element type.
+template <auto Formula, Kinds Allowed = Numbers>
+void importUnary(Node &n) {
+  n.emit(n.map({n.input(0, Allowed)}, Formula));
+}
+
+template <auto Formula, Kinds Allowed = Numbers>
+void importBinary(Node &n) {
+  Value a = n.input(0, Allowed);
+  n.emit(n.map({a, n.inputLike(1, a)}, Formula));
+}
 
 } // namespace warpsmith::import

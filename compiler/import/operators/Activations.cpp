@@ -11,8 +11,14 @@ namespace warpsmith::import {
 namespace {
 
 template <typename Formula>
-void activate(Node &n, Formula formula, Kinds kinds = Floats) {
-  n.emit(n.map({n.input(0, kinds)}, formula));
+void activate(Node &n, Formula formula) {
+  n.emit(n.map({n.input(0, Floats)}, formula));
+}
+
+/// For a function whose only parameter is the attribute `alpha`.
+void activate(Node &n, Expr (*formula)(Expr, double), double usualAlpha) {
+  double alpha = n.real("alpha", usualAlpha);
+  activate(n, [&](Expr x) { return formula(x, alpha); });
 }
 
 Expr sigmoid(Expr x) { return 1 / (1 + exp(-x)); }
@@ -22,6 +28,19 @@ Expr expMinusOne(Expr x) { return x.apply<math::ExpM1Op>(); }
 Expr hardSigmoid(Expr x, double slope, double offset) {
   return maximum(minimum(x * slope + offset, 1), 0);
 }
+
+Expr hardSwish(Expr x) { return x * hardSigmoid(x, 1.0 / 6, 0.5); }
+Expr mish(Expr x) { return x * tanh(softplus(x)); }
+Expr relu(Expr x) { return maximum(x, 0); }
+Expr softsign(Expr x) { return x / (1 + abs(x)); }
+
+Expr celu(Expr x, double alpha) {
+  return maximum(x, 0) + minimum(expMinusOne(x / alpha) * alpha, 0);
+}
+Expr elu(Expr x, double alpha) { return select(x < 0, expMinusOne(x) * alpha, x); }
+Expr leakyRelu(Expr x, double alpha) { return select(x < 0, x * alpha, x); }
+Expr swish(Expr x, double alpha) { return x * sigmoid(alpha == 1 ? x : x * alpha); }
+Expr thresholdedRelu(Expr x, double alpha) { return select(x > alpha, x, 0); }
 
 void importGelu(Node &n) {
   using namespace std::numbers;
@@ -33,37 +52,14 @@ void importGelu(Node &n) {
   });
 }
 
-void importCelu(Node &n) {
-  double alpha = n.real("alpha", 1);
-  activate(n, [&](Expr x) { return maximum(x, 0) + minimum(expMinusOne(x / alpha) * alpha, 0); });
-}
-
-void importElu(Node &n) {
-  double alpha = n.real("alpha", 1);
-  activate(n, [&](Expr x) { return select(x < 0, expMinusOne(x) * alpha, x); });
-}
-
 void importSelu(Node &n) {
   double alpha = n.real("alpha", 1.6732632423543772), gamma = n.real("gamma", 1.0507009873554805);
-  activate(n, [&](Expr x) { return select(x < 0, expMinusOne(x) * alpha, x) * gamma; });
+  activate(n, [&](Expr x) { return elu(x, alpha) * gamma; });
 }
 
 void importHardSigmoid(Node &n) {
   double alpha = n.real("alpha", 0.2), beta = n.real("beta", 0.5);
   activate(n, [&](Expr x) { return hardSigmoid(x, alpha, beta); });
-}
-
-void importHardSwish(Node &n) {
-  activate(n, [](Expr x) { return x * hardSigmoid(x, 1.0 / 6, 0.5); });
-}
-
-void importLeakyRelu(Node &n) {
-  double alpha = n.real("alpha", 0.01);
-  activate(n, [&](Expr x) { return select(x < 0, x * alpha, x); });
-}
-
-void importMish(Node &n) {
-  activate(n, [](Expr x) { return x * tanh(softplus(x)); });
 }
 
 void importPRelu(Node &n) {
@@ -72,27 +68,9 @@ void importPRelu(Node &n) {
                [](Expr a, Expr slope) { return select(a < 0, a * slope, a); }));
 }
 
-void importRelu(Node &n) {
-  activate(n, [](Expr x) { return maximum(x, 0); }, Numbers);
-}
-
 void importShrink(Node &n) {
   double bias = n.real("bias", 0), bound = n.real("lambd", 0.5);
   activate(n, [&](Expr x) { return select(x < -bound, x + bias, select(x > bound, x - bias, 0)); });
-}
-
-void importSoftsign(Node &n) {
-  activate(n, [](Expr x) { return x / (1 + abs(x)); });
-}
-
-void importSwish(Node &n) {
-  double alpha = n.real("alpha", 1);
-  activate(n, [&](Expr x) { return x * sigmoid(alpha == 1 ? x : x * alpha); });
-}
-
-void importThresholdedRelu(Node &n) {
-  double alpha = n.real("alpha", 1);
-  activate(n, [&](Expr x) { return select(x > alpha, x, 0); });
 }
 
 void importDropout(Node &n) {
@@ -107,23 +85,23 @@ void importDropout(Node &n) {
 
 OperatorTable getActivationOperators() {
   static const Operator table[] = {
-      {"Celu", 1, importCelu, "alpha"},
+      {"Celu", 1, [](Node &n) { activate(n, celu, 1); }, "alpha"},
       {"Dropout", 3, importDropout, "ratio seed", "Not in training mode."},
-      {"Elu", 1, importElu, "alpha"},
+      {"Elu", 1, [](Node &n) { activate(n, elu, 1); }, "alpha"},
       {"Gelu", 1, importGelu, "approximate"},
       {"HardSigmoid", 1, importHardSigmoid, "alpha beta"},
-      {"HardSwish", 1, importHardSwish},
-      {"LeakyRelu", 1, importLeakyRelu, "alpha"},
-      {"Mish", 1, importMish},
+      {"HardSwish", 1, importUnary<hardSwish, Floats>},
+      {"LeakyRelu", 1, [](Node &n) { activate(n, leakyRelu, 0.01); }, "alpha"},
+      {"Mish", 1, importUnary<mish, Floats>},
       {"PRelu", 2, importPRelu},
-      {"Relu", 1, importRelu},
+      {"Relu", 1, importUnary<relu>},
       {"Selu", 1, importSelu, "alpha gamma"},
       {"Shrink", 1, importShrink, "bias lambd", "Floats only."},
-      {"Sigmoid", 1, [](Node &n) { activate(n, sigmoid); }},
-      {"Softplus", 1, [](Node &n) { activate(n, softplus); }},
-      {"Softsign", 1, importSoftsign},
-      {"Swish", 1, importSwish, "alpha"},
-      {"ThresholdedRelu", 1, importThresholdedRelu, "alpha"},
+      {"Sigmoid", 1, importUnary<sigmoid, Floats>},
+      {"Softplus", 1, importUnary<softplus, Floats>},
+      {"Softsign", 1, importUnary<softsign, Floats>},
+      {"Swish", 1, [](Node &n) { activate(n, swish, 1); }, "alpha"},
+      {"ThresholdedRelu", 1, [](Node &n) { activate(n, thresholdedRelu, 1); }, "alpha"},
   };
   return table;
 }

@@ -15,11 +15,6 @@ void importMath(Node &n) {
   n.emit(n.map({n.input(0, Floats)}, [](Expr x) { return x.apply<Op>(); }));
 }
 
-template <auto Formula, Kinds Allowed = Numbers>
-void importUnary(Node &n) {
-  n.emit(n.map({n.input(0, Allowed)}, Formula));
-}
-
 /// Combines the inputs from left to right.
 template <typename Formula>
 Value combineInputs(Node &n, size_t count, Formula formula) {
@@ -27,11 +22,6 @@ Value combineInputs(Node &n, size_t count, Formula formula) {
   for (size_t i = 1; i < count; ++i)
     result = n.map({result, n.inputLike(i, result)}, formula);
   return result;
-}
-
-template <auto Formula>
-void importBinary(Node &n) {
-  n.emit(combineInputs(n, 2, Formula));
 }
 
 template <auto Formula>

@@ -14,17 +14,6 @@ void importComparison(Node &n) {
   n.emit(n.map(n.boolean(), {a, n.inputLike(1, a)}, Formula));
 }
 
-template <auto Formula, Kinds Allowed>
-void importBitwise(Node &n) {
-  Value a = n.input(0, Allowed);
-  n.emit(n.map({a, n.inputLike(1, a)}, Formula));
-}
-
-template <Kinds Allowed>
-void importNot(Node &n) {
-  n.emit(n.map({n.input(0, Allowed)}, std::bit_not()));
-}
-
 void importBitShift(Node &n) {
   bool left = n.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   Value x = n.input(0, Integers);
@@ -73,12 +62,12 @@ void importCastLike(Node &n) { emitCast(n, elementTypeOf(n.input(1))); }
 
 OperatorTable getLogicOperators() {
   static const Operator table[] = {
-      {"And", 2, importBitwise<std::bit_and<>{}, Bools>},
+      {"And", 2, importBinary<std::bit_and<>{}, Bools>},
       {"BitShift", 2, importBitShift, "direction"},
-      {"BitwiseAnd", 2, importBitwise<std::bit_and<>{}, Integers>},
-      {"BitwiseNot", 1, importNot<Integers>},
-      {"BitwiseOr", 2, importBitwise<std::bit_or<>{}, Integers>},
-      {"BitwiseXor", 2, importBitwise<std::bit_xor<>{}, Integers>},
+      {"BitwiseAnd", 2, importBinary<std::bit_and<>{}, Integers>},
+      {"BitwiseNot", 1, importUnary<std::bit_not<>{}, Integers>},
+      {"BitwiseOr", 2, importBinary<std::bit_or<>{}, Integers>},
+      {"BitwiseXor", 2, importBinary<std::bit_xor<>{}, Integers>},
       {"Cast", 1, importCast, "to saturate round_mode",
        "Rounds even when it is fused. Floats round to the nearest int4 or uint4."},
       {"CastLike", 2, importCastLike, "saturate round_mode"},
@@ -89,10 +78,10 @@ OperatorTable getLogicOperators() {
       {"IsNaN", 1, importIsNaN},
       {"Less", 2, importComparison<std::less<>{}>},
       {"LessOrEqual", 2, importComparison<std::less_equal<>{}>},
-      {"Not", 1, importNot<Bools>},
-      {"Or", 2, importBitwise<std::bit_or<>{}, Bools>},
+      {"Not", 1, importUnary<std::bit_not<>{}, Bools>},
+      {"Or", 2, importBinary<std::bit_or<>{}, Bools>},
       {"Where", 3, importWhere},
-      {"Xor", 2, importBitwise<std::bit_xor<>{}, Bools>},
+      {"Xor", 2, importBinary<std::bit_xor<>{}, Bools>},
   };
   return table;
 }

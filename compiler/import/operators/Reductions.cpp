@@ -37,22 +37,17 @@ Value extremum(Node &n, Value x, int64_t axis) {
   return n.map({result}, [&](Expr a) { return minimum(maximum(a, low), high); });
 }
 
-template <typename Formula>
-Value mapWide(Node &n, Value x, Formula formula) {
-  return n.map(wideTypeOf(x), {x}, formula);
-}
-
 /// Integers pass through doubles, for the functions that only floats have.
 Value asFloat(Node &n, Value x) {
   return isa<FloatType>(elementTypeOf(x)) ? x : n.cast(x, Float64Type::get(x.getContext()));
 }
 
 Value sumOfMagnitudes(Node &n, Value x, int64_t axis) {
-  return sum(n, mapWide(n, x, [](Expr a) { return abs(a); }), axis);
+  return sum(n, n.map(wideTypeOf(x), {x}, [](Expr a) { return abs(a); }), axis);
 }
 
 Value sumOfSquares(Node &n, Value x, int64_t axis) {
-  return sum(n, mapWide(n, x, [](Expr a) { return a * a; }), axis);
+  return sum(n, n.map(wideTypeOf(x), {x}, [](Expr a) { return a * a; }), axis);
 }
 
 Value length(Node &n, Value x, int64_t axis) {

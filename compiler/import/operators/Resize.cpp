@@ -4,8 +4,6 @@
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace warpsmith::import {
