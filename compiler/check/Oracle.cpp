@@ -10,24 +10,6 @@ namespace warpsmith::check {
 
 using graph::Array;
 
-namespace {
-
-/// Collects diagnostics while it lives.
-class EvaluatorErrors {
-public:
-  explicit EvaluatorErrors(Operation *model)
-      : handler(model->getContext(), [this](Diagnostic &diagnostic) { text += diagnostic.str(); }) {
-  }
-
-  [[noreturn]] void raise() const { refuse("the reference evaluator failed: {}", text); }
-
-private:
-  std::string text;
-  ScopedDiagnosticHandler handler;
-};
-
-} // namespace
-
 static Array decode(Value tensor, ArrayRef<int64_t> shape, std::span<const std::byte> bytes) {
   Type type = graph::elementTypeOf(tensor);
   return Array::decode(type, shape,
@@ -44,11 +26,13 @@ static Arrays decodeAll(ValueRange values, std::span<const HostTensor> tensors) 
 
 Arrays evaluateReference(func::FuncOp reference, func::FuncOp planned,
                          std::span<const HostTensor> inputs, graph::OpKindEvaluator evaluateKind) {
-  EvaluatorErrors errors(reference);
+  std::string errors;
+  ScopedDiagnosticHandler handler(reference.getContext(),
+                                  [&](Diagnostic &diagnostic) { errors += diagnostic.str(); });
   FailureOr<Arrays> results =
       graph::evaluateModel(reference, decodeAll(planned.getArguments(), inputs), evaluateKind);
   if (failed(results))
-    errors.raise();
+    refuse("the reference evaluator failed: {}", errors);
   return std::move(*results);
 }
 
@@ -88,7 +72,6 @@ static std::string describeKernels(const runtime::Operation &operation, const ru
 std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Model &model,
                                          std::span<const HostTensor> inputs) {
   runtime::HostRun run = runOnHost(model, inputs, {.poison = true, .keepWorkspace = true});
-  EvaluatorErrors errors(planned);
   std::optional<Divergence> found;
   auto operation = model.plan().operations.begin();
 
@@ -114,12 +97,13 @@ std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Mo
     return results;
   };
 
-  bool evaluated = succeeded(
-      graph::evaluateModel(planned, decodeAll(planned.getArguments(), inputs), followDevice));
-  if (found)
+  try {
+    evaluateReference(planned, planned, inputs, followDevice);
+  } catch (const Error &) {
+    if (!found)
+      throw;
     found->kernels = describeKernels(*found->operation, model, inputs, run.outputs);
-  else if (!evaluated)
-    errors.raise();
+  }
   return found;
 }
 

@@ -46,18 +46,15 @@ static FailureOr<Arrays> roundAtMark(Operation *op, ArrayRef<const Array *> oper
 Arrays evaluateCoarsely(func::FuncOp reference, func::FuncOp planned,
                         std::span<const HostTensor> inputs, int productBits) {
   OwningOpRef<func::FuncOp> coarse = reference.clone();
-  SmallVector<std::pair<OpOperand *, int>> uses;
   for (Operation &op : coarse->front())
     for (OpOperand &use : op.getOpOperands()) {
       Operation *source = use.get().getDefiningOp();
       if (productBits < INT_MAX && (isa<graph::DotOp>(op) || isa_and_present<graph::DotOp>(source)))
-        uses.emplace_back(&use, productBits);
+        markRounding(use, productBits);
       else if (isa_and_present<graph::MapOp, graph::DotOp, graph::ReduceOp, graph::ScanOp,
                                graph::OpKind>(source))
-        uses.emplace_back(&use, INT_MAX);
+        markRounding(use, INT_MAX);
     }
-  for (auto [use, bits] : uses)
-    markRounding(*use, bits);
   try {
     return evaluateReference(*coarse, planned, inputs, roundAtMark);
   } catch (const Error &) {
