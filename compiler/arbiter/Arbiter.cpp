@@ -13,13 +13,9 @@ namespace warpsmith::arbiter {
 
 static constexpr StringLiteral notForced = "not forced", notBuilt = "could not be built";
 
-static Problem problemOf(graph::OpKind op, const Target &target, const Card &card) {
-  auto model = op->getParentOfType<func::FuncOp>();
-  return {op, target, card, graph::getRanges(model), graph::allowsTf32In(op)};
-}
-
 Arbiter::Arbiter(graph::OpKind op, const Target &target, const Card &card)
-    : problem(problemOf(op, target, card)) {}
+    : problem{op, target, card, graph::getRanges(op->getParentOfType<func::FuncOp>()),
+              graph::allowsTf32In(op)} {}
 
 //===----------------------------------------------------------------------===//
 // Candidates and forces

@@ -39,12 +39,11 @@ std::string canonicalText(graph::OpKind op) {
 }
 
 static std::string listTypes(ValueRange tensors) {
-  return llvm::join(llvm::map_range(tensors,
-                                    [](Value tensor) -> StringRef {
-                                      auto type = toElementType(graph::elementTypeOf(tensor));
-                                      return type ? warpsmith::nameOf(*type) : "?";
-                                    }),
-                    ",");
+  auto typeName = [](Value tensor) -> StringRef {
+    auto type = toElementType(graph::elementTypeOf(tensor));
+    return type ? warpsmith::nameOf(*type) : "?";
+  };
+  return llvm::join(llvm::map_range(tensors, typeName), ",");
 }
 
 static std::string digestOf(const std::string &text) {

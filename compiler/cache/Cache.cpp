@@ -16,10 +16,6 @@ namespace fs = std::filesystem;
 constexpr std::string_view layoutVersion = "v1";
 constexpr uint64_t shardCount = 16;
 
-static std::string framed(std::string_view part) {
-  return fmt::format("{}\n{}", part.size(), part);
-}
-
 CacheKey::CacheKey(std::string_view kind, const Target &target, const ptxas::Toolkit &toolkit) {
   add(kind).add(target.name).add(toolkit.version).add(buildIdentity());
 }
@@ -104,7 +100,7 @@ void Cache::store(const CacheKey &key, const Parts &parts) const {
     return;
   std::string name = key.hex(), body;
   for (const std::string &part : parts)
-    body += framed(part);
+    body += fmt::format("{}\n{}", part.size(), part);
   fs::path path = pathOf(name);
   try {
     createFolder(path.parent_path());

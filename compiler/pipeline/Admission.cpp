@@ -4,7 +4,7 @@
 #include "dialects/graph/Checks.h"
 #include "simulator/TimeLimit.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 using namespace mlir;
 

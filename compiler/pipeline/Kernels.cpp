@@ -105,34 +105,29 @@ void addAllocationPasses(OpPassManager &passes) {
   passes.addPass(lower::createAllocateShared());
 }
 
-/// `emitted` receives the PTX before ptxas sees it.
-void KernelCompiler::build(const KernelFamily &family, CompiledKernel &kernel,
-                           std::string &emitted) {
-  kernel.module = ModuleOp::create(UnknownLoc::get(&session.context));
-  family.arbiter->build(kernel.choice, *kernel.module, kernel.name);
-  session.require(verify(*kernel.module));
-  const arbiter::CustomKernel *ptx = writtenInPtx(kernel);
-  if (!ptx)
-    session.run(*kernel.module, addAllocationPasses);
-  const Target &target = family.arbiter->problem.target;
-  CacheKey key("kernel", target, toolkit);
-  key.add(textOf(*kernel.module)).add(ptx ? ptx->digest : "");
-  kernel.code = compileCached(cache, key, toolkit, target, ptx ? ptx->file : kernel.name,
-                              [&] { return emitted = print(kernel, Stage::Ptx); });
-}
-
 void KernelCompiler::compile(const KernelFamily &family, CompiledKernel &kernel) {
-  std::string ptx;
+  const Target &target = family.arbiter->problem.target;
+  std::string emitted;
   try {
-    build(family, kernel, ptx);
+    kernel.module = ModuleOp::create(UnknownLoc::get(&session.context));
+    family.arbiter->build(kernel.choice, *kernel.module, kernel.name);
+    session.require(verify(*kernel.module));
+    const arbiter::CustomKernel *ptx = writtenInPtx(kernel);
+    if (!ptx)
+      session.run(*kernel.module, addAllocationPasses);
+    CacheKey key("kernel", target, toolkit);
+    key.add(textOf(*kernel.module)).add(ptx ? ptx->digest : "");
+    kernel.code = compileCached(cache, key, toolkit, target, ptx ? ptx->file : kernel.name,
+                                [&] { return emitted = print(kernel, Stage::Ptx); });
   } catch (const Error &) {
     if (kernel.choice.winner->custom ||
         llvm::sys::Process::GetEnv(arbiter::strictBuildsVariable) == "1")
       throw;
     // If ptxas cannot even assemble the header, it is too old or the disk is full, and it says so.
-    if (!ptx.empty())
-      ptxas::assemble(toolkit, ptx.substr(0, ptx.find('\n', ptx.find(".address_size")) + 1),
-                      family.arbiter->problem.target, kernel.name);
+    if (!emitted.empty())
+      ptxas::assemble(toolkit,
+                      emitted.substr(0, emitted.find('\n', emitted.find(".address_size")) + 1),
+                      target, kernel.name);
     throw CandidateFailure();
   }
 }
@@ -178,12 +173,6 @@ SmallVector<KernelFamily *> KernelCompiler::compileChoices(ArrayRef<KernelFamily
     }
   }
   return llvm::to_vector(unsettled);
-}
-
-void KernelCompiler::compileAll(ArrayRef<KernelFamily *> families) {
-  for (auto left = compileChoices(families); !left.empty(); left = compileChoices(left))
-    for (KernelFamily *family : left)
-      session.require(family->arbiter->checkCovered());
 }
 
 runtime::Kernel describe(const KernelFamily &family, const CompiledKernel &kernel) {
@@ -241,7 +230,9 @@ std::vector<TargetKernels> KernelCompiler::compile(func::FuncOp model,
     llvm::append_range(all, llvm::make_pointer_range(target.families));
   SmallVector<KernelFamily *> unsettled = all;
   for (int round = 0; round < mostRounds && !unsettled.empty(); ++round) {
-    compileAll(unsettled);
+    for (auto left = compileChoices(unsettled); !left.empty(); left = compileChoices(left))
+      for (KernelFamily *family : left)
+        session.require(family->arbiter->checkCovered());
     parallelFor(unsettled.size(), [&](size_t job) {
       KernelFamily *&family = unsettled[job];
       bool rejected = false;

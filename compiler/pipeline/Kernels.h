@@ -61,9 +61,7 @@ public:
 private:
   TargetKernels arbitrate(mlir::func::FuncOp model, const Target &target,
                           llvm::ArrayRef<arbiter::CustomKernel> later);
-  void build(const KernelFamily &family, CompiledKernel &kernel, std::string &emitted);
   llvm::SmallVector<KernelFamily *> compileChoices(llvm::ArrayRef<KernelFamily *> families);
-  void compileAll(llvm::ArrayRef<KernelFamily *> families);
   void warnOfWeakKernels(const KernelFamily &family) const;
 
   Session &session;

@@ -26,20 +26,15 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
   if (!extents)
     return;
   bool isOnDevice = graph::usesDeviceLength(extents->before);
-  for (graph::RequireAttr limit : graph::getRequirements(model)) {
-    if (!graph::usesDeviceLength(limit.getLhs()))
-      continue;
-    ExprId most = expr(limit.getRhs());
-    if (auto [known, isFirst] = derived.try_emplace(cache::longest, most); !isFirst)
-      known->second = exprs().min(known->second, most);
-  }
+  auto fold = [&](ExprOp extreme, StringRef symbol, ExprId value) {
+    if (auto [known, isFirst] = derived.try_emplace(symbol, value); !isFirst)
+      known->second = exprs().binary(extreme, known->second, value);
+  };
+  for (graph::RequireAttr limit : graph::getRequirements(model))
+    if (graph::usesDeviceLength(limit.getLhs()))
+      fold(ExprOp::Min, cache::longest, expr(limit.getRhs()));
 
   // Strides show no room if all outer extents are 1, so take the maximum over the cache shapes.
-  auto raise = [&](StringRef room, ExprId shown) {
-    auto [known, isFirst] = derived.try_emplace(room, shown);
-    if (!isFirst)
-      known->second = exprs().max(known->second, shown);
-  };
   DenseSet<Type> asked;
   ExprId allShare = ExprId::One;
   for (auto [output, type] : llvm::enumerate(model.getResultTypes())) {
@@ -49,10 +44,12 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
     allShare = exprs().both(allShare, exprs().sharesInput(output));
     if (isOnDevice || !asked.insert(type).second)
       continue;
-    raise(cache::pastRoom, roomOf(*this, graph::shapeOf(model.getArgument(*input)), cache::pastRoom,
-                                  extents->before, exprs().inputStride(*input, 0)));
-    raise(cache::room, roomOf(*this, cast<graph::TensorType>(type).getShape(), cache::room,
-                              extents->after, exprs().outputStride(output, 0)));
+    fold(ExprOp::Max, cache::pastRoom,
+         roomOf(*this, graph::shapeOf(model.getArgument(*input)), cache::pastRoom, extents->before,
+                exprs().inputStride(*input, 0)));
+    fold(ExprOp::Max, cache::room,
+         roomOf(*this, cast<graph::TensorType>(type).getShape(), cache::room, extents->after,
+                exprs().outputStride(output, 0)));
   }
   derived[cache::apart] = exprs().sub(ExprId::One, allShare);
 }

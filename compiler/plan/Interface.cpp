@@ -105,17 +105,10 @@ void Interface::addWeights(func::FuncOp model) {
 }
 
 ExprId Interface::expr(const Atom &atom) {
-  switch (atom.kind) {
-  case Atom::Kind::FloorDiv:
-  case Atom::Kind::Min:
-  case Atom::Kind::Max: {
+  if (!atom.isLeaf()) {
     ExprId lhs = expr(atom.lhs), rhs = expr(atom.rhs);
     ExprOp extreme = atom.kind == Atom::Kind::Min ? ExprOp::Min : ExprOp::Max;
     return exprs().binary(atom.kind == Atom::Kind::FloorDiv ? ExprOp::FloorDiv : extreme, lhs, rhs);
-  }
-  case Atom::Kind::Symbol:
-  case Atom::Kind::Coordinate:
-    break;
   }
   if (atom.name == tile::KernelOp::smCountSymbol)
     return exprs().smCount();

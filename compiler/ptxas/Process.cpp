@@ -30,11 +30,9 @@ static int spawn(std::vector<std::string> &arguments, int output, pid_t &child) 
 static std::string readToEnd(int descriptor) {
   std::string text;
   char buffer[4096];
-  while (ssize_t count = TEMP_FAILURE_RETRY(read(descriptor, buffer, sizeof buffer))) {
-    if (count < 0)
-      break;
+  ssize_t count = 0;
+  while ((count = TEMP_FAILURE_RETRY(read(descriptor, buffer, sizeof buffer))) > 0)
     text.append(buffer, count);
-  }
   return text;
 }
 

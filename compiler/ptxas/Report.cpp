@@ -61,12 +61,14 @@ namespace {
 class LogReader {
 public:
   void read(std::string_view line) {
-    if (contains(line, "(C75"))
+    if (contains(line, "(C75")) {
       remarks.push_back(line);
-    else if (contains(line, "Compiling entry function '"))
-      beginEntry(before(after(line, "'"), "'"));
-    else if (!entry.empty())
+    } else if (contains(line, "Compiling entry function '")) {
+      entry = before(after(line, "'"), "'");
+      report[entry] = {};
+    } else if (!entry.empty()) {
       readFigures(line);
+    }
   }
 
   Report finish(std::string_view ptx) {
@@ -87,11 +89,6 @@ public:
   }
 
 private:
-  void beginEntry(std::string_view symbol) {
-    entry = symbol;
-    report[entry] = {};
-  }
-
   void readFigures(std::string_view line) {
     KernelResources &resources = report[entry];
     if (std::string_view function = after(line, "Function properties for "); !function.empty()) {

@@ -192,13 +192,9 @@ static PinRow updatedRow(const Pairing::Pair &pair, const PinTable &table) {
   return row;
 }
 
-static std::string oneLine(std::string_view text) {
-  return fmt::format("{}", fmt::join(split(text, whitespace), " "));
-}
-
 std::vector<std::string> pin(const Survey &survey, PinTable &table, const PinRequest &request) {
   Pairing pairing = pairUp(survey, table, request.coverage);
-  std::string reason = oneLine(request.reason);
+  std::string reason = fmt::to_string(fmt::join(split(request.reason, whitespace), " "));
   std::vector<std::string> changes, unexplained;
   for (const Pairing::Pair &pair : pairing.pairs) {
     PinRow row = updatedRow(pair, table);

@@ -2,7 +2,6 @@
 
 #include "compiler/plan/LaunchPlan.h"
 #include "compiler/trial/Comparison.h"
-#include "compiler/trial/TrialSizes.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "runtime/Placement.h"

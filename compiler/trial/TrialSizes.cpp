@@ -179,7 +179,8 @@ public:
     for (const std::string &name : growing)
       empty[name] = clampTo(problem, name, 0);
     add(empty, quick);
-    addRagged();
+    for (int64_t wanted : {37, 64, 139})
+      add(ragged(wanted), vouched.empty() ? patient : quick);
     addLongest();
     for (const std::string &name : others)
       addEnds(name);
@@ -271,11 +272,6 @@ private:
       next = value + 8;
     }
     return symbols;
-  }
-
-  void addRagged() {
-    for (int64_t wanted : {37, 64, 139})
-      add(ragged(wanted), vouched.empty() ? patient : quick);
   }
 
   /// Tries the end of a range, and also with the other dimensions above 1, since 1 hides many bugs.

@@ -19,8 +19,6 @@ namespace {
 /// Turns an `Error` that `Derived::run` throws into a diagnostic.
 template <typename Derived>
 struct RefusingPass : PassWrapper<Derived, OperationPass<ModuleOp>> {
-  RefusingPass() = default;
-
   void runOnOperation() final {
     try {
       if (failed(static_cast<Derived *>(this)->run(this->getOperation())))
