@@ -67,10 +67,8 @@ void BenchCommand::run() const {
   if (!inputFolder.empty() && !dims.empty())
     throw UsageError{"the files of --inputs have their own sizes, so --dim cannot go with it"};
   Bundle bundle(path);
-  std::vector<HostTensor> inputs =
-      inputFolder.empty()
-          ? makeBenchInputs(bundle.manifest, dims)
-          : readInputs(inputFolder, bundle.manifest.inputs, bundle.manifest.foldedInputs);
+  std::vector<HostTensor> inputs = inputFolder.empty() ? makeBenchInputs(bundle.manifest, dims)
+                                                       : readInputs(inputFolder, bundle.manifest);
   std::unique_ptr<Model> model = loadModel(std::move(bundle), deviceName);
   if (model->device().driver.executesPtx)
     fmt::print(stderr, "note: these are the simulator's own times, and say nothing about a card\n");

@@ -74,9 +74,9 @@ static std::string describeError(const check::OutputReport &output, const trial:
 
 std::vector<std::string> CheckCommand::check(const Target &target) const {
   check::Checker checker(model, arguments.options({&target}), chooseDevice(target));
-  const runtime::Manifest &manifest = checker.model().manifest();
-  std::vector<HostTensor> inputs =
-      inputFolder.empty() ? checker.drawInputs(seed) : readInputs(inputFolder, manifest.inputs, manifest.foldedInputs);
+  std::vector<HostTensor> inputs = inputFolder.empty()
+                                       ? checker.drawInputs(seed)
+                                       : readInputs(inputFolder, checker.model().manifest());
   printNotices(checker.model());
 
   check::Report report = checker.run(inputs);

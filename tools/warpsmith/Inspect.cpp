@@ -2,7 +2,6 @@
 
 #include "compiler/spills/Printing.h"
 #include "runtime/Bundle.h"
-#include "support/Error.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/BundleSummary.h"
 #include "tools/warpsmith/Commands.h"

@@ -19,8 +19,7 @@ struct RunOptions {
 
 static void run(const RunOptions &options) {
   Bundle bundle(options.bundle);
-  std::vector<HostTensor> inputs =
-      readInputs(options.inputs, bundle.manifest.inputs, bundle.manifest.foldedInputs);
+  std::vector<HostTensor> inputs = readInputs(options.inputs, bundle.manifest);
   std::vector<std::filesystem::path> inputFiles =
       tensorFiles(options.inputs, bundle.manifest.inputs);
   for (const std::filesystem::path &output : tensorFiles(options.outputs, bundle.manifest.outputs))

@@ -28,8 +28,7 @@ std::vector<fs::path> tensorFiles(const fs::path &folder, std::span<const Tensor
   return files;
 }
 
-static void checkFileNames(const fs::path &folder, std::span<const Tensor> inputs,
-                           std::span<const std::string> foldedInputs) {
+static void checkFileNames(const fs::path &folder, const runtime::Manifest &manifest) {
   std::error_code error;
   std::set<std::string> extra;
   for (const fs::directory_entry &entry : fs::directory_iterator(folder, error))
@@ -39,10 +38,10 @@ static void checkFileNames(const fs::path &folder, std::span<const Tensor> input
     refuse("cannot read the folder '{}': {}", folder.string(), error.message());
 
   std::vector<std::string> missing;
-  for (const Tensor &input : inputs)
+  for (const Tensor &input : manifest.inputs)
     if (!extra.erase(fileName(input.name)))
       missing.push_back(fmt::format("{} for input '{}'", fileName(input.name), input.name));
-  for (const std::string &name : foldedInputs)
+  for (const std::string &name : manifest.foldedInputs)
     if (extra.contains(fileName(name)))
       refuse("cannot use '{}': input '{}' has an initializer, which was compiled in as a constant; "
              "remove the file, or remove the initializer from the model and compile it again",
@@ -67,11 +66,10 @@ static HostTensor readInput(const fs::path &path, const Tensor &input) {
   return tensor;
 }
 
-std::vector<HostTensor> readInputs(const fs::path &folder, std::span<const Tensor> inputs,
-                                   std::span<const std::string> foldedInputs) {
-  checkFileNames(folder, inputs, foldedInputs);
+std::vector<HostTensor> readInputs(const fs::path &folder, const runtime::Manifest &manifest) {
+  checkFileNames(folder, manifest);
   std::vector<HostTensor> tensors;
-  for (const Tensor &input : inputs)
+  for (const Tensor &input : manifest.inputs)
     tensors.push_back(readInput(folder / fileName(input.name), input));
   return tensors;
 }

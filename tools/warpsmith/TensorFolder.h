@@ -14,10 +14,9 @@ std::vector<std::filesystem::path> tensorFiles(const std::filesystem::path &fold
                                                std::span<const runtime::Tensor> tensors);
 
 /// Reads the model's inputs, in its order and its types. Refuses missing files and files for
-/// `foldedInputs`, and warns of other files that are no input.
+/// folded inputs, and warns of other files that are no input.
 std::vector<HostTensor> readInputs(const std::filesystem::path &folder,
-                                   std::span<const runtime::Tensor> inputs,
-                                   std::span<const std::string> foldedInputs = {});
+                                   const runtime::Manifest &manifest);
 
 /// Creates the folder if need be.
 void writeTensors(const std::filesystem::path &folder, std::span<const runtime::Tensor> declared,
