@@ -34,7 +34,8 @@ bool choosesCurve(Operation &op) {
 
 bool isSubtraction(Operation &op) { return isa<arith::SubFOp>(op); }
 
-/// Whether each element of the op's result is one of an operand of the same type, but for its sign.
+/// Whether each element of the op's result is a boolean, a constant of its type, or one of an
+/// operand of that type but for its sign. Rounding then changes nothing.
 bool onlyPicks(Operation *op) {
   Type type = elementTypeOf(op->getResult(0));
   auto hasOtherFloats = [&](Value operand) {
@@ -51,6 +52,11 @@ bool onlyPicks(Operation *op) {
     if (auto known = dyn_cast<arith::ConstantFloatOp>(scalar)) {
       Scalar value = toScalar(known.getValue());
       return roundTo(type, value).real == value.real;
+    }
+    if (isa<arith::UIToFPOp, arith::ExtFOp, arith::TruncFOp>(scalar)) {
+      Type from = scalar.getOperand(0).getType();
+      return from.isInteger(1) || from == type ||
+             (isa<arith::TruncFOp>(scalar) && scalar.getResult(0).getType() == type);
     }
     return !isa<FloatType>(scalar.getResult(0).getType()) ||
            isa<arith::SelectOp, arith::NegFOp, arith::MaximumFOp, arith::MinimumFOp, math::AbsFOp>(
