@@ -106,7 +106,7 @@ static double measureQuantization(graph::Array after, graph::Array before) {
 }
 
 /// Fails outputs that have no finite elements. With the user's own inputs, some outputs may be
-/// meant to be NaN or empty, so one output with numbers is enough.
+/// meant to be NaN or empty, so one float output with numbers is enough.
 static void objectToVacuous(Report &report, bool areDrawn) {
   auto isEmpty = [](const OutputReport &output) { return llvm::is_contained(output.shape, 0); };
   bool showsNothing = llvm::all_of(report.outputs, std::mem_fn(&OutputReport::isVacuous));
@@ -115,8 +115,8 @@ static void objectToVacuous(Report &report, bool areDrawn) {
     return isFloat(output.type) && !output.isVacuous;
   });
   for (OutputReport &output : report.outputs) {
-    if (!output.isVacuous ||
-        (isEmpty(output) ? !areDrawn || !showsNothing : !areDrawn && showsFloats))
+    bool mustHaveNumbers = isEmpty(output) ? areDrawn && showsNothing : areDrawn || !showsFloats;
+    if (!output.isVacuous || !mustHaveNumbers)
       continue;
     output.objection =
         fmt::format("was not checked: it is {} on {}; give --inputs on which it has numbers",

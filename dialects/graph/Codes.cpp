@@ -1,5 +1,7 @@
 #include "dialects/graph/Codes.h"
 
+#include "dialects/graph/ScalarConstants.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -14,14 +16,10 @@ double getLargestCode(Type code) {
   return double(code.isUnsignedInteger() ? llvm::maxUIntN(bits) : llvm::maxIntN(bits));
 }
 
-static Value real(ImplicitLocOpBuilder &builder, double value) {
-  return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
-}
-
 template <typename Min, typename Max>
 static Value clamp(ImplicitLocOpBuilder &builder, Value x, double lowest, double highest) {
-  x = Min::create(builder, x, real(builder, highest));
-  return Max::create(builder, x, real(builder, lowest));
+  x = Min::create(builder, x, createF32(builder, highest));
+  return Max::create(builder, x, createF32(builder, lowest));
 }
 
 Value roundToFloatCode(ImplicitLocOpBuilder &builder, Value x, Type code, bool saturates) {
@@ -58,14 +56,14 @@ Value roundToPowerOfTwo(ImplicitLocOpBuilder &builder, Value x, PowerRounding ro
     return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, bitsOf(a), bitsOf(b));
   };
   // The smallest power is subnormal in f32, so it has no exponent of its own.
-  Value least = real(builder, smallest);
+  Value least = createF32(builder, smallest);
   Value isLeast = areSame(inside, least);
   power = arith::SelectOp::create(builder, isLeast, least,
                                   arith::MaxNumFOp::create(builder, power, least));
   Value isValid =
       saturates ? arith::CmpFOp::create(builder, arith::CmpFPredicate::OEQ, size, size).getResult()
                 : areSame(size, inside);
-  return arith::SelectOp::create(builder, isValid, power, real(builder, NAN));
+  return arith::SelectOp::create(builder, isValid, power, createF32(builder, NAN));
 }
 
 Interleaving::Interleaving(Type code, Type wide)

@@ -14,12 +14,8 @@ namespace warpsmith::schedules {
 /// The hardware's exponential and reciprocal take and give 0 for anything smaller than this.
 static constexpr double leastNormal = 0x1p-126;
 
-Value f32Constant(ImplicitLocOpBuilder &builder, double value) {
-  return arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
-}
-
 Value times(ImplicitLocOpBuilder &builder, Value x, double factor) {
-  return arith::MulFOp::create(builder, x, f32Constant(builder, factor));
+  return arith::MulFOp::create(builder, x, createF32(builder, factor));
 }
 
 Value fastExp2(ImplicitLocOpBuilder &builder, Value exponent) {
@@ -71,8 +67,8 @@ Value ScalarCode::approximateExp(ImplicitLocOpBuilder &builder, Operation *op, V
   double unit = isa<math::ExpOp>(op) ? std::numbers::log2e : 1;
   // A common factor cancels in a softmax, and this one lifts all that bf16 holds above the flush.
   if (findSoftmaxSum(op)) {
-    Value slope = f32Constant(builder, unit);
-    return fastExp2(builder, math::FmaOp::create(builder, x, slope, f32Constant(builder, 16)));
+    Value slope = createF32(builder, unit);
+    return fastExp2(builder, math::FmaOp::create(builder, x, slope, createF32(builder, 16)));
   }
   auto absorbsFlush = [&](Operation *user) {
     return isa<arith::AddFOp>(user) && analysis.leastOf(user->getResult(0)) >= 0x1p24 * leastNormal;
@@ -102,12 +98,12 @@ Value ScalarCode::approximateQuotient(ImplicitLocOpBuilder &builder, Value divis
   if (analysis.leastOf(divisor) >= 4 * leastNormal) {
     Value quarter = times(builder, y, 0.25);
     return arith::MulFOp::create(builder, x,
-                                 times(builder, divide(f32Constant(builder, 1), quarter), 0.25));
+                                 times(builder, divide(createF32(builder, 1), quarter), 0.25));
   }
-  Value size = math::AbsFOp::create(builder, y), factor = f32Constant(builder, 1);
+  Value size = math::AbsFOp::create(builder, y), factor = createF32(builder, 1);
   auto scaleIf = [&](arith::CmpFPredicate predicate, double limit, double by) {
-    Value isOutside = arith::CmpFOp::create(builder, predicate, size, f32Constant(builder, limit));
-    factor = arith::SelectOp::create(builder, isOutside, f32Constant(builder, by), factor);
+    Value isOutside = arith::CmpFOp::create(builder, predicate, size, createF32(builder, limit));
+    factor = arith::SelectOp::create(builder, isOutside, createF32(builder, by), factor);
   };
   scaleIf(arith::CmpFPredicate::OLT, leastNormal, 0x1p24);
   scaleIf(arith::CmpFPredicate::OGT, 1 / leastNormal, 0.25);

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "dialects/graph/ScalarConstants.h"
 #include "passes/schedules/Slack.h"
 
 #include "mlir/IR/ImplicitLocOpBuilder.h"
@@ -28,7 +29,6 @@ private:
   SlackAnalysis analysis;
 };
 
-mlir::Value f32Constant(mlir::ImplicitLocOpBuilder &builder, double value);
 mlir::Value times(mlir::ImplicitLocOpBuilder &builder, mlir::Value x, double factor);
 /// The hardware's instruction, which is within two units in the last place of an f32.
 mlir::Value fastExp2(mlir::ImplicitLocOpBuilder &builder, mlir::Value exponent);

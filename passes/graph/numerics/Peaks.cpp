@@ -3,6 +3,7 @@
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/evaluate/Array.h"
+#include "passes/graph/rewrite/Accesses.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -40,7 +41,7 @@ static auto readMagnitudes(ConstantOp constant) {
 
 /// The greatest sum of magnitudes down a column of a constant matrix of 16-bit floats.
 static std::optional<double> findColumnNorm(Product op, MatrixAttr matrix) {
-  auto weights = op->getOperand(matrix.getOperand()).getDefiningOp<ConstantOp>();
+  auto weights = tensorOf(op, matrix).getDefiningOp<ConstantOp>();
   Dims layout{op.getDepth(), op.getN(), matrix.getOffset(), matrix.getRowStride(),
               matrix.getColumnStride()};
   if (!weights || !hasData(weights) || !elementTypeOf(weights).isFloat(16) ||
@@ -169,7 +170,7 @@ void Peaks::add(Block &block, double argument) {
 }
 
 void Peaks::add(OpKind op) {
-  auto ofMatrix = [&](MatrixAttr matrix) { return ofTensor(op->getOperand(matrix.getOperand())); };
+  auto ofMatrix = [&](MatrixAttr matrix) { return ofTensor(tensorOf(op, matrix)); };
   double argument = unbounded;
   if (auto product = dyn_cast<Product>(*op)) {
     double left = ofMatrix(product.getA());

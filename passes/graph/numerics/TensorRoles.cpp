@@ -1,6 +1,7 @@
 #include "passes/graph/numerics/TensorRoles.h"
 
 #include "dialects/graph/Caches.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 
 using namespace mlir;
 
@@ -19,8 +20,7 @@ bool isLinear(MapOp map) {
 }
 
 MapOp createCopy(OpBuilder &builder, Value tensor, Type element) {
-  return MapOp::create(builder, tensor.getLoc(), typeOf(tensor).withElementType(element), tensor,
-                       [](OpBuilder &, Location, ValueRange elements) { return elements[0]; });
+  return TensorBuilder(tensor.getLoc(), builder).copy(tensor, element).getDefiningOp<MapOp>();
 }
 
 bool isF32MatrixProduct(Operation *op) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialects/graph/OpKinds.h"
+#include "dialects/graph/ScalarConstants.h"
 #include "dialects/symbolic/Ranges.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -12,10 +13,6 @@ namespace warpsmith::graph {
 
 /// The expression that an i64 scalar is known to equal.
 std::optional<Dim> asDim(mlir::Value value);
-
-inline mlir::Value createF32(mlir::ImplicitLocOpBuilder &builder, double value) {
-  return mlir::arith::ConstantOp::create(builder, builder.getF32FloatAttr(float(value)));
-}
 
 /// An index that comes from data gets a coordinate of its own, after those of the domain. It then
 /// passes through views like any other, and turns back into arithmetic only in an address.

@@ -55,7 +55,7 @@ public:
   mlir::Value normalized(mlir::Value output, mlir::Value totals);
 
 private:
-  mlir::Value constant(double value) { return f32Constant(kernel, value); }
+  mlir::Value constant(double value) { return createF32(kernel, value); }
   mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors) {
     return kernel.apply<mlir::arith::MulFOp>(frag, rowFactors);
   }

@@ -14,7 +14,7 @@ static constexpr int32_t belowTf32 = 0x1FFF;
 
 static Value isSmallerThan(KernelBuilder &kernel, Value x, float limit) {
   return arith::CmpFOp::create(kernel, arith::CmpFPredicate::OLT, math::AbsFOp::create(kernel, x),
-                               f32Constant(kernel, limit));
+                               createF32(kernel, limit));
 }
 
 /// Applies `Op` to the bits of `x` and a constant.
@@ -39,7 +39,7 @@ static Value roundedToTf32(KernelBuilder &kernel, Value frag) {
 static std::pair<Value, Value> split(KernelBuilder &kernel, Value frag) {
   Layout layout = layoutOf(frag);
   Value finite = kernel.map(layout, frag, [&](ValueRange x) {
-    Value zero = f32Constant(kernel, 0);
+    Value zero = createF32(kernel, 0);
     return arith::SelectOp::create(kernel, isSmallerThan(kernel, x[0], INFINITY), x[0], zero);
   });
   Value low = kernel.map(layout, finite, [&](ValueRange x) {

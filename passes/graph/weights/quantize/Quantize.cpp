@@ -246,11 +246,12 @@ struct Quantize : impl::QuantizeBase<Quantize> {
   using Base::Base;
 
   void rewrite(Block &body, const Ranges &) override try {
-    Quantizer quantizer(getOperation(), parseQuantizedFormat(format));
+    const QuantizedFormat &parsed = parseQuantizedFormat(format);
+    Quantizer quantizer(getOperation(), parsed);
     for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
       quantizer.visit(dot);
     eraseDeadOps(body);
-    report(quantizer.tally, parseQuantizedFormat(format), UnknownLoc::get(&getContext()));
+    report(quantizer.tally, parsed, UnknownLoc::get(&getContext()));
   } catch (const Error &error) {
     emitError(UnknownLoc::get(&getContext()), error.what());
     signalPassFailure();
