@@ -11,11 +11,16 @@ bool isDecision(Operation &op) {
              math::IsInfOp, math::RoundEvenOp, math::RoundOp, math::TruncOp>(op);
 }
 
-SmallVector<Value> findInputsBehind(MapOp map, function_ref<bool(Operation &)> isSought) {
+DenseSet<Value> findScalarsBehind(Block &block, function_ref<bool(Operation &)> isSought) {
   DenseSet<Value> behind;
-  for (Operation &op : llvm::reverse(map.getBody()->without_terminator()))
-    if (isSought(op) || behind.contains(op.getResult(0)))
+  for (Operation &op : llvm::reverse(block))
+    if (op.getNumResults() && (isSought(op) || behind.contains(op.getResult(0))))
       behind.insert_range(op.getOperands());
+  return behind;
+}
+
+SmallVector<Value> findInputsBehind(MapOp map, function_ref<bool(Operation &)> isSought) {
+  DenseSet<Value> behind = findScalarsBehind(*map.getBody(), isSought);
   SmallVector<Value> inputs;
   for (auto [argument, input] : llvm::zip(map.getBody()->getArguments(), map.getInputs()))
     if (behind.contains(argument))

@@ -14,6 +14,10 @@ inline constexpr llvm::StringLiteral decidesAttr = "graph.decides";
 /// NaN does not count.
 bool isDecision(mlir::Operation &op);
 
+/// The scalars of a body that reach an operand of an op that `isSought`.
+llvm::DenseSet<mlir::Value> findScalarsBehind(mlir::Block &block,
+                                              llvm::function_ref<bool(mlir::Operation &)> isSought);
+
 /// The tensors whose elements reach an operand of a scalar op of `map` that `isSought`.
 llvm::SmallVector<mlir::Value>
 findInputsBehind(MapOp map, llvm::function_ref<bool(mlir::Operation &)> isSought);

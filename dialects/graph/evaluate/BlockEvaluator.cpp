@@ -10,16 +10,6 @@ static Dim withValues(const Dim &dim, const SymbolValues &symbols) {
   return dim.substituteSymbols([&](StringRef name) { return lookUp(symbols, name); });
 }
 
-/// As for primitives, floats that decide something are computed in their own type.
-static DenseSet<Operation *> findOpsBehindDecisions(Block &block) {
-  DenseSet<Operation *> found;
-  for (Operation &op : llvm::reverse(block))
-    if (isDecision(op) || found.contains(&op))
-      for (Value operand : op.getOperands())
-        found.insert(operand.getDefiningOp());
-  return found;
-}
-
 /// A uniform value has a row of one element.
 static Scalar at(const Row &row, int64_t i) { return row[row.size() == 1 ? 0 : i]; }
 
@@ -38,13 +28,14 @@ BlockEvaluator::BlockEvaluator(OpKind op, Block &block, BlockMemory &memory,
                                const SymbolValues &symbols)
     : memory(memory), isInPlace(op.getTiedOperand(0)) {
   RowUniformity uniformity(op);
-  DenseSet<Operation *> behindDecisions = findOpsBehindDecisions(block);
+  // As for primitives, floats that decide something are computed in their own type.
+  DenseSet<Value> deciding = findScalarsBehind(block, isDecision);
   for (Value argument : block.getArguments())
     rows[argument];
   for (Operation &inner : block) {
     Step &step = steps.emplace_back(&inner, uniformity.isRowUniform(&inner));
-    step.function = getScalarFunction(
-        &inner, behindDecisions.contains(&inner) ? Arithmetic::OwnType : Arithmetic::Float64);
+    bool decides = inner.getNumResults() && deciding.contains(inner.getResult(0));
+    step.function = getScalarFunction(&inner, decides ? Arithmetic::OwnType : Arithmetic::Float64);
     for (const Dim &expression : getExpressions(&inner))
       step.expressions.emplace_back(withValues(expression, symbols), op.getDomain().size() - 1);
     for (Value result : inner.getResults())

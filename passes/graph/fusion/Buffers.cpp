@@ -242,7 +242,8 @@ private:
                      llvm::any_of(all, [&](const Read &read) {
                        return read.kernel->size + size > maxKernelSize;
                      });
-    if (plan.buffersOf(tensor).empty() && !overfills && !isWorthStoring(op, all)) {
+    StringRef why = overfills ? tooLarge : whyStored(op, all);
+    if (plan.buffersOf(tensor).empty() && why.empty()) {
       for (const Read &read : all) {
         read.kernel->size += size;
         readOperands(op, read);
@@ -251,6 +252,7 @@ private:
     }
     if (plan.buffersOf(tensor).empty())
       store(tensor);
+    plan.whyApart[{tensor, nullptr}] = why.empty() ? "this result is stored anyway" : why;
     const Read *first = llvm::min_element(
         all, [](const Read &a, const Read &b) { return a.kernel->runsBefore(*b.kernel); });
     Read home;
@@ -279,19 +281,21 @@ private:
                                                  .position = position});
   }
 
-  bool isWorthStoring(Operation *op, ArrayRef<Read> all) const {
+  /// Why a floating tensor is cheaper to store than to compute where it is read. Empty if it is
+  /// not.
+  StringRef whyStored(Operation *op, ArrayRef<Read> all) const {
     // The emitter recurses through floating ops.
     constexpr unsigned maxDepth = 200;
     if (llvm::any_of(all, [](const Read &r) { return r.depth > maxDepth || isUnwieldy(r.index); }))
-      return true;
-    if (isView(op))
-      return false;
-    Cost cost = costs.lookup(op->getResult(0));
+      return tooLarge;
+    Cost cost = isView(op) ? Cost() : costs.lookup(op->getResult(0));
     size_t repeated =
         llvm::count_if(all, [](const Read &read) { return read.coverage == Coverage::Repeated; });
-    if (cost.isExpensive())
-      return all.size() > 1 || repeated > 0;
-    return cost.loads > 1 && all.size() - repeated > 1;
+    if (cost.isExpensive() && (all.size() > 1 || repeated > 0))
+      return "this result is costly, and would be computed more than once";
+    if (cost.loads > 1 && all.size() - repeated > 1)
+      return "several readers would each have to gather, join or load this result's operands";
+    return "";
   }
 
   /// The first reader can store a tensor on the side if it passes over every element once.

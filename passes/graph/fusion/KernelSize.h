@@ -8,6 +8,7 @@
 namespace warpsmith::graph {
 
 inline constexpr unsigned maxKernelSize = 1024;
+inline constexpr const char *tooLarge = "together they would be too large a kernel";
 
 /// Whether a scalar op takes many instructions, as a transcendental function does.
 bool isSlow(mlir::Operation &scalar);

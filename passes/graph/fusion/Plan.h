@@ -133,6 +133,8 @@ struct FusionPlan {
   llvm::DenseMap<mlir::Value, Residence> residences;
   /// The number of the last anchor that each tensor depends on.
   llvm::DenseMap<mlir::Value, unsigned> levels;
+  /// Why an op is not in the kernel that computes its operand. A null op stands for all readers.
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Operation *>, std::string> whyApart;
   llvm::SmallVector<Buffer *> outputs;
   QuantizedProducts quantized;
 
@@ -148,10 +150,6 @@ bool isGiven(mlir::Value tensor);
 
 /// The factor, if a scalar op multiplies or divides a block argument by a moderate constant.
 std::optional<double> getModerateScale(mlir::Operation *scalarOp);
-
-/// Why a product or an attention cannot reduce the rows of its result itself. Empty if it can.
-std::string whyNoRowEpilogue(bool isAttention, llvm::ArrayRef<Dim> domain, const Dim &depth,
-                             const Ranges &ranges);
 
 // The steps of `--graph-form-kernels`, in order
 

@@ -25,6 +25,7 @@ public:
       return;
     }
 
+    whyApart = "it reads elements at other points than where this kernel computes them";
     MaybeResidence residence =
         TypeSwitch<Operation *, MaybeResidence>(op)
             .Case<MapOp, ReduceOp>([&](auto typed) { return assign(typed, level); })
@@ -34,6 +35,11 @@ public:
               return source ? assign(view, *source) : std::nullopt;
             })
             .Default(std::nullopt);
+    for (Value operand : op->getOperands())
+      if (Kernel *kernel = plan.kernelOf(operand);
+          kernel && !(residence && residence->kernel == kernel))
+        plan.whyApart[{operand, op}] =
+            kernel->level < level ? "it also needs the result of a later kernel" : whyApart;
     if (auto scatter = dyn_cast<ScatterOp>(op))
       level = open(op, shapeOf(scatter.getUpdates())).level;
     else if (!isPrimitive(op))
@@ -82,19 +88,12 @@ private:
   }
 
   MaybeResidence assign(ScanOp op) {
+    whyApart = "it scans along rows, which takes a kernel of its own";
     return alongRows(open(op, moveToBack(shapeOf(op), op.getAxis())), shapeOf(op), op.getAxis());
   }
 
   static bool hasRoomToReduce(const Kernel &kernel) {
     return kernel.reductions < getMostReductions(kernel.domain().back());
-  }
-
-  bool canReduce(const Kernel &kernel) const {
-    auto dot = dyn_cast<DotOp>(kernel.anchor);
-    if (!dot || !rowEpilogues)
-      return isa<ReduceOp>(kernel.anchor);
-    Dim depth = shapeOf(dot.getLhs()).back();
-    return whyNoRowEpilogue(plan.findAttention(dot), kernel.domain(), depth, plan.ranges).empty();
   }
 
   /// Whether the rows of its kernel run along `axis` of a resident.
@@ -106,6 +105,33 @@ private:
            llvm::count_if(input.index, usesLast) == 1;
   }
 
+  /// Why the kernel of a resident cannot reduce it along `axis`. Empty if it can.
+  std::string whyNotReduced(const Residence &input, ArrayRef<Dim> shape, size_t axis) const {
+    const Kernel &kernel = *input.kernel;
+    auto dot = dyn_cast<DotOp>(kernel.anchor);
+    if (!isa<ReduceOp>(kernel.anchor) && !(dot && rowEpilogues))
+      return "it reduces, and this kernel takes no reductions";
+    if (!hasRowsAlong(input, shape, axis))
+      return "it reduces along other rows than this kernel's";
+    if (!hasRoomToReduce(kernel))
+      return fmt::format("it reduces, and {} reductions fill this kernel", kernel.reductions);
+    return dot ? whyNoRowEpilogue(dot, kernel.domain()) : "";
+  }
+
+  std::string whyNoRowEpilogue(DotOp dot, ArrayRef<Dim> domain) const {
+    constexpr int64_t fewRows = 2048, largeFactor = 1 << 17;
+    if (plan.findAttention(dot))
+      return "it reduces along rows, which an attention's epilogue cannot";
+    if (!fitsOneTile(domain.back()))
+      return fmt::format("it reduces whole rows, and a row of {} does not fit a tile of at most {}",
+                         domain.back(), maxColumnsInOneTile);
+    if (plan.ranges.bounds(product(domain.drop_back())).hi <= fewRows &&
+        plan.ranges.bounds(shapeOf(dot.getLhs()).back() * domain.back()).lo > largeFactor)
+      return "it reduces whole rows, and so few rows in tiles that span N would leave this large "
+             "right factor to a few SMs";
+    return "";
+  }
+
   MaybeResidence assign(ReduceOp op, unsigned level) {
     ArrayRef<Dim> shape = shapeOf(op.getInput());
     size_t axis = op.getAxis();
@@ -114,8 +140,7 @@ private:
     Kernel *latest = plan.kernels.empty() ? nullptr : &plan.kernels.back();
 
     Residence result;
-    if (resident && canReduce(*resident->kernel) && hasRowsAlong(*resident, shape, axis) &&
-        hasRoomToReduce(*resident->kernel))
+    if (resident && (whyApart = whyNotReduced(*resident, shape, axis)).empty())
       result = *resident;
     else if (latest && isa<ReduceOp>(latest->anchor) && level < latest->level &&
              latest->domain() == ArrayRef(domain) && hasRoomToReduce(*latest))
@@ -140,6 +165,7 @@ private:
         return std::nullopt;
       shared = residence;
     }
+    whyApart = tooLarge;
     bool fits = shared && shared->kernel->size + sizeOf(op) <= maxKernelSize;
     return fits ? MaybeResidence(*shared) : std::nullopt;
   }
@@ -190,6 +216,8 @@ private:
 
   FusionPlan &plan;
   bool rowEpilogues;
+  /// Why the op being visited does not join the kernel of its latest operands, if it does not.
+  std::string whyApart;
 };
 
 /// Takes work out of a kernel again if all it adds there is a store. For example, a product should
@@ -251,21 +279,6 @@ private:
 };
 
 } // namespace
-
-std::string whyNoRowEpilogue(bool isAttention, ArrayRef<Dim> domain, const Dim &depth,
-                             const Ranges &ranges) {
-  constexpr int64_t fewRows = 2048, largeFactor = 1 << 17;
-  if (isAttention)
-    return "it reduces along rows, which an attention's epilogue cannot";
-  if (!fitsOneTile(domain.back()))
-    return fmt::format("it reduces whole rows, and a row of {} does not fit a tile of at most {}",
-                       domain.back(), maxColumnsInOneTile);
-  if (ranges.bounds(product(domain.drop_back())).hi <= fewRows &&
-      ranges.bounds(depth * domain.back()).lo > largeFactor)
-    return "it reduces whole rows, and so few rows in tiles that span N would leave this large "
-           "right factor to a few SMs";
-  return "";
-}
 
 void assignKernels(FusionPlan &plan, bool rowEpilogues) {
   KernelAssigner assigner(plan, rowEpilogues);

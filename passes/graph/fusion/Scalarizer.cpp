@@ -6,6 +6,7 @@
 #include "passes/graph/rewrite/ScalarBuilder.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 
@@ -78,6 +79,10 @@ private:
     for (const auto &[known, scalar] : pulled[tensor])
       if (known == element || (known.index == element.index && known.guards.empty()))
         return scalar;
+    llvm::SaveAndRestore outer(whyApart);
+    for (Operation *op : {reader, static_cast<Operation *>(nullptr)})
+      if (auto found = plan.whyApart.find({tensor, op}); found != plan.whyApart.end())
+        whyApart = found->second;
     Value scalar = plan.buffersOf(tensor).empty() ? compute(tensor.getDefiningOp(), element)
                                                   : load(tensor, element);
     pulled[tensor].emplace_back(element, scalar);
@@ -126,13 +131,15 @@ private:
         return arith::ConstantOp::create(
             builder, toAttribute(toScalar(splat.getSplatValue<Attribute>()), type));
     const Buffer &buffer = *plan.buffersOf(tensor).front();
-    return LoadOp::create(builder, type,
+    Location loc = builder.getFusedLoc(builder.getLoc(), builder.getStringAttr(whyApart));
+    return LoadOp::create(builder, loc, type,
                           address(draft.addOperand(buffer.value), buffer.layout, element));
   }
 
   // One element of each primitive
 
   Value compute(Operation *op, const Element &element) {
+    llvm::SaveAndRestore outerReader(reader, op);
     if (isView(op))
       return pull(op->getOperand(0), {sourceIndex(op, element.index, ranges()), element.guards});
     llvm::scope_exit restore([this, outer = builder.getLoc()] { builder.setLoc(outer); });
@@ -269,6 +276,9 @@ private:
   const Kernel &kernel;
   Draft &draft;
   ScalarBuilder builder;
+  Operation *reader = nullptr;
+  /// The planner's reason for not computing here what is loaded next. It goes into the location.
+  StringRef whyApart;
   DenseMap<Value, Value> residents;
   DenseMap<Value, SmallVector<std::pair<Element, Value>, 1>> pulled;
 };

@@ -1,8 +1,6 @@
 #include "passes/graph/refine/Boundaries.h"
 
 #include "dialects/graph/Caches.h"
-#include "passes/graph/fusion/KernelSize.h"
-#include "passes/graph/fusion/Plan.h"
 #include "passes/graph/rewrite/Accesses.h"
 #include "support/TextTable.h"
 
@@ -47,38 +45,16 @@ std::string describeFusion(OpKind op) {
   return text;
 }
 
-template <typename... Ops>
-static bool holds(OpKind op) {
-  return llvm::any_of(*op.getBody(), llvm::IsaPred<Ops...>);
-}
+static constexpr const char *laterStep = "a later step of fusion made or reshaped one of the two";
 
-static std::string whyNotEpilogue(OpKind producer, OpKind consumer, const Ranges &ranges) {
-  if (consumer.getTiedOperand(0))
-    return "it scatters, to places that this kernel's tiles do not own";
-  if (holds<RowScanOp>(consumer))
-    return "it scans along rows, which takes a kernel of its own";
-  if (holds<RowReduceOp>(consumer) && !isa<RowsOp>(*producer)) {
-    auto product = dyn_cast<Product>(*producer);
-    std::string why =
-        whyNoRowEpilogue(!product, producer.getDomain(), product ? product.getDepth() : 0, ranges);
-    if (!why.empty())
-      return why;
-  }
-  auto isLater = [&](Value operand) {
-    auto other = operand.getDefiningOp<OpKind>();
-    return other && producer->isBeforeInBlock(other);
-  };
-  if (llvm::any_of(consumer->getOperands(), isLater))
-    return "it also needs the result of a later kernel";
-  if (holds<RowReduceOp>(consumer)) {
-    size_t count = llvm::range_size(producer.getBody()->getOps<RowReduceOp>());
-    return count >= getMostReductions(producer.getDomain().back())
-               ? fmt::format("it reduces, and {} reductions fill this kernel", count)
-               : "it reduces along other rows than this kernel's";
-  }
-  return producer.getDomain() == consumer.getDomain() && isHandedOver(producer, consumer)
-             ? "together they would be too large a kernel"
-             : "it reads elements at other points than where this kernel computes them";
+/// The planner leaves its reason in the location of each load.
+static std::string whyLoaded(OpKind producer, OpKind consumer) {
+  for (Value result : producer->getResults())
+    for (LoadOp load : findLoads(consumer, result))
+      if (auto loc = dyn_cast<FusedLocWith<StringAttr>>(load.getLoc());
+          loc && !loc.getMetadata().empty())
+        return loc.getMetadata().str();
+  return laterStep;
 }
 
 std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges) {
@@ -92,13 +68,14 @@ std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges) 
       return "it takes this result as its right factor, which every tile of rows reads again";
     std::string why =
         isFactor(product.getA()) ? whyNotPrologue(product, ranges) : whyNotGated(producer, product);
-    return why.empty() ? "a later step of fusion made or reshaped one of the two" : why;
+    return why.empty() ? laterStep : why;
   }
   if (auto attention = dyn_cast<AttentionOp>(*consumer))
     return isFactor(attention.getQ()) || isFactor(attention.getK()) || isFactor(attention.getV())
                ? "an attention streams its Q, K and V from memory"
                : "it has an attention of its own, and loads this result beside it";
-  return whyNotEpilogue(producer, consumer, ranges);
+  return consumer.getTiedOperand(0) ? "it scatters, to places that this kernel's tiles do not own"
+                                    : whyLoaded(producer, consumer);
 }
 
 } // namespace warpsmith::graph

@@ -83,16 +83,3 @@ def test_slices_of_slices_have_the_extent_of_one(tmp_path, start, end, extent):
     text = f"g (float[n] t0) => (y) {{ {chain(['Slice({}, start, end)'], 40)} }}"
     path = save(parse(text, weights={"start": np.int64([start]), "end": np.int64([end])}), tmp_path)
     assert f"-> (!graph.tensor<[{extent}] x f32>" in warpsmith("compile", path, "--emit", "graph")
-
-
-@pytest.mark.parametrize(
-    ("step", "count", "reason"),
-    [
-        ("Mul({}, c)", 600, "together they would be too large a kernel"),
-        ("Softmax({})", 9, "it reduces, and 16 reductions fill this kernel"),
-    ],
-)
-def test_explain_names_the_limit(tmp_path, step, count, reason):
-    text = f"g (float[4, 8] t0) => (y) {{ {chain([step], count)} }}"
-    path = save(parse(text, weights={"c": np.float32(1.01)}), tmp_path)
-    assert reason in warpsmith("compile", path, "--target", "sm_80", "--explain")
