@@ -17,6 +17,7 @@ class Explainer {
 public:
   Explainer(const Arbiter &arbiter, const Choice &choice);
 
+  int64_t comparedSize() const { return size; }
   std::string whyWon() const;
   std::vector<runtime::Loser> losers() const;
 
@@ -156,6 +157,9 @@ runtime::Explanation explain(const Arbiter &arbiter, const Choice &choice) {
   std::vector<std::string> notes = arbiter.staleRecords();
   if (!winner.candidate.note.empty())
     notes.push_back(winner.candidate.note);
+  if (winner.candidate.describeGap)
+    if (std::string gap = winner.candidate.describeGap(explainer.comparedSize()); !gap.empty())
+      notes.push_back(gap);
   return {.bucket = describeBucket(arbiter.problem.op, choice.sizes),
           .reason = explainer.whyWon(),
           .budget = fmt::format("{:.0e}", winner.schedule->budget(arbiter.problem)),

@@ -90,7 +90,7 @@ IndexUse findIndexUse(Value input, const graph::SymbolValues &sizes) {
     if (auto gather = dyn_cast<graph::GatherOp>(op))
       note(gather.getSource(), gather.getSubscripts());
     else if (auto scatter = dyn_cast<graph::ScatterOp>(op))
-      use.scatters |= note(scatter.getDest(), scatter.getSubscripts());
+      use.scatters |= note(scatter.getDest(), scatter.getSubscripts()) && !scatter.getCombine();
     else if (op.getNumResults() == 1 && isa<IntegerType>(graph::elementTypeOf(op.getResult(0))))
       follow(op, lines);
   }

@@ -36,7 +36,6 @@ warpsmith_mlir_library(Import
   operators/Reductions.cpp
   operators/Resize.cpp
   operators/Sequences.cpp
-  operators/SortedScatter.cpp
   operators/Sources.cpp
   operators/Views.cpp
   operators/Windows.cpp

@@ -12,13 +12,18 @@ using namespace mlir;
 
 namespace warpsmith::trial {
 
+static std::optional<graph::ReduceKind> combinerOf(graph::OpKind op) {
+  return (*op.getBody()->getOps<graph::StoreOp>().begin()).getCombine();
+}
+
 /// Samples one row from each of equal stretches, so that an error in a few tiles is still found.
 static std::vector<int64_t> sampleRows(graph::OpKind op, const graph::SymbolValues &symbols) {
   constexpr int64_t work = 1 << 25, elements = 1 << 16, fewest = 16;
   int64_t total = valueOf(product(op.getDomain().drop_back()), symbols);
   int64_t length = valueOf(op.getDomain().back(), symbols);
   int64_t affordable = std::min(work / (workPerRow(op, symbols) + 1), elements / (length + 1));
-  int64_t count = std::min(total, std::max(affordable, fewest));
+  // Any row may add to what another one stores.
+  int64_t count = combinerOf(op) ? total : std::min(total, std::max(affordable, fewest));
   std::mt19937_64 engine;
   std::vector<int64_t> rows;
   for (int64_t i = 0; i < count; ++i) {
@@ -26,6 +31,18 @@ static std::vector<int64_t> sampleRows(graph::OpKind op, const graph::SymbolValu
     rows.push_back(i == 0 ? 0 : i == count - 1 ? total - 1 : first + engine() % (end - first));
   }
   return rows;
+}
+
+/// The final value of each element of `old` that the sorted `stores` are combined with.
+static std::vector<graph::Store> combineStores(graph::ReduceKind kind, const graph::Array &old,
+                                               ArrayRef<graph::Store> stores) {
+  std::vector<graph::Store> finals;
+  for (const graph::Store &store : stores) {
+    if (finals.empty() || finals.back().offset != store.offset)
+      finals.push_back({store.result, store.offset, old.elements[store.offset]});
+    finals.back().value = graph::update(kind, old.elementType, finals.back().value, store.value);
+  }
+  return finals;
 }
 
 /// Runs `evaluate`, and keeps its diagnostics from the user. Other threads' pass through.
@@ -69,6 +86,8 @@ static FailureOr<Trial> tryStyle(graph::OpKind op, const graph::SymbolValues &sy
     llvm::append_range(stores, *share);
   }
   llvm::sort(stores, [](const auto &a, const auto &b) { return a.offset < b.offset; });
+  if (std::optional<graph::ReduceKind> kind = combinerOf(op))
+    stores = combineStores(*kind, *arrays.front(), stores);
 
   Trial trial{op, symbols};
   for (Operand &operand : *operands)

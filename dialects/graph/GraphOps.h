@@ -22,6 +22,13 @@ struct Subscript {
   int64_t axis = -1;
 };
 
+/// Whether a scatter may combine its updates with elements of this type.
+inline bool canCombineInPlace(mlir::Type element) {
+  return mlir::isa<mlir::FloatType>(element)
+             ? element.getIntOrFloatBitWidth() >= 16
+             : element.isSignlessInteger(32) || element.isSignlessInteger(64);
+}
+
 /// Builds the body of a map from its elements, and returns what it yields.
 using ScalarBodyBuilder =
     llvm::function_ref<mlir::Value(mlir::OpBuilder &, mlir::Location, mlir::ValueRange)>;

@@ -74,7 +74,7 @@ void printIndexed(OpAsmPrinter &printer, Op op, Value indexed, TensorType from) 
       printer << "axis " << subscript.axis;
   });
   printer << ']';
-  printer.printOptionalAttrDict(op->getAttrs(), {"axes"});
+  printer.printOptionalAttrDict(op->getAttrs(), {"axes", "combine"});
   printer << " : ";
   printer.printStrippedAttrOrType(from);
   printer << " -> ";
@@ -124,9 +124,10 @@ void GatherOp::print(OpAsmPrinter &printer) {
 LogicalResult GatherOp::verify() { return verifyIndexed(*this, getSource().getType(), getType()); }
 
 void ScatterOp::build(OpBuilder &builder, OperationState &state, Value updates, Value dest,
-                      ArrayRef<Subscript> subscripts) {
+                      ArrayRef<Subscript> subscripts, std::optional<ReduceKind> combine) {
   auto [indices, axes] = splitSubscripts(subscripts);
-  build(builder, state, dest.getType(), updates, dest, indices, axes);
+  build(builder, state, dest.getType(), updates, dest, indices, axes,
+        combine ? builder.getAttr<ReduceKindAttr>(*combine) : nullptr);
 }
 
 SmallVector<Subscript> ScatterOp::getSubscripts() {
@@ -136,6 +137,9 @@ SmallVector<Subscript> ScatterOp::getSubscripts() {
 ParseResult ScatterOp::parse(OpAsmParser &parser, OperationState &state) {
   OpAsmParser::UnresolvedOperand updates;
   IndexedSyntax syntax;
+  if (StringRef kind; succeeded(parser.parseOptionalKeyword(&kind, {"sum", "prod", "max", "min"})))
+    state.addAttribute(getCombineAttrName(state.name),
+                       ReduceKindAttr::get(parser.getContext(), *symbolizeReduceKind(kind)));
   return failure(parser.parseOperand(updates) || parser.parseKeyword("into") ||
                  syntax.parse(parser, state) ||
                  parser.resolveOperand(updates, syntax.from, state.operands) ||
@@ -143,11 +147,15 @@ ParseResult ScatterOp::parse(OpAsmParser &parser, OperationState &state) {
 }
 
 void ScatterOp::print(OpAsmPrinter &printer) {
+  if (getCombine())
+    printer << ' ' << stringifyEnum(*getCombine());
   printer << ' ' << getUpdates() << " into";
   printIndexed(printer, *this, getDest(), getUpdates().getType());
 }
 
 LogicalResult ScatterOp::verify() {
+  if (Type element = getType().getElementType(); getCombine() && !canCombineInPlace(element))
+    return emitOpError("cannot combine elements of type ") << element;
   return verifyIndexed(*this, getType(), getUpdates().getType());
 }
 

@@ -252,7 +252,7 @@ void LoadOp::build(OpBuilder &builder, OperationState &state, Type type, const A
 void StoreOp::build(OpBuilder &builder, OperationState &state, Value value,
                     const Address &address) {
   build(builder, state, value, address.tensor, address.offset, address.extra,
-        getGuardsAttr(builder.getContext(), address.guards), address.mask);
+        getGuardsAttr(builder.getContext(), address.guards), address.mask, nullptr);
 }
 
 TensorType LoadOp::getTensorType() {
@@ -269,8 +269,18 @@ LogicalResult LoadOp::verify() {
 }
 
 LogicalResult StoreOp::verify() {
-  return verifyAccess(*this, getTensor(), (*this)->getParentOp()->getResultTypes(), "result",
-                      getValue().getType());
+  auto parent = cast<OpKind>((*this)->getParentOp());
+  if (failed(verifyAccess(*this, getTensor(), parent->getResultTypes(), "result",
+                          getValue().getType())))
+    return failure();
+  if (!getCombine())
+    return success();
+  Type element = getTensorType().getElementType();
+  auto rows = dyn_cast<RowsOp>(*parent);
+  if (!rows || !rows.getInPlace() || !canCombineInPlace(element) ||
+      dependsOnOrder(*getCombine(), element))
+    return emitOpError("may combine only in place, and only where the order cannot matter");
+  return success();
 }
 
 // Expressions

@@ -43,6 +43,12 @@ void rewriteExpressions(mlir::Block &block, llvm::function_ref<Dim(const Dim &)>
 /// Whether an expression over `rank` coordinates has a form that a guard of an attention may take.
 bool isBandEdge(const Dim &guard, unsigned rank);
 
+/// Whether the order in which elements are combined can change the result.
+inline bool dependsOnOrder(ReduceKind kind, mlir::Type element) {
+  return mlir::isa<mlir::FloatType>(element) &&
+         (kind == ReduceKind::Sum || kind == ReduceKind::Prod);
+}
+
 /// Tells which ops of an op-kind's body do the same thing all along a row.
 class RowUniformity {
 public:

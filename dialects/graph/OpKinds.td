@@ -335,13 +335,18 @@ def Graph_StoreOp : Graph_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
     Rounds to the element type of result number `tensor`, and is addressed as `graph.load` is. A
     store that is row-uniform (see `RowUniformity`) happens once a row, even if the row is empty.
 
+    In an op that is `in_place`, a store may instead be combined with the element that is there. The
+    order is not fixed, so sums and products of floats are not allowed.
+
     ```mlir
     graph.store %y to 0[128*i0 + i1] : f32
+    graph.store sum %one to 0[0] plus %bin : i32
     ```
   }];
-  let arguments = !con((ins Graph_Scalar:$value), address);
+  let arguments =
+      !con((ins Graph_Scalar:$value), address, (ins OptionalAttr<Graph_ReduceKind>:$combine));
   let builders = [OpBuilder<(ins "::mlir::Value":$value, "const Address &":$address)>];
-  let assemblyFormat = "$value `to`" # syntax # "`:` type($value)";
+  let assemblyFormat = "($combine^)? $value `to`" # syntax # "`:` type($value)";
 }
 
 def Graph_RowReduceOp : Graph_BodyOp<"row_reduce", [Pure, SameOperandsAndResultType]> {

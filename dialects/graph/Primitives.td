@@ -201,21 +201,24 @@ def Graph_GatherOp : Graph_IndexedOp<"gather", []> {
 }
 
 def Graph_ScatterOp : Graph_IndexedOp<"scatter", [AllTypesMatch<["dest", "result"]>]> {
-  let summary = "overwrites elements at computed positions";
+  let summary = "overwrites or updates elements at computed positions";
   let description = [{
     The result is `dest` with every element of `updates` written where the subscripts say. They
     are those of `graph.gather`, over the shape of `updates`. A negative index counts from the end,
     and one that is still out of range writes nothing. As in ONNX, two different updates must not
-    go to one position.
+    go to one position. With a kind of reduction they may: each is combined with what is there, in
+    no stated order. The elements are then floats, or signless integers of 32 or 64 bits.
 
     ```mlir
     %new = graph.scatter %rows into %cache[%at : i64, axis 1] : <[seq, 64] x f16> -> <[512, 64] x f16>
+    %counts = graph.scatter sum %ones into %zeros[%bins : i64] : <[n] x i32> -> <[256] x i32>
     ```
   }];
   let arguments = (ins Graph_Tensor:$updates, Graph_Tensor:$dest, Variadic<Graph_Tensor>:$indices,
-                       DenseI64ArrayAttr:$axes);
+                       DenseI64ArrayAttr:$axes, OptionalAttr<Graph_ReduceKind>:$combine);
   let builders = [OpBuilder<(ins "::mlir::Value":$updates, "::mlir::Value":$dest,
-                                 "::llvm::ArrayRef<Subscript>":$subscripts)>];
+                                 "::llvm::ArrayRef<Subscript>":$subscripts,
+                                 CArg<"::std::optional<ReduceKind>", "{}">:$combine)>];
 }
 
 #endif

@@ -180,16 +180,30 @@ LogicalResult tile::verifyReduction(Operation *op, arith::AtomicRMWKind kind, Fr
   return verifyFitsGroup(op, type);
 }
 
-LogicalResult ReduceOp::verify() { return verifyReduction(*this, getKind(), getType()); }
+LogicalResult ReduceOp::verify() {
+  if (getCluster() && (*this)->getParentOfType<RoleOp>())
+    return emitOpError("needs all warps of the block to reduce across a cluster");
+  return verifyReduction(*this, getKind(), getType());
+}
+
 LogicalResult ReduceOwnOp::verify() { return verifyReduction(*this, getKind(), getType()); }
 
-int ReduceOp::getWarpsPerRow() {
+bool ReduceOp::sharesTotals() {
+  constexpr int fewLoads = 16;
   Layout layout = getInput().getType().getLayout();
-  int warps = 1;
-  for (Digit digit : layout.warps())
-    if (digit.step.column)
-      warps *= digit.size;
-  return warps;
+  int loads = getType().getLayout().registerCount() * layout.warpsPerRow();
+  return getCluster() || (layout.ofLane(1).row && layout.warpsPerRow() > 1 && loads > fewLoads);
+}
+
+static int bytesOf(FragType frag) {
+  return llvm::divideCeil(frag.getElementType().getIntOrFloatBitWidth(), 8);
+}
+
+int ReduceOp::getSharedBytes() {
+  int rows = getType().getShape().row, parts = getInput().getType().getLayout().warpsPerRow();
+  if (sharesTotals())
+    return llvm::alignTo(rows * (parts + 2) * bytesOf(getType()), 16);
+  return parts > 1 ? rows * parts * sizeof(int64_t) : 0;
 }
 
 LogicalResult AnyOp::verify() {
@@ -201,9 +215,21 @@ LogicalResult AnyOp::verify() {
 
 LogicalResult ScanOp::verify() {
   Layout layout = getType().getLayout();
-  if (layout.shape().column != warpSize || layout.lanes().front() != Digit{warpSize, {0, 1}})
-    return emitOpError("needs rows with one element in each lane");
-  return success();
+  int reach = 0;
+  for (ArrayRef<Digit> digits : {layout.lanes(), layout.warps()}) {
+    auto along = llvm::filter_to_vector(digits, [](Digit digit) { return digit.step.column; });
+    if (along.size() > 1 || (reach && !along.empty() && along[0].step.column != reach))
+      return emitOpError("needs neighbouring runs in successive lanes, then in successive warps");
+    reach = along.empty() ? 0 : along[0].step.column * along[0].size;
+  }
+  return verifyFitsGroup(*this, getType());
+}
+
+int ScanOp::getSharedBytes() {
+  Layout layout = getType().getLayout();
+  Point shape = layout.shape();
+  int totals = shape.row * layout.warpsPerRow() * (shape.column / layout.threadSpan().column);
+  return layout.warpsPerRow() > 1 ? llvm::alignTo(totals * bytesOf(getType()), 16) : 0;
 }
 
 LogicalResult SliceOp::verify() {

@@ -106,17 +106,26 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure, InferTypeOpAdaptor]> {
   let description = [{
     Every thread that held part of a row gets its result. The order is fixed.
 
+    With `cluster`, a row goes on in the same fragment of the cluster's other blocks. These read
+    each other's shared memory, so they must meet at a `tile.sync cluster` before they exit or run
+    the op again.
+
     ```mlir
     %sum = tile.reduce addf %x : !acc
     ```
   }];
-  let arguments = (ins AtomicRMWKindAttr:$kind, Tile_Frag:$input, OptionalAttr<I32Attr>:$offset);
+  let arguments = (ins AtomicRMWKindAttr:$kind, Tile_Frag:$input, UnitAttr:$cluster,
+                       OptionalAttr<I32Attr>:$offset);
   let results = (outs Tile_Frag:$result);
-  let assemblyFormat = "$kind $input attr-dict `:` qualified(type($input))";
+  let assemblyFormat =
+      "$kind $input (`cluster` $cluster^)? attr-dict `:` qualified(type($input))";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// How many warps hold parts of one row. Several warps combine theirs through shared memory.
-    int getWarpsPerRow();
+    /// Whether one thread combines the warps' parts of each row, and passes the total on. Otherwise
+    /// every thread combines all parts of its rows itself, which saves a barrier.
+    bool sharesTotals();
+    /// The space through which warps combine their parts.
+    int getSharedBytes();
   }];
 }
 
@@ -155,16 +164,21 @@ def Tile_AnyOp : Tile_Op<"any"> {
 def Tile_ScanOp : Tile_Op<"scan", [Pure, SameOperandsAndResultType]> {
   let summary = "The inclusive running sum along each row";
   let description = [{
-    The rows are 32 long, with one element in each lane.
+    Neighbouring runs of a row lie in successive lanes, and then in successive warps. The order of
+    the additions is fixed.
 
     ```mlir
     %sums = tile.scan %x : !tile.frag<4x32xi64, #lanes>
     ```
   }];
-  let arguments = (ins Tile_Frag:$input);
+  let arguments = (ins Tile_Frag:$input, OptionalAttr<I32Attr>:$offset);
   let results = (outs Tile_Frag:$result);
   let assemblyFormat = "$input attr-dict `:` qualified(type($input))";
   let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The space through which warps pass on their totals.
+    int getSharedBytes();
+  }];
 }
 
 def Tile_SliceOp : Tile_Op<"slice", [Pure]> {

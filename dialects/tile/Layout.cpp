@@ -52,6 +52,10 @@ int Layout::registerCount() const { return countOf(registerDigits); }
 int Layout::laneCount() const { return countOf(laneDigits); }
 int Layout::warpCount() const { return countOf(warpDigits); }
 
+int Layout::warpsPerRow() const {
+  return countOf(llvm::filter_to_vector(warpDigits, [](Digit digit) { return digit.step.column; }));
+}
+
 Point Layout::shape() const {
   return lastPointOf(registerDigits) + lastPointOf(laneDigits) + lastPointOf(warpDigits) +
          Point{1, 1};

@@ -61,6 +61,8 @@ public:
   int registerCount() const;
   int laneCount() const;
   int warpCount() const;
+  /// How many warps hold parts of one row.
+  int warpsPerRow() const;
   Point shape() const;
   /// The part of the tile that the threads reach before any register digit takes over.
   Point threadSpan() const;

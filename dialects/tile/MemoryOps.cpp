@@ -101,6 +101,13 @@ LogicalResult GatherOp::verifyRegions() {
 }
 
 LogicalResult ScatterOp::verifyRegions() {
+  if (FragType frag = getValue().getType(); getCombine()) {
+    Type element = frag.getElementType();
+    if (getVector() != 1 || element.getIntOrFloatBitWidth() < (element.isInteger() ? 32 : 16))
+      return emitOpError("can combine only single floats of 16 bits, or single words");
+    if (failed(verifyReduction(*this, *getCombine(), frag)))
+      return failure();
+  }
   return verifyIndexed(*this, getBuffer().getType(), getValue().getType(), getVector(),
                        getInputs());
 }

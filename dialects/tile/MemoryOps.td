@@ -142,7 +142,8 @@ def Tile_ScatterOp : Tile_Op<"scatter", [SingleBlock]> {
   let summary = "Writes a fragment to anywhere in a buffer";
   let description = [{
     The region is as for `tile.gather`. Of the threads that hold the same element, one stores it.
-    A lone element of 4 bits is stored with atomics, which is slow.
+    A lone element of 4 bits is stored with atomics, which is slow. With `combine`, each element is
+    atomically combined with the one in memory, in no fixed order.
 
     ```mlir
     tile.scatter %y, %buffer vector 2 : !tile.frag<64x64xf16, #acc>, !tile.buffer<f16> {
@@ -153,11 +154,13 @@ def Tile_ScatterOp : Tile_Op<"scatter", [SingleBlock]> {
     ```
   }];
   let arguments = (ins Tile_Frag:$value, Arg<Tile_Buffer, "", [MemWrite]>:$buffer,
-                       Variadic<Tile_Frag>:$inputs, I32Attr:$vector);
+                       Variadic<Tile_Frag>:$inputs, I32Attr:$vector,
+                       OptionalAttr<AtomicRMWKindAttr>:$combine);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $value `,` $buffer (`(` $inputs^ `:` qualified(type($inputs)) `)`)? `vector` $vector attr-dict
-    `:` qualified(type($value)) `,` qualified(type($buffer)) $region
+    $value `,` $buffer (`(` $inputs^ `:` qualified(type($inputs)) `)`)? `vector` $vector
+    (`combine` $combine^)? attr-dict `:` qualified(type($value)) `,` qualified(type($buffer))
+    $region
   }];
   let hasRegionVerifier = 1;
 }

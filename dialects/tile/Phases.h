@@ -1,6 +1,6 @@
-// A kernel whose grid depends on the symbol `$phase` is launched twice, with 0 and then with 1 for
-// that symbol. The second phase sees all that the first one stored, so blocks can merge their
-// results without counters or spinning.
+// A kernel whose grid or arguments use the symbol `$phase` is launched twice or more, with 0, 1... for
+// that symbol. A phase sees all that the earlier ones stored, so blocks can merge their results
+// without counters or spinning.
 
 #pragma once
 
@@ -11,7 +11,12 @@ namespace warpsmith::tile {
 inline constexpr llvm::StringLiteral phaseSymbol = "$phase";
 
 inline int phaseCount(KernelOp kernel) {
-  return llvm::is_contained(kernel.getGrid().symbols(), phaseSymbol) ? 2 : 1;
+  auto usesPhase = [](const Dim &value) { return llvm::is_contained(value.symbols(), phaseSymbol); };
+  bool hasPhases = usesPhase(kernel.getGrid());
+  for (unsigned index = 0; index < kernel.getNumArguments(); ++index)
+    if (auto source = mlir::dyn_cast_if_present<sym::DimAttr>(kernel.getSource(index)))
+      hasPhases |= usesPhase(source.getValue());
+  return hasPhases ? kernel.getPhases() : 1;
 }
 
 /// `first` or `second`, by the phase. It subtracts neither, so their bounds also bound the result.

@@ -8,6 +8,7 @@ def Tile_KernelOp : Tile_Op<"kernel", [
     Each argument says with `tile.from` what the loader passes: memory, a strided tensor to encode
     as a tensor map, or the value of an expression. `grid` counts clusters; it may use the symbol
     `$sms`, the card's number of SMs. `scratch_bytes` and `counters` ask for private global memory.
+    If `grid` uses the symbol `$phase`, the kernel is launched `phases` times.
 
     ```mlir
     tile.kernel @scale(%x: !tile.buffer<f32> {tile.from = #tile.memory<operand 0>},
@@ -28,7 +29,8 @@ def Tile_KernelOp : Tile_Op<"kernel", [
     DefaultValuedAttr<Tile_IntAttr<1, 32>, "1">:$blocks_per_sm,
     OptionalAttr<Sym_DimAttr>:$scratch_bytes,
     OptionalAttr<Sym_DimAttr>:$counters,
-    OptionalAttr<I32Attr>:$shared_bytes);
+    OptionalAttr<I32Attr>:$shared_bytes,
+    DefaultValuedOptionalAttr<Tile_IntAttr<2, 32>, "2">:$phases);
   let regions = (region AnyRegion:$body);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;

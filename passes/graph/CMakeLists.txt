@@ -12,11 +12,12 @@ warpsmith_mlir_library(GraphPasses
   fusion/FormKernels.cpp
   fusion/KernelSize.cpp
   fusion/MergeSiblings.cpp
+  fusion/OrderScatters.cpp
   fusion/Plan.cpp
   fusion/Prepare.cpp
   fusion/Residence.cpp
   fusion/Scalarizer.cpp
-  fusion/SplitReductions.cpp
+  fusion/SumSmallProducts.cpp
   numerics/CheckNarrowing.cpp
   numerics/Magnitudes.cpp
   numerics/Peaks.cpp

@@ -43,10 +43,11 @@ void FusionPass::runOnOperation() {
 
 void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createMergeSiblings({.scratch = true}));
+  passes.addPass(createOrderScatters());
   passes.addPass(createPrepare());
   if (options.caches || options.deviceLength)
     passes.addPass(createWidenCaches({options.deviceLength}));
-  passes.addPass(createSplitReductions({options.attention}));
+  passes.addPass(createSumSmallProducts({options.attention}));
   passes.addPass(createFormKernels({options.attention, options.rowEpilogues}));
 
   passes.addPass(createAbsorbAttentionInputs());

@@ -60,6 +60,14 @@ def MergeSiblings : FusionPass<"graph-merge-siblings"> {
   let options = [Option<"scratch", "scratch", "bool", "false", "Mark the weights graph.scratch">];
 }
 
+def OrderScatters : FusionPass<"graph-order-scatters"> {
+  let summary = "Makes scatters that add or multiply floats independent of their updates' order";
+  let description = [{
+    They become scatters that add integers, in fixed point. Those can use atomics, and still give
+    the same bits on every run.
+  }];
+}
+
 def Prepare : FusionPass<"graph-prepare"> {
   let summary = "Rewrites the primitives that would be special cases for the planner";
   let description = [{
@@ -74,9 +82,9 @@ def WidenCaches : FusionPass<"graph-widen-caches"> {
   let options = [Option<"deviceLength", "device-length", "bool", "false", "Give all one capacity">];
 }
 
-def SplitReductions : FusionPass<"graph-split-reductions"> {
-  let summary = "Splits a reduction of a few very long rows in two";
-  let description = "One block reduces each row, so a few rows would leave most of the card idle.";
+def SumSmallProducts : FusionPass<"graph-sum-small-products"> {
+  let summary = "Turns large batches of tiny products into reductions";
+  let description = "Each would use a corner of a tensor core's tile, and a block of its own.";
   let options = [Option<"attention", "attention", "bool", "true", "Recognise attention">];
 }
 

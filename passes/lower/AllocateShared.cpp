@@ -29,7 +29,7 @@ int groupsRunning(Operation *op) {
 }
 
 SmallVector<Request> collectRequests(KernelOp kernel) {
-  constexpr int barrierBytes = 8, widestScalar = 8, widestSwizzle = 1024;
+  constexpr int barrierBytes = 8, widestSwizzle = 1024;
   SmallVector<Request> requests;
   auto perGroup = [&](auto op, int bytes, int alignment) {
     requests.push_back({op, op.getOffsetAttrName(), bytes * groupsRunning(op), alignment});
@@ -45,9 +45,9 @@ SmallVector<Request> collectRequests(KernelOp kernel) {
             requests.push_back(
                 {op, op.getBarriersAttrName(), 2 * ring.getStages() * barrierBytes, barrierBytes});
         })
-        .Case([&](ReduceOp op) {
-          if (int warps = op.getWarpsPerRow(); warps > 1)
-            perGroup(op, op.getType().getShape().row * warps * widestScalar, 16);
+        .Case<ReduceOp, ScanOp>([&](auto op) {
+          if (int bytes = op.getSharedBytes())
+            perGroup(op, bytes, 16);
         })
         .Case([&](TicketOp op) { perGroup(op, sizeof(int32_t), sizeof(int32_t)); });
   });

@@ -10,6 +10,7 @@ warpsmith_mlir_library(LowerPasses
   LowerLaunch.cpp
   LowerMma.cpp
   LowerQuantized.cpp
+  LowerReductions.cpp
   LowerRings.cpp
   LowerShared.cpp
   LowerStructure.cpp

@@ -111,6 +111,13 @@ void storeIf(Builder &builder, Value condition, Displaced address, ValueRange wo
            {}, inputs, {});
 }
 
+Value compareAndSwapIf(Builder &builder, Value condition, Value address, Value expected,
+                       Value wanted) {
+  Type type = expected.getType();
+  std::string text = fmt::format("@$1 atom.global.cas{} $0, [$2], $3, $4;", accessSuffix(type, 1));
+  return assemble(builder, text, type, {condition, address, expected, wanted}, expected).front();
+}
+
 void reportIf(Builder &builder, Value condition, Value record, Value check, Value value) {
   assemble(builder,
            "{ .reg .b64 earlier; .reg .pred p; mov.b64 earlier, 1; "

@@ -179,20 +179,25 @@ private:
 
   // LowerElementwise.cpp
   void lower(tile::MapOp op);
-  void lower(tile::ReduceOp op);
-  void lower(tile::ReduceOwnOp op);
-  void lower(tile::ReduceSegmentsOp op);
-  void lower(tile::AnyOp op);
-  void lower(tile::ScanOp op);
   void lower(tile::JoinOp op);
   void lower(tile::SliceOp op);
   void lower(tile::TransposeOp op);
   /// What a scalar region yields for every `vector`th register of `layout`.
   llvm::SmallVector<Values, 0> unroll(mlir::Block &body, mlir::ValueRange inputs,
                                       const tile::Layout &layout, int vector);
-  mlir::Value shuffle(mlir::NVVM::ShflKind kind, mlir::Value value, int lanes);
+
+  // LowerReductions.cpp
+  void lower(tile::ReduceOp op);
+  void lower(tile::ReduceOwnOp op);
+  void lower(tile::ReduceSegmentsOp op);
+  void lower(tile::AnyOp op);
+  void lower(tile::ScanOp op);
+  /// `lanes` is a distance, a mask or a lane's number, by the kind.
+  mlir::Value shuffle(mlir::NVVM::ShflKind kind, mlir::Value value, Int lanes);
   Values reduceInThread(mlir::arith::AtomicRMWKind kind, mlir::Value frag);
   void reduceAcrossWarps(tile::ReduceOp op, Values &rows);
+  /// In a loop, keeps the next round from overwriting what slower warps are still reading.
+  void syncIfRepeated(mlir::Operation *op);
 
   tile::KernelOp kernel;
   const Target &target;

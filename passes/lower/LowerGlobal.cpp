@@ -43,6 +43,35 @@ void KernelLowering::lower(GatherOp op) {
   setRegisters(op, words);
 }
 
+/// Integer sums and extremes are one instruction. The others retry until no thread came between.
+static void combineAtomically(Builder &builder, arith::AtomicRMWKind kind, Value address,
+                              Value value) {
+  using Kind = arith::AtomicRMWKind;
+  if (llvm::is_contained({Kind::addi, Kind::maxs, Kind::mins}, kind)) {
+    auto how = kind == Kind::addi   ? LLVM::AtomicBinOp::add
+               : kind == Kind::maxs ? LLVM::AtomicBinOp::max
+                                    : LLVM::AtomicBinOp::min;
+    LLVM::AtomicRMWOp::create(builder, how, address, value, LLVM::AtomicOrdering::monotonic,
+                              "device");
+    return;
+  }
+  Type bits = builder.getIntegerType(value.getType().getIntOrFloatBitWidth());
+  Value first = LLVM::LoadOp::create(builder, bits, address);
+  auto attempt = [&](OpBuilder &, Location, ValueRange state) {
+    Value expected = state.front(), held = reinterpret(builder, expected, value.getType()).front();
+    Value both = arith::getReductionOp(kind, builder, builder.getLoc(), held, value);
+    Value wanted = reinterpret(builder, both, bits).front();
+    auto differs = [&](Value other) {
+      return arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, expected, other);
+    };
+    Value seen = ptx::compareAndSwapIf(builder, differs(wanted), address, expected, wanted);
+    scf::ConditionOp::create(builder, differs(seen), seen);
+  };
+  scf::WhileOp::create(builder, bits, first, attempt, [&](OpBuilder &, Location, ValueRange seen) {
+    scf::YieldOp::create(builder, seen);
+  });
+}
+
 void KernelLowering::lower(ScatterOp op) {
   FragType frag = op.getValue().getType();
   Type element = frag.getElementType();
@@ -56,7 +85,13 @@ void KernelLowering::lower(ScatterOp op) {
     Value condition = isFirst;
     if (place.size() == 2)
       condition = isFirst ? Value(Int(builder, isFirst) & Int(builder, place[1])) : place[1];
-    if (!bytes)
+    if (op.getCombine())
+      emitIf(builder, condition ? condition : Int(builder, 1, 1), [&] {
+        combineAtomically(builder, *op.getCombine(),
+                          advance(builder, address.pointer, constant(address.bytes)),
+                          reinterpret(builder, piece, element).front());
+      });
+    else if (!bytes)
       storeNibble(get(op.getBuffer()), place[0], piece.front(), condition);
     else if (condition)
       ptx::storeIf(builder, condition, address, piece);

@@ -145,7 +145,7 @@ void KernelLowering::lower(ScaledMmaOp op) {
   Values own = left, neighbours;
   if (hasSigns) {
     for (Value &word : left) {
-      neighbours.push_back(shuffle(NVVM::ShflKind::bfly, word, 1));
+      neighbours.push_back(shuffle(NVVM::ShflKind::bfly, word, constant(1)));
       word = Int(builder, word) & 0x7F7F7F7F;
     }
   }

@@ -88,7 +88,7 @@ void KernelLowering::lower(WorkOp op) {
 void KernelLowering::lower(RolesOp op) {
   // The shuffle tells ptxas that a warp takes the branches below as one. Only then does it keep
   // ring cursors and descriptors in uniform registers.
-  Int warp(builder, shuffle(NVVM::ShflKind::idx, thread() / warpSize, 0));
+  Int warp(builder, shuffle(NVVM::ShflKind::idx, thread() / warpSize, constant(0)));
   warp = warp % llvm::PowerOf2Ceil(kernel.getWarps());
   if (op == *kernel.getOps<RolesOp>().begin())
     initializeBarriers(warp);
@@ -187,7 +187,8 @@ static bool mayFollowLoadFromPeer(SyncOp sync) {
   sync->getParentOfType<KernelOp>().walk([&](Operation *op) {
     isEarlier &= op != sync;
     auto load = dyn_cast<LoadOp>(op);
-    follows |= isEarlier && load && load.getRank();
+    auto reduce = dyn_cast<ReduceOp>(op);
+    follows |= isEarlier && ((load && load.getRank()) || (reduce && reduce.getCluster()));
   });
   return follows;
 }

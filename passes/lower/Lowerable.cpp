@@ -19,6 +19,7 @@ static std::optional<Feature> featureNeeded(Operation *op) {
       .Case([&](SyncOp sync) {
         return when(sync.getScope() == SyncScope::Cluster, Feature::Clusters);
       })
+      .Case([&](ReduceOp reduce) { return when(reduce.getCluster(), Feature::Clusters); })
       .Case([&](LoadOp load) { return when(bool(load.getRank()), Feature::Clusters); })
       .Case([&](RoleOp role) { return when(bool(role.getRegisters()), Feature::SetMaxNReg); })
       .Case([&](RingOp ring) {
@@ -41,7 +42,7 @@ static bool lacksSharedMemory(Operation *op) {
   return llvm::TypeSwitch<Operation *, bool>(op)
       .Case([](KernelOp kernel) { return !kernel.getSharedBytes(); })
       .Case<AllocOp, TicketOp>([](auto user) { return !user.getOffset(); })
-      .Case([](ReduceOp reduce) { return reduce.getWarpsPerRow() > 1 && !reduce.getOffset(); })
+      .Case<ReduceOp, ScanOp>([](auto user) { return user.getSharedBytes() && !user.getOffset(); })
       .Case([](RingOp ring) {
         return !ring.getOffset() || (ring.getConsumers() && !ring.getBarriers());
       })

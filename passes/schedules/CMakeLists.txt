@@ -36,6 +36,14 @@ warpsmith_mlir_library(Schedules
   parts/Roles.cpp
   parts/TmaSource.cpp
   parts/Wgmma.cpp
+  rows/Access.cpp
+  rows/PatchKernel.cpp
+  rows/PatchPlan.cpp
+  rows/Patches.cpp
   rows/Rows.cpp
   rows/RowsCost.cpp
+  rows/RowsWork.cpp
+  rows/Staged.cpp
+  rows/TeamKernel.cpp
+  rows/Teams.cpp
   LINK GraphDialect TileDialect)

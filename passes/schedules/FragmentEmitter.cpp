@@ -19,7 +19,8 @@ FragmentEmitter::FragmentEmitter(KernelBuilder &kernel, Block &body, Placement p
 }
 
 Dim FragmentEmitter::place(const Dim &expression) const {
-  return kernel.indices.refine(expression).substituteCoordinates(placement.coordinates);
+  const Indices &indices = kernel.indices;
+  return indices.simplify(indices.assumed.refine(expression).substituteCoordinates(placement.coordinates));
 }
 
 graph::Address FragmentEmitter::place(graph::Address address) const {
@@ -35,24 +36,29 @@ FragmentEmitter::Varies FragmentEmitter::variation(Value value) const {
 }
 
 FragmentEmitter::Varies FragmentEmitter::variation(Operation *op) const {
+  auto byRowAnd = [&](bool alongRow) {
+    return placement.along == Axis::Column ? Varies{true, alongRow} : Varies{alongRow, true};
+  };
   if (auto reduce = dyn_cast<graph::RowReduceOp>(op))
-    return {.byRow = true, .byColumn = reduce.getSegment() != 0};
-  bool isStore = isa<graph::StoreOp>(op);
-  bool inPlace = isStore && cast<graph::OpKind>(body.getParentOp()).getTiedOperand(0);
-  Varies varies{.byRow = isStore, .byColumn = inPlace};
+    return byRowAnd(reduce.getSegment() != 0);
+  Varies varies;
+  if (isa<graph::StoreOp>(op))
+    varies = byRowAnd(bool(cast<graph::OpKind>(body.getParentOp()).getTiedOperand(0)));
   if (isa<graph::RowScanOp>(op))
     varies = {true, true};
   for (Value operand : op->getOperands())
     varies = varies | variation(operand);
   for (const Dim &expression : graph::getExpressions(op)) {
-    Dim placed = place(expression);
+    Dim placed = kernel.indices.expand(place(expression));
     varies = varies | Varies{placed.dependsOn(Indices::rowCoordinate),
                              placed.dependsOn(Indices::columnCoordinate)};
   }
   return varies;
 }
 
-bool FragmentEmitter::variesAlongRow(graph::StoreOp op) const { return variations.at(op).byColumn; }
+bool FragmentEmitter::variesAlongRow(graph::StoreOp op) const {
+  return placement.along == Axis::Column ? variations.at(op).byColumn : variations.at(op).byRow;
+}
 
 Layout FragmentEmitter::layoutFor(Varies varies) const {
   Layout layout = varies.byRow ? placement.layout : placement.layout.collapsed(Axis::Row);
@@ -84,7 +90,7 @@ Values FragmentEmitter::fragsOf(ArrayRef<Value> leaves) {
   for (Value leaf : leaves) {
     if (!frags.contains(leaf)) {
       auto load = leaf.getDefiningOp<graph::LoadOp>();
-      bind(leaf, load ? emitLoad(load) : emitReduce(leaf.getDefiningOp<graph::RowReduceOp>()));
+      bind(leaf, load ? this->load(load) : emitReduce(leaf.getDefiningOp<graph::RowReduceOp>()));
     }
     result.push_back(frags.at(leaf));
   }
@@ -134,7 +140,7 @@ void FragmentEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
 }
 
 Value FragmentEmitter::confine(Value condition, ArrayRef<Dim> placedGuards, Varies varies) {
-  for (const Dim &guard : placedGuards)
+  for (const Dim &guard : llvm::concat<const Dim>(placedGuards, placement.guards))
     condition = kernel.both(condition, kernel.indices.isNonNegative(guard));
   if (varies.byRow)
     condition = kernel.both(condition, placement.isInside(kernel, Axis::Row));
@@ -147,7 +153,7 @@ Value FragmentEmitter::evaluate(Value value, const Layout &layout, Type type, Ty
   SmallVector<Value> leaves = leavesOf(value);
   return kernel.map(layout, fragsOf(leaves), [&](ValueRange elements) {
     Value scalar = compute(value, leaves, elements).at(value);
-    if (Value inside = outside ? placement.isInside(kernel, Axis::Column) : Value())
+    if (Value inside = outside ? placement.isInside(kernel, placement.along) : Value())
       scalar = arith::SelectOp::create(kernel, inside, scalar,
                                        arith::ConstantOp::create(kernel, outside));
     return narrow(kernel, scalar, type);
@@ -158,12 +164,16 @@ Value FragmentEmitter::evaluate(Value value, Type type, TypedAttr outside) {
   return evaluate(value, placement.layout, type, outside);
 }
 
-Value FragmentEmitter::emitReduce(graph::RowReduceOp op) {
-  Value input = op.getValue();
+Value FragmentEmitter::termsOf(Operation *op) {
+  Value input = op->getOperand(0);
   // What is reduced is often used again, as a softmax uses its exponentials.
   if (!input.hasOneUse() && !frags.contains(input) && !input.getDefiningOp<graph::LoadOp>())
     bind(input, evaluate(input, layoutFor(variation(input)), input.getType(), {}));
-  Value terms = evaluate(input, input.getType(), identityOf(op));
+  return evaluate(input, input.getType(), identityOf(op));
+}
+
+Value FragmentEmitter::emitReduce(graph::RowReduceOp op) {
+  Value terms = termsOf(op);
   if (int segment = op.getSegment(); segment && segment < placement.layout.shape().column)
     return ReduceSegmentsOp::create(kernel, combinerOf(op), terms, segment);
   return kernel.reduce(combinerOf(op), terms);
@@ -182,6 +192,8 @@ int FragmentEmitter::vectorFor(const graph::Address &placed, const Memory &memor
 }
 
 int FragmentEmitter::vectorFor(graph::StoreOp op) const {
+  if (op.getCombine())
+    return 1;
   return vectorFor(place(op.getAddress()), Memory::result(body.getParentOp(), op.getTensor()),
                    variations.at(op));
 }
@@ -199,7 +211,7 @@ Place FragmentEmitter::locate(const graph::Address &placed, Varies varies, Array
   return place;
 }
 
-Value FragmentEmitter::emitLoad(graph::LoadOp op) {
+Value FragmentEmitter::load(graph::LoadOp op) {
   graph::Address address = place(op.getAddress());
   Memory memory = Memory::operand(body.getParentOp(), address.tensor);
   Varies varies = variations.at(op);
@@ -241,12 +253,18 @@ void FragmentEmitter::shareLoads(const FragmentEmitter &earlier) {
   }
 }
 
+void combineAs(graph::StoreOp op, ScatterOp scatter) {
+  if (std::optional<graph::ReduceKind> kind = op.getCombine())
+    scatter.setCombine(combinerOf(*kind, op.getValue().getType()));
+}
+
 void FragmentEmitter::store(graph::StoreOp op, Value frag) {
   graph::Address address = place(op.getAddress());
   SmallVector<Value> leaves = leavesOf({address.extra, address.mask});
-  kernel.scatter(
+  ScatterOp scatter = kernel.scatter(
       frag, Memory::result(body.getParentOp(), address.tensor), vectorFor(op), fragsOf(leaves),
       [&](ValueRange elements) { return locate(address, variations.at(op), leaves, elements); });
+  combineAs(op, scatter);
 }
 
 void FragmentEmitter::store(graph::StoreOp op) {

@@ -17,7 +17,10 @@ public:
 
   const Placement &getPlacement() const { return placement; }
 
-  /// Supplies an accumulator, or a reduction or scan that the schedule computed itself.
+  /// An expression of the body, in terms of the element's place in the fragment.
+  Dim place(const Dim &expression) const;
+
+  /// Supplies an accumulator, or a load, reduction or scan that the schedule computed itself.
   void bind(mlir::Value value, mlir::Value frag) { frags[value] = frag; }
 
   /// Starts every load that needs no accumulator or reduction. Returns the registers they hold.
@@ -28,6 +31,12 @@ public:
 
   /// `value` at every element, rounded to `type`, and `outside` beyond the end of a row if given.
   mlir::Value evaluate(mlir::Value value, mlir::Type type, mlir::TypedAttr outside = {});
+
+  /// What a row reduction or a row scan combines, with its identity beyond the end of a row.
+  mlir::Value termsOf(mlir::Operation *op);
+
+  /// The elements that `op` loads, in the tensor's own type.
+  mlir::Value load(graph::LoadOp op);
 
   /// Does `op` straight from registers.
   void store(graph::StoreOp op);
@@ -54,7 +63,6 @@ private:
   /// The scalars of the region being built, by the body's values.
   using Scalars = llvm::DenseMap<mlir::Value, mlir::Value>;
 
-  Dim place(const Dim &expression) const;
   graph::Address place(graph::Address address) const;
   Varies variation(mlir::Operation *op) const;
   Varies variation(mlir::Value value) const;
@@ -63,7 +71,6 @@ private:
   /// The fragments from which `roots` are computed, by the body's values.
   llvm::SmallVector<mlir::Value> leavesOf(llvm::ArrayRef<mlir::Value> roots);
   Values fragsOf(llvm::ArrayRef<mlir::Value> leaves);
-  mlir::Value emitLoad(graph::LoadOp op);
   mlir::Value emitReduce(graph::RowReduceOp op);
   mlir::Value evaluate(mlir::Value value, const tile::Layout &layout, mlir::Type type,
                        mlir::TypedAttr outside);
@@ -84,5 +91,8 @@ private:
   /// A load's fragment has the tensor's own type, so that it stays packed until it is used.
   llvm::DenseMap<mlir::Value, mlir::Value> frags;
 };
+
+/// Makes `scatter` combine its elements with those in memory, if `op` does.
+void combineAs(graph::StoreOp op, tile::ScatterOp scatter);
 
 } // namespace warpsmith::schedules

@@ -6,6 +6,28 @@ using namespace mlir;
 
 namespace warpsmith::schedules {
 
+bool isLinear(const Dim &value) {
+  bool linear = true;
+  value.walk([&](const Atom &atom) {
+    linear &= atom.isLeaf() || !(atom.lhs.hasCoordinates() || atom.rhs.hasCoordinates());
+  });
+  return linear;
+}
+
+Multiple::Multiple(const Dim &extent, int64_t of)
+    : factor(*extent.divideExactly(extent.knownDivisor())),
+      divisor(of / std::gcd(of, extent.knownDivisor())) {}
+
+Dim Multiple::refine(const Dim &value) const {
+  if (divisor == 1)
+    return value;
+  Dim refined = floorDiv(factor, divisor) * divisor;
+  if (std::optional<StringRef> symbol = factor.getSymbol())
+    return value.substituteSymbol(*symbol, refined);
+  auto [multiples, rest] = value.splitMultiples(factor);
+  return multiples * refined + rest;
+}
+
 Indices::Indices(ImplicitLocOpBuilder &builder, Ranges ranges,
                  std::function<Value(const Dim &, Type)> fromHost)
     : builder(builder), symbols(std::move(ranges)), fromHost(std::move(fromHost)), variables(2),
@@ -35,6 +57,30 @@ Dim Indices::let(const Dim &value, const Dim &limit) {
              : bind(i32(value), limit);
 }
 
+Dim Indices::name(const Dim &value, const Dim &limit) {
+  if (!value.hasCoordinates())
+    return value;
+  definitions[variables.size()] = value;
+  variables.emplace_back();
+  limits.push_back(limit);
+  return Dim::coordinate(variables.size() - 1);
+}
+
+Dim Indices::expand(const Dim &value) const {
+  if (definitions.empty())
+    return value;
+  return value.substitute([&](const Atom &atom) -> std::optional<Dim> {
+    auto named = definitions.find(atom.index);
+    if (atom.kind != Atom::Kind::Coordinate || named == definitions.end())
+      return std::nullopt;
+    return expand(named->second);
+  });
+}
+
+Dim Indices::simplify(const Dim &value) const {
+  return definitions.empty() || isLinear(value) ? value : ranges().simplify(value);
+}
+
 Dims Indices::delinearize(Dim index, ArrayRef<Dim> extents) {
   Dims coordinates(extents.size());
   for (size_t axis = extents.size(); axis-- > 1;) {
@@ -44,19 +90,6 @@ Dims Indices::delinearize(Dim index, ArrayRef<Dim> extents) {
   if (!extents.empty())
     coordinates.front() = index;
   return coordinates;
-}
-
-void Indices::assumeMultiple(StringRef symbol, int64_t divisor) {
-  divisors[symbol.str()] = divisor;
-}
-
-Dim Indices::refine(const Dim &value) const {
-  return value.substituteSymbols([&](StringRef name) -> std::optional<Dim> {
-    auto known = divisors.find(name);
-    if (known == divisors.end())
-      return std::nullopt;
-    return floorDiv(Dim::symbol(name), known->second) * known->second;
-  });
 }
 
 /// Every partial sum must fit, not only the total.
@@ -84,9 +117,39 @@ Value Indices::emitUniform(const Dim &value, unsigned bits) {
   return fromHost(value, builder.getIntegerType(bits));
 }
 
+/// With `m = (2^63 - 1) / d`, the quotient `n / d` is `(2n + 1) * m / 2^64` as long as `n * d` is
+/// below 2^62. Beyond that, it may be one more.
+Value Indices::emitQuotient(const Dim &dividend, const Dim &divisor) {
+  unsigned bits = bitsFor(dividend);
+  Value n = emit(dividend, bits), reciprocal = emitUniform(floorDiv(INT64_MAX, divisor), 64);
+  Value odd = arith::AddIOp::create(builder, arith::AddIOp::create(builder, n, n), emitUniform(1, bits));
+  if (bits == 32) {
+    Value wide = arith::ExtUIOp::create(builder, builder.getI64Type(), odd);
+    auto high = [&](Value x) { return arith::ShRUIOp::create(builder, x, emitUniform(32, 64)); };
+    auto times = [&](Value half) { return arith::MulIOp::create(builder, wide, half); };
+    Value low = arith::AndIOp::create(builder, reciprocal, emitUniform(UINT32_MAX, 64));
+    Value sum = arith::AddIOp::create(builder, times(high(reciprocal)), high(times(low)));
+    return resize(high(sum), 32);
+  }
+  Value quotient = arith::MulUIExtendedOp::create(builder, odd, reciprocal).getHigh();
+  if (double(ranges().bounds(dividend).hi) * double(ranges().bounds(divisor).hi) < 0x1p61)
+    return quotient;
+  Value d = emitUniform(divisor, 64);
+  Value rest = arith::SubIOp::create(builder, n, arith::MulIOp::create(builder, quotient, d));
+  Value isShort = arith::CmpIOp::create(builder, arith::CmpIPredicate::uge, rest, d);
+  return arith::AddIOp::create(builder, quotient, arith::ExtUIOp::create(builder, n.getType(), isShort));
+}
+
 Value Indices::emit(const Atom &atom) {
-  if (atom.kind == Atom::Kind::Coordinate)
-    return variables[atom.index];
+  if (atom.kind == Atom::Kind::Coordinate) {
+    auto named = definitions.find(atom.index);
+    return named == definitions.end() ? variables[atom.index]
+                                      : emit(named->second, bitsFor(Dim::of(atom)));
+  }
+  Ranges known = ranges();
+  if (atom.kind == Atom::Kind::FloorDiv && usesReciprocals && !atom.rhs.isConstant() &&
+      !atom.rhs.hasCoordinates() && known.provablyNonNegative(atom.lhs))
+    return emitQuotient(atom.lhs, max(atom.rhs, 1));
   unsigned bits = std::max(bitsFor(atom.lhs), bitsFor(atom.rhs));
   Value lhs = emit(atom.lhs, bits);
   if (atom.kind == Atom::Kind::Min)
@@ -95,7 +158,6 @@ Value Indices::emit(const Atom &atom) {
     return arith::MaxSIOp::create(builder, lhs, emit(atom.rhs, bits));
 
   // A divisor is an extent. It is zero only where the quotient goes unused.
-  Ranges known = ranges();
   Value divisor = emit(known.bounds(atom.rhs).lo > 0 ? atom.rhs : max(atom.rhs, 1), bits);
   if (known.provablyNonNegative(atom.lhs))
     return arith::DivUIOp::create(builder, lhs, divisor);
@@ -105,6 +167,9 @@ Value Indices::emit(const Atom &atom) {
 Value Indices::emit(const Dim &value, unsigned bits) {
   if (!value.hasCoordinates())
     return emitUniform(value, bits);
+  // Coordinates that were split from one position may add up to it again.
+  if (Dim whole = expand(value); whole != value && isLinear(whole))
+    return emit(whole, bits);
 
   // Terms that vary alike share one coefficient, which the host computes.
   SmallVector<std::pair<std::vector<Atom>, std::vector<Term>>> groups;
@@ -143,6 +208,8 @@ Value Indices::emit(const Dim &value, unsigned bits) {
 }
 
 Value Indices::isNonNegative(const Dim &value) {
+  if (!definitions.empty() && ranges().provablyNonNegative(value))
+    return arith::ConstantIntOp::create(builder, 1, 1);
   unsigned bits = bitsFor(value);
   Value emitted = emit(value, bits);
   return arith::CmpIOp::create(builder, arith::CmpIPredicate::sge, emitted, emitUniform(0, bits));

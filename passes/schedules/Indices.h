@@ -9,8 +9,27 @@
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
 #include <functional>
+#include <map>
 
 namespace warpsmith::schedules {
+
+/// Whether no coordinate is divided or clamped.
+bool isLinear(const Dim &value);
+
+/// An assumption that an extent is a multiple of some number.
+class Multiple {
+public:
+  Multiple() = default;
+  Multiple(const Dim &extent, int64_t of);
+
+  /// The same value, in a form whose `knownDivisor` shows what is assumed.
+  Dim refine(const Dim &value) const;
+
+private:
+  /// The extent without its constant factor, and what divides that.
+  Dim factor;
+  int64_t divisor = 1;
+};
 
 class Indices {
 public:
@@ -28,6 +47,13 @@ public:
   Dim bind(mlir::Value value, const Dim &limit);
   /// Computes `value` here, once. It lies in `[0, limit)`.
   Dim let(const Dim &value, const Dim &limit);
+  /// A Dim that stands for `value`, which lies in `[0, limit)` and is computed wherever it is used.
+  /// Unlike `let`, it may depend on the element, and unlike the value itself, its range is known.
+  Dim name(const Dim &value, const Dim &limit);
+  /// Puts the named values back.
+  Dim expand(const Dim &value) const;
+  /// Resolves what the ranges decide, if any value is named.
+  Dim simplify(const Dim &value) const;
   /// Splits an index into the coordinates of `extents`, of which the last varies fastest.
   static Dims delinearize(Dim index, llvm::ArrayRef<Dim> extents);
 
@@ -38,10 +64,11 @@ public:
   mlir::Value narrowest(const Dim &value) { return emit(value, bitsFor(value)); }
   mlir::Value isNonNegative(const Dim &value);
 
-  /// Notes that the kernel only runs when `symbol` is a multiple of `divisor`.
-  void assumeMultiple(llvm::StringRef symbol, int64_t divisor);
-  /// The same value, in a form whose `knownDivisor` shows what is assumed.
-  Dim refine(const Dim &value) const;
+  /// What the kernel may assume, because it only runs at such sizes.
+  Multiple assumed;
+  /// Whether to divide by a dynamic extent by multiplying with its reciprocal. That takes another
+  /// argument, and pays where every few elements need a division.
+  bool usesReciprocals = false;
 
 private:
   Ranges ranges() const { return symbols.withDomain(limits); }
@@ -49,15 +76,16 @@ private:
   mlir::Value emit(const Dim &value, unsigned bits);
   mlir::Value emitUniform(const Dim &value, unsigned bits);
   mlir::Value emit(const Atom &atom);
+  mlir::Value emitQuotient(const Dim &dividend, const Dim &divisor);
   mlir::Value resize(mlir::Value value, unsigned bits);
 
   mlir::ImplicitLocOpBuilder &builder;
   Ranges symbols;
   std::function<mlir::Value(const Dim &, mlir::Type)> fromHost;
-  /// The value and the bound of each coordinate.
+  /// The value and the bound of each coordinate. One that is named has a definition instead.
   llvm::SmallVector<mlir::Value> variables;
   Dims limits;
-  std::map<std::string, int64_t, std::less<>> divisors;
+  std::map<unsigned, Dim> definitions;
 };
 
 } // namespace warpsmith::schedules

@@ -192,13 +192,18 @@ Value KernelBuilder::fill(const Layout &layout, TypedAttr value) {
   return map(layout, {}, [&](Scalars) { return arith::ConstantOp::create(*this, value); });
 }
 
-Value KernelBuilder::reduce(arith::AtomicRMWKind kind, Value frag) {
-  return ReduceOp::create(*this, kind, frag, nullptr);
+Value KernelBuilder::reduce(arith::AtomicRMWKind kind, Value frag, bool acrossCluster) {
+  return ReduceOp::create(*this, kind, frag, acrossCluster, nullptr);
+}
+
+Value KernelBuilder::combine(arith::AtomicRMWKind kind, Value left, Value right) {
+  return map(layoutOf(left), {left, right},
+             [&](Scalars x) { return arith::getReductionOp(kind, *this, getLoc(), x[0], x[1]); });
 }
 
 Value KernelBuilder::add(Value left, Value right) {
   bool isFloat = isa<FloatType>(cast<FragType>(left.getType()).getElementType());
-  return isFloat ? apply<arith::AddFOp>(left, right) : apply<arith::AddIOp>(left, right);
+  return combine(isFloat ? arith::AtomicRMWKind::addf : arith::AtomicRMWKind::addi, left, right);
 }
 
 Value KernelBuilder::slice(Value frag, Point origin, Point shape) {
@@ -225,11 +230,12 @@ Value KernelBuilder::gather(const Memory &memory, const Layout &layout, int vect
   return op;
 }
 
-void KernelBuilder::scatter(Value frag, const Memory &memory, int vector, ValueRange inputs,
+ScatterOp KernelBuilder::scatter(Value frag, const Memory &memory, int vector, ValueRange inputs,
                             function_ref<Place(Scalars)> place) {
-  auto op = ScatterOp::create(*this, frag, buffer(memory), inputs, vector);
+  auto op = ScatterOp::create(*this, frag, buffer(memory), inputs, vector, nullptr);
   InsertionGuard guard(*this);
   yield(place(enterScalarRegion(op.getRegion(), layoutOf(frag), inputs)));
+  return op;
 }
 
 Value KernelBuilder::both(Value a, Value b) {

@@ -128,12 +128,13 @@ public:
   mlir::Value fill(const tile::Layout &layout, mlir::TypedAttr value);
   mlir::Value zeros(const tile::Layout &layout) { return fill(layout, getF32FloatAttr(0)); }
   /// Combines the elements of each row.
-  mlir::Value reduce(mlir::arith::AtomicRMWKind kind, mlir::Value frag);
+  mlir::Value reduce(mlir::arith::AtomicRMWKind kind, mlir::Value frag, bool acrossCluster = false);
+  mlir::Value combine(mlir::arith::AtomicRMWKind kind, mlir::Value left, mlir::Value right);
   mlir::Value add(mlir::Value left, mlir::Value right);
   mlir::Value slice(mlir::Value frag, tile::Point origin, tile::Point shape);
   mlir::Value gather(const Memory &memory, const tile::Layout &layout, int vector,
                      mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
-  void scatter(mlir::Value frag, const Memory &memory, int vector, mlir::ValueRange inputs,
+  tile::ScatterOp scatter(mlir::Value frag, const Memory &memory, int vector, mlir::ValueRange inputs,
                llvm::function_ref<Place(Scalars)> place);
   /// Either condition may be null, for true.
   mlir::Value both(mlir::Value a, mlir::Value b);

@@ -27,8 +27,7 @@ Value Placement::isInside(KernelBuilder &kernel, Axis axis) const {
                                kernel.indices.i32(present));
 }
 
-/// A power of two that divides a gather's run-time offset.
-static int64_t knownDivisorOf(Value offset, int64_t widest) {
+int64_t knownDivisorOf(Value offset, int64_t widest) {
   APInt constant;
   if (matchPattern(offset, m_ConstantInt(&constant)))
     return std::gcd(constant.getSExtValue() % widest, widest);

@@ -25,6 +25,10 @@ struct Placement {
   /// The op-kind's coordinates, in terms of `Indices::row()` and `Indices::column()`.
   Dims coordinates;
   Span rows, columns;
+  /// The axis of the fragment along which the op-kind's rows run.
+  tile::Axis along = tile::Axis::Column;
+  /// The elements exist only where none of these is negative.
+  Dims guards;
 
   /// In a scalar region: whether the element is within the extent along `axis`. Null if all are.
   mlir::Value isInside(KernelBuilder &kernel, tile::Axis axis) const;
@@ -33,6 +37,9 @@ struct Placement {
   /// all accessed or all skipped. `address` holds placed expressions.
   int widestVector(const graph::Address &address, int widest) const;
 };
+
+/// A power of two, up to `widest`, that divides a gather's run-time offset.
+int64_t knownDivisorOf(mlir::Value offset, int64_t widest);
 
 /// Where a tile of a batch of matrices lies.
 struct TilePlace {

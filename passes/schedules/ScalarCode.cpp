@@ -169,10 +169,10 @@ Value narrow(ImplicitLocOpBuilder &builder, Value computed, Type storageType) {
   return arith::TruncIOp::create(builder, storageType, computed);
 }
 
-arith::AtomicRMWKind combinerOf(graph::RowReduceOp op) {
+arith::AtomicRMWKind combinerOf(graph::ReduceKind kind, Type type) {
   using Kind = arith::AtomicRMWKind;
-  bool isFloat = isa<FloatType>(op.getType());
-  switch (op.getKind()) {
+  bool isFloat = isa<FloatType>(type);
+  switch (kind) {
   case graph::ReduceKind::Sum:
     return isFloat ? Kind::addf : Kind::addi;
   case graph::ReduceKind::Prod:
@@ -185,9 +185,14 @@ arith::AtomicRMWKind combinerOf(graph::RowReduceOp op) {
   llvm_unreachable("unknown reduction");
 }
 
-TypedAttr identityOf(graph::RowReduceOp op) {
-  OpBuilder builder(op.getContext());
-  return arith::getIdentityValueAttr(combinerOf(op), op.getType(), builder, op.getLoc());
+arith::AtomicRMWKind combinerOf(Operation *op) {
+  auto reduce = dyn_cast<graph::RowReduceOp>(op);
+  return combinerOf(reduce ? reduce.getKind() : graph::ReduceKind::Sum, op->getResult(0).getType());
+}
+
+TypedAttr identityOf(Operation *op) {
+  OpBuilder builder(op->getContext());
+  return arith::getIdentityValueAttr(combinerOf(op), op->getResult(0).getType(), builder, op->getLoc());
 }
 
 } // namespace warpsmith::schedules

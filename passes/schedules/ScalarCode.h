@@ -39,7 +39,9 @@ mlir::Value widen(mlir::ImplicitLocOpBuilder &builder, mlir::Value stored, mlir:
 mlir::Value narrow(mlir::ImplicitLocOpBuilder &builder, mlir::Value computed,
                    mlir::Type storageType);
 
-mlir::arith::AtomicRMWKind combinerOf(graph::RowReduceOp op);
-mlir::TypedAttr identityOf(graph::RowReduceOp op);
+mlir::arith::AtomicRMWKind combinerOf(graph::ReduceKind kind, mlir::Type type);
+/// Of a row reduction or a row scan.
+mlir::arith::AtomicRMWKind combinerOf(mlir::Operation *op);
+mlir::TypedAttr identityOf(mlir::Operation *op);
 
 } // namespace warpsmith::schedules

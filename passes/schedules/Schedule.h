@@ -48,6 +48,8 @@ struct Candidate {
   std::function<bool(int64_t)> needsIdleCard;
   /// What `--explain` should add if it wins, such as the path that it takes.
   std::string note;
+  /// Given a value of the bucket extent, how far it is from the time that memory allows, and why.
+  std::function<std::string(int64_t)> describeGap;
 };
 
 /// The budget of a kernel that rounds only where the op's types make it.

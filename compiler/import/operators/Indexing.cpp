@@ -2,8 +2,6 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
-#include "compiler/import/operators/SortedScatter.h"
-#include "dialects/graph/evaluate/Evaluate.h"
 
 using namespace mlir;
 
@@ -72,85 +70,28 @@ void importGatherND(Node &n) {
   n.emit(n.gather(x, tuples.shape, tuples.subscripts));
 }
 
-Value wrapIndex(Node &n, Value index, const Dim &extent) {
-  return n.map({n.cast(index, n.i64()), n.extent(extent)},
-               [](Expr i, Expr count) { return select(i < 0, i + count, i); });
-}
-
-StringRef getReduction(Node &n) {
-  return n.choice("reduction", {"none", "add", "mul", "max", "min"});
-}
-
-Value getIdentity(Node &n, ReduceKind kind, Type type) {
-  // The primitives' min and max compare signed numbers.
-  if (type.isUnsignedInteger() && (kind == ReduceKind::Max || kind == ReduceKind::Min))
-    return n.fill({}, type, kind == ReduceKind::Max ? 0 : -1);
-  return n.constant({type, {}, {graph::getIdentity(kind, graph::getComputeType(type))}});
-}
-
-/// A scatter with a reduction along `axis`, without atomics: each position looks through all the
-/// updates for its own. `updates` has the shape of `dest` off that axis.
-Value accumulate(Node &n, Value dest, Value indices, Value updates, int64_t axis) {
-  auto kind = llvm::StringSwitch<ReduceKind>(getReduction(n))
-                  .Case("add", ReduceKind::Sum)
-                  .Case("mul", ReduceKind::Prod)
-                  .Case("max", ReduceKind::Max)
-                  .Default(ReduceKind::Min);
-  Value identity = getIdentity(n, kind, wideTypeOf(dest));
-  auto combine = [&](Expr a, Expr b) {
-    if (kind == ReduceKind::Sum || kind == ReduceKind::Prod)
-      return kind == ReduceKind::Sum ? a + b : a * b;
-    return kind == ReduceKind::Max ? maximum(a, b) : minimum(a, b);
-  };
-  if (isWorthSorting(shapeOf(dest), shapeOf(updates), axis))
-    return n.map(
-        {dest, combineBySorting(n, shapeOf(dest), indices, updates, axis, identity, combine)},
-        combine);
-  Value positions = n.unsqueeze(n.iota(shapeOf(dest), axis), axis + 1);
-  Value hits = n.map({identity, n.unsqueeze(updates, axis), n.unsqueeze(indices, axis), positions},
-                     [](Expr nothing, Expr update, Expr index, Expr position) {
-                       return select(equal(index, position), update, nothing);
-                     });
-  Value total = n.squeeze(n.reduce(kind, hits, axis + 1), axis + 1);
-  return n.map({dest, total}, combine);
+std::optional<ReduceKind> getReduction(Node &n) {
+  return llvm::StringSwitch<std::optional<ReduceKind>>(
+             n.choice("reduction", {"none", "add", "mul", "max", "min"}))
+      .Case("add", ReduceKind::Sum)
+      .Case("mul", ReduceKind::Prod)
+      .Case("max", ReduceKind::Max)
+      .Case("min", ReduceKind::Min)
+      .Default(std::nullopt);
 }
 
 void importScatterElements(Node &n) {
-  bool overwrites = getReduction(n) == "none";
-  Value x = n.input(0, overwrites ? Anything : Numbers);
+  Value x = n.input(0, getReduction(n) ? Numbers : Anything);
   Value indices = n.input(1, Indices, rankOf(x), rankOf(x));
   Value updates = n.conform(n.inputLike(2, x), shapeOf(indices), "each update needs an index");
-  int64_t axis = n.axisOf(x, 0);
-  SmallVector<Subscript> subscripts = getElementSubscripts(n, x, indices, axis);
-  if (overwrites)
-    return n.emit(n.scatter(updates, x, subscripts));
-
-  indices = wrapIndex(n, subscripts[axis].index, shapeOf(x)[axis]);
-  for (int64_t i = 0; i < rankOf(x); ++i) {
-    Dim missing = i == axis ? 0 : shapeOf(x)[i] - shapeOf(updates)[i];
-    indices = n.pad(indices, i, 0, missing, n.extent(-1));
-    updates = n.pad(updates, i, 0, missing, n.fill({}, elementTypeOf(x), 0));
-  }
-  n.emit(accumulate(n, x, indices, updates, axis));
+  n.emit(n.scatter(updates, x, getElementSubscripts(n, x, indices, n.axisOf(x, 0)), getReduction(n)));
 }
 
 void importScatterND(Node &n) {
-  bool overwrites = getReduction(n) == "none";
-  Value x = n.input(0, overwrites ? Anything : Numbers), indices = n.input(1, Indices, 1);
+  Value x = n.input(0, getReduction(n) ? Numbers : Anything), indices = n.input(1, Indices, 1);
   Tuples tuples(n, x, indices, 0);
   Value updates = n.conform(n.inputLike(2, x), tuples.shape, "the updates must match the indices");
-  if (overwrites)
-    return n.emit(n.scatter(updates, x, tuples.subscripts));
-
-  Value flat = n.extent(0);
-  for (int64_t i = 0; i < tuples.length; ++i)
-    flat = n.map(
-        {flat, n.extent(shapeOf(x)[i]), wrapIndex(n, tuples.subscripts[i].index, shapeOf(x)[i])},
-        [](Expr outer, Expr count, Expr index) { return outer * count + index; });
-  int64_t listRank = rankOf(indices) - 1;
-  Value rows = accumulate(n, n.mergeAxes(x, 0, tuples.length), n.mergeAxes(flat, 0, listRank),
-                          n.mergeAxes(updates, 0, listRank), 0);
-  n.emit(n.reshape(rows, shapeOf(x)));
+  n.emit(n.scatter(updates, x, tuples.subscripts, getReduction(n)));
 }
 
 void importTensorScatter(Node &n) {
@@ -179,14 +120,12 @@ void importTensorScatter(Node &n) {
 } // namespace
 
 OperatorTable getIndexingOperators() {
-  constexpr StringRef slow = "A large reduction of fixed size sorts its updates. Any other takes "
-                             "time in the product of positions and updates.";
   static const Operator table[] = {
       {"Gather", 2, importGather, "axis"},
       {"GatherElements", 2, importGatherElements, "axis"},
       {"GatherND", 2, importGatherND, "batch_dims"},
-      {"ScatterElements", 3, importScatterElements, "axis reduction", slow},
-      {"ScatterND", 3, importScatterND, "reduction", slow},
+      {"ScatterElements", 3, importScatterElements, "axis reduction"},
+      {"ScatterND", 3, importScatterND, "reduction"},
       {"TensorScatter", 3, importTensorScatter, "axis mode"},
   };
   return table;

@@ -128,7 +128,8 @@ LogicalResult BlockEvaluator::execute(StoreOp store, const Step &step, int64_t c
                          if (stored[offset] && !isInPlace)
                            return store.emitOpError("stores element ") << offset << " again";
                          stored[offset] = true;
-                         target.elements[offset] = at(values, i);
+                         Scalar &held = target.elements[offset];
+                         held = update(store.getCombine(), target.elementType, held, at(values, i));
                          return success();
                        });
 }

@@ -134,9 +134,10 @@ struct PrimitiveEvaluator {
     };
     forEachSubscripts(input().shape, shape, op.getAxes(), operands.drop_front(2),
                       [&](int64_t position, Extents &subscripts) {
-                        if (llvm::all_of_zip(subscripts, shape, isInside))
-                          result.elements[mlir::linearize(subscripts, strides)] =
-                              input().elements[position];
+                        if (!llvm::all_of_zip(subscripts, shape, isInside))
+                          return;
+                        Scalar &held = result.elements[mlir::linearize(subscripts, strides)];
+                        held = update(op.getCombine(), element, held, input().elements[position]);
                       });
     return result;
   }

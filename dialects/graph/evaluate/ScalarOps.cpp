@@ -225,6 +225,13 @@ Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b) {
   llvm_unreachable("all kinds are handled");
 }
 
+Scalar update(std::optional<ReduceKind> kind, Type type, Scalar held, Scalar given) {
+  if (!kind)
+    return given;
+  Scalar both = combine(*kind, isa<FloatType>(type), held, given);
+  return isa<FloatType>(type) ? both : ofBits(both.integer, type.getIntOrFloatBitWidth());
+}
+
 Scalar getIdentity(ReduceKind kind, Type type) {
   bool isFloat = isa<FloatType>(type);
   unsigned width = type.getIntOrFloatBitWidth();

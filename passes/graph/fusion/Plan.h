@@ -6,6 +6,7 @@
 #pragma once
 
 #include "passes/graph/rewrite/Draft.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 #include "passes/graph/weights/PackCodes.h"
 
 #include <deque>
@@ -150,6 +151,9 @@ bool isGiven(mlir::Value tensor);
 
 /// The factor, if a scalar op multiplies or divides a block argument by a moderate constant.
 std::optional<double> getModerateScale(mlir::Operation *scalarOp);
+
+/// The same product, as a map and a reduction.
+mlir::Value createSumOfTerms(TensorBuilder &builder, DotOp dot);
 
 // The steps of `--graph-form-kernels`, in order
 

@@ -30,15 +30,6 @@ Value createOuterProduct(TensorBuilder &builder, DotOp dot) {
   return builder.apply<arith::MulFOp>(elementTypeOf(dot), {left, right});
 }
 
-/// A product of one row and one column would use one element of a tile. As a reduction it also
-/// fuses with its neighbours, so that attention over a single key is one kernel.
-Value createInnerProduct(TensorBuilder &builder, DotOp dot) {
-  TensorType line = typeOf(dot.getLhs());
-  Value column = builder.reshape(dot.getRhs(), line.getShape());
-  Value terms = builder.apply<arith::MulFOp>(line.getComputeType(), {dot.getLhs(), column});
-  return ReduceOp::create(builder, dot.getType(), ReduceKind::Sum, terms, line.getRank() - 1);
-}
-
 bool isScaling(MapOp map) {
   return map && map.getInputs().size() == 1 && map.getInputs()[0].getType() == map.getType() &&
          elementTypeOf(map).isF16() && getModerateScale(map.getYielded().getDefiningOp());
@@ -137,8 +128,10 @@ Value replaceTrivial(TensorBuilder &builder, Operation *op) {
           return builder.identity(type);
         if (shapeOf(dot.getLhs()).back() == 1)
           return createOuterProduct(builder, dot);
+        // One row and one column would use one element of a tile. As a reduction they also fuse
+        // with their neighbours, so that attention over a single key is one kernel.
         bool isLone = product(type.getShape().take_back(2)) == 1;
-        return isLone ? createInnerProduct(builder, dot) : nullptr;
+        return isLone ? createSumOfTerms(builder, dot) : nullptr;
       })
       .Case([&](ReduceOp reduce) -> Value {
         if (isEmpty(reduce.getInput()))

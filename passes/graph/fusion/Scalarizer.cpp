@@ -70,7 +70,8 @@ private:
               ? builder.checkedSubscript(pull(subscript.index, update), extent, target.guards)
               : update.index[subscript.axis]);
     Value scalar = pull(scatter.getUpdates(), update);
-    StoreOp::create(builder, scalar, address(0, rowMajor(shapeOf(scatter)), target));
+    StoreOp::create(builder, scalar, address(0, rowMajor(shapeOf(scatter)), target))
+.setCombine(scatter.getCombine());
   }
 
   Value pull(Value tensor, const Element &element) {

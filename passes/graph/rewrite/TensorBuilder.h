@@ -47,9 +47,13 @@ struct TensorBuilder : mlir::ImplicitLocOpBuilder {
   Value broadcast(Value x, llvm::ArrayRef<Dim> shape) {
     return BroadcastOp::create(*this, typeOf(x).withShape(shape), x);
   }
-  Value transpose(Value matrix) {
-    TensorType type = typeOf(matrix).withShape({shapeOf(matrix)[1], shapeOf(matrix)[0]});
-    return TransposeOp::create(*this, type, matrix, llvm::ArrayRef<int64_t>{1, 0});
+  /// Swaps the last two axes.
+  Value transpose(Value matrices) {
+    Dims shape(shapeOf(matrices));
+    auto order = llvm::to_vector(llvm::seq(rankOf(matrices)));
+    std::swap(shape.end()[-2], shape.back());
+    std::swap(order.end()[-2], order.back());
+    return TransposeOp::create(*this, typeOf(matrices).withShape(shape), matrices, order);
   }
   /// Starts at `column` along the last axis, and at 0 along the others.
   Value slice(Value x, llvm::ArrayRef<Dim> shape, const Dim &column = 0) {

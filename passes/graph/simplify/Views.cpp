@@ -164,7 +164,7 @@ Value simplifyGather(TensorBuilder &builder, GatherOp op, const Facts &facts) {
 
 Value simplifyScatter(TensorBuilder &builder, ScatterOp op, const Facts &facts) {
   SmallVector<Subscript> subscripts = op.getSubscripts();
-  bool changed = false, coversAll = op.getUpdates().getType() == op.getType();
+  bool changed = false, coversAll = !op.getCombine() && op.getUpdates().getType() == op.getType();
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {
     const Dim &extent = shapeOf(op)[axis];
     std::optional<Stride> stride = getStride(subscript, extent, facts);
@@ -178,7 +178,7 @@ Value simplifyScatter(TensorBuilder &builder, ScatterOp op, const Facts &facts) 
   }
   if (coversAll)
     return op.getUpdates();
-  return changed ? ScatterOp::create(builder, op.getUpdates(), op.getDest(), subscripts) : Value();
+  return changed ? ScatterOp::create(builder, op.getUpdates(), op.getDest(), subscripts, op.getCombine()) : Value();
 }
 
 } // namespace

@@ -1,93 +1,112 @@
-// The cost model of the rows schedule. Times are SM cycles. The constants are in arch-tables/cost.
+// Times are SM cycles. The constants are in arch-tables/cost.
 
+#include "passes/schedules/rows/RowsCost.h"
+
+#include "dialects/tile/Layout.h"
 #include "passes/schedules/CostModel.h"
-#include "passes/schedules/rows/RowsConfig.h"
 
 using namespace mlir;
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-RowsWork::RowsWork(const Problem &problem) {
-  ArrayRef<Dim> domain = problem.op.getDomain();
-  graph::RowUniformity uniformity(problem.op);
-  Interval rows = problem.ranges.bounds(product(domain.drop_back()));
-  for (int64_t sample : {16, 512, 16384})
-    rowCounts.push_back(std::max<int64_t>(std::clamp(sample, rows.lo, rows.hi), 1));
-  rowCounts.erase(llvm::unique(rowCounts), rowCounts.end());
-  auto access = [&](auto op) {
-    int size = llvm::divideCeil(op.getTensorType().getElementType().getIntOrFloatBitWidth(), 8);
-    narrowestBytes = std::min(narrowestBytes, size);
-    // What every row reads alike stays in the cache.
-    if (domain.size() == 1 || op.getExtra() ||
-        op.getOffset().substituteCoordinate(domain.size() - 1, 0).hasCoordinates()) {
-      bytes += size;
-      loads += std::is_same_v<decltype(op), graph::LoadOp>;
-    }
+void Demand::addInstructions(const Access &access, double count, int width, const Box &warp) {
+  instructions += count * costs.perAccess;
+  wavefronts += count * std::min<double>(access.footprint(warp, lineBytes).units, warpSize);
+  if (!access.isStore())
+    return;
+  // L1 passes every store on, so a sector that several instructions fill reaches L2 each time.
+  double sectors = std::min<double>(access.footprint(warp, sectorBytes).units, warpSize);
+  double filled = std::min(warpSize * width * access.elementBytes / sectorBytes, sectors);
+  fetchedBytes += count * warps * sectorBytes * (filled + (sectors - filled) * costs.partialStore);
+}
+
+void Demand::addTiles(const Access &access, const Box &tile, double count, int rereads) {
+  // Accesses of one tensor that move alike, such as the taps of a window, share their sectors.
+  auto isSameTensor = [&](const Access *other) {
+    return other->isStore() == access.isStore() && other->address.tensor == access.address.tensor;
   };
-  for (Operation &op : *problem.op.getBody()) {
-    reductions += isa<graph::RowReduceOp>(op);
-    scans |= isa<graph::RowScanOp>(op);
-    if (uniformity.isRowUniform(&op)) {
-      storesOnceARow |= isa<graph::StoreOp>(op) && domain.back() != 1;
-      continue;
-    }
-    ++instructions;
-    if (auto load = dyn_cast<graph::LoadOp>(op))
-      access(load);
-    else if (auto store = dyn_cast<graph::StoreOp>(op))
-      access(store);
+  auto movesAlike = [&](const Access *other) {
+    return isSameTensor(other) && llvm::all_of(llvm::seq(work.last() + 1), [&](unsigned axis) {
+             return other->distanceAlong(axis) == access.distanceAlong(axis);
+           });
+  };
+  if (llvm::any_of(counted, movesAlike))
+    return;
+  bool isNewTensor = llvm::none_of(counted, isSameTensor);
+  counted.push_back(&access);
+
+  Footprint footprint = access.footprint(tile, sectorBytes);
+  double tensor = work.bytesOf(access, extents);
+  double bytes = std::min(count * footprint.units * sectorBytes, tensor + sectorBytes);
+  if (!access.isStore())
+    fetchedBytes += bytes * (1 + rereads);
+  if (!isNewTensor)
+    return;
+  // Sectors that several blocks share come from L2, all but once.
+  double moved = std::min(bytes * blocks, tensor);
+  double reached = 1;
+  for (auto [axis, extent] : llvm::enumerate(extents))
+    reached *= access.movesAlong(axis) ? extent : 1;
+  leastBytes += std::min(reached * access.elementBytes, tensor);
+  memoryBytes += moved * (1 + costs.runBytes / std::max<double>(footprint.runBytes, sectorBytes));
+  if (!access.isStore() && rereads) {
+    keptBytes += moved / blocks;
+    rereadBytes += moved * rereads;
   }
 }
 
-int RowsWork::registersNeeded(const RowsConfig &config) const {
-  int elements = config.vector * config.repeats;
-  return 24 + elements * (config.form == RowsForm::Looped ? 2 : 1) + elements * loads / 4;
+double Demand::blocksAtOnce() const {
+  const Problem &problem = work.problem;
+  int fit = problem.target.blocksPerSm({warps * warpSize, registers, sharedBytes});
+  return problem.card.smCount * std::max(fit, 1);
 }
 
-/// The slowest of memory, instruction issue and latency; the others add a little, which settles
-/// ties in favour of the configuration with the most to spare.
-static double costOf(const Problem &problem, const RowsWork &work, const RowsConfig &config,
-                     int64_t rows, int64_t length) {
-  constexpr double sectorBytes = 32;
-  const Card &card = problem.card;
-  const RowsCosts &costs = card.costs->rows;
-  Point tile = config.tile();
-  double columnTiles = llvm::divideCeil(std::max<int64_t>(length, 1), tile.column);
-  bool loops = config.form == RowsForm::Looped;
-  double blocks = llvm::divideCeil(rows, tile.row) * (loops ? 1 : columnTiles);
-  double passes = loops ? work.reductions + 1 : 1, steps = loops ? passes * columnTiles : 1;
-
-  double perThread =
-      steps * config.repeats * (costs.perAccess + config.vector * work.instructions / passes) +
-      costs.perThread + work.reductions * 2 * llvm::Log2_32(config.threadsPerRow);
-  double issue = std::ceil(blocks / card.smCount) * perThread * config.warps / 4;
-
-  int resident = problem.target.blocksPerSm({config.threads(), work.registersNeeded(config), 0});
-  double waves = std::max(blocks / (card.smCount * resident), 1.0);
-  double barriers = config.threadsPerRow > warpSize ? work.reductions : 0;
-  double latency = waves * (costs.newBlock + steps * costs.loadLatency + barriers * costs.barrier +
-                            4 * perThread);
-
-  double together =
-      std::min<double>(config.threadsPerRow * config.vector, length) * work.narrowestBytes;
-  double waste = together < length * work.narrowestBytes
-                     ? std::max(2 * sectorBytes / together, 1.0) + costs.runBytes / together
-                     : 1;
-  waste *= 1 + costs.accessBytes / (config.vector * work.narrowestBytes);
-  // While a block reduces, it has no loads in flight; one a thread is too few to make up for that.
-  if (work.reductions && config.repeats < 3)
-    waste *= 1 + costs.loneLoad / (config.repeats * config.repeats);
-  double memory = double(rows) * length * work.bytes * waste *
-                  (1 + (passes - 1) * costs.laterPass) / card.memoryBytesPerSecond * card.clockHz;
-  return (costs.launch + std::max({memory, issue, latency}) +
-          costs.hiddenShare * (memory + issue + latency)) /
-         card.clockHz;
+Demand::Limits Demand::limitsOf(double count) const {
+  const Card &card = work.problem.card;
+  double perSm = std::ceil(count / card.smCount);
+  // Between two phases, all blocks' data would have to stay in L2.
+  double kept = keptBytes * (phases > 1 ? blocks : count) / (card.l2Bytes * costs.cacheShare);
+  double bytes = memoryBytes + rereadBytes * kept * kept / (1 + kept * kept);
+  return {bytes * count / blocks * costs.memory * card.clockHz / card.memoryBytesPerSecond,
+          fetchedBytes * std::max(perSm * costs.fetchedByte, count * costs.sharedByte),
+          perSm * warps * wavefronts * costs.wavefront,
+          perSm * warps * instructions * costs.issue / 4,
+          phases * costs.newBlock + rounds * costs.loadLatency + barriers * costs.barrier +
+              clusterBarriers * costs.clusterBarrier + instructions * costs.serial,
+          count * costs.dispatch};
 }
 
-double RowsWork::cost(const Problem &problem, const RowsConfig &config, int64_t length) const {
-  return meanOver(rowCounts,
-                  [&](int64_t rows) { return costOf(problem, *this, config, rows, length); });
+double Demand::seconds() const {
+  auto cyclesOf = [&](double count) {
+    auto [memory, fetching, cache, issue, latency, dispatch] = limitsOf(count);
+    return slowest({memory, fetching, cache, issue, latency, dispatch}, costs.sharpness);
+  };
+  double full = blocksAtOnce(), waves = std::ceil(blocks / full) - 1;
+  double cycles = (waves ? waves * cyclesOf(full) : 0) + cyclesOf(blocks - waves * full);
+  return (costs.launch + (phases - 1) * costs.nextPhase + cycles) / work.problem.card.clockHz;
+}
+
+std::string Demand::describeGap() const {
+  constexpr double far = 2;
+  const Card &card = work.problem.card;
+  double bound = leastBytes / card.memoryBytesPerSecond;
+  // A short kernel is bound by its launch.
+  if (seconds() < far * (bound + (costs.launch + costs.loadLatency) / card.clockHz))
+    return "";
+  double count = std::min(blocks, blocksAtOnce());
+  Limits limits = limitsOf(count);
+  auto timesTheData = [&](double bytes) { return fmt::format("{:.1f} times its data", bytes / leastBytes); };
+  const std::string reasons[] = {
+      "memory moves " + timesTheData(memoryBytes + rereadBytes),
+      "the sectors that it touches hold " + timesTheData(fetchedBytes * blocks),
+      "its warps' accesses are spread over many cache lines",
+      "it is bound by its arithmetic",
+      "its blocks are too few to hide the latency of their loads",
+      "its blocks are too small to start fast enough"};
+  return fmt::format("far from its bound: estimated at {:.1f} times the {:.2f} us that its data "
+                     "needs, because {}",
+                     seconds() / bound, bound * 1e6, reasons[llvm::max_element(limits) - limits.begin()]);
 }
 
 } // namespace warpsmith::schedules
