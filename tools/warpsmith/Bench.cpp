@@ -25,6 +25,26 @@ struct BenchCommand {
 
 } // namespace
 
+/// The least time for a kernel's bytes and products, at the card's nominal rates.
+static double boundOf(const KernelProfile &row, const Model &model) {
+  const Card *known = identify(model.device());
+  const Card &card = known ? *known : defaultCard(*findTarget(model.plan().target));
+  return std::max(row.bytes / card.memoryBytesPerSecond,
+                  row.flops / (card.clockHz * card.smCount * card.tensorFlopsPerClock));
+}
+
+/// Names the kernels that take over twice their bound, beyond the time of any launch.
+static void printGaps(const Model &model, const Profile &profile) {
+  constexpr double far = 2, launchSeconds = 2e-6;
+  for (const KernelProfile &row : profile.kernels) {
+    double bound = boundOf(row, model);
+    if (bound == 0 || row.seconds < far * (bound + row.launches * launchSeconds))
+      continue;
+    fmt::print("\n{} is far from its bound: it takes {:.1f} times as long{}\n", row.kernel->name,
+               row.seconds / bound, row.kernel->opKind == "rows" ? "; `inspect` may say why" : "");
+  }
+}
+
 static void printTable(const Model &model, const Profile &profile) {
   int64_t launches = 0;
   double total = 0;
@@ -43,17 +63,19 @@ static void printTable(const Model &model, const Profile &profile) {
                row.flops > 0 ? fmt::format("{:.1f}", row.flops / row.seconds / 1e12) : "-",
                fmt::format("{:.0f}", row.bytes / row.seconds / 1e9), row.kernel->candidate});
   fmt::print("{}", table.str());
+  printGaps(model, profile);
 }
 
 static void printJson(const Model &model, const Profile &profile) {
-  auto kernel = [](const KernelProfile &row) {
+  auto kernel = [&](const KernelProfile &row) {
     return Object{{"name", row.kernel->name},
                   {"op_kind", row.kernel->opKind},
                   {"candidate", row.kernel->candidate},
                   {"launches", row.launches},
                   {"seconds", row.seconds},
                   {"flops", row.flops},
-                  {"bytes", row.bytes}};
+                  {"bytes", row.bytes},
+{"bound_seconds", boundOf(row, model)}};
   };
   Json whole = Object{{"target", model.plan().target},
                       {"device", model.device().name},

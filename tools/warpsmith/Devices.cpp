@@ -1,6 +1,7 @@
 #include "tools/warpsmith/Devices.h"
 
 #include "compiler/targets/Selection.h"
+#include "support/Text.h"
 
 #include <fmt/format.h>
 
@@ -19,6 +20,15 @@ const Target &targetOfDevice(std::string_view name) {
     return parseTarget(name.substr(prefix.size()));
   std::shared_ptr<Device> device = openDevice(name, "sm_90a");
   return *targetsForCards(std::array{InstalledCard{device->name, device->capability}}).front();
+}
+
+const Card *identify(const Device &device) {
+  std::string name = replaceAll(lowerCase(device.name), " ", "-");
+  for (const Card &card : allCards())
+    if (card.capability == device.capability && card.smCount == device.smCount &&
+        contains(name, card.name))
+      return &card;
+  return nullptr;
 }
 
 bool canRun(const Device &device, const Target &target) {

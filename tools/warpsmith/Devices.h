@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "arch-tables/Card.h"
 #include "runtime/Model.h"
 
 namespace warpsmith::cli {
@@ -11,6 +12,9 @@ std::shared_ptr<runtime::Device> openDevice(std::string_view name, std::string_v
 
 /// What to compile for, to run on the device called `name`. A bare `sim` gives sm_90a.
 const Target &targetOfDevice(std::string_view name);
+
+/// The row of the table of cards that describes the device, or null.
+const Card *identify(const runtime::Device &device);
 
 bool canRun(const runtime::Device &device, const Target &target);
 

@@ -31,15 +31,6 @@ struct TuneCommand {
 
 } // namespace
 
-static const Card *identify(const Device &device) {
-  std::string name = replaceAll(lowerCase(device.name), " ", "-");
-  for (const Card &card : allCards())
-    if (card.capability == device.capability && card.smCount == device.smCount &&
-        contains(name, card.name))
-      return &card;
-  return nullptr;
-}
-
 /// Records are filed under a card, and only a compile for that card will use them.
 static const Card &cardFor(const Device &device, const Card *named, const Target &target) {
   if (device.driver.executesPtx)

@@ -144,8 +144,7 @@ FragmentEmitter TeamKernel::bodyAt(const Layout &layout, const Span &span, const
 FragmentEmitter TeamKernel::stepAt(const Dim &step) {
   int size = plan.tileLength();
   Span span = Span::ofTile(step * size, middle, size);
-  if (plan.isResident)
-    span.mayOverhang = middle != size * plan.cluster;
+  span.mayOverhang = plan.ragged || (plan.isResident ? length != size * plan.cluster : span.mayOverhang);
   return bodyAt(layout, span, head + span.first + placeInRow());
 }
 
