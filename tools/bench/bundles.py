@@ -13,7 +13,9 @@ from .models import write_model, write_weights
 from .workloads import NARROW_WEIGHTS, Workload, WorkloadError
 
 
-def _compile(name: str, model: Path, bundle: Path, target: str, flags: str, kind: str) -> Entry:
+def compile_entry(
+    name: str, model: Path, bundle: Path, target: str, flags: str, kind: str
+) -> Entry:
     entry = Entry(name)
     if "--tuning" not in flags:
         flags += " --tuning none"
@@ -55,7 +57,7 @@ def build_entries(
     shared = f"--quantize {NARROW_WEIGHTS[workload.weights][0]} " if workload.weights else ""
     pending = [
         compilers.submit(
-            _compile, name, model, folder / f"{i}.ws", target, shared + flags, workload.kind
+            compile_entry, name, model, folder / f"{i}.ws", target, shared + flags, workload.kind
         )
         for i, (name, (model, flags)) in enumerate(builds.items())
     ]

@@ -29,6 +29,12 @@ def _words(text: str) -> list[str]:
     return text.split(",")
 
 
+def attach_variants(arguments: list[str]) -> list[str]:
+    """argparse would take the compiler's flags after --variant for options of ours."""
+    words = iter(arguments)
+    return [f"{w}={next(words, '')}" if w == "--variant" else w for w in words]
+
+
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 tools/bench", description=__doc__)
     add = parser.add_argument
@@ -48,11 +54,7 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     add("--keep", type=Path, metavar="DIR", help="leave models, bundles and caches here")
     add("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
 
-    # argparse would take the compiler's flags after --variant for options of ours.
-    words = iter(arguments)
-    options = parser.parse_args(
-        [f"{w}={next(words, '')}" if w == "--variant" else w for w in words]
-    )
+    options = parser.parse_args(attach_variants(arguments))
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
     for peer in options.peers:
@@ -104,7 +106,7 @@ def _run(workloads: list[Workload], options: argparse.Namespace, work: Path) -> 
             yield Outcome(workload, worker.measure(contest))
 
 
-def _split_flags(flags: str) -> list[str]:
+def split_flags(flags: str) -> list[str]:
     try:
         return shlex.split(flags)
     except ValueError as error:
@@ -117,7 +119,7 @@ def _benchmark(options: argparse.Namespace) -> list[Outcome]:
         raise WorkloadError(f"{options.workloads} has no rows")
     workloads = select(rows, options.only)
     variants = [*options.variant, *(flags for row in rows for flags in row.variants)]
-    spare_inputs(options.output, [options.workloads, *chain(*map(_split_flags, variants))])
+    spare_inputs(options.output, [options.workloads, *chain(*map(split_flags, variants))])
     options.output.parent.mkdir(parents=True, exist_ok=True)
     outcomes = []
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:

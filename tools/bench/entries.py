@@ -23,6 +23,7 @@ class Entry:
     detail: str = ""  # the schedules in a bundle, or what went wrong
     error: float | None = None
     microseconds: float | None = None
+    is_aside: bool = False  # a peer that is reported, but is never the best
 
     def out(self, status: Status, reason: object) -> "Entry":
         """This entry, out of the contest."""

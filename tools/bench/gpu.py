@@ -25,6 +25,7 @@ class Gpu:
         card = torch.cuda.get_device_properties(0)
         self.description = f"{card.name}, PyTorch {torch.__version__}"
         self.major: int = card.major
+        self.target = f"sm_{card.major}{card.minor}{'a' if card.major >= 9 else ''}"
         self.l2_bytes: int = card.L2_cache_size
 
     def synchronize(self) -> None:
@@ -32,6 +33,16 @@ class Gpu:
 
     def release_memory(self) -> None:
         torch.cuda.empty_cache()
+
+    def time(self, launch: Callable[[], object]) -> float:
+        """The microseconds that the card spends on what `launch` queues."""
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(_LEAD_IN_CYCLES)
+        start.record()
+        launch()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1e3
 
     def capture(self, iteration: Callable[[int], object], count: int) -> Callable[[], float]:
         """Returns a function that replays `count` iterations and gives microseconds for each."""
@@ -45,17 +56,7 @@ class Gpu:
         graph.capture_end()
         _await_completion_of(last_nodes, c_void_p(graph.raw_cuda_graph()))
         graph.instantiate()
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-
-        def replay() -> float:
-            torch.cuda._sleep(_LEAD_IN_CYCLES)
-            start.record()
-            graph.replay()
-            end.record()
-            end.synchronize()
-            return float(start.elapsed_time(end)) * 1e3 / count
-
-        return replay
+        return lambda: self.time(graph.replay) / count
 
 
 @functools.cache

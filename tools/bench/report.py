@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .entries import Entry, Status
 from .tsv import format_line
-from .workloads import Workload
+from .workloads import Measured
 
 TSV_HEADER = "name\tgroup\tentry\tstatus\tus\tratio\tbest_peer\ttflops\tgbps\terror\tdetail\n"
 _DETAIL_WIDTH = 240
@@ -15,7 +15,7 @@ _DETAIL_WIDTH = 240
 
 @dataclass(frozen=True)
 class Outcome:
-    workload: Workload
+    workload: Measured
     entries: list[Entry]
 
     @property
@@ -25,6 +25,7 @@ class Outcome:
     @property
     def best_peer(self) -> Entry | None:
         peers = [e for e in self.entries if e.is_peer and e.status is Status.OK and e.microseconds]
+        peers = [peer for peer in peers if not peer.is_aside]
         return min(peers, key=lambda peer: peer.microseconds or 0, default=None)
 
     def ratio(self, entry: Entry) -> float | None:

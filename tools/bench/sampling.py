@@ -5,7 +5,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 
-from .workloads import Workload
+from .workloads import Measured, Workload
 
 # Bursts this short, with a pause before each, keep the card under its power limit.
 _BURST_SECONDS = 3e-3
@@ -16,7 +16,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 15
 _SECONDS_PER_ENTRY = 0.3
 
 
-def copy_count(workload: Workload, l2_bytes: int) -> int:
+def copy_count(workload: Measured, l2_bytes: int) -> int:
     """Sets of operands to rotate among, so that none is still in the L2 when its turn comes."""
     return min(math.ceil(2 * l2_bytes / workload.bytes_read()) + 1, _MOST_COPIES)
 
@@ -34,13 +34,17 @@ def round_order(count: int, round_number: int) -> list[int]:
     return order[::-1] if round_number % 2 else order
 
 
-def interleaved_medians(replays: Sequence[Callable[[], float]]) -> list[float]:
+def interleaved_medians(
+    replays: Sequence[Callable[[], float]],
+    pause: float = _PAUSE_SECONDS,
+    rounds: int = _MOST_ROUNDS,
+) -> list[float]:
     samples: list[list[float]] = [[] for _ in replays]
     deadline = time.monotonic() + _SECONDS_PER_ENTRY * len(replays)
-    for round_number in range(_MOST_ROUNDS):
+    for round_number in range(rounds):
         if round_number >= _FEWEST_ROUNDS and time.monotonic() > deadline:
             break
         for index in round_order(len(replays), round_number):
-            time.sleep(_PAUSE_SECONDS)
+            time.sleep(pause)
             samples[index].append(replays[index]())
     return [statistics.median(times) for times in samples]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import zip_longest
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from .tsv import TableError, read_lines
 
@@ -28,6 +29,21 @@ _OPTIONAL_COLUMNS = ("variants", "weights")
 
 class WorkloadError(TableError):
     """Columns, a row or a selection that make no sense."""
+
+
+class Measured(Protocol):
+    """What sampling and reports need to know of a row, of this benchmark or of the sweep."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def group(self) -> str: ...
+    def flops(self) -> float: ...
+    def bytes_read(self) -> int: ...
+    def bytes_moved(self) -> int: ...
+
+
+_Row = TypeVar("_Row", bound=Measured)
 
 
 @dataclass(frozen=True)
@@ -183,10 +199,10 @@ def read_workloads(path: Path) -> list[Workload]:
     return workloads
 
 
-def select(workloads: Sequence[Workload], patterns: Sequence[str]) -> list[Workload]:
+def select(workloads: Sequence[_Row], patterns: Sequence[str]) -> list[_Row]:
     """The rows whose name or group matches one of the shell patterns, or all if there is none."""
 
-    def matches(workload: Workload, pattern: str) -> bool:
+    def matches(workload: Measured, pattern: str) -> bool:
         return fnmatchcase(workload.name, pattern) or fnmatchcase(workload.group, pattern)
 
     for pattern in patterns:

@@ -1,0 +1,1 @@
+"""Times single operators of every family, at seeded random shapes, beside PyTorch."""

@@ -1,0 +1,81 @@
+"""Times single operators of every family at seeded random shapes, and prints the ratio of the best
+peer's time to ours. Needs a GPU, PyTorch and onnx."""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from ..cli import attach_variants, split_flags
+from ..entries import Status
+from ..outputs import spare_inputs
+from ..replies import Failure
+from ..report import TSV_HEADER, Outcome, format_row, format_tsv
+from ..workloads import WorkloadError, select
+from .rows import Row, draw_rows
+from .summary import format_sweep
+from .workers import PEERS, Settings, run_rows
+
+
+def parse_arguments(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python3 -m tools.bench.sweep", description=__doc__)
+    add = parser.add_argument
+    add("--seed", type=int, default=0)
+    add("--rows", type=int, default=220, help="random rows, besides the named ones")
+    add("--only", default="*", metavar="A,B", help="rows or families; * is a wildcard")
+    add("--list", action="store_true", help="print the rows, and run nothing")
+    add("--target", help="what to compile for (default: this card)")
+    add("--peers", default=",".join(PEERS), metavar="A,B", help="none, or some of %(default)s")
+    add("--variant", action="append", default=[], metavar="FLAGS", help="add a column of ours")
+    add("--candidates", type=int, default=0, metavar="N", help="time N further rows candidates")
+    add("-o", "--output", type=Path, default=Path("build/sweep.tsv"), metavar="FILE.tsv")
+    add("--keep", type=Path, metavar="DIR", help="leave models, bundles and caches here")
+    add("-j", "--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 16))
+    options = parser.parse_args(attach_variants(arguments))
+    if options.jobs < 1 or options.rows < 0 or options.candidates < 0:
+        parser.error("--jobs must be at least 1, and --rows and --candidates at least 0")
+    options.peers = options.peers.split(",")
+    if unknown := set(options.peers) - {*PEERS, "none"}:
+        parser.error(f"unknown peer '{min(unknown)}'")
+    return options
+
+
+def _sweep(rows: list[Row], options: argparse.Namespace) -> list[Outcome]:
+    spare_inputs(options.output, [word for flags in options.variant for word in split_flags(flags)])
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    outcomes = []
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, ExitStack() as stack:
+        folder = (options.keep or Path(scratch)).resolve()
+        folder.mkdir(parents=True, exist_ok=True)
+        choices = (options.target, options.peers, options.variant, options.candidates)
+        tsv = None
+        for outcome in run_rows(rows, Settings(folder, *choices), options.jobs):
+            outcomes.append(outcome)
+            print(format_row(outcome), flush=True)
+            if not tsv:  # Only now, so that a run that cannot start keeps the last results.
+                tsv = stack.enter_context(options.output.open("w", buffering=1, encoding="utf-8"))
+                tsv.write(TSV_HEADER)
+            tsv.write(format_tsv(outcome))
+    return outcomes
+
+
+def main() -> int:
+    options = parse_arguments(sys.argv[1:])
+    started = time.monotonic()
+    try:
+        rows = select(draw_rows(options.seed, options.rows), options.only.split(","))
+        if options.list:
+            for row in rows:
+                print(f"{row.name:<24}{row.bytes_moved() / 1e6:7.1f} MB  {row.case()}")
+            return 0
+        outcomes = _sweep(rows, options)
+    except (OSError, Failure, WorkloadError) as error:
+        print(f"sweep: {error}", file=sys.stderr)
+        return 1
+    print(f"\n{format_sweep(outcomes)}")
+    print(f"\nWrote {options.output} in {time.monotonic() - started:.0f} s.")
+    statuses = {entry.status for outcome in outcomes for entry in outcome.ours}
+    return 1 if statuses & {Status.FAILED, Status.WRONG} else 0
