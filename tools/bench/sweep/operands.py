@@ -1,14 +1,14 @@
 """A case in PyTorch: its inputs, its function, and how far a result is from the right one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from ..measure import ERROR_LIMITS
 from ..peers import TORCH_TYPES
-from .case import TYPES, Case, Function, Tensor
+from .case import TYPES, Case, Tensor
 from .draw import with_extent
 
 Tensors = Sequence[Any]
@@ -38,7 +38,7 @@ def fill(case: Case, tensors: Tensors) -> None:
         _fill(tensor, x)
 
 
-def torch_function(case: Case) -> Function:
+def torch_function(case: Case) -> Callable[..., Tensors]:
     """Like a bundle, it returns a list of dense tensors that are no views of the inputs."""
     function, is_view = case.function, case.is_view
 
@@ -71,7 +71,7 @@ def _error(case: Case, source: Any, got: Any, expected: Any) -> float:
 
 
 def judge(case: Case, inputs: Tensors, results: Tensors, expected: Tensors) -> tuple[float, bool]:
-    """The worst error, and whether all pass: relative L2 for floats, else the share that differs."""
+    """The worst error, and whether all pass. For integers it is the share that differs."""
     errors = [_error(case, inputs[0], *pair) for pair in zip(results, expected, strict=True)]
     limits = [max(_LIMITS[y.dtype], case.tolerance) if y.dtype in _LIMITS else 0 for y in results]
     return max(errors), all(error <= limit for error, limit in zip(errors, limits, strict=True))
