@@ -1,4 +1,4 @@
-// Attributes that one pass of `--graph-fuse` leaves for a later one, which removes them.
+// Attributes that one graph pass leaves for a later one.
 
 #pragma once
 
@@ -8,6 +8,8 @@ namespace warpsmith::graph {
 
 /// On a constant: no other op or module shares its data, which may therefore be freed with it.
 inline constexpr llvm::StringLiteral scratchAttr = "graph.scratch";
+/// On a constant: it is a scale or a zero point, which kernels load even if it is a single number.
+inline constexpr llvm::StringLiteral scaleAttr = "graph.scale";
 /// On the function: the rows of its attentions' Q, K and V need not be aligned yet.
 inline constexpr llvm::StringLiteral unalignedAttr = "graph.unaligned";
 

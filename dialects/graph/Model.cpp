@@ -112,7 +112,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
                    .Case(foldedInputsAttr, list && llvm::all_of(list, llvm::IsaPred<StringAttr>))
                    .Cases({tf32Attr, tf32CachesAttr, unalignedAttr}, isa<UnitAttr>(value))
-                   .Case(scratchAttr, isa<UnitAttr>(value) && isa<ConstantOp>(op))
+                   .Cases({scaleAttr, scratchAttr}, isa<UnitAttr>(value) && isa<ConstantOp>(op))
                    .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))
                    .Case(decidesAttr, isa<UnitAttr>(value) && isa<arith::TruncFOp>(op))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))

@@ -1,6 +1,7 @@
 // Lowers the primitives of one kernel to scalar code. Residents are computed in program order, and
 // each pulls the elements it needs through the floating ops above it, down to loads.
 
+#include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/fusion/Plan.h"
 #include "passes/graph/rewrite/ScalarBuilder.h"
@@ -121,7 +122,8 @@ private:
     Type type = typeOf(tensor).getComputeType();
     if (llvm::is_contained(shapeOf(tensor), 0))
       return builder.zero(type);
-    if (auto constant = tensor.getDefiningOp<ConstantOp>())
+    if (auto constant = tensor.getDefiningOp<ConstantOp>();
+        constant && !constant->hasAttr(scaleAttr))
       if (auto splat = dyn_cast<SplatElementsAttr>(constant.getValue()))
         return arith::ConstantOp::create(
             builder, toAttribute(toScalar(splat.getSplatValue<Attribute>()), type));

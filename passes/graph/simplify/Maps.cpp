@@ -1,5 +1,6 @@
 // Rewrites of the bodies of maps.
 
+#include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/evaluate/ScalarOps.h"
 #include "passes/graph/rewrite/IndexMaps.h"
 #include "passes/graph/simplify/Rewrites.h"
@@ -63,11 +64,36 @@ Value simplifyScalar(TensorBuilder &builder, Operation *op) {
   return succeeded(builder.tryFold(op, folded)) && !folded.empty() ? folded.front() : nullptr;
 }
 
-/// Splats become scalars, and an operand that is given twice is used once.
-void absorbOperands(TensorBuilder &builder, MapOp map, const Splats &splats) {
+/// Whether the constants that a map reads are the scales and zero points of 8-bit integers: it
+/// converts to or from those, or multiplies a scale that the run computes by that of a weight.
+bool readsScales(MapOp map, bool readsInputs) {
+  auto isFloat = [](Value tensor) { return isa<FloatType>(elementTypeOf(tensor)); };
+  auto isByte = [](Value tensor) { return elementTypeOf(tensor).isInteger(8); };
+  auto isWeight = [](Value tensor) {
+    auto constant = skipViews(tensor).getDefiningOp<ConstantOp>();
+    return constant && constant.getName();
+  };
+  if (isByte(map))
+    return readsInputs && llvm::any_of(map.getInputs(), isFloat);
+  if (isFloat(map) && llvm::any_of(map.getInputs(), isByte))
+    return true;
+  return readsInputs && map.getType().getNumElements() == 1 &&
+         map.getBody()->getOperations().size() == 2 && isa<arith::MulFOp>(map.getBody()->front()) &&
+         llvm::any_of(map.getInputs(), isWeight);
+}
+
+/// Splats become scalars, and an operand that is given twice is used once. Scales and zero points
+/// other than 0 stay operands, so that layers which differ only in those share their kernels.
+void absorbOperands(TensorBuilder &builder, MapOp map, const Splats &splats, bool areScales) {
   DenseMap<Value, Value> argumentOf;
   for (auto [input, argument] : llvm::zip(map.getInputs(), map.getBody()->getArguments())) {
     auto splat = splats.find(input);
+    auto constant = skipViews(input).getDefiningOp<ConstantOp>();
+    if (splat != splats.end() && areScales && constant &&
+        toBits(elementTypeOf(input), splat->second) != 0) {
+      constant->setAttr(scaleAttr, builder.getUnitAttr());
+      splat = splats.end();
+    }
     Value element = splat != splats.end() ? createScalar(builder, splat->second, argument.getType())
                                           : argumentOf.try_emplace(input, argument).first->second;
     if (element != argument)
@@ -87,10 +113,10 @@ void eraseUnused(MapOp map) {
 
 } // namespace
 
-Value simplifyMap(TensorBuilder &builder, MapOp map, const Splats &splats) {
+Value simplifyMap(TensorBuilder &builder, MapOp map, const Splats &splats, bool readsInputs) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(map.getBody());
-  absorbOperands(builder, map, splats);
+  absorbOperands(builder, map, splats, readsScales(map, readsInputs));
   for (Operation &op : map.getBody()->without_terminator()) {
     builder.setInsertionPoint(&op);
     if (Value replacement = simplifyScalar(builder, &op))

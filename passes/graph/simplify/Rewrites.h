@@ -27,8 +27,8 @@ mlir::Value simplifyView(TensorBuilder &builder, mlir::Operation *op, const Fact
 /// The value of every element, for the tensors in which all are the same.
 using Splats = llvm::DenseMap<mlir::Value, Scalar>;
 
-/// May also change `map` in place.
-mlir::Value simplifyMap(TensorBuilder &builder, MapOp map, const Splats &splats);
+/// May also change `map` in place. `readsInputs` says whether it depends on the inputs' values.
+mlir::Value simplifyMap(TensorBuilder &builder, MapOp map, const Splats &splats, bool readsInputs);
 
 /// Spells a triangular or banded constant as a comparison of coordinates.
 mlir::Value recoverMask(TensorBuilder &builder, ConstantOp constant);
@@ -47,6 +47,8 @@ class ConstantFolder {
 public:
   /// Must see every op that stays, in order.
   mlir::Value fold(TensorBuilder &builder, mlir::Operation *op, const Facts &facts);
+  /// Whether the values of the model's inputs reach an op whose operands `fold` has seen.
+  bool readsInputs(mlir::Operation *op) const { return !getOrigin(op); }
 
 private:
   /// Of a value that does not depend on the values of inputs.

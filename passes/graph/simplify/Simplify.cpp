@@ -58,7 +58,9 @@ private:
                               Value mask = recoverMask(builder, constant);
                               return mask ? mask : weights.share(builder, constant);
                             })
-                            .Case([&](MapOp map) { return simplifyMap(builder, map, splats); })
+                            .Case([&](MapOp map) {
+                              return simplifyMap(builder, map, splats, folder.readsInputs(map));
+                            })
                             .Default([&](auto) { return simplifyView(builder, op, facts); });
     return replacement ? replacement : folder.fold(builder, op, facts);
   }
