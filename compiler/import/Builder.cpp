@@ -24,9 +24,9 @@ Type wideTypeOf(Value x) {
 Type Builder::getElementType(int64_t onnxCode) const {
   onnx::DataType type = onnx::DataType::of(onnxCode);
   StringRef name = type.name;
-  if (name.starts_with("int"))
+  if (name.starts_with("int") && type.bits >= 4)
     return ops.getIntegerType(type.bits);
-  if (name.starts_with("uint"))
+  if (name.starts_with("uint") && type.bits >= 4)
     return ops.getIntegerType(type.bits, /*isSigned=*/false);
   Type element = llvm::StringSwitch<Type>(name)
                      .Case("bool", boolean())
@@ -152,6 +152,7 @@ Value Builder::extent(const Dim &value) {
     fail("an extent overflows 64 bits");
   if (value.isConstant())
     return constant({i64(), {}, {ofInteger(value.constantTerm())}});
+  symbols.noteRead(value);
   return ExtentOp::create(ops, loc, getType({}, i64()), value);
 }
 
@@ -232,6 +233,14 @@ Value Builder::broadcast(Value x, ArrayRef<Dim> shape) {
                              : BroadcastOp::create(ops, loc, getType(shape, elementTypeOf(x)), x);
 }
 
+Value Builder::repeatIfSingle(Value x, ArrayRef<Dim> shape) {
+  for (auto [axis, extent] : llvm::zip(llvm::reverse(llvm::seq(rankOf(x))), llvm::reverse(shape)))
+    // A gather clamps its indices, so each of them finds a single element.
+    if (symbols.allowRepeat(shapeOf(x)[axis], extent, explain("the shapes must broadcast")))
+      x = take(x, axis, iota(extent, 0));
+  return x;
+}
+
 Value Builder::slice(Value x, int64_t axis, const Dim &start, const Dim &count, int64_t step) {
   Dims shape(shapeOf(x)), starts(shape.size());
   if (start == 0 && step == 1 && count == shape[axis])
@@ -278,9 +287,14 @@ Value Builder::pad(Value x, int64_t axis, const Dim &before, const Dim &after, V
 Value Builder::mapAll(Type element, ArrayRef<Value> operands,
                       function_ref<Expr(ArrayRef<Expr>)> formula) {
   Dims shape;
-  for (Value operand : operands)
-    shape = broadcastShapes(shape, shapeOf(operand));
-  auto inputs = llvm::map_to_vector(operands, [&](Value x) { return broadcast(x, shape); });
+  SmallVector<Value> inputs(operands);
+  for (Value &input : inputs) {
+    for (Value other : operands)
+      input = repeatIfSingle(input, shapeOf(other));
+    shape = broadcastShapes(shape, shapeOf(input));
+  }
+  for (Value &input : inputs)
+    input = broadcast(input, shape);
   auto body = [&](OpBuilder &builder, Location, ValueRange arguments) {
     SmallVector<Expr> elements;
     for (auto [argument, input] : llvm::zip(arguments, inputs))

@@ -46,7 +46,10 @@ public:
   // Types
 
   Type i64() const { return ops.getI64Type(); }
+  Type i32() const { return ops.getI32Type(); }
+  Type f16() const { return ops.getF16Type(); }
   Type f32() const { return ops.getF32Type(); }
+  Type f64() const { return ops.getF64Type(); }
   Type boolean() const { return ops.getI1Type(); }
   Type getElementType(int64_t onnxCode) const;
   graph::TensorType getType(ArrayRef<Dim> shape, Type element) const;
@@ -102,6 +105,8 @@ public:
   Value transpose(Value x, ArrayRef<int64_t> permutation);
   Value moveAxis(Value x, int64_t from, int64_t to);
   Value broadcast(Value x, ArrayRef<Dim> shape);
+  /// Repeats `x` along the dynamic axes that may turn out to be 1 where those of `shape` are not.
+  Value repeatIfSingle(Value x, ArrayRef<Dim> shape);
   Value slice(Value x, int64_t axis, const Dim &start, const Dim &count, int64_t step = 1);
   Value concat(ArrayRef<Value> parts, int64_t axis);
   /// `value` is broadcast into the new places.
@@ -148,13 +153,15 @@ public:
   Value checkIndices(Value indices, Value source, int64_t axis);
   /// The same starts, from each of which `count` positions must fit in `capacity`.
   Value checkStarts(Value starts, const Dim &count, const Dim &capacity);
+  /// The same integers as i64, checked on the device. A fault's message names the tensor and the
+  /// value, and goes on with `otherwise`.
+  Value checkOnDevice(Value integers, const Dim &lowest, const Dim &highest, StringRef otherwise);
   /// Checks that an integer `divisor` is not zero. `quotient` is the map that divides by it.
   void checkDivisor(Value quotient, Value dividend, Value divisor);
 
 private:
   std::string explain(StringRef what) const { return subject + ": " + what.str(); }
   std::optional<std::pair<Dim, Dim>> findExtremes(Value integers) const;
-  Value checkOnDevice(Value integers, const Dim &lowest, const Dim &highest, StringRef otherwise);
   Value multiplyMatrices(Value a, Value b, Type element);
   void broadcastIndices(llvm::MutableArrayRef<Subscript> subscripts, ArrayRef<Dim> shape);
 

@@ -1,16 +1,17 @@
 find_program(WARPSMITH_PROTOC protoc REQUIRED)
-find_file(WARPSMITH_ONNX_PROTO onnx.proto PATH_SUFFIXES onnx REQUIRED)
+find_program(WARPSMITH_ONNX_PYTHON python HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin REQUIRED
+  DOC "A Python that has the onnx package of tools/dev/requirements.txt")
 find_library(WARPSMITH_PROTOBUF_LITE libprotobuf-lite.a REQUIRED)
 
-cmake_path(GET WARPSMITH_ONNX_PROTO PARENT_PATH onnx_include)
-add_custom_command(OUTPUT onnx.pb.cc onnx.pb.h
-  COMMAND ${WARPSMITH_PROTOC} -I ${onnx_include} --cpp_out ${CMAKE_CURRENT_BINARY_DIR}
-          ${WARPSMITH_ONNX_PROTO}
-  DEPENDS ${WARPSMITH_ONNX_PROTO})
+add_custom_command(OUTPUT onnx.pb.cc onnx.pb.h Standard.inc BYPRODUCTS onnx.proto
+  COMMAND ${WARPSMITH_ONNX_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/write_standard.py .
+  COMMAND ${WARPSMITH_PROTOC} --cpp_out . onnx.proto
+  DEPENDS write_standard.py ${PROJECT_SOURCE_DIR}/tools/dev/requirements.txt)
 set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/onnx.pb.cc PROPERTIES COMPILE_OPTIONS "-w;-O1")
 
 add_library(OnnxReader STATIC
-  FileKinds.cpp OnnxReader.cpp ProtoFields.cpp ${CMAKE_CURRENT_BINARY_DIR}/onnx.pb.cc)
+  Dataflow.cpp FileKinds.cpp OnnxReader.cpp ProtoFields.cpp Standard.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/onnx.pb.cc)
 target_link_libraries(OnnxReader PUBLIC Support PRIVATE ${WARPSMITH_PROTOBUF_LITE})
 
 warpsmith_mlir_library(Import
@@ -28,15 +29,25 @@ warpsmith_mlir_library(Import
   operators/Activations.cpp
   operators/Arithmetic.cpp
   operators/Attention.cpp
+  operators/EarlierForms.cpp
+  operators/Experts.cpp
+  operators/FusedAttention.cpp
+  operators/FusedLayers.cpp
   operators/Indexing.cpp
+  operators/Int8.cpp
   operators/Logic.cpp
+  operators/Losses.cpp
   operators/Normalization.cpp
+  operators/Packing.cpp
   operators/Products.cpp
   operators/Quantization.cpp
   operators/Reductions.cpp
   operators/Resize.cpp
+  operators/Sampling.cpp
   operators/Sequences.cpp
+  operators/Signals.cpp
   operators/SortedScatter.cpp
+  operators/Sorting.cpp
   operators/Sources.cpp
   operators/Views.cpp
   operators/Windows.cpp

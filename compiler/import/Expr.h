@@ -36,6 +36,9 @@ public:
   /// type.
   Expr cast(mlir::Type to, CodeRounding rounding = {}) const;
 
+  /// The same bits as a scalar of type `to`.
+  Expr bitcast(mlir::Type to) const { return convert<mlir::arith::BitcastOp>(to); }
+
   /// The same value. Where `holds` is false, the run reports a fault: `before`, the value, `after`.
   Expr checked(Expr holds, llvm::StringRef before, llvm::StringRef after) const {
     return with(

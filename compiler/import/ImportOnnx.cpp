@@ -3,6 +3,7 @@
 #include "compiler/import/Formats.h"
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "compiler/import/Standard.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/JSON.h"
@@ -54,11 +55,36 @@ std::vector<const onnx::ValueInfo *> getInputs(const onnx::Graph &graph, bool fo
   return inputs;
 }
 
+/// The names that a value's dynamic extents have.
+template <typename Info>
+auto getDimNames(Info &value) {
+  SmallVector<decltype(std::get_if<std::string>(&value.shape->front()))> names;
+  if (value.shape)
+    for (auto &extent : *value.shape)
+      if (auto *name = std::get_if<std::string>(&extent))
+        names.push_back(name);
+  return names;
+}
+
+/// Some converters give all unknown extents one name, such as "None", though they are unrelated.
+void erasePlaceholders(onnx::Graph &graph) {
+  constexpr StringRef placeholders[] = {"*",    "-1",   "any",       "dyn", "dynamic", "n/a",
+                                        "none", "null", "undefined", "unk", "unknown"};
+  llvm::StringMap<SmallVector<std::string *>> places;
+  for (onnx::ValueInfo &input : graph.inputs)
+    for (std::string *name : getDimNames(input))
+      if (llvm::is_contained(placeholders, StringRef(*name).lower()))
+        places[*name].push_back(name);
+  for (const auto &[placeholder, names] : places)
+    if (names.size() > 1)
+      llvm::for_each(names, [](std::string *name) { name->clear(); });
+}
+
 Symbols declareSymbols(const onnx::Graph &graph) {
   Symbols symbols;
   for (const onnx::ValueInfo *input : getInputs(graph)) {
-    if (input->dataType == 0 || !input->shape)
-      refuse("input '{}' must be a tensor with a stated element type and rank", input->name);
+    if (!input->shape)
+      continue;
     StringRef type = onnx::DataType::of(input->dataType).name;
     for (auto [axis, extent] : llvm::enumerate(*input->shape))
       if (std::holds_alternative<std::string>(extent))
@@ -66,14 +92,34 @@ Symbols declareSymbols(const onnx::Graph &graph) {
                         axis + 1 == input->shape->size() &&
                             (type.contains("int") || type == "bool"));
   }
+  for (const onnx::ValueInfo &output : graph.outputs)
+    for (const std::string *name : getDimNames(output))
+      symbols.noteOutputExtent(*name);
   return symbols;
 }
 
-int64_t checkOpset(std::optional<int64_t> opset) {
-  if (opset && (*opset < oldestOpset || *opset > newestOpset))
-    refuse("the model uses opset {}; export it with an opset from {} to {}", *opset, oldestOpset,
-           newestOpset);
-  return opset.value_or(0);
+/// What a later opset changes cannot be known here, so its nodes must fit the newest known one.
+void warnOfNewerOpset(const onnx::Model &model, Location loc) {
+  std::optional<int64_t> newest = model.opset;
+  for (const onnx::Function &function : model.functions)
+    newest = std::max(newest, function.opset);
+  if (newest > newestOpset)
+    emitWarning(loc) << fmt::format("the model uses opset {}; its operators are read as opset {}, "
+                                    "the newest known, defines them",
+                                    *newest, newestOpset);
+}
+
+/// An older opset will do for an operator that was the same then.
+void checkOpset(const onnx::Node &node, int64_t opset, const Builder &builder) {
+  if (!node.domain.empty() || opset >= oldestOpset)
+    return;
+  if (opset == 0)
+    builder.fail("the model states no opset");
+  const onnx::Definition *definition = onnx::findDefinition(node.opType, opset);
+  if (!definition || definition != onnx::findDefinition(node.opType, oldestOpset))
+    builder.fail("the operator has changed since opset {}; export the model with an opset from {} "
+                 "to {}",
+                 opset, oldestOpset, newestOpset);
 }
 
 /// An output has the shape that its nodes give it. Exporters invent the names of dynamic extents,
@@ -112,7 +158,7 @@ public:
     auto function = func::FuncOp::create(ops, loc, "model", ops.getFunctionType({}, {}));
     ops.setInsertionPointToEnd(function.addEntryBlock());
 
-    Scope scope{.opset = checkOpset(model.opset)};
+    Scope scope{.opset = model.opset.value_or(0)};
     SmallVector<DictionaryAttr> inputNames, outputNames;
     for (const onnx::ValueInfo *input : getInputs(model.graph)) {
       importInput(*input, function.front(), scope);
@@ -149,7 +195,9 @@ public:
             << (nodes.size() > 1 ? "nodes " : "node ")
             << llvm::join(ArrayRef(nodes).take_front(shown), ", ");
       error << (nodes.size() > shown ? fmt::format(" and {} more)", nodes.size() - shown) : ")");
-      if (isPrivateToOnnxRuntime(name))
+      if (StringRef feature = getMissingFeature(name); !feature.empty())
+        error << "; it needs " << feature;
+      else if (StringRef(name).starts_with("com.microsoft."))
         error << "; it is private to onnxruntime, so use the unoptimised export of the model";
     }
     for (const auto &[where, message] : problems)
@@ -157,10 +205,6 @@ public:
   }
 
 private:
-  static bool isPrivateToOnnxRuntime(StringRef name) {
-    return name.starts_with("com.microsoft") || name.ends_with("SimplifiedLayerNormalization");
-  }
-
   Location getLoc(StringRef name) { return NameLoc::get(ops.getStringAttr(name)); }
 
   DictionaryAttr getNameAttr(StringRef name) {
@@ -180,6 +224,8 @@ private:
   void importInput(const onnx::ValueInfo &input, Block &block, Scope &scope) {
     scope.names[input.name] = Failed();
     attempt(input.name, fmt::format("input '{}'", input.name), [&](const Builder &builder) {
+      if (input.dataType == 0 || !input.shape)
+        builder.fail("it must be a tensor with a stated element type and rank");
       Dims shape;
       for (auto [axis, extent] : llvm::enumerate(*input.shape)) {
         const auto *fixed = std::get_if<int64_t>(&extent);
@@ -199,7 +245,7 @@ private:
       if (!std::holds_alternative<Value>(*binding))
         builder.fail("a sequence cannot be an output");
       if (*binding == Binding())
-        builder.fail("it is an input of a function that the call leaves out");
+        builder.fail("it is an empty optional, or an input of a function that the call leaves out");
       result = std::get<Value>(*binding);
       if (output.dataType != 0 && builder.getElementType(output.dataType) != elementTypeOf(result))
         builder.fail("it is stated to be {}, but the graph computes {}",
@@ -225,7 +271,7 @@ private:
       auto *binding = std::get_if<Binding>(&entry);
       return binding ? std::optional(*binding) : std::nullopt;
     }
-    user.fail("'{}' is not an input, an initializer or the output of an earlier node", name);
+    user.fail("'{}' is not an input, an initializer or the output of a node", name);
   }
 
   Outputs lookUpAll(ArrayRef<std::string> names, Scope &scope, const Builder &user) {
@@ -242,11 +288,15 @@ private:
   void importNodes(const onnx::Graph &graph, Scope &scope) {
     for (const onnx::Tensor &tensor : graph.initializers)
       scope.names[tensor.name] = &tensor;
+    auto uses = onnx::findUses(graph);
     for (const onnx::Node &node : graph.nodes) {
       std::string name = scope.prefix + node.name;
+      std::vector<onnx::Use> own;
+      for (const std::string &output : node.outputs)
+        own.push_back(uses[output]);
       Outputs outputs;
       attempt(name, fmt::format("node '{}' ({})", name, node.opType),
-              [&](Builder builder) { outputs = importNode(node, scope, builder); });
+              [&](Builder builder) { outputs = importNode(node, own, scope, builder); });
       for (auto [index, output] : llvm::enumerate(node.outputs))
         if (!output.empty())
           scope.names[output] = outputs ? Scope::Entry((*outputs)[index]) : Failed();
@@ -255,7 +305,8 @@ private:
     }
   }
 
-  Outputs importNode(const onnx::Node &node, Scope &scope, const Builder &builder) {
+  Outputs importNode(const onnx::Node &node, std::vector<onnx::Use> uses, Scope &scope,
+                     const Builder &builder) {
     exhausted = scope.depth > maxNesting || ++nodeCount > maxNodes;
     if (exhausted)
       builder.fail("the model nests more than {} deep, or expands to more than {} nodes",
@@ -264,17 +315,31 @@ private:
     Outputs outputs;
     auto function = functions.find({node.domain, node.opType, node.overload});
     std::string fullName = node.domain.empty() ? node.opType : node.domain + "." + node.opType;
-    const Operator *op = findOperator(fullName);
-    bool isIf = node.domain.empty() && node.opType == "If";
+    const Operator *op = findOperator(fullName, scope.opset);
+    auto call = [&](const onnx::Function &callee) {
+      return importCall(node.name, callee, lookUpAll(node.inputs, scope, builder), attributes,
+                        scope, builder);
+    };
+    auto expand = [&](StringRef name, std::vector<Binding> inputs, const onnx::Attributes &given) {
+      Outputs results = importCall(node.name, *findStandardFunction(name, newestOpset),
+                                   std::move(inputs), given, scope, builder);
+      if (!results)
+        builder.fail("its inputs do not suit {}", name.str());
+      return *results;
+    };
     if (function != functions.end()) {
-      outputs = importCall(node, *function->second, std::move(attributes), scope, builder);
-    } else if (!op && !isIf) {
+      outputs = call(*function->second);
+    } else if (op || fullName == "If") {
+      checkOpset(node, scope.opset, builder);
+      if (Outputs inputs = lookUpAll(node.inputs, scope, builder)) {
+        Node view(builder, scope.opset, std::move(*inputs), attributes, std::move(uses), expand);
+        outputs = op ? importOperator(*op, view, attributes) : importIf(view, scope);
+      }
+    } else if (const onnx::Function *standard = findStandardFunction(fullName, scope.opset)) {
+      checkAttributes(attributes, standard->attributes, builder);
+      outputs = call(*standard);
+    } else {
       unsupported[fullName].push_back(scope.prefix + node.name);
-    } else if (Outputs inputs = lookUpAll(node.inputs, scope, builder)) {
-      if (scope.opset == 0)
-        builder.fail("the model states no opset");
-      Node view(builder, scope.opset, std::move(*inputs), attributes, node.outputs.size());
-      outputs = isIf ? importIf(view, scope) : importOperator(*op, view, attributes);
     }
     size_t wanted = node.outputs.size();
     while (wanted > 0 && node.outputs[wanted - 1].empty())
@@ -296,13 +361,29 @@ private:
     return resolved;
   }
 
+  /// The function by which the standard defines an operator, or null.
+  const onnx::Function *findStandardFunction(StringRef name, int64_t opset) {
+    const onnx::Definition *definition = onnx::findDefinition(name, opset);
+    if (!definition || definition->function.empty())
+      return nullptr;
+    auto [function, isNew] = standardFunctions.try_emplace(definition);
+    if (isNew)
+      function->second = onnx::readFunction(definition->function);
+    return &function->second;
+  }
+
+  static void checkAttributes(const onnx::Attributes &attributes, const auto &known,
+                              const Builder &builder) {
+    for (const auto &[name, attribute] : attributes)
+      if (!llvm::is_contained(known, name))
+        builder.fail("attribute '{}' is not supported", name);
+  }
+
   static Outputs importOperator(const Operator &op, Node &node,
                                 const onnx::Attributes &attributes) {
     if (node.inputCount() > op.maxInputs)
       node.fail("it has {} inputs, but takes at most {}", node.inputCount(), op.maxInputs);
-    for (const auto &[name, attribute] : attributes)
-      if (!llvm::is_contained(llvm::split(op.attributes, ' '), name))
-        node.fail("attribute '{}' is not supported", name);
+    checkAttributes(attributes, llvm::split(op.attributes, ' '), node);
     op.import(node);
     return node.takeOutputs();
   }
@@ -316,17 +397,16 @@ private:
   }
 
   /// The body is walked even if an argument has failed, to find the unsupported operators in it.
-  Outputs importCall(const onnx::Node &call, const onnx::Function &function,
-                     onnx::Attributes attributes, Scope &caller, const Builder &builder) {
-    if (call.inputs.size() > function.body.inputs.size())
-      builder.fail("it has {} inputs, but the function takes {}", call.inputs.size(),
+  Outputs importCall(StringRef name, const onnx::Function &function, const Outputs &arguments,
+                     onnx::Attributes attributes, const Scope &caller, const Builder &builder) {
+    if (arguments && arguments->size() > function.body.inputs.size())
+      builder.fail("it has {} inputs, but the function takes {}", arguments->size(),
                    function.body.inputs.size());
     attributes.insert(function.defaults.begin(), function.defaults.end());
-    Scope scope{.opset = function.opset ? checkOpset(function.opset) : caller.opset,
+    Scope scope{.opset = function.opset.value_or(caller.opset),
                 .depth = caller.depth + 1,
-                .prefix = caller.prefix + call.name + "/",
+                .prefix = caller.prefix + name.str() + "/",
                 .attributes = &attributes};
-    Outputs arguments = lookUpAll(call.inputs, caller, builder);
     for (auto [index, parameter] : llvm::enumerate(function.body.inputs)) {
       if (arguments)
         scope.names[parameter.name] = index < arguments->size() ? (*arguments)[index] : Binding();
@@ -355,6 +435,7 @@ private:
   OpBuilder ops;
   Location loc;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::Function *> functions;
+  std::map<const onnx::Definition *, onnx::Function> standardFunctions;
   std::map<std::string, std::vector<std::string>> unsupported;
   std::vector<std::pair<Location, std::string>> problems;
   int64_t nodeCount = 0;
@@ -366,6 +447,8 @@ private:
 OwningOpRef<ModuleOp> importOnnx(const std::filesystem::path &path, const ImportOptions &options,
                                  MLIRContext &context) {
   onnx::Model model = onnx::readModel(path);
+  warnOfNewerOpset(model, UnknownLoc::get(&context));
+  erasePlaceholders(model.graph);
   Symbols symbols = declareSymbols(model.graph);
   symbols.apply(options.dims);
   for (int pass = 0; pass < maxPasses; ++pass) {

@@ -1,5 +1,7 @@
 #include "compiler/import/Node.h"
 
+#include "compiler/import/Operators.h"
+
 using namespace mlir;
 
 namespace warpsmith::import {
@@ -59,6 +61,10 @@ Value Node::input(size_t index, Kinds kinds) const {
   if (!isOfKind(elementTypeOf(*tensor), kinds))
     fail("input {} must hold {}, not {}", index, describe(kinds), nameOf(elementTypeOf(*tensor)));
   return *tensor;
+}
+
+Value Node::optionalInput(size_t index, Kinds kinds) const {
+  return hasInput(index) ? input(index, kinds) : Value();
 }
 
 Value Node::input(size_t index, Kinds kinds, int64_t least, int64_t most) const {
@@ -137,6 +143,21 @@ Extents Node::integers(StringRef name, ArrayRef<int64_t> otherwise) const {
   return Extents(has(name) ? ArrayRef(get<std::vector<int64_t>>(name)) : otherwise);
 }
 
+int64_t Node::count(StringRef name, std::optional<int64_t> otherwise) const {
+  int64_t value = otherwise ? integer(name, *otherwise) : get<int64_t>(name);
+  if (value < 1 || value > INT32_MAX)
+    fail("attribute '{}' must be from 1 to {}, not {}", name.str(), INT32_MAX, value);
+  return value;
+}
+
+onnx::Attributes Node::pick(StringRef names) const {
+  onnx::Attributes picked;
+  for (const auto &attribute : attributes)
+    if (llvm::is_contained(llvm::split(names, ' '), attribute.first))
+      picked.insert(attribute);
+  return picked;
+}
+
 StringRef Node::choice(StringRef name, ArrayRef<StringRef> choices) const {
   StringRef value = has(name) ? get<std::string>(name) : choices.front();
   if (!llvm::is_contained(choices, value))
@@ -168,6 +189,18 @@ int64_t Node::axisOf(Value x, int64_t otherwise) const {
 std::pair<Value, int64_t> Node::getSoftmaxAxis(Value x) {
   int64_t axis = axisOf(x, opset < 13 ? 1 : -1);
   return {opset < 13 ? mergeAxes(x, axis, rankOf(x)) : x, axis};
+}
+
+SmallVector<Value> Node::applyAll(StringRef op, ArrayRef<Value> operands,
+                                  const onnx::Attributes &given) {
+  Node inner(*this, newestOpset, {operands.begin(), operands.end()}, given, {{.isRead = true}},
+             expand);
+  if (const Operator *written = findOperator(op))
+    written->import(inner);
+  else
+    inner.outputs = expand(op, inner.inputs, given);
+  return llvm::map_to_vector(inner.outputs,
+                             [](const Binding &output) { return std::get<Value>(output); });
 }
 
 } // namespace warpsmith::import

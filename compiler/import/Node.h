@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/import/Builder.h"
+#include "compiler/import/Dataflow.h"
 
 namespace warpsmith::import {
 
@@ -22,11 +23,15 @@ enum Kinds : uint8_t {
 
 class Node : public Builder {
 public:
+  /// Gives the outputs of an operator that the standard defines as a function.
+  using Expander = llvm::function_ref<std::vector<Binding>(StringRef op, std::vector<Binding>,
+                                                           const onnx::Attributes &)>;
+
   /// An input that is left out is a null Value.
   Node(Builder builder, int64_t opset, std::vector<Binding> inputs,
-       const onnx::Attributes &attributes, size_t outputCount)
-      : Builder(std::move(builder)), opset(opset), outputCount(outputCount),
-        inputs(std::move(inputs)), attributes(attributes) {}
+       const onnx::Attributes &attributes, std::vector<onnx::Use> uses, Expander expand)
+      : Builder(std::move(builder)), opset(opset), outputCount(uses.size()), uses(std::move(uses)),
+        inputs(std::move(inputs)), attributes(attributes), expand(expand) {}
 
   const int64_t opset;
   /// Includes the outputs that are left out.
@@ -35,6 +40,8 @@ public:
   size_t inputCount() const { return inputs.size(); }
   bool hasInput(size_t index) const;
   Value input(size_t index, Kinds kinds = Anything) const;
+  /// Null if it is left out.
+  Value optionalInput(size_t index, Kinds kinds = Anything) const;
   /// With a rank between `least` and `most`.
   Value input(size_t index, Kinds kinds, int64_t least, int64_t most = maxRank) const;
   /// With the element type of `other`.
@@ -71,6 +78,10 @@ public:
   bool flag(StringRef name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
   double real(StringRef name, double otherwise) const;
   Extents integers(StringRef name, ArrayRef<int64_t> otherwise) const;
+  /// An attribute that counts something, and so is at least 1.
+  int64_t count(StringRef name, std::optional<int64_t> otherwise = {}) const;
+  /// Those of the attributes in `names`, which are separated by spaces, that the node has.
+  onnx::Attributes pick(StringRef names) const;
   /// One of `choices`, of which the first is the default.
   StringRef choice(StringRef name, ArrayRef<StringRef> choices) const;
 
@@ -85,13 +96,24 @@ public:
   /// opset 13.
   std::pair<Value, int64_t> getSoftmaxAxis(Value x);
 
+  /// The outputs of another operator, as the newest opset defines it. A null input is left out.
+  SmallVector<Value> applyAll(StringRef op, ArrayRef<Value> operands,
+                              const onnx::Attributes &given = {});
+  /// The first of them.
+  Value apply(StringRef op, ArrayRef<Value> operands, const onnx::Attributes &given = {}) {
+    return applyAll(op, operands, given).front();
+  }
+
+  onnx::Use useOf(size_t output) const { return output < uses.size() ? uses[output] : onnx::Use(); }
   /// Sets the next output.
   void emit(Binding output) { outputs.push_back(std::move(output)); }
   std::vector<Binding> takeOutputs() { return std::move(outputs); }
 
 private:
+  std::vector<onnx::Use> uses;
   std::vector<Binding> inputs, outputs;
   const onnx::Attributes &attributes;
+  Expander expand;
 };
 
 /// Importers of elementwise operators whose result has the inputs' element type.

@@ -16,7 +16,7 @@ namespace warpsmith::onnx {
 /// `TensorProto.DataType` by number.
 struct DataType {
   const char *name;
-  int bits; ///< 0 for strings, and for numbers that ONNX does not define
+  int bits; ///< 0 for strings, floats of 6 bits, and numbers that ONNX does not define
 
   static DataType of(int64_t code);
 };
@@ -68,6 +68,8 @@ struct Graph {
 struct Function {
   std::string name, domain, overload;
   Graph body;
+  /// The attributes that it declares, and the defaults of those that have one.
+  std::vector<std::string> attributes;
   Attributes defaults;
   std::optional<int64_t> opset;
 };
@@ -79,7 +81,11 @@ struct Model {
   std::vector<Function> functions;
 };
 
-/// Maps the file and its external data; the weights are not read. Refuses what is malformed.
+/// Maps the file and its external data; the weights are not read. Refuses what is malformed. In the
+/// result, each node comes after those whose outputs it reads.
 Model readModel(const std::filesystem::path &path);
+
+/// Reads a serialised FunctionProto that has no external data.
+Function readFunction(std::string_view bytes);
 
 } // namespace warpsmith::onnx

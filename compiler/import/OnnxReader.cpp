@@ -1,5 +1,6 @@
 // Reads an ONNX file into the structures of Onnx.h.
 
+#include "compiler/import/Dataflow.h"
 #include "compiler/import/FileKinds.h"
 #include "compiler/import/Onnx.h"
 #include "compiler/import/ProtoFields.h"
@@ -17,9 +18,6 @@ namespace fs = std::filesystem;
 
 namespace warpsmith::onnx {
 namespace {
-
-// Fields that the onnx.proto of the oldest supported system lacks.
-constexpr int nodeOverloadField = 8, functionDefaultsField = 11, functionOverloadField = 13;
 
 std::string getDomain(const std::string &domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -72,9 +70,9 @@ ValueInfo convertValueInfo(const proto::ValueInfoProto &value) {
 
 class Reader {
 public:
-  explicit Reader(const fs::path &path) : path(path), file(std::make_shared<MappedFile>(path)) {}
-
-  Model read() {
+  Model readModel(const fs::path &modelPath) {
+    path = modelPath;
+    file = std::make_shared<MappedFile>(path);
     proto::ModelProto model;
     if (!parse(model) || !model.has_graph() || !model.has_ir_version())
       refuseNonModel(path, asText(file->bytes()));
@@ -82,6 +80,13 @@ public:
     for (const proto::FunctionProto &function : model.functions())
       result.functions.push_back(convert(function));
     return result;
+  }
+
+  Function readFunction(std::string_view bytes) {
+    proto::FunctionProto function;
+    if (!function.ParseFromString(std::string(bytes)))
+      refuse("the definition of a function is corrupt");
+    return convert(function);
   }
 
 private:
@@ -114,13 +119,15 @@ private:
       result.initializers.push_back(convert(tensor));
     for (const proto::NodeProto &node : graph.node())
       result.nodes.push_back(convert(node));
+    sortNodes(result);
     return result;
   }
 
   Function convert(const proto::FunctionProto &function) {
     Function result{.name = function.name(),
                     .domain = getDomain(function.domain()),
-                    .overload = getUnknownString(function.unknown_fields(), functionOverloadField),
+                    .overload = function.overload(),
+                    .attributes = {function.attribute().begin(), function.attribute().end()},
                     .opset = getOpset(function.opset_import())};
     for (const std::string &name : function.input())
       result.body.inputs.push_back({name});
@@ -128,10 +135,9 @@ private:
       result.body.outputs.push_back({name});
     for (const proto::NodeProto &node : function.node())
       result.body.nodes.push_back(convert(node));
-    for (const std::string &bytes : getUnknown(function.unknown_fields(), functionDefaultsField)) {
-      proto::AttributeProto attribute;
-      if (!attribute.ParseFromString(bytes))
-        refuse("function '{}' has a corrupt default attribute", function.name());
+    sortNodes(result.body);
+    for (const proto::AttributeProto &attribute : function.attribute_proto()) {
+      result.attributes.push_back(attribute.name());
       result.defaults[attribute.name()] = convert(attribute);
     }
     return result;
@@ -141,7 +147,7 @@ private:
     Node result{.name = node.name(),
                 .opType = node.op_type(),
                 .domain = getDomain(node.domain()),
-                .overload = getUnknownString(node.unknown_fields(), nodeOverloadField),
+                .overload = node.overload(),
                 .inputs = {node.input().begin(), node.input().end()},
                 .outputs = {node.output().begin(), node.output().end()}};
     if (result.name.empty())
@@ -256,10 +262,13 @@ DataType DataType::of(int64_t code) {
       {"uint32", 32},        {"uint64", 64},      {"complex64", 64},     {"complex128", 128},
       {"bfloat16", 16},      {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
       {"float8e5m2fnuz", 8}, {"uint4", 4},        {"int4", 4},           {"float4e2m1", 4},
-      {"float8e8m0", 8}};
+      {"float8e8m0", 8},     {"uint2", 2},        {"int2", 2},           {"float6e2m3", 0},
+      {"float6e3m2", 0}};
   return code >= 0 && code < std::ssize(types) ? types[code] : DataType{"unknown", 0};
 }
 
-Model readModel(const fs::path &path) { return Reader(path).read(); }
+Model readModel(const fs::path &path) { return Reader().readModel(path); }
+
+Function readFunction(std::string_view bytes) { return Reader().readFunction(bytes); }
 
 } // namespace warpsmith::onnx

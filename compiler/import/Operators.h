@@ -9,7 +9,8 @@ namespace warpsmith::import {
 
 class Node;
 
-inline constexpr int64_t oldestOpset = 11, newestOpset = 24;
+/// The operators are written to the text of these opsets.
+inline constexpr int64_t oldestOpset = 7, newestOpset = 29;
 inline constexpr size_t anyNumber = SIZE_MAX;
 
 struct Operator {
@@ -20,6 +21,8 @@ struct Operator {
   llvm::StringRef attributes = "";
   /// Limits, for the documentation.
   llvm::StringRef note = "";
+  /// The first opset that it does not serve. Only the earlier forms of operators have one.
+  int64_t until = INT64_MAX;
 };
 
 using OperatorTable = llvm::ArrayRef<Operator>;
@@ -37,10 +40,23 @@ OperatorTable getNormalizationOperators();
 OperatorTable getAttentionOperators();
 OperatorTable getWindowOperators();
 OperatorTable getResizeOperators();
+OperatorTable getSamplingOperators();
+OperatorTable getSignalOperators();
+OperatorTable getSortingOperators();
+OperatorTable getLossOperators();
+OperatorTable getPackingOperators();
+OperatorTable getInt8Operators();
+OperatorTable getFusedLayerOperators();
+OperatorTable getFusedAttentionOperators();
+OperatorTable getExpertOperators();
 OperatorTable getSequenceOperators();
+OperatorTable getEarlierForms();
 
 /// Null if unknown. Outside the default domain, a name starts with its domain and a dot.
-const Operator *findOperator(llvm::StringRef name);
+const Operator *findOperator(llvm::StringRef name, int64_t opset = newestOpset);
+
+/// What an unsupported operator would need, such as "strings". Empty if it has no such cause.
+llvm::StringRef getMissingFeature(llvm::StringRef name);
 
 /// The tables of docs/reference/operators.md.
 std::string describeOperators();

@@ -55,19 +55,4 @@ bool parseExcept(std::string_view bytes, google::protobuf::MessageLite &message,
   });
 }
 
-std::vector<std::string> getUnknown(const std::string &unknownFields, int number) {
-  std::vector<std::string> payloads;
-  forEachField(unknownFields, [&](const Field &field) {
-    if (field.number == number)
-      payloads.emplace_back(field.payload);
-    return true;
-  });
-  return payloads;
-}
-
-std::string getUnknownString(const std::string &unknownFields, int number) {
-  std::vector<std::string> payloads = getUnknown(unknownFields, number);
-  return payloads.empty() ? "" : payloads.back();
-}
-
 } // namespace warpsmith::onnx

@@ -71,12 +71,27 @@ void Symbols::declare(StringRef name, Interval range, bool endsMask) {
   ranges.setSymbol(name, range);
 }
 
+Symbols::Declared *Symbols::find(StringRef name) {
+  auto symbol = std::ranges::find(declared, name, &Declared::name);
+  return symbol == declared.end() ? nullptr : &*symbol;
+}
+
+void Symbols::noteOutputExtent(StringRef name) {
+  if (Declared *symbol = find(name))
+    symbol->isOutputExtent = true;
+}
+
+void Symbols::noteRead(const Dim &dim) {
+  for (const std::string &name : dim.symbols())
+    find(name)->isRead = true;
+}
+
 void Symbols::apply(ArrayRef<DimSetting> settings) {
   for (const DimSetting &setting : settings) {
-    auto symbol = std::ranges::find(declared, setting.name, &Declared::name);
-    if (symbol == declared.end() && declared.empty())
+    Declared *symbol = find(setting.name);
+    if (!symbol && declared.empty())
       refuse("--dim {}: the model has no dynamic dimensions", setting.name);
-    if (symbol == declared.end())
+    if (!symbol)
       refuse("--dim {}: the model has no such dimension; it has {}", setting.name,
              llvm::join(llvm::map_range(declared, std::mem_fn(&Declared::name)), ", "));
     if (symbol->setting)
@@ -176,6 +191,26 @@ bool Symbols::assumeAtMost(const Dim &a, const Dim &b, const std::string &why) {
   return true;
 }
 
+bool Symbols::allowRepeat(const Dim &extent, const Dim &other, const std::string &why) {
+  if (extent == other || !extent.getSymbol() || !other.getSymbol())
+    return false;
+  const Declared *single = find(*extent.getSymbol()), *full = find(*other.getSymbol());
+  Interval range = ranges.getSymbol(single->name), fullRange = ranges.getSymbol(full->name);
+  // The result has the extent that an output names, or else one with a setting, or else the first.
+  auto yields = [](const Declared *symbol) {
+    return std::tuple(!symbol->isOutputExtent, !symbol->setting, symbol);
+  };
+  if (yields(single) < yields(full) || single->isRead || single->endsMask || full->endsMask ||
+      range.lo > 1 || range.hi < fullRange.hi || !isFree(*single) || !isFree(*full))
+    return false;
+  requireAtMost(extent, fullRange.hi, why);
+  if (llvm::none_of(repeats, [&](const Requirement &known) {
+        return known.lhs == extent && known.rhs == other;
+      }))
+    repeats.push_back({extent, other, why});
+  return true;
+}
+
 /// Trims from each symbol's range the values for which the expression is surely negative.
 void Symbols::narrow(const Dim &nonNegative, const std::string &why) {
   for (const std::string &name : nonNegative.symbols()) {
@@ -184,7 +219,7 @@ void Symbols::narrow(const Dim &nonNegative, const std::string &why) {
     if (lo > hi)
       refuse("{}, but no value of {} in {}..{} allows that", why, name, range.lo, range.hi);
     if (hi < range.hi)
-      std::ranges::find(declared, name, &Declared::name)->limitedBy = why;
+      find(name)->limitedBy = why;
     ranges.setSymbol(name, {lo, hi});
   }
 }
@@ -242,6 +277,20 @@ bool Symbols::isFree(const Declared &symbol) const {
   return simplify(Dim::symbol(symbol.name)) == Dim::symbol(symbol.name);
 }
 
+bool Symbols::isConstrained(const Declared &symbol) const {
+  return llvm::any_of(llvm::concat<const Requirement>(inequalities, equalities),
+                      [&](const Requirement &known) {
+                        return llvm::is_contained((known.lhs - known.rhs).symbols(), symbol.name);
+                      });
+}
+
+void Symbols::equateRepeats() {
+  for (const Requirement &known : repeats)
+    if (const Declared &symbol = *find(*known.lhs.getSymbol());
+        symbol.isRead || isConstrained(symbol))
+      requireEqual(known.lhs, known.rhs, known.why);
+}
+
 /// Turns `past + seq <= mask length` into an equality. Exports would accept a longer mask, but that
 /// is a caller's mistake, and refusing it removes a symbol from every kernel.
 void Symbols::equateMaskLength() {
@@ -261,10 +310,10 @@ void Symbols::adoptDeclaredExpression() {
     auto isOther = [&](const std::string &name) {
       return name != symbol.name && ranges.symbols().contains(name);
     };
-    auto mentions = [&](const Requirement &known) {
-      return llvm::is_contained((known.lhs - known.rhs).symbols(), symbol.name);
+    auto isRepeated = [&](const Requirement &known) {
+      return known.lhs == Dim::symbol(symbol.name) || known.rhs == Dim::symbol(symbol.name);
     };
-    if (llvm::any_of(llvm::concat<Requirement>(inequalities, equalities), mentions))
+    if (isConstrained(symbol) || llvm::any_of(repeats, isRepeated))
       continue;
     if (value && isFree(symbol) && !value->hasOverflowed() && !value->hasCoordinates() &&
         !value->isConstant() && llvm::all_of(value->symbols(), isOther) &&
@@ -275,12 +324,15 @@ void Symbols::adoptDeclaredExpression() {
 
 bool Symbols::finishPass() {
   if (!learned)
+    equateRepeats();
+  if (!learned)
     equateMaskLength();
   if (!learned)
     adoptDeclaredExpression();
   if (learned) {
     equalities.clear();
     checks.clear();
+    repeats.clear();
   }
   return std::exchange(learned, false);
 }
@@ -308,6 +360,12 @@ void Symbols::attachTo(func::FuncOp model) const {
       add(known, graph::Relation::AtMost);
   for (const Requirement &known : equalities)
     add(known, graph::Relation::Equal);
+  for (const auto &[single, full, why] : repeats) {
+    auto distanceTo = [&](const Dim &wanted) { return max(single - wanted, wanted - single); };
+    add({min(distanceTo(1), distanceTo(full)), 0,
+         fmt::format("{}, so {} must be 1 or {}", why, single, full)},
+        graph::Relation::Equal);
+  }
   graph::setRequirements(model, requirements);
 }
 

@@ -17,6 +17,8 @@ public:
   /// Introduces a dimension of an input. `endsMask` says that it is the last axis of an integer or
   /// boolean input.
   void declare(llvm::StringRef name, Interval range, bool endsMask = false);
+  /// Says that the file states this name for an extent of an output.
+  void noteOutputExtent(llvm::StringRef name);
   /// Refuses a name that was not declared.
   void apply(llvm::ArrayRef<DimSetting> settings);
 
@@ -34,6 +36,14 @@ public:
   /// which case it is now required.
   bool assumeAtMost(const Dim &a, const Dim &b, const std::string &why);
 
+  /// Whether `extent`, which is broadcast against `other`, stays free to be either that or 1. That
+  /// is for one of two plain symbols, and lasts only if the graph neither reads it nor needs
+  /// anything else of it. Otherwise the two become one, which keeps the shapes of a large model
+  /// simple.
+  bool allowRepeat(const Dim &extent, const Dim &other, const std::string &why);
+  /// Says that the graph computes with the value of `dim`.
+  void noteRead(const Dim &dim);
+
   /// Ends a pass, and tells whether another is needed.
   bool finishPass();
 
@@ -47,6 +57,7 @@ private:
     std::optional<Interval> setting;
     /// Why the upper end is lower than it was at first.
     std::string limitedBy;
+    bool isOutputExtent = false, isRead = false;
   };
   struct Requirement {
     Dim lhs, rhs;
@@ -60,6 +71,9 @@ private:
   bool solve(const Dim &zero, const std::string &why);
   void substitute(const Declared &symbol, const Dim &value, const std::string &why);
   bool isFree(const Declared &symbol) const;
+  Declared *find(llvm::StringRef name);
+  bool isConstrained(const Declared &symbol) const;
+  void equateRepeats();
   void equateMaskLength();
   void adoptDeclaredExpression();
 
@@ -67,6 +81,8 @@ private:
   Ranges ranges;
   std::map<std::string, Dim, std::less<>> substitutions;
   std::vector<Requirement> inequalities, equalities, checks;
+  /// In each, the left side is a symbol that must be 1 or the right side.
+  std::vector<Requirement> repeats;
   bool learned = false;
 };
 

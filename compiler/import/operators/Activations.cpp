@@ -52,6 +52,12 @@ void importGelu(Node &n) {
   });
 }
 
+void importGeGlu(Node &n) {
+  Value gate = n.input(0, Floats);
+  Value other = n.conform(n.inputLike(1, gate), shapeOf(gate), "the inputs must have one shape");
+  n.emit(n.apply("Mul", {n.apply("Gelu", gate, n.pick("approximate")), other}));
+}
+
 void importSelu(Node &n) {
   double alpha = n.real("alpha", 1.6732632423543772), gamma = n.real("gamma", 1.0507009873554805);
   activate(n, [&](Expr x) { return elu(x, alpha) * gamma; });
@@ -88,6 +94,7 @@ OperatorTable getActivationOperators() {
       {"Celu", 1, [](Node &n) { activate(n, celu, 1); }, "alpha"},
       {"Dropout", 3, importDropout, "ratio seed", "Not in training mode."},
       {"Elu", 1, [](Node &n) { activate(n, elu, 1); }, "alpha"},
+      {"GeGLU", 2, importGeGlu, "approximate"},
       {"Gelu", 1, importGelu, "approximate"},
       {"HardSigmoid", 1, importHardSigmoid, "alpha beta"},
       {"HardSwish", 1, importUnary<hardSwish, Floats>},

@@ -47,7 +47,9 @@ void importMod(Node &n) {
     Expr rest = a % b;
     if (likeC)
       return rest;
-    return select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+    Expr floored = select(~equal(rest, 0) & ((rest < 0) ^ (b < 0)), rest + b, rest);
+    // A zero has the divisor's sign too.
+    return a.isFloat() ? floored.apply<math::CopySignOp>(b) : floored;
   });
 }
 
@@ -121,8 +123,10 @@ OperatorTable getArithmeticOperators() {
       {"Div", 2, [](Node &n) { emitDivision(n, std::divides()); }},
       {"Erf", 1, importMath<math::ErfOp>},
       {"Exp", 1, importMath<math::ExpOp>},
+      {"Expm1", 1, importMath<math::ExpM1Op>},
       {"Floor", 1, importMath<math::FloorOp>},
       {"Log", 1, importMath<math::LogOp>},
+      {"Log1p", 1, importMath<math::Log1pOp>},
       {"Max", anyNumber, importVariadic<[](Expr a, Expr b) { return maximum(a, b); }>},
       {"Mean", anyNumber, importMean},
       {"Min", anyNumber, importVariadic<[](Expr a, Expr b) { return minimum(a, b); }>},

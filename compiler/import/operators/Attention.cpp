@@ -2,6 +2,7 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "support/HostTensor.h"
 
 #include <cmath>
 
@@ -45,7 +46,7 @@ public:
     stages[0] =
         scale(n.matmul(q, n.transpose(repeatHeads(k), {0, 1, 3, 2}), wideTypeOf(q)), shapeOf(q)[3]);
     stages[1] = softcap(stages[0]);
-    stages[2] = maskPadding(maskFuture(applyMask(stages[1])));
+    stages[2] = maskPadding(maskDistant(applyMask(stages[1])));
     // A row with no live key must be zeros, while a NaN among the scores must stay one.
     stages[3] = n.map({n.softmax(stages[2], 3, type), n.reduce(ReduceKind::Max, stages[2], 3)},
                       [](Expr p, Expr top) { return select(equal(top, -INFINITY), 0, p); });
@@ -97,9 +98,14 @@ private:
     if (!isBool && wideTypeOf(mask) != elementTypeOf(scores))
       mask = n.cast(mask, elementTypeOf(scores));
     // A mask that is too short masks the remaining keys. A dynamic one is taken to be whole, unless
-    // it belongs to a cache of fixed capacity.
+    // it belongs to a cache of fixed capacity or, from opset 24, the number of keys is fixed.
     Dim length = shapeOf(mask).back();
-    if (length != 1 && (n.hasInput(ValidLengths) || n.provablyAtMost(length + 1, shape[3]))) {
+    bool mayBeShort = n.hasInput(ValidLengths) || n.provablyAtMost(length + 1, shape[3]);
+    if (!mayBeShort && n.opset >= 24 && !length.isConstant() && shape[3].getConstant() > 1) {
+      n.requireAtMost(2, length, "a dynamic mask of one key could be padded or broadcast");
+      mayBeShort = true;
+    }
+    if (length != 1 && mayBeShort) {
       n.requireAtMost(length, shape[3], "the mask must not be longer than the keys");
       mask = n.pad(mask, rankOf(mask) - 1, 0, shape[3] - length,
                    n.fill({}, elementTypeOf(mask), isBool ? 0 : -INFINITY));
@@ -114,15 +120,34 @@ private:
     return n.padRank(n.cast(lengths, n.i64()), 4);
   }
 
-  /// The diagonal starts after the keys that came before the queries.
-  Value maskFuture(Value scores) {
-    if (!n.flag("is_causal"))
+  /// Keeps the keys from `left` before each query's position to `right` after it. The queries'
+  /// positions start after the keys that came before them.
+  Value maskDistant(Value scores) {
+    std::optional<double> left = getWindow("left_window_size");
+    std::optional<double> right = n.flag("is_causal") ? 0 : getWindow("right_window_size");
+    if (!left && !right)
       return scores;
     Value offset = n.extent(n.hasInput(PastKey) ? shapeOf(n.input(PastKey))[2] : 0);
     if (!n.hasInput(PastKey) && n.hasInput(ValidLengths))
       offset = n.map({getValidLengths(), n.extent(shape[2])}, std::minus());
-    return keepWhere(scores, n.map(n.boolean(), {n.iota(shape, 2), n.iota(shape, 3), offset},
-                                   [](Expr i, Expr j, Expr before) { return j <= i + before; }));
+    auto keep = [&](auto isLive) {
+      scores = keepWhere(scores,
+                         n.map(n.boolean(), {n.iota(shape, 2), n.iota(shape, 3), offset},
+                               [&](Expr i, Expr j, Expr before) { return isLive(j, i + before); }));
+    };
+    if (right)
+      keep([&](Expr key, Expr query) { return key <= (*right == 0 ? query : query + *right); });
+    if (left)
+      keep([&](Expr key, Expr query) { return key >= query - *left; });
+    return scores;
+  }
+
+  /// Nothing for a side without a bound.
+  std::optional<double> getWindow(StringRef attribute) {
+    int64_t size = n.integer(attribute, -1);
+    if (size < -1)
+      n.fail("{} cannot be {}", attribute.str(), size);
+    return size < 0 || size > maxElementCount ? std::nullopt : std::optional<double>(size);
   }
 
   Value isValid(ArrayRef<Dim> along, int64_t axis) {
@@ -188,7 +213,8 @@ void importRotaryEmbedding(Node &n) {
 OperatorTable getAttentionOperators() {
   static const Operator table[] = {
       {"Attention", 7, [](Node &n) { Attention(n).import(); },
-       "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+       "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
+       "right_window_size scale softcap softmax_precision",
        "The softmax is never less precise than f32. A mask whose last extent is 1 is broadcast, "
        "not padded."},
       {"RotaryEmbedding", 4, importRotaryEmbedding, "interleaved num_heads rotary_embedding_dim"},

@@ -2,6 +2,7 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "dialects/graph/Constants.h"
 
 using namespace mlir;
 
@@ -17,11 +18,13 @@ void importComparison(Node &n) {
 void importBitShift(Node &n) {
   bool left = n.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   Value x = n.input(0, Integers);
-  if (!elementTypeOf(x).isUnsignedInteger())
-    n.fail("input 0 must hold unsigned integers, not {}", nameOf(elementTypeOf(x)));
   unsigned width = elementTypeOf(x).getIntOrFloatBitWidth();
   n.emit(n.map({x, n.inputLike(1, x)}, [&](Expr a, Expr by) {
-    return select(by < width, left ? a.apply<arith::ShLIOp>(by) : a.apply<arith::ShRUIOp>(by), 0);
+    if (elementTypeOf(x).isUnsignedInteger())
+      return select(by < width, left ? a.apply<arith::ShLIOp>(by) : a.apply<arith::ShRUIOp>(by), 0);
+    Expr fits = (by >= 0) & (by < width);
+    return left ? select(fits, a.apply<arith::ShLIOp>(by), 0)
+                : a.apply<arith::ShRSIOp>(select(fits, by, width - 1));
   }));
 }
 
@@ -56,6 +59,25 @@ void emitCast(Node &n, Type to) {
 
 void importCast(Node &n) { emitCast(n, n.getElementType(n.get<int64_t>("to"))); }
 
+void importBitCast(Node &n) {
+  Value x = n.input(0);
+  Type from = elementTypeOf(x), to = n.getElementType(n.get<int64_t>("to"));
+  unsigned bits = graph::getStorageBits(from);
+  if (graph::getStorageBits(to) != bits)
+    n.fail("{} and {} must be equally wide", nameOf(from), nameOf(to));
+  if (from == to || (from.isInteger() && to.isInteger()))
+    return n.emit(n.cast(x, to));
+  if (auto constant = x.getDefiningOp<graph::ConstantOp>(); constant && !to.isInteger(1))
+    return n.emit(n.reinterpret(constant, shapeOf(x), to));
+  // Narrower floats are computed as f32, which would change the bits of a NaN.
+  if (bits < 32)
+    n.fail("only an initializer can be read as {} when it is {}", nameOf(to), nameOf(from));
+  Type word = bits == 32 ? n.i32() : n.i64();
+  n.emit(n.map(to, {x}, [&](Expr a) {
+    return a.isFloat() ? a.bitcast(word).cast(to) : a.cast(word).bitcast(to);
+  }));
+}
+
 void importCastLike(Node &n) { emitCast(n, elementTypeOf(n.input(1))); }
 
 } // namespace
@@ -63,6 +85,7 @@ void importCastLike(Node &n) { emitCast(n, elementTypeOf(n.input(1))); }
 OperatorTable getLogicOperators() {
   static const Operator table[] = {
       {"And", 2, importBinary<std::bit_and<>{}, Bools>},
+      {"BitCast", 1, importBitCast, "to", "Floats of under 32 bits only for an initializer."},
       {"BitShift", 2, importBitShift, "direction"},
       {"BitwiseAnd", 2, importBinary<std::bit_and<>{}, Integers>},
       {"BitwiseNot", 1, importUnary<std::bit_not<>{}, Integers>},

@@ -118,6 +118,31 @@ void importLpNormalization(Node &n) {
   }));
 }
 
+void importLrn(Node &n) {
+  Value x = n.input(0, Floats, 2);
+  int64_t size = n.count("size");
+  double factor = n.real("alpha", 1e-4) / double(size), beta = n.real("beta", 0.75);
+  double bias = n.real("bias", 1);
+  Value padded = n.pad(x, 1, (size - 1) / 2, size / 2, n.fill({}, elementTypeOf(x), 0));
+  Dims windows{shapeOf(x)[1], size};
+  Value near = n.take(padded, 1, n.map({n.iota(windows, 0), n.iota(windows, 1)}, std::plus()));
+  Value squares = n.map(wideTypeOf(x), {near}, [](Expr a) { return a * a; });
+  n.emit(n.map({x, n.squeeze(n.reduce(ReduceKind::Sum, squares, 2), 2)}, [&](Expr a, Expr sum) {
+    return a / (sum * factor + bias).apply<math::PowFOp>(beta);
+  }));
+}
+
+/// Before opset 29, the standard's function takes a difference of squares, which can cancel.
+void importMeanVarianceNormalization(Node &n) {
+  Value x = n.input(0, Floats), axes = n.extents(graph::toDims(n.integers("axes", {0, 2, 3})));
+  double epsilon = n.real("epsilon", 1e-9);
+  Value wide = n.store(x, wideTypeOf(x));
+  Value centred = n.map({wide, n.apply("ReduceMean", {wide, axes})}, std::minus());
+  Value variance = n.apply("ReduceMean", {n.map({centred}, [](Expr a) { return a * a; }), axes});
+  n.emit(n.map(elementTypeOf(x), {centred, variance},
+               [&](Expr a, Expr square) { return a / (sqrt(square) + epsilon); }));
+}
+
 } // namespace
 
 OperatorTable getNormalizationOperators() {
@@ -126,9 +151,11 @@ OperatorTable getNormalizationOperators() {
        "Not in training mode."},
       {"GroupNormalization", 3, importGroupNormalization, "epsilon num_groups stash_type"},
       {"InstanceNormalization", 3, importInstanceNormalization, "epsilon"},
+      {"LRN", 1, importLrn, "alpha beta bias size"},
       {"LayerNormalization", 3, importLayerNormalization, "axis epsilon stash_type"},
       {"LogSoftmax", 1, importLogSoftmax, "axis"},
       {"LpNormalization", 1, importLpNormalization, "axis p"},
+      {"MeanVarianceNormalization", 1, importMeanVarianceNormalization, "axes epsilon"},
       {"RMSNormalization", 2, importRMSNormalization, "axis epsilon stash_type"},
       {"Softmax", 1, importSoftmax, "axis"},
   };

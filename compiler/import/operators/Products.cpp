@@ -1,4 +1,4 @@
-// MatMul, Gemm and Einsum.
+// MatMul, Gemm, GroupedMatMul and Einsum.
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
@@ -14,11 +14,11 @@ void importMatMul(Node &n) {
 }
 
 void importGemm(Node &n) {
-  auto operand = [&](size_t index, StringRef transposed) {
-    Value x = n.input(index, Numbers, 2, 2);
-    return n.flag(transposed) ? n.transpose(x, {1, 0}) : x;
+  auto orient = [&](Value x, StringRef transposed) {
+    return n.flag(transposed) && rankOf(x) > 1 ? n.moveAxis(x, rankOf(x) - 1, rankOf(x) - 2) : x;
   };
-  Value a = operand(0, "transA"), b = operand(1, "transB");
+  Value a = orient(n.input(0, Numbers, 1), "transA");
+  Value b = orient(n.input(1, Numbers, 2, 2), "transB");
   Type type = elementTypeOf(a);
   double alpha = n.real("alpha", 1), beta = n.hasInput(2) ? n.real("beta", 1) : 0;
   auto isInteger = [](double x) { return x == std::floor(x) && std::abs(x) < 0x1p63; };
@@ -33,6 +33,27 @@ void importGemm(Node &n) {
   else if (alpha != 1)
     y = n.map(type, {y}, [&](Expr ab) { return ab * alpha; });
   n.emit(y);
+}
+
+void importGroupedMatMul(Node &n) {
+  Value x = n.input(0, Floats, 2, 2), weights = n.input(1, Floats, 3, 3);
+  n.requireSameType(x, weights);
+  // `[groups, columns, depth]`
+  weights = n.conform(n.flag("transB") ? weights : n.moveAxis(weights, 2, 1), 2, shapeOf(x)[1],
+                      "the inner dimensions must agree");
+  Dim groups = shapeOf(weights)[0];
+  Value chosen =
+      n.conform(n.input(2, Indices, 2, 2), 0, shapeOf(x)[0], "each row needs its groups");
+  chosen = n.checkOnDevice(chosen, 0, groups - 1, fmt::format(", but there are {} groups", groups));
+  Value terms = n.map(wideTypeOf(x), {n.reshapeAxes(x, 1, 1, {1, 1}), n.take(weights, 0, chosen)},
+                      std::multiplies());
+  Value y = n.squeeze(n.reduce(ReduceKind::Sum, terms, 3), 3);
+  if (n.hasInput(3)) {
+    Value bias =
+        n.conform(n.inputLike(3, x), shapeOf(weights).drop_back(), "each group needs its bias");
+    y = n.map({y, n.take(bias, 0, chosen)}, std::plus());
+  }
+  n.emit(n.store(y, elementTypeOf(x)));
 }
 
 /// A tensor with a letter for each axis. The axes of an ellipsis get small numbers, with the last
@@ -174,6 +195,8 @@ OperatorTable getProductOperators() {
       {"Einsum", anyNumber, [](Node &n) { n.emit(Einsum(n).build()); }, "equation",
        "Operands are contracted from left to right."},
       {"Gemm", 3, importGemm, "alpha beta transA transB"},
+      {"GroupedMatMul", 4, importGroupedMatMul, "transB",
+       "Each row reads its own matrices, without tensor cores."},
       {"MatMul", 2, importMatMul, "", "Integers and f64 do not use tensor cores."},
   };
   return table;

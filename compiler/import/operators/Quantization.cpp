@@ -1,5 +1,7 @@
-// QuantizeLinear, DequantizeLinear and onnxruntime's MatMulNBits. They become plain maps, in which
-// fusion finds the factors of quantised products.
+// QuantizeLinear, DequantizeLinear and onnxruntime's operators on blocks of codes. They become
+// plain maps, in which fusion finds the factors of quantised products.
+
+#include "compiler/import/operators/Quantization.h"
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
@@ -87,16 +89,13 @@ void importQuantize(Node &n) {
   Value scales = spread(n, scalesOf(n), x);
   Value zeros = n.hasInput(2) ? spread(n, n.input(2), x) : n.fill({}, f32, 0);
   CodeRounding rounding{.saturates = n.flag("saturate", true)};
-  double largest = graph::getLargestCode(code), least = code.isUnsignedInteger() ? 0 : -largest - 1;
   Type precision = n.flag("precision") ? n.getElementType(n.get<int64_t>("precision")) : f32;
   if (!isa<Float16Type, BFloat16Type, Float32Type>(precision))
     n.fail("the precision must be f16, bf16 or f32, not {}", nameOf(precision));
   n.emit(n.map(code, {x, scales, zeros}, [&](Expr value, Expr by, Expr zero) {
     Expr quotient = (value.cast(precision) / by.cast(precision)).cast(precision);
-    if (isa<FloatType>(code))
-      return (quotient + zero).cast(code, rounding);
-    Expr whole = quotient.apply<math::RoundEvenOp>() + zero.cast(f32);
-    return whole.apply<arith::MaxNumFOp>(least).apply<arith::MinNumFOp>(largest);
+    return isa<FloatType>(code) ? (quotient + zero).cast(code, rounding)
+                                : roundToIntegerCode(quotient, zero, code);
   }));
 }
 
@@ -117,6 +116,8 @@ void importMatMulNBits(Node &n) {
   Value a = n.input(0, Floats, 1);
   if (elementTypeOf(a).isF64())
     n.fail("input 0 must hold floats of 32 bits or fewer");
+  if (n.flag("weight_prepacked"))
+    n.fail("the weights are prepacked for onnxruntime's own kernels; export them without that");
   int64_t depth = n.get<int64_t>("K"), columns = n.get<int64_t>("N");
   int64_t bits = n.integer("bits", 4), block = n.get<int64_t>("block_size");
   if (bits != 4 && bits != 8)
@@ -149,15 +150,83 @@ void importMatMulNBits(Node &n) {
   n.emit(y);
 }
 
+/// The codes of `bits` bits that the bytes of each row hold, low bits first.
+Value splitBytes(Node &n, Value bytes, int64_t bits) {
+  int64_t rank = rankOf(bytes);
+  Value codes = n.map({n.unsqueeze(bytes, rank), n.iota(Dim(8 / bits), 0)}, [&](Expr byte, Expr i) {
+    return byte.apply<arith::ShRUIOp>(i.cast(n.i32()) * double(bits)) & ((1 << bits) - 1);
+  });
+  return n.mergeAxes(codes, rank - 1, rank + 1);
+}
+
+/// Only the rows that are gathered are dequantised.
+void importGatherBlockQuantized(Node &n) {
+  Value data = n.input(0, Anything, 1), scales = n.input(2, Floats, rankOf(data), rankOf(data));
+  Type code = elementTypeOf(data);
+  bool isPacked = code.isUnsignedInteger(8);
+  int64_t rank = rankOf(data), bits = isPacked ? n.integer("bits", 4) : 8;
+  int64_t axis = n.checkAxis(n.integer("gather_axis", 0), rank);
+  int64_t blocked = n.checkAxis(n.integer("quantize_axis", 1), rank);
+  if (!graph::isCode(code) || elementTypeOf(scales).isF64())
+    n.fail("there are no codes of {} with scales of {}", nameOf(code),
+           nameOf(elementTypeOf(scales)));
+  if ((bits != 2 && bits != 4 && bits != 8) || (bits < 8 && axis == rank - 1))
+    n.fail("codes must have 2, 4 or 8 bits, and not be packed along the gathered axis");
+  Dims shape(shapeOf(data));
+  shape.back() *= 8 / bits;
+  int64_t block = n.integer("block_size", 128) == 0 ? shape[blocked].getConstant().value_or(0)
+                                                    : n.count("block_size", 128);
+  if (block < 1 || shape[axis] == 0)
+    n.fail("the blocks and the gathered axis must not be empty");
+  Dims blocks = shape;
+  blocks[blocked] = n.simplify(ceilDiv(shape[blocked], block));
+
+  Value count = n.extent(shape[axis]);
+  Value rows = n.map({n.cast(n.input(1, Indices), n.i64()), count},
+                     [](Expr row, Expr size) { return select(row < 0, row + size, row); });
+  auto gatherParameter = [&](Value parameter, int64_t width) {
+    Dims stored = blocks;
+    stored.back() = ceilDiv(stored.back(), 8 / width);
+    Value at =
+        axis == blocked ? n.map({rows}, [&](Expr row) { return row / double(block); }) : rows;
+    Value taken = n.take(n.broadcast(parameter, stored), axis, at);
+    if (width < 8)
+      taken = n.slice(splitBytes(n, taken, width), rankOf(taken) - 1, 0, blocks.back());
+    int64_t place = blocked < axis ? blocked : blocked + rankOf(rows) - 1;
+    return axis == blocked ? taken : spreadBlocks(n, taken, place, block, shape[blocked]);
+  };
+  Value codes = n.take(data, axis, rows);
+  Value zeros = isPacked ? n.fill({}, n.f32(), double(1 << (bits - 1))) : Value();
+  if (n.hasInput(3))
+    zeros = gatherParameter(n.inputLike(3, data), bits);
+  Value y = dequantize(n, elementTypeOf(scales), bits < 8 ? splitBytes(n, codes, bits) : codes,
+                       gatherParameter(scales, 8), zeros);
+  // Unlike Gather, this has zeros for an index out of range.
+  n.emit(n.map({y, n.padRank(rows, rankOf(y) - axis), count}, [](Expr a, Expr row, Expr size) {
+    return select((row >= 0) & (row < size), a, 0);
+  }));
+}
+
 } // namespace
+
+Expr roundToIntegerCode(Expr steps, Expr zero, Type code) {
+  double largest = graph::getLargestCode(code), least = code.isUnsignedInteger() ? 0 : -largest - 1;
+  Expr whole = steps.apply<math::RoundEvenOp>() + zero.cast(steps.getValue().getType());
+  return whole.apply<arith::MaxNumFOp>(least).apply<arith::MinNumFOp>(largest);
+}
 
 OperatorTable getQuantizationOperators() {
   static const Operator table[] = {
       {"DequantizeLinear", 3, importDequantize, "axis block_size output_dtype"},
       {"QuantizeLinear", 3, importQuantize, "axis block_size output_dtype precision saturate",
        "Divides in f32, unless a precision is stated."},
-      {"com.microsoft.MatMulNBits", 6, importMatMulNBits, "K N accuracy_level bits block_size",
-       "4 or 8 bits. The activations are never quantised."},
+      {"com.microsoft.DequantizeLinear", 3, importDequantize, "axis"},
+      {"com.microsoft.GatherBlockQuantized", 4, importGatherBlockQuantized,
+       "bits block_size gather_axis quantize_axis"},
+      {"com.microsoft.QuantizeLinear", 3, importQuantize, "axis"},
+      {"com.microsoft.MatMulNBits", 6, importMatMulNBits,
+       "K N accuracy_level bits block_size weight_prepacked",
+       "4 or 8 bits, not prepacked. The activations are never quantised."},
   };
   return table;
 }

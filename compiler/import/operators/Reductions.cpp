@@ -1,7 +1,8 @@
-// Reductions, arg-reductions and running sums.
+// Reductions, arg-reductions and scans.
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "support/HostTensor.h"
 
 using namespace mlir;
 
@@ -127,7 +128,47 @@ void importHardmax(Node &n) {
   n.emit(n.reshape(hot, shapeOf(x)));
 }
 
-void importCumSum(Node &n) {
+/// `x` along `axis` moved on by one place, with `first` in front.
+Value shift(Node &n, Value x, int64_t axis, double first) {
+  return n.slice(n.pad(x, axis, 1, 0, n.fill({}, elementTypeOf(x), first)), axis, 0,
+                 shapeOf(x)[axis]);
+}
+
+/// A way to combine floats or integers that the scan primitive lacks.
+struct Combination {
+  double identity;
+  Reducer reduce;
+  Expr (*combine)(Expr, Expr);
+};
+
+/// Scans the last axis in linear time: within short blocks by reducing each prefix, and then the
+/// blocks' totals in the same way. Each element of `x` stands for `reach` of the whole row.
+Value scanInBlocks(Node &n, Value x, const Combination &how, int64_t reach = 1) {
+  constexpr int64_t block = 16;
+  int64_t last = rankOf(x) - 1;
+  Dim extent = shapeOf(x)[last], blocks = n.simplify(ceilDiv(extent, block));
+  if (n.provablyAtMost(extent, block) || reach * block >= maxElementCount) {
+    Dims pairs{extent, extent};
+    Value prefixes = n.map({n.unsqueeze(x, last), n.iota(pairs, 0), n.iota(pairs, 1)},
+                           [&](Expr a, Expr i, Expr j) { return select(j <= i, a, how.identity); });
+    return n.squeeze(how.reduce(n, prefixes, last + 1), last + 1);
+  }
+  x = n.pad(x, last, 0, blocks * block - extent, n.fill({}, elementTypeOf(x), how.identity));
+  Value inner = scanInBlocks(n, n.reshapeAxes(x, last, last + 1, {blocks, block}), how);
+  Value totals = n.squeeze(n.slice(inner, last + 1, block - 1, 1), last + 1);
+  Value before = shift(n, scanInBlocks(n, totals, how, reach * block), last, how.identity);
+  Value whole = n.map({n.unsqueeze(before, last + 1), inner}, how.combine);
+  return n.slice(n.mergeAxes(whole, last, last + 2), last, 0, extent);
+}
+
+Value scanWith(Node &n, Value x, int64_t axis, const Combination &how) {
+  Value rows = n.moveAxis(x, axis, rankOf(x) - 1);
+  Value y = scanInBlocks(n, n.store(n.mergeAxes(rows, 0, rankOf(x) - 1), wideTypeOf(x)), how);
+  return n.moveAxis(n.reshape(n.store(y, elementTypeOf(x)), shapeOf(rows)), rankOf(x) - 1, axis);
+}
+
+template <ReduceKind Kind>
+void importCumulation(Node &n) {
   Value x = n.input(0, Numbers);
   int64_t axis = n.checkAxis(n.integerInput(1), rankOf(x));
   Dim extent = shapeOf(x)[axis];
@@ -136,8 +177,19 @@ void importCumSum(Node &n) {
   };
   Value terms = orient(x);
   if (n.flag("exclusive"))
-    terms = n.slice(n.pad(terms, axis, 1, 0, n.fill({}, elementTypeOf(x), 0)), axis, 0, extent);
-  n.emit(orient(n.scan(terms, axis)));
+    terms = shift(n, terms, axis, Kind == ReduceKind::Sum ? 0 : 1);
+  Combination product{1, plain<ReduceKind::Prod>, [](Expr a, Expr b) { return a * b; }};
+  n.emit(orient(Kind == ReduceKind::Sum ? n.scan(terms, axis) : scanWith(n, terms, axis, product)));
+}
+
+Expr logAddExp(Expr a, Expr b) {
+  Expr top = maximum(a, b);
+  return select(abs(top) < INFINITY, top + exp(-abs(a - b)).apply<math::Log1pOp>(), top);
+}
+
+void importLogCumSumExp(Node &n) {
+  Value x = n.input(0, Floats);
+  n.emit(scanWith(n, x, n.axisOf(x, 0), {-INFINITY, logSumExp, logAddExp}));
 }
 
 } // namespace
@@ -148,8 +200,10 @@ OperatorTable getReductionOperators() {
   static const Operator table[] = {
       {"ArgMax", 1, importArgReduction<ReduceKind::Max>, searches},
       {"ArgMin", 1, importArgReduction<ReduceKind::Min>, searches},
-      {"CumSum", 2, importCumSum, "exclusive reverse"},
+      {"CumProd", 2, importCumulation<ReduceKind::Prod>, "exclusive reverse"},
+      {"CumSum", 2, importCumulation<ReduceKind::Sum>, "exclusive reverse"},
       {"Hardmax", 1, importHardmax, "axis"},
+      {"LogCumSumExp", 1, importLogCumSumExp, "axis"},
       {"ReduceL1", 2, importReduction<sumOfMagnitudes>, reduces},
       {"ReduceL2", 2, importReduction<length>, reduces},
       {"ReduceLogSum", 2, importReduction<logSum>, reduces},

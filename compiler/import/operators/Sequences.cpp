@@ -1,4 +1,4 @@
-// Split, and sequences whose length is known while importing.
+// Split, and the sequences and optionals whose contents are known while importing.
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
@@ -115,6 +115,10 @@ void importConcatFromSequence(Node &n) {
 OperatorTable getSequenceOperators() {
   static const Operator table[] = {
       {"ConcatFromSequence", 1, importConcatFromSequence, "axis new_axis"},
+      {"Optional", 1, [](Node &n) { n.emit(n.hasInput(0) ? n.binding(0) : Binding()); }, "type",
+       "Neither an optional nor a sequence can be an input of the model."},
+      {"OptionalGetElement", 1, [](Node &n) { n.emit(n.binding(0)); }},
+      {"OptionalHasElement", 1, [](Node &n) { n.emit(n.fill({}, n.boolean(), n.hasInput(0))); }},
       {"SequenceAt", 2, importSequenceAt},
       {"SequenceConstruct", anyNumber, importSequenceConstruct},
       {"SequenceEmpty", 0, [](Node &n) { n.emit(Sequence()); }, "dtype"},

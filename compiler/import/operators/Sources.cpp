@@ -129,7 +129,7 @@ OperatorTable getSourceOperators() {
       {"ConstantOfShape", 1, importConstantOfShape, "value"},
       {"EyeLike", 1, importEyeLike, "dtype k"},
       {"OneHot", 3, importOneHot, "axis"},
-      {"Range", 3, importRange},
+      {"Range", 3, importRange, "stash_type"},
       {"Shape", 1, importShape, "start end"},
       {"Size", 1, importSize},
       {"Trilu", 2, importTrilu, "upper"},

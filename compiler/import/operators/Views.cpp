@@ -104,8 +104,9 @@ void importTranspose(Node &n) {
 }
 
 void importExpand(Node &n) {
-  Value x = n.input(0);
-  n.emit(n.broadcast(x, n.broadcastShapes(shapeOf(x), n.shapeInput(1))));
+  Dims shape = n.shapeInput(1);
+  Value x = n.repeatIfSingle(n.input(0), shape);
+  n.emit(n.broadcast(x, n.broadcastShapes(shapeOf(x), shape)));
 }
 
 void importTile(Node &n) {
@@ -174,14 +175,33 @@ Bound placeBound(Node &n, Dim bound, const Dim &extent, const Dim &low, const Di
   return placed;
 }
 
+/// The length of `x[start:end]`, if that only leaves out elements at the ends of a dynamic axis. It
+/// is dynamic in any case, so nothing would be gained by assuming that the axis is not empty.
+std::optional<Dim> getTrimmedLength(Node &n, const Dim &extent, const Dim &start, const Dim &end) {
+  int64_t from = start.getConstant().value_or(-1), to = end.getConstant().value_or(0);
+  if (extent.isConstant() || from < 0 || from >= INT32_MAX || to <= -INT32_MAX ||
+      (to >= 0 && to < INT32_MAX))
+    return std::nullopt;
+  Dim stop = to < 0 ? extent + to : placeBound(n, end, extent, 0, extent).clamped;
+  return n.simplify(max(stop - from, 0));
+}
+
 Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end, int64_t step) {
   Dim extent = shapeOf(x)[axis];
   if (step == 0 || step == INT64_MIN)
     n.fail("a step cannot be {}", step);
   if (extent == 0)
     return x;
+  auto take = [&](const Dim &first, const Dim &span) {
+    Dim count = n.simplify(ceilDiv(span, std::abs(step)));
+    return n.slice(x, axis, count == 0 ? 0 : first, count, step);
+  };
+  if (auto length = step > 0 ? getTrimmedLength(n, extent, start, end) : std::nullopt)
+    return take(start, *length);
+  if (step < 0 && start == -1 && end.getConstant().value_or(0) <= -maxElementCount - 1)
+    return take(extent - 1, extent);
   if (step < 0)
-    n.requireAtMost(1, extent, "a reversed axis must not be empty");
+    n.requireAtMost(1, extent, "a partly reversed axis must not be empty");
   Dim high = step > 0 ? extent : extent - 1;
   Bound from = placeBound(n, start, extent, 0, high);
   Bound to = placeBound(n, end, extent, step > 0 ? 0 : -1, high);
@@ -190,9 +210,7 @@ Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end
   Dim distance = step > 0 ? to.unraised - first : first - to.unlowered;
   if (step > 0 && from.unraised != from.clamped)
     distance = n.simplify(min(to.unraised - from.unraised, to.unraised));
-  Dim span = -smaller(n, -distance, 0);
-  Dim count = n.simplify(ceilDiv(span, std::abs(step)));
-  return n.slice(x, axis, count == 0 ? 0 : first, count, step);
+  return take(first, -smaller(n, -distance, 0));
 }
 
 void importSlice(Node &n) {
@@ -253,6 +271,37 @@ void importPad(Node &n) {
   n.emit(x);
 }
 
+void importCenterCropPad(Node &n) {
+  Value x = n.input(0);
+  Dims shape = n.shapeInput(1);
+  Extents axes = n.checkAxes(n.integers("axes", llvm::to_vector(llvm::seq(rankOf(x)))), rankOf(x));
+  if (shape.size() != axes.size())
+    n.fail("there are {} extents for {} axes", shape.size(), axes.size());
+  for (auto [axis, wanted] : llvm::zip(axes, shape)) {
+    Dim missing = n.simplify(max(wanted - shapeOf(x)[axis], 0));
+    Dim excess = n.simplify(max(shapeOf(x)[axis] - wanted, 0));
+    Dim before = floorDiv(missing, 2);
+    x = n.pad(x, axis, before, missing - before, n.fill({}, elementTypeOf(x), 0));
+    x = n.slice(x, axis, floorDiv(excess, 2), wanted);
+  }
+  n.emit(x);
+}
+
+void importReverseSequence(Node &n) {
+  Value x = n.input(0, Anything, 2);
+  Extents axes = n.checkAxes({n.integer("batch_axis", 1), n.integer("time_axis", 0)}, 2);
+  int64_t batch = axes[0], time = axes[1];
+  Dim steps = shapeOf(x)[time];
+  Value lengths = n.conform(n.input(1, Indices), shapeOf(x)[batch], "each sample needs a length");
+  lengths = n.checkOnDevice(lengths, 0, steps, fmt::format(", but there are {} steps", steps));
+  Value positions =
+      n.map({n.iota(shapeOf(x), time), n.padRank(lengths, rankOf(x) - batch)},
+            [](Expr step, Expr length) { return select(step < length, length - 1 - step, step); });
+  n.emit(n.gather(x, shapeOf(x), llvm::map_to_vector(llvm::seq(rankOf(x)), [&](int64_t axis) {
+                    return Subscript{axis == time ? positions : Value(), axis};
+                  })));
+}
+
 Dim getBlockSize(Node &n) {
   Dim size = n.get<int64_t>("blocksize");
   n.requireAtMost(1, size, "the block size must be positive");
@@ -274,13 +323,16 @@ void importSpaceToDepth(Node &n) {
   Dim block = getBlockSize(n);
   auto blocks = [&](int axis) { return n.divide(shapeOf(x)[axis], block, "blocks must be whole"); };
   Value tiled = n.reshapeAxes(x, 2, 4, {blocks(2), block, blocks(3), block});
-  n.emit(n.mergeAxes(n.transpose(tiled, {0, 3, 5, 1, 2, 4}), 1, 4));
+  tiled = n.choice("mode", {"DCR", "CRD"}) == "DCR" ? n.transpose(tiled, {0, 3, 5, 1, 2, 4})
+                                                    : n.transpose(tiled, {0, 1, 3, 5, 2, 4});
+  n.emit(n.mergeAxes(tiled, 1, 4));
 }
 
 } // namespace
 
 OperatorTable getViewOperators() {
   static const Operator table[] = {
+      {"CenterCropPad", 2, importCenterCropPad, "axes"},
       {"Concat", anyNumber, importConcat, "axis"},
       {"DepthToSpace", 1, importDepthToSpace, "blocksize mode"},
       {"Expand", 2, importExpand},
@@ -289,9 +341,10 @@ OperatorTable getViewOperators() {
       {"Pad", 4, importPad, "mode"},
       {"Reshape", 2, importReshape, "allowzero",
        "Without allowzero, a run is refused if a dynamic 0 would copy another extent."},
+      {"ReverseSequence", 2, importReverseSequence, "batch_axis time_axis"},
       {"Slice", 5, importSlice, "",
-       "Steps are constant, and a reversed dynamic axis is not empty."},
-      {"SpaceToDepth", 1, importSpaceToDepth, "blocksize"},
+       "Steps are constant, and a dynamic axis that is partly reversed is not empty."},
+      {"SpaceToDepth", 1, importSpaceToDepth, "blocksize mode"},
       {"Squeeze", 2, importSqueeze, "axes", "With no axes, dynamic extents must exceed 1."},
       {"Tile", 2, importTile},
       {"Transpose", 1, importTranspose, "perm"},

@@ -1,8 +1,6 @@
 # RUN: %pytest %s
 """ONNX's own test cases, for every operator of the registry. They have static shapes."""
 
-import importlib
-import pkgutil
 import re
 import subprocess
 import warnings
@@ -10,19 +8,24 @@ import warnings
 import numpy as np
 import onnx
 import pytest
-from onnx.backend.test.case import node as node_cases
+from onnx.backend.test.case.node import collect_testcases
 from onnx_text import save
 from oracle import assert_close, evaluate
 
 # The inputs that decide shapes must be known while importing, so they become initializers.
-SHAPING = {"ConstantOfShape": [0], "If": [0], "Range": [0, 1, 2], "Dropout": [2], "Pad": [1, 3]}
-SHAPING |= {"Resize": [1, 2, 3], "Slice": [1, 2, 3, 4]}
-SHAPED_BY_SECOND = "Reduce.*|CumSum|Expand|OneHot|Reshape|Split.*|Squeeze|Tile|Unsqueeze"
+SHAPING = {
+    "ConstantOfShape|If|.*Window": [0],
+    "Range": [0, 1, 2],
+    "Dropout": [2],
+    "Pad|STFT": [1, 3],
+}
+SHAPING |= {"Resize": [1, 2, 3], "Slice": [1, 2, 3, 4], "Col2Im|DFT": [1, 2]}
+SHAPING["MelWeightMatrix"] = [0, 1, 2, 3, 4]
+SHAPING["Reduce.*|Cum.*|Expand|OneHot|Reshape|Split.*|Squeeze|Tile|Unsqueeze|Unpack"] = [1]
+SHAPING["AffineGrid|CenterCropPad|TopK|Upsample"] = [1]
 
-BEYOND_OPSET_24 = (
-    "attention.*window|bitshift.*_int|gemm_(linear|high)|scatter.*mean|_(dcr|crd)_mode"
-)
 DOCUMENTED_LIMITS = "training|maxpool.*(uint8|argmax)|antialias|tf_crop|not_(larger|smaller)"
+DOCUMENTED_LIMITS += "|scatter.*mean"
 # This has no pads, yet its expected values count what ceil_mode adds as such. onnxruntime does not.
 DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # These cast floats that the integer type cannot hold, which ONNX leaves undefined.
@@ -42,14 +45,11 @@ def as_npy_holds_it(value):
 
 def collect():
     table = subprocess.check_output(["warpsmith-opt", "/dev/null", "--print-operators"], text=True)
-    operators = {"If", *re.findall(r"\b[A-Z]\w+", table)}
-    names = {name.lower() for name in operators} | {"batchnorm", "instancenorm"}
+    operators = {"If", *re.findall(r"\b[A-Z]\w+", table.split("### Refused")[0])}
     with warnings.catch_warnings(action="ignore"):
-        for module in pkgutil.iter_modules(node_cases.__path__):
-            if module.name.replace("_", "") in names:
-                importlib.import_module(f"{node_cases.__name__}.{module.name}")
-    for case in node_cases._NodeTestCases:
-        skipped = f"expanded|{BEYOND_OPSET_24}|{DOCUMENTED_LIMITS}|{DISPUTED}|{UNDEFINED}"
+        cases = collect_testcases()
+    for case in cases:
+        skipped = f"expanded|{DOCUMENTED_LIMITS}|{DISPUTED}|{UNDEFINED}"
         if re.search(skipped, case.name):
             continue
         inputs, outputs = (
@@ -57,7 +57,8 @@ def collect():
             for side in case.data_sets[0]
         )
         known = all(node.op_type in operators for node in case.model.graph.node)
-        if known and all(is_plain(value) for value in inputs + outputs):
+        are_tensors = all(value.type.HasField("tensor_type") for value in case.model.graph.input)
+        if known and are_tensors and all(is_plain(value) for value in inputs + outputs):
             yield pytest.param(case.model, inputs, outputs, id=case.name)
 
 
@@ -65,14 +66,13 @@ CASES = list(collect())
 
 
 def test_the_cases_were_found():
-    assert len(CASES) > 700
+    assert len(CASES) > 1200
 
 
 @pytest.mark.parametrize(("model", "inputs", "expected"), CASES)
 def test_case(model, inputs, expected, tmp_path):
-    model.opset_import[0].version = min(max(model.opset_import[0].version, 11), 24)
     node = model.graph.node[0]
-    shaping = SHAPING.get(node.op_type, [1] if re.fullmatch(SHAPED_BY_SECOND, node.op_type) else [])
+    shaping = next((v for ops, v in SHAPING.items() if re.fullmatch(ops, node.op_type)), [])
     fed = []
     for declared, value in zip(model.graph.input, inputs, strict=True):
         if declared.name in [name for i, name in enumerate(node.input) if i in shaping]:

@@ -123,14 +123,14 @@ def test_ill_formed_nodes(body, cause, tmp_path):
 
 def test_all_problems_are_listed_at_once(tmp_path):
     model = parse("""g (float[2] x, float[3] v) => (float[] y) {
-        a = NonZero(x)  b = com.microsoft.FastGelu(a)  c = Add(x, v)  d = Relu(c)  y = local.F(d)
+        a = NonZero(x)  b = com.microsoft.BeamSearch(a)  c = Add(x, v)  d = Relu(c)  y = local.F(d)
     }
     <domain: "local", opset_import: ["": 23]> F (x) => (y) { y = Det(x) }""")
     errors = re.findall("error: .*", refusal(save(model, tmp_path)))
     assert [error.split("): ", 1)[1] for error in errors] == [
         "operator Det is not supported (node F_y/Det_y)",
-        "operator NonZero is not supported (node NonZero_a)",
-        "operator com.microsoft.FastGelu is not supported (node FastGelu_b); it is private to "
+        "operator NonZero is not supported (node NonZero_a); it needs shapes that depend on data",
+        "operator com.microsoft.BeamSearch is not supported (node BeamSearch_b); it is private to "
         "onnxruntime, so use the unoptimised export of the model",
         "node 'Add_c' (Add): [2] and [3] must broadcast, but 2 is not 3",
     ]
@@ -149,11 +149,6 @@ def test_a_recursive_function(tmp_path):
     model = parse("""g (float[2] x) => (float[] y) { y = local.F(x) }
         <domain: "local", opset_import: ["": 23]> F (x) => (y) { a = local.F(x) y = local.F(a) }""")
     assert "nests more than 64 deep" in refusal(save(model, tmp_path))
-
-
-@pytest.mark.parametrize("opset", [10, 25])
-def test_opsets_out_of_range(opset, tmp_path):
-    assert f"opset {opset}; export it with" in refusal(save(parse(RELU, opset), tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,397 @@
+// onnxruntime's attention operators, spelled with ONNX's Attention and RotaryEmbedding. Tensors of
+// heads are `[batch, heads, length, size]`.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+/// From `[batch, length, heads * size]`.
+Value splitHeads(Node &n, Value x, int64_t heads) {
+  Dim size = n.divide(shapeOf(x)[2], heads, "the heads must divide the hidden size");
+  return n.moveAxis(n.reshapeAxes(x, 2, 3, {heads, size}), 2, 1);
+}
+
+Value joinHeads(Node &n, Value x) { return n.mergeAxes(n.moveAxis(x, 1, 2), 2, 4); }
+
+/// Cuts the last axis into the parts for queries, keys and values.
+std::array<Value, 3> splitPacked(Node &n, Value x, const Dim &q, const Dim &k, const Dim &v) {
+  int64_t last = rankOf(x) - 1;
+  x = n.conform(x, last, q + k + v, "queries, keys and values must fill the last axis");
+  return {n.slice(x, last, 0, q), n.slice(x, last, q, k), n.slice(x, last, q + k, v)};
+}
+
+void refuseFlags(Node &n, ArrayRef<StringRef> attributes) {
+  for (StringRef attribute : attributes)
+    if (n.flag(attribute))
+      n.fail("attribute '{}' must be 0", attribute.str());
+}
+
+/// onnxruntime reads a scale of 0 as the default.
+onnx::Attributes getScale(Node &n) {
+  return n.real("scale", 0) == 0 ? onnx::Attributes() : n.pick("scale");
+}
+
+Value rotate(Node &n, Value x, Value cosines, Value sines, Value positions, bool interleaved) {
+  if (rankOf(cosines) != 2 || !shapeOf(cosines)[1].isConstant())
+    n.fail("the cosines must be a matrix of constant width, not {}",
+           graph::toString(shapeOf(cosines)));
+  return n.apply("RotaryEmbedding", {x, cosines, sines, positions},
+                 {{"interleaved", int64_t{interleaved}},
+                  {"rotary_embedding_dim", 2 * shapeOf(cosines)[1].constantTerm()}});
+}
+
+/// `[batch, length]` or `[1, length]`, from a start for each sample or one for all.
+Value countFrom(Node &n, Value starts, const Dim &length) {
+  starts = n.unsqueeze(n.mergeAxes(n.cast(starts, n.i64()), 0, rankOf(starts)), 1);
+  return n.map({starts, n.iota(length, 0)}, std::plus());
+}
+
+void importRotaryEmbedding(Node &n) {
+  refuseFlags(n, {"is_packed_batching"});
+  if (n.real("scale", 1) != 1)
+    n.fail("attribute 'scale' must be 1");
+  Value input = n.input(0, Floats, 3, 4), x = input, cosines = n.input(2, Floats, 2, 2);
+  Dim rotated = 2 * shapeOf(cosines)[1];
+  if (rankOf(x) == 3) {
+    Dim heads = n.flag("num_heads") ? n.count("num_heads")
+                                    : n.divide(shapeOf(x)[2], rotated, "the heads must be whole");
+    x = splitHeads(n, x, heads.getConstant().value_or(0));
+  }
+  n.requireEqual(rotated,
+                 n.flag("rotary_embedding_dim") ? n.count("rotary_embedding_dim") : shapeOf(x)[3],
+                 "the tables need a column for each rotated pair");
+  Value positions = n.input(1, Indices, 0, 2);
+  if (rankOf(positions) < 2)
+    positions = countFrom(n, n.scalarInput(1), shapeOf(x)[2]);
+  Value y = rotate(n, x, cosines, n.input(3), positions, n.flag("interleaved"));
+  n.emit(rankOf(input) == 3 ? joinHeads(n, y) : y);
+}
+
+/// What Attention, QAttention and MultiHeadAttention have in common. All but the first three may
+/// be null.
+struct Heads {
+  Value q, k, v, pastKeys, pastValues, padding, bias;
+};
+
+/// Whether each key counts, from a mask of ones, a length for each sample, or their ends followed
+/// by their starts.
+Value getLiveKeys(Node &n, Value mask, const Dim &batch, const Dim &keys) {
+  if (rankOf(mask) == 2 || rankOf(mask) == 3)
+    return n.map(n.boolean(), {n.reshapeAxes(mask, 1, 1, Dims(4 - rankOf(mask), 1))},
+                 [](Expr a) { return a > 0; });
+  if (rankOf(mask) != 1)
+    n.fail("the mask must have from 1 to 3 axes, but its shape is {}",
+           graph::toString(shapeOf(mask)));
+  auto getBound = [&](const Dim &first) {
+    return n.padRank(n.cast(n.slice(mask, 0, first, batch), n.i64()), 4);
+  };
+  if (shapeOf(mask)[0] == 2 * batch)
+    return n.map(n.boolean(), {n.iota(keys, 0), getBound(0), getBound(batch)},
+                 [](Expr key, Expr end, Expr start) { return (key >= start) & (key < end); });
+  mask = n.conform(mask, batch, "each sample needs a length");
+  return n.map(n.boolean(), {n.iota(keys, 0), getBound(0)}, std::less());
+}
+
+/// The result with its heads joined, and all the keys and values.
+SmallVector<Value> attend(Node &n, const Heads &heads) {
+  Dims scores{shapeOf(heads.q)[0], shapeOf(heads.q)[1], shapeOf(heads.q)[2], shapeOf(heads.k)[2]};
+  onnx::Attributes attributes = getScale(n);
+  if (n.flag("unidirectional")) {
+    n.requireEqual(scores[2], scores[3], "a causal mask needs a new key for each query");
+    attributes["is_causal"] = 1;
+  }
+  if (heads.pastKeys)
+    scores[3] += shapeOf(heads.pastKeys)[2];
+  Value bias = heads.bias ? n.broadcast(heads.bias, scores) : Value();
+  if (heads.padding) {
+    // The fill is finite, so a sample without live keys attends to all of them.
+    Type wide = wideTypeOf(heads.q);
+    Value fills = n.map(wide,
+                        {getLiveKeys(n, heads.padding, scores[0], scores[3]),
+                         n.fill({}, wide, n.real("mask_filter_value", -10000))},
+                        [](Expr live, Expr fill) { return select(live, 0, fill); });
+    fills = n.broadcast(fills, scores);
+    bias = bias ? n.map({fills, n.store(bias, wide)}, std::plus()) : fills;
+  }
+  SmallVector<Value> outputs = n.applyAll(
+      "Attention", {heads.q, heads.k, heads.v, bias, heads.pastKeys, heads.pastValues}, attributes);
+  return {joinHeads(n, outputs[0]), outputs[1], outputs[2]};
+}
+
+void importMultiHeadAttention(Node &n) {
+  enum Input : uint8_t { Query, Key, Val, Bias, Padding, ScoreBias, PastKey, PastValue };
+  if (n.hasInput(PastValue + 1) || n.hasInput(PastValue + 2))
+    n.fail("shared buffers and beams are not supported");
+  int64_t count = n.count("num_heads");
+  auto getPart = [&](Input place, int64_t part, int64_t parts) {
+    Value x = n.input(place, Floats, 3, 5);
+    if (rankOf(x) == 3)
+      return splitHeads(n, x, count);
+    if (rankOf(x) == 5) {
+      x = n.conform(x, 3, parts, "the packed parts must fill axis 3");
+      x = n.moveAxis(n.squeeze(n.slice(x, 3, part, 1), 3), 2, 1);
+    }
+    return n.conform(x, 1, count, "there must be num_heads heads");
+  };
+  auto isPacked = [&](Input place) { return rankOf(n.input(place)) == 5; };
+  Heads heads{.q = getPart(Query, 0, 3),
+              .padding = n.optionalInput(Padding, Indices),
+              .bias = n.optionalInput(ScoreBias, Floats)};
+  heads.k = isPacked(Query) ? getPart(Query, 1, 3) : getPart(Key, 0, 2);
+  heads.v = isPacked(Query) ? getPart(Query, 2, 3) : getPart(isPacked(Key) ? Key : Val, 1, 2);
+  if (n.hasInput(Bias)) {
+    auto widthOf = [&](Value x) { return count * shapeOf(x)[3]; };
+    auto biases = splitPacked(n, n.input(Bias, Floats, 1, 1), widthOf(heads.q), widthOf(heads.k),
+                              widthOf(heads.v));
+    // Keys and values that come as heads are from a cache, and have their bias already.
+    bool areCached = !isPacked(Query) && rankOf(n.input(Key)) == 4;
+    for (auto [x, bias] : llvm::zip(std::array{&heads.q, &heads.k, &heads.v}, biases))
+      if (x == &heads.q || !areCached)
+        *x = splitHeads(n, n.apply("Add", {joinHeads(n, *x), bias}), count);
+  }
+  if (n.hasInput(PastKey) || n.hasInput(PastValue)) {
+    heads.pastKeys = n.input(PastKey, Floats, 4, 4);
+    heads.pastValues = n.input(PastValue, Floats, 4, 4);
+  }
+  for (Value output : attend(n, heads))
+    n.emit(output);
+}
+
+/// Attends with the projection that Attention and QAttention begin with. Their cache stacks the
+/// keys on the values.
+void emitProjectedAttention(Node &n, Value projected, Value padding, size_t past, Value bias) {
+  refuseFlags(n, {"do_rotary", "past_present_share_buffer"});
+  int64_t count = n.count("num_heads");
+  Dims widths = graph::toDims(n.integers("qkv_hidden_sizes", {}));
+  if (widths.empty())
+    widths.assign(3, n.divide(shapeOf(projected)[2], 3, "the weights must have three equal parts"));
+  if (widths.size() != 3)
+    n.fail("qkv_hidden_sizes must have 3 values, not {}", widths.size());
+  auto [q, k, v] = splitPacked(n, projected, widths[0], widths[1], widths[2]);
+  Heads heads{splitHeads(n, q, count),
+              splitHeads(n, k, count),
+              splitHeads(n, v, count),
+              {},
+              {},
+              padding,
+              bias};
+  if (n.hasInput(past)) {
+    Value both = n.conform(n.input(past, Floats, 5, 5), 0, 2, "the past must be keys and values");
+    heads.pastKeys = n.squeeze(n.slice(both, 0, 0, 1), 0);
+    heads.pastValues = n.squeeze(n.slice(both, 0, 1, 1), 0);
+  }
+  SmallVector<Value> outputs = attend(n, heads);
+  n.emit(outputs[0]);
+  n.emit(n.useOf(1).isRead ? n.concat({n.unsqueeze(outputs[1], 0), n.unsqueeze(outputs[2], 0)}, 0)
+                           : Value());
+}
+
+void importAttention(Node &n) {
+  Value projected =
+      n.apply("Gemm", {n.input(0, Floats, 3, 3), n.input(1, Floats, 2, 2), n.optionalInput(2)});
+  emitProjectedAttention(n, projected, n.optionalInput(3, Indices), 4, n.optionalInput(5, Floats));
+}
+
+void importQAttention(Node &n) {
+  Value projected = n.apply("com.microsoft.MatMulIntegerToFloat",
+                            {n.input(0, Integers, 3, 3), n.input(1, Integers, 2, 2), n.input(3),
+                             n.input(4), n.optionalInput(6), n.optionalInput(7), n.input(2)});
+  emitProjectedAttention(n, projected, n.optionalInput(5, Indices), 8, Value());
+}
+
+/// Its caches either grow by the new tokens, or have a fixed capacity into which each sample's
+/// tokens are written at its own length.
+class GroupQueryAttention {
+public:
+  explicit GroupQueryAttention(Node &n) : n(n) {}
+
+  void import() {
+    refuseFlags(n, {"qk_output", "sliding_window_cache"});
+    n.choice("k_quant_type", {"NONE"});
+    n.choice("v_quant_type", {"NONE"});
+    if (n.hasInput(KeyScale) || n.hasInput(ValueScale) || n.hasInput(QueryLengths))
+      n.fail("quantised caches and query_seqlens are not supported");
+    splitInputs();
+    if (n.hasInput(QueryNorm) || n.hasInput(KeyNorm)) {
+      q = normalize(q, QueryNorm, "q_norm_epsilon");
+      k = normalize(k, KeyNorm, "k_norm_epsilon");
+    }
+    SmallVector<Value> outputs = hasFixedCapacity() ? attendInBuffers() : attendAndAppend();
+    n.emit(joinHeads(n, applySinks(outputs[0], outputs[3])));
+    n.emit(outputs[1]);
+    n.emit(outputs[2]);
+  }
+
+private:
+  enum Input : uint8_t {
+    Query,
+    Key,
+    Val,
+    PastKey,
+    PastValue,
+    LastPositions,
+    Total,
+    Cosines,
+    Sines,
+    Positions,
+    Bias,
+    Sinks,
+    KeyScale,
+    ValueScale,
+    QueryNorm,
+    KeyNorm,
+    QueryLengths
+  };
+
+  void splitInputs() {
+    int64_t heads = n.count("num_heads"), keyHeads = n.count("kv_num_heads");
+    std::array<Value, 3> parts{n.input(Query, Floats, 3, 3)};
+    batch = shapeOf(parts[0])[0];
+    length = shapeOf(parts[0])[1];
+    if (n.hasInput(Key) || n.hasInput(Val)) {
+      for (Input place : {Key, Val})
+        parts[place] = n.conform(n.input(place, Floats, 3, 3), 1, length, "each query needs a key");
+    } else {
+      Dim size = n.divide(shapeOf(parts[0])[2], heads + 2 * keyHeads, "the heads must be whole");
+      parts = splitPacked(n, parts[0], heads * size, keyHeads * size, keyHeads * size);
+    }
+    q = splitHeads(n, parts[0], heads);
+    k = splitHeads(n, parts[1], keyHeads);
+    v = splitHeads(n, parts[2], keyHeads);
+    past = n.hasInput(PastKey) ? shapeOf(n.input(PastKey, Floats, 4, 4))[2] : 0;
+    if (auto known = n.getKnownElements(n.scalarInput(Total, Indices)))
+      total = n.simplify(known->front().numerator);
+  }
+
+  Value normalize(Value x, Input scale, StringRef epsilon) {
+    return n.apply("RMSNormalization", {x, n.inputLike(scale, x)},
+                   {{"epsilon", n.real(epsilon, n.real("qk_norm_epsilon", 1e-6F))}});
+  }
+
+  /// onnxruntime decides this at each run. Here the shapes must tell: the past has room for the
+  /// total, or the file states that the cache keeps its length.
+  bool hasFixedCapacity() const {
+    if (!n.hasInput(PastKey) || total == past + length)
+      return false;
+    if (total && n.provablyAtMost(*total, past))
+      return true;
+    const onnx::ValueInfo *present = n.useOf(1).output;
+    if (!present || !present->shape || present->shape->size() != 4)
+      return false;
+    const auto *name = std::get_if<std::string>(&(*present->shape)[2]);
+    return name ? past.getSymbol() == *name : past == std::get<int64_t>((*present->shape)[2]);
+  }
+
+  Value getLastPositions() { return n.reshape(n.input(LastPositions, Indices), batch); }
+
+  SmallVector<Value> attendAndAppend() {
+    Dim keys = past + length;
+    if (total)
+      n.requireEqual(*total, keys, "the total length must be that of the past and the new tokens");
+    // A prompt may be padded on the right, but tokens can only be appended to equal lengths.
+    StringRef advice = "; samples of different lengths need caches of a fixed capacity";
+    Value last =
+        n.checkOnDevice(getLastPositions(), n.simplify(past + length * min(past, 1)) - 1, keys - 1,
+                        fmt::format(", but the last token is at {}{}", keys - 1, advice.str()));
+    Value lengths = n.map({last}, [](Expr position) { return position + 1; });
+    if (!total)
+      lengths =
+          n.apply("Min", {lengths, n.checkOnDevice(n.scalarInput(Total), keys, keys,
+                                                   fmt::format(", but there are {} keys", keys))});
+    rotateFrom(n.extent(past));
+    Value bias = n.optionalInput(Bias, Floats);
+    if (bias)
+      bias = n.broadcast(bias, {batch, shapeOf(q)[1], length, keys});
+    return attend({q, k, v, bias, n.optionalInput(PastKey), n.optionalInput(PastValue)}, lengths);
+  }
+
+  SmallVector<Value> attendInBuffers() {
+    Value last = n.checkOnDevice(getLastPositions(), -1, past - 1,
+                                 fmt::format(", which does not fit a cache of {}", past));
+    Value lengths = n.map({last}, [](Expr position) { return position + 1; });
+    Value starts = n.map({lengths, n.extent(length)},
+                         [](Expr end, Expr count) { return maximum(end - count, 0); });
+    rotateFrom(starts);
+    Value keys = n.apply("TensorScatter", {n.input(PastKey), k, starts});
+    Value values = n.apply("TensorScatter", {n.input(PastValue), v, starts});
+    return attend({q, keys, values, n.optionalInput(Bias, Floats), Value(), Value()}, lengths);
+  }
+
+  void rotateFrom(Value starts) {
+    if (!n.flag("do_rotary"))
+      return;
+    Value positions = n.hasInput(Positions) ? n.input(Positions) : countFrom(n, starts, length);
+    for (Value *x : {&q, &k})
+      *x = rotate(n, *x, n.input(Cosines), n.input(Sines), positions, n.flag("rotary_interleaved"));
+  }
+
+  /// The outputs of ONNX's Attention, whose last is the masked scores.
+  SmallVector<Value> attend(SmallVector<Value> inputs, Value lengths) {
+    bool isCausal = n.flag("causal", true);
+    // Without a past, Attention ends the diagonal at the length, which a padded prompt is short of.
+    if (isCausal && !inputs[4])
+      lengths = n.apply("Max", {lengths, n.extent(length)});
+    inputs.push_back(lengths);
+    onnx::Attributes attributes = getScale(n);
+    attributes.merge(n.pick("softcap"));
+    attributes["is_causal"] = int64_t{isCausal};
+    attributes["qk_matmul_output_mode"] = 2;
+    // This window counts the query itself.
+    if (n.integer("local_window_size", -1) != -1)
+      attributes["left_window_size"] = n.count("local_window_size") - 1;
+    return n.applyAll("Attention", inputs, attributes);
+  }
+
+  /// A sink is one more score, without a value, so it only shrinks the result.
+  Value applySinks(Value y, Value scores) {
+    if (!n.hasInput(Sinks) && n.integer("smooth_softmax", 0) != 1)
+      return y;
+    Value sinks = n.fill({}, elementTypeOf(y), 0);
+    if (n.hasInput(Sinks))
+      sinks =
+          n.padRank(n.conform(n.inputLike(Sinks, y), shapeOf(y)[1], "each head needs a sink"), 3);
+    Value totals = n.apply("ReduceLogSumExp", {n.store(scores, wideTypeOf(y)), n.extents({3})});
+    return n.map({y, totals, sinks},
+                 [](Expr a, Expr total, Expr sink) { return a / (1 + exp(sink - total)); });
+  }
+
+  Node &n;
+  Value q, k, v;
+  /// The lengths of the new tokens and of the caches that come in.
+  Dim batch, length, past;
+  /// The longest sample's length, if it follows from shapes.
+  std::optional<Dim> total;
+};
+
+} // namespace
+
+OperatorTable getFusedAttentionOperators() {
+  static const Operator table[] = {
+      {"com.microsoft.Attention", 6, importAttention,
+       "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes scale "
+       "unidirectional",
+       "No rotation, shared buffer or mask of 4 axes."},
+      {"com.microsoft.GroupQueryAttention", 17, [](Node &n) { GroupQueryAttention(n).import(); },
+       "causal do_rotary k_norm_epsilon k_quant_type kv_num_heads local_window_size num_heads "
+       "q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache "
+       "smooth_softmax softcap v_quant_type",
+       "See [its caches](#groupqueryattention). No quantised or windowed caches, query_seqlens or "
+       "output of scores."},
+      {"com.microsoft.MultiHeadAttention", 10, importMultiHeadAttention,
+       "mask_filter_value num_heads scale unidirectional",
+       "No shared buffers, beams or output of scores."},
+      {"com.microsoft.QAttention", 9, importQAttention,
+       "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+       "As Attention."},
+      {"com.microsoft.RotaryEmbedding", 4, importRotaryEmbedding,
+       "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+       "No packed batches or scale."},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

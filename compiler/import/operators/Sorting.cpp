@@ -1,0 +1,115 @@
+// TopK, as a merge sort that keeps only the first k of each run.
+//
+// Each element becomes an i64 with its value in the high half and its position in the low one, so
+// that no two are equal. An element's place in a merged run is then the number of greater ones,
+// which a binary search of each run gives.
+
+#include "compiler/import/Node.h"
+#include "compiler/import/Operators.h"
+
+using namespace mlir;
+
+namespace warpsmith::import {
+namespace {
+
+constexpr double half = 0x1p32;
+/// Runs of one element need no search, so more of them merge at once.
+constexpr int64_t firstWays = 128, laterWays = 16;
+
+/// For each element of `[rows, groups, runs, length]`, how many in its group are greater. The runs
+/// descend, and their length is at most `longest`.
+Value countGreater(Node &n, Value runs, int64_t longest) {
+  Dims shape(shapeOf(runs));
+  Value length = n.extent(shape[3]), own = n.unsqueeze(runs, 4), count = n.extent(0);
+  shape.push_back(shape[2]);
+  for (int64_t step = llvm::bit_floor(uint64_t(longest)); step > 0; step /= 2) {
+    Value probe = n.map({count}, [&](Expr known) { return known + double(step - 1); });
+    Value other = n.gather(runs, shape, {{.axis = 0}, {.axis = 1}, {.axis = 4}, {probe}});
+    count = n.map({count, other, own, length}, [&](Expr known, Expr b, Expr a, Expr end) {
+      Expr more = known + double(step);
+      return select((more <= end) & (b > a), more, known);
+    });
+  }
+  return n.squeeze(n.reduce(ReduceKind::Sum, count, 4), 4);
+}
+
+/// The positions of the `k` greatest of each row of `keys`, which are i64 in the range of an i32.
+/// Of equal keys, the earlier comes first.
+Value findGreatest(Node &n, Value keys, const Dim &k) {
+  Dim rows = shapeOf(keys)[0], extent = shapeOf(keys)[1];
+  Value runs = n.map({keys, n.iota(extent, 0)},
+                     [](Expr key, Expr position) { return key * half + (half - 1 - position); });
+  runs = n.unsqueeze(runs, 2);
+  // This is below every element. Where several take one place, they leave the next ones as this
+  // too.
+  Value nothing = n.extent(INT64_MIN);
+  bool isLast = false;
+  for (int64_t span = 1, ways = firstWays; !isLast; span *= std::exchange(ways, laterWays)) {
+    isLast = n.provablyAtMost(extent, span * ways) || double(span * ways) >= half;
+    Dim count = shapeOf(runs)[1], groups = isLast ? 1 : n.simplify(ceilDiv(extent, span * ways));
+    Dim width = isLast ? count : n.simplify(min(count, ways));
+    runs = n.reshapeAxes(n.pad(runs, 1, 0, groups * width - count, nothing), 1, 2, {groups, width});
+    Value places = countGreater(n, runs, std::min(k.getConstant().value_or(span), span));
+    Dim kept = isLast ? k : n.simplify(min(k, span * ways));
+    runs = n.scatter(runs, n.broadcast(nothing, {rows, groups, kept}),
+                     {{.axis = 0}, {.axis = 1}, {places}});
+  }
+  return n.map({n.squeeze(runs, 1)}, [](Expr element) { return ~element & (half - 1); });
+}
+
+/// Signed integers in the order of the elements. A NaN is the greatest, and the zeros are equal.
+Value getKeys(Node &n, Value x) {
+  Type type = elementTypeOf(x), word = type.isF64() ? n.i64() : n.i32();
+  double sign = type.getIntOrFloatBitWidth() == 64 ? -0x1p63 : -0x1p31;
+  return n.map(n.i64(), {x}, [&](Expr a) {
+    if (!a.isFloat())
+      return type.isUnsignedInteger() ? a.cast(n.i64()) + sign : a.cast(n.i64());
+    Expr bits = a.bitcast(word), size = bits & ~bits.like(sign);
+    Expr key = select(a < 0, -size, size);
+    return select(isNaN(a), ~bits.like(sign), key).cast(n.i64());
+  });
+}
+
+void importTopK(Node &n) {
+  Value input = n.input(0, Numbers);
+  int64_t axis = n.axisOf(input, -1), last = rankOf(input) - 1;
+  Value moved = n.moveAxis(input, axis, last), x = n.mergeAxes(moved, 0, last);
+  if (!n.has("k"))
+    n.scalarInput(1, Indices);
+  Dim extent = shapeOf(x)[1], k = n.has("k") ? n.count("k") : n.shapeInput(1).front();
+  n.requireAtMost(k, extent, "k must not exceed the axis");
+  n.checkAtLaunch(extent, INT32_MAX, "the axis must have fewer than 2^31 elements");
+  auto pick = [&](Value from, Value positions) {
+    return n.gather(from, shapeOf(positions), {{.axis = 0}, {positions}});
+  };
+
+  Value keys = getKeys(n, x), order;
+  if (!n.flag("largest", true))
+    keys = n.map({keys}, std::bit_not());
+  if (k == 0) {
+    order = n.fill({shapeOf(x)[0], 0}, n.i64(), 0);
+  } else if (elementTypeOf(x).getIntOrFloatBitWidth() < 64) {
+    order = findGreatest(n, keys, k);
+  } else {
+    // Equal keys keep their order, so the low halves can be sorted first and the high ones after.
+    Value low = n.map({keys}, [](Expr key) { return (key & (half - 1)) - half / 2; });
+    Value high = n.map({keys}, [](Expr key) { return key.apply<arith::ShRSIOp>(32); });
+    order = findGreatest(n, low, extent);
+    order = pick(order, findGreatest(n, pick(high, order), k));
+  }
+  for (Value output : {pick(x, order), order})
+    n.emit(n.moveAxis(n.reshapeAxes(output, 0, 1, shapeOf(moved).drop_back()), last, axis));
+}
+
+} // namespace
+
+OperatorTable getSortingOperators() {
+  static const Operator table[] = {
+      {"TopK", 2, importTopK, "axis k largest sorted",
+       "A merge sort, whose rounds are three launches each: one round up to 128 elements, and one "
+       "more for each factor of 16. A NaN is the largest value."},
+  };
+  return table;
+}
+
+} // namespace warpsmith::import

@@ -1,0 +1,153 @@
+# RUN: %pytest %s
+"""The three forms of 8-bit models: QDQ, QOperator and dynamic."""
+
+import json
+
+import numpy as np
+import pytest
+from commands import warpsmith
+from onnx_text import parse, save
+from oracle import opt
+from single_node import (
+    Fed,
+    assert_agrees,
+    build,
+    integers,
+    normal,
+    run_fused,
+    run_onnxruntime,
+    run_simulated,
+)
+
+MS = "com.microsoft."
+
+
+def codes(*shape):
+    return integers(0, 256, *shape, dtype=np.uint8)
+
+
+def scales(*shape):
+    return np.float32(integers(100, 200, *shape) / 7919)
+
+
+def quantized(*shape, dims="n"):
+    return [Fed(codes(*shape), dims), scales(), np.uint8(121)]
+
+
+OUT = [np.float32(0.713), np.uint8(131)]
+FINE = [np.float32(0.0213), np.uint8(101)]
+COLUMNS = [codes(40, 24), scales(24), codes(24)]
+BIAS = integers(-9999, 9999, 24, dtype=np.int32)
+IMAGE = quantized(2, 4, 6, 6)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("QLinearMatMul", [*quantized(2, 5, 40), *COLUMNS, *OUT], {}),
+        (
+            "QLinearConv",
+            [*IMAGE, codes(24, 2, 3, 3), scales(24), np.full(24, 99, np.uint8), *OUT, BIAS],
+            {"group": 2, "pads": [1, 1, 1, 1], "strides": [2, 1]},
+        ),
+        (
+            MS + "QGemm",
+            [*quantized(5, 40), COLUMNS[0].T, *COLUMNS[1:], BIAS, *OUT],
+            {"transB": 1, "alpha": 0.5},
+        ),
+        (MS + "QLinearAdd", [*quantized(5, 40), *quantized(40, dims=""), *FINE], {}),
+        (MS + "QLinearMul", [*quantized(5, 40), *quantized(5, 40), *FINE], {}),
+        (MS + "QLinearSigmoid", [*IMAGE, *FINE], {}),
+        (MS + "QLinearLeakyRelu", [*IMAGE, *FINE], {"alpha": 0.2}),
+        (MS + "QLinearAveragePool", [*IMAGE, *FINE], {"kernel_shape": [3, 3], "channels_last": 1}),
+        (MS + "QLinearGlobalAveragePool", [*IMAGE, *FINE], {"channels_last": 0}),
+        (MS + "QLinearSoftmax", [*IMAGE, np.float32(1 / 256), np.uint8(0)], {"opset_": 13}),
+        (MS + "QLinearConcat", [*FINE, *IMAGE, *quantized(2, 1, 6, 6)], {"axis": 1}),
+        (MS + "QLinearWhere", [normal(6) > 0, *IMAGE, *quantized(2, 1, 6, 6), *FINE], {}),
+    ],
+)
+def test_codes_are_those_of_onnxruntime(op, inputs, attributes, tmp_path):
+    model, feeds = build(op, *inputs, **attributes)
+    for attribute in model.graph.node[0].attribute:
+        attribute.name = attribute.name.removesuffix("_")
+    (actual,), (expected,) = run_fused(model, feeds, tmp_path), run_onnxruntime(model, feeds)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    # A value within a rounding error of halfway between two codes may take either.
+    assert np.abs(actual.astype(int) - expected).max() <= 1
+    assert np.mean(actual != expected) < 0.01
+
+
+TOKENS = Fed(integers(0, 2, 2, 5, dtype=np.int32), "b s")
+TABLES = [codes(9, 16), codes(7, 16), codes(2, 16), codes(16), codes(16)]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("DynamicQuantizeMatMul", [Fed(normal(2, 5, 40), "b s"), *COLUMNS, normal(24)], {}),
+        (
+            "MatMulIntegerToFloat",
+            [Fed(codes(5, 40), "n"), COLUMNS[0], scales(), COLUMNS[1], np.uint8(7), COLUMNS[2]],
+            {},
+        ),
+        (
+            "QAttention",
+            [Fed(codes(2, 5, 40)), COLUMNS[0], normal(24), scales() / 9, scales(), None, *codes(2)],
+            {"num_heads": 2},
+        ),
+        (
+            "QEmbedLayerNormalization",
+            [TOKENS, TOKENS, *TABLES, TOKENS, *scales(5), *codes(5)],
+            {"outputs": 2},
+        ),
+    ],
+)
+def test_operators_with_float_results(op, inputs, attributes, tmp_path):
+    assert_agrees(build(MS + op, *inputs, **attributes), tmp_path)
+
+
+@pytest.mark.parametrize("depth", [258, 2001])
+def test_integer_sums_are_exact(depth, tmp_path):
+    a, b = (integers(253, 256, *shape, dtype=np.uint8) for shape in [(3, depth), (depth, 16)])
+    zeros = np.uint8([0, 1, 2])
+    expected = (a - zeros[:, None]).astype(np.int32) @ b
+    assert_agrees(build("MatMulInteger", Fed(a), b, zeros), tmp_path, [expected], run_simulated)
+    built = build("ConvInteger", Fed(a[..., None]), b.T[..., None])
+    assert_agrees(built, tmp_path, [(a.astype(np.int32) @ b)[..., None]], run_simulated)
+
+
+LAYERS = {
+    "qdq": """q# = QuantizeLinear(x#, a#, z#)  d# = DequantizeLinear(q#, a#, z#)
+        m# = DequantizeLinear(w#, b#, o#)  p# = MatMul(d#, m#)""",
+    "qoperator": """q# = QuantizeLinear(x#, a#, z#)
+        r# = QLinearMatMul(q#, a#, z#, w#, b#, o#, c#, z#)  p# = DequantizeLinear(r#, c#, z#)""",
+    "dynamic": """q#, s#, t# = DynamicQuantizeLinear(x#)  i# = MatMulInteger(q#, w#, t#, o#)
+        f# = Cast<to=1>(i#)  u# = Mul(s#, b#)  p# = Mul(f#, u#)""",
+}
+
+
+def stack(form, count):
+    body, weights = "", {}
+    for i in range(count):
+        body += LAYERS[form].replace("#", str(i)) + f" x{i + 1} = Softmax(p{i}) "
+        weights |= {f"w{i}": codes(512, 512), f"o{i}": np.uint8(120 + i), f"z{i}": np.uint8(9 + i)}
+        weights |= {f"{name}{i}": scales() / by for name, by in [("a", 99), ("b", 1), ("c", 2)]}
+    weights = {name: np.asarray(value) for name, value in weights.items()}
+    return parse(f"g (float[n, 512] x0) => (float[] x{count}) {{ {body} }}", weights=weights)
+
+
+@pytest.mark.parametrize("form", LAYERS)
+def test_layers_share_their_kernels(form, tmp_path):
+    def count_kernels(layers):
+        bundle, path = tmp_path / "model.ws", save(stack(form, layers), tmp_path)
+        warpsmith("compile", path, "--target", "sm_86", "--dim", "n=8", "-o", bundle)
+        return len(json.loads((bundle / "manifest.json").read_text())["targets"][0]["kernels"])
+
+    assert count_kernels(5) == count_kernels(3)
+
+
+@pytest.mark.parametrize("form", LAYERS)
+def test_weights_stay_codes_in_their_product(form, tmp_path):
+    model = stack(form, 1)
+    assert " blocks <" in opt(save(model, tmp_path), "--graph-simplify", "--graph-fuse")
+    assert_agrees((model, {"x0": normal(3, 512) / 99}), tmp_path, run=run_simulated)
