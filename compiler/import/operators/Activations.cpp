@@ -55,7 +55,8 @@ void importGelu(Node &n) {
 void importGeGlu(Node &n) {
   Value gate = n.input(0, Floats);
   Value other = n.conform(n.inputLike(1, gate), shapeOf(gate), "the inputs must have one shape");
-  n.emit(n.apply("Mul", {n.apply("Gelu", gate, n.pick("approximate")), other}));
+  Value opened = n.apply("Gelu", n.cast(gate, wideTypeOf(gate)), n.pick("approximate"));
+  n.emit(n.cast(n.map({opened, other}, std::multiplies()), elementTypeOf(gate)));
 }
 
 void importSelu(Node &n) {

@@ -122,6 +122,17 @@ SmallVector<Value> attend(Node &n, const Heads &heads) {
   return {joinHeads(n, outputs[0]), outputs[1], outputs[2]};
 }
 
+/// A part of a constant vector as a constant of its own, so that fusion can join the biases of the
+/// three projections along with their weights.
+Value detach(Node &n, Value part) {
+  auto slice = part.getDefiningOp<graph::SliceOp>();
+  auto whole = slice ? slice.getInput().getDefiningOp<graph::ConstantOp>() : nullptr;
+  std::optional<Extents> shape = graph::typeOf(part).getStaticShape();
+  if (!whole || !shape || !slice.getStarts()[0].isConstant())
+    return part;
+  return n.constant(graph::Array::of(whole).view(*shape, 1, slice.getStarts()[0].constantTerm()));
+}
+
 void importMultiHeadAttention(Node &n) {
   enum Input : uint8_t { Query, Key, Val, Bias, Padding, ScoreBias, PastKey, PastValue };
   if (n.hasInput(PastValue + 1) || n.hasInput(PastValue + 2))
@@ -151,7 +162,7 @@ void importMultiHeadAttention(Node &n) {
     bool areCached = !isPacked(Query) && rankOf(n.input(Key)) == 4;
     for (auto [x, bias] : llvm::zip(std::array{&heads.q, &heads.k, &heads.v}, biases))
       if (x == &heads.q || !areCached)
-        *x = splitHeads(n, n.apply("Add", {joinHeads(n, *x), bias}), count);
+        *x = splitHeads(n, n.apply("Add", {joinHeads(n, *x), detach(n, bias)}), count);
   }
   if (n.hasInput(PastKey) || n.hasInput(PastValue)) {
     heads.pastKeys = n.input(PastKey, Floats, 4, 4);
@@ -321,10 +332,20 @@ private:
     return attend({q, keys, values, n.optionalInput(Bias, Floats), Value(), Value()}, lengths);
   }
 
+  /// A first prompt counts on from the very first of them, and ignores the rest.
+  Value getGivenPositions() {
+    Value given = n.cast(n.input(Positions, Indices, 2, 2), n.i64());
+    Value first = n.gather(given, {}, {{n.extent(0)}, {n.extent(0)}});
+    return n.map({given, countFrom(n, first, length), n.cast(n.scalarInput(Total), n.i64()), n.extent(length)},
+                 [](Expr own, Expr counted, Expr all, Expr fresh) {
+                   return select(equal(all, fresh), counted, own);
+                 });
+  }
+
   void rotateFrom(Value starts) {
     if (!n.flag("do_rotary"))
       return;
-    Value positions = n.hasInput(Positions) ? n.input(Positions) : countFrom(n, starts, length);
+    Value positions = n.hasInput(Positions) ? getGivenPositions() : countFrom(n, starts, length);
     for (Value *x : {&q, &k})
       *x = rotate(n, *x, n.input(Cosines), n.input(Sines), positions, n.flag("rotary_interleaved"));
   }
@@ -371,7 +392,7 @@ private:
 
 OperatorTable getFusedAttentionOperators() {
   static const Operator table[] = {
-      {"com.microsoft.Attention", 6, importAttention,
+      {"com.microsoft.Attention", 7, importAttention,
        "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes scale "
        "unidirectional",
        "No rotation, shared buffer or mask of 4 axes."},

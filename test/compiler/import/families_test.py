@@ -25,6 +25,14 @@ def test_infinities_in_a_scan(tmp_path):
     assert_agrees(build("LogCumSumExp", Fed(x), opset=29), tmp_path, [expected], run_simulated)
 
 
+def test_a_confident_prediction_keeps_its_small_loss(tmp_path):
+    x = np.float32([[0, -18, -19], [5, 5, -np.inf], [np.inf, 0, 0]])
+    (y,) = run_simulated(*build("LogSoftmax", Fed(x)), tmp_path)
+    expected = [-np.exp(-18) - np.exp(-19), -np.log(2), np.nan]
+    np.testing.assert_allclose(y[:, 0], expected, rtol=1e-5)
+    assert np.isnan(y[2]).all()
+
+
 @pytest.mark.parametrize("align_corners", [0, 1])
 @pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(("mode", "rank"), [("nearest", 2), ("linear", 3), ("cubic", 2)])

@@ -1,6 +1,8 @@
 # RUN: %pytest %s
 """onnxruntime's own operators, against its CPU kernels or their plain spellings."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx_text import parse, save
@@ -154,6 +156,15 @@ def test_cross_attention_over_a_cache(tmp_path):
     )
 
 
+def test_the_projections_before_multi_head_attention_are_one_product(tmp_path):
+    text = """g (float[b, s, 64] x) => (y) { q = MatMul(x, wq)  k = MatMul(x, wk)  v = MatMul(x, wv)
+        y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, bias) }"""
+    weights = {f"w{name}": normal(64, 64) for name in "qkv"} | {"bias": normal(192)}
+    fused = opt(save(parse(text, weights=weights), tmp_path), "--graph-simplify", "--graph-fuse")
+    kinds = re.findall(r"= graph\.(\w+)\(", fused)
+    assert kinds == ["fused_region", "attention"]
+
+
 def test_packed_heads(tmp_path):
     packed, op = normal(2, 5, 2, 3, 8), MS + "MultiHeadAttention"
     q, k, v = (Fed(packed[:, :, :, part].reshape(2, 5, 16)) for part in range(3))
@@ -202,9 +213,10 @@ def test_group_query_attention_fills_buffers(lengths, new, tmp_path):
         )
 
 
-def test_positions_and_a_bias_in_group_query_attention(tmp_path):
-    extra = Fed(integers(0, 20, 2, 1), "b s"), Fed(normal(2, 1, 1, 8), "b _ s total")
-    assert_agrees(group_query([8, 8], 1, 7, extra=extra), tmp_path)
+@pytest.mark.parametrize("new", [1, 8])
+def test_positions_and_a_bias_in_group_query_attention(new, tmp_path):
+    extra = Fed(integers(0, 12, 2, new), "b s"), Fed(normal(2, 1, new, 8), "b _ s total")
+    assert_agrees(group_query([8, 8], new, 8 - new, extra=extra), tmp_path)
 
 
 def test_a_padded_prompt_is_right_and_a_ragged_step_is_a_fault(tmp_path):
