@@ -336,7 +336,8 @@ private:
   Value getGivenPositions() {
     Value given = n.cast(n.input(Positions, Indices, 2, 2), n.i64());
     Value first = n.gather(given, {}, {{n.extent(0)}, {n.extent(0)}});
-    return n.map({given, countFrom(n, first, length), n.cast(n.scalarInput(Total), n.i64()), n.extent(length)},
+    return n.map({given, countFrom(n, first, length), n.cast(n.scalarInput(Total), n.i64()),
+                  n.extent(length)},
                  [](Expr own, Expr counted, Expr all, Expr fresh) {
                    return select(equal(all, fresh), counted, own);
                  });

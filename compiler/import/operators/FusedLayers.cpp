@@ -30,7 +30,8 @@ void importBiasSplitGelu(Node &n) {
   Value x = addInput(n, n.input(0, Floats, 1), 1);
   int64_t last = rankOf(x) - 1;
   Dim half = n.divide(shapeOf(x).back(), 2, "a row must have two halves");
-  n.emit(n.apply("Mul", {n.slice(x, last, 0, half), n.apply("Gelu", n.slice(x, last, half, half))}));
+  n.emit(
+      n.apply("Mul", {n.slice(x, last, 0, half), n.apply("Gelu", n.slice(x, last, half, half))}));
 }
 
 /// The statistics among a norm's outputs are only for training.

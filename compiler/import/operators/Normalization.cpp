@@ -14,8 +14,8 @@ void importSoftmax(Node &n) {
   n.emit(n.reshape(n.softmax(rows, axis, elementTypeOf(x)), shapeOf(x)));
 }
 
-/// The logarithm of the sum of exponentials of numbers whose greatest is 0. That one adds a 1, which
-/// would round away the rest of a confident prediction, so it is left to log1p.
+/// The logarithm of the sum of exponentials of numbers whose greatest is 0. That one adds a 1,
+/// which would round away the rest of a confident prediction, so it is left to log1p.
 Value getSmallLogSum(Node &n, Value shifted, int64_t axis) {
   auto sum = [&](auto term) { return n.reduce(ReduceKind::Sum, n.map({shifted}, term), axis); };
   Value tops = sum([](Expr a) { return select(equal(a, 0), a.like(1), 0); });

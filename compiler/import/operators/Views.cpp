@@ -183,7 +183,7 @@ std::optional<Dim> getTrimmedLength(Node &n, const Dim &extent, const Dim &start
       (to >= 0 && to < INT32_MAX))
     return std::nullopt;
   Dim stop = to < 0 ? extent + to : placeBound(n, end, extent, 0, extent).clamped;
-  return n.simplify(max(stop - from, 0));
+  return -n.simplify(min(from - stop, 0));
 }
 
 Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end, int64_t step) {

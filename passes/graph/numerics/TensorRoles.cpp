@@ -67,9 +67,11 @@ void TensorRoles::classify(Operation *op, Value result) {
   if (isa<IotaOp, ExtentOp>(op) || anyIn(counted) || countsSamples)
     counted.insert(result);
   bool embeds = isa<GatherOp>(op) && !counted.contains(op->getOperand(0));
+  // The 8-bit codes of an activation are like pixels.
+  bool holdsCodes = elementTypeOf(result).isInteger(8) && (embeds || anyIn(activations));
   if (isa<FloatType>(elementTypeOf(result)) && (embeds || hasSamples || anyIn(activations)))
     activations.insert(result);
-  else if (hasSamples && !countsSamples)
+  else if ((hasSamples && !countsSamples) || holdsCodes)
     samples.insert(result);
 
   auto map = dyn_cast<MapOp>(op);

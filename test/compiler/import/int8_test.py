@@ -2,6 +2,7 @@
 """The three forms of 8-bit models: QDQ, QOperator and dynamic."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -151,3 +152,13 @@ def test_weights_stay_codes_in_their_product(form, tmp_path):
     model = stack(form, 1)
     assert " blocks <" in opt(save(model, tmp_path), "--graph-simplify", "--graph-fuse")
     assert_agrees((model, {"x0": normal(3, 512) / 99}), tmp_path, run=run_simulated)
+
+
+def test_precision_narrows_a_convolution_of_dequantised_activations(tmp_path):
+    text = """g (float[1, 8, 6, 6] x) => (y) {
+        q = QuantizeLinear(x, s)  d = DequantizeLinear(q, s)  y = Conv<pads=[1, 1, 1, 1]>(d, w) }"""
+    path = save(parse(text, weights={"s": np.array(0.1, "f"), "w": normal(8, 8, 3, 3)}), tmp_path)
+    graph = warpsmith(
+        "compile", path, "--target", "sm_86", "--precision", "bf16", "--emit", "graph"
+    )
+    assert re.search(r"graph.dot .* x bf16>, ", graph)
