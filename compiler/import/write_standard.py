@@ -19,7 +19,7 @@ def serialize_function(schema: onnx.defs.OpSchema) -> bytes:
     for _, attribute in sorted(schema.attributes.items()):
         if attribute.default_value.name:
             function.attribute_proto.append(attribute.default_value)
-    return function.SerializeToString()
+    return bytes(function.SerializeToString())
 
 
 def main() -> None:

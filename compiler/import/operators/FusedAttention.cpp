@@ -335,6 +335,8 @@ private:
   /// A first prompt counts on from the very first of them, and ignores the rest.
   Value getGivenPositions() {
     Value given = n.cast(n.input(Positions, Indices, 2, 2), n.i64());
+    for (const Dim &extent : shapeOf(given))
+      n.requireAtMost(1, extent, "position_ids must not be empty");
     Value first = n.gather(given, {}, {{n.extent(0)}, {n.extent(0)}});
     return n.map({given, countFrom(n, first, length), n.cast(n.scalarInput(Total), n.i64()),
                   n.extent(length)},

@@ -105,7 +105,7 @@ private:
     Taps taps(tapCount);
     for (int i = 0; i < tapCount; ++i) {
       Value whole = n.map({positions, size}, [&](Expr at, Expr count) {
-        at = tapCount == 1 ? at.apply<math::RoundEvenOp>() : floor(at) + (i + 1 - tapCount / 2);
+        at = tapCount == 1 ? at.apply<math::RoundEvenOp>() : floor(at) + (i + 1 - tapCount * 0.5);
         return padding == "reflection" ? reflect(at, count) : at;
       });
       taps[i].index = toIndices(n, whole, size);

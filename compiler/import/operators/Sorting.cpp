@@ -66,7 +66,8 @@ Value getKeys(Node &n, Value x) {
       return type.isUnsignedInteger() ? a.cast(n.i64()) + sign : a.cast(n.i64());
     Expr bits = a.bitcast(word), size = bits & ~bits.like(sign);
     Expr key = select(a < 0, -size, size);
-    return select(isNaN(a), ~bits.like(sign), key).cast(n.i64());
+    // Unlike a test for NaN, a comparison is a decision, so a 16-bit input is rounded before it.
+    return select(abs(a) <= INFINITY, key, ~bits.like(sign)).cast(n.i64());
   });
 }
 

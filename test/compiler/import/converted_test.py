@@ -13,7 +13,8 @@ END = 2**63 - 1
 
 TANGLED = """g (float[n] x) => (float[] y) {
     a = Neg(x)  b = Exp(a)  c = Add(a, b)  yes = Constant<value=bool{1}>()
-    d = If<then_branch = t () => (r) { r = Mul(s, c)  s = Abs(b) }, else_branch = e () => (a) {}>(yes)
+    d = If<then_branch = t () => (r) { r = Mul(s, c)  s = Abs(b) },
+           else_branch = e () => (a) {}>(yes)
     y = local.F(d, b)
 }
 <domain: "local", opset_import: ["": 23]> F (p, q) => (r) { r = Sub(t, q)  t = Neg(p) }"""

@@ -137,6 +137,13 @@ def test_top_k_of_every_type(type, largest, tmp_path):
     assert_agrees(built, tmp_path, top_k(x, 70, largest), run_simulated)
 
 
+def test_top_k_sees_the_ties_of_rounded_values(tmp_path):
+    model = parse("""g (float16[300] a, float16[300] b) => (float16[] y, int64[] i)
+        <int64[1] k = {300}> { x = Add(a, b) y, i = TopK(x, k) }""")
+    a, b = np.full(300, 512, np.float16), normal(300, dtype=np.float16)
+    assert_agrees((model, {"a": a, "b": b}), tmp_path, top_k(a + b, 300), run_simulated)
+
+
 @pytest.mark.parametrize("length", [0, 3, 300])
 def test_sorting_a_dynamic_length(length, tmp_path):
     model = parse("g (float[n] x) => (float[] y, int64[] i) { k = Shape(x) y, i = TopK(x, k) }")
