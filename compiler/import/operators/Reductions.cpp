@@ -101,13 +101,15 @@ void importReduction(Node &n) {
 /// Finds the extreme value, then the first or last position that has it. A NaN is extreme.
 Value findPosition(Node &n, ReduceKind kind, Value x, int64_t axis, bool last) {
   n.requireAtMost(1, shapeOf(x)[axis], "the searched axis must not be empty");
-  Value miss = n.extent(last ? 0 : shapeOf(x)[axis] - 1);
-  Value hits = n.map({n.iota(shapeOf(x), axis), miss, x, n.reduce(kind, x, axis)},
+  // A GPU compares and shuffles an i32 in half the instructions.
+  Type type = n.provablyAtMost(shapeOf(x)[axis], INT32_MAX) ? n.i32() : n.i64();
+  Value miss = n.cast(n.extent(last ? 0 : shapeOf(x)[axis] - 1), type);
+  Value hits = n.map({n.cast(n.iota(shapeOf(x), axis), type), miss, x, n.reduce(kind, x, axis)},
                      [](Expr position, Expr otherwise, Expr a, Expr extreme) {
                        Expr hit = equal(a, extreme);
                        return select(a.isFloat() ? hit | isNaN(a) : hit, position, otherwise);
                      });
-  return n.reduce(last ? ReduceKind::Max : ReduceKind::Min, hits, axis);
+  return n.cast(n.reduce(last ? ReduceKind::Max : ReduceKind::Min, hits, axis), n.i64());
 }
 
 template <ReduceKind Kind>

@@ -233,17 +233,23 @@ Value padFromInside(Node &n, Value x, int64_t axis, const Dim &before, const Dim
   if (before + after == 0)
     return x;
   n.requireAtMost(1, extent, "the padded axis must not be empty");
-  Value positions = n.map({n.iota(before + extent + after, 0), n.extent(before), n.extent(extent)},
-                          [&](Expr i, Expr shift, Expr count) {
-                            if (mode == "edge")
-                              return minimum(maximum(i - shift, 0), count - 1);
-                            // The gather counts a negative remainder from the end.
-                            if (mode == "wrap")
-                              return (i - shift) % count;
-                            Expr period = maximum(2 * count - 2, 1),
-                                 phase = abs(i - shift) % period;
-                            return minimum(phase, period - phase);
-                          });
+  // Offsets stay symbolic only through min, max, and remainders of what cannot be negative.
+  Dim reach = mode == "wrap" ? extent : extent - 1;
+  bool foldsOnce = n.provablyAtMost(before, reach) && n.provablyAtMost(after, reach);
+  Value positions =
+      n.map({n.iota(before + extent + after, 0), n.extent(before), n.extent(extent)},
+            [&](Expr i, Expr shift, Expr count) {
+              if (mode == "edge")
+                return minimum(maximum(i - shift, 0), count - 1);
+              if (mode == "wrap")
+                return (i + (foldsOnce ? count - shift : shift * (count - 1))) % count;
+              Expr period = 2 * count - 2, phase = maximum(i - shift, shift - i);
+              if (!foldsOnce) {
+                period = maximum(period, 1);
+                phase = phase % period;
+              }
+              return minimum(phase, period - phase);
+            });
   return n.take(x, axis, positions);
 }
 

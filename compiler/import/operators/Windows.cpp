@@ -152,17 +152,55 @@ void importMaxPool(Node &n) {
   n.emit(n.squeeze(n.reduce(ReduceKind::Max, windows, rankOf(x), elementTypeOf(x)), rankOf(x)));
 }
 
+/// How many taps of each window along an axis fall on the input, or on its padding if that counts.
+Value countTaps(Node &n, const WindowAxis &axis, const Dim &extent) {
+  bool padding = n.flag("count_include_pad");
+  Dim begin = padding ? Dim(0) : axis.before,
+      end = axis.before + extent + (padding ? axis.after : Dim(0));
+  if (begin == 0 && axis.overhang == 0 && (padding || axis.after == 0))
+    return n.extent(axis.taps);
+  return n.map({n.iota(axis.count, 0), n.extent(begin), n.extent(end)}, [&](Expr window, Expr low,
+                                                                            Expr high) {
+    auto dilation = static_cast<double>(axis.dilation);
+    auto countBelow = [&](Expr bound) {
+      Expr room = maximum(bound - window * static_cast<double>(axis.stride), 0);
+      return minimum((room + (dilation - 1)) / dilation, static_cast<double>(axis.taps));
+    };
+    return countBelow(high) - countBelow(low);
+  });
+}
+
 void importAveragePool(Node &n) {
   Value x = n.input(0, Floats, 3);
   SmallVector<WindowAxis> axes = getPoolAxes(n, x);
-  auto sumWindows = [&](Value y, double padding) {
-    return n.reduce(ReduceKind::Sum, getWindows(n, y, axes, padding, 0), rankOf(x));
-  };
-  Dims plane(shapeOf(x));
-  plane[0] = plane[1] = 1;
-  Value counts =
-      sumWindows(n.fill(plane, elementTypeOf(x), 1), n.flag("count_include_pad") ? 1 : 0);
-  n.emit(n.squeeze(n.map(elementTypeOf(x), {sumWindows(x, 0), counts}, std::divides()), rankOf(x)));
+  Value counts = n.fill({}, wideTypeOf(x), 1);
+  for (int64_t i = 2; i < rankOf(x); ++i) {
+    Value taps = n.cast(countTaps(n, axes[i - 2], shapeOf(x)[i]), wideTypeOf(x));
+    counts = n.map({counts, n.padRank(taps, rankOf(x) + 1 - i)}, std::multiplies());
+  }
+  Value sums = n.reduce(ReduceKind::Sum, getWindows(n, x, axes, 0, 0), rankOf(x));
+  n.emit(n.squeeze(n.map(elementTypeOf(x), {sums, counts}, std::divides()), rankOf(x)));
+}
+
+/// The p-norm along the last axis, which is kept.
+Value getNorm(Node &n, Value x) {
+  auto p = static_cast<double>(n.count("p", 2));
+  Value powers = n.map(wideTypeOf(x), {x}, [&](Expr a) {
+    return p == 1 ? abs(a) : p == 2 ? a * a : abs(a).apply<math::PowFOp>(p);
+  });
+  return n.map(elementTypeOf(x), {n.reduce(ReduceKind::Sum, powers, rankOf(x) - 1)}, [&](Expr sum) {
+    return p == 1 ? sum : p == 2 ? sqrt(sum) : sum.apply<math::PowFOp>(1 / p);
+  });
+}
+
+void importLpPool(Node &n) {
+  Value x = n.input(0, Floats, 3);
+  n.emit(n.squeeze(getNorm(n, getWindows(n, x, getPoolAxes(n, x), 0, 0)), rankOf(x)));
+}
+
+void importGlobalLpPool(Node &n) {
+  Value x = n.input(0, Floats, 3);
+  n.emit(n.padRank(getNorm(n, n.mergeAxes(x, 2, rankOf(x))), rankOf(x)));
 }
 
 template <bool Average>
@@ -181,7 +219,9 @@ OperatorTable getWindowOperators() {
       {"Conv", 3, importConv, "auto_pad dilations group kernel_shape pads strides",
        "A matrix product of the unfolded windows."},
       {"GlobalAveragePool", 1, importGlobalPool<true>},
+      {"GlobalLpPool", 1, importGlobalLpPool, "p"},
       {"GlobalMaxPool", 1, importGlobalPool<false>},
+      {"LpPool", 1, importLpPool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
       {"MaxPool", 1, importMaxPool,
        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
        "Floats only, and no Indices output."},
