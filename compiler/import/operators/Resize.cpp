@@ -114,9 +114,12 @@ Value findNearest(Node &n, const Stretch &stretch) {
   bool rounds = mode.starts_with("round");
   bool down = mode == "floor" || mode == "round_prefer_ceil";
   // Rounding decides which element is picked, so integers serve only where f32 picks the same.
+  int64_t longest = !rounds && getTransformation(n) == "asymmetric" ? 1 << 23
+                    : llvm::isPowerOf2_64(stretch.up)               ? 1 << 22
+                                                                    : 1 << 20;
   bool agrees =
       llvm::isPowerOf2_64(stretch.down) &&
-      n.provablyAtMost(stretch.up > 1 ? stretch.after : stretch.before, 1 << 20) &&
+      n.provablyAtMost(stretch.up > 1 ? stretch.after : stretch.before, longest) &&
       (!rounds || !stretch.isBySize || n.provablyAtMost(stretch.before * stretch.after, 1 << 23));
   if (std::optional<Grid> grid = findGrid(n, stretch); grid && agrees) {
     int64_t half = rounds ? grid->unit / 2 : 0;

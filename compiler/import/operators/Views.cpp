@@ -243,12 +243,11 @@ Value padFromInside(Node &n, Value x, int64_t axis, const Dim &before, const Dim
                 return minimum(maximum(i - shift, 0), count - 1);
               if (mode == "wrap")
                 return (i + (foldsOnce ? count - shift : shift * (count - 1))) % count;
-              Expr period = 2 * count - 2, phase = maximum(i - shift, shift - i);
-              if (!foldsOnce) {
-                period = maximum(period, 1);
-                phase = phase % period;
-              }
-              return minimum(phase, period - phase);
+              Expr period = foldsOnce ? 2 * count - 2 : maximum(2 * count - 2, 1);
+              Expr phase =
+                  foldsOnce ? maximum(i - shift, shift - i) : (i + shift * (period - 1)) % period;
+              // The bound shows the gather that no position counts from the end.
+              return maximum(minimum(phase, period - phase), 0);
             });
   return n.take(x, axis, positions);
 }
