@@ -24,6 +24,7 @@ install(FILES runtime/include/warpsmith.h TYPE INCLUDE)
 install(EXPORT WarpsmithTargets NAMESPACE Warpsmith:: DESTINATION ${package_folder})
 install(FILES
   cmake/package/WarpsmithAddBundle.cmake
+  cmake/package/WarpsmithSpillGate.cmake
   ${PROJECT_BINARY_DIR}/WarpsmithConfig.cmake
   ${PROJECT_BINARY_DIR}/WarpsmithConfigVersion.cmake
   DESTINATION ${package_folder})

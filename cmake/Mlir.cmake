@@ -14,11 +14,21 @@ endif()
 
 # Debian's MLIR targets pull in the 150 MB libLLVM.so. Naming the archives instead gives one
 # binary that runs on a host with no LLVM; lld takes only the members it needs, in any order.
-execute_process(
-  COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-config --link-static --libfiles
-          nvptx passes irreader frontendopenmp linker bitwriter
-  OUTPUT_VARIABLE llvm_archives OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-separate_arguments(llvm_archives)
+function(warpsmith_find_llvm_archives variable)
+  execute_process(
+    COMMAND ${LLVM_TOOLS_BINARY_DIR}/llvm-config --link-static --libfiles ${ARGN}
+    OUTPUT_VARIABLE archives OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  separate_arguments(archives)
+  set(${variable} ${archives} PARENT_SCOPE)
+endfunction()
+
+# LLVM's readers of object files, DWARF and symbols, for code that needs nothing of MLIR.
+warpsmith_find_llvm_archives(reader_archives object debuginfodwarf demangle)
+add_library(LlvmReaders INTERFACE)
+target_include_directories(LlvmReaders SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(LlvmReaders INTERFACE ${reader_archives} z zstd)
+
+warpsmith_find_llvm_archives(llvm_archives nvptx passes irreader frontendopenmp linker bitwriter)
 file(GLOB mlir_archives ${LLVM_LIBRARY_DIR}/libMLIR*.a)
 list(FILTER mlir_archives EXCLUDE REGEX "Test|CAPI|Tblgen|TableGen")
 

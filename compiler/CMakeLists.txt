@@ -1,3 +1,4 @@
+add_subdirectory(binary)
 add_subdirectory(ptxas)
 add_subdirectory(cache)
 add_subdirectory(targets)

@@ -17,16 +17,16 @@ config.test_exec_root = os.path.join(config.build_root, "test")
 for name, value in os.environ.items():
     if name in ("CI", "HOME", "XDG_CACHE_HOME") or name.startswith(("WARPSMITH_", "CUDA_")):
         config.environment[name] = value
-for name in ("WARPSMITH_TARGET", "WARPSMITH_NO_CACHE"):
+for name in ("WARPSMITH_TARGET", "WARPSMITH_NO_CACHE", "WARPSMITH_REASON"):
     config.environment.pop(name, None)
 config.environment["WARPSMITH_CACHE_DIR"] = os.path.join(config.build_root, "cache")
 # For a user, the next candidate takes the place of one that cannot be built.
 config.environment["WARPSMITH_STRICT_BUILDS"] = "1"
 config.environment["MOCK_DRIVER"] = os.path.join(config.test_exec_root, "mock-driver")
 
-disassemblers = os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
+nvidia_tools = os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
 path = os.pathsep.join(
-    [os.path.join(config.build_root, "bin"), config.llvm_tools, disassemblers, os.environ["PATH"]]
+    [os.path.join(config.build_root, "bin"), config.llvm_tools, nvidia_tools, os.environ["PATH"]]
 )
 config.environment["PATH"] = path
 config.environment["PYTHONPATH"] = os.path.join(config.source_root, "runtime", "python")

@@ -16,8 +16,15 @@ namespace fs = std::filesystem;
 constexpr std::string_view layoutVersion = "v1";
 constexpr uint64_t shardCount = 16;
 
-CacheKey::CacheKey(std::string_view kind, const Target &target, const ptxas::Toolkit &toolkit) {
-  add(kind).add(target.name).add(toolkit.version).add(buildIdentity());
+CacheKey::CacheKey(std::string_view kind, const Target &target, const ptxas::Toolkit &toolkit)
+    : coversPtxas(toolkit.fingerprint) {
+  add(kind).add(target.name).add(buildIdentity());
+  add(toolkit.version).add(toolkit.fingerprint.value_or(""));
+  add(std::to_string(toolkit.flags.size()));
+  for (const std::string &flag : toolkit.flags) {
+    add(flag);
+    coversPtxas &= !flag.starts_with("-optf") && !flag.starts_with("--options-file");
+  }
 }
 
 CacheKey &CacheKey::add(std::string_view part) {
@@ -64,7 +71,7 @@ std::optional<Cache::Parts> Cache::load(const CacheKey &key) const {
   std::string name = key.hex();
   fs::path path = pathOf(name);
   std::error_code ignored;
-  if (folder.empty() || !fs::is_regular_file(path, ignored))
+  if (folder.empty() || !key.coversPtxas || !fs::is_regular_file(path, ignored))
     return std::nullopt;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   try {
@@ -96,7 +103,7 @@ static void dropLeastRecentlyUsed(const fs::path &shard, uint64_t capacity) {
 }
 
 void Cache::store(const CacheKey &key, const Parts &parts) const {
-  if (folder.empty())
+  if (folder.empty() || !key.coversPtxas)
     return;
   std::string name = key.hex(), body;
   for (const std::string &part : parts)

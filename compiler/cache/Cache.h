@@ -10,7 +10,7 @@
 
 namespace warpsmith {
 
-/// Always covers the target, the ptxas version and the compiler's build.
+/// Always covers the target, the ptxas program with its flags, and the compiler's build.
 class CacheKey {
 public:
   /// `kind` keeps the users of the cache apart.
@@ -19,6 +19,9 @@ public:
   /// Adds content or an option. `add("ab").add("c")` and `add("a").add("bc")` differ.
   CacheKey &add(std::string_view part);
   std::string hex() const { return hash.hex(); }
+
+  /// False if ptxas is a script or reads its flags from a file. Then nothing is stored or found.
+  bool coversPtxas;
 
 private:
   Sha256 hash;

@@ -24,17 +24,18 @@ static std::string wayForward(std::string_view output) {
   return "";
 }
 
-[[noreturn]] static void refuseAssembly(const Toolkit &toolkit, const Target &target,
-                                        std::string_view label, const ProcessResult &result) {
+static std::string explainRejection(const Toolkit &toolkit, const Target &target,
+                                    std::string_view label, const ProcessResult &result) {
   if (contains(result.output, "is not defined for option 'gpu-name'"))
-    refuse("ptxas {} ({}) is too old for {}, which needs PTX {}: install a newer CUDA toolkit",
-           toolkit.version, toolkit.ptxas.string(), target.name,
-           formatPtxVersion(target.ptxVersion));
+    return fmt::format(
+        "ptxas {} ({}) is too old for {}, which needs PTX {}: install a newer CUDA toolkit",
+        toolkit.version, toolkit.ptxas.string(), target.name, formatPtxVersion(target.ptxVersion));
   if (std::string_view versions = after(result.output, "Unsupported .version "); !versions.empty())
-    refuse("ptxas {} ({}) is too old for {}: that is PTX {}, and it reads up to {}. Name a newer "
-           "one in WARPSMITH_PTXAS",
-           toolkit.version, toolkit.ptxas.string(), label, before(versions, ";"),
-           before(after(versions, "'"), "'"));
+    return fmt::format(
+        "ptxas {} ({}) is too old for {}: that is PTX {}, and it reads up to {}. Name a newer "
+        "one in WARPSMITH_PTXAS",
+        toolkit.version, toolkit.ptxas.string(), label, before(versions, ";"),
+        before(after(versions, "'"), "'"));
 
   constexpr int mostLines = 10;
   int count = 0;
@@ -44,8 +45,8 @@ static std::string wayForward(std::string_view output) {
       quoted += fmt::format("\n  {}", line);
   if (count > mostLines)
     quoted += fmt::format("\n  and {} more lines", count - mostLines);
-  refuse("ptxas {} rejected {} for {} (exit status {}){}{}", toolkit.version, label, target.name,
-         result.exitStatus, quoted, wayForward(result.output));
+  return fmt::format("ptxas {} rejected {} for {} (exit status {}){}{}", toolkit.version, label,
+                     target.name, result.exitStatus, quoted, wayForward(result.output));
 }
 
 /// Whether the cubin has all of its header tables. ptxas ignores a failure of its last write.
@@ -69,13 +70,14 @@ Assembly assemble(const Toolkit &toolkit, std::string_view ptx, const Target &ta
   ScratchFolder scratch;
   fs::path input = scratch.path / "input.ptx", output = scratch.path / "output.cubin";
   FileWriter(input).write(ptx).close();
-  ProcessResult result =
-      runProcess({toolkit.ptxas, "-v", "-arch", target.name, input, "-o", output});
+  std::vector<std::string> command{toolkit.ptxas, "-v", "-arch", target.name, input, "-o", output};
+  command.insert(command.end(), toolkit.flags.begin(), toolkit.flags.end());
+  ProcessResult result = runProcess(std::move(command));
   result.output = replaceAll(std::move(result.output), input.native(), label);
   if (contains(result.output, "Internal error: writing file"))
     refuseUnwritten(output, label);
   if (result.exitStatus != 0)
-    refuseAssembly(toolkit, target, label, result);
+    throw Rejection(explainRejection(toolkit, target, label, result), result.output);
   if (!fs::exists(output))
     refuse("{} reported success on {} but wrote no cubin", toolkit.ptxas.string(), label);
 

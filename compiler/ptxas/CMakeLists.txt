@@ -8,5 +8,5 @@ add_library(Ptxas STATIC
   Report.cpp
   Toolkit.cpp
 )
-target_link_libraries(Ptxas PUBLIC ArchTables Support)
+target_link_libraries(Ptxas PUBLIC ArchTables Support PRIVATE LlvmReaders)
 warpsmith_precompile(Ptxas)

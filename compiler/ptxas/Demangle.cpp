@@ -2,6 +2,8 @@
 
 #include "support/Text.h"
 
+#include "llvm/Demangle/Demangle.h"
+
 #include <cctype>
 #include <cxxabi.h>
 #include <memory>
@@ -23,6 +25,11 @@ std::string readableSignature(std::string_view symbol) {
       mangled.starts_with("_Z") ? abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr)
                                 : nullptr,
       std::free);
+  // The C++ library gives up on symbols of over a thousand characters, which CUTLASS has. LLVM's
+  // demangler spells some things differently, and recurses as deep as a symbol is long.
+  constexpr size_t tooLongForLibrary = 1000, longest = 16384;
+  if (!demangled && mangled.size() > tooLongForLibrary && mangled.size() < longest)
+    demangled.reset(llvm::itaniumDemangle(mangled));
   if (!demangled)
     return mangled;
   std::string text = replaceAll(demangled.get(), "(anonymous namespace)::", "");
@@ -41,8 +48,7 @@ std::string readableSignature(std::string_view symbol) {
   return name;
 }
 
-std::string readableName(std::string_view symbol) {
-  std::string signature = readableSignature(symbol);
+std::string_view withoutParameters(std::string_view signature) {
   int depth = 0;
   for (size_t i = signature.size(); signature.ends_with(')') && i-- > 1;) {
     depth += (signature[i] == ')') - (signature[i] == '(');
@@ -50,6 +56,10 @@ std::string readableName(std::string_view symbol) {
       return signature.substr(0, i);
   }
   return signature;
+}
+
+std::string readableName(std::string_view symbol) {
+  return std::string(withoutParameters(readableSignature(symbol)));
 }
 
 } // namespace warpsmith::ptxas

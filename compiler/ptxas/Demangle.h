@@ -12,5 +12,6 @@ namespace warpsmith::ptxas {
 std::string readableSignature(std::string_view symbol);
 /// The same without the parameters: `ns::scale<float,4>`.
 std::string readableName(std::string_view symbol);
+std::string_view withoutParameters(std::string_view signature);
 
 } // namespace warpsmith::ptxas

@@ -42,7 +42,7 @@ static std::string_view definedSymbol(Tokens statement) {
 }
 
 /// The product of the comma-separated numbers after `directive`.
-static std::optional<int64_t> blockSize(Tokens header, std::string_view directive) {
+static std::optional<int64_t> productAfter(Tokens header, std::string_view directive) {
   constexpr int64_t beyondAnyBlock = 1 << 20;
   std::optional<int64_t> product;
   for (auto at = std::ranges::find(header, directive); header.end() - at >= 2; at += 2) {
@@ -53,6 +53,22 @@ static std::optional<int64_t> blockSize(Tokens header, std::string_view directiv
                        beyondAnyBlock);
   }
   return product;
+}
+
+std::vector<std::string_view> splitPtxModules(std::string_view text) {
+  // Most texts have one, and this spares lexing them twice.
+  if (!contains(after(text, ".version"), ".version") && !contains(text, "Fatbin "))
+    return {text};
+  std::vector<size_t> starts;
+  for (std::string_view token : lexPtx(text))
+    if (token == ".version")
+      starts.push_back(token.data() - text.data());
+  starts.push_back(text.size());
+  std::vector<std::string_view> modules;
+  // cuobjdump puts a heading in front of each module.
+  for (size_t i = 1; i < starts.size(); ++i)
+    modules.push_back(before(text.substr(starts[i - 1], starts[i] - starts[i - 1]), "\nFatbin "));
+  return modules.empty() ? std::vector{text} : modules;
 }
 
 PtxModule::PtxModule(std::string text) : source(std::move(text)), tokens(lexPtx(source)) {
@@ -77,8 +93,8 @@ void PtxModule::define(Tokens statement) {
   if (!hasBody || !has(header, ".entry"))
     return;
   entryList.push_back({definition,
-                       blockSize(header, has(header, ".reqntid") ? ".reqntid" : ".maxntid"),
-                       has(header, ".maxnreg") || has(header, ".minnctapersm")});
+                       productAfter(header, has(header, ".reqntid") ? ".reqntid" : ".maxntid"),
+                       productAfter(header, ".maxnreg"), productAfter(header, ".minnctapersm")});
 }
 
 std::vector<const PtxDefinition *> PtxModule::reachableFrom(const PtxEntry &entry) const {

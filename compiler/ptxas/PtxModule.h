@@ -21,9 +21,12 @@ struct PtxDefinition {
 struct PtxEntry : PtxDefinition {
   /// Per block, from .reqntid or else .maxntid.
   std::optional<int64_t> threads;
-  /// It has .maxnreg or .minnctapersm, from which ptxas knows its register count.
-  bool boundsRegisters = false;
+  /// From .maxnreg and .minnctapersm. From either, ptxas knows the entry's register count.
+  std::optional<int64_t> maxRegisters, minBlocks;
 };
+
+/// The modules of a text that may hold several, as `--emit ptx` and `cuobjdump -ptx` print them.
+std::vector<std::string_view> splitPtxModules(std::string_view text);
 
 class PtxModule {
 public:

@@ -46,7 +46,7 @@ static std::vector<std::string_view> entriesBehind(std::string_view remark,
     if (module.findInstruction(entry, "setmaxnreg").empty())
       continue;
     users.push_back(entry.symbol);
-    if (!entry.boundsRegisters)
+    if (!entry.maxRegisters && !entry.minBlocks)
       unbounded.push_back(entry.symbol);
   }
   if (!contains(remark, "setmaxnreg") || users.empty())

@@ -1,10 +1,13 @@
 #include "compiler/ptxas/Toolkit.h"
 
 #include "compiler/ptxas/Process.h"
+#include "support/Crc32c.h"
 #include "support/Error.h"
 #include "support/Text.h"
 
 #include <unistd.h>
+
+#include <fstream>
 
 namespace warpsmith::ptxas {
 
@@ -83,9 +86,22 @@ static std::string askVersion(const fs::path &program) {
   return std::string(version);
 }
 
+/// By content, so that a cache serves a fresh installation too. CRC-32C takes milliseconds.
+static std::optional<std::string> fingerprintOf(const fs::path &program) {
+  std::ifstream file(program, std::ios::binary);
+  std::string piece(256 << 10, '\0'), sums;
+  while (file.read(piece.data(), piece.size()).gcount() > 0) {
+    if (sums.empty() && !piece.starts_with("\177ELF"))
+      return std::nullopt;
+    auto bytes = std::as_bytes(std::span(piece).first(file.gcount()));
+    sums += fmt::format("{:08x}", crc32c({&bytes, 1}).front());
+  }
+  return file.eof() ? std::optional(sums) : std::nullopt;
+}
+
 Toolkit findToolkit(const fs::path &named) {
   fs::path program = fs::absolute(locate(named));
-  return {program, askVersion(program)};
+  return {program, askVersion(program), fingerprintOf(program)};
 }
 
 static bool isOlder(std::string_view version, std::string_view other) {

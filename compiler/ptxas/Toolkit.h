@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace warpsmith::ptxas {
 
@@ -13,6 +14,10 @@ struct Toolkit {
   std::filesystem::path ptxas;
   /// `13.0.88`. Register allocation can change with any part of it.
   std::string version;
+  /// Tells two programs of one version apart. A script has none, as it could run anything.
+  std::optional<std::string> fingerprint = "";
+  /// Given to ptxas after Warpsmith's own.
+  std::vector<std::string> flags;
 
   /// libdevice.10.bc, from the same toolkit as ptxas. Refuses if it is not there.
   std::filesystem::path libdevice() const;

@@ -28,8 +28,28 @@ Object operator+(Object first, const Object &second) {
   return first;
 }
 
-std::string printDocument(const Object &members) {
-  return Json(Object{{"format_version", 1}} + members).str() + '\n';
+static Object asDocument(const Object &members) { return Object{{"format_version", 1}} + members; }
+
+std::string printDocument(const Object &members) { return Json(asDocument(members)).str() + '\n'; }
+
+void LongObject::write(const Sink &sink) const {
+  runtime::JsonLines object('{', sink);
+  for (const Member &member : members)
+    object.next()(runtime::jsonMember(member.key, member.value.str()));
+  Sink last = object.next();
+  last(runtime::jsonMember(arrayKey, count == 0 ? "[]" : ""));
+  if (count > 0) {
+    runtime::JsonLines array('[', last);
+    for (size_t i = 0; i < count; ++i)
+      writeElement(i, array.next());
+    array.close(']');
+  }
+  object.close('}');
+}
+
+void LongObject::writeDocument(const Sink &sink) const {
+  LongObject{asDocument(members), arrayKey, count, writeElement}.write(sink);
+  sink("\n");
 }
 
 } // namespace warpsmith::report

@@ -4,6 +4,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -59,5 +60,19 @@ Object operator+(Object first, const Object &second);
 
 /// A whole report: `members` after the version of the reports' format.
 std::string printDocument(const Object &members);
+
+using Sink = std::function<void(std::string_view)>;
+
+/// An object that ends in an array too long to hold in memory.
+struct LongObject {
+  void write(const Sink &sink) const;
+  /// As a whole report.
+  void writeDocument(const Sink &sink) const;
+
+  Object members;
+  std::string_view arrayKey;
+  size_t count;
+  std::function<void(size_t index, const Sink &)> writeElement;
+};
 
 } // namespace warpsmith::report

@@ -1,17 +1,32 @@
 add_library(Spills STATIC
+  Choice.cpp
   Comparison.cpp
   ComparisonPage.cpp
   ComparisonText.cpp
   Diff.cpp
+  DisplayNames.cpp
+  Duplicates.cpp
   EntryNames.cpp
   Gate.cpp
+  Gather.cpp
   JitLocal.cpp
+  Markdown.cpp
   Outline.cpp
   OutlineDiff.cpp
+  Pairing.cpp
   PinTable.cpp
   Printing.cpp
+  Reassembly.cpp
+  RegisterCap.cpp
+  Remarks.cpp
   Source.cpp
+  StableNames.cpp
   Survey.cpp
+  TableFolder.cpp
+  Triton.cpp
+  Why.cpp
+  WhyText.cpp
 )
-target_link_libraries(Spills PUBLIC CompileCache Loader ReportJson TargetSelection)
+target_link_libraries(Spills PUBLIC CompileCache CudaBinary Loader ReportJson TargetSelection
+                             PRIVATE LlvmReaders)
 warpsmith_precompile(Spills)

@@ -7,81 +7,75 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 namespace warpsmith::spills {
 
 using report::Json, report::Object;
 
-namespace {
-
-struct Severity {
-  bool failed = false;
-  int64_t spilled = 0, stack = 0;
-  size_t remarks = 0;
-  int64_t registers = 0;
-
-  auto operator<=>(const Severity &) const = default;
-};
-
-} // namespace
-
-static Severity worstOf(const Comparison::Row &row) {
-  Severity worst;
-  for (const Measurement *cell : row.cells)
-    if (cell) {
-      const runtime::KernelResources &used = cell->resources;
-      worst = std::max(worst, {!cell->failure.empty(), used.spillStores + used.spillLoads,
-                               used.stack, used.remarks.size(), used.registers});
-    }
-  return worst;
-}
-
 Comparison::Comparison(std::span<const Survey> surveys) {
-  std::set<std::string> names;
   std::map<const Target *, int> toolkits;
-  for (const Survey &survey : surveys) {
+  for (const Survey &survey : surveys)
     ++toolkits[survey.target];
-    for (const Measurement &kernel : survey.kernels)
-      names.insert(kernel.name);
-  }
+  std::map<std::string_view, Row> byName;
   for (const Survey &survey : surveys) {
+    for (const Measurement &kernel : survey.kernels) {
+      Row &row = byName[kernel.name];
+      row.cells.resize(surveys.size());
+      row.cells[columns.size()] = &kernel;
+      row.worst = std::max(row.worst, Severity(kernel));
+    }
     bool needsVersion = toolkits[survey.target] > 1 && !survey.ptxasVersion.empty();
     columns.push_back(
         {survey.target->name + (needsVersion ? " ptxas " + survey.ptxasVersion : ""), &survey});
   }
-  for (const std::string &name : names) {
-    Row &row = rows.emplace_back(Row{name});
-    for (const Survey &survey : surveys)
-      row.cells.push_back(survey.find(name));
+  for (auto &[name, row] : byName) {
+    row.name = name;
+    row.label = surveys.front().display(name);
+    rows.push_back(std::move(row));
   }
   std::ranges::sort(rows, [](const Row &a, const Row &b) {
-    std::strong_ordering order = worstOf(a) <=> worstOf(b);
-    return order != 0 ? order > 0 : a.name < b.name;
+    return a.worst != b.worst ? a.worst > b.worst : a.name < b.name;
   });
 }
 
-std::string Comparison::summary() const {
-  int failed = 0, spilling = 0, withStack = 0;
-  for (const Row &row : rows) {
-    Severity worst = worstOf(row);
-    failed += worst.failed;
-    spilling += worst.spilled > 0;
-    withStack += worst.spilled == 0 && worst.stack > 0;
+std::string summarise(std::span<const Comparison::Row> rows) {
+  int failed = 0, spilling = 0, withStack = 0, unknown = 0, remarked = 0;
+  for (const Comparison::Row &row : rows) {
+    auto any = [&](auto holds) {
+      return std::ranges::any_of(row.cells,
+                                 [&](auto *cell) { return cell && holds(Severity(*cell)); });
+    };
+    bool spills = any([](const Severity &cell) { return cell.spilled; });
+    failed += row.worst.failed;
+    spilling += spills;
+    withStack += !spills && any([](const Severity &cell) { return cell.stack && !cell.isUnknown; });
+    unknown += any([](const Severity &cell) { return cell.isUnknown; });
+    remarked += any([](const Severity &cell) { return cell.remarks; });
   }
   std::string text = fmt::format("{}: {} with spills, {} with only a stack frame",
                                  counted(rows.size(), "kernel"), spilling, withStack);
-  return failed ? fmt::format("{}, {} rejected by ptxas", text, failed) : text;
+  for (auto [count, words] : {std::pair(unknown, "with unknown figures"),
+                              {remarked, "with remarks"},
+                              {failed, "rejected by ptxas"}})
+    if (count)
+      text += fmt::format(", {} {}", count, words);
+  return text;
 }
 
 std::string printJson(const Comparison &comparison) {
   auto column = [](const Comparison::Column &each) { return surveyJson(*each.survey); };
   auto cell = [](const Measurement *each) { return each ? kernelJson(*each) : Json(); };
-  auto row = [&](const Comparison::Row &each) {
-    return Object{{"name", each.name}, {"cells", Json::arrayOf(each.cells, cell)}};
+  auto writeRow = [&](size_t i, const report::Sink &sink) {
+    const Comparison::Row &row = comparison.rows[i];
+    sink(Json(Object{{"name", row.name}, {"cells", Json::arrayOf(row.cells, cell)}}).str());
   };
-  return report::printDocument({{"columns", Json::arrayOf(comparison.columns, column)},
-                                {"kernels", Json::arrayOf(comparison.rows, row)}});
+  std::string text;
+  report::LongObject{{{"columns", Json::arrayOf(comparison.columns, column)}},
+                     "kernels",
+                     comparison.rows.size(),
+                     writeRow}
+      .writeDocument([&](std::string_view piece) { text += piece; });
+  return text;
 }
 
 } // namespace warpsmith::spills

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "compiler/spills/Survey.h"
+#include "compiler/spills/Severity.h"
 
 namespace warpsmith::spills {
 
@@ -13,21 +13,23 @@ struct Comparison {
     const Survey *survey;
   };
   struct Row {
-    std::string name;
+    std::string_view name;
+    /// The name as it is shown.
+    std::string label;
+    Severity worst;
     /// Null where the kernel does not exist for the column.
     std::vector<const Measurement *> cells;
   };
 
-  /// Each survey is a column. Rows are ranked by their worst cell: rejected by ptxas, then spilled
-  /// bytes, stack, remarks and registers.
+  /// Each survey is a column. Rows are ranked by their worst cell.
   explicit Comparison(std::span<const Survey> surveys);
-
-  /// `12 kernels: 2 with spills, 1 with only a stack frame`
-  std::string summary() const;
 
   std::vector<Column> columns;
   std::vector<Row> rows;
 };
+
+/// `12 kernels: 2 with spills, 1 with only a stack frame`
+std::string summarise(std::span<const Comparison::Row> rows);
 
 std::string printText(const Comparison &comparison);
 std::string printMarkdown(const Comparison &comparison);

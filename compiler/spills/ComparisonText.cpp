@@ -1,6 +1,7 @@
 // A comparison for a terminal, and in Markdown.
 
 #include "compiler/spills/Comparison.h"
+#include "compiler/spills/Markdown.h"
 #include "compiler/spills/Printing.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
@@ -15,18 +16,33 @@ static std::vector<std::string> remarkLines(const Comparison &comparison) {
   for (const Comparison::Row &row : comparison.rows)
     for (size_t i = 0; i < row.cells.size(); ++i)
       if (row.cells[i])
-        for (const std::string &remark : row.cells[i]->resources.remarks)
+        for (const std::string &remark : notesOn(*row.cells[i]))
           lines.push_back(
-              fmt::format("{} on {}: {}", row.name, comparison.columns[i].title, remark));
+              fmt::format("{} on {}: {}", row.label, comparison.columns[i].title, remark));
   return lines;
+}
+
+/// `sm_80, sm_86 from machine code; sm_90 from PTX for sm_80`
+static std::string printSources(const Comparison &comparison) {
+  std::vector<std::pair<std::string, std::vector<std::string_view>>> groups;
+  for (const Comparison::Column &column : comparison.columns) {
+    if (std::string read = printReadings(*column.survey);
+        groups.empty() || groups.back().first != read)
+      groups.push_back({read, {}});
+    groups.back().second.push_back(column.title);
+  }
+  std::vector<std::string> parts;
+  for (const auto &[read, titles] : groups)
+    parts.push_back(fmt::format("{} from {}", fmt::join(titles, ", "), read));
+  return fmt::to_string(fmt::join(parts, "; "));
 }
 
 static TextTable::Row textCells(const Measurement *cell) {
   if (!cell || !cell->failure.empty())
     return {cell ? "fails" : "n/a"};
-  return {std::to_string(cell->resources.registers),
+  return {printFigure(cell->code.registers),
           printSpills(*cell),
-          std::to_string(cell->resources.stack),
+          printFigure(cell->code.stack),
           printShared(*cell),
           printBlocks(*cell),
           printOptional(cell->jitLocal)};
@@ -53,7 +69,7 @@ static std::vector<std::string> textColumn(const Comparison &comparison, size_t 
 std::string printText(const Comparison &comparison) {
   std::vector<TextTable::Row> lines = {{""}, {"kernel"}};
   for (const Comparison::Row &row : comparison.rows)
-    lines.push_back({row.name});
+    lines.push_back({row.label});
   for (size_t column = 0; column < comparison.columns.size(); ++column)
     for (size_t line = 0; std::string &cell : textColumn(comparison, column))
       lines[line++].push_back(std::move(cell));
@@ -63,51 +79,37 @@ std::string printText(const Comparison &comparison) {
   std::string text = table.str();
   for (const std::string &remark : remarkLines(comparison))
     text += printable(remark) + '\n';
-  return text + comparison.summary() + '\n';
-}
-
-static std::string escapeMarkdown(std::string_view text) {
-  std::string escaped;
-  for (char c : printable(text)) {
-    if (std::string_view("\\`*_[]<>|&~$#!@").find(c) != std::string_view::npos)
-      escaped += '\\';
-    escaped += c;
-  }
-  return escaped;
+  return fmt::format("{}{}\n{}\n", text, printSources(comparison), summarise(comparison.rows));
 }
 
 static std::string markdownCell(const Measurement *cell) {
   if (!cell || !cell->failure.empty())
     return cell ? "**rejected by ptxas**" : "n/a";
-  std::vector<std::string> parts = {fmt::format("{} regs", cell->resources.registers)};
+  std::vector<std::string> parts = {printFigure(cell->code.registers) + " regs"};
   if (std::string spills = printSpills(*cell); spills != "0")
     parts.push_back(fmt::format("**{} B spilled**", spills));
-  if (cell->resources.stack)
-    parts.push_back(fmt::format("{} B stack", cell->resources.stack));
+  if (cell->code.stack != 0)
+    parts.push_back(printFigure(cell->code.stack) + " B stack");
   parts.push_back(printShared(*cell) + " B shared");
-  parts.push_back(escapeMarkdown(printBlocks(*cell)) + " blocks/SM");
+  if (cell->blocksPerSm)
+    parts.push_back(escapeMarkdown(printBlocks(*cell)) + " blocks/SM");
   if (cell->jitLocal)
     parts.push_back(fmt::format("{} B jit_local", *cell->jitLocal));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 std::string printMarkdown(const Comparison &comparison) {
-  std::string text = "| kernel |", rule = "|---|";
-  for (const Comparison::Column &column : comparison.columns) {
-    text += fmt::format(" {} |", column.title);
-    rule += "---|";
-  }
-  text += '\n' + rule + '\n';
+  MarkdownReport report{
+      .header = {"kernel"},
+      .summary = fmt::format("{}. Read: {}.", summarise(comparison.rows), printSources(comparison)),
+      .notes = remarkLines(comparison)};
+  for (const Comparison::Column &column : comparison.columns)
+    report.header.push_back(column.title);
   for (const Comparison::Row &row : comparison.rows) {
-    text += fmt::format("| {} |", escapeMarkdown(row.name));
-    for (const Measurement *cell : row.cells)
-      text += fmt::format(" {} |", markdownCell(cell));
-    text += '\n';
+    std::vector<std::string> &cells = report.rows.emplace_back(1, escapeMarkdown(row.label));
+    std::ranges::transform(row.cells, std::back_inserter(cells), markdownCell);
   }
-  text += '\n' + comparison.summary() + '\n';
-  for (const std::string &remark : remarkLines(comparison))
-    text += "\n- " + escapeMarkdown(remark) + '\n';
-  return text;
+  return report.str();
 }
 
 } // namespace warpsmith::spills

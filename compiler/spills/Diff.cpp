@@ -2,6 +2,7 @@
 
 #include "compiler/ptxas/Report.h"
 #include "compiler/spills/EntryNames.h"
+#include "compiler/spills/Markdown.h"
 #include "compiler/spills/Printing.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
@@ -16,24 +17,37 @@ using report::Json, report::Object;
 using Kind = ChangeKind;
 
 static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Measurement &kernel) {
-  const runtime::KernelResources &used = kernel.resources;
+  const binary::Kernel &code = kernel.code;
   std::set<std::string_view> remarks;
-  for (const std::string &remark : used.remarks)
+  for (const std::string &remark : kernel.remarks)
     remarks.insert(ptxas::remarkCode(remark));
-  return {{"registers", std::to_string(used.registers)},
-          {"spill_stores", std::to_string(used.spillStores)},
-          {"spill_loads", std::to_string(used.spillLoads)},
-          {"stack", std::to_string(used.stack)},
-          {"static_shared", std::to_string(used.staticShared)},
+  auto spilled = [&](int64_t binary::Moved::*way) {
+    return printFigure(code.spills ? std::optional((*code.spills).*way) : std::nullopt);
+  };
+  return {{"registers", printFigure(code.registers)},
+          {"spill_stores", spilled(&binary::Moved::stores)},
+          {"spill_loads", spilled(&binary::Moved::loads)},
+          {"shared_spill_stores", std::to_string(code.sharedSpills.stores)},
+          {"shared_spill_loads", std::to_string(code.sharedSpills.loads)},
+          {"stack", printFigure(code.stack)},
+          {"static_shared", std::to_string(code.staticShared)},
           {"dynamic_shared", printOptional(kernel.dynamicShared)},
           {"threads", printOptional(kernel.threads)},
           {"blocks_per_sm", printOptional(kernel.blocksPerSm)},
           {"remarks", remarks.empty() ? "none" : fmt::format("{}", fmt::join(remarks, ","))}};
 }
 
+static bool isSameCode(const Measurement &before, const Measurement &after) {
+  // PTX and a cubin can be compared only by their machine code.
+  if (before.isKnownByPtx() != after.isKnownByPtx())
+    return before.code.codeHash == after.code.codeHash &&
+           before.code.dataHash == after.code.dataHash;
+  return before.digest() == after.digest();
+}
+
 static KernelChange compare(const Measurement &before, const Measurement &after,
                             const Target &target) {
-  KernelChange change{Kind::Changed, target.name, after.name, before.digest() != after.digest()};
+  KernelChange change{Kind::Changed, target.name, after.name, !isSameCode(before, after)};
   auto old = figuresOf(before), now = figuresOf(after);
   for (size_t i = 0; i < old.size(); ++i)
     if (old[i] != now[i])
@@ -47,29 +61,42 @@ static std::span<const Measurement> kernelsFor(std::span<const Survey> surveys,
   return found == surveys.end() ? std::span<const Measurement>() : found->kernels;
 }
 
+/// For each of `after`, the kernel of `unclaimed` that it was before, which is then claimed.
+static std::vector<const Measurement *>
+findPartners(std::span<const Measurement> after,
+             std::map<std::string_view, const Measurement *> &unclaimed) {
+  std::vector<const Measurement *> partners(after.size());
+  auto pairBy = [&](auto keyOf) {
+    std::multimap<decltype(keyOf(after[0])), std::string_view> index;
+    for (const auto &[name, kernel] : unclaimed)
+      index.emplace(keyOf(*kernel), name);
+    for (size_t i = 0; i < after.size(); ++i)
+      if (!partners[i])
+        if (auto old = index.extract(keyOf(after[i])))
+          partners[i] = unclaimed.extract(old.mapped()).mapped();
+  };
+  // A new namesake moves the numbers of those after it, so their code counts for more.
+  pairBy([](const Measurement &kernel) {
+    return std::pair(unnumbered(kernel.name), kernel.code.codeHash);
+  });
+  pairBy([](const Measurement &kernel) { return std::string_view(kernel.name); });
+  // The same code under the same name is the same kernel, whichever file holds it now.
+  pairBy(
+      [](const Measurement &kernel) { return std::pair(bareName(kernel.name), kernel.digest()); });
+  return partners;
+}
+
 static void diffTarget(std::span<const Measurement> before, std::span<const Measurement> after,
                        const Target &target, Diff &diff) {
   std::map<std::string_view, const Measurement *> unclaimed;
   for (const Measurement &kernel : before)
     unclaimed[kernel.name] = &kernel;
-  std::vector<const Measurement *> partners;
-  for (const Measurement &kernel : after) {
-    auto node = unclaimed.extract(kernel.name);
-    partners.push_back(node ? node.mapped() : nullptr);
-  }
-  // The same code under the same name is the same kernel, whichever file holds it now.
-  auto identityOf = [](const Measurement &kernel) {
-    return std::pair(bareName(kernel.name), kernel.digest());
-  };
-  std::multimap<std::pair<std::string_view, std::string>, std::string_view> strays;
-  for (const auto &[name, kernel] : unclaimed)
-    strays.emplace(identityOf(*kernel), name);
+  std::vector<const Measurement *> partners = findPartners(after, unclaimed);
   for (size_t i = 0; i < after.size(); ++i) {
-    if (!partners[i])
-      if (auto stray = strays.extract(identityOf(after[i])))
-        partners[i] = unclaimed.extract(stray.mapped()).mapped();
     KernelChange change = partners[i] ? compare(*partners[i], after[i], target)
                                       : KernelChange{Kind::Added, target.name, after[i].name};
+    if (!partners[i] && after[i].spills())
+      change.spills = printSpills(after[i]);
     if (change.kind == Kind::Added || change.codeChanged || !change.moved.empty())
       diff.changes.push_back(std::move(change));
     else
@@ -80,9 +107,15 @@ static void diffTarget(std::span<const Measurement> before, std::span<const Meas
 }
 
 Diff::Diff(const Build &before, const Build &after) : parts(diffOutlines(before, after)) {
-  for (const Target &target : allTargets())
-    diffTarget(kernelsFor(before.surveys, target), kernelsFor(after.surveys, target), target,
+  std::map<std::pair<Capability, std::string_view>, const Target *> targets;
+  for (const Build *build : {&before, &after})
+    for (const Survey &survey : build->surveys)
+      targets[{survey.target->capability, survey.target->name}] = survey.target;
+  for (const auto &[order, target] : targets)
+    diffTarget(kernelsFor(before.surveys, *target), kernelsFor(after.surveys, *target), *target,
                *this);
+  for (KernelChange &change : changes)
+    change.label = after.surveys.front().display(change.name);
 }
 
 static const char *nameOf(Kind kind) {
@@ -119,24 +152,50 @@ static std::string printParts(std::span<const PartChange> parts) {
                             counts[Section::Plan]);
 }
 
-std::string printText(const Diff &diff) {
-  TextTable table;
-  for (const KernelChange &change : diff.changes) {
-    std::vector<std::string> details;
-    if (change.codeChanged)
-      details.emplace_back(change.moved.empty() ? "code only" : "code");
-    for (const KernelChange::Figure &figure : change.moved)
-      details.push_back(fmt::format("{} {} -> {}", figure.name, figure.before, figure.after));
-    table.add({nameOf(change.kind), change.target, change.name,
-               fmt::format("{}", fmt::join(details, ", "))});
-  }
+static std::string printDetails(const KernelChange &change) {
+  std::vector<std::string> details;
+  if (change.codeChanged)
+    details.emplace_back(change.moved.empty() ? "code only" : "code");
+  for (const KernelChange::Figure &figure : change.moved)
+    details.push_back(fmt::format("{} {} -> {}", figure.name, figure.before, figure.after));
+  if (!change.spills.empty())
+    details.push_back("spills " + change.spills);
+  return fmt::to_string(fmt::join(details, ", "));
+}
+
+static std::string printCounts(const Diff &diff) {
   auto count = [&](Kind kind) {
     return std::ranges::count(diff.changes, kind, &KernelChange::kind);
   };
-  return table.str() +
-         fmt::format("{} added, {} removed, {} changed, {} unchanged\n", count(Kind::Added),
-                     count(Kind::Removed), count(Kind::Changed), diff.unchanged) +
-         printParts(diff.parts);
+  return fmt::format("{} added, {} removed, {} changed, {} unchanged", count(Kind::Added),
+                     count(Kind::Removed), count(Kind::Changed), diff.unchanged);
+}
+
+std::string printText(const Diff &diff) {
+  TextTable table;
+  for (const KernelChange &change : diff.changes)
+    table.add({nameOf(change.kind), change.target, change.label, printDetails(change)});
+  return table.str() + printCounts(diff) + '\n' + printParts(diff.parts);
+}
+
+std::string printMarkdown(const Diff &diff) {
+  auto touchesSpills = [](const KernelChange &change) {
+    return !change.spills.empty() || std::ranges::any_of(change.moved, [](const auto &figure) {
+      return contains(figure.name, "spill") || figure.name == "stack" || figure.name == "remarks";
+    });
+  };
+  MarkdownReport report{.header = {"kernel", "target", "change", "details"},
+                        .summary = printCounts(diff)};
+  for (bool isUrgent : {true, false})
+    for (const KernelChange &change : diff.changes)
+      if (touchesSpills(change) == isUrgent)
+        report.rows.push_back(
+            {escapeMarkdown(change.label), change.target, nameOf(change.kind),
+             fmt::format("{0}{1}{0}", isUrgent ? "**" : "", escapeMarkdown(printDetails(change)))});
+  std::string parts = printParts(diff.parts);
+  for (std::string_view line : split(parts, "\n"))
+    report.notes.emplace_back(trim(line));
+  return report.str();
 }
 
 static Json figureJson(const std::string &text) {

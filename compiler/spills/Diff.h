@@ -14,9 +14,13 @@ struct KernelChange {
 
   ChangeKind kind;
   std::string target, name;
-  /// For a changed kernel: whether its normalised PTX differs, and the figures that moved.
+  /// For a changed kernel: whether its code differs, and the figures that moved.
   bool codeChanged = false;
   std::vector<Figure> moved;
+  /// For an added kernel that spills, how much.
+  std::string spills;
+  /// The name as it is shown.
+  std::string label;
 };
 
 struct Diff {
@@ -29,6 +33,8 @@ struct Diff {
 };
 
 std::string printText(const Diff &diff);
+/// The kernels whose spills, stack or remarks moved come first.
+std::string printMarkdown(const Diff &diff);
 std::string printJson(const Diff &diff);
 /// The kernels to test again, one name a line: the added, the changed, and those whose launches or
 /// weights changed.

@@ -1,17 +1,24 @@
-// Gives every entry a name that is readable, unique, free of spaces, and as short as can be, so
-// that it survives moving the kernel to another file.
+// Gives every kernel a name that is readable, unique and free of spaces, and that holds across
+// architectures, edits, and moves to another file.
 
 #pragma once
 
-#include "compiler/spills/Source.h"
+#include "compiler/spills/Survey.h"
 
 namespace warpsmith::spills {
 
-/// Fills each source's `names`. An entry goes by its demangled name. Overloads add their
-/// parameters, and a name that several origins use gets its origin in front: `attention/softmax`.
-void nameEntries(std::span<Source> sources);
+/// Sets the kernel's signature, and the name that it has unless another kernel has it too.
+void startName(Measurement &kernel);
 
-/// `name` without its origin.
+/// Makes the names unique in each survey, and sorts by them. Overloads add their parameters. A name
+/// that several origins use gets its origin in front: `attention/softmax`. Kernels that still
+/// collide are numbered: `each<f::lambda(int)>~2`.
+void nameKernels(std::span<Survey> surveys);
+
+/// `name` without its number.
+std::string_view unnumbered(std::string_view name);
+
+/// `name` without its origin or its number.
 std::string_view bareName(std::string_view name);
 
 /// `name` with less and less of its origin: `a/b/k` gives `b/k` and `k`.

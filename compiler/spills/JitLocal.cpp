@@ -34,8 +34,10 @@ static void measureSurvey(const Device &device, Survey &survey) {
     return;
   std::map<const Source *, std::vector<Measurement *>> bySource;
   for (Measurement &kernel : survey.kernels)
-    if (kernel.failure.empty())
+    if (kernel.failure.empty() && kernel.entry && kernel.code.registers)
       bySource[kernel.source].push_back(&kernel);
+  if (bySource.empty())
+    return;
   std::vector modules(bySource.begin(), bySource.end());
   survey.card = device.capability;
   parallelFor(modules.size(),
@@ -48,6 +50,12 @@ void measureJitLocal(std::span<Survey> surveys, std::string_view device) {
   bool isOptional = device == "auto";
   if (!isOptional && !parseCount(device))
     refuse("--device must be a card's number, auto or none, not '{}'", device);
+  // Opening a card takes longer than reading most binaries, whose PTX is not measured.
+  auto hasPtx = [](const Survey &survey) {
+    return std::ranges::any_of(survey.kernels, &Measurement::entry);
+  };
+  if (isOptional && std::ranges::none_of(surveys, hasPtx))
+    return;
   std::shared_ptr<Device> card;
   try {
     card = Device::open(isOptional ? "0" : device, /*defaultTarget=*/"", /*simulator=*/nullptr);

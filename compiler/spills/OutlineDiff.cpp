@@ -21,8 +21,8 @@ static std::map<std::filesystem::path, SurveyedKernels> coverageOf(const Build &
     for (const Measurement &each : survey.kernels)
       if (const Source &source = *each.source; source.kernel) {
         SurveyedKernels &coverage = bundles[source.bundle];
-        coverage.names[{source.writtenFor.name, source.kernel->name}] = each.name;
-        coverage.targets.insert(source.writtenFor.name);
+        coverage.names[{source.writtenFor->name, source.kernel->name}] = each.name;
+        coverage.targets.insert(source.writtenFor->name);
       }
   return bundles;
 }

@@ -6,22 +6,35 @@
 #include <fmt/ranges.h>
 
 #include <chrono>
+#include <utility>
 
 namespace warpsmith::spills {
 
 constexpr std::string_view formatMarker = "warpsmith spill table, format ";
 constexpr std::string_view requiredColumns[] = {"entry", "spill", "spill_loads", "stack",
                                                 "remarks"};
-constexpr std::string_view jitLocalPrefix = "jit_local@", unmeasured = "-", noRemarks = "none";
+constexpr std::string_view jitLocalPrefix = "jit_local@", unmeasured = "-", noRemarks = "none",
+                           unknown = "unknown";
 
-bool Figures::isZero() const {
-  return sameAssembly({}) &&
-         std::ranges::all_of(jitLocal, [](const auto &card) { return card.second == 0; });
+bool Figures::needsReason() const {
+  return std::ranges::any_of(byteColumns, [&](auto column) { return this->*column.second != 0; }) ||
+         std::ranges::any_of(remarks,
+                             [](auto &code) { return !code.starts_with(standInPrefix); }) ||
+         std::ranges::any_of(jitLocal, [](auto &card) { return card.second != 0; });
 }
 
 bool Figures::sameAssembly(const Figures &other) const {
-  return spill == other.spill && spillLoads == other.spillLoads && stack == other.stack &&
-         remarks == other.remarks;
+  return remarks == other.remarks && std::ranges::all_of(byteColumns, [&](auto column) {
+           return this->*column.second == other.*column.second;
+         });
+}
+
+/// Null if `column` is not one of `byteColumns`.
+static Figure Figures::*memberOfColumn(std::string_view column) {
+  for (const auto &[name, member] : byteColumns)
+    if (name == column)
+      return member;
+  return nullptr;
 }
 
 static bool isDate(std::string_view text) {
@@ -87,7 +100,8 @@ static std::vector<std::string> readHeader(std::string_view text) {
   for (const std::string &column : columns) {
     if (std::ranges::count(columns, column) > 1)
       refuse("the header has the column '{}' twice", column);
-    if (std::ranges::count(requiredColumns, column) == 0 && !cardOfColumn(column))
+    if (!std::ranges::count(requiredColumns, column) && !memberOfColumn(column) &&
+        !std::ranges::count(requestableColumns, column) && !cardOfColumn(column))
       refuse("unknown column '{}'; notes belong in the last column, 'comment'", column);
   }
   return columns;
@@ -101,11 +115,22 @@ static int64_t readBytes(std::string_view column, std::string_view cell) {
   refuse("{} is '{}', which is not a whole number of bytes", column, cell);
 }
 
+static Figure readFigure(std::string_view column, std::string_view cell) {
+  return lowerCase(cell) == unknown ? std::nullopt : Figure(readBytes(column, cell));
+}
+
+static bool isRemarkCode(std::string_view code) {
+  if (code.starts_with('C'))
+    return parseCount(code.substr(1)).has_value();
+  return code.front() >= 'a' && code.front() <= 'z' && code != noRemarks &&
+         code.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == code.npos;
+}
+
 static std::set<std::string> readRemarks(std::string_view cell) {
   std::set<std::string> codes;
   for (std::string_view code : split(lowerCase(cell) == noRemarks ? "" : cell, ",")) {
-    if (!code.starts_with('C') || !parseCount(code.substr(1)))
-      refuse("remarks is '{}'; expected '{}' or codes such as C7510,C7511", cell, noRemarks);
+    if (!isRemarkCode(code))
+      refuse("remarks is '{}'; expected '{}' or codes such as C7510,no-launch", cell, noRemarks);
     codes.emplace(code);
   }
   return codes;
@@ -120,16 +145,14 @@ static PinRow readRow(std::string_view text, std::span<const std::string> column
       refuse("the row has no value for {}", column);
     if (column == "entry")
       row.entry = cell.substr(cell.starts_with('\'') && looksLikeFormula(cell));
-    else if (column == "spill")
-      row.figures.spill = readBytes(column, cell);
-    else if (column == "spill_loads")
-      row.figures.spillLoads = readBytes(column, cell);
-    else if (column == "stack")
-      row.figures.stack = readBytes(column, cell);
     else if (column == "remarks")
       row.figures.remarks = readRemarks(cell);
-    else if (cell != unmeasured)
+    else if (Figure Figures::*member = memberOfColumn(column))
+      row.figures.*member = readFigure(column, cell);
+    else if (cell != unmeasured && cardOfColumn(column))
       row.figures.jitLocal[*cardOfColumn(column)] = readBytes(column, cell);
+    else if (cell != unmeasured)
+      row.figures.requested[column] = readFigure(column, cell);
   }
   row.comment = trim(unquote(trim(rest)), "# \t");
   return row;
@@ -138,11 +161,24 @@ static PinRow readRow(std::string_view text, std::span<const std::string> column
          contains(trim(text), "\t\t") ? "; an empty cell lets the next take its place" : "");
 }
 
-static void checkFormat(std::string_view comment) {
+void PinTable::readFormat(std::string_view comment) {
   std::string_view version = trim(after(comment, formatMarker), "\" \t");
-  if (!version.empty() && parseCount(version) != PinTable::formatVersion)
-    refuse("the table has format {}, and this version of warpsmith reads format {}", version,
-           PinTable::formatVersion);
+  if (version.empty())
+    return;
+  std::optional<int64_t> number = parseCount(version);
+  if (number < 1 || number > newestFormat)
+    refuse("the table has format {}, and this version of warpsmith reads formats up to {}", version,
+           newestFormat);
+  formatNumber = *number;
+}
+
+void PinTable::useNewestFormat() {
+  if (std::exchange(formatNumber, newestFormat) == newestFormat)
+    return;
+  std::erase_if(lines, [&](const Line &line) {
+    return !line.row && &line != &*headerLine && contains(line.text, formatMarker);
+  });
+  lines.push_front({.text = fmt::format("# {}{}", formatMarker, newestFormat)});
 }
 
 void PinTable::readLine(std::string_view text) {
@@ -151,7 +187,7 @@ void PinTable::readLine(std::string_view text) {
   if (content.starts_with("<<<<<<<") || content.starts_with(">>>>>>>"))
     refuse("the table has an unresolved merge conflict");
   if (content.empty() || content.starts_with('#')) {
-    checkFormat(content);
+    readFormat(content);
   } else if (columns.empty()) {
     columns = readHeader(text);
     headerLine = std::prev(lines.end());
@@ -167,7 +203,7 @@ void PinTable::readLine(std::string_view text) {
 }
 
 PinTable::PinTable()
-    : PinTable(fmt::format("# {}{}\n{}\tcomment\n", formatMarker, formatVersion,
+    : PinTable(fmt::format("# {}{}\n{}\tcomment\n", formatMarker, newestFormat,
                            fmt::join(requiredColumns, "\t")),
                {}) {}
 
@@ -199,23 +235,27 @@ std::vector<const PinRow *> PinTable::rows() const {
   return result;
 }
 
-bool PinTable::hasColumnFor(Capability card) const {
-  return std::ranges::count(columns, jitLocalColumn(card)) > 0;
-}
+bool PinTable::hasColumn(std::string_view name) const { return std::ranges::count(columns, name); }
 
-void PinTable::addColumn(const std::string &name) {
-  columns.push_back(name);
+void PinTable::addColumn(std::string_view name) {
+  if (hasColumn(name))
+    return;
+  columns.emplace_back(name);
   headerLine->text = fmt::format("{}\tcomment", fmt::join(columns, "\t"));
   for (Line &line : lines)
     if (line.row)
       line.text.clear();
 }
 
-void PinTable::put(std::string_view entry, PinRow row) {
+void PinTable::put(PinRow row) {
+  for (const auto &[column, member] : byteColumns)
+    if (row.figures.*member != 0)
+      addColumn(column);
+  for (const auto &[column, figure] : row.figures.requested)
+    addColumn(column);
   for (const auto &[card, bytes] : row.figures.jitLocal)
-    if (!hasColumnFor(card))
-      addColumn(jitLocalColumn(card));
-  auto known = lineOfEntry.find(entry);
+    addColumn(jitLocalColumn(card));
+  auto known = lineOfEntry.find(row.entry);
   std::list<Line>::iterator line;
   if (known != lineOfEntry.end()) {
     line = lineOfEntry.extract(known).mapped();
@@ -229,6 +269,16 @@ void PinTable::put(std::string_view entry, PinRow row) {
   *line = {"", std::move(row)};
 }
 
+void PinTable::rename(std::string_view from, const std::string &to) {
+  auto known = lineOfEntry.find(from);
+  if (known == lineOfEntry.end())
+    return;
+  auto line = lineOfEntry.extract(known).mapped();
+  remove(to);
+  line->text.clear();
+  lineOfEntry[line->row->entry = to] = line;
+}
+
 void PinTable::remove(std::string_view entry) {
   if (auto known = lineOfEntry.find(entry); known != lineOfEntry.end())
     lines.erase(lineOfEntry.extract(known).mapped());
@@ -238,14 +288,17 @@ static std::string printCell(const PinRow &row, std::string_view column) {
   const Figures &figures = row.figures;
   if (column == "entry")
     return looksLikeFormula(row.entry) ? '\'' + row.entry : row.entry;
-  if (column == "spill")
-    return std::to_string(figures.spill);
-  if (column == "spill_loads")
-    return std::to_string(figures.spillLoads);
-  if (column == "stack")
-    return std::to_string(figures.stack);
   if (column == "remarks")
     return printRemarks(figures.remarks);
+  auto print = [](Figure figure) {
+    return figure ? std::to_string(*figure) : std::string(unknown);
+  };
+  if (Figure Figures::*member = memberOfColumn(column))
+    return print(figures.*member);
+  if (!cardOfColumn(column)) {
+    auto found = figures.requested.find(std::string(column));
+    return found == figures.requested.end() ? std::string(unmeasured) : print(found->second);
+  }
   auto found = figures.jitLocal.find(*cardOfColumn(column));
   return found == figures.jitLocal.end() ? std::string(unmeasured) : std::to_string(found->second);
 }

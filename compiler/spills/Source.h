@@ -1,11 +1,12 @@
-// Gathers the PTX modules behind the paths on a command line: files, folders, bundles and models.
+// One build of some kernels for one target: a cubin, a PTX module, or both.
 
 #pragma once
 
 #include "arch-tables/Target.h"
+#include "compiler/binary/Image.h"
 #include "compiler/ptxas/PtxModule.h"
-#include "compiler/spills/Outline.h"
 #include "runtime/Manifest.h"
+#include "support/Error.h"
 
 #include <filesystem>
 #include <functional>
@@ -13,41 +14,62 @@
 
 namespace warpsmith::spills {
 
-/// One PTX module, and what its producer recorded about it.
 struct Source {
+  bool hasPtx() const { return ptx || packedPtx; }
+  /// Sets `ptx` and `writtenFor`. Refuses text that is not PTX.
+  void setPtx(std::string text);
+
   /// What messages call it.
   std::string label;
-  /// The file, bundle or model that it came from, less any extension and target name. Sources with
-  /// one origin and different targets are builds of the same code.
+  /// The files that it was read from.
+  std::vector<std::filesystem::path> files;
+  /// The file, bundle or model that it came from, less any extension and target name. Names that
+  /// collide are told apart by it.
   std::filesystem::path origin;
+  /// Sources with one unit are builds of the same code for different targets.
+  size_t unit = 0;
+  /// It came out of a build, which may hold the same kernel many times over. Loose PTX and
+  /// Warpsmith's own kernels are taken one by one.
+  bool isFromBuild = false;
+  const Target *writtenFor = nullptr;
+
+  std::optional<binary::Image> cubin;
+  /// A fatbin's PTX is unpacked into `ptx` only if it is needed.
+  std::optional<binary::Image> packedPtx;
   std::unique_ptr<ptxas::PtxModule> ptx;
-  /// Its `.target`. Only the name, capability and suffix are set if the table lacks it.
-  Target writtenFor;
+  /// How many lines of its file come before the module.
+  size_t linesBefore = 0;
+  /// What the build gave ptxas.
+  std::string ptxasFlags;
   std::optional<int64_t> threads, dynamicShared;
-  /// For Warpsmith's own kernels: their bundle or model, the manifest's record, and the ptxas
-  /// behind its figures.
+
+  /// For Triton's kernels: what is added to the name, and what orders those that still collide.
+  std::string configuration, specialisation;
+
+  /// For Warpsmith's own kernels: their bundle or model, the manifest's record, the ptxas that
+  /// built them, and the model's nodes that they compute.
   std::filesystem::path bundle;
   std::optional<runtime::Kernel> kernel;
   std::string ptxasVersion;
-  /// What reports call each of `ptx->entries()`.
-  std::vector<std::string> names;
+  std::vector<std::string> nodes;
 };
 
-/// The source for one kernel of a bundle or compiled model at `path`.
-Source kernelSource(const std::filesystem::path &path, const runtime::Manifest &manifest,
-                    const runtime::Kernel &kernel, std::string ptx);
+/// The table's target of that name. Code is also built for cards that the table lacks: those get a
+/// target with only a name, a capability and a suffix. A refusal names the code `label`.
+const Target &targetNamed(std::string_view name, std::string_view label);
 
-using ModelCompiler = std::function<std::vector<Source>(const std::filesystem::path &model)>;
+/// gemm.sm_80.ptx, gemm_sm80.cubin and sm_80/gemm.so.1 all give `gemm`.
+std::filesystem::path originOf(const std::filesystem::path &path, const Target &target);
 
-/// Folders are searched for .ptx files and bundles; a model counts only when it is named. Refuses
-/// a path that holds none of these. `outlines`, if given, gets one for each bundle.
-std::vector<Source> gatherSources(std::span<const std::string> paths,
-                                  const ModelCompiler &compileModel,
-                                  std::vector<Outline> *outlines);
+/// Repeats `cause` with the source's name.
+[[noreturn]] void refuseUnreadable(const Source &source, const Error &cause);
 
-/// The files behind `sources`, with all of each bundle's.
-std::vector<std::filesystem::path> filesOf(std::span<const Source> sources);
+struct OwnCode {
+  std::string ptx, cubin;
+};
 
-bool isBundle(const std::filesystem::path &path);
+/// The sources of a bundle or a compiled model. `code` gets the indices of a target and a kernel.
+std::vector<Source> ownSources(const std::filesystem::path &path, const runtime::Manifest &manifest,
+                               const std::function<OwnCode(size_t, size_t)> &code);
 
 } // namespace warpsmith::spills

@@ -8,6 +8,7 @@ using namespace warpsmith;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   return fuzz::allowingRefusal(data, size, [](std::string_view text) {
+    fuzz::expect(!ptxas::splitPtxModules(text).empty(), "any text is at least one module");
     ptxas::PtxModule outline{std::string(text)};
     for (const ptxas::PtxEntry &entry : outline.entries()) {
       ptxas::entryDigest(outline, entry);

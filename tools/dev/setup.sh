@@ -5,9 +5,9 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 debian_packages=(
-  ca-certificates ccache clang-22 cmake libcli11-dev libfmt-dev libgtest-dev libmlir-22-dev
-  libonnx-dev libprotobuf-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools mlir-22-tools
-  ninja-build nlohmann-json3-dev pkgconf protobuf-compiler python3-venv zlib1g-dev
+  ca-certificates ccache clang-22 cmake g++ libcli11-dev libfmt-dev libgtest-dev liblz4-dev
+  libmlir-22-dev libonnx-dev libprotobuf-dev libzstd-dev lld-22 llvm-22-dev llvm-22-tools
+  mlir-22-tools ninja-build nlohmann-json3-dev pkgconf protobuf-compiler python3-venv zlib1g-dev
 )
 # The first ptxas without NVIDIA's bug 6111901. The pinned spill tables hold for exactly this one.
 ptxas_version=13.2.86

@@ -16,6 +16,7 @@ add_executable(warpsmith
   Main.cpp
   Run.cpp
   Spills.cpp
+  SpillsWhy.cpp
   SurveyArguments.cpp
   Targets.cpp
   TensorFolder.cpp

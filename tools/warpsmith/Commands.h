@@ -13,6 +13,8 @@ void declareDiff(Command program);
 void declareInspect(Command program);
 void declareRun(Command program);
 void declareSpills(Command program);
+/// Within the group `spills`.
+void declareWhy(Command spills);
 void declareTargets(Command program);
 void declareTune(Command program);
 

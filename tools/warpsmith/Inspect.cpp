@@ -1,4 +1,4 @@
-// `warpsmith inspect BUNDLE|FILE.ptx`
+// `warpsmith inspect INPUT`
 
 #include "compiler/spills/Printing.h"
 #include "runtime/Bundle.h"
@@ -37,8 +37,11 @@ static std::string printText(const Manifest *manifest, std::span<const Survey> s
     text =
         fmt::format("bundle by {}\n{}", printable(manifest->producer), printInterface(*manifest));
   for (const Survey &survey : surveys) {
-    text += fmt::format("{}{}, ptxas {}\n", text.empty() ? "" : "\n", survey.target->name,
-                        printable(survey.ptxasVersion));
+    if (survey.kernels.empty() && !manifest)
+      continue;
+    text += fmt::format("{}{}, ptxas {}{}\n", text.empty() ? "" : "\n", survey.target->name,
+                        printable(survey.ptxasVersion),
+                        survey.kernels.empty() ? "" : ", from " + spills::printReadings(survey));
     const TargetPlan *plan = planFor(manifest, survey);
     if (plan)
       text += printLaunches(*manifest, *plan, arguments.plan) + '\n';
@@ -49,24 +52,21 @@ static std::string printText(const Manifest *manifest, std::span<const Survey> s
   return text;
 }
 
-static std::string printJson(const Manifest *manifest, std::span<const Survey> surveys) {
-  auto target = [&](const Survey &survey) {
+static void writeJson(const Manifest *manifest, std::span<const Survey> surveys) {
+  auto writeTarget = [&](size_t index, const report::Sink &sink) {
+    const Survey &survey = surveys[index];
     Object members = spills::surveyJson(survey);
     if (const TargetPlan *plan = planFor(manifest, survey))
       members = members + launchesJson(*manifest, *plan) +
                 Object{{"explanations", explanationsJson(*plan)}};
-    return members + Object{{"kernels", Json::arrayOf(survey.kernels, spills::kernelJson)}};
+    auto writeKernel = [&](size_t i, const report::Sink &out) {
+      out(kernelJson(survey.kernels[i]).str());
+    };
+    report::LongObject{members, "kernels", survey.kernels.size(), writeKernel}.write(sink);
   };
-  return report::printDocument((manifest ? interfaceJson(*manifest) : Object()) +
-                               Object{{"targets", Json::arrayOf(surveys, target)}});
-}
-
-/// Verifies the files' checksums, so that a bundle that passes inspection also loads.
-static void verifyFiles(const Bundle &bundle) {
-  bundle.mapWeights();
-  for (const TargetPlan &plan : bundle.manifest.targets)
-    for (const Kernel &kernel : plan.kernels)
-      bundle.readCode(plan, kernel, CodeKind::Cubin);
+  report::LongObject{manifest ? interfaceJson(*manifest) : Object(), "targets", surveys.size(),
+                     writeTarget}
+      .writeDocument([](std::string_view text) { fmt::print("{}", text); });
 }
 
 /// A model that only passes its inputs through compiles to no kernel at all.
@@ -82,22 +82,25 @@ static Surveyed measure(const InspectArguments &arguments, const Manifest *manif
 
 static void runInspect(const InspectArguments &arguments) {
   std::optional<Bundle> bundle;
+  // Mapping verifies the weights, as measuring does the code, so a bundle that passes also loads.
   if (spills::isBundle(arguments.input))
-    verifyFiles(bundle.emplace(arguments.input));
+    bundle.emplace(arguments.input).mapWeights();
   const Manifest *manifest = bundle ? &bundle->manifest : nullptr;
   Surveyed measured = measure(arguments, manifest);
   // Measuring opens the bundle again, and a recompile in between would mix two versions.
   if (bundle && bundle->isReplaced())
     return runInspect(arguments);
-  fmt::print("{}", arguments.json ? printJson(manifest, measured.surveys)
-                                  : printText(manifest, measured.surveys, arguments));
+  if (arguments.json)
+    writeJson(manifest, measured.surveys);
+  else
+    fmt::print("{}", printText(manifest, measured.surveys, arguments));
 }
 
 void declareInspect(Command program) {
   auto arguments = std::make_shared<InspectArguments>();
   Command command =
       program.subcommand("inspect", "Show a bundle's tensors and launches, and what kernels cost");
-  command.required("INPUT", arguments->input, "A bundle, or PTX from any compiler")
+  command.required("INPUT", arguments->input, inputHelp)
       .flag("--plan", arguments->plan, "Also print the workspace, and each launch's sizes and grid")
       .flag("--brief", arguments->brief, "Leave out why each kernel was chosen")
       .flag("--json", arguments->json, "Print JSON");

@@ -7,6 +7,7 @@ import re
 import shutil
 from pathlib import Path
 
+import commands
 import pytest
 from kernels import kernel, write
 
@@ -16,7 +17,7 @@ EXPRESSIONS = [["const", 0], ["const", 1], ["symbol", 0], ["const", 8], ["le", S
 
 def kernel_record(folder, name, shared):
     write(folder / f"{name}.ptx", kernel(name), target=folder.name)
-    (folder / f"{name}.cubin").write_text(name)
+    commands.run("ptxas", "-arch=sm_80", folder / f"{name}.ptx", "-o", folder / f"{name}.cubin")
     used = {"registers": 168, "spill_stores": 0, "spill_loads": 0, "stack": 0, "static_shared": 0}
     return {
         f"{kind}_sha256": hashlib.sha256((folder / f"{name}.{kind}").read_bytes()).hexdigest()
@@ -71,7 +72,7 @@ def test_inspect_needs_no_ptxas(bundled):
         "input x f16[seq, 8]",
         "output y f16[seq, 8]",
         "weights 0 0 bytes",
-        "sm_80, ptxas 12.0.1",
+        "sm_80, ptxas 12.0.1, from machine code",
         "workspace bytes: 0",
         r"1. fc (from /fc/MatMul\x1b[2J)",
         "when seq <= 8",
@@ -79,8 +80,8 @@ def test_inspect_needs_no_ptxas(bundled):
         "otherwise",
         "launch long, grid [seq, 1, 1]",
         "kernel op-kind schedule mma threads registers spills stack shared blocks/SM jit_local",
-        "long matmul tiled none 128 168 0 0 65536 2 -",
-        "short matmul tiled none 128 168 0 0 65536 2 -",
+        "long matmul tiled none 128 8 0 0 65536 2 -",
+        "short matmul tiled none 128 8 0 0 65536 2 -",
     ]
 
 
@@ -102,21 +103,22 @@ def test_pins_are_keyed_by_the_bundles_ptxas(bundled):
     bundled("spills", "pin", ".", "--tables", "pins")
     assert Path("pins/sm_80.ptxas-12.0.1.tsv").exists()
     write("loose.ptx", kernel("loose"))
-    assert "pass --ptxas" in bundled("spills", "check", ".", "--tables", "pins", status=1).stderr
+    bundled("spills", "pin", ".", "--tables", "pins")
+    assert len(list(Path("pins").iterdir())) == 2
+    assert bundled("spills", "check", ".", "--tables", "pins").stdout.count("PASS") == 2
 
 
 def test_other_targets_are_assembled_from_the_ptx(bundled):
     report = bundled("spills", "compare", "m.ws", "--target", "sm_80,sm_86", "--json").stdout
     recorded, assembled = json.loads(report)["kernels"][0]["cells"]
-    assert (recorded["registers"], recorded["blocks_per_sm"]) == (168, 2)
-    assert assembled["registers"] <= 32
-    assert assembled["blocks_per_sm"] == 1
+    assert (recorded["read_from"], recorded["blocks_per_sm"]) == ("cubin", 2)
+    assert (assembled["read_from"], assembled["blocks_per_sm"]) == ("ptx", 1)
 
 
 def test_diff_sees_a_new_launch_configuration(bundled):
     write_bundle("new.ws", shared=1024)
     report = bundled("diff", "m.ws", "new.ws").stdout
-    assert re.search(r"long +dynamic_shared 65536 -> 1024, blocks_per_sm 2 -> 3\n", report)
+    assert re.search(r"long +dynamic_shared 65536 -> 1024, blocks_per_sm 2 -> 16\n", report)
 
 
 def with_edit(name, edit, source="m.ws"):

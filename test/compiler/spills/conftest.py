@@ -11,6 +11,8 @@ def warpsmith(tmp_path, monkeypatch):
 
     def run(*words, status=0, cards="", **variables):
         mock = {"LD_LIBRARY_PATH": os.environ["MOCK_DRIVER"], "MOCK_CARDS": cards}
-        return commands.run("warpsmith", *words, status=status, env=os.environ | mock | variables)
+        return commands.run(
+            "warpsmith", *words, status=status, env=os.environ | mock | variables, errors="replace"
+        )
 
     return run

@@ -132,7 +132,7 @@ def test_resaved_tables_read_the_same(pinned, resave):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format 1", "format 2", ":1: the table has format 2"),
+        ("format 2", "format 3", ":1: the table has format 3"),
         ("spill_loads", "loads", ":2: expected the header"),
         ("clean\t0", "clean\t1.000", ":3: spill is '1.000'"),
         ("clean\t0", "clean\t-4", ":3: spill is '-4'"),
@@ -173,7 +173,10 @@ def test_builds_for_several_targets_are_one_kernel(warpsmith):
     write("src/gemm.sm_80.ptx", kernel("gemm", 48))
     write("src/gemm.sm_90a.ptx", kernel("gemm"), target="sm_90a")
     report = warpsmith(*PIN, "--target", "sm_86,sm_90a", "--reason", "x").stdout
-    assert re.match(r"gemm spill=[1-9].* added\nsm_86.*\ngemm spill=0 added\nsm_90a", report)
+    assert re.match(
+        r"gemm spill=[1-9].* remarks=from-compute_80 added\nsm_86.*\ngemm spill=0 added\nsm_90a",
+        report,
+    )
 
 
 def test_rejected_file_fails_the_gate(pinned):
@@ -182,12 +185,14 @@ def test_rejected_file_fails_the_gate(pinned):
 
 
 def test_remarks_are_gated(warpsmith):
-    body = "{ setmaxnreg.dec.sync.aligned.u32 40; ret; }\n"
+    body = (
+        "{ .shared .b32 s; setmaxnreg.dec.sync.aligned.u32 40; st.volatile.shared.b32 [s], 1; }\n"
+    )
     write("src/a.ptx", f".entry roles() .maxnreg 64 {body}", kernel("other"), target="sm_90a")
     warpsmith(*PIN)
     write("src/a.ptx", f".entry roles() {body}", kernel("other"), target="sm_90a")
     report = warpsmith(*CHECK, status=1).stdout
-    assert report.startswith("roles remarks=C7508 pinned=none ABOVE\nsm_90a")
+    assert report.startswith("roles remarks=C7508 pinned=none ABOVE\n  C7508: ")
 
 
 def test_jit_local_is_keyed_by_card(pinned):

@@ -1,4 +1,5 @@
 warpsmith_unit_test(PtxasTest CacheTest.cpp PtxasTest.cpp LINK CompileCache)
+warpsmith_unit_test(NamesTest NamesTest.cpp LINK Spills)
 warpsmith_unit_test(ArbiterTest BucketsTest.cpp SharedModelTest.cpp LINK Pipeline)
 target_compile_definitions(ArbiterTest PRIVATE
   MODEL="${PROJECT_SOURCE_DIR}/test/compiler/tuning/Inputs/block.mlir")

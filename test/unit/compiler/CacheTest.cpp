@@ -39,6 +39,21 @@ TEST_F(CacheTest, ServesOnlyTheSameKey) {
   EXPECT_FALSE(cache.load(key("ab", "sm_86", "13.0.48")));
 }
 
+TEST_F(CacheTest, TellsProgramsOfOneVersionApart) {
+  auto keyFor = [](const ptxas::Toolkit &toolkit) {
+    return CacheKey("", parseTarget("sm_86"), toolkit);
+  };
+  cache.store(keyFor({.fingerprint = "a"}), parts);
+  EXPECT_EQ(cache.load(keyFor({.fingerprint = "a"})), parts);
+  EXPECT_FALSE(cache.load(keyFor({.fingerprint = "b"})));
+  EXPECT_FALSE(cache.load(keyFor({.fingerprint = "a", .flags = {"-O1"}})));
+  for (const CacheKey &open :
+       {keyFor({.fingerprint = {}}), keyFor({.flags = {"--options-file=f"}})}) {
+    cache.store(open, parts);
+    EXPECT_FALSE(cache.load(open));
+  }
+}
+
 TEST_F(CacheTest, EntryUnderAnotherTargetsNameIsNotServed) {
   cache.store(key("k"), parts);
   cache.store(key("k", "sm_120a"), {"other"});
