@@ -65,9 +65,13 @@ std::vector<std::string_view> splitPtxModules(std::string_view text) {
       starts.push_back(token.data() - text.data());
   starts.push_back(text.size());
   std::vector<std::string_view> modules;
-  // cuobjdump puts a heading in front of each module.
-  for (size_t i = 1; i < starts.size(); ++i)
-    modules.push_back(before(text.substr(starts[i - 1], starts[i] - starts[i - 1]), "\nFatbin "));
+  for (size_t i = 1; i < starts.size(); ++i) {
+    std::string_view &module =
+        modules.emplace_back(text.substr(starts[i - 1], starts[i] - starts[i - 1]));
+    // Between modules may be cuobjdump's heading, or how the files that were joined end and start.
+    for (std::string_view seam : {std::string_view("\nFatbin "), {"\0", 1}, byteOrderMark})
+      module = before(module, seam);
+  }
   return modules.empty() ? std::vector{text} : modules;
 }
 

@@ -10,16 +10,19 @@ add_library(Spills STATIC
   Gate.cpp
   Gather.cpp
   JitLocal.cpp
+  Listing.cpp
   Markdown.cpp
   Outline.cpp
   OutlineDiff.cpp
   Pairing.cpp
   PinTable.cpp
   Printing.cpp
+  PtxFigures.cpp
   Reassembly.cpp
   RegisterCap.cpp
   Remarks.cpp
   Source.cpp
+  SourceList.cpp
   StableNames.cpp
   Survey.cpp
   TableFolder.cpp

@@ -10,6 +10,14 @@
 
 namespace warpsmith::spills {
 
+void addReport(Measurement &kernel, const runtime::KernelResources &reported) {
+  kernel.remarks = reported.remarks;
+  if (std::optional<binary::Moved> spills = kernel.code.spillsBeyondLog) {
+    kernel.code.spills = *spills += {reported.spillStores, reported.spillLoads};
+    kernel.code.whyUnknown.pop_back();
+  }
+}
+
 /// For each function's symbol, the kernels that reach it.
 static std::map<std::string_view, std::set<std::string_view>>
 findUsers(const binary::Program &program) {

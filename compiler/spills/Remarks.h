@@ -9,6 +9,9 @@ namespace warpsmith::spills {
 
 constexpr std::string_view emptyCode = "empty";
 
+/// Takes what only ptxas's log tells, which for Warpsmith's own kernels is in the manifest.
+void addReport(Measurement &kernel, const runtime::KernelResources &reported);
+
 /// Gives each warning in ptxas's `log` to the kernels that it names or, if none, to all of
 /// `kernels`, which are of one module. `program` is what was assembled.
 void addWarnings(std::string_view log, const binary::Program &program,

@@ -1,7 +1,6 @@
 #include "compiler/spills/Source.h"
 
 #include "support/Text.h"
-#include "support/TextTable.h"
 
 #include <mutex>
 
@@ -49,11 +48,6 @@ void Source::setPtx(std::string text) {
     refuse("'{}' is not PTX: it has no .target directive", label);
   if (!writtenFor)
     writtenFor = &targetNamed(ptx->target(), label);
-}
-
-void refuseUnreadable(const Source &source, const Error &cause) {
-  refuse("cannot read the code for {} in '{}': {}", source.writtenFor->name, source.label,
-         printable(cause.what()));
 }
 
 /// For each of the plan's kernels, the nodes of the operations that launch it.

@@ -7,6 +7,7 @@
 #include "compiler/ptxas/PtxModule.h"
 #include "runtime/Manifest.h"
 #include "support/Error.h"
+#include "support/TextTable.h"
 
 #include <filesystem>
 #include <functional>
@@ -61,8 +62,14 @@ const Target &targetNamed(std::string_view name, std::string_view label);
 /// gemm.sm_80.ptx, gemm_sm80.cubin and sm_80/gemm.so.1 all give `gemm`.
 std::filesystem::path originOf(const std::filesystem::path &path, const Target &target);
 
-/// Repeats `cause` with the source's name.
-[[noreturn]] void refuseUnreadable(const Source &source, const Error &cause);
+/// Runs `read`, and names the source in its refusal.
+template <typename Read>
+auto reading(const Source &source, Read read) try {
+  return read();
+} catch (const Error &cause) {
+  refuse("cannot read the code for {} in '{}': {}", source.writtenFor->name, source.label,
+         printable(cause.what()));
+}
 
 struct OwnCode {
   std::string ptx, cubin;

@@ -6,21 +6,19 @@
 #include "compiler/ptxas/PtxDigest.h"
 #include "compiler/spills/Duplicates.h"
 #include "compiler/spills/EntryNames.h"
-#include "compiler/spills/Reassembly.h"
+#include "compiler/spills/Listing.h"
+#include "compiler/spills/PtxFigures.h"
 #include "compiler/spills/Remarks.h"
-#include "support/Parallel.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
 
 #include <fmt/ranges.h>
 
-#include <unordered_map>
 #include <utility>
 
 namespace warpsmith::spills {
 
 using Measurements = std::vector<Measurement>;
-using Choices = std::vector<Choice>;
 
 std::string Measurement::digest() const {
   return isKnownByPtx() && entry ? ptxas::entryDigest(*source->ptx, *entry)
@@ -37,185 +35,6 @@ void Survey::requireComplete() const {
     refuse("{}", fmt::join(failures, "\n"));
   if (kernels.empty())
     refuse("the input has no kernel entry for {}", target->name);
-}
-
-/// Runs `read`, and names the source in its refusal.
-template <typename Read>
-static auto reading(const Source &source, Read read) try {
-  return read();
-} catch (const Error &cause) {
-  refuseUnreadable(source, cause);
-}
-
-/// Takes what only ptxas's log tells, which for Warpsmith's own kernels is in the manifest.
-static void addReport(Measurement &kernel, const runtime::KernelResources &reported) {
-  kernel.remarks = reported.remarks;
-  if (std::optional<binary::Moved> spills = kernel.code.spillsBeyondLog) {
-    kernel.code.spills = *spills += {reported.spillStores, reported.spillLoads};
-    kernel.code.whyUnknown.pop_back();
-  }
-}
-
-static Measurements listCubin(const Choice &choice, std::string_view bytes) {
-  const Source &source = *choice.source;
-  binary::Program program(bytes);
-  const binary::Cubin &cubin = program.cubin;
-  std::unordered_map<std::string_view, const ptxas::PtxEntry *> entries;
-  if (source.ptx && !source.packedPtx)
-    for (const ptxas::PtxEntry &entry : source.ptx->entries())
-      entries[entry.symbol] = &entry;
-  Measurements kernels;
-  for (binary::Kernel &code : readKernels(program)) {
-    Measurement &kernel = kernels.emplace_back(Measurement{choice});
-    kernel.code = std::move(code);
-    kernel.entry = entries.empty() ? nullptr : entries[kernel.code.symbol];
-    kernel.isLinked = cubin.isLinked;
-    kernel.ptxasFlags = cubin.ptxasFlags;
-    kernel.ptxasVersion = source.kernel                ? source.ptxasVersion
-                          : cubin.ptxasVersion.empty() ? "unknown"
-                                                       : cubin.ptxasVersion;
-    if (source.kernel)
-      addReport(kernel, source.kernel->resources);
-  }
-  for (const Measurement &kernel : kernels)
-    entries.erase(kernel.code.symbol);
-  if (!entries.empty())
-    refuse("it lacks {}, which the PTX beside it has; build it again, or pass --from-ptx",
-           entries.begin()->first);
-  return kernels;
-}
-
-static bool readsCubin(const Choice &choice) {
-  return choice.source->cubin && choice.reading != Reading::Ptx;
-}
-
-/// A cubin's kernels with their figures, or a PTX module's with only their symbols.
-static Measurements listKernels(const Choice &choice) {
-  const Source &source = *choice.source;
-  Measurements kernels;
-  if (readsCubin(choice)) {
-    reading(source, [&] {
-      kernels =
-          source.cubin->read([&](std::string_view bytes) { return listCubin(choice, bytes); });
-      addIgnoredBounds(source, kernels);
-    });
-  } else {
-    for (const ptxas::PtxEntry &entry : source.ptx->entries()) {
-      Measurement &kernel = kernels.emplace_back(Measurement{choice});
-      kernel.entry = &entry;
-      kernel.code.symbol = entry.symbol;
-    }
-  }
-  for (Measurement &kernel : kernels)
-    startName(kernel);
-  return kernels;
-}
-
-static Measurements listKernels(std::span<const Choice> choices) {
-  std::vector<Measurements> parts(choices.size());
-  parallelFor(choices.size(), [&](size_t i) {
-    Source &source = *choices[i].source;
-    if (!readsCubin(choices[i]) && !source.ptx)
-      source.setPtx(reading(source, [&] {
-        return source.packedPtx->read([](std::string_view text) { return std::string(text); });
-      }));
-    parts[i] = listKernels(choices[i]);
-  });
-  size_t count = 0;
-  for (const Measurements &part : parts)
-    count += part.size();
-  Measurements kernels;
-  kernels.reserve(count);
-  for (Measurements &part : parts)
-    std::ranges::move(std::exchange(part, {}), std::back_inserter(kernels));
-  return kernels;
-}
-
-namespace {
-
-/// The kernels of one PTX module on one target.
-struct Job {
-  Survey *survey;
-  const Source *source;
-  std::vector<Measurement *> kernels;
-  std::string failure, note;
-};
-
-} // namespace
-
-static void assemble(Job &job) {
-  const Source &source = *job.source;
-  const ptxas::Toolkit &toolkit = *job.survey->toolkit;
-  Reassembly assembly = reassemble(source, *job.survey->target, toolkit);
-  if (!assembly.loweredTo.empty())
-    job.note = fmt::format("'{}' is newer PTX than ptxas {} reads, so it is assembled as PTX {}",
-                           source.label, toolkit.version, assembly.loweredTo);
-  // A gate that overlooked an entry would pass whatever that entry did.
-  for (const ptxas::PtxEntry &entry : source.ptx->entries())
-    if (!assembly.report.contains(entry.symbol))
-      refuse("there is no report on entry {} of '{}'", entry.symbol, source.label);
-  if (source.ptx->entries().size() != assembly.report.size())
-    refuse("'{}' has {} entries by ptxas's count, but {} could be read", source.label,
-           assembly.report.size(), source.ptx->entries().size());
-
-  binary::Program program = reading(source, [&] { return binary::Program(assembly.cubin); });
-  std::map<std::string, binary::Kernel> built;
-  for (binary::Kernel &code : readKernels(program))
-    built[code.symbol] = code;
-  for (Measurement *kernel : job.kernels) {
-    auto code = built.find(kernel->code.symbol);
-    if (code == built.end())
-      refuse("ptxas wrote no code for entry {} of '{}'", kernel->code.symbol, source.label);
-    kernel->code = code->second;
-    kernel->ptxasFlags = assembly.flags;
-    addReport(*kernel, assembly.report.find(code->first)->second);
-  }
-  addWarnings(assembly.log, program, job.kernels);
-}
-
-static std::vector<Job> findJobs(std::span<Survey> surveys, std::span<const Choices> choices) {
-  std::vector<Job> jobs;
-  for (size_t i = 0; Survey &survey : surveys) {
-    std::map<const Source *, std::vector<Measurement *>> bySource;
-    // A file may seem to have no entry only because it was cut, which ptxas will notice.
-    for (const Choice &choice : choices[i++])
-      if (choice.reading == Reading::Ptx && !choice.source->packedPtx &&
-          choice.source->ptx->entries().empty())
-        bySource[choice.source];
-    for (Measurement &kernel : survey.kernels)
-      if (kernel.reading == Reading::Ptx)
-        bySource[kernel.source].push_back(&kernel);
-    for (auto &[source, kernels] : bySource)
-      jobs.push_back({&survey, source, std::move(kernels)});
-  }
-  return jobs;
-}
-
-static void assembleAll(std::vector<Job> jobs, std::span<Survey> surveys,
-                        const SurveyOptions &options) {
-  if (jobs.empty())
-    return;
-  ptxas::Toolkit toolkit = ptxas::findToolkit(options.ptxas);
-  toolkit.flags = options.ptxasFlags;
-  for (Survey &survey : surveys)
-    survey.toolkit = toolkit;
-  parallelFor(jobs.size(), [&](size_t i) {
-    try {
-      assemble(jobs[i]);
-    } catch (const Error &error) {
-      jobs[i].failure = error.what();
-    }
-  });
-  for (const Job &job : jobs) {
-    if (!job.failure.empty())
-      job.survey->failures.push_back(job.failure);
-    if (!job.note.empty())
-      job.survey->notes.push_back(job.note);
-    for (Measurement *kernel : job.kernels) {
-      kernel->failure = job.failure;
-      kernel->ptxasVersion = toolkit.version;
-    }
-  }
 }
 
 static void addLaunch(Measurement &kernel, const Target &target, const SurveyOptions &options) {
@@ -257,7 +76,7 @@ static void noteStandIns(Survey &survey, bool ownOnly) {
                           "another with --target",
                           written, target)
             : fmt::format(
-                  "{} is PTX for {}, assembled here for {}; a build for {} differs wherever "
+                  "{} has PTX for {}, assembled here for {}; a build for {} differs wherever "
                   "the source tests the architecture",
                   subject, written, target, target));
   }
@@ -286,7 +105,7 @@ std::vector<Survey> survey(std::span<Source> sources, const SurveyOptions &optio
                     .prefersPtx = options.prefersPtx,
                     .prefersOwnPtx = !options.ptxas.empty() || !options.ptxasFlags.empty()};
   std::vector<Survey> surveys;
-  std::vector<Choices> choices;
+  std::vector<std::vector<Choice>> choices;
   for (const Target *target : rules.ownOnly ? ownTargets(sources) : options.targets) {
     choices.push_back(chooseSources(sources, *target, rules));
     Survey survey{.target = target,
@@ -306,7 +125,7 @@ std::vector<Survey> survey(std::span<Source> sources, const SurveyOptions &optio
       return !options.filter.matches(kernel.name, kernel.code.symbol);
     });
   }
-  assembleAll(findJobs(surveys, choices), surveys, options);
+  measurePtx(surveys, choices, options);
   for (size_t i = 0; Survey &survey : surveys)
     finish(survey, std::move(versions[i++]), options);
   // nvcc's link adds a cubin without kernels, for its default target.

@@ -46,15 +46,13 @@ static TrafficByKernel findInSource(const Survey &survey, const Kernels &kernels
     }
     return found;
   };
-  try {
+  return reading(source, [&] {
     if (auto cubin = kernels.front()->isKnownByPtx() ? withLines(survey, kernels) : std::nullopt)
       return findIn(*cubin, source.linesBefore);
     if (kernels.front()->reading == Reading::Ptx)
       return findIn(reassemble(source, *survey.target, *survey.toolkit).cubin);
     return source.cubin->read(findIn);
-  } catch (const Error &cause) {
-    refuseUnreadable(source, cause);
-  }
+  });
 }
 
 TrafficByKernel findTraffic(const Survey &survey, std::span<const Measurement *const> kernels,

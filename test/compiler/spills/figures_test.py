@@ -69,7 +69,7 @@ def test_each_architecture_shows_its_own_code(warpsmith):
     nvcc("k.ptx", source)
     result = warpsmith("spills", "compare", "k.ptx", "--target", "sm_80,sm_90")
     assert "sm_80 from PTX; sm_90 from PTX for sm_80" in result.stdout
-    assert "'k.ptx' is PTX for sm_80, assembled here for sm_90" in result.stderr
+    assert "'k.ptx' has PTX for sm_80, assembled here for sm_90" in result.stderr
 
 
 RECURSIVE = """__device__ __noinline__ float fold(float *p, int n) {

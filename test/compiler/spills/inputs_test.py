@@ -160,6 +160,20 @@ def test_files_of_several_modules(warpsmith, built):
     assert list(inspected(warpsmith, "dump.ptx")) == ["wide"]
 
 
+@pytest.mark.parametrize(("start", "end"), [(b"\xef\xbb\xbf", b""), (b"", b"\0")])
+def test_joined_files_as_editors_and_nvrtc_save_them(warpsmith, start, end):
+    for name in "ab":
+        kernels.write(name, kernels.kernel(name))
+    Path("all.ptx").write_bytes(b"".join(start + Path(name).read_bytes() + end for name in "ab"))
+    assert list(inspected(warpsmith, "all.ptx")) == ["a", "b"]
+
+
+def test_object_that_a_failed_build_left_empty(warpsmith, built):
+    shutil.copy(built[0] / "k.o", ".")
+    Path("lost.o").touch()
+    assert "lost.o' is empty" in warpsmith("inspect", ".", status=1).stderr
+
+
 def test_diff_of_binaries(warpsmith, built):
     nvcc("new.o", WIDE + kernel("fresh"), "-maxrregcount=40")
     report = json.loads(warpsmith("diff", built[0] / "k.so", "new.o", "--json").stdout)
