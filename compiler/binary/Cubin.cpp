@@ -155,7 +155,7 @@ private:
   }
 
   void readSymbols() {
-    auto table = std::ranges::find(headers, SHT_SYMTAB, &Elf::Elf_Shdr::sh_type);
+    const auto *table = std::ranges::find(headers, SHT_SYMTAB, &Elf::Elf_Shdr::sh_type);
     if (table == headers.end())
       refuse("{} is cut short or damaged: it has no symbol table", what);
     auto symbols = require(elf.symbols(table), what);

@@ -33,7 +33,7 @@ small { display: block; }
 table { margin-top: 16px; border-collapse: separate; border-spacing: 0; }
 th, td { padding: 8px 14px; border-bottom: 1px solid var(--line); text-align: left; vertical-align: top; }
 thead th { position: sticky; top: 0; background: var(--page); border-bottom-width: 2px; }
-tbody th { min-width: 12em; max-width: 26em; font: 600 13px/1.4 ui-monospace, monospace; overflow-wrap: anywhere; }
+tbody th { min-width: 20em; max-width: 26em; font: 600 13px/1.4 ui-monospace, monospace; overflow-wrap: anywhere; }
 td { width: 280px; min-width: 280px; font-size: 12px; border-left: 1px solid var(--line); overflow-wrap: anywhere; }
 td.bad { background: var(--bad-wash); }
 td.warn { background: var(--warn-wash); }

@@ -26,7 +26,7 @@ FLAGS = [
     "-maxrregcount=56 -use_fast_math -Xfatbin -compress-all",
     "-maxrregcount=40 -rdc=true",
     "-G",
-    "-maxrregcount=64 -Xptxas --register-usage-level=10 -Xfatbin -compress-all --compress-mode=speed",
+    "-maxrregcount=64 -Xptxas --register-usage-level=10 --compress-mode=speed",
 ]
 PRELUDE = r"""
 #include <cstdio>
@@ -35,7 +35,8 @@ template <int N, class T, bool Divides> __device__ __forceinline__ void mix(T *d
   _Pragma("unroll") for (int i = 0; i < N; ++i) live[i] = data[i * 512 + threadIdx.x];
   _Pragma("unroll 1") while (rounds--) {
     _Pragma("unroll") for (int i = 0; i < N; ++i)
-      live[i] = Divides && i % 8 == 0 ? live[i] / live[N - 1 - i] : live[i] * live[N - 1 - i] + data[rounds];
+      live[i] = Divides && i % 8 == 0 ? live[i] / live[N - 1 - i]
+                                      : live[i] * live[N - 1 - i] + data[rounds];
   }
   _Pragma("unroll") for (int i = 0; i < N; ++i) data[i * 512 + threadIdx.x] = live[i];
 }
@@ -73,9 +74,9 @@ def source(draw: random.Random) -> str:
         divides = int(draw.random() < 0.3)
         bounds = draw.choice(["", "__launch_bounds__(512, 2)", "__launch_bounds__(1024)"])
         callee, body = KINDS[kind]
-        code = f'extern "C" __global__ void {"" if callee else bounds} {kind}(T *p, int n) {{ {body} }}\n'
-        if callee:
-            code = f'extern "C" __device__ __noinline__ void CALLEE(T *p, int n) {{ {callee} }}\n{code}'
+        define = 'extern "C" {} void {}(T *p, int n) {{ {} }}\n'.format
+        code = define("__device__ __noinline__", "CALLEE", callee) if callee else ""
+        code += define(f"__global__ {'' if callee else bounds}", kind, body)
         code = code.replace("MIX", f"mix<{draw.randrange(8, 72)}, T, {divides}>(p, n)")
         text += re.sub(r"\bT\b", element, code.replace("CALLEE", f"{kind}_callee"))
     return text

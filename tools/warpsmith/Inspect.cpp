@@ -11,7 +11,7 @@
 namespace warpsmith::cli {
 
 using namespace runtime;
-using report::Json, report::Object, spills::Survey;
+using report::Object, spills::Survey;
 
 namespace {
 

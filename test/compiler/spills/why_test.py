@@ -44,7 +44,8 @@ def test_ptx_lines_count_from_the_start_of_the_file(warpsmith):
 
 @pytest.mark.parametrize("flags", [[], ["-rdc=true"]])
 def test_without_lines_a_callee_in_a_loop_goes_by_offset(warpsmith, flags):
-    callee = "__device__ __noinline__ void NAME(float *p, int n) { float t[9]; t[n] = *p; *p = t[n / 2]; }\n"
+    callee = """__device__ __noinline__ void NAME(float *p, int n) {
+  float t[9]; t[n] = *p; *p = t[n / 2]; }"""
     source = callee.replace("NAME", "once") + callee.replace("NAME", "often")
     body = 'once(p, n); _Pragma("unroll 1") while (n--) often(p, n);'
     nvcc("k.cubin", source + kernel("k", body), *flags)
