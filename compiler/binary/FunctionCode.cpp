@@ -14,11 +14,9 @@ static bool marksSpills(const Text &text) {
   return text.release >= 126 || !text.spillSites.empty();
 }
 
-/// Whether an integer operation moves the stack pointer by an amount that only a run knows. A
+/// Whether a write to the stack pointer moves it by an amount that only a run knows. A
 /// frame subtracts a constant, aligns the pointer in place, and restores it with a move.
 static bool movesStackByVariable(const Instruction &instruction) {
-  if (instruction.destination() != Instruction::stackPointer)
-    return false;
   if (instruction.opcode() == Opcode::Imad &&
       instruction.firstSource() == Instruction::zeroRegister)
     return false;
@@ -27,6 +25,32 @@ static bool movesStackByVariable(const Instruction &instruction) {
   return !instruction.hasImmediate() || addsRegister ||
          instruction.firstSource() != Instruction::stackPointer;
 }
+
+/// What the scan makes of an opcode. Most instructions only add a bit to a mask, with no branch.
+enum Trait : uint8_t {
+  NeedsReading = 1,
+  IsIntegerSum = 2,
+  TouchesMemory = 4,
+  IsWarpMma = 8,
+  IsTensorMemoryMma = 16,
+};
+
+static constexpr auto traitsOfOpcodes = [] {
+  using enum Opcode;
+  std::array<uint8_t, 512> traits{};
+  auto set = [&](std::initializer_list<Opcode> opcodes, uint8_t trait) {
+    for (Opcode opcode : opcodes)
+      traits[size_t(opcode)] = trait;
+  };
+  std::fill(&traits[size_t(FirstMemory)], &traits[size_t(LastMemory) + 1], TouchesMemory);
+  set({Ldc, Ldcu}, 0);
+  set({Stl, Ldl, CallRelative, CallAbsolute, SetMaxRegisters, Warpgroup}, NeedsReading);
+  set({Hgmma, Igmma, Bgmma, Qgmma}, NeedsReading);
+  set({Iadd3, Iadd, Viadd, Imad, Lea, Lop3}, IsIntegerSum);
+  set({Hmma, Imma, Bmma, Dmma, Qmma, Omma}, IsWarpMma);
+  set({TensorMemoryMma}, IsTensorMemoryMma);
+  return traits;
+}();
 
 namespace {
 
@@ -37,16 +61,26 @@ public:
 
   void run() {
     auto site = std::ranges::lower_bound(text.spillSites, function.begin);
-    for (offset = function.begin; function.end - offset >= Instruction::size;
-         offset += Instruction::size) {
-      Instruction instruction(text.code, offset);
-      if (site != text.spillSites.end() && *site == offset) {
+    uint8_t seen = 0;
+    for (uint32_t at = function.begin; function.end - at >= Instruction::size;
+         at += Instruction::size) {
+      Instruction instruction(text.code, at);
+      uint8_t traits = traitsOfOpcodes[size_t(instruction.opcode())];
+      bool writesStackPointer = instruction.destination() == Instruction::stackPointer;
+      if (site != text.spillSites.end() && *site == at) {
         readSpill(instruction);
-        site = std::upper_bound(site, text.spillSites.end(), offset);
-      } else {
+        site = std::upper_bound(site, text.spillSites.end(), at);
+      } else if (traits & (NeedsReading | writesStackPointer * IsIntegerSum)) {
         read(instruction);
+      } else {
+        seen |= traits;
       }
     }
+    code.hasEffect = seen & TouchesMemory;
+    code.mma = seen & IsTensorMemoryMma ? Mma::TensorMemory
+               : wgmmaCount > 0         ? Mma::Warpgroup
+               : seen & IsWarpMma       ? Mma::Warp
+                                        : Mma::None;
     bool isLast = function.end == text.code.size();
     code.hasUnknownSpill |= text.hasUnknownAnnotation ||
                             (site != text.spillSites.end() && (*site < function.end || isLast));
@@ -65,49 +99,28 @@ private:
 
   void addAccess(const Instruction &instruction, Access::Kind kind) {
     bool isStore = instruction.opcode() == Opcode::Stl || instruction.opcode() == Opcode::Sts;
-    code.accesses.push_back({offset, kind, isStore, instruction.accessBytes()});
+    code.accesses.push_back({instruction.offset, kind, isStore, instruction.accessBytes()});
   }
 
   void read(const Instruction &instruction) {
     using enum Opcode;
-    switch (Opcode opcode = instruction.opcode()) {
+    switch (instruction.opcode()) {
     case Stl:
     case Ldl:
       // A helper has no arrays.
       return addAccess(instruction, marksSpills(text)     ? Access::Kind::Array
                                     : function.isHelper() ? Access::Kind::Spill
                                                           : Access::Kind::Unmarked);
-    case Iadd3:
-    case Iadd:
-    case Viadd:
-    case Imad:
-    case Lea:
-    case Lop3:
-      // Code that ptxas did not write may use the stack pointer's register for anything.
-      code.usesAlloca |= movesStackByVariable(instruction) && text.release;
-      return;
     case CallRelative:
       return readCall(instruction);
     case CallAbsolute:
-      return code.farCalls.push_back(offset);
+      return code.farCalls.push_back(instruction.offset);
     case SetMaxRegisters:
       return code.registerLimits.push_back(instruction.immediate());
-    case Hmma:
-    case Imma:
-    case Bmma:
-    case Dmma:
-    case Qmma:
-    case Omma:
-      code.mma = std::max(code.mma, Mma::Warp);
-      return;
-    case TensorMemoryMma:
-      code.mma = Mma::TensorMemory;
-      return;
     case Hgmma:
     case Igmma:
     case Bgmma:
     case Qgmma:
-      code.mma = Mma::Warpgroup;
       overlapsWgmma |= isWgmmaInFlight;
       isWgmmaInFlight = true;
       ++wgmmaCount;
@@ -116,27 +129,26 @@ private:
       isWgmmaInFlight &= !instruction.waitsForAllWgmma();
       return;
     default:
-      code.hasEffect |=
-          opcode >= FirstMemory && opcode <= LastMemory && opcode != Ldc && opcode != Ldcu;
+      // Code that ptxas did not write may use the stack pointer's register for anything.
+      code.usesAlloca |= text.release && movesStackByVariable(instruction);
     }
   }
 
   void readCall(const Instruction &instruction) {
     if (!instruction.hasImmediate())
-      return code.calls.push_back({offset});
+      return code.calls.push_back({instruction.offset});
     auto local = std::span(cubin.functions).first(text.endFunction).subspan(text.firstFunction);
     int64_t target = instruction.target(cubin.architecture);
     // ptxas also uses this instruction as a long branch, and then no function starts there.
     auto callee = std::ranges::lower_bound(local, target, {}, &Function::begin);
     if (callee != local.end() && callee->begin == target)
-      code.calls.push_back({offset, &*callee - cubin.functions.data()});
+      code.calls.push_back({instruction.offset, &*callee - cubin.functions.data()});
   }
 
   const Cubin &cubin;
   const Function &function;
   const Text &text;
   FunctionCode &code;
-  uint32_t offset = 0;
   int wgmmaCount = 0;
   bool isWgmmaInFlight = false, overlapsWgmma = false;
 };

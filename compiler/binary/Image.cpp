@@ -45,6 +45,19 @@ static size_t unpack(const Image &image, char *buffer) {
   return size;
 }
 
+/// Small images lie close together, so their pages go once the thread has moved on. Releasing each
+/// at once would drop its neighbours, only to fetch them again.
+static void releaseBehind(std::string_view stored) {
+  constexpr uintptr_t region = 2 << 20;
+  static thread_local std::string_view previous;
+  auto regionOf = [](const char *at) { return reinterpret_cast<uintptr_t>(at) / region; };
+  if (regionOf(previous.data()) != regionOf(stored.data() + stored.size()))
+    releasePages(previous.data(), previous.size());
+  if (stored.size() >= region)
+    releasePages(stored.data(), stored.size());
+  previous = stored;
+}
+
 Image::Loan::Loan(const Image &image) : stored(image.stored.view), contents(stored) {
   if (image.packing == Packing::None)
     return;
@@ -64,7 +77,7 @@ Image::Loan::Loan(const Image &image) : stored(image.stored.view), contents(stor
 Image::Loan::~Loan() {
   if (buffer.size() > spareBuffer.size())
     spareBuffer = std::move(buffer);
-  releasePages(stored.data(), stored.size());
+  releaseBehind(stored);
 }
 
 } // namespace warpsmith::binary

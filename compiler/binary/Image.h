@@ -25,7 +25,7 @@ struct Image {
   enum class Packing { None, Zstd, Lz4 };
 
   /// Calls `use` with the contents, which are valid only during the call. Unpacks into a buffer
-  /// that the thread keeps, and afterwards releases the file's pages, so memory stays flat.
+  /// that the thread keeps, and releases the file's pages behind it, so memory stays flat.
   template <typename Use>
   auto read(Use use) const {
     Loan loan(*this);

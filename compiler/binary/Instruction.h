@@ -55,8 +55,8 @@ public:
 
   /// `code` must hold a whole instruction at `offset`.
   Instruction(std::string_view code, uint32_t offset)
-      : low(llvm::support::endian::read64le(&code[offset])),
-        high(llvm::support::endian::read64le(&code[offset + 8])), offset(offset) {}
+      : offset(offset), low(llvm::support::endian::read64le(&code[offset])),
+        high(llvm::support::endian::read64le(&code[offset + 8])) {}
 
   Opcode opcode() const { return Opcode(bits(0, 9)); }
   bool hasImmediate() const { return bits(9, 3) == 4; }
@@ -85,13 +85,14 @@ public:
   /// For `Warpgroup`: whether it waits until no wgmma is in flight.
   bool waitsForAllWgmma() const { return bits(47, 1) && bits(72, 6) == 0; }
 
+  const uint32_t offset;
+
 private:
   uint32_t bits(int first, int count) const {
     return (first < 64 ? low >> first : high >> (first - 64)) & ((uint64_t{1} << count) - 1);
   }
 
   uint64_t low, high;
-  uint32_t offset;
 };
 
 } // namespace warpsmith::binary
