@@ -1,5 +1,6 @@
 #include "compiler/spills/TableFolder.h"
 
+#include "compiler/spills/StableNames.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Text.h"
@@ -83,6 +84,53 @@ std::vector<std::string> findLostTargets(const fs::path &folder, std::span<const
                 ? fmt::format("are built for {}, without the `{}`", plain, target.back())
                 : "are not built for it"));
     }
+  }
+  return lines;
+}
+
+static std::set<std::string> pinnedNames(const fs::path &path) {
+  PinTable table(readFile(path), path);
+  std::set<std::string> names;
+  for (const PinRow *row : table.rows())
+    names.insert(withoutBuildNamespaces(row->entry));
+  return names;
+}
+
+/// One build's tables for a target have no name in common. So a table that shares a name with those
+/// in use is another toolchain's, and one that shares none pins code that is gone.
+static void findLostAmong(const std::set<fs::path> &unused, const std::set<fs::path> &used,
+                          const GateScope &scope, std::vector<std::string> &lines) {
+  // A missing table has a refusal of its own.
+  if (unused.empty() || !std::ranges::all_of(used, [](auto &path) { return fs::exists(path); }))
+    return;
+  std::set<std::string> inUse;
+  for (const fs::path &path : used)
+    inUse.merge(pinnedNames(path));
+  for (const fs::path &path : unused) {
+    std::set<std::string> names = pinnedNames(path);
+    if (std::ranges::any_of(names, [&](auto &name) { return inUse.contains(name); }))
+      continue;
+    std::erase_if(names, [&](auto &name) { return !scope.filter.matches(name); });
+    if (!names.empty())
+      lines.push_back(fmt::format("{} pins {}, such as {}, and the inputs have none from that ptxas",
+                                  path.string(), counted(names.size(), "kernel"),
+                                  printable(shortened(*names.begin()))));
+  }
+}
+
+std::vector<std::string> findLostVersions(const fs::path &folder, std::span<const Survey> surveys,
+                                          const GateScope &scope) {
+  std::map<std::string, std::set<fs::path>> usedByTarget;
+  for (const Survey &survey : surveys)
+    usedByTarget[survey.target->name].insert(tablePath(folder, survey));
+  std::vector<std::string> lines;
+  for (const auto &[target, used] : usedByTarget) {
+    std::set<fs::path> unused;
+    for (const auto &[version, targets] : targetsByVersion(folder))
+      if (fs::path path = pathOf(folder, target, version);
+          targets.contains(target) && !used.contains(path))
+        unused.insert(path);
+    findLostAmong(unused, used, scope, lines);
   }
   return lines;
 }

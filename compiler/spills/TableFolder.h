@@ -2,8 +2,7 @@
 
 #pragma once
 
-#include "compiler/spills/PinTable.h"
-#include "compiler/spills/Survey.h"
+#include "compiler/spills/Pairing.h"
 
 namespace warpsmith::spills {
 
@@ -16,5 +15,9 @@ PinTable loadTable(const std::filesystem::path &folder, const Survey &survey);
 /// A line for each table whose target the inputs are no longer built for.
 std::vector<std::string> findLostTargets(const std::filesystem::path &folder,
                                          std::span<const Survey> surveys);
+
+/// A line for each table of a surveyed target whose ptxas has no kernel left among the inputs.
+std::vector<std::string> findLostVersions(const std::filesystem::path &folder,
+                                          std::span<const Survey> surveys, const GateScope &scope);
 
 } // namespace warpsmith::spills

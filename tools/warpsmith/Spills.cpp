@@ -54,12 +54,18 @@ static Surveyed measureForTables(const SpillsArguments &arguments) {
   return measured;
 }
 
-/// With --target, or with only some kernels, the other tables are not this run's concern.
-static std::vector<std::string> lostTargets(const Surveyed &measured,
-                                            const SpillsArguments &arguments) {
-  if (!arguments.survey.targets.empty() || !arguments.scope().isWhole())
+/// A line for each table whose code is gone from the inputs.
+static std::vector<std::string> lostTables(const Surveyed &measured,
+                                           const SpillsArguments &arguments) {
+  GateScope scope = arguments.scope();
+  if (scope.isPartial)
     return {};
-  return findLostTargets(arguments.tables, measured.surveys);
+  std::vector<std::string> lines = findLostVersions(arguments.tables, measured.surveys, scope);
+  // With --target or --kernel, the other targets are not this run's concern.
+  if (arguments.survey.targets.empty() && scope.isWhole())
+    std::ranges::move(findLostTargets(arguments.tables, measured.surveys),
+                      std::back_inserter(lines));
+  return lines;
 }
 
 static std::string describe(const Survey &survey) {
@@ -76,7 +82,7 @@ static void printLines(std::span<const std::string> lines) {
 static void runCheck(const SpillsArguments &arguments) {
   GateScope scope = arguments.scope();
   Surveyed measured = measureForTables(arguments);
-  std::vector<std::string> lost = lostTargets(measured, arguments);
+  std::vector<std::string> lost = lostTables(measured, arguments);
   for (const std::string &line : lost)
     fmt::print("{}: FAIL\n", line);
   std::vector<PinTable> tables;
@@ -107,8 +113,8 @@ static void runCheck(const SpillsArguments &arguments) {
            "pin` with the same arguments and --reason TEXT",
            fmt::join(failed, ", "));
   if (!lost.empty())
-    refuse("a pinned target is no longer built; if that is intended, delete its table, or name the "
-           "targets to check with --target");
+    refuse("pinned code is no longer built; if that is intended, delete its table, or say what to "
+           "check with --target or --partial");
 }
 
 static std::string today() {
@@ -164,7 +170,7 @@ static void runPin(const SpillsArguments &arguments) {
     fmt::print("{}: {} changed in {}\n", describe(edit.survey), counted(edit.changes.size(), "row"),
                edit.path.string());
   }
-  for (const std::string &line : lostTargets(measured, arguments))
+  for (const std::string &line : lostTables(measured, arguments))
     fmt::print(stderr, "note: {}; `spills check` fails until that table is deleted\n", line);
 }
 

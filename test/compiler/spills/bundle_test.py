@@ -108,6 +108,28 @@ def test_pins_are_keyed_by_the_bundles_ptxas(bundled):
     assert bundled("spills", "check", ".", "--tables", "pins").stdout.count("PASS") == 2
 
 
+@pytest.mark.parametrize("words", [(), ("--target", "sm_80"), ("--kernel", "o")])
+@pytest.mark.parametrize(("kept", "gone"), [("m.ws", "loose"), ("loose.ptx", "long")])
+def test_all_kernels_of_one_ptxas_vanish(bundled, kept, gone, words):
+    write("loose.ptx", kernel("loose"))
+    bundled("spills", "pin", ".", "--tables", "pins")
+    check = ("spills", "check", kept, "--tables", "pins", *words)
+    line = f"such as {gone}, and the inputs have none from that ptxas"
+    assert f"{line}: FAIL" in bundled(*check, status=1).stdout
+    bundled(*check, "--partial")
+    assert line in bundled("spills", "pin", *check[2:]).stderr
+    bundled(*check, status=1)
+
+
+def test_another_toolchains_table_is_left_alone(bundled):
+    """Even if that toolchain builds a kernel that this one does not."""
+    write("loose.ptx", kernel("long"))
+    for build in ("m.ws", "loose.ptx"):
+        bundled("spills", "pin", build, "--tables", "pins")
+    for build in ("m.ws", "loose.ptx"):
+        bundled("spills", "check", build, "--tables", "pins")
+
+
 def test_other_targets_are_assembled_from_the_ptx(bundled):
     report = bundled("spills", "compare", "m.ws", "--target", "sm_80,sm_86", "--json").stdout
     recorded, assembled = json.loads(report)["kernels"][0]["cells"]
