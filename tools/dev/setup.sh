@@ -49,6 +49,8 @@ has_toolkit() {
   for file in "${toolkit_files[@]}"; do
     [[ -f $root/$file ]] || return 1
   done
+  # The compiler caches nothing that a script assembles.
+  [[ $(head -c 4 "$root/bin/ptxas") == $'\177ELF' ]] || return 1
   [[ $("$root/bin/ptxas" --version) == *", V$ptxas_version"* ]]
 }
 
