@@ -44,6 +44,8 @@ static constexpr auto traitsOfOpcodes = [] {
   };
   std::fill(&traits[size_t(FirstMemory)], &traits[size_t(LastMemory) + 1], TouchesMemory);
   set({Ldc, Ldcu}, 0);
+  // Under -G, these precede every exit.
+  set({Membar, Errbar}, 0);
   set({Stl, Ldl, CallRelative, CallAbsolute, SetMaxRegisters, Warpgroup}, NeedsReading);
   set({Hgmma, Igmma, Bgmma, Qgmma}, NeedsReading);
   set({Iadd3, Iadd, Viadd, Imad, Lea, Lop3}, IsIntegerSum);

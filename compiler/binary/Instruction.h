@@ -38,6 +38,8 @@ enum class Opcode : uint16_t {
   Lds = 0x184,
   Stl = 0x187,
   Sts = 0x188,
+  Membar = 0x192,
+  Errbar = 0x1ab,
   Ldcu = 0x1ac,
   LastMemory = 0x1bf,
   Warpgroup = 0x1c5,

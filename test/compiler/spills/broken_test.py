@@ -63,6 +63,15 @@ def test_body_compiled_out(gate):
     fails_until_pinned(gate, "k.o", remark="empty: it touches no memory")
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_120"])
+def test_body_compiled_out_of_a_debug_build(warpsmith, arch):
+    source = kernel("gone", "") + kernel("store", "*p = n;") + kernel("fence", "__threadfence();")
+    nvcc("k.cubin", source, "-G", arch=arch)
+    found = inspected(warpsmith, "k.cubin")
+    assert found["gone"]["remarks"][0].startswith("empty: ")
+    assert found["store"]["remarks"] == found["fence"]["remarks"] == []
+
+
 def test_lost_suffix(gate):
     nvcc("k.o", kernel("k"), arch="sm_90a")
     gate("pin", "k.o")
