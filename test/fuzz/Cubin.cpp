@@ -6,6 +6,25 @@
 using namespace warpsmith;
 using namespace warpsmith::binary;
 
+/// Weak, since a replay has no libFuzzer and never mutates.
+extern "C" [[gnu::weak]] size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
+
+/// Mostly changes one section in place. Moving bytes breaks the ELF file's offsets, and LLVM's
+/// DWARF readers are not instrumented, so coverage alone would seldom lead into them.
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
+  constexpr std::array names{".debug_line", ".nv_debug_line_sass", ".debug_frame", ".nv.info",
+                             ".nv.info.k",  ".nv.callgraph",       ".symtab",      ".text.k",
+                             "none"};
+  std::string_view bytes(reinterpret_cast<const char *>(data), size), part;
+  fuzz::allowingRefusal(data, size, [&](std::string_view) {
+    part = Cubin(bytes).section(names[seed % names.size()]);
+  });
+  if (part.empty())
+    return LLVMFuzzerMutate(data, size, room);
+  LLVMFuzzerMutate(data + (part.data() - bytes.data()), part.size(), part.size());
+  return size;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   return fuzz::allowingRefusal(data, size, [](std::string_view bytes) {
     Program program(bytes);

@@ -13,13 +13,14 @@ __device__ __forceinline__ int pick(const int *p) {
   return table[p[9]];
 }
 __device__ __noinline__ int descend(const int *p) { return *p ? descend(p + 1) * pick(p) : 1; }
-__global__ void k(int *p) {
+extern "C" __global__ void k(int *p) {
   for (int i = 0; i < p[1]; ++i) *p += descend(p + i);
 }
 CUDA
 echo '__global__ void k(int *p) { *p = 1; }' > tiny.cu
 nvcc -arch=sm_80 -lineinfo -cubin seed.cu -o cubin/whole
 nvcc -arch=sm_90a -lineinfo -rdc=true -cubin seed.cu -o cubin/relocatable
+nvcc -arch=sm_120 -G -cubin seed.cu -o cubin/debug
 
 nvcc -arch=sm_80 -c tiny.cu -o containers/object
 nvcc -arch=sm_80 -fatbin -Xfatbin -compress-all tiny.cu -o containers/zstd

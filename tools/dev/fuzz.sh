@@ -31,5 +31,5 @@ fi
 cp --backup=numbered "${seeds[@]}" "$corpus"
 # MLIR's archives are not instrumented, so they never unpoison what its inline allocators poison.
 ASAN_OPTIONS=allow_user_poisoning=0:allocator_may_return_null=1 \
-  exec "build/fuzz/bin/fuzz-$1" "$corpus" -max_total_time="${2:-600}" -max_len=32768 -timeout=20 \
+  exec "build/fuzz/bin/fuzz-$1" "$corpus" -max_total_time="${2:-600}" -max_len=65536 -timeout=20 \
   -artifact_prefix="build/fuzz/$1-"
