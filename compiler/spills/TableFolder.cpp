@@ -112,9 +112,9 @@ static void findLostAmong(const std::set<fs::path> &unused, const std::set<fs::p
       continue;
     std::erase_if(names, [&](auto &name) { return !scope.filter.matches(name); });
     if (!names.empty())
-      lines.push_back(fmt::format("{} pins {}, such as {}, and the inputs have none from that ptxas",
-                                  path.string(), counted(names.size(), "kernel"),
-                                  printable(shortened(*names.begin()))));
+      lines.push_back(fmt::format(
+          "{} pins {}, such as {}, and the inputs have none from that ptxas", path.string(),
+          counted(names.size(), "kernel"), printable(shortened(*names.begin()))));
   }
 }
 
