@@ -1,18 +1,29 @@
+// A survey lists each target's kernels, drops the duplicates, names the rest, and only then
+// assembles the PTX that is still wanted.
+
 #include "compiler/spills/Survey.h"
 
-#include "compiler/cache/Cache.h"
 #include "compiler/ptxas/PtxDigest.h"
-#include "support/Error.h"
-#include "support/Parallel.h"
+#include "compiler/spills/Duplicates.h"
+#include "compiler/spills/EntryNames.h"
+#include "compiler/spills/Listing.h"
+#include "compiler/spills/PtxFigures.h"
+#include "compiler/spills/Remarks.h"
+#include "support/Text.h"
+#include "support/TextTable.h"
 
 #include <fmt/ranges.h>
 
-#include <climits>
-#include <set>
+#include <utility>
 
 namespace warpsmith::spills {
 
-std::string Measurement::digest() const { return ptxas::entryDigest(*source->ptx, *entry); }
+using Measurements = std::vector<Measurement>;
+
+std::string Measurement::digest() const {
+  return isKnownByPtx() && entry ? ptxas::entryDigest(*source->ptx, *entry)
+                                 : fmt::format("{:016x}{:016x}", code.codeHash, code.dataHash);
+}
 
 const Measurement *Survey::find(std::string_view name) const {
   auto found = std::ranges::lower_bound(kernels, name, std::less<>(), &Measurement::name);
@@ -26,162 +37,122 @@ void Survey::requireComplete() const {
     refuse("the input has no kernel entry for {}", target->name);
 }
 
-/// The source's own target or, if the table lacks that, the oldest one that can stand in.
-static const Target &ownTarget(const Source &source) {
-  if (const Target *own = findTarget(source.writtenFor.name))
-    return *own;
-  for (const Target &target : allTargets())
-    if (source.writtenFor.assemblesFor(target))
-      return target;
-  refuse("'{}' is PTX for {}, which assembles for none of the targets that `warpsmith targets` "
-         "lists",
-         source.label, source.writtenFor.name);
+static void addLaunch(Measurement &kernel, const Target &target, const SurveyOptions &options) {
+  const Source &source = *kernel.source;
+  kernel.threads = source.threads        ? source.threads
+                   : kernel.code.threads ? kernel.code.threads
+                                         : options.threads;
+  kernel.dynamicShared = source.dynamicShared;
+  if (!kernel.dynamicShared && !(kernel.entry ? source.ptx->usesDynamicShared(*kernel.entry)
+                                              : kernel.code.mayUseDynamicShared))
+    kernel.dynamicShared = 0;
+  if (kernel.threads && kernel.code.registers && findTarget(target.name))
+    kernel.blocksPerSm =
+        target.blocksPerSm({*kernel.threads, *kernel.code.registers, kernel.sharedBytes()});
 }
 
-static TargetList ownTargets(std::span<const Source> sources) {
-  std::set<const Target *> targets;
-  for (const Source &source : sources)
-    targets.insert(&ownTarget(source));
-  if (targets.empty())
-    refuse("the input has no kernels");
-  return {targets.begin(), targets.end()};
-}
-
-/// Of each origin's builds, the one that suits the survey's target best.
-static std::vector<const Source *> chooseSources(std::span<const Source> sources, bool ownOnly,
-                                                 Survey &survey) {
-  const Target &target = *survey.target;
-  auto fit = [&](const Source &source) -> std::optional<int> {
-    if (ownOnly ? ownTarget(source) != target : !source.writtenFor.assemblesFor(target))
-      return std::nullopt;
-    return source.writtenFor == target ? INT_MAX : source.writtenFor.ptxFit(target.capability);
-  };
-  std::map<std::filesystem::path, std::optional<int>> bestFit;
-  for (const Source &source : sources)
-    bestFit[source.origin] = std::max(bestFit[source.origin], fit(source));
-
-  std::vector<const Source *> chosen;
-  std::set<std::filesystem::path> noted;
-  for (const Source &source : sources) {
-    std::optional<int> best = bestFit[source.origin];
-    if (best && fit(source) == best)
-      chosen.push_back(&source);
-    const std::string &written = source.writtenFor.name;
-    if (!ownOnly && !best && noted.insert(source.origin).second)
-      survey.notes.push_back(fmt::format("'{}' is PTX for {}, which does not assemble for {}",
-                                         source.label, written, target.name));
-    if (ownOnly && fit(source) && written != target.name && survey.notes.empty())
-      survey.notes.push_back(fmt::format("{} is not in the target table, so its PTX is assembled "
-                                         "for {}; choose another with --target",
-                                         written, target.name));
-  }
-  return chosen;
-}
-
-namespace {
-
-/// One source for one target.
-struct Job {
-  const Source *source;
-  Survey *survey;
-  bool needsPtxas;
-  ptxas::Report report;
-  std::string failure;
-};
-
-} // namespace
-
-/// Only the log is cached: reading a cubin back would cost more than all the rest of a check.
-static ptxas::Report assembleCached(const Source &source, const Target &target,
-                                    const ptxas::Toolkit &toolkit, const Cache &cache) {
-  const std::string &ptx = source.ptx->text();
-  CacheKey key = CacheKey("report", target, toolkit).add(ptx);
-  if (std::optional<Cache::Parts> parts = cache.load(key); parts && parts->size() == 1)
-    return ptxas::parseReport(parts->front(), ptx);
-  ptxas::Assembly assembly = ptxas::assemble(toolkit, ptx, target, source.label);
-  cache.store(key, {assembly.log});
-  return std::move(assembly.report);
-}
-
-/// A gate that overlooked an entry would pass whatever that entry did.
-static void requireSameEntries(const Source &source, const ptxas::Report &report) {
-  const std::vector<ptxas::PtxEntry> &entries = source.ptx->entries();
-  for (const ptxas::PtxEntry &entry : entries)
-    if (!report.contains(entry.symbol))
-      refuse("there is no report on entry {} of '{}'", entry.symbol, source.label);
-  if (entries.size() != report.size())
-    refuse("'{}' has {} entries by ptxas's count, but {} could be read", source.label,
-           report.size(), entries.size());
-}
-
-static void run(Job &job, const std::optional<ptxas::Toolkit> &toolkit, const Cache &cache) {
-  const Source &source = *job.source;
-  try {
-    job.report = job.needsPtxas ? assembleCached(source, *job.survey->target, *toolkit, cache)
-                                : ptxas::Report{{source.kernel->name, source.kernel->resources}};
-    requireSameEntries(source, job.report);
-  } catch (const Error &error) {
-    job.failure = error.what();
+/// Says which inputs were left out, and where code for another target stands in.
+static void noteStandIns(Survey &survey, bool ownOnly) {
+  const std::string &target = survey.target->name;
+  std::map<std::tuple<Reading, std::string_view>, std::set<std::string_view>> inputs;
+  for (const Measurement &kernel : survey.kernels)
+    if (kernel.source->writtenFor != survey.target)
+      inputs[{kernel.reading, kernel.source->writtenFor->name}].insert(kernel.source->label);
+  for (const auto &[kind, labels] : inputs) {
+    auto [reading, written] = kind;
+    std::string subject = fmt::format(
+        "'{}'{}", *labels.begin(),
+        labels.size() > 1 ? fmt::format(", like {},", counted(labels.size() - 1, "more input"))
+                          : "");
+    survey.notes.push_back(
+        reading == Reading::LeftOut
+            ? fmt::format("{} has code for {}, and none that serves {}", subject, written, target)
+        : reading == Reading::Cubin
+            ? fmt::format("{} has no machine code for {}, so that for {} is read, which its cards "
+                          "would load",
+                          subject, target, written)
+        : ownOnly && !findTarget(written)
+            ? fmt::format("{} is not in the target table, so its PTX is assembled for {}; choose "
+                          "another with --target",
+                          written, target)
+            : fmt::format(
+                  "{} has PTX for {}, assembled here for {}; a build for {} differs wherever "
+                  "the source tests the architecture",
+                  subject, written, target, target));
   }
 }
 
-static void recordVersion(Survey &survey, const Source &source, const std::string &version) {
-  if (!survey.ptxasVersion.empty() && survey.ptxasVersion != version)
-    refuse("the figures for '{}' come from ptxas {}, and others for {} from ptxas {}; pass --ptxas "
-           "to assemble all with one",
-           source.label, version, survey.target->name, survey.ptxasVersion);
-  survey.ptxasVersion = version;
-}
-
-static void record(const Job &job, const SurveyOptions &options) {
-  const Source &source = *job.source;
-  Survey &survey = *job.survey;
-  if (!job.failure.empty())
-    survey.failures.push_back(job.failure);
-  for (size_t i = 0; i < source.names.size(); ++i) {
-    const ptxas::PtxEntry &entry = source.ptx->entries()[i];
-    Measurement &kernel =
-        survey.kernels.emplace_back(Measurement{source.names[i], &source, &entry, job.failure});
-    if (!job.failure.empty())
+static void finish(Survey &survey, std::set<std::string> versions, const SurveyOptions &options) {
+  noteStandIns(survey, options.targets.empty());
+  auto isLeftOut = [](const Measurement &kernel) { return kernel.reading == Reading::LeftOut; };
+  std::ranges::copy_if(survey.kernels, std::back_inserter(survey.leftOut), isLeftOut);
+  std::erase_if(survey.kernels, isLeftOut);
+  // PTX has no version until it is assembled.
+  if (versions.erase("") && survey.toolkit)
+    versions.insert(survey.toolkit->version);
+  for (Measurement &kernel : survey.kernels) {
+    if (!kernel.failure.empty())
       continue;
-    kernel.resources = job.report.find(entry.symbol)->second;
-    kernel.threads = source.threads  ? source.threads
-                     : entry.threads ? entry.threads
-                                     : options.threads;
-    kernel.dynamicShared = source.dynamicShared;
-    if (!kernel.dynamicShared && !source.ptx->usesDynamicShared(entry))
-      kernel.dynamicShared = 0;
-    if (kernel.threads)
-      kernel.blocksPerSm = survey.target->blocksPerSm(
-          {*kernel.threads, kernel.resources.registers, kernel.sharedBytes()});
+    addLaunch(kernel, *survey.target, options);
+    addOwnRemarks(kernel, *survey.target);
   }
+  survey.ptxasVersion = fmt::to_string(fmt::join(versions, ", "));
 }
 
-std::vector<Survey> survey(std::span<const Source> sources, const SurveyOptions &options) {
+std::vector<Survey> survey(std::span<Source> sources, const SurveyOptions &options) {
+  joinSeparateBuilds(sources);
+  ChoiceRules rules{.ownOnly = options.targets.empty(),
+                    .prefersPtx = options.prefersPtx,
+                    .prefersOwnPtx = !options.ptxas.empty() || !options.ptxasFlags.empty()};
   std::vector<Survey> surveys;
-  for (const Target *target : options.targets.empty() ? ownTargets(sources) : options.targets)
-    surveys.push_back({target});
-  std::vector<Job> jobs;
-  for (Survey &survey : surveys)
-    for (const Source *source : chooseSources(sources, options.targets.empty(), survey))
-      jobs.push_back(
-          {source, &survey,
-           !source->kernel || source->writtenFor != *survey.target || !options.ptxas.empty()});
-
-  std::optional<ptxas::Toolkit> toolkit;
-  if (std::ranges::any_of(jobs, &Job::needsPtxas))
-    toolkit = ptxas::findToolkit(options.ptxas);
-  Cache cache = Cache::fromEnvironment();
-  parallelFor(jobs.size(), [&](size_t i) { run(jobs[i], toolkit, cache); });
-
-  for (const Job &job : jobs) {
-    recordVersion(*job.survey, *job.source,
-                  job.needsPtxas ? toolkit->version : job.source->ptxasVersion);
-    record(job, options);
+  std::vector<std::vector<Choice>> choices;
+  for (const Target *target : rules.ownOnly ? ownTargets(sources) : options.targets) {
+    choices.push_back(chooseSources(sources, *target, rules));
+    Survey survey{.target = target,
+                  .kernels = listKernels(choices.back()),
+                  .showsFullNames = options.showsFullNames};
+    dropDuplicates(survey.kernels);
+    surveys.push_back(std::move(survey));
   }
-  for (Survey &survey : surveys)
-    std::ranges::sort(survey.kernels, {}, &Measurement::name);
+  nameKernels(surveys);
+  std::vector<std::set<std::string>> versions;
+  for (Survey &survey : surveys) {
+    versions.emplace_back();
+    for (const Measurement &kernel : survey.kernels)
+      if (kernel.reading != Reading::LeftOut)
+        versions.back().insert(kernel.ptxasVersion);
+    std::erase_if(survey.kernels, [&](const Measurement &kernel) {
+      return !options.filter.matches(kernel.name, kernel.code.symbol);
+    });
+  }
+  measurePtx(surveys, choices, options);
+  for (size_t i = 0; Survey &survey : surveys)
+    finish(survey, std::move(versions[i++]), options);
+  // nvcc's link adds a cubin without kernels, for its default target.
+  auto isIdle = [](const Survey &survey) {
+    return survey.ptxasVersion.empty() && survey.failures.empty();
+  };
+  if (rules.ownOnly && !std::ranges::all_of(surveys, isIdle))
+    std::erase_if(surveys, isIdle);
   return surveys;
+}
+
+std::vector<Survey> splitByPtxas(Survey whole) {
+  std::map<std::string, Measurements> byVersion;
+  for (std::string_view version : split(whole.ptxasVersion, ", "))
+    byVersion[std::string(version)];
+  for (Measurement &kernel : std::exchange(whole.kernels, {}))
+    byVersion[kernel.ptxasVersion].push_back(std::move(kernel));
+  Measurements leftOut = std::exchange(whole.leftOut, {});
+  std::vector<Survey> parts;
+  for (auto &[version, kernels] : byVersion) {
+    parts.push_back(whole);
+    parts.back().ptxasVersion = version;
+    parts.back().kernels = std::move(kernels);
+  }
+  if (!parts.empty())
+    parts.back().leftOut = std::move(leftOut);
+  return parts;
 }
 
 } // namespace warpsmith::spills

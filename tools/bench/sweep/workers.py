@@ -51,8 +51,6 @@ def _serve(parent: Connection, settings: Settings) -> None:
         from ..gpu import Gpu
         from .measure import Bout
 
-        # To decide on padding, Inductor would time products while it compiles, without the lock.
-        config.shape_padding = False
         # Its autotuner clears L2 before each launch, which must outlast a busy host's delay.
         benchmarker.L2_cache_size = 256 << 20
         torch.set_num_threads(1)
