@@ -44,7 +44,8 @@ def test_paths_exist(page):
     for path in re.findall(rf"(?<![\w/.-])(?:{start})/[\w./*-]*[\w*]", page.read_text()):
         assert "CARD" in path or any(ROOT.glob(path)), path
     for module in re.findall(r"-m (tools\.\w+\.[a-z_]+)", page.read_text()):
-        assert (ROOT / f"{module.replace('.', '/')}.py").exists()
+        stem = ROOT / module.replace(".", "/")
+        assert stem.with_suffix(".py").exists() or (stem / "__main__.py").exists(), module
 
 
 @pytest.mark.parametrize("index", ["README.md", "docs/README.md"])

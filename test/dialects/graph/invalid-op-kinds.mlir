@@ -267,3 +267,27 @@ func.func @f(%x: !graph.tensor<[8] x i1>) {
   }
   return
 }
+
+// -----
+
+!x = !graph.tensor<[8] x f32>
+func.func @f(%x: !x) {
+  %y = graph.rows(%x) over [8] in_place : (!x) -> !x {
+    %one = arith.constant 1.0 : f32
+    // expected-error @below {{may combine only in place, and only where the order cannot matter}}
+    graph.store sum %one to 0[0] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8] x f32>
+func.func @f(%x: !x) {
+  %y = graph.rows(%x) over [8] : (!x) -> !x {
+    %one = arith.constant 1.0 : f32
+    // expected-error @below {{may combine only in place, and only where the order cannot matter}}
+    graph.store max %one to 0[0] : f32
+  }
+  return
+}

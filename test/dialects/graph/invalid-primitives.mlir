@@ -340,3 +340,11 @@ func.func @f(%x: !graph.tensor<[4] x i64>, %m: !graph.tensor<[4] x i1>) {
   }
   return
 }
+
+// -----
+
+func.func @f(%x: !graph.tensor<[4] x i8>, %at: !graph.tensor<[4] x i64>) {
+  // expected-error @+1 {{cannot combine elements of type 'i8'}}
+  %y = graph.scatter max %x into %x[%at : i64] : <[4] x i8> -> <[4] x i8>
+  return
+}

@@ -86,3 +86,20 @@ func.func @attention(%x: !x, %lengths: !ids, %spans: !graph.tensor<[4] x i32>) -
   }
   return %y : !x
 }
+
+!counts = !graph.tensor<[256] x i32>
+
+// CHECK-LABEL: func @histogram
+func.func @histogram(%bins: !ids) -> !counts {
+  %zeros = graph.rows() over [256] : () -> !counts {
+    %zero = arith.constant 0 : i32
+    graph.store %zero to 0[i0] : i32
+  }
+  %counts = graph.rows(%zeros, %bins) over [seq] in_place : (!counts, !ids) -> !counts {
+    %bin = graph.load 1[i0] : i64
+    %one = arith.constant 1 : i32
+    // CHECK: graph.store sum %{{.*}} to 0[0] plus %{{.*}} : i32
+    graph.store sum %one to 0[0] plus %bin : i32
+  }
+  return %counts : !counts
+}

@@ -38,6 +38,8 @@ func.func @move(%table: !graph.tensor<[512, 64] x f16>, %id: !graph.tensor<[seq]
   %rows = graph.gather %table[%ids : i64, axis 1] : <[512, 64] x f16> -> <[seq, 64] x f16>
   // CHECK: graph.scatter %{{.*}} into %arg0[%{{.*}} : i64, axis 1] : <[seq, 64] x f16> -> <[512, 64] x f16>
   %new = graph.scatter %rows into %table[%ids : i64, axis 1] : <[seq, 64] x f16> -> <[512, 64] x f16>
+  // CHECK: graph.scatter sum %{{.*}} into %arg0[%{{.*}} : i64, axis 1] : <[seq, 64] x f16> -> <[512, 64] x f16>
+  %added = graph.scatter sum %rows into %table[%ids : i64, axis 1] : <[seq, 64] x f16> -> <[512, 64] x f16>
   // CHECK: graph.transpose %{{.*}} [1, 0] : <[seq, 64] x f16> -> <[64, seq] x f16>
   %t = graph.transpose %rows [1, 0] : <[seq, 64] x f16> -> <[64, seq] x f16>
   // CHECK: graph.concat %arg0, %{{.*}} axis 0 : <[512, 64] x f16>, <[seq, 64] x f16> -> <[seq + 512, 64] x f16>

@@ -175,12 +175,40 @@ func.func @f(%x: !row) {
 
 // -----
 
-#c = #tile.layout<registers [2:(0, 1), 2:(8, 0)], lanes [4:(0, 2), 8:(1, 0)], warps []>
-!c = !tile.frag<16x8xf32, #c>
-func.func @f(%x: !c) {
-  // expected-error @+1 {{needs rows with one element in each lane}}
-  %sums = tile.scan %x : !c
+#shuffled = #tile.layout<registers [], lanes [4:(0, 8), 8:(0, 1)], warps []>
+!row = !tile.frag<1x32xf32, #shuffled>
+func.func @f(%x: !row) {
+  // expected-error @+1 {{needs neighbouring runs in successive lanes, then in successive warps}}
+  %sums = tile.scan %x : !row
   return
+}
+
+// -----
+
+#interleaved = #tile.layout<registers [], lanes [32:(0, 2)], warps [2:(0, 1)]>
+!row = !tile.frag<1x64xf32, #interleaved>
+func.func @f(%x: !row) {
+  // expected-error @+1 {{needs neighbouring runs in successive lanes, then in successive warps}}
+  %sums = tile.scan %x : !row
+  return
+}
+
+// -----
+
+#lanes = #tile.layout<registers [], lanes [32:(0, 1)], warps []>
+!row = !tile.frag<1x32xi32, #lanes>
+tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  tile.roles {
+    tile.role 1 x 1 warps {
+    ^bb0(%group: i32):
+      %x = tile.map() : () -> !row {
+      ^bb0(%row: i32, %column: i32):
+        tile.yield %column : i32
+      }
+      // expected-error @+1 {{needs all warps of the block to reduce across a cluster}}
+      %sum = tile.reduce addi %x cluster : !row
+    }
+  }
 }
 
 // -----

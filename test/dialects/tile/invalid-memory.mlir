@@ -247,3 +247,29 @@ func.func @f(%x: !tile.buffer<i32>, %at: i64) {
   %scalar = tile.fetch %x[%at] : !tile.buffer<i32> -> i64
   return
 }
+
+// -----
+
+#lanes = #tile.layout<registers [], lanes [32:(0, 1)], warps []>
+!row = !tile.frag<1x32xi16, #lanes>
+func.func @f(%x: !row, %y: !tile.buffer<i16>) {
+  // expected-error @+1 {{can combine only single floats of 16 bits, or single words}}
+  tile.scatter %x, %y vector 1 combine addi : !row, !tile.buffer<i16> {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %column : i32
+  }
+  return
+}
+
+// -----
+
+#lanes = #tile.layout<registers [], lanes [32:(0, 1)], warps []>
+!row = !tile.frag<1x32xi32, #lanes>
+func.func @f(%x: !row, %y: !tile.buffer<i32>) {
+  // expected-error @+1 {{cannot combine 'i32' with addf}}
+  tile.scatter %x, %y vector 1 combine addf : !row, !tile.buffer<i32> {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %column : i32
+  }
+  return
+}

@@ -168,3 +168,27 @@ tile.kernel @rows(%scratch: !tile.buffer<i32> {tile.from = #tile.memory<scratch 
   %first = arith.constant 0 : i64
   %scalar = tile.fetch %scratch[%first] : !tile.buffer<i32> -> i32
 }
+
+#runs = #tile.layout<registers [4:(0, 1)], lanes [32:(0, 4)], warps [2:(0, 128)]>
+!long = !tile.frag<1x256xi32, #runs>
+
+// CHECK-LABEL: tile.kernel @shared_rows(
+// CHECK-SAME: phases = 3 : i32
+tile.kernel @shared_rows(%y: !tile.buffer<i32> {tile.from = #tile.memory<result 0>})
+    attributes {target = "sm_90a", warps = 2 : i32, cluster = 2 : i32, phases = 3 : i32,
+                grid = #sym.dim<1>} {
+  %x = tile.map() : () -> !long {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %column : i32
+  }
+  // CHECK: tile.reduce addi %{{.*}} cluster : !tile.frag<1x256xi32,
+  // CHECK-NEXT: %[[RUNNING:.*]] = tile.scan %{{.*}} : !tile.frag<1x256xi32,
+  // CHECK-NEXT: tile.scatter %[[RUNNING]], %arg0 vector 1 combine maxs :
+  %sum = tile.reduce addi %x cluster : !long
+  %running = tile.scan %x : !long
+  tile.scatter %running, %y vector 1 combine maxs : !long, !tile.buffer<i32> {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %column : i32
+  }
+  tile.sync cluster
+}

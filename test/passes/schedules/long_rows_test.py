@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""Reductions that fusion splits in two, against the reference evaluator."""
+"""Reductions of a few long rows, which blocks share, against the reference evaluator."""
 
 import numpy as np
 import pytest
@@ -7,14 +7,14 @@ import pytest
 
 def test_the_padding_never_wins(model):
     x = np.random.default_rng(0).integers(-128, -100, 140001, "i1")
-    model("(int8[140001] x) => (int8[1] y) { y = ReduceMax(x) }").fuses_to("rows", "rows").check(
-        "rows", x=x
+    model("(int8[140001] x) => (int8[1] y) { y = ReduceMax(x) }").fuses_to("rows").check(
+        "rows-phased", x=x
     )
 
 
 def test_results_that_are_spread_along_the_row_again(model):
     model("(float16[131080,2] x) => (float16[131080,2] y) { y = LogSoftmax<axis = 0>(x) }").check(
-        "rows"
+        "rows-phased"
     )
 
 
@@ -22,4 +22,4 @@ def test_results_that_are_spread_along_the_row_again(model):
 def test_a_dynamic_length(model, shape):
     x = np.random.default_rng(0).random(shape, "f4")
     summed = model("(float[m,n] x) => (float[1,1] y) { y = ReduceSum(x) }")
-    summed.fuses_to("rows", "rows").check("rows", x=x)
+    summed.fuses_to("rows").check("rows-phased", x=x)

@@ -79,7 +79,11 @@ def test_each_factor_is_broadcast_along_a_batch_axis(model, force):
 
 
 def test_more_batches_than_a_grid_has_rows(model):
-    model(product([65540, 1, 8], [65540, 8, 8], [65540, 1, 8])).fuses_to("matmul").check("wgmma")
+    # With at most 256 sums each, the products would become a reduction.
+    batch = 65540
+    model(product([batch, 17, 2], [batch, 2, 16], [batch, 17, 16])).fuses_to("matmul").check(
+        "multistage"
+    )
 
 
 @pytest.mark.parametrize("depth, width", [(37, 51), (38, 50), (36, 52)])
