@@ -235,7 +235,8 @@ static Candidate rememberCosts(const Contender *contender) {
   };
   return {.cost = cost,
           .longest = contender->candidate.longest,
-          .multipleOf = contender->candidate.multipleOf};
+          .multipleOf = contender->candidate.multipleOf,
+          .countsElements = contender->candidate.countsElements};
 }
 
 SmallVector<Choice> Arbiter::choose() const {

@@ -5,21 +5,31 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-/// Larger sizes all behave alike, so they are not sampled.
-static constexpr int64_t largestSample = 1 << 15;
+/// Beyond this, sizes differ so little that they are sampled sparsely, or not at all.
+static constexpr int64_t largeSize = 1 << 15, hugeSize = 1 << 27;
 /// The log of the cost of a candidate that cannot run a size.
 static constexpr double illegal = 1e6;
 
+static int64_t largestSampleOf(const Candidate &candidate) {
+  return candidate.countsElements ? hugeSize : largeSize;
+}
+
 /// Cuts `range` at the sizes that `next` steps through. The multiples of `divisor` and the other
 /// sizes get separate pieces.
-static SmallVector<Sizes> cut(Interval range, int64_t divisor,
+static SmallVector<Sizes> cut(Interval range, int64_t divisor, int64_t largestSample,
                               function_ref<int64_t(int64_t)> next) {
   SmallVector<Sizes> pieces;
   for (bool multiples : {true, false}) {
     if (divisor == 1 && !multiples)
       break;
     int64_t first = range.lo;
-    for (int64_t last = 1; last < std::min(range.hi, largestSample); last = next(last))
+    // Short rows differ as much as long ones do.
+    auto after = [&](int64_t last) {
+      return last >= largeSize                       ? 4 * last
+             : last < 8 && largestSample > largeSize ? 2 * last
+                                                     : next(last);
+    };
+    for (int64_t last = 1; last < std::min(range.hi, largestSample); last = after(last))
       if (last >= first)
         pieces.push_back({{std::exchange(first, last + 1), last}, divisor, multiples});
     pieces.push_back({{first, range.hi}, divisor, multiples});
@@ -35,10 +45,11 @@ static int64_t nextCoarse(int64_t size) {
 static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 64); }
 
 static double logCost(const Candidate &candidate, const Sizes &sizes) {
+
   if (sizes.range.hi > candidate.longest || (candidate.multipleOf > 1 && !sizes.multiples))
     return illegal;
-  return std::log(candidate.cost(
-      std::max({std::min(sizes.range.hi, largestSample), sizes.range.lo, int64_t(1)})));
+  int64_t size = std::min(sizes.range.hi, largestSampleOf(candidate));
+  return std::log(candidate.cost(std::max({size, sizes.range.lo, int64_t(1)})));
 }
 
 /// Keeps the candidates that are near the best, or cannot run, at one of every few samples. Costing
@@ -102,7 +113,8 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   };
 
   double mean = INFINITY;
-  while (chosen.size() < std::min(maxBuckets, samples.size())) {
+  while (chosen.size() < std::min(candidates.front()->countsElements ? maxRowBuckets : maxBuckets,
+                                  samples.size())) {
     SmallVector<size_t> before = chosen;
     chosen.push_back(bestAt(chosen.size()).second);
     double improved = mean;
@@ -121,7 +133,8 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
   int64_t divisor = 1;
   for (const Candidate *candidate : candidates)
     divisor = std::lcm(divisor, candidate->multipleOf);
-  SmallVector<Sizes> samples = cut(range, divisor, nextCoarse);
+  int64_t largestSample = largestSampleOf(*candidates.front());
+  SmallVector<Sizes> samples = cut(range, divisor, largestSample, nextCoarse);
   SmallVector<size_t, 0> hopefuls = screen(candidates, samples);
   SmallVector<size_t> chosen = chooseFew(
       map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples);
@@ -129,7 +142,7 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
     index = hopefuls[index];
 
   SmallVector<Bucket> buckets;
-  for (const Sizes &sizes : cut(range, divisor, nextFine)) {
+  for (const Sizes &sizes : cut(range, divisor, largestSample, nextFine)) {
     auto costOf = [&](size_t candidate) { return logCost(*candidates[candidate], sizes); };
     size_t best = *min_element(chosen, [&](size_t a, size_t b) { return costOf(a) < costOf(b); });
     if (costOf(best) == illegal)

@@ -24,9 +24,10 @@ struct Bucket {
   llvm::SmallVector<Sizes> sizes;
 };
 
-constexpr size_t maxBuckets = 12;
+/// Rows get more, as their lengths span more octaves and their kernels compile quickly.
+constexpr size_t maxBuckets = 12, maxRowBuckets = 20;
 
-/// At most `maxBuckets`, which partition `range`. Empty if the candidates cannot cover it.
+/// At most that many, which partition `range`. Empty if the candidates cannot cover it.
 llvm::SmallVector<Bucket> chooseBuckets(llvm::ArrayRef<const schedules::Candidate *> candidates,
                                         Interval range);
 

@@ -407,15 +407,15 @@ Value Builder::gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> 
 }
 
 Value Builder::scatter(Value updates, Value dest, SmallVector<Subscript> subscripts,
- std::optional<ReduceKind> combine) {
+                       std::optional<ReduceKind> combine) {
   requireSameType(updates, dest);
   broadcastIndices(subscripts, shapeOf(updates));
   Type element = elementTypeOf(dest);
   if (!combine || canCombineInPlace(element))
     return ScatterOp::create(ops, loc, updates, dest, subscripts, combine);
   // The primitive takes whole signed words. Those of ui64 keep their order if the top bit flips.
-  bool flips = element.isUnsignedInteger(64) &&
-               (combine == ReduceKind::Max || combine == ReduceKind::Min);
+  bool flips =
+      element.isUnsignedInteger(64) && (combine == ReduceKind::Max || combine == ReduceKind::Min);
   auto recode = [&](Value x, Type to) {
     return flips ? map(to, {x}, [](Expr a) { return a ^ -0x1p63; }) : cast(x, to);
   };

@@ -143,7 +143,7 @@ public:
   /// Index tensors are broadcast to `shape`, or to that of the updates.
   Value gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> subscripts);
   Value scatter(Value updates, Value dest, SmallVector<Subscript> subscripts,
- std::optional<ReduceKind> combine = {});
+                std::optional<ReduceKind> combine = {});
   /// ONNX's Gather: `axis` is replaced by the axes of `indices`.
   Value take(Value source, int64_t axis, Value indices);
 

@@ -1,5 +1,5 @@
-// A kernel whose grid or arguments use the symbol `$phase` is launched twice or more, with 0, 1... for
-// that symbol. A phase sees all that the earlier ones stored, so blocks can merge their results
+// A kernel whose grid or arguments use the symbol `$phase` is launched twice or more, with 0, 1...
+// for that symbol. A phase sees all that the earlier ones stored, so blocks can merge their results
 // without counters or spinning.
 
 #pragma once
@@ -11,7 +11,9 @@ namespace warpsmith::tile {
 inline constexpr llvm::StringLiteral phaseSymbol = "$phase";
 
 inline int phaseCount(KernelOp kernel) {
-  auto usesPhase = [](const Dim &value) { return llvm::is_contained(value.symbols(), phaseSymbol); };
+  auto usesPhase = [](const Dim &value) {
+    return llvm::is_contained(value.symbols(), phaseSymbol);
+  };
   bool hasPhases = usesPhase(kernel.getGrid());
   for (unsigned index = 0; index < kernel.getNumArguments(); ++index)
     if (auto source = mlir::dyn_cast_if_present<sym::DimAttr>(kernel.getSource(index)))

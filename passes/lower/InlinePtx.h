@@ -33,8 +33,8 @@ Values loadIf(Builder &builder, mlir::Value condition, Displaced address, mlir::
               int count, bool isReadOnly);
 void storeIf(Builder &builder, mlir::Value condition, Displaced address, mlir::ValueRange words);
 
-/// Gives what memory held, or `expected` if the condition is false. For 16 bits, LLVM would swap the
-/// whole word, which can reach past a buffer's end.
+/// Gives what memory held, or `expected` if the condition is false. For 16 bits, LLVM would swap
+/// the whole word, which can reach past a buffer's end.
 mlir::Value compareAndSwapIf(Builder &builder, mlir::Value condition, mlir::Value address,
                              mlir::Value expected, mlir::Value wanted);
 

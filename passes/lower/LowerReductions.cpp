@@ -19,8 +19,8 @@ Value KernelLowering::shuffle(NVVM::ShflKind kind, Value value, Int lanes) {
           : reinterpret(builder, value, i32);
   int lastLane = kind == NVVM::ShflKind::up ? 0 : warpSize - 1;
   for (Value &word : words)
-    word = NVVM::ShflOp::create(builder, i32, constant(-1), word, lanes,
-                                constant(lastLane), kind, UnitAttr());
+    word = NVVM::ShflOp::create(builder, i32, constant(-1), word, lanes, constant(lastLane), kind,
+                                UnitAttr());
   if (isNarrow)
     words.front() = arith::TruncIOp::create(builder, bits, words.front());
   return reinterpret(builder, words, type).front();
@@ -127,7 +127,8 @@ void KernelLowering::lower(ReduceOp op) {
   for (Value &row : rows)
     for (int bit = 1; bit < warpSize; bit *= 2)
       if (input.ofLane(bit).column)
-        row = combine(builder, op.getKind(), {row, shuffle(NVVM::ShflKind::bfly, row, constant(bit))});
+        row = combine(builder, op.getKind(),
+                      {row, shuffle(NVVM::ShflKind::bfly, row, constant(bit))});
   if (op.getSharedBytes())
     reduceAcrossWarps(op, rows);
   setRegisters(op, rows);
@@ -149,7 +150,8 @@ void KernelLowering::lower(ReduceSegmentsOp op) {
     Value total = combine(builder, op.getKind(), segment);
     for (int bit = 1; bit < warpSize; bit *= 2)
       if (layout.ofLane(bit).column % length)
-        total = combine(builder, op.getKind(), {total, shuffle(NVVM::ShflKind::bfly, total, constant(bit))});
+        total = combine(builder, op.getKind(),
+                        {total, shuffle(NVVM::ShflKind::bfly, total, constant(bit))});
     segment = {total};
   }
   for (auto [index, element] : llvm::enumerate(elements))
@@ -180,9 +182,9 @@ void KernelLowering::lower(ScanOp op) {
   auto kind = isa<FloatType>(element) ? arith::AtomicRMWKind::addf : arith::AtomicRMWKind::addi;
   auto add = [&](Value a, Value b) { return combine(builder, kind, {a, b}); };
   // Adding -0.0 changes no float, not even a zero's sign.
-  Value nothing = arith::ConstantOp::create(
-      builder, isa<FloatType>(element) ? builder.getFloatAttr(element, -0.0)
-                                       : builder.getZeroAttr(element));
+  Value nothing = arith::ConstantOp::create(builder, isa<FloatType>(element)
+                                                         ? builder.getFloatAttr(element, -0.0)
+                                                         : builder.getZeroAttr(element));
   auto addUnless = [&](Int skips, Value term, Value sum) -> Value {
     return arith::SelectOp::create(builder, skips, sum, add(term, sum));
   };
@@ -219,7 +221,8 @@ void KernelLowering::lower(ScanOp op) {
     for (int distance = 1; distance < lanes; distance *= 2)
       run.total = addUnless(place.isBelow(distance), ofEarlierLane(distance), run.total);
     run.before = arith::SelectOp::create(builder, place.equals(0), nothing, ofEarlierLane(1));
-    run.total = shuffle(NVVM::ShflKind::idx, run.total, lane + (constant(lanes - 1) - place) * apart);
+    run.total =
+        shuffle(NVVM::ShflKind::idx, run.total, lane + (constant(lanes - 1) - place) * apart);
   }
 
   if (op.getSharedBytes()) {
@@ -242,7 +245,8 @@ void KernelLowering::lower(ScanOp op) {
       for (int part = 0; part < parts; ++part) {
         ofEarlierWarps =
             arith::SelectOp::create(builder, mine.column.equals(part), run.total, ofEarlierWarps);
-        run.total = add(run.total, LLVM::LoadOp::create(builder, element, slot(key, constant(part))));
+        run.total =
+            add(run.total, LLVM::LoadOp::create(builder, element, slot(key, constant(part))));
       }
       run.before = add(ofEarlierWarps, run.before);
     }

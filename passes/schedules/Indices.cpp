@@ -122,7 +122,8 @@ Value Indices::emitUniform(const Dim &value, unsigned bits) {
 Value Indices::emitQuotient(const Dim &dividend, const Dim &divisor) {
   unsigned bits = bitsFor(dividend);
   Value n = emit(dividend, bits), reciprocal = emitUniform(floorDiv(INT64_MAX, divisor), 64);
-  Value odd = arith::AddIOp::create(builder, arith::AddIOp::create(builder, n, n), emitUniform(1, bits));
+  Value odd =
+      arith::AddIOp::create(builder, arith::AddIOp::create(builder, n, n), emitUniform(1, bits));
   if (bits == 32) {
     Value wide = arith::ExtUIOp::create(builder, builder.getI64Type(), odd);
     auto high = [&](Value x) { return arith::ShRUIOp::create(builder, x, emitUniform(32, 64)); };
@@ -137,7 +138,8 @@ Value Indices::emitQuotient(const Dim &dividend, const Dim &divisor) {
   Value d = emitUniform(divisor, 64);
   Value rest = arith::SubIOp::create(builder, n, arith::MulIOp::create(builder, quotient, d));
   Value isShort = arith::CmpIOp::create(builder, arith::CmpIPredicate::uge, rest, d);
-  return arith::AddIOp::create(builder, quotient, arith::ExtUIOp::create(builder, n.getType(), isShort));
+  return arith::AddIOp::create(builder, quotient,
+                               arith::ExtUIOp::create(builder, n.getType(), isShort));
 }
 
 Value Indices::emit(const Atom &atom) {

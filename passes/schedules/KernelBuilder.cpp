@@ -231,7 +231,7 @@ Value KernelBuilder::gather(const Memory &memory, const Layout &layout, int vect
 }
 
 ScatterOp KernelBuilder::scatter(Value frag, const Memory &memory, int vector, ValueRange inputs,
-                            function_ref<Place(Scalars)> place) {
+                                 function_ref<Place(Scalars)> place) {
   auto op = ScatterOp::create(*this, frag, buffer(memory), inputs, vector, nullptr);
   InsertionGuard guard(*this);
   yield(place(enterScalarRegion(op.getRegion(), layoutOf(frag), inputs)));

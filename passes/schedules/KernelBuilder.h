@@ -134,8 +134,8 @@ public:
   mlir::Value slice(mlir::Value frag, tile::Point origin, tile::Point shape);
   mlir::Value gather(const Memory &memory, const tile::Layout &layout, int vector,
                      mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
-  tile::ScatterOp scatter(mlir::Value frag, const Memory &memory, int vector, mlir::ValueRange inputs,
-               llvm::function_ref<Place(Scalars)> place);
+  tile::ScatterOp scatter(mlir::Value frag, const Memory &memory, int vector,
+                          mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
   /// Either condition may be null, for true.
   mlir::Value both(mlir::Value a, mlir::Value b);
 

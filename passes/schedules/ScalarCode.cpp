@@ -192,7 +192,8 @@ arith::AtomicRMWKind combinerOf(Operation *op) {
 
 TypedAttr identityOf(Operation *op) {
   OpBuilder builder(op->getContext());
-  return arith::getIdentityValueAttr(combinerOf(op), op->getResult(0).getType(), builder, op->getLoc());
+  return arith::getIdentityValueAttr(combinerOf(op), op->getResult(0).getType(), builder,
+                                     op->getLoc());
 }
 
 } // namespace warpsmith::schedules

@@ -42,6 +42,8 @@ struct Candidate {
   /// The values of the bucket extent for which the kernel is right.
   int64_t longest = INT64_MAX;
   int64_t multipleOf = 1;
+  /// Whether the bucket extent counts single elements, so that millions of them are little work.
+  bool countsElements = false;
   /// An estimate for a thread. When a candidate spills, so would those with no more to spare.
   int spareRegisters = 0;
   /// Whether, at a value of the bucket extent, it must start on an idle card. Absent means never.

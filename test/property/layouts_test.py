@@ -25,7 +25,9 @@ class Chain:
         while np.prod(self.shape) > 40_000:
             self.shape = self.random.choices(EXTENTS, k=self.random.randint(1, 4))
         self.given = list(self.shape)
-        self.dims = [f"d{i}" if self.random.random() < 0.25 else n for i, n in enumerate(self.shape)]
+        self.dims = [
+            f"d{i}" if self.random.random() < 0.25 else n for i, n in enumerate(self.shape)
+        ]
 
     def add(self, op, *others):
         """Applies `op` to the latest tensor. Other inputs are names, or constant integers."""
@@ -52,7 +54,9 @@ class Chain:
 
     def pad(self):
         axis, ends = self.axis(), self.random.choices([0, 1, 3, 8], k=2)
-        self.add(f'Pad<mode="{self.random.choice(["constant", "edge", "wrap"])}">', ends, "", [axis])
+        self.add(
+            f'Pad<mode="{self.random.choice(["constant", "edge", "wrap"])}">', ends, "", [axis]
+        )
         self.shape[axis] += sum(ends)
 
     def join(self):
@@ -81,7 +85,9 @@ class Chain:
         moves = [self.transpose, self.transpose, self.slice, self.pad, self.join]
         for step in self.random.choices(moves, k=self.random.randint(0, 2)):
             step()
-        self.random.choice([self.transpose, self.pool, self.reduce, self.reduce, self.normalize, self.scan])()
+        self.random.choice(
+            [self.transpose, self.pool, self.reduce, self.reduce, self.normalize, self.scan]
+        )()
         self.add("Neg")
         dims = ",".join(map(str, self.dims))
         text = f"g ({self.type}[{dims}] t0) => (t{len(self.nodes)}) {{ {' '.join(self.nodes)} }}"

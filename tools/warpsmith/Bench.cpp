@@ -75,7 +75,7 @@ static void printJson(const Model &model, const Profile &profile) {
                   {"seconds", row.seconds},
                   {"flops", row.flops},
                   {"bytes", row.bytes},
-{"bound_seconds", boundOf(row, model)}};
+                  {"bound_seconds", boundOf(row, model)}};
   };
   Json whole = Object{{"target", model.plan().target},
                       {"device", model.device().name},

@@ -84,7 +84,8 @@ void importScatterElements(Node &n) {
   Value x = n.input(0, getReduction(n) ? Numbers : Anything);
   Value indices = n.input(1, Indices, rankOf(x), rankOf(x));
   Value updates = n.conform(n.inputLike(2, x), shapeOf(indices), "each update needs an index");
-  n.emit(n.scatter(updates, x, getElementSubscripts(n, x, indices, n.axisOf(x, 0)), getReduction(n)));
+  n.emit(
+      n.scatter(updates, x, getElementSubscripts(n, x, indices, n.axisOf(x, 0)), getReduction(n)));
 }
 
 void importScatterND(Node &n) {

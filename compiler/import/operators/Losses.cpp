@@ -9,7 +9,8 @@ namespace warpsmith::import {
 namespace {
 
 /// The loss of the labels in input 1, under log-probabilities whose classes run along axis 1.
-Value getLoss(Node &n, Value logs) {
+/// `normalize` turns the element that each label picks into its log-probability.
+Value getLoss(Node &n, Value logs, function_ref<Value(Value)> normalize) {
   Dims shape(shapeOf(logs));
   Dim classes = std::exchange(shape[1], 1);
   n.requireAtMost(1, classes, "there must be a class");
@@ -32,7 +33,7 @@ Value getLoss(Node &n, Value logs) {
   auto subscripts = llvm::map_to_vector(llvm::seq(rankOf(logs)), [&](int64_t axis) {
     return Subscript{axis == 1 ? labels : Value(), axis};
   });
-  Value losses = unlessIgnored(n.map(wide, {n.gather(logs, shape, subscripts), weights},
+  Value losses = unlessIgnored(n.map(wide, {normalize(n.gather(logs, shape, subscripts)), weights},
                                      [](Expr log, Expr weight) { return -log * weight; }));
 
   StringRef reduction = n.choice("reduction", {"mean", "sum", "none"});
@@ -47,13 +48,20 @@ Value getLoss(Node &n, Value logs) {
 
 void importLikelihood(Node &n) {
   Value logs = n.input(0, Floats, 2);
-  n.emit(n.store(getLoss(n, logs), elementTypeOf(logs)));
+  n.emit(n.store(getLoss(n, logs, [](Value log) { return log; }), elementTypeOf(logs)));
 }
 
 void importCrossEntropy(Node &n) {
   Value scores = n.input(0, Floats, 2);
-  Value logs = n.apply("LogSoftmax", n.store(scores, wideTypeOf(scores)), {{"axis", 1}});
-  for (Value output : {getLoss(n, logs), logs})
+  // Only the picked scores are normalised, so that all the others need not be stored.
+  Value top = n.reduce(ReduceKind::Max, scores, 1);
+  Value total = n.reduce(ReduceKind::Sum,
+                         n.map({top, scores}, [](Expr most, Expr x) { return exp(x - most); }), 1);
+  auto normalize = [&](Value some) {
+    return n.map({top, total, some},
+                 [](Expr most, Expr sum, Expr x) { return x - most - log(sum); });
+  };
+  for (Value output : {getLoss(n, scores, normalize), normalize(scores)})
     n.emit(n.store(output, elementTypeOf(scores)));
 }
 

@@ -29,7 +29,8 @@ Scalar getIdentity(ReduceKind kind, mlir::Type type);
 /// One step of a reduction.
 Scalar combine(ReduceKind kind, bool isFloat, Scalar a, Scalar b);
 
-/// What an element of `type` holds after a scatter has overwritten it, or combined it, with `given`.
+/// What an element of `type` holds after a scatter has overwritten it, or combined it, with
+/// `given`.
 Scalar update(std::optional<ReduceKind> kind, mlir::Type type, Scalar held, Scalar given);
 
 /// A block of scalar ops, decoded once to be run on many elements.

@@ -41,8 +41,11 @@ struct Cost {
 
 Cost costOf(MapOp map) {
   Cost cost;
-  for (Operation &op : map.getBody()->without_terminator())
-    cost.add({.ops = isSlow(op) ? Cost::cheapOps + 1 : !isa<arith::ConstantOp>(op)});
+  for (Operation &op : map.getBody()->without_terminator()) {
+    // Repeating a root, as a batch norm does for each channel, costs less than another launch.
+    unsigned slow = isa<math::SqrtOp, math::RsqrtOp>(op) ? Cost::cheapOps / 4 : Cost::cheapOps + 1;
+    cost.add({.ops = isSlow(op) ? slow : !isa<arith::ConstantOp>(op)});
+  }
   return cost;
 }
 

@@ -1,6 +1,6 @@
-// `--graph-order-scatters`. Atomics add in whatever order the threads arrive, which changes a sum of
-// floats but not one of integers. So floats are added in fixed point, and multiplied by adding their
-// logarithms. docs/internals/rows.md has the method and its error.
+// `--graph-order-scatters`. Atomics add in whatever order the threads arrive, which changes a sum
+// of floats but not one of integers. So floats are added in fixed point, and multiplied by adding
+// their logarithms. docs/internals/rows.md has the method and its error.
 
 #include "dialects/graph/OpKinds.h"
 #include "passes/graph/Passes.h"
@@ -43,7 +43,9 @@ private:
   Value is(Value x, arith::CmpFPredicate predicate, double value) {
     return arith::CmpFOp::create(b, predicate, x, constant(x.getType(), value));
   }
-  Value isFinite(Value x) { return is(apply<math::AbsFOp>(x), arith::CmpFPredicate::OLT, INFINITY); }
+  Value isFinite(Value x) {
+    return is(apply<math::AbsFOp>(x), arith::CmpFPredicate::OLT, INFINITY);
+  }
   Value isNonZero(Value count) {
     return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, count, integer(0));
   }
@@ -76,7 +78,8 @@ Value Accumulator::powerOfTwoBelow(Value x) {
   x = apply<arith::MaxNumFOp>(x, constant(type, least));
   x = apply<arith::MinNumFOp>(x, constant(type, 1 / least));
   Type word = b.getIntegerType(type.getWidth());
-  Value exponentBits = arith::ConstantIntOp::create(b, word, -1LL << (type.getFPMantissaWidth() - 1));
+  Value exponentBits =
+      arith::ConstantIntOp::create(b, word, -1LL << (type.getFPMantissaWidth() - 1));
   return apply<arith::BitcastOp>(
       type, apply<arith::AndIOp>(apply<arith::BitcastOp>(word, x), exponentBits));
 }
@@ -153,8 +156,8 @@ Value Accumulator::sums() {
   }
   return b.map(real, totals, [&](ValueRange x) {
     Value peak = apply<arith::BitcastOp>(real, x[0]);
-    Value sum = apply<arith::MulFOp>(fromLimbs(x.drop_front(2), gainOf(x[1], real)),
-                                     powerOfTwoBelow(peak));
+    Value sum =
+        apply<arith::MulFOp>(fromLimbs(x.drop_front(2), gainOf(x[1], real)), powerOfTwoBelow(peak));
     // Adding -0.0 changes nothing, so a position without updates keeps even the sign of a zero.
     sum = apply<arith::SelectOp>(is(peak, Is::OEQ, 0), constant(real, -0.0), sum);
     return apply<arith::SelectOp>(isFinite(peak), sum, fromFlags(x[2], INFINITY, -INFINITY, sum));
@@ -177,7 +180,8 @@ Value Accumulator::products() {
   auto *computed = llvm::find_if(rare, [](const Subscript &each) { return bool(each.index); });
   if (computed != rare.end())
     computed->index = b.map(b.getI64Type(), {computed->index, flags}, [&](ValueRange x) {
-      Value index = x[0].getType().isInteger(64) ? x[0] : apply<arith::ExtSIOp>(b.getI64Type(), x[0]);
+      Value index =
+          x[0].getType().isInteger(64) ? x[0] : apply<arith::ExtSIOp>(b.getI64Type(), x[0]);
       return apply<arith::SelectOp>(isNonZero(x[1]), index, integer(INT64_MAX));
     });
 
@@ -187,10 +191,12 @@ Value Accumulator::products() {
     Value terms = b.map(b.getI64Type(), {updates, count}, [&](ValueRange x) {
       Value log = apply<math::Log2Op>(apply<math::AbsFOp>(toF64(x[0])));
       log = apply<arith::SelectOp>(isFinite(log), log, constant(f64, 0));
-      Value digit = toLimb(apply<arith::MulFOp>(log, constant(f64, 1 / range)), gainOf(x[1], f64), limb);
+      Value digit =
+          toLimb(apply<arith::MulFOp>(log, constant(f64, 1 / range)), gainOf(x[1], f64), limb);
       // The lowest bit of the last limb counts the signs.
       digit = apply<arith::ShLIOp>(digit, integer(1));
-      Value sign = apply<arith::ShRUIOp>(apply<arith::BitcastOp>(b.getI64Type(), toF64(x[0])), integer(63));
+      Value sign =
+          apply<arith::ShRUIOp>(apply<arith::BitcastOp>(b.getI64Type(), toF64(x[0])), integer(63));
       return limb + 1 == limbCount() ? apply<arith::OrIOp>(digit, sign) : digit;
     });
     totals.push_back(scatter(ReduceKind::Sum, terms, subscripts));
@@ -234,8 +240,9 @@ Value scatterSparsely(TensorBuilder &b, ScatterOp op, const Ranges &ranges) {
   for (auto [position, subscript] : llvm::zip_equal(positions, at)) {
     auto varies = [&](const Subscript &other) {
       return other.index &&
-             llvm::any_of(skipViews({other.index, coordinatesOf(all)}, ranges.withDomain(all)).index,
-                          [&](const Dim &dim) { return dim.dependsOn(subscript.axis); });
+             llvm::any_of(
+                 skipViews({other.index, coordinatesOf(all)}, ranges.withDomain(all)).index,
+                 [&](const Dim &dim) { return dim.dependsOn(subscript.axis); });
     };
     if (subscript.index || llvm::any_of(at, varies))
       continue;
@@ -279,10 +286,10 @@ struct OrderScatters : impl::OrderScattersBase<OrderScatters> {
       if (!op.getCombine() || !dependsOnOrder(*op.getCombine(), elementTypeOf(op)))
         continue;
       TensorBuilder b(op.getLoc(), op);
-      op.replaceAllUsesWith(
-          isSparse(op, ranges)
-              ? scatterSparsely(b, op, ranges)
-              : applyTotals(b, op, op.getDest(), accumulate(b, op, shapeOf(op), op.getSubscripts())));
+      op.replaceAllUsesWith(isSparse(op, ranges)
+                                ? scatterSparsely(b, op, ranges)
+                                : applyTotals(b, op, op.getDest(),
+                                              accumulate(b, op, shapeOf(op), op.getSubscripts())));
       op.erase();
     }
   }

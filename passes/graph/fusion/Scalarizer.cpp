@@ -72,7 +72,7 @@ private:
               : update.index[subscript.axis]);
     Value scalar = pull(scatter.getUpdates(), update);
     StoreOp::create(builder, scalar, address(0, rowMajor(shapeOf(scatter)), target))
-.setCombine(scatter.getCombine());
+        .setCombine(scatter.getCombine());
   }
 
   Value pull(Value tensor, const Element &element) {

@@ -21,8 +21,8 @@ Value createSumOfTerms(TensorBuilder &builder, DotOp dot) {
     return builder.broadcast(builder.reshape(factor, own), shape);
   };
   Value terms = builder.apply<arith::MulFOp>(
-      dot.getType().getComputeType(),
-      {spread(dot.getLhs(), depthAxis - 1), spread(builder.transpose(dot.getRhs()), depthAxis - 2)});
+      dot.getType().getComputeType(), {spread(dot.getLhs(), depthAxis - 1),
+                                       spread(builder.transpose(dot.getRhs()), depthAxis - 2)});
   shape.back() = 1;
   Value sums =
       ReduceOp::create(builder, dot.getType().withShape(shape), ReduceKind::Sum, terms, depthAxis);

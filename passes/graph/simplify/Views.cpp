@@ -178,7 +178,9 @@ Value simplifyScatter(TensorBuilder &builder, ScatterOp op, const Facts &facts) 
   }
   if (coversAll)
     return op.getUpdates();
-  return changed ? ScatterOp::create(builder, op.getUpdates(), op.getDest(), subscripts, op.getCombine()) : Value();
+  return changed ? ScatterOp::create(builder, op.getUpdates(), op.getDest(), subscripts,
+                                     op.getCombine())
+                 : Value();
 }
 
 } // namespace

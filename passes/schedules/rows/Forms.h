@@ -35,7 +35,8 @@ inline Roles rolesOf(int warps) { return {.warps = {warps, 1}}; }
 /// The coordinates of the domain at `position` among the points of `axes`. Others are left alone.
 inline void setCoordinates(Dims &coordinates, const RowsWork &work, llvm::ArrayRef<unsigned> axes,
                            const Dim &position) {
-  for (auto [axis, value] : llvm::zip_equal(axes, Indices::delinearize(position, work.extentsOf(axes))))
+  for (auto [axis, value] :
+       llvm::zip_equal(axes, Indices::delinearize(position, work.extentsOf(axes))))
     coordinates[axis] = value;
 }
 

@@ -21,8 +21,8 @@ using Vector = PatchPlan::Vector;
 class PatchEmitter {
 public:
   /// The block takes `count` of the `patches`, and no position in the grid reaches `limit`.
-  PatchEmitter(KernelBuilder &kernel, const PatchPlan &plan, int warps, int count, const Span &patches,
-               const Dim &limit);
+  PatchEmitter(KernelBuilder &kernel, const PatchPlan &plan, int warps, int count,
+               const Span &patches, const Dim &limit);
   void emit();
 
 private:
@@ -55,7 +55,8 @@ PatchEmitter::PatchEmitter(KernelBuilder &kernel, const PatchPlan &plan, int war
     return work.problem.ranges.bounds(extent).hi <= highest ? extent : min(extent, highest);
   };
   for (auto [axis, coordinate] : llvm::enumerate(patch)) {
-    int64_t inner = std::max<int64_t>(work.problem.ranges.bounds(product(ArrayRef(grid).drop_front(axis + 1))).lo, 1);
+    int64_t inner = std::max<int64_t>(
+        work.problem.ranges.bounds(product(ArrayRef(grid).drop_front(axis + 1))).lo, 1);
     coordinate = indices.name(coordinate, within(grid[axis], llvm::divideCeil(most, inner)));
   }
 
@@ -66,7 +67,10 @@ PatchEmitter::PatchEmitter(KernelBuilder &kernel, const PatchPlan &plan, int war
         continue;
       named[axis] = coordinate.substituteCoordinates(patch);
       if (!isLinear(coordinate))
-        named[axis] = indices.name(named[axis], within(work.domain[axis], llvm::SaturatingMultiply<uint64_t>(std::min<int64_t>(most, 1LL << 48), plan.shape.width)));
+        named[axis] = indices.name(
+            named[axis],
+            within(work.domain[axis], llvm::SaturatingMultiply<uint64_t>(
+                                          std::min<int64_t>(most, 1LL << 48), plan.shape.width)));
     }
     Placement placement{layoutOf(1), named, patches, {0, 1, /*mayOverhang=*/false}};
     if (unsigned axis = plan.shape.heightAxis; point.mayOverhang)
@@ -113,7 +117,8 @@ Place PatchEmitter::locate(const Vector &vector, ValueRange inputs) {
       continue;
     seen.push_back(&use.condition);
     Value holds = conditionOf(use);
-    place.condition = place.condition ? arith::OrIOp::create(kernel, place.condition, holds) : holds;
+    place.condition =
+        place.condition ? arith::OrIOp::create(kernel, place.condition, holds) : holds;
   }
   if (address.mask)
     place.condition = kernel.both(place.condition, inputs.back());
@@ -125,9 +130,8 @@ void PatchEmitter::load(const Vector &vector) {
   Memory memory = Memory::operand(work.problem.op, vector.access().address.tensor);
   Value whole = kernel.gather(memory, layoutOf(vector.width), vector.width, inputsOf(vector),
                               [&](ValueRange inputs) { return locate(vector, inputs); });
-  bool isShared = llvm::any_of(vector.uses, [&](const Use &use) {
-    return use.condition != vector.uses.front().condition;
-  });
+  bool isShared = llvm::any_of(
+      vector.uses, [&](const Use &use) { return use.condition != vector.uses.front().condition; });
   for (const Use &use : vector.uses) {
     Value result = use.access->op->getResult(0);
     Value element = kernel.slice(whole, {0, use.lane}, {count, 1});
@@ -150,7 +154,8 @@ void PatchEmitter::store(const Vector &vector) {
                                                     memory.elementType);
   Value whole = elements.front();
   if (vector.width > 1)
-    whole = JoinOp::create(kernel, FragType::get(memory.elementType, layoutOf(vector.width)), elements);
+    whole =
+        JoinOp::create(kernel, FragType::get(memory.elementType, layoutOf(vector.width)), elements);
   combineAs(cast<graph::StoreOp>(vector.access().op),
             kernel.scatter(whole, memory, vector.width, inputsOf(vector),
                            [&](ValueRange inputs) { return locate(vector, inputs); }));
@@ -166,14 +171,16 @@ void PatchEmitter::combineRows(Operation *op) {
       running.push_back(place ? kernel.combine(combinerOf(op), running.back(), term) : term);
     }
     for (int place = 0; place < plan.rowLength; ++place)
-      points[first + place].bind(op->getResult(0), op == work.scan ? running[place] : running.back());
+      points[first + place].bind(op->getResult(0),
+                                 op == work.scan ? running[place] : running.back());
   }
 }
 
 /// Joined tensors select their parts by the sign of an index, which most points of a patch know.
 void PatchEmitter::settleGuards(arith::CmpIOp op) {
   auto index = op.getLhs().getDefiningOp<graph::IndexOp>();
-  if (!index || op.getPredicate() != arith::CmpIPredicate::sge || !matchPattern(op.getRhs(), m_Zero()))
+  if (!index || op.getPredicate() != arith::CmpIPredicate::sge ||
+      !matchPattern(op.getRhs(), m_Zero()))
     return;
   for (FragmentEmitter &point : points)
     point.bind(op, kernel.map(layoutOf(1), {}, [&](ValueRange) {
@@ -212,7 +219,8 @@ void buildPatches(KernelBuilder &kernel, const PatchPlan &plan, int warps, int r
   bool dividesOften = plan.divisions > 0 || (width == 1 && plan.order.size() > 1);
   if (plan.shape.height > 1)
     covered = total;
-  else if (dividesOften && !graph::usesDeviceLength(total) && work.problem.ranges.bounds(total).hi > mostPoints)
+  else if (dividesOften && !graph::usesDeviceLength(total) &&
+           work.problem.ranges.bounds(total).hi > mostPoints)
     patches = min(patches, mostPoints / width), covered = patches * width;
 
   // Further blocks take the points that are left, one at a time.
@@ -220,13 +228,15 @@ void buildPatches(KernelBuilder &kernel, const PatchPlan &plan, int warps, int r
   rolesOf(warps).launch(kernel, blocks + further);
   Dim block = kernel.clusterIndex();
   auto emitPatches = [&](const Dim &own) {
-    PatchEmitter(kernel, plan, warps, count, Span::ofTile(own * count, patches, count), patches).emit();
+    PatchEmitter(kernel, plan, warps, count, Span::ofTile(own * count, patches, count), patches)
+        .emit();
   };
   if (further == 0)
     return emitPatches(block);
   Indices &indices = kernel.indices;
   if (blocks != 0)
-    kernel.when(indices.isNonNegative(blocks - 1 - block), [&] { emitPatches(indices.bind(indices.i32(block), blocks)); });
+    kernel.when(indices.isNonNegative(blocks - 1 - block),
+                [&] { emitPatches(indices.bind(indices.i32(block), blocks)); });
   kernel.when(indices.isNonNegative(block - blocks), [&] {
     PatchPlan single(work, plan.order, {});
     Span rest{covered + indices.let(block - blocks, INT32_MAX) * threads, total};

@@ -56,12 +56,16 @@ void Planner::placePoints() {
     for (int across = 0; across < width; ++across) {
       Dims coordinates(work.domain.size());
       for (auto [place, axis] : llvm::enumerate(ArrayRef(plan.order).take_front(outer)))
-        coordinates[axis] = height > 1 && axis == heightAxis ? Dim::coordinate(place) * height + down
-                                                             : Dim::coordinate(place);
-      setCoordinates(coordinates, work, plan.widthAxes(), Dim::coordinate(outer) * width + across);
+        coordinates[axis] = height > 1 && axis == heightAxis
+                                ? Dim::coordinate(place) * height + down
+                                : Dim::coordinate(place);
+      Dim vector =
+          Dim::coordinate(outer) + (plan.cutsLanesAxis() ? down * ranges.domain().back() : 0);
+      setCoordinates(coordinates, work, plan.widthAxes(), vector * width + across);
       for (Dim &coordinate : coordinates)
         coordinate = ranges.simplify(coordinate);
-      bool mayOverhang = down > 0 && !ranges.provablyLess(coordinates[heightAxis], work.domain[heightAxis]);
+      bool mayOverhang =
+          down > 0 && !ranges.provablyLess(coordinates[heightAxis], work.domain[heightAxis]);
       for (int place = 0; place < plan.rowLength; ++place) {
         if (work.needsRow())
           coordinates.back() = place;
@@ -81,13 +85,18 @@ Dim Planner::at(const Dim &expression, const PatchPlan::Point &point) {
   return placed;
 }
 
-/// 0 if the guard always holds, -1 if it never does, and otherwise a form that equal guards share.
+/// A form that guards of equal meaning share.
+static Dim normalize(const Dim &guard) {
+  return floorDiv(guard, std::max<int64_t>((guard - guard.constantTerm()).knownDivisor(), 1));
+}
+
+/// 0 if the guard always holds, and -1 if it never does.
 static Dim decide(const Dim &guard, const Ranges &ranges) {
   if (ranges.provablyNonNegative(guard))
     return 0;
   if (ranges.provablyLess(guard, 0))
     return -1;
-  return floorDiv(guard, (guard - guard.constantTerm()).knownDivisor());
+  return normalize(guard);
 }
 
 std::optional<Use> Planner::findUse(const Access &access, unsigned point) {
@@ -106,7 +115,7 @@ std::optional<Use> Planner::findUse(const Access &access, unsigned point) {
     }
   }
   if (unsigned axis = plan.shape.heightAxis; place.mayOverhang)
-    use.condition.push_back(work.domain[axis] - 1 - place.coordinates[axis]);
+    use.condition.push_back(normalize(work.domain[axis] - 1 - place.coordinates[axis]));
   return use;
 }
 
@@ -114,7 +123,8 @@ void Planner::collectUses() {
   graph::RowUniformity uniformity(work.problem.op);
   // By tensor and by the values that the address is computed from, and then by all else.
   std::map<std::tuple<bool, unsigned, const void *, const void *>,
-           std::map<Dims, Neighbours *, ByValue>> known;
+           std::map<Dims, Neighbours *, ByValue>>
+      known;
   for (const Access &access : work.accesses) {
     const graph::Address &address = access.address;
     auto &ofTensor = known[{access.isStore(), address.tensor, address.extra.getAsOpaquePointer(),
@@ -175,10 +185,13 @@ void Planner::cut(ArrayRef<std::pair<int64_t, Use>> uses, int64_t first, int wid
 
 void Planner::formVectors() {
   for (Neighbours &group : groups) {
-    std::ranges::sort(group.uses, {}, [](const auto &use) { return std::tuple(use.first, use.second.access, use.second.point); });
+    std::ranges::sort(group.uses, {}, [](const auto &use) {
+      return std::tuple(use.first, use.second.access, use.second.point);
+    });
     for (ArrayRef rest = group.uses; !rest.empty();) {
       int64_t first = rest.front().first - llvm::mod(rest.front().first, group.alignment);
-      ArrayRef window = rest.take_while([&](const auto &use) { return use.first < first + group.alignment; });
+      ArrayRef window =
+          rest.take_while([&](const auto &use) { return use.first < first + group.alignment; });
       cut(window, first, group.alignment);
       rest = rest.drop_front(window.size());
     }
@@ -187,7 +200,8 @@ void Planner::formVectors() {
   auto order = [](const Use &use) { return std::pair(use.access, use.point); };
   for (PatchPlan::Vector &vector : plan.vectors)
     std::ranges::sort(vector.uses, {}, order);
-  std::ranges::sort(plan.vectors, {}, [&](const PatchPlan::Vector &vector) { return order(vector.uses.front()); });
+  std::ranges::sort(plan.vectors, {},
+                    [&](const PatchPlan::Vector &vector) { return order(vector.uses.front()); });
 }
 
 PatchPlan::PatchPlan(const RowsWork &work, const Axes &order, PatchShape shape)
@@ -205,7 +219,8 @@ Dims PatchPlan::grid() const {
   Dims extents;
   for (unsigned axis : ArrayRef(order).drop_back(joined))
     extents.push_back(ceilDiv(work.domain[axis], axis == shape.heightAxis ? shape.height : 1));
-  extents.push_back(floorDiv(product(work.extentsOf(widthAxes())), shape.width));
+  Dim vectors = floorDiv(product(work.extentsOf(widthAxes())), shape.width);
+  extents.push_back(ceilDiv(vectors, cutsLanesAxis() ? shape.height : 1));
   return extents;
 }
 

@@ -11,7 +11,8 @@ namespace warpsmith::schedules {
 struct PatchShape {
   /// Consecutive points along the axes that the lanes follow.
   int width = 1;
-  /// Points along one more axis.
+  /// Points along one more axis. If that is the lanes' own, it is cut into this many parts, and the
+  /// patch has its width in each. What depends only on the other axes is then done once for all.
   int height = 1;
   unsigned heightAxis = 0;
 };
@@ -50,13 +51,14 @@ struct PatchPlan {
 
   /// The extents of the grid of patches, of which the last varies fastest.
   Dims grid() const;
+  bool cutsLanesAxis() const { return shape.height > 1 && shape.heightAxis == order.back(); }
   llvm::ArrayRef<unsigned> widthAxes() const { return llvm::ArrayRef(order).take_back(joined); }
 
   const RowsWork &work;
   Axes order;
   PatchShape shape;
-  /// How many of the last axes are taken as one, so that the width divides them. If not even all do,
-  /// a few points are left over.
+  /// How many of the last axes are taken as one, so that the width divides them. If not even all
+  /// do, a few points are left over.
   size_t joined = 0;
   int rowLength = 1;
   llvm::SmallVector<Point> points;

@@ -29,16 +29,19 @@ static void count(const PatchPlan &plan, int repeats, Demand &demand) {
     patches *= std::ceil(extents[heightAxis] / height) / extents[heightAxis];
   demand.blocks = std::ceil(patches / (warps * warpSize * repeats));
   double divisions = plan.divisions + plan.order.size() - plan.joined;
-  demand.instructions += repeats * (work.instructionsFor(patch) + divisions * demand.costs.division);
+  demand.instructions += repeats * (work.instructionsFor(patch) + divisions * demand.division());
 
   // One instruction takes one place in each of 32 patches.
-  Box warp = spread(spread(single, plan.widthAxes(), extents, width), plan.order, extents, warpSize);
+  Box parts = extents;
+  if (plan.cutsLanesAxis())
+    parts[heightAxis] = std::ceil(extents[heightAxis] / height);
+  Box warp = spread(spread(single, plan.widthAxes(), parts, width), plan.order, parts, warpSize);
   for (const Access &access : work.accesses) {
     double vectors = 0, elements = 0, guards = 0;
     for (const PatchPlan::Vector &vector : plan.vectors)
       if (&vector.access() == &access)
         ++vectors, elements += vector.width, guards += vector.uses.front().condition.size();
-    demand.instructions += repeats * guards;
+    demand.instructions += repeats * (guards + (access.address.extra ? 2 * vectors : 0));
     if (vectors > 0)
       demand.addInstructions(access, vectors * repeats, elements / vectors, warp);
     demand.addTiles(access, tile);
@@ -55,13 +58,18 @@ static int registersFor(const PatchPlan &plan, int repeats) {
   for (const PatchPlan::Vector &vector : plan.vectors)
     if (!vector.access().isStore())
       loaded += std::ceil(vector.width * vector.access().elementBytes / 4);
-  return bookkeeping + loaded * repeats;
+  // Each run-time offset takes two more.
+  int indirect = llvm::count_if(plan.vectors, [](const PatchPlan::Vector &vector) {
+    return bool(vector.access().address.extra);
+  });
+  return bookkeeping + (loaded + 2 * indirect + plan.shape.width * plan.shape.height / 2) * repeats;
 }
 
 /// Powers of two, and multiples of short innermost axes, which leave those nothing to divide.
 static SmallVector<int> widthsFor(const RowsWork &work, const Axes &order) {
   constexpr int mostWidth = 40;
-  int widest = std::max<int>(work.widestVector, vectorBytes / std::max(work.leadStore().elementBytes, 1.0));
+  int widest =
+      std::max<int>(work.widestVector, vectorBytes / std::max(work.leadStore().elementBytes, 1.0));
   SetVector<int> widths;
   for (int width = 1; width <= widest; width *= 2)
     widths.insert(width);
@@ -80,14 +88,23 @@ static SmallVector<int> widthsFor(const RowsWork &work, const Axes &order) {
 static bool sharesAlong(const RowsWork &work, unsigned axis, const Axes &order) {
   const Access &store = work.leadStore();
   return work.needsRow() || llvm::any_of(work.accesses, [&](const Access &access) {
-           bool isShifted = !access.isStore() && llvm::any_of(work.accesses, [&](const Access &other) {
-             return &other < &access && !other.isStore() && other.address.tensor == access.address.tensor;
-           });
+           bool isShifted =
+               !access.isStore() && llvm::any_of(work.accesses, [&](const Access &other) {
+                 return &other < &access && !other.isStore() &&
+                        other.address.tensor == access.address.tensor;
+               });
            bool isNear = access.distanceAlong(axis) * access.elementBytes < lineBytes &&
                          access.distanceAlong(axis) < store.distanceAlong(axis);
-           bool isNarrow = access.movesAlong(order.back()) && access.vectorAlong(order.back(), 2) == 1;
+           bool isNarrow =
+               access.movesAlong(order.back()) && access.vectorAlong(order.back(), 2) == 1;
            return isShifted || isNear || isNarrow;
          });
+}
+
+/// Whether some load or run-time offset stays the same along the lanes' axis.
+static bool sharesAlongLanes(const RowsWork &work, const Axes &order) {
+  return llvm::any_of(work.accesses,
+                      [&](const Access &access) { return !access.movesAlong(order.back()); });
 }
 
 static SmallVector<PatchShape> shapesFor(const RowsWork &work, const Axes &order) {
@@ -98,6 +115,12 @@ static SmallVector<PatchShape> shapesFor(const RowsWork &work, const Axes &order
     if (graph::usesDeviceLength(total) && total.knownDivisor() % width)
       continue;
     shapes.push_back({width});
+    if (order.size() > 1 && work.domain[order.back()].knownDivisor() % width == 0 &&
+        sharesAlongLanes(work, order))
+      for (int height : {2, 4, 8})
+        if (work.domain[order.back()].getConstant().value_or(INT64_MAX) >=
+            width * height * warpSize)
+          shapes.push_back({width, height, order.back()});
     for (size_t place = order.size(); place-- > 1;) {
       unsigned axis = order[place - 1];
       if (product(work.extentsOf(ArrayRef(order).drop_front(place))).knownDivisor() % width ||
@@ -137,7 +160,8 @@ void proposePatches(const RowsWork &work, Proposals &proposals) {
     if (shape.height > 1)
       name += fmt::format("-{}along{}", shape.height, shape.heightAxis);
     constexpr int mostRepeatedPoints = 64, mostRegisters = 168;
-    for (int repeats = 1; repeats == 1 || (repeats <= 16 && points * repeats <= mostRepeatedPoints); repeats *= 2)
+    for (int repeats = 1; repeats == 1 || (repeats <= 16 && points * repeats <= mostRepeatedPoints);
+         repeats *= 2)
       if (int registers = registersFor(*plan, repeats);
           isAffordable(points * repeats) && (registers <= mostRegisters || points * repeats == 1))
         proposals.push_back(

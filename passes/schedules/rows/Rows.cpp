@@ -17,12 +17,12 @@ static Candidate toCandidate(const SharedWork &work, Proposal given) {
     Demand demand(*work, extents);
     demand.warps = proposal->warps;
     demand.registers = proposal->registers;
-    demand.instructions = demand.costs.perThread;
+    demand.instructions = demand.costs.perThread * (work->isFixed ? 1 : demand.costs.dynamicIndex);
     proposal->count(demand);
     return demand;
   };
   return {.name = fmt::format("rows-{}{}{}", work->needsRow() ? "" : "pointwise-", proposal->name,
- work->multipleOf > 1 ? "-aligned" : ""),
+                              work->multipleOf > 1 ? "-aligned" : ""),
           .cost =
               [=](int64_t length) {
                 return meanOver(work->samples(length),
@@ -36,6 +36,7 @@ static Candidate toCandidate(const SharedWork &work, Proposal given) {
               },
           .longest = proposal->longestRow,
           .multipleOf = work->multipleOf,
+          .countsElements = true,
           .spareRegisters = rolesOf(proposal->warps).registersAvailable() - proposal->registers,
           .describeGap =
               [=](int64_t length) { return demandAt(work->samples(length).back()).describeGap(); }};

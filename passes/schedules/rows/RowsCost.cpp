@@ -11,7 +11,7 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 
 void Demand::addInstructions(const Access &access, double count, int width, const Box &warp) {
-  instructions += count * costs.perAccess;
+  instructions += count * costs.perAccess * (work.isFixed ? 1 : std::sqrt(costs.dynamicIndex));
   wavefronts += count * std::min<double>(access.footprint(warp, lineBytes).units, warpSize);
   if (!access.isStore())
     return;
@@ -56,6 +56,8 @@ void Demand::addTiles(const Access &access, const Box &tile, double count, int r
   }
 }
 
+double Demand::division() const { return costs.division * (work.isFixed ? 1 : costs.dynamicIndex); }
+
 double Demand::blocksAtOnce() const {
   const Problem &problem = work.problem;
   int fit = problem.target.blocksPerSm({warps * warpSize, registers, sharedBytes});
@@ -83,7 +85,8 @@ double Demand::seconds() const {
     return slowest({memory, fetching, cache, issue, latency, dispatch}, costs.sharpness);
   };
   double full = blocksAtOnce(), waves = std::ceil(blocks / full) - 1;
-  double cycles = (waves ? waves * cyclesOf(full) : 0) + cyclesOf(blocks - waves * full);
+  double last = cyclesOf(blocks - waves * full), each = waves ? cyclesOf(full) : last;
+  double cycles = (waves + costs.ramp) * each + last;
   return (costs.launch + (phases - 1) * costs.nextPhase + cycles) / work.problem.card.clockHz;
 }
 
@@ -96,17 +99,20 @@ std::string Demand::describeGap() const {
     return "";
   double count = std::min(blocks, blocksAtOnce());
   Limits limits = limitsOf(count);
-  auto timesTheData = [&](double bytes) { return fmt::format("{:.1f} times its data", bytes / leastBytes); };
-  const std::string reasons[] = {
-      "memory moves " + timesTheData(memoryBytes + rereadBytes),
-      "the sectors that it touches hold " + timesTheData(fetchedBytes * blocks),
-      "its warps' accesses are spread over many cache lines",
-      "it is bound by its arithmetic",
-      "its blocks are too few to hide the latency of their loads",
-      "its blocks are too small to start fast enough"};
+  auto timesTheData = [&](double bytes) {
+    return fmt::format("{:.1f} times its data", bytes / leastBytes);
+  };
+  const std::string reasons[] = {"memory moves " + timesTheData(memoryBytes + rereadBytes),
+                                 "the sectors that it touches hold " +
+                                     timesTheData(fetchedBytes * blocks),
+                                 "its warps' accesses are spread over many cache lines",
+                                 "it is bound by its arithmetic",
+                                 "its blocks are too few to hide the latency of their loads",
+                                 "its blocks are too small to start fast enough"};
   return fmt::format("far from its bound: estimated at {:.1f} times the {:.2f} us that its data "
                      "needs, because {}",
-                     seconds() / bound, bound * 1e6, reasons[llvm::max_element(limits) - limits.begin()]);
+                     seconds() / bound, bound * 1e6,
+                     reasons[llvm::max_element(limits) - limits.begin()]);
 }
 
 } // namespace warpsmith::schedules

@@ -19,6 +19,9 @@ public:
   /// Each block reaches `count` tiles of these points, and then reads them `rereads` times more.
   void addTiles(const Access &access, const Box &tile, double count = 1, int rereads = 0);
 
+  /// The instructions for one quotient and remainder of an index.
+  double division() const;
+
   double seconds() const;
   /// Empty unless the time is far beyond that of moving each tensor once.
   std::string describeGap() const;

@@ -23,6 +23,7 @@ RowsWork::RowsWork(const Problem &problem, int multipleOf)
     assumed = Multiple(problem.bucketExtent(), multipleOf);
   for (const Dim &extent : problem.op.getDomain()) {
     domain.push_back(assumed.refine(extent));
+    isFixed &= extent.isConstant();
     typical.push_back(problem.typical(extent));
     largest.push_back(std::max<int64_t>(problem.ranges.bounds(extent).hi, 1));
   }
@@ -100,7 +101,8 @@ Axes RowsWork::orderOf(const Access &access, bool withLast) const {
     return access.movesAlong(axis) ? access.distanceAlong(axis) : INFINITY;
   };
   auto order = llvm::to_vector<6>(llvm::seq(last() + withLast));
-  std::ranges::sort(order, {}, [&](unsigned axis) { return std::pair(-distanceAlong(axis), axis); });
+  std::ranges::sort(order, {},
+                    [&](unsigned axis) { return std::pair(-distanceAlong(axis), axis); });
   return order;
 }
 
@@ -111,7 +113,8 @@ Dims RowsWork::extentsOf(ArrayRef<unsigned> some) const {
 SmallVector<Box, 3> RowsWork::samples(int64_t length) const {
   Box extents = typical;
   extents.back() = std::max<int64_t>(length, 1);
-  const Dim *open = llvm::find_if(ArrayRef(domain).drop_back(), [](const Dim &extent) { return !extent.isConstant(); });
+  const Dim *open = llvm::find_if(ArrayRef(domain).drop_back(),
+                                  [](const Dim &extent) { return !extent.isConstant(); });
   if (open == &domain.back())
     return {extents};
   // The outermost dynamic extent makes the work small, middling and large.

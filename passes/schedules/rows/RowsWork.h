@@ -40,7 +40,7 @@ struct RowsWork {
   /// The reductions, in groups that each need only the results of earlier groups.
   llvm::SmallVector<llvm::SmallVector<mlir::Operation *, 2>> passes;
   mlir::Operation *scan = nullptr;
-  bool storesOnceARow = false, storesAlongRow = false;
+  bool isFixed = true, storesOnceARow = false, storesAlongRow = false;
   /// The elements in 16 bytes of the narrowest and of the widest type that is accessed.
   int widestVector = 1, narrowestVector = vectorBytes;
 

@@ -1,6 +1,6 @@
 // The staged form, for transposes. A block takes a tile whose columns follow the stores and whose
-// rows follow the loads that disagree with them. Those loads are made with the lanes along the rows,
-// and reach the threads that need them through shared memory.
+// rows follow the loads that disagree with them. Those loads are made with the lanes along the
+// rows, and reach the threads that need them through shared memory.
 
 #include "passes/schedules/FragmentEmitter.h"
 #include "passes/schedules/rows/Forms.h"
@@ -24,7 +24,8 @@ struct Staging {
 
   int perThread() const { return tile.row * tile.column / (warps * warpSize); }
   Point lanes() const {
-    return {std::min(tile.row / vector.row, warpSize), std::min(tile.column / vector.column, warpSize)};
+    return {std::min(tile.row / vector.row, warpSize),
+            std::min(tile.column / vector.column, warpSize)};
   }
   /// The consecutive rows that a thread takes out of shared memory.
   int run() const { return tile.row * lanes().column / (warps * warpSize); }
@@ -75,8 +76,9 @@ void Staging::build(KernelBuilder &kernel, const RowsWork &work) const {
     return coordinates;
   };
 
-  FragmentEmitter loader(kernel, work.body,
-                         {loaderLayout(), coordinatesAt(Indices::column(), Indices::row()), columns, rows});
+  FragmentEmitter loader(
+      kernel, work.body,
+      {loaderLayout(), coordinatesAt(Indices::column(), Indices::row()), columns, rows});
   Values loaded, tiles;
   for (const Access *access : staged)
     loaded.push_back(loader.load(cast<graph::LoadOp>(access->op)));
@@ -107,14 +109,15 @@ void Staging::count(Demand &demand) const {
   const RowsWork &work = demand.work;
   const Box &extents = demand.extents;
   auto boxOf = [&](Point shape) {
-    return spread(spread(Box(extents.size(), 1), rowAxes, extents, shape.row), columnAxes, extents, shape.column);
+    return spread(spread(Box(extents.size(), 1), rowAxes, extents, shape.row), columnAxes, extents,
+                  shape.column);
   };
   demand.blocks = std::ceil(volumeOf(extents, rowAxes) / tile.row) *
                   std::ceil(volumeOf(extents, columnAxes) / tile.column);
   demand.sharedBytes = tile.row * tile.column * elementBytes;
   demand.barriers = 1;
   demand.instructions += perThread() * work.instructionsFor(Box(extents.size(), 1)) +
-                         (rowAxes.size() + columnAxes.size() - 2) * (run() + 1) * demand.costs.division;
+                         (rowAxes.size() + columnAxes.size() - 2) * (run() + 1) * demand.division();
   for (const Access &access : work.accesses) {
     bool isStaged = llvm::is_contained(staged, &access);
     int width = isStaged ? access.vectorAlong(rowAxes.back(), vector.row)
@@ -183,13 +186,15 @@ void proposeStaged(const RowsWork &work, Proposals &proposals) {
         staging.warps = warps;
         if (!staging.isLegal())
           continue;
-        double perElement = std::max(staging.elementBytes / 4.0, 1.0 / std::min(staging.vector.row, 2));
-        proposals.push_back({.name = fmt::format("staged-{}x{}-{}warps", rows, columns, warps),
-                             .warps = warps,
-                             .registers = bookkeeping + int(staging.perThread() * perElement),
-                             .vector = std::max(staging.vector.row, staging.vector.column),
-                             .count = [=](Demand &demand) { staging.count(demand); },
-                             .build = [=, &work](KernelBuilder &kernel) { staging.build(kernel, work); }});
+        double perElement =
+            std::max(staging.elementBytes / 4.0, 1.0 / std::min(staging.vector.row, 2));
+        proposals.push_back(
+            {.name = fmt::format("staged-{}x{}-{}warps", rows, columns, warps),
+             .warps = warps,
+             .registers = bookkeeping + int(staging.perThread() * perElement),
+             .vector = std::max(staging.vector.row, staging.vector.column),
+             .count = [=](Demand &demand) { staging.count(demand); },
+             .build = [=, &work](KernelBuilder &kernel) { staging.build(kernel, work); }});
       }
 }
 

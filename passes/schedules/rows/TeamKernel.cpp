@@ -1,6 +1,6 @@
-// Builds the kernel of a team plan. Each group of reductions is a pass over the block's piece of its
-// rows, and a last pass stores. After a pass, the threads, warps and blocks of a team combine their
-// parts in a fixed order.
+// Builds the kernel of a team plan. Each group of reductions is a pass over the block's piece of
+// its rows, and a last pass stores. After a pass, the threads, warps and blocks of a team combine
+// their parts in a fixed order.
 
 #include "dialects/tile/Phases.h"
 #include "passes/schedules/FragmentEmitter.h"
@@ -30,16 +30,21 @@ private:
   FragmentEmitter bodyAt(const Layout &layout, const Span &span, const Dim &coordinate);
   FragmentEmitter stepAt(const Dim &step);
   FragmentEmitter ends();
-  void forEachFragment(size_t pass, Values &state, function_ref<Values(FragmentEmitter &, Values)> visit);
+  void forEachFragment(size_t pass, Values &state,
+                       function_ref<Values(FragmentEmitter &, Values)> visit);
 
   // Combining
-  Value turned(Value frag) { return plan.along == Axis::Column ? frag : TransposeOp::create(kernel, frag); }
+  Value turned(Value frag) {
+    return plan.along == Axis::Column ? frag : TransposeOp::create(kernel, frag);
+  }
   Value total(Operation *fold, Value frag, bool acrossCluster = false) {
     return turned(kernel.reduce(combinerOf(fold), turned(frag), acrossCluster));
   }
   Values reducePass(size_t pass, Folds folds);
   Place locatePart(Operation *fold, const Dim &part, const Dim &parts);
-  Memory partsOf(Operation *fold) const { return {MemoryKind::Scratch, 0, fold->getResult(0).getType(), 0}; }
+  Memory partsOf(Operation *fold) const {
+    return {MemoryKind::Scratch, 0, fold->getResult(0).getType(), 0};
+  }
   Value readParts(Operation *fold, const Dim &parts);
   void runPass(size_t pass, Folds folds);
   void storePass();
@@ -144,7 +149,8 @@ FragmentEmitter TeamKernel::bodyAt(const Layout &layout, const Span &span, const
 FragmentEmitter TeamKernel::stepAt(const Dim &step) {
   int size = plan.tileLength();
   Span span = Span::ofTile(step * size, middle, size);
-  span.mayOverhang = plan.ragged || (plan.isResident ? length != size * plan.cluster : span.mayOverhang);
+  span.mayOverhang =
+      plan.ragged || (plan.isResident ? length != size * plan.cluster : span.mayOverhang);
   return bodyAt(layout, span, head + span.first + placeInRow());
 }
 
@@ -157,7 +163,8 @@ FragmentEmitter TeamKernel::ends() {
                 placeInRow() + isBehind * skipped);
 }
 
-/// Successive passes go in opposite directions, so that each starts with what is still in the cache.
+/// Successive passes go in opposite directions, so that each starts with what is still in the
+/// cache.
 void TeamKernel::forEachFragment(size_t pass, Values &state,
                                  function_ref<Values(FragmentEmitter &, Values)> visit) {
   for (FragmentEmitter &body : resident)
@@ -172,7 +179,8 @@ void TeamKernel::forEachFragment(size_t pass, Values &state,
   Dim first = kernel.indices.let(firstStep, INT32_MAX);
   Dim count = endStep - firstStep, limit = ceilDiv(length, plan.tileLength());
   state = kernel.loop(0, count, state, [&](Dim index, Values carried) {
-    FragmentEmitter body = stepAt(kernel.indices.let(first + (isBackwards ? count - 1 - index : index), limit));
+    FragmentEmitter body =
+        stepAt(kernel.indices.let(first + (isBackwards ? count - 1 - index : index), limit));
     return visit(body, carried);
   });
 }
@@ -209,16 +217,19 @@ Place TeamKernel::locatePart(Operation *fold, const Dim &part, const Dim &parts)
   Dim place = plan.along == Axis::Column ? row * pieces + part : part * rowCount + row;
   Indices &indices = kernel.indices;
   return {indices.narrowest(number * perWord * rowCount * pieces + place),
-          kernel.both(indices.isNonNegative(rowCount - 1 - row), indices.isNonNegative(parts - 1 - part))};
+          kernel.both(indices.isNonNegative(rowCount - 1 - row),
+                      indices.isNonNegative(parts - 1 - part))};
 }
 
 /// Combines the first `parts` parts of each row.
 Value TeamKernel::readParts(Operation *fold, const Dim &parts) {
-  int each = std::min<int64_t>(TeamPlan::partsPerThread,
-                               llvm::divideCeil(work.problem.ranges.bounds(pieces).hi, plan.teamSize()));
+  int each =
+      std::min<int64_t>(TeamPlan::partsPerThread,
+                        llvm::divideCeil(work.problem.ranges.bounds(pieces).hi, plan.teamSize()));
   Layout some = plan.along == Axis::Column ? layoutOf({plan.repeats.row, each}, 1)
                                            : layoutOf({each, plan.repeats.column}, plan.vector);
-  int vector = plan.along == Axis::Row ? std::gcd(std::gcd(plan.vector, 2), rowCount.knownDivisor()) : 1;
+  int vector =
+      plan.along == Axis::Row ? std::gcd(std::gcd(plan.vector, 2), rowCount.knownDivisor()) : 1;
   Value read = kernel.gather(partsOf(fold), some, vector, {},
                              [&](ValueRange) { return locatePart(fold, placeInRow(), parts); });
   return total(fold, kernel.map(some, read, [&](ValueRange x) {
@@ -241,7 +252,8 @@ Dim TeamKernel::isTimeFor(size_t pass) const {
 void TeamKernel::runPass(size_t pass, Folds folds) {
   Values totals;
   for (Operation *fold : folds)
-    results[fold] = totals.emplace_back(kernel.fill(layout.collapsed(plan.along), identityOf(fold)));
+    results[fold] =
+        totals.emplace_back(kernel.fill(layout.collapsed(plan.along), identityOf(fold)));
   Values nothing = totals;
   // A scan of whole rows starts from nothing.
   Dim isDue = work.scan ? min(isTimeFor(pass), -isSingleLaunch) : isTimeFor(pass);
@@ -257,7 +269,8 @@ void TeamKernel::runPass(size_t pass, Folds folds) {
   });
   if (isSingleLaunch != 1)
     totals = onlyIf(Dim::symbol(phaseSymbol) - pass - 1, totals, [&] {
-      return llvm::map_to_vector<4>(folds, [&](Operation *fold) { return readParts(fold, work.scan ? piece : pieces); });
+      return llvm::map_to_vector<4>(
+          folds, [&](Operation *fold) { return readParts(fold, work.scan ? piece : pieces); });
     });
   for (auto [fold, result] : llvm::zip_equal(folds, totals)) {
     results[fold] = result;
@@ -275,8 +288,9 @@ void TeamKernel::storePass() {
   };
   Values carried;
   if (work.scan)
-    carried.push_back(results.empty() ? kernel.fill(layout.collapsed(plan.along), identityOf(work.scan))
-                                      : results.front().second);
+    carried.push_back(results.empty()
+                          ? kernel.fill(layout.collapsed(plan.along), identityOf(work.scan))
+                          : results.front().second);
   if (work.storesAlongRow)
     forEachFragment(passes.size(), carried, [&](FragmentEmitter &body, Values before) {
       if (work.scan) {

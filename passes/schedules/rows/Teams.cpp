@@ -16,7 +16,8 @@ using Sharing = TeamPlan::Sharing;
 //===----------------------------------------------------------------------===//
 
 static int foldsOf(const RowsWork &work) {
-  return llvm::sum_of(llvm::map_range(work.passes, [](const auto &pass) { return pass.size(); })) + bool(work.scan);
+  return llvm::sum_of(llvm::map_range(work.passes, [](const auto &pass) { return pass.size(); })) +
+         bool(work.scan);
 }
 
 /// The rows of the domain that each thread holds a part of.
@@ -30,7 +31,8 @@ static int warpsPerRow(const TeamPlan &plan) {
 }
 
 static int sharedBytesFor(const RowsWork &work, const TeamPlan &plan) {
-  int uses = foldsOf(work) * (1 + (plan.sharing == Sharing::Phases)) + (work.scan ? plan.repeats.column : 0);
+  int uses = foldsOf(work) * (1 + (plan.sharing == Sharing::Phases)) +
+             (work.scan ? plan.repeats.column : 0);
   bool exchanges = warpsPerRow(plan) > 1 || plan.cluster > 1;
   return exchanges ? uses * plan.tileRows() * (warpsPerRow(plan) + 2) * sizeof(int64_t) : 0;
 }
@@ -45,13 +47,17 @@ static int registersFor(const RowsWork &work, const TeamPlan &plan) {
       perElement += std::max(access.elementBytes / 4, 1.0 / std::min(plan.vector, 2));
   if (work.scan || (plan.isResident && work.passes.size() + work.storesAlongRow > 1))
     perElement = 1 + perElement / 2;
+  // In a loop, ptxas widens all that it has loaded before it goes on.
+  if (!plan.isResident)
+    perElement += 1;
   return bookkeeping + plan.perThread() * perElement + (rowsPerThread(plan) - 1) * foldsOf(work) +
-         (plan.ragged ? 8 : 0);
+         (plan.ragged ? 20 : 0);
 }
 
 static int widthOf(const Access &access, const RowsWork &work, const TeamPlan &plan) {
   if (!plan.ragged)
-    return access.vectorAlong(plan.along == Axis::Column ? work.last() : plan.keptAxes.back(), plan.vector);
+    return access.vectorAlong(plan.along == Axis::Column ? work.last() : plan.keptAxes.back(),
+                              plan.vector);
   bool isInStep = access.address.offset == plan.ragged->address.offset && !access.address.extra;
   return isInStep ? std::min<int>(plan.vector, vectorBytes / access.elementBytes) : 1;
 }
@@ -78,34 +84,43 @@ static void count(const TeamPlan &plan, Demand &demand) {
 
   // A later pass repeats the work in front of its reductions.
   Box own(extents.size(), 1);
-  own.back() = plan.perThread() / rowsPerThread(plan) + (plan.ragged ? llvm::divideCeil(2 * plan.vector, plan.threadsAcross) / steps : 0);
+  own.back() = plan.perThread() / rowsPerThread(plan) +
+               (plan.ragged ? llvm::divideCeil(2 * plan.vector, plan.threadsAcross) / steps : 0);
   own = spread(own, plan.keptAxes, Box(extents.size(), INFINITY), rowsPerThread(plan));
   demand.instructions += steps * work.instructionsFor(own) * (passes + 1) / 2 +
-                         rowsPerThread(plan) * demand.costs.division * (plan.ragged ? 4 : 0);
+                         rowsPerThread(plan) * (plan.ragged ? demand.costs.ragged : 0);
 
   int lanes = std::min(plan.threadsAcross, warpSize);
   Box warp = boxOf({warpSize / lanes, lanes * plan.vector}), tile = boxOf(plan.tile());
   for (const Access &access : work.accesses) {
     bool movesInRow = access.movesAlong(work.last());
-    bool movesByRow = llvm::any_of(plan.keptAxes, [&](unsigned axis) { return access.movesAlong(axis); });
-    double elements = (movesInRow ? plan.perThread() / rowsPerThread(plan) : 1) * (movesByRow ? rowsPerThread(plan) : 1);
+    bool movesByRow =
+        llvm::any_of(plan.keptAxes, [&](unsigned axis) { return access.movesAlong(axis); });
+    double elements = (movesInRow ? plan.perThread() / rowsPerThread(plan) : 1) *
+                      (movesByRow ? rowsPerThread(plan) : 1);
     int width = widthOf(access, work, plan), times = access.isStore() || !movesInRow ? 1 : passes;
     double tiles = movesInRow ? steps : 1;
     demand.addInstructions(access, times * tiles * std::max(elements / width, 1.0), width, warp);
     if (movesInRow && access.strides.back().jump)
-      demand.instructions += times * tiles * elements / width * demand.costs.division;
-    demand.addTiles(access, tile, movesInRow ? std::min<double>(steps, extents.back() / tile.back() / pieces) : 1, times - 1);
+      demand.instructions += times * tiles * elements / width * demand.division();
+    demand.addTiles(access, tile,
+                    movesInRow ? std::min<double>(steps, extents.back() / tile.back() / pieces) : 1,
+                    times - 1);
   }
 
   // Each combination takes shuffles within a warp, and then goes through shared memory.
   int parts = warpsPerRow(plan);
-  double combinations = work.scan ? steps * (1 + (plan.along == Axis::Column ? plan.repeats.column : 1)) + hasPhases
-                                  : foldsOf(work) * (1 + hasPhases);
+  double combinations =
+      work.scan ? steps * (1 + (plan.along == Axis::Column ? plan.repeats.column : 1)) + hasPhases
+                : foldsOf(work) * (1 + hasPhases);
   double exchanges = combinations * rowsPerThread(plan) *
-                     (llvm::Log2_32(plan.teamSize() / parts) + (parts > 1) * (work.scan ? parts : std::min(parts, 4)));
+                     (llvm::Log2_32(plan.teamSize() / parts) +
+                      (parts > 1) * (work.scan ? parts : std::min(parts, 4)));
   demand.instructions += 2 * exchanges;
   demand.wavefronts += exchanges;
-  demand.barriers = parts == 1 ? 0 : work.scan ? 4 * steps : combinations * (1 + (plan.along == Axis::Row));
+  demand.barriers = parts == 1  ? 0
+                    : work.scan ? 4 * steps
+                                : combinations * (1 + (plan.along == Axis::Row));
   demand.clusterBarriers = plan.cluster > 1 ? foldsOf(work) + 1 : 0;
 }
 
@@ -150,11 +165,15 @@ private:
 } // namespace
 
 void Completer::add(const TeamPlan &plan) {
-  constexpr int mostElements = 64, mostSharedBytes = 48 << 10;
+  constexpr int mostSharedBytes = 48 << 10;
+  // Along a row, more threads serve better than longer ones, for as long as there are more.
+  int mostElements =
+      plan.along == Axis::Column && plan.isResident && plan.teamSize() < 256 ? 32 : 64;
   int registers = registersFor(work, plan);
   bool isSmallest = plan.perThread() == plan.vector && plan.along == Axis::Column;
-  if (!isSmallest && (plan.perThread() > mostElements || registers > rolesOf(plan.warps).registersAvailable() ||
-                      sharedBytesFor(work, plan) > mostSharedBytes))
+  if (!isSmallest &&
+      (plan.perThread() > mostElements || registers > rolesOf(plan.warps).registersAvailable() ||
+       sharedBytesFor(work, plan) > mostSharedBytes))
     return;
   proposals.push_back(
       {.name = nameOf(plan),
@@ -176,16 +195,23 @@ void Completer::cover(TeamPlan plan) {
   if (plan.sharing != Sharing::Phases) {
     // The shortest tile that holds the longest row, and for dynamic rows some shorter ones.
     for (int some : {1, 2, 3, 4, 6, 8, 16})
-      if (repeats = some; some < needed && some * span >= length.lo)
+      if (repeats = some;
+          some < needed && some * span >= length.lo &&
+          (plan.along == Axis::Row || plan.repeats.row == 1 || plan.perThread() <= 32))
         add(plan);
     if (needed <= mostRepeats)
       repeats = needed, add(plan);
   }
+  // Only short rows need several to a thread.
+  if (plan.along == Axis::Column && plan.repeats.row > 1)
+    return;
   plan.isResident = false;
   // Several loads in flight make up for narrow ones.
-  int fewest = std::max(vectorBytes / int(plan.perThread() / repeats * std::max(work.lead().elementBytes, 1.0)), 1);
+  int fewest = std::max(
+      vectorBytes / int(plan.perThread() / repeats * std::max(work.lead().elementBytes, 1.0)), 1);
   for (int some : {1, 2, 4, 8})
-    if (repeats = std::min(some * fewest, mostRepeats); some == 1 || (repeats < needed && some * fewest <= mostRepeats))
+    if (repeats = std::min(some * fewest, mostRepeats);
+        some == 1 || (repeats < needed && some * fewest <= mostRepeats))
       add(plan);
 }
 
@@ -193,18 +219,22 @@ void Completer::complete(TeamPlan plan) {
   cover(plan);
   // Blocks share a row only if it has work for each, and if the host knows how long it is.
   constexpr int leastTeam = 128, leastWarps = 8;
-  bool isLargeTeam = plan.along == Axis::Column ? plan.teamSize() >= leastTeam && plan.teamSize() <= 512
-                                                : plan.warps >= leastWarps;
+  bool isLargeTeam = plan.along == Axis::Column
+                         ? plan.teamSize() >= leastTeam && plan.teamSize() <= 512
+                         : plan.warps >= leastWarps;
   if (!isLargeTeam || length.hi < 4 * plan.tileLength() || (work.passes.empty() && !work.scan) ||
       llvm::any_of(work.domain, graph::usesDeviceLength))
     return;
   plan.sharing = Sharing::Phases;
   int64_t fewestRows = work.problem.ranges.bounds(product(work.extentsOf(plan.keptAxes))).lo;
-  if (plan.blocksPerRow<int64_t>(work.problem.card, llvm::divideCeil(std::max<int64_t>(fewestRows, 0), plan.tileRows()), INT32_MAX) > 1)
+  if (plan.blocksPerRow<int64_t>(
+          work.problem.card, llvm::divideCeil(std::max<int64_t>(fewestRows, 0), plan.tileRows()),
+          INT32_MAX) > 1)
     cover(plan);
   plan.sharing = Sharing::Cluster;
   if (work.problem.target.has(Feature::Clusters) && !work.scan)
-    for (plan.cluster = 2; plan.cluster <= 8 && plan.cluster * 2 * plan.tileLength() <= length.hi; plan.cluster *= 2)
+    for (plan.cluster = 2; plan.cluster <= 8 && plan.cluster * 2 * plan.tileLength() <= length.hi;
+         plan.cluster *= 2)
       cover(plan);
 }
 
@@ -216,15 +246,19 @@ static void proposeAlong(const RowsWork &work, Completer &completer) {
   if (proven > work.narrowestVector && work.narrowestVector > 2)
     vectors.emplace_back(work.narrowestVector, nullptr);
   const Access &lead = work.lead();
-  int64_t longest = work.problem.ranges.bounds(work.domain.back()).hi;
-  if (lead.vectorAlong(work.last(), proven) < std::min<int>(widest, vectorBytes / lead.elementBytes) && !work.scan && !lead.address.extra &&
-      lead.address.guards.empty() && lead.address.offset.strideAlong(work.last()) == 1 && longest >= 8 * widest)
+  auto [shortest, longest] = work.problem.ranges.bounds(work.domain.back());
+  if (lead.vectorAlong(work.last(), proven) <
+          std::min<int>(widest, vectorBytes / lead.elementBytes) &&
+      !work.scan && !lead.address.extra && lead.address.guards.empty() &&
+      lead.address.offset.strideAlong(work.last()) == 1 && longest >= 8 * widest)
     vectors.emplace_back(widest, &lead);
 
   auto keptAxes = llvm::to_vector<6>(llvm::seq(work.last()));
   for (auto [vector, ragged] : vectors)
     for (int team = ragged ? 4 : 1; team <= Target::maxThreadsPerBlock; team *= 2)
-      for (int rows = 1; rows == 1 || (rows <= 8 && team <= warpSize && !keptAxes.empty() && rows * longest <= 32 * team); rows *= 2)
+      for (int rows = 1; rows == 1 || (rows <= 8 && team <= warpSize && !keptAxes.empty() &&
+                                       rows * shortest <= 32 * team);
+           rows *= 2)
         completer.complete({.keptAxes = keptAxes,
                             .vector = vector,
                             .warps = std::max(team / warpSize, 4),
@@ -237,7 +271,8 @@ static void proposeAlong(const RowsWork &work, Completer &completer) {
 static void proposeDown(const RowsWork &work, Completer &completer) {
   const Access *across = nullptr;
   for (const Access &access : work.accesses)
-    if (access.movesAlong(work.last()) && work.orderOf(access, /*withLast=*/true).back() != work.last() &&
+    if (access.movesAlong(work.last()) &&
+        work.orderOf(access, /*withLast=*/true).back() != work.last() &&
         (!across || &access == &work.lead()))
       across = &access;
   if (!across)
@@ -245,12 +280,14 @@ static void proposeDown(const RowsWork &work, Completer &completer) {
   Axes keptAxes = work.orderOf(*across, /*withLast=*/false);
   int64_t mostRows = work.problem.ranges.bounds(product(work.extentsOf(keptAxes))).hi;
   int64_t inner = work.problem.ranges.bounds(work.domain[keptAxes.back()]).hi;
-  int widest = across->vectorAlong(keptAxes.back(), std::gcd(8, work.domain[keptAxes.back()].knownDivisor()));
+  int widest = across->vectorAlong(keptAxes.back(),
+                                   std::gcd(8, work.domain[keptAxes.back()].knownDivisor()));
   for (int vector = widest; vector >= 1 && vector * 4 > widest; vector /= 2)
     for (int threads = 1; threads <= 128; threads *= 2)
       for (int rows : {1, 2}) {
         int64_t covered = threads * vector * rows;
-        bool fillsSectors = threads * vector * across->elementBytes >= sectorBytes || covered >= inner;
+        bool fillsSectors =
+            threads * vector * across->elementBytes >= sectorBytes || covered >= inner;
         if (!fillsSectors || (threads > 1 && covered / 2 >= mostRows) ||
             (rows > 1 && (threads != warpSize || vector * across->elementBytes >= 8)))
           continue;

@@ -1,5 +1,5 @@
-// How a block's threads share the rows that it reduces or scans. A row is all the points that differ
-// only in the last coordinate, wherever those lie in memory.
+// How a block's threads share the rows that it reduces or scans. A row is all the points that
+// differ only in the last coordinate, wherever those lie in memory.
 
 #pragma once
 
@@ -55,7 +55,8 @@ Integer TeamPlan::blocksPerRow(const Card &card, const Integer &rowTiles,
   using std::max, std::min;
   if (sharing != Sharing::Phases)
     return cluster;
-  constexpr int warpsPerSm = 32;
+  // One wave of blocks. Threads that hold many elements leave room for fewer warps.
+  int warpsPerSm = perThread() < 32 ? 32 : 16;
   Integer wanted = card.smCount * warpsPerSm / warps, one = 1, each;
   if constexpr (std::is_same_v<Integer, Dim>)
     each = floorDiv(wanted, max(rowTiles, one));

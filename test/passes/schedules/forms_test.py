@@ -23,7 +23,9 @@ def unary(shape, node):
 
 
 POOL = "MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)"
-CONCAT = "(float16[33,85] a, float16[33,4] b, float16[33,32] c) => (y) { y = Concat<axis=1>(a, b, c) }"
+CONCAT = (
+    "(float16[33,85] a, float16[33,4] b, float16[33,32] c) => (y) { y = Concat<axis=1>(a, b, c) }"
+)
 PRODUCTS = "(float[1100,3,3] a, float[1100,3,3] b) => (y) { y = MatMul(a, b) }"
 CASES = [
     (CONCAT, "patch-8wide"),
@@ -34,6 +36,8 @@ CASES = [
     (unary([2, 3, 40], "Transpose<perm=[0,2,1]>(x)"), "patch-24wide"),
     (unary([77, 3], "Softmax(x)"), "patch-8wide"),
     (cumsum([50, 5], 1), "patch-4wide"),
+    ("(float16[9,301] x, int64[7] at) => (y) { y = Gather(x, at) }", "patch-1wide-8along1"),
+    ("(float16[3,1048] x, float16[3,1] s) => (y) { y = Mul(x, s) }", "patch-8wide-4along1"),
     (PRODUCTS, "patch-36wide"),
     (unary([72, 136], "Transpose(x)"), "staged-64x64"),
     (unary([3, 67, 45], "Transpose<perm=[0,2,1]>(x)"), "staged-32x64"),

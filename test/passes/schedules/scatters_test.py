@@ -6,7 +6,14 @@ import pytest
 from simulated import Simulated
 
 REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
-NAMES = {"f2": "float16", "f4": "float", "f8": "double", "i1": "int8", "i8": "int64", "u8": "uint64"}
+NAMES = {
+    "f2": "float16",
+    "f4": "float",
+    "f8": "double",
+    "i1": "int8",
+    "i8": "int64",
+    "u8": "uint64",
+}
 
 
 def scatter(folder, reduction, type, positions, count, width=3):
