@@ -33,12 +33,12 @@ static double boundOf(const KernelProfile &row, const Model &model) {
                   row.flops / (card.clockHz * card.smCount * card.tensorFlopsPerClock));
 }
 
-/// Names the kernels that take over twice their bound, beyond the time of any launch.
+/// Names the kernels that take over twice their bound, beyond the time of any launch and graph.
 static void printGaps(const Model &model, const Profile &profile) {
-  constexpr double far = 2, launchSeconds = 2e-6;
+  constexpr double far = 2, launchSeconds = 2e-6, graphSeconds = 5e-6;
   for (const KernelProfile &row : profile.kernels) {
     double bound = boundOf(row, model);
-    if (bound == 0 || row.seconds < far * (bound + row.launches * launchSeconds))
+    if (bound == 0 || row.seconds < far * (bound + row.launches * launchSeconds + graphSeconds))
       continue;
     fmt::print("\n{} is far from its bound: it takes {:.1f} times as long{}\n", row.kernel->name,
                row.seconds / bound, row.kernel->opKind == "rows" ? "; `inspect` may say why" : "");
