@@ -26,8 +26,10 @@ public:
         real(typeOf(updates).getComputeType()),
         bits(b.getIntegerType(real.getIntOrFloatBitWidth())) {}
 
-  Value sums();
-  Value products();
+  /// `lookUp` takes a tensor of totals to the shape of `old`.
+  using LookUp = function_ref<Value(Value)>;
+  Value addTo(Value old, LookUp lookUp);
+  Value multiply(Value old, LookUp lookUp);
 
 private:
   // Scalars
@@ -115,9 +117,9 @@ Value Accumulator::fromFlags(Value flags, double first, double second, Value nei
   Value hasFirst = isNonZero(apply<arith::AndIOp>(flags, integer(UINT32_MAX)));
   Value hasSecond = isNonZero(apply<arith::ShRUIOp>(flags, integer(32)));
   auto ifFirst = [&](double value, Value otherwise) {
-    return apply<arith::SelectOp>(hasFirst, constant(real, value), otherwise);
+    return apply<arith::SelectOp>(hasFirst, constant(neither.getType(), value), otherwise);
   };
-  return apply<arith::SelectOp>(hasSecond, ifFirst(NAN, constant(real, second)),
+  return apply<arith::SelectOp>(hasSecond, ifFirst(NAN, constant(neither.getType(), second)),
                                 ifFirst(first, neither));
 }
 
@@ -132,7 +134,7 @@ Value Accumulator::mostAtOnePosition(ArrayRef<Dim> over) {
 }
 
 /// A first scatter finds the largest magnitude at each position, which sets the unit of its sum.
-Value Accumulator::sums() {
+Value Accumulator::addTo(Value old, LookUp lookUp) {
   using Is = arith::CmpFPredicate;
   // Magnitudes are in the same order as their bits, with NaN on top.
   Value magnitudes = b.map(bits, updates, [&](ValueRange x) {
@@ -141,7 +143,7 @@ Value Accumulator::sums() {
   Value peaks = scatter(ReduceKind::Max, magnitudes, subscripts);
   Value ownPeaks = GatherOp::create(b, shapeOf(updates), peaks, subscripts);
 
-  SmallVector<Value> totals{peaks, mostAtOnePosition(shape)};
+  SmallVector<Value> totals{old, lookUp(peaks), mostAtOnePosition(shapeOf(old))};
   for (int limb = 0; limb < limbCount(); ++limb) {
     Value count = mostAtOnePosition(shapeOf(updates));
     Value terms = b.map(b.getI64Type(), {updates, ownPeaks, count}, [&](ValueRange x) {
@@ -152,20 +154,24 @@ Value Accumulator::sums() {
       Value flags = toFlags(is(x[0], Is::UEQ, INFINITY), is(x[0], Is::UEQ, -INFINITY));
       return apply<arith::SelectOp>(isFinite(peak), digit, flags);
     });
-    totals.push_back(scatter(ReduceKind::Sum, terms, subscripts));
+    totals.push_back(lookUp(scatter(ReduceKind::Sum, terms, subscripts)));
   }
-  return b.map(real, totals, [&](ValueRange x) {
-    Value peak = apply<arith::BitcastOp>(real, x[0]);
-    Value sum =
-        apply<arith::MulFOp>(fromLimbs(x.drop_front(2), gainOf(x[1], real)), powerOfTwoBelow(peak));
-    // Adding -0.0 changes nothing, so a position without updates keeps even the sign of a zero.
-    sum = apply<arith::SelectOp>(is(peak, Is::OEQ, 0), constant(real, -0.0), sum);
-    return apply<arith::SelectOp>(isFinite(peak), sum, fromFlags(x[2], INFINITY, -INFINITY, sum));
+  return b.map(elementTypeOf(old), totals, [&](ValueRange x) {
+    Value peak = apply<arith::BitcastOp>(real, x[1]), unit = powerOfTwoBelow(peak);
+    Value units = fromLimbs(x.drop_front(3), gainOf(x[2], real));
+    Value sum = apply<arith::MulFOp>(units, unit);
+    // A sum that overflows may still be in range with the old element.
+    Value perUnit = apply<arith::DivFOp>(constant(real, 1), unit);
+    Value huge = apply<arith::MulFOp>(apply<math::FmaOp>(x[0], perUnit, units), unit);
+    Value result = apply<arith::SelectOp>(isFinite(sum), apply<arith::AddFOp>(x[0], sum), huge);
+    result = apply<arith::SelectOp>(is(peak, Is::OEQ, 0), x[0], result);
+    Value special = apply<arith::AddFOp>(x[0], fromFlags(x[3], INFINITY, -INFINITY, sum));
+    return apply<arith::SelectOp>(isFinite(peak), result, special);
   });
 }
 
-/// The result is in f64, whose range keeps it from overflowing before it meets the old element.
-Value Accumulator::products() {
+/// A product may pass the type's range before it meets the old element, so it is applied in steps.
+Value Accumulator::multiply(Value old, LookUp lookUp) {
   using Is = arith::CmpFPredicate;
   Type f64 = b.getF64Type();
   auto toF64 = [&](Value x) { return real.isF64() ? x : apply<arith::ExtFOp>(f64, x); };
@@ -185,7 +191,8 @@ Value Accumulator::products() {
       return apply<arith::SelectOp>(isNonZero(x[1]), index, integer(INT64_MAX));
     });
 
-  SmallVector<Value> totals{scatter(ReduceKind::Sum, flags, rare), mostAtOnePosition(shape)};
+  SmallVector<Value> totals{old, lookUp(scatter(ReduceKind::Sum, flags, rare)),
+                            mostAtOnePosition(shapeOf(old))};
   for (int limb = 0; limb < limbCount(); ++limb) {
     Value count = mostAtOnePosition(shapeOf(updates));
     Value terms = b.map(b.getI64Type(), {updates, count}, [&](ValueRange x) {
@@ -199,33 +206,29 @@ Value Accumulator::products() {
           apply<arith::ShRUIOp>(apply<arith::BitcastOp>(b.getI64Type(), toF64(x[0])), integer(63));
       return limb + 1 == limbCount() ? apply<arith::OrIOp>(digit, sign) : digit;
     });
-    totals.push_back(scatter(ReduceKind::Sum, terms, subscripts));
+    totals.push_back(lookUp(scatter(ReduceKind::Sum, terms, subscripts)));
   }
-  real = f64;
-  return b.map(f64, totals, [&](ValueRange x) {
-    Value log = fromLimbs(x.drop_front(2), gainOf(x[1], f64));
-    Value size = apply<math::Exp2Op>(apply<arith::MulFOp>(log, constant(f64, range / 2)));
-    size = fromFlags(x[0], 0, INFINITY, size);
-    return apply<arith::SelectOp>(isNonZero(apply<arith::AndIOp>(x.back(), integer(1))),
-                                  apply<arith::NegFOp>(size), size);
+  return b.map(elementTypeOf(old), totals, [&](ValueRange x) {
+    constexpr int steps = 4;
+    Value log = apply<arith::MulFOp>(fromLimbs(x.drop_front(3), gainOf(x[2], f64)),
+                                     constant(f64, range / 2 / steps));
+    log = apply<arith::MinNumFOp>(apply<arith::MaxNumFOp>(log, constant(f64, -1000)),
+                                  constant(f64, 1000));
+    Value factor = fromFlags(x[1], 0, INFINITY, apply<math::Exp2Op>(log)), result = toF64(x[0]);
+    for (int step = 0; step < steps; ++step)
+      result = apply<arith::MulFOp>(result, factor);
+    result = apply<arith::SelectOp>(isNonZero(apply<arith::AndIOp>(x.back(), integer(1))),
+                                    apply<arith::NegFOp>(result), result);
+    return real.isF64() ? result : apply<arith::TruncFOp>(real, result);
   });
 }
 
-Value accumulate(TensorBuilder &b, ScatterOp op, ArrayRef<Dim> shape, const Subscripts &at) {
+/// The elements of `old`, combined with totals of this shape.
+Value accumulate(TensorBuilder &b, ScatterOp op, ArrayRef<Dim> shape, const Subscripts &at,
+                 Value old, Accumulator::LookUp lookUp) {
   Accumulator accumulator(b, op.getUpdates(), shape, at);
-  return op.getCombine() == ReduceKind::Sum ? accumulator.sums() : accumulator.products();
-}
-
-/// Combines the old elements with the totals of their updates.
-Value applyTotals(TensorBuilder &b, ScatterOp op, Value old, Value totals) {
-  return b.map(elementTypeOf(old), {old, totals}, [&](ValueRange x) -> Value {
-    if (op.getCombine() == ReduceKind::Sum)
-      return arith::AddFOp::create(b, x[0], x[1]);
-    if (x[0].getType() == x[1].getType())
-      return arith::MulFOp::create(b, x[0], x[1]);
-    Value product = arith::MulFOp::create(b, arith::ExtFOp::create(b, x[1].getType(), x[0]), x[1]);
-    return arith::TruncFOp::create(b, x[0].getType(), product);
-  });
+  return op.getCombine() == ReduceKind::Sum ? accumulator.addTo(old, lookUp)
+                                            : accumulator.multiply(old, lookUp);
 }
 
 /// Keeps totals only for the positions that are hit. Of the updates that go to one position, the
@@ -265,8 +268,9 @@ Value scatterSparsely(TensorBuilder &b, ScatterOp op, const Ranges &ranges) {
   toOwner.front().index = b.broadcast(GatherOp::create(b, groups, owners, ofGroup), all);
 
   // The updates of one position all store the same result.
-  Value totals = GatherOp::create(b, all, accumulate(b, op, shape, toOwner), toOwner);
-  Value results = applyTotals(b, op, GatherOp::create(b, all, op.getDest(), at), totals);
+  Value results =
+      accumulate(b, op, shape, toOwner, GatherOp::create(b, all, op.getDest(), at),
+                 [&](Value totals) { return GatherOp::create(b, all, totals, toOwner); });
   return ScatterOp::create(b, results, op.getDest(), at);
 }
 
@@ -286,10 +290,10 @@ struct OrderScatters : impl::OrderScattersBase<OrderScatters> {
       if (!op.getCombine() || !dependsOnOrder(*op.getCombine(), elementTypeOf(op)))
         continue;
       TensorBuilder b(op.getLoc(), op);
-      op.replaceAllUsesWith(isSparse(op, ranges)
-                                ? scatterSparsely(b, op, ranges)
-                                : applyTotals(b, op, op.getDest(),
-                                              accumulate(b, op, shapeOf(op), op.getSubscripts())));
+      op.replaceAllUsesWith(
+          isSparse(op, ranges)
+              ? scatterSparsely(b, op, ranges)
+              : accumulate(b, op, shapeOf(op), op.getSubscripts(), op.getDest(), std::identity()));
       op.erase();
     }
   }

@@ -93,10 +93,12 @@ Value PatchEmitter::conditionOf(const Use &use) {
 
 /// The run-time offset and the mask, where there are any.
 Values PatchEmitter::inputsOf(const Vector &vector) {
+  // The first point is the last to overhang.
+  unsigned point = std::ranges::min(vector.uses, {}, &Use::point).point;
   Values inputs;
   for (Value value : {vector.access().address.extra, vector.access().address.mask})
     if (value)
-      inputs.push_back(points[vector.uses.front().point].evaluate(value, value.getType()));
+      inputs.push_back(points[point].evaluate(value, value.getType()));
   return inputs;
 }
 

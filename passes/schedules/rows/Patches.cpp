@@ -36,6 +36,12 @@ static void count(const PatchPlan &plan, int repeats, Demand &demand) {
   if (plan.cutsLanesAxis())
     parts[heightAxis] = std::ceil(extents[heightAxis] / height);
   Box warp = spread(spread(single, plan.widthAxes(), parts, width), plan.order, parts, warpSize);
+  // Where a warp wraps around short inner axes, its patches are a height apart, and so share fewer
+  // sectors.
+  if (height > 1 && !plan.cutsLanesAxis() && warp[heightAxis] > 1) {
+    double runBytes = volumeOf(warp) / warp[heightAxis] * work.leadStore().elementBytes;
+    warp[heightAxis] *= std::min<double>(height, 1 + sectorBytes / runBytes);
+  }
   for (const Access &access : work.accesses) {
     double vectors = 0, elements = 0, guards = 0;
     for (const PatchPlan::Vector &vector : plan.vectors)

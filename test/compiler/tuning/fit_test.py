@@ -71,8 +71,8 @@ def test_refuses_a_damaged_table(warpsmith):
     tune(warpsmith, LAYER, "--breadth", "2")
     for old, new, message in [
         ("rows.launch", "rows.lunch", "no cost constant is named 'rows.lunch'"),
-        ("\t2500\t", "\tfast\t", "rows.launch must be a positive number, not 'fast'"),
-        ("\t2500\t", " 2500 ", "expected 5 tab-separated cells in 'rows.launch 2500"),
+        ("\t3840\t", "\tfast\t", "matmul.launch must be a positive number, not 'fast'"),
+        ("\t3840\t", " 3840 ", "expected 5 tab-separated cells in 'matmul.launch 3840"),
         ("\trefit\t", "\tfit\t", "the table has no column 'refit'"),
     ]:
         TABLE.write_text(H100.read_text().replace(old, new))

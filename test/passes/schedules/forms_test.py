@@ -3,6 +3,7 @@
 
 import numpy as np
 import pytest
+from simulated import Simulated
 
 
 def draw(*shape, type="f2"):
@@ -63,3 +64,29 @@ CASES = [
 @pytest.mark.parametrize(("graph", "form"), CASES)
 def test_form(model, graph, form):
     model(graph).check(f"rows-{form}", target="sm_90a")
+
+
+def test_a_shared_index_comes_from_a_point_inside_the_domain(tmp_path):
+    """Gathers of one name share their index, so loads of both make up the vectors."""
+    graph = """(float[9,7,12] x, int64[5] i) => (y)
+        <int64 lo = {0}, int64 hi = {8}, int64[2] pads = {1,0}, int64[2] axes = {1,2},
+         int64[2] s0 = {0,0}, int64[2] e0 = {5,8}, int64[2] s1 = {1,0}, int64[2] e1 = {6,8}> {
+        padded = Pad(i, pads)  at = Clip(padded, lo, hi)
+        a = Slice(x, s0, e0, axes)  b = Slice(x, s1, e1, axes)
+        [same] g = Gather(a, at)  [same] h = Gather(b, at)  y = Add(g, h) }"""
+    x, i = draw(9, 7, 12, type="f4"), np.array([3, 4, 5, 6, 8])
+    y = Simulated(tmp_path, graph, "--force", "rows-4wide-2along1")(x=x, i=i)["y"]
+    np.testing.assert_array_equal(y, (x[:, :5, :8] + x[:, 1:6, :8])[[0, *i]])
+
+
+@pytest.mark.parametrize(
+    ("graph", "form", "shape"),
+    [
+        (unary("[m,n]", "Softmax(x)"), "looped-phased", (1, 20000)),
+        (unary("[m,n]", "Softmax(x)"), "looped-phased", (700, 3)),
+        (cumsum("[m,n]", 1, "float16"), "looped-phased", (2, 5000)),
+        (unary("[m,2,h,w]", POOL), "patch", (3, 2, 9, 21)),
+    ],
+)
+def test_dynamic_extents(model, graph, form, shape):
+    model(graph).check(f"rows-{form}", x=draw(*shape))

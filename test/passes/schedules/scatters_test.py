@@ -65,6 +65,21 @@ def test_special_values_and_extreme_sizes(tmp_path, reduction):
     assert y[-1].tobytes() == x[-1].tobytes()
 
 
+@pytest.mark.parametrize(
+    ("reduction", "type", "olds", "update", "count"),
+    [
+        ("mul", "f4", [0, 1, -np.inf], 10, 400),
+        ("mul", "f4", [np.inf, 0, 1], 0.1, 400),
+        ("mul", "f8", [1e-300, 0, 1], 1e200, 2),
+        ("add", "f4", [-np.inf, -3e38, 1], 3e38, 2),
+    ],
+)
+def test_totals_may_pass_the_range(tmp_path, reduction, type, olds, update, count):
+    x, u, at = np.array([olds], type), np.full((count, 3), update, type), np.zeros((count, 1), int)
+    y = scatter(tmp_path, reduction, type, 1, count)(x=x, at=at, u=u)["y"]
+    np.testing.assert_allclose(y, expected(reduction, x, at, u), rtol=1e-6)
+
+
 @pytest.mark.parametrize("reduction", ["add", "mul"])
 def test_the_order_of_the_updates_changes_no_bit(tmp_path, reduction):
     random = np.random.default_rng(1)
