@@ -19,7 +19,7 @@ from .bundles import build_entries
 from .entries import ALL_PEERS, COMPILING_PEERS, Contest, Entry, Status, choose_peers
 from .outputs import spare_inputs
 from .replies import Failure
-from .report import TSV_HEADER, Outcome, format_row, format_summary, format_tsv
+from .report import Outcome, format_summary, record
 from .tsv import TableError
 from .worker import Worker, start_fork_server, warm_peers
 from .workloads import Workload, WorkloadError, read_workloads, select
@@ -121,17 +121,10 @@ def _benchmark(options: argparse.Namespace) -> list[Outcome]:
     variants = [*options.variant, *(flags for row in rows for flags in row.variants)]
     spare_inputs(options.output, [options.workloads, *chain(*map(split_flags, variants))])
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    outcomes = []
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-        tsv = None
-        for outcome in _run(workloads, options, (options.keep or Path(scratch)).resolve()):
-            outcomes.append(outcome)
-            print(format_row(outcome), flush=True)
-            if not tsv:  # Only now, so that a run that cannot start keeps the last results.
-                tsv = stack.enter_context(options.output.open("w", buffering=1, encoding="utf-8"))
-                tsv.write(TSV_HEADER)
-            tsv.write(format_tsv(outcome))
-    return outcomes
+    with tempfile.TemporaryDirectory() as scratch:
+        return record(
+            _run(workloads, options, (options.keep or Path(scratch)).resolve()), options.output
+        )
 
 
 def main() -> int:

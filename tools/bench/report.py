@@ -2,8 +2,9 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from .entries import Entry, Status
 from .tsv import format_line
@@ -83,6 +84,18 @@ def format_tsv(outcome: Outcome) -> str:
         fields += [_number(entry.error, ".1e"), entry.detail]
         lines.append(format_line(fields))
     return "".join(lines)
+
+
+def record(outcomes: Iterable[Outcome], path: Path) -> list[Outcome]:
+    """Prints each outcome as it arrives, and adds it to the TSV file."""
+    recorded: list[Outcome] = []
+    for outcome in outcomes:
+        print(format_row(outcome), flush=True)
+        # The file is opened only now, so that a run that cannot start keeps the last results.
+        with path.open("a" if recorded else "w", encoding="utf-8") as tsv:
+            tsv.write(("" if recorded else TSV_HEADER) + format_tsv(outcome))
+        recorded.append(outcome)
+    return recorded
 
 
 def format_summary(outcomes: Sequence[Outcome]) -> str:

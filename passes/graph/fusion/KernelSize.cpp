@@ -31,7 +31,7 @@ unsigned sizeOf(Operation *primitive) {
 }
 
 /// A row that does not fit in registers takes a pass for each reduction, which repeats all the work
-/// before it. A dynamic length also has up to twelve kernels.
+/// before it. A dynamic length also has up to twenty kernels.
 unsigned getMostReductions(const Dim &rowLength) { return rowLength.isConstant() ? 16 : 4; }
 
 void splitWideConcats(Block &body) {

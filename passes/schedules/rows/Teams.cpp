@@ -83,9 +83,10 @@ static void count(const TeamPlan &plan, Demand &demand) {
   demand.sharedBytes = sharedBytesFor(work, plan);
 
   // A later pass repeats the work in front of its reductions.
+  int perRow = plan.perThread() / rowsPerThread(plan);
   Box own(extents.size(), 1);
-  own.back() = plan.perThread() / rowsPerThread(plan) +
-               (plan.ragged ? llvm::divideCeil(2 * plan.vector, plan.threadsAcross) / steps : 0);
+  own.back() =
+      perRow + (plan.ragged ? llvm::divideCeil(2 * plan.vector, plan.threadsAcross) / steps : 0);
   own = spread(own, plan.keptAxes, Box(extents.size(), INFINITY), rowsPerThread(plan));
   demand.instructions += steps * work.instructionsFor(own) * (passes + 1) / 2 +
                          rowsPerThread(plan) * (plan.ragged ? demand.costs.ragged : 0);
@@ -96,8 +97,7 @@ static void count(const TeamPlan &plan, Demand &demand) {
     bool movesInRow = access.movesAlong(work.last());
     bool movesByRow =
         llvm::any_of(plan.keptAxes, [&](unsigned axis) { return access.movesAlong(axis); });
-    double elements = (movesInRow ? plan.perThread() / rowsPerThread(plan) : 1) *
-                      (movesByRow ? rowsPerThread(plan) : 1);
+    double elements = (movesInRow ? perRow : 1) * (movesByRow ? rowsPerThread(plan) : 1);
     int width = widthOf(access, work, plan), times = access.isStore() || !movesInRow ? 1 : passes;
     double tiles = movesInRow ? steps : 1;
     demand.addInstructions(access, times * tiles * std::max(elements / width, 1.0), width, warp);
@@ -207,8 +207,8 @@ void Completer::cover(TeamPlan plan) {
     return;
   plan.isResident = false;
   // Several loads in flight make up for narrow ones.
-  int fewest = std::max(
-      vectorBytes / int(plan.perThread() / repeats * std::max(work.lead().elementBytes, 1.0)), 1);
+  int perRepeat = plan.perThread() / repeats;
+  int fewest = std::max(vectorBytes / int(perRepeat * std::max(work.lead().elementBytes, 1.0)), 1);
   for (int some : {1, 2, 4, 8})
     if (repeats = std::min(some * fewest, mostRepeats);
         some == 1 || (repeats < needed && some * fewest <= mostRepeats))

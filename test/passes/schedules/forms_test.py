@@ -12,7 +12,8 @@ def draw(*shape, type="f2"):
 
 def reduction(shape, axes, op="ReduceSum", type="float16"):
     numbers = ",".join(map(str, axes))
-    return f"({type}{shape} x) => (y) <int64[{len(axes)}] axes = {{{numbers}}}> {{ y = {op}(x, axes) }}"
+    given = f"<int64[{len(axes)}] axes = {{{numbers}}}>"
+    return f"({type}{shape} x) => (y) {given} {{ y = {op}(x, axes) }}"
 
 
 def cumsum(shape, axis, type="float"):

@@ -6,14 +6,13 @@ import os
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from ..cli import attach_variants, split_flags
 from ..entries import Status
 from ..outputs import spare_inputs
 from ..replies import Failure
-from ..report import TSV_HEADER, Outcome, format_row, format_tsv
+from ..report import Outcome, record
 from ..workloads import WorkloadError, select
 from .rows import Row, draw_rows
 from .summary import format_sweep
@@ -46,20 +45,11 @@ def parse_arguments(arguments: list[str]) -> argparse.Namespace:
 def _sweep(rows: list[Row], options: argparse.Namespace) -> list[Outcome]:
     spare_inputs(options.output, [word for flags in options.variant for word in split_flags(flags)])
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    outcomes = []
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, ExitStack() as stack:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = (options.keep or Path(scratch)).resolve()
         folder.mkdir(parents=True, exist_ok=True)
         choices = (options.target, options.peers, options.variant, options.candidates)
-        tsv = None
-        for outcome in run_rows(rows, Settings(folder, *choices), options.jobs):
-            outcomes.append(outcome)
-            print(format_row(outcome), flush=True)
-            if not tsv:  # Only now, so that a run that cannot start keeps the last results.
-                tsv = stack.enter_context(options.output.open("w", buffering=1, encoding="utf-8"))
-                tsv.write(TSV_HEADER)
-            tsv.write(format_tsv(outcome))
-    return outcomes
+        return record(run_rows(rows, Settings(folder, *choices), options.jobs), options.output)
 
 
 def main() -> int:

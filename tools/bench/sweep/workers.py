@@ -45,7 +45,6 @@ def _serve(parent: Connection, settings: Settings) -> None:
 
     try:
         import torch
-        from torch._inductor import config
         from torch._inductor.runtime.benchmarking import benchmarker
 
         from ..gpu import Gpu

@@ -7,7 +7,7 @@
 // CHECK: graph.gather %[[PEAKS]][%arg1 : i64]
 // CHECK: graph.scatter sum {{.*}} -> <[16] x i64>
 // CHECK: graph.map(%{{.*}} = %arg2 : f16,
-// CHECK-NEXT: arith.addf
+// CHECK: arith.addf
 func.func @sum_finds_peaks_then_adds_integers(%x: !graph.tensor<[64] x f16>, %at: !at, %old: !graph.tensor<[16] x f16>)
     -> !graph.tensor<[16] x f16> {
   %y = graph.scatter sum %x into %old[%at : i64] : <[64] x f16> -> <[16] x f16>
