@@ -1,4 +1,7 @@
 find_program(WARPSMITH_PROTOC protoc REQUIRED)
+if(SKBUILD)
+  set(WARPSMITH_ONNX_PYTHON ${Python_EXECUTABLE})
+endif()
 find_program(WARPSMITH_ONNX_PYTHON python HINTS ${PROJECT_SOURCE_DIR}/build/venv/bin REQUIRED
   DOC "A Python that has the onnx package of tools/dev/requirements.txt")
 find_library(WARPSMITH_PROTOBUF_LITE libprotobuf-lite.a REQUIRED)
