@@ -345,6 +345,14 @@ Value Builder::softmax(Value x, int64_t axis, Type element) {
   return map(element, {weights, reduce(ReduceKind::Sum, weights, axis)}, std::divides());
 }
 
+Value Builder::smallLogSum(Value shifted, int64_t axis) {
+  auto sum = [&](auto term) { return reduce(ReduceKind::Sum, map({shifted}, term), axis); };
+  Value tops = sum([](Expr a) { return select(equal(a, 0), a.like(1), 0); });
+  Value rest = sum([](Expr a) { return select(equal(a, 0), 0, exp(a)); });
+  return map({tops, rest},
+             [](Expr count, Expr total) { return (count - 1 + total).apply<math::Log1pOp>(); });
+}
+
 Value Builder::scan(Value x, int64_t axis) {
   // Narrow integers are summed in the compute type. Only a map can wrap them to their own width.
   Type element = elementTypeOf(x);

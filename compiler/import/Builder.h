@@ -136,6 +136,9 @@ public:
   Value reduce(ReduceKind kind, Value x, int64_t axis, Type element = {});
   Value mean(Value x, int64_t axis);
   Value softmax(Value x, int64_t axis, Type element);
+  /// The logarithm of the sum of exponentials of numbers whose greatest is 0. That one adds a 1,
+  /// which would round away the rest of a confident prediction, so it is left to log1p.
+  Value smallLogSum(Value shifted, int64_t axis);
   Value scan(Value x, int64_t axis);
   /// NumPy's matmul, of operands of rank 1 or more.
   Value matmul(Value a, Value b, Type element = {});

@@ -137,7 +137,8 @@ void FragmentEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
   Dim number = Dim::symbol(firstCheckSymbol) + (llvm::find(all, op) - all.begin());
   Value fails = arith::XOrIOp::create(kernel, holds, arith::ConstantIntOp::create(kernel, 1, 1));
   auto guards = llvm::map_to_vector(op.getGuards(), [&](const Dim &guard) { return place(guard); });
-  kernel.fault(confine(fails, guards, variations.at(op)), number, value);
+  Varies varies = variations.at(op) | Varies{.byRow = placement.skipsAllLoads};
+  kernel.fault(confine(fails, guards, varies), number, value);
 }
 
 Value FragmentEmitter::confine(Value condition, ArrayRef<Dim> placedGuards, Varies varies) {

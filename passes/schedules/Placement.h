@@ -29,6 +29,8 @@ struct Placement {
   tile::Axis along = tile::Axis::Column;
   /// The elements exist only where none of these is negative.
   Dims guards;
+  /// Whether rows beyond the extent skip every load, even one that is the same for all rows.
+  bool skipsAllLoads = false;
 
   /// In a scalar region: whether the element is within the extent along `axis`. Null if all are.
   mlir::Value isInside(KernelBuilder &kernel, tile::Axis axis) const;

@@ -55,12 +55,9 @@ void importCrossEntropy(Node &n) {
   Value scores = n.input(0, Floats, 2);
   // Only the picked scores are normalised, so that all the others need not be stored.
   Value top = n.reduce(ReduceKind::Max, scores, 1);
-  Value total = n.reduce(ReduceKind::Sum,
-                         n.map({top, scores}, [](Expr most, Expr x) { return exp(x - most); }), 1);
-  auto normalize = [&](Value some) {
-    return n.map({top, total, some},
-                 [](Expr most, Expr sum, Expr x) { return x - most - log(sum); });
-  };
+  auto shift = [&](Value some) { return n.map(wideTypeOf(some), {some, top}, std::minus()); };
+  Value logSum = n.smallLogSum(shift(scores), 1);
+  auto normalize = [&](Value some) { return n.map({shift(some), logSum}, std::minus()); };
   for (Value output : {getLoss(n, scores, normalize), normalize(scores)})
     n.emit(n.store(output, elementTypeOf(scores)));
 }

@@ -14,22 +14,12 @@ void importSoftmax(Node &n) {
   n.emit(n.reshape(n.softmax(rows, axis, elementTypeOf(x)), shapeOf(x)));
 }
 
-/// The logarithm of the sum of exponentials of numbers whose greatest is 0. That one adds a 1,
-/// which would round away the rest of a confident prediction, so it is left to log1p.
-Value getSmallLogSum(Node &n, Value shifted, int64_t axis) {
-  auto sum = [&](auto term) { return n.reduce(ReduceKind::Sum, n.map({shifted}, term), axis); };
-  Value tops = sum([](Expr a) { return select(equal(a, 0), a.like(1), 0); });
-  Value rest = sum([](Expr a) { return select(equal(a, 0), 0, exp(a)); });
-  return n.map({tops, rest},
-               [](Expr count, Expr total) { return (count - 1 + total).apply<math::Log1pOp>(); });
-}
-
 void importLogSoftmax(Node &n) {
   Value x = n.input(0, Floats), y;
   auto [rows, axis] = n.getSoftmaxAxis(x);
   Value shifted = n.map(wideTypeOf(x), {rows, n.reduce(ReduceKind::Max, rows, axis)}, std::minus());
   if (elementTypeOf(x) == wideTypeOf(x)) {
-    y = n.map({shifted, getSmallLogSum(n, shifted, axis)}, std::minus());
+    y = n.map({shifted, n.smallLogSum(shifted, axis)}, std::minus());
   } else {
     Value sum = n.reduce(ReduceKind::Sum, n.map({shifted}, [](Expr a) { return exp(a); }), axis);
     y = n.map(elementTypeOf(x), {shifted, sum}, [](Expr a, Expr total) { return a - log(total); });

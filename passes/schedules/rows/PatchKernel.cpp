@@ -73,6 +73,7 @@ PatchEmitter::PatchEmitter(KernelBuilder &kernel, const PatchPlan &plan, int war
                                           std::min<int64_t>(most, 1LL << 48), plan.shape.width)));
     }
     Placement placement{layoutOf(1), named, patches, {0, 1, /*mayOverhang=*/false}};
+    placement.skipsAllLoads = true;
     if (unsigned axis = plan.shape.heightAxis; point.mayOverhang)
       placement.guards.push_back(work.domain[axis] - 1 - named[axis]);
     points.emplace_back(kernel, work.body, placement);

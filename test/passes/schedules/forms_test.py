@@ -91,3 +91,12 @@ def test_a_shared_index_comes_from_a_point_inside_the_domain(tmp_path):
 )
 def test_dynamic_extents(model, graph, form, shape):
     model(graph).check(f"rows-{form}", x=draw(*shape))
+
+
+@pytest.mark.parametrize(("form", "count"), [("1wide", 1), ("4wide", 1), ("5wide", 5)])
+def test_idle_threads_report_no_fault(tmp_path, form, count):
+    graph = f"(int32[6,5] x, int32[{count}] by) => (y) {{ y = Mod(x, by) }}"
+    model = Simulated(tmp_path, graph, "--force", f"rows-{form}")
+    x, by = np.arange(30, dtype="i4").reshape(6, 5), np.full(count, 7, "i4")
+    np.testing.assert_array_equal(model(x=x, by=by)["y"], x % 7)
+    assert "divided by zero" in model.fault(x=x, by=0 * by)

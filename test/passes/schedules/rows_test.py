@@ -92,3 +92,10 @@ def test_approximate_division_takes_huge_and_tiny_divisors(model):
     model("(bfloat16[4] x, bfloat16[4] by) => (bfloat16[4] y) { y = Div(x, by) }").check(
         "rows", x=x, by=x
     )
+
+
+def test_a_confident_prediction_keeps_its_tiny_loss(model):
+    graph = """(float[1,2] x, int64[1] label) => (float[1] y) {
+        y = SoftmaxCrossEntropyLoss<reduction = "none">(x, label) }"""
+    y = model(graph).run("rows", x=np.float32([[20, 0]]), label=np.int64([0]))["y"]
+    np.testing.assert_allclose(y, np.exp(-20), rtol=1e-5)
