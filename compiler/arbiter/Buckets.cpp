@@ -45,7 +45,6 @@ static int64_t nextCoarse(int64_t size) {
 static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 64); }
 
 static double logCost(const Candidate &candidate, const Sizes &sizes) {
-
   if (sizes.range.hi > candidate.longest || (candidate.multipleOf > 1 && !sizes.multiples))
     return illegal;
   int64_t size = std::min(sizes.range.hi, largestSampleOf(candidate));

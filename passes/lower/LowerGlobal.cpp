@@ -86,7 +86,7 @@ void KernelLowering::lower(ScatterOp op) {
     if (place.size() == 2)
       condition = isFirst ? Value(Int(builder, isFirst) & Int(builder, place[1])) : place[1];
     if (op.getCombine())
-      emitIf(builder, condition ? condition : Int(builder, 1, 1), [&] {
+      emitIf(builder, condition, [&] {
         combineAtomically(builder, *op.getCombine(),
                           advance(builder, address.pointer, constant(address.bytes)),
                           reinterpret(builder, piece, element).front());

@@ -186,7 +186,7 @@ Value KernelLowering::pickNibble(Value byte, Value offset) {
 void KernelLowering::storeNibble(Value buffer, Value offset, Value nibble, Value condition) {
   constexpr int perWord = 8;
   Type i32 = builder.getI32Type();
-  emitIf(builder, condition ? condition : Int(builder, 1, 1), [&] {
+  emitIf(builder, condition, [&] {
     Int index(builder, offset);
     Value word = elementAt(builder, buffer, i32, index / perWord);
     auto placed = [&](Value bits) {

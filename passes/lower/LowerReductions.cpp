@@ -83,7 +83,7 @@ void KernelLowering::reduceAcrossWarps(ReduceOp op, Values &rows) {
   };
 
   Value isFirst = isFirstHolder(published);
-  emitIf(builder, isFirst ? isFirst : Int(builder, 1, 1), [&] {
+  emitIf(builder, isFirst, [&] {
     for (auto [index, row] : llvm::enumerate(rows))
       LLVM::StoreOp::create(builder, row, slot(ownRow(index), mine.column));
   });
@@ -235,7 +235,7 @@ void KernelLowering::lower(ScanOp op) {
       return elementAt(builder, scratch, element, (part + pass * parts) * height + mine.row + row);
     };
     Value isFirst = isFirstHolder(published);
-    emitIf(builder, isFirst ? isFirst : Int(builder, 1, 1), [&] {
+    emitIf(builder, isFirst, [&] {
       for (auto &[key, run] : runs)
         LLVM::StoreOp::create(builder, run.total, slot(key, mine.column));
     });

@@ -183,7 +183,8 @@ Values reinterpret(Builder &builder, ValueRange values, Type to) {
 }
 
 void emitIf(Builder &builder, Value condition, function_ref<void()> body) {
-  auto branch = scf::IfOp::create(builder, condition, /*withElseRegion=*/false);
+  auto branch = scf::IfOp::create(builder, condition ? condition : Int(builder, 1, 1),
+                                  /*withElseRegion=*/false);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
   body();

@@ -93,7 +93,7 @@ mlir::Value joinVector(Builder &builder, mlir::ValueRange values);
 Values splitVector(Builder &builder, mlir::Value vector);
 Values splitStruct(Builder &builder, mlir::Value aggregate);
 
-/// Runs `body` in the threads where `condition` holds.
+/// Runs `body` in the threads where `condition` holds, or in all if it is null.
 void emitIf(Builder &builder, mlir::Value condition, llvm::function_ref<void()> body);
 
 } // namespace warpsmith::lower
