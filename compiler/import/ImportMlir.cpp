@@ -72,23 +72,11 @@ func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
 
 /// Rewrites every Dim that the model mentions.
 void rewriteDims(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
-  MLIRContext *context = model.getContext();
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](graph::TensorType type) {
     return type.withShape(llvm::map_to_vector(type.getShape(), rewrite));
   });
-  replacer.addReplacement(
-      [&](sym::DimAttr dim) { return sym::DimAttr::get(context, rewrite(dim.getValue())); });
-  replacer.addReplacement([&](sym::DimsAttr dims) {
-    return sym::DimsAttr::get(context, llvm::map_to_vector(dims.getValues(), rewrite));
-  });
-  replacer.addReplacement([&](MatrixAttr matrix) {
-    return MatrixAttr::get(context, matrix.getOperand(), rewrite(matrix.getOffset()),
-                           rewrite(matrix.getRowStride()), rewrite(matrix.getColumnStride()));
-  });
-  replacer.addReplacement([&](PlaceAttr place) {
-    return PlaceAttr::get(context, place.getOperand(), rewrite(place.getOffset()));
-  });
+  addDimReplacements(replacer, rewrite);
   replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                         /*replaceTypes=*/true);
 }

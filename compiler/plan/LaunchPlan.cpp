@@ -110,7 +110,12 @@ TensorMap Planner::tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::T
                 .swizzleBytes = type.getSwizzle() > 16 ? type.getSwizzle() : 0,
                 .l2PromotionBytes = 128};
   map.base.offset = exprs.add(map.base.offset, interface.expr(tensor.getOffset() * bytes));
-  map.box.resize(type.getRank(), 1);
+  if (tile::CornersAttr corners = tensor.getCorners())
+    for (auto [lower, upper, stride] :
+         llvm::zip_equal(corners.getLower(), corners.getUpper(), corners.getStrides()))
+      map.windows.push_back({interface.expr(lower), interface.expr(upper), stride});
+  else
+    map.box.resize(type.getRank(), 1);
   for (const Dim &extent : tensor.getExtents())
     map.extents.push_back(interface.expr(extent));
   for (const Dim &stride : tensor.getStrides())

@@ -9,8 +9,12 @@ using namespace warpsmith::graph;
 namespace warpsmith::plan {
 
 Dim countFlops(OpKind op) {
-  if (auto dot = dyn_cast<Product>(*op))
-    return 2 * product(op.getDomain()) * dot.getDepth() * int64_t(dot.getBs().size());
+  if (auto dot = dyn_cast<Product>(*op)) {
+    Dim columns = dot.getN() * int64_t(dot.getBs().size());
+    if (dot.getChainAttr())
+      columns += dot.getColumnsOfA();
+    return 2 * product(op.getDomain().drop_back()) * dot.getDepth() * columns;
+  }
   auto attention = dyn_cast<AttentionOp>(*op);
   if (!attention)
     return 0;
@@ -47,7 +51,9 @@ Dim countBytes(OpKind op) {
     accessed[op->getOperand(matrix.getOperand())] += countPlaces(matrix.getOffset(), domain) * size;
   };
   if (auto dot = dyn_cast<Product>(*op)) {
-    addMatrix(dot.getA(), dot.getM() * dot.getDepth());
+    addMatrix(dot.getA(), dot.getM() * dot.getColumnsOfA());
+    if (ChainAttr chain = dot.getChainAttr())
+      addMatrix(chain.getB(), chain.getDepth() * dot.getDepth());
     for (MatrixAttr b : dot.getBs())
       addMatrix(b, dot.getDepth() * dot.getN());
     if (BlocksAttr blocks = dot.getBlocksAttr()) {

@@ -30,6 +30,7 @@ warpsmith_mlir_library(GraphDialect
   Primitives.cpp
   Storage.cpp
   Views.cpp
+  Windows.cpp
   LINK Support SymDialect)
 
 add_subdirectory(evaluate)

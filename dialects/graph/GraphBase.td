@@ -88,6 +88,57 @@ def Graph_RequireAttr : AttrDef<Graph_Dialect, "Require"> {
   let assemblyFormat = "`<` $lhs $relation $rhs `,` $message `>`";
 }
 
+def Graph_WindowAxisAttr : AttrDef<Graph_Dialect, "WindowAxis"> {
+  let mnemonic = "window_axis";
+  let summary = "how windows step along one spatial axis";
+  let description = [{
+    The axis has `extent` pixels, `pitch` elements apart. Tap `t` of window `p` is the pixel
+    `p*stride + t*dilation - before`. The padding may use the batch coordinates, but its total not.
+
+    ```mlir
+    #graph.window_axis<height by 64*width taps 3 stride 2 dilation 1 pad 1, 1>
+    ```
+  }];
+  let parameters = (ins Sym_DimParameter:$extent, Sym_DimParameter:$pitch, "int64_t":$taps,
+                        "int64_t":$stride, "int64_t":$dilation, Sym_DimParameter:$before,
+                        Sym_DimParameter:$after);
+  let assemblyFormat = [{
+    `<` $extent `by` $pitch `taps` $taps `stride` $stride `dilation` $dilation
+    `pad` $before `,` $after `>`
+  }];
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    /// From the first tap to the last.
+    int64_t getReach() const { return (getTaps() - 1) * getDilation(); }
+    Dim countWindows() const {
+      return floorDiv(getBefore() + getExtent() + getAfter() - getReach() - 1, getStride()) + 1;
+    }
+  }];
+}
+
+def Graph_WindowAttr : AttrDef<Graph_Dialect, "Window"> {
+  let mnemonic = "window";
+  let summary = "the windows of a batch of images, as the rows of a matrix";
+  let description = [{
+    Rows run through the images and the windows of each. Columns run through the taps, each of
+    which has `slots` of them. The first `channels` slots hold its pixel. The other slots, and the
+    pixels outside an image, are zero.
+
+    ```mlir
+    #graph.window<24 of 32 [<length by 24 taps 3 stride 1 dilation 1 pad 1, 1>]>
+    ```
+  }];
+  let parameters = (ins "int64_t":$channels, "int64_t":$slots,
+                        ArrayRefParameter<"WindowAxisAttr">:$axes);
+  let assemblyFormat = "`<` $channels `of` $slots ` ` `[` $axes `]` `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    int64_t countTaps() const;
+    /// In one image.
+    Dim countWindows() const;
+  }];
+}
+
 def Graph_MatrixAttr : AttrDef<Graph_Dialect, "Matrix"> {
   let mnemonic = "matrix";
   let summary = "a strided matrix inside an operand";
@@ -98,12 +149,34 @@ def Graph_MatrixAttr : AttrDef<Graph_Dialect, "Matrix"> {
     ```mlir
     #graph.matrix<1[64*seq*floordiv(i0, 2)] by [1, 64]>
     ```
+
+    The left factor of a product may have a `window`, which makes the product a convolution. The
+    strides are then those of images and of channels:
+
+    ```mlir
+    #graph.matrix<0[0] by [64*n, 1] window <64 of 64 [<n by 64 taps 3 stride 1 dilation 1 pad 1, 1>]>>
+    ```
   }];
   let parameters = (ins "unsigned":$operand, Sym_DimParameter:$offset, Sym_DimParameter:$rowStride,
-                        Sym_DimParameter:$columnStride);
+                        Sym_DimParameter:$columnStride, OptionalParameter<"WindowAttr">:$window);
   let assemblyFormat = [{
-    `<` $operand `` `[` $offset `]` `by` ` ` `[` $rowStride `,` $columnStride `]` `>`
+    `<` $operand `` `[` $offset `]` `by` ` ` `[` $rowStride `,` $columnStride `]`
+    (`window` $window^)? `>`
   }];
+}
+
+def Graph_ChainAttr : AttrDef<Graph_Dialect, "Chain"> {
+  let mnemonic = "chain";
+  let summary = "a product that makes the left factor of another";
+  let description = [{
+    A has `depth` columns, and is first multiplied by `b`.
+
+    ```mlir
+    #graph.chain<depth 576 b <2[0] by [1, 576]>>
+    ```
+  }];
+  let parameters = (ins Sym_DimParameter:$depth, "MatrixAttr":$b);
+  let assemblyFormat = "`<` `depth` $depth `b` $b `>`";
 }
 
 def Graph_BlocksAttr : AttrDef<Graph_Dialect, "Blocks"> {

@@ -98,6 +98,32 @@ LogicalResult TensorType::verify(function_ref<InFlightDiagnostic()> emitError, s
   return success();
 }
 
+void addDimReplacements(AttrTypeReplacer &replacer, function_ref<Dim(const Dim &)> rewrite) {
+  replacer.addReplacement([=](sym::DimAttr dim) {
+    return sym::DimAttr::get(dim.getContext(), rewrite(dim.getValue()));
+  });
+  replacer.addReplacement([=](sym::DimsAttr dims) {
+    return sym::DimsAttr::get(dims.getContext(), llvm::map_to_vector(dims.getValues(), rewrite));
+  });
+  replacer.addReplacement([=](MatrixAttr matrix) {
+    return MatrixAttr::get(matrix.getContext(), matrix.getOperand(), rewrite(matrix.getOffset()),
+                           rewrite(matrix.getRowStride()), rewrite(matrix.getColumnStride()),
+                           matrix.getWindow());
+  });
+  replacer.addReplacement([=](WindowAxisAttr axis) {
+    return WindowAxisAttr::get(axis.getContext(), rewrite(axis.getExtent()),
+                               rewrite(axis.getPitch()), axis.getTaps(), axis.getStride(),
+                               axis.getDilation(), rewrite(axis.getBefore()),
+                               rewrite(axis.getAfter()));
+  });
+  replacer.addReplacement([=](ChainAttr chain) {
+    return ChainAttr::get(chain.getContext(), rewrite(chain.getDepth()), chain.getB());
+  });
+  replacer.addReplacement([=](PlaceAttr place) {
+    return PlaceAttr::get(place.getContext(), place.getOperand(), rewrite(place.getOffset()));
+  });
+}
+
 } // namespace warpsmith::graph
 
 #define GET_OP_CLASSES

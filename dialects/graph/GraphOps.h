@@ -44,6 +44,10 @@ inline bool isCode(mlir::Type type) {
 /// Whether the op is a check, or one of `arith` or `math` that gives one number of 1 to 64 bits.
 bool isScalarArithmetic(mlir::Operation &op);
 
+/// Makes `replacer` rewrite every Dim in the attributes that it meets.
+void addDimReplacements(mlir::AttrTypeReplacer &replacer,
+                        llvm::function_ref<Dim(const Dim &)> rewrite);
+
 inline Dims toDims(llvm::ArrayRef<int64_t> extents) { return {extents.begin(), extents.end()}; }
 
 /// For instance "[batch, past + seq, 64]".

@@ -73,6 +73,20 @@ LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
   return success();
 }
 
+LogicalResult verifyWindow(OpKind op, MatrixAttr matrix) {
+  auto product = dyn_cast<Product>(*op);
+  if (!product || matrix != product.getA() || llvm::is_contained(product.getBs(), matrix) ||
+      isCode(elementTypeOf(op->getOperand(matrix.getOperand()))))
+    return op.emitOpError("may have a window only on a product's left factor, and not on codes");
+  WindowAttr window = matrix.getWindow();
+  if (product.getColumnsOfA() != Dim(window.countTaps()) * window.getSlots())
+    return op.emitOpError("needs a column of A for each slot of each tap of its window");
+  for (WindowAxisAttr axis : window.getAxes())
+    if (axis.getBefore().coordinateCount() + 2 > std::max<size_t>(op.getDomain().size(), 2))
+      return op.emitOpError("may use only batch coordinates in the padding of a window");
+  return success();
+}
+
 LogicalResult verifyMatrix(OpKind op, MatrixAttr matrix, MatrixAttr first) {
   if (matrix.getOperand() >= op->getNumOperands())
     return op.emitOpError("has a matrix in operand ")
@@ -80,6 +94,8 @@ LogicalResult verifyMatrix(OpKind op, MatrixAttr matrix, MatrixAttr first) {
   if (matrix.getOffset().coordinateCount() + 2 > std::max<size_t>(op.getDomain().size(), 2) ||
       matrix.getRowStride().hasCoordinates() || matrix.getColumnStride().hasCoordinates())
     return op.emitOpError("may use only batch coordinates in a matrix, and only in its offset");
+  if (matrix.getWindow() && failed(verifyWindow(op, matrix)))
+    return failure();
   Type type = elementTypeOf(op->getOperand(matrix.getOperand()));
   Type expected = elementTypeOf(op->getOperand(first.getOperand()));
   if (type != expected)
@@ -142,6 +158,12 @@ LogicalResult verifyProduct(Product op) {
   if ((op.isQuantized() && failed(verifyCodes(op))) ||
       (op.getBlocksAttr() && failed(verifyBlocks(op, op.getBlocksAttr()))))
     return failure();
+  if (ChainAttr chain = op.getChainAttr()) {
+    if (failed(verifyMatrix(op, chain.getB(), op.getA())))
+      return failure();
+    if (!op.getPrologue() || !op.getFactorType().isFloat(16) || chain.getDepth().hasCoordinates())
+      return op.emitOpError("needs a prologue, factors of 16 bits and a fixed depth for its chain");
+  }
   Type accumulator = getComputeType(op.getFactorType());
   if (failed(verifyOpKind(op, 2, SmallVector<Type>(op.getBs().size(), accumulator))))
     return failure();

@@ -50,12 +50,18 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     InterfaceMethod<"The scales and zero points of blocks of codes, or null.",
                     "::warpsmith::graph::BlocksAttr", "getBlocksAttr">,
     InterfaceMethod<"What is applied to each element of A first, or null.", "::mlir::Block *",
-                    "getPrologue", (ins), "", "return nullptr;">
+                    "getPrologue", (ins), "", "return nullptr;">,
+    InterfaceMethod<"The product that A goes through before the prologue, or null.",
+                    "::warpsmith::graph::ChainAttr", "getChainAttr", (ins), "", "return nullptr;">
   ];
   let extraSharedClassDeclaration = [{
     ::llvm::ArrayRef<Dim> getBatch() { return $_op.getDomain().drop_back(2); }
     Dim getM() { return $_op.getDomain().drop_back().back(); }
     Dim getN() { return $_op.getDomain().back(); }
+    /// K, or the depth of the chained product.
+    Dim getColumnsOfA() {
+      return $_op.getChainAttr() ? $_op.getChainAttr().getDepth() : $_op.getDepth();
+    }
     /// The element type of A, and unless the product is quantised, of all factors.
     ::mlir::Type getFactorType() {
       return elementTypeOf($_op->getOperand($_op.getA().getOperand()));
@@ -151,12 +157,15 @@ class Graph_FusedProductOp<string mnemonic, dag right, string syntax, string get
 }
 
 def Graph_FusedRegionOp
-    : Graph_FusedProductOp<"fused_region", (ins Graph_MatrixAttr:$b), "`b` $b", "getB()"> {
+    : Graph_FusedProductOp<"fused_region",
+                           (ins Graph_MatrixAttr:$b, OptionalAttr<Graph_ChainAttr>:$chain),
+                           "(`chain` $chain^)? `b` $b", "getB()"> {
   let summary = "a product with scalar work before or after it";
   let description = [{
     The epilogue may load, reduce along N and store several results. The optional prologue runs
     over `[batch..., M, K]`. It takes an element of A, may load, and yields the value that is
-    multiplied, after rounding to the factors' type.
+    multiplied, after rounding to the factors' type. With a `chain`, which needs factors of 16
+    bits, the prologue takes the sums of that product instead.
 
     ```mlir
     %y = graph.fused_region(%x, %w, %bias) over [seq, 32] depth 64

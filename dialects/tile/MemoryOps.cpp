@@ -131,25 +131,55 @@ static LogicalResult verifyBox(Operation *op, TensorMapType map, SmemType tile, 
   return success();
 }
 
+static LogicalResult verifyRequest(auto op, TensorMapType map) {
+  auto ring = op.getRing().template getDefiningOp<RingOp>();
+  if (ring && op.getMulticast() && !ring.getMulticast())
+    return op.emitOpError("can multicast only into a multicast ring");
+  if (!map)
+    return success();
+  auto role = op->template getParentOfType<RoleOp>();
+  if (!role || !role.getSingle())
+    return op.emitOpError("must ask TMA from a single-thread role");
+  return verifyBox(op, map, op.getDestination().getType(), op.getCoordinates().size());
+}
+
 LogicalResult CopyOp::verify() {
   SmemType tile = getDestination().getType();
   auto map = dyn_cast<TensorMapType>(getSource().getType());
   if (bool(map) != (getRing().getType().getEngine() == CopyEngine::Tma))
     return emitOpError("needs a tensor map for a TMA ring, and a view for a cp.async ring");
-  if (auto ring = getRing().getDefiningOp<RingOp>(); ring && getMulticast() && !ring.getMulticast())
-    return emitOpError("can multicast only into a multicast ring");
-  if (map) {
-    auto role = (*this)->getParentOfType<RoleOp>();
-    if (!role || !role.getSingle())
-      return emitOpError("must ask TMA from a single-thread role");
-    return verifyBox(*this, map, tile, getCoordinates().size());
-  }
+  if (LogicalResult request = verifyRequest(*this, map); map || failed(request))
+    return request;
   auto view = cast<ViewType>(getSource().getType());
   int64_t bytes = int64_t(view.getAlignment()) * tile.getElementBytes();
   if (getCoordinates().size() != 2 || view.getElementType() != tile.getElementType() ||
       !llvm::isPowerOf2_64(bytes) || bytes > 16 || !llvm::isPowerOf2_32(tile.getInnerExtent()))
     return emitOpError("needs two coordinates, and rows of the view's elements that are a power "
                        "of two long, in pieces of at most 16 bytes");
+  return success();
+}
+
+LogicalResult CopyWindowsOp::verify() {
+  SmemType tile = getDestination().getType();
+  if (getRing().getType().getEngine() != CopyEngine::Tma || tile.getTransposed() ||
+      tile.getPanelCount() != 1 || getOffsets().empty() ||
+      getOffsets().size() + 2 != getCoordinates().size())
+    return emitOpError("needs a TMA ring, one panel of rows, and an offset for each spatial axis");
+  return verifyRequest(*this, getSource().getType());
+}
+
+LogicalResult CopyGatherOp::verifyRegions() {
+  SmemType tile = getDestination().getType();
+  int bytes = getVector() * tile.getElementBytes();
+  if (getRing().getType().getEngine() != CopyEngine::CpAsync || tile.getTransposed() ||
+      tile.getElementType() != getBuffer().getType().getElementType() ||
+      !llvm::isPowerOf2_32(bytes) || bytes > 16 || !llvm::isPowerOf2_32(tile.getColumns()))
+    return emitOpError("needs a cp.async ring, and rows of the buffer's elements that are a power "
+                       "of two long, in pieces of at most 16 bytes");
+  auto yield = dyn_cast<YieldOp>(getBody()->back());
+  if (getBody()->getNumArguments() != 2 || !yield || yield.getNumOperands() != 2 ||
+      !yield.getOperand(0).getType().isInteger() || !yield.getOperand(1).getType().isInteger(1))
+    return emitOpError("must take a row and a column, and yield an offset and a condition");
   return success();
 }
 

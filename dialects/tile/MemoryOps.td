@@ -207,6 +207,52 @@ def Tile_CopyOp : Tile_Op<"copy"> {
   let hasVerifier = 1;
 }
 
+def Tile_CopyWindowsOp : Tile_Op<"copy_windows", [AttrSizedOperandSegments]> {
+  let summary = "Starts a TMA copy of one tap of consecutive windows";
+  let description = [{
+    The tensor map has corners, and the tile is one panel with a row for each window. The
+    coordinates are the first channel, where the first window starts, and its image. Each row is the
+    pixel that lies `offsets` further on than the start of its window, or zero outside the tensor.
+
+    ```mlir
+    tile.copy_windows %map[%c, %w, %n] offsets [%tap], %a via %ring
+        : !tile.tensor_map<f16, rank 3, box 128, swizzle 128>, !tile.smem<128x64xf16, swizzle 128>,
+          !tile.ring<tma, 4 x [<128x64xf16, swizzle 128>]>
+    ```
+  }];
+  let arguments = (ins Tile_TensorMap:$source, Variadic<I32>:$coordinates, Variadic<I32>:$offsets,
+                       Tile_Smem:$destination, Tile_Ring:$ring, UnitAttr:$multicast);
+  let assemblyFormat = [{
+    $source `[` $coordinates `]` `offsets` `[` $offsets `]` `,` $destination `via` $ring
+    (`multicast` $multicast^)? attr-dict `:` qualified(type($source)) `,`
+    qualified(type($destination)) `,` qualified(type($ring))
+  }];
+  let hasVerifier = 1;
+}
+
+def Tile_CopyGatherOp : Tile_Op<"copy_gather", [SingleBlock]> {
+  let summary = "Starts a cp.async copy of a tile from anywhere in a buffer";
+  let description = [{
+    The region is as for `tile.gather`, and always yields a condition.
+
+    ```mlir
+    tile.copy_gather %buffer vector 8, %a via %ring : !tile.buffer<f16>,
+        !tile.smem<128x64xf16, swizzle 128>, !tile.ring<cp_async, 4 x [<128x64xf16, swizzle 128>]> {
+    ^bb0(%row: i32, %column: i32):
+      tile.yield %offset, %inside : i32, i1
+    }
+    ```
+  }];
+  let arguments = (ins Tile_Buffer:$buffer, I32Attr:$vector, Tile_Smem:$destination,
+                       Tile_Ring:$ring);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $buffer `vector` $vector `,` $destination `via` $ring attr-dict `:` qualified(type($buffer)) `,`
+    qualified(type($destination)) `,` qualified(type($ring)) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def Tile_CopyOutOp : Tile_Op<"copy_out"> {
   let summary = "Starts a TMA copy of a tile that the group has just stored";
   let description = [{

@@ -175,7 +175,7 @@ def Tile_TicketOp : Tile_Op<"ticket"> {
 }
 
 def Tile_YieldOp : Tile_Op<"yield", [
-    Pure, Terminator, ParentOneOf<["MapOp", "GatherOp", "ScatterOp"]>]> {
+    Pure, Terminator, ParentOneOf<["MapOp", "GatherOp", "ScatterOp", "CopyGatherOp"]>]> {
   let summary = "Ends a scalar region";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict $values `:` type($values)";

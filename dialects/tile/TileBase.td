@@ -105,18 +105,38 @@ def Tile_MemoryAttr : Tile_Attr<"Memory", "memory"> {
   let assemblyFormat = "`<` $kind $index `>`";
 }
 
+def Tile_CornersAttr : Tile_Attr<"Corners", "corners"> {
+  let summary = "where the windows of a tensor map in im2col mode start";
+  let description = [{
+    Along each spatial axis, innermost first, they start at `lower` and every `strides` pixels
+    after it, up to `upper` pixels beyond the last.
+
+    ```mlir
+    #tile.corners<[-1, -1] to [-1, -1] by [2, 2]>
+    ```
+  }];
+  let parameters = (ins Sym_DimsParameter:$lower, Sym_DimsParameter:$upper,
+                        ArrayRefParameter<"int64_t">:$strides);
+  let assemblyFormat = "`<` $lower `to` $upper `by` ` ` `[` $strides `]` `>`";
+}
+
 def Tile_StridedAttr : Tile_Attr<"Strided", "strided"> {
   let summary = "the tensor that a tensor map describes";
   let description = [{
     Axes run from the innermost, which is dense and so has no stride. All figures count elements.
+    With `corners`, the axes are the channels, the spatial axes and the images.
 
     ```mlir
     #tile.strided<<operand 0> + 0, extents [4096, m], strides [4096]>
     ```
   }];
   let parameters = (ins "MemoryAttr":$memory, Sym_DimParameter:$offset,
-                        Sym_DimsParameter:$extents, Sym_DimsParameter:$strides);
-  let assemblyFormat = "`<` $memory `+` $offset `,` `extents` $extents `,` `strides` $strides `>`";
+                        Sym_DimsParameter:$extents, Sym_DimsParameter:$strides,
+                        OptionalParameter<"CornersAttr">:$corners);
+  let assemblyFormat = [{
+    `<` $memory `+` $offset `,` `extents` $extents `,` `strides` $strides
+    (`,` `corners` $corners^)? `>`
+  }];
   let genVerifyDecl = 1;
 }
 

@@ -110,7 +110,10 @@ LogicalResult LayoutAttr::verify(ErrorFn emitError, Layout layout) {
 }
 
 LogicalResult StridedAttr::verify(ErrorFn emitError, MemoryAttr, Dim, sym::DimList extents,
-                                  sym::DimList strides) {
+                                  sym::DimList strides, CornersAttr corners) {
+  if (corners && !llvm::all_equal({corners.getLower().size(), corners.getUpper().size(),
+                                   corners.getStrides().size(), extents.size() - 2}))
+    return emitError() << "expected corners for each axis but the first and the last";
   if (strides.size() + 1 != extents.size())
     return emitError() << "expected a stride for each axis but the first, got " << strides.size()
                        << " for " << extents.size() << " axes";

@@ -7,6 +7,7 @@ warpsmith_mlir_library(GraphPasses
   caches/SkipCachedPositions.cpp
   caches/WidenCaches.cpp
   fusion/Buffers.cpp
+  fusion/Convolution.cpp
   fusion/FindAttention.cpp
   fusion/FindQuantized.cpp
   fusion/FormKernels.cpp
@@ -17,6 +18,7 @@ warpsmith_mlir_library(GraphPasses
   fusion/Prepare.cpp
   fusion/Residence.cpp
   fusion/Scalarizer.cpp
+  fusion/ShapeWindows.cpp
   fusion/SumSmallProducts.cpp
   numerics/CheckNarrowing.cpp
   numerics/Magnitudes.cpp
@@ -29,6 +31,8 @@ warpsmith_mlir_library(GraphPasses
   refine/AlignFactors.cpp
   refine/AttentionInput.cpp
   refine/Boundaries.cpp
+  refine/ChainProducts.cpp
+  refine/JoinInPlace.cpp
   refine/MergeAttentionInputs.cpp
   refine/MergeGated.cpp
   refine/MergePrologues.cpp

@@ -44,6 +44,7 @@ void FusionPass::runOnOperation() {
 void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createMergeSiblings({.scratch = true}));
   passes.addPass(createOrderScatters());
+  passes.addPass(createShapeWindows());
   passes.addPass(createPrepare());
   if (options.caches || options.deviceLength)
     passes.addPass(createWidenCaches({options.deviceLength}));
@@ -60,7 +61,9 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createMergeSegments());
   passes.addPass(createResolveMasks());
   passes.addPass(createAlignFactors());
+  passes.addPass(createChainProducts());
   passes.addPass(createCopyPasts());
+  passes.addPass(createJoinInPlace());
   if (options.deviceLength)
     passes.addPass(createMoveLengthToDevice());
   passes.addPass(createCSEPass());

@@ -68,6 +68,14 @@ def OrderScatters : FusionPass<"graph-order-scatters"> {
   }];
 }
 
+def ShapeWindows : FusionPass<"graph-shape-windows"> {
+  let summary = "Gives the windows of convolutions the shapes that tiles are fetched in";
+  let description = [{
+    Narrow groups are packed side by side, the taps of a thin input along its last axis become one
+    run, and each tap is padded to whole panels. The weights get zeros to match.
+  }];
+}
+
 def Prepare : FusionPass<"graph-prepare"> {
   let summary = "Rewrites the primitives that would be special cases for the planner";
   let description = [{
@@ -148,9 +156,19 @@ def AlignFactors : FusionPass<"graph-align-factors"> {
   let description = "Fast loads need each line of a matrix to start on 16 bytes.";
 }
 
+def ChainProducts : FusionPass<"graph-chain-products"> {
+  let summary = "Joins a 1x1 convolution to the product that makes its input";
+  let description = "The tensor between them then stays in registers.";
+}
+
 def CopyPasts : FusionPass<"graph-copy-pasts"> {
   let summary = "Copies the old positions of the caches that products append to";
   let description = "The copies have an empty domain in a run whose caches grow in place.";
+}
+
+def JoinInPlace : FusionPass<"graph-join-in-place"> {
+  let summary = "Makes the producers of a concat's parts store them where they belong";
+  let description = "Each appends to the result of the one before, so that they share memory.";
 }
 
 def MoveLengthToDevice : FusionPass<"graph-move-length-to-device"> {

@@ -147,9 +147,19 @@ private:
   void lower(tile::ScatterOp op);
   void lower(tile::ViewOp op);
   void lower(tile::CopyOp op);
+  void lower(tile::CopyWindowsOp op);
+  void lower(tile::CopyGatherOp op);
   void lower(tile::CopyOutOp op);
   void lower(tile::DrainOp op);
-  void copyWithThreads(tile::CopyOp op);
+  /// How the group's threads share the copy of a tile. Its columns are the contiguous axis.
+  tile::Layout copyLayout(tile::SmemType tile, int vector) const;
+  /// `locate` gives the address of a thread's vector, and how many of its bytes are there.
+  void copyWithThreads(mlir::Value tile, int vector,
+                       llvm::function_ref<std::pair<mlir::Value, Int>(int index)> locate);
+  void copyFromView(tile::CopyOp op);
+  /// With `offsets`, in im2col mode.
+  void requestBox(mlir::Value map, mlir::ValueRange coordinates, mlir::ValueRange offsets,
+                  mlir::Value panel, mlir::Value ring, bool multicast);
   void forEachPanel(mlir::Value tile, mlir::ValueRange coordinates,
                     llvm::function_ref<void(mlir::Value, mlir::ValueRange)> transfer);
 

@@ -112,26 +112,20 @@ void KernelLowering::lower(ViewOp op) {
                  get(op.getStep())};
 }
 
-void KernelLowering::copyWithThreads(CopyOp op) {
-  SmemType tile = op.getDestination().getType();
-  Type element = tile.getElementType();
-  int vector = cast<ViewType>(op.getSource().getType()).getAlignment();
-  int bytes = vector * tile.getElementBytes();
-  Values view = lowered.at(op.getSource());
-  Int outerExtent(builder, view[1]), innerExtent(builder, view[2]);
-  Int pitch(builder, view[3]), step(builder, view[4]);
-
-  // The layout is in memory order: its columns are the contiguous axis.
+Layout KernelLowering::copyLayout(SmemType tile, int vector) const {
   int threadsPerRow = std::gcd(tile.getInnerExtent() / vector, group.threads());
   int rows = llvm::alignTo(tile.getOuterExtent(), group.threads() / threadsPerRow);
-  Layout layout = rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
-  Values destinations = sharedAddresses(
-      op.getDestination(), tile.getTransposed() ? layout.transposed() : layout, vector);
+  return rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
+}
 
+void KernelLowering::copyWithThreads(Value shared, int vector,
+                                     function_ref<std::pair<Value, Int>(int)> locate) {
+  auto tile = cast<SmemType>(shared.getType());
+  int bytes = vector * tile.getElementBytes();
+  Layout layout = copyLayout(tile, vector);
+  Values destinations =
+      sharedAddresses(shared, tile.getTransposed() ? layout.transposed() : layout, vector);
   ThreadPoint mine = threadPoint(layout);
-  Int inner = getInt(op.getCoordinates()[0]) + mine.column;
-  Int outer = getInt(op.getCoordinates()[1]) + mine.row;
-  Value first = elementAt(builder, view[0], element, outer.toI64() * pitch + inner.toI64() * step);
   auto inTile = [&](Point point, function_ref<void()> body) {
     if (point.row + layout.threadSpan().row <= tile.getOuterExtent())
       return body();
@@ -141,9 +135,7 @@ void KernelLowering::copyWithThreads(CopyOp op) {
   Values loaded;
   for (auto [index, destination] : llvm::enumerate(destinations)) {
     Point point = layout.ofRegister(index * vector);
-    Value source = elementAt(builder, first, element, pitch * point.row + step * point.column);
-    Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
-    Int present = (outer + point.row).isBelow(outerExtent).select(inRow, constant(0));
+    auto [source, present] = locate(index);
     if (bytes < 4) {
       loaded.append(ptx::loadIf(builder, constant(0).isBelow(present), {source},
                                 wordType(builder, bytes), 1, /*isReadOnly=*/!isDependent));
@@ -157,6 +149,38 @@ void KernelLowering::copyWithThreads(CopyOp op) {
   for (auto [index, value] : llvm::enumerate(loaded))
     inTile(layout.ofRegister(index * vector),
            [&] { LLVM::StoreOp::create(builder, value, destinations[index], bytes); });
+}
+
+void KernelLowering::copyFromView(CopyOp op) {
+  SmemType tile = op.getDestination().getType();
+  Type element = tile.getElementType();
+  int vector = cast<ViewType>(op.getSource().getType()).getAlignment();
+  Values view = lowered.at(op.getSource());
+  Int outerExtent(builder, view[1]), innerExtent(builder, view[2]);
+  Int pitch(builder, view[3]), step(builder, view[4]);
+
+  Layout layout = copyLayout(tile, vector);
+  ThreadPoint mine = threadPoint(layout);
+  Int inner = getInt(op.getCoordinates()[0]) + mine.column;
+  Int outer = getInt(op.getCoordinates()[1]) + mine.row;
+  Value first = elementAt(builder, view[0], element, outer.toI64() * pitch + inner.toI64() * step);
+  copyWithThreads(op.getDestination(), vector, [&](int index) {
+    Point point = layout.ofRegister(index * vector);
+    Value source = elementAt(builder, first, element, pitch * point.row + step * point.column);
+    Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
+    return std::pair(source, (outer + point.row).isBelow(outerExtent).select(inRow, constant(0)));
+  });
+}
+
+void KernelLowering::lower(CopyGatherOp op) {
+  SmemType tile = op.getDestination().getType();
+  int vector = op.getVector();
+  auto places = unroll(*op.getBody(), {}, copyLayout(tile, vector), vector);
+  copyWithThreads(op.getDestination(), vector, [&](int index) {
+    Int offset(builder, places[index][0]), isInside(builder, places[index][1]);
+    return std::pair(elementAt(builder, get(op.getBuffer()), tile.getElementType(), offset),
+                     isInside.select(constant(vector * tile.getElementBytes()), constant(0)));
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -173,19 +197,31 @@ void KernelLowering::forEachPanel(Value tile, ValueRange coordinates,
   }
 }
 
+void KernelLowering::requestBox(Value map, ValueRange coordinates, ValueRange offsets, Value panel,
+                                Value ring, bool multicast) {
+  Value barrier = fullBarrier(rings[ring], read(rings[ring].filling.stage));
+  Value everyBlock = multicast ? Int(builder, (1 << kernel.getCluster()) - 1, 16) : Value();
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      builder, multicast ? inCluster(builder, panel) : panel, get(map), coordinates, barrier,
+      offsets, everyBlock, Value(),
+      offsets.empty() ? NVVM::TMALoadMode::TILE : NVVM::TMALoadMode::IM2COL,
+      /*isCTAOnly=*/!multicast, nullptr, Value());
+}
+
 void KernelLowering::lower(CopyOp op) {
   if (isa<ViewType>(op.getSource().getType()))
-    return copyWithThreads(op);
-  Ring &ring = rings[op.getRing()];
-  Value barrier = fullBarrier(ring, read(ring.filling.stage));
-  bool multicast = op.getMulticast();
-  Value everyBlock = multicast ? Int(builder, (1 << kernel.getCluster()) - 1, 16) : Value();
+    return copyFromView(op);
   forEachPanel(op.getDestination(), op.getCoordinates(), [&](Value panel, ValueRange box) {
-    NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-        builder, multicast ? inCluster(builder, panel) : panel, get(op.getSource()), box, barrier,
-        ValueRange(), everyBlock, Value(), NVVM::TMALoadMode::TILE, /*isCTAOnly=*/!multicast,
-        nullptr, Value());
+    requestBox(op.getSource(), box, {}, panel, op.getRing(), op.getMulticast());
   });
+}
+
+void KernelLowering::lower(CopyWindowsOp op) {
+  Values offsets = flatten(op.getOffsets());
+  for (Value &offset : offsets)
+    offset = builder.createOrFold<arith::TruncIOp>(builder.getI16Type(), offset);
+  requestBox(op.getSource(), flatten(op.getCoordinates()), offsets, get(op.getDestination()),
+             op.getRing(), op.getMulticast());
 }
 
 void KernelLowering::lower(CopyOutOp op) {

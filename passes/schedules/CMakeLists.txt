@@ -17,6 +17,8 @@ warpsmith_mlir_library(Schedules
   attention/SplitKeys.cpp
   attention/WarpAttention.cpp
   attention/WarpSpecialized.cpp
+  matmul/Chain.cpp
+  matmul/ChainPlan.cpp
   matmul/Generic.cpp
   matmul/MatmulCost.cpp
   matmul/MatmulPlan.cpp
@@ -29,6 +31,7 @@ warpsmith_mlir_library(Schedules
   matmul/WarpSpecialized.cpp
   parts/CpAsyncSource.cpp
   parts/Epilogue.cpp
+  parts/Im2colSource.cpp
   parts/Matrix.cpp
   parts/MmaSync.cpp
   parts/OperandSource.cpp
@@ -36,6 +39,7 @@ warpsmith_mlir_library(Schedules
   parts/Roles.cpp
   parts/TmaSource.cpp
   parts/Wgmma.cpp
+  parts/WindowSource.cpp
   rows/Access.cpp
   rows/PatchKernel.cpp
   rows/PatchPlan.cpp

@@ -31,7 +31,7 @@ Memory Memory::result(Operation *op, unsigned index) {
 
 KernelBuilder::KernelBuilder(const Problem &problem, ModuleOp module, StringRef name)
     : ImplicitLocOpBuilder(problem.op->getLoc(), module.getContext()),
-      indices(*this, problem.ranges,
+      problem(problem), indices(*this, problem.ranges,
               [this](const Dim &value, Type type) {
                 return argument(type, getAttr<sym::DimAttr>(value));
               }),
@@ -64,11 +64,11 @@ Value KernelBuilder::buffer(const Memory &memory) {
 }
 
 Value KernelBuilder::tensorMap(const Memory &memory, const Dim &offset, ArrayRef<Dim> extents,
-                               ArrayRef<Dim> strides, SmemType tile) {
+                               ArrayRef<Dim> strides, SmemType tile, CornersAttr corners) {
   auto source = getAttr<MemoryAttr>(memory.kind, memory.index);
   return argument(getType<TensorMapType>(memory.elementType, int(extents.size()),
                                          tile.getOuterExtent(), tile.getSwizzle()),
-                  StridedAttr::get(getContext(), source, offset, extents, strides));
+                  StridedAttr::get(getContext(), source, offset, extents, strides, corners));
 }
 
 //===----------------------------------------------------------------------===//
@@ -166,12 +166,12 @@ Value KernelBuilder::load(Value tile, Point origin, const Layout &layout, Value 
   return LoadOp::create(*this, type, tile, origin.row, origin.column, rank);
 }
 
-ValueRange KernelBuilder::enterScalarRegion(Region &region, const Layout &layout,
+ValueRange KernelBuilder::enterScalarRegion(Region &region, Point shape,
                                             ValueRange inputs) {
   Block *block = createBlock(&region);
   Value row = block->addArgument(getI32Type(), getLoc());
   Value column = block->addArgument(getI32Type(), getLoc());
-  indices.enterRegion(row, layout.shape().row, column, layout.shape().column);
+  indices.enterRegion(row, shape.row, column, shape.column);
   for (Value input : inputs)
     block->addArgument(cast<FragType>(input.getType()).getElementType(), getLoc());
   return block->getArguments().drop_front(2);
@@ -182,7 +182,7 @@ Value KernelBuilder::map(const Layout &layout, ValueRange inputs,
   // The element type is known once the body is built.
   auto op = MapOp::create(*this, FragType::get(getI1Type(), layout), inputs);
   InsertionGuard guard(*this);
-  Value element = body(enterScalarRegion(op.getRegion(), layout, inputs));
+  Value element = body(enterScalarRegion(op.getRegion(), layout.shape(), inputs));
   YieldOp::create(*this, element);
   op.getResult().setType(FragType::get(element.getType(), layout));
   return op;
@@ -226,7 +226,7 @@ Value KernelBuilder::gather(const Memory &memory, const Layout &layout, int vect
   auto op = GatherOp::create(*this, FragType::get(memory.elementType, layout), buffer(memory),
                              inputs, vector, coherent);
   InsertionGuard guard(*this);
-  yield(place(enterScalarRegion(op.getRegion(), layout, inputs)));
+  yield(place(enterScalarRegion(op.getRegion(), layout.shape(), inputs)));
   return op;
 }
 
@@ -234,8 +234,16 @@ ScatterOp KernelBuilder::scatter(Value frag, const Memory &memory, int vector, V
                                  function_ref<Place(Scalars)> place) {
   auto op = ScatterOp::create(*this, frag, buffer(memory), inputs, vector, nullptr);
   InsertionGuard guard(*this);
-  yield(place(enterScalarRegion(op.getRegion(), layoutOf(frag), inputs)));
+  yield(place(enterScalarRegion(op.getRegion(), layoutOf(frag).shape(), inputs)));
   return op;
+}
+
+void KernelBuilder::copyGather(const Memory &memory, int vector, Value tile, Ring ring,
+                               function_ref<Place()> place) {
+  auto op = CopyGatherOp::create(*this, buffer(memory), vector, tile, ring.value);
+  InsertionGuard guard(*this);
+  enterScalarRegion(op.getRegion(), cast<SmemType>(tile.getType()).getShape(), {});
+  yield(place());
 }
 
 Value KernelBuilder::both(Value a, Value b) {

@@ -71,7 +71,8 @@ public:
   // Arguments
   mlir::Value buffer(const Memory &memory);
   mlir::Value tensorMap(const Memory &memory, const Dim &offset, llvm::ArrayRef<Dim> extents,
-                        llvm::ArrayRef<Dim> strides, tile::SmemType tile);
+                        llvm::ArrayRef<Dim> strides, tile::SmemType tile,
+ tile::CornersAttr corners = {});
   /// Makes the loader refuse a run in which `value` does not fit in 32 bits.
   void requireFitsI32(const Dim &value) { indices.i32(value); }
 
@@ -136,9 +137,13 @@ public:
                      mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
   tile::ScatterOp scatter(mlir::Value frag, const Memory &memory, int vector,
                           mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
+  /// Starts to fill a tile of `ring`, each vector from the place that the callback gives it.
+  void copyGather(const Memory &memory, int vector, mlir::Value tile, Ring ring,
+                  llvm::function_ref<Place()> place);
   /// Either condition may be null, for true.
   mlir::Value both(mlir::Value a, mlir::Value b);
 
+  const Problem &problem;
   Indices indices;
   const bool allowsTf32;
 
@@ -160,7 +165,7 @@ private:
   Values emitChoice(mlir::Value condition, llvm::function_ref<Values()> then,
                     llvm::function_ref<Values()> otherwise);
   mlir::Value argument(mlir::Type type, mlir::Attribute source);
-  Scalars enterScalarRegion(mlir::Region &region, const tile::Layout &layout,
+  Scalars enterScalarRegion(mlir::Region &region, tile::Point shape,
                             mlir::ValueRange inputs);
   void yield(Place place);
 

@@ -2,12 +2,12 @@
 
 namespace warpsmith::schedules {
 
-extern const Schedule wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul, wgmmaAttention,
+extern const Schedule wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul, wgmmaChain, tmaChain, multistageChain, wgmmaAttention,
     tmaAttention, multistageAttention, rows;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
   static const Schedule *const all[] = {
-      &wgmmaMatmul,    &tmaMatmul,    &multistageMatmul,    &genericMatmul,
+      &wgmmaMatmul,    &tmaMatmul,    &multistageMatmul,    &genericMatmul, &wgmmaChain, &tmaChain, &multistageChain,
       &wgmmaAttention, &tmaAttention, &multistageAttention, &rows};
   return all;
 }

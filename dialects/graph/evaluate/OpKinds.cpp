@@ -34,8 +34,9 @@ public:
   }
 
   LogicalResult run(const Extents &point, int64_t columns, BlockEvaluator &epilogue) {
-    Row left(std::max<int64_t>(depth, 0));
+    Row left(std::max<int64_t>(reader.valueOf(op.getColumnsOfA()), 0));
     if (failed(reader.readRow(op.getA(), point, point[point.size() - 2], left)) ||
+        failed(applyChain(point, left)) ||
         (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))) ||
         failed(scaleLeft(point, left)))
       return failure();
@@ -51,6 +52,13 @@ public:
   }
 
 private:
+  LogicalResult applyChain(const Extents &point, Row &left) {
+    if (!op.getChainAttr())
+      return success();
+    Row a = std::exchange(left, Row(depth, ofReal(0)));
+    return reader.multiply(a, op.getChainAttr().getB(), point, left);
+  }
+
   LogicalResult multiplyByCodes(const Row &left, unsigned factor, const Extents &point, Row &sums) {
     Row right(sums.size());
     for (int64_t k = 0; k < depth; ++k) {

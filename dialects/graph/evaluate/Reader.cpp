@@ -1,5 +1,7 @@
 #include "dialects/graph/evaluate/Reader.h"
 
+#include "dialects/graph/Windows.h"
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -21,7 +23,33 @@ LogicalResult Reader::read(unsigned operand, int64_t offset, int64_t stride, Row
   return success();
 }
 
+LogicalResult Reader::readWindow(MatrixAttr matrix, Point point, int64_t row, Row &into) const {
+  WindowAttr window = matrix.getWindow();
+  WindowPlace ofRow = placeOfRow(window, row);
+  int64_t image = valueOf(matrix.getOffset() + ofRow.index * matrix.getRowStride(), point);
+  Row channels(window.getChannels());
+  llvm::fill(into, ofReal(0));
+  for (int64_t column = 0; column < std::ssize(into); column += window.getSlots()) {
+    Dims pixel = placeOfColumn(window, column).pixel;
+    bool isInside = true;
+    for (auto [along, first, axis] : llvm::zip_equal(pixel, ofRow.pixel, window.getAxes())) {
+      int64_t at = valueOf(first + along, point);
+      isInside &= 0 <= at && at < valueOf(axis.getExtent());
+      along = at;
+    }
+    if (!isInside)
+      continue;
+    if (failed(read(matrix.getOperand(), image + valueOf(offsetOfPixel(window, pixel)),
+                    valueOf(matrix.getColumnStride()), channels)))
+      return failure();
+    llvm::copy(channels, into.begin() + column);
+  }
+  return success();
+}
+
 LogicalResult Reader::readRow(MatrixAttr matrix, Point point, int64_t row, Row &into) const {
+  if (matrix.getWindow())
+    return readWindow(matrix, point, row, into);
   return read(matrix.getOperand(),
               valueOf(matrix.getOffset(), point) + row * valueOf(matrix.getRowStride()),
               valueOf(matrix.getColumnStride()), into);

@@ -28,6 +28,7 @@ public:
 private:
   mlir::LogicalResult checkInside(const Array &source, int64_t offset) const;
   mlir::LogicalResult read(unsigned operand, int64_t offset, int64_t stride, Row &into) const;
+  mlir::LogicalResult readWindow(MatrixAttr matrix, Point point, int64_t row, Row &into) const;
 
   mlir::Operation *op;
   llvm::ArrayRef<const Array *> operands;

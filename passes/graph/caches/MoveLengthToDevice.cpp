@@ -16,21 +16,8 @@ namespace {
 
 /// Rewrites every Dim in the attributes of the model and of its ops.
 void rewriteAttributes(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
-  Builder builder(model.getContext());
   AttrTypeReplacer replacer;
-  replacer.addReplacement(
-      [&](sym::DimAttr dim) { return builder.getAttr<sym::DimAttr>(rewrite(dim.getValue())); });
-  replacer.addReplacement([&](sym::DimsAttr dims) {
-    return builder.getAttr<sym::DimsAttr>(llvm::map_to_vector(dims.getValues(), rewrite));
-  });
-  replacer.addReplacement([&](MatrixAttr matrix) {
-    return builder.getAttr<MatrixAttr>(matrix.getOperand(), rewrite(matrix.getOffset()),
-                                       rewrite(matrix.getRowStride()),
-                                       rewrite(matrix.getColumnStride()));
-  });
-  replacer.addReplacement([&](PlaceAttr place) {
-    return builder.getAttr<PlaceAttr>(place.getOperand(), rewrite(place.getOffset()));
-  });
+  addDimReplacements(replacer, rewrite);
   replacer.recursivelyReplaceElementsIn(model);
 }
 

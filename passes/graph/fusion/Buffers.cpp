@@ -2,6 +2,7 @@
 // A floating tensor hands those reads on to its operands, unless storing it is cheaper than
 // recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
 
+#include "passes/graph/fusion/Convolution.h"
 #include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"
 
@@ -189,8 +190,8 @@ private:
       return visitAttention(kernel, *attention);
     if (auto found = plan.quantized.find(op); found != plan.quantized.end())
       return visitQuantized(kernel, found->second, residence.index);
-    for (Value factor : op->getOperands())
-      kernel.factors.push_back(locateFactor(kernel, factor));
+    kernel.factors.push_back(locateLeftFactor(kernel));
+    kernel.factors.push_back(locateFactor(kernel, op->getOperand(1)));
   }
 
   void visitQuantized(Kernel &kernel, const QuantizedProduct &product, const Dims &index) {
@@ -199,7 +200,9 @@ private:
         continue;
       bool isLeft = matrix == product.left || matrix == product.leftScales;
       kernel.factors.push_back(
-          locateFactor(kernel, matrix, /*inByteRows=*/isLeft && isCode(elementTypeOf(matrix))));
+          matrix == cast<DotOp>(kernel.anchor).getLhs() && !isCode(elementTypeOf(matrix))
+              ? locateLeftFactor(kernel)
+              : locateFactor(kernel, matrix, /*inByteRows=*/isLeft && isCode(elementTypeOf(matrix))));
     }
     for (Value scales : product.sumScales)
       addRead(scales, {&kernel, index});
@@ -323,29 +326,62 @@ private:
     return plan.getBuffer(tensor, typeOf(tensor).withShape(shape), residence->point);
   }
 
+  using Fit = function_ref<std::optional<Strided>(const Dim &offset)>;
+
+  /// The element and those that it is a view of, for as long as their indices stay short.
+  static SmallVector<TensorElement> followViews(TensorElement element, const Ranges &ranges) {
+    SmallVector<TensorElement> chain;
+    while (!isUnwieldy(element.index)) {
+      chain.push_back(element);
+      Operation *op = element.tensor.getDefiningOp();
+      if (!op || !(isView(op) || isUnpaddedUnfold(op)))
+        break;
+      element = {op->getOperand(0), isView(op) ? sourceIndex(op, element.index, ranges)
+                                               : cast<UnfoldOp>(op).getSourceIndex(element.index)};
+    }
+    return chain;
+  }
+
+  /// The first buffer along a chain of views that fits, or else the one that its source would have.
+  std::optional<Factor> findBuffer(Kernel &kernel, ArrayRef<TensorElement> chain, Fit fit) {
+    for (const auto &[tensor, index] : chain) {
+      for (Buffer *buffer : plan.buffersOf(tensor))
+        if (std::optional<Strided> matrix = fit(buffer->layout.substituteCoordinates(index)))
+          return Factor{readBuffer(kernel, tensor, buffer), *matrix};
+      Operation *op = tensor.getDefiningOp();
+      if (!isGiven(tensor) && !isView(op) && !isUnpaddedUnfold(op))
+        if (std::optional<Strided> matrix = fit(naturalLayout(tensor).substituteCoordinates(index)))
+          return Factor{readBuffer(kernel, tensor, store(tensor)), *matrix};
+    }
+    return std::nullopt;
+  }
+
+  /// A convolution reads its images. If they must be copied, that is the smallest view that fits.
+  Factor locateLeftFactor(Kernel &kernel) {
+    auto dot = cast<DotOp>(kernel.anchor);
+    if (std::optional<Convolution> convolution = Convolution::match(dot, plan.ranges)) {
+      auto fit = [&](const Dim &offset) { return convolution->asMatrix(offset); };
+      auto chain = followViews(convolution->getPixel(), convolution->getRanges());
+      if (std::optional<Factor> found = findBuffer(kernel, chain, fit))
+        return *found;
+      for (const auto &[tensor, index] : llvm::reverse(chain))
+        if (std::optional<Strided> matrix = fit(linearize(index, shapeOf(tensor))))
+          return {readBuffer(kernel, tensor, plan.getPlainBuffer(tensor)), *matrix};
+    }
+    return locateFactor(kernel, dot.getLhs());
+  }
+
   /// Folds as many views as fit into the factor's strides; if they do not all fit, it is copied.
   Factor locateFactor(Kernel &kernel, Value factor, bool inByteRows = false) {
     ArrayRef<Dim> shape = shapeOf(factor);
     Ranges ranges = plan.ranges.withDomain(shape);
-    Dims index = coordinatesOf(shape);
-    auto fit = [&](const Dim &layout) {
-      std::optional<Strided> matrix = asMatrix(layout.substituteCoordinates(index), shape, ranges);
+    auto fit = [&](const Dim &offset) {
+      std::optional<Strided> matrix = asMatrix(offset, shape, ranges);
       return matrix && inByteRows && !hasByteRows(*matrix, factor) ? std::nullopt : matrix;
     };
-    for (Value tensor = factor; !isUnwieldy(index);) {
-      for (Buffer *buffer : plan.buffersOf(tensor))
-        if (std::optional<Strided> matrix = fit(buffer->layout))
-          return {readBuffer(kernel, tensor, buffer), *matrix};
-      Operation *view = tensor.getDefiningOp();
-      if (!view || !isView(view)) {
-        std::optional<Strided> matrix = isGiven(tensor) ? std::nullopt : fit(naturalLayout(tensor));
-        if (matrix)
-          return {readBuffer(kernel, tensor, store(tensor)), *matrix};
-        break;
-      }
-      index = sourceIndex(view, index, ranges);
-      tensor = view->getOperand(0);
-    }
+    if (std::optional<Factor> found =
+            findBuffer(kernel, followViews({factor, coordinatesOf(shape)}, ranges), fit))
+      return *found;
 
     Value source = skipReshapes(factor);
     Dims corner = coordinatesOf(shape.drop_back(2));

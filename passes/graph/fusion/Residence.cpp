@@ -270,7 +270,7 @@ private:
 
   bool isNeededInKernel(Value tensor) const {
     return !plan.buffersOf(tensor).empty() || llvm::any_of(tensor.getUsers(), [&](Operation *user) {
-      return isBeside(tensor, user) || isa<DotOp, ScatterOp>(user) || !isPrimitive(user);
+      return isBeside(tensor, user) || isa<DotOp, ScatterOp, UnfoldOp>(user) || !isPrimitive(user);
     });
   }
 

@@ -173,7 +173,7 @@ void Peaks::add(OpKind op) {
   auto ofMatrix = [&](MatrixAttr matrix) { return ofTensor(tensorOf(op, matrix)); };
   double argument = unbounded;
   if (auto product = dyn_cast<Product>(*op)) {
-    double left = ofMatrix(product.getA());
+    double left = product.getChainAttr() ? unbounded : ofMatrix(product.getA());
     if (Block *prologue = product.getPrologue()) {
       add(*prologue, left);
       left = margin * of(prologue->getTerminator()->getOperand(0));

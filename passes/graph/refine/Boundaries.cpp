@@ -58,8 +58,13 @@ static std::string whyLoaded(OpKind producer, OpKind consumer) {
 }
 
 std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges) {
-  if (llvm::any_of(producer->getResults(), findAppender))
-    return "it appends to this copy of the caches, which is skipped when they grow in place";
+  auto extends = [&](OpResult result) {
+    return llvm::is_contained(producer->getResults(), getAppendedTo(result));
+  };
+  if (llvm::any_of(consumer->getResults(), extends))
+    return getCacheExtents(producer->getParentOfType<func::FuncOp>())
+               ? "it appends to this copy of the caches, which is skipped when they grow in place"
+               : "it stores another part of the same concat";
   auto isFactor = [&](MatrixAttr matrix) {
     return tensorOf(consumer, matrix).getDefiningOp() == producer;
   };

@@ -37,7 +37,7 @@ bool shareLeftFactor(Product first, Product second) {
   return isSimple(first) && isSimple(second) && first.getDomain() == second.getDomain() &&
          first.getDepth() == second.getDepth() && tensorOf(first, a) == tensorOf(second, b) &&
          a.getOffset() == b.getOffset() && a.getRowStride() == b.getRowStride() &&
-         a.getColumnStride() == b.getColumnStride();
+         a.getColumnStride() == b.getColumnStride() && a.getWindow() == b.getWindow();
 }
 
 /// A row reduction needs its whole row in one tile, and a gated pair has two accumulators.

@@ -34,6 +34,8 @@ PrologueMatch matchPrologue(Product op, const Ranges &symbols) {
     return {"it multiplies this result, and a prologue cannot reduce along a row"};
   if (op.isQuantized())
     return {"it is a quantised product, and those have no prologue"};
+  if (a.getWindow())
+    return {"it is a convolution, and a prologue would repeat this for every tap"};
   if (op.getPrologue())
     return {"it has a prologue already"};
   if (!fitsOneTile(op.getN()))
@@ -70,13 +72,7 @@ void mergePrologue(Product op, PrologueMatch match) {
   merged.sources.insert(merged.sources.begin(), rows.getLoc());
   merged.factors[0] = {match.matrix, load.getTensor()};
   load.replaceAllUsesWith(block.addArgument(load.getType(), load.getLoc()));
-
-  StoreOp store = findOnlyStore(block, 0);
-  OpBuilder builder(op.getContext());
-  builder.setInsertionPointToEnd(&block);
-  YieldOp::create(builder, store.getLoc(), store.getValue());
-  store.erase();
-  merged.prologue = std::move(pointwise.body);
+  merged.takePrologue(std::move(pointwise.body));
   std::move(merged).replace({rows, op}, op->getResults());
 }
 

@@ -48,8 +48,13 @@ private:
     return offsets;
   }
 
+  WindowAttr getWindow() const { return draft.isProduct() ? draft.factors[0].window : nullptr; }
+
   Dims expressions() const {
     Dims all;
+    if (WindowAttr window = getWindow())
+      for (WindowAxisAttr axis : window.getAxes())
+        all.push_back(axis.getBefore());
     for (const Dim *offset : batchOffsets())
       all.push_back(*offset);
     for (Block *block : draft.blocks())
@@ -76,6 +81,11 @@ private:
     rewriteExpressions(*draft.body, rewrite);
     for (Dim *offset : batchOffsets())
       *offset = rewrite(*offset);
+    if (WindowAttr window = getWindow()) {
+      AttrTypeReplacer replacer;
+      addDimReplacements(replacer, rewrite);
+      draft.factors.front().window = cast<WindowAttr>(replacer.replace(window));
+    }
     if (draft.prologue) {
       ranges = symbols.withDomain(draft.innerDomain());
       rewriteExpressions(*draft.prologue, rewrite);
@@ -129,7 +139,7 @@ private:
     auto right = ArrayRef(draft.factors).drop_front();
     Dim rows = draft.domain[axis + 1];
     std::optional<Dim> stride = a.offset.strideAlong(axis);
-    if (!stride || stride->hasCoordinates() || *stride == 0 ||
+    if (a.window || !stride || stride->hasCoordinates() || *stride == 0 ||
         llvm::any_of(right, [&](const Strided &b) { return b.offset.dependsOn(axis); }))
       return false;
     bool takesStride = rows == 1 && a.columnStride == 1 && symbols.provablyNonNegative(*stride);

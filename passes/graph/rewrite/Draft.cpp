@@ -15,18 +15,27 @@ std::unique_ptr<Block> detach(Block *block) {
   return std::unique_ptr<Block>(block);
 }
 
+Draft::Matrix toDraft(MatrixAttr matrix) {
+  return {{matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride(), matrix.getWindow()},
+          matrix.getOperand()};
+}
+
 void append(SmallVectorImpl<Draft::Matrix> &list, ArrayRef<MatrixAttr> matrices) {
   for (MatrixAttr matrix : matrices)
     if (matrix)
-      list.push_back({{matrix.getOffset(), matrix.getRowStride(), matrix.getColumnStride()},
-                      matrix.getOperand()});
+      list.push_back(toDraft(matrix));
 }
 
 SmallVector<MatrixAttr> toAttributes(OpBuilder &builder, ArrayRef<Draft::Matrix> matrices) {
   return llvm::map_to_vector(matrices, [&](const Draft::Matrix &matrix) {
     return builder.getAttr<MatrixAttr>(matrix.operand, matrix.offset, matrix.rowStride,
-                                       matrix.columnStride);
+                                       matrix.columnStride, matrix.window);
   });
+}
+
+ChainAttr toAttribute(OpBuilder &builder, const std::optional<Draft::Chain> &chain) {
+  return chain ? builder.getAttr<ChainAttr>(chain->depth, toAttributes(builder, chain->b).front())
+               : nullptr;
 }
 
 BlocksAttr toAttribute(OpBuilder &builder, const Draft::Blocks &blocks) {
@@ -42,16 +51,18 @@ BlocksAttr toAttribute(OpBuilder &builder, const Draft::Blocks &blocks) {
 Draft::Draft(OpKind op)
     : sources{op.getLoc()}, domain(op.getDomain()), operands(op->getOperands()),
       resultTypes(op->getResultTypes()), body(detach(op.getBody())), inPlace(op.getTiedOperand(0)) {
+  appendedTo = llvm::map_to_vector(op->getResults(), getAppendedTo);
   if (auto typed = dyn_cast<AttentionOp>(*op))
     takeAttention(typed);
   auto product = dyn_cast<Product>(*op);
   if (!product)
     return;
-  appendedTo = llvm::map_to_vector(op->getResults(), getAppendedTo);
   depth = product.getDepth();
   prologue = detach(product.getPrologue());
   append(factors, product.getA());
   append(factors, product.getBs());
+  if (ChainAttr first = product.getChainAttr())
+    chain = {first.getDepth(), toDraft(first.getB())};
   if (BlocksAttr blocks = product.getBlocksAttr()) {
     blockScaling.size = blocks.getSize();
     append(blockScaling.leftScales, blocks.getLeftScales());
@@ -89,6 +100,15 @@ void Draft::adoptLoads(const Draft &other) {
     load.setTensor(addOperand(other.operands[load.getTensor()]));
 }
 
+void Draft::takePrologue(std::unique_ptr<Block> block) {
+  StoreOp store = *block->getOps<StoreOp>().begin();
+  OpBuilder builder(store.getContext());
+  builder.setInsertionPointToEnd(block.get());
+  YieldOp::create(builder, store.getLoc(), store.getValue());
+  store.erase();
+  prologue = std::move(block);
+}
+
 void Draft::addCopy(Value source, const Dim &offset, ArrayRef<Dim> guards, ArrayRef<Dim> shape,
                     const Ranges &symbols) {
   ScalarBuilder builder(sources.front(), *body, symbols.withDomain(domain));
@@ -117,6 +137,8 @@ void Draft::renumberOperands() {
   for (Matrix &matrix : llvm::concat<Matrix>(factors, blockScaling.leftScales, blockScaling.scales,
                                              blockScaling.zeros))
     matrix.operand = addOperand(old[matrix.operand]);
+  if (chain)
+    chain->b.operand = addOperand(old[chain->b.operand]);
   for (Block *block : blocks())
     for (LoadOp load : block->getOps<LoadOp>())
       load.setTensor(addOperand(old[load.getTensor()]));
@@ -159,7 +181,7 @@ OpKind Draft::create(OpBuilder &builder) && {
   else if (matrices.size() == 3)
     op = createProduct.operator()<GatedOp>(matrices[1], matrices[2]);
   else if (prologue || !llvm::all_of(*body, llvm::IsaPred<StoreOp>))
-    op = createProduct.operator()<FusedRegionOp>(matrices[1]);
+    op = createProduct.operator()<FusedRegionOp>(matrices[1], toAttribute(builder, chain));
   else
     op = createProduct.operator()<MatmulOp>(matrices[1]);
 

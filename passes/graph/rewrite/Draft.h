@@ -21,6 +21,10 @@ struct Draft {
     int64_t size = 0;
     llvm::SmallVector<Matrix, 2> leftScales, scales, zeros;
   };
+  struct Chain {
+    Dim depth;
+    Matrix b;
+  };
   struct Attention {
     Dim keys;
     double scale;
@@ -37,6 +41,8 @@ struct Draft {
   unsigned addOperand(mlir::Value tensor);
   /// Makes the loads in the body of `other` name operands of this draft.
   void adoptLoads(const Draft &other);
+  /// Makes a body with one store the prologue, which yields what it stored.
+  void takePrologue(std::unique_ptr<mlir::Block> block);
   /// Adds a result of this shape, whose element at each point is that at `offset` in `source`.
   void addCopy(mlir::Value source, const Dim &offset, llvm::ArrayRef<Dim> guards,
                llvm::ArrayRef<Dim> shape, const Ranges &symbols);
@@ -67,6 +73,7 @@ struct Draft {
   std::unique_ptr<mlir::Block> prologue; ///< Or the score region.
   std::optional<Attention> attention;
   Blocks blockScaling;
+  std::optional<Chain> chain;
   /// For each result of an existing op, the tensor that it appends to, or null.
   llvm::SmallVector<mlir::Value> appendedTo;
 

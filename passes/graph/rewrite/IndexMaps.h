@@ -59,6 +59,8 @@ inline int64_t alignmentOfLines(int64_t bytes) {
 
 struct Strided {
   Dim offset, rowStride, columnStride;
+  /// If not null, the strides are those of images and of channels.
+  WindowAttr window;
 };
 
 /// Reads an offset over the coordinates of `[batch..., rows, columns]` as a matrix that a product

@@ -47,13 +47,23 @@ struct TensorBuilder : mlir::ImplicitLocOpBuilder {
   Value broadcast(Value x, llvm::ArrayRef<Dim> shape) {
     return BroadcastOp::create(*this, typeOf(x).withShape(shape), x);
   }
+  /// Puts `extents` in the place of `count` axes.
+  Value reshapeAxes(Value x, size_t first, size_t count, llvm::ArrayRef<Dim> extents) {
+    Dims shape(shapeOf(x).take_front(first));
+    llvm::append_range(shape, extents);
+    llvm::append_range(shape, shapeOf(x).drop_front(first + count));
+    return reshape(x, shape);
+  }
+  Value moveAxis(Value x, int64_t from, int64_t to) {
+    auto order = llvm::to_vector(llvm::seq(rankOf(x)));
+    order.erase(order.begin() + from);
+    order.insert(order.begin() + to, from);
+    auto shape = llvm::map_to_vector(order, [&](int64_t axis) { return shapeOf(x)[axis]; });
+    return TransposeOp::create(*this, typeOf(x).withShape(shape), x, order);
+  }
   /// Swaps the last two axes.
   Value transpose(Value matrices) {
-    Dims shape(shapeOf(matrices));
-    auto order = llvm::to_vector(llvm::seq(rankOf(matrices)));
-    std::swap(shape.end()[-2], shape.back());
-    std::swap(order.end()[-2], order.back());
-    return TransposeOp::create(*this, typeOf(matrices).withShape(shape), matrices, order);
+    return moveAxis(matrices, rankOf(matrices) - 1, rankOf(matrices) - 2);
   }
   /// Starts at `column` along the last axis, and at 0 along the others.
   Value slice(Value x, llvm::ArrayRef<Dim> shape, const Dim &column = 0) {

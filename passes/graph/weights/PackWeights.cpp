@@ -41,7 +41,7 @@ struct Lines {
 
 std::optional<Lines> describe(const Draft &draft, const Draft::Matrix &matrix, bool isLeft) {
   auto source = draft.operands[matrix.operand].getDefiningOp<ConstantOp>();
-  if (!source || !hasData(source) || getStorageBits(elementTypeOf(source)) < 8 ||
+  if (!source || matrix.window || !hasData(source) || getStorageBits(elementTypeOf(source)) < 8 ||
       !matrix.offset.symbols().empty())
     return std::nullopt;
   size_t batchRank = draft.domain.size() - 2;

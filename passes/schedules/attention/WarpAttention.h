@@ -17,12 +17,8 @@ public:
   mlir::Value accumulate(mlir::Value output, mlir::Value probabilities, mlir::Value values);
 
 private:
-  mlir::Value multiply(const tile::Layout &layout, int depth, mlir::Value left, mlir::Value right,
-                       mlir::Value sums);
-
   KernelBuilder &kernel;
   const AttentionPlan &plan;
-  int perRegister;
   mlir::Value queries;
 };
 

@@ -209,17 +209,14 @@ Value SpecializedAttention::await(Value issued, Ring ring) {
   return done;
 }
 
-/// An accumulator's registers are already in the order of a left operand. Null if the
-/// probabilities go through shared memory instead.
+/// Null if the probabilities go through shared memory instead.
 Value SpecializedAttention::asOperand(Value probabilities) {
   if (sharedProbabilities) {
     StoreOp::create(kernel, probabilities, sharedProbabilities);
     PublishOp::create(kernel);
     return {};
   }
-  Layout operand = leftOperandLayout(plan.outputLayout(), plan.tile.column, /*perRegister=*/2);
-  return SliceOp::create(kernel, FragType::get(problem.op.getFactorType(), operand), probabilities,
-                         0, 0);
+  return asLeftOperand(kernel, probabilities, plan.outputLayout(), 0, plan.tile.column);
 }
 
 /// Groups issue their products in turn, so that one's softmax runs under another's products.

@@ -24,11 +24,15 @@ static Value gatherFactor(KernelBuilder &kernel, const Matrix &factor, const Pla
                           ArrayRef<Dim> batch, Axis axis, const Dim &k) {
   Dim row =
       axis == Axis::Row ? tile.rows.first + Indices::row() : tile.columns.first + Indices::column();
+  Layout layout = tile.layout.collapsed(otherAxis(axis));
+  if (factor.window)
+    return kernel.gather(factor.memory, layout, 1, {},
+                         [&](ValueRange) { return factor.locateInWindows(kernel, batch, row, k); });
   Dim offset = factor.offset.substituteCoordinates(batch) +
                (factor.contiguous == Axis::Column ? row * factor.pitch + k * factor.step
                                                   : k * factor.pitch + row * factor.step);
   return kernel.gather(
-      factor.memory, tile.layout.collapsed(otherAxis(axis)), 1, {}, [&](ValueRange) {
+      factor.memory, layout, 1, {}, [&](ValueRange) {
         return Place{kernel.indices.narrowest(offset), tile.isInside(kernel, axis)};
       });
 }

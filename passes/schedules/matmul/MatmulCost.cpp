@@ -61,7 +61,9 @@ private:
 
 /// The contiguous bytes in one row of a panel, in a tile of `rows` rows of `factor`.
 static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
-  int extent = factor.contiguous == Axis::Column ? plan.depth : rows;
+  int extent = factor.contiguous == Axis::Column
+                   ? std::gcd(plan.depth, factor.source->widestPanel(factor))
+                   : rows;
   return std::gcd(extent * factor.memory.elementBytes(), 128);
 }
 
@@ -126,7 +128,7 @@ Traffic Estimate::trafficOf(Axis axis) const {
           .rows = inside[axis] * count * volume.fetched,
           .storedRows = size * count * volume.stored,
           .panels = count *
-                    (isAlongK ? std::max(lines, 1.0) : 1.0 * size * problem.elementBytes() / panel),
+                    (isAlongK ? std::max(lines * 128 / panel, 1.0) : 1.0 * size * problem.elementBytes() / panel),
           .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
           .outsideRows = count * std::min(outside, 1.0 * size / sharers),
           .sharers = sharers,
@@ -142,7 +144,7 @@ double Estimate::slowdown() const {
                                        : 1;
   factor += costs.streamingB / std::ceil(m / tile.row);
   if (tilesPerSm > 1)
-    factor += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * m /
+    factor += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * problem.aDensity * m /
               (m + problem.n * problem.bs.size());
   return factor;
 }
@@ -222,7 +224,7 @@ double Estimate::l2Traffic(const Traffic &a, const Traffic &b) const {
   Shares shares = unmerged();
   double requests = requestsOf(a, shares.a) + requestsOf(b, shares.b);
   // With few columns of tiles, much of A has to be brought in first.
-  requests += costs.l2Miss * a.rows / llvm::divideCeil(problem.n, tile.column);
+  requests += costs.l2Miss * problem.aDensity * a.rows / llvm::divideCeil(problem.n, tile.column);
   return requests * lines * costs.l2Line * busyShare();
 }
 
@@ -273,18 +275,19 @@ double Estimate::epilogue() const {
 double Estimate::dramTraffic() const {
   const Card &card = problem.card;
   double columns = 1.0 * problem.n * problem.bs.size(), line = problem.k * problem.elementBytes();
-  double factors = (m * aVolume.stored + columns * bVolume.stored) * line;
+  double ofA = aVolume.stored * problem.aDensity;
+  double factors = (m * ofA + columns * bVolume.stored) * line;
 
   // Each wave reads the factors of a nearly square patch of the result.
   double patch = busySms * resident * inside.row * inside.column * problem.bs.size() / plan.splits;
   double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
   double swept = std::ceil(tilesPerSm / plan.blocksPerSm) *
-                 (height * aVolume.stored + width * bVolume.stored) * line;
+                 (height * ofA + width * bVolume.stored) * line;
   double bytes = problem.batches * factors;
   bytes += costs.missRate * std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);
   if (problem.isFedByKernel)
-    bytes -= std::min(costs.keptOfA, 1.0) * std::min(problem.batches * m * line * aVolume.stored,
+    bytes -= std::min(costs.keptOfA, 1.0) * std::min(problem.batches * m * line * ofA,
                                                      costs.l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
@@ -356,7 +359,7 @@ bool MatmulPlan::needsIdleCard(int64_t m) const {
   double multiplying = steps * m * columns * problem.elementBytes() * problem.needs.products() /
                        (card.tensorFlopsPerClock * clocks);
   return requested / (costs.unmergedBytes * clocks) >
-         std::max(multiplying, (aBytes + bBytes) / card.memoryBytesPerSecond) +
+         std::max(multiplying, (aBytes * problem.aDensity + bBytes) / card.memoryBytesPerSecond) +
              costs.tolerableDelay;
 }
 

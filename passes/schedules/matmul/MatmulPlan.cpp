@@ -31,6 +31,24 @@ std::string MatmulPlan::name() const {
 // Shapes
 //===----------------------------------------------------------------------===//
 
+SmemType Side::stageTile(int depth) const {
+  const Matrix &factor = factors.front();
+  Point shape{rows(), factor.columnsFor(depth)};
+  // Stacked along their contiguous axis, the factors must each be whole panels.
+  Point panelled = factor.contiguous == Axis::Row
+                       ? Point{part, depth}
+                       : Point{shape.row, int(std::gcd(shape.column, factor.source->widestPanel(factor)))};
+  return SmemType::get(panelled, factor.memory.elementType, factor.contiguous).withShape(shape);
+}
+
+bool Side::canCopy() const {
+  const Matrix &factor = factors.front();
+  if (factor.contiguous == Axis::Column)
+    return part % (8 * sharers) == 0;
+  int bytes = part * factor.memory.elementBytes();
+  return bytes % factor.source->narrowestPanelBytes == 0 && factor.source->canFill(bytes);
+}
+
 static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA) {
   bool isLeft = isOfA != plan.swapped;
   return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft, isOfA,
@@ -51,16 +69,8 @@ SmallVector<Side, 4> MatmulPlan::sides() const {
   return all;
 }
 
-SmemType MatmulPlan::stageTile(const Side &side) const {
-  const Matrix &factor = side.factors.front();
-  Point shape{side.rows(), factor.columnsFor(depth)};
-  // Stacked along their contiguous axis, the factors must each be whole panels.
-  Point panelled = factor.contiguous == Axis::Row ? Point{side.part, depth} : shape;
-  return SmemType::get(panelled, factor.memory.elementType, factor.contiguous).withShape(shape);
-}
-
 RingType MatmulPlan::ringType() const {
-  auto tiles = llvm::map_to_vector(sides(), [&](const Side &side) { return stageTile(side); });
+  auto tiles = llvm::map_to_vector(sides(), [&](const Side &side) { return side.stageTile(depth); });
   return RingType::get(problem.op.getContext(), problem.sources.engine, stages, tiles);
 }
 
@@ -91,8 +101,17 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
 // Resources
 //===----------------------------------------------------------------------===//
 
+/// A thread that copies windows keeps the place of each of its rows.
+static int registersForWindows(const MatmulPlan &plan) {
+  const Matrix &a = plan.problem.a;
+  if (!a.window || plan.producerWarps)
+    return 0;
+  int vectors = plan.resultTile().row * plan.depth / a.alignment();
+  return llvm::divideCeil(vectors, plan.groupWarps() * warpSize) * (1 + a.window.getAxes().size());
+}
+
 int MatmulPlan::spareRegisters() const {
-  return registersAvailable() - mma.registers(groupTile(), warps, problem.needs) -
+  return registersAvailable() - registersForWindows(*this) - mma.registers(groupTile(), warps, problem.needs) -
          (problem.quantization ? registersForQuantization(*this) : 0);
 }
 
@@ -123,21 +142,12 @@ int MatmulPlan::sharedBytes() const {
          reductionBytes(*this);
 }
 
-/// Whether the side's tile is whole panels, and each copy into it a legal box.
-static bool canCopy(const Side &side) {
-  const Matrix &factor = side.factors.front();
-  if (factor.contiguous == Axis::Column)
-    return side.part % (8 * side.sharers) == 0;
-  int bytes = side.part * factor.memory.elementBytes();
-  return bytes % factor.source->narrowestPanelBytes == 0 && factor.source->canFill(bytes);
-}
-
 static bool hasLegalShape(const MatmulPlan &plan) {
   const MatmulProblem &problem = plan.problem;
   Axis stacked = plan.swapped ? Axis::Row : Axis::Column;
   if (plan.groupTile()[stacked] %
           (plan.mma.smallestTile(plan.warps)[stacked] * problem.bs.size()) ||
-      !canCopy(plan.left()) || !canCopy(plan.right()))
+      !plan.left().canCopy() || !plan.right().canCopy())
     return false;
   // A group must hold gate and up of the same columns, and a prologue needs A in registers.
   if (plan.swapped && (problem.op.getPrologue() || (problem.bs.size() > 1 && plan.groups > 1)))

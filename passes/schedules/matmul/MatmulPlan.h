@@ -20,6 +20,9 @@ struct Side {
   int sharers;
 
   int rows() const { return part * factors.size(); }
+  tile::SmemType stageTile(int depth) const;
+  /// Whether its tile is whole panels, and each copy into it a legal box.
+  bool canCopy() const;
   Patch at(const TilePlace &place) const {
     return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers};
   }
@@ -66,7 +69,6 @@ struct MatmulPlan : MatmulConfig, Roles {
   Side right() const { return side(/*isLeft=*/false); }
   /// One for each tile of a stage: the left, the right, and then any scales and zero points.
   llvm::SmallVector<Side, 4> sides() const;
-  tile::SmemType stageTile(const Side &side) const;
   tile::RingType ringType() const;
 
   /// The M x N part of the result that one block makes at a time, and one group's share of it.

@@ -13,9 +13,9 @@ MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
                                : a.memory.elementBits()),
       sources{engine}, batches(given.typical(product(op.getBatch()))), n(given.typical(op.getN())),
       k(given.typical(op.getDepth())), largestM(ranges.bounds(op.getM()).hi),
-      isFedByKernel(
+      aDensity(a.density()), isFedByKernel(
           isa_and_present<graph::OpKind>(op->getOperand(op.getA().getOperand()).getDefiningOp())),
-      aStraddles(a.pitch, a.memory.elementBytes()),
+      aStraddles(a.rowPitch(), a.memory.elementBytes()),
       bStraddles(bs[0].pitch, bs[0].memory.elementBytes()), resultStraddles(n, widestResultBytes) {
   sources.choose(*this, a, "A");
   for (Matrix &b : bs)

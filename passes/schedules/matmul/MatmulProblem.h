@@ -47,11 +47,16 @@ struct MatmulProblem : Results {
   // The cost model's sizes, with typical values for symbols.
   int64_t batches, n, k;
   int64_t largestM;
+  double aDensity;
   /// Whether a kernel before this one makes A, which leaves it in L2 and hides part of the launch.
   bool isFedByKernel;
   Straddles aStraddles, bStraddles, resultStraddles;
 };
 
-inline bool isProduct(graph::OpKind op) { return mlir::isa<graph::Product>(op.getOperation()); }
+/// Whether the op is a single product, rather than a chain of two.
+inline bool isProduct(graph::OpKind op) {
+  auto product = mlir::dyn_cast<graph::Product>(op.getOperation());
+  return product && !product.getChainAttr();
+}
 
 } // namespace warpsmith::schedules

@@ -42,8 +42,6 @@ static Cursor open(KernelBuilder &kernel, Ring ring, const Patch &patch) {
 
 extern const OperandSource cpAsyncSource{
     .engine = CopyEngine::CpAsync,
-    .producerWarps = 0,
-    .narrowestPanelBytes = 32,
     .takesDeviceBounds = true,
     .whyIllegal = [](const Problem &, const Matrix &, StringRef) { return std::string(); },
     // The threads must divide a row evenly.

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Codes.h"
+#include "dialects/graph/Windows.h"
 
 #include <fmt/format.h>
 
@@ -31,11 +32,20 @@ static Matrix strided(Memory memory, Dim offset, Dim rows, Dim columns, Dim rowS
 }
 
 Matrix Matrix::of(Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns) {
-  return strided(Memory::operand(op, matrix.getOperand()), matrix.getOffset(), rows, columns,
-                 matrix.getRowStride(), matrix.getColumnStride());
+  Memory memory = Memory::operand(op, matrix.getOperand());
+  if (matrix.getWindow())
+    return {.memory = memory,
+            .offset = matrix.getOffset(),
+            .rows = rows,
+            .columns = columns,
+            .pitch = matrix.getRowStride(),
+            .step = matrix.getColumnStride(),
+            .window = matrix.getWindow()};
+  return strided(memory, matrix.getOffset(), rows, columns, matrix.getRowStride(),
+                 matrix.getColumnStride());
 }
 
-Matrix Matrix::left(graph::Product op) { return of(op, op.getA(), op.getM(), op.getDepth()); }
+Matrix Matrix::left(graph::Product op) { return of(op, op.getA(), op.getM(), op.getColumnsOfA()); }
 
 SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
   // Interleaved codes fill whole groups. What lies past K meets zeros of A.
@@ -43,10 +53,13 @@ SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
                       ? graph::Interleaving(op.getRightType(), op.getFactorType()).groupSize()
                       : 1;
   Dim depth = ceilDiv(op.getDepth(), group) * group;
-  return llvm::map_to_vector<2>(op.getBs(), [&](graph::MatrixAttr b) {
-    return strided(Memory::operand(op, b.getOperand()), b.getOffset(), op.getN(), depth,
-                   b.getColumnStride(), b.getRowStride());
-  });
+  return llvm::map_to_vector<2>(
+      op.getBs(), [&](graph::MatrixAttr b) { return right(op, b, op.getN(), depth); });
+}
+
+Matrix Matrix::right(graph::Product op, graph::MatrixAttr b, Dim n, Dim depth) {
+  return strided(Memory::operand(op, b.getOperand()), b.getOffset(), n, depth, b.getColumnStride(),
+                 b.getRowStride());
 }
 
 std::optional<Matrix> Matrix::stored(graph::OpKind op, graph::StoreOp store) {
@@ -84,8 +97,49 @@ Dim Matrix::columnAt(const Dim &k) const {
 int Matrix::alignment() const {
   if (step != 1)
     return 1;
-  return std::gcd(16 / memory.elementBytes(),
-                  std::gcd(offset.knownDivisor(), pitch.knownDivisor()));
+  Dims distances{offset, pitch};
+  if (window) {
+    distances.append({window.getChannels(), window.getSlots()});
+    for (graph::WindowAxisAttr axis : window.getAxes())
+      distances.push_back(axis.getPitch());
+  }
+  int64_t common = 16 / memory.elementBytes();
+  for (const Dim &distance : distances)
+    common = std::gcd(common, distance.knownDivisor());
+  return common;
+}
+
+Place Matrix::locateInWindows(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &row,
+                              const Dim &column) const {
+  graph::WindowPlace ofRow = graph::placeOfRow(window, row, batch);
+  graph::WindowPlace ofColumn = graph::placeOfColumn(window, column);
+  Dims guards{rows - 1 - row, columns - 1 - column}, pixel;
+  if (window.getSlots() > window.getChannels())
+    guards.push_back(window.getChannels() - 1 - ofColumn.index);
+  for (auto [first, tap, axis] : llvm::zip_equal(ofRow.pixel, ofColumn.pixel, window.getAxes())) {
+    pixel.push_back(first + tap);
+    if (axis.getBefore() != 0)
+      guards.push_back(pixel.back());
+    if (axis.getAfter() != 0)
+      guards.push_back(axis.getExtent() - 1 - pixel.back());
+  }
+  Place place{kernel.indices.narrowest(offset.substituteCoordinates(batch) + ofRow.index * pitch +
+                                       graph::offsetOfPixel(window, pixel) +
+                                       ofColumn.index * step)};
+  for (const Dim &guard : guards)
+    place.condition = kernel.both(place.condition, kernel.indices.isNonNegative(guard));
+  return place;
+}
+
+Dim Matrix::rowPitch() const { return window ? window.getAxes().back().getPitch() : pitch; }
+
+double Matrix::density() const {
+  if (!window)
+    return 1;
+  double share = 1.0 * window.getChannels() / window.getSlots();
+  for (graph::WindowAxisAttr axis : window.getAxes())
+    share *= std::min(1.0 * axis.getStride() / axis.getTaps(), 1.0);
+  return share;
 }
 
 std::pair<Dim, Dim> Matrix::innerFirst(const Dim &row, const Dim &column) const {

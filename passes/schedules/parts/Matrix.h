@@ -29,12 +29,15 @@ struct Matrix {
   Dim pitch, step = 1;
   /// The steps of the depth that one column stands for: a block for scales, 2 for pairs of codes.
   int span = 1;
+  /// If not null, the rows are windows, `pitch` is that of images and `step` that of channels.
+  graph::WindowAttr window;
   /// What fetches its tiles, once a schedule has chosen.
   const OperandSource *source = nullptr;
 
   static Matrix of(mlir::Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns);
   static Matrix left(graph::Product op);
   static llvm::SmallVector<Matrix, 2> right(graph::Product op);
+  static Matrix right(graph::Product op, graph::MatrixAttr b, Dim n, Dim depth);
   /// Nothing unless the store writes whole rows of a strided matrix.
   static std::optional<Matrix> stored(graph::OpKind op, graph::StoreOp store);
 
@@ -54,6 +57,14 @@ struct Matrix {
   mlir::Value tensorMap(KernelBuilder &kernel, tile::SmemType tile) const;
   Values tensorCoordinates(KernelBuilder &kernel, llvm::ArrayRef<Dim> batch, const Dim &row,
                            const Dim &column) const;
+
+  /// In a scalar region: where an element of a matrix of windows is, and whether it is in memory.
+  Place locateInWindows(KernelBuilder &kernel, llvm::ArrayRef<Dim> batch, const Dim &row,
+                        const Dim &column) const;
+  /// The distance between the starts of neighbouring rows, at least for most of them.
+  Dim rowPitch() const;
+  /// The elements in memory for each of the matrix's. Windows overlap, so they have fewer.
+  double density() const;
 
   /// A row and a column, or their counts, with the contiguous axis first.
   std::pair<Dim, Dim> innerFirst(const Dim &row, const Dim &column) const;

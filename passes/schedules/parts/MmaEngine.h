@@ -68,4 +68,14 @@ struct MmaEngine {
 
 extern const MmaEngine wgmma, mmaSync;
 
+/// `depth` columns of an accumulator, from `k` on, as the left operand of a product whose sums have
+/// `layout`. Its registers are already in that order.
+mlir::Value asLeftOperand(KernelBuilder &kernel, mlir::Value frag, const tile::Layout &layout,
+                          int k, int depth);
+
+/// Multiplies with mma.sync, one instruction's depth at a time, so that few operands are live.
+/// `right` is a shared tile, and `left` that or a fragment.
+mlir::Value multiplyInSlices(KernelBuilder &kernel, const tile::Layout &layout, int depth,
+                             mlir::Value left, mlir::Value right, mlir::Value sums);
+
 } // namespace warpsmith::schedules

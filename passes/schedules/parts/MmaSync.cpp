@@ -69,6 +69,27 @@ static Value issue(KernelBuilder &kernel, const Layout &layout, MmaOperands oper
   return sums;
 }
 
+Value asLeftOperand(KernelBuilder &kernel, Value frag, const Layout &layout, int k, int depth) {
+  Type element = cast<FragType>(frag.getType()).getElementType();
+  int perRegister = 8 * bytesPerRegister / element.getIntOrFloatBitWidth();
+  auto type = FragType::get(element, leftOperandLayout(layout, depth, perRegister));
+  return SliceOp::create(kernel, type, frag, 0, k);
+}
+
+Value multiplyInSlices(KernelBuilder &kernel, const Layout &layout, int depth, Value left,
+                       Value right, Value sums) {
+  int elementBytes = cast<SmemType>(right.getType()).getElementBytes();
+  int perRegister = bytesPerRegister / elementBytes, slice = instructionBytes / elementBytes;
+  for (int k = 0; k < depth; k += slice) {
+    Value a = isa<SmemType>(left.getType())
+                  ? kernel.load(left, {0, k}, leftOperandLayout(layout, slice, perRegister))
+                  : asLeftOperand(kernel, left, layout, k, slice);
+    Value b = kernel.load(right, {0, k}, rightOperandLayout(layout, slice, perRegister));
+    sums = issue(kernel, layout, {a, b}, sums);
+  }
+  return sums;
+}
+
 static int registers(Point tile, Point warps, const MmaNeeds &needs) {
   constexpr int overhead = 40;
   int rows = tile.row / warps.row, columns = tile.column / warps.column;

@@ -2,12 +2,14 @@
 
 namespace warpsmith::schedules {
 
-extern const OperandSource tmaSource, cpAsyncSource;
+extern const OperandSource tmaSource, cpAsyncSource, im2colSource, windowSource;
 
 void Sources::choose(const Problem &problem, Matrix &matrix, llvm::StringRef name) {
   std::string why;
-  for (const OperandSource *source : {&tmaSource, &cpAsyncSource}) {
-    if (source->engine == engine && (why = source->whyIllegal(problem, matrix, name)).empty()) {
+  for (const OperandSource *source : {&tmaSource, &cpAsyncSource, &im2colSource, &windowSource}) {
+    if (source->engine != engine || source->fetchesWindows != bool(matrix.window))
+      continue;
+    if ((why = source->whyIllegal(problem, matrix, name)).empty()) {
       matrix.source = source;
       producerWarps = std::max(producerWarps, source->producerWarps);
       return;

@@ -46,16 +46,20 @@ struct CopyCycles {
 
 struct OperandSource {
   tile::CopyEngine engine;
+  /// Whether it is for the windows of a convolution, or for strided matrices.
+  bool fetchesWindows = false;
   /// Zero if the consumers issue the copies.
-  int producerWarps;
+  int producerWarps = 0;
   /// A tile's contiguous axis must be a multiple of this.
-  int narrowestPanelBytes;
+  int narrowestPanelBytes = 32;
   /// Whether a patch's matrices may end at a row or column that only the device knows.
-  bool takesDeviceBounds;
+  bool takesDeviceBounds = false;
   /// Empty if it can fetch `matrix`, which the message calls `name`.
   std::string (*whyIllegal)(const Problem &problem, const Matrix &matrix, llvm::StringRef name);
   /// Whether it can fill a tile whose contiguous axis has this many bytes.
-  bool (*canFill)(int bytes);
+  bool (*canFill)(int bytes) = [](int) { return true; };
+  /// A number of columns that the width of a panel must divide. Any width divides 0.
+  int64_t (*widestPanel)(const Matrix &matrix) = [](const Matrix &) { return int64_t{0}; };
   CopyCycles (*cost)(const Traffic &traffic, const MatmulCosts &costs);
   Cursor (*open)(KernelBuilder &kernel, Ring ring, const Patch &patch);
 };

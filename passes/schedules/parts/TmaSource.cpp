@@ -56,9 +56,7 @@ extern const OperandSource tmaSource{
     .producerWarps = 1,
     // In a narrower panel the swizzle no longer spreads the rows over the banks.
     .narrowestPanelBytes = 64,
-    .takesDeviceBounds = false,
     .whyIllegal = whyIllegal,
-    .canFill = [](int) { return true; },
     .cost = cost,
     .open = open,
 };
