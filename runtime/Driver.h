@@ -32,6 +32,7 @@
   ENTRY(funcGetAttribute, cuFuncGetAttribute)                                                      \
   ENTRY(funcSetAttribute, cuFuncSetAttribute)                                                      \
   ENTRY(launchKernelEx, cuLaunchKernelEx)                                                          \
+  ENTRY(tensorMapEncodeIm2col, cuTensorMapEncodeIm2col)                                            \
   ENTRY(tensorMapEncodeTiled, cuTensorMapEncodeTiled)                                              \
   ENTRY(memAlloc, cuMemAlloc)                                                                      \
   ENTRY(memFree, cuMemFree)                                                                        \

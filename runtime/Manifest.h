@@ -118,10 +118,17 @@ struct Scalar {
   ExprId value{};
 };
 
-/// A tiled tensor map, passed by value. As in the driver's call, the innermost axis comes first.
-/// Reads out of range give zero.
+/// A tensor map, passed by value. As in the driver's call, the innermost axis comes first. Reads
+/// out of range give zero.
 struct TensorMap {
   static constexpr size_t maxRank = 5;
+
+  /// Where a filter's first tap goes along one spatial axis: from `lower` to extent - 1 + `upper`,
+  /// in steps of `stride`.
+  struct Window {
+    ExprId lower{}, upper{};
+    int64_t stride = 1;
+  };
 
   Pointer base;
   ElementType type{};
@@ -130,6 +137,9 @@ struct TensorMap {
   std::vector<int64_t> box;
   int64_t swizzleBytes = 0;     ///< 0, 32, 64 or 128
   int64_t l2PromotionBytes = 0; ///< 0, 64, 128 or 256
+  /// None for a tiled map. An im2col map has one for each axis between the channels and the images,
+  /// and its `box` is the channels of a pixel and the number of pixels.
+  std::vector<Window> windows;
 };
 
 using Argument = std::variant<Scalar, Pointer, TensorMap>;

@@ -113,6 +113,12 @@ void members(Is<Scalar> auto &scalar, auto &&member) {
   member("value", scalar.value);
 }
 
+void members(Is<TensorMap::Window> auto &window, auto &&member) {
+  member("lower", window.lower);
+  member("upper", window.upper);
+  member("stride", window.stride);
+}
+
 void members(Is<TensorMap> auto &map, auto &&member) {
   member("base", map.base);
   member("type", map.type);
@@ -121,6 +127,7 @@ void members(Is<TensorMap> auto &map, auto &&member) {
   member("box", map.box);
   member("swizzle", map.swizzleBytes);
   member("l2_promotion", map.l2PromotionBytes);
+  member("windows", map.windows);
 }
 
 void members(Is<Launch> auto &launch, auto &&member) {
@@ -191,8 +198,10 @@ constexpr bool isOptional<std::optional<T>> = true;
 
 constexpr std::string_view formatName = "warpsmith-bundle";
 
-/// The lists that format version 1 lacks.
-bool mayBeAbsent(std::string_view key) { return key == "checks" || key == "folded_inputs"; }
+/// The lists that earlier releases did not write.
+bool mayBeAbsent(std::string_view key) {
+  return key == "checks" || key == "folded_inputs" || key == "windows";
+}
 
 size_t operandCount(ExprOp op) {
   if (op == ExprOp::SmCount)

@@ -195,16 +195,29 @@ private:
     }
   }
 
+  void checkWindows(const TensorMap &map) const {
+    require(map.windows.size() + 2 == map.extents.size() && map.box.size() == 2,
+            "has an im2col map without a window for each spatial axis and a box of two extents");
+    for (const TensorMap::Window &window : map.windows) {
+      check(std::array{window.lower, window.upper});
+      requireRange("a window's stride of", window.stride, 1, 8);
+    }
+  }
+
   void check(const TensorMap &map) const {
     check(map.base);
     check(map.extents);
     check(map.byteStrides);
     requireRange("a tensor map of rank", map.extents.size(), 1, TensorMap::maxRank);
-    require(map.box.size() == map.extents.size() && map.byteStrides.size() + 1 == map.box.size(),
+    bool isIm2col = !map.windows.empty();
+    if (isIm2col)
+      checkWindows(map);
+    require((isIm2col || map.box.size() == map.extents.size()) &&
+                map.byteStrides.size() + 1 == map.extents.size(),
             "has a tensor map whose extents, strides and box differ in rank");
     require(bitWidth(map.type) >= 8, "has a tensor map of elements smaller than a byte");
-    for (int64_t extent : map.box)
-      requireRange("a box extent of", extent, 1, 256);
+    for (size_t axis = 0; axis < map.box.size(); ++axis)
+      requireRange("a box extent of", map.box[axis], 1, isIm2col && axis == 1 ? 1024 : 256);
     int64_t rowBytes = byteSize(map.type, map.box[0]), swizzle = map.swizzleBytes;
     require(swizzle == 0 || swizzle == 32 || swizzle == 64 || swizzle == 128,
             "has a swizzle other than 0, 32, 64 or 128");

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <climits>
 
 namespace warpsmith::runtime {
 
@@ -64,15 +65,25 @@ CUtensorMap encodeTensorMap(const Device &device, const TensorMap &map, const Bi
   cuuint32_t box[TensorMap::maxRank] = {}, elementStrides[TensorMap::maxRank] = {1, 1, 1, 1, 1};
   for (size_t axis = 0; axis < rank; ++axis) {
     extents[axis] = bindings[map.extents[axis]];
-    box[axis] = map.box[axis];
     if (axis + 1 < rank)
       strides[axis] = bindings[map.byteStrides[axis]];
   }
+  std::ranges::copy(map.box, box);
 
   CUtensorMap encoded{};
   // The driver cannot describe an empty tensor, and a kernel has nothing to copy from one.
   if (std::find(extents, extents + rank, 0) != extents + rank)
     return encoded;
+  std::vector<int> lower, upper;
+  // A corner that is too far out must stay so, for the driver to refuse it.
+  auto corner = [&](ExprId id) { return std::clamp<int64_t>(bindings[id], INT_MIN, INT_MAX); };
+  for (size_t axis = 1; const TensorMap::Window &window : map.windows) {
+    lower.push_back(corner(window.lower));
+    upper.push_back(corner(window.upper));
+    if (lower.back() >= static_cast<int64_t>(extents[axis]) + upper.back())
+      return encoded;
+    elementStrides[axis++] = window.stride;
+  }
   auto spanOf = [&](size_t axes) {
     uint64_t bytes = extents[0] * byteSize(map.type, 1);
     for (size_t axis = 1; axis < axes; ++axis)
@@ -81,20 +92,26 @@ CUtensorMap encodeTensorMap(const Device &device, const TensorMap &map, const Bi
   };
   // Clamp the batch to the matrices that lie wholly inside the buffer. A plan may overcount them,
   // as one at every stride up to the buffer's end.
-  if (rank == 3 && strides[1] > 0)
+  if (map.windows.empty() && rank == 3 && strides[1] > 0)
     if (int64_t room = bufferBytes - bindings[map.base.offset] - spanOf(2); room >= 0)
       extents[2] = std::min<uint64_t>(extents[2], room / strides[1] + 1);
 
-  CUresult result = device.driver.tensorMapEncodeTiled(
-      &encoded, tensorMapType(map.type), rank, reinterpret_cast<void *>(base), extents, strides,
-      box, elementStrides, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzleMode(map.swizzleBytes),
-      promotionMode(map.l2PromotionBytes), CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  auto encode = [&](auto entryPoint, auto... shape) {
+    return entryPoint(&encoded, tensorMapType(map.type), rank, reinterpret_cast<void *>(base),
+                      extents, strides, shape..., elementStrides, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                      swizzleMode(map.swizzleBytes), promotionMode(map.l2PromotionBytes),
+                      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult result = map.windows.empty() ? encode(device.driver.tensorMapEncodeTiled, box)
+                                        : encode(device.driver.tensorMapEncodeIm2col, lower.data(),
+                                                 upper.data(), box[0], box[1]);
   if (result != CUDA_SUCCESS)
     device.driver.fail(
         result,
-        fmt::format("encoding a tensor map at {:#x} with extents [{}] and byte strides [{}]", base,
-                    fmt::join(extents, extents + rank, ", "),
-                    fmt::join(strides, strides + rank - 1, ", ")));
+        fmt::format("encoding a tensor map at {:#x} with extents [{}] and byte strides [{}]{}",
+                    base, fmt::join(extents, extents + rank, ", "),
+                    fmt::join(strides, strides + rank - 1, ", "),
+                    lower.empty() ? "" : fmt::format(", between corners {} and {}", lower, upper)));
 
   // The allocation's size is not known, but it holds both the tensor and the buffer.
   repairSmallMap(device, encoded, std::min<uint64_t>(spanOf(rank), bufferBytes));

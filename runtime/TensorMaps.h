@@ -8,7 +8,7 @@
 namespace warpsmith::runtime {
 
 /// `base` is the address of `map.base`, in a buffer of `bufferBytes`. The device's context must be
-/// current. The map of an empty tensor is all zeros.
+/// current. The map is all zeros if the tensor is empty, or no window fits in it.
 CUtensorMap encodeTensorMap(const Device &device, const TensorMap &map, const Bindings &bindings,
                             CUdeviceptr base, int64_t bufferBytes);
 

@@ -94,9 +94,14 @@ std::string Outliner::print(const Pointer &pointer) const {
 }
 
 std::string Outliner::print(const TensorMap &map) const {
-  return fmt::format("tensor map of {}, {}{}, byte strides {}, box {}, swizzle {}, L2 promotion {}",
-                     print(map.base), nameOf(map.type), print(map.extents), print(map.byteStrides),
-                     map.box, map.swizzleBytes, map.l2PromotionBytes);
+  std::string text =
+      fmt::format("tensor map of {}, {}{}, byte strides {}, box {}, swizzle {}, L2 promotion {}",
+                  print(map.base), nameOf(map.type), print(map.extents), print(map.byteStrides),
+                  map.box, map.swizzleBytes, map.l2PromotionBytes);
+  for (const TensorMap::Window &window : map.windows)
+    text += fmt::format(", window with corners {} and stride {}",
+                        print(std::array{window.lower, window.upper}), window.stride);
+  return text;
 }
 
 void Outliner::addTensor(std::string_view role, const Tensor &tensor, size_t position) {

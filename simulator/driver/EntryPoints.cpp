@@ -192,18 +192,38 @@ void launchKernelEx(const CUlaunchConfig *config, CUfunction handle, void **argu
   });
 }
 
+/// Checks that the card has TMA, and that `result` can hold a map.
+void *tensorMapStorage(CUtensorMap *result) {
+  if (const Target &target = currentDevice().target; !target.has(Feature::Tma))
+    fault(CUDA_ERROR_NOT_SUPPORTED, "{}", whyLacks(target, Feature::Tma));
+  if (!result || reinterpret_cast<uintptr_t>(result) % 64 != 0)
+    fault(CUDA_ERROR_INVALID_VALUE, "tensor map: the map itself is not aligned to 64 bytes");
+  return result;
+}
+
 void tensorMapEncodeTiled(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t rank,
                           void *address, const cuuint64_t *extents, const cuuint64_t *outerStrides,
                           const cuuint32_t *box, const cuuint32_t *elementStrides,
                           CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                           CUtensorMapL2promotion, CUtensorMapFloatOOBfill fill) {
-  if (const Target &target = currentDevice().target; !target.has(Feature::Tma))
-    fault(CUDA_ERROR_NOT_SUPPORTED, "{}", whyLacks(target, Feature::Tma));
-  if (!result || reinterpret_cast<uintptr_t>(result) % 64 != 0)
-    fault(CUDA_ERROR_INVALID_VALUE, "tensor map: the map itself is not aligned to 64 bytes");
-  TensorMap map = TensorMap::encode(type, rank, reinterpret_cast<uint64_t>(address), extents,
-                                    outerStrides, box, elementStrides, interleave, swizzle, fill);
-  std::memcpy(static_cast<void *>(result), &map, sizeof map);
+  void *storage = tensorMapStorage(result);
+  TensorMap map = TensorMap::describe(type, rank, reinterpret_cast<uint64_t>(address), extents,
+                                      outerStrides, interleave, swizzle, fill);
+  map.makeTiled(box, elementStrides);
+  std::memcpy(storage, &map, sizeof map);
+}
+
+void tensorMapEncodeIm2col(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t rank,
+                           void *address, const cuuint64_t *extents, const cuuint64_t *outerStrides,
+                           const int *lower, const int *upper, cuuint32_t channels,
+                           cuuint32_t pixels, const cuuint32_t *elementStrides,
+                           CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                           CUtensorMapL2promotion, CUtensorMapFloatOOBfill fill) {
+  void *storage = tensorMapStorage(result);
+  TensorMap map = TensorMap::describe(type, rank, reinterpret_cast<uint64_t>(address), extents,
+                                      outerStrides, interleave, swizzle, fill);
+  map.makeIm2col(lower, upper, channels, pixels, elementStrides);
+  std::memcpy(storage, &map, sizeof map);
 }
 
 void memAlloc(CUdeviceptr *address, size_t size) {

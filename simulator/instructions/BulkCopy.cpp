@@ -24,6 +24,8 @@ struct GlobalOperand {
   Address address;
   Slot size = 0;
   std::vector<Slot> coordinates;
+  /// Only a load in im2col mode has these.
+  std::vector<Slot> offsets;
 
   Tile locate(Warp &warp, int lane, Access access) const {
     uint64_t at = address.at(warp, lane);
@@ -40,10 +42,16 @@ struct GlobalOperand {
         Accessor(warp, Access::Read).anywhere(address.space, at, lane, sizeof(CUtensorMap)));
     if (map.rank != coordinates.size())
       fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "the tensor map has rank {}", map.rank);
+    if (map.isIm2col == offsets.empty())
+      fault(CUDA_ERROR_ILLEGAL_INSTRUCTION, "the tensor map is encoded for {} mode",
+            map.isIm2col ? "im2col" : "tiled");
     TensorMap::Coordinates corner{};
     for (size_t axis = 0; axis < coordinates.size(); ++axis)
       corner[axis] = warp.get<int32_t>(coordinates[axis], lane);
-    return {map.locateBox(corner, warp.block, access), map.swizzleSpan, 128,
+    TensorMap::Offsets tap{};
+    for (size_t axis = 0; axis < offsets.size(); ++axis)
+      tap[axis] = warp.get<uint32_t>(offsets[axis], lane) & 0xFFFF;
+    return {map.locateBox(corner, tap, warp.block, access), map.swizzleSpan, 128,
             std::byte(map.fillsWithNan ? poisonByte : 0)};
   }
 
@@ -92,9 +100,13 @@ void decodeLoad(Decoder &d, Space toSpace, size_t rank) {
   GlobalOperand from = takeGlobalOperand(d, 1, Space::Global, rank);
   size_t barrierOperand = rank ? 2 : 3;
   Address to = d.address(0, toSpace), barrier = d.address(barrierOperand, toSpace);
+  size_t next = barrierOperand + 1;
+  if (rank >= 3 && d.take("im2col"))
+    for (const ptx::Operand &offset : d.elements(next++, rank - 2))
+      from.offsets.push_back(d.source(offset, Type::B16));
   std::optional<Slot> receivers;
   if (d.take("multicast::cluster"))
-    receivers = d.source(barrierOperand + 1, Type::B16);
+    receivers = d.source(next, Type::B16);
 
   d.emitPerLane([=](Warp &warp, int lane) {
     auto tile = std::make_shared<const Tile>(from.locate(warp, lane, Access::Read));

@@ -54,6 +54,10 @@ class TensorMap:
     array: np.ndarray
     box: tuple
     swizzle: int = 0
+    windows: tuple = ()
+    """For im2col mode, the lower corner, upper corner and stride of each spatial axis."""
+    shape: tuple | None = None
+    """Replaces the array's shape, but not its strides."""
 
 
 def extent(size):
@@ -101,16 +105,21 @@ class Card:
         storage = np.zeros(256, np.uint8)
         encoded = storage[-storage.ctypes.data % 128 :][:128]
         shape, rank = tensor.array.shape[::-1], tensor.array.ndim
+        if tensor.windows:
+            lower, upper, steps = zip(*tensor.windows[::-1], strict=True)
+            corners = (c_int * rank)(*lower), (c_int * rank)(*upper)
+            box = *corners, *tensor.box[::-1], (c_uint * rank)(*[1, *steps, 1][:rank])
+        else:
+            box = (c_uint * rank)(*tensor.box[::-1]), (c_uint * rank)(*[1] * rank)
         self.call(
-            "tensorMapEncodeTiled",
+            "tensorMapEncodeIm2col" if tensor.windows else "tensorMapEncodeTiled",
             c_void_p(encoded.ctypes.data),
             {1: 0, 2: 1, 4: 2}[tensor.array.itemsize],
             rank,
             self.address(tensor.array),
-            (c_uint64 * rank)(*shape),
+            (c_uint64 * rank)(*(tensor.shape or tensor.array.shape)[::-1]),
             (c_uint64 * rank)(*np.cumprod(shape) * tensor.array.itemsize),
-            (c_uint * rank)(*tensor.box[::-1]),
-            (c_uint * rank)(*[1] * rank),
+            *box,
             0,
             [0, 32, 64, 128].index(tensor.swizzle),
             0,

@@ -1,5 +1,7 @@
 #include "test/unit/runtime/FakeDriver.h"
 
+#include <fmt/ranges.h>
+
 #include <cstring>
 #include <utility>
 
@@ -59,6 +61,15 @@ static CUresult encode(CUtensorMap *map, CUtensorMapDataType, cuuint32_t, void *
   bool legal =
       reinterpret_cast<uintptr_t>(map) % 128 == 0 && extents[1] > 0 && strides[0] % 16 == 0;
   return legal ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+static CUresult encodeIm2col(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank,
+                             void *base, const cuuint64_t *extents, const cuuint64_t *strides,
+                             const int *lower, const int *upper, cuuint32_t channels,
+                             cuuint32_t pixels, const cuuint32_t *steps, auto...) {
+  record(fmt::format("im2col {} to {} by {}, {} x {}", std::span(lower, rank - 2),
+                     std::span(upper, rank - 2), std::span(steps, rank), pixels, channels));
+  return encode(map, type, rank, base, extents, strides);
 }
 
 static void fillContextEntries(Driver &table) {
@@ -155,6 +166,7 @@ FakeDriver::FakeDriver() {
   };
   table.launchKernelEx = launch;
   table.tensorMapEncodeTiled = encode;
+  table.tensorMapEncodeIm2col = encodeIm2col;
   fillContextEntries(table);
   fillMemoryEntries(table);
   fillOptionalEntries(table);

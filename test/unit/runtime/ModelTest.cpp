@@ -207,6 +207,39 @@ TEST_F(Running, KeepsATensorMapInsideItsBuffer) {
   EXPECT_EQ(driver.lastMap.opaque[2], 3U);
 }
 
+TEST_F(Running, EncodesWindowsInIm2colMode) {
+  bundle::BundleContents contents = sampleBundle({"sm_80"});
+  ExprTable &e = contents.manifest.exprs;
+  Step &large = contents.manifest.targets[0].operations[0].variants[1].steps[1];
+  auto &map = std::get<TensorMap>(std::get<Launch>(large).arguments[1]);
+  map.extents = {e.constant(8), e.symbol(0), e.constant(100)};
+  map.byteStrides = {e.constant(16), e.constant(16)};
+  map.box = {8, 512};
+  map.windows = {{e.constant(-1), e.constant(-10), 2}};
+  load(contents, driver.open({12, 0}));
+  resize(12, 0);
+  run();
+  EXPECT_EQ(std::ranges::count(driver.calls, "im2col [-1] to [-10] by [1, 2, 1], 512 x 8"), 1);
+  EXPECT_EQ(driver.lastMap.opaque[2], 100U);
+  EXPECT_EQ(~driver.lastMap.opaque[1], 1U << 21);
+
+  // No window fits in nine pixels.
+  resize(9, 0);
+  run();
+  EXPECT_EQ(driver.lastMap.opaque[0], 0U);
+
+  auto validate = [&] { validateManifest(contents.manifest); };
+  map.windows[0].stride = 9;
+  EXPECT_REFUSAL(validate(), "a window's stride of 9, outside 1..8");
+  map.windows = {{ExprId{9999}}};
+  EXPECT_REFUSAL(validate(), "refers to expression 9999");
+  map.windows = {{}, {}};
+  EXPECT_REFUSAL(validate(), "without a window for each spatial axis");
+  map.windows = {{}};
+  map.box[1] = 1025;
+  EXPECT_REFUSAL(validate(), "a box extent of 1025, outside 1..1024");
+}
+
 TEST_F(Running, SkipsEmptyLaunches) {
   resize(0, 0);
   cache.data = x.data = y.data = 0;
