@@ -74,22 +74,6 @@ Value foldMapOfConstants(TensorBuilder &builder, MapOp map) {
       });
 }
 
-/// Evaluates `root` and the ops behind it.
-Value foldSubgraph(TensorBuilder &builder, Operation *root) {
-  // What has a fault stays in the model, and each run that needs it reports that.
-  ScopedDiagnosticHandler quiet(builder.getContext(), [](Diagnostic &) {});
-  DenseMap<Value, Array> arrays;
-  for (Operation *op : findOpsBehind(root)) {
-    auto operands = llvm::map_to_vector(
-        op->getOperands(), [&](Value operand) -> const Array * { return &arrays.at(operand); });
-    FailureOr<Array> array = evaluatePrimitive(op, operands, {}, Arithmetic::OwnType);
-    if (failed(array))
-      return nullptr;
-    arrays[op->getResult(0)] = std::move(*array);
-  }
-  return arrays.at(root->getResult(0)).toConstant(builder, builder.getLoc());
-}
-
 /// One element of shape arithmetic becomes a constant or an extent, whatever its neighbours were.
 Value foldElement(TensorBuilder &builder, Operation *op, const Facts &facts) {
   TensorType type = typeOf(op->getResult(0));
@@ -112,6 +96,21 @@ Value foldElement(TensorBuilder &builder, Operation *op, const Facts &facts) {
 }
 
 } // namespace
+
+Value foldSubgraph(TensorBuilder &builder, Operation *root) {
+  // What has a fault stays in the model, and each run that needs it reports that.
+  ScopedDiagnosticHandler quiet(builder.getContext(), [](Diagnostic &) {});
+  DenseMap<Value, Array> arrays;
+  for (Operation *op : findOpsBehind(root)) {
+    auto operands = llvm::map_to_vector(
+        op->getOperands(), [&](Value operand) -> const Array * { return &arrays.at(operand); });
+    FailureOr<Array> array = evaluatePrimitive(op, operands, {}, Arithmetic::OwnType);
+    if (failed(array))
+      return nullptr;
+    arrays[op->getResult(0)] = std::move(*array);
+  }
+  return arrays.at(root->getResult(0)).toConstant(builder, builder.getLoc());
+}
 
 std::optional<ConstantFolder::Origin> ConstantFolder::getOrigin(Operation *op) const {
   Value result = op->getResult(0);

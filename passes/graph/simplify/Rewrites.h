@@ -42,6 +42,9 @@ private:
   std::unordered_multimap<size_t, ConstantOp> byFingerprint;
 };
 
+/// Evaluates `root` and the ops behind it, into a constant. Null if one of them has a fault.
+mlir::Value foldSubgraph(TensorBuilder &builder, mlir::Operation *root);
+
 /// Evaluates the ops that do not depend on the model's inputs, where that pays.
 class ConstantFolder {
 public:
