@@ -58,6 +58,13 @@ void requireBounds(func::FuncOp model, Symbols &symbols, const std::string &path
     for (const Dim &extent : shapeOf(gather.getSource()))
       require(gather, 1, extent, "nothing can be gathered from an empty tensor");
 
+  for (UnfoldOp windows : model.getOps<UnfoldOp>())
+    for (auto [axis, count] : llvm::enumerate(windows.getPositions())) {
+      std::string why = path + ": an unfold must give all the windows that fit";
+      symbols.requireAtMost(count, windows.countWindows(axis), why);
+      symbols.requireAtMost(windows.countWindows(axis), count, why);
+    }
+
   for (ReshapeOp reshape : model.getOps<ReshapeOp>()) {
     Dim from = product(shapeOf(reshape.getInput())), to = product(shapeOf(reshape));
     std::string why = path + ": a reshape must keep the number of elements";

@@ -282,6 +282,17 @@ Value Builder::pad(Value x, int64_t axis, const Dim &before, const Dim &after, V
   return concat({margin(before), x, margin(after)}, axis);
 }
 
+Value Builder::unfold(Value x, ArrayRef<WindowAxis> axes) {
+  auto each = [&](auto member) { return llvm::map_to_vector<4>(axes, std::mem_fn(member)); };
+  Dims shape(shapeOf(x).drop_back(axes.size() + 1));
+  llvm::append_range(shape, each(&WindowAxis::count));
+  llvm::append_range(shape, each(&WindowAxis::taps));
+  shape.push_back(shapeOf(x).back());
+  return UnfoldOp::create(ops, loc, getType(shape, elementTypeOf(x)), x, each(&WindowAxis::stride),
+                          each(&WindowAxis::dilation), each(&WindowAxis::before),
+                          each(&WindowAxis::after));
+}
+
 // Computation
 
 Value Builder::mapAll(Type element, ArrayRef<Value> operands,

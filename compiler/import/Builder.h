@@ -32,6 +32,17 @@ std::string nameOf(Type elementType);
 /// since it would read as signed.
 Type wideTypeOf(Value x);
 
+/// How windows step along one spatial axis.
+struct WindowAxis {
+  int64_t taps, stride, dilation;
+  Dim before, after;
+  /// With ceil_mode: how far the last window reaches beyond the padding.
+  Dim overhang;
+  Dim count;
+
+  Dim span() const { return Dim(taps - 1) * dilation + 1; }
+};
+
 class Builder {
 public:
   /// Ops go where `ops` inserts. `subject` names what is being built, and opens every refusal.
@@ -111,6 +122,8 @@ public:
   Value concat(ArrayRef<Value> parts, int64_t axis);
   /// `value` is broadcast into the new places.
   Value pad(Value x, int64_t axis, const Dim &before, const Dim &after, Value value);
+  /// The windows of a channels-last `x`, as `graph.unfold` gives them.
+  Value unfold(Value x, ArrayRef<WindowAxis> axes);
 
   // Computation
 

@@ -32,6 +32,7 @@ warpsmith_mlir_library(Import
   operators/Activations.cpp
   operators/Arithmetic.cpp
   operators/Attention.cpp
+  operators/Convolution.cpp
   operators/EarlierForms.cpp
   operators/Experts.cpp
   operators/FusedAttention.cpp

@@ -38,6 +38,7 @@ OperatorTable getProductOperators();
 OperatorTable getQuantizationOperators();
 OperatorTable getNormalizationOperators();
 OperatorTable getAttentionOperators();
+OperatorTable getConvolutionOperators();
 OperatorTable getWindowOperators();
 OperatorTable getResizeOperators();
 OperatorTable getSamplingOperators();

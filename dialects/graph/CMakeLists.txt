@@ -29,6 +29,7 @@ warpsmith_mlir_library(GraphDialect
   OpKinds.cpp
   Primitives.cpp
   Storage.cpp
+  Unfold.cpp
   Views.cpp
   LINK Support SymDialect)
 

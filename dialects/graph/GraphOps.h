@@ -71,7 +71,7 @@ inline bool isView(mlir::Operation *op) {
 
 inline bool isPrimitive(mlir::Operation *op) {
   return isView(op) || mlir::isa<ConstantOp, IotaOp, ExtentOp, MapOp, ReduceOp, ScanOp, DotOp,
-                                 GatherOp, ScatterOp, ConcatOp>(op);
+                                 GatherOp, ScatterOp, ConcatOp, UnfoldOp>(op);
 }
 
 inline TensorType typeOf(mlir::Value tensor) { return mlir::cast<TensorType>(tensor.getType()); }

@@ -74,4 +74,45 @@ def Graph_ConcatOp : Graph_Op<"concat", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Graph_UnfoldOp : Graph_Op<"unfold", [Pure]> {
+  let summary = "the sliding windows of a channels-last tensor";
+  let description = [{
+    `[lead..., H, W, C]` becomes `[lead..., P, Q, R, S, C2]`, with one spatial axis for each stride.
+    Element `(l, p, q, r, s, c)` is element `(l, p*stride + r*dilation - before, ..., c)` of the
+    operand, or 0 if that lies outside it. So `C2` may exceed `C`. The taps `R` and `S` are
+    constants, and `P` counts the windows that fit between the paddings.
+
+    A padding may be negative. It may also depend on the coordinates of the lead axes, as long as
+    `before + after` does not. A convolution is a `graph.dot` whose left factor is these windows,
+    reshaped to one row each.
+
+    ```mlir
+    %windows = graph.unfold %x strides [2, 2] dilations [1, 1] before [1, 1] after [1, 1]
+        : <[n, 8, 8, 16] x f16> -> <[n, 4, 4, 3, 3, 16] x f16>
+    ```
+  }];
+  let arguments = (ins Graph_Tensor:$input, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$dilations, Sym_DimsAttr:$before, Sym_DimsAttr:$after);
+  let results = (outs Graph_Tensor:$result);
+  let assemblyFormat = [{
+    $input `strides` $strides `dilations` $dilations `before` custom<Dims>($before)
+    `after` custom<Dims>($after) attr-dict `:` type($input) `->` type($result)
+  }];
+  let extraClassDeclaration = [{
+    size_t getSpatialRank() { return getStrides().size(); }
+    size_t getLeadRank() { return getInput().getType().getRank() - getSpatialRank() - 1; }
+    /// `[H, W]`, `[P, Q]` and `[R, S]`.
+    llvm::ArrayRef<Dim> getExtents();
+    llvm::ArrayRef<Dim> getPositions();
+    llvm::ArrayRef<Dim> getTaps();
+    /// How many windows fit along a spatial axis.
+    Dim countWindows(size_t axis);
+    /// Where the element at `index` of the result comes from. That may lie outside the operand.
+    Dims getSourceIndex(llvm::ArrayRef<Dim> index);
+    /// The windows that are the rows of a product's left factor, or null.
+    static UnfoldOp findBehind(mlir::Value leftFactor);
+  }];
+  let hasVerifier = 1;
+}
+
 #endif

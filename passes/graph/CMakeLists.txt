@@ -6,6 +6,7 @@ warpsmith_mlir_library(GraphPasses
   caches/MoveLengthToDevice.cpp
   caches/SkipCachedPositions.cpp
   caches/WidenCaches.cpp
+  convolution/Pending.cpp
   fusion/Buffers.cpp
   fusion/FindAttention.cpp
   fusion/FindQuantized.cpp

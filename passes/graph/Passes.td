@@ -22,6 +22,28 @@ def Simplify : Pass<"graph-simplify", "::mlir::func::FuncOp"> {
   }];
 }
 
+def MoveChannelsLast : FusionPass<"graph-move-channels-last"> {
+  let summary = "Moves the transposes around convolutions through other ops, until they cancel";
+  let description = "docs/internals/convolution.md says how far they move.";
+}
+
+def FoldPadding : FusionPass<"graph-fold-padding"> {
+  let summary = "Moves the zeros that are joined to a convolution's input into its windows";
+}
+
+def FoldUpsampling : FusionPass<"graph-fold-upsampling"> {
+  let summary = "Convolves a small image instead of its enlargement by a whole factor";
+  let description = "Each phase of the result has its own filter, of the sums of the given taps.";
+}
+
+def FoldChannelScales : FusionPass<"graph-fold-channel-scales"> {
+  let summary = "Turns a chain of constant scales and shifts, such as a batch norm, into one of each";
+}
+
+def ArrangeFilters : FusionPass<"graph-arrange-filters"> {
+  let summary = "Stores constant filters in the order in which convolutions read them";
+}
+
 def Quantize : FusionPass<"graph-quantize"> {
   let summary = "Rounds the factors of products to a quantised format";
   let description = [{

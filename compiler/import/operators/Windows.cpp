@@ -1,23 +1,12 @@
-// Convolution and pooling: the windows are laid out side by side, then multiplied or reduced.
+// Pooling: the windows are laid out side by side, then reduced.
 
-#include "compiler/import/Node.h"
+#include "compiler/import/operators/Windows.h"
+
 #include "compiler/import/Operators.h"
 
 using namespace mlir;
 
 namespace warpsmith::import {
-namespace {
-
-/// How windows step along one spatial axis.
-struct WindowAxis {
-  int64_t taps, stride, dilation;
-  Dim before, after;
-  /// With ceil_mode: how far the last window reaches beyond the padding.
-  Dim overhang;
-  Dim count;
-
-  Dim span() const { return Dim(taps - 1) * dilation + 1; }
-};
 
 Extents getPerAxis(Node &n, StringRef name, size_t count, int64_t least) {
   Extents values = n.integers(name, Extents(count, least));
@@ -60,6 +49,26 @@ SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel
   return axes;
 }
 
+bool areTiles(ArrayRef<WindowAxis> axes) {
+  return llvm::all_of(
+      axes, [](const WindowAxis &axis) { return axis.stride == axis.taps && axis.dilation == 1; });
+}
+
+Value unfoldTiles(Node &n, Value x, ArrayRef<WindowAxis> axes) {
+  int64_t rank = std::ssize(axes);
+  Extents order(2 + 2 * rank);
+  order[1] = 1;
+  for (int64_t i = rank; i-- > 0;) {
+    x = n.slice(x, 2 + i, 0, axes[i].count * axes[i].taps);
+    x = n.reshapeAxes(x, 2 + i, 3 + i, {axes[i].count, axes[i].taps});
+    order[2 + i] = 2 + 2 * i;
+    order[2 + rank + i] = 3 + 2 * i;
+  }
+  return n.mergeAxes(n.transpose(x, order), 2 + rank, 2 + 2 * rank);
+}
+
+namespace {
+
 Value padSpatially(Node &n, Value x, ArrayRef<WindowAxis> axes, double value, double overhang) {
   for (int64_t i = 0; i < std::ssize(axes); ++i)
     x = n.pad(x, i + 2, axes[i].before, axes[i].after, n.fill({}, elementTypeOf(x), value));
@@ -86,58 +95,9 @@ Value unfold(Node &n, Value x, ArrayRef<WindowAxis> axes) {
   return n.mergeAxes(n.gather(x, shape, subscripts), 2 + rank, 2 + 2 * rank);
 }
 
-/// The same as a view, for windows that tile the input, as a vision transformer's patches do.
-Value unfoldTiles(Node &n, Value x, ArrayRef<WindowAxis> axes) {
-  int64_t rank = std::ssize(axes);
-  Extents order(2 + 2 * rank);
-  order[1] = 1;
-  for (int64_t i = rank; i-- > 0;) {
-    x = n.slice(x, 2 + i, 0, axes[i].count * axes[i].taps);
-    x = n.reshapeAxes(x, 2 + i, 3 + i, {axes[i].count, axes[i].taps});
-    order[2 + i] = 2 + 2 * i;
-    order[2 + rank + i] = 3 + 2 * i;
-  }
-  return n.mergeAxes(n.transpose(x, order), 2 + rank, 2 + 2 * rank);
-}
-
 Value getWindows(Node &n, Value x, ArrayRef<WindowAxis> axes, double padding, double overhang) {
-  bool tiles = llvm::all_of(
-      axes, [](const WindowAxis &axis) { return axis.stride == axis.taps && axis.dilation == 1; });
-  return (tiles ? unfoldTiles : unfold)(n, padSpatially(n, x, axes, padding, overhang), axes);
-}
-
-void importConv(Node &n) {
-  Value x = n.input(0, Floats, 3), w = n.input(1, Floats, rankOf(x), rankOf(x));
-  n.requireSameType(x, w);
-  Extents kernel;
-  for (const Dim &extent : shapeOf(w).drop_front(2))
-    kernel.push_back(extent.getConstant().value_or(0));
-  if (llvm::is_contained(kernel, 0) || n.integers("kernel_shape", kernel) != kernel)
-    n.fail("weights of shape {} must give a constant kernel, equal to any kernel_shape",
-           graph::toString(shapeOf(w)));
-  Dim groups = n.integer("group", 1), filters = shapeOf(w)[0];
-  x = n.conform(x, 1, groups * shapeOf(w)[1], "the channels must match the weights");
-  Dim perGroup = n.divide(filters, groups, "the groups must divide the filters");
-  Dim depth = product(shapeOf(w).drop_front());
-
-  // `[batch, positions..., channels, taps]`
-  Value windows = n.moveAxis(getWindows(n, x, getWindowAxes(n, x, kernel), 0, 0), 1, rankOf(x) - 1);
-  Dims shape(shapeOf(windows).drop_back(2));
-  Value rows = n.reshape(windows, {product(shape), groups, depth});
-  Value y;
-  if (perGroup == 1 && groups != 1) {
-    // A depthwise filter is too thin for a matrix product.
-    Value terms = n.map(wideTypeOf(x), {rows, n.reshape(w, {groups, depth})}, std::multiplies());
-    y = n.reduce(ReduceKind::Sum, terms, 2, elementTypeOf(x));
-  } else {
-    Value columns = n.moveAxis(n.reshape(w, {groups, perGroup, depth}), 2, 1);
-    y = n.moveAxis(n.matmul(n.moveAxis(rows, 1, 0), columns), 0, 1);
-  }
-  shape.push_back(filters);
-  y = n.reshape(y, shape);
-  if (n.hasInput(2))
-    y = n.map({y, n.conform(n.inputLike(2, x), filters, "each filter needs a bias")}, std::plus());
-  n.emit(n.moveAxis(y, rankOf(y) - 1, 1));
+  return (areTiles(axes) ? unfoldTiles : unfold)(n, padSpatially(n, x, axes, padding, overhang),
+                                                 axes);
 }
 
 SmallVector<WindowAxis> getPoolAxes(Node &n, Value x) {
@@ -216,8 +176,6 @@ OperatorTable getWindowOperators() {
   static const Operator table[] = {
       {"AveragePool", 1, importAveragePool,
        "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
-      {"Conv", 3, importConv, "auto_pad dilations group kernel_shape pads strides",
-       "A matrix product of the unfolded windows."},
       {"GlobalAveragePool", 1, importGlobalPool<true>},
       {"GlobalLpPool", 1, importGlobalLpPool, "p"},
       {"GlobalMaxPool", 1, importGlobalPool<false>},

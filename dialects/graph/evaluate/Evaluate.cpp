@@ -14,6 +14,14 @@ bool isBehindDecision(Operation *op, const DenseSet<Value> &deciding) {
   return deciding.contains(op->getResult(0)) || (map && llvm::any_of(*map.getBody(), isDecision));
 }
 
+/// The windows that only this op, a product, reads. They are many times the size of their operand,
+/// so the product makes them one at a time.
+UnfoldOp getOwnWindows(Operation *op) {
+  auto dot = dyn_cast<DotOp>(op);
+  UnfoldOp windows = dot ? UnfoldOp::findBehind(dot.getLhs()) : nullptr;
+  return windows && windows->hasOneUse() && dot.getLhs().hasOneUse() ? windows : nullptr;
+}
+
 LogicalResult checkSymbols(func::FuncOp model, const SymbolValues &symbols) {
   Ranges ranges = getRanges(model);
   for (const auto &[name, value] : symbols)
@@ -76,7 +84,8 @@ FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Arra
       return evaluateKind(op, operands, *symbols);
     FailureOr<Array> result = evaluatePrimitive(
         op, operands, *symbols,
-        isBehindDecision(op, deciding) ? Arithmetic::OwnType : Arithmetic::Float64);
+        isBehindDecision(op, deciding) ? Arithmetic::OwnType : Arithmetic::Float64,
+        getOwnWindows(op));
     if (failed(result))
       return failure();
     SmallVector<Array, 1> results;
@@ -92,13 +101,22 @@ FailureOr<SmallVector<Array, 1>> evaluateModel(func::FuncOp model, ArrayRef<Arra
   DenseMap<Value, Live> live;
   for (auto [argument, input] : llvm::zip(model.getArguments(), inputs))
     live[argument] = {input, argument.getNumUses()};
+  DenseSet<Operation *> deferred;
+  for (DotOp dot : body.getOps<DotOp>())
+    if (UnfoldOp windows = getOwnWindows(dot))
+      deferred.insert_range(ArrayRef<Operation *>{windows, dot.getLhs().getDefiningOp()});
   for (Operation &op : body.without_terminator()) {
+    if (deferred.contains(&op))
+      continue;
+    SmallVector<Value> sources(op.getOperands());
+    if (UnfoldOp windows = getOwnWindows(&op))
+      sources.front() = windows.getInput();
     auto operands = llvm::map_to_vector(
-        op.getOperands(), [&](Value operand) -> const Array * { return &live.at(operand).array; });
+        sources, [&](Value operand) -> const Array * { return &live.at(operand).array; });
     FailureOr<SmallVector<Array, 1>> arrays = evaluate(&op, operands);
     if (failed(arrays))
       return failure();
-    for (Value operand : op.getOperands())
+    for (Value operand : sources)
       if (--live[operand].usesLeft == 0)
         live.erase(operand);
     for (auto [result, array] : llvm::zip(op.getResults(), *arrays))

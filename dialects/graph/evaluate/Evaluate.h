@@ -40,9 +40,11 @@ mlir::FailureOr<std::vector<Store>> evaluateRows(mlir::Operation *op,
                                                  llvm::ArrayRef<int64_t> rows);
 
 /// Evaluates one primitive. `symbols` has a value for every symbol that it mentions.
+/// A product can be given its `windows`, and then takes their operand for its left factor.
 mlir::FailureOr<Array> evaluatePrimitive(mlir::Operation *op,
                                          llvm::ArrayRef<const Array *> operands,
-                                         const SymbolValues &symbols, Arithmetic arithmetic);
+                                         const SymbolValues &symbols, Arithmetic arithmetic,
+                                         UnfoldOp windows = nullptr);
 
 /// Reads the symbols off the inputs' shapes, and checks those shapes, the symbols' ranges and the
 /// model's requirements.

@@ -5,6 +5,8 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -19,6 +21,47 @@ struct Around {
   int64_t outer, extent, inner;
 };
 
+/// Adds the product of a row and a row-major matrix to `sums`.
+void accumulateRow(ArrayRef<Scalar> row, const Scalar *matrix, MutableArrayRef<Scalar> sums) {
+  for (Scalar factor : row)
+    for (Scalar &sum : sums)
+      sum.real += factor.real * (matrix++)->real;
+}
+
+/// Calls `visit` with the elements of each window, in order.
+void forEachWindow(UnfoldOp op, const Array &input, const SymbolValues &symbols,
+                   function_ref<void(ArrayRef<Scalar>)> visit) {
+  size_t lead = op.getLeadRank();
+  Extents positions = evaluateShape(op.getPositions(), symbols), strides = input.getStrides();
+  Extents taps = evaluateShape(op.getTaps(), symbols);
+  ArrayRef<int64_t> steps = op.getStrides(), dilations = op.getDilations();
+  int64_t channels = evaluateDim(shapeOf(op).back(), symbols);
+  std::vector<Scalar> window(llvm::product_of(taps) * channels);
+  forEachCoordinate(ArrayRef(input.shape).take_front(lead), [&](ArrayRef<int64_t> image) {
+    auto before = llvm::map_to_vector(
+        op.getBefore(), [&](const Dim &padding) { return evaluateDim(padding, symbols, image); });
+    int64_t start = std::inner_product(image.begin(), image.end(), strides.begin(), int64_t{0});
+    forEachCoordinate(positions, [&](ArrayRef<int64_t> position) {
+      llvm::fill(window, Scalar{});
+      auto next = window.begin();
+      forEachCoordinate(taps, [&](ArrayRef<int64_t> tap) {
+        int64_t offset = start;
+        bool isInside = true;
+        for (size_t axis = 0; axis < taps.size(); ++axis) {
+          int64_t at = position[axis] * steps[axis] + tap[axis] * dilations[axis] - before[axis];
+          isInside &= 0 <= at && at < input.shape[lead + axis];
+          offset += isInside ? at * strides[lead + axis] : 0;
+        }
+        if (isInside)
+          std::copy_n(input.elements.begin() + offset, std::min(channels, input.shape.back()),
+                      next);
+        next += channels;
+      });
+      visit(window);
+    });
+  });
+}
+
 /// The operands and the result's shape of the op being evaluated.
 struct PrimitiveEvaluator {
   ArrayRef<const Array *> operands;
@@ -26,6 +69,8 @@ struct PrimitiveEvaluator {
   Arithmetic arithmetic;
   Type element;
   Extents shape;
+  /// Of a product whose first operand is still to be unfolded.
+  UnfoldOp windows;
 
   const Array &input() const { return *operands.front(); }
   Array zeros() const { return Array::zeros(element, shape); }
@@ -81,16 +126,21 @@ struct PrimitiveEvaluator {
     return result;
   }
 
-  Array evaluate(DotOp) const {
+  Array evaluate(DotOp op) const {
     Array result = zeros();
-    int64_t m = shape[shape.size() - 2], n = shape.back(), k = input().shape.back();
-    for (int64_t row = 0; row * n < result.size(); ++row) {
-      Scalar *sums = result.elements.data() + row * n;
-      const Scalar *rhs = operands[1]->elements.data() + row / m * k * n;
-      for (Scalar factor : ArrayRef(input().elements).slice(row * k, k))
-        for (int64_t column = 0; column < n; ++column)
-          sums[column].real += factor.real * (rhs++)->real;
-    }
+    int64_t m = shape[shape.size() - 2], n = shape.back(), row = 0;
+    int64_t k = evaluateDim(shapeOf(op.getLhs()).back(), symbols);
+    auto multiplyNext = [&](ArrayRef<Scalar> factors) {
+      if (row * n < result.size())
+        accumulateRow(factors, operands[1]->elements.data() + row / m * k * n,
+                      MutableArrayRef(result.elements).slice(row * n, n));
+      ++row;
+    };
+    if (windows)
+      forEachWindow(windows, input(), symbols, multiplyNext);
+    else
+      while (row * n < result.size())
+        multiplyNext(ArrayRef(input().elements).slice(row * k, k));
     return result;
   }
 
@@ -153,6 +203,14 @@ struct PrimitiveEvaluator {
     return result;
   }
 
+  Array evaluate(UnfoldOp op) const {
+    Array result{element, shape, {}};
+    result.elements.reserve(llvm::product_of(shape));
+    forEachWindow(op, input(), symbols,
+                  [&](ArrayRef<Scalar> window) { llvm::append_range(result.elements, window); });
+    return result;
+  }
+
   FailureOr<Array> evaluate(ReshapeOp op) const {
     if (llvm::product_of(shape) != input().size())
       return op.emitError("cannot reshape ")
@@ -187,17 +245,19 @@ struct PrimitiveEvaluator {
 } // namespace
 
 FailureOr<Array> evaluatePrimitive(Operation *op, ArrayRef<const Array *> operands,
-                                   const SymbolValues &symbols, Arithmetic arithmetic) {
+                                   const SymbolValues &symbols, Arithmetic arithmetic,
+                                   UnfoldOp windows) {
   TensorType type = typeOf(op->getResult(0));
-  PrimitiveEvaluator evaluator{operands, symbols, arithmetic, type.getElementType(),
-                               evaluateShape(type.getShape(), symbols)};
+  PrimitiveEvaluator evaluator{
+      operands, symbols, arithmetic, type.getElementType(), evaluateShape(type.getShape(), symbols),
+      windows};
   if (llvm::any_of(evaluator.shape, [](int64_t extent) { return extent < 0; }))
     return op->emitError("has no valid shape for these inputs: ") << toString(type.getShape());
   if (llvm::is_contained(evaluator.shape, 0))
     return evaluator.zeros();
   return TypeSwitch<Operation *, FailureOr<Array>>(op)
       .Case<ConstantOp, IotaOp, ExtentOp, MapOp, ReduceOp, ScanOp, DotOp, GatherOp, ScatterOp,
-            ConcatOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp>(
+            ConcatOp, UnfoldOp, ReshapeOp, TransposeOp, BroadcastOp, SliceOp>(
           [&](auto primitive) { return evaluator.evaluate(primitive); })
       .Default([](Operation *other) { return other->emitOpError("cannot be evaluated"); });
 }

@@ -89,7 +89,7 @@ private:
     if (isa<IotaOp, ExtentOp>(op))
       cost.add({.ops = 1});
     // Irregular accesses count double.
-    if (isa<ConcatOp, GatherOp>(op))
+    if (isa<ConcatOp, GatherOp, UnfoldOp>(op))
       cost.add({.ops = 2 * op->getNumOperands(), .loads = 2});
     if (isa<BroadcastOp>(op) && repeatsElements(op))
       cost.loads = 0;
@@ -142,6 +142,8 @@ private:
       }
       return;
     }
+    if (auto windows = dyn_cast<UnfoldOp>(op))
+      return addRead(windows.getInput(), unknownRead(*read.kernel, windows.getInput(), read.depth));
     if (auto gather = dyn_cast<GatherOp>(op)) {
       addRead(gather.getSource(), unknownRead(*read.kernel, gather.getSource(), read.depth));
       operands = gather.getIndices();

@@ -22,6 +22,8 @@ unsigned sizeOf(Operation *primitive) {
   constexpr unsigned slowSize = 8;
   if (isView(primitive))
     return 0;
+  if (isa<UnfoldOp>(primitive))
+    return leastPartSize;
   auto concat = dyn_cast<ConcatOp>(primitive);
   unsigned size = primitive->getNumOperands() * (concat ? getPartSize(concat) : 1);
   if (auto map = dyn_cast<MapOp>(primitive))

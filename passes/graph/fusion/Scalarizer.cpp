@@ -147,9 +147,10 @@ private:
       return pull(op->getOperand(0), {sourceIndex(op, element.index, ranges()), element.guards});
     llvm::scope_exit restore([this, outer = builder.getLoc()] { builder.setLoc(outer); });
     builder.setLoc(op->getLoc());
-    Value scalar = TypeSwitch<Operation *, Value>(op)
-                       .Case<ConcatOp, DotOp, ExtentOp, GatherOp, IotaOp, MapOp, ReduceOp, ScanOp>(
-                           [&](auto primitive) { return lower(primitive, element); });
+    Value scalar =
+        TypeSwitch<Operation *, Value>(op)
+            .Case<ConcatOp, DotOp, ExtentOp, GatherOp, IotaOp, MapOp, ReduceOp, ScanOp, UnfoldOp>(
+                [&](auto primitive) { return lower(primitive, element); });
     draft.sources.push_back(op->getLoc());
     return scalar;
   }
@@ -273,6 +274,28 @@ private:
                       : scalar;
     }
     return result ? result : builder.zero(op.getType().getComputeType());
+  }
+
+  Value lower(UnfoldOp op, const Element &element) {
+    Element source{op.getSourceIndex(element.index), element.guards};
+    Dims bounds;
+    for (size_t axis = op.getLeadRank(); axis < source.index.size(); ++axis) {
+      const Dim &at = source.index[axis], &extent = shapeOf(op.getInput())[axis];
+      bool isChannel = axis + 1 == source.index.size();
+      if (!isChannel && !ranges().provablyNonNegative(at))
+        bounds.push_back(at);
+      if ((!isChannel || extent != shapeOf(op).back()) && !ranges().provablyLess(at, extent))
+        bounds.push_back(extent - 1 - at);
+    }
+    llvm::append_range(source.guards, bounds);
+    Value scalar = pull(op.getInput(), source);
+    // A load gives 0 where its guards fail, but what is computed from one need not.
+    auto loaded = scalar.getDefiningOp<LoadOp>();
+    for (const Dim &bound : bounds)
+      if (!loaded || !llvm::is_contained(loaded.getGuards(), finish(bound, source)))
+        scalar = arith::SelectOp::create(builder, builder.isNonNegative(finish(bound, source)),
+                                         scalar, builder.zero(scalar.getType()));
+    return scalar;
   }
 
   FusionPlan &plan;

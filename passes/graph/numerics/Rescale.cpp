@@ -39,12 +39,25 @@ void rescaleFactor(DotOp dot, OpOperand &factor) {
     Value spread = builder.broadcast(by, shapeOf(tensor));
     return builder.apply<arith::MulFOp>(elementTypeOf(tensor), {tensor, spread});
   };
-  Value largest = map(factor.get(), [&](Value x) { return finiteMagnitude(builder, x); });
-  for (int64_t reduced = 0; reduced <= factor.getOperandNumber(); ++reduced)
-    largest = builder.reduce(ReduceKind::Max, largest, rankOf(largest) - 1 - reduced);
+  // Windows overlap, so all those of one image share a step.
+  UnfoldOp windows = factor.getOperandNumber() == 0 ? UnfoldOp::findBehind(factor.get()) : nullptr;
+  Value small = windows ? windows.getInput() : factor.get();
+  Value largest = map(small, [&](Value x) { return finiteMagnitude(builder, x); });
+  for (size_t reduced = 0;
+       reduced <= (windows ? windows.getSpatialRank() : factor.getOperandNumber()); ++reduced)
+    largest = builder.reduce(ReduceKind::Max, largest, rankOf(largest) - 1 - int64_t(reduced));
   Value step = map(largest, [&](Value x) { return findStep(builder, x); });
   auto invert = [&](Value x) { return arith::DivFOp::create(builder, createF32(builder, 1), x); };
-  factor.set(scale(factor.get(), map(step, invert)));
+  Value scaled = scale(small, map(step, invert));
+  if (windows) {
+    Operation *unfolded = builder.clone(*windows);
+    unfolded->setOperand(0, scaled);
+    scaled = builder.reshape(unfolded->getResult(0), shapeOf(factor.get()));
+    Dims pixels(shapeOf(windows).take_front(rankOf(small))), rows(shapeOf(dot));
+    pixels.back() = rows.back() = 1;
+    step = builder.reshape(builder.broadcast(step, pixels), rows);
+  }
+  factor.set(scaled);
 
   builder.setInsertionPointAfter(dot);
   Value restored = scale(dot, step);

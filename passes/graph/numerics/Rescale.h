@@ -7,7 +7,8 @@
 namespace warpsmith::graph {
 
 /// Scales each row of the left factor, or each matrix of the right one, so that its largest finite
-/// element is just under 2^15. The product's result is scaled back, so no bit of it changes.
+/// element is just under 2^15. The product's result is scaled back, so no bit of it changes. The
+/// rows of a convolution are scaled an image at a time.
 void rescaleFactor(DotOp dot, mlir::OpOperand &factor);
 
 } // namespace warpsmith::graph

@@ -8,7 +8,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 ValueRange getMovedOperands(Operation *op) {
-  if (isView(op) || isa<GatherOp>(op))
+  if (isView(op) || isa<GatherOp, UnfoldOp>(op))
     return op->getOperands().take_front();
   return isa<ConcatOp>(op) ? ValueRange(op->getOperands()) : ValueRange();
 }

@@ -50,6 +50,8 @@ bool isEvaluable(Operation *op) {
                         [](Operation &scalar) { return getScalarFunction(&scalar) != nullptr; });
   if (auto slice = dyn_cast<SliceOp>(op))
     return llvm::all_of(slice.getStarts(), std::mem_fn(&Dim::isConstant));
+  if (auto windows = dyn_cast<UnfoldOp>(op))
+    return llvm::all_of(windows.getBefore(), [](const Dim &dim) { return dim.symbols().empty(); });
   if (auto constant = dyn_cast<ConstantOp>(op))
     return hasData(constant);
   return !isa<ExtentOp>(op);

@@ -348,3 +348,51 @@ func.func @f(%x: !graph.tensor<[4] x i8>, %at: !graph.tensor<[4] x i64>) {
   %y = graph.scatter max %x into %x[%at : i64] : <[4] x i8> -> <[4] x i8>
   return
 }
+
+// -----
+
+func.func @f(%x: !graph.tensor<[2, 8, 4] x f16>) {
+  // expected-error @+1 {{needs a stride, a dilation and two paddings for each spatial axis}}
+  %w = graph.unfold %x strides [1] dilations [1, 1] before [0] after [0] : <[2, 8, 4] x f16> -> <[2, 6, 3, 4] x f16>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[2, 8, 4] x f16>) {
+  // expected-error @+1 {{needs strides and dilations from 1 to 2147483647}}
+  %w = graph.unfold %x strides [0] dilations [1] before [0] after [0] : <[2, 8, 4] x f16> -> <[2, 6, 3, 4] x f16>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[2, 8, 4] x f16>) {
+  // expected-error @+1 {{cannot turn}}
+  %w = graph.unfold %x strides [1] dilations [1] before [0] after [0] : <[2, 8, 4] x f16> -> <[2, 6, 3, 3] x f16>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[2, 8, 4] x f16>) {
+  // expected-error @+1 {{needs a constant number of taps, not n}}
+  %w = graph.unfold %x strides [1] dilations [1] before [0] after [0] : <[2, 8, 4] x f16> -> <[2, 6, n, 4] x f16>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[2, 8, 4] x f16>) {
+  // expected-error @+1 {{needs paddings that depend only on lead axes, and whose sum does not}}
+  %w = graph.unfold %x strides [1] dilations [1] before [i0] after [0] : <[2, 8, 4] x f16> -> <[2, 6, 3, 4] x f16>
+  return
+}
+
+// -----
+
+func.func @f(%x: !graph.tensor<[2, 8, 4] x f16>) {
+  // expected-error @+1 {{has room for 2 windows along spatial axis 0, not 3}}
+  %w = graph.unfold %x strides [2] dilations [2] before [0] after [0] : <[2, 8, 4] x f16> -> <[2, 3, 3, 4] x f16>
+  return
+}

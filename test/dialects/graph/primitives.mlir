@@ -46,5 +46,7 @@ func.func @move(%table: !graph.tensor<[512, 64] x f16>, %id: !graph.tensor<[seq]
   %both = graph.concat %table, %rows axis 0 : <[512, 64] x f16>, <[seq, 64] x f16> -> <[512 + seq, 64] x f16>
   // CHECK: graph.slice %{{.*}} from [seq, 63] by [1, -2] : <[seq + 512, 64] x f16> -> <[512, 32] x f16>
   %odd = graph.slice %both from [seq, 63] by [1, -2] : <[seq + 512, 64] x f16> -> <[512, 32] x f16>
+  // CHECK: graph.unfold %{{.*}} strides [2] dilations [1] before [1] after [1] : <[512, 32] x f16> -> <[256, 3, 32] x f16>
+  %windows = graph.unfold %odd strides [2] dilations [1] before [1] after [1] : <[512, 32] x f16> -> <[256, 3, 32] x f16>
   return
 }
