@@ -5,7 +5,7 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
-#include "passes/graph/rewrite/Accesses.h"
+#include "passes/graph/rewrite/IndexMaps.h"
 #include "passes/graph/simplify/Rewrites.h"
 
 using namespace mlir;
