@@ -1,34 +1,43 @@
 """Times whole models beside PyTorch's modes, and prints the ratio of its best time to ours.
-Needs a GPU, PyTorch, transformers 5 and onnxscript."""
+Needs a GPU, PyTorch, transformers 5 and onnxscript; for convolutions, timm and diffusers too."""
 
 import argparse
 import contextlib
 import fnmatch
 import functools
 import signal
+import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from multiprocessing.connection import wait
 from pathlib import Path
 
 from bench.replies import Failure
 from bench.sampling import round_order
+from warpsmith._locate import compiler_path
 
 from .log import elapsed, log, phase
 from .process import Remote
 from .results import OURS, Entry, describe, fastest, reject_wrong, tabulate
-from .workloads import WORKLOADS
+from .turns import CARD_LOCK, Turns
+from .workloads import WORKLOADS, Workload
 
 PEERS = ("eager", "compile", "max-autotune")
 _PAUSE_SECONDS = 0.02
 _FEWEST_ROUNDS = 3
+_PROFILE_SECONDS = 60
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 tools/model_bench", description=__doc__)
     add = parser.add_argument
-    add("--only", default="*", metavar="A,B", help=", ".join(w.name for w in WORKLOADS))
-    add("--peers", nargs="*", default=PEERS, choices=PEERS)
+    names = dict.fromkeys([*(w.group for w in WORKLOADS), *(w.name for w in WORKLOADS)])
+    add("--only", default="*", metavar="A,B", help=", ".join(names))
+    add("--peers", nargs="*", default=PEERS, choices=(*PEERS, "none"))
+    add("--profile", type=Path, metavar="DIR", help="leave the times of each model's kernels here")
+    add("--export", type=Path, metavar="DIR", help="only write the models here; needs no GPU")
     add("-o", "--output", type=Path, default="build/model_bench.md", metavar="FILE")
     add("--cache", type=Path, default="build/model_bench", metavar="DIR", help="kept between runs")
     add("--keep", type=Path, metavar="DIR", help="leave the models and the bundles here")
@@ -36,8 +45,10 @@ def _parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=7, metavar="N", help="samples of each entry")
     add("--burst", type=int, default=20, metavar="MS", help="the length of a sample")
     options = parser.parse_args()
+    options.peers = [peer for peer in options.peers if peer != "none"]
+    patterns = options.only.split(",")
     options.workloads = [
-        w for w in WORKLOADS if any(fnmatch.fnmatch(w.name, p) for p in options.only.split(","))
+        w for w in WORKLOADS if any(fnmatch.filter([w.name, w.group], p) for p in patterns)
     ]
     if not options.workloads:
         parser.error(f"no workload matches '{options.only}'")
@@ -50,13 +61,14 @@ class _Row:
     """A workload's processes, one for each mode, and what they have answered."""
 
     def __init__(self, remotes: dict[str, Remote]) -> None:
-        self.remotes = remotes
+        self.remotes, self.starting = remotes, dict(remotes)
         self.entries = [Entry(mode, graphed) for mode in remotes for graphed in (False, True)]
 
-    def await_start(self, patience: float) -> None:
-        for mode, remote in self.remotes.items():
+    def poll_start(self, is_late: bool) -> None:
+        """Takes the answers that have come. If it `is_late`, the others are given up."""
+        for mode in [m for m, r in self.starting.items() if is_late or r.connection.poll()]:
             try:
-                remote.receive(patience - elapsed())
+                self.starting.pop(mode).receive(0)
             except Failure as failure:
                 for entry in (entry for entry in self.entries if entry.mode == mode):
                     entry.failure = str(failure)
@@ -100,12 +112,12 @@ class _Row:
             remote.close()
 
 
-def _start(options: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str, _Row]:
+def _start(
+    options: argparse.Namespace, folder: Path, stack: contextlib.ExitStack
+) -> dict[Workload, _Row]:
     with phase("imports"):
         from .contender import Contender
 
-    folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    folder.mkdir(parents=True, exist_ok=True)
     rows = {}
     for workload in options.workloads:
         remotes = {}
@@ -113,29 +125,71 @@ def _start(options: argparse.Namespace, stack: contextlib.ExitStack) -> dict[str
             make = functools.partial(Contender, workload, mode, folder, options.cache.resolve())
             remotes[mode] = Remote(f"{workload.name} {mode}", make)
             stack.callback(remotes[mode].close)
-        rows[workload.name] = _Row(remotes)
+        rows[workload] = _Row(remotes)
     return rows
+
+
+def _starting(rows: dict[Workload, _Row]) -> list[Remote]:
+    return [remote for row in rows.values() for remote in row.starting.values()]
+
+
+def _as_they_start(rows: dict[Workload, _Row], patience: float) -> Iterator[Workload]:
+    """So a run that is cut short has timed the rows that were ready."""
+    waiting = list(rows)
+    while waiting:
+        for row in rows.values():
+            row.poll_start(is_late=elapsed() > patience)
+        if ready := next((w for w in waiting if not rows[w].starting), None):
+            waiting.remove(ready)
+            yield ready
+        else:
+            wait([remote.connection for remote in _starting(rows)], max(patience - elapsed(), 0))
+
+
+def _measure(name: str, row: _Row, others: list[Remote], options: argparse.Namespace) -> None:
+    # Compilers would take the cores from the entries that launch kernel by kernel.
+    with contextlib.ExitStack() as pauses:
+        for remote in others:
+            pauses.enter_context(remote.paused())
+        with phase(f"{name}, checks"):
+            row.check()
+        with phase(f"{name}, samples"):
+            row.sample(options.rounds, options.burst)
+    print(describe(name, row.entries) + row.describe_attention(), flush=True)
+    row.close()
+
+
+def _profile(bundle: Path, report: Path) -> None:
+    report.parent.mkdir(parents=True, exist_ok=True)
+    with report.open("w") as file, contextlib.suppress(subprocess.TimeoutExpired):
+        command = [compiler_path(), "bench", str(bundle)]
+        subprocess.run(command, stdout=file, stderr=file, timeout=_PROFILE_SECONDS)
 
 
 def main() -> int:
     options = _parse_arguments()
+    if options.export:
+        from .graphs import write_models
+
+        write_models(options.workloads, options.cache, options.export)
+        return 0
+
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    results: dict[str, list[Entry]] = {}
+    measured: set[Workload] = set()
     with contextlib.ExitStack() as stack:
-        rows = _start(options, stack)
+        folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder.mkdir(parents=True, exist_ok=True)
+        rows = _start(options, folder, stack)
         # The other processes are in groups of their own, and would live on.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-        for row in rows.values():
-            row.await_start(options.patience)
-        log("nothing compiles any more")
-        for name, row in rows.items():
-            with phase(f"{name}, checks"):
-                row.check()
-            with phase(f"{name}, samples"):
-                row.sample(options.rounds, options.burst)
-            print(describe(name, row.entries) + row.describe_attention(), flush=True)
-            row.close()
-            results[name] = row.entries
-            options.output.write_text(tabulate(results, options.output.suffix == ".tsv"))
+        for workload in _as_they_start(rows, options.patience):
+            with Turns(folder / CARD_LOCK).alone():
+                _measure(workload.name, rows[workload], _starting(rows), options)
+                measured.add(workload)
+                results = {w: row.entries for w, row in rows.items() if w in measured}
+                options.output.write_text(tabulate(results, options.output.suffix == ".tsv"))
+                if options.profile and (bundle := folder / workload.name / "model.ws").exists():
+                    with phase(f"{workload.name}, profile"):
+                        _profile(bundle, options.profile / f"{workload.name}.txt")
         print(tabulate(results), flush=True)
     return int(any(e.failure for entries in results.values() for e in entries if e.mode == OURS))

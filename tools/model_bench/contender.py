@@ -8,8 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
+import torch._inductor.config
 
 import warpsmith
 
@@ -19,7 +21,7 @@ from .log import phase
 from .networks import UNMASKED, build
 from .results import OURS
 from .runners import Runner, torch_runner, warpsmith_runner
-from .turns import Turns
+from .turns import CARD_LOCK, Turns
 from .workloads import Workload
 
 _TORCH_MODES = {"compile": "default", "max-autotune": "max-autotune-no-cudagraphs"}
@@ -27,20 +29,28 @@ _HUNG_SECONDS = 45
 _FLUSHED_BYTES = 256 << 20
 
 
-def _autotune_alone(card: Turns) -> None:
-    """Inductor picks kernels by timing them, which another process on the card would disturb."""
+@contextlib.contextmanager
+def _autotuning_alone(card: Turns) -> Iterator[None]:
+    """Inductor picks kernels by timing them, and so does cuDNN in the first call of a convolution.
+    Another process on the card would disturb that."""
+    import torch._inductor.kernel.conv  # noqa: F401 (registers the call of cuDNN)
     from torch._inductor.runtime.benchmarking import benchmarker
+    from torch._inductor.select_algorithm import extern_kernels
+
+    def guard(owner: object, name: str) -> contextlib.AbstractContextManager[object]:
+        unguarded = getattr(owner, name)
+
+        def guarded(*arguments: Any, **options: Any) -> Any:
+            with card.alone():
+                return unguarded(*arguments, **options)
+
+        return mock.patch.object(owner, name, guarded)
 
     # It clears L2 before each launch. If that is over before a busy host has queued the launch, the
     # wait counts as the kernel's time. So it clears as much as Triton's own benchmark does.
     benchmarker.L2_cache_size = _FLUSHED_BYTES
-    unguarded = benchmarker.benchmark_gpu
-
-    def guarded(*arguments: Any, **options: Any) -> Any:
-        with card.alone():
-            return unguarded(*arguments, **options)
-
-    benchmarker.benchmark_gpu = guarded
+    with guard(benchmarker, "benchmark_gpu"), guard(extern_kernels, "convolution"):
+        yield
 
 
 class Contender:
@@ -48,7 +58,7 @@ class Contender:
 
     def __init__(self, workload: Workload, mode: str, folder: Path, cache: Path) -> None:
         self.workload, self.name = workload, f"{workload.name} {mode}"
-        self.card = Turns(folder / "card.lock")
+        self.card, self.memory = Turns(folder / CARD_LOCK), Turns(folder / "memory.lock")
         # Inductor keeps all timings in one file, and processes that share it undo each other's.
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / "inductor" / f"{workload.name}-{mode}")
         os.environ["TRITON_CACHE_DIR"] = str(cache / "triton")
@@ -60,7 +70,7 @@ class Contender:
             needs_mask = mode == OURS or workload.steps
             self.network = build(workload, "sdpa" if needs_mask else UNMASKED)
         if mode == OURS:
-            self.runner = self._start_ours(folder / workload.name, cache / "graphs")
+            self.runner = self._start_ours(folder / workload.name, cache)
         else:
             self.runner = self._start_torch(mode)
         torch.cuda.empty_cache()
@@ -68,9 +78,9 @@ class Contender:
         self.counts: dict[bool, int] = {}
 
     @contextlib.contextmanager
-    def _on_card(self, name: str) -> Iterator[None]:
-        """Nobody autotunes meanwhile, so a process that hangs here prints its stack and ends."""
-        with phase(f"{self.name}, {name}"), self.card.shared():
+    def _on_card(self, name: str, alone: bool = False) -> Iterator[None]:
+        """No other autotunes meanwhile, so a process that hangs here prints its stack and ends."""
+        with phase(f"{self.name}, {name}"), self.card.alone() if alone else self.card.shared():
             faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True)
             try:
                 yield
@@ -91,14 +101,15 @@ class Contender:
             return warpsmith_runner(network, workload, model).warm_up()
 
     def _start_torch(self, mode: str) -> Runner:
+        is_convolutional = torch.backends.cudnn.benchmark = self.workload.is_convolutional
         if mode == "eager":
-            with self._on_card("first run"):
+            with self._on_card("first run", alone=is_convolutional):
                 return torch_runner(self.network, self.workload, lambda step: step).warm_up()
-        _autotune_alone(self.card)
+        torch._inductor.config.freezing = is_convolutional
         compiler = torch.compile(mode=_TORCH_MODES[mode], dynamic=False)
         with self._on_card("inputs"):
             runner = torch_runner(self.network, self.workload, compiler)
-        with phase(f"{self.name}, compile"):
+        with phase(f"{self.name}, compile"), _autotuning_alone(self.card):
             return runner.warm_up()
 
     def _capture(self) -> None:
@@ -132,7 +143,7 @@ class Contender:
             self._capture()
         _, outputs = self._run(graphed, self.workload.steps or 2)
         # There is no room on the card for several networks in f32.
-        with self.card.alone():
+        with self.memory.alone(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             error = self.runner.error(outputs, copy.deepcopy(self.network).float())
             torch.cuda.empty_cache()
         return error
@@ -153,4 +164,4 @@ class Contender:
             torch.cuda.synchronize()
         names = [event.key for event in profile.key_averages()]
         fused = [n for n in names if re.search("flash|fmha|sdpa", n) and not n.startswith("triton")]
-        return str(fused[0]) if fused else "not fused"
+        return str(fused[0]) if fused else "no fused kernel"

@@ -1,5 +1,6 @@
-"""Exports a network as a user would: `torch.onnx.export` with dynamic shapes, and no edits."""
+"""Exports a network as a user would: `torch.onnx.export`, and no edits."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -44,8 +45,33 @@ class _ByPosition(torch.nn.Module):  # type: ignore[misc]
         return tuple(self.call(self.network, inputs).values())
 
 
+def _export_convnet(network: Any, workload: Workload) -> Any:
+    """With fixed shapes. The exporter's optimiser sees the weights as inputs, so that it derives no
+    constants from them: the graph then fits any weights, and BatchNorm is ours to fold."""
+    inputs = draw_inputs(network, workload.batch, workload.length)
+    program = torch.onnx.export(
+        network,
+        tuple(inputs.values()),
+        input_names=list(inputs),
+        output_names=list(network.outputs),
+        opset_version=18,
+        optimize=False,
+        verbose=False,
+    )
+    graph, weights = program.model.graph, network.state_dict()
+    graph.inputs.extend(value for name, value in graph.initializers.items() if name in weights)
+    # It would warn of each of those inputs.
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)
+    program.optimize()
+    while len(graph.inputs) > len(inputs):
+        graph.inputs.pop()
+    return program.model
+
+
 def export(network: Any, workload: Workload) -> Any:
     """`network` is on the CPU. The traced sizes only have to differ from 1 and from each other."""
+    if workload.is_convolutional:
+        return _export_convnet(network, workload)
     batch, length, past = 2, 3, 5
     inputs = draw_inputs(network, batch, length)
     axes = {name: {0: "batch"} | ({1: "seq"} if workload.length else {}) for name in inputs}

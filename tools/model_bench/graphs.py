@@ -14,6 +14,8 @@ import torch
 import transformers as hf
 
 from .export import export
+from .log import phase
+from .networks import build
 from .turns import Turns
 from .workloads import Workload
 
@@ -23,6 +25,7 @@ _ALIGNMENT = 4096
 
 def _matrices(network: Any) -> dict[str, Any]:
     parameters = {n: p.detach() for n, p in network.named_parameters(remove_duplicate=False)}
+    parameters |= {n: b for n, b in network.named_buffers() if ".running_" in n}
     return parameters | {f"{name}.T": p.T for name, p in parameters.items() if p.ndim == 2}
 
 
@@ -53,10 +56,11 @@ def _save_without_weights(model: Any, network: Any, path: Path) -> None:
 
 
 def find_graph(network: Any, workload: Workload, cache: Path) -> Path:
-    """Exports it if need be. Shapes are dynamic, so workloads of one family share theirs."""
-    folder = cache / f"torch-{torch.__version__}-transformers-{hf.__version__}"
+    """Exports it if need be. Transformers of one family share theirs, as its shapes are dynamic."""
+    folder = cache / "graphs" / f"torch-{torch.__version__}-transformers-{hf.__version__}"
     folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{workload.family}{'-with-cache' if workload.steps else ''}.onnx"
+    name = workload.name if workload.is_convolutional else workload.family
+    path = folder / f"{name}{'-with-cache' if workload.steps else ''}.onnx"
     with Turns(path.with_suffix(".lock")).alone():
         if not path.exists():
             on_host = copy.deepcopy(network).cpu()
@@ -73,3 +77,12 @@ def write_model(graph: Path, network: Any, folder: Path) -> Path:
                 file.seek(int(place["offset"]))
                 file.write(matrices[tensor.doc_string].contiguous().cpu().numpy().data)
     return Path(shutil.copyfile(graph, folder / "model.onnx"))
+
+
+def write_models(workloads: list[Workload], cache: Path, folder: Path) -> None:
+    """One after another, without a GPU."""
+    torch.set_grad_enabled(False)
+    for workload in workloads:
+        with phase(f"{workload.name}, export"):
+            network = build(workload, device="cpu")
+            write_model(find_graph(network, workload, cache), network, folder / workload.name)

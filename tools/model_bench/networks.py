@@ -1,4 +1,4 @@
-"""The networks: Hugging Face's classes at their published sizes, with seeded random f16 weights."""
+"""The networks: their libraries' classes at published sizes, with seeded random f16 weights."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ import transformers as hf
 from transformers.initialization import no_init_weights
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from . import convnets
+from .convnets import ConvNet
 from .workloads import Workload
 
 # With `sdpa`, transformers builds a mask whenever it is traced or captured, even one that hides
@@ -53,10 +55,21 @@ def _draw_weights(network: Any) -> None:
             weight.normal_(mean, 0.2 if is_table else 1.2 / inputs**0.5)
 
 
-def build(workload: Workload, attention: str) -> Any:
+def _build_convnet(workload: Workload, device: str) -> Any:
+    with torch.device(device):
+        network = convnets.create(workload)
+        torch.manual_seed(0)
+        _draw_weights(network)
+        convnets.draw_statistics(network)
+    return network.half()
+
+
+def build(workload: Workload, attention: str = "sdpa", device: str = "cuda") -> Any:
     """The same weights in every process."""
+    if workload.is_convolutional:
+        return _build_convnet(workload, device)
     kind, settings = FAMILIES[workload.family]
-    with torch.device("cuda"), no_init_weights():
+    with torch.device(device), no_init_weights():
         network = kind._from_config(kind.config_class(**settings), dtype=torch.float16)
     network.tie_weights()
     network.config._attn_implementation = attention
@@ -68,8 +81,10 @@ def build(workload: Workload, attention: str) -> Any:
 def draw_inputs(network: Any, batch: int, length: int) -> dict[str, Any]:
     """No sequence is padded."""
     torch.manual_seed(1)
-    config = network.config
     with torch.device(network.device):
+        if isinstance(network, ConvNet):
+            return network.draw_inputs(batch)
+        config = network.config
         if config.model_type == "vit":
             side = config.image_size
             return {"pixel_values": torch.randn(batch, 3, side, side).half()}
@@ -82,6 +97,8 @@ def draw_inputs(network: Any, batch: int, length: int) -> dict[str, Any]:
 
 def forward(network: Any, inputs: dict[str, Any]) -> dict[str, Any]:
     """One pass without a cache."""
+    if isinstance(network, ConvNet):
+        return dict(zip(network.outputs, network(**inputs), strict=True))
     if network.config.model_type == "bert":
         return dict(network(**inputs))
     if network.config.model_type == "vit":

@@ -7,7 +7,7 @@ import os
 import signal
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -76,9 +76,22 @@ class Remote:
             time.sleep(0.05)
         self.close()
 
-    def close(self) -> None:
+    def _signal_group(self, number: int) -> None:
         if self.process.pid and self.process.is_alive():
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+                os.killpg(self.process.pid, number)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """With its compilers."""
+        self._signal_group(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._signal_group(signal.SIGCONT)
+
+    def close(self) -> None:
+        if self.process.is_alive():
+            self._signal_group(signal.SIGKILL)
             self.process.kill()
             self.process.join()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from bench.tsv import format_line, format_markdown
 
+from .workloads import Workload
+
 OURS = "warpsmith"
 # The limit on the relative L2 error. Deep networks amplify rounding, so it rises with eager mode's.
 _ERROR_LIMIT = 5e-3
@@ -55,19 +57,21 @@ def describe(name: str, entries: list[Entry]) -> str:
     return "\n".join(lines)
 
 
-def tabulate(rows: dict[str, list[Entry]], as_tsv: bool = False) -> str:
+def tabulate(rows: dict[Workload, list[Entry]], as_tsv: bool = False) -> str:
     """A table of milliseconds, in Markdown or as TSV. All rows have the same entries."""
     names = [entry.name for entry in next(iter(rows.values()))]
-    table = [["Model", *names, "Ratio", "Our error"]]
-    for name, entries in rows.items():
+    table = [["Model", "Group", *names, "Ratio", "Our error"]]
+    ratios: dict[str, list[float]] = {}
+    for workload, entries in rows.items():
         times = ["-" if entry.failure else f"{entry.milliseconds:.3f}" for entry in entries]
         found, ours = ratio(entries), fastest(entries, ours=True)
-        table.append(
-            [name, *times, f"{found:.2f}" if found else "-", f"{ours.error:.1e}" if ours else "-"]
-        )
+        verdict = f"{found:.2f}" if found else "-", f"{ours.error:.1e}" if ours else "-"
+        table.append([workload.name, workload.group, *times, *verdict])
+        if found:
+            ratios.setdefault(workload.group, []).append(found)
     if as_tsv:
         return "".join(map(format_line, table))
-    if ratios := [found for entries in rows.values() if (found := ratio(entries))]:
-        mean = f"**{statistics.geometric_mean(ratios):.2f}**"
-        table.append([f"**mean of {len(ratios)}**", *[""] * len(names), mean, ""])
+    for group, values in ratios.items():
+        mean = f"**{statistics.geometric_mean(values):.2f}**"
+        table.append([f"**mean of {len(values)}**", group, *[""] * len(names), mean, ""])
     return format_markdown(table)

@@ -83,6 +83,10 @@ def torch_runner(network: Any, workload: Workload, compile: Compiler) -> Runner:
     if not workload.steps:
         inputs = draw_inputs(network, workload.batch, workload.length)
         inputs.pop("attention_mask", None)
+        if workload.is_convolutional:
+            network.to(memory_format=torch.channels_last)
+            for name in (name for name, tensor in inputs.items() if tensor.ndim == 4):
+                inputs[name] = inputs[name].contiguous(memory_format=torch.channels_last)
         return Pass(inputs, compile(lambda given: forward(network, given)))
 
     run = Generation(network, workload)

@@ -5,6 +5,8 @@ import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
+CARD_LOCK = "card.lock"
+
 
 class Turns:
     """A process that has its turn may ask again."""

@@ -12,6 +12,13 @@ class Workload:
     length: int = 0
     # Tokens to generate, one at a time, with a cache.
     steps: int = 0
+    # The height and width of a convolutional network's input.
+    side: int = 0
+    group: str = "models"
+
+    @property
+    def is_convolutional(self) -> bool:
+        return self.side > 0
 
     @property
     def capacity(self) -> int:
@@ -19,6 +26,8 @@ class Workload:
 
     def dims(self) -> dict[str, int | tuple[int, int]]:
         """For the compiler. One bundle takes a generation's prompt and all its steps."""
+        if self.is_convolutional:
+            return {}
         if self.steps:
             return {"batch": self.batch, "seq": (1, self.length), "past": (0, self.capacity)}
         return {"batch": self.batch, "seq": self.length} if self.length else {"batch": self.batch}
@@ -32,4 +41,14 @@ WORKLOADS = (
     Workload("llama-1x2048", "llama", 1, 2048),
     Workload("llama-1x1", "llama", 1, 1),
     Workload("llama-decode", "llama", 1, 2048, steps=128),
+    Workload("resnet50-32", "resnet50", 32, side=224, group="conv-models"),
+    Workload("resnet50-1", "resnet50", 1, side=224, group="conv-models"),
+    Workload("convnext-32", "convnext_tiny", 32, side=224, group="conv-models"),
+    Workload("sd15-unet", "sd15-unet", 2, side=64, group="conv-models"),
+    Workload("sd15-vae", "sd15-vae", 1, side=64, group="conv-models"),
+    Workload("resnext50-32", "resnext50_32x4d", 32, side=224, group="conv-families"),
+    Workload("mobilenetv3-32", "mobilenetv3_large_100", 32, side=224, group="conv-families"),
+    Workload("efficientnet-32", "efficientnet_b0", 32, side=224, group="conv-families"),
+    Workload("cspdarknet53-8", "cspdarknet53", 8, side=640, group="conv-families"),
+    Workload("densenet121-32", "densenet121", 32, side=224, group="conv-families"),
 )
