@@ -40,7 +40,7 @@ def _read_results(path: Path) -> Iterator[tuple[str, str, Row]]:
     """The group, case and figures of each row that tools/bench or tools/model_bench wrote."""
     rows = _read_rows(path)
     if "Model" in rows[0]:
-        yield from (("models", row.pop("Model"), row) for row in rows)
+        yield from ((row.pop("Group"), row.pop("Model"), row) for row in rows)
         return
     if "best_peer" not in rows[0]:
         raise TableError(f"{path} is not from tools/bench or tools/model_bench")
@@ -95,6 +95,8 @@ def _render(figures: Figures, root: Path) -> Iterator[tuple[Path, str]]:
     def fill(marker: re.Match[str]) -> str:
         tabulate = _tabulate_cases if marker[2] == "table" else _tabulate_means
         rows = [row for name in marker[3].split() for row in tabulate(name, figures[name])]
+        if not rows:
+            return marker[1]
         header = list(dict.fromkeys(column for row in rows for column in row))
         return marker[1] + format_markdown(
             [header, *([r.get(c, "") for c in header] for r in rows)]

@@ -12,6 +12,7 @@ from bench.report import TSV_HEADER, Outcome, format_tsv
 from bench.tsv import TableError
 from bench.workloads import Workload
 from model_bench import results as model_results
+from model_bench import workloads as model_workloads
 
 OLD = """group|case|column|value
 gemm||Work|Products & sums
@@ -90,7 +91,8 @@ def test_the_results_of_whole_models_are_read(root, name):
         model_results.Entry("eager", False, [3.0]),
         model_results.Entry("compile", False, failure="hung"),
     ]
-    (root / name).write_text(model_results.tabulate({"bert": entries}, name.endswith(".tsv")))
+    rows = {model_workloads.Workload("bert", "bert", 1): entries}
+    (root / name).write_text(model_results.tabulate(rows, name.endswith(".tsv")))
     assert generate(root, [root / name])[PAGE].endswith(
         "| bert | 1.000 | 3.000 | - | 3.00 | 1.0e-03 |\n"
     )

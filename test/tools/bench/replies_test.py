@@ -40,6 +40,14 @@ def test_a_child_that_hangs_is_ended(remote):
     assert not remote.process.is_alive()
 
 
+def test_a_paused_child_answers_afterwards(remote):
+    with remote.paused():
+        os.waitpid(remote.process.pid, os.WUNTRACED)
+        remote.ask("double", 4)
+        assert not remote.connection.poll(0.05)
+    assert remote.receive() == 8
+
+
 def test_a_child_that_dies_fails_every_call(remote):
     for _ in range(2):
         with pytest.raises(Failure, match="the process died"):

@@ -26,16 +26,24 @@ def choose_candidates(ranked: Sequence[str], count: int) -> list[str]:
     return list(dict.fromkeys(order))[: 1 + count]
 
 
-def _estimates(model: Path, target: str) -> dict[str, str]:
-    """The microseconds of each `rows` candidate, best first. Empty for several kernels."""
+def rank_candidates(model: Path, target: str, flags: Sequence[str] = ()) -> list[dict[str, str]]:
+    """For each kernel, the estimated microseconds of each candidate, best first."""
     compiler = Path(compiler_path())
-    emit = [str(compiler), "compile", str(model), "--target", target, "--emit", "fused"]
+    emit = [str(compiler), "compile", str(model), "--target", target, "--emit", "fused", *flags]
     rank = [str(compiler.with_name("warpsmith-opt")), f"--graph-schedule=target={target} rank"]
     fused = subprocess.run(emit, capture_output=True).stdout
     remarks = subprocess.run(rank, input=fused, capture_output=True).stderr.decode()
-    if remarks.count("remark: candidates") != 1:
-        return {}
-    return {name: time for time, name in re.findall(r"^ *([\d.]+) us (rows\S*)", remarks, re.M)}
+    return [
+        {name: time for time, name in re.findall(r"^ *([\d.]+) us (\S+)", ranking, re.M)}
+        for ranking in remarks.split("remark: candidates")[1:]
+    ]
+
+
+def _estimates(model: Path, target: str) -> dict[str, str]:
+    """Of the `rows` candidates. Empty for several kernels."""
+    rankings = rank_candidates(model, target)
+    ranking = rankings[0] if len(rankings) == 1 else {}
+    return {name: time for name, time in ranking.items() if name.startswith("rows")}
 
 
 def build_entries(

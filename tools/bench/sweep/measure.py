@@ -18,7 +18,7 @@ from ..sampling import copy_count, interleaved_medians
 from . import operands
 from .case import INPUT_NAMES, Function
 from .operands import Tensors
-from .rows import Row
+from .rows import Recipe
 
 _BURST_MICROSECONDS = 1000
 _PAUSE_SECONDS = 2e-3
@@ -58,7 +58,7 @@ def _waits_for_card(call: Callable[[], object]) -> bool:
 class Bout:
     """One row's use of the card. Nothing runs there before `_take_card`."""
 
-    def __init__(self, row: Row, gpu: Gpu, card: Turns, announce: Announce) -> None:
+    def __init__(self, row: Recipe, gpu: Gpu, card: Turns, announce: Announce) -> None:
         self.case, self.gpu, self.card, self.announce = row.case(), gpu, card, announce
         most = max(_MOST_ROTATED_BYTES // row.bytes_moved(), 2)
         self.copies = min(copy_count(row, gpu.l2_bytes), most)

@@ -53,7 +53,8 @@ def torch_function(case: Case) -> Callable[..., Tensors]:
 
 
 def reference(case: Case, inputs: Tensors) -> Tensors:
-    return torch_function(case)(*(x.float() if x.is_floating_point() else x for x in inputs))
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
+        return torch_function(case)(*(x.float() if x.is_floating_point() else x for x in inputs))
 
 
 def _error(case: Case, source: Any, got: Any, expected: Any) -> float:

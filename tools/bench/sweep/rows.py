@@ -4,7 +4,9 @@ import math
 import random
 from dataclasses import dataclass, replace
 from itertools import cycle
+from typing import Protocol
 
+from ..workloads import Measured
 from .case import Case, Tensor
 from .draw import Draw
 from .kinds import KINDS, indexing, moves, reductions, windows
@@ -26,10 +28,14 @@ NAMED = {
 }
 
 
+class Recipe(Measured, Protocol):
+    """What makes a case. Unlike the case, it can be sent to another process."""
+
+    def case(self) -> Case: ...
+
+
 @dataclass(frozen=True)
 class Row:
-    """The recipe for a case. Unlike the case, it can be sent to another process."""
-
     name: str
     group: str
     kind: str = ""  # none for a named row

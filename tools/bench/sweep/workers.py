@@ -6,7 +6,7 @@ import os
 import queue
 import signal
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
@@ -18,13 +18,15 @@ from ..entries import Entry, Status
 from ..replies import Failure, receive
 from ..report import Outcome
 from ..worker import start_fork_server
-from .bundles import build_entries
-from .rows import Row
+from .rows import Recipe
 
 PEERS = ("compile", "eager", "atomic")
 _PROCESSES = multiprocessing.get_context("forkserver")
 _COMPILE_PATIENCE_SECONDS = 90
 _WAITING_PATIENCE_SECONDS = 3600
+
+# Compiles our entries for a case, as `bundles.build_entries` does.
+Builder = Callable[..., list[Entry]]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Settings:
     peers: Sequence[str]
     variants: Sequence[str]
     candidates: int
+    build: Builder
 
 
 def _serve(parent: Connection, settings: Settings) -> None:
@@ -58,19 +61,21 @@ def _serve(parent: Connection, settings: Settings) -> None:
         with card.shared():
             gpu = Gpu()
             gpu.time(lambda: torch.zeros(1, device="cuda"))
+            if "cudnn" in settings.peers:
+                # The library loads now, and not while this process has the card to itself.
+                torch.conv2d(*torch.zeros(2, 8, 8, 3, 3, device="cuda"))
+                torch.backends.cudnn.benchmark = True
         target = settings.target or gpu.target
         parent.send(f"{gpu.description}, target {target}")
 
         while True:
-            row: Row = parent.recv()
+            row: Recipe = parent.recv()
             case = row.case()
             announce("compiling ours", _COMPILE_PATIENCE_SECONDS)
             folder = settings.folder / row.name
-            entries = build_entries(case, folder, target, settings.variants, settings.candidates)
+            entries = settings.build(case, folder, target, settings.variants, settings.candidates)
             if any(entry.status is Status.OK for entry in entries):
-                names = [
-                    n for n in PEERS if n in settings.peers and (case.is_atomic or n != "atomic")
-                ]
+                names = [n for n in settings.peers if case.is_atomic or n != "atomic"]
                 peers = [Entry(name, is_peer=True, is_aside=name == "atomic") for name in names]
                 announce("compiling the peer", _COMPILE_PATIENCE_SECONDS)
                 entries = Bout(row, gpu, card, announce).measure([*peers, *entries])
@@ -110,7 +115,7 @@ class _Worker:
             self.process.kill()
             self.child = None
 
-    def measure(self, row: Row) -> list[Entry]:
+    def measure(self, row: Recipe) -> list[Entry]:
         try:
             if not self.child:
                 self.start()
@@ -125,13 +130,13 @@ class _Worker:
             return [Entry(name).out(Status.FAILED, f"while {self.stage}: {loss}")]
 
 
-def run_rows(rows: Sequence[Row], settings: Settings, jobs: int) -> Iterator[Outcome]:
+def run_rows(rows: Sequence[Recipe], settings: Settings, jobs: int) -> Iterator[Outcome]:
     """In the order in which they finish."""
     start_fork_server(settings.folder / "peers")
     workers = [_Worker(settings) for _ in range(min(jobs, len(rows)))]
     idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
 
-    def measure(row: Row) -> Outcome:
+    def measure(row: Recipe) -> Outcome:
         worker = idle.get()
         try:
             entries = worker.measure(row)

@@ -1,0 +1,1 @@
+"""Times seeded random convolution layers beside cuDNN."""
