@@ -9,7 +9,7 @@
 namespace warpsmith::emit {
 
 /// A TMA copy to `.shared::cta` needs a later PTX version than one to `.shared::cluster`.
-constexpr const char *copyToBlock = ".g2s.cta.tile.";
+constexpr const char *copyToBlock = ".g2s.cta.";
 constexpr int copyToBlockVersion = 86;
 
 /// The two forms share all operands but a multicast mask, its flag, and a group of blocks.

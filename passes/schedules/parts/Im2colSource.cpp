@@ -108,12 +108,13 @@ static Cursor open(KernelBuilder &kernel, Ring ring, const Patch &patch) {
     graph::WindowPlace first =
         graph::placeOfRow(matrix.window, patch.firstRow + row + down, patch.batch);
     auto corners = kernel.getAttr<CornersAttr>(images.lower, images.upper, images.steps);
+    Dim allSlots = images.extents.front() + matrix.window.getSlots() - matrix.window.getChannels();
 
     for (int column = 0; column < type.getColumns(); column += shape.column) {
       graph::WindowPlace tap = graph::placeOfColumn(matrix.window, k + column);
       // Past the last tap, channels beyond the tensor's give zeros.
       Dim channel = tap.index + images.channelShift.substituteCoordinates(patch.batch) +
-                    floorDiv(k + column, matrix.columns) * images.extents.front();
+                    floorDiv(k + column, matrix.columns) * allSlots;
       Values coordinates{indices.i32(channel)}, offsets;
       for (auto [lower, pixel, along, axis] :
            llvm::zip_equal(images.lower, llvm::reverse(first.pixel), llvm::reverse(tap.pixel),
