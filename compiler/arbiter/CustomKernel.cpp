@@ -169,9 +169,10 @@ static void rewriteLaunch(tile::KernelOp kernel, function_ref<Dim(const Dim &)> 
     if (auto dim = dyn_cast<sym::DimAttr>(source))
       source = sym::DimAttr::get(context, rewrite(dim.getValue()));
     else if (auto map = dyn_cast<tile::StridedAttr>(source))
-      source = tile::StridedAttr::get(context, map.getMemory(), rewrite(map.getOffset()),
-                                      llvm::map_to_vector(map.getExtents(), rewrite),
-                                      llvm::map_to_vector(map.getStrides(), rewrite), map.getCorners());
+      source =
+          tile::StridedAttr::get(context, map.getMemory(), rewrite(map.getOffset()),
+                                 llvm::map_to_vector(map.getExtents(), rewrite),
+                                 llvm::map_to_vector(map.getStrides(), rewrite), map.getCorners());
     kernel.setArgAttr(index, tile::TileDialect::sourceAttrName, source);
   }
 }

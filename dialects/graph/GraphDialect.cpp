@@ -111,10 +111,9 @@ void addDimReplacements(AttrTypeReplacer &replacer, function_ref<Dim(const Dim &
                            matrix.getWindow());
   });
   replacer.addReplacement([=](WindowAxisAttr axis) {
-    return WindowAxisAttr::get(axis.getContext(), rewrite(axis.getExtent()),
-                               rewrite(axis.getPitch()), axis.getTaps(), axis.getStride(),
-                               axis.getDilation(), rewrite(axis.getBefore()),
-                               rewrite(axis.getAfter()));
+    return WindowAxisAttr::get(
+        axis.getContext(), rewrite(axis.getExtent()), rewrite(axis.getPitch()), axis.getTaps(),
+        axis.getStride(), axis.getDilation(), rewrite(axis.getBefore()), rewrite(axis.getAfter()));
   });
   replacer.addReplacement([=](ChainAttr chain) {
     return ChainAttr::get(chain.getContext(), rewrite(chain.getDepth()), chain.getB());

@@ -30,8 +30,8 @@ Memory Memory::result(Operation *op, unsigned index) {
 }
 
 KernelBuilder::KernelBuilder(const Problem &problem, ModuleOp module, StringRef name)
-    : ImplicitLocOpBuilder(problem.op->getLoc(), module.getContext()),
-      problem(problem), indices(*this, problem.ranges,
+    : ImplicitLocOpBuilder(problem.op->getLoc(), module.getContext()), problem(problem),
+      indices(*this, problem.ranges,
               [this](const Dim &value, Type type) {
                 return argument(type, getAttr<sym::DimAttr>(value));
               }),
@@ -166,8 +166,7 @@ Value KernelBuilder::load(Value tile, Point origin, const Layout &layout, Value 
   return LoadOp::create(*this, type, tile, origin.row, origin.column, rank);
 }
 
-ValueRange KernelBuilder::enterScalarRegion(Region &region, Point shape,
-                                            ValueRange inputs) {
+ValueRange KernelBuilder::enterScalarRegion(Region &region, Point shape, ValueRange inputs) {
   Block *block = createBlock(&region);
   Value row = block->addArgument(getI32Type(), getLoc());
   Value column = block->addArgument(getI32Type(), getLoc());

@@ -72,7 +72,7 @@ public:
   mlir::Value buffer(const Memory &memory);
   mlir::Value tensorMap(const Memory &memory, const Dim &offset, llvm::ArrayRef<Dim> extents,
                         llvm::ArrayRef<Dim> strides, tile::SmemType tile,
- tile::CornersAttr corners = {});
+                        tile::CornersAttr corners = {});
   /// Makes the loader refuse a run in which `value` does not fit in 32 bits.
   void requireFitsI32(const Dim &value) { indices.i32(value); }
 
@@ -165,8 +165,7 @@ private:
   Values emitChoice(mlir::Value condition, llvm::function_ref<Values()> then,
                     llvm::function_ref<Values()> otherwise);
   mlir::Value argument(mlir::Type type, mlir::Attribute source);
-  Scalars enterScalarRegion(mlir::Region &region, tile::Point shape,
-                            mlir::ValueRange inputs);
+  Scalars enterScalarRegion(mlir::Region &region, tile::Point shape, mlir::ValueRange inputs);
   void yield(Place place);
 
   tile::KernelOp kernel;

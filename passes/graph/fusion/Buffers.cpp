@@ -204,7 +204,8 @@ private:
       kernel.factors.push_back(
           matrix == cast<DotOp>(kernel.anchor).getLhs() && !isCode(elementTypeOf(matrix))
               ? locateLeftFactor(kernel)
-              : locateFactor(kernel, matrix, /*inByteRows=*/isLeft && isCode(elementTypeOf(matrix))));
+              : locateFactor(kernel, matrix,
+                             /*inByteRows=*/isLeft && isCode(elementTypeOf(matrix))));
     }
     for (Value scales : product.sumScales)
       addRead(scales, {&kernel, index});

@@ -110,7 +110,8 @@ private:
     skewed = builder.reshapeAxes(skewed, row, 2, {packed * (packed + 1) * own});
     Dims shape(shapeOf(skewed));
     shape.back() = packed * packed * own;
-    Value blocks = builder.reshapeAxes(builder.slice(skewed, shape), row, 1, {packed, packed * own});
+    Value blocks =
+        builder.reshapeAxes(builder.slice(skewed, shape), row, 1, {packed, packed * own});
     filters = builder.reshapeAxes(builder.moveAxis(blocks, row, batch.size()), batch.size(), 2,
                                   {packed * shapeOf(filters)[batch.size()]});
   }

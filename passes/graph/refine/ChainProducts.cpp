@@ -22,9 +22,8 @@ bool isLink(Product op) {
   };
   return op && op.getBatch().empty() && op.getBs().size() == 1 && !op.getPrologue() &&
          op.getFactorType().isFloat(16) && !op.isQuantized() &&
-         tensorOf(op, op.getBs().front()).getDefiningOp<ConstantOp>() &&
-         op.getN().isConstant() && op.getDepth().isConstant() &&
-         llvm::all_of(*op.getBody(), isPointwise);
+         tensorOf(op, op.getBs().front()).getDefiningOp<ConstantOp>() && op.getN().isConstant() &&
+         op.getDepth().isConstant() && llvm::all_of(*op.getBody(), isPointwise);
 }
 
 /// Whether all that `first` stores is the left factor of `second`, which has no other reader.

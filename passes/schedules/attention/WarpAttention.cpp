@@ -21,7 +21,7 @@ Value WarpAttention::score(Value keys) {
 Value WarpAttention::accumulate(Value output, Value probabilities, Value values) {
   bool addsApart = plan.problem.splitsFactors();
   Value sums = multiplyInSlices(kernel, plan.outputLayout(), plan.tile.column, probabilities,
-                        TransposeOp::create(kernel, values), addsApart ? Value() : output);
+                                TransposeOp::create(kernel, values), addsApart ? Value() : output);
   return addsApart ? kernel.add(output, sums) : sums;
 }
 

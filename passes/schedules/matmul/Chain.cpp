@@ -46,9 +46,8 @@ private:
 void ChainKernel::build() {
   kernel.requireFitsI32(op.getM());
   Dim items = ceilDiv(op.getM(), plan.rows());
-  plan.launch(kernel, copiesForItself()
-                          ? items
-                          : min(items, KernelBuilder::smCount() * plan.blocksPerSm));
+  plan.launch(kernel,
+              copiesForItself() ? items : min(items, KernelBuilder::smCount() * plan.blocksPerSm));
   int consumers = copiesForItself() ? 0 : plan.consumerWarps();
   firstRing = kernel.ring(plan.firstRing(), consumers);
   secondRing = kernel.ring(plan.secondRing(), consumers);
@@ -83,7 +82,8 @@ void ChainKernel::fetchFirst(const Span &rows, const Dim &chunk, const Dim &step
 /// The pieces of the second B are its chunks, or else its tiles.
 void ChainKernel::fetchSecond(const Dim &piece) {
   bool isChunk = plan.chunks() > 1;
-  Cursor cursor = Patch{problem.bs, {}, isChunk ? 0 : piece * plan.columns}.open(kernel, secondRing);
+  Cursor cursor =
+      Patch{problem.bs, {}, isChunk ? 0 : piece * plan.columns}.open(kernel, secondRing);
   cursor(0, isChunk ? piece * plan.chunk : 0, secondRing.acquire()[0]);
   secondRing.commit();
 }
@@ -134,7 +134,8 @@ Value ChainKernel::multiplyFirst(const Span &rows, const Dim &group, const Dim &
     Values stage = firstRing.wait();
     if (copiesForItself())
       fetchFirst(rows, chunk, step + ahead);
-    Value left = kernel.subview(stage[0], group * plan.groupRows(), 0, {plan.groupRows(), plan.depth});
+    Value left =
+        kernel.subview(stage[0], group * plan.groupRows(), 0, {plan.groupRows(), plan.depth});
     return issue(plan.chunkLayout(), plan.depth, left, stage[1], sums);
   };
   if (copiesForItself())

@@ -38,7 +38,8 @@ std::string ChainPlan::name() const {
 int ChainPlan::spareRegisters() const {
   // The sums of the result are live beside those of a chunk only if there are several chunks.
   int ofChunk = chunk / 2, asFactor = chunk / 4, ofResult = columns / 2;
-  int live = chunks() > 1 ? ofResult + ofChunk + asFactor / 2 : std::max(ofChunk, ofResult) + asFactor;
+  int live =
+      chunks() > 1 ? ofResult + ofChunk + asFactor / 2 : std::max(ofChunk, ofResult) + asFactor;
   int overhead = mma.isAsynchronous ? 32 : 64;
   return registersAvailable() - live - overhead;
 }
@@ -71,9 +72,10 @@ double ChainPlan::cost(int64_t m) const {
 
   // One block's rows, in cycles of its SM.
   double flops = rows() * between * (first + width) * bytes;
-  double multiplying = flops / card.tensorFlopsPerClock *
-                       (mma.isAsynchronous ? costs.wgmmaScale
-                                           : std::max(card.tensorFlopsPerClock / costs.mmaSyncFlops, 1.0));
+  double multiplying =
+      flops / card.tensorFlopsPerClock *
+      (mma.isAsynchronous ? costs.wgmmaScale
+                          : std::max(card.tensorFlopsPerClock / costs.mmaSyncFlops, 1.0));
   double lines = (chunks() * first * (rows() + chunk) + between * width) * bytes / lineBytes;
   double scalar = rows() * (between * problem.prologueInstructions / lanesPerCycle +
                             width * (costs.perInstruction * problem.epilogueInstructions +

@@ -31,10 +31,9 @@ static Value gatherFactor(KernelBuilder &kernel, const Matrix &factor, const Pla
   Dim offset = factor.offset.substituteCoordinates(batch) +
                (factor.contiguous == Axis::Column ? row * factor.pitch + k * factor.step
                                                   : k * factor.pitch + row * factor.step);
-  return kernel.gather(
-      factor.memory, layout, 1, {}, [&](ValueRange) {
-        return Place{kernel.indices.narrowest(offset), tile.isInside(kernel, axis)};
-      });
+  return kernel.gather(factor.memory, layout, 1, {}, [&](ValueRange) {
+    return Place{kernel.indices.narrowest(offset), tile.isInside(kernel, axis)};
+  });
 }
 
 /// The same for a factor of a quantised product, as f32 values.

@@ -127,8 +127,8 @@ Traffic Estimate::trafficOf(Axis axis) const {
           .lines = lines,
           .rows = inside[axis] * count * volume.fetched,
           .storedRows = size * count * volume.stored,
-          .panels = count *
-                    (isAlongK ? std::max(lines * 128 / panel, 1.0) : 1.0 * size * problem.elementBytes() / panel),
+          .panels = count * (isAlongK ? std::max(lines * 128 / panel, 1.0)
+                                      : 1.0 * size * problem.elementBytes() / panel),
           .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
           .outsideRows = count * std::min(outside, 1.0 * size / sharers),
           .sharers = sharers,
@@ -144,8 +144,8 @@ double Estimate::slowdown() const {
                                        : 1;
   factor += costs.streamingB / std::ceil(m / tile.row);
   if (tilesPerSm > 1)
-    factor += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * problem.aDensity * m /
-              (m + problem.n * problem.bs.size());
+    factor += (plan.clusterSize() > 1 ? costs.multicastA : costs.streamingA) * problem.aDensity *
+              m / (m + problem.n * problem.bs.size());
   return factor;
 }
 
@@ -281,14 +281,14 @@ double Estimate::dramTraffic() const {
   // Each wave reads the factors of a nearly square patch of the result.
   double patch = busySms * resident * inside.row * inside.column * problem.bs.size() / plan.splits;
   double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
-  double swept = std::ceil(tilesPerSm / plan.blocksPerSm) *
-                 (height * ofA + width * bVolume.stored) * line;
+  double swept =
+      std::ceil(tilesPerSm / plan.blocksPerSm) * (height * ofA + width * bVolume.stored) * line;
   double bytes = problem.batches * factors;
   bytes += costs.missRate * std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);
   if (problem.isFedByKernel)
-    bytes -= std::min(costs.keptOfA, 1.0) * std::min(problem.batches * m * line * ofA,
-                                                     costs.l2KeepsAllBelow * card.l2Bytes);
+    bytes -= std::min(costs.keptOfA, 1.0) *
+             std::min(problem.batches * m * line * ofA, costs.l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
   bytes += problem.batches * m * problem.n * (problem.loadedBytes + problem.storedBytes) *

@@ -35,9 +35,10 @@ SmemType Side::stageTile(int depth) const {
   const Matrix &factor = factors.front();
   Point shape{rows(), factor.columnsFor(depth)};
   // Stacked along their contiguous axis, the factors must each be whole panels.
-  Point panelled = factor.contiguous == Axis::Row
-                       ? Point{part, depth}
-                       : Point{shape.row, int(std::gcd(shape.column, factor.source->widestPanel(factor)))};
+  Point panelled =
+      factor.contiguous == Axis::Row
+          ? Point{part, depth}
+          : Point{shape.row, int(std::gcd(shape.column, factor.source->widestPanel(factor)))};
   return SmemType::get(panelled, factor.memory.elementType, factor.contiguous).withShape(shape);
 }
 
@@ -70,7 +71,8 @@ SmallVector<Side, 4> MatmulPlan::sides() const {
 }
 
 RingType MatmulPlan::ringType() const {
-  auto tiles = llvm::map_to_vector(sides(), [&](const Side &side) { return side.stageTile(depth); });
+  auto tiles =
+      llvm::map_to_vector(sides(), [&](const Side &side) { return side.stageTile(depth); });
   return RingType::get(problem.op.getContext(), problem.sources.engine, stages, tiles);
 }
 
@@ -111,7 +113,8 @@ static int registersForWindows(const MatmulPlan &plan) {
 }
 
 int MatmulPlan::spareRegisters() const {
-  return registersAvailable() - registersForWindows(*this) - mma.registers(groupTile(), warps, problem.needs) -
+  return registersAvailable() - registersForWindows(*this) -
+         mma.registers(groupTile(), warps, problem.needs) -
          (problem.quantization ? registersForQuantization(*this) : 0);
 }
 

@@ -12,8 +12,8 @@ MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
       operandBits(quantization ? quantization->operandType.getIntOrFloatBitWidth()
                                : a.memory.elementBits()),
       sources{engine}, batches(given.typical(product(op.getBatch()))), n(given.typical(op.getN())),
-      k(given.typical(op.getDepth())), largestM(ranges.bounds(op.getM()).hi),
-      aDensity(a.density()), isFedByKernel(
+      k(given.typical(op.getDepth())), largestM(ranges.bounds(op.getM()).hi), aDensity(a.density()),
+      isFedByKernel(
           isa_and_present<graph::OpKind>(op->getOperand(op.getA().getOperand()).getDefiningOp())),
       aStraddles(a.rowPitch(), a.memory.elementBytes()),
       bStraddles(bs[0].pitch, bs[0].memory.elementBytes()), resultStraddles(n, widestResultBytes) {

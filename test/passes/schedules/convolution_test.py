@@ -10,7 +10,9 @@ ALL = [*BY_TMA, ("sm_86", "multistage"), ("sm_90a", "generic")]
 
 
 def draw(*shape, type="f2"):
-    return (np.random.default_rng(shape).normal(size=shape) / np.prod(shape[1:]) ** 0.5).astype(type)
+    return (np.random.default_rng(shape).normal(size=shape) / np.prod(shape[1:]) ** 0.5).astype(
+        type
+    )
 
 
 def channels_last(shape, body, type="float16"):
@@ -48,7 +50,13 @@ def test_layer(model, layer, target, schedule):
 
 @pytest.mark.parametrize(
     "force",
-    ["wgmma-cluster1x2", "wgmma-cluster2x1-swap", "wgmma-split3", "wgmma-64x32x256", "multistage-split4"],
+    [
+        "wgmma-cluster1x2",
+        "wgmma-cluster2x1-swap",
+        "wgmma-split3",
+        "wgmma-64x32x256",
+        "multistage-split4",
+    ],
 )
 def test_configuration(model, force):
     convolution(model, [2, 9, 9, 96], [80, 96, 3, 3], PADDED).check(force)
@@ -83,7 +91,11 @@ def test_an_infinity_reaches_only_its_own_windows(model, channels, schedule):
 @pytest.mark.parametrize(("between", "filters", "force"), [(40, 136, ""), (200, 48, "-chunk64")])
 def test_chain(model, between, filters, force, target, schedule):
     body = f"c = Conv<{PADDED}>(a, w, bias) d = Sigmoid(c) e = Conv(d, v) b = Relu(e)"
-    weights = {"w": draw(between, 24, 3, 3), "bias": draw(between), "v": draw(filters, between, 1, 1)}
+    weights = {
+        "w": draw(between, 24, 3, 3),
+        "bias": draw(between),
+        "v": draw(filters, between, 1, 1),
+    }
     x = np.random.default_rng(0).normal(size=(1, 23, 23, 24)).astype("f2")
     chained = model(channels_last(["n", 23, 23, 24], body), **weights)
     chained.fuses_to("fused_region", "prologue").check(schedule + force, target=target, x=x)

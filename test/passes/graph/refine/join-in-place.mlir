@@ -7,7 +7,7 @@
 // CHECK-LABEL: @products
 // CHECK-NEXT: %[[FIRST:.*]]:2 = graph.matmul(%arg0, %arg1)
 // CHECK: to 1[32*i0 + i1 + 16]
-// CHECK: %[[BOTH:.*]] = graph.matmul(%[[FIRST]]#0, %arg1, %[[FIRST]]#1) {{.*}} graph.appends = array<i32: 2>
+// CHECK: %[[BOTH:.*]] = graph.matmul(%[[FIRST]]#0, %arg1, %[[FIRST]]#1) {{.*}}graph.appends = array<i32: 2>
 // CHECK: to 0[32*i0 + i1]
 // CHECK-NOT: graph.rows
 // CHECK: return %[[BOTH]]
@@ -20,7 +20,7 @@ func.func @products(%x: !x, %w: !w) -> !graph.tensor<[m, 32] x f16> {
 
 // CHECK-LABEL: @an_input_is_copied
 // CHECK-NEXT: %[[PART:.*]] = graph.matmul
-// CHECK: graph.rows(%arg0, %[[PART]]) {{.*}} graph.appends = array<i32: 1>
+// CHECK: graph.rows(%arg0, %[[PART]]) {{.*}}graph.appends = array<i32: 1>
 // CHECK-NEXT: graph.load 0
 // CHECK-NEXT: graph.store {{.*}} where [i1, -i1 + 15]
 func.func @an_input_is_copied(%x: !x, %w: !w) -> !graph.tensor<[m, 32] x f16> {
