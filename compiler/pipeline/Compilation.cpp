@@ -11,6 +11,7 @@
 #include "dialects/tile/Faults.h"
 #include "dialects/tile/Phases.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/convolution/Convolutions.h"
 #include "passes/graph/refine/Boundaries.h"
 #include "passes/graph/weights/quantize/Formats.h"
 #include "support/Error.h"
@@ -68,6 +69,8 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   state->simplified = state->imported->clone();
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createSimplify()); });
+  if (graph::hasWindows(graph::getModel(*state->simplified).front()))
+    session.run(*state->simplified, graph::buildConvolutionPipeline);
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {
     keepsF32 &= !graph::parseQuantizedFormat(options.quantize).quantizesActivations;
@@ -82,6 +85,8 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
       passes.addPass(graph::createSetPrecision({parsePrecision(options.precision)}));
       passes.addPass(graph::createSimplify());
     });
+  session.run(*state->simplified,
+              [](PassManager &passes) { passes.addPass(graph::createArrangeFilters()); });
   if (keepsF32 && graph::hasF32Products(graph::getModel(*state->simplified)))
     session.notify("note: this model's products keep f32 accuracy; --precision f16, bf16 or tf32 "
                    "makes them several times faster");

@@ -27,6 +27,7 @@ warpsmith_mlir_library(GraphDialect
   Indexing.cpp
   Model.cpp
   OpKinds.cpp
+  Phases.cpp
   Primitives.cpp
   Storage.cpp
   Unfold.cpp

@@ -6,7 +6,13 @@ warpsmith_mlir_library(GraphPasses
   caches/MoveLengthToDevice.cpp
   caches/SkipCachedPositions.cpp
   caches/WidenCaches.cpp
-  convolution/Pending.cpp
+  convolution/ArrangeFilters.cpp
+  convolution/ChannelLayout.cpp
+  convolution/Convolutions.cpp
+  convolution/FoldChannelScales.cpp
+  convolution/FoldPadding.cpp
+  convolution/FoldUpsampling.cpp
+  convolution/MoveChannelsLast.cpp
   fusion/Buffers.cpp
   fusion/Convolution.cpp
   fusion/FindAttention.cpp

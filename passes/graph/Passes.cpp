@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Model.h"
 #include "dialects/graph/OpKinds.h"
+#include "passes/graph/convolution/Convolutions.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -71,6 +72,9 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
 
 void registerGraphPasses() {
   registerPasses();
+  PassPipelineRegistration<>("graph-tidy-convolutions",
+                             "Rewrites what lies between convolutions, as compile does",
+                             buildConvolutionPipeline);
   PassPipelineRegistration<FusionOptions>(
       "graph-fuse", "Regroups primitives into op-kinds, as compile does", buildFusionPipeline);
 }

@@ -16,11 +16,15 @@ Extents getPerAxis(Node &n, StringRef name, size_t count, int64_t least) {
   return values;
 }
 
+StringRef getAutoPad(Node &n) {
+  return n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+}
+
 SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel) {
   size_t rank = kernel.size();
   Extents strides = getPerAxis(n, "strides", rank, 1), pads = getPerAxis(n, "pads", 2 * rank, 0);
   Extents dilations = getPerAxis(n, "dilations", rank, 1);
-  StringRef autoPad = n.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  StringRef autoPad = getAutoPad(n);
   // SAME pads so that nothing is left to round.
   bool roundsUp = n.flag("ceil_mode") && !autoPad.starts_with("SAME");
   if (autoPad != "NOTSET")

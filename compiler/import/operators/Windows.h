@@ -9,6 +9,8 @@ namespace warpsmith::import {
 /// An attribute of `count` values, none below `least`, which is also their default.
 Extents getPerAxis(Node &n, StringRef name, size_t count, int64_t least);
 
+StringRef getAutoPad(Node &n);
+
 /// How the node's attributes move a window of `kernel` taps over `x`.
 SmallVector<WindowAxis> getWindowAxes(Node &n, Value x, ArrayRef<int64_t> kernel);
 

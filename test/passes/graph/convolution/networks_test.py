@@ -1,0 +1,110 @@
+# RUN: %pytest %s
+"""Two convolutions with drawn layers between them: the passes keep the values, and the channels last."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from onnx_text import parse, save
+from oracle import assert_close, evaluate, opt
+from single_node import normal, run_onnxruntime
+
+CHANNELS = 12
+NEAREST = 'coordinate_transformation_mode="asymmetric", nearest_mode="floor"'
+PASSES = "--graph-simplify", "--graph-tidy-convolutions", "--graph-arrange-filters"
+
+# Each takes `x` to `y`, and keeps the number of channels. Names that end in $ are its own.
+LAYERS = {
+    "batch norm": "n$ = BatchNormalization(x, gain, shift, mean, variance) y = Relu(n$)",
+    "frozen norm": "a$ = Sub(x, planes) b$ = Div(a$, deviations) y = Add(b$, planes)",
+    "group norm": """s$ = Shape(x) g$ = Reshape(x, groups) n$ = InstanceNormalization(g$, three, three)
+        r$ = Reshape(n$, s$) y = Mul(r$, planes)""",
+    "fused group norm": "y = GroupNormalization<num_groups=4>(x, gain, shift)",
+    "instance norm": "y = InstanceNormalization(x, gain, shift)",
+    "layer norm": """t$ = Transpose<perm=[0, 2, 3, 1]>(x) n$ = LayerNormalization(t$, gain)
+        y = Transpose<perm=[0, 3, 1, 2]>(n$)""",
+    "softmax": "y = Softmax<axis=1>(x)",
+    "excitation": "p$ = GlobalAveragePool(x) s$ = Sigmoid(p$) y = Mul(x, s$)",
+    "strips": "m$ = ReduceMean(x, last) y = Mul(m$, x)",
+    "max pool": "y = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(x)",
+    "average pool": "y = AveragePool<kernel_shape=[2, 2], strides=[2, 2], pads=[0, 0, 1, 1]>(x)",
+    "local response": "y = LRN<size=3>(x)",
+    "nearest": f"y = Resize<{NEAREST}>(x, , twice)",
+    "uneven nearest": f"y = Resize<{NEAREST}>(x, , uneven)",
+    "bilinear": 'y = Resize<mode="linear">(x, , twice)',
+    "zero pad": "y = Pad(x, pads)",
+    "reflection": 'p$ = Pad(x, pads) y = Pad<mode="reflect">(p$, pads)',
+    "swapped halves": "a$, b$ = Split<axis=1, num_outputs=2>(x) t$ = Tanh(a$) y = Concat<axis=1>(b$, t$)",
+    "shuffle": """s$ = Shape(x) g$ = Reshape(x, shuffled) t$ = Transpose<perm=[0, 2, 1, 3]>(g$)
+        r$ = Reshape(t$, s$) y = Add(r$, x)""",
+    "pixel shuffle": """c$ = Concat<axis=1>(x, x, x, x) d$ = DepthToSpace<blocksize=2, mode="CRD">(c$)
+        y = Tanh(d$)""",
+    "tokens": """s$ = Shape(x) f$ = Reshape(x, flat) t$ = Transpose<perm=[0, 2, 1]>(f$)
+        p$ = MatMul(t$, square) b$ = Transpose<perm=[0, 2, 1]>(p$) r$ = Reshape(b$, s$) y = Add(r$, x)""",
+    "grouped": "c$ = Conv<group=3, pads=[1, 1, 1, 1]>(x, narrow, shift) y = Add(c$, x)",
+    "dilated": "y = Conv<group=3, pads=[2, 0, 4, 2], dilations=[2, 1]>(x, narrow)",
+    "transposed": "y = ConvTranspose<group=3, strides=[2, 1], pads=[1, 1, 0, 1]>(x, narrow)",
+}
+
+
+def save_network(names, dynamic, folder):
+    nodes = ["v0 = Conv<pads=[1, 1, 1, 1]>(image, first, shift)"]
+    for i, name in enumerate(names):
+        text = re.sub(r"\by\b", f"v{i + 1}", re.sub(r"\bx\b", f"v{i}", LAYERS[name]))
+        nodes.append(text.replace("$", f"_{i}"))
+    nodes.append(f"result = Conv<pads=[1, 1, 1, 1]>(v{len(names)}, second)")
+    floats = {name: normal(CHANNELS) for name in ["gain", "shift", "mean"]} | {
+        "first": normal(CHANNELS, 8, 3, 3) / 8,
+        "second": normal(8, CHANNELS, 3, 3) / 8,
+        "narrow": normal(CHANNELS, 4, 3, 3) / 4,
+        "square": normal(CHANNELS, CHANNELS) / 4,
+        "variance": abs(normal(CHANNELS)) + 1,
+        "deviations": abs(normal(CHANNELS, 1, 1)) + 1,
+        "planes": normal(CHANNELS, 1, 1),
+        "three": normal(3),
+        "twice": np.float32([1, 1, 2, 2]),
+        "uneven": np.float32([1, 1, 1, 3]),
+    }
+    integers = {"groups": [0, 3, -1], "shuffled": [0, 3, 4, -1], "flat": [0, CHANNELS, -1]}
+    integers |= {"pads": [0, 0, 1, 0, 0, 0, 2, 1], "last": [-1]}
+    shape = "n, 8, h, w" if dynamic else "2, 8, 5, 7"
+    model = parse(
+        f"g (float[{shape}] image) => (float[] result) {{ {' '.join(nodes)} }}",
+        opset=21,
+        weights=floats | {name: np.int64(value) for name, value in integers.items()},
+    )
+    return save(model, folder)
+
+
+def check_values(path, folder):
+    image = normal(2, 8, 5, 7)
+    expected = run_onnxruntime(onnx.load(path), {"image": image})
+    assert_close(evaluate(path, [image], folder, *PASSES, "--graph-fuse"), expected, 5e-4)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", LAYERS)
+def test_layer(name, dynamic, tmp_path):
+    path = save_network([name], dynamic, tmp_path)
+    check_values(path, tmp_path)
+    # No image is computed with a spatial axis last.
+    shapes = re.findall(r"graph\.(?:map|concat|gather).*-> <\[(n, .*)\] x f32>", opt(path, *PASSES))
+    assert bool(shapes) == dynamic
+    assert not [shape for shape in shapes if re.search(r"\b[hw]\b", shape.split(", ")[-1])]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_drawn_layers(seed, tmp_path):
+    names = np.random.default_rng(seed).choice(list(LAYERS), 4, replace=False)
+    check_values(save_network(names, seed % 2, tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("name", "depth"), [("nearest", 4), ("uneven nearest", 6), ("zero pad", 9)]
+)
+def test_folded_into_windows(name, depth, dynamic, tmp_path):
+    text = opt(save_network([name], dynamic, tmp_path), *PASSES)
+    assert not re.search(r"graph\.(gather|concat)", text)
+    assert re.search(rf"graph\.dot.*[\[ ]{depth * CHANNELS}, 8\] x f32> ->", text)
