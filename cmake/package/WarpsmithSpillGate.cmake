@@ -1,3 +1,33 @@
+# Machine code does not record ptxas's warnings, so they are kept as each of the target's objects is
+# built. Appends the options that name those objects to the list `options_name`.
+function(_warpsmith_record_warnings target options_name)
+  get_target_property(imported ${target} IMPORTED)
+  get_target_property(aliased ${target} ALIASED_TARGET)
+  if(imported OR aliased)
+    return()
+  endif()
+  get_property(launcher TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER)
+  set_property(TARGET ${target}
+    PROPERTY CUDA_COMPILER_LAUNCHER ${WARPSMITH_EXECUTABLE} spills record -- ${launcher})
+  set(objects $<TARGET_OBJECTS:${target}>)
+  set(options "$<$<BOOL:${objects}>:--object=$<JOIN:${objects},$<SEMICOLON>--object=>>")
+
+  # With link-time optimisation, ptxas runs in the device link.
+  get_target_property(separable ${target} CUDA_SEPARABLE_COMPILATION)
+  if(separable)
+    get_property(launcher TARGET ${target} PROPERTY RULE_LAUNCH_LINK)
+    set_property(TARGET ${target}
+      PROPERTY RULE_LAUNCH_LINK "\"${WARPSMITH_EXECUTABLE}\" spills record -- ${launcher}")
+    get_target_property(folder ${target} BINARY_DIR)
+    string(APPEND folder /CMakeFiles/${target}.dir)
+    if(CMAKE_CONFIGURATION_TYPES)
+      string(APPEND folder /$<CONFIG>)
+    endif()
+    list(APPEND options "--object=${folder}/cmake_device_link.o")
+  endif()
+  set(${options_name} ${${options_name}} ${options} PARENT_SCOPE)
+endfunction()
+
 # warpsmith_spill_gate(TARGET target TABLES folder [OPTIONS word...])
 #
 # Gates the kernels that a library or a program was built with. Adds the test TARGET-spills, and the
@@ -26,6 +56,7 @@ function(warpsmith_spill_gate)
   else()
     set(arguments $<TARGET_FILE:${arg_TARGET}>)
   endif()
+  _warpsmith_record_warnings(${arg_TARGET} arguments)
   list(APPEND arguments --tables "${tables}" ${arg_OPTIONS})
 
   add_test(NAME ${arg_TARGET}-spills

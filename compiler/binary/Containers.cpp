@@ -98,8 +98,8 @@ static Units readHostElf(const Bytes &file) {
   auto read = [&](size_t i) {
     const auto &[name, bytes] = sections[i];
     if (name == finished || name == relocatable)
-      return name == relocatable && isLinked ? Units()
-                                             : readFatbins(bytes, Unit::Place::Registered);
+      return readFatbins(bytes, name == relocatable && isLinked ? Unit::Place::Leftover
+                                                                : Unit::Place::Registered);
     return readData(bytes);
   };
   // Threads would cost more than they save on a small object.

@@ -17,6 +17,8 @@ struct Unit {
     File,
     /// In the section where nvcc puts the code that the runtime loads.
     Registered,
+    /// What the device linker read. The code that the runtime loads was made from it.
+    Leftover,
     /// In any other section.
     Data,
   };

@@ -142,6 +142,11 @@ private:
     const auto &header = elf.getHeader();
     bool isOldAbi = header.e_ident[EI_ABIVERSION] < 8;
     cubin.architecture = (isOldAbi ? header.e_flags : header.e_flags >> 8) & 0xff;
+    constexpr size_t virtualAt = 26;
+    if (Reader note(cubin.section(".note.nv.cuinfo"), what); note.size() >= virtualAt + 2)
+      cubin.virtualArchitecture = note.at<uint16_t>(virtualAt);
+    else if (isOldAbi)
+      cubin.virtualArchitecture = header.e_flags >> 16 & 0xff;
     bool isArchSpecific = header.e_flags & (isOldAbi ? 0x800 : 0x8);
     forEachAttribute(cubin.section(".nv.compat"), [&](uint8_t attribute, uint16_t value, Reader) {
       isArchSpecific |= attribute == IsArchSpecific && value;
@@ -325,6 +330,16 @@ Cubin::Cubin(std::string_view bytes) {
 std::string_view Cubin::section(std::string_view name) const {
   auto found = std::ranges::find(sections, name, &Section::name);
   return found == sections.end() ? std::string_view() : found->bytes;
+}
+
+std::string Cubin::debugPtx() const {
+  std::string text;
+  for (const Section &section : sections)
+    if (section.name.starts_with(".nv_debug_ptx_txt") &&
+        contains(before(after(section.bytes, ".target"), {"\0", 1}), "debug"))
+      text += section.bytes;
+  std::ranges::replace(text, '\0', '\n');
+  return text;
 }
 
 std::vector<Cubin::Relocation> Cubin::relocationsOf(const Section &section) const {

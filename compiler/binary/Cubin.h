@@ -66,6 +66,8 @@ public:
 
   /// Empty if there is no such section.
   std::string_view section(std::string_view name) const;
+  /// The PTX that code built with -G carries, of all its modules. Empty for other code.
+  std::string debugPtx() const;
   /// A debug section with its references to code filled in, each as `addressOf` gives it.
   std::string relocated(std::string_view name) const;
   /// The address that the instruction at `offset` in `text` refers to, if it names a symbol.
@@ -78,6 +80,8 @@ public:
   /// `sm_90a`, and its 90.
   std::string target;
   int architecture = 0;
+  /// That of the PTX that it was built from; 0 if it does not say.
+  int virtualArchitecture = 0;
   /// `13.0.88`, or `12.8` where the cubin says no more. Empty if it does not say.
   std::string ptxasVersion;
   /// Its command line, if that is recorded.

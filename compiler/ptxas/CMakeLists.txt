@@ -3,6 +3,7 @@ add_library(Ptxas STATIC
   Demangle.cpp
   Process.cpp
   PtxDigest.cpp
+  PtxEffects.cpp
   PtxLexer.cpp
   PtxModule.cpp
   Report.cpp

@@ -13,7 +13,7 @@ struct ProcessResult {
   std::string output;
 };
 
-/// `arguments[0]` is the program's path. Refuses if it cannot start or dies of a signal.
+/// `arguments[0]` is a path, or a name on PATH. Refuses if it cannot start or dies of a signal.
 ProcessResult runProcess(std::vector<std::string> arguments);
 
 } // namespace warpsmith::ptxas

@@ -78,8 +78,8 @@ std::vector<std::string_view> splitPtxModules(std::string_view text) {
 PtxModule::PtxModule(std::string text) : source(std::move(text)), tokens(lexPtx(source)) {
   for (Tokens rest = tokens; !rest.empty();) {
     size_t length = std::min<size_t>(2, rest.size());
-    if (rest[0] == ".target" && targetName.empty())
-      targetName = rest[length - 1];
+    if (rest[0] == ".target")
+      targetName = targetName.empty() ? rest[length - 1] : targetName;
     else if (rest[0] != ".version" && rest[0] != ".address_size" && rest[0] != ",")
       define(rest.first(length = statementLength(rest)));
     rest = rest.subspan(length);

@@ -2,7 +2,10 @@
 
 #include "compiler/ptxas/PtxModule.h"
 #include "support/Error.h"
+#include "support/Sha256.h"
 #include "support/Text.h"
+
+#include <fmt/ranges.h>
 
 #include <set>
 
@@ -120,7 +123,38 @@ Report parseReport(std::string_view log, std::string_view ptx) {
   LogReader reader;
   for (std::string_view line : split(log, "\r\n"))
     reader.read(line);
-  return reader.finish(ptx);
+  Report report = reader.finish(ptx);
+  if (report.size() == 1)
+    for (const Warning &warning :
+         parseWarnings(log, [&](std::string_view name) { return report.contains(name); }))
+      // One that quotes a function is about a callee, which the entry may not reach.
+      if (!warning.isNumbered && !contains(warning.remark, "function '"))
+        addRemark(report.begin()->second, warning.remark);
+  return report;
+}
+
+std::vector<Warning> parseWarnings(std::string_view log,
+                                   const std::function<bool(std::string_view)> &isFunction) {
+  constexpr std::string_view marker = "warning : ";
+  std::vector<Warning> warnings;
+  for (std::string_view line : split(log, "\r\n")) {
+    Warning warning{.isNumbered = contains(line, "(C75")};
+    if (!contains(line, "ptxas") || !(warning.isNumbered || contains(line, marker)))
+      continue;
+    std::vector<std::string_view> words;
+    for (std::string_view word : split(warning.isNumbered ? line : after(line, marker), " ")) {
+      bool mayBeName = word.starts_with('\'') || (!words.empty() && words.back() == "entry");
+      if (std::string_view name = trim(word, "'.,"); mayBeName && isFunction && isFunction(name))
+        warning.functions.push_back(name);
+      else
+        words.push_back(word);
+    }
+    std::string text = fmt::to_string(fmt::join(words, " "));
+    warning.remark = warning.isNumbered ? remarkText(line)
+                                        : fmt::format("warning-{:.4}: {}", sha256(text), text);
+    warnings.push_back(std::move(warning));
+  }
+  return warnings;
 }
 
 std::string_view remarkCode(std::string_view remark) { return before(remark, ":"); }

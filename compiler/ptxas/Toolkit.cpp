@@ -1,5 +1,6 @@
 #include "compiler/ptxas/Toolkit.h"
 
+#include "compiler/ptxas/InstalledToolkits.h"
 #include "compiler/ptxas/Process.h"
 #include "support/Crc32c.h"
 #include "support/Error.h"
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <set>
 
 namespace warpsmith::ptxas {
 
@@ -39,7 +41,7 @@ static fs::path locateNamed(const fs::path &named, std::string_view origin) {
          named.string());
 }
 
-static fs::path search() {
+static std::vector<fs::path> searchedFolders() {
   const fs::path system = "/usr/local/cuda";
   std::error_code error;
   fs::path prefix = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path();
@@ -54,8 +56,11 @@ static fs::path search() {
   for (std::string_view folder : split(path, ":"))
     folders.emplace_back(folder);
   folders.push_back(system / "bin");
+  return folders;
+}
 
-  for (const fs::path &folder : folders)
+static fs::path search() {
+  for (const fs::path &folder : searchedFolders())
     if (isProgram(folder / "ptxas"))
       return folder / "ptxas";
   refuse("ptxas was not found in CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda. Install the CUDA "
@@ -102,6 +107,41 @@ static std::optional<std::string> fingerprintOf(const fs::path &program) {
 Toolkit findToolkit(const fs::path &named) {
   fs::path program = fs::absolute(locate(named));
   return {program, askVersion(program), fingerprintOf(program)};
+}
+
+InstalledToolkits::InstalledToolkits(const fs::path &named) {
+  std::vector<fs::path> programs;
+  std::error_code error;
+  auto children = [&](const fs::path &folder) {
+    return std::set<fs::path>(fs::directory_iterator(folder, error), {});
+  };
+  if (!named.empty() || !environmentValue("WARPSMITH_PTXAS").empty()) {
+    programs.push_back(fs::absolute(locate(named)));
+    // Triton has another, ptxas-blackwell, beside its ptxas.
+    for (const fs::path &other : children(programs.front().parent_path()))
+      if (other.filename().native().starts_with("ptxas"))
+        programs.push_back(other);
+  }
+  for (const fs::path &folder : searchedFolders())
+    programs.push_back(folder / "ptxas");
+  for (const fs::path &folder : children("/usr/local"))
+    if (folder.filename().native().starts_with("cuda-"))
+      programs.push_back(folder / "bin/ptxas");
+  std::set<fs::path> seen;
+  for (const fs::path &program : programs)
+    try {
+      if (isProgram(program) && seen.insert(fs::canonical(program, error)).second)
+        toolkits.push_back({fs::absolute(program), askVersion(program)});
+    } catch (const Error &) {
+      // One that is too old or broken is of no use, but another may be.
+    }
+}
+
+std::optional<Toolkit> InstalledToolkits::withVersion(std::string_view version) const {
+  for (const Toolkit &toolkit : toolkits)
+    if ((toolkit.version + '.').starts_with(std::string(version) + '.'))
+      return Toolkit{toolkit.ptxas, toolkit.version, fingerprintOf(toolkit.ptxas)};
+  return std::nullopt;
 }
 
 static bool isOlder(std::string_view version, std::string_view other) {

@@ -1,4 +1,5 @@
 add_library(Spills STATIC
+  BuildWarnings.cpp
   Choice.cpp
   Comparison.cpp
   ComparisonPage.cpp
@@ -27,6 +28,7 @@ add_library(Spills STATIC
   Survey.cpp
   TableFolder.cpp
   Triton.cpp
+  WarningRecord.cpp
   Why.cpp
   WhyText.cpp
 )

@@ -11,7 +11,8 @@ using Builds = std::vector<Source *>;
 static std::vector<Builds> unitsOf(std::span<Source> sources) {
   std::map<size_t, Builds> byNumber;
   for (Source &source : sources)
-    byNumber[source.unit].push_back(&source);
+    if (!source.isLeftover)
+      byNumber[source.unit].push_back(&source);
   std::vector<Builds> units;
   for (auto &[number, builds] : byNumber)
     units.push_back(std::move(builds));

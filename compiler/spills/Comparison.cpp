@@ -1,5 +1,6 @@
 #include "compiler/spills/Comparison.h"
 
+#include "compiler/spills/BuildWarnings.h"
 #include "compiler/spills/Printing.h"
 #include "support/TextTable.h"
 
@@ -12,7 +13,8 @@ namespace warpsmith::spills {
 
 using report::Json, report::Object;
 
-Comparison::Comparison(std::span<const Survey> surveys) {
+Comparison::Comparison(std::span<const Survey> surveys)
+    : warningGaps(describeWarningGaps(surveys)) {
   std::map<const Target *, int> toolkits;
   for (const Survey &survey : surveys)
     ++toolkits[survey.target];

@@ -26,6 +26,8 @@ struct Comparison {
 
   std::vector<Column> columns;
   std::vector<Row> rows;
+  /// Which warnings are not known.
+  std::vector<std::string> warningGaps;
 };
 
 /// `12 kernels: 2 with spills, 1 with only a stack frame`

@@ -174,6 +174,8 @@ public:
   std::string print() {
     std::span rows = comparison.rows;
     text = fmt::format("{}<p>{}</p>\n{}", pageStart, summarise(rows), legend);
+    for (const std::string &line : comparison.warningGaps)
+      text += fmt::format("<p>Note: {}.</p>\n", escapeHtml(line));
     // A short comparison is not worth folding.
     size_t shown = rows.size() <= 2 * firstRows ? rows.size() : firstRows;
     addTable(rows.first(shown), /*isFirst=*/true);

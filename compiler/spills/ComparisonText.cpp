@@ -103,6 +103,8 @@ std::string printMarkdown(const Comparison &comparison) {
       .header = {"kernel"},
       .summary = fmt::format("{}. Read: {}.", summarise(comparison.rows), printSources(comparison)),
       .notes = remarkLines(comparison)};
+  report.notes.insert(report.notes.begin(), comparison.warningGaps.begin(),
+                      comparison.warningGaps.end());
   for (const Comparison::Column &column : comparison.columns)
     report.header.push_back(column.title);
   for (const Comparison::Row &row : comparison.rows) {

@@ -1,9 +1,11 @@
 #include "compiler/spills/Diff.h"
 
 #include "compiler/ptxas/Report.h"
+#include "compiler/spills/BuildWarnings.h"
 #include "compiler/spills/EntryNames.h"
 #include "compiler/spills/Markdown.h"
 #include "compiler/spills/Printing.h"
+#include "compiler/spills/Remarks.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
 
@@ -16,11 +18,13 @@ namespace warpsmith::spills {
 using report::Json, report::Object;
 using Kind = ChangeKind;
 
-static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Measurement &kernel) {
+static std::vector<std::pair<std::string_view, std::string>> figuresOf(const Measurement &kernel,
+                                                                       bool withWarnings) {
   const binary::Kernel &code = kernel.code;
   std::set<std::string_view> remarks;
   for (const std::string &remark : kernel.remarks)
-    remarks.insert(ptxas::remarkCode(remark));
+    if (withWarnings || !isFromLog(remark))
+      remarks.insert(ptxas::remarkCode(remark));
   auto spilled = [&](int64_t binary::Moved::*way) {
     return printFigure(code.spills ? std::optional((*code.spills).*way) : std::nullopt);
   };
@@ -48,7 +52,8 @@ static bool isSameCode(const Measurement &before, const Measurement &after) {
 static KernelChange compare(const Measurement &before, const Measurement &after,
                             const Target &target) {
   KernelChange change{Kind::Changed, target.name, after.name, !isSameCode(before, after)};
-  auto old = figuresOf(before), now = figuresOf(after);
+  bool withWarnings = before.knowsWarnings() && after.knowsWarnings();
+  auto old = figuresOf(before, withWarnings), now = figuresOf(after, withWarnings);
   for (size_t i = 0; i < old.size(); ++i)
     if (old[i] != now[i])
       change.moved.push_back({old[i].first, old[i].second, now[i].second});
@@ -116,6 +121,9 @@ Diff::Diff(const Build &before, const Build &after) : parts(diffOutlines(before,
                *this);
   for (KernelChange &change : changes)
     change.label = after.surveys.front().display(change.name);
+  for (auto [side, build] : {std::pair("old", &before), {"new", &after}})
+    for (const std::string &line : describeWarningGaps(build->surveys))
+      warningGaps.push_back(fmt::format("in the {} build, {}", side, line));
 }
 
 static const char *nameOf(Kind kind) {
@@ -185,7 +193,8 @@ std::string printMarkdown(const Diff &diff) {
     });
   };
   MarkdownReport report{.header = {"kernel", "target", "change", "details"},
-                        .summary = printCounts(diff)};
+                        .summary = printCounts(diff),
+                        .notes = diff.warningGaps};
   for (bool isUrgent : {true, false})
     for (const KernelChange &change : diff.changes)
       if (touchesSpills(change) == isUrgent)

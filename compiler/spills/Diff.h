@@ -30,6 +30,8 @@ struct Diff {
   std::vector<KernelChange> changes;
   int unchanged = 0;
   std::vector<PartChange> parts;
+  /// Which warnings are not known, and so not compared.
+  std::vector<std::string> warningGaps;
 };
 
 std::string printText(const Diff &diff);

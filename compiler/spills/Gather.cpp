@@ -136,9 +136,9 @@ private:
     bool found = false;
     for (const Unit &unit : units) {
       Location location{path, unit.member};
-      if (list.add(unit, location))
-        found = true;
-      else if (!unit.images.empty())
+      found |= list.add(unit, location);
+      if (unit.place != Unit::Place::Leftover &&
+          std::ranges::count(unit.images, Image::Kind::Other, &Image::kind))
         linkTimeCode = location.label();
     }
     return found;

@@ -20,11 +20,12 @@ static Measurements listCubin(const Choice &choice, std::string_view bytes) {
     for (const ptxas::PtxEntry &entry : source.ptx->entries())
       entries[entry.symbol] = &entry;
   Measurements kernels;
-  for (binary::Kernel &code : readKernels(program)) {
+  for (binary::Kernel &code : readKernelsAndPtx(program)) {
     Measurement &kernel = kernels.emplace_back(Measurement{choice});
     kernel.code = std::move(code);
     kernel.entry = entries.empty() ? nullptr : entries[kernel.code.symbol];
     kernel.isLinked = cubin.isLinked;
+    kernel.virtualArchitecture = cubin.virtualArchitecture;
     kernel.ptxasFlags = cubin.ptxasFlags;
     kernel.ptxasVersion = source.kernel                ? source.ptxasVersion
                           : cubin.ptxasVersion.empty() ? "unknown"
@@ -70,9 +71,7 @@ Measurements listKernels(std::span<const Choice> choices) {
   parallelFor(choices.size(), [&](size_t i) {
     Source &source = *choices[i].source;
     if (!readsCubin(choices[i]) && !source.ptx)
-      source.setPtx(reading(source, [&] {
-        return source.packedPtx->read([](std::string_view text) { return std::string(text); });
-      }));
+      source.setPtx(reading(source, [&] { return source.ptxText(); }));
     parts[i] = listSource(choices[i]);
   });
   size_t count = 0;

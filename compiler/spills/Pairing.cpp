@@ -137,6 +137,14 @@ Pairing::Pairing(const Survey &survey, const PinTable &table, const GateScope &s
     }
   Unclaimed unclaimed(table);
   claimRows(pairs, unclaimed);
+  // A pinned warning stands while it cannot be known, so that a table serves every machine.
+  for (Pair &pair : pairs)
+    if (pair.pinned && !pair.kernel->knowsWarnings())
+      for (const std::string &code : pair.pinned->figures.remarks)
+        if (isFromLog(code)) {
+          pair.measured.remarks.insert(code);
+          pair.comparable.remarks.insert(code);
+        }
   for (const auto &[entry, row] : unclaimed.rows)
     if (!scope.isPartial && scope.filter.matches(entry))
       stale.push_back(*row);

@@ -1,5 +1,6 @@
 #include "compiler/spills/Printing.h"
 
+#include "compiler/spills/BuildWarnings.h"
 #include "compiler/spills/RegisterCap.h"
 #include "support/TextTable.h"
 
@@ -111,27 +112,29 @@ Object kernelMembers(const Measurement &kernel) {
                                  {"schedule", Json::unlessEmpty(own->candidate)},
                                  {"tier", Json::unlessEmpty(own->tier)}};
   return std::move(identity) +
-         Object{{"mma", Json::unlessEmpty(mmaOf(kernel))},
-                {"threads", kernel.threads},
-                {"registers", code.registers},
-                {"register_cap", RegisterCap(kernel).registers},
-                {"spill_stores", code.spills ? code.spills->stores : Json()},
-                {"spill_loads", code.spills ? code.spills->loads : Json()},
-                {"shared_spill_stores", code.sharedSpills.stores},
-                {"shared_spill_loads", code.sharedSpills.loads},
-                {"stack", code.stack},
-                {"static_shared", code.staticShared},
-                {"dynamic_shared", kernel.dynamicShared},
-                {"blocks_per_sm", kernel.blocksPerSm},
-                {"jit_local", kernel.jitLocal},
-                {"remarks", kernel.remarks},
-                {"why_unknown", code.whyUnknown},
-                {"digest", kernel.digest()},
-                {"input", source.label},
-                {"read_from", kernel.reading == Reading::Ptx ? "ptx" : "cubin"},
-                {"built_for", source.writtenFor->name},
-                {"ptxas", kernel.ptxasVersion},
-                {"copies", kernel.copies}};
+         Object{
+             {"mma", Json::unlessEmpty(mmaOf(kernel))},
+             {"threads", kernel.threads},
+             {"registers", code.registers},
+             {"register_cap", RegisterCap(kernel).registers},
+             {"spill_stores", code.spills ? code.spills->stores : Json()},
+             {"spill_loads", code.spills ? code.spills->loads : Json()},
+             {"shared_spill_stores", code.sharedSpills.stores},
+             {"shared_spill_loads", code.sharedSpills.loads},
+             {"stack", code.stack},
+             {"static_shared", code.staticShared},
+             {"dynamic_shared", kernel.dynamicShared},
+             {"blocks_per_sm", kernel.blocksPerSm},
+             {"jit_local", kernel.jitLocal},
+             {"remarks", kernel.remarks},
+             {"why_warnings_unknown", Json::unlessEmpty(std::string(explain(kernel.warningGap)))},
+             {"why_unknown", code.whyUnknown},
+             {"digest", kernel.digest()},
+             {"input", source.label},
+             {"read_from", kernel.reading == Reading::Ptx ? "ptx" : "cubin"},
+             {"built_for", source.writtenFor->name},
+             {"ptxas", kernel.ptxasVersion},
+             {"copies", kernel.copies}};
 }
 
 Json kernelJson(const Measurement &kernel) { return kernelMembers(kernel); }

@@ -35,8 +35,9 @@ static void assemble(Job &job) {
 
   binary::Program program = reading(source, [&] { return binary::Program(assembly.cubin); });
   std::map<std::string, binary::Kernel> built;
-  for (binary::Kernel &code : readKernels(program))
+  for (binary::Kernel &code : readKernelsAndPtx(program))
     built[code.symbol] = code;
+  RemarksBySymbol remarks = findRemarks(program, assembly.log, assembly.report);
   for (Measurement *kernel : job.kernels) {
     auto code = built.find(kernel->code.symbol);
     if (code == built.end())
@@ -44,8 +45,8 @@ static void assemble(Job &job) {
     kernel->code = code->second;
     kernel->ptxasFlags = assembly.flags;
     addReport(*kernel, assembly.report.find(code->first)->second);
+    kernel->remarks = remarks[code->first];
   }
-  addWarnings(assembly.log, program, job.kernels);
 }
 
 static std::vector<Job> findJobs(std::span<Survey> surveys,

@@ -1,14 +1,14 @@
 #include "compiler/spills/Remarks.h"
 
+#include "compiler/ptxas/PtxEffects.h"
 #include "compiler/spills/RegisterCap.h"
-#include "support/Sha256.h"
 #include "support/Text.h"
-
-#include <fmt/ranges.h>
 
 #include <unordered_map>
 
 namespace warpsmith::spills {
+
+constexpr std::string_view serialCode = "serial-wgmma", boundsCode = "ignored-bounds";
 
 void addReport(Measurement &kernel, const runtime::KernelResources &reported) {
   kernel.remarks = reported.remarks;
@@ -18,13 +18,13 @@ void addReport(Measurement &kernel, const runtime::KernelResources &reported) {
   }
 }
 
-/// For each function's symbol, the kernels that reach it.
+/// For each function's symbol, the kernels and unlinked functions that reach it.
 static std::map<std::string_view, std::set<std::string_view>>
 findUsers(const binary::Program &program) {
   std::map<std::string_view, std::set<std::string_view>> users;
   const std::vector<binary::Function> &functions = program.cubin.functions;
   for (uint32_t entry = 0; entry < functions.size(); ++entry)
-    if (functions[entry].isEntry)
+    if (functions[entry].isEntry || !program.cubin.isLinked)
       for (uint32_t reached : program.reachableFrom(entry)) {
         // A callee that is built into its caller is called `$caller$callee`.
         std::string_view name = functions[reached].name;
@@ -34,32 +34,69 @@ findUsers(const binary::Program &program) {
   return users;
 }
 
-void addWarnings(std::string_view log, const binary::Program &program,
-                 std::span<Measurement *const> kernels) {
-  constexpr std::string_view marker = "warning : ";
-  if (!contains(log, marker))
-    return;
+static void addOnce(std::vector<std::string> &remarks, const std::string &remark) {
+  if (!std::ranges::count(remarks, remark))
+    remarks.push_back(remark);
+}
+
+RemarksBySymbol findRemarks(const binary::Program &program, std::string_view log,
+                            const ptxas::Report &report) {
+  RemarksBySymbol remarks;
+  for (const binary::Function &function : program.cubin.functions)
+    if (function.isEntry || !program.cubin.isLinked)
+      remarks[std::string(function.name)];
+  for (const auto &[symbol, resources] : report)
+    remarks[symbol] = resources.remarks;
+  if (ptxas::parseWarnings(log).empty())
+    return remarks;
   auto users = findUsers(program);
-  for (std::string_view line : split(log, "\n")) {
-    if (!contains(line, marker) || contains(line, "(C75"))
-      continue;
-    // Without the function's name, a warning reads the same wherever it arises.
+  auto isFunction = [&](std::string_view name) { return users.contains(name); };
+  for (const ptxas::Warning &warning : ptxas::parseWarnings(log, isFunction)) {
     std::set<std::string_view> named;
-    std::vector<std::string_view> words;
-    for (std::string_view word : split(after(line, marker), " ")) {
-      bool mayBeName = word.starts_with('\'') || (!words.empty() && words.back() == "entry");
-      if (auto found = users.find(trim(word, "'.,")); mayBeName && found != users.end())
-        named.insert(found->second.begin(), found->second.end());
-      else
-        words.push_back(word);
-    }
-    std::string text = fmt::to_string(fmt::join(words, " "));
-    std::string remark = fmt::format("warning-{:.4}: {}", sha256(text), text);
-    for (Measurement *kernel : kernels)
-      if ((named.empty() || named.contains(kernel->code.symbol)) &&
-          !std::ranges::count(kernel->remarks, remark))
-        kernel->remarks.push_back(remark);
+    for (std::string_view function : warning.functions)
+      named.insert(users[function].begin(), users[function].end());
+    // The report has the entries' numbered remarks, and knows better whose they are.
+    for (auto &[symbol, said] : remarks)
+      if ((named.empty() || named.contains(symbol)) &&
+          !(warning.isNumbered && report.contains(symbol)))
+        addOnce(said, warning.remark);
   }
+  return remarks;
+}
+
+bool isFromLog(std::string_view remark) {
+  return remark.starts_with('C') || remark.starts_with("warning-");
+}
+
+bool repeatsFigure(std::string_view remark) {
+  return contains(remark, "Registers are spilled to") || contains(remark, "Local memory used") ||
+         contains(remark, "cannot be statically determined");
+}
+
+static bool hasRemark(const Measurement &kernel, std::string_view code) {
+  return std::ranges::count(kernel.remarks, code, ptxas::remarkCode);
+}
+
+void addBuildRemarks(Measurement &kernel, std::span<const std::string> remarks) {
+  for (const std::string &remark : remarks) {
+    if (kernel.code.hasSerialWgmma && contains(remark, "are serialized"))
+      addOnce(kernel.remarks, fmt::format("{}: {}", serialCode, remark));
+    else if (!repeatsFigure(remark) &&
+             !(hasRemark(kernel, boundsCode) && contains(remark, ".minnctapersm will be ignored")))
+      addOnce(kernel.remarks, remark);
+  }
+}
+
+std::vector<binary::Kernel> readKernelsAndPtx(const binary::Program &program) {
+  std::vector<binary::Kernel> kernels = readKernels(program);
+  ptxas::PtxModule module(program.cubin.debugPtx());
+  std::set<std::string_view> idle;
+  for (const ptxas::PtxEntry &entry : module.entries())
+    if (!ptxas::mayHaveEffect(module, entry))
+      idle.insert(entry.symbol);
+  for (binary::Kernel &kernel : kernels)
+    kernel.isEmpty |= idle.contains(kernel.symbol);
+  return kernels;
 }
 
 /// Each entry's .minnctapersm. A library's PTX is too long to lex for this alone.
@@ -92,9 +129,9 @@ void addIgnoredBounds(const Source &source, std::span<Measurement> kernels) {
     if (bound != bounds.end() && isSuspect(kernel) &&
         (bound->second > target.maxBlocksPerSm ||
          bound->second * *kernel.code.threads > target.maxThreadsPerSm))
-      kernel.remarks.push_back(fmt::format(
-          "ignored-bounds: an SM cannot hold {} blocks of {} threads, so ptxas ignored that bound",
-          bound->second, *kernel.code.threads));
+      kernel.remarks.push_back(
+          fmt::format("{}: an SM cannot hold {} blocks of {} threads, so ptxas ignored that bound",
+                      boundsCode, bound->second, *kernel.code.threads));
   }
 }
 
@@ -121,8 +158,9 @@ void addOwnRemarks(Measurement &kernel, const Target &target) {
     kernel.remarks.push_back(fmt::format(
         "{}: it touches no memory, as if its body were compiled out for this target", emptyCode));
   // Where ptxas's log is known, its own remark says so, with the cause.
-  if (kernel.code.hasSerialWgmma && !kernel.isKnownByPtx())
-    kernel.remarks.emplace_back("serial-wgmma: each wgmma is awaited before the next one starts");
+  if (kernel.code.hasSerialWgmma && !kernel.isKnownByPtx() && !hasRemark(kernel, serialCode))
+    kernel.remarks.push_back(
+        fmt::format("{}: each wgmma is awaited before the next one starts", serialCode));
 }
 
 } // namespace warpsmith::spills

@@ -40,6 +40,11 @@ fs::path originOf(const fs::path &path, const Target &target) {
   return text;
 }
 
+std::string Source::ptxText() const {
+  return ptx ? ptx->text()
+             : packedPtx->read([](std::string_view text) { return std::string(text); });
+}
+
 void Source::setPtx(std::string text) {
   // NVRTC and fatbins count a terminating NUL, and ptxas rejects it.
   text.erase(text.find_last_not_of('\0') + 1);

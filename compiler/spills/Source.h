@@ -17,6 +17,7 @@ namespace warpsmith::spills {
 
 struct Source {
   bool hasPtx() const { return ptx || packedPtx; }
+  std::string ptxText() const;
   /// Sets `ptx` and `writtenFor`. Refuses text that is not PTX.
   void setPtx(std::string text);
 
@@ -32,6 +33,8 @@ struct Source {
   /// It came out of a build, which may hold the same kernel many times over. Loose PTX and
   /// Warpsmith's own kernels are taken one by one.
   bool isFromBuild = false;
+  /// It was device-linked into another source, and serves only to find ptxas's warnings.
+  bool isLeftover = false;
   const Target *writtenFor = nullptr;
 
   std::optional<binary::Image> cubin;

@@ -46,11 +46,13 @@ void SourceList::keep(Source source, const std::string &key) {
   other->files.push_back(source.files.front());
 }
 
-void SourceList::addMember(const Image &image, const Location &location, size_t unit) {
+void SourceList::addMember(const Image &image, const Location &location, size_t unit,
+                           bool isLeftover) {
   Source source = sourceAt(location);
   source.writtenFor = &targetNamed(image.target, source.label);
   source.origin = originOf(location.path(), *source.writtenFor);
   source.unit = unit;
+  source.isLeftover = isLeftover;
   source.ptxasFlags = image.flags;
   (image.kind == Image::Kind::Cubin ? source.cubin : source.packedPtx) = image;
   keep(std::move(source), std::to_string(unit));
@@ -115,7 +117,7 @@ bool SourceList::add(const Unit &unit, const Location &location) {
       continue;
     found = true;
     if (unit.isFatbin)
-      addMember(image, location, number);
+      addMember(image, location, number, unit.place == Unit::Place::Leftover);
     else if (image.kind == Image::Kind::Cubin)
       addCubin(image, location, unit.place);
     else

@@ -29,7 +29,8 @@ public:
 private:
   size_t unitNamed(const std::string &name);
   void keep(Source source, const std::string &key);
-  void addMember(const binary::Image &image, const Location &location, size_t unit);
+  void addMember(const binary::Image &image, const Location &location, size_t unit,
+                 bool isLeftover);
   void addLoose(Source source, const Location &location, const std::string &contents);
   void addCubin(const binary::Image &image, const Location &location, binary::Unit::Place place);
   void addPtx(const binary::Image &image, const Location &location, binary::Unit::Place place);

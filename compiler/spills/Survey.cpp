@@ -4,6 +4,7 @@
 #include "compiler/spills/Survey.h"
 
 #include "compiler/ptxas/PtxDigest.h"
+#include "compiler/spills/BuildWarnings.h"
 #include "compiler/spills/Duplicates.h"
 #include "compiler/spills/EntryNames.h"
 #include "compiler/spills/Listing.h"
@@ -126,6 +127,7 @@ std::vector<Survey> survey(std::span<Source> sources, const SurveyOptions &optio
     });
   }
   measurePtx(surveys, choices, options);
+  findBuildWarnings(surveys, sources, options);
   for (size_t i = 0; Survey &survey : surveys)
     finish(survey, std::move(versions[i++]), options);
   // nvcc's link adds a cubin without kernels, for its default target.

@@ -9,11 +9,15 @@
 
 namespace warpsmith::spills {
 
+/// Why it is not known whether ptxas warned of a kernel.
+enum class WarningGap : uint8_t { None, NoPtx, NoPtxas, TooLarge, OtherCode };
+
 /// One kernel on one target. It points into its source. What was not measured is absent, never 0.
 struct Measurement : Choice {
   int64_t sharedBytes() const { return code.staticShared + dynamicShared.value_or(0); }
   bool spills() const { return (code.spills && code.spills->total()) || code.sharedSpills.total(); }
   bool hasUnknownFigure() const { return !code.whyUnknown.empty(); }
+  bool knowsWarnings() const { return warningGap == WarningGap::None; }
   /// Whether its PTX tells what it is: that was assembled here, or Warpsmith wrote it.
   bool isKnownByPtx() const { return reading == Reading::Ptx || source->kernel; }
   /// The digest of its PTX in that case (see `ptxas::entryDigest`), or else of its machine code.
@@ -30,6 +34,9 @@ struct Measurement : Choice {
   binary::Kernel code;
   /// False for separately compiled code that has not been through the device linker.
   bool isLinked = true;
+  WarningGap warningGap = WarningGap::None;
+  /// That of the PTX that its machine code was built from, as in 80.
+  uint16_t virtualArchitecture = 0;
   /// How often the inputs hold this very code.
   int copies = 1;
   std::string ptxasVersion;
@@ -77,6 +84,10 @@ struct SurveyOptions {
   std::vector<std::string> ptxasFlags;
   /// Assembles the PTX even where there is machine code.
   bool prefersPtx = false;
+  /// Assembles the PTX beside machine code for ptxas's warnings, however long that takes.
+  bool wantsAllWarnings = false;
+  /// Objects that the inputs were linked from, which may have a record of those warnings.
+  std::vector<std::string> objects;
   /// The block size of kernels that state none.
   std::optional<int64_t> threads;
   KernelFilter filter;

@@ -1,9 +1,10 @@
-// `warpsmith spills check|pin|compare`
+// `warpsmith spills check|pin|compare|record`
 
 #include "compiler/spills/Comparison.h"
 #include "compiler/spills/Gate.h"
 #include "compiler/spills/Printing.h"
 #include "compiler/spills/TableFolder.h"
+#include "compiler/spills/WarningRecord.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/FolderLock.h"
@@ -48,7 +49,9 @@ GateScope SpillsArguments::scope() const {
 
 /// One survey for each table.
 static Surveyed measureForTables(const SpillsArguments &arguments) {
-  Surveyed measured = arguments.survey.measureAll(arguments.inputs);
+  SurveyArguments survey = arguments.survey;
+  survey.allWarnings = true;
+  Surveyed measured = survey.measureAll(arguments.inputs);
   for (Survey &whole : std::exchange(measured.surveys, {}))
     std::ranges::move(splitByPtxas(std::move(whole)), std::back_inserter(measured.surveys));
   return measured;
@@ -69,9 +72,12 @@ static std::vector<std::string> lostTables(const Surveyed &measured,
 }
 
 static std::string describe(const Survey &survey) {
-  return fmt::format("{}, ptxas {}, from {}, {}", survey.target->name, survey.ptxasVersion,
-                     printReadings(survey),
-                     survey.card ? "card " + survey.card->str() : "jit_local not measured");
+  size_t unknown = std::ranges::count(survey.kernels, false, &Measurement::knowsWarnings);
+  return fmt::format(
+      "{}, ptxas {}, from {}, {}{}", survey.target->name, survey.ptxasVersion,
+      printReadings(survey),
+      unknown ? fmt::format("warnings not known for {}, ", counted(unknown, "kernel")) : "",
+      survey.card ? "card " + survey.card->str() : "jit_local not measured");
 }
 
 static void printLines(std::span<const std::string> lines) {
@@ -212,6 +218,16 @@ static void runCompare(const SpillsArguments &arguments) {
     refuse("{}", fmt::join(failures, "\n"));
 }
 
+static void declareRecord(Command group) {
+  auto words = std::make_shared<std::vector<std::string>>();
+  group.subcommand("record", "Run nvcc, and keep ptxas's warnings beside the object for the gate")
+      .required("COMMAND", *words, "After --, the command that makes one object")
+      .action([words] {
+        if (int status = compileAndRecord(*words))
+          std::exit(status);
+      });
+}
+
 void declareSpills(Command program) {
   Command group = program.subcommand("spills", "Gate, pin, compare and locate register spills");
   group.requireSubcommand();
@@ -242,6 +258,7 @@ void declareSpills(Command program) {
       .flag("--json", arguments->json, "Short for --format json")
       .optional("-o,--output", arguments->output, "The file to write; default: standard output");
   declareWhy(group);
+  declareRecord(group);
 }
 
 } // namespace warpsmith::cli

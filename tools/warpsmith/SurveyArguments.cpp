@@ -1,5 +1,6 @@
 #include "tools/warpsmith/SurveyArguments.h"
 
+#include "compiler/spills/BuildWarnings.h"
 #include "compiler/spills/JitLocal.h"
 #include "support/Text.h"
 #include "support/TextTable.h"
@@ -13,6 +14,8 @@ void SurveyArguments::declare(Command &command) {
       .optional("--ptxas", toolkits, "The ptxas to assemble PTX with, or its toolkit's folder")
       .optional("--ptxas-flags", ptxasFlags, "Flags for that ptxas, as in --ptxas-flags=-O2")
       .flag("--from-ptx", fromPtx, "Assemble the PTX even where there is machine code")
+      .flag("--warnings", allWarnings, "Find ptxas's warnings however much PTX that assembles")
+      .optional("--object", objects, "An object of the input, for what `spills record` kept of it")
       .flag("--all-sections", allSections, "Also read the cubins that a binary carries as data")
       .optional("--threads", threads, "Threads per block, for kernels that state none")
       .optional("--kernel", filter.patterns, "Only kernels whose names contain this; * is any text")
@@ -46,6 +49,8 @@ SurveyArguments::compileModel(const std::filesystem::path &path,
 spills::SurveyOptions
 SurveyArguments::surveyOptions(std::span<const spills::Source> sources) const {
   spills::SurveyOptions options{.prefersPtx = fromPtx || toolkits.size() > 1,
+                                .wantsAllWarnings = allWarnings,
+                                .objects = objects,
                                 .threads = threads ? std::optional(threads) : std::nullopt,
                                 .filter = filter,
                                 .showsFullNames = fullNames};
@@ -58,7 +63,8 @@ SurveyArguments::surveyOptions(std::span<const spills::Source> sources) const {
     std::vector<std::string_view> names = split(list, ",");
     size_t taken = std::erase_if(names, [&](std::string_view name) {
       auto found = std::ranges::find_if(sources, [&](const spills::Source &source) {
-        return source.cubin && source.writtenFor->name == name && !findTarget(name);
+        return source.cubin && !source.isLeftover && source.writtenFor->name == name &&
+               !findTarget(name);
       });
       if (found != sources.end() && !std::ranges::count(options.targets, found->writtenFor))
         options.targets.push_back(found->writtenFor);
@@ -84,7 +90,8 @@ void SurveyArguments::printNotes(const Surveyed &measured, std::vector<std::stri
     notes.emplace_back("the input has no PTX for these targets, so its machine code is read");
   else if (isOnlyRead && !(toolkits.empty() && ptxasFlags.empty()))
     notes.emplace_back(
-        "machine code is read as it is; to assemble the PTX instead, add --from-ptx");
+        "machine code is read as it is; for the figures of the PTX instead, add --from-ptx");
+  std::ranges::move(spills::describeWarningGaps(measured.surveys), std::back_inserter(notes));
   std::set<std::string_view> printed;
   for (const std::string &note : notes)
     if (printed.insert(note).second)

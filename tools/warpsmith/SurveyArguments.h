@@ -30,9 +30,9 @@ struct SurveyArguments {
   /// The same for one toolkit, refusing unless every kernel has its figures.
   Surveyed measureAll(std::span<const std::string> inputs) const;
 
-  std::vector<std::string> targets, toolkits, ptxasFlags;
+  std::vector<std::string> targets, toolkits, ptxasFlags, objects;
   spills::KernelFilter filter;
-  bool fromPtx = false, allSections = false, fullNames = false;
+  bool fromPtx = false, allSections = false, fullNames = false, allWarnings = false;
   std::string device = "none";
   int64_t threads = 0;
   /// Off by default, because an outline reads all the weights.

@@ -72,6 +72,41 @@ def test_body_compiled_out_of_a_debug_build(warpsmith, arch):
     assert found["store"]["remarks"] == found["fence"]["remarks"] == []
 
 
+@pytest.mark.parametrize(
+    ("output", "flags"), [("k.cubin", []), ("k.ptx", []), ("k.so", ["-rdc=true"])]
+)
+def test_debug_build_that_touches_only_its_stack(warpsmith, output, flags):
+    """Under -G, arguments and structs lie on the stack, behind generic addresses."""
+    source = """#include <cassert>
+#include <cstdio>
+struct Args { float *p; int n; };
+struct Box { int x; __device__ Box(int x) : x(x) {} __device__ int &at() { return x; } };
+__device__ void put(int *to) { *to = 1; }
+__device__ void keep(Args a) { Args b = a; b.n++; }
+__device__ int total;
+"""
+    empty = {
+        "message": 'printf("no %d %p", a.n, a.p); __trap();',
+        "parameter": "",
+        "assertion": "assert(a.n < 0);",
+        "objects": "Box box(a.n); box.at() = 2; keep(a); int v[4]; put(v + a.n);",
+        "dead_load": "float x = a.p[threadIdx.x];",
+    }
+    working = {
+        "through_struct": "*a.p = 1;",
+        "through_callee": "int x; put(&x); put((int *)a.p);",
+        "either": "float x; *(a.n ? &x : a.p) = 1;",
+        "variable": "total = 1;",
+        "atomic": "atomicAdd(a.p, 1);",
+        "prints_data": 'printf("%f", *a.p);',
+    }
+    for name, body in (empty | working).items():
+        source += f'extern "C" __global__ void {name}(Args a) {{ {body} }}\n'
+    nvcc(output, source, "-G", *flags)
+    found = inspected(warpsmith, output)
+    assert {name for name in found if "empty: " in str(found[name]["remarks"])} == set(empty)
+
+
 def test_lost_suffix(gate):
     nvcc("k.o", kernel("k"), arch="sm_90a")
     gate("pin", "k.o")

@@ -182,3 +182,30 @@ def test_diff_of_binaries(warpsmith, built):
     comment = warpsmith("diff", built[0] / "k.so", "new.o", "--markdown").stdout
     assert comment.splitlines()[2].startswith("| wide | sm_80 | changed | **code, registers 32")
     warpsmith("diff", built[0] / "k.so", built[0] / "lz4.fatbin", "--exit-code")
+
+
+def test_link_time_optimisation(warpsmith, monkeypatch):
+    """The device linker writes the machine code, with the callee built in."""
+    # nvlink loads nvvm/lib64/libnvvm.so, which NVIDIA's wheels keep elsewhere.
+    real, toolkit = Path(shutil.which("nvcc")).parents[1], Path("toolkit").absolute()
+    shutil.copytree(real, toolkit, copy_function=os.symlink, ignore=lambda *_: ["include"])
+    (toolkit / "include").symlink_to(real / "include")
+    (toolkit / "nvvm/lib64").mkdir()
+    (toolkit / "nvvm/lib64/libnvvm.so").symlink_to(next(real.glob("lib/libnvvm.so*")))
+    monkeypatch.setenv("PATH", str(toolkit / "bin"), prepend=os.pathsep)
+    flags = ["-dlto", "-rdc=true", "-maxrregcount=32", "-Xcompiler=-fPIC"]
+    nvcc("built/a.o", "__device__ void far(float *, int);" + kernel("k", "far(p, n);"), *flags)
+    nvcc("built/b.o", "__device__ void far(float *p, int n) { rotate<48>(p, n); }", *flags)
+    assert "only in what it is linked into" in warpsmith("inspect", "built/a.o").stderr
+    link = ["-Xnvlink=-Xptxas=-v", "built/a.o", "built/b.o", "-o", "built/k.so"]
+    report = commands.run("nvcc", "-arch=sm_80", "-shared", *flags, *link).stderr
+    for path in ("built/k.so", "built"):
+        (found,) = inspected(warpsmith, path).values()
+        assert figures(found) == frames(report, "k") != (0, 0, 0)
+        assert found["registers"] == 32
+        assert "no PTX" in found["why_warnings_unknown"]
+    assert "set by -maxrregcount=32" in warpsmith("spills", "why", "built/k.so").stdout
+
+    link = ["-dlink", "-dlto", "-maxrregcount=16", "built/a.o", "built/b.o", "-o", "linked.o"]
+    warpsmith("spills", "record", "--", "nvcc", "-arch=sm_80", *link)
+    assert "register count of 16" in inspected(warpsmith, "linked.o")["k"]["remarks"][0]
