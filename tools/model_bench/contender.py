@@ -15,6 +15,7 @@ import torch._inductor.config
 
 import warpsmith
 
+from .convnets import import_library
 from .export import Tensors
 from .graphs import find_graph, write_model
 from .log import phase
@@ -65,6 +66,7 @@ class Contender:
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "8")
         torch.set_num_threads(2)
         torch.set_grad_enabled(False)
+        import_library(workload)
         with self._on_card("weights"):
             torch.cuda.set_stream(torch.cuda.Stream())
             needs_mask = mode == OURS or workload.steps

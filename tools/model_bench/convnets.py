@@ -105,6 +105,14 @@ _KINDS: dict[str, Callable[[Workload], ConvNet]] = {
 }
 
 
+def import_library(workload: Workload) -> None:
+    """On a busy host this takes long enough to pass for a hang of the card."""
+    if workload.family.startswith("sd15"):
+        from diffusers import AutoencoderKL, UNet2DConditionModel  # noqa: F401
+    elif workload.is_convolutional:
+        import timm  # noqa: F401
+
+
 def create(workload: Workload) -> ConvNet:
     """In f32. Any other family is the name of a classifier in timm."""
     network: ConvNet = _KINDS.get(workload.family, _Classifier)(workload).eval()
