@@ -17,6 +17,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import convolutions
 import graphs
 import numpy as np
 import onnx
@@ -76,13 +77,14 @@ def compare_bits(options: argparse.Namespace, folder: Path, target: str, choice:
 
 def try_graph(options: argparse.Namespace, folder: Path, target: str, force: str, n: int) -> None:
     seed = zlib.crc32(f"{options.seed} {target} {force} {n}".encode())
-    graph, model = graphs.draw(seed, force, integers=options.bit_exact)
+    draw = convolutions.draw if options.convolutions else graphs.draw
+    graph, model = draw(seed, force, integers=options.bit_exact)
     (folder / "inputs").mkdir()
     onnx.save(model, folder / "model.onnx")
     for name, array in graph.inputs.items():
         np.save(folder / "inputs" / f"{name}.npy", array)
 
-    choice = ["--target", target, *([] if force == "any" else ["--force", force])]
+    choice = ["--target", target, *graph.flags, *([] if force == "any" else ["--force", force])]
     run = ["--inputs", folder / "inputs", *(["--device", options.device] if options.device else [])]
     try:
         call(options.warpsmith, "check", folder / "model.onnx", *choice, *run)
@@ -124,6 +126,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", help="as for `warpsmith check`")
     parser.add_argument("--count", type=int, help="graphs for each target and schedule")
     parser.add_argument("--long", action="store_true", help="more graphs, and more variations")
+    parser.add_argument("--convolutions", action="store_true", help="draw these, not products")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument(

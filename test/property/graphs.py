@@ -27,6 +27,8 @@ class Graph:
     weights: list[TensorProto] = field(default_factory=list)
     inputs: dict[str, np.ndarray] = field(default_factory=dict)
     story: list[str] = field(default_factory=list)
+    # For the compiler.
+    flags: list[str] = field(default_factory=list)
 
     def chance(self, probability: float) -> bool:
         return bool(self.random.random() < probability)
@@ -67,7 +69,7 @@ class Graph:
     def model(self, outputs: list[str]) -> onnx.ModelProto:
         results = [helper.make_tensor_value_info(name, TYPES[self.dtype], None) for name in outputs]
         graph = helper.make_graph(self.nodes, "random", self.declared, results, self.weights)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)])
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)])
 
 
 @dataclass
