@@ -42,6 +42,9 @@ LogicalResult Arbiter::gather(ArrayRef<Force> forces, ArrayRef<CustomKernel> cus
       excluded.push_back({schedule, schedule->name.str(), why});
       continue;
     }
+    // The schedules of one kind of op agree on these.
+    limits = schedule->bucketLimits;
+    regimes = schedule->regimesOf(problem);
     for (Candidate &candidate : schedule->propose(problem))
       entered.push_back({schedule, std::move(candidate)});
   }
@@ -227,16 +230,16 @@ std::multimap<double, const Contender *> Arbiter::rank() const {
 /// A copy of the candidate that memoises its costs, for `chooseBuckets`. The original cannot do so,
 /// because several threads call it.
 static Candidate rememberCosts(const Contender *contender) {
-  auto cost = [contender](int64_t size) {
-    for (auto [known, seconds] : contender->knownCosts)
-      if (known == size)
-        return seconds;
-    return contender->knownCosts.emplace_back(size, contender->candidate.cost(size)).second;
+  const Candidate &candidate = contender->candidate;
+  auto costAt = [contender](int64_t size, const Regime *regime) {
+    auto [known, isNew] = contender->knownCosts.try_emplace({size, regime});
+    return isNew ? known->second = contender->candidate.costAt(size, regime) : known->second;
   };
-  return {.cost = cost,
-          .longest = contender->candidate.longest,
-          .multipleOf = contender->candidate.multipleOf,
-          .countsElements = contender->candidate.countsElements};
+  return {.cost = [=](int64_t size) { return costAt(size, nullptr); },
+          .shortest = candidate.shortest,
+          .longest = candidate.longest,
+          .multipleOf = candidate.multipleOf,
+          .costInRegime = [=](int64_t size, const Regime &regime) { return costAt(size, &regime); }};
 }
 
 SmallVector<Choice> Arbiter::choose() const {
@@ -249,7 +252,7 @@ SmallVector<Choice> Arbiter::choose() const {
   Interval range = problem.ranges.bounds(problem.bucketExtent());
   range.lo = std::max<int64_t>(range.lo, 0);
   SmallVector<Choice> choices;
-  for (const Bucket &bucket : chooseBuckets(candidates, range))
+  for (const Bucket &bucket : chooseBuckets(candidates, range, limits, regimes))
     choices.push_back({running[bucket.candidate], bucket.sizes});
   if (!forced)
     applyMeasurements(choices, measured, range);

@@ -78,6 +78,8 @@ private:
   mlir::LogicalResult refuseForce() const;
 
   std::deque<Contender> entered;
+  schedules::BucketLimits limits;
+  std::vector<schedules::Regime> regimes;
   llvm::SmallVector<Illegal> excluded;
   std::vector<Measurement> measured;
   std::vector<std::string> stale;

@@ -5,35 +5,42 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-/// Beyond this, sizes differ so little that they are sampled sparsely, or not at all.
-static constexpr int64_t largeSize = 1 << 15, hugeSize = 1 << 27;
+/// Beyond this, sizes differ so little that they are sampled sparsely.
+static constexpr int64_t largeSize = 1 << 15;
 /// The log of the cost of a candidate that cannot run a size.
 static constexpr double illegal = 1e6;
 
-static int64_t largestSampleOf(const Candidate &candidate) {
-  return candidate.countsElements ? hugeSize : largeSize;
-}
+namespace {
+/// Some sizes, and the one that is costed for them.
+struct Sample : Sizes {
+  int64_t size;
 
-/// Cuts `range` at the sizes that `next` steps through. The multiples of `divisor` and the other
-/// sizes get separate pieces.
-static SmallVector<Sizes> cut(Interval range, int64_t divisor, int64_t largestSample,
-                              function_ref<int64_t(int64_t)> next) {
-  SmallVector<Sizes> pieces;
-  for (bool multiples : {true, false}) {
-    if (divisor == 1 && !multiples)
-      break;
-    int64_t first = range.lo;
-    // Short rows differ as much as long ones do.
-    auto after = [&](int64_t last) {
-      return last >= largeSize                       ? 4 * last
-             : last < 8 && largestSample > largeSize ? 2 * last
-                                                     : next(last);
-    };
-    for (int64_t last = 1; last < std::min(range.hi, largestSample); last = after(last))
-      if (last >= first)
-        pieces.push_back({{std::exchange(first, last + 1), last}, divisor, multiples});
-    pieces.push_back({{first, range.hi}, divisor, multiples});
-  }
+  bool hasMembers() const { return !multiples || range.hi / divisor * divisor >= range.lo; }
+  bool hasWork() const { return hasMembers() && (!regime || range.lo <= regime->longest); }
+};
+} // namespace
+
+/// Cuts `range` at the sizes that `next` steps through. Each regime gets separate pieces, and so do
+/// the multiples of `divisor`.
+static SmallVector<Sample, 0> cut(Interval range, int64_t divisor, const BucketLimits &limits,
+                                  ArrayRef<Regime> regimes, function_ref<int64_t(int64_t)> next) {
+  auto after = [&](int64_t last) {
+    return last >= largeSize ? 4 * last : last < limits.singleSizes ? last + 1 : next(last);
+  };
+  SmallVector<Interval> parts;
+  int64_t first = range.lo;
+  for (int64_t last = 1; last < std::min(range.hi, limits.largestSample); last = after(last))
+    if (last >= first)
+      parts.push_back({std::exchange(first, last + 1), last});
+  parts.push_back({first, range.hi});
+
+  SmallVector<Sample, 0> pieces;
+  for (size_t place = 0; place < std::max<size_t>(regimes.size(), 1); ++place)
+    for (bool multiples : {true, false})
+      for (Interval part : multiples || divisor > 1 ? ArrayRef(parts) : ArrayRef<Interval>())
+        pieces.push_back(
+            {{{part, divisor, multiples}, regimes.empty() ? nullptr : &regimes[place]},
+             std::max({std::min(part.hi, limits.largestSample), part.lo, int64_t(1)})});
   return pieces;
 }
 
@@ -44,24 +51,24 @@ static int64_t nextCoarse(int64_t size) {
 /// Fine enough to see where one more wave of tiles begins.
 static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 64); }
 
-static double logCost(const Candidate &candidate, const Sizes &sizes) {
-  if (sizes.range.hi > candidate.longest || (candidate.multipleOf > 1 && !sizes.multiples))
+static double logCost(const Candidate &candidate, const Sample &sizes) {
+  if (sizes.range.lo < candidate.shortest || sizes.range.hi > candidate.longest ||
+      (candidate.multipleOf > 1 && !sizes.multiples))
     return illegal;
-  int64_t size = std::min(sizes.range.hi, largestSampleOf(candidate));
-  return std::log(candidate.cost(std::max({size, sizes.range.lo, int64_t(1)})));
+  return std::min(std::log(candidate.costAt(sizes.size, sizes.regime)), illegal);
 }
 
 /// Keeps the candidates that are near the best, or cannot run, at one of every few samples. Costing
 /// thousands of candidates at every sample would take most of a warm compile.
 static SmallVector<size_t, 0> screen(ArrayRef<const Candidate *> candidates,
-                                     ArrayRef<Sizes> samples) {
+                                     ArrayRef<Sample> samples) {
   constexpr size_t fewCandidates = 256, stride = 4;
   constexpr double near = 0.3;
   if (candidates.size() <= fewCandidates)
     return to_vector<0>(seq(candidates.size()));
   std::vector<bool> passes(candidates.size());
   for (size_t back = 0; back < samples.size(); back += stride) {
-    const Sizes &sizes = samples.drop_back(back).back();
+    const Sample &sizes = samples.drop_back(back).back();
     auto costs = map_to_vector<0>(candidates, [&](auto *each) { return logCost(*each, sizes); });
     double least = *min_element(costs);
     for (auto [index, cost] : enumerate(costs))
@@ -74,10 +81,10 @@ static SmallVector<size_t, 0> screen(ArrayRef<const Candidate *> candidates,
 /// How far each candidate is behind the best at each sample. A user runs only a few sizes, so one
 /// large loss counts for more than several small ones.
 static std::vector<SmallVector<double, 0>> lossesOf(ArrayRef<const Candidate *> candidates,
-                                                    ArrayRef<Sizes> samples) {
+                                                    ArrayRef<Sample> samples) {
   constexpr double aversion = 30;
   std::vector<SmallVector<double, 0>> losses(candidates.size());
-  for (const Sizes &sizes : samples) {
+  for (const Sample &sizes : samples) {
     auto costs = map_to_vector<0>(candidates, [&](auto *each) { return logCost(*each, sizes); });
     double least = *min_element(costs);
     for (auto [own, cost] : zip_equal(losses, costs))
@@ -89,7 +96,7 @@ static std::vector<SmallVector<double, 0>> lossesOf(ArrayRef<const Candidate *> 
 /// The few candidates with the least mean loss over `samples`, when each sample takes the best of
 /// them: added greedily, and then exchanged while that helps.
 static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
-                                     ArrayRef<Sizes> samples) {
+                                     ArrayRef<Sample> samples, size_t most) {
   // Another kernel must be worth its compile time.
   constexpr double worthwhileGain = 0.005;
   std::vector<SmallVector<double, 0>> losses = lossesOf(candidates, samples);
@@ -112,8 +119,7 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   };
 
   double mean = INFINITY;
-  while (chosen.size() < std::min(candidates.front()->countsElements ? maxRowBuckets : maxBuckets,
-                                  samples.size())) {
+  while (chosen.size() < std::min(most, samples.size())) {
     SmallVector<size_t> before = chosen;
     chosen.push_back(bestAt(chosen.size()).second);
     double improved = mean;
@@ -126,34 +132,39 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   return chosen;
 }
 
-SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interval range) {
+SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interval range, const BucketLimits &limits, ArrayRef<Regime> regimes) {
   if (candidates.empty())
     return {};
   int64_t divisor = 1;
   for (const Candidate *candidate : candidates)
     divisor = std::lcm(divisor, candidate->multipleOf);
-  int64_t largestSample = largestSampleOf(*candidates.front());
-  SmallVector<Sizes> samples = cut(range, divisor, largestSample, nextCoarse);
+  SmallVector<Sample, 0> samples = cut(range, divisor, limits, regimes, nextCoarse);
+  llvm::erase_if(samples, std::not_fn(&Sample::hasWork));
   SmallVector<size_t, 0> hopefuls = screen(candidates, samples);
   SmallVector<size_t> chosen = chooseFew(
-      map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples);
+      map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples, limits.mostKernels);
   for (size_t &index : chosen)
     index = hopefuls[index];
 
   SmallVector<Bucket> buckets;
-  for (const Sizes &sizes : cut(range, divisor, largestSample, nextFine)) {
+  Sizes *latest = nullptr;
+  for (const Sample &sizes : cut(range, divisor, limits, regimes, nextFine)) {
+    if (!sizes.hasMembers()) {
+      if (latest && latest->isFollowedBy(sizes))
+        latest->range.hi = sizes.range.hi;
+      continue;
+    }
     auto costOf = [&](size_t candidate) { return logCost(*candidates[candidate], sizes); };
     size_t best = *min_element(chosen, [&](size_t a, size_t b) { return costOf(a) < costOf(b); });
     if (costOf(best) == illegal)
       return {};
     auto *bucket = find_if(buckets, [&](const Bucket &other) { return other.candidate == best; });
     if (bucket == buckets.end())
-      buckets.push_back({best, {sizes}});
-    else if (Sizes &last = bucket->sizes.back();
-             last.multiples == sizes.multiples && last.range.hi + 1 == sizes.range.lo)
-      last.range.hi = sizes.range.hi;
-    else
+      bucket = &buckets.emplace_back(best);
+    if (bucket->sizes.empty() || !bucket->sizes.back().isFollowedBy(sizes))
       bucket->sizes.push_back(sizes);
+    latest = &bucket->sizes.back();
+    latest->range.hi = sizes.range.hi;
   }
   return buckets;
 }

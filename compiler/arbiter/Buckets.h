@@ -6,16 +6,14 @@
 
 namespace warpsmith::arbiter {
 
-/// Some values of the bucket extent.
-struct Sizes {
-  Interval range;
-  /// If above 1, the set has only the multiples of this, or only the non-multiples.
-  int64_t divisor = 1;
-  bool multiples = true;
+/// Some values of the bucket extent, within a regime if that is not null.
+struct Sizes : schedules::SizeSet {
+  const schedules::Regime *regime = nullptr;
 
   bool operator==(const Sizes &) const = default;
-  /// Whether `size` passes the divisibility test, whatever the range.
-  bool isOfSameSort(int64_t size) const { return multiples == (size % divisor == 0); }
+  bool isFollowedBy(const Sizes &next) const {
+    return regime == next.regime && multiples == next.multiples && range.hi + 1 == next.range.lo;
+  }
 };
 
 struct Bucket {
@@ -24,11 +22,9 @@ struct Bucket {
   llvm::SmallVector<Sizes> sizes;
 };
 
-/// Rows get more, as their lengths span more octaves and their kernels compile quickly.
-constexpr size_t maxBuckets = 12, maxRowBuckets = 20;
-
-/// At most that many, which partition `range`. Empty if the candidates cannot cover it.
+/// They partition `range` in each regime. Empty if the candidates cannot cover that.
 llvm::SmallVector<Bucket> chooseBuckets(llvm::ArrayRef<const schedules::Candidate *> candidates,
-                                        Interval range);
+                                        Interval range, const schedules::BucketLimits &limits = {},
+                                        llvm::ArrayRef<schedules::Regime> regimes = {});
 
 } // namespace warpsmith::arbiter

@@ -15,12 +15,14 @@ struct Contender {
   std::string rejection;
   /// Null unless it was written by hand.
   const CustomKernel *custom = nullptr;
-  /// Memoised costs by size, since the choice is made again after each rejection.
-  mutable std::vector<std::pair<int64_t, double>> knownCosts;
+  /// Memoised costs by size and regime, since the choice is made again after each rejection.
+  mutable llvm::DenseMap<std::pair<int64_t, const schedules::Regime *>, double> knownCosts{};
 
   bool isRunning() const { return rejection.empty(); }
-  bool canRun(int64_t size) const {
-    return size <= candidate.longest && size % candidate.multipleOf == 0;
+  /// Whatever the other extents are.
+  bool canRun(int64_t size) const { return !candidate.needsRegime && takes(size); }
+  bool takes(int64_t size) const {
+    return candidate.shortest <= size && size <= candidate.longest && size % candidate.multipleOf == 0;
   }
 };
 

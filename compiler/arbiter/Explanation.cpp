@@ -24,6 +24,7 @@ public:
 private:
   /// `seconds` is its measured time, or else its estimate.
   Loss whyLost(const Contender &loser, double seconds, double winnerEstimate) const;
+  double estimate(const Contender &each) const { return each.candidate.costAt(size, regime); }
   bool isTimed(const Contender &each) const {
     return measurement && measurement->seconds.contains(&each);
   }
@@ -31,6 +32,7 @@ private:
   const Arbiter &arbiter;
   const Contender &winner;
   const Measurement *measurement = nullptr;
+  const Regime *regime;
   int64_t size;
   std::string cannotRun;
 };
@@ -44,14 +46,22 @@ static StringRef extentName(graph::OpKind op) {
 }
 
 static std::string describeBucket(graph::OpKind op, ArrayRef<Sizes> pieces) {
-  auto describe = [](const Sizes &sizes) {
+  auto describe = [](const SizeSet &sizes) {
     auto [lo, hi] = sizes.range;
-    std::string text = lo == hi ? std::to_string(lo) : fmt::format("{}..{}", lo, hi);
+    std::string text = lo == hi ? std::to_string(lo) : hi == INT64_MAX ? fmt::format("from {}", lo) : fmt::format("{}..{}", lo, hi);
     if (sizes.divisor > 1)
       text += fmt::format(" if {}a multiple of {}", sizes.multiples ? "" : "not ", sizes.divisor);
     return text;
   };
-  return extentName(op).str() + " " + llvm::join(llvm::map_range(pieces, describe), ", ");
+  // One regime stands for all, as a kernel may serve a dozen.
+  const Regime *regime = pieces.front().regime;
+  ArrayRef<Sizes> first = pieces.take_while([&](const Sizes &each) { return each.regime == regime; });
+  std::string text = extentName(op).str() + " " + llvm::join(llvm::map_range(first, describe), ", ");
+  if (regime)
+    for (auto [index, condition] : llvm::enumerate(regime->conditions))
+      text += fmt::format("{} {} is {}", index ? " and" : ", where", condition.first,
+                          describe(condition.second));
+  return first.size() < pieces.size() ? text + ", and for some other shapes" : text;
 }
 
 /// The size in `sizes` that is nearest to `wanted`, to within the divisor.
@@ -61,7 +71,7 @@ static int64_t sizeNear(int64_t wanted, const Sizes &sizes) {
 }
 
 Explainer::Explainer(const Arbiter &arbiter, const Choice &choice)
-    : arbiter(arbiter), winner(*choice.winner),
+    : arbiter(arbiter), winner(*choice.winner), regime(choice.sizes.front().regime),
       size(
           sizeNear(arbiter.problem.typical(arbiter.problem.bucketExtent()), choice.sizes.front())) {
   for (const Measurement &each : arbiter.measurements())
@@ -91,7 +101,7 @@ std::string Explainer::whyWon() const {
   else if (winner.schedule->tier == Tier::Generic && !isa<graph::RowsOp>(arbiter.problem.op))
     text = "it takes any op of its kind";
   else
-    text = fmt::format("estimated {} {} on {}", microseconds(winner.candidate.cost(size)), at,
+    text = fmt::format("estimated {} {} on {}", microseconds(estimate(winner)), at,
                        arbiter.problem.card.name);
   return arbiter.force() ? fmt::format("--force {}; {}", arbiter.force()->text, text) : text;
 }
@@ -99,7 +109,7 @@ std::string Explainer::whyWon() const {
 Loss Explainer::whyLost(const Contender &loser, double seconds, double winnerEstimate) const {
   if (!loser.isRunning())
     return {loser.rejection};
-  if (!loser.canRun(size))
+  if (!loser.takes(size) || std::isinf(seconds))
     return {cannotRun};
   if (isTimed(loser))
     return {seconds >= measurement->seconds.lookup(&winner)
@@ -123,12 +133,12 @@ std::vector<runtime::Loser> Explainer::losers() const {
   for (const Contender &each : arbiter.contenders())
     if (&each != &winner)
       ranking.emplace(std::pair(!isTimed(each), isTimed(each) ? measurement->seconds.lookup(&each)
-                                                              : each.candidate.cost(size)),
+                                                              : estimate(each)),
                       &each);
 
   std::vector<runtime::Loser> losers;
   std::map<std::pair<StringRef, StringRef>, std::pair<size_t, size_t>> countsAndPlaces;
-  double winnerEstimate = winner.candidate.cost(size);
+  double winnerEstimate = estimate(winner);
   for (const auto &[rank, loser] : ranking) {
     auto [reason, seconds] = whyLost(*loser, rank.second, winnerEstimate);
     StringRef cause = reason.split(':').first;

@@ -9,16 +9,20 @@ static constexpr double margin = 1.015;
 /// The margin for an op between others, which it affects through L2 and the card's power. On an
 /// H100, a kernel that was 3% faster alone made a whole model slower.
 static constexpr double marginInModel = 1.04;
-static constexpr size_t mostKernels = maxBuckets + 4;
+static constexpr size_t mostKernels = schedules::BucketLimits().mostKernels + 4;
 
 /// The winner at `size`, among the sizes that pass the same divisibility test as `measured`.
 /// Multiples and non-multiples run differently, so a measurement applies only to its own kind.
+/// Of several regimes, the first counts.
 static const Contender *holderOf(ArrayRef<Choice> choices, int64_t size, int64_t measured) {
+  const Contender *holder = nullptr;
+  const schedules::Regime *first = nullptr;
   for (const Choice &choice : choices)
     for (const Sizes &sizes : choice.sizes)
-      if (sizes.range.lo <= size && size <= sizes.range.hi && sizes.isOfSameSort(measured))
-        return choice.winner;
-  return nullptr;
+      if (sizes.range.lo <= size && size <= sizes.range.hi && sizes.isOfSameSort(measured) &&
+          (!holder || sizes.regime < first))
+        holder = choice.winner, first = sizes.regime;
+  return holder;
 }
 
 /// Whether `challenger` is within the margin of `holder` in every record of the same bucket.
@@ -69,12 +73,11 @@ static bool isFaster(const Contender &challenger, const Contender &holder, int64
 
 static void joinNeighbours(SmallVectorImpl<Sizes> &pieces) {
   llvm::sort(pieces, [](const Sizes &a, const Sizes &b) {
-    return std::pair(!a.multiples, a.range.lo) < std::pair(!b.multiples, b.range.lo);
+    return std::tuple(a.regime, !a.multiples, a.range.lo) < std::tuple(b.regime, !b.multiples, b.range.lo);
   });
   for (size_t i = pieces.size(); i-- > 1;)
-    if (Sizes &before = pieces[i - 1];
-        before.multiples == pieces[i].multiples && before.range.hi + 1 == pieces[i].range.lo) {
-      before.range.hi = pieces[i].range.hi;
+    if (pieces[i - 1].isFollowedBy(pieces[i])) {
+      pieces[i - 1].range.hi = pieces[i].range.hi;
       pieces.erase(&pieces[i]);
     }
 }
@@ -88,7 +91,7 @@ static void handOver(SmallVectorImpl<Choice> &choices, Interval part, int64_t me
       auto keep = [&](SmallVectorImpl<Sizes> &into, int64_t lo, int64_t hi) {
         Interval both{std::max(lo, sizes.range.lo), std::min(hi, sizes.range.hi)};
         if (both.lo <= both.hi)
-          into.push_back({both, sizes.divisor, sizes.multiples});
+          into.push_back({{both, sizes.divisor, sizes.multiples}, sizes.regime});
       };
       bool isWon = sizes.isOfSameSort(measured) &&
                    (sizes.multiples ? sizes.divisor : 1) % winner.candidate.multipleOf == 0;
@@ -111,7 +114,7 @@ void applyMeasurements(SmallVectorImpl<Choice> &choices, ArrayRef<Measurement> m
     const Contender *winner = fastest(measurement, measurements, choices);
     if (!winner)
       continue;
-    Interval bucket{std::max(record.first, range.lo), std::min(record.last, range.hi)};
+    Interval bucket{std::max({record.first, range.lo, winner->candidate.shortest}), std::min(record.last, range.hi)};
     int64_t step = std::max<int64_t>((record.last - record.first + 1) / probes, 1);
     int64_t size = bucket.hi;
     for (; size >= bucket.lo; size -= step) {

@@ -56,15 +56,22 @@ Planner::Planner(Interface &interface, func::FuncOp model, ArrayRef<PlannedOp> o
 ExprId Planner::guardOf(const PlannedOp &planned, const KernelUse &use) {
   if (planned.uses.size() == 1)
     return ExprId::One;
-  ExprId extent = interface.expr(graph::boundOnHost(planned.bucketExtent)), any = ExprId::Zero;
-  for (const arbiter::Sizes &sizes : use.sizes) {
+  auto isIn = [&](const Dim &value, const schedules::SizeSet &sizes) {
+    ExprId extent = interface.expr(graph::boundOnHost(value));
     ExprId reaches = exprs.lessEqual(exprs.constant(sizes.range.lo), extent);
     ExprId within = exprs.both(reaches, exprs.lessEqual(extent, exprs.constant(sizes.range.hi)));
-    if (sizes.divisor > 1) {
-      ExprId rest = exprs.mod(extent, exprs.constant(sizes.divisor));
-      within = exprs.both(within, sizes.multiples ? exprs.equal(rest, ExprId::Zero)
-                                                  : exprs.lessEqual(ExprId::One, rest));
-    }
+    if (sizes.divisor == 1)
+      return within;
+    ExprId rest = exprs.mod(extent, exprs.constant(sizes.divisor));
+    return exprs.both(within, sizes.multiples ? exprs.equal(rest, ExprId::Zero)
+                                              : exprs.lessEqual(ExprId::One, rest));
+  };
+  ExprId any = ExprId::Zero;
+  for (const arbiter::Sizes &sizes : use.sizes) {
+    ExprId within = isIn(planned.bucketExtent, sizes);
+    if (sizes.regime)
+      for (const auto &[extent, values] : sizes.regime->conditions)
+        within = exprs.both(within, isIn(extent, values));
     any = exprs.max(any, within);
   }
   return any;

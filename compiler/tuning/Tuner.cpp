@@ -73,7 +73,7 @@ Tuner::Tuner(const TuneOptions &options, Venue venue, arbiter::Records earlier, 
 SharedKernel &Tuner::compile(const Job &job, const arbiter::Contender &contender) {
   SharedKernel &shared = kernels.at(kernelKey(job, &contender));
   std::call_once(shared.once, [&] {
-    arbiter::Sizes measured{{job.record.last, job.record.last}};
+    arbiter::Sizes measured{{{job.record.last, job.record.last}}};
     shared.kernel = {.choice = {&contender, {measured}}, .name = job.family->name};
     job.subject->compiler.compile(*job.family, shared.kernel);
     shared.entrant = entrantOf(*job.family, shared.kernel);

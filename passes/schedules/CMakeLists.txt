@@ -44,10 +44,13 @@ warpsmith_mlir_library(Schedules
   rows/PatchKernel.cpp
   rows/PatchPlan.cpp
   rows/Patches.cpp
+  rows/Regimes.cpp
   rows/Rows.cpp
   rows/RowsCost.cpp
   rows/RowsWork.cpp
   rows/Staged.cpp
+  rows/TeamCost.cpp
   rows/TeamKernel.cpp
   rows/Teams.cpp
+  rows/Wrapped.cpp
   LINK GraphDialect TileDialect)

@@ -36,10 +36,11 @@ FragmentEmitter::Varies FragmentEmitter::variation(Value value) const {
   return op ? variations.at(op) : Varies{true, true};
 }
 
+FragmentEmitter::Varies FragmentEmitter::byRowAnd(bool alongRow) const {
+  return placement.along == Axis::Column ? Varies{true, alongRow} : Varies{alongRow, true};
+}
+
 FragmentEmitter::Varies FragmentEmitter::variation(Operation *op) const {
-  auto byRowAnd = [&](bool alongRow) {
-    return placement.along == Axis::Column ? Varies{true, alongRow} : Varies{alongRow, true};
-  };
   if (auto reduce = dyn_cast<graph::RowReduceOp>(op))
     return byRowAnd(reduce.getSegment() != 0);
   Varies varies;
@@ -137,7 +138,8 @@ void FragmentEmitter::emitCheck(graph::CheckOp op, Value value, Value holds) {
   Dim number = Dim::symbol(firstCheckSymbol) + (llvm::find(all, op) - all.begin());
   Value fails = arith::XOrIOp::create(kernel, holds, arith::ConstantIntOp::create(kernel, 1, 1));
   auto guards = llvm::map_to_vector(op.getGuards(), [&](const Dim &guard) { return place(guard); });
-  Varies varies = variations.at(op) | Varies{.byRow = placement.skipsAllLoads};
+  // A row beyond the domain reports nothing, even of values that all rows share.
+  Varies varies = variations.at(op) | byRowAnd(/*alongRow=*/false);
   kernel.fault(confine(fails, guards, varies), number, value);
 }
 

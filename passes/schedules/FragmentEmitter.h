@@ -64,6 +64,8 @@ private:
   using Scalars = llvm::DenseMap<mlir::Value, mlir::Value>;
 
   graph::Address place(graph::Address address) const;
+  /// From one row of the domain to the next, and perhaps along each.
+  Varies byRowAnd(bool alongRow) const;
   Varies variation(mlir::Operation *op) const;
   Varies variation(mlir::Value value) const;
   tile::Layout layoutFor(Varies varies) const;

@@ -14,18 +14,22 @@ bool isLinear(const Dim &value) {
   return linear;
 }
 
-Multiple::Multiple(const Dim &extent, int64_t of)
-    : factor(*extent.divideExactly(extent.knownDivisor())),
-      divisor(of / std::gcd(of, extent.knownDivisor())) {}
+void Assumptions::addMultiple(const Dim &extent, int64_t of) {
+  Dim factor = *extent.divideExactly(extent.knownDivisor());
+  if (int64_t divisor = of / std::gcd(of, extent.knownDivisor()); divisor > 1)
+    replacements.emplace_back(factor, floorDiv(factor, divisor) * divisor);
+}
 
-Dim Multiple::refine(const Dim &value) const {
-  if (divisor == 1)
-    return value;
-  Dim refined = floorDiv(factor, divisor) * divisor;
-  if (std::optional<StringRef> symbol = factor.getSymbol())
-    return value.substituteSymbol(*symbol, refined);
-  auto [multiples, rest] = value.splitMultiples(factor);
-  return multiples * refined + rest;
+Dim Assumptions::refine(Dim value) const {
+  for (const auto &[factor, refined] : replacements) {
+    if (std::optional<StringRef> symbol = factor.getSymbol()) {
+      value = value.substituteSymbol(*symbol, refined);
+    } else {
+      auto [multiples, rest] = value.splitMultiples(factor);
+      value = multiples * refined + rest;
+    }
+  }
+  return value;
 }
 
 Indices::Indices(ImplicitLocOpBuilder &builder, Ranges ranges,

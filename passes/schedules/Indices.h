@@ -16,19 +16,19 @@ namespace warpsmith::schedules {
 /// Whether no coordinate is divided or clamped.
 bool isLinear(const Dim &value);
 
-/// An assumption that an extent is a multiple of some number.
-class Multiple {
+/// What a kernel takes for granted about dynamic extents, because it only runs at such sizes.
+class Assumptions {
 public:
-  Multiple() = default;
-  Multiple(const Dim &extent, int64_t of);
+  void addMultiple(const Dim &extent, int64_t of);
+  void addValue(llvm::StringRef symbol, int64_t value) {
+    replacements.emplace_back(Dim::symbol(symbol), value);
+  }
 
-  /// The same value, in a form whose `knownDivisor` shows what is assumed.
-  Dim refine(const Dim &value) const;
+  /// The same value, in a form that shows what is assumed, as in its `knownDivisor`.
+  Dim refine(Dim value) const;
 
 private:
-  /// The extent without its constant factor, and what divides that.
-  Dim factor;
-  int64_t divisor = 1;
+  llvm::SmallVector<std::pair<Dim, Dim>, 2> replacements;
 };
 
 class Indices {
@@ -64,8 +64,7 @@ public:
   mlir::Value narrowest(const Dim &value) { return emit(value, bitsFor(value)); }
   mlir::Value isNonNegative(const Dim &value);
 
-  /// What the kernel may assume, because it only runs at such sizes.
-  Multiple assumed;
+  Assumptions assumed;
   /// Whether to divide by a dynamic extent by multiplying with its reciprocal. That takes another
   /// argument, and pays where every few elements need a division.
   bool usesReciprocals = false;

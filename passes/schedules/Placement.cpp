@@ -27,17 +27,17 @@ Value Placement::isInside(KernelBuilder &kernel, Axis axis) const {
                                kernel.indices.i32(present));
 }
 
-int64_t knownDivisorOf(Value offset, int64_t widest) {
+int64_t knownDivisorOf(Value offset, int64_t widest, const Assumptions &assumed) {
   APInt constant;
   if (matchPattern(offset, m_ConstantInt(&constant)))
     return std::gcd(constant.getSExtValue() % widest, widest);
   if (auto index = offset.getDefiningOp<graph::IndexOp>())
-    return std::gcd(index.getValue().knownDivisor(), widest);
+    return std::gcd(assumed.refine(index.getValue()).knownDivisor(), widest);
   if (auto sum = offset.getDefiningOp<arith::AddIOp>())
-    return std::min(knownDivisorOf(sum.getLhs(), widest), knownDivisorOf(sum.getRhs(), widest));
+    return std::min(knownDivisorOf(sum.getLhs(), widest, assumed), knownDivisorOf(sum.getRhs(), widest, assumed));
   if (auto product = offset.getDefiningOp<arith::MulIOp>())
-    return std::min(widest, knownDivisorOf(product.getLhs(), widest) *
-                                knownDivisorOf(product.getRhs(), widest));
+    return std::min(widest, knownDivisorOf(product.getLhs(), widest, assumed) *
+                                knownDivisorOf(product.getRhs(), widest, assumed));
   return 1;
 }
 

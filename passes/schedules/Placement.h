@@ -29,8 +29,6 @@ struct Placement {
   tile::Axis along = tile::Axis::Column;
   /// The elements exist only where none of these is negative.
   Dims guards;
-  /// Whether rows beyond the extent skip every load, even one that is the same for all rows.
-  bool skipsAllLoads = false;
 
   /// In a scalar region: whether the element is within the extent along `axis`. Null if all are.
   mlir::Value isInside(KernelBuilder &kernel, tile::Axis axis) const;
@@ -41,7 +39,7 @@ struct Placement {
 };
 
 /// A power of two, up to `widest`, that divides a gather's run-time offset.
-int64_t knownDivisorOf(mlir::Value offset, int64_t widest);
+int64_t knownDivisorOf(mlir::Value offset, int64_t widest, const Assumptions &assumed = {});
 
 /// Where a tile of a batch of matrices lies.
 struct TilePlace {

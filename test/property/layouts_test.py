@@ -14,7 +14,7 @@ from simulated import TARGETS
 
 EXTENTS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 24, 31, 33, 40, 64, 67, 130, 256, 1025, 4100)
 TYPES = {"float16": "f2", "float": "f4", "int32": "i4", "int8": "i1", "double": "f8"}
-FORMS = "patch", "staged", "resident", "looped", "ragged", "down", "cluster", "phased", "aligned"
+FORMS = "patch wrapped shifted staged resident looped ragged down cluster phased aligned".split()
 
 
 class Chain:
@@ -25,9 +25,8 @@ class Chain:
         while np.prod(self.shape) > 40_000:
             self.shape = self.random.choices(EXTENTS, k=self.random.randint(1, 4))
         self.given = list(self.shape)
-        self.dims = [
-            f"d{i}" if self.random.random() < 0.25 else n for i, n in enumerate(self.shape)
-        ]
+        share = self.random.choice([0, 0, 0.25, 1])
+        self.dims = [f"d{i}" if self.random.random() < share else n for i, n in enumerate(self.shape)]
 
     def add(self, op, *others):
         """Applies `op` to the latest tensor. Other inputs are names, or constant integers."""

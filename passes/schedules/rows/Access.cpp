@@ -55,7 +55,25 @@ static Access::Stride measure(const Dim &offset, unsigned axis, size_t rank) {
   return stride;
 }
 
-Access::Access(Operation *op, const Multiple &assumed, AxisSet indirect, bool followsData)
+/// Writes a dynamic step as a product of the domain's extents, if it is one.
+static void factorize(Access::Stride &stride, Dim step, ArrayRef<Dim> domain) {
+  AxisSet factors = 0;
+  for (size_t axis = domain.size(); axis--;)
+    if (std::optional<Dim> rest =
+            domain[axis].isConstant() || step == 0 ? std::nullopt : step.divideExactly(domain[axis]))
+      step = *rest, factors |= AxisSet(1) << axis;
+  if (step.isConstant())
+    stride.coefficient = std::abs(step.constantTerm()), stride.factors = factors;
+}
+
+double Access::Stride::stepAt(const Box &extents) const {
+  double distance = factors ? coefficient : step;
+  for (auto [axis, extent] : llvm::enumerate(extents))
+    distance *= factors >> axis & 1 ? extent : 1;
+  return distance;
+}
+
+Access::Access(Operation *op, const Assumptions &assumed, ArrayRef<Dim> domain, AxisSet indirect, bool followsData)
     : op(op), address(addressOf(op)) {
   auto store = dyn_cast<graph::StoreOp>(op);
   type = store ? store.getTensorType() : cast<graph::LoadOp>(op).getTensorType();
@@ -63,11 +81,13 @@ Access::Access(Operation *op, const Multiple &assumed, AxisSet indirect, bool fo
   combines = store && store.getCombine();
   address.offset = assumed.refine(address.offset);
 
-  size_t rank = cast<graph::OpKind>(op->getParentOp()).getDomain().size();
+  size_t rank = domain.size();
   int64_t widest = vectorBytes / elementBytes;
-  int64_t alignment = address.extra ? knownDivisorOf(address.extra, widest) : widest;
+  int64_t alignment = address.extra ? knownDivisorOf(address.extra, widest, assumed) : widest;
   for (unsigned axis = 0; axis < rank; ++axis) {
     Stride &stride = strides.emplace_back(measure(address.offset, axis, rank));
+    if (std::optional<Dim> step = address.offset.strideAlong(axis))
+      factorize(stride, *step, domain);
     // An offset that is computed from the last coordinate alone, as in resizing, moves slowly.
     if (indirect >> axis & 1)
       stride = {followsData || axis + 1 < rank ? far * alignment : 1};
@@ -84,24 +104,25 @@ double Access::distanceAlong(unsigned axis) const {
 
 int Access::vectorAlong(unsigned axis, int widest) const { return std::gcd(vectors[axis], widest); }
 
-Footprint Access::footprint(const Box &box, int unitBytes) const {
-  SmallVector<std::pair<int64_t, double>, 8> steps;
+Footprint Access::footprint(const Box &box, const Box &extents, int unitBytes) const {
+  // Each step, how often it is taken, and a number with the alignment that it is sure to keep.
+  SmallVector<std::tuple<double, double, int64_t>, 8> steps;
   for (auto [stride, count] : llvm::zip_equal(strides, box)) {
     if (stride.step)
-      steps.emplace_back(stride.step, std::min<double>(count, stride.period));
+      steps.emplace_back(stride.stepAt(extents), std::min<double>(count, stride.period), stride.step);
     if (stride.jump)
-      steps.emplace_back(stride.jump, std::max(count / stride.period, 1.0));
+      steps.emplace_back(stride.jump, std::max(count / stride.period, 1.0), stride.jump);
   }
   llvm::sort(steps);
 
   // Short steps lengthen a run, and long ones repeat it. Each run starts at a multiple of `start`.
   double unit = unitBytes / elementBytes, length = 1, runs = 1;
   int64_t start = std::gcd(address.offset.constantTerm(), int64_t(unit));
-  for (auto [step, count] : steps) {
+  for (auto [step, count, aligned] : steps) {
     if (step <= std::max(length, unit))
       length += (count - 1) * step;
     else
-      runs *= count, start = std::gcd(start, step);
+      runs *= count, start = std::gcd(start, aligned);
   }
   start = std::gcd(start, int64_t(length));
   return {runs, length * elementBytes, runs * std::max((length + unit - start) / unit, 1.0)};

@@ -30,10 +30,15 @@ struct Access {
   /// In elements. A coordinate that is divided takes small steps for a period, and then jumps.
   struct Stride {
     int64_t step = 0, period = INT64_MAX, jump = 0;
+    /// A dynamic step is this times the extents of `factors`. With none, it is only known to be far.
+    int64_t coefficient = 0;
+    AxisSet factors = 0;
+
+    double stepAt(const Box &extents) const;
   };
 
   /// `indirect` has the axes along which the access's run-time offset changes.
-  Access(mlir::Operation *op, const Multiple &assumed, AxisSet indirect, bool followsData);
+  Access(mlir::Operation *op, const Assumptions &assumed, llvm::ArrayRef<Dim> domain, AxisSet indirect, bool followsData);
 
   bool isStore() const { return mlir::isa<graph::StoreOp>(op); }
   bool movesAlong(unsigned axis) const { return strides[axis].step || strides[axis].jump; }
@@ -41,7 +46,8 @@ struct Access {
   double distanceAlong(unsigned axis) const;
   /// The widest aligned vector along `axis`, up to `widest` elements.
   int vectorAlong(unsigned axis, int widest) const;
-  Footprint footprint(const Box &box, int unitBytes) const;
+  /// Of the points of `box`, in a domain of these extents.
+  Footprint footprint(const Box &box, const Box &extents, int unitBytes) const;
 
   mlir::Operation *op;
   /// With what is assumed about the sizes.

@@ -18,13 +18,15 @@ struct Proposal {
   int vector;
   std::function<void(Demand &)> count;
   std::function<void(KernelBuilder &)> build;
-  int64_t longestRow = INT64_MAX;
+  int64_t shortestRow = 0, longestRow = INT64_MAX;
 };
 
 using Proposals = std::vector<Proposal>;
 
 /// Each thread computes a small box of the domain by itself.
 void proposePatches(const RowsWork &work, Proposals &proposals);
+/// Each thread computes one vector of the result, which may run on into the next row.
+void proposeWrapped(const RowsWork &work, Proposals &proposals);
 /// Loads that run along another axis than the stores pass through shared memory.
 void proposeStaged(const RowsWork &work, Proposals &proposals);
 /// Teams of threads share each row that is reduced or scanned.

@@ -73,7 +73,6 @@ PatchEmitter::PatchEmitter(KernelBuilder &kernel, const PatchPlan &plan, int war
                                           std::min<int64_t>(most, 1LL << 48), plan.shape.width)));
     }
     Placement placement{layoutOf(1), named, patches, {0, 1, /*mayOverhang=*/false}};
-    placement.skipsAllLoads = true;
     if (unsigned axis = plan.shape.heightAxis; point.mayOverhang)
       placement.guards.push_back(work.domain[axis] - 1 - named[axis]);
     points.emplace_back(kernel, work.body, placement);
@@ -212,27 +211,16 @@ void PatchEmitter::emit() {
     store(*vector);
 }
 
-void buildPatches(KernelBuilder &kernel, const PatchPlan &plan, int warps, int repeats) {
-  const RowsWork &work = plan.work;
-  int threads = warps * warpSize, count = threads * repeats, width = plan.shape.width;
-  Dim patches = product(plan.grid()), covered = patches * width;
-  Dim total = product(work.extentsOf(plan.order));
-  // A kernel that divides for each element does so in 32 bits, as far as those reach.
-  constexpr int64_t mostPoints = (1LL << 31) - (1 << 20);
-  bool dividesOften = plan.divisions > 0 || (width == 1 && plan.order.size() > 1);
-  if (plan.shape.height > 1)
-    covered = total;
-  else if (dividesOften && !graph::usesDeviceLength(total) &&
-           work.problem.ranges.bounds(total).hi > mostPoints)
-    patches = min(patches, mostPoints / width), covered = patches * width;
-
-  // Further blocks take the points that are left, one at a time.
+void launchPatches(KernelBuilder &kernel, const RowsWork &work, const Axes &order, int warps,
+                   int count, const Dim &patches, const Dim &covered,
+                   function_ref<void(const Span &)> emit) {
+  int threads = warps * warpSize;
+  Dim total = product(work.extentsOf(order));
   Dim blocks = ceilDiv(patches, count), further = ceilDiv(total - covered, threads);
   rolesOf(warps).launch(kernel, blocks + further);
   Dim block = kernel.clusterIndex();
   auto emitPatches = [&](const Dim &own) {
-    PatchEmitter(kernel, plan, warps, count, Span::ofTile(own * count, patches, count), patches)
-        .emit();
+    emit(Span::ofTile(own * count, patches, count));
   };
   if (further == 0)
     return emitPatches(block);
@@ -241,9 +229,26 @@ void buildPatches(KernelBuilder &kernel, const PatchPlan &plan, int warps, int r
     kernel.when(indices.isNonNegative(blocks - 1 - block),
                 [&] { emitPatches(indices.bind(indices.i32(block), blocks)); });
   kernel.when(indices.isNonNegative(block - blocks), [&] {
-    PatchPlan single(work, plan.order, {});
+    PatchPlan single(work, order, {});
     Span rest{covered + indices.let(block - blocks, INT32_MAX) * threads, total};
     PatchEmitter(kernel, single, warps, threads, rest, total).emit();
+  });
+}
+
+void buildPatches(KernelBuilder &kernel, const PatchPlan &plan, int warps, int repeats) {
+  const RowsWork &work = plan.work;
+  int count = warps * warpSize * repeats, width = plan.shape.width;
+  Dim patches = product(plan.grid()), covered = patches * width;
+  Dim total = product(work.extentsOf(plan.order));
+  // A kernel that divides for each element does so in 32 bits, as far as those reach.
+  bool dividesOften = plan.divisions > 0 || (width == 1 && plan.order.size() > 1);
+  if (plan.shape.height > 1)
+    covered = total;
+  else if (dividesOften && !graph::usesDeviceLength(total) &&
+           work.problem.ranges.bounds(total).hi > mostNarrowPoints)
+    patches = min(patches, mostNarrowPoints / width), covered = patches * width;
+  launchPatches(kernel, work, plan.order, warps, count, patches, covered, [&](const Span &own) {
+    PatchEmitter(kernel, plan, warps, count, own, patches).emit();
   });
 }
 

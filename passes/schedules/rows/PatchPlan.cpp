@@ -1,7 +1,5 @@
 #include "passes/schedules/rows/PatchPlan.h"
 
-#include "passes/schedules/Placement.h"
-
 #include <deque>
 
 using namespace mlir;
@@ -132,7 +130,7 @@ void Planner::collectUses() {
     AxisSet indirect = work.axesOf(address.extra) | work.axesOf(address.mask);
     int64_t widest = access.combines ? 1 : vectorBytes / access.elementBytes;
     if (address.extra)
-      widest = knownDivisorOf(address.extra, widest);
+      widest = knownDivisorOf(address.extra, widest, work.assumed);
     int step = access.isStore() && uniformity.isRowUniform(access.op) ? plan.rowLength : 1;
 
     for (unsigned point = 0; point < plan.points.size(); point += step) {

@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include "passes/schedules/Placement.h"
 #include "passes/schedules/rows/Forms.h"
 
 namespace warpsmith::schedules {
@@ -67,6 +68,15 @@ struct PatchPlan {
   /// Of coordinates, for all accesses of one patch.
   size_t divisions = 0;
 };
+
+/// Indices of up to this many points, and of a block's more, take 32 bits.
+inline constexpr int64_t mostNarrowPoints = (1LL << 31) - (1 << 20);
+
+/// Launches blocks that each `emit` `count` of the `patches`, which hold the first `covered` points
+/// of `order`. Further blocks take the points that are left, one at a time.
+void launchPatches(KernelBuilder &kernel, const RowsWork &work, const Axes &order, int warps,
+                   int count, const Dim &patches, const Dim &covered,
+                   llvm::function_ref<void(const Span &)> emit);
 
 /// Each thread takes `repeats` patches.
 void buildPatches(KernelBuilder &kernel, const PatchPlan &plan, int warps, int repeats);

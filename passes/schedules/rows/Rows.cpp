@@ -11,7 +11,25 @@ namespace warpsmith::schedules {
 
 using SharedWork = std::shared_ptr<const RowsWork>;
 
-static Candidate toCandidate(const SharedWork &work, Proposal given) {
+namespace {
+/// The shapes for which some kernels are built.
+struct Premise {
+  /// Of a row's length. The value is 0 if it may be any.
+  int multipleOf = 1, length = 0;
+  /// Whether the side axis is whole vectors.
+  bool hasAlignedSide = false;
+
+  std::string suffix() const {
+    return (length ? fmt::format("-length{}", length) : "") + (multipleOf > 1 ? "-aligned" : "") +
+           (hasAlignedSide ? "-abreast" : "");
+  }
+};
+} // namespace
+
+/// A dynamic row of up to this length gets kernels for that very length.
+static constexpr int longestExact = 4;
+
+static Candidate toCandidate(const SharedWork &work, Premise premise, Proposal given) {
   auto proposal = std::make_shared<const Proposal>(std::move(given));
   auto demandAt = [=](const Box &extents) {
     Demand demand(*work, extents);
@@ -21,22 +39,27 @@ static Candidate toCandidate(const SharedWork &work, Proposal given) {
     proposal->count(demand);
     return demand;
   };
+  auto costAt = [=](int64_t length, const Regime *regime) {
+    return meanOver(work->samples(length, regime),
+                    [&](const Box &extents) { return demandAt(extents).seconds(); });
+  };
   return {.name = fmt::format("rows-{}{}{}", work->needsRow() ? "" : "pointwise-", proposal->name,
-                              work->multipleOf > 1 ? "-aligned" : ""),
-          .cost =
-              [=](int64_t length) {
-                return meanOver(work->samples(length),
-                                [&](const Box &extents) { return demandAt(extents).seconds(); });
-              },
+                              premise.suffix()),
+          .cost = [=](int64_t length) { return costAt(length, nullptr); },
           .build =
               [=](KernelBuilder &kernel) {
                 kernel.indices.assumed = work->assumed;
                 kernel.indices.usesReciprocals = true;
                 proposal->build(kernel);
               },
-          .longest = proposal->longestRow,
-          .multipleOf = work->multipleOf,
-          .countsElements = true,
+          .shortest = std::max<int64_t>(proposal->shortestRow, premise.length),
+          .longest = premise.length ? premise.length : proposal->longestRow,
+          .multipleOf = premise.multipleOf,
+          .costInRegime = [=](int64_t length, const Regime &regime) {
+            bool isRight = !premise.hasAlignedSide || regime.conditions.back().second.multiples;
+            return isRight ? costAt(length, &regime) : INFINITY;
+          },
+          .needsRegime = premise.hasAlignedSide,
           .spareRegisters = rolesOf(proposal->warps).registersAvailable() - proposal->registers,
           .describeGap =
               [=](int64_t length) { return demandAt(work->samples(length).back()).describeGap(); }};
@@ -44,24 +67,45 @@ static Candidate toCandidate(const SharedWork &work, Proposal given) {
 
 static std::vector<Candidate> propose(const Problem &problem) {
   std::vector<Candidate> candidates;
-  auto proposeFor = [&](const SharedWork &work, int widerThan) {
+  RowsWork general(problem, {});
+  Dim length = problem.bucketExtent();
+  auto proposeFor = [&](Premise premise, int widerThan) {
+    Assumptions assumed;
+    if (premise.length)
+      assumed.addValue(*length.getSymbol(), premise.length);
+    if (premise.multipleOf > 1)
+      assumed.addMultiple(length, premise.multipleOf);
+    if (premise.hasAlignedSide)
+      assumed.addMultiple(assumed.refine(general.domain[*general.side]), 8);
+    auto work = std::make_shared<const RowsWork>(problem, assumed);
     Proposals proposals;
-    if (work->needsRow())
+    if (work->needsRow() && !premise.length)
       proposeTeams(*work, proposals);
     proposePatches(*work, proposals);
+    proposeWrapped(*work, proposals);
     proposeStaged(*work, proposals);
     for (Proposal &proposal : proposals)
       if (proposal.vector > widerThan)
-        candidates.push_back(toCandidate(work, std::move(proposal)));
+        candidates.push_back(toCandidate(work, premise, std::move(proposal)));
   };
-  auto general = std::make_shared<const RowsWork>(problem, 1);
-  proposeFor(general, 0);
+  proposeFor({}, 0);
 
-  // Rows of a dynamic length get further kernels, for the lengths that are whole vectors.
-  Dim length = problem.bucketExtent();
-  int widest = std::min(general->widestVector, 8), proven = std::gcd(widest, length.knownDivisor());
-  if (proven < widest && !length.isConstant() && !graph::usesDeviceLength(length))
-    proposeFor(std::make_shared<const RowsWork>(problem, widest), proven);
+  // Dynamic extents get further kernels, for the values that are whole vectors or very short.
+  int widest = std::min(general.widestVector, 8), proven = std::gcd(widest, length.knownDivisor());
+  bool canAlign = proven < widest && !length.isConstant() && !graph::usesDeviceLength(length);
+  if (canAlign)
+    proposeFor({.multipleOf = widest}, proven);
+  if (general.regimes().empty())
+    return candidates;
+  if (general.side && general.domain[*general.side].knownDivisor() % 8) {
+    proposeFor({.hasAlignedSide = true}, 1);
+    if (canAlign && !general.needsRow())
+      proposeFor({.multipleOf = widest, .hasAlignedSide = true}, 1);
+  }
+  Interval range = problem.ranges.bounds(length);
+  for (int exact = 2; exact <= longestExact && length.getSymbol(); ++exact)
+    if (range.lo <= exact && exact <= range.hi)
+      proposeFor({.length = exact}, 0);
   return candidates;
 }
 
@@ -70,7 +114,10 @@ extern const Schedule rows{
     .tier = Tier::Generic,
     .handles = [](graph::OpKind op) { return isa<graph::RowsOp>(op); },
     .propose = propose,
-    .version = 2,
+    .version = 3,
+    // Lengths span many octaves, and these kernels compile quickly.
+    .bucketLimits = {.mostKernels = 24, .singleSizes = longestExact, .largestSample = 1 << 27},
+    .regimesOf = [](const Problem &problem) { return RowsWork(problem, {}).regimes(); },
 };
 
 } // namespace warpsmith::schedules

@@ -12,11 +12,11 @@ namespace warpsmith::schedules {
 
 void Demand::addInstructions(const Access &access, double count, int width, const Box &warp) {
   instructions += count * costs.perAccess * (work.isFixed ? 1 : std::sqrt(costs.dynamicIndex));
-  wavefronts += count * std::min<double>(access.footprint(warp, lineBytes).units, warpSize);
+  wavefronts += count * std::min<double>(access.footprint(warp, extents, lineBytes).units, warpSize);
   if (!access.isStore())
     return;
   // L1 passes every store on, so a sector that several instructions fill reaches L2 each time.
-  double sectors = std::min<double>(access.footprint(warp, sectorBytes).units, warpSize);
+  double sectors = std::min<double>(access.footprint(warp, extents, sectorBytes).units, warpSize);
   double filled = std::min(warpSize * width * access.elementBytes / sectorBytes, sectors);
   fetchedBytes += count * warps * sectorBytes * (filled + (sectors - filled) * costs.partialStore);
 }
@@ -36,7 +36,7 @@ void Demand::addTiles(const Access &access, const Box &tile, double count, int r
   bool isNewTensor = llvm::none_of(counted, isSameTensor);
   counted.push_back(&access);
 
-  Footprint footprint = access.footprint(tile, sectorBytes);
+  Footprint footprint = access.footprint(tile, extents, sectorBytes);
   double tensor = work.bytesOf(access, extents);
   double bytes = std::min(count * footprint.units * sectorBytes, tensor + sectorBytes);
   if (!access.isStore())

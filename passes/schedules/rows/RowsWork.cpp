@@ -17,14 +17,12 @@ static double weightOf(Operation &op) {
   return op.getResult(0).getType().getIntOrFloatBitWidth() > 32 ? 2 * weight : weight;
 }
 
-RowsWork::RowsWork(const Problem &problem, int multipleOf)
-    : problem(problem), body(*problem.op.getBody()), multipleOf(multipleOf) {
-  if (multipleOf > 1)
-    assumed = Multiple(problem.bucketExtent(), multipleOf);
+RowsWork::RowsWork(const Problem &problem, Assumptions assumptions)
+    : problem(problem), body(*problem.op.getBody()), assumed(std::move(assumptions)) {
   for (const Dim &extent : problem.op.getDomain()) {
     domain.push_back(assumed.refine(extent));
-    isFixed &= extent.isConstant();
-    typical.push_back(problem.typical(extent));
+    isFixed &= domain.back().isConstant();
+    typical.push_back(problem.typical(domain.back()));
     largest.push_back(std::max<int64_t>(problem.ranges.bounds(extent).hi, 1));
   }
 
@@ -58,7 +56,7 @@ RowsWork::RowsWork(const Problem &problem, int multipleOf)
       (uniformity.isRowUniform(&op) && domain.back() != 1 ? storesOnceARow : storesAlongRow) = true;
     if (isa<graph::LoadOp, graph::StoreOp>(op)) {
       Value extra = addressOf(&op).extra;
-      accesses.emplace_back(&op, assumed, axesOf(extra),
+      accesses.emplace_back(&op, assumed, domain, axesOf(extra),
                             extra && fromData.contains(extra.getDefiningOp()));
       fromData.insert(&op);
     }
@@ -67,7 +65,7 @@ RowsWork::RowsWork(const Problem &problem, int multipleOf)
   }
 
   for (const Access &access : accesses) {
-    Dim count = access.type.getNumElements();
+    Dim count = assumed.refine(access.type.getNumElements());
     sizes.emplace_back(problem.typical(count) / (count.isConstant() ? 1 : volumeOf(typical)),
                        count.isConstant());
     if (needsRow() && uniformity.isRowUniform(access.op))
@@ -77,6 +75,7 @@ RowsWork::RowsWork(const Problem &problem, int multipleOf)
     narrowestVector = std::min(narrowestVector, vector);
   }
   narrowestVector = std::min(narrowestVector, widestVector);
+  side = findSide();
 }
 
 double RowsWork::bytesOf(const Access &access, const Box &extents) const {
@@ -87,7 +86,7 @@ double RowsWork::bytesOf(const Access &access, const Box &extents) const {
 /// The first of those that move the most data.
 static const Access &heaviest(const RowsWork &work, const Box &extents, bool onlyStores) {
   auto trafficOf = [&](const Access &access) {
-    double bytes = access.footprint(extents, sectorBytes).units * sectorBytes;
+    double bytes = access.footprint(extents, extents, sectorBytes).units * sectorBytes;
     return onlyStores && !access.isStore() ? -1 : std::min(bytes, work.bytesOf(access, extents));
   };
   return *std::ranges::max_element(work.accesses, {}, trafficOf);
@@ -108,26 +107,6 @@ Axes RowsWork::orderOf(const Access &access, bool withLast) const {
 
 Dims RowsWork::extentsOf(ArrayRef<unsigned> some) const {
   return llvm::map_to_vector<4>(some, [&](unsigned axis) { return domain[axis]; });
-}
-
-SmallVector<Box, 3> RowsWork::samples(int64_t length) const {
-  Box extents = typical;
-  extents.back() = std::max<int64_t>(length, 1);
-  const Dim *open = llvm::find_if(ArrayRef(domain).drop_back(),
-                                  [](const Dim &extent) { return !extent.isConstant(); });
-  if (open == &domain.back())
-    return {extents};
-  // The outermost dynamic extent makes the work small, middling and large.
-  size_t axis = open - domain.data();
-  extents[axis] = 1;
-  double others = volumeOf(extents), unit = open->knownDivisor();
-  SmallVector<Box, 3> boxes;
-  for (double points : {0x1p16, 0x1p21, 0x1p26}) {
-    extents[axis] = std::min(std::ceil(points / others / unit) * unit, largest[axis]);
-    if (boxes.empty() || boxes.back() != extents)
-      boxes.push_back(extents);
-  }
-  return boxes;
 }
 
 double RowsWork::instructionsFor(const Box &box) const {

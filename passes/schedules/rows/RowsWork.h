@@ -8,13 +8,13 @@
 namespace warpsmith::schedules {
 
 struct RowsWork {
-  /// The kernels will run only where a row's length is a multiple of `multipleOf`.
-  RowsWork(const Problem &problem, int multipleOf);
+  RowsWork(const Problem &problem, Assumptions assumed);
 
   unsigned last() const { return domain.size() - 1; }
   /// Whether an element's work needs the rest of its row.
   bool needsRow() const { return !passes.empty() || scan || storesOnceARow; }
-  AxisSet axesOf(mlir::Value value) const { return value ? axes.at(value.getDefiningOp()) : 0; }
+  AxisSet axesOf(mlir::Operation *op) const { return axes.at(op); }
+  AxisSet axesOf(mlir::Value value) const { return value ? axesOf(value.getDefiningOp()) : 0; }
 
   /// The load or store that moves the most data.
   const Access &lead() const;
@@ -23,8 +23,11 @@ struct RowsWork {
   Axes orderOf(const Access &access, bool withLast) const;
   Dims extentsOf(llvm::ArrayRef<unsigned> some) const;
 
-  /// The extents to cost, for a row of this length: one set, or a few if other extents are dynamic.
-  llvm::SmallVector<Box, 3> samples(int64_t length) const;
+  /// The classes of shapes that deserve kernels of their own, by their points and their side axis.
+  std::vector<Regime> regimes() const;
+  /// The extents to cost, for a row of this length: a few sets if other extents are dynamic, or the
+  /// one that stands for a regime.
+  llvm::SmallVector<Box, 3> samples(int64_t length, const Regime *regime = nullptr) const;
   /// The arithmetic for the points of a box, where equal work is done once.
   double instructionsFor(const Box &box) const;
   /// The bytes of the tensor that `access` reaches.
@@ -32,8 +35,7 @@ struct RowsWork {
 
   const Problem &problem;
   mlir::Block &body;
-  int multipleOf;
-  Multiple assumed;
+  Assumptions assumed;
   /// With what is assumed.
   Dims domain;
   std::vector<Access> accesses;
@@ -43,8 +45,12 @@ struct RowsWork {
   bool isFixed = true, storesOnceARow = false, storesAlongRow = false;
   /// The elements in 16 bytes of the narrowest and of the widest type that is accessed.
   int widestVector = 1, narrowestVector = vectorBytes;
+  /// The dynamic axis, other than the last, along which an access has its neighbours.
+  std::optional<unsigned> side;
 
 private:
+  std::optional<unsigned> findSide() const;
+
   llvm::DenseMap<mlir::Operation *, AxisSet> axes;
   /// The instructions for one point, by the axes on which they depend.
   std::map<AxisSet, double> instructions;

@@ -47,6 +47,10 @@ struct TeamPlan {
   Integer blocksPerRow(const Card &card, const Integer &rowTiles, const Integer &steps) const;
 };
 
+int sharedBytesFor(const RowsWork &work, const TeamPlan &plan);
+/// An estimate for one thread.
+int registersFor(const RowsWork &work, const TeamPlan &plan);
+void countTeams(const TeamPlan &plan, Demand &demand);
 void buildTeams(KernelBuilder &kernel, const RowsWork &work, const TeamPlan &plan);
 
 template <typename Integer>

@@ -32,6 +32,12 @@ PRODUCTS = "(float[1100,3,3] a, float[1100,3,3] b) => (y) { y = MatMul(a, b) }"
 CASES = [
     (CONCAT, "patch-8wide"),
     (CONCAT, "patch-1wide-4along0"),
+    (CONCAT, "wrapped-8wide-2each"),
+    (CONCAT.replace("33", "40"), "wrapped-8wide-shifted"),
+    ("(float16[9,301] x, int64[7] at) => (y) { y = Gather(x, at) }", "wrapped-8wide"),
+    ("(int8[16,37] x, int64[70] at) => (y) { y = Gather(x, at) }", "wrapped-16wide-shifted"),
+    ("(float[8,37] x, int64[70] at) => (y) { y = Gather(x, at) }", "wrapped-4wide-shifted"),
+    ("(float[5,7,19] x, float[5,1,19] s) => (y) { y = Less(x, s) }", "wrapped-16wide"),
     (unary([2, 3, 13, 32], POOL), "patch-8wide-2along1"),
     (unary([2, 3, 13, 31], POOL), "patch-2wide"),
     (unary([2, 8, 5, 8], "DepthToSpace<blocksize=2>(x)"), "patch-8wide"),
@@ -91,6 +97,28 @@ def test_a_shared_index_comes_from_a_point_inside_the_domain(tmp_path):
 )
 def test_dynamic_extents(model, graph, form, shape):
     model(graph).check(f"rows-{form}", x=draw(*shape))
+
+
+@pytest.mark.parametrize(
+    ("node", "shapes"),
+    [
+        ("Max(x, s)", [(3, 5, 98), (9, 4, 2), (9, 4, 3), (2, 3, 4), (3, 1, 9), (0, 2, 11)]),
+        ("Max(x, s)", [(5, 600, 91), (3, 1000, 96)]),
+        ("Softmax<axis=1>(x)", [(2, 9, 16), (2, 9, 41), (5, 3, 11), (2, 70, 3), (60, 70, 64)]),
+        ("Transpose<perm=[0,2,1]>(x)", [(2, 16, 24), (2, 9, 24), (2, 16, 41), (3, 2, 3)]),
+    ],
+)
+def test_each_shape_finds_a_kernel_of_its_regime(tmp_path, node, shapes):
+    model = Simulated(tmp_path, f"(float16[a,b,c] x, float16[a,1,c] s) => (y) {{ y = {node} }}")
+    for shape in shapes:
+        x, s = draw(*shape), draw(shape[0], 1, shape[2])
+        powers = np.exp(x.astype("f8"))
+        expected = {
+            "M": np.maximum(x, s),
+            "S": powers / powers.sum(1, keepdims=True),
+            "T": x.transpose(0, 2, 1),
+        }
+        np.testing.assert_allclose(model(x=x, s=s)["y"], expected[node[0]], rtol=2e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize(("form", "count"), [("1wide", 1), ("4wide", 1), ("5wide", 5)])

@@ -41,12 +41,27 @@ TEST(Buckets, AFixedExtentTakesItsCheapestCandidate) {
   EXPECT_EQ(runs(choose({bestAt(32768), bestAt(1e6)}, {900000, 900000}), 900000), 1u);
 }
 
+TEST(Buckets, EachRegimeTakesTheCandidatesThatAreRightInIt) {
+  const schedules::Regime regimes[2];
+  Candidate general = costing(2), special = costing(1);
+  special.shortest = 9;
+  special.costInRegime = [&](int64_t, const schedules::Regime &regime) {
+    return &regime == &regimes[1] ? 1 : INFINITY;
+  };
+  auto buckets = chooseBuckets({&general, &special}, {1, 100}, {}, regimes);
+  ASSERT_EQ(buckets.size(), 2u);
+  llvm::SmallVector<Sizes> ofGeneral{{{{1, 100}}, &regimes[0]}, {{{1, 8}}, &regimes[1]}};
+  llvm::SmallVector<Sizes> ofSpecial{{{{9, 100}}, &regimes[1]}};
+  EXPECT_EQ(buckets[0].sizes, ofGeneral);
+  EXPECT_EQ(buckets[1].sizes, ofSpecial);
+}
+
 TEST(Buckets, AFewShareOutTheWholeRangeInOrder) {
   std::vector<Candidate> candidates;
   for (int size = 1; size <= 1 << 15; size *= 2)
     candidates.push_back(bestAt(size));
   auto buckets = choose(candidates, {0, 1 << 20});
-  EXPECT_EQ(buckets.size(), maxBuckets);
+  EXPECT_EQ(buckets.size(), schedules::BucketLimits().mostKernels);
   for (int64_t extent = 0; extent < 40000; ++extent)
     ASSERT_LE(runs(buckets, extent), runs(buckets, extent + 1));
   EXPECT_EQ(runs(buckets, 1 << 20), buckets.back().candidate);
