@@ -1,5 +1,7 @@
 #include "compiler/arbiter/Buckets.h"
 
+#include <numeric>
+
 using namespace llvm;
 using namespace warpsmith::schedules;
 
@@ -100,6 +102,12 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   // Another kernel must be worth its compile time.
   constexpr double worthwhileGain = 0.005;
   std::vector<SmallVector<double, 0>> losses = lossesOf(candidates, samples);
+  // Among so many samples, each candidate of any use is nearly the best at one.
+  constexpr size_t manySamples = 128;
+  constexpr double nearlyBest = 0.1;
+  auto hopefuls = filter_to_vector<0>(seq(losses.size()), [&](size_t candidate) {
+    return samples.size() < manySamples || *min_element(losses[candidate]) < nearlyBest;
+  });
 
   SmallVector<size_t> chosen;
   // The best candidate for one slot of `chosen`, with the others fixed, and the resulting loss.
@@ -109,10 +117,10 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
       for (size_t sample = 0; index != slot && sample < samples.size(); ++sample)
         others[sample] = std::min(others[sample], losses[candidate][sample]);
     std::pair<double, size_t> best{INFINITY, 0};
-    for (auto [candidate, own] : enumerate(losses)) {
-      double total = 0;
-      for (auto [mine, theirs] : zip_equal(own, others))
-        total += std::min(mine, theirs);
+    for (size_t candidate : hopefuls) {
+      ArrayRef own = losses[candidate];
+      double total = std::transform_reduce(own.begin(), own.end(), others.begin(), 0.0, std::plus(),
+                                           [](double a, double b) { return std::min(a, b); });
       best = std::min(best, {total / samples.size(), candidate});
     }
     return best;
@@ -123,8 +131,12 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
     SmallVector<size_t> before = chosen;
     chosen.push_back(bestAt(chosen.size()).second);
     double improved = mean;
-    for (size_t exchange = 0; exchange < 2 * chosen.size(); ++exchange)
-      std::tie(improved, chosen[exchange % chosen.size()]) = bestAt(exchange % chosen.size());
+    for (size_t exchange = 0, kept = 0; exchange < 2 * chosen.size() && kept < chosen.size();
+         ++exchange) {
+      size_t slot = exchange % chosen.size(), holder = chosen[slot];
+      std::tie(improved, chosen[slot]) = bestAt(slot);
+      kept = chosen[slot] == holder ? kept + 1 : 0;
+    }
     if (improved > mean - worthwhileGain)
       return before;
     mean = improved;

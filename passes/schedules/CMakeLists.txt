@@ -3,6 +3,7 @@ warpsmith_mlir_library(Schedules
   DeviceLength.cpp
   FragmentEmitter.cpp
   Indices.cpp
+  IntegerCodes.cpp
   KernelBuilder.cpp
   Placement.cpp
   ScalarCode.cpp

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Checks.h"
 #include "dialects/graph/Decisions.h"
+#include "passes/schedules/IntegerCodes.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -20,6 +21,17 @@ Value times(ImplicitLocOpBuilder &builder, Value x, double factor) {
 
 Value fastExp2(ImplicitLocOpBuilder &builder, Value exponent) {
   return math::Exp2Op::create(builder, exponent, arith::FastMathFlags::afn);
+}
+
+Value factorIntoRange(ImplicitLocOpBuilder &builder, Value x, double limit, double up, double down) {
+  Value size = math::AbsFOp::create(builder, x), factor = createF32(builder, 1);
+  auto scaleIf = [&](arith::CmpFPredicate predicate, double bound, double by) {
+    Value isOutside = arith::CmpFOp::create(builder, predicate, size, createF32(builder, bound));
+    factor = arith::SelectOp::create(builder, isOutside, createF32(builder, by), factor);
+  };
+  scaleIf(arith::CmpFPredicate::OLT, 1 / limit, up);
+  scaleIf(arith::CmpFPredicate::OGT, limit, down);
+  return factor;
 }
 
 /// A quotient that becomes a code is often an exact tie, so it must round as the model says.
@@ -100,18 +112,14 @@ Value ScalarCode::approximateQuotient(ImplicitLocOpBuilder &builder, Value divis
     return arith::MulFOp::create(builder, x,
                                  times(builder, divide(createF32(builder, 1), quarter), 0.25));
   }
-  Value size = math::AbsFOp::create(builder, y), factor = createF32(builder, 1);
-  auto scaleIf = [&](arith::CmpFPredicate predicate, double limit, double by) {
-    Value isOutside = arith::CmpFOp::create(builder, predicate, size, createF32(builder, limit));
-    factor = arith::SelectOp::create(builder, isOutside, createF32(builder, by), factor);
-  };
-  scaleIf(arith::CmpFPredicate::OLT, leastNormal, 0x1p24);
-  scaleIf(arith::CmpFPredicate::OGT, 1 / leastNormal, 0.25);
+  Value factor = factorIntoRange(builder, y, 1 / leastNormal, 0x1p24, 0.25);
   Value dividend = arith::MulFOp::create(builder, x, factor);
   return divide(dividend, arith::MulFOp::create(builder, y, factor));
 }
 
 Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange operands) const {
+  if (Value step = emitQuantizingStep(builder, op, operands))
+    return step;
   bool approximates = mayApproximate(op);
   if (approximates && isa<math::ExpOp, math::Exp2Op>(op))
     return approximateExp(builder, op, operands[0]);

@@ -36,7 +36,15 @@ struct Grouping {
 /// `count` pieces of `to` bits. Each piece sums its parts of the few elements that it overlaps.
 Value recut(Node &n, Value x, int64_t from, int64_t to, const Dim &count) {
   int64_t axis = rankOf(x) - 1;
-  Dims shape{count, llvm::divideCeilSigned(to - 1, from) + 1};
+  if (from % to == 0) {
+    Value pieces = n.map({n.cast(n.unsqueeze(x, axis + 1), n.i64()), n.iota(Dim(from / to), 0),
+                          n.extent(llvm::maxIntN(to + 1))},
+                         [&](Expr bits, Expr place, Expr mask) {
+                           return bits.apply<arith::ShRUIOp>(place * double(to)) & mask;
+                         });
+    return n.slice(n.mergeAxes(pieces, axis, axis + 2), axis, 0, count);
+  }
+  Dims shape{count, llvm::divideCeilSigned(to - std::gcd(from, to), from) + 1};
   Value starts = n.map({n.iota(shape, 0), n.extent(to)}, std::multiplies());
   Value sources = n.map({starts, n.iota(shape, 1)},
                         [&](Expr start, Expr i) { return start / double(from) + i; });

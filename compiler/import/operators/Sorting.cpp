@@ -1,4 +1,5 @@
-// TopK, as a merge sort that keeps only the first k of each run.
+// TopK, as a merge sort that keeps only the first k of each run. Of a long row, it sorts only the
+// k groups of neighbours whose maxima are greatest.
 //
 // Each element becomes an i64 with its value in the high half and its position in the low one, so
 // that no two are equal. An element's place in a merged run is then the number of greater ones,
@@ -34,18 +35,21 @@ Value countGreater(Node &n, Value runs, int64_t longest) {
 }
 
 /// The positions of the `k` greatest of each row of `keys`, which are i64 in the range of an i32.
-/// Of equal keys, the earlier comes first.
-Value findGreatest(Node &n, Value keys, const Dim &k) {
+/// Of equal keys, the earlier comes first. Positions from `end` on are left out.
+Value sortGreatest(Node &n, Value keys, Value positions, const Dim &end, const Dim &k) {
   Dim rows = shapeOf(keys)[0], extent = shapeOf(keys)[1];
-  Value runs = n.map({keys, n.iota(extent, 0)},
-                     [](Expr key, Expr position) { return key * half + (half - 1 - position); });
-  runs = n.unsqueeze(runs, 2);
   // This is below every element. Where several take one place, they leave the next ones as this
   // too.
   Value nothing = n.extent(INT64_MIN);
+  Value runs = n.map({keys, positions, n.extent(end), nothing},
+                     [](Expr key, Expr position, Expr limit, Expr least) {
+                       return select(position < limit, key * half + (half - 1 - position), least);
+                     });
+  runs = n.unsqueeze(runs, 2);
   bool isLast = false;
   for (int64_t span = 1, ways = firstWays; !isLast; span *= std::exchange(ways, laterWays)) {
-    isLast = n.provablyAtMost(extent, span * ways) || double(span * ways) >= half;
+    // One wide round is cheaper than two.
+    isLast = n.provablyAtMost(extent, std::max(span * ways, 2 * firstWays)) || double(span * ways) >= half;
     Dim count = shapeOf(runs)[1], groups = isLast ? 1 : n.simplify(ceilDiv(extent, span * ways));
     Dim width = isLast ? count : n.simplify(min(count, ways));
     runs = n.reshapeAxes(n.pad(runs, 1, 0, groups * width - count, nothing), 1, 2, {groups, width});
@@ -55,6 +59,35 @@ Value findGreatest(Node &n, Value keys, const Dim &k) {
                      {{.axis = 0}, {.axis = 1}, {places}});
   }
   return n.map({n.squeeze(runs, 1)}, [](Expr element) { return ~element & (half - 1); });
+}
+
+/// The size of the groups among which to select, or 0 if sorting everything is faster.
+int64_t chooseGroup(ArrayRef<Dim> shape, const Dim &k) {
+  // Selecting takes a few more launches, in whose time this many keys could be sorted.
+  constexpr int64_t fewKeys = 1 << 17, typicalRows = 512, fewCandidates = 64;
+  if (!shape[1].isConstant() || !k.isConstant())
+    return 0;
+  int64_t extent = shape[1].constantTerm(), wanted = k.constantTerm();
+  auto group = int64_t(llvm::bit_floor(uint64_t(std::max<int64_t>(fewCandidates / wanted, 4))));
+  bool isMuch = double(shape[0].getConstant().value_or(typicalRows)) * double(extent) >= fewKeys;
+  return isMuch && extent / 2 >= wanted * group ? group : 0;
+}
+
+/// As `sortGreatest`, for whole rows.
+Value findGreatest(Node &n, Value keys, const Dim &k) {
+  Dim rows = shapeOf(keys)[0], extent = shapeOf(keys)[1];
+  int64_t group = chooseGroup(shapeOf(keys), k);
+  if (!group)
+    return sortGreatest(n, keys, n.iota(extent, 0), extent, k);
+  Dim groups = ceilDiv(extent, group);
+  Value padded = n.pad(keys, 1, 0, groups * group - extent, n.extent(INT32_MIN));
+  Value maxima = n.reduce(ReduceKind::Max, n.reshapeAxes(padded, 1, 2, {groups, group}), 2);
+  Value best = findGreatest(n, n.squeeze(maxima, 2), k);
+  Value positions = n.map({n.unsqueeze(best, 2), n.iota(Dim(group), 0)},
+                          [&](Expr which, Expr place) { return which * double(group) + place; });
+  positions = n.mergeAxes(positions, 1, 3);
+  return sortGreatest(n, n.gather(keys, {rows, k * group}, {{.axis = 0}, {positions}}), positions,
+                      extent, k);
 }
 
 /// Signed integers in the order of the elements. A NaN is the greatest, and the zeros are equal.
@@ -107,8 +140,8 @@ void importTopK(Node &n) {
 OperatorTable getSortingOperators() {
   static const Operator table[] = {
       {"TopK", 2, importTopK, "axis k largest sorted",
-       "A merge sort, whose rounds are three launches each: one round up to 128 elements, and one "
-       "more for each factor of 16. A NaN is the largest value."},
+       "A merge sort, whose rounds are three launches each: one round up to 256 elements, and about one "
+       "more for each factor of 16. With a constant k and axis, long rows are first cut down to their best groups of elements. A NaN is the largest value."},
   };
   return table;
 }

@@ -3,6 +3,8 @@
 #include "dialects/graph/Constants.h"
 #include "passes/schedules/Placement.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
@@ -18,6 +20,15 @@ Box spread(Box box, ArrayRef<unsigned> axes, const Box &extents, double count) {
     box[axis] = taken;
   }
   return box;
+}
+
+std::optional<Dim> getSignTested(Value condition) {
+  auto op = condition.getDefiningOp<arith::CmpIOp>();
+  auto index = op ? op.getLhs().getDefiningOp<graph::IndexOp>() : nullptr;
+  if (!index || op.getPredicate() != arith::CmpIPredicate::sge ||
+      !matchPattern(op.getRhs(), m_Zero()))
+    return std::nullopt;
+  return index.getValue();
 }
 
 graph::Address addressOf(Operation *op) {

@@ -63,6 +63,9 @@ private:
   llvm::SmallVector<int, 6> vectors;
 };
 
+/// The index that `condition` finds not to be negative, which is how a join selects its parts.
+std::optional<Dim> getSignTested(mlir::Value condition);
+
 /// Of a `graph.load` or a `graph.store`.
 graph::Address addressOf(mlir::Operation *op);
 

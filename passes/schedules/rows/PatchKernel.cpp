@@ -5,8 +5,6 @@
 #include "passes/schedules/FragmentEmitter.h"
 #include "passes/schedules/rows/PatchPlan.h"
 
-#include "mlir/IR/Matchers.h"
-
 #include <deque>
 
 using namespace mlir;
@@ -180,13 +178,12 @@ void PatchEmitter::combineRows(Operation *op) {
 
 /// Joined tensors select their parts by the sign of an index, which most points of a patch know.
 void PatchEmitter::settleGuards(arith::CmpIOp op) {
-  auto index = op.getLhs().getDefiningOp<graph::IndexOp>();
-  if (!index || op.getPredicate() != arith::CmpIPredicate::sge ||
-      !matchPattern(op.getRhs(), m_Zero()))
+  std::optional<Dim> sign = getSignTested(op);
+  if (!sign)
     return;
   for (FragmentEmitter &point : points)
     point.bind(op, kernel.map(layoutOf(1), {}, [&](ValueRange) {
-      return kernel.indices.isNonNegative(point.place(index.getValue()));
+      return kernel.indices.isNonNegative(point.place(*sign));
     }));
 }
 

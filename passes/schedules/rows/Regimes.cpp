@@ -18,8 +18,8 @@ struct Class {
 
 /// Of the domain's points: work that fills the card once, work that is bound by latency, and work
 /// that is bound by memory.
-static constexpr Class volumes[] = {{{{(1 << 18) + 1, 1 << 23}}, 0x1p21},
-                                    {{{0, 1 << 18}}, 0x1p16},
+static constexpr Class volumes[] = {{{{(1 << 19) + 1, 1 << 23}}, 0x1p21},
+                                    {{{0, 1 << 19}}, 0x1p16},
                                     {{{(1 << 23) + 1, INT64_MAX}}, 0x1p26}};
 /// Of the side axis: whole vectors, and then about a warp, a sector and less.
 static constexpr Class sides[] = {{{{0, INT64_MAX}, 8, true}, 64},
@@ -76,16 +76,20 @@ SmallVector<Box, 3> RowsWork::samples(int64_t length, const Regime *regime) cons
   if (open.empty())
     return {extents};
 
-  // The outermost dynamic extent makes up the points.
-  unsigned axis = open.front();
-  extents[axis] = 1;
-  double others = volumeOf(extents), unit = domain[axis].knownDivisor();
+  // The outermost dynamic extent makes up the points. Where those are few, the others shrink too.
+  unsigned outermost = open.front();
+  extents[outermost] = 1;
+  double unit = domain[outermost].knownDivisor();
   SmallVector<Box, 3> boxes;
   for (const Class &volume : {volumes[1], volumes[0], volumes[2]}) {
-    extents[axis] = std::min(std::ceil(volume.sample / others / unit) * unit, largest[axis]);
+    Box box = extents;
+    double share = std::pow(volume.sample / volumeOf(box) / box[open.back()], 1.0 / open.size());
+    for (unsigned axis : llvm::drop_begin(open))
+      box[axis] = std::ceil(box[axis] * (regime ? std::min(share, 1.0) : 1));
+    box[outermost] = std::min(std::ceil(volume.sample / volumeOf(box) / unit) * unit, largest[outermost]);
     if (regime ? regime->conditions.front().second == volume.values
-               : boxes.empty() || boxes.back() != extents)
-      boxes.push_back(extents);
+               : boxes.empty() || boxes.back() != box)
+      boxes.push_back(box);
   }
   return boxes;
 }

@@ -72,7 +72,11 @@ private:
   Dim wraps(int point) const { return start + point - plan.length(); }
   /// Of two fragments, the one for the row in which a point lies.
   Value ofRow(int point, Value first, Value second);
-  Value guardsAt(const Access &access, int point);
+  Value allHold(ArrayRef<Dim> guards, int point);
+  /// `value` in the type of `offset`.
+  Value like(Value offset, const Dim &value) {
+    return offset.getType().isInteger(32) ? kernel.indices.i32(value) : kernel.indices.i64(value);
+  }
 
   void shareWithinRows(Value value);
   Value originOf(const Access &access, int point);
@@ -96,6 +100,20 @@ private:
 //===----------------------------------------------------------------------===//
 // The plan
 //===----------------------------------------------------------------------===//
+
+/// The guards of a load, less those that fail only where a join selects another part.
+static Dims visibleGuards(const Access &access) {
+  Dims guards(addressOf(access.op).guards);
+  for (Value value = access.op->getResult(0); value.hasOneUse();) {
+    auto select = dyn_cast<arith::SelectOp>(*value.user_begin());
+    if (!select || select.getCondition() == value)
+      break;
+    if (std::optional<Dim> sign = getSignTested(select.getCondition()))
+      llvm::erase(guards, select.getTrueValue() == value ? *sign : -*sign - 1);
+    value = select;
+  }
+  return guards;
+}
 
 Way Wrapping::wayOf(const Access &access) const {
   const graph::Address &address = access.address;
@@ -134,7 +152,7 @@ bool Wrapping::reachesBothRows(const Access &access) const {
 }
 
 void Wrapping::count(Demand &demand) const {
-  constexpr int shifting = 16;
+  constexpr int shifting = 24;
   const Box &extents = demand.extents;
   auto axes = llvm::to_vector<6>(llvm::seq(work.last() + 1));
   Box single(extents.size(), 1), both = single;
@@ -151,7 +169,8 @@ void Wrapping::count(Demand &demand) const {
     double made = way == Way::PerRow || way == Way::Shifted ? 2 : width / vector;
     demand.addInstructions(access, repeats * made, vector, warp);
     demand.addTiles(access, tile);
-    double further = width * (access.address.guards.size() + (way != Way::InStep));
+    size_t guards = way == Way::Shifted ? visibleGuards(access).size() : access.address.guards.size();
+    double further = width * (guards + (way != Way::InStep));
     demand.instructions += repeats * (way == Way::Shifted ? further + rows * shifting : further);
     demand.rounds = std::max(demand.rounds, access.address.extra ? 2.0 : 1.0);
   }
@@ -193,10 +212,10 @@ Value WrappedEmitter::ofRow(int point, Value first, Value second) {
   });
 }
 
-/// Null if it has none.
-Value WrappedEmitter::guardsAt(const Access &access, int point) {
+/// Null if there are none.
+Value WrappedEmitter::allHold(ArrayRef<Dim> guards, int point) {
   Value all;
-  for (const Dim &guard : addressOf(access.op).guards)
+  for (const Dim &guard : guards)
     all = kernel.both(all, holds(points[point].place(guard)));
   return all;
 }
@@ -214,7 +233,10 @@ Value WrappedEmitter::originOf(const Access &access, int point) {
                *access.address.offset.strideAlong(work.last()) * point;
   Value extra = access.address.extra;
   if (!extra)
-    return map({}, [&](ValueRange) { return kernel.indices.i64(offset); });
+    return map({}, [&](ValueRange) {
+      bool isSmall = work.problem.ranges.bounds(access.type.getNumElements()).hi < 1 << 30;
+      return isSmall && work.isFixed ? kernel.indices.i32(offset) : kernel.indices.i64(offset);
+    });
   return map(points[point].evaluate(extra, extra.getType()), [&](ValueRange x) {
     return arith::AddIOp::create(kernel, x[0], kernel.indices.i64(offset));
   });
@@ -227,8 +249,8 @@ Values WrappedEmitter::readStrided(const Access &access, Value origin,
   Dim stride = *access.address.offset.strideAlong(work.last());
   return llvm::map_to_vector<4>(llvm::seq(plan.width), [&](int point) {
     return kernel.gather(memory, layoutOf(1), 1, origin, [&](ValueRange x) {
-      return Place{arith::AddIOp::create(kernel, x[0], kernel.indices.i64(stride * point)),
-                   ifInside(kernel.both(isInRow(point), guardsAt(access, point)))};
+      return Place{arith::AddIOp::create(kernel, x[0], like(x[0], stride * point)),
+                   ifInside(kernel.both(isInRow(point), allHold(access.address.guards, point)))};
     });
   });
 }
@@ -245,10 +267,10 @@ Values WrappedEmitter::readShifted(const Access &access, Value origin, const Dim
   Values words;
   for (int next : {0, 1}) {
     Value vector = kernel.gather(memory, layoutOf(vectorWords), vectorWords, origin, [&](ValueRange x) {
-      Value index = arith::ShRSIOp::create(kernel, x[0], indices.i64(llvm::Log2_32(plan.width)));
-      index = arith::AddIOp::create(kernel, index, indices.i64(next));
-      Value exists = arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult, index, indices.i64(count));
-      return Place{arith::MulIOp::create(kernel, index, indices.i64(vectorWords)),
+      Value index = arith::ShRSIOp::create(kernel, x[0], like(x[0], llvm::Log2_32(plan.width)));
+      index = arith::AddIOp::create(kernel, index, like(index, next));
+      Value exists = arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult, index, like(index, count));
+      return Place{arith::MulIOp::create(kernel, index, like(index, vectorWords)),
                    ifInside(kernel.both(exists, holds(isNeeded)))};
     });
     for (int index = 0; index < vectorWords; ++index)
@@ -257,8 +279,7 @@ Values WrappedEmitter::readShifted(const Access &access, Value origin, const Dim
 
   // Whole words move first, by one bit of the distance at a time, and then the bits within them.
   auto distance = [&](Value offset, int mask) -> Value {
-    Value low = arith::TruncIOp::create(kernel, kernel.getI32Type(), offset);
-    return arith::AndIOp::create(kernel, low, indices.i32(mask));
+    return arith::AndIOp::create(kernel, narrow(kernel, offset, kernel.getI32Type()), indices.i32(mask));
   };
   for (int step = vectorWords / 2; step > 0; step /= 2) {
     for (size_t index = 0; index + step < words.size(); ++index)
@@ -269,17 +290,22 @@ Values WrappedEmitter::readShifted(const Access &access, Value origin, const Dim
       });
     words.pop_back_n(step);
   }
-  return llvm::map_to_vector<4>(llvm::seq(plan.width), [&](int point) {
-    return map({origin, words[point / perWord], words[point / perWord + 1]}, [&](ValueRange x) {
-      auto wide = [&](Value word) { return arith::ExtUIOp::create(kernel, kernel.getI64Type(), word); };
-      Value pair = arith::OrIOp::create(kernel, wide(x[1]),
-                                        arith::ShLIOp::create(kernel, wide(x[2]), indices.i64(32)));
+  for (int index = 0; index < vectorWords; ++index)
+    words[index] = map({origin, words[index], words[index + 1]}, [&](ValueRange x) {
       Value by = arith::MulIOp::create(kernel, distance(x[0], perWord - 1), indices.i32(bits));
-      Value word = arith::TruncIOp::create(kernel, kernel.getI32Type(),
-                                           arith::ShRUIOp::create(kernel, pair, wide(by)));
-      Value own = arith::ShRUIOp::create(kernel, word, indices.i32(point % perWord * bits));
+      Value rest = arith::SubIOp::create(kernel, indices.i32(32), by);
+      Value both = arith::OrIOp::create(kernel, arith::ShRUIOp::create(kernel, x[1], by),
+                                        arith::ShLIOp::create(kernel, x[2], rest));
+      Value stays = arith::CmpIOp::create(kernel, arith::CmpIPredicate::eq, by, indices.i32(0));
+      return arith::SelectOp::create(kernel, stays, x[1], both);
+    });
+
+  Dims guards = visibleGuards(access);
+  return llvm::map_to_vector<4>(llvm::seq(plan.width), [&](int point) {
+    return map(words[point / perWord], [&](ValueRange x) {
+      Value own = arith::ShRUIOp::create(kernel, x[0], indices.i32(point % perWord * bits));
       own = narrow(kernel, own, kernel.getIntegerType(bits));
-      if (Value happens = guardsAt(access, point))
+      if (Value happens = allHold(guards, point))
         own = arith::SelectOp::create(kernel, happens, own, arith::ConstantIntOp::create(kernel, 0, bits));
       return kernel.createOrFold<arith::BitcastOp>(element, own);
     });
@@ -380,7 +406,8 @@ void proposeWrapped(const RowsWork &work, Proposals &proposals) {
         int registers = bookkeeping;
         for (const Access &access : work.accesses) {
           Way way = plan.wayOf(access);
-          isApt |= way == Way::Shifted;
+          isApt |= way == Way::Shifted && (plan.length().knownDivisor() % width ||
+ access.vectorAlong(work.last(), width) < width);
           storesVectors &= !access.isStore() || way == Way::InStep;
           double words = std::ceil(access.elementBytes / wordBytes);
           registers += repeats * (way == Way::InStep   ? width * access.elementBytes / wordBytes
