@@ -3,6 +3,7 @@ warpsmith_mlir_library(Schedules
   DeviceLength.cpp
   FragmentEmitter.cpp
   Indices.cpp
+  IntegerCodes.cpp
   KernelBuilder.cpp
   Placement.cpp
   ScalarCode.cpp
@@ -44,10 +45,13 @@ warpsmith_mlir_library(Schedules
   rows/PatchKernel.cpp
   rows/PatchPlan.cpp
   rows/Patches.cpp
+  rows/Regimes.cpp
   rows/Rows.cpp
   rows/RowsCost.cpp
   rows/RowsWork.cpp
   rows/Staged.cpp
+  rows/TeamCost.cpp
   rows/TeamKernel.cpp
   rows/Teams.cpp
+  rows/Wrapped.cpp
   LINK GraphDialect TileDialect)
