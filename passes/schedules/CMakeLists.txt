@@ -48,6 +48,9 @@ warpsmith_mlir_library(Schedules
   rows/RowsCost.cpp
   rows/RowsWork.cpp
   rows/Staged.cpp
+  rows/Stencil.cpp
+  rows/StencilKernel.cpp
+  rows/Stencils.cpp
   rows/TeamKernel.cpp
   rows/Teams.cpp
   LINK GraphDialect TileDialect)

@@ -29,6 +29,8 @@ void proposePatches(const RowsWork &work, Proposals &proposals);
 void proposeStaged(const RowsWork &work, Proposals &proposals);
 /// Teams of threads share each row that is reduced or scanned.
 void proposeTeams(const RowsWork &work, Proposals &proposals);
+/// Each thread sums the taps of a sliding window for a box of points, which share their inputs.
+void proposeStencils(const RowsWork &work, Proposals &proposals);
 
 inline Roles rolesOf(int warps) { return {.warps = {warps, 1}}; }
 

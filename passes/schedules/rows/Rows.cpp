@@ -50,6 +50,7 @@ static std::vector<Candidate> propose(const Problem &problem) {
       proposeTeams(*work, proposals);
     proposePatches(*work, proposals);
     proposeStaged(*work, proposals);
+    proposeStencils(*work, proposals);
     for (Proposal &proposal : proposals)
       if (proposal.vector > widerThan)
         candidates.push_back(toCandidate(work, std::move(proposal)));

@@ -1,0 +1,158 @@
+// The stencil form's candidates and their costs.
+
+#include "passes/schedules/parts/MmaEngine.h"
+#include "passes/schedules/rows/Stencil.h"
+
+#include <fmt/ranges.h>
+
+using namespace mlir;
+using namespace warpsmith::tile;
+
+namespace warpsmith::schedules {
+
+static constexpr int warps = 4;
+/// Limits on a thread's unrolled work, which keep its registers and the compile time in bounds.
+static constexpr int mostProducts = 3200, mostRegisters = 208;
+
+static bool isNarrow(const Access &access) { return access.elementBytes < bytesPerRegister; }
+
+static void count(const StencilPatch &patch, int width, int lanes, Demand &demand) {
+  const Stencil &stencil = patch.stencil;
+  const RowsWork &work = stencil.work;
+  const Box &extents = demand.extents;
+  Box single(extents.size(), 1), box = spread(single, stencil.channels, extents, width);
+  Box vector = box, reachable = extents;
+  double threads = volumeOf(extents) / stencil.taps / width;
+  for (auto [number, slide] : llvm::enumerate(stencil.slides)) {
+    double extent = extents[slide.axis], reach = patch.reach(number);
+    box[slide.axis] = patch.sizes[number];
+    threads *= std::ceil(extent / reach) * reach / extent / box[slide.axis];
+  }
+  demand.blocks = std::ceil(threads / (warps * warpSize));
+
+  Axes order = stencil.outer;
+  llvm::append_range(order, stencil.channels);
+  if (lanes)
+    reachable[order.back()] = lanes * width;
+  Box warp = spread(vector, order, reachable, warpSize);
+  Box tile = spread(box, order, reachable, warps * warpSize);
+  demand.instructions += work.instructionsFor(box) + order.size() * demand.division() +
+                         patch.rounds() * patch.products * width;
+  demand.rounds = patch.rounds();
+
+  for (const Access &access : work.accesses) {
+    double uses = 1;
+    for (auto [slide, size] : llvm::zip_equal(stencil.slides, patch.sizes))
+      uses *= access.movesAlong(slide.axis) ? size : 1;
+    double points = uses;
+    for (auto [number, filter] : llvm::enumerate(stencil.filters)) {
+      if (filter.weightOps.contains(access.op))
+        uses = stencil.taps;
+      if (filter.inputOps.contains(access.op) && access.movesAlong(work.last()))
+        uses = patch.rounds() * std::ranges::count(patch.inputs, number, &StencilPatch::Input::filter);
+    }
+    int together = stencil.channels.empty() ? 1 : access.vectorAlong(order.back(), width);
+    demand.instructions += uses * (isNarrow(access) ? width : 0);
+    demand.addInstructions(access, uses * width / together, together, warp);
+    demand.addTiles(access, tile, uses / points);
+  }
+}
+
+/// Besides its sums and weights, a thread holds some inputs that are on their way.
+static int registersFor(const StencilPatch &patch, int width) {
+  constexpr int bookkeeping = 20, dynamicAddresses = 12, mostAhead = 32;
+  const Stencil &stencil = patch.stencil;
+  int perInput = std::ceil(width * stencil.filters.front().load->elementBytes / bytesPerRegister);
+  return bookkeeping + (stencil.work.isFixed ? 0 : dynamicAddresses) + patch.mostLive * width +
+         std::min<int>(patch.inputs.size() * perInput, mostAhead);
+}
+
+static SmallVector<int> widthsFor(const Stencil &stencil) {
+  const RowsWork &work = stencil.work;
+  // The emitter takes a sum to be the same in all columns, where an address depends on it.
+  bool isIndirect = llvm::any_of(work.accesses, [&](const Access &access) {
+    AxisSet axes = work.axesOf(access.address.extra) | work.axesOf(access.address.mask);
+    return axes && !(axes >> work.last() & 1);
+  });
+  int widest = std::gcd<int64_t>(isIndirect ? 1 : std::min(work.widestVector, 8),
+                                 product(work.extentsOf(stencil.channels)).knownDivisor());
+  SmallVector<int> widths;
+  for (int width = 1; width <= widest; width *= 2)
+    widths.push_back(width);
+  return widths;
+}
+
+/// The sizes that repeat little work. An image that is smaller than a patch is computed point by
+/// point, so patches stay small where that can happen.
+static SmallVector<int> sizesAlong(const Stencil &stencil, Stencil::Slide slide) {
+  constexpr int largest = 16, smallestImage = 7;
+  const Dim &extent = stencil.work.domain[slide.axis];
+  Interval range = stencil.work.problem.ranges.bounds(extent);
+  int64_t least = std::max<int64_t>(range.lo, stencil.slides.size() > 1 ? smallestImage : largest);
+  SmallVector<int> sizes{1};
+  for (int size = 2; size <= largest; ++size) {
+    int64_t reach = size * slide.spacing, covered = llvm::alignTo(range.lo, reach);
+    bool isUsual = llvm::isPowerOf2_32(size) || size == smallestImage;
+    if (reach <= std::min(least, range.hi))
+      if (!extent.isConstant() ? isUsual : covered == range.lo || (isUsual && 4 * covered <= 5 * range.lo))
+        sizes.push_back(size);
+  }
+  return sizes;
+}
+
+static void proposeFor(const std::shared_ptr<const Stencil> &stencil, const Unrolling &unrolling,
+                       ArrayRef<int> sizes, Proposals &proposals) {
+  const RowsWork &work = stencil->work;
+  // Padding may take away half of the products.
+  if (llvm::product_of(sizes) * unrolling.taps > 2 * mostProducts)
+    return;
+  auto patch = std::make_shared<const StencilPatch>(*stencil, unrolling, sizes);
+  for (int width : widthsFor(*stencil)) {
+    int registers = registersFor(*patch, width);
+    if (patch->products * width > mostProducts || registers > mostRegisters)
+      continue;
+    Roles roles = rolesOf(warps);
+    roles.blocksPerSm = work.problem.target.blocksPerSm({warps * warpSize, registers, 0});
+    int64_t vectors = product(work.extentsOf(stencil->channels)).getConstant().value_or(0) / width;
+    int strip = std::gcd(vectors, warpSize);
+    for (int lanes : {0, strip}) {
+      if (lanes && (lanes >= vectors || lanes * width < 32))
+        continue;
+      std::string name = fmt::format("stencil-{}wide-{}", width, fmt::join(sizes, "x"));
+      if (patch->rounds() > 1)
+        name += fmt::format("-{}taps", unrolling.taps);
+      proposals.push_back(
+          {.name = name + (lanes ? "-strips" : ""),
+           .warps = warps,
+           .registers = roles.registersAvailable(),
+           .vector = width,
+           .count = [=, kept = stencil](Demand &demand) { count(*patch, width, lanes, demand); },
+           .build =
+               [=](KernelBuilder &kernel) { buildStencil(kernel, *patch, roles, width, lanes); }});
+    }
+  }
+}
+
+void proposeStencils(const RowsWork &work, Proposals &proposals) {
+  std::optional<Stencil> found = Stencil::of(work);
+  if (!found)
+    return;
+  auto stencil = std::make_shared<const Stencil>(std::move(*found));
+  // Few taps need no loop. Of many, a round takes enough that its points can share inputs.
+  constexpr int fewTaps = 25, shortestRound = 5, longestRound = 128;
+  for (int taps = std::min(stencil->taps, longestRound); taps > 0; --taps) {
+    if (taps != stencil->taps &&
+        (stencil->taps % taps || stencil->taps <= fewTaps || taps < shortestRound))
+      continue;
+    Unrolling unrolling(*stencil, taps);
+    for (int width : sizesAlong(*stencil, stencil->slides.back())) {
+      if (stencil->slides.size() == 1)
+        proposeFor(stencil, unrolling, width, proposals);
+      else
+        for (int height : sizesAlong(*stencil, stencil->slides.front()))
+          proposeFor(stencil, unrolling, {height, width}, proposals);
+    }
+  }
+}
+
+} // namespace warpsmith::schedules
