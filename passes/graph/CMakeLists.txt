@@ -26,6 +26,7 @@ warpsmith_mlir_library(GraphPasses
   fusion/Residence.cpp
   fusion/Scalarizer.cpp
   fusion/ShapeWindows.cpp
+  fusion/SumDepthwiseTaps.cpp
   fusion/SumSmallProducts.cpp
   numerics/CheckNarrowing.cpp
   numerics/Magnitudes.cpp

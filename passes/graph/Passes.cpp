@@ -45,6 +45,7 @@ void FusionPass::runOnOperation() {
 void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createMergeSiblings({.scratch = true}));
   passes.addPass(createOrderScatters());
+  passes.addPass(createSumDepthwiseTaps());
   passes.addPass(createShapeWindows());
   passes.addPass(createPrepare());
   if (options.caches || options.deviceLength)

@@ -90,6 +90,11 @@ def OrderScatters : FusionPass<"graph-order-scatters"> {
   }];
 }
 
+def SumDepthwiseTaps : FusionPass<"graph-sum-depthwise-taps"> {
+  let summary = "Turns a convolution whose filters each read one channel into a sum over its taps";
+  let description = "Constant weights are stored again, with those of one tap side by side.";
+}
+
 def ShapeWindows : FusionPass<"graph-shape-windows"> {
   let summary = "Gives the windows of convolutions the shapes that tiles are fetched in";
   let description = [{
