@@ -50,6 +50,9 @@ warpsmith_mlir_library(Schedules
   rows/RowsCost.cpp
   rows/RowsWork.cpp
   rows/Staged.cpp
+  rows/Stencil.cpp
+  rows/StencilKernel.cpp
+  rows/Stencils.cpp
   rows/TeamCost.cpp
   rows/TeamKernel.cpp
   rows/Teams.cpp

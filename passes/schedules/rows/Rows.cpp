@@ -84,6 +84,7 @@ static std::vector<Candidate> propose(const Problem &problem) {
     proposePatches(*work, proposals);
     proposeWrapped(*work, proposals);
     proposeStaged(*work, proposals);
+    proposeStencils(*work, proposals);
     for (Proposal &proposal : proposals)
       if (proposal.vector > widerThan)
         candidates.push_back(toCandidate(work, premise, std::move(proposal)));
