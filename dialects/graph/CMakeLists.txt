@@ -26,6 +26,7 @@ warpsmith_mlir_library(GraphDialect
   GraphDialect.cpp
   Indexing.cpp
   Model.cpp
+  Moments.cpp
   OpKinds.cpp
   Phases.cpp
   Primitives.cpp

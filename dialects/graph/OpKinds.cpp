@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/FusionMarks.h"
+#include "dialects/graph/Moments.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -294,6 +295,8 @@ LogicalResult StoreOp::verify() {
   auto parent = cast<OpKind>((*this)->getParentOp());
   if (failed(verifyAccess(*this, getTensor(), parent->getResultTypes(), "result",
                           getValue().getType())))
+    return failure();
+  if (getMoment() && failed(verifyMoment(*this)))
     return failure();
   if (!getCombine())
     return success();

@@ -307,7 +307,7 @@ class Graph_AccessOp<string mnemonic, list<Trait> traits>
                      OptionalAttr<Sym_DimsAttr>:$where, Optional<I1>:$mask);
   string syntax = [{
     $tensor `` `[` custom<Dim>($offset) `]` (`plus` $extra^)? (`where` custom<Dims>($where)^)?
-    (`if` $mask^)? attr-dict
+    (`if` $mask^)?
   }];
   let extraClassDeclaration = [{
     llvm::ArrayRef<Dim> getGuards() { return getWhere().value_or(llvm::ArrayRef<Dim>()); }
@@ -335,7 +335,7 @@ def Graph_LoadOp : Graph_AccessOp<"load", [Pure]> {
   let arguments = address;
   let results = (outs Graph_Scalar:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "const Address &":$address)>];
-  let assemblyFormat = syntax # "`:` type($result)";
+  let assemblyFormat = syntax # "attr-dict `:` type($result)";
 }
 
 def Graph_StoreOp : Graph_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
@@ -347,15 +347,22 @@ def Graph_StoreOp : Graph_AccessOp<"store", [MemoryEffects<[MemWrite]>]> {
     In an op that is `in_place`, a store may instead be combined with the element that is there. The
     order is not fixed, so sums and products of floats are not allowed.
 
+    In a product, a store with a `moment` sums up what another store of the same value writes. M is
+    cut into pieces of `pieceRows` rows, and each column of a piece has one offset. Moment 1 is the
+    sum of its elements, and moment 2 the sum of their squared distances from their own mean.
+
     ```mlir
     graph.store %y to 0[128*i0 + i1] : f32
     graph.store sum %one to 0[0] plus %bin : i32
+    graph.store %y to 1[128*floordiv(i0, 64) + i1] moment 2 : f32
     ```
   }];
-  let arguments =
-      !con((ins Graph_Scalar:$value), address, (ins OptionalAttr<Graph_ReduceKind>:$combine));
+  let arguments = !con((ins Graph_Scalar:$value), address,
+                       (ins OptionalAttr<Graph_ReduceKind>:$combine,
+                            DefaultValuedOptionalAttr<I64Attr, "0">:$moment));
   let builders = [OpBuilder<(ins "::mlir::Value":$value, "const Address &":$address)>];
-  let assemblyFormat = "($combine^)? $value `to`" # syntax # "`:` type($value)";
+  let assemblyFormat =
+      "($combine^)? $value `to`" # syntax # "(`moment` $moment^)? attr-dict `:` type($value)";
 }
 
 def Graph_RowReduceOp : Graph_BodyOp<"row_reduce", [Pure, SameOperandsAndResultType]> {

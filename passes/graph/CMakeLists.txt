@@ -27,6 +27,9 @@ warpsmith_mlir_library(GraphPasses
   fusion/Scalarizer.cpp
   fusion/ShapeWindows.cpp
   fusion/SumSmallProducts.cpp
+  norms/ImageRows.cpp
+  norms/Moments.cpp
+  norms/SplitImageSums.cpp
   numerics/CheckNarrowing.cpp
   numerics/Magnitudes.cpp
   numerics/Peaks.cpp

@@ -60,6 +60,7 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
     passes.addPass(createMergePrologues());
   passes.addPass(createSimplifyDomains());
   passes.addPass(createMergeSegments());
+  passes.addPass(createSplitImageSums());
   passes.addPass(createResolveMasks());
   passes.addPass(createAlignFactors());
   passes.addPass(createChainProducts());

@@ -168,6 +168,14 @@ def MergeSegments : FusionPass<"graph-merge-segments"> {
   let description = "A product then quantises its own result in blocks, or normalises each head.";
 }
 
+def SplitImageSums : FusionPass<"graph-split-image-sums"> {
+  let summary = "Takes the statistics of channels-last images from sums over pieces of their pixels";
+  let description = [{
+    The product that makes the images stores those sums if it can. A large group norm then becomes
+    a small op that combines them, and a pointwise one. A small one stays whole.
+  }];
+}
+
 def ResolveMasks : FusionPass<"graph-resolve-masks"> {
   let summary = "Finds the keys that an attention can skip";
   let description = "A mask computed from coordinates becomes guards, and any other spans.";

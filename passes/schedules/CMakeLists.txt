@@ -35,6 +35,7 @@ warpsmith_mlir_library(Schedules
   parts/Matrix.cpp
   parts/MmaSync.cpp
   parts/OperandSource.cpp
+  parts/PieceSums.cpp
   parts/Results.cpp
   parts/Roles.cpp
   parts/TmaSource.cpp

@@ -1,6 +1,7 @@
 #include "passes/schedules/Slack.h"
 
 #include "dialects/graph/Decisions.h"
+#include "dialects/graph/Moments.h"
 
 #include <cmath>
 
@@ -75,8 +76,10 @@ Slack SlackAnalysis::allowedBy(OpOperand &use) const {
   Slack own = slackOf(user);
   return TypeSwitch<Operation *, Slack>(user)
       .Case([&](graph::StoreOp store) {
-        return use.get() == store.getValue() ? slackOfStored(store.getTensorType().getElementType())
-                                             : Slack::None;
+        if (store.getMoment())
+          store = graph::findSummedStore(store);
+        return use.getOperandNumber() == 0 ? slackOfStored(store.getTensorType().getElementType())
+                                           : Slack::None;
       })
       .Case([](graph::YieldOp yield) {
         auto product = dyn_cast<graph::Product>(yield->getParentOp());

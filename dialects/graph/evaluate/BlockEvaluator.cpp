@@ -1,6 +1,7 @@
 #include "dialects/graph/evaluate/BlockEvaluator.h"
 
 #include "dialects/graph/Decisions.h"
+#include "dialects/graph/Moments.h"
 
 using namespace mlir;
 
@@ -27,6 +28,8 @@ void BlockEvaluator::RowExpression::evaluate(Extents point, int64_t length) {
 BlockEvaluator::BlockEvaluator(OpKind op, Block &block, BlockMemory &memory,
                                const SymbolValues &symbols)
     : memory(memory), isInPlace(op.getTiedOperand(0)) {
+  if (auto product = dyn_cast<Product>(*op))
+    rowCount = evaluateDim(product.getM(), symbols);
   RowUniformity uniformity(op);
   // As for primitives, floats that decide something are computed in their own type.
   DenseSet<Value> deciding = findScalarsBehind(block, isDecision);
@@ -48,7 +51,9 @@ LogicalResult BlockEvaluator::run(const Extents &point, int64_t length) {
     int64_t count = step.isUniform ? 1 : length;
     for (RowExpression &expression : step.expressions)
       expression.evaluate(point, count);
-    if (failed(execute(step, count, length)))
+    auto store = dyn_cast<StoreOp>(step.op);
+    if (failed(store && store.getMoment() ? addToPiece(store, step, point.end()[-2], count)
+                                          : execute(step, count, length)))
       return failure();
   }
   return success();
@@ -57,7 +62,7 @@ LogicalResult BlockEvaluator::run(const Extents &point, int64_t length) {
 LogicalResult BlockEvaluator::execute(const Step &step, int64_t count, int64_t length) {
   Operation *op = step.op;
   if (auto store = dyn_cast<StoreOp>(op))
-    return execute(store, step, count);
+    return execute(store, step, rowOf(store.getValue()), count);
   if (isa<YieldOp>(op))
     return success();
   Row &result = rowOf(op->getResult(0));
@@ -114,9 +119,29 @@ void BlockEvaluator::accumulate(Operation *op, int64_t length, Row &result) {
     result[0] = total;
 }
 
-LogicalResult BlockEvaluator::execute(StoreOp store, const Step &step, int64_t count) {
+/// The last row of a piece stores its moment. A log is of single rows, so it has no moments.
+LogicalResult BlockEvaluator::addToPiece(StoreOp store, Step &step, int64_t row, int64_t count) {
+  if (memory.log)
+    return success();
+  step.piece.push_back(rowOf(store.getValue()));
+  if ((row + 1) % pieceRows && row + 1 < rowCount)
+    return success();
+  std::vector<Row> piece = std::exchange(step.piece, {});
+  Row moments;
+  for (int64_t column = 0; column < count; ++column) {
+    double sum = 0, squares = 0;
+    for (const Row &values : piece)
+      sum += at(values, column).real;
+    for (const Row &values : piece)
+      squares += std::pow(at(values, column).real - sum / double(piece.size()), 2);
+    moments.push_back(ofReal(store.getMoment() == 1 ? sum : squares));
+  }
+  return execute(store, step, moments, count);
+}
+
+LogicalResult BlockEvaluator::execute(StoreOp store, const Step &step, const Row &values,
+                                      int64_t count) {
   Array &target = memory.results[store.getTensor()];
-  const Row &values = rowOf(store.getValue());
   if (memory.log)
     return forEachAccess(step, store.getAddress(), target, count, [&](int64_t i, int64_t offset) {
       memory.log->push_back({store.getTensor(), offset, at(values, i)});

@@ -49,10 +49,13 @@ private:
     bool isUniform;
     ScalarFunction function;
     llvm::SmallVector<RowExpression, 1> expressions;
+    /// For the store of a moment: the rows of its piece so far.
+    std::vector<Row> piece;
   };
 
   mlir::LogicalResult execute(const Step &step, int64_t count, int64_t length);
-  mlir::LogicalResult execute(StoreOp store, const Step &step, int64_t count);
+  mlir::LogicalResult execute(StoreOp store, const Step &step, const Row &values, int64_t count);
+  mlir::LogicalResult addToPiece(StoreOp store, Step &step, int64_t row, int64_t count);
   void apply(const Step &step, Row &result);
   void accumulate(mlir::Operation *op, int64_t length, Row &result);
   /// Calls `visit(i, offset)` for each point of the row at which the access happens.
@@ -62,6 +65,8 @@ private:
 
   BlockMemory &memory;
   bool isInPlace;
+  /// M, in a product.
+  int64_t rowCount = 0;
   std::vector<Step> steps;
   llvm::DenseMap<mlir::Value, Row> rows;
 };

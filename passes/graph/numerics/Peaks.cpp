@@ -190,7 +190,8 @@ void Peaks::add(OpKind op) {
     return;
   for (StoreOp store : op.getBody()->getOps<StoreOp>()) {
     Value result = op->getResult(store.getTensor());
-    double peak = std::min(margin * of(store.getValue()), largestOf(elementTypeOf(result)));
+    double peak = std::min(store.getMoment() ? unbounded : margin * of(store.getValue()),
+                           largestOf(elementTypeOf(result)));
     peaks[result] = std::max(peaks.lookup(result), peak);
   }
 }

@@ -15,6 +15,8 @@ static std::string describeWork(Block &block) {
   for (Operation &op : block) {
     if (auto reduce = dyn_cast<RowReduceOp>(op))
       work.insert("row " + stringifyEnum(reduce.getKind()).str());
+    else if (auto store = dyn_cast<StoreOp>(op); store && store.getMoment())
+      work.insert("moments of its columns");
     else if (!isa<LoadOp, StoreOp, YieldOp, IndexOp, arith::ConstantOp>(op))
       work.insert(op.getName().stripDialect().str());
   }

@@ -1,5 +1,6 @@
 // Chooses the coordinates of an op-kind: as few as possible, as long as no division comes of it.
 
+#include "dialects/graph/Moments.h"
 #include "passes/graph/rewrite/Draft.h"
 
 using namespace mlir;
@@ -18,7 +19,9 @@ public:
     for (size_t axis = freeCount(); axis-- > 0;)
       if (draft.domain[axis] == 1 && draft.domain.size() > 1)
         replaceAxes(axis, 1, {}, {0});
-    while (draft.isProduct() && freeCount() > 0 && foldIntoRows(freeCount() - 1)) {
+    // Folding would move the pieces whose moments are stored.
+    bool mayFold = draft.isProduct() && getMomentStores(*draft.body).empty();
+    while (mayFold && freeCount() > 0 && foldIntoRows(freeCount() - 1)) {
     }
     for (size_t axis = freeCount(); axis-- > 1;)
       if (isMergeable(axis - 1))

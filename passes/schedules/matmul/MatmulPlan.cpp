@@ -1,6 +1,7 @@
 #include "passes/schedules/matmul/MatmulPlan.h"
 
 #include "passes/schedules/parts/Epilogue.h"
+#include "passes/schedules/parts/PieceSums.h"
 
 #include <fmt/format.h>
 
@@ -142,7 +143,8 @@ static int reductionBytes(const MatmulPlan &plan) {
 int MatmulPlan::sharedBytes() const {
   constexpr int barriersAndScratch = 512;
   return ringType().getBytes() + barriersAndScratch + (isPersistent ? groups * stagingBytes() : 0) +
-         reductionBytes(*this);
+         reductionBytes(*this) +
+         (splitsInCluster ? groups * PieceSums::sharedBytes(problem, *reductionLayout()) : 0);
 }
 
 static bool hasLegalShape(const MatmulPlan &plan) {
@@ -163,7 +165,9 @@ static bool hasLegalShape(const MatmulPlan &plan) {
     return false;
   if (plan.splits > 1 && problem.k < 2 * plan.depth * plan.splits)
     return false;
-  return !plan.splitsInCluster || plan.reductionLayout();
+  std::optional<Layout> finished =
+      plan.splitsInCluster ? plan.reductionLayout() : plan.resultLayout();
+  return finished && Epilogue::canSumPieces(problem, *finished);
 }
 
 bool MatmulPlan::fit(int most) {

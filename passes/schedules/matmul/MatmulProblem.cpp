@@ -1,5 +1,7 @@
 #include "passes/schedules/matmul/MatmulProblem.h"
 
+#include "dialects/graph/Moments.h"
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
@@ -51,6 +53,8 @@ bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {
   constexpr int vector = 16;
   if (axis == tile::Axis::Column)
     return op.getN().knownDivisor() % vector == 0;
+  if (!moments.empty() && op.getM().knownDivisor() % graph::pieceRows)
+    return false;
   return a.contiguous == tile::Axis::Column || op.getM().knownDivisor() % vector == 0;
 }
 

@@ -1,5 +1,8 @@
 #include "passes/schedules/parts/Epilogue.h"
 
+#include "dialects/graph/Moments.h"
+#include "passes/schedules/parts/PieceSums.h"
+
 using namespace mlir;
 using namespace warpsmith::tile;
 
@@ -17,7 +20,7 @@ Point Epilogue::bufferShape(const Results &results, const Layout &layout, bool i
   Point span = layout.threadSpan(), whole = layout.shape();
   Point wanted{64, 128 / results.widestResultBytes};
   if (isSlim)
-    (span.row < wanted.row ? wanted.row : wanted.column) /= 2;
+    (span.row < wanted.row && results.moments.empty() ? wanted.row : wanted.column) /= 2;
   return {std::min(std::max(wanted.row, span.row), whole.row),
           std::min(std::max(wanted.column, span.column), whole.column)};
 }
@@ -25,6 +28,13 @@ Point Epilogue::bufferShape(const Results &results, const Layout &layout, bool i
 int Epilogue::stagingBytes(const Results &results, const Layout &layout, bool isSlim) {
   Point shape = bufferShape(results, layout, isSlim);
   return 2 * llvm::alignTo(shape.row * shape.column * results.widestResultBytes, 1024);
+}
+
+bool Epilogue::canSumPieces(const Results &results, const Layout &layout) {
+  Point shape = bufferShape(results, layout, /*isSlim=*/false);
+  return results.moments.empty() ||
+         (shape.row == graph::pieceRows && layout.shape().row % shape.row == 0 &&
+          layout.window(shape).shape() == shape);
 }
 
 Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &layout,
@@ -69,7 +79,8 @@ void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
     return kernel.slice(sums[0], slab.origin + Point{0, index * layout.shape().column}, slab.shape);
   };
   Block &scalars = *results.op.getBody();
-  auto stores = llvm::to_vector(scalars.getOps<graph::StoreOp>());
+  auto stores = llvm::filter_to_vector(scalars.getOps<graph::StoreOp>(),
+                                       [](graph::StoreOp op) { return !op.getMoment(); });
   for (auto [index, slab] : llvm::enumerate(slabs)) {
     if (index == loadedSlabs)
       loadNextSlab();
@@ -103,13 +114,20 @@ void Epilogue::storeAll(Slab &slab, ArrayRef<graph::StoreOp> stores) {
 }
 
 void Epilogue::store(Slab &slab, graph::StoreOp op) {
-  if (!canStage(slab, op))
+  PieceSums sums(kernel, results, op);
+  if (!canStage(slab, op) && !sums)
     return slab.body.store(op);
   Value values =
       slab.body.evaluate(op.getValue(), storageType(op.getTensorType().getElementType()));
+  if (!canStage(slab, op)) {
+    slab.body.store(op, values);
+    return sums.addRegisters(values, place, slab.origin);
+  }
   Point piece = bufferShape(results, layout, hasSlimStaging);
   forEachPiece(slab.shape, piece, [&](Point origin, Point shape) {
-    stage(op, kernel.slice(values, origin, shape), slab.origin + origin);
+    Value buffer = stage(op, kernel.slice(values, origin, shape), slab.origin + origin);
+    if (sums)
+      sums.addStaged(buffer, layout.warpCount(), place, slab.origin + origin);
   });
 }
 
@@ -155,7 +173,7 @@ bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
          keepsRuns(store.getOffset(), results.op.getDomain().size() - 1);
 }
 
-void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
+Value Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
   auto frag = cast<FragType>(piece.getType());
   SmemType type = SmemType::get(frag.getShape(), frag.getElementType());
   Value buffer =
@@ -171,13 +189,14 @@ void Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
     CopyOutOp::create(kernel, buffer, map,
                       result.tensorCoordinates(kernel, place.batch, place.m.first + origin.row,
                                                place.n.first + origin.column));
-    return;
+    return buffer;
   }
   // The barrier of the piece before this one has seen the last reads of this buffer.
   claimBuffers();
   StoreOp::create(kernel, piece, buffer);
   kernel.sync(SyncScope::Group);
   storeCoalesced(store, buffer, origin);
+  return buffer;
 }
 
 void Epilogue::storeCoalesced(graph::StoreOp store, Value buffer, Point origin) {

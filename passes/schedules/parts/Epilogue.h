@@ -23,6 +23,9 @@ public:
     return kernel.alloc(tile::SmemType::get({bytes / 128, 128}, kernel.getI8Type()));
   }
 
+  /// Whether slabs and buffers have the rows of one piece, if the body stores moments.
+  static bool canSumPieces(const Results &results, const tile::Layout &layout);
+
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
 
@@ -47,7 +50,8 @@ private:
   void storeInWindow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
   void claimBuffers();
   bool canStage(const Slab &slab, graph::StoreOp store) const;
-  void stage(graph::StoreOp store, mlir::Value piece, tile::Point origin);
+  /// Returns the buffer, which all threads may read until the next piece is staged.
+  mlir::Value stage(graph::StoreOp store, mlir::Value piece, tile::Point origin);
   void storeCoalesced(graph::StoreOp store, mlir::Value buffer, tile::Point origin);
 
   KernelBuilder &kernel;

@@ -1,5 +1,7 @@
 #include "passes/schedules/parts/Results.h"
 
+#include "dialects/graph/Moments.h"
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
@@ -7,6 +9,8 @@ namespace warpsmith::schedules {
 int instructionsOf(Operation &op) {
   if (isa<arith::ConstantOp, graph::LoadOp>(op))
     return 0;
+  if (auto store = dyn_cast<graph::StoreOp>(op); store && store.getMoment())
+    return 2;
   // Special functions run at a quarter of the rate of arithmetic, or less.
   return isa<math::MathDialect>(op.getDialect()) || isa<arith::DivFOp>(op) ? 4 : 1;
 }
@@ -44,7 +48,7 @@ static int periodOf(graph::LoadOp load, unsigned n) {
 }
 
 Results::Results(const Problem &problem)
-    : Problem(problem), storesWithTma(problem.target.has(Feature::Tma)) {
+    : Problem(problem), moments(graph::getMomentStores(*op.getBody())), storesWithTma(problem.target.has(Feature::Tma)) {
   ranges = ranges.withDomain(op.getDomain());
   graph::RowUniformity uniformity(problem.op);
   constexpr double typicalTileColumns = 128;
@@ -66,7 +70,7 @@ Results::Results(const Problem &problem)
         loaded += Memory::operand(op, load.getTensor()).elementBytes() *
                   (own ? own / typicalTileColumns : 1);
     }
-    if (auto store = dyn_cast<graph::StoreOp>(scalar)) {
+    if (auto store = dyn_cast<graph::StoreOp>(scalar); store && !store.getMoment()) {
       int bytes = Memory::result(op, store.getTensor()).elementBytes();
       stored += bytes * shareOfColumns(op, store);
       storesNibbles |= Memory::result(op, store.getTensor()).elementBits() < 8;

@@ -22,6 +22,8 @@ struct Results : Problem {
   /// The columns after which the loads of tables repeat, as a rotary embedding's do; or 0.
   int period = 0;
   bool storesNibbles = false;
+  /// The stores that sum up pieces of columns. A tile must then start at a piece.
+  llvm::SmallVector<graph::StoreOp, 2> moments;
   /// A tile must then span all of N.
   bool reducesRows = false;
   /// Whether TMA can write every result that is stored element by element.
