@@ -74,10 +74,26 @@ std::optional<ImageRows> ImageRows::match(RowsOp op, const Ranges &symbols) {
   return std::nullopt;
 }
 
-Dim ImageRows::imageOfRow() const {
+Dim ImageRows::place(const Dim &expression) const {
+  // Under a guard, a divisor is kept from being zero. The images have pixels wherever a row has any.
+  auto unclamp = [&](const Atom &atom) -> std::optional<Dim> {
+    const Atom *clamp = atom.kind == Atom::Kind::FloorDiv ? atom.rhs.getAtom() : nullptr;
+    if (!clamp || clamp->kind != Atom::Kind::Max || !atom.lhs.dependsOn(point.size() - 1))
+      return std::nullopt;
+    const Dim &extent = clamp->lhs == 1 ? clamp->rhs : clamp->lhs;
+    bool isOccupied = atom.rhs == max(extent, 1) && pixels.divideExactly(extent) &&
+                      ranges.provablyNonNegative(extent);
+    return isOccupied ? std::optional(floorDiv(atom.lhs, extent)) : std::nullopt;
+  };
+  return substitution(point, ranges)(expression.substitute(unclamp));
+}
+
+Dims ImageRows::pointInRow() const {
   Dims extents(op.getDomain().drop_back());
   extents[groupAxis] = 1;
-  return rowMajor(extents);
+  Dim inRow = Dim::coordinate(extents.size());
+  return {rowMajor(extents), floorDiv(inRow, groupSize),
+          groupSize * Dim::coordinate(groupAxis) + mod(inRow, groupSize)};
 }
 
 Draft ImageRows::startDraft(ArrayRef<Dim> domain) const {

@@ -24,10 +24,9 @@ struct ImageRows {
 
   Dims shape() const { return {images, pixels, channels}; }
   /// An expression of the op, over the coordinates of `shape()`.
-  Dim place(const Dim &expression) const { return substitution(point, ranges)(expression); }
-  /// The image and the first channel of a row, over the op's coordinates.
-  Dim imageOfRow() const;
-  Dim channelOfRow() const { return groupSize * Dim::coordinate(groupAxis); }
+  Dim place(const Dim &expression) const;
+  /// The coordinates of `shape()` over the op's, if its rows ran through memory in order.
+  Dims pointInRow() const;
   bool hasSquares() const { return llvm::any_of(sums, std::mem_fn(&Sum::isOfSquares)); }
 
   /// A draft with the op's operands and no body.

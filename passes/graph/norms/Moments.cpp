@@ -26,11 +26,13 @@ static TensorType getMomentsType(const ImageRows &rows, const Pieces &pieces, in
 
 namespace {
 
-/// Some of the channels, which come from a dense tensor of `pitch` channels.
+/// Some of the channels, which come from a tensor that has `pitch` of them. Its pixels may lie in
+/// any order, even with those of other images between them.
 struct Source {
   Moments::Part part;
   unsigned operand;
   int64_t pitch;
+  Dim imageStride;
 };
 
 /// How a product's domain covers the images of one of its results.
@@ -48,6 +50,35 @@ struct Cover {
 };
 
 } // namespace
+
+/// Whether `offset` takes each value below the size of the domain once, as views of a dense tensor
+/// do. Each division splits a coordinate, until they are the digits of one number.
+static bool isPermutation(Dim offset, Dims domain, const Ranges &symbols) {
+  for (bool hasSplit = true; std::exchange(hasSplit, false);) {
+    Dim(offset).walk([&](const Atom &atom) {
+      const Atom *whole = atom.kind == Atom::Kind::FloorDiv ? atom.lhs.getAtom() : nullptr;
+      if (hasSplit || !whole || whole->kind != Atom::Kind::Coordinate)
+        return;
+      if (std::optional<Dim> outer = domain[whole->index].divideExactly(atom.rhs)) {
+        offset = offset.substituteCoordinate(whole->index,
+                                             atom.lhs * atom.rhs + Dim::coordinate(domain.size()));
+        domain[whole->index] = *outer;
+        domain.push_back(atom.rhs);
+        hasSplit = true;
+      }
+    });
+    offset = symbols.withDomain(domain).simplify(offset);
+  }
+  for (Dim stride = 1; stride != product(domain);) {
+    auto digits = llvm::seq<unsigned>(domain.size());
+    auto digit = llvm::find_if(digits, [&](unsigned axis) { return offset.strideAlong(axis) == stride; });
+    if (digit == digits.end())
+      return false;
+    offset -= stride * Dim::coordinate(*digit);
+    stride *= domain[*digit];
+  }
+  return offset == 0;
+}
 
 /// Whether `element` is only loaded in the channels `[first, end)`. Concats select by channel.
 static bool findSources(const ImageRows &rows, Value element, int64_t first, int64_t end,
@@ -67,16 +98,18 @@ static bool findSources(const ImageRows &rows, Value element, int64_t first, int
   if (!load || load.getNumOperands() != 0)
     return false;
   Dim offset = rows.place(load.getOffset());
-  int64_t pitch = offset.strideAlong(ImageRows::Pixel).value_or(0).getConstant().value_or(0);
-  Dims shape{rows.images, rows.pixels, pitch};
-  std::optional<int64_t> shift = (offset - rowMajor(shape)).getConstant();
+  Dim size = load.getTensorType().getNumElements();
+  int64_t pitch = size.divideExactly(rows.images * rows.pixels).value_or(0).getConstant().value_or(0);
+  int64_t shift = offset.constantTerm();
+  std::optional<Dim> imageStride = offset.strideAlong(ImageRows::Image);
   Ranges inPart = rows.ranges.withDomain({rows.images, rows.pixels, end - first});
   auto holds = [&](const Dim &guard) {
     return inPart.provablyNonNegative(
         rows.place(guard).substituteCoordinate(ImageRows::Channel, channel + first));
   };
-  sources.push_back({{first, end, shift.value_or(0)}, load.getTensor(), pitch});
-  return shift && load.getTensorType().getNumElements() == product(shape) &&
+  sources.push_back({{first, end, shift}, load.getTensor(), pitch, imageStride.value_or(0)});
+  return pitch > 0 && imageStride && offset.strideAlong(ImageRows::Channel) == 1 &&
+         isPermutation(offset - shift, {rows.images, rows.pixels, pitch}, rows.ranges) &&
          llvm::all_of(load.getGuards(), holds);
 }
 
@@ -91,9 +124,9 @@ static std::pair<Dims, Dims> splitRows(ArrayRef<Dim> domain, const Dim &images, 
   return {split, point};
 }
 
-/// The store reaches each element once. So if the axes that step by whole images count all of them,
-/// and those that keep the channel count an image's pixels, no other axis moves among those.
-static std::optional<Cover> findCover(const ImageRows &rows, StoreOp store, int64_t channels,
+/// The store reaches each element once. So if one axis steps through the images, and those that keep
+/// the channel count an image's pixels, no other axis moves among those.
+static std::optional<Cover> findCover(const ImageRows &rows, const Source &source, StoreOp store,
                                       const Dim &imagesInM) {
   auto op = cast<Product>(store->getParentOp());
   std::optional<Dim> length = op.getM().divideExactly(imagesInM);
@@ -102,14 +135,13 @@ static std::optional<Cover> findCover(const ImageRows &rows, StoreOp store, int6
   auto [domain, point] = splitRows(op.getDomain(), imagesInM, *length);
   Ranges ranges = rows.ranges.withDomain(domain);
   Dim offset = substitution(point, ranges)(store.getOffset()), images = 1;
-  Cover cover{{1, *length}, imagesInM, 0, 0, ranges.simplify(mod(offset, channels))};
+  Cover cover{{1, *length}, imagesInM, 0, 0, ranges.simplify(mod(offset, source.pitch))};
   unsigned row = domain.size() - 2;
   for (unsigned axis = 0; axis < row; ++axis) {
     if (domain[axis] == 1 || cover.channel.dependsOn(axis))
       continue;
-    Dim step = offset.strideAlong(axis).value_or(0).divideExactly(rows.pixels * channels).value_or(0);
-    if (step.getConstant().value_or(0) > 0) {
-      cover.image += step * Dim::coordinate(axis);
+    if (domain[axis] == rows.images && offset.strideAlong(axis) == source.imageStride) {
+      cover.image = Dim::coordinate(axis);
       images *= domain[axis];
     } else {
       cover.phase = cover.phase * domain[axis] + Dim::coordinate(axis);
@@ -151,7 +183,7 @@ static std::optional<Cover> findCover(const ImageRows &rows, const Source &sourc
     return std::nullopt;
   auto op = cast<Product>(store->getParentOp());
   for (const Dim &imagesInM : {rows.images, Dim(1)}) {
-    std::optional<Cover> cover = findCover(rows, store, source.pitch, imagesInM);
+    std::optional<Cover> cover = findCover(rows, source, store, imagesInM);
     if (!cover)
       continue;
     const Dim &length = cover->pieces.length;

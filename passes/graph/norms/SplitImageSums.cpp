@@ -17,6 +17,14 @@ namespace warpsmith::graph {
 
 namespace {
 
+constexpr StringLiteral whyCombined = "it combines the moments of all pieces of an image";
+constexpr StringLiteral whyApplied = "it reads whole lines, which cross the groups of these statistics";
+
+/// The location of a load, with the reason that `--explain` gives for it.
+Location locate(ScalarBuilder &builder, StringRef why) {
+  return builder.getFusedLoc(builder.getLoc(), builder.getStringAttr(why));
+}
+
 SmallVector<StoreOp> getStoresAlongRows(RowsOp op) {
   RowUniformity uniformity(op);
   return llvm::filter_to_vector(op.getBody()->getOps<StoreOp>(), [&](StoreOp store) {
@@ -27,19 +35,18 @@ SmallVector<StoreOp> getStoresAlongRows(RowsOp op) {
 /// Whether reading the images in whole lines saves more than further launches cost.
 bool isWorthSplitting(const ImageRows &rows, bool inProducts) {
   constexpr int64_t typicalImages = 4, typicalPixels = 1 << 14, manyPixels = 1024;
-  constexpr int64_t sector = 32, leastBytes = 2 << 20;
+  constexpr int64_t halfLine = 64, leastBytes = 2 << 20;
   Interval bounds = rows.ranges.bounds(rows.pixels);
   int64_t pixels = std::clamp(typicalPixels, bounds.lo, bounds.hi);
   // Threads take single channels side by side, so those are read in whole lines too.
-  int64_t run = rows.groupSize == 1 ? 2 * sector : rows.groupSize * rows.elementBytes;
+  int64_t run = rows.groupSize * rows.elementBytes;
+  bool readsWell = rows.groupSize == 1 || (run >= halfLine && run % lineAlignment == 0);
   bool onlySums = getStoresAlongRows(rows.op).empty();
-  if (pixels < (inProducts ? pieceRows : manyPixels) || (!inProducts && onlySums && run >= sector))
+  if (inProducts ? pixels < pieceRows : pixels < manyPixels || (onlySums && readsWell))
     return false;
   double bytes = double(getTypicalValue(rows.images, rows.ranges, typicalImages)) * double(pixels) *
                  double(rows.channels * rows.elementBytes);
-  // A pool has as many launches either way.
-  int64_t sectors = onlySums ? 0 : std::min<int64_t>(run / sector, 2);
-  return bytes >= double(leastBytes << (sectors + !inProducts));
+  return bytes >= double(leastBytes << (readsWell + !inProducts));
 }
 
 /// Makes the rows of a norm that stays whole run through memory in order.
@@ -49,9 +56,10 @@ void putChannelsLast(const ImageRows &rows) {
   };
   if (!rows.isByChannel || !llvm::all_of(getStoresAlongRows(rows.op), isChannelsLast))
     return;
-  Dims point = coordinatesOf(rows.op.getDomain());
-  point.back() = mod(point.back(), rows.groupSize) * rows.pixels + floorDiv(point.back(), rows.groupSize);
-  rewriteExpressions(*rows.op.getBody(), substitution(point, rows.ranges.withDomain(rows.op.getDomain())));
+  Ranges ranges = rows.ranges.withDomain(rows.op.getDomain());
+  Dims point = rows.pointInRow();
+  rewriteExpressions(*rows.op.getBody(),
+                     [&](const Dim &dim) { return substitution(point, ranges)(rows.place(dim)); });
 }
 
 /// Replaces an op by one that combines the moments into statistics, and one that applies those.
@@ -87,13 +95,14 @@ private:
   }
 
   /// The parts of a concat are each zero outside their channels.
-  Value loadMoment(ScalarBuilder &builder, Draft &draft, int moment, const Dim &piece) const {
-    Dim channel = rows.channelOfRow() + mod(Dim::coordinate(draft.domain.size() - 1), rows.groupSize);
+  Value loadMoment(ScalarBuilder &builder, Draft &draft, int moment) const {
+    Dims point = rows.pointInRow();
+    const Dim &channel = point[ImageRows::Channel];
     Value total;
     for (const Moments::Part &part : moments.parts) {
       Value tensor = part.tensors[moment - 1];
-      Dim offset = linearize({rows.imageOfRow(), piece, channel + part.shift}, shapeOf(tensor));
-      Value own = LoadOp::create(builder, builder.getF32Type(),
+      Dim offset = builder.getRanges().simplify(linearize(point, shapeOf(tensor)) + part.shift);
+      Value own = LoadOp::create(builder, locate(builder, whyCombined), builder.getF32Type(),
                                  builder.address(draft.addOperand(tensor), offset,
                                                  {channel - part.first, part.end - 1 - channel}));
       total = total ? arith::AddFOp::create(builder, total, own) : own;
@@ -133,9 +142,9 @@ private:
     Draft draft = rows.startDraft(kept);
     draft.domain.push_back(moments.pieces.count() * rows.groupSize);
     ScalarBuilder builder(op.getLoc(), *draft.body, rows.ranges.withDomain(draft.domain));
-    Dim piece = builder.getRanges().simplify(floorDiv(Dim::coordinate(kept.size()), rows.groupSize));
-    Value sum = loadMoment(builder, draft, 1, piece);
-    Value squares = rows.hasSquares() ? loadMoment(builder, draft, 2, piece) : nullptr;
+    Dim piece = builder.getRanges().simplify(rows.pointInRow()[ImageRows::Pixel]);
+    Value sum = loadMoment(builder, draft, 1);
+    Value squares = rows.hasSquares() ? loadMoment(builder, draft, 2) : nullptr;
 
     IRMapping copies;
     SetVector<Value> taken;
@@ -167,7 +176,7 @@ private:
     IRMapping copies;
     for (auto [statistic, table] : llvm::zip_equal(statistics, tables)) {
       Address address{draft.addOperand(table), rowMajor(shapeOf(table))};
-      copies.map(statistic, LoadOp::create(builder, statistic.getType(), address));
+      copies.map(statistic, LoadOp::create(builder, locate(builder, whyApplied), statistic.getType(), address));
       applied.erase(statistic.getDefiningOp());
     }
     SetVector<Value> taken;

@@ -7,46 +7,116 @@ import re
 import numpy as np
 import pytest
 
-SHAPES = "<int64[3] groups = {0, 8, -1}, int64[2] pixels = {1, 2}>"
 NORMS = {
     "group": "z = GroupNormalization<num_groups = 8>(t, gain, bias)",
     "instance": "z = InstanceNormalization(t, gain, bias)",
     "reshaped": """shape = Shape(t)  g = Reshape(t, groups)
-        i = InstanceNormalization(g, gain8, gain8)  z = Reshape(i, shape)""",
+        i = InstanceNormalization(g, eight, eight)  z = Reshape(i, shape)""",
     "spelt": """shape = Shape(t)  g = Reshape(t, groups)
-        mean = ReduceMean<keepdims = 1>(g, last)  d = Sub(g, mean)  dd = Mul(d, d)
-        variance = ReduceMean<keepdims = 1>(dd, last)  deviation = Sqrt(variance)
-        i = Div(d, deviation)  z = Reshape(i, shape)""",
+        mean = ReduceMean(g, last)  d = Sub(g, mean)  dd = Mul(d, d)  var = ReduceMean(dd, last)
+        deviation = Sqrt(var)  i = Div(d, deviation)  z = Reshape(i, shape)""",
+    "pool": "mean = GlobalAveragePool(t)  z = Mul(t, mean)",
 }
 PRODUCT = "c = MatMul(x, w)"
+CONCAT = "a = MatMul(x, w)  b = MatMul(x, v)  c = Concat<axis = 2>(a, b)"
 
 
-def normalized(model, maker=PRODUCT, norm="group", size="p", kind="float16", channels=80, more=""):
-    """`maker` gives the images `c`, which have 80 channels."""
-    graph = f"""({kind}[n,{size},32] x, {kind}[32,{channels}] w, {kind}[80] gain, {kind}[80] bias,
-                 {kind}[8] gain8 {more}) => ({kind}[] y)
+def normalized(model, maker=PRODUCT, norm="group", images="n,p", kind="float16"):
+    """`maker` gives the images `c`, of 80 channels."""
+    width = 56 if maker == CONCAT else 80
+    return model(f"""({kind}[{images},32] x, {kind}[32,{width}] w, {kind}[32,24] v,
+                      {kind}[80] gain, {kind}[80] bias, {kind}[8] eight) => ({kind}[] y)
         <int64[3] groups = {{0, 8, -1}}, int64[1] last = {{2}}> {{
         {maker}  t = Transpose<perm = [0, 2, 1]>(c)  {NORMS[norm]}
-        s = Sigmoid(z)  silu = Mul(z, s)  y = Transpose<perm = [0, 2, 1]>(silu) }}"""
-    return model(graph)
+        s = Sigmoid(z)  silu = Mul(z, s)  y = Transpose<perm = [0, 2, 1]>(silu) }}""")
 
 
-def moments(built):
-    return re.findall(r"moment (\d)", built._run("compile", "--emit", "fused"))
+def drawn(images=2, pixels=150, width=80, dtype=np.float16):
+    shapes = {"x": (images, pixels, 32), "w": (32, width), "v": (32, 24)}
+    shapes |= {"gain": 80, "bias": 80, "eight": 8}
+    random = np.random.default_rng(0)
+    return {name: random.normal(0, 0.5, shape).astype(dtype) for name, shape in shapes.items()}
+
+
+def moments(built, *options):
+    return "".join(re.findall(r"moment (\d)", built._run("compile", "--emit", "fused", *options)))
 
 
 @pytest.mark.parametrize(
     ("target", "force"),
     [
         ("sm_90a", "wgmma-128x128x64-pingpong"),
-        ("sm_90a", "wgmma-128x48x64-coop2-cluster2x1"),
+        ("sm_90a", "wgmma-128x80x64-coop2-cluster2x1"),
         ("sm_90a", "wgmma-swap"),
         ("sm_90a", "generic"),
         ("sm_120a", "tma"),
         ("sm_86", "multistage-2x4warps"),
     ],
 )
-def test_each_product_sums_pieces_with_a_tail(model, target, force):
+def test_each_schedule_sums_pieces_with_a_tail(model, target, force):
     built = normalized(model)
-    assert moments(built) == ["1", "2"]
-    built.check(force, "--at", "n=2,p=150", target=target)
+    assert moments(built) == "12"
+    built.check(force, target=target, **drawn())
+
+
+@pytest.mark.parametrize("force", ["wgmma-split2", "multistage-split2"])
+def test_a_split_depth(model, force):
+    built = model("""(float16[n,1024,256] x, float16[256,256] w) => (float16[] y) {
+        c = MatMul(x, w)  t = Transpose<perm = [0, 2, 1]>(c)  y = GlobalAveragePool(t) }""")
+    assert moments(built) == "1"
+    random = np.random.default_rng(0)
+    x, w = (random.normal(0.1, 0.1, s).astype(np.float16) for s in [(1, 1024, 256), (256, 256)])
+    built.check(force, x=x, w=w)
+
+
+@pytest.mark.parametrize("norm", ["instance", "reshaped", "spelt", "pool"])
+def test_each_spelling(model, norm):
+    built = normalized(model, norm=norm)
+    assert moments(built) == ("1" if norm == "pool" else "12")
+    built.check("wgmma", **drawn())
+
+
+def test_a_group_that_straddles_a_concat(model):
+    built = normalized(model, CONCAT)
+    assert moments(built) == "1212"
+    built.check("wgmma", **drawn(width=56))
+
+
+@pytest.mark.parametrize("pixels", [1, 150])
+def test_images_that_no_product_makes(model, pixels):
+    built = model("""(float[n,p,80] c, float[80] gain) => (float[] y) {
+        t = Transpose<perm = [0, 2, 1]>(c)  z = GroupNormalization<num_groups = 8>(t, gain, gain)
+        y = Transpose<perm = [0, 2, 1]>(z) }""").fuses_to("rows", "rows", "rows")
+    c = np.random.default_rng(0).normal(1000, 1, (2, pixels, 80)).astype(np.float32)
+    built.check("rows", c=c, gain=np.ones(80, np.float32))
+
+
+def test_a_mean_of_a_thousand_deviations(model):
+    inputs = drawn(dtype=np.float32)
+    inputs["x"][..., 0], inputs["w"][0] = 1, 1000
+    c = (inputs["x"].astype(np.float64) @ inputs["w"]).reshape(2, -1, 8, 10)
+    z = ((c - c.mean((1, 3), keepdims=True)) / c.std((1, 3), keepdims=True)).reshape(2, -1, 80)
+    z = z * inputs["gain"] + inputs["bias"]
+    y = normalized(model, kind="float").run("multistage", **inputs)["y"]
+    np.testing.assert_allclose(y, z / (1 + np.exp(-z)), atol=3e-3)
+
+
+def test_moments_are_those_of_the_rounded_elements(model):
+    """The sums are all 100.03 and are stored as 100, which a mean of 100.03 would blow up."""
+    inputs = {name: np.zeros_like(value) for name, value in drawn().items()}
+    inputs["x"][..., :2], inputs["w"][0], inputs["w"][1], inputs["gain"][:] = 1, 100, 0.03, 1
+    assert not normalized(model).run("wgmma", **inputs)["y"].any()
+
+
+def test_the_phases_of_an_interleaved_result(model):
+    built = model("""(float16[4,n,h,24,32] x, float16[4,1,32,80] w, float16[80] gain) => (float16[] y)
+        <int64[4] flat = {4, 0, -1, 32}, int64[6] phases = {2, 2, 0, -1, 24, 80},
+         int64[3] images = {0, -1, 80}, int64[1] first = {0}> {
+        rows = Reshape(x, flat)  p = MatMul(rows, w)  wide = Unsqueeze(p, first)
+        q = Reshape(wide, phases)  mixed = Transpose<perm = [2, 3, 0, 4, 1, 5]>(q)
+        c = Reshape(mixed, images)  t = Transpose<perm = [0, 2, 1]>(c)
+        z = GroupNormalization<num_groups = 8>(t, gain, gain)  y = Transpose<perm = [0, 2, 1]>(z) }""")
+    assert moments(built) == "12"
+    random = np.random.default_rng(0)
+    shapes = {"x": (4, 2, 3, 24, 32), "w": (4, 1, 32, 80), "gain": 80}
+    built.check("wgmma", **{k: random.normal(size=s).astype(np.float16) for k, s in shapes.items()})
