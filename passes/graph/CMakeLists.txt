@@ -28,6 +28,9 @@ warpsmith_mlir_library(GraphPasses
   fusion/ShapeWindows.cpp
   fusion/SumDepthwiseTaps.cpp
   fusion/SumSmallProducts.cpp
+  norms/ImageRows.cpp
+  norms/Moments.cpp
+  norms/SplitImageSums.cpp
   numerics/CheckNarrowing.cpp
   numerics/Magnitudes.cpp
   numerics/Peaks.cpp

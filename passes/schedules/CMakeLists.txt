@@ -36,6 +36,7 @@ warpsmith_mlir_library(Schedules
   parts/Matrix.cpp
   parts/MmaSync.cpp
   parts/OperandSource.cpp
+  parts/PieceSums.cpp
   parts/Results.cpp
   parts/Roles.cpp
   parts/TmaSource.cpp
