@@ -40,7 +40,7 @@ static Parts findParts(const Manifest &manifest, std::vector<ExprId> waiting) {
       parts.tensors.insert(fmt::format("input '{}'", manifest.inputs[expr.a].name));
     else if (expr.op == OutputStride)
       parts.tensors.insert(fmt::format("output '{}'", manifest.outputs[expr.a].name));
-    else if (expr.op != Constant && expr.op != SmCount && expr.op != SharesInput)
+    else if (expr.isBinary())
       waiting.insert(waiting.end(), {expr.lhs(), expr.rhs()});
     parts.isPlain &=
         seen.size() <= mostPlainNodes && (expr.op == Constant || expr.op == Symbol ||
@@ -84,8 +84,8 @@ static void checkForms(std::string_view role, std::span<const Tensor> declared,
 }
 
 Bindings::Bindings(const Manifest &manifest, int smCount, std::span<const TensorRef> inputs,
-                   std::optional<std::span<const TensorRef>> givenOutputs)
-    : manifest(manifest), smCount(smCount), inputs(inputs), symbols(manifest.symbols.size()),
+                   std::optional<std::span<const TensorRef>> givenOutputs, uint32_t seed)
+    : manifest(manifest), smCount(smCount), seed(seed), inputs(inputs), symbols(manifest.symbols.size()),
       values(manifest.exprs.all().size(), unknown) {
   checkForms("input", manifest.inputs, inputs);
   if (givenOutputs) {
@@ -95,7 +95,8 @@ Bindings::Bindings(const Manifest &manifest, int smCount, std::span<const Tensor
   bindSymbols();
 
   for (size_t symbol = 0; symbol < symbols.size(); ++symbol)
-    checkRange(symbol);
+    if (!manifest.symbols[symbol].setBy)
+      checkRange(symbol);
   for (size_t i = 0; i < inputs.size(); ++i)
     checkExtents("input", manifest.inputs[i], inputs[i]);
   for (const Constraint &constraint : manifest.constraints)
@@ -114,7 +115,9 @@ void Bindings::bindSymbols() {
   // Usually that is all of them, and the table is evaluated once.
   solveInputAxes();
   evaluateAll();
-  auto isBound = [](const BoundSymbol &symbol) { return symbol.value != unknown; };
+  auto isBound = [&](const BoundSymbol &symbol) {
+    return symbol.value != unknown || manifest.symbols[&symbol - symbols.data()].setBy;
+  };
   while (!std::ranges::all_of(symbols, isBound)) {
     // No axis determines `n` in `n * m` when `m` is 0, so pick a value. It is checked later.
     if (!solveInputAxes()) {
@@ -189,6 +192,8 @@ inline int64_t Bindings::evaluate(const Expr &expr) const {
     return symbols[expr.a].value;
   case ExprOp::SmCount:
     return smCount;
+  case ExprOp::Seed:
+    return seed;
   case ExprOp::InputStride:
     return inputs[expr.a].stride(expr.b);
   case ExprOp::OutputStride:
@@ -205,6 +210,24 @@ inline int64_t Bindings::evaluate(const Expr &expr) const {
 void Bindings::evaluateAll() {
   std::ranges::transform(manifest.exprs.all(), values.begin(),
                          [this](const Expr &expr) { return evaluate(expr); });
+}
+
+void Bindings::set(uint32_t symbol, int64_t value) {
+  std::span<const Expr> exprs = manifest.exprs.all();
+  auto [entry, isNew] = dependents.try_emplace(symbol);
+  if (isNew) {
+    std::vector<bool> depends(exprs.size());
+    for (size_t i = 0; i < exprs.size(); ++i) {
+      const Expr &expr = exprs[i];
+      depends[i] = expr.isBinary() ? depends[expr.a] || depends[expr.b]
+                                   : expr.op == ExprOp::Symbol && expr.a == symbol;
+      if (depends[i])
+        entry->second.push_back(i);
+    }
+  }
+  symbols[symbol].value = value;
+  for (size_t i : entry->second)
+    values[i] = evaluate(exprs[i]);
 }
 
 void Bindings::refuseOverflow(ExprId id) const {
@@ -299,7 +322,8 @@ size_t Bindings::chooseVariant(const Operation &operation) const {
 std::string Bindings::describeSymbols() const {
   std::string text;
   for (size_t i = 0; i < symbols.size(); ++i)
-    text += fmt::format("{}{}={}", i ? ", " : "", manifest.symbols[i].name, symbols[i].value);
+    if (symbols[i].value != unknown)
+      text += fmt::format("{}{}={}", text.empty() ? "" : ", ", manifest.symbols[i].name, symbols[i].value);
   return text.empty() ? "fixed shapes" : text;
 }
 

@@ -12,7 +12,12 @@ public:
   /// Refuses tensors of the wrong count, type, rank, extents or strides, and a broken constraint.
   /// Addresses are only compared. Without `outputs`, what depends on them has no value.
   Bindings(const Manifest &manifest, int smCount, std::span<const TensorRef> inputs,
-           std::optional<std::span<const TensorRef>> outputs);
+           std::optional<std::span<const TensorRef>> outputs, uint32_t seed = 0);
+
+  /// Gives a value to a symbol that the run sets.
+  void set(uint32_t symbol, int64_t value);
+  /// Refuses a constraint that is broken.
+  void checkConstraint(const Constraint &constraint) const;
 
   /// Refuses an expression that overflows.
   int64_t operator[](ExprId id) const {
@@ -53,15 +58,17 @@ private:
   void checkStrides(std::string_view role, const Tensor &declared, const TensorRef &given) const;
   void checkRange(size_t symbol) const;
   bool holds(const Constraint &constraint) const;
-  void checkConstraint(const Constraint &constraint) const;
   std::string explain(ExprId id) const;
   std::string describeSource(size_t symbol) const;
 
   const Manifest &manifest;
   int smCount;
+  uint32_t seed;
   std::span<const TensorRef> inputs, outputs;
   std::vector<BoundSymbol> symbols;
   std::vector<int64_t> values;
+  /// The expressions that mention each symbol that has been set. A loop sets its own many times.
+  std::map<uint32_t, std::vector<size_t>> dependents;
 };
 
 } // namespace warpsmith::runtime

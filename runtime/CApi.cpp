@@ -206,6 +206,30 @@ ws_status ws_run(const ws_model *model, const ws_tensor *inputs, size_t input_co
   });
 }
 
+bool ws_needs_allocator(const ws_model *model) { return model && model->needsAllocator(); }
+
+ws_status ws_run_allocating(const ws_model *model, const ws_tensor *inputs, size_t input_count,
+                            ws_allocator allocator, void *user, void *stream) {
+  auto allocate = [&](std::optional<size_t> output, std::span<const int64_t> shape, size_t bytes) {
+    CUdeviceptr address =
+        toAddress(allocator(user, output ? int32_t(*output) : -1, shape.data(), bytes));
+    if (address == 0 && bytes > 0)
+      throw std::bad_alloc();
+    if (address % bufferAlignment != 0)
+      refuse("the allocator gave {:#x}, which is not aligned to {}", address, bufferAlignment);
+    return address;
+  };
+  return guard([&] {
+    notNull(allocator, "allocator");
+    notNull(model, "model")->raiseFault(static_cast<CUstream>(stream));
+    model->run(toRefs("inputs", inputs, input_count), allocate, static_cast<CUstream>(stream));
+  });
+}
+
+ws_status ws_set_seed(const ws_model *model, uint32_t seed) {
+  return guard([&] { notNull(model, "model")->setSeed(seed); });
+}
+
 static const Device &deviceOf(const ws_model *model) { return notNull(model, "model")->device(); }
 
 ws_status ws_device_alloc(const ws_model *model, size_t bytes, void **data) {

@@ -20,9 +20,11 @@ add_library(Loader STATIC
   Faults.cpp
   HostRun.cpp
   LoadedKernels.cpp
+  Memory.cpp
   Model.cpp
   Placement.cpp
   Profile.cpp
+  Run.cpp
   TargetChoice.cpp
   TensorMaps.cpp
   TensorRef.cpp

@@ -9,25 +9,32 @@
 
 namespace warpsmith::runtime {
 
-CommandList::CommandList(const RunContext &context)
-    : context(context), driver(context.device.driver) {
-  reserveArguments();
-  for (const PlacedTensor &input : context.placement.inputs)
+void CommandList::addInputCopies() {
+  const Memory::Given &given = context.memory.given;
+  for (const PlacedTensor &input : given.placement.inputs)
     if (input.standIn)
-      commands.emplace_back(Copy{input.address(context.workspace), input.given->data,
-                                 static_cast<size_t>(input.bytes)});
-  for (const Operation &operation : context.plan.operations)
-    add(operation);
-  for (const PlacedTensor &output : context.placement.outputs)
+      commands.emplace_back(Transfer{input.address(given.workspace), input.given->data,
+                                     static_cast<size_t>(input.bytes)});
+}
+
+void CommandList::addOutputCopies() {
+  const Memory::Given &given = context.memory.given;
+  for (const PlacedTensor &output : given.placement.outputs)
     if (output.standIn)
-      commands.emplace_back(Copy{output.given->data, output.address(context.workspace),
-                                 static_cast<size_t>(output.bytes)});
+      commands.emplace_back(Transfer{output.given->data, output.address(given.workspace),
+                                     static_cast<size_t>(output.bytes)});
+}
+
+void CommandList::add(std::span<const Operation> operations) {
+  reserveArguments(operations);
+  for (const Operation &operation : operations)
+    add(operation);
 }
 
 /// `arguments` points into `words` and `maps`, so they must never grow.
-void CommandList::reserveArguments() {
+void CommandList::reserveArguments(std::span<const Operation> operations) {
   size_t stepCount = 0, argumentCount = 0, mapCount = 0;
-  for (const Operation &operation : context.plan.operations)
+  for (const Operation &operation : operations)
     for (const Step &step : operation.variants[context.bindings.chooseVariant(operation)].steps) {
       ++stepCount;
       if (const auto *launch = std::get_if<Launch>(&step)) {
@@ -53,6 +60,8 @@ void CommandList::add(const Operation &operation) {
       else
         add(std::get<Clear>(step));
     }
+  } catch (const DeviceError &) {
+    throw;
   } catch (const Error &error) {
     refuse("'{}' cannot run with {}: {}", operation.name, context.bindings.describeSymbols(),
            error.what());
@@ -89,33 +98,19 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
 }
 
 void CommandList::add(const Clear &clear) {
-  int64_t bytes = context.bindings[clear.bytes], offset = context.bindings[clear.start.offset];
-  if (bytes == 0)
-    return;
-  PlacedBuffer buffer = bufferOf(clear.start);
-  if (bytes < 0 || offset < 0 || bytes > buffer.bytes - offset)
-    refuse("it would clear {} bytes at offset {} of a buffer of {}", bytes, offset, buffer.bytes);
-  commands.emplace_back(Fill{buffer.address + offset, static_cast<size_t>(bytes)});
+  if (int64_t bytes = context.bindings[clear.bytes])
+    commands.emplace_back(Fill{context.memory.locate(clear.start, bytes), size_t(bytes)});
 }
 
-PlacedBuffer CommandList::bufferOf(const Pointer &pointer) const {
-  if (pointer.buffer == BufferKind::Workspace)
-    return {context.workspace, context.placement.planBytes};
-  if (pointer.buffer == BufferKind::Weight)
-    return context.weights[pointer.index];
-  if (pointer.buffer == BufferKind::Fault)
-    return {context.faultRecord, 0};
-  const PlacedTensor &tensor = pointer.buffer == BufferKind::Input
-                                   ? context.placement.inputs[pointer.index]
-                                   : context.placement.outputs[pointer.index];
-  return {tensor.address(context.workspace), tensor.bytes};
+void CommandList::add(const Copy &copy) {
+  if (int64_t bytes = context.bindings[copy.bytes])
+    commands.emplace_back(Transfer{context.memory.locate(copy.to, bytes),
+                                   context.memory.locate(copy.from, bytes), size_t(bytes)});
 }
 
-CUdeviceptr CommandList::address(const Pointer &pointer) const {
-  return bufferOf(pointer).address + context.bindings[pointer.offset];
+void *CommandList::store(const Pointer &pointer) {
+  return &words.emplace_back(context.memory.address(pointer));
 }
-
-void *CommandList::store(const Pointer &pointer) { return &words.emplace_back(address(pointer)); }
 
 void *CommandList::store(const Scalar &scalar) {
   int64_t value = context.bindings[scalar.value];
@@ -127,7 +122,7 @@ void *CommandList::store(const Scalar &scalar) {
 
 void *CommandList::store(const TensorMap &map) {
   return &maps.emplace_back(encodeTensorMap(context.device, map, context.bindings,
-                                            address(map.base), bufferOf(map.base).bytes));
+                                            context.memory.address(map.base), context.memory.bufferOf(map.base).bytes));
 }
 
 /// Checks clusters against the stream's green context, which may have fewer SMs than the model's.
@@ -162,15 +157,15 @@ void CommandList::submit(const Fill &fill, CUstream stream) const {
   driver.check(driver.memsetD8Async(fill.start, 0, fill.bytes, stream), "clearing a buffer");
 }
 
-void CommandList::submit(const Copy &copy, CUstream stream) const {
+void CommandList::submit(const Transfer &copy, CUstream stream) const {
   driver.check(driver.memcpyDtoDAsync(copy.to, copy.from, copy.bytes, stream),
-               "copying a misaligned tensor");
+               "copying a tensor");
 }
 
 std::string CommandList::describe() const {
   std::string text;
   for (const auto &command : commands) {
-    if (const auto *copy = std::get_if<Copy>(&command))
+    if (const auto *copy = std::get_if<Transfer>(&command))
       text += fmt::format("  copy {} bytes of a misaligned tensor\n", copy->bytes);
     if (const auto *launch = std::get_if<KernelLaunch>(&command)) {
       const Kernel &kernel = context.plan.kernels[launch->step->kernel];

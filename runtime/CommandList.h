@@ -1,11 +1,10 @@
-// One run's launch plan with every value worked out. Building the list makes every check, and
-// submitting it makes only driver calls, so a refused run has launched nothing.
+// A stretch of a launch plan with every value worked out. Building the list makes every check, and
+// submitting it makes only driver calls, so a list that is refused has launched nothing.
 
 #pragma once
 
-#include "runtime/Bindings.h"
 #include "runtime/LoadedKernels.h"
-#include "runtime/Placement.h"
+#include "runtime/Memory.h"
 
 namespace warpsmith::runtime {
 
@@ -14,17 +13,23 @@ struct RunContext {
   const Device &device;
   const TargetPlan &plan;
   const LoadedKernels &kernels;
-  std::span<const PlacedBuffer> weights;
-  const Bindings &bindings;
-  const Placement &placement;
-  CUdeviceptr workspace, faultRecord;
+  Bindings &bindings;
+  Memory &memory;
   const StepFilter &filter;
 };
 
 class CommandList {
 public:
   /// The device's context must be current, here and in `submit`.
-  explicit CommandList(const RunContext &context);
+  explicit CommandList(const RunContext &context)
+      : context(context), driver(context.device.driver) {}
+
+  /// A list takes only one stretch of operations.
+  void add(std::span<const Operation> operations);
+  void add(const Copy &copy);
+  /// These move misaligned tensors to and from their stand-ins.
+  void addInputCopies();
+  void addOutputCopies();
 
   void submit(CUstream stream);
   /// A line for each launch: its operation, variant, kernel and grid.
@@ -43,30 +48,27 @@ private:
     CUdeviceptr start;
     size_t bytes;
   };
-  struct Copy {
+  struct Transfer {
     CUdeviceptr to, from;
     size_t bytes;
   };
 
-  void reserveArguments();
+  void reserveArguments(std::span<const Operation> operations);
   void add(const Operation &operation);
   void add(const Launch &launch, const Operation &operation, size_t variant);
   void add(const Clear &clear);
   void *store(const Scalar &scalar);
   void *store(const Pointer &pointer);
   void *store(const TensorMap &map);
-  /// The whole buffer that `pointer` points into.
-  PlacedBuffer bufferOf(const Pointer &pointer) const;
-  CUdeviceptr address(const Pointer &pointer) const;
 
   void checkClustersFit(CUstream stream) const;
   void submit(const KernelLaunch &launch, CUstream stream);
   void submit(const Fill &fill, CUstream stream) const;
-  void submit(const Copy &copy, CUstream stream) const;
+  void submit(const Transfer &copy, CUstream stream) const;
 
-  RunContext context;
+  const RunContext &context;
   const Driver &driver;
-  std::vector<std::variant<KernelLaunch, Fill, Copy>> commands;
+  std::vector<std::variant<KernelLaunch, Fill, Transfer>> commands;
   /// What the driver takes: a pointer to each argument's value, in `words` or in `maps`.
   std::vector<void *> arguments;
   std::vector<uint64_t> words;

@@ -21,6 +21,7 @@ enum class ExprOp : uint8_t {
   InputStride,  ///< the caller's stride, in elements, of axis `b` of input `a`
   OutputStride, ///< likewise for output `a`
   SharesInput,  ///< whether kernels see output `a` at the address of the input that it may share
+  Seed,         ///< the run's seed for random numbers
   // The rest combine the expressions at positions `a` and `b`.
   Add,
   Mul,
@@ -53,6 +54,7 @@ public:
   ExprId constant(int64_t value) { return intern({ExprOp::Constant, value}); }
   ExprId symbol(uint32_t index) { return intern({ExprOp::Symbol, index}); }
   ExprId smCount() { return intern({ExprOp::SmCount}); }
+  ExprId seed() { return intern({ExprOp::Seed}); }
   ExprId inputStride(uint32_t input, uint32_t axis) {
     return intern({ExprOp::InputStride, input, axis});
   }

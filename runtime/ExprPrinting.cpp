@@ -58,6 +58,8 @@ struct ExprPrinter {
       return manifest.symbols[expr.a].name;
     case ExprOp::SmCount:
       return "sm_count";
+    case ExprOp::Seed:
+      return "seed";
     case ExprOp::InputStride:
       return fmt::format("stride({}, {})", manifest.inputs[expr.a].name, expr.b);
     case ExprOp::OutputStride:

@@ -22,30 +22,35 @@ HostRun runOnHost(const Model &model, std::span<const HostTensor> inputs, HostRu
     return address;
   };
 
-  HostRun result;
   std::vector<TensorRef> inputRefs = describeTensors(inputs);
-  for (std::vector<int64_t> &shape : model.outputShapes(inputRefs))
-    result.outputs.emplace_back(model.manifest().outputs[result.outputs.size()].type,
-                                std::move(shape));
-  std::vector<TensorRef> outputRefs = describeTensors(result.outputs);
-  size_t workspaceBytes = model.workspaceSize(inputRefs, outputRefs);
-
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputRefs[i].data = allocate(inputs[i].bytes.size());
     device.upload(inputRefs[i].data, inputs[i].bytes);
   }
-  for (size_t i = 0; i < outputRefs.size(); ++i)
-    outputRefs[i].data = allocateResult(result.outputs[i].bytes.size());
-  CUdeviceptr workspace = allocateResult(workspaceBytes);
 
-  model.run(inputRefs, outputRefs, workspace, workspaceBytes, nullptr);
+  std::map<size_t, std::pair<CUdeviceptr, std::vector<int64_t>>> outputs;
+  PlacedBuffer workspace{};
+  auto allocator = [&](std::optional<size_t> output, std::span<const int64_t> shape, size_t bytes) {
+    CUdeviceptr address = allocateResult(bytes);
+    if (output)
+      outputs[*output] = {address, {shape.begin(), shape.end()}};
+    else
+      workspace = {address, int64_t(bytes)};
+    return address;
+  };
+  model.setSeed(options.seed);
+  model.run(inputRefs, allocator, nullptr);
   model.synchronize(nullptr);
 
-  for (size_t i = 0; i < outputRefs.size(); ++i)
-    device.download(result.outputs[i].bytes, outputRefs[i].data);
+  HostRun result;
+  for (const auto &[index, output] : outputs) {
+    HostTensor &tensor =
+        result.outputs.emplace_back(model.manifest().outputs[index].type, output.second);
+    device.download(tensor.bytes, output.first);
+  }
   if (options.keepWorkspace) {
-    result.workspace.resize(workspaceBytes);
-    device.download(result.workspace, workspace);
+    result.workspace.resize(workspace.bytes);
+    device.download(result.workspace, workspace.address);
   }
   return result;
 }

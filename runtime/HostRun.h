@@ -10,7 +10,9 @@ namespace warpsmith::runtime {
 struct HostRunOptions {
   /// Fills outputs and workspace with bytes that read as NaN, so that a missed store shows.
   bool poison = false;
+  /// For a model that needs no allocator.
   bool keepWorkspace = false;
+  uint32_t seed = 0;
 };
 
 struct HostRun {

@@ -6,6 +6,7 @@
 #include "runtime/Expr.h"
 #include "support/ElementType.h"
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <map>
@@ -17,10 +18,12 @@
 namespace warpsmith::runtime {
 
 /// A dynamic dimension. It takes its value from an input axis whose extent is the symbol itself,
-/// or the symbol plus or times terms that are already known.
+/// or the symbol plus or times terms that are already known, unless the run itself sets it.
 struct Symbol {
   std::string name;
   int64_t min = 0, max = 0; ///< both inclusive
+  /// For a symbol that a `Read` or a `Loop` sets: the node of the model that needs it.
+  std::optional<std::string> setBy;
 };
 
 /// A further condition on the caller's shapes and strides.
@@ -104,12 +107,12 @@ struct Check {
 /// `Fault` is a record of two i64, `check` and `value`, aligned to 16 bytes. A thread whose check
 /// fails reads `check` and, if that is 0, writes both with one store. `check` is then 1 + a
 /// position in `TargetPlan::checks`.
-enum class BufferKind { Input, Output, Weight, Workspace, Fault };
+enum class BufferKind { Input, Output, Weight, Workspace, Fault, Area };
 
 /// An address, passed to a kernel as 64 bits.
 struct Pointer {
   BufferKind buffer = BufferKind::Workspace;
-  uint32_t index = 0; ///< into the manifest's inputs, outputs or weights
+  uint32_t index = 0; ///< into the manifest's inputs, outputs or weights, or the plan's areas
   ExprId offset{};    ///< in bytes
 };
 
@@ -166,6 +169,35 @@ struct Variant {
   std::vector<Step> steps;
 };
 
+struct Copy {
+  Pointer to, from;
+  ExprId bytes{};
+};
+
+/// Waits for the launches so far, gives a symbol the i64 at `source`, and checks the constraints.
+struct Read {
+  uint32_t symbol = 0;
+  Pointer source;
+  std::vector<Constraint> constraints;
+};
+
+/// Repeats the next `length` operations. The symbol counts the rounds that have ended.
+struct Loop {
+  uint32_t symbol = 0, length = 0;
+  ExprId count{};
+  /// A byte that is read back before each round, and ends the loop early if it is 0.
+  std::optional<Pointer> condition;
+  std::vector<Copy> before, afterEach, after;
+  /// Checked before each round, and at the end.
+  std::vector<Constraint> bodyConstraints, constraints;
+};
+
+using Control = std::variant<Read, Loop>;
+
+inline uint32_t symbolOf(const Control &control) {
+  return std::visit([](const auto &each) { return each.symbol; }, control);
+}
+
 /// In words: what an operation contains, and why its consumers were not fused with it.
 struct Fusion {
   std::string holds;
@@ -180,6 +212,13 @@ struct Operation {
   /// For reports: the floating-point operations of its products, and the bytes of its tensors.
   std::optional<ExprId> flops, bytes;
   std::optional<Fusion> fusion;
+  /// What the host does, in an operation that has no steps.
+  std::optional<Control> control;
+
+  bool readsBack() const {
+    const Loop *loop = control ? std::get_if<Loop>(&*control) : nullptr;
+    return loop ? loop->condition.has_value() : control.has_value();
+  }
 };
 
 /// Picks the steps of a partial run. An empty one picks all.
@@ -191,10 +230,17 @@ struct TargetPlan {
   ExprId workspaceBytes{};
   std::vector<Operation> operations;
   std::vector<Check> checks;
+  /// The bytes of further pieces of workspace, which depend on symbols that the run sets.
+  std::vector<ExprId> areas;
+
+  bool hasControl() const {
+    return std::ranges::any_of(operations, [](auto &each) { return each.control.has_value(); });
+  }
+  bool readsBack() const { return std::ranges::any_of(operations, &Operation::readsBack); }
 };
 
 struct Manifest {
-  static constexpr int formatVersion = 2, oldestFormatVersion = 1;
+  static constexpr int formatVersion = 3, oldestFormatVersion = 1;
 
   std::string producer;     ///< "warpsmith 0.1.0"
   std::string ptxasVersion; ///< "13.0.88"
@@ -218,6 +264,11 @@ void printManifest(const Manifest &manifest, const std::function<void(std::strin
 bool isManifest(std::string_view json);
 /// Refuses a manifest that refers to what it does not hold, or that breaks a limit of the format.
 void validateManifest(const Manifest &manifest);
+
+/// Extends `found` to say of each expression whether it mentions a symbol that the run sets.
+void findUnforeseen(const Manifest &manifest, std::vector<bool> &found);
+/// Whether the size of an output or of the workspace depends on such a symbol.
+bool needsAllocator(const Manifest &manifest, const TargetPlan &plan);
 
 /// An expression as a person would write it: "batch * (seq + 1)".
 std::string printExpr(const Manifest &manifest, ExprId id);

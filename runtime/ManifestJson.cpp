@@ -14,13 +14,14 @@ using Names = std::vector<std::string_view>;
 // In the order of the enumerators or alternatives.
 Names namesOf(ExprOp) {
   return {"const",        "symbol", "sm_count", "input_stride", "output_stride",
-          "shares_input", "add",    "mul",      "floordiv",     "min",
+          "shares_input", "seed", "add",    "mul",      "floordiv",     "min",
           "max",          "eq",     "le",       "and"};
 }
 Names namesOf(Constraint::Relation) { return {"eq", "le", "multiple_of"}; }
-Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace", "fault"}; }
+Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace", "fault", "area"}; }
 Names namesOf(const Argument &) { return {"scalar", "pointer", "tensor_map"}; }
 Names namesOf(const Step &) { return {"launch", "clear"}; }
+Names namesOf(const Control &) { return {"read", "loop"}; }
 Names namesOf(ElementType) {
   Names names;
   for (int i = 0; i < elementTypeCount; ++i)
@@ -39,6 +40,7 @@ void members(Is<Symbol> auto &symbol, auto &&member) {
   member("name", symbol.name);
   member("min", symbol.min);
   member("max", symbol.max);
+  member("set_by", symbol.setBy);
 }
 
 void members(Is<Constraint> auto &constraint, auto &&member) {
@@ -147,6 +149,30 @@ void members(Is<Variant> auto &variant, auto &&member) {
   member("steps", variant.steps);
 }
 
+void members(Is<Copy> auto &copy, auto &&member) {
+  member("to", copy.to);
+  member("from", copy.from);
+  member("bytes", copy.bytes);
+}
+
+void members(Is<Read> auto &read, auto &&member) {
+  member("symbol", read.symbol);
+  member("source", read.source);
+  member("constraints", read.constraints);
+}
+
+void members(Is<Loop> auto &loop, auto &&member) {
+  member("symbol", loop.symbol);
+  member("length", loop.length);
+  member("count", loop.count);
+  member("condition", loop.condition);
+  member("before", loop.before);
+  member("after_each", loop.afterEach);
+  member("after", loop.after);
+  member("body_constraints", loop.bodyConstraints);
+  member("constraints", loop.constraints);
+}
+
 void members(Is<Fusion> auto &fusion, auto &&member) {
   member("holds", fusion.holds);
   member("boundaries", fusion.boundaries);
@@ -159,6 +185,7 @@ void members(Is<Operation> auto &operation, auto &&member) {
   member("flops", operation.flops);
   member("bytes", operation.bytes);
   member("fusion", operation.fusion);
+  member("control", operation.control);
 }
 
 void members(Is<Check> auto &check, auto &&member) {
@@ -173,6 +200,7 @@ void members(Is<TargetPlan> auto &plan, auto &&member) {
   member("workspace_bytes", plan.workspaceBytes);
   member("operations", plan.operations);
   member("checks", plan.checks);
+  member("areas", plan.areas);
 }
 
 void members(Is<Manifest> auto &manifest, auto &&member) {
@@ -200,11 +228,11 @@ constexpr std::string_view formatName = "warpsmith-bundle";
 
 /// The lists that earlier releases did not write.
 bool mayBeAbsent(std::string_view key) {
-  return key == "checks" || key == "folded_inputs" || key == "windows";
+  return key == "areas" || key == "checks" || key == "folded_inputs" || key == "windows";
 }
 
 size_t operandCount(ExprOp op) {
-  if (op == ExprOp::SmCount)
+  if (op == ExprOp::SmCount || op == ExprOp::Seed)
     return 0;
   return op == ExprOp::Constant || op == ExprOp::Symbol || op == ExprOp::SharesInput ? 1 : 2;
 }

@@ -11,6 +11,9 @@
 namespace warpsmith::runtime {
 namespace {
 
+/// The loader recurses into loops.
+constexpr int mostNestedLoops = 128;
+
 class Validator {
 public:
   explicit Validator(const Manifest &manifest) : manifest(manifest) {}
@@ -24,7 +27,7 @@ public:
     checkEach("target", manifest.targets, &TargetPlan::target);
     for (const Constraint &constraint : manifest.constraints) {
       place = fmt::format("constraint '{}'", constraint.message);
-      check(std::array{constraint.lhs, constraint.rhs});
+      check(constraint);
     }
     checkSymbolsComeFromInputs();
     place = "the manifest";
@@ -99,9 +102,13 @@ private:
     for (size_t i = exprs.size(); i-- > 0;) {
       if (inInputShape[i] && exprs[i].isBinary())
         inInputShape[exprs[i].a] = inInputShape[exprs[i].b] = true;
-      if (!inInputShape[i] && exprs[i].op == ExprOp::Symbol)
-        if (const Symbol &symbol = manifest.symbols[exprs[i].a]; symbol.min != symbol.max)
-          refuse("symbol '{}' is in no input's shape, so nothing gives its value", symbol.name);
+      if (exprs[i].op != ExprOp::Symbol)
+        continue;
+      const Symbol &symbol = manifest.symbols[exprs[i].a];
+      if (inInputShape[i] && symbol.setBy)
+        refuse("symbol '{}' is in an input's shape, so the run cannot set it", symbol.name);
+      if (!inInputShape[i] && !symbol.setBy && symbol.min != symbol.max)
+        refuse("symbol '{}' is in no input's shape, so nothing gives its value", symbol.name);
     }
   }
 
@@ -147,12 +154,25 @@ private:
   void check(const TargetPlan &plan) {
     requirePlainName(plan.target);
     check(plan.workspaceBytes);
+    check(plan.areas);
+    areaCount = plan.areas.size();
     checkEach("kernel", plan.kernels, &Kernel::name);
     kernelCount = plan.kernels.size();
     hasChecks = !plan.checks.empty();
-    for (const Operation &operation : plan.operations) {
+    // Where the plan ends, and each loop that is open.
+    std::vector<size_t> ends{plan.operations.size()};
+    for (size_t position = 0; const Operation &operation : plan.operations) {
       place = fmt::format("operation '{}' for {}", operation.name, plan.target);
       require(!operation.variants.empty(), "has no variant");
+      std::erase(ends, position++);
+      if (operation.control) {
+        std::visit([this](const auto &each) { check(each); }, *operation.control);
+        if (const auto *loop = std::get_if<Loop>(&*operation.control)) {
+          requireRange("a body of length", loop->length, 0, ends.back() - position);
+          requireRange("a nesting depth of", ends.size(), 0, mostNestedLoops);
+          ends.push_back(position + loop->length);
+        }
+      }
       check(operation.flops.value_or(ExprId::Zero));
       check(operation.bytes.value_or(ExprId::Zero));
       for (const Variant &variant : operation.variants) {
@@ -161,6 +181,44 @@ private:
           std::visit([this](const auto &each) { check(each); }, step);
       }
     }
+  }
+
+  void check(const Constraint &constraint) const {
+    check(std::array{constraint.lhs, constraint.rhs});
+  }
+
+  void checkAll(const auto &...lists) const {
+    (std::ranges::for_each(lists, [&](const auto &each) { this->check(each); }), ...);
+  }
+
+  void requireSettable(uint32_t symbol) const {
+    requireIndex("symbol", symbol, manifest.symbols.size());
+    require(manifest.symbols[symbol].setBy.has_value(), "sets a dimension of the inputs");
+  }
+
+  void check(const Read &read) const {
+    requireSettable(read.symbol);
+    check(read.source);
+    checkAll(read.constraints);
+  }
+
+  void check(const Loop &loop) const {
+    requireSettable(loop.symbol);
+    check(loop.count);
+    check(loop.condition.value_or(Pointer()));
+    checkAll(loop.before, loop.afterEach, loop.after, loop.bodyConstraints, loop.constraints);
+  }
+
+  void check(const Copy &copy) const {
+    check(copy.to);
+    check(copy.from);
+    check(copy.bytes);
+    require(isWritable(copy.to), "copies to an input or a weight");
+  }
+
+  static bool isWritable(const Pointer &pointer) {
+    return pointer.buffer == BufferKind::Output || pointer.buffer == BufferKind::Workspace ||
+           pointer.buffer == BufferKind::Area;
   }
 
   void check(const Launch &launch) const {
@@ -173,8 +231,7 @@ private:
   void check(const Clear &clear) const {
     check(clear.start);
     check(clear.bytes);
-    require(clear.start.buffer == BufferKind::Output || clear.start.buffer == BufferKind::Workspace,
-            "clears an input or a weight");
+    require(isWritable(clear.start), "clears an input or a weight");
   }
 
   void check(const Scalar &scalar) const {
@@ -185,7 +242,7 @@ private:
 
   void check(const Pointer &pointer) const {
     const size_t counts[] = {manifest.inputs.size(), manifest.outputs.size(),
-                             manifest.weights.size(), 1, 1};
+                             manifest.weights.size(), 1, 1, areaCount};
     requireIndex("buffer", pointer.index, counts[static_cast<size_t>(pointer.buffer)]);
     check(pointer.offset);
     if (pointer.buffer == BufferKind::Fault) {
@@ -230,12 +287,26 @@ private:
 
   const Manifest &manifest;
   std::string place;
-  size_t kernelCount = 0;
+  size_t kernelCount = 0, areaCount = 0;
   bool hasChecks = false;
 };
 
 } // namespace
 
 void validateManifest(const Manifest &manifest) { Validator(manifest).run(); }
+
+void findUnforeseen(const Manifest &manifest, std::vector<bool> &found) {
+  for (const Expr &expr : manifest.exprs.all().subspan(found.size()))
+    found.push_back(expr.isBinary() ? found[expr.a] || found[expr.b]
+                                    : expr.op == ExprOp::Symbol && manifest.symbols[expr.a].setBy);
+}
+
+bool needsAllocator(const Manifest &manifest, const TargetPlan &plan) {
+  std::vector<bool> unforeseen;
+  findUnforeseen(manifest, unforeseen);
+  return !plan.areas.empty() || std::ranges::any_of(manifest.outputs, [&](const Tensor &output) {
+    return std::ranges::any_of(output.shape, [&](ExprId id) { return unforeseen[size_t(id)]; });
+  });
+}
 
 } // namespace warpsmith::runtime

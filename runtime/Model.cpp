@@ -1,6 +1,6 @@
 #include "runtime/Model.h"
 
-#include "runtime/CommandList.h"
+#include "runtime/Run.h"
 #include "support/Text.h"
 
 namespace warpsmith::runtime {
@@ -12,7 +12,7 @@ static bool logIsOn() {
 
 Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
     : bundle(std::move(loaded)), owner(std::move(device)), kernels(bundle, *owner),
-      logsRuns(logIsOn()) {
+      logsRuns(logIsOn()), findsSizes(runtime::needsAllocator(manifest(), plan())) {
   if (!plan().checks.empty())
     faults = std::make_unique<Faults>(*owner, plan().checks);
   bundle.mapWeights([this](const MappedWeights &mapped) { uploadWeights(mapped); });
@@ -31,7 +31,13 @@ void Model::uploadWeights(const MappedWeights &mapped) {
   }
 }
 
+void Model::requireKnownSizes() const {
+  if (findsSizes)
+    refuse("this model finds the sizes of its tensors as it runs, so use ws_run_allocating");
+}
+
 std::vector<std::vector<int64_t>> Model::outputShapes(std::span<const TensorRef> inputs) const {
+  requireKnownSizes();
   Bindings bindings(manifest(), owner->smCount, inputs, std::nullopt);
   std::vector<std::vector<int64_t>> shapes;
   for (const Tensor &output : manifest().outputs)
@@ -41,6 +47,7 @@ std::vector<std::vector<int64_t>> Model::outputShapes(std::span<const TensorRef>
 
 size_t Model::workspaceSize(std::span<const TensorRef> inputs,
                             std::optional<std::span<const TensorRef>> outputs) const {
+  requireKnownSizes();
   if (!outputs) {
     std::vector<std::vector<int64_t>> shapes = outputShapes(inputs);
     std::vector<TensorRef> dense;
@@ -55,19 +62,57 @@ size_t Model::workspaceSize(std::span<const TensorRef> inputs,
 void Model::run(std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
                 CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
                 const StepFilter &filter) const {
-  Bindings bindings(manifest(), owner->smCount, inputs, outputs);
+  requireKnownSizes();
+  Bindings bindings(manifest(), owner->smCount, inputs, outputs, nextSeed++);
   Placement placement(manifest(), inputs, outputs, bindings[plan().workspaceBytes]);
   placement.checkAddresses(workspace, workspaceBytes);
+  launch(bindings, placement, workspace, {}, stream, filter);
+}
 
+void Model::run(std::span<const TensorRef> inputs, const Allocator &allocator, CUstream stream,
+                const StepFilter &filter) const {
+  auto allocateWorkspace = [&](size_t bytes) {
+    return bytes ? allocator(std::nullopt, {}, bytes) : 0;
+  };
+  if (!findsSizes) {
+    // The plan of a model with caches needs its outputs' strides from the start.
+    std::vector<std::vector<int64_t>> shapes = outputShapes(inputs);
+    std::vector<TensorRef> outputs;
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      TensorRef &output = outputs.emplace_back(0, manifest().outputs[i].type, shapes[i]);
+      output.data = allocator(i, shapes[i], *output.spanBytes());
+    }
+    size_t bytes = workspaceSize(inputs, outputs);
+    return run(inputs, outputs, allocateWorkspace(bytes), bytes, stream, filter);
+  }
+  Bindings bindings(manifest(), owner->smCount, inputs, std::nullopt, nextSeed++);
+  Placement placement(manifest(), inputs, {}, bindings[plan().workspaceBytes]);
+  CUdeviceptr workspace = allocateWorkspace(placement.workspaceBytes);
+  placement.checkAddresses(workspace, placement.workspaceBytes);
+  launch(bindings, placement, workspace, allocator, stream, filter);
+}
+
+void Model::launch(Bindings &bindings, const Placement &placement, CUdeviceptr workspace,
+                   const Allocator &allocator, CUstream stream, const StepFilter &filter) const {
   Device::Scope scope(*owner);
-  CommandList commands({*owner, plan(), kernels, weights, bindings, placement, workspace,
-                        faults ? faults->recordFor(stream) : 0, filter});
-  if (logsRuns)
-    fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}{}", plan().target, owner->name,
+  Memory memory(manifest(), plan(), bindings, *owner, stream,
+                {weights, placement, workspace, faults ? faults->recordFor(stream) : 0}, allocator);
+  std::function<void(const std::string &)> log;
+  if (logsRuns) {
+    fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}", plan().target, owner->name,
                bindings.describeSymbols(),
-               kernels.choice.code == CodeKind::Ptx ? "  fallback to PTX, as no cubin fits\n" : "",
-               commands.describe());
-  commands.submit(stream);
+               kernels.choice.code == CodeKind::Ptx ? "  fallback to PTX, as no cubin fits\n" : "");
+    log = [](const std::string &launches) { fmt::print(stderr, "{}", launches); };
+  }
+  // Unlike `synchronize`, this keeps the run's record of faults, which later launches still use.
+  auto wait = [&] {
+    owner->synchronize(stream);
+    raiseFault(stream);
+  };
+  Run({*owner, plan(), kernels, bindings, memory, filter}, stream, wait, log).start();
+  // No launch may have touched an empty output, but the caller still learns its shape.
+  for (uint32_t output = 0; allocator && output < manifest().outputs.size(); ++output)
+    memory.bufferOf({BufferKind::Output, output});
 }
 
 void Model::raiseFault(CUstream stream) const {

@@ -4,7 +4,9 @@
 
 #include "runtime/Faults.h"
 #include "runtime/LoadedKernels.h"
-#include "runtime/Placement.h"
+#include "runtime/Memory.h"
+
+#include <atomic>
 
 namespace warpsmith::runtime {
 
@@ -21,19 +23,30 @@ public:
     return {&kernels.notice, kernels.notice.empty() ? 0U : 1U};
   }
 
+  /// Whether the run itself finds the size of an output or of its workspace. Such a model is
+  /// refused by the next three functions.
+  bool needsAllocator() const { return findsSizes; }
+
   std::vector<std::vector<int64_t>> outputShapes(std::span<const TensorRef> inputs) const;
 
   /// Without `outputs`, they count as dense and aligned.
   size_t workspaceSize(std::span<const TensorRef> inputs,
                        std::optional<std::span<const TensorRef>> outputs) const;
 
-  /// Validates everything, then queues the work on `stream`. It neither allocates device memory
-  /// nor synchronises. With WARPSMITH_LOG set at load, it prints its launches on standard error.
+  /// Validates everything, then queues the work on `stream`. It allocates no device memory,
+  /// and waits only if the plan reads back. With WARPSMITH_LOG set at load, it prints its launches
+  /// on standard error.
   void run(std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
            CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
            const StepFilter &filter = {}) const;
+  /// The same for any model, with dense outputs and a workspace from `allocator`.
+  void run(std::span<const TensorRef> inputs, const Allocator &allocator, CUstream stream,
+           const StepFilter &filter = {}) const;
 
-  /// Only these two throw `FaultError`, so code that runs on made-up operands synchronises with the
+  /// The next run has this seed for its random numbers, and each later one has 1 more.
+  void setSeed(uint32_t seed) const { nextSeed = seed; }
+
+  /// Only these two, and a plan with control operations, throw `FaultError`, so code that runs on made-up operands synchronises with the
   /// device directly. `raiseFault` does not wait: it reports faults so far, on `stream` or in any
   /// of this thread's runs.
   void raiseFault(CUstream stream) const;
@@ -41,6 +54,9 @@ public:
 
 private:
   void uploadWeights(const MappedWeights &mapped);
+  void requireKnownSizes() const;
+  void launch(Bindings &bindings, const Placement &placement, CUdeviceptr workspace,
+              const Allocator &allocator, CUstream stream, const StepFilter &filter) const;
 
   Bundle bundle;
   std::shared_ptr<const Device> owner;
@@ -51,7 +67,8 @@ private:
   /// other call waits for every stream without invalidating a capture.
   std::optional<DeviceBuffer> weightMemory;
   std::vector<PlacedBuffer> weights;
-  bool logsRuns;
+  bool logsRuns, findsSizes;
+  mutable std::atomic<uint32_t> nextSeed = 0;
 };
 
 } // namespace warpsmith::runtime

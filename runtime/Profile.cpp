@@ -8,6 +8,7 @@
 #include "runtime/Timing.h"
 
 #include <algorithm>
+#include <chrono>
 #include <deque>
 #include <utility>
 
@@ -123,7 +124,37 @@ Profile Profiler::measure() const {
   return profile;
 }
 
+/// A plan with control operations has no fixed launches, so only whole runs are timed, on the
+/// host's clock. Later runs reuse the first one's memory.
+static Profile profileWhole(const Model &model, std::span<const HostTensor> hostInputs) {
+  const Device &device = model.device();
+  std::deque<DeviceBuffer> buffers;
+  std::vector<TensorRef> inputs = describeTensors(hostInputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i].data = buffers.emplace_back(device, hostInputs[i].bytes.size()).address();
+    device.upload(inputs[i].data, hostInputs[i].bytes);
+  }
+  std::map<std::pair<int, size_t>, DeviceBuffer> pool;
+  auto sample = [&] {
+    int requests = 0;
+    auto allocator = [&](std::optional<size_t>, std::span<const int64_t>, size_t bytes) {
+      return pool.try_emplace({requests++, bytes}, device, bytes).first->second.address();
+    };
+    auto start = std::chrono::steady_clock::now();
+    model.setSeed(0);
+    model.run(inputs, allocator, nullptr);
+    model.synchronize(nullptr);
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  std::vector<double> samples(device.driver.executesPtx ? 1 : 11);
+  std::ranges::generate(samples, sample);
+  return {Bindings(model.manifest(), device.smCount, inputs, std::nullopt).describeSymbols(),
+          median(samples)};
+}
+
 Profile profile(const Model &model, std::span<const HostTensor> inputs) {
+  if (model.plan().hasControl())
+    return profileWhole(model, inputs);
   return Profiler(model, inputs).measure();
 }
 

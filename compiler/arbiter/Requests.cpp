@@ -1,5 +1,7 @@
 #include "compiler/arbiter/Requests.h"
 
+#include "dialects/graph/Control.h"
+
 using namespace mlir;
 using namespace warpsmith::schedules;
 
@@ -23,7 +25,7 @@ const Force *forceFor(ArrayRef<Force> forces, ArrayRef<CustomKernel> customs, gr
 LogicalResult checkRequests(ArrayRef<Force> forces, ArrayRef<CustomKernel> customs,
                             func::FuncOp model) {
   auto error = [&] { return emitError(UnknownLoc::get(model.getContext())); };
-  auto ops = model.getOps<graph::OpKind>();
+  auto ops = graph::collectOps<graph::OpKind>(model);
   for (const Force &force : forces) {
     if (force.names(customSchedule)) {
       if (llvm::none_of(customs, [&](const CustomKernel &each) { return names(force, each); }))

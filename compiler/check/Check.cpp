@@ -216,6 +216,9 @@ bool Checker::hasDivergence(std::span<const HostTensor> inputs) const {
 }
 
 std::string Checker::explainFailure(std::span<const HostTensor> inputs) const {
+  if (model().plan().hasControl())
+    return "the kernels of a model with loops, or with shapes that depend on data, are not "
+           "checked one by one";
   Checker again = keepingAll();
   if (std::optional<Divergence> found =
           findDivergence(getModel(again.compilation.fused()), again.model(), inputs))

@@ -19,6 +19,8 @@ static graph::SymbolValues sizesFrom(const runtime::Manifest &manifest, int64_t 
                                      int64_t step) {
   graph::SymbolValues sizes;
   for (const runtime::Symbol &symbol : manifest.symbols) {
+    if (symbol.setBy)
+      continue;
     bool isBatch = step != 0 && isBatchName(symbol.name);
     sizes[symbol.name] = std::clamp(isBatch ? 2 : size, symbol.min, symbol.max);
     if (!isBatch && size > step)

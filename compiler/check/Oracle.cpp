@@ -1,6 +1,7 @@
 #include "compiler/check/Oracle.h"
 
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Storage.h"
 #include "runtime/Bindings.h"
 
@@ -71,6 +72,8 @@ static std::string describeKernels(const runtime::Operation &operation, const ru
 
 std::optional<Divergence> findDivergence(func::FuncOp planned, const runtime::Model &model,
                                          std::span<const HostTensor> inputs) {
+  if (graph::hasControl(planned))
+    return std::nullopt;
   runtime::HostRun run = runOnHost(model, inputs, {.poison = true, .keepWorkspace = true});
   std::optional<Divergence> found;
   auto operation = model.plan().operations.begin();

@@ -26,7 +26,8 @@ struct Divergence {
 };
 
 /// Runs `model`, and finds the first operation whose results are not what its op-kind gives on the
-/// operands that the device itself computed. `planned` must not reuse memory.
+/// operands that the device itself computed. `planned` must not reuse memory. Finds nothing
+/// in a model with control ops, whose intermediates do not outlive the run.
 std::optional<Divergence> findDivergence(mlir::func::FuncOp planned, const runtime::Model &model,
                                          std::span<const HostTensor> inputs);
 

@@ -43,6 +43,13 @@ struct WindowAxis {
   Dim span() const { return Dim(taps - 1) * dilation + 1; }
 };
 
+/// What one round of a loop gives.
+struct Round {
+  SmallVector<Value> carried, stacked;
+  /// A boolean of rank 0 that can end the loop early, or null.
+  Value goesOn;
+};
+
 class Builder {
 public:
   /// Ops go where `ops` inserts. `subject` names what is being built, and opens every refusal.
@@ -176,7 +183,28 @@ public:
   /// Checks that an integer `divisor` is not zero. `quotient` is the map that divides by it.
   void checkDivisor(Value quotient, Value dividend, Value divisor);
 
+  // What the host does between launches, and random numbers. Control.cpp has these.
+
+  /// An integer or boolean of one element, if it follows from constants and shapes.
+  std::optional<Dim> getKnownDim(Value scalar);
+  /// The same for any value. An unknown one is read back as a symbol, whose name is the node's and
+  /// `suffix`, and must be from 0 to `most`.
+  Dim measure(Value scalar, std::optional<Dim> most = {}, StringRef suffix = "");
+
+  /// Is called once, to build all rounds. It may use the tensors around the loop.
+  using Body = llvm::function_ref<Round(const Dim &round, ArrayRef<Value> carried)>;
+  /// The last round's carried values, then a stack of each other result.
+  SmallVector<Value> loop(const Dim &count, ArrayRef<Value> carried, Body buildBody);
+
+  /// An i64 that differs with the run's seed and the rounds of the loops around it. It differs for
+  /// each call too, unless the calls name the same `stream`.
+  Value getRandomKey(std::optional<int64_t> stream);
+  /// A hash of each i64, whose bits are random for consecutive ones.
+  Value scramble(Value words);
+
 private:
+  std::string getNodeName() const;
+  SmallVector<Value> conformRound(const Round &round, mlir::ValueRange carried, StringRef index);
   std::string explain(StringRef what) const { return subject + ": " + what.str(); }
   std::optional<std::pair<Dim, Dim>> findExtremes(Value integers) const;
   Value multiplyMatrices(Value a, Value b, Type element);

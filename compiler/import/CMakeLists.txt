@@ -21,6 +21,7 @@ warpsmith_mlir_library(Import
   Bounds.cpp
   Builder.cpp
   Checks.cpp
+  Control.cpp
   DimSetting.cpp
   Expr.cpp
   Import.cpp
@@ -32,6 +33,7 @@ warpsmith_mlir_library(Import
   operators/Activations.cpp
   operators/Arithmetic.cpp
   operators/Attention.cpp
+  operators/ControlFlow.cpp
   operators/Convolution.cpp
   operators/EarlierForms.cpp
   operators/Experts.cpp
@@ -45,9 +47,12 @@ warpsmith_mlir_library(Import
   operators/Packing.cpp
   operators/Products.cpp
   operators/Quantization.cpp
+  operators/Random.cpp
+  operators/Recurrent.cpp
   operators/Reductions.cpp
   operators/Resize.cpp
   operators/Sampling.cpp
+  operators/Selection.cpp
   operators/Sequences.cpp
   operators/Signals.cpp
   operators/Sorting.cpp

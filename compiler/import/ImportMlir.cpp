@@ -4,6 +4,7 @@
 #include "compiler/import/Formats.h"
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 #include "support/Error.h"
 #include "support/Files.h"
 #include "support/Text.h"
@@ -64,6 +65,8 @@ func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
   for (Operation &op : model.front().without_terminator()) {
     if (!isa_and_present<GraphDialect>(op.getDialect()))
       refuse("{}: '{}' is not an op of the graph dialect", path, op.getName().getStringRef().str());
+    if (isControl(&op))
+      refuse("{}: '{}' can only come from an ONNX model", path, op.getName().getStringRef().str());
     if (auto constant = dyn_cast<ConstantOp>(op))
       checkConstant(constant, path);
   }
@@ -101,6 +104,7 @@ Symbols declareSymbols(func::FuncOp model, const ImportOptions &options) {
                  ? "no dynamic dimensions"
                  : llvm::join(llvm::make_first_range(symbols.getRanges().symbols()), ", "));
   symbols.apply(options.dims);
+  symbols.checkSettings();
   for (const DimSetting &setting : options.dims) {
     Interval range = stated.getSymbol(setting.name);
     if (setting.lo < range.lo || setting.hi > range.hi)

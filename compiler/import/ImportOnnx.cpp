@@ -156,7 +156,7 @@ public:
     OwningOpRef<ModuleOp> module = ModuleOp::create(loc);
     ops.setInsertionPointToEnd(module->getBody());
     auto function = func::FuncOp::create(ops, loc, "model", ops.getFunctionType({}, {}));
-    ops.setInsertionPointToEnd(function.addEntryBlock());
+    ops.setInsertionPointToEnd(top = function.addEntryBlock());
 
     Scope scope{.opset = model.opset.value_or(0)};
     SmallVector<DictionaryAttr> inputNames, outputNames;
@@ -265,6 +265,9 @@ private:
       if (auto *initializer = std::get_if<const onnx::Tensor *>(&entry)) {
         const onnx::Tensor &tensor = **initializer;
         entry = Failed();
+        // Its first use may be in a loop's body, which later ones cannot see into.
+        OpBuilder::InsertionGuard guard(ops);
+        ops.setInsertionPointToEnd(top);
         attempt(name, fmt::format("tensor '{}'", name),
                 [&](Builder builder) { entry = Binding(builder.constant(tensor)); });
       }
@@ -327,13 +330,16 @@ private:
         builder.fail("its inputs do not suit {}", name.str());
       return *results;
     };
+    auto callGraph = [&](const onnx::Graph &graph, ArrayRef<Binding> arguments) {
+      return importSubgraph(graph, arguments, scope, builder);
+    };
     if (function != functions.end()) {
       outputs = call(*function->second);
-    } else if (op || fullName == "If") {
+    } else if (op) {
       checkOpset(node, scope.opset, builder);
       if (Outputs inputs = lookUpAll(node.inputs, scope, builder)) {
-        Node view(builder, scope.opset, std::move(*inputs), attributes, std::move(uses), expand);
-        outputs = op ? importOperator(*op, view, attributes) : importIf(view, scope);
+        Node view(builder, scope.opset, std::move(*inputs), attributes, std::move(uses), expand, callGraph);
+        outputs = importOperator(*op, view, attributes);
       }
     } else if (const onnx::Function *standard = findStandardFunction(fullName, scope.opset)) {
       checkAttributes(attributes, standard->attributes, builder);
@@ -384,7 +390,11 @@ private:
     if (node.inputCount() > op.maxInputs)
       node.fail("it has {} inputs, but takes at most {}", node.inputCount(), op.maxInputs);
     checkAttributes(attributes, llvm::split(op.attributes, ' '), node);
-    op.import(node);
+    try {
+      op.import(node);
+    } catch (const Failed &) {
+      return std::nullopt;
+    }
     return node.takeOutputs();
   }
 
@@ -416,23 +426,24 @@ private:
     return importBody(function.body, scope, builder);
   }
 
-  Outputs importIf(Node &node, Scope &outer) {
-    auto known = node.getKnownElements(node.scalarInput(0, Bools));
-    if (!known)
-      node.fail("the condition depends on the values of the model's inputs");
-    Dim condition = node.simplify(known->front().numerator);
-    if (!condition.isConstant())
-      node.fail("the condition depends on {}; decide it with --dim",
-                llvm::join(condition.symbols(), " and "));
+  /// A node of the graph that fails has its own message, so this throws `Failed`.
+  std::vector<Binding> importSubgraph(const onnx::Graph &graph, ArrayRef<Binding> arguments,
+                                      Scope &outer, const Builder &builder) {
+    if (arguments.size() != graph.inputs.size())
+      builder.fail("its graph has {} inputs, not {}", graph.inputs.size(), arguments.size());
     Scope scope{&outer, outer.opset, outer.depth + 1, outer.prefix, outer.attributes};
-    using Branch = std::shared_ptr<const onnx::Graph>;
-    return importBody(*node.get<Branch>(condition == 0 ? "else_branch" : "then_branch"), scope,
-                      node);
+    for (auto [input, argument] : llvm::zip(graph.inputs, arguments))
+      scope.names[input.name] = argument;
+    Outputs outputs = importBody(graph, scope, builder);
+    if (!outputs)
+      throw Failed();
+    return *outputs;
   }
 
   const onnx::Model &model;
   Symbols &symbols;
   OpBuilder ops;
+  Block *top = nullptr;
   Location loc;
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::Function *> functions;
   std::map<const onnx::Definition *, onnx::Function> standardFunctions;
@@ -456,6 +467,7 @@ OwningOpRef<ModuleOp> importOnnx(const std::filesystem::path &path, const Import
     OwningOpRef<ModuleOp> module = importer.run();
     if (symbols.finishPass())
       continue;
+    symbols.checkSettings();
     importer.reportProblems();
     if (module) {
       symbols.attachTo(graph::getModel(*module));

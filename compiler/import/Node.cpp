@@ -97,14 +97,37 @@ SmallVector<graph::KnownElement> Node::knownInput(size_t index, Kinds kinds) con
   return *elements;
 }
 
-Dims Node::dimsInput(size_t index) const {
-  return llvm::map_to_vector<4>(knownInput(index, Integers), [&](const graph::KnownElement &known) {
-    return simplify(known.numerator);
-  });
+bool Node::dependsOnData(size_t index) const {
+  return !getKnownElements(input(index)) && graph::dependsOnInputs(input(index));
 }
 
-Dims Node::shapeInput(size_t index) {
-  Dims shape = dimsInput(index);
+Value Node::elementOf(Value integers, int64_t position) {
+  return cast(reshape(slice(mergeAxes(integers, 0, rankOf(integers)), 0, position, 1), {}), i64());
+}
+
+Dims Node::dimsInput(size_t index, Resolver resolve) {
+  if (!dependsOnData(index))
+    return llvm::map_to_vector<4>(knownInput(index, Integers), [&](const graph::KnownElement &known) {
+      return simplify(known.numerator);
+    });
+  constexpr int64_t mostRead = 64;
+  Value given = input(index, Integers);
+  given = cast(mergeAxes(given, 0, rankOf(given)), i64());
+  int64_t count = shapeOf(given)[0].getConstant().value_or(INT64_MAX);
+  if (count > mostRead)
+    fail("input {} decides a shape and depends on data, so it must have a constant number of "
+         "elements up to {}, not {}", index, mostRead, shapeOf(given)[0]);
+  Value resolved = resolve ? resolve(given) : given;
+  Dims dims;
+  for (int64_t i = 0; i < count; ++i) {
+    std::optional<Dim> known = getKnownDim(elementOf(given, i));
+    dims.push_back(known ? *known : measure(elementOf(resolved, i), {}, count > 1 ? fmt::format(".{}", i) : ""));
+  }
+  return dims;
+}
+
+Dims Node::shapeInput(size_t index, Resolver resolve) {
+  Dims shape = dimsInput(index, resolve);
   for (const Dim &extent : shape)
     requireAtMost(0, extent, "an extent must not be negative");
   return shape;
@@ -112,7 +135,8 @@ Dims Node::shapeInput(size_t index) {
 
 Extents Node::integersInput(size_t index) const {
   Extents values;
-  for (const Dim &dim : dimsInput(index)) {
+  for (const graph::KnownElement &known : knownInput(index, Integers)) {
+    Dim dim = simplify(known.numerator);
     if (!dim.isConstant())
       fail("input {} must be constant, not {}; fix that with --dim", index, dim);
     values.push_back(dim.constantTerm());
@@ -194,7 +218,7 @@ std::pair<Value, int64_t> Node::getSoftmaxAxis(Value x) {
 SmallVector<Value> Node::applyAll(StringRef op, ArrayRef<Value> operands,
                                   const onnx::Attributes &given) {
   Node inner(*this, newestOpset, {operands.begin(), operands.end()}, given, {{.isRead = true}},
-             expand);
+             expand, call);
   if (const Operator *written = findOperator(op))
     written->import(inner);
   else

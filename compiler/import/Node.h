@@ -27,15 +27,19 @@ public:
   using Expander = llvm::function_ref<std::vector<Binding>(StringRef op, std::vector<Binding>,
                                                            const onnx::Attributes &)>;
 
+  /// Gives the outputs of a graph in an attribute, which sees the names around the node.
+  using Caller = llvm::function_ref<std::vector<Binding>(const onnx::Graph &, std::vector<Binding>)>;
+
   /// An input that is left out is a null Value.
   Node(Builder builder, int64_t opset, std::vector<Binding> inputs,
-       const onnx::Attributes &attributes, std::vector<onnx::Use> uses, Expander expand)
-      : Builder(std::move(builder)), opset(opset), outputCount(uses.size()), uses(std::move(uses)),
+       const onnx::Attributes &attributes, std::vector<onnx::Use> uses, Expander expand, Caller call)
+      : Builder(std::move(builder)), opset(opset), outputCount(uses.size()), call(call), uses(std::move(uses)),
         inputs(std::move(inputs)), attributes(attributes), expand(expand) {}
 
   const int64_t opset;
   /// Includes the outputs that are left out.
   const size_t outputCount;
+  const Caller call;
 
   size_t inputCount() const { return inputs.size(); }
   bool hasInput(size_t index) const;
@@ -53,9 +57,18 @@ public:
 
   /// The elements of an input that must follow from constants and shapes.
   SmallVector<graph::KnownElement> knownInput(size_t index, Kinds kinds = Anything) const;
-  Dims dimsInput(size_t index) const;
+  /// Whether it is computed from the values of the model's inputs, in part at least.
+  bool dependsOnData(size_t index) const;
+  /// One of a vector of integers, as an i64 of rank 0.
+  Value elementOf(Value integers, int64_t position);
+
+  /// Maps a vector of i64 to the extents that its elements stand for.
+  using Resolver = llvm::function_ref<Value(Value)>;
+  /// Integers as extents. Those that depend on data are resolved and read back, and must then not
+  /// be negative.
+  Dims dimsInput(size_t index, Resolver resolve = {});
   /// The same, and none may be negative.
-  Dims shapeInput(size_t index);
+  Dims shapeInput(size_t index, Resolver resolve = {});
   /// These must follow from constants alone.
   Extents integersInput(size_t index) const;
   int64_t integerInput(size_t index) const;

@@ -172,6 +172,8 @@ private:
       return std::vector<int64_t>(attribute.ints().begin(), attribute.ints().end());
     case proto::AttributeProto::FLOATS:
       return std::vector<double>(attribute.floats().begin(), attribute.floats().end());
+    case proto::AttributeProto::STRINGS:
+      return std::vector<std::string>(attribute.strings().begin(), attribute.strings().end());
     case proto::AttributeProto::TENSOR:
       return convert(attribute.t());
     case proto::AttributeProto::GRAPH:

@@ -40,6 +40,10 @@ constexpr Family families[] = {
     {"Sampling and folding", getSamplingOperators},
     {"Signals", getSignalOperators},
     {"Splits, sequences and optionals", getSequenceOperators},
+    {"Selecting elements", getSelectionOperators},
+    {"Control flow", getControlFlowOperators},
+    {"Recurrent layers", getRecurrentOperators},
+    {"Random numbers", getRandomOperators},
     {"Earlier forms", getEarlierForms},
 };
 
@@ -50,10 +54,6 @@ struct Gap {
 };
 
 constexpr Gap gaps[] = {
-    {"shapes that depend on data", "Compress ImageDecoder NonMaxSuppression NonZero Unique"},
-    {"loops", "GRU LSTM LinearAttention Loop RNN Scan SequenceMap"},
-    {"random numbers",
-     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
     {"strings", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
     {"training", "ai.onnx.preview.training. ai.onnx.training."},
     {"classical machine learning", "ai.onnx.ml."},
@@ -65,7 +65,7 @@ std::string withCommas(llvm::StringRef words) { return llvm::join(llvm::split(wo
 std::string describeOthers() {
   std::vector<llvm::StringRef> expanded, unwritten;
   for (const onnx::Definition &version : onnx::getDefinitions())
-    if (&version == onnx::findDefinition(version.name, newestOpset) && version.name != "If" &&
+    if (&version == onnx::findDefinition(version.name, newestOpset) &&
         !findOperator(version.name) && getMissingFeature(version.name).empty())
       (version.function.empty() ? unwritten : expanded).emplace_back(version.name);
   std::string text = fmt::format("\n### Expanded from the standard's definitions\n\n{}\n",

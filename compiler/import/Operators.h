@@ -51,6 +51,10 @@ OperatorTable getFusedLayerOperators();
 OperatorTable getFusedAttentionOperators();
 OperatorTable getExpertOperators();
 OperatorTable getSequenceOperators();
+OperatorTable getSelectionOperators();
+OperatorTable getControlFlowOperators();
+OperatorTable getRecurrentOperators();
+OperatorTable getRandomOperators();
 OperatorTable getEarlierForms();
 
 /// Null if unknown. Outside the default domain, a name starts with its domain and a dot.

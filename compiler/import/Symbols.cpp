@@ -89,16 +89,90 @@ void Symbols::noteRead(const Dim &dim) {
 void Symbols::apply(ArrayRef<DimSetting> settings) {
   for (const DimSetting &setting : settings) {
     Declared *symbol = find(setting.name);
-    if (!symbol && declared.empty())
-      refuse("--dim {}: the model has no dynamic dimensions", setting.name);
-    if (!symbol)
-      refuse("--dim {}: the model has no such dimension; it has {}", setting.name,
-             llvm::join(llvm::map_range(declared, std::mem_fn(&Declared::name)), ", "));
-    if (symbol->setting)
+    if (llvm::count(llvm::map_range(settings, std::mem_fn(&DimSetting::name)), setting.name) > 1)
       refuse("--dim {} is given twice", setting.name);
+    if (!symbol) {
+      waiting.push_back(setting);
+      continue;
+    }
     symbol->setting = {setting.lo, setting.hi};
     ranges.setSymbol(setting.name, *symbol->setting);
   }
+}
+
+void Symbols::checkSettings() const {
+  for (const DimSetting &setting : waiting) {
+    if (used.settings.contains(setting.name))
+      continue;
+    if (declared.empty())
+      refuse("--dim {}: the model has no dynamic dimensions", setting.name);
+    refuse("--dim {}: the model has no such dimension; it has {}", setting.name,
+           llvm::join(llvm::map_range(declared, std::mem_fn(&Declared::name)), ", "));
+  }
+}
+
+std::string Symbols::takeName(const std::string &wanted) {
+  // The name goes into the manifest and into `--dim`, and a `$` would make it the compiler's own.
+  std::string stem = wanted;
+  std::ranges::replace_if(stem, [](char c) { return !llvm::isAlnum(c) && c != '/' && c != '.'; }, '_');
+  std::string name = stem;
+  for (size_t copy = used.names.size(); (find(name) && !find(name)->isInner) || !used.names.insert(name).second; ++copy)
+    name = fmt::format("{}.{}", stem, copy);
+  return name;
+}
+
+void Symbols::declareInner(StringRef name, int64_t most, const std::string &subject) {
+  if (!find(name)) {
+    Interval range{0, std::clamp<int64_t>(most, 0, INT32_MAX)};
+    auto setting = std::ranges::find(waiting, name, &DimSetting::name);
+    if (setting != waiting.end())
+      range = {setting->lo, setting->hi}, used.settings.insert(setting->name);
+    declare(name, range);
+    declared.back().isInner = declared.back().isRead = true;
+    declared.back().checked = {};
+    declared.back().raisedBy = declared.back().limitedBy =
+        fmt::format("{}: it finds a size outside {}..{}, the range that --dim {}=LO..HI sets",
+                    subject, range.lo, range.hi, name.str());
+  }
+  if (find(name)->time == 0)
+    find(name)->time = ++used.symbols;
+}
+
+bool Symbols::isKnown(StringRef name) const {
+  auto symbol = std::ranges::find(declared, name, &Declared::name);
+  return symbol != declared.end() && (!symbol->isInner || symbol->time > 0);
+}
+
+void Symbols::enterBody(StringRef index, const Dim &count, const std::string &subject) {
+  equalities.clear();
+  checks.clear();
+  repeats.clear();
+  std::erase_if(inequalities, [&](const Requirement &known) {
+    return !llvm::all_of((known.lhs - known.rhs).symbols(), [&](StringRef name) { return isKnown(name); });
+  });
+  // An earlier pass has declared out here the symbols that outlive the body.
+  for (Declared &symbol : declared)
+    if (!isKnown(symbol.name))
+      substitutions.erase(symbol.name);
+  std::erase_if(declared, [](const Declared &symbol) { return symbol.isInner && symbol.time == 0; });
+  keepDeclaredRanges();
+
+  Interval most = ranges.bounds(count);
+  declareInner(index, most.hi - 1, subject);
+  for (Declared &symbol : declared) {
+    symbol.checked = ranges.getSymbol(symbol.name);
+    symbol.replacedBy.clear();
+  }
+  rounds.push_back(Dim::symbol(index));
+  if (!provablyAtMost(count, 0))
+    requireAtMost(rounds.back() + 1, count, subject + ": a round must be one of the loop's");
+}
+
+void Symbols::keepDeclaredRanges() {
+  Ranges kept;
+  for (const Declared &symbol : declared)
+    kept.setSymbol(symbol.name, ranges.getSymbol(symbol.name));
+  ranges = kept;
 }
 
 Dim Symbols::simplify(const Dim &dim) const {
@@ -200,7 +274,7 @@ bool Symbols::allowRepeat(const Dim &extent, const Dim &other, const std::string
   auto yields = [](const Declared *symbol) {
     return std::tuple(!symbol->isOutputExtent, !symbol->setting, symbol);
   };
-  if (yields(single) < yields(full) || single->isRead || single->endsMask || full->endsMask ||
+  if (!rounds.empty() || full->isInner || yields(single) < yields(full) || single->isRead || single->endsMask || full->endsMask ||
       range.lo > 1 || range.hi < fullRange.hi || !isFree(*single) || !isFree(*full))
     return false;
   requireAtMost(extent, fullRange.hi, why);
@@ -220,6 +294,8 @@ void Symbols::narrow(const Dim &nonNegative, const std::string &why) {
       refuse("{}, but no value of {} in {}..{} allows that", why, name, range.lo, range.hi);
     if (hi < range.hi)
       find(name)->limitedBy = why;
+    if (lo > range.lo)
+      find(name)->raisedBy = why;
     ranges.setSymbol(name, {lo, hi});
   }
 }
@@ -238,13 +314,19 @@ bool Symbols::chooseExtrema(const Dim &zero, const std::string &why) {
 }
 
 /// Eliminates a symbol: if possible one that is a plain sum of others, has no setting, and was
-/// declared late.
+/// declared late. Its value must be known whenever it is itself. The tensors around a body already
+/// have their shapes, so a body eliminates none.
 bool Symbols::solve(const Dim &zero, const std::string &why) {
+  if (!rounds.empty())
+    return false;
+  size_t latest = 0;
+  for (const std::string &name : zero.symbols())
+    latest = std::max(latest, find(name)->time);
   const Declared *best = nullptr;
   std::pair<bool, bool> bestScore;
   for (const Declared &symbol : declared) {
     std::optional<Dim> value = isolate(zero, symbol.name);
-    if (!value)
+    if (!value || symbol.time < latest)
       continue;
     std::pair score(Ranges().provablyNonNegative(*value), !symbol.setting);
     if ((score.first || isPolynomial(zero)) && (!best || score >= bestScore)) {
@@ -261,13 +343,14 @@ void Symbols::substitute(const Declared &symbol, const Dim &value, const std::st
   for (auto &[name, known] : substitutions)
     known = known.substituteSymbol(symbol.name, value);
   substitutions[symbol.name] = value;
+  find(symbol.name)->replacedBy = why;
   learned = true;
 
   Interval range = ranges.getSymbol(symbol.name);
   std::string inRange = fmt::format("{}, so {} is {} and must be in {}..{}", why, symbol.name,
                                     value, range.lo, range.hi);
   requireAtMost(range.lo, value, inRange);
-  if (symbol.setting || !symbol.limitedBy.empty())
+  if (symbol.setting || (!symbol.limitedBy.empty() && !symbol.isInner))
     requireAtMost(value, range.hi, symbol.limitedBy.empty() ? inRange : symbol.limitedBy);
   for (const Requirement &known : std::exchange(inequalities, {}))
     requireAtMost(known.lhs, known.rhs, known.why);
@@ -313,7 +396,7 @@ void Symbols::adoptDeclaredExpression() {
     auto isRepeated = [&](const Requirement &known) {
       return known.lhs == Dim::symbol(symbol.name) || known.rhs == Dim::symbol(symbol.name);
     };
-    if (isConstrained(symbol) || llvm::any_of(repeats, isRepeated))
+    if (symbol.isInner || isConstrained(symbol) || llvm::any_of(repeats, isRepeated))
       continue;
     if (value && isFree(symbol) && !value->hasOverflowed() && !value->hasCoordinates() &&
         !value->isConstant() && llvm::all_of(value->symbols(), isOther) &&
@@ -322,7 +405,21 @@ void Symbols::adoptDeclaredExpression() {
   }
 }
 
+/// What was learned may have decided a branch or a size, so that a symbol is no longer read.
+void Symbols::forgetUnusedSymbols() {
+  auto isStale = [&](const Dim &dim) {
+    return !llvm::all_of(dim.symbols(), [&](StringRef name) { return isKnown(name); });
+  };
+  learned |= std::erase_if(substitutions, [&](const auto &entry) {
+               return !isKnown(entry.first) || isStale(entry.second);
+             }) > 0;
+  std::erase_if(inequalities, [&](const Requirement &known) { return isStale(known.lhs) || isStale(known.rhs); });
+  std::erase_if(declared, [](const Declared &symbol) { return symbol.isInner && symbol.time == 0; });
+  keepDeclaredRanges();
+}
+
 bool Symbols::finishPass() {
+  forgetUnusedSymbols();
   if (!learned)
     equateRepeats();
   if (!learned)
@@ -333,23 +430,49 @@ bool Symbols::finishPass() {
     equalities.clear();
     checks.clear();
     repeats.clear();
+    used = {.settings = used.settings};
+    for (Declared &symbol : declared)
+      symbol.time = 0;
   }
   return std::exchange(learned, false);
+}
+
+/// The loader checks the ranges of the inputs' dimensions. These do so for inner symbols, and for
+/// whatever a body has narrowed.
+SmallVector<graph::RequireAttr> Symbols::getRangeChecks(MLIRContext *context) const {
+  using enum graph::Relation;
+  SmallVector<graph::RequireAttr> all;
+  for (const Declared &symbol : declared) {
+    if (!symbol.isInner && rounds.empty())
+      continue;
+    Dim own = Dim::symbol(symbol.name);
+    Interval range = ranges.getSymbol(symbol.name);
+    if (auto value = substitutions.find(symbol.name); value != substitutions.end()) {
+      if (!symbol.replacedBy.empty())
+        all.push_back(graph::RequireAttr::get(context, own, Equal, value->second, symbol.replacedBy));
+      continue;
+    }
+    if (range.lo > symbol.checked.lo)
+      all.push_back(graph::RequireAttr::get(context, range.lo, AtMost, own, symbol.raisedBy));
+    if (range.hi < symbol.checked.hi)
+      all.push_back(graph::RequireAttr::get(context, own, AtMost, range.hi, symbol.limitedBy));
+  }
+  return all;
 }
 
 void Symbols::attachTo(func::FuncOp model) const {
   Ranges remaining;
   for (const Declared &symbol : declared) {
     Interval range = ranges.getSymbol(symbol.name);
-    if (isFree(symbol))
+    if (isFree(symbol) || symbol.isInner)
       remaining.setSymbol(symbol.name, range);
-    if (symbol.setting && range.hi < symbol.setting->hi)
+    if (symbol.setting && rounds.empty() && range.hi < symbol.setting->hi)
       emitWarning(model.getLoc()) << fmt::format("{} goes up to {}, not {} ({})", symbol.name,
                                                  range.hi, symbol.setting->hi, symbol.limitedBy);
   }
   graph::setRanges(model, remaining);
 
-  SmallVector<graph::RequireAttr> requirements;
+  SmallVector<graph::RequireAttr> requirements = getRangeChecks(model.getContext());
   auto add = [&](const Requirement &known, graph::Relation relation) {
     auto current = [&](const Dim &dim) { return ranges.simplify(dim); };
     requirements.push_back(graph::RequireAttr::get(model.getContext(), current(known.lhs), relation,

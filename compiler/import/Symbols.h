@@ -4,11 +4,17 @@
 // that sum from then on; when it needs `seq <= 512`, the range of `seq` narrows. A pass that learns
 // anything is thrown away, so in the last one every op is built knowing everything. What cannot be
 // expressed by a substitution or a range stays as a requirement to be checked at launch.
+//
+// An *inner* symbol gets its value during the run, and what is learned about it is checked then. The
+// body of a loop may never run, so it is imported with a copy, and what that learns is checked as
+// the body begins.
 
 #pragma once
 
 #include "compiler/import/DimSetting.h"
 #include "dialects/graph/Model.h"
+
+#include <set>
 
 namespace warpsmith::import {
 
@@ -19,8 +25,26 @@ public:
   void declare(llvm::StringRef name, Interval range, bool endsMask = false);
   /// Says that the file states this name for an extent of an output.
   void noteOutputExtent(llvm::StringRef name);
-  /// Refuses a name that was not declared.
+  /// A setting whose name is not declared waits for an inner symbol.
   void apply(llvm::ArrayRef<DimSetting> settings);
+  /// Refuses a setting that is still waiting.
+  void checkSettings() const;
+
+  /// A name for an inner symbol that no other has, and that is the same in each pass.
+  std::string takeName(const std::string &wanted);
+  /// `subject` says in messages what needs it.
+  void declareInner(llvm::StringRef name, int64_t most, const std::string &subject);
+  /// Whether the symbol has a value at the point that the pass has reached.
+  bool isKnown(llvm::StringRef name) const;
+
+  /// Becomes the symbols of a loop's body, in which `index` is below `count`.
+  void enterBody(llvm::StringRef index, const Dim &count, const std::string &subject);
+  /// Takes over the names, settings and draws that a body has used.
+  void continueFrom(const Symbols &body) { used = body.used; }
+  /// The indices of the loops around this point.
+  llvm::ArrayRef<Dim> getRounds() const { return rounds; }
+  /// Counts from 1 in each pass.
+  int64_t countDraw() { return ++used.draws; }
 
   const Ranges &getRanges() const { return ranges; }
   Dim simplify(const Dim &dim) const;
@@ -55,9 +79,13 @@ private:
     std::string name;
     bool endsMask;
     std::optional<Interval> setting;
-    /// Why the upper end is lower than it was at first.
-    std::string limitedBy;
-    bool isOutputExtent = false, isRead = false;
+    /// Why each end of the range has moved inwards, and why the symbol was substituted.
+    std::string limitedBy, raisedBy, replacedBy;
+    bool isOutputExtent = false, isRead = false, isInner = false;
+    /// Of an inner symbol: its place among those of this pass, or 0 until the pass declares it.
+    size_t time = 0;
+    /// The range that needs no check in the function that is being built.
+    Interval checked{0, INT64_MAX};
   };
   struct Requirement {
     Dim lhs, rhs;
@@ -73,6 +101,9 @@ private:
   bool isFree(const Declared &symbol) const;
   Declared *find(llvm::StringRef name);
   bool isConstrained(const Declared &symbol) const;
+  void keepDeclaredRanges();
+  void forgetUnusedSymbols();
+  llvm::SmallVector<graph::RequireAttr> getRangeChecks(mlir::MLIRContext *context) const;
   void equateRepeats();
   void equateMaskLength();
   void adoptDeclaredExpression();
@@ -84,6 +115,13 @@ private:
   /// In each, the left side is a symbol that must be 1 or the right side.
   std::vector<Requirement> repeats;
   bool learned = false;
+  Dims rounds;
+  struct {
+    std::set<std::string> names, settings;
+    size_t symbols = 0;
+    int64_t draws = 0;
+  } used;
+  std::vector<DimSetting> waiting;
 };
 
 } // namespace warpsmith::import

@@ -7,6 +7,7 @@
 #include "compiler/plan/LaunchPlan.h"
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "dialects/tile/Faults.h"
 #include "dialects/tile/Phases.h"
@@ -139,12 +140,14 @@ std::string Compilation::print(Stage stage) {
 }
 
 static void explainFusion(func::FuncOp model, runtime::TargetPlan &plan) {
-  SmallVector<graph::OpKind> ops(model.getOps<graph::OpKind>());
-  Ranges ranges = graph::getRanges(model);
+  SmallVector<graph::OpKind> ops = graph::collectOps<graph::OpKind>(model);
   DenseMap<Operation *, size_t> places;
-  for (auto [place, op] : llvm::enumerate(ops))
-    places[op] = place;
-  for (auto [op, operation] : llvm::zip_equal(ops, plan.operations)) {
+  for (auto [place, operation] : llvm::enumerate(plan.operations))
+    if (!operation.control)
+      places.try_emplace(ops[places.size()], place);
+  for (graph::OpKind op : ops) {
+    runtime::Operation &operation = plan.operations[places.at(op)];
+    Ranges ranges = graph::getRanges(op->getParentOfType<func::FuncOp>());
     std::map<size_t, graph::OpKind> readers;
     for (Operation *user : op->getUsers())
       if (auto reader = dyn_cast<graph::OpKind>(user))
@@ -179,7 +182,7 @@ static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Int
 
   std::vector<plan::PlannedOp> ops;
   arbiter::KernelNames names;
-  for (auto [op, family] : llvm::zip_equal(model.getOps<graph::OpKind>(), target.familyOfOp))
+  for (auto [op, family] : llvm::zip_equal(graph::collectOps<graph::OpKind>(model), target.familyOfOp))
     ops.push_back({op, names.claim(op), target.families[family].arbiter->problem.bucketExtent(),
                    uses[family]});
   plan::planLaunches(interface, model, ops, plan);

@@ -1,5 +1,6 @@
 #include "compiler/pipeline/Kernels.h"
 
+#include "dialects/graph/Control.h"
 #include "compiler/arbiter/Explanation.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/emit/Nvptx.h"
@@ -55,7 +56,7 @@ TargetKernels KernelCompiler::arbitrate(func::FuncOp model, const Target &target
   llvm::StringMap<size_t> families;
   arbiter::KernelNames names;
   SmallVector<const arbiter::Arbiter *> arbiters;
-  for (auto op : model.getOps<graph::OpKind>()) {
+  for (auto op : graph::collectOps<graph::OpKind>(model)) {
     std::string identity = identityOf(op, guidance, later) + schedules::describeOverlap(op, target);
     auto [place, isNew] = families.try_emplace(identity, result.families.size());
     result.familyOfOp.push_back(place->second);

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/ElementTypes.h"
 #include "dialects/graph/Model.h"
 #include "dialects/symbolic/TrimRange.h"
@@ -20,6 +21,11 @@ ElementType storedType(Type type) {
   if (std::optional<ElementType> known = toElementType(type))
     return *known;
   refuse("a bundle cannot hold tensors of {}", debugString(type));
+}
+
+std::string sourceNodeOf(mlir::Operation *control) {
+  auto named = control->getLoc()->findInstanceOf<NameLoc>();
+  return named ? named.getName().str() : "";
 }
 
 /// Refuses a 4-bit output that ends inside a word, since its stores may rewrite the whole word.
@@ -52,12 +58,37 @@ static Ranges getAttainableRanges(func::FuncOp model) {
   return ranges;
 }
 
-Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : contents(contents) {
-  Manifest &manifest = contents.manifest;
+/// Adds the dimensions of the inputs, and then the symbols that the run sets.
+void Interface::addSymbols(func::FuncOp model) {
+  std::vector<Symbol> inner;
+  llvm::StringSet<> others;
+  for (mlir::Operation *op : graph::collectOps<mlir::Operation *>(model)) {
+    if (!graph::isControl(op))
+      continue;
+    StringRef name = graph::getDefinedSymbols(op).front();
+    Ranges ranges = graph::getRanges(op->getParentOfType<func::FuncOp>());
+    auto loop = dyn_cast<graph::LoopOp>(op);
+    Interval range =
+        loop ? Interval{0, ranges.bounds(loop.getCount()).hi} : ranges.getSymbol(name);
+    inner.push_back({name.str(), range.lo, std::max(range.lo, range.hi), sourceNodeOf(op)});
+    others.insert(name);
+  }
+  // A kernel that is tried alone takes the seed as a dimension of an input.
+  if (llvm::none_of(model.getArguments(), [](Value input) {
+        return llvm::is_contained(graph::shapeOf(input), Dim::symbol(graph::seedSymbol));
+      }))
+    others.insert(graph::seedSymbol);
+
   Ranges ranges = getAttainableRanges(model);
   for (const auto &[name, range] : ranges.symbols())
-    if (!name.starts_with('$') || !graph::getCacheExtents(model))
-      manifest.symbols.push_back({name, range.lo, range.hi});
+    if (!others.contains(name) && (!name.starts_with('$') || !graph::getCacheExtents(model)))
+      contents.manifest.symbols.push_back({name, range.lo, range.hi});
+  llvm::append_range(contents.manifest.symbols, inner);
+}
+
+Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : contents(contents) {
+  Manifest &manifest = contents.manifest;
+  addSymbols(model);
   defineCacheSymbols(model);
   for (auto [index, type] : llvm::enumerate(model.getArgumentTypes()))
     manifest.inputs.push_back(describe(graph::getInputName(model, index), type));
@@ -67,12 +98,9 @@ Interface::Interface(func::FuncOp model, bundle::BundleContents &contents) : con
     for (StringRef name : folded.getAsValueRange<StringAttr>())
       manifest.foldedInputs.push_back(name.str());
   describeCaches(model);
-  for (graph::RequireAttr requirement : graph::getRequirements(model))
+  for (graph::RequireAttr requirement : graph::placeRequirements(model).lookup(nullptr))
     if (!graph::usesDeviceLength(requirement.getLhs()))
-      manifest.constraints.push_back(
-          {requirement.getRelation() == graph::Relation::Equal ? Constraint::Relation::Equal
-                                                               : Constraint::Relation::LessEqual,
-           expr(requirement.getLhs()), expr(requirement.getRhs()), requirement.getMessage().str()});
+      manifest.constraints.push_back(describe(requirement));
   checkWholeWords(model);
   addWeights(model);
 }
@@ -85,9 +113,23 @@ Tensor Interface::describe(std::string name, Type type) {
   return described;
 }
 
+Constraint Interface::describe(graph::RequireAttr requirement) {
+  using enum Constraint::Relation;
+  return {requirement.getRelation() == graph::Relation::Equal ? Equal : LessEqual,
+          expr(requirement.getLhs()), expr(requirement.getRhs()), requirement.getMessage().str()};
+}
+
 void Interface::addWeights(func::FuncOp model) {
   llvm::StringSet<> taken;
-  for (auto constant : model.getOps<graph::ConstantOp>()) {
+  // The bodies of loops have their own ops for the constants that they share.
+  DenseMap<Attribute, graph::ConstantOp> firsts;
+  for (auto constant : graph::collectOps<graph::ConstantOp>(model)) {
+    if (graph::ConstantOp first = firsts.try_emplace(constant.getValue(), constant).first->second;
+        first->getBlock() != constant->getBlock()) {
+      uint32_t index = weights.at(first);
+      weights[constant] = index;
+      continue;
+    }
     std::string stem = constant.getName().value_or("constant").str(), name = stem;
     if (!graph::hasData(constant))
       refuse("the data of the weight '{}' is not in the model's file", name);
@@ -114,10 +156,17 @@ ExprId Interface::expr(const Atom &atom) {
     return exprs().smCount();
   if (auto found = derived.find(atom.name); found != derived.end())
     return found->second;
+  if (atom.name == graph::seedSymbol &&
+      !llvm::is_contained(llvm::map_range(contents.manifest.symbols, std::mem_fn(&Symbol::name)), atom.name))
+    return exprs().seed();
+  return exprs().symbol(indexOf(atom.name));
+}
+
+uint32_t Interface::indexOf(StringRef name) const {
   for (auto [index, symbol] : llvm::enumerate(contents.manifest.symbols))
-    if (symbol.name == atom.name)
-      return exprs().symbol(index);
-  refuse("'{}' is not a dimension of any input", Dim::of(atom).str());
+    if (symbol.name == name)
+      return index;
+  refuse("'{}' is not a dimension of any input", Dim::symbol(name).str());
 }
 
 ExprId Interface::expr(const Dim &value) {
@@ -133,19 +182,9 @@ ExprId Interface::expr(const Dim &value) {
   return sum;
 }
 
-Pointer Interface::addressOf(Value tensor) {
-  graph::Storage storage = graph::getStorage(tensor);
-  switch (storage.kind) {
-  case graph::Storage::Kind::Input:
-    return {BufferKind::Input, storage.index};
-  case graph::Storage::Kind::Output:
-    return {BufferKind::Output, storage.index};
-  case graph::Storage::Kind::Constant:
-    return {BufferKind::Weight, weights.at(storage.constant)};
-  case graph::Storage::Kind::Workspace:
-    return {BufferKind::Workspace, 0, expr(storage.offset)};
-  }
-  llvm_unreachable("unknown storage");
+bool Interface::isUnforeseen(ExprId id) {
+  findUnforeseen(contents.manifest, unforeseen);
+  return unforeseen[size_t(id)];
 }
 
 } // namespace warpsmith::plan

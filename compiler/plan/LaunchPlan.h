@@ -1,7 +1,7 @@
 // One target's launch plan: for each op-kind, which kernel runs when, and with which arguments.
 //
-// The workspace holds the model's intermediates, then the kernels' counters, then one scratch area
-// that each kernel has to itself while it runs.
+// A stage's part of the workspace holds its intermediates, then its kernels' counters, then one
+// scratch area that each kernel has to itself while it runs.
 
 #pragma once
 
@@ -25,7 +25,7 @@ struct PlannedOp {
   llvm::SmallVector<KernelUse> uses;
 };
 
-/// Fills in the operations and the workspace size of `plan`.
+/// Fills in the operations and the workspace size of `plan`. `ops` are in the order of a run.
 void planLaunches(Interface &interface, mlir::func::FuncOp model, llvm::ArrayRef<PlannedOp> ops,
                   runtime::TargetPlan &plan);
 

@@ -28,6 +28,7 @@ private:
   void addTensor(std::string_view role, const Tensor &tensor, size_t position);
   void addStep(Part &operation, const std::string &prefix, const TargetPlan &plan,
                const Step &step);
+  void addControl(Part &operation, const Control &control) const;
 
   const std::string &print(ExprId id) const { return exprs[size_t(id)]; }
   std::string print(std::span<const ExprId> ids) const;
@@ -83,6 +84,8 @@ std::string Outliner::print(const Pointer &pointer) const {
       return "output " + manifest.outputs[pointer.index].name;
     case BufferKind::Weight:
       return "weight " + manifest.weights[pointer.index].name;
+    case BufferKind::Area:
+      return fmt::format("area {}", pointer.index);
     case BufferKind::Workspace:
       return "workspace";
     case BufferKind::Fault:
@@ -171,7 +174,36 @@ void Outliner::addStep(Part &operation, const std::string &prefix, const TargetP
   }
 }
 
+void Outliner::addControl(Part &operation, const Control &control) const {
+  operation.fields.emplace_back("sets", manifest.symbols[symbolOf(control)].name);
+  auto addAll = [&](std::string_view name, const auto &list, auto describe) {
+    for (size_t number = 0; const auto &each : list)
+      operation.fields.emplace_back(fmt::format("{} {}", name, ++number), describe(each));
+  };
+  auto constraint = [&](const Constraint &each) {
+    return fmt::format("{} for {}", each.message, print(std::array{each.lhs, each.rhs}));
+  };
+  auto copy = [&](const Copy &each) {
+    return fmt::format("{} bytes from {} to {}", print(each.bytes), print(each.from), print(each.to));
+  };
+  std::visit([&](const auto &each) { addAll("constraint", each.constraints, constraint); }, control);
+  if (const auto *read = std::get_if<Read>(&control)) {
+    operation.fields.emplace_back("source", print(read->source));
+    return;
+  }
+  const auto &loop = std::get<Loop>(control);
+  operation.fields.emplace_back("length", std::to_string(loop.length));
+  operation.fields.emplace_back("count", print(loop.count));
+  operation.fields.emplace_back("condition", loop.condition ? print(*loop.condition) : "none");
+  addAll("constraint of a round", loop.bodyConstraints, constraint);
+  addAll("copy before", loop.before, copy);
+  addAll("copy in a round", loop.afterEach, copy);
+  addAll("copy after", loop.after, copy);
+}
+
 void Outliner::addPlan(const TargetPlan &plan) {
+  for (size_t number = 0; ExprId bytes : plan.areas)
+    add({Section::Plan, plan.target, fmt::format("area {}", number++)}).fields = {{"bytes", print(bytes)}};
   add({Section::Plan, plan.target, "workspace"})
       .fields.emplace_back("bytes", print(plan.workspaceBytes));
   for (size_t number = 1; const Check &check : plan.checks)
@@ -182,6 +214,8 @@ void Outliner::addPlan(const TargetPlan &plan) {
   for (const Operation &operation : plan.operations) {
     Part &part = add({Section::Plan, plan.target, "operation " + operation.name});
     part.fields.emplace_back("follows", std::exchange(previous, operation.name));
+    if (operation.control)
+      addControl(part, *operation.control);
     for (size_t v = 0; const Variant &variant : operation.variants) {
       std::string prefix = fmt::format("variant {} ", ++v);
       part.fields.emplace_back(prefix + "guard", print(variant.guard));

@@ -1,5 +1,6 @@
 #include "compiler/tuning/Agenda.h"
 
+#include "dialects/graph/Control.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/trial/TrialSizes.h"
 #include "dialects/graph/Model.h"
@@ -46,7 +47,7 @@ static bool covers(const arbiter::Record &record, const Job &job) {
 static SetVector<const KernelFamily *> select(Subject &subject, ArrayRef<std::string> only,
                                               std::set<std::string> &found) {
   SetVector<const KernelFamily *> families;
-  auto ops = graph::getModel(subject.compilation.fused()).getOps<graph::OpKind>();
+  auto ops = graph::collectOps<graph::OpKind>(graph::getModel(subject.compilation.fused()));
   for (auto [op, number] : llvm::zip_equal(ops, subject.untuned.familyOfOp)) {
     if (only.empty())
       families.insert(&subject.untuned.families[number]);

@@ -16,11 +16,16 @@ warpsmith_tablegen(OpKindsGenerated OpKinds.td
   OpKinds.h.inc -gen-op-decls
   OpKinds.cpp.inc -gen-op-defs)
 
+warpsmith_tablegen(ControlGenerated Control.td
+  Control.h.inc -gen-op-decls
+  Control.cpp.inc -gen-op-defs)
+
 warpsmith_mlir_library(GraphDialect
   Caches.cpp
   Checks.cpp
   Codes.cpp
   Constants.cpp
+  Control.cpp
   Decisions.cpp
   ElementTypes.cpp
   GraphDialect.cpp

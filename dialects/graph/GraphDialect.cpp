@@ -1,5 +1,6 @@
 // Registration of the dialect, its tensor type, and the helpers of GraphOps.h.
 
+#include "dialects/graph/Control.h"
 #include "dialects/graph/GraphOps.h"
 
 #include "mlir/IR/DialectImplementation.h"
@@ -48,6 +49,7 @@ void GraphDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/graph/GraphOps.cpp.inc"
       >();
+  addOperations<ReadOp, LoopOp>();
   registerOpKinds();
 }
 

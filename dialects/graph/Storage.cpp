@@ -20,9 +20,15 @@ Storage getStorage(Value tensor) {
           .offset = offsets.getValues()[cast<OpResult>(tensor).getResultNumber()]};
 }
 
-Dim getWorkspaceSize(func::FuncOp model) {
-  auto size = model->getAttrOfType<sym::DimAttr>(workspaceAttr);
+Dim getWorkspaceSize(Operation *start) {
+  auto size = start->getAttrOfType<sym::DimAttr>(workspaceAttr);
   return size ? size.getValue() : 0;
+}
+
+Value getUpdated(OpResult result) {
+  auto op = dyn_cast<OpKind>(result.getOwner());
+  Value tied = op ? op.getTiedOperand(result.getResultNumber()) : nullptr;
+  return tied ? tied : getAppendedTo(result);
 }
 
 Value getLastVersion(Value tensor) {

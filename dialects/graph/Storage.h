@@ -12,7 +12,7 @@ struct Storage {
   Kind kind;
   unsigned index = 0;  ///< Of the input or output.
   ConstantOp constant; ///< That holds the data.
-  Dim offset;          ///< In the workspace, in bytes; a multiple of `workspaceAlignment`.
+  Dim offset;          ///< In its stage's workspace, in bytes; a multiple of `workspaceAlignment`.
 };
 
 inline constexpr int64_t workspaceAlignment = 256;
@@ -20,8 +20,11 @@ inline constexpr int64_t workspaceAlignment = 256;
 /// Tensors that are tied together have one storage.
 Storage getStorage(mlir::Value tensor);
 
-/// In bytes.
-Dim getWorkspaceSize(mlir::func::FuncOp model);
+/// The bytes of the stage that `start` begins, which is a function or a control op.
+Dim getWorkspaceSize(mlir::Operation *start);
+
+/// The operand that a result updates in place or appends to, or null.
+mlir::Value getUpdated(mlir::OpResult result);
 
 /// What `tensor` has become after all updates in place.
 mlir::Value getLastVersion(mlir::Value tensor);

@@ -1,5 +1,6 @@
 #include "passes/graph/Passes.h"
 
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/OpKinds.h"
 #include "passes/graph/convolution/Convolutions.h"
@@ -21,7 +22,7 @@ LogicalResult checkFusible(func::FuncOp model) {
   if (!areTensors(model.getArgumentTypes()))
     return model.emitOpError("must take only graph tensors to be fused");
   for (Operation &op : model.front().without_terminator())
-    if (!isPrimitive(&op) && !isa<OpKind>(op))
+    if (!isPrimitive(&op) && !isa<OpKind>(op) && !isControl(&op))
       return op.emitOpError("is neither a primitive nor an op-kind, so it cannot be fused");
   return success();
 }

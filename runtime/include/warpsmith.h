@@ -7,6 +7,7 @@
 #ifndef WARPSMITH_H
 #define WARPSMITH_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,7 +24,7 @@ typedef enum ws_status {
   WS_ERROR_ARGUMENT = 1, /* the call was refused, and nothing was launched */
   WS_ERROR_BUNDLE = 2,   /* the bundle is missing or damaged, or has no code for this card */
   WS_ERROR_DEVICE = 3,   /* there is no such device, or the driver or a kernel failed */
-  WS_ERROR_MEMORY = 4,   /* the host is out of memory */
+  WS_ERROR_MEMORY = 4,   /* the host, or a ws_allocator, is out of memory */
   WS_ERROR_FAULT = 5     /* a run met a value that it cannot take, such as an index out of range */
 } ws_status;
 
@@ -104,6 +105,10 @@ WS_API const char *ws_folded_input(const ws_model *model, size_t index);
 
 /* Arrays of tensors are in the model's order. */
 
+/* Whether the model finds the size of an output, or of its workspace, only as it runs. The next
+ * three functions then refuse it, and ws_run_allocating runs it. */
+WS_API bool ws_needs_allocator(const ws_model *model);
+
 /* Writes the extents of output `index` to `shape`, which has room for its rank. The inputs' `data`
  * is not looked at. */
 WS_API ws_status ws_output_shape(const ws_model *model, const ws_tensor *inputs, size_t input_count,
@@ -117,12 +122,27 @@ WS_API ws_status ws_workspace_size(const ws_model *model, const ws_tensor *input
                                    size_t output_count, size_t *bytes);
 
 /* Validates every argument, then queues the model on `stream` (a CUstream or cudaStream_t; NULL is
- * the default stream). It neither allocates device memory nor synchronises, so it can be captured
- * in a CUDA graph. `workspace` is device memory aligned to 256 bytes, with any contents. If
+ * the default stream). It allocates no device memory. Unless the model reads values back, it does
+ * not wait, and can be captured in a CUDA graph. `workspace` is device memory aligned to 256 bytes, with any contents. If
  * ws_query_fault would report an earlier run's fault, this does so instead, and queues nothing. */
 WS_API ws_status ws_run(const ws_model *model, const ws_tensor *inputs, size_t input_count,
                         const ws_tensor *outputs, size_t output_count, void *workspace,
                         size_t workspace_bytes, void *stream);
+
+/* Gives device memory of `bytes`, aligned to 256, or NULL if there is none. It is for the dense
+ * output of that index and shape or, if `output` is -1, for a piece of workspace. It is called once
+ * for each output, even an empty one, for which NULL will do. */
+typedef void *(*ws_allocator)(void *user, int32_t output, const int64_t *shape, size_t bytes);
+
+/* As ws_run, for any model, but asks `allocator` for the outputs and the workspace as their sizes
+ * become known. The caller frees them once the stream has finished the run, even a failed one. */
+WS_API ws_status ws_run_allocating(const ws_model *model, const ws_tensor *inputs,
+                                   size_t input_count, ws_allocator allocator, void *user,
+                                   void *stream);
+
+/* The next run draws its random numbers from `seed`, and each later run from 1 more. A model starts
+ * at 0. */
+WS_API ws_status ws_set_seed(const ws_model *model, uint32_t seed);
 
 /* Memory on the model's device, for callers with no CUDA code of their own and for the simulator.
  * Allocations are aligned to 256 bytes, and 0 bytes gives NULL. The copies wait for the default

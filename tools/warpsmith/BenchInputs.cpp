@@ -21,7 +21,8 @@ static std::vector<int64_t> chooseSymbols(const Manifest &manifest,
   for (const Symbol &symbol : manifest.symbols) {
     values.push_back(
         std::clamp(isBatchName(symbol.name) ? 1 : usualLength, symbol.min, symbol.max));
-    names.push_back(symbol.name);
+    if (!symbol.setBy)
+      names.push_back(symbol.name);
   }
   for (const std::string &text : dims) {
     DimSetting setting = DimSetting::parse(text);

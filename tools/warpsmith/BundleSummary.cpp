@@ -37,13 +37,18 @@ static int64_t weightBytes(const Manifest &manifest) {
 std::string printInterface(const Manifest &manifest) {
   TextTable table;
   for (const Symbol &symbol : manifest.symbols)
-    table.add({"symbol", symbol.name, fmt::format("{}..{}", symbol.min, symbol.max)});
+    table.add({"symbol", symbol.name, fmt::format("{}..{}{}", symbol.min, symbol.max, symbol.setBy ? ", set by the run" : "")});
   for (auto [role, tensors] : {std::pair("input", &manifest.inputs), {"output", &manifest.outputs}})
     for (const Tensor &tensor : *tensors)
       table.add({role, tensor.name, nameOf(tensor.type) + printExprs(manifest, tensor.shape)});
   table.add({"weights", std::to_string(manifest.weights.size()),
              fmt::format("{} bytes", weightBytes(manifest))});
-  return table.str("  ");
+  std::string text = table.str("  ");
+  if (manifest.targets.front().readsBack())
+    text += "  reads values back from the device, so a run cannot be captured in a CUDA graph\n";
+  if (needsAllocator(manifest, manifest.targets.front()))
+    text += "  finds sizes as it runs, so a C program must call ws_run_allocating\n";
+  return text;
 }
 
 Object interfaceJson(const Manifest &manifest) {
@@ -59,6 +64,8 @@ Object interfaceJson(const Manifest &manifest) {
           {"symbols", Json::arrayOf(manifest.symbols, symbol)},
           {"inputs", Json::arrayOf(manifest.inputs, tensor)},
           {"outputs", Json::arrayOf(manifest.outputs, tensor)},
+          {"reads_back", manifest.targets.front().readsBack()},
+          {"needs_allocator", needsAllocator(manifest, manifest.targets.front())},
           {"weight_count", manifest.weights.size()},
           {"weight_bytes", weightBytes(manifest)}};
 }
@@ -82,6 +89,16 @@ static std::string printSourceNodes(std::span<const std::string> nodes) {
                      nodes.size() > most ? fmt::format(" and {} more", nodes.size() - most) : "");
 }
 
+static std::string printControl(const Manifest &manifest, const Control &control) {
+  const std::string &symbol = manifest.symbols[symbolOf(control)].name;
+  const auto *loop = std::get_if<Loop>(&control);
+  if (!loop)
+    return fmt::format("read {} back from the device", symbol);
+  return fmt::format("repeat the next {} for {} below {}{}", counted(loop->length, "operation"),
+                     symbol, printExpr(manifest, loop->count),
+                     loop->condition ? ", while a condition that is read back holds" : "");
+}
+
 std::string printLaunches(const Manifest &manifest, const TargetPlan &plan, bool inFull) {
   std::string text;
   auto line = [&](int depth, const std::string &words) { text += printableLine(depth, words); };
@@ -90,6 +107,8 @@ std::string printLaunches(const Manifest &manifest, const TargetPlan &plan, bool
   for (int number = 0; const Operation &operation : plan.operations) {
     line(1, fmt::format("{}. {}{}", ++number, operation.name,
                         printSourceNodes(operation.sourceNodes)));
+    if (operation.control)
+      line(2, printControl(manifest, *operation.control));
     if (!inFull)
       continue;
     bool hasChoice = operation.variants.size() > 1;
@@ -122,9 +141,11 @@ Object launchesJson(const Manifest &manifest, const TargetPlan &plan) {
                   {"steps", Json::arrayOf(each.steps, step)}};
   };
   auto operation = [&](const Operation &each) {
-    return Object{{"name", each.name},
-                  {"source_nodes", each.sourceNodes},
-                  {"variants", Json::arrayOf(each.variants, variant)}};
+    Object members{{"name", each.name},
+                   {"source_nodes", each.sourceNodes},
+                   {"variants", Json::arrayOf(each.variants, variant)}};
+    return each.control ? members + Object{{"control", printControl(manifest, *each.control)}}
+                        : members;
   };
   return {{"workspace_bytes", exprJson(manifest, plan.workspaceBytes)},
           {"operations", Json::arrayOf(plan.operations, operation)}};

@@ -43,7 +43,8 @@ static int mostLaunches(const runtime::TargetPlan &plan) {
 
 static void printSummary(const runtime::Manifest &manifest, const std::string &output) {
   for (const runtime::Symbol &symbol : manifest.symbols)
-    fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
+    if (!symbol.setBy)
+      fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
   for (const runtime::TargetPlan &plan : manifest.targets)
     fmt::print(stderr, "{}: {} in {} for {}\n", output, counted(plan.kernels.size(), "kernel"),
                counted(mostLaunches(plan), "launch", "es"), plan.target);

@@ -70,13 +70,29 @@ Dim countRange(Node &n, const KnownElement &start, const KnownElement &limit,
   return n.simplify(max(count, 0));
 }
 
+/// The same for numbers that depend on data.
+Dim measureRange(Node &n, Value start, Value limit, Value delta) {
+  Type wide = isa<FloatType>(elementTypeOf(start)) ? n.f64() : n.i64();
+  Value moves = n.cast(n.cast(delta, n.boolean()), n.i64());
+  if (n.getKnownDim(moves) != Dim(1))
+    moves = n.checkOnDevice(moves, 1, 1, ", and the step of a range cannot be zero");
+  return n.measure(n.map({moves, n.cast(start, wide), n.cast(limit, wide), n.cast(delta, wide)},
+                         [&](Expr valid, Expr from, Expr to, Expr by) {
+    Expr span = select(by < 0, from - to, to - from), stride = select(valid > 0, abs(by), 1);
+    Expr count = span.isFloat() ? minimum(-floor(-span / stride), 0x1p62) : (span - 1) / stride + 1;
+    return select(span > 0, count, 0).cast(n.i64());
+  }));
+}
+
 void importRange(Node &n) {
   Value start = n.scalarInput(0, Numbers);
   n.requireSameType(start, n.scalarInput(1));
   Value delta = n.scalarInput(2);
   n.requireSameType(start, delta);
   auto known = [&](size_t index) { return n.knownInput(index).front(); };
-  Value steps = n.iota(countRange(n, known(0), known(1), known(2)), 0);
+  bool isFromData = n.dependsOnData(0) || n.dependsOnData(1) || n.dependsOnData(2);
+  Value steps = n.iota(isFromData ? measureRange(n, start, n.scalarInput(1), delta)
+                                  : countRange(n, known(0), known(1), known(2)), 0);
   Type type = graph::getComputeType(elementTypeOf(start));
   n.emit(n.map({start, delta, steps},
                [&](Expr first, Expr step, Expr i) { return first + i.cast(type) * step; }));
@@ -106,10 +122,7 @@ void importEyeLike(Node &n) {
 
 void importOneHot(Node &n) {
   Value indices = n.cast(n.input(0, Numbers), n.i64());
-  auto known = n.getKnownElements(n.cast(n.scalarInput(1, Numbers), n.i64()));
-  if (!known)
-    n.fail("the depth must follow from constants and shapes");
-  Dim depth = n.simplify(known->front().numerator);
+  Dim depth = n.measure(n.scalarInput(1, Numbers));
   n.requireAtMost(0, depth, "the depth must not be negative");
   Value values = n.conform(n.input(2), {2}, "there must be two values");
   int64_t axis = n.checkAxis(n.integer("axis", -1), rankOf(indices) + 1);

@@ -37,9 +37,21 @@ void excludeCopiedZeros(Node &n, ArrayRef<Dim> input, ArrayRef<Dim> shape, bool 
   }
 }
 
+/// Does on the device what a 0 and a -1 mean.
+Value resolveShape(Node &n, Value x, Value shape) {
+  Dims old(shapeOf(x));
+  old.resize(*shapeOf(shape)[0].getConstant());
+  if (!n.flag("allowzero"))
+    shape = n.map({shape, n.extents(old)}, [](Expr a, Expr copied) { return select(equal(a, 0), copied, a); });
+  Value others = n.reduce(ReduceKind::Prod, n.map({shape}, [](Expr a) { return abs(a); }), 0);
+  return n.map({shape, others, n.extent(product(shapeOf(x)))}, [](Expr a, Expr rest, Expr all) {
+    return select(equal(a, -1), all / maximum(rest, 1), a);
+  });
+}
+
 void importReshape(Node &n) {
   Value x = n.input(0);
-  Dims shape = n.dimsInput(1);
+  Dims shape = n.dimsInput(1, [&](Value given) { return resolveShape(n, x, given); });
   std::optional<size_t> inferred;
   for (auto [axis, extent] : llvm::enumerate(shape)) {
     if (extent == 0 && !n.flag("allowzero")) {
@@ -104,7 +116,13 @@ void importTranspose(Node &n) {
 }
 
 void importExpand(Node &n) {
-  Dims shape = n.shapeInput(1);
+  Dims shape = n.shapeInput(1, [&](Value given) {
+    int64_t rank = *shapeOf(given)[0].getConstant();
+    Dims own(rank, 1);
+    llvm::append_range(own, shapeOf(n.input(0)));
+    return n.map({given, n.extents(ArrayRef(own).take_back(rank))},
+                 [](Expr a, Expr kept) { return select(equal(a, 1), kept, a); });
+  });
   Value x = n.repeatIfSingle(n.input(0), shape);
   n.emit(n.broadcast(x, n.broadcastShapes(shapeOf(x), shape)));
 }
@@ -188,8 +206,6 @@ std::optional<Dim> getTrimmedLength(Node &n, const Dim &extent, const Dim &start
 
 Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end, int64_t step) {
   Dim extent = shapeOf(x)[axis];
-  if (step == 0 || step == INT64_MIN)
-    n.fail("a step cannot be {}", step);
   if (extent == 0)
     return x;
   auto take = [&](const Dim &first, const Dim &span) {
@@ -213,16 +229,45 @@ Value sliceAxis(Node &n, Value x, int64_t axis, const Dim &start, const Dim &end
   return take(first, -smaller(n, -distance, 0));
 }
 
+/// The same for bounds that depend on data. Only the number of elements is read back.
+Value sliceAxisOnDevice(Node &n, Value x, int64_t axis, Value start, Value end, int64_t step) {
+  Dim extent = shapeOf(x)[axis];
+  auto place = [&](Value bound, double lowest) {
+    return n.map({bound, n.extent(extent)}, [&](Expr at, Expr size) {
+      return minimum(maximum(select(at < 0, at + size, at), lowest), step > 0 ? size : size - 1);
+    });
+  };
+  Value first = place(start, 0), stride = n.extent(step);
+  Value count = n.map({first, place(end, step > 0 ? 0 : -1), stride}, [&](Expr from, Expr to, Expr by) {
+    Expr span = step > 0 ? to - from : from - to;
+    return select(span > 0, (span - 1) / abs(by) + 1, 0);
+  });
+  Dim length = n.measure(count, extent, fmt::format(".{}", axis));
+  if (n.getKnownDim(start) == Dim(0) && step == 1)
+    return n.slice(x, axis, 0, length);
+  return n.take(x, axis, n.map({first, n.iota(length, 0), stride},
+                               [](Expr from, Expr i, Expr by) { return from + i * by; }));
+}
+
 void importSlice(Node &n) {
-  Value x = n.input(0);
-  Dims starts = n.dimsInput(1), ends = n.dimsInput(2);
-  Extents axes =
-      n.hasInput(3) ? n.integersInput(3) : llvm::to_vector<4>(llvm::seq(std::ssize(starts)));
-  Extents steps = n.hasInput(4) ? n.integersInput(4) : Extents(starts.size(), 1);
-  if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
+  Value x = n.input(0), starts = n.input(1, Integers), ends = n.input(2, Integers);
+  Dim count = product(shapeOf(starts));
+  int64_t length = std::min<int64_t>(count.getConstant().value_or(0), maxRank + 1);
+  Extents axes = n.hasInput(3) ? n.integersInput(3) : llvm::to_vector<4>(llvm::seq(length));
+  Extents steps = n.hasInput(4) ? n.integersInput(4) : Extents(length, 1);
+  if (!llvm::all_equal<Dim>({count, product(shapeOf(ends)), std::ssize(axes), std::ssize(steps)}))
     n.fail("starts, ends, axes and steps must be equally long");
-  for (auto [axis, start, end, step] : llvm::zip(n.checkAxes(axes, rankOf(x)), starts, ends, steps))
-    x = sliceAxis(n, x, axis, start, end, step);
+  for (size_t input : {1, 2})
+    if (!n.dependsOnData(input))
+      n.knownInput(input);
+  for (auto [i, axis, step] : llvm::enumerate(n.checkAxes(axes, rankOf(x)), steps)) {
+    if (step == 0 || step == INT64_MIN)
+      n.fail("a step cannot be {}", step);
+    Value start = n.elementOf(starts, i), end = n.elementOf(ends, i);
+    std::optional<Dim> from = n.getKnownDim(start), to = n.getKnownDim(end);
+    x = from && to ? sliceAxis(n, x, axis, *from, *to, step)
+                   : sliceAxisOnDevice(n, x, axis, start, end, step);
+  }
   n.emit(x);
 }
 

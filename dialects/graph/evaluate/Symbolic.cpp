@@ -1,6 +1,7 @@
 #include "dialects/graph/evaluate/Symbolic.h"
 
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -14,6 +15,11 @@ constexpr int64_t maxElements = 1024;
 constexpr int64_t maxFittedElements = 1 << 20;
 constexpr int maxDepth = 200;
 constexpr int maxSteps = 20000;
+
+bool isSeed(Operation *op) {
+  auto extent = dyn_cast<ExtentOp>(op);
+  return extent && extent.getValue().getSymbol() == seedSymbol;
+}
 
 /// Follows one element of a tensor back to where it comes from.
 class Tracer {
@@ -94,7 +100,8 @@ private:
 
   static Known from(IotaOp, ArrayRef<Dim> at) { return KnownElement{at.front()}; }
 
-  static Known from(ExtentOp op, ArrayRef<Dim>) { return KnownElement{op.getValue()}; }
+  static Known from(ExtentOp op, ArrayRef<Dim>) {
+ return isSeed(op) ? Known() : KnownElement{op.getValue()}; }
 
   Known from(MapOp op, ArrayRef<Dim> at) {
     DenseMap<Value, KnownElement> values;
@@ -214,10 +221,13 @@ private:
 bool dependsOnInputs(Value tensor) {
   SetVector<Value> sources;
   sources.insert(tensor);
-  for (size_t i = 0; i < sources.size(); ++i)
-    if (Operation *op = sources[i].getDefiningOp())
-      sources.insert_range(op->getOperands());
-  return llvm::any_of(sources, llvm::IsaPred<BlockArgument>);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Operation *op = sources[i].getDefiningOp();
+    if (!op || !isPrimitive(op) || isSeed(op))
+      return true;
+    sources.insert_range(op->getOperands());
+  }
+  return false;
 }
 
 std::optional<SmallVector<KnownElement>> getKnownElements(Value tensor, const Ranges &ranges,

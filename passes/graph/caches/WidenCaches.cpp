@@ -1,6 +1,7 @@
 // `--graph-widen-caches`. dialects/graph/Caches.h shows the types that fusion ends with.
 
 #include "dialects/graph/Caches.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
@@ -101,6 +102,11 @@ LogicalResult checkHostNeedsNoLength(func::FuncOp model, const Dim &past) {
 }
 
 LogicalResult widenCaches(func::FuncOp model, bool deviceLength) {
+  // The loader does not know the strides of outputs that it allocates as it runs.
+  if (model.isPrivate() || hasControl(model))
+    return deviceLength && !model.isPrivate()
+               ? refuseDeviceLength(model) << "the model has loops, or shapes that depend on data"
+               : success();
   auto [caches, strays] = findCaches(model);
   if (caches.empty() && deviceLength)
     return refuseDeviceLength(model) << "no output appends rows to an input of dynamic length";

@@ -1,5 +1,6 @@
 // `--graph-prepare`: rewrites primitives so that the planner has fewer cases.
 
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/fusion/KernelSize.h"
@@ -159,10 +160,13 @@ void insertCopies(Block &body) {
       copy(scatter.getDestMutable());
 
   DenseSet<Value> taken;
+  bool hasStages = hasControl(cast<func::FuncOp>(body.getParentOp()));
   for (OpOperand &output : body.getTerminator()->getOpOperands()) {
     Value source = skipReshapes(output.get());
     bool isComputed = source.getDefiningOp() && !source.getDefiningOp<ConstantOp>();
-    if (!isComputed || (isGiven(source) && source != output.get()) || !taken.insert(source).second)
+    // The kernel of an earlier stage might not know the shape that a reshape gives the output.
+    bool keepsShape = isGiven(source) || hasStages;
+    if (!isComputed || (keepsShape && source != output.get()) || !taken.insert(source).second)
       copy(output);
   }
 }

@@ -2,6 +2,7 @@
 // it depends on if it needs that kernel's values only at the point where they are computed. Kernels
 // therefore depend only on earlier ones, and no fusion can close a cycle.
 
+#include "dialects/graph/Control.h"
 #include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"
 
@@ -17,7 +18,7 @@ public:
   KernelAssigner(FusionPlan &plan, bool rowEpilogues) : plan(plan), rowEpilogues(rowEpilogues) {}
 
   void visit(Operation *op) {
-    unsigned level = 0;
+    unsigned level = stageStart;
     for (Value operand : op->getOperands())
       level = std::max(level, plan.levels.lookup(operand));
     if (plan.isInsideAttention(op)) {
@@ -31,7 +32,7 @@ public:
             .Case<MapOp, ReduceOp>([&](auto typed) { return assign(typed, level); })
             .Case<DotOp, ScanOp>([&](auto typed) { return assign(typed); })
             .Case<ReshapeOp, TransposeOp, BroadcastOp>([&](auto view) {
-              const Residence *source = plan.findResidence(view.getInput());
+              const Residence *source = findInStage(view.getInput());
               return source ? assign(view, *source) : std::nullopt;
             })
             .Default(std::nullopt);
@@ -44,6 +45,8 @@ public:
       level = open(op, shapeOf(scatter.getUpdates())).level;
     else if (!isPrimitive(op))
       level = open(op, {}).level;
+    if (isControl(op))
+      stageStart = level;
 
     if (residence) {
       level = residence->kernel->level;
@@ -56,6 +59,11 @@ public:
   }
 
 private:
+  /// Work must not join a kernel of an earlier stage, which may not know its symbols.
+  const Residence *findInStage(Value tensor) const {
+    return plan.levels.lookup(tensor) > stageStart ? plan.findResidence(tensor) : nullptr;
+  }
+
   Kernel &open(Operation *anchor, ArrayRef<Dim> domain) {
     Kernel &kernel = plan.kernels.emplace_back();
     kernel.anchor = anchor;
@@ -136,7 +144,7 @@ private:
     ArrayRef<Dim> shape = shapeOf(op.getInput());
     size_t axis = op.getAxis();
     Dims domain = moveToBack(shape, axis);
-    const Residence *resident = plan.findResidence(op.getInput());
+    const Residence *resident = findInStage(op.getInput());
     Kernel *latest = plan.kernels.empty() ? nullptr : &plan.kernels.back();
 
     Residence result;
@@ -216,6 +224,8 @@ private:
 
   FusionPlan &plan;
   bool rowEpilogues;
+  /// The level of the latest control op.
+  unsigned stageStart = 0;
   /// Why the op being visited does not join the kernel of its latest operands, if it does not.
   std::string whyApart;
 };

@@ -3,6 +3,7 @@
 
 #include "dialects/graph/Checks.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Decisions.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
@@ -304,7 +305,8 @@ struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {
       return;
     Builder builder(&getContext());
     if (llvm::none_of(model.getOps<DotOp>(), isF32MatrixProduct)) {
-      emitRemark(builder.getUnknownLoc(),
+      if (!model.isPrivate() && model.getOps<LoopOp>().empty())
+        emitRemark(builder.getUnknownLoc(),
                  "--precision changes nothing: the model has no f32 product");
       return;
     }

@@ -1,12 +1,16 @@
 // `--graph-plan-memory`. Sizes are symbolic, so the workspace is a row of slots, each as large as
 // the largest tensor in it. A tensor takes the free slot that fits it best at typical sizes.
+// Each stage has slots of its own, since the host may learn their sizes only as it begins.
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/Storage.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/rewrite/IndexMaps.h"
+
+#include <deque>
 
 using namespace mlir;
 
@@ -70,21 +74,42 @@ private:
   std::vector<Slot> slots;
 };
 
+struct Stage {
+  /// The function, or a control op.
+  Operation *start;
+  Slots slots;
+  Dims offsets;
+};
+
+struct Place {
+  Stage *stage = nullptr;
+  size_t slot = 0;
+};
+
+auto getPlacingOps(func::FuncOp model) {
+  return llvm::make_filter_range(llvm::make_pointer_range(model.front()),
+                                 [](Operation *op) { return isa<OpKind>(op) || isControl(op); });
+}
+
 struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
   using Base::Base;
 
-  /// The slot of each tensor that lives in the workspace.
-  DenseMap<Value, size_t> assign(func::FuncOp model, Slots &slots) const {
-    DenseMap<Value, size_t> slotOf;
+  /// Where each tensor that lives in the workspace is.
+  DenseMap<Value, Place> assign(func::FuncOp model, std::deque<Stage> &stages) const {
+    DenseMap<Value, Place> placeOf;
     DenseMap<Value, unsigned> usesLeft;
-    for (OpKind op : model.getOps<OpKind>()) {
+    auto release = [&](Value tensor) { placeOf[tensor].stage->slots.release(placeOf[tensor].slot); };
+    stages.push_back({model, Slots(getRanges(model))});
+    for (Operation *op : getPlacingOps(model)) {
+      if (isControl(op))
+        stages.push_back({op, Slots(getRanges(model))});
       for (OpResult result : op->getResults()) {
         if (getOutputNumber(getLastVersion(result)))
           continue;
-        Value tied = op.getTiedOperand(result.getResultNumber());
-        tied = tied ? tied : getAppendedTo(result);
-        size_t slot = tied ? slotOf.lookup(tied) : slots.take(typeOf(result));
-        slotOf[result] = slot;
+        Value tied = getUpdated(result);
+        Place place = tied ? placeOf.lookup(tied)
+                           : Place{&stages.back(), stages.back().slots.take(typeOf(result))};
+        placeOf[result] = place;
         usesLeft[result] = result.getNumUses();
         usesLeft.erase(tied);
       }
@@ -92,30 +117,35 @@ struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
         continue;
       for (Value operand : op->getOperands())
         if (usesLeft.contains(operand) && --usesLeft[operand] == 0)
-          slots.release(slotOf[operand]);
+          release(operand);
       for (Value result : op->getResults())
         if (result.use_empty())
-          slots.release(slotOf[result]);
+          release(result);
     }
-    return slotOf;
+    return placeOf;
   }
 
-  void rewrite(Block &, const Ranges &ranges) override {
+  void rewrite(Block &, const Ranges &) override {
     func::FuncOp model = getOperation();
-    Slots slots(ranges);
-    DenseMap<Value, size_t> slotOf = assign(model, slots);
-    Dims offsets = slots.layOut();
-    if (offsets.back().hasOverflowed()) {
-      emitError(model.getLoc(), "the size of the workspace does not fit in 64 bits");
-      return signalPassFailure();
+    std::deque<Stage> stages;
+    DenseMap<Value, Place> placeOf = assign(model, stages);
+    for (Stage &stage : stages) {
+      stage.offsets = stage.slots.layOut();
+      if (stage.offsets.back().hasOverflowed()) {
+        emitError(model.getLoc(), "the size of the workspace does not fit in 64 bits");
+        return signalPassFailure();
+      }
+      stage.start->setDiscardableAttr(workspaceAttr,
+                                      sym::DimAttr::get(&getContext(), stage.offsets.back()));
     }
-    for (OpKind op : model.getOps<OpKind>()) {
+    for (Operation *op : getPlacingOps(model)) {
       Dims own;
-      for (Value result : op->getResults())
-        own.push_back(slotOf.contains(result) ? offsets[slotOf[result]] : -1);
+      for (Value result : op->getResults()) {
+        Place place = placeOf.lookup(result);
+        own.push_back(place.stage ? place.stage->offsets[place.slot] : -1);
+      }
       op->setDiscardableAttr(offsetsAttr, sym::DimsAttr::get(&getContext(), own));
     }
-    model->setDiscardableAttr(workspaceAttr, sym::DimAttr::get(&getContext(), offsets.back()));
   }
 };
 

@@ -90,6 +90,7 @@ class Model:
             for index, output in enumerate(self.outputs)
             if (source := api.ws_output_info(handle, index)[0].may_share_input) >= 0
         }
+        self._needs_allocator: bool = api.ws_needs_allocator(handle)
         folded = (api.ws_folded_input(handle, index) for index in count())
         self._folded_inputs = {name.decode() for name in takewhile(bool, folded)}
         for index in range(api.ws_notice_count(handle)):
@@ -102,6 +103,12 @@ class Model:
         """
         handle, self._open_handle = self._open_handle, None
         captured.discard(handle)
+
+    def set_seed(self, seed: int) -> None:
+        """The next call draws its random numbers from `seed`, and each later one from 1 more."""
+        if not 0 <= seed < 2**32:
+            raise Error(f"a seed must be from 0 to 2**32 - 1, not {seed}")
+        self._holding(self._api.ws_set_seed, seed)
 
     def check(self) -> None:
         """Raises FaultError if a queued run or a replayed graph has faulted by now. Never waits."""
@@ -161,6 +168,10 @@ class Model:
                 value = arrays.as_input(info.name, info.type, value)
             sources.append(value)
         native_inputs = _native_tensors(self.inputs, sources, arrays, pasts)
+        if self._needs_allocator:
+            if given:
+                raise Error("this model finds its sizes as it runs, so it allocates its outputs")
+            return self._run_allocating(handle, native_inputs, sources, arrays)
 
         results = []
         for index, info in enumerate(self.outputs):
@@ -216,6 +227,65 @@ class Model:
         self._api.ws_workspace_size(*arguments, byref(size))
         self._api.ws_run(*arguments, allocate(size.value), size, stream)
 
+    def _run_allocating(
+        self, handle: c_void_p, inputs: Any, sources: Sequence[Any], arrays: Arrays
+    ) -> dict[str, Any]:
+        api, stream = self._api, arrays.stream()
+        results: dict[int, Any] = {}
+        held, downloads, failures = [], [], []
+        with ExitStack() as allocations:
+
+            def allocate(output: int, shape: Any, size: int) -> int:
+                if output >= 0:
+                    info = self.outputs[output]
+                    array = arrays.empty(info.name, info.type, shape[: len(info.shape)])
+                    results[output] = array
+                elif stream is not None:
+                    held.append(array := arrays.empty("workspace", "u8", [size]))
+                if stream is not None:
+                    return arrays.address(array)
+                data = self._allocate(handle, allocations, size)
+                if output >= 0:
+                    downloads.append((arrays.address(array), data, size))
+                return data
+
+            def allocator(_: Any, output: int, shape: Any, size: int) -> int | None:
+                # An exception cannot pass through the library.
+                try:
+                    return allocate(output, shape, size)
+                except BaseException as failure:
+                    failures.append(failure)
+                    return None
+
+            if stream is None:
+                for tensor, source in zip(inputs, sources, strict=True):
+                    host, tensor.data = tensor.data, allocate(-1, None, source.nbytes)
+                    api.ws_copy_to_device(handle, tensor.data, host, source.nbytes)
+                allocations.enter_context(self._default_stream)
+            try:
+                callback = _native.Allocator(allocator)
+                api.ws_run_allocating(handle, inputs, len(inputs), callback, None, stream)
+            finally:
+                if failures:
+                    raise failures[0]
+            if stream is None:
+                api.ws_synchronize(handle, None)
+            elif stream and arrays.is_capturing() and self._open_handle:
+                captured.add(self._open_handle)
+            for download in downloads:
+                api.ws_copy_to_host(handle, *download)
+        return {
+            info.name: arrays.as_result(info.type, results[index])
+            for index, info in enumerate(self.outputs)
+        }
+
+    def _allocate(self, handle: c_void_p, allocations: ExitStack, size: int) -> int:
+        """Device memory that is freed when `allocations` closes."""
+        data = c_void_p()
+        self._api.ws_device_alloc(handle, size, byref(data))
+        allocations.callback(self._api.ws_device_free, handle, data)
+        return data.value or 0
+
     def _run_in_place(
         self, handle: c_void_p, inputs: Any, outputs: Any, arrays: Arrays, stream: int
     ) -> None:
@@ -243,10 +313,7 @@ class Model:
         with ExitStack() as allocations:
 
             def allocate(size: int) -> int:
-                data = c_void_p()
-                api.ws_device_alloc(handle, size, byref(data))
-                allocations.callback(api.ws_device_free, handle, data)
-                return data.value or 0
+                return self._allocate(handle, allocations, size)
 
             # A cache goes to the device whole, and its input shares it there as it does here.
             downloads, caches = [], {}

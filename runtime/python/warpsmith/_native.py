@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
 from ._errors import Error, FaultError
@@ -30,6 +30,8 @@ class TensorInfo(ctypes.Structure):
     ]
 
 
+Allocator = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_int32, POINTER(c_int64), c_size_t)
+
 _STATUS = c_int
 _ERROR_FAULT = 5
 _MODEL = c_void_p
@@ -52,6 +54,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ws_output_shape": (_STATUS, _MODEL, *_TENSORS, c_size_t, POINTER(c_int64)),
     "ws_workspace_size": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, POINTER(c_size_t)),
     "ws_run": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, c_void_p, c_size_t, c_void_p),
+    "ws_needs_allocator": (c_bool, _MODEL),
+    "ws_run_allocating": (_STATUS, _MODEL, *_TENSORS, Allocator, c_void_p, c_void_p),
+    "ws_set_seed": (_STATUS, _MODEL, c_uint32),
     "ws_device_alloc": (_STATUS, _MODEL, c_size_t, POINTER(c_void_p)),
     "ws_device_free": (_STATUS, _MODEL, c_void_p),
     "ws_copy_to_device": (_STATUS, _MODEL, c_void_p, c_void_p, c_size_t),

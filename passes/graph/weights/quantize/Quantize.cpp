@@ -251,7 +251,9 @@ struct Quantize : impl::QuantizeBase<Quantize> {
     for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
       quantizer.visit(dot);
     eraseDeadOps(body);
-    report(quantizer.tally, parsed, UnknownLoc::get(&getContext()));
+    // The products of a model with loops may all be in one of its functions.
+    if (quantizer.tally.count > 0 || llvm::hasSingleElement(getOperation()->getBlock()->getOperations()))
+      report(quantizer.tally, parsed, UnknownLoc::get(&getContext()));
   } catch (const Error &error) {
     emitError(UnknownLoc::get(&getContext()), error.what());
     signalPassFailure();
