@@ -82,7 +82,7 @@ Dim Builder::measure(Value scalar, std::optional<Dim> most, StringRef suffix) {
 
   std::string name = symbols.takeName(getNodeName() + suffix.str());
   symbols.declareInner(name, most ? symbols.getRanges().bounds(*most).hi : defaultDimLimit, subject);
-  ReadOp::create(ops, loc, scalar, name);
+  ReadOp::create(ops, loc, scalar, name, most ? sym::DimAttr::get(ops.getContext(), *most) : nullptr);
   if (most)
     requireAtMost(Dim::symbol(name), *most, "the size must be within its bound");
   return simplify(Dim::symbol(name));

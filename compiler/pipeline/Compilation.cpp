@@ -69,8 +69,9 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
 
   state->simplified = state->imported->clone();
   session.run(*state->simplified,
-              [](PassManager &passes) { passes.addPass(graph::createSimplify()); });
-  if (graph::hasWindows(graph::getModel(*state->simplified).front()))
+              [](PassManager &passes) { passes.addPass(graph::createPadToBounds()); passes.addPass(graph::createSimplify()); });
+  if (llvm::any_of(state->simplified->getOps<func::FuncOp>(),
+                   [](func::FuncOp function) { return graph::hasWindows(function.front()); }))
     session.run(*state->simplified, graph::buildConvolutionPipeline);
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {

@@ -21,6 +21,12 @@ inline bool hasControl(mlir::func::FuncOp function) {
   return llvm::any_of(function.getOps(), [](mlir::Operation &op) { return isControl(&op); });
 }
 
+/// Whether no control op lies between two ops of one function.
+inline bool areInOneStage(mlir::Operation *earlier, mlir::Operation *later) {
+  return llvm::none_of(llvm::make_range(earlier->getIterator(), later->getIterator()),
+                       [](mlir::Operation &op) { return isControl(&op); });
+}
+
 /// The symbols that have a value only after `op`, including those of a loop's body.
 llvm::SmallVector<llvm::StringRef> getDefinedSymbols(mlir::Operation *op);
 

@@ -10,15 +10,16 @@ def Graph_ReadOp : Graph_Op<"read"> {
   let summary = "gives a symbol the value of a tensor";
   let description = [{
     The operand is an `i64` of rank 0, and the host waits for it. Only later ops may mention the
-    symbol. The function's requirements that mention it are checked here.
+    symbol. The function's requirements that mention it are checked here. `bound` is a limit that
+    the value never exceeds.
 
     ```mlir
-    graph.read %count as "found" : <[] x i64>
+    graph.read %count as "found" at_most seq : <[] x i64>
     %places = graph.iota : <[found] x i64>
     ```
   }];
-  let arguments = (ins Graph_Tensor:$input, StrAttr:$symbol);
-  let assemblyFormat = "$input `as` $symbol attr-dict `:` type($input)";
+  let arguments = (ins Graph_Tensor:$input, StrAttr:$symbol, OptionalAttr<Sym_DimAttr>:$bound);
+  let assemblyFormat = "$input `as` $symbol (`at_most` custom<Dim>($bound)^)? attr-dict `:` type($input)";
   let hasVerifier = 1;
 }
 

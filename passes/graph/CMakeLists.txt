@@ -6,6 +6,7 @@ warpsmith_mlir_library(GraphPasses
   caches/MoveLengthToDevice.cpp
   caches/SkipCachedPositions.cpp
   caches/WidenCaches.cpp
+  control/PadToBounds.cpp
   convolution/ArrangeFilters.cpp
   convolution/ChannelLayout.cpp
   convolution/Convolutions.cpp

@@ -13,6 +13,15 @@ def RoundDecisions : Pass<"graph-round-decisions", "::mlir::func::FuncOp"> {
   }];
 }
 
+def PadToBounds : Pass<"graph-pad-to-bounds", "::mlir::func::FuncOp"> {
+  let summary = "Removes the reads of sizes for which a bound will do";
+  let description = [{
+    That is so where rows are selected, worked on one by one and scattered back, as in a masked
+    assignment. The tensors get as many rows as there can be, and the real number stays on the
+    device. Products are left alone, since they would multiply all the added rows.
+  }];
+}
+
 def Simplify : Pass<"graph-simplify", "::mlir::func::FuncOp"> {
   let summary = "Folds constants and shape arithmetic, and removes what exporters leave behind";
   let description = [{

@@ -58,6 +58,44 @@ def test_work_that_needs_a_size_does_not_join_the_kernel_that_finds_it(tmp_path)
     )
 
 
+MASKED = """(float[n, 3] x, bool[n] mask, float[4, 3] table, int64[n] at) => (float[n, 3] y) {{
+    found = NonZero(mask)
+    rows = Transpose(found)
+    kept = GatherND(x, rows)
+    {work}
+    y = ScatterND(x, rows, new)
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("work", "reads"),
+    [
+        ("new = Softmax(kept)", 0),
+        ("new = Softmax<axis = 0>(kept)", 1),
+        ("count = Size(kept) scale = Cast<to = 1>(count) new = Mul(kept, scale)", 0),
+        ("count = Shape<end = 1>(rows) [first] new = Slice(table, zero, count)", 0),
+        ("own = GatherND(at, rows) new = Gather(table, own)", 0),
+        ("own = GatherND(at, rows) new = Gather(kept, own)", 0),
+    ],
+)
+def test_rows_that_are_scattered_back_need_only_a_bound(work, reads, tmp_path):
+    # The first index is out of range, but its row is not selected.
+    feeds = {"x": normal(6, 3), "table": normal(4, 3), "at": [77, -1, 5, 0, 1, 9]}
+    masks = np.array([[0, 1, 0, 1, 1, 0], [0, 1, 0, 0, 0, 0]], bool)
+    compiled = assert_runs_agree(
+        tmp_path,
+        MASKED.format(work=work),
+        *(feeds | {"mask": mask} for mask in masks),
+        weights={"zero": np.array([0])},
+    )
+    assert count_reads(compiled) == reads
+    assert (compiled(**feeds, mask=np.zeros(6, bool))["y"] == feeds["x"]).all()
+    if "Slice" in work:
+        assert "there are 6" in compiled.fault(**feeds, mask=np.ones(6, bool))
+    if "own" in work:
+        assert "holds 77" in compiled.fault(**feeds, mask=np.arange(6) == 0)
+
+
 @pytest.mark.parametrize("step", [1, 2, -1, -3])
 def test_slice(step, tmp_path):
     bounds = [(0, 3), (2, 100), (-4, -1), (5, 2), (-100, 4), (2**63 - 1, -(2**63))]

@@ -1,0 +1,49 @@
+# RUN: %pytest %s
+"""Models that find their sizes as they run, and seeds, through Python and the C API."""
+
+import ctypes
+
+import numpy as np
+import pytest
+from simulated import Simulated
+
+import warpsmith
+from warpsmith import _native
+
+X = np.float32([0, 3, 0, 5])
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    text = """(float[n] x) => (int64[1, ?] found, float[n] noise) {
+        found = NonZero(x)
+        noise = RandomUniformLike(x)
+    }"""
+    return warpsmith.load(Simulated(tmp_path_factory.mktemp("model"), text).bundle, "sim")
+
+
+def test_outputs_have_their_real_shapes(model):
+    assert model({"x": X})["found"].tolist() == [[1, 3]]
+    assert model({"x": 0 * X})["found"].shape == (1, 0)
+    with pytest.raises(warpsmith.Error, match="allocates its outputs"):
+        model({"x": X}, {"found": np.empty((1, 2), np.int64)})
+
+
+def test_each_run_takes_the_next_seed(model):
+    model.set_seed(7)
+    first, second = (model({"x": X})["noise"] for _ in range(2))
+    model.set_seed(8)
+    assert (first != second).all() and (model({"x": X})["noise"] == second).all()
+    with pytest.raises(warpsmith.Error, match="a seed must be"):
+        model.set_seed(-1)
+
+
+def test_the_c_api_refuses_what_cannot_work(model):
+    api, handle = _native.library(), model._handle
+    x = (_native.Tensor * 1)((256, _native.type_codes()["f32"], 1, (ctypes.c_int64 * 1)(4)))
+    with pytest.raises(warpsmith.Error, match="use ws_run_allocating"):
+        api.ws_output_shape(handle, x, 1, 0, (ctypes.c_int64 * 2)())
+    for address, message in [(None, "out of memory"), (4100, "not aligned")]:
+        allocator = _native.Allocator(lambda *_, address=address: address)
+        with pytest.raises(warpsmith.Error, match=message):
+            api.ws_run_allocating(handle, x, 1, allocator, None, None)
