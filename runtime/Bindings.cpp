@@ -85,8 +85,8 @@ static void checkForms(std::string_view role, std::span<const Tensor> declared,
 
 Bindings::Bindings(const Manifest &manifest, int smCount, std::span<const TensorRef> inputs,
                    std::optional<std::span<const TensorRef>> givenOutputs, uint32_t seed)
-    : manifest(manifest), smCount(smCount), seed(seed), inputs(inputs), symbols(manifest.symbols.size()),
-      values(manifest.exprs.all().size(), unknown) {
+    : manifest(manifest), smCount(smCount), seed(seed), inputs(inputs),
+      symbols(manifest.symbols.size()), values(manifest.exprs.all().size(), unknown) {
   checkForms("input", manifest.inputs, inputs);
   if (givenOutputs) {
     outputs = *givenOutputs;
@@ -323,7 +323,8 @@ std::string Bindings::describeSymbols() const {
   std::string text;
   for (size_t i = 0; i < symbols.size(); ++i)
     if (symbols[i].value != unknown)
-      text += fmt::format("{}{}={}", text.empty() ? "" : ", ", manifest.symbols[i].name, symbols[i].value);
+      text += fmt::format("{}{}={}", text.empty() ? "" : ", ", manifest.symbols[i].name,
+                          symbols[i].value);
   return text.empty() ? "fixed shapes" : text;
 }
 

@@ -122,7 +122,8 @@ void *CommandList::store(const Scalar &scalar) {
 
 void *CommandList::store(const TensorMap &map) {
   return &maps.emplace_back(encodeTensorMap(context.device, map, context.bindings,
-                                            context.memory.address(map.base), context.memory.bufferOf(map.base).bytes));
+                                            context.memory.address(map.base),
+                                            context.memory.bufferOf(map.base).bytes));
 }
 
 /// Checks clusters against the stream's green context, which may have fewer SMs than the model's.
@@ -158,8 +159,7 @@ void CommandList::submit(const Fill &fill, CUstream stream) const {
 }
 
 void CommandList::submit(const Transfer &copy, CUstream stream) const {
-  driver.check(driver.memcpyDtoDAsync(copy.to, copy.from, copy.bytes, stream),
-               "copying a tensor");
+  driver.check(driver.memcpyDtoDAsync(copy.to, copy.from, copy.bytes, stream), "copying a tensor");
 }
 
 std::string CommandList::describe() const {

@@ -14,8 +14,8 @@ using Names = std::vector<std::string_view>;
 // In the order of the enumerators or alternatives.
 Names namesOf(ExprOp) {
   return {"const",        "symbol", "sm_count", "input_stride", "output_stride",
-          "shares_input", "seed", "add",    "mul",      "floordiv",     "min",
-          "max",          "eq",     "le",       "and"};
+          "shares_input", "seed",   "add",      "mul",          "floordiv",
+          "min",          "max",    "eq",       "le",           "and"};
 }
 Names namesOf(Constraint::Relation) { return {"eq", "le", "multiple_of"}; }
 Names namesOf(BufferKind) { return {"input", "output", "weight", "workspace", "fault", "area"}; }

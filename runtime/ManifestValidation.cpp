@@ -241,8 +241,8 @@ private:
   }
 
   void check(const Pointer &pointer) const {
-    const size_t counts[] = {manifest.inputs.size(), manifest.outputs.size(),
-                             manifest.weights.size(), 1, 1, areaCount};
+    const size_t counts[] = {
+        manifest.inputs.size(), manifest.outputs.size(), manifest.weights.size(), 1, 1, areaCount};
     requireIndex("buffer", pointer.index, counts[static_cast<size_t>(pointer.buffer)]);
     check(pointer.offset);
     if (pointer.buffer == BufferKind::Fault) {

@@ -46,9 +46,9 @@ public:
   /// The next run has this seed for its random numbers, and each later one has 1 more.
   void setSeed(uint32_t seed) const { nextSeed = seed; }
 
-  /// Only these two, and a plan with control operations, throw `FaultError`, so code that runs on made-up operands synchronises with the
-  /// device directly. `raiseFault` does not wait: it reports faults so far, on `stream` or in any
-  /// of this thread's runs.
+  /// Only these two, and a plan with control operations, throw `FaultError`, so code that runs on
+  /// made-up operands synchronises with the device directly. `raiseFault` does not wait: it reports
+  /// faults so far, on `stream` or in any of this thread's runs.
   void raiseFault(CUstream stream) const;
   void synchronize(CUstream stream) const;
 

@@ -81,8 +81,10 @@ Dim Builder::measure(Value scalar, std::optional<Dim> most, StringRef suffix) {
       return simplify(Dim::symbol(earlier.getSymbol()));
 
   std::string name = symbols.takeName(getNodeName() + suffix.str());
-  symbols.declareInner(name, most ? symbols.getRanges().bounds(*most).hi : defaultDimLimit, subject);
-  ReadOp::create(ops, loc, scalar, name, most ? sym::DimAttr::get(ops.getContext(), *most) : nullptr);
+  symbols.declareInner(name, most ? symbols.getRanges().bounds(*most).hi : defaultDimLimit,
+                       subject);
+  ReadOp::create(ops, loc, scalar, name,
+                 most ? sym::DimAttr::get(ops.getContext(), *most) : nullptr);
   if (most)
     requireAtMost(Dim::symbol(name), *most, "the size must be within its bound");
   return simplify(Dim::symbol(name));
@@ -130,8 +132,8 @@ SmallVector<Value> Builder::conformRound(const Round &round, ValueRange carried,
 SmallVector<Value> Builder::loop(const Dim &count, ArrayRef<Value> carried, Body buildBody) {
   auto module = ops.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
   std::string index = symbols.takeName(getNodeName() + ".round");
-  auto function = func::FuncOp::create(loc, fmt::format("body{}", llvm::range_size(module.getOps())),
-                                       ops.getFunctionType({}, {}));
+  auto function = func::FuncOp::create(
+      loc, fmt::format("body{}", llvm::range_size(module.getOps())), ops.getFunctionType({}, {}));
   function.setPrivate();
   module.push_back(function);
   Block &body = *function.addEntryBlock();

@@ -338,7 +338,8 @@ private:
     } else if (op) {
       checkOpset(node, scope.opset, builder);
       if (Outputs inputs = lookUpAll(node.inputs, scope, builder)) {
-        Node view(builder, scope.opset, std::move(*inputs), attributes, std::move(uses), expand, callGraph);
+        Node view(builder, scope.opset, std::move(*inputs), attributes, std::move(uses), expand,
+                  callGraph);
         outputs = importOperator(*op, view, attributes);
       }
     } else if (const onnx::Function *standard = findStandardFunction(fullName, scope.opset)) {

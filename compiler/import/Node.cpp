@@ -107,21 +107,24 @@ Value Node::elementOf(Value integers, int64_t position) {
 
 Dims Node::dimsInput(size_t index, Resolver resolve) {
   if (!dependsOnData(index))
-    return llvm::map_to_vector<4>(knownInput(index, Integers), [&](const graph::KnownElement &known) {
-      return simplify(known.numerator);
-    });
+    return llvm::map_to_vector<4>(
+        knownInput(index, Integers),
+        [&](const graph::KnownElement &known) { return simplify(known.numerator); });
   constexpr int64_t mostRead = 64;
   Value given = input(index, Integers);
   given = cast(mergeAxes(given, 0, rankOf(given)), i64());
   int64_t count = shapeOf(given)[0].getConstant().value_or(INT64_MAX);
   if (count > mostRead)
     fail("input {} decides a shape and depends on data, so it must have a constant number of "
-         "elements up to {}, not {}", index, mostRead, shapeOf(given)[0]);
+         "elements up to {}, not {}",
+         index, mostRead, shapeOf(given)[0]);
   Value resolved = resolve ? resolve(given) : given;
   Dims dims;
   for (int64_t i = 0; i < count; ++i) {
     std::optional<Dim> known = getKnownDim(elementOf(given, i));
-    dims.push_back(known ? *known : measure(elementOf(resolved, i), {}, count > 1 ? fmt::format(".{}", i) : ""));
+    dims.push_back(
+        known ? *known
+              : measure(elementOf(resolved, i), {}, count > 1 ? fmt::format(".{}", i) : ""));
   }
   return dims;
 }

@@ -28,13 +28,15 @@ public:
                                                            const onnx::Attributes &)>;
 
   /// Gives the outputs of a graph in an attribute, which sees the names around the node.
-  using Caller = llvm::function_ref<std::vector<Binding>(const onnx::Graph &, std::vector<Binding>)>;
+  using Caller =
+      llvm::function_ref<std::vector<Binding>(const onnx::Graph &, std::vector<Binding>)>;
 
   /// An input that is left out is a null Value.
   Node(Builder builder, int64_t opset, std::vector<Binding> inputs,
-       const onnx::Attributes &attributes, std::vector<onnx::Use> uses, Expander expand, Caller call)
-      : Builder(std::move(builder)), opset(opset), outputCount(uses.size()), call(call), uses(std::move(uses)),
-        inputs(std::move(inputs)), attributes(attributes), expand(expand) {}
+       const onnx::Attributes &attributes, std::vector<onnx::Use> uses, Expander expand,
+       Caller call)
+      : Builder(std::move(builder)), opset(opset), outputCount(uses.size()), call(call),
+        uses(std::move(uses)), inputs(std::move(inputs)), attributes(attributes), expand(expand) {}
 
   const int64_t opset;
   /// Includes the outputs that are left out.

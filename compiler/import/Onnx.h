@@ -38,9 +38,9 @@ struct AttributeReference {
 };
 
 /// `std::monostate` stands for the kinds that no supported operator has.
-using Attribute =
-    std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
-                 std::vector<double>, std::vector<std::string>, Tensor, std::shared_ptr<const Graph>, AttributeReference>;
+using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>, std::vector<std::string>, Tensor,
+                               std::shared_ptr<const Graph>, AttributeReference>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {

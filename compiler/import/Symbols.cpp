@@ -114,9 +114,11 @@ void Symbols::checkSettings() const {
 std::string Symbols::takeName(const std::string &wanted) {
   // The name goes into the manifest and into `--dim`, and a `$` would make it the compiler's own.
   std::string stem = wanted;
-  std::ranges::replace_if(stem, [](char c) { return !llvm::isAlnum(c) && c != '/' && c != '.'; }, '_');
+  std::ranges::replace_if(
+      stem, [](char c) { return !llvm::isAlnum(c) && c != '/' && c != '.'; }, '_');
   std::string name = stem;
-  for (size_t copy = used.names.size(); (find(name) && !find(name)->isInner) || !used.names.insert(name).second; ++copy)
+  for (size_t copy = used.names.size();
+       (find(name) && !find(name)->isInner) || !used.names.insert(name).second; ++copy)
     name = fmt::format("{}.{}", stem, copy);
   return name;
 }
@@ -148,13 +150,15 @@ void Symbols::enterBody(StringRef index, const Dim &count, const std::string &su
   checks.clear();
   repeats.clear();
   std::erase_if(inequalities, [&](const Requirement &known) {
-    return !llvm::all_of((known.lhs - known.rhs).symbols(), [&](StringRef name) { return isKnown(name); });
+    return !llvm::all_of((known.lhs - known.rhs).symbols(),
+                         [&](StringRef name) { return isKnown(name); });
   });
   // An earlier pass has declared out here the symbols that outlive the body.
   for (Declared &symbol : declared)
     if (!isKnown(symbol.name))
       substitutions.erase(symbol.name);
-  std::erase_if(declared, [](const Declared &symbol) { return symbol.isInner && symbol.time == 0; });
+  std::erase_if(declared,
+                [](const Declared &symbol) { return symbol.isInner && symbol.time == 0; });
   keepDeclaredRanges();
 
   Interval most = ranges.bounds(count);
@@ -274,8 +278,9 @@ bool Symbols::allowRepeat(const Dim &extent, const Dim &other, const std::string
   auto yields = [](const Declared *symbol) {
     return std::tuple(!symbol->isOutputExtent, !symbol->setting, symbol);
   };
-  if (!rounds.empty() || full->isInner || yields(single) < yields(full) || single->isRead || single->endsMask || full->endsMask ||
-      range.lo > 1 || range.hi < fullRange.hi || !isFree(*single) || !isFree(*full))
+  if (!rounds.empty() || full->isInner || yields(single) < yields(full) || single->isRead ||
+      single->endsMask || full->endsMask || range.lo > 1 || range.hi < fullRange.hi ||
+      !isFree(*single) || !isFree(*full))
     return false;
   requireAtMost(extent, fullRange.hi, why);
   if (llvm::none_of(repeats, [&](const Requirement &known) {
@@ -413,8 +418,10 @@ void Symbols::forgetUnusedSymbols() {
   learned |= std::erase_if(substitutions, [&](const auto &entry) {
                return !isKnown(entry.first) || isStale(entry.second);
              }) > 0;
-  std::erase_if(inequalities, [&](const Requirement &known) { return isStale(known.lhs) || isStale(known.rhs); });
-  std::erase_if(declared, [](const Declared &symbol) { return symbol.isInner && symbol.time == 0; });
+  std::erase_if(inequalities,
+                [&](const Requirement &known) { return isStale(known.lhs) || isStale(known.rhs); });
+  std::erase_if(declared,
+                [](const Declared &symbol) { return symbol.isInner && symbol.time == 0; });
   keepDeclaredRanges();
 }
 
@@ -449,7 +456,8 @@ SmallVector<graph::RequireAttr> Symbols::getRangeChecks(MLIRContext *context) co
     Interval range = ranges.getSymbol(symbol.name);
     if (auto value = substitutions.find(symbol.name); value != substitutions.end()) {
       if (!symbol.replacedBy.empty())
-        all.push_back(graph::RequireAttr::get(context, own, Equal, value->second, symbol.replacedBy));
+        all.push_back(
+            graph::RequireAttr::get(context, own, Equal, value->second, symbol.replacedBy));
       continue;
     }
     if (range.lo > symbol.checked.lo)

@@ -5,9 +5,9 @@
 // anything is thrown away, so in the last one every op is built knowing everything. What cannot be
 // expressed by a substitution or a range stays as a requirement to be checked at launch.
 //
-// An *inner* symbol gets its value during the run, and what is learned about it is checked then. The
-// body of a loop may never run, so it is imported with a copy, and what that learns is checked as
-// the body begins.
+// An *inner* symbol gets its value during the run, and what is learned about it is checked then.
+// The body of a loop may never run, so it is imported with a copy, and what that learns is checked
+// as the body begins.
 
 #pragma once
 

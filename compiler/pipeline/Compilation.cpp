@@ -68,8 +68,10 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
               [](PassManager &passes) { passes.addPass(graph::createRoundDecisions()); });
 
   state->simplified = state->imported->clone();
-  session.run(*state->simplified,
-              [](PassManager &passes) { passes.addPass(graph::createPadToBounds()); passes.addPass(graph::createSimplify()); });
+  session.run(*state->simplified, [](PassManager &passes) {
+    passes.addPass(graph::createPadToBounds());
+    passes.addPass(graph::createSimplify());
+  });
   if (llvm::any_of(state->simplified->getOps<func::FuncOp>(),
                    [](func::FuncOp function) { return graph::hasWindows(function.front()); }))
     session.run(*state->simplified, graph::buildConvolutionPipeline);
@@ -183,7 +185,8 @@ static void addTarget(const TargetKernels &target, func::FuncOp model, plan::Int
 
   std::vector<plan::PlannedOp> ops;
   arbiter::KernelNames names;
-  for (auto [op, family] : llvm::zip_equal(graph::collectOps<graph::OpKind>(model), target.familyOfOp))
+  for (auto [op, family] :
+       llvm::zip_equal(graph::collectOps<graph::OpKind>(model), target.familyOfOp))
     ops.push_back({op, names.claim(op), target.families[family].arbiter->problem.bucketExtent(),
                    uses[family]});
   plan::planLaunches(interface, model, ops, plan);

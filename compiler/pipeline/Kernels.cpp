@@ -1,11 +1,11 @@
 #include "compiler/pipeline/Kernels.h"
 
-#include "dialects/graph/Control.h"
 #include "compiler/arbiter/Explanation.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/emit/Nvptx.h"
 #include "compiler/pipeline/Admission.h"
 #include "compiler/ptxas/PtxModule.h"
+#include "dialects/graph/Control.h"
 #include "passes/lower/Passes.h"
 #include "passes/schedules/DependentLaunch.h"
 #include "support/Parallel.h"

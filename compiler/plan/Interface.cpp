@@ -68,8 +68,7 @@ void Interface::addSymbols(func::FuncOp model) {
     StringRef name = graph::getDefinedSymbols(op).front();
     Ranges ranges = graph::getRanges(op->getParentOfType<func::FuncOp>());
     auto loop = dyn_cast<graph::LoopOp>(op);
-    Interval range =
-        loop ? Interval{0, ranges.bounds(loop.getCount()).hi} : ranges.getSymbol(name);
+    Interval range = loop ? Interval{0, ranges.bounds(loop.getCount()).hi} : ranges.getSymbol(name);
     inner.push_back({name.str(), range.lo, std::max(range.lo, range.hi), sourceNodeOf(op)});
     others.insert(name);
   }
@@ -157,7 +156,8 @@ ExprId Interface::expr(const Atom &atom) {
   if (auto found = derived.find(atom.name); found != derived.end())
     return found->second;
   if (atom.name == graph::seedSymbol &&
-      !llvm::is_contained(llvm::map_range(contents.manifest.symbols, std::mem_fn(&Symbol::name)), atom.name))
+      !llvm::is_contained(llvm::map_range(contents.manifest.symbols, std::mem_fn(&Symbol::name)),
+                          atom.name))
     return exprs().seed();
   return exprs().symbol(indexOf(atom.name));
 }

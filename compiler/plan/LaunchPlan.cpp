@@ -189,7 +189,10 @@ void Planner::plan(func::FuncOp function, Frame given) {
     beginStage(&op, op.getNextNode());
     notePlaces(&op);
     size_t place = target.operations.size();
-    target.operations.push_back({fmt::format("{} {}", op.getName().stripDialect().str(), graph::getDefinedSymbols(&op).front().str()), {sourceNodeOf(&op)}, {{}}});
+    target.operations.push_back({fmt::format("{} {}", op.getName().stripDialect().str(),
+                                             graph::getDefinedSymbols(&op).front().str()),
+                                 {sourceNodeOf(&op)},
+                                 {{}}});
     auto read = dyn_cast<graph::ReadOp>(op);
     Control control =
         read ? Control(Read{interface.indexOf(read.getSymbol()), addressOf(read.getInput())})
@@ -269,8 +272,9 @@ TensorMap Planner::tensorMap(graph::OpKind op, tile::StridedAttr tensor, tile::T
 Launch Planner::launch(graph::OpKind op, const KernelUse &use, int phase) {
   tile::KernelOp kernel = use.kernel;
   auto inPhase = [&](const Dim &value) {
-    return interface.expr(value.substituteSymbol(tile::phaseSymbol, phase)
-                              .substituteSymbol(tile::firstCheckSymbol, std::ssize(target.checks) + 1));
+    return interface.expr(
+        value.substituteSymbol(tile::phaseSymbol, phase)
+            .substituteSymbol(tile::firstCheckSymbol, std::ssize(target.checks) + 1));
   };
   Launch launch{.kernel = use.index, .dependent = kernel.isDependent()};
   launch.grid[0] = inPhase(kernel.getGrid() * kernel.getCluster());
@@ -305,8 +309,8 @@ runtime::Operation Planner::plan(const PlannedOp &planned) {
   for (const KernelUse &use : planned.uses) {
     Variant &variant = operation.variants.emplace_back(guardOf(planned, use));
     if (clears)
-      variant.steps.emplace_back(
-          Clear{offset(stage.base, stage.countersStart), exprs.sub(stage.scratchStart, stage.countersStart)});
+      variant.steps.emplace_back(Clear{offset(stage.base, stage.countersStart),
+                                       exprs.sub(stage.scratchStart, stage.countersStart)});
     for (int phase = 0; phase < tile::phaseCount(use.kernel); ++phase)
       variant.steps.emplace_back(launch(planned.op, use, phase));
   }
@@ -314,7 +318,8 @@ runtime::Operation Planner::plan(const PlannedOp &planned) {
     operation.variants.emplace_back();
   stage.nextCounter = exprs.add(stage.nextCounter, ownCounters);
   for (graph::CheckOp check : graph::getChecks(planned.op))
-    target.checks.push_back({check.getBefore().str(), check.getAfter().str(), check.getType().isF32()});
+    target.checks.push_back(
+        {check.getBefore().str(), check.getAfter().str(), check.getType().isF32()});
   return operation;
 }
 

@@ -184,9 +184,11 @@ void Outliner::addControl(Part &operation, const Control &control) const {
     return fmt::format("{} for {}", each.message, print(std::array{each.lhs, each.rhs}));
   };
   auto copy = [&](const Copy &each) {
-    return fmt::format("{} bytes from {} to {}", print(each.bytes), print(each.from), print(each.to));
+    return fmt::format("{} bytes from {} to {}", print(each.bytes), print(each.from),
+                       print(each.to));
   };
-  std::visit([&](const auto &each) { addAll("constraint", each.constraints, constraint); }, control);
+  std::visit([&](const auto &each) { addAll("constraint", each.constraints, constraint); },
+             control);
   if (const auto *read = std::get_if<Read>(&control)) {
     operation.fields.emplace_back("source", print(read->source));
     return;
@@ -203,7 +205,8 @@ void Outliner::addControl(Part &operation, const Control &control) const {
 
 void Outliner::addPlan(const TargetPlan &plan) {
   for (size_t number = 0; ExprId bytes : plan.areas)
-    add({Section::Plan, plan.target, fmt::format("area {}", number++)}).fields = {{"bytes", print(bytes)}};
+    add({Section::Plan, plan.target, fmt::format("area {}", number++)}).fields = {
+        {"bytes", print(bytes)}};
   add({Section::Plan, plan.target, "workspace"})
       .fields.emplace_back("bytes", print(plan.workspaceBytes));
   for (size_t number = 1; const Check &check : plan.checks)

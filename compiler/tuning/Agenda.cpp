@@ -1,8 +1,8 @@
 #include "compiler/tuning/Agenda.h"
 
-#include "dialects/graph/Control.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/trial/TrialSizes.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "support/Parallel.h"
 

@@ -37,7 +37,9 @@ static int64_t weightBytes(const Manifest &manifest) {
 std::string printInterface(const Manifest &manifest) {
   TextTable table;
   for (const Symbol &symbol : manifest.symbols)
-    table.add({"symbol", symbol.name, fmt::format("{}..{}{}", symbol.min, symbol.max, symbol.setBy ? ", set by the run" : "")});
+    table.add(
+        {"symbol", symbol.name,
+         fmt::format("{}..{}{}", symbol.min, symbol.max, symbol.setBy ? ", set by the run" : "")});
   for (auto [role, tensors] : {std::pair("input", &manifest.inputs), {"output", &manifest.outputs}})
     for (const Tensor &tensor : *tensors)
       table.add({role, tensor.name, nameOf(tensor.type) + printExprs(manifest, tensor.shape)});

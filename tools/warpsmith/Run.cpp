@@ -30,7 +30,8 @@ static void run(const RunOptions &options) {
   for (const std::filesystem::path &output : tensorFiles(options.outputs, bundle.manifest.outputs))
     checkSparesInputs(output, inputFiles);
   std::unique_ptr<Model> model = loadModel(std::move(bundle), options.device);
-  writeTensors(options.outputs, model->manifest().outputs, runOnHost(*model, inputs, {.seed = uint32_t(options.seed)}).outputs);
+  writeTensors(options.outputs, model->manifest().outputs,
+               runOnHost(*model, inputs, {.seed = uint32_t(options.seed)}).outputs);
 }
 
 void declareRun(Command program) {

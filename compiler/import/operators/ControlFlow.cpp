@@ -35,7 +35,9 @@ Value joinBranches(Node &n, Value first, Value second, const Dim &taken) {
   if (rankOf(first) != rankOf(second))
     n.fail("its branches give tensors of {} and {} axes, so the condition must be constant{}",
            rankOf(first) - 1, rankOf(second) - 1,
-           n.getKnownDim(n.scalarInput(0)) ? fmt::format("; fix {} with --dim", llvm::join(taken.symbols(), " and ")) : "");
+           n.getKnownDim(n.scalarInput(0))
+               ? fmt::format("; fix {} with --dim", llvm::join(taken.symbols(), " and "))
+               : "");
   Dims shape{1};
   Value zero = n.fill({}, elementTypeOf(first), 0);
   for (int64_t axis = 1; axis < rankOf(first); ++axis) {
@@ -91,8 +93,9 @@ public:
   void run() {
     // Sequences exist only while importing.
     auto isSequence = [](const Binding &value) { return std::holds_alternative<Sequence>(value); };
-    if (llvm::any_of(initial, isSequence) ||
-        llvm::any_of(body.nodes, [](const onnx::Node &node) { return node.opType == "SequenceAt"; }))
+    if (llvm::any_of(initial, isSequence) || llvm::any_of(body.nodes, [](const onnx::Node &node) {
+          return node.opType == "SequenceAt";
+        }))
       return unroll("works on sequences");
     try {
       roll();
@@ -123,7 +126,8 @@ private:
 
   void roll() {
     auto buildRound = [&](const Dim &round, ArrayRef<Value> carried) {
-      std::vector<Binding> outputs = callBody(round, std::vector<Binding>(carried.begin(), carried.end()));
+      std::vector<Binding> outputs =
+          callBody(round, std::vector<Binding>(carried.begin(), carried.end()));
       Round result{asTensors(n, ArrayRef(outputs).slice(1, carried.size())),
                    asTensors(n, ArrayRef(outputs).drop_front(1 + carried.size())),
                    std::get<Value>(outputs.front())};
@@ -147,7 +151,8 @@ private:
         n.fail("it {}, so its number of rounds must be a constant of at most {}", why.str(),
                mostUnrolledRounds);
       carried = ArrayRef(outputs).slice(1, carried.size());
-      for (auto [list, row] : llvm::zip(rows, asTensors(n, ArrayRef(outputs).take_back(rows.size()))))
+      for (auto [list, row] :
+           llvm::zip(rows, asTensors(n, ArrayRef(outputs).take_back(rows.size()))))
         list.push_back(row);
       if (stops)
         break;
@@ -174,7 +179,8 @@ void importScan(Node &n) {
     n.fail("the batched form of opset 8 is not supported; export the model with a later opset");
   const onnx::Graph &body = getGraph(n, "body");
   size_t scanned = n.count("num_scan_inputs"), states = n.inputCount() - scanned;
-  if (scanned > n.inputCount() || body.inputs.size() != n.inputCount() || body.outputs.size() < states)
+  if (scanned > n.inputCount() || body.inputs.size() != n.inputCount() ||
+      body.outputs.size() < states)
     n.fail("its body has {} inputs and {} outputs, which does not suit {} inputs with {} scanned",
            body.inputs.size(), body.outputs.size(), n.inputCount(), scanned);
   auto getEach = [&](StringRef attribute, size_t count) {
@@ -193,17 +199,20 @@ void importScan(Node &n) {
   for (auto [i, axis] : llvm::enumerate(getEach("scan_input_axes", scanned))) {
     Value x = n.input(states + i, Anything, 1);
     x = n.moveAxis(x, n.checkAxis(axis, rankOf(x)), 0);
-    inputs.push_back(i == 0 ? x : n.conform(x, 0, shapeOf(inputs[0])[0], "the scanned axes must agree"));
+    inputs.push_back(
+        i == 0 ? x : n.conform(x, 0, shapeOf(inputs[0])[0], "the scanned axes must agree"));
   }
   Dim count = shapeOf(inputs[0])[0];
-  SmallVector<Value> outputs = n.loop(count, initial, [&](const Dim &round, ArrayRef<Value> carried) {
-    std::vector<Binding> arguments(carried.begin(), carried.end());
-    for (auto [x, reverses] : llvm::zip(inputs, getEach("scan_input_directions", scanned)))
-      arguments.emplace_back(n.squeeze(n.slice(x, 0, reverses ? count - 1 - round : round, 1), 0));
-    std::vector<Binding> results = n.call(body, std::move(arguments));
-    return Round{asTensors(n, ArrayRef(results).take_front(states)),
-                 asTensors(n, ArrayRef(results).drop_front(states))};
-  });
+  SmallVector<Value> outputs =
+      n.loop(count, initial, [&](const Dim &round, ArrayRef<Value> carried) {
+        std::vector<Binding> arguments(carried.begin(), carried.end());
+        for (auto [x, reverses] : llvm::zip(inputs, getEach("scan_input_directions", scanned)))
+          arguments.emplace_back(
+              n.squeeze(n.slice(x, 0, reverses ? count - 1 - round : round, 1), 0));
+        std::vector<Binding> results = n.call(body, std::move(arguments));
+        return Round{asTensors(n, ArrayRef(results).take_front(states)),
+                     asTensors(n, ArrayRef(results).drop_front(states))};
+      });
 
   size_t stacked = outputs.size() - states;
   for (auto [y, axis, reverses] :

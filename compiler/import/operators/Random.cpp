@@ -14,7 +14,8 @@ namespace {
 /// 64 random bits for each element. `part` tells apart the draws of one node.
 Value drawBits(Node &n, ArrayRef<Dim> shape, Value key, int part = 0) {
   Value positions = n.reshape(n.iota(product(shape), 0), shape);
-  return n.scramble(n.map({positions, key}, [&](Expr at, Expr start) { return start + 2 * at + part; }));
+  return n.scramble(
+      n.map({positions, key}, [&](Expr at, Expr start) { return start + 2 * at + part; }));
 }
 
 /// Nodes with equal `seed` attributes draw equal numbers, and all others differ.
@@ -35,7 +36,8 @@ Value drawFractions(Node &n, ArrayRef<Dim> shape, Type type, Value key, int part
 
 /// The shape and type of the result, from the input if there is one and else from attributes.
 graph::TensorType getResultType(Node &n, bool isLike) {
-  Dims shape = isLike ? Dims(shapeOf(n.input(0))) : graph::toDims(n.get<std::vector<int64_t>>("shape"));
+  Dims shape =
+      isLike ? Dims(shapeOf(n.input(0))) : graph::toDims(n.get<std::vector<int64_t>>("shape"));
   Type type = n.has("dtype") ? n.getElementType(n.get<int64_t>("dtype"))
               : isLike       ? elementTypeOf(n.input(0))
                              : n.f32();
@@ -59,9 +61,12 @@ void importNormal(Node &n) {
   graph::TensorType type = getResultType(n, IsLike);
   double mean = n.real("mean", 0), scale = n.real("scale", 1);
   Value key = getKey(n);
-  auto draw = [&](int part) { return drawFractions(n, type.getShape(), type.getComputeType(), key, part); };
+  auto draw = [&](int part) {
+    return drawFractions(n, type.getShape(), type.getComputeType(), key, part);
+  };
   n.emit(n.map(type.getElementType(), {draw(0), draw(1)}, [&](Expr u, Expr v) {
-    return mean + scale * sqrt(-2 * log(1 - u)) * (std::numbers::pi * (2 * v - 1)).apply<math::CosOp>();
+    return mean +
+           scale * sqrt(-2 * log(1 - u)) * (std::numbers::pi * (2 * v - 1)).apply<math::CosOp>();
   }));
 }
 

@@ -18,9 +18,17 @@ struct Activation {
 };
 
 const Activation knownActivations[] = {
-    {"Affine", 1, 0},       {"Elu", 1},  {"HardSigmoid", 0.2, 0.5}, {"LeakyRelu", 0.01},
-    {"Relu"},               {"ScaledTanh", 1, 1}, {"Sigmoid"},      {"Softplus"},
-    {"Softsign"},           {"Tanh"},    {"ThresholdedRelu", 1},
+    {"Affine", 1, 0},
+    {"Elu", 1},
+    {"HardSigmoid", 0.2, 0.5},
+    {"LeakyRelu", 0.01},
+    {"Relu"},
+    {"ScaledTanh", 1, 1},
+    {"Sigmoid"},
+    {"Softplus"},
+    {"Softsign"},
+    {"Tanh"},
+    {"ThresholdedRelu", 1},
 };
 
 /// What the three operators share.
@@ -77,7 +85,8 @@ public:
     if (double limit = n.real("clip", INFINITY); clips && n.has("clip"))
       sums = n.map({sums}, [&](Expr a) { return minimum(maximum(a, -limit), limit); });
     const Activation &first = activations[number];
-    const Activation &last = ArrayRef(activations).take_back(activations.size() / reverses.size())[number];
+    const Activation &last =
+        ArrayRef(activations).take_back(activations.size() / reverses.size())[number];
     if (first == last)
       return apply(first, sums);
     return n.concat({apply(first, n.slice(sums, 0, 0, 1)), apply(last, n.slice(sums, 0, 1, 1))}, 0);
@@ -93,27 +102,30 @@ public:
       initial.push_back(n.store(swapIfBatchFirst(getInput(5 + i, shape)), wide));
     }
 
-    SmallVector<Value> outputs = n.loop(steps, initial, [&](const Dim &round, ArrayRef<Value> states) {
-      SmallVector<Value> parts;
-      Dims times;
-      for (auto [direction, reversed] : llvm::enumerate(reverses)) {
-        times.push_back(reversed ? steps - 1 - round : round);
-        parts.push_back(getGates(n.slice(projected, 0, times.back(), 1), direction * gates, gates));
-      }
-      Round result{step(n.concat(parts, 0), states)};
-      Value y = result.carried.front();
-      // A sample keeps its state through the steps beyond its length, and gives zeros for them.
-      if (lengths) {
-        Value isLive = n.map(n.boolean(), {n.padRank(n.extents(times), 3), n.unsqueeze(lengths, 1)},
-                             std::less());
-        y = choose(isLive, y, n.fill({}, wide, 0));
-        for (auto [next, last] : llvm::zip(result.carried, states))
-          next = choose(isLive, next, last);
-      }
-      if (n.useOf(0).isRead)
-        result.stacked.push_back(n.store(y, elementTypeOf(x)));
-      return result;
-    });
+    SmallVector<Value> outputs =
+        n.loop(steps, initial, [&](const Dim &round, ArrayRef<Value> states) {
+          SmallVector<Value> parts;
+          Dims times;
+          for (auto [direction, reversed] : llvm::enumerate(reverses)) {
+            times.push_back(reversed ? steps - 1 - round : round);
+            parts.push_back(
+                getGates(n.slice(projected, 0, times.back(), 1), direction * gates, gates));
+          }
+          Round result{step(n.concat(parts, 0), states)};
+          Value y = result.carried.front();
+          // A sample keeps its state through the steps beyond its length, and gives zeros for them.
+          if (lengths) {
+            Value isLive =
+                n.map(n.boolean(), {n.padRank(n.extents(times), 3), n.unsqueeze(lengths, 1)},
+                      std::less());
+            y = choose(isLive, y, n.fill({}, wide, 0));
+            for (auto [next, last] : llvm::zip(result.carried, states))
+              next = choose(isLive, next, last);
+          }
+          if (n.useOf(0).isRead)
+            result.stacked.push_back(n.store(y, elementTypeOf(x)));
+          return result;
+        });
 
     n.emit(n.useOf(0).isRead ? putInOrder(outputs.pop_back_val()) : Value());
     for (Value state : outputs) {
@@ -164,8 +176,9 @@ private:
     };
     ArrayRef<double> alphas = getList("activation_alpha"), betas = getList("activation_beta");
     for (StringRef name : names) {
-      const Activation *known = llvm::find_if(
-          knownActivations, [&](const Activation &each) { return each.name.equals_insensitive(name); });
+      const Activation *known = llvm::find_if(knownActivations, [&](const Activation &each) {
+        return each.name.equals_insensitive(name);
+      });
       if (known == std::end(knownActivations))
         n.fail("there is no activation '{}'", name.str());
       Activation &activation = activations.emplace_back(*known);
@@ -212,10 +225,12 @@ void importGru(Node &n) {
     };
     Value recurrent = recur(h, Update, resetsLast ? 3 : 2);
     auto gate = [&](int64_t which) {
-      return cell.activate(0, cell.add(cell.getGates(recurrent, which), cell.getGates(projected, which)));
+      return cell.activate(
+          0, cell.add(cell.getGates(recurrent, which), cell.getGates(projected, which)));
     };
     auto reset = [&](Value state) { return n.map({state, gate(Reset)}, std::multiplies()); };
-    Value memory = resetsLast ? reset(cell.getGates(recurrent, Candidate)) : recur(reset(h), Candidate, 1);
+    Value memory =
+        resetsLast ? reset(cell.getGates(recurrent, Candidate)) : recur(reset(h), Candidate, 1);
     Value candidate = cell.activate(1, cell.add(memory, cell.getGates(projected, Candidate)));
     return SmallVector<Value>{n.map({gate(Update), candidate, h}, [](Expr z, Expr fresh, Expr old) {
       return (1 - z) * fresh + z * old;
@@ -227,23 +242,25 @@ void importLstm(Node &n) {
   enum { Input, Output, Forget, Candidate };
   Recurrence cell(n, 4, {"Sigmoid", "Tanh", "Tanh"});
   Value peepholes = n.unsqueeze(cell.getInput(7, {cell.directions, 3 * cell.hidden}), 1);
-  cell.run(cell.add(cell.inputBias, cell.stateBias), 2, [&](Value projected, ArrayRef<Value> states) {
-    Value sums = cell.add(cell.multiply(states[0], 0, 4), projected);
-    auto gate = [&](int64_t which, Value c) {
-      Value sum = cell.getGates(sums, which);
-      if (n.hasInput(7))
-        sum = n.map({sum, cell.getGates(peepholes, which), c},
-                    [](Expr a, Expr weight, Expr seen) { return a + weight * seen; });
-      return cell.activate(0, sum);
-    };
-    Value input = gate(Input, states[1]);
-    Value forget = n.flag("input_forget") ? n.map({input}, [](Expr i) { return 1 - i; })
-                                          : gate(Forget, states[1]);
-    Value c = n.map({forget, states[1], input, cell.activate(1, cell.getGates(sums, Candidate))},
-                    [](Expr f, Expr old, Expr i, Expr fresh) { return f * old + i * fresh; });
-    Value h = n.map({gate(Output, c), cell.activate(2, c, /*clips=*/false)}, std::multiplies());
-    return SmallVector<Value>{h, c};
-  });
+  cell.run(
+      cell.add(cell.inputBias, cell.stateBias), 2, [&](Value projected, ArrayRef<Value> states) {
+        Value sums = cell.add(cell.multiply(states[0], 0, 4), projected);
+        auto gate = [&](int64_t which, Value c) {
+          Value sum = cell.getGates(sums, which);
+          if (n.hasInput(7))
+            sum = n.map({sum, cell.getGates(peepholes, which), c},
+                        [](Expr a, Expr weight, Expr seen) { return a + weight * seen; });
+          return cell.activate(0, sum);
+        };
+        Value input = gate(Input, states[1]);
+        Value forget = n.flag("input_forget") ? n.map({input}, [](Expr i) { return 1 - i; })
+                                              : gate(Forget, states[1]);
+        Value c =
+            n.map({forget, states[1], input, cell.activate(1, cell.getGates(sums, Candidate))},
+                  [](Expr f, Expr old, Expr i, Expr fresh) { return f * old + i * fresh; });
+        Value h = n.map({gate(Output, c), cell.activate(2, c, /*clips=*/false)}, std::multiplies());
+        return SmallVector<Value>{h, c};
+      });
 }
 
 constexpr StringRef lstmAttributes =

@@ -14,8 +14,9 @@ Value flatten(Node &n, Value x) { return n.mergeAxes(x, 0, rankOf(x)); }
 Value findTrue(Node &n, Value mask) {
   Dim length = shapeOf(mask)[0];
   Value ones = n.cast(mask, n.i64());
-  Value places = n.map({n.scan(ones, 0), mask, n.extent(length)},
-                       [](Expr count, Expr holds, Expr beyond) { return select(holds, count - 1, beyond); });
+  Value places =
+      n.map({n.scan(ones, 0), mask, n.extent(length)},
+            [](Expr count, Expr holds, Expr beyond) { return select(holds, count - 1, beyond); });
   Dim count = n.measure(n.reduce(ReduceKind::Sum, ones, 0), length);
   return n.scatter(n.iota(length, 0), n.fill(count, n.i64(), 0), {{places}});
 }
@@ -24,9 +25,10 @@ Value findTrue(Node &n, Value mask) {
 Value delinearize(Node &n, Value positions, ArrayRef<Dim> shape) {
   SmallVector<Value> rows;
   for (auto [axis, extent] : llvm::enumerate(shape))
-    rows.push_back(n.map({n.unsqueeze(positions, 0), n.extent(max(product(shape.drop_front(axis + 1)), 1)),
-                          n.extent(max(extent, 1))},
-                         [](Expr at, Expr stride, Expr size) { return at / stride % size; }));
+    rows.push_back(
+        n.map({n.unsqueeze(positions, 0), n.extent(max(product(shape.drop_front(axis + 1)), 1)),
+               n.extent(max(extent, 1))},
+              [](Expr at, Expr stride, Expr size) { return at / stride % size; }));
   return rows.empty() ? n.fill({0, shapeOf(positions)[0]}, n.i64(), 0) : n.concat(rows, 0);
 }
 
@@ -35,7 +37,9 @@ Value sortPositions(Node &n, Value x, bool descends) {
   return n.applyAll("TopK", {x, n.extents(shapeOf(x).back())}, {{"largest", int64_t(descends)}})[1];
 }
 
-Value asNumbers(Node &n, Value x) { return elementTypeOf(x) == n.boolean() ? n.cast(x, n.i32()) : x; }
+Value asNumbers(Node &n, Value x) {
+  return elementTypeOf(x) == n.boolean() ? n.cast(x, n.i32()) : x;
+}
 
 void importNonZero(Node &n) {
   Value x = n.input(0);
@@ -54,10 +58,14 @@ Value sortRows(Node &n, Value rows) {
   Dim width = shapeOf(rows)[1];
   if (width == 1)
     return sortPositions(n, flatten(n, rows), false);
-  return n.loop(width, n.iota(shapeOf(rows)[0], 0), [&](const Dim &round, ArrayRef<Value> order) {
-    Value column = n.take(flatten(n, n.slice(rows, 1, width - 1 - round, 1)), 0, order[0]);
-    return Round{{n.take(order[0], 0, sortPositions(n, column, false))}};
-  }).front();
+  return n
+      .loop(width, n.iota(shapeOf(rows)[0], 0),
+            [&](const Dim &round, ArrayRef<Value> order) {
+              Value column =
+                  n.take(flatten(n, n.slice(rows, 1, width - 1 - round, 1)), 0, order[0]);
+              return Round{{n.take(order[0], 0, sortPositions(n, column, false))}};
+            })
+      .front();
 }
 
 void importUnique(Node &n) {
@@ -95,8 +103,10 @@ void importUnique(Node &n) {
 std::pair<Value, Value> getEdges(Node &n, Value boxes, int64_t axis) {
   auto get = [&](int64_t place) { return n.squeeze(n.slice(boxes, 3, place, 1), 3); };
   bool isCentred = n.flag("center_point_box");
-  return {n.map({get(axis), get(axis + 2)}, [&](Expr a, Expr b) { return isCentred ? a - b / 2 : minimum(a, b); }),
-          n.map({get(axis), get(axis + 2)}, [&](Expr a, Expr b) { return isCentred ? a + b / 2 : maximum(a, b); })};
+  return {n.map({get(axis), get(axis + 2)},
+                [&](Expr a, Expr b) { return isCentred ? a - b / 2 : minimum(a, b); }),
+          n.map({get(axis), get(axis + 2)},
+                [&](Expr a, Expr b) { return isCentred ? a + b / 2 : maximum(a, b); })};
 }
 
 /// From boxes `[batch, classes, n, 4]`, the intersection over union of each pair.
@@ -105,13 +115,15 @@ Value getOverlaps(Node &n, Value boxes) {
   for (int64_t axis : {0, 1}) {
     auto [low, high] = getEdges(n, boxes, axis);
     area = n.map({area, low, high}, [](Expr known, Expr a, Expr b) { return known * (b - a); });
-    shared = n.map({shared, n.unsqueeze(low, 2), n.unsqueeze(low, 3), n.unsqueeze(high, 2), n.unsqueeze(high, 3)},
+    shared = n.map({shared, n.unsqueeze(low, 2), n.unsqueeze(low, 3), n.unsqueeze(high, 2),
+                    n.unsqueeze(high, 3)},
                    [](Expr known, Expr a, Expr b, Expr c, Expr d) {
                      return known * maximum(minimum(c, d) - maximum(a, b), 0);
                    });
   }
-  return n.map({shared, n.unsqueeze(area, 2), n.unsqueeze(area, 3)},
-               [](Expr both, Expr a, Expr b) { return select(both > 0, both / (a + b - both), 0); });
+  return n.map({shared, n.unsqueeze(area, 2), n.unsqueeze(area, 3)}, [](Expr both, Expr a, Expr b) {
+    return select(both > 0, both / (a + b - both), 0);
+  });
 }
 
 /// A box stays unless a better one that stays overlaps it. All boxes apply that rule at once until
@@ -124,15 +136,18 @@ void importNonMaxSuppression(Node &n) {
     return n.hasInput(index) ? n.cast(n.scalarInput(index, kinds), type) : n.fill({}, type, 0);
   };
   auto greatest = [&](Value x) {
-    return n.map({n.reduce(ReduceKind::Max, flatten(n, x), 0)}, [](Expr a) { return maximum(a, 0); });
+    return n.map({n.reduce(ReduceKind::Max, flatten(n, x), 0)},
+                 [](Expr a) { return maximum(a, 0); });
   };
 
   // Only as many boxes take part as pass the threshold in the fullest class.
   Value passing = n.fill({shape[0], shape[1], 1}, n.i64(), 0);
   passing = n.map({passing, n.extent(shape[2])}, std::plus());
   if (n.hasInput(4)) {
-    Value passes = n.map(n.boolean(), {scores, getScalar(4, Floats, elementTypeOf(scores))}, std::greater());
-    scores = n.map({scores, passes}, [](Expr score, Expr is) { return select(is, score, -INFINITY); });
+    Value passes =
+        n.map(n.boolean(), {scores, getScalar(4, Floats, elementTypeOf(scores))}, std::greater());
+    scores =
+        n.map({scores, passes}, [](Expr score, Expr is) { return select(is, score, -INFINITY); });
     passing = n.reduce(ReduceKind::Sum, n.cast(passes, n.i64()), 2);
     shape[2] = n.measure(greatest(passing), shape[2], ".candidates");
   }
@@ -140,24 +155,29 @@ void importNonMaxSuppression(Node &n) {
   boxes = n.gather(n.cast(boxes, n.f32()), {shape[0], shape[1], shape[2], 4},
                    {{.axis = 0}, {n.unsqueeze(order, 3)}, {.axis = 3}});
   Value ranks = n.iota(shape[2], 0), threshold = getScalar(3, Floats, n.f32());
-  Value candidates = n.map(n.i32(), {ranks, passing}, [&](Expr rank, Expr count) { return (rank < count).cast(n.i32()); });
+  Value candidates = n.map(n.i32(), {ranks, passing},
+                           [&](Expr rank, Expr count) { return (rank < count).cast(n.i32()); });
 
-  Value stays = n.loop(shape[2], candidates, [&](const Dim &, ArrayRef<Value> last) {
-    Value hits = n.map({n.unsqueeze(last[0], 2), getOverlaps(n, boxes), threshold, ranks, n.unsqueeze(ranks, 1)},
-                       [](Expr is, Expr overlap, Expr most, Expr other, Expr own) {
-                         return select((overlap > most) & (other < own), is, 0);
-                       });
-    Value next = n.map({candidates, n.squeeze(n.reduce(ReduceKind::Max, hits, 3), 3)},
-                       [](Expr is, Expr hit) { return is & ~hit; });
-    Value changes = greatest(n.map({next, last[0]}, std::bit_xor()));
-    return Round{.carried = {next}, .goesOn = n.reshape(n.cast(changes, n.boolean()), {})};
-  }).front();
+  Value stays =
+      n.loop(shape[2], candidates, [&](const Dim &, ArrayRef<Value> last) {
+         Value hits = n.map({n.unsqueeze(last[0], 2), getOverlaps(n, boxes), threshold, ranks,
+                             n.unsqueeze(ranks, 1)},
+                            [](Expr is, Expr overlap, Expr most, Expr other, Expr own) {
+                              return select((overlap > most) & (other < own), is, 0);
+                            });
+         Value next = n.map({candidates, n.squeeze(n.reduce(ReduceKind::Max, hits, 3), 3)},
+                            [](Expr is, Expr hit) { return is & ~hit; });
+         Value changes = greatest(n.map({next, last[0]}, std::bit_xor()));
+         return Round{.carried = {next}, .goesOn = n.reshape(n.cast(changes, n.boolean()), {})};
+       }).front();
 
-  Value chosen = n.map(n.boolean(), {stays, n.scan(stays, 2), getScalar(2, Indices, n.i64())},
-                       [&](Expr is, Expr count, Expr most) { return (is > 0) & (count.cast(n.i64()) <= most); });
+  Value chosen = n.map(
+      n.boolean(), {stays, n.scan(stays, 2), getScalar(2, Indices, n.i64())},
+      [&](Expr is, Expr count, Expr most) { return (is > 0) & (count.cast(n.i64()) <= most); });
   Value positions = findTrue(n, flatten(n, chosen));
   Value columns = n.concat({n.slice(delinearize(n, positions, shape), 0, 0, 2),
-                            n.unsqueeze(n.take(flatten(n, order), 0, positions), 0)}, 0);
+                            n.unsqueeze(n.take(flatten(n, order), 0, positions), 0)},
+                           0);
   n.emit(n.transpose(columns, {1, 0}));
 }
 

@@ -78,10 +78,12 @@ Dim measureRange(Node &n, Value start, Value limit, Value delta) {
     moves = n.checkOnDevice(moves, 1, 1, ", and the step of a range cannot be zero");
   return n.measure(n.map({moves, n.cast(start, wide), n.cast(limit, wide), n.cast(delta, wide)},
                          [&](Expr valid, Expr from, Expr to, Expr by) {
-    Expr span = select(by < 0, from - to, to - from), stride = select(valid > 0, abs(by), 1);
-    Expr count = span.isFloat() ? minimum(-floor(-span / stride), 0x1p62) : (span - 1) / stride + 1;
-    return select(span > 0, count, 0).cast(n.i64());
-  }));
+                           Expr span = select(by < 0, from - to, to - from),
+                                stride = select(valid > 0, abs(by), 1);
+                           Expr count = span.isFloat() ? minimum(-floor(-span / stride), 0x1p62)
+                                                       : (span - 1) / stride + 1;
+                           return select(span > 0, count, 0).cast(n.i64());
+                         }));
 }
 
 void importRange(Node &n) {
@@ -92,7 +94,8 @@ void importRange(Node &n) {
   auto known = [&](size_t index) { return n.knownInput(index).front(); };
   bool isFromData = n.dependsOnData(0) || n.dependsOnData(1) || n.dependsOnData(2);
   Value steps = n.iota(isFromData ? measureRange(n, start, n.scalarInput(1), delta)
-                                  : countRange(n, known(0), known(1), known(2)), 0);
+                                  : countRange(n, known(0), known(1), known(2)),
+                       0);
   Type type = graph::getComputeType(elementTypeOf(start));
   n.emit(n.map({start, delta, steps},
                [&](Expr first, Expr step, Expr i) { return first + i.cast(type) * step; }));

@@ -42,7 +42,8 @@ Value resolveShape(Node &n, Value x, Value shape) {
   Dims old(shapeOf(x));
   old.resize(*shapeOf(shape)[0].getConstant());
   if (!n.flag("allowzero"))
-    shape = n.map({shape, n.extents(old)}, [](Expr a, Expr copied) { return select(equal(a, 0), copied, a); });
+    shape = n.map({shape, n.extents(old)},
+                  [](Expr a, Expr copied) { return select(equal(a, 0), copied, a); });
   Value others = n.reduce(ReduceKind::Prod, n.map({shape}, [](Expr a) { return abs(a); }), 0);
   return n.map({shape, others, n.extent(product(shapeOf(x)))}, [](Expr a, Expr rest, Expr all) {
     return select(equal(a, -1), all / maximum(rest, 1), a);
@@ -238,15 +239,17 @@ Value sliceAxisOnDevice(Node &n, Value x, int64_t axis, Value start, Value end, 
     });
   };
   Value first = place(start, 0), stride = n.extent(step);
-  Value count = n.map({first, place(end, step > 0 ? 0 : -1), stride}, [&](Expr from, Expr to, Expr by) {
-    Expr span = step > 0 ? to - from : from - to;
-    return select(span > 0, (span - 1) / abs(by) + 1, 0);
-  });
+  Value count =
+      n.map({first, place(end, step > 0 ? 0 : -1), stride}, [&](Expr from, Expr to, Expr by) {
+        Expr span = step > 0 ? to - from : from - to;
+        return select(span > 0, (span - 1) / abs(by) + 1, 0);
+      });
   Dim length = n.measure(count, extent, fmt::format(".{}", axis));
   if (n.getKnownDim(start) == Dim(0) && step == 1)
     return n.slice(x, axis, 0, length);
-  return n.take(x, axis, n.map({first, n.iota(length, 0), stride},
-                               [](Expr from, Expr i, Expr by) { return from + i * by; }));
+  return n.take(x, axis, n.map({first, n.iota(length, 0), stride}, [](Expr from, Expr i, Expr by) {
+    return from + i * by;
+  }));
 }
 
 void importSlice(Node &n) {

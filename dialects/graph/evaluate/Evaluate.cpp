@@ -98,7 +98,8 @@ FailureOr<Arrays> Interpreter::evaluate(Operation *op, ArrayRef<const Array *> o
   if (!isPrimitive(op))
     return evaluateKind(op, operands, symbols);
   FailureOr<Array> result =
-      evaluatePrimitive(op, operands, symbols, decides ? Arithmetic::OwnType : Arithmetic::Float64, getOwnWindows(op));
+      evaluatePrimitive(op, operands, symbols, decides ? Arithmetic::OwnType : Arithmetic::Float64,
+                        getOwnWindows(op));
   if (failed(result))
     return failure();
   results.push_back(std::move(*result));

@@ -101,7 +101,8 @@ private:
   static Known from(IotaOp, ArrayRef<Dim> at) { return KnownElement{at.front()}; }
 
   static Known from(ExtentOp op, ArrayRef<Dim>) {
- return isSeed(op) ? Known() : KnownElement{op.getValue()}; }
+    return isSeed(op) ? Known() : KnownElement{op.getValue()};
+  }
 
   Known from(MapOp op, ArrayRef<Dim> at) {
     DenseMap<Value, KnownElement> values;

@@ -42,7 +42,8 @@ public:
       return scatter && rowAxisOf(scatter.getUpdates()) && !rowAxisOf(scatter.getDest());
     };
     return llvm::any_of(ops, scattersRows) &&
-           llvm::all_of(ops, [&](Operation *op) { return hasPlainRows(op) && keepsRowsApart(op); }) &&
+           llvm::all_of(ops,
+                        [&](Operation *op) { return hasPlainRows(op) && keepsRowsApart(op); }) &&
            llvm::all_of(getRequirements(function), isComputable) && staysSmall();
   }
 
@@ -58,9 +59,8 @@ public:
     }
     for (Operation &op : function.front())
       for (Value result : op.getResults())
-        result.setType(typeOf(result).withShape(llvm::map_to_vector(shapeOf(result), [&](const Dim &extent) {
-          return extent == rows ? bound : extent;
-        })));
+        result.setType(typeOf(result).withShape(llvm::map_to_vector(
+            shapeOf(result), [&](const Dim &extent) { return extent == rows ? bound : extent; })));
     Ranges others;
     for (const auto &[name, range] : ranges.symbols())
       if (name != read.getSymbol())
@@ -72,7 +72,9 @@ public:
 private:
   // Whether it is possible
 
-  bool usesRows(const Dim &dim) const { return llvm::is_contained(dim.symbols(), *rows.getSymbol()); }
+  bool usesRows(const Dim &dim) const {
+    return llvm::is_contained(dim.symbols(), *rows.getSymbol());
+  }
   bool usesRows(ArrayRef<Dim> dims) const {
     return llvm::any_of(dims, [&](const Dim &dim) { return usesRows(dim); });
   }
@@ -98,13 +100,16 @@ private:
                .Case([&](ExtentOp extent) { return usesRows(extent.getValue()); })
                .Case([&](SliceOp slice) { return usesRows(slice.getStarts()); })
                .Case([&](ReadOp other) { return usesRows(other.getBound().value_or(0)); })
-               .Case([&](LoopOp loop) { return usesRows(loop.getCount()) || mentionsRows(loop.getFunction()); })
+               .Case([&](LoopOp loop) {
+                 return usesRows(loop.getCount()) || mentionsRows(loop.getFunction());
+               })
                .Default(false);
   }
 
   std::optional<int64_t> rowAxisOf(Value tensor) const {
     const Dim *found = llvm::find(shapeOf(tensor), rows);
-    return found == shapeOf(tensor).end() ? std::nullopt : std::optional(found - shapeOf(tensor).begin());
+    return found == shapeOf(tensor).end() ? std::nullopt
+                                          : std::optional(found - shapeOf(tensor).begin());
   }
 
   /// Whether the symbol is at most one extent of each tensor, and part of no other.
@@ -124,9 +129,10 @@ private:
 
   /// Whether a coordinate that stands for an index runs over the rows on both sides or on neither.
   bool pairsRows(ArrayRef<Subscript> subscripts, Value indexed, Value moved) const {
-    return llvm::all_of_zip(subscripts, shapeOf(indexed), [&](Subscript subscript, const Dim &extent) {
-      return subscript.index || (shapeOf(moved)[subscript.axis] == rows) == (extent == rows);
-    });
+    return llvm::all_of_zip(
+        subscripts, shapeOf(indexed), [&](Subscript subscript, const Dim &extent) {
+          return subscript.index || (shapeOf(moved)[subscript.axis] == rows) == (extent == rows);
+        });
   }
 
   bool keepsRowsApart(Operation *op) const {
@@ -137,13 +143,15 @@ private:
         .Case([&](ConcatOp concat) { return rowAxisOf(concat) != int64_t(concat.getAxis()); })
         .Case([&](ReshapeOp reshape) {
           std::optional<int64_t> from = rowAxisOf(reshape.getInput()), to = rowAxisOf(reshape);
-          return from && to && product(shapeOf(reshape.getInput()).take_front(*from)) ==
-                                   product(shapeOf(reshape).take_front(*to));
+          return from && to &&
+                 product(shapeOf(reshape.getInput()).take_front(*from)) ==
+                     product(shapeOf(reshape).take_front(*to));
         })
         .Case([&](SliceOp slice) {
           std::optional<int64_t> axis = rowAxisOf(slice);
           return axis && !usesRows(slice.getStarts()) && slice.getStarts()[*axis] == 0 &&
-                 slice.getSteps()[*axis] == 1 && rowAxisOf(slice.getInput()).value_or(*axis) == *axis &&
+                 slice.getSteps()[*axis] == 1 &&
+                 rowAxisOf(slice.getInput()).value_or(*axis) == *axis &&
                  hasElementsToRead(slice.getInput());
         })
         .Case([&](GatherOp gather) {
@@ -190,8 +198,10 @@ private:
         continue;
       bool isEquality = required.getRelation() == Relation::Equal;
       count = builder.map(typeOf(count), {count, compute(slack)}, [&](ValueRange x) {
-        Value holds = compare(isEquality ? CmpIPredicate::eq : CmpIPredicate::sge, x[1], constant(0));
-        return CheckOp::create(builder, x[0], holds, required.getMessage().str() + ", but there are ", "");
+        Value holds =
+            compare(isEquality ? CmpIPredicate::eq : CmpIPredicate::sge, x[1], constant(0));
+        return CheckOp::create(builder, x[0], holds,
+                               required.getMessage().str() + ", but there are ", "");
       });
     }
     setRequirements(function, kept);
@@ -204,7 +214,8 @@ private:
 
   /// The number of each element's row.
   Value numberRows(ArrayRef<Dim> shape) {
-    Dims placed = llvm::map_to_vector(shape, [&](const Dim &extent) { return extent == rows ? rows : 1; });
+    Dims placed =
+        llvm::map_to_vector(shape, [&](const Dim &extent) { return extent == rows ? rows : 1; });
     Value numbers = IotaOp::create(builder, typeOf(count).withShape(rows));
     return builder.broadcast(builder.reshape(numbers, placed), shape);
   }
@@ -226,7 +237,11 @@ private:
       ArrayRef<Dim> shape = shapeOf(index.get());
       auto update = [&](Value other, auto formula) {
         index.set(builder.map(builder.getI64Type(), {index.get(), other}, [&](ValueRange x) {
-          return formula(x[0].getType().isInteger(64) ? x[0] : arith::ExtSIOp::create(builder, builder.getI64Type(), x[0]).getResult(), x[1]);
+          return formula(
+              x[0].getType().isInteger(64)
+                  ? x[0]
+                  : arith::ExtSIOp::create(builder, builder.getI64Type(), x[0]).getResult(),
+              x[1]);
         }));
       };
       if (extent == rows)

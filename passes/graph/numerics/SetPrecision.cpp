@@ -307,7 +307,7 @@ struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {
     if (llvm::none_of(model.getOps<DotOp>(), isF32MatrixProduct)) {
       if (!model.isPrivate() && model.getOps<LoopOp>().empty())
         emitRemark(builder.getUnknownLoc(),
-                 "--precision changes nothing: the model has no f32 product");
+                   "--precision changes nothing: the model has no f32 product");
       return;
     }
     if (precision == Precision::TF32)

@@ -98,7 +98,9 @@ struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
   DenseMap<Value, Place> assign(func::FuncOp model, std::deque<Stage> &stages) const {
     DenseMap<Value, Place> placeOf;
     DenseMap<Value, unsigned> usesLeft;
-    auto release = [&](Value tensor) { placeOf[tensor].stage->slots.release(placeOf[tensor].slot); };
+    auto release = [&](Value tensor) {
+      placeOf[tensor].stage->slots.release(placeOf[tensor].slot);
+    };
     stages.push_back({model, Slots(getRanges(model))});
     for (Operation *op : getPlacingOps(model)) {
       if (isControl(op))

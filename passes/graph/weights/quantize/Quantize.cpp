@@ -252,7 +252,8 @@ struct Quantize : impl::QuantizeBase<Quantize> {
       quantizer.visit(dot);
     eraseDeadOps(body);
     // The products of a model with loops may all be in one of its functions.
-    if (quantizer.tally.count > 0 || llvm::hasSingleElement(getOperation()->getBlock()->getOperations()))
+    if (quantizer.tally.count > 0 ||
+        llvm::hasSingleElement(getOperation()->getBlock()->getOperations()))
       report(quantizer.tally, parsed, UnknownLoc::get(&getContext()));
   } catch (const Error &error) {
     emitError(UnknownLoc::get(&getContext()), error.what());
