@@ -233,7 +233,8 @@ def Tile_CopyWindowsOp : Tile_Op<"copy_windows", [AttrSizedOperandSegments]> {
 def Tile_CopyGatherOp : Tile_Op<"copy_gather", [SingleBlock]> {
   let summary = "Starts a cp.async copy of a tile from anywhere in a buffer";
   let description = [{
-    The region is as for `tile.gather`, and always yields a condition.
+    The region is as for `tile.gather`, and always yields a condition. What it reads stays in L1,
+    since windows overlap.
 
     ```mlir
     tile.copy_gather %buffer vector 8, %a via %ring : !tile.buffer<f16>,

@@ -154,7 +154,7 @@ private:
   /// How the group's threads share the copy of a tile. Its columns are the contiguous axis.
   tile::Layout copyLayout(tile::SmemType tile, int vector) const;
   /// `locate` gives the address of a thread's vector, and how many of its bytes are there.
-  void copyWithThreads(mlir::Value tile, int vector,
+  void copyWithThreads(mlir::Value tile, int vector, bool keepsInL1,
                        llvm::function_ref<std::pair<mlir::Value, Int>(int index)> locate);
   void copyFromView(tile::CopyOp op);
   /// With `offsets`, in im2col mode.

@@ -90,14 +90,26 @@ private:
   void packGroups(size_t axis) {
     int64_t groups = batch[axis].constantTerm(), own = channels();
     auto costOf = [&](int64_t count) {
-      return costOfTap(count * own * elementBytes, count * countFilters()) / count;
+      // Groups that do not come out even take a copy of the images, and one of the result.
+      constexpr double copyCyclesPerByte = 0.25;
+      double copying = copyCyclesPerByte * groups * own * elementBytes;
+      return llvm::divideCeil(groups, count) * shapeOf(filters).end()[-2].constantTerm() *
+                 costOfTap(count * own * elementBytes, count * countFilters()) +
+             (groups % count ? copying : 0);
     };
     for (int64_t count = 2; count <= groups && count * countFilters() <= widestPanel; ++count)
-      if (groups % count == 0 && costOf(count) < costOf(packed))
+      if (costOf(count) < costOf(packed))
         packed = count;
     if (packed == 1)
       return;
-    batch[axis] = groups / packed;
+    batch[axis] = llvm::divideCeil(groups, packed);
+    filters = padAxis(filters, axis, batch[axis] * packed);
+    if (groups % packed) {
+      // The zeros go after each pixel's channels, so that the copy is channels-last.
+      size_t last = rankOf(images) - 2;
+      Value pixels = padAxis(builder.moveAxis(images, axis, last), last, batch[axis] * packed);
+      images = builder.moveAxis(pixels, last, axis);
+    }
     auto besideLast = [&](Value x) {
       return builder.moveAxis(builder.reshapeAxes(x, axis, 1, {batch[axis], packed}), axis + 1,
                               rankOf(x) - 1);
@@ -166,7 +178,10 @@ private:
     if (packed > 1) {
       size_t last = shape.size() - 1;
       sums = builder.reshapeAxes(sums, last, 1, {packed, shapeOf(dot).back()});
-      sums = builder.reshape(builder.moveAxis(sums, last, *groups + 1), shapeOf(dot));
+      sums = builder.reshapeAxes(builder.moveAxis(sums, last, *groups + 1), *groups, 2,
+                                 {batch[*groups] * packed});
+      if (shapeOf(sums) != shapeOf(dot))
+        sums = builder.slice(sums, shapeOf(dot));
     }
     dot.replaceAllUsesWith(sums);
   }
@@ -196,16 +211,17 @@ private:
     return builder.reshapeAxes(unfold(images, last, wide), rankOf(images) - 1, 2, {wide});
   }
 
-  Value padLast(Value x, const Dim &extent) {
+  Value padAxis(Value x, size_t axis, const Dim &extent) {
     Dims whole(shapeOf(x)), rest = whole;
-    whole.back() = extent;
-    rest.back() = extent - rest.back();
-    if (rest.back() == 0)
+    whole[axis] = extent;
+    rest[axis] = extent - rest[axis];
+    if (rest[axis] == 0)
       return x;
     Value zeros = builder.identity(typeOf(x).withShape(rest));
-    return ConcatOp::create(builder, typeOf(x).withShape(whole), ValueRange{x, zeros},
-                            rankOf(x) - 1);
+    return ConcatOp::create(builder, typeOf(x).withShape(whole), ValueRange{x, zeros}, axis);
   }
+
+  Value padLast(Value x, const Dim &extent) { return padAxis(x, rankOf(x) - 1, extent); }
 
   DotOp dot;
   TensorBuilder builder;

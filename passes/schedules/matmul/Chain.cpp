@@ -25,12 +25,13 @@ private:
     return Span::ofTile(item * plan.rows(), op.getM(), plan.rows());
   }
   bool copiesForItself() const { return plan.producerWarps == 0; }
-  void fetchFirst(const Span &rows, const Dim &chunk, const Dim &step);
+  void fetchFirst(const Dim &chunk, const Dim &step);
   void fetchSecond(const Dim &piece);
+  void openRows(const Span &rows) { ofA = plan.a().at({.m = rows}).open(kernel, firstRing); }
   void produce(const Span &rows);
 
   void consume(const Span &rows, const Dim &group, Value staging);
-  Value multiplyFirst(const Span &rows, const Dim &group, const Dim &chunk);
+  Value multiplyFirst(const Dim &group, const Dim &chunk);
   Value multiplySecond(Value factor, const Dim &piece, Value sums);
   Value issue(const Layout &layout, int depth, Value left, Value right, Value sums);
 
@@ -39,12 +40,14 @@ private:
   const ChainProblem &problem;
   mutable graph::Product op;
   Ring firstRing, secondRing;
+  Cursor ofA;
 };
 
 } // namespace
 
 void ChainKernel::build() {
   kernel.requireFitsI32(op.getM());
+  kernel.indices.usesReciprocals = problem.dividesRows();
   Dim items = ceilDiv(op.getM(), plan.rows());
   plan.launch(kernel,
               copiesForItself() ? items : min(items, KernelBuilder::smCount() * plan.blocksPerSm));
@@ -71,9 +74,9 @@ void ChainKernel::build() {
 // Fetching
 //===----------------------------------------------------------------------===//
 
-void ChainKernel::fetchFirst(const Span &rows, const Dim &chunk, const Dim &step) {
+void ChainKernel::fetchFirst(const Dim &chunk, const Dim &step) {
   Values stage = firstRing.acquire();
-  Patch{{problem.a}, {}, rows.first}.open(kernel, firstRing)(0, step * plan.depth, stage[0]);
+  ofA(0, step * plan.depth, stage[0]);
   Patch{{problem.firstB}, {}, chunk * plan.chunk}.open(kernel, firstRing)(0, step * plan.depth,
                                                                           stage[1]);
   firstRing.commit();
@@ -89,8 +92,9 @@ void ChainKernel::fetchSecond(const Dim &piece) {
 }
 
 void ChainKernel::produce(const Span &rows) {
+  openRows(rows);
   kernel.loop(0, plan.chunks(), [&](Dim chunk) {
-    kernel.loop(0, plan.steps(), [&](Dim step) { fetchFirst(rows, chunk, step); });
+    kernel.loop(0, plan.steps(), [&](Dim step) { fetchFirst(chunk, step); });
     kernel.loop(0, plan.tiles(), [&](Dim tile) { fetchSecond(chunk + tile); });
   });
 }
@@ -103,7 +107,7 @@ void ChainKernel::consume(const Span &rows, const Dim &group, Value staging) {
   Span own = rows + group * plan.groupRows();
   auto makeFactor = [&](const Dim &chunk) {
     Span columns = Span::ofTile(chunk * plan.chunk, op.getDepth(), plan.chunk);
-    return applyPrologue(kernel, op, {{}, own}, columns, multiplyFirst(rows, group, chunk));
+    return applyPrologue(kernel, op, {{}, own}, columns, multiplyFirst(group, chunk));
   };
   auto makeTile = [&](const Dim &tile, int spareRegisters, function_ref<Value()> multiply) {
     Epilogue epilogue(kernel, problem, plan.resultLayout(),
@@ -112,8 +116,10 @@ void ChainKernel::consume(const Span &rows, const Dim &group, Value staging) {
     epilogue.finish(multiply(), staging);
   };
 
-  if (copiesForItself())
+  if (copiesForItself()) {
+    openRows(rows);
     fetchSecond(0);
+  }
   if (plan.chunks() == 1) {
     Value factor = makeFactor(0);
     return kernel.loop(0, plan.tiles(), [&](Dim tile) {
@@ -128,18 +134,18 @@ void ChainKernel::consume(const Span &rows, const Dim &group, Value staging) {
 }
 
 /// Each stage is given back once the product after it has been issued.
-Value ChainKernel::multiplyFirst(const Span &rows, const Dim &group, const Dim &chunk) {
+Value ChainKernel::multiplyFirst(const Dim &group, const Dim &chunk) {
   int ahead = plan.firstStages - 1;
   auto multiply = [&](const Dim &step, Value sums) {
     Values stage = firstRing.wait();
     if (copiesForItself())
-      fetchFirst(rows, chunk, step + ahead);
+      fetchFirst(chunk, step + ahead);
     Value left =
         kernel.subview(stage[0], group * plan.groupRows(), 0, {plan.groupRows(), plan.depth});
     return issue(plan.chunkLayout(), plan.depth, left, stage[1], sums);
   };
   if (copiesForItself())
-    kernel.loop(0, ahead, [&](Dim step) { fetchFirst(rows, chunk, step); });
+    kernel.loop(0, ahead, [&](Dim step) { fetchFirst(chunk, step); });
   Value sums = kernel.loop(1, plan.steps(), multiply(0, {}), [&](Dim step, Value before) {
     if (!plan.mma.isAsynchronous)
       firstRing.release();
@@ -206,7 +212,7 @@ static std::vector<Candidate> propose(const Problem &given) {
            .spareRegisters = plan.spareRegisters()});
   };
   bool hasProducer = engine == CopyEngine::Tma;
-  for (auto [warpgroups, blocksPerSm] : {std::pair(1, 1), {1, 2}, {2, 1}, {3, 1}}) {
+  for (auto [warpgroups, blocksPerSm] : {std::pair(1, 1), {1, 2}, {1, 3}, {2, 1}, {3, 1}}) {
     Roles roles{.groups = hasProducer ? warpgroups : 1,
                 .warps = {warpsPerWarpgroup * (hasProducer ? 1 : warpgroups), 1},
                 .blocksPerSm = blocksPerSm,

@@ -83,10 +83,12 @@ double ChainPlan::cost(int64_t m) const {
                                      costs.loadedByte * problem.loadedBytes));
   // A group does one thing at a time, and the others fill its gaps.
   double waiting = costs.latency * chunks() * steps() / (firstStages - 1);
-  double alone = multiplying + scalar + costs.wgmmaLatency * chunks() * (1 + tiles());
-  double block = slowest({multiplying, scalar, costs.tmaLine * lines, waiting / blocksPerSm,
+  double alone = multiplying + scalar +
+                 groups * (chunks() * (steps() * costs.chainStep + tiles() * costs.chainPiece) +
+                           tiles() * (problem.loadedBytes > 0) * costs.chainLoads);
+  double block = slowest({multiplying, scalar, costs.chainLine * lines, waiting / blocksPerSm,
                           alone / (independentWarpgroups() * blocksPerSm)},
-                         /*sharpness=*/2);
+                         costs.chainOverlap);
 
   double moved = m * (problem.firstDepth * bytes * problem.aDensity +
                       1.0 * problem.n * (problem.storedBytes + problem.loadedBytes));

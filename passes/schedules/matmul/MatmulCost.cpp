@@ -222,6 +222,8 @@ double Estimate::l2Traffic(const Traffic &a, const Traffic &b) const {
            (share + factor.straddles.cost(costs.l2AcrossLines, costs.l2AcrossSectors));
   };
   Shares shares = unmerged();
+  if (a.matrix.window)
+    shares.a += costs.windowRequests;
   double requests = requestsOf(a, shares.a) + requestsOf(b, shares.b);
   // With few columns of tiles, much of A has to be brought in first.
   requests += costs.l2Miss * problem.aDensity * a.rows / llvm::divideCeil(problem.n, tile.column);

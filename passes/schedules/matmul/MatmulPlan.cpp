@@ -217,7 +217,10 @@ std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem
     candidates.push_back(
         {.name = plan.name(),
          .cost = [problem, plan](int64_t m) { return plan.cost(m); },
-         .build = [problem, plan, build](KernelBuilder &k) { build(k, plan); },
+         .build = [problem, plan, build](KernelBuilder &kernel) {
+           kernel.indices.usesReciprocals = problem->dividesRows();
+           build(kernel, plan);
+         },
          .spareRegisters = plan.spareRegisters() - (plan.swapped ? forTransposedLoads : 0),
          .needsIdleCard = [problem, plan](int64_t m) { return plan.needsIdleCard(m); },
          .note = note});

@@ -1,5 +1,7 @@
 #include "passes/schedules/matmul/MatmulProblem.h"
 
+#include "dialects/graph/Caches.h"
+
 #include "dialects/graph/Moments.h"
 
 using namespace mlir;
@@ -47,6 +49,13 @@ std::string MatmulProblem::whyIllegal(const MmaEngine &mma) const {
   if (bs.front().contiguous != bs.back().contiguous)
     return "its gate and up weights are laid out differently";
   return sources.whyIllegal;
+}
+
+bool MatmulProblem::dividesRows() const {
+  auto isRearranged = [](graph::StoreOp store) { return !isLinear(store.getOffset()); };
+  return a.window ||
+         (!op->hasAttr(graph::appendsAttr) &&
+          llvm::any_of(op.getBody()->getOps<graph::StoreOp>(), isRearranged));
 }
 
 bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {

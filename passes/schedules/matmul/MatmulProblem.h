@@ -21,6 +21,11 @@ struct MatmulProblem : Results {
   /// Whether a tile can end where M (its rows) or N ends, and leave its accesses aligned.
   bool canMoveTilesAlong(tile::Axis axis) const;
 
+  /// Whether the batch is the groups or phases of a convolution, which read the same pixels.
+  bool sharesImages() const { return a.window && bs.front().offset.hasCoordinates(); }
+  /// Whether rows are split into pixels by dynamic extents, which takes many divisions.
+  bool dividesRows() const;
+
   bool widensCodes() const {
     return quantization && quantization->path == Quantization::Path::Widened;
   }

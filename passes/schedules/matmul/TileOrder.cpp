@@ -44,8 +44,14 @@ TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
   kernel.requireFitsI32(problem.op.getN());
 
   Dim perBatch = rows * columns;
-  Dim batch = batches == 1 ? 0 : indices.let(floorDiv(item, perBatch), batches);
-  Dim inBatch = indices.let(item - batch * perBatch, perBatch);
+  Dim batch = 0, inBatch = item;
+  if (batches != 1 && problem.sharesImages() && columns == 1) {
+    inBatch = indices.let(floorDiv(item, batches), perBatch);
+    batch = indices.let(item - inBatch * batches, batches);
+  } else {
+    batch = batches == 1 ? 0 : indices.let(floorDiv(item, perBatch), batches);
+    inBatch = indices.let(item - batch * perBatch, perBatch);
+  }
   Dim firstRow = 0, height = rows, inBand = inBatch;
   if (band) {
     int64_t full = *band;

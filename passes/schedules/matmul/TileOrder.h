@@ -8,7 +8,8 @@
 namespace warpsmith::schedules {
 
 /// Tiles are walked down bands of rows, column by column, so that the blocks running at one time
-/// cover a nearly square patch and find each other's operands in L2.
+/// cover a nearly square patch and find each other's operands in L2. Narrow products that share
+/// their images take turns instead, tile by tile, so that those come from DRAM once.
 class TileOrder {
 public:
   /// One item of work is a `cluster` of tiles. TMA is slow to fill rows outside a tensor, so with

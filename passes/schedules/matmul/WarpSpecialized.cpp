@@ -225,24 +225,33 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
       add({1, 1}, splits);
 }
 
+/// The bytes of a row that a stage of a `left` x `right` tile may take.
+static SmallVector<int> depthsFor(const MatmulProblem &problem, int left, int right) {
+  // A small tile's stage is over so soon that the barriers count, unless it is deeper.
+  int rows = (problem.widensCodes() ? left / 4 : left) + right;
+  SmallVector<int> depths{128, 256, 512};
+  depths.resize(rows <= 96 ? 3 : rows <= 192 ? 2 : 1);
+  // A filter's few taps may not come out even, and a panel past the last costs as much as any.
+  if (int64_t bytes = problem.k * problem.elementBytes();
+      problem.a.window && !problem.quantization && bytes % 128)
+    for (int depth : {64, 96, 192, 320, 448})
+      if (bytes % depth == 0)
+        depths.push_back(depth);
+  return depths;
+}
+
 static std::vector<Candidate> proposeWgmma(const Problem &given) {
   auto problem = std::make_shared<const MatmulProblem>(given, CopyEngine::Tma);
   struct Consumers {
     int rows, groups;
     bool pingpong;
   };
-  // A small tile's stage is over so soon that the barriers count, unless it is deeper.
-  auto deepest = [&](int left, int right) {
-    int rows = (problem->widensCodes() ? left / 4 : left) + right;
-    return rows <= 96 ? 512 : rows <= 192 ? 256 : 128;
-  };
   SmallVector<MatmulPlan, 0> plans;
   for (Consumers consumers :
        {Consumers{64, 1}, {128, 1}, {128, 2}, {192, 3}, {256, 2}, {64, 2, true}, {128, 2, true}})
     for (int columns = 8; columns <= 256; columns += columns < 16 ? 8 : 16)
       for (bool swapped : {false, true})
-        for (int depthBytes = 128; depthBytes <= deepest(consumers.rows, columns);
-             depthBytes *= 2) {
+        for (int depthBytes : depthsFor(*problem, consumers.rows, columns)) {
           MatmulPlan plan{
               {"wgmma", wgmma, {consumers.rows, columns}, depthBytes / problem->elementBytes()},
               {.groups = consumers.groups},

@@ -97,39 +97,52 @@ static std::string whyIllegal(const Problem &problem, const Matrix &matrix, Stri
   return "";
 }
 
+static CopyCycles cost(const Traffic &traffic, const MatmulCosts &costs) {
+  CopyCycles cycles = tmaSource.cost(traffic, costs);
+  double perRow = costs.windowRow + costs.windowAcrossSectors * traffic.straddles.sectors;
+  cycles.fetching += costs.windowLine * traffic.lines * traffic.rows;
+  cycles.issuing += traffic.panels * (costs.windowBox + perRow * traffic.rows / traffic.sharers);
+  return cycles;
+}
+
+/// Each of the blocks that share a tile fetches one slice of its rows, and multicasts that to all.
 static Cursor open(KernelBuilder &kernel, Ring ring, const Patch &patch) {
   const Matrix &matrix = patch.matrices.front();
+  graph::WindowAttr window = matrix.window;
   Images images(matrix, kernel.problem.ranges.withDomain(kernel.problem.op.getDomain()));
-  return [&kernel, ring, patch, matrix, images](const Dim &row, const Dim &k, Value tile) {
-    Indices &indices = kernel.indices;
-    auto type = cast<SmemType>(tile.getType());
-    Point shape{type.getRows() / patch.sharers, type.getPanelWidth()};
-    Dim down = patch.sharers > 1 ? kernel.rank() * shape.row : 0;
-    graph::WindowPlace first =
-        graph::placeOfRow(matrix.window, patch.firstRow + row + down, patch.batch);
-    auto corners = kernel.getAttr<CornersAttr>(images.lower, images.upper, images.steps);
-    Dim allSlots = images.extents.front() + matrix.window.getSlots() - matrix.window.getChannels();
+  auto inBatch = [&](const Dim &value) { return value.substituteCoordinates(patch.batch); };
+  int rows = patch.rows / patch.sharers;
+  Dim down = patch.sharers > 1 ? kernel.rank() * rows : 0;
 
-    for (int column = 0; column < type.getColumns(); column += shape.column) {
-      graph::WindowPlace tap = graph::placeOfColumn(matrix.window, k + column);
+  // Where the first window starts takes divisions, and is the same in every stage.
+  graph::WindowPlace first = graph::placeOfRow(window, patch.firstRow + down, patch.batch);
+  Values start;
+  Dims ahead;
+  for (auto [lower, pixel, axis] :
+       llvm::zip_equal(images.lower, llvm::reverse(first.pixel), llvm::reverse(window.getAxes()))) {
+    ahead.push_back(-lower - inBatch(axis.getBefore()));
+    start.push_back(kernel.indices.i32(pixel - ahead.back()));
+  }
+  start.push_back(kernel.indices.i32(first.index + inBatch(images.imageShift)));
+  Dim firstChannel = inBatch(images.channelShift);
+  Dim allSlots = images.extents.front() + window.getSlots() - window.getChannels();
+
+  return [=, &kernel](const Dim &, const Dim &k, Value tile) {
+    auto type = cast<SmemType>(tile.getType());
+    auto corners = kernel.getAttr<CornersAttr>(images.lower, images.upper, images.steps);
+    for (int column = 0; column < type.getColumns(); column += type.getPanelWidth()) {
+      graph::WindowPlace tap = graph::placeOfColumn(window, k + column);
       // Past the last tap, channels beyond the tensor's give zeros.
-      Dim channel = tap.index + images.channelShift.substituteCoordinates(patch.batch) +
-                    floorDiv(k + column, matrix.columns) * allSlots;
-      Values coordinates{indices.i32(channel)}, offsets;
-      for (auto [lower, pixel, along, axis] :
-           llvm::zip_equal(images.lower, llvm::reverse(first.pixel), llvm::reverse(tap.pixel),
-                           llvm::reverse(matrix.window.getAxes()))) {
-        Dim ahead = -lower - axis.getBefore().substituteCoordinates(patch.batch);
-        coordinates.push_back(indices.i32(pixel - ahead));
-        offsets.push_back(indices.i32(along + ahead));
-      }
-      coordinates.push_back(
-          indices.i32(first.index + images.imageShift.substituteCoordinates(patch.batch)));
-      Value panel = kernel.subview(tile, down, column, shape);
+      Dim channel = firstChannel + tap.index + floorDiv(k + column, matrix.columns) * allSlots;
+      Values coordinates{kernel.indices.i32(channel)}, offsets;
+      coordinates.append(start);
+      for (auto [along, more] : llvm::zip_equal(llvm::reverse(tap.pixel), ahead))
+        offsets.push_back(kernel.indices.i32(along + more));
+      Value panel = kernel.subview(tile, down, column, {rows, type.getPanelWidth()});
       Value map = kernel.tensorMap(matrix.memory, images.base, images.extents, images.strides,
                                    cast<SmemType>(panel.getType()), corners);
       CopyWindowsOp::create(kernel, map, coordinates, offsets, panel, ring.value,
-                            /*multicast=*/patch.sharers > 1);
+                            /*multicast=*/rows < type.getRows());
     }
   };
 }
@@ -141,8 +154,7 @@ extern const OperandSource im2colSource{
     .whyIllegal = whyIllegal,
     // A request stays within one tap.
     .widestPanel = [](const Matrix &matrix) { return matrix.window.getSlots(); },
-    .cost = [](const Traffic &traffic,
-               const MatmulCosts &costs) { return tmaSource.cost(traffic, costs); },
+    .cost = cost,
     .open = open,
 };
 

@@ -20,6 +20,8 @@ struct Patch {
   Dim firstRow;
   /// How many blocks of the cluster need the same tiles.
   int sharers = 1;
+  /// Of each matrix, where all of them go into every tile.
+  int rows = 0;
 
   Cursor open(KernelBuilder &kernel, Ring ring) const;
 };

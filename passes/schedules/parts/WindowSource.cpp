@@ -10,10 +10,10 @@ namespace warpsmith::schedules {
 
 extern const OperandSource cpAsyncSource;
 
-/// A copy takes about as many instructions again to test and place its pixel.
 static CopyCycles cost(const Traffic &traffic, const MatmulCosts &costs) {
   CopyCycles cycles = cpAsyncSource.cost(traffic, costs);
-  cycles.ofConsumers *= 2;
+  cycles.fetching *= costs.windowUncached;
+  cycles.ofConsumers *= costs.windowCopy;
   return cycles;
 }
 

@@ -39,6 +39,7 @@ LAYERS = {
     "stem": ([2, 19, 18, 3], [32, 3, 7, 7], "pads=[3,3,3,3], strides=[2,2]"),
     "wide groups": ([2, 5, 5, 128], [48, 64, 3, 3], f"{PADDED}, group=2"),
     "narrow groups": ([2, 5, 5, 128], [128, 4, 3, 3], f"{PADDED}, group=32"),
+    "groups that do not pack evenly": ([2, 5, 5, 76], [76, 4, 3, 3], f"{PADDED}, group=19"),
 }
 
 
@@ -53,7 +54,7 @@ def test_layer(model, layer, target, schedule):
     [
         "wgmma-cluster1x2",
         "wgmma-cluster2x1-swap",
-        "wgmma-split3",
+        "wgmma-split3", "wgmma-128x80x96",
         "wgmma-64x32x256",
         "multistage-split4",
     ],
