@@ -54,13 +54,17 @@ def test_layer(model, layer, target, schedule):
     [
         "wgmma-cluster1x2",
         "wgmma-cluster2x1-swap",
-        "wgmma-split3", "wgmma-128x80x96",
+        "wgmma-split3",
         "wgmma-64x32x256",
         "multistage-split4",
     ],
 )
 def test_configuration(model, force):
     convolution(model, [2, 9, 9, 96], [80, 96, 3, 3], PADDED).check(force)
+
+
+def test_a_stage_of_three_taps(model):
+    convolution(model, [2, 9, 9, 32], [32, 32, 3, 3], PADDED).check("wgmma-128x32x96")
 
 
 @pytest.mark.parametrize(("target", "schedule"), ALL[:3])
