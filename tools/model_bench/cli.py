@@ -18,7 +18,7 @@ from bench.replies import Failure
 from bench.sampling import round_order
 from warpsmith._locate import compiler_path
 
-from .log import elapsed, log, phase
+from .log import elapsed, phase
 from .process import Remote
 from .results import OURS, Entry, describe, fastest, reject_wrong, tabulate
 from .turns import CARD_LOCK, Turns
