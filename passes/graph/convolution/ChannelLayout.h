@@ -33,6 +33,9 @@ public:
   std::optional<ChannelLayout> reshape(llvm::ArrayRef<Dim> shape) const;
 
   llvm::ArrayRef<Piece> getPieces() const { return pieces; }
+  int64_t countPieces(int64_t axis) const {
+    return llvm::count_if(pieces, [&](const Piece &piece) { return piece.axis == axis; });
+  }
   Dims getExtents() const;
   /// The numbers of the pieces, in the order in which they are stored.
   Extents getOrder() const;

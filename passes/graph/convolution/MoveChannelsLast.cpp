@@ -27,6 +27,42 @@ struct Image {
   Value stored;
 };
 
+/// A stored shape in which the pieces of one axis have gathered where the last of them was.
+struct Rows {
+  Rows(const ChannelLayout &layout, int64_t gathered) : layout(layout) {
+    for (const Piece &piece : layout.getPieces())
+      if (piece.axis != gathered)
+        kept.append(piece);
+    Extents inRow;
+    Dim length = 1;
+    for (auto [place, number] : llvm::enumerate(layout.getOrder())) {
+      const Piece &piece = layout.getPieces()[number];
+      (piece.axis == gathered ? inRow : order).push_back(int64_t(place));
+      if (piece.axis == gathered) {
+        axis = order.size();
+        length *= piece.extent;
+      }
+    }
+    order.insert(order.begin() + axis, inRow.begin(), inRow.end());
+    shape = kept.getStoredShape();
+    shape.insert(shape.begin() + axis, length);
+  }
+
+  Dims getReducedShape() const {
+    Dims reduced = shape;
+    reduced[axis] = 1;
+    return reduced;
+  }
+
+  /// With and without the axis.
+  ChannelLayout layout, kept;
+  /// The permutation of the stored pieces.
+  Extents order;
+  Dims shape;
+  /// Along which the rows run, in `shape`.
+  size_t axis = 0;
+};
+
 class Mover {
 public:
   explicit Mover(Block &body)
@@ -87,6 +123,10 @@ private:
     }
     Dims shape = applyPermutation(ArrayRef<Dim>(extents), layout.getOrder());
     return builder.broadcast(builder.reshape(arrange(source, own), shape), layout.getStoredShape());
+  }
+
+  Value arrange(Value tensor, const Rows &rows) {
+    return builder.reshape(builder.permute(arrange(tensor, rows.layout), rows.order), rows.shape);
   }
 
   /// Ops that address whole axes take their operands with one axis moved last.
@@ -154,31 +194,46 @@ private:
     if (llvm::all_of(op->getUsers(), llvm::IsaPred<DotOp>))
       return std::nullopt;
     ChannelLayout layout = chooseLayout(op.getInputs());
+    for (Value input : op.getInputs())
+      if (std::optional<int64_t> axis = findSpreadAxis(input);
+          axis && layout.countPieces(*axis) > 1)
+        return moveAlongRows(op, layout, *axis);
     auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value x) { return arrange(x, layout); });
     return Image{layout, builder.rebuild(op, inputs, layout.getStoredShape())->getResult(0)};
   }
 
-  /// The pieces of the reduced axis gather where the last of them is stored.
+  /// The one axis along which a broadcast repeats a computed tensor, such as a norm's mean.
+  std::optional<int64_t> findSpreadAxis(Value tensor) const {
+    auto broadcast = tensor.getDefiningOp<BroadcastOp>();
+    if (!broadcast || !computed.contains(broadcast.getInput()) ||
+        rankOf(broadcast.getInput()) != rankOf(tensor))
+      return std::nullopt;
+    auto axes = llvm::filter_to_vector(llvm::seq(rankOf(tensor)), [&](int64_t axis) {
+      return shapeOf(broadcast.getInput())[axis] != shapeOf(tensor)[axis];
+    });
+    return axes.size() == 1 ? std::optional(axes.front()) : std::nullopt;
+  }
+
+  /// A map joins the kernel of its statistics only if they are spread along that kernel's rows.
+  Image moveAlongRows(MapOp op, const ChannelLayout &layout, int64_t axis) {
+    Rows rows(layout, axis);
+    auto inputs = llvm::map_to_vector(op.getInputs(), [&](Value x) {
+      if (findSpreadAxis(x) != axis)
+        return arrange(x, rows);
+      Value statistics = arrange(x.getDefiningOp()->getOperand(0), rows.kept);
+      return builder.broadcast(builder.reshape(statistics, rows.getReducedShape()), rows.shape);
+    });
+    Dims pieces = applyPermutation(ArrayRef<Dim>(layout.getStoredShape()), rows.order);
+    Value result = builder.reshape(builder.rebuild(op, inputs, rows.shape)->getResult(0), pieces);
+    return {layout, builder.permute(result, invertPermutationVector(rows.order))};
+  }
+
   std::optional<Image> move(ReduceOp op) {
-    ChannelLayout layout = images.at(op.getInput()).layout, kept;
-    auto isKept = [&](const Piece &piece) { return piece.axis != int64_t(op.getAxis()); };
-    for (const Piece &piece : llvm::make_filter_range(layout.getPieces(), isKept))
-      kept.append(piece);
-    Extents order, reduced;
-    size_t axis = 0;
-    for (auto [place, number] : llvm::enumerate(layout.getOrder())) {
-      bool stays = isKept(layout.getPieces()[number]);
-      (stays ? order : reduced).push_back(int64_t(place));
-      axis = stays ? axis : order.size();
-    }
-    order.insert(order.begin() + axis, reduced.begin(), reduced.end());
-    Dims shape = kept.getStoredShape();
-    shape.insert(shape.begin() + axis, shapeOf(op.getInput())[op.getAxis()]);
-    Value rows = builder.reshape(builder.permute(arrange(op.getInput(), layout), order), shape);
-    shape[axis] = 1;
-    auto moved = cast<ReduceOp>(builder.rebuild(op, rows, shape));
-    moved.setAxis(axis);
-    return Image{kept, moved};
+    Rows rows(images.at(op.getInput()).layout, int64_t(op.getAxis()));
+    auto moved =
+        cast<ReduceOp>(builder.rebuild(op, arrange(op.getInput(), rows), rows.getReducedShape()));
+    moved.setAxis(rows.axis);
+    return Image{rows.kept, moved};
   }
 
   std::optional<Image> move(SliceOp op) {

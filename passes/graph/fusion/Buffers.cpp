@@ -2,6 +2,7 @@
 // A floating tensor hands those reads on to its operands, unless storing it is cheaper than
 // recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
 
+#include "passes/graph/convolution/Convolutions.h"
 #include "passes/graph/fusion/Convolution.h"
 #include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"
@@ -315,15 +316,17 @@ private:
   }
 
   /// A resident is stored in the order in which its kernel computes it, whatever views came
-  /// between.
+  /// between. But among convolutions a map has its channels last, which its kernel's groups, phases
+  /// or rows may not.
   Dim naturalLayout(Value tensor) const {
     const Residence *residence = plan.findResidence(tensor);
-    return residence ? residence->point : rowMajor(shapeOf(tensor));
+    bool isImage = hasConvolutions && tensor.getDefiningOp<MapOp>();
+    return residence && !isImage ? residence->point : rowMajor(shapeOf(tensor));
   }
 
   Buffer *store(Value tensor) {
     const Residence *residence = plan.findResidence(tensor);
-    if (!residence || residence->point == rowMajor(shapeOf(tensor)))
+    if (naturalLayout(tensor) == rowMajor(shapeOf(tensor)))
       return plan.getPlainBuffer(tensor);
     ArrayRef<Dim> shape = residence->kernel->domain().drop_back(residence->isPerRow);
     return plan.getBuffer(tensor, typeOf(tensor).withShape(shape), residence->point);
@@ -394,6 +397,7 @@ private:
   }
 
   FusionPlan &plan;
+  bool hasConvolutions = hasWindows(plan.body);
   DenseMap<Value, Cost> costs;
   DenseMap<Value, SmallVector<Read, 1>> reads;
   /// The pointwise kernel last opened for each first reader.

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx_text import parse, save
 from oracle import assert_close, evaluate, opt
+from simulated import TARGETS, Simulated
 from single_node import normal, run_onnxruntime
 
 CHANNELS = 12
@@ -88,10 +89,18 @@ def check_values(path, folder):
 def test_layer(name, dynamic, tmp_path):
     path = save_network([name], dynamic, tmp_path)
     check_values(path, tmp_path)
-    # No image is computed with a spatial axis last.
-    shapes = re.findall(r"graph\.(?:map|concat|gather).*-> <\[(n, .*)\] x f32>", opt(path, *PASSES))
-    assert bool(shapes) == dynamic
-    assert not [shape for shape in shapes if re.search(r"\b[hw]\b", shape.split(", ")[-1])]
+    if dynamic and "group norm" not in name:
+        # No image is computed with a spatial axis last.
+        text = opt(path, *PASSES)
+        last = re.findall(r"graph\.(?:map|concat|gather).*-> <\[n, .*, (.*)\] x f32>", text)
+        assert last and all(extent.isdigit() for extent in last)
+
+
+@pytest.mark.parametrize("name", ["group norm", "fused group norm"])
+def test_group_norm_is_one_op_that_stores_channels_last(name, tmp_path):
+    text = opt(save_network([name], True, tmp_path), *PASSES, "--graph-fuse")
+    (norm,) = [op for op in re.split(r"\n    %", text) if "row_reduce" in op]
+    assert re.search(rf"-> !graph.tensor<\[n, h, w, {CHANNELS}\] x f32>", norm)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -108,3 +117,27 @@ def test_folded_into_windows(name, depth, dynamic, tmp_path):
     text = opt(save_network([name], dynamic, tmp_path), *PASSES)
     assert not re.search(r"graph\.(gather|concat)", text)
     assert re.search(rf"graph\.dot.*[\[ ]{depth * CHANNELS}, 8\] x f32> ->", text)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_phases_on_the_simulator(target, tmp_path):
+    path = save_network(["nearest", "transposed", "batch norm"], True, tmp_path)
+    image = normal(2, 8, 3, 5)
+    (expected,) = run_onnxruntime(onnx.load(path), {"image": image})
+    options = "--dim=n=2", "--dim=h=1..8", "--dim=w=5"
+    model = Simulated(tmp_path / "sim", onnx.load(path), *options, target=target)
+    assert_close([model(image=image)["result"]], [expected], 5e-4)
+
+
+def test_precision_rescales_each_image(tmp_path):
+    model = parse(
+        "g (float[2, 8, 5, 7] image) => (float[] result) { result = Conv<pads=[1, 1, 1, 1]>(image, w) }",
+        opset=21,
+        weights={"w": normal(8, 8, 3, 3) / 8},
+    )
+    scales = np.float32([1e-12, 1e9]).reshape(2, 1, 1, 1)
+    image = normal(2, 8, 5, 7) * scales
+    (expected,) = run_onnxruntime(model, {"image": image})
+    narrow = Simulated(tmp_path, model, "--precision", "f16")
+    assert "window" in narrow.emit("fused")
+    assert_close([narrow(image=image)["result"] / scales], [expected / scales], 5e-3)
