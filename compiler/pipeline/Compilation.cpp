@@ -12,7 +12,7 @@
 #include "dialects/tile/Faults.h"
 #include "dialects/tile/Phases.h"
 #include "passes/graph/Passes.h"
-#include "passes/graph/convolution/Convolutions.h"
+#include "passes/graph/fusion/Convolution.h"
 #include "passes/graph/refine/Boundaries.h"
 #include "passes/graph/weights/quantize/Formats.h"
 #include "support/Error.h"

@@ -3,7 +3,6 @@
 #include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "dialects/graph/OpKinds.h"
-#include "passes/graph/convolution/Convolutions.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -41,6 +40,14 @@ void FusionPass::runOnOperation() {
     signalPassFailure();
     return WalkResult::interrupt();
   });
+}
+
+void buildConvolutionPipeline(OpPassManager &passes) {
+  passes.addPass(createFoldPadding());
+  passes.addPass(createFoldUpsampling());
+  passes.addPass(createMoveChannelsLast());
+  passes.addPass(createFoldChannelScales());
+  passes.addPass(createSimplify());
 }
 
 void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {

@@ -36,6 +36,9 @@ struct FusionOptions : mlir::PassPipelineOptions<FusionOptions> {
   Option<bool> deviceLength{*this, "device-length", Help("Keep their length in device memory")};
 };
 
+/// `--graph-tidy-convolutions`, for a simplified model. It leaves the filters as they are stored.
+void buildConvolutionPipeline(mlir::OpPassManager &passes);
+
 /// `--graph-fuse`. The pass manager must be on functions, or nest them implicitly.
 void buildFusionPipeline(mlir::OpPassManager &passes, const FusionOptions &options);
 

@@ -1,20 +1,10 @@
 #include "passes/graph/convolution/Convolutions.h"
 
-#include "passes/graph/Passes.h"
-
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
 
 namespace warpsmith::graph {
-
-void buildConvolutionPipeline(OpPassManager &passes) {
-  passes.addPass(createFoldPadding());
-  passes.addPass(createFoldUpsampling());
-  passes.addPass(createMoveChannelsLast());
-  passes.addPass(createFoldChannelScales());
-  passes.addPass(createSimplify());
-}
 
 DenseSet<Value> findComputedTensors(Block &body) {
   DenseSet<Value> computed;

@@ -1,19 +1,11 @@
-// The passes for models with convolutions, as a pipeline, and what those passes share.
+// What the passes for models with convolutions share.
 
 #pragma once
 
+#include "passes/graph/fusion/Convolution.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
 
-namespace mlir {
-class OpPassManager;
-} // namespace mlir
-
 namespace warpsmith::graph {
-
-/// `--graph-tidy-convolutions`, for a simplified model. It leaves the filters as they are stored.
-void buildConvolutionPipeline(mlir::OpPassManager &passes);
-
-inline bool hasWindows(mlir::Block &body) { return !body.getOps<UnfoldOp>().empty(); }
 
 /// The results of products, and all that is computed from them.
 llvm::DenseSet<mlir::Value> findComputedTensors(mlir::Block &body);

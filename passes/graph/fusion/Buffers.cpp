@@ -2,7 +2,6 @@
 // A floating tensor hands those reads on to its operands, unless storing it is cheaper than
 // recomputing it. So costly work is emitted once, and only work of bounded size is repeated.
 
-#include "passes/graph/convolution/Convolutions.h"
 #include "passes/graph/fusion/Convolution.h"
 #include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"

@@ -31,6 +31,8 @@ private:
   Dims index;
 };
 
+inline bool hasWindows(mlir::Block &body) { return !body.getOps<UnfoldOp>().empty(); }
+
 /// Whether the op is an unfold that never leaves its operand, and so only looks at it as views do.
 bool isUnpaddedUnfold(mlir::Operation *op);
 
