@@ -77,6 +77,8 @@ public:
       return;
     builder.setInsertionPoint(op);
     builder.setLoc(op->getLoc());
+    if (auto dot = dyn_cast<DotOp>(op))
+      return reorderDepth(dot);
     std::optional<Image> image =
         TypeSwitch<Operation *, std::optional<Image>>(op)
             .Case<BroadcastOp, ConcatOp, GatherOp, MapOp, ReduceOp, ReshapeOp, SliceOp,
@@ -154,6 +156,25 @@ private:
         if (!best || found->second.layout.getPieces().size() < best->getPieces().size())
           best = &found->second.layout;
     return *best;
+  }
+
+  /// A product of flattened images reads them as they are stored, if its weights can follow.
+  void reorderDepth(DotOp dot) {
+    auto image = images.find(dot.getLhs());
+    if (image == images.end() || rankOf(dot) != 2 || image->second.layout.countPieces(1) < 2 ||
+        !skipViews(dot.getRhs()).getDefiningOp<ConstantOp>())
+      return;
+    Rows rows(image->second.layout, 1);
+    if (!rows.kept.isPlain() || !isIdentityPermutation(rows.order) ||
+        rows.axis + 1 != rows.shape.size())
+      return;
+    ChannelLayout filters(shapeOf(dot).back(), /*channelAxis=*/-1);
+    for (const Piece &piece : rows.layout.getPieces())
+      if (piece.axis == 1)
+        filters.append(piece);
+    Value right = arrange(builder.transpose(dot.getRhs()), filters);
+    dot->setOperands({builder.reshape(arrange(dot.getLhs(), rows), shapeOf(dot.getLhs())),
+                      builder.unstackFilters(right, shapeOf(dot.getRhs()))});
   }
 
   std::optional<Image> move(TransposeOp op) {

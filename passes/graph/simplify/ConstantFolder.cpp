@@ -103,12 +103,21 @@ Value foldSubgraph(TensorBuilder &builder, Operation *root) {
   // What has a fault stays in the model, and each run that needs it reports that.
   ScopedDiagnosticHandler quiet(builder.getContext(), [](Diagnostic &) {});
   DenseMap<Value, Array> arrays;
-  for (Operation *op : findOpsBehind(root)) {
+  SmallVector<Operation *> ops = findOpsBehind(root);
+  DenseMap<Value, Operation *> lastReaders;
+  for (Operation *op : ops)
+    for (Value operand : op->getOperands())
+      lastReaders[operand] = op;
+  for (Operation *op : ops) {
     auto operands = llvm::map_to_vector(
         op->getOperands(), [&](Value operand) -> const Array * { return &arrays.at(operand); });
     FailureOr<Array> array = evaluatePrimitive(op, operands, {}, Arithmetic::OwnType);
     if (failed(array))
       return nullptr;
+    // In float64, weights are too large to keep every step of.
+    for (Value operand : op->getOperands())
+      if (lastReaders[operand] == op)
+        arrays.erase(operand);
     arrays[op->getResult(0)] = std::move(*array);
   }
   return arrays.at(root->getResult(0)).toConstant(builder, builder.getLoc());

@@ -98,7 +98,7 @@ def test_layer(name, dynamic, tmp_path):
 
 @pytest.mark.parametrize("name", ["group norm", "fused group norm"])
 def test_group_norm_is_one_op_that_stores_channels_last(name, tmp_path):
-    text = opt(save_network([name], True, tmp_path), *PASSES, "--graph-fuse")
+    text = opt(save_network([name], True, tmp_path), *PASSES, "--graph-form-kernels")
     (norm,) = [op for op in re.split(r"\n    %", text) if "row_reduce" in op]
     assert re.search(rf"-> !graph.tensor<\[n, h, w, {CHANNELS}\] x f32>", norm)
 
@@ -117,6 +117,19 @@ def test_folded_into_windows(name, depth, dynamic, tmp_path):
     text = opt(save_network([name], dynamic, tmp_path), *PASSES)
     assert not re.search(r"graph\.(gather|concat)", text)
     assert re.search(rf"graph\.dot.*[\[ ]{depth * CHANNELS}, 8\] x f32> ->", text)
+
+
+def test_weights_follow_a_flattened_image(tmp_path):
+    model = parse(
+        """g (float[n, 8, 5, 7] image) => (float[] result) {
+          c = Conv(image, w) r = Relu(c) f = Flatten(r) result = Gemm<transB=1>(f, dense) }""",
+        opset=21,
+        weights={"w": normal(16, 8, 3, 3) / 8, "dense": normal(10, 16 * 3 * 5) / 16},
+    )
+    path = save(model, tmp_path)
+    check_values(path, tmp_path)
+    stores = re.findall(r"graph\.store .* to 0\[(.*)\]", opt(path, *PASSES, "--graph-fuse"))
+    assert stores[-2:] == ["16*i0 + i1", "10*i0 + i1"]
 
 
 @pytest.mark.parametrize("target", TARGETS)
