@@ -3,8 +3,8 @@
 
 import numpy as np
 import pytest
-from oracle import Refused, evaluate, opt
 from onnx_text import save
+from oracle import Refused, evaluate, opt
 from single_node import Fed, assert_agrees, build, normal
 
 

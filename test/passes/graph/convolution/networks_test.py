@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""Two convolutions with drawn layers between them: the passes keep the values, and the channels last."""
+"""Drawn layers between two convolutions keep their values, and get their channels last."""
 
 import re
 
@@ -19,8 +19,8 @@ PASSES = "--graph-simplify", "--graph-tidy-convolutions", "--graph-arrange-filte
 LAYERS = {
     "batch norm": "n$ = BatchNormalization(x, gain, shift, mean, variance) y = Relu(n$)",
     "frozen norm": "a$ = Sub(x, planes) b$ = Div(a$, deviations) y = Add(b$, planes)",
-    "group norm": """s$ = Shape(x) g$ = Reshape(x, groups) n$ = InstanceNormalization(g$, three, three)
-        r$ = Reshape(n$, s$) y = Mul(r$, planes)""",
+    "group norm": """s$ = Shape(x) g$ = Reshape(x, groups)
+        n$ = InstanceNormalization(g$, three, three) r$ = Reshape(n$, s$) y = Mul(r$, planes)""",
     "fused group norm": "y = GroupNormalization<num_groups=4>(x, gain, shift)",
     "instance norm": "y = InstanceNormalization(x, gain, shift)",
     "layer norm": """t$ = Transpose<perm=[0, 2, 3, 1]>(x) n$ = LayerNormalization(t$, gain)
@@ -36,13 +36,15 @@ LAYERS = {
     "bilinear": 'y = Resize<mode="linear">(x, , twice)',
     "zero pad": "y = Pad(x, pads)",
     "reflection": 'p$ = Pad(x, pads) y = Pad<mode="reflect">(p$, pads)',
-    "swapped halves": "a$, b$ = Split<axis=1, num_outputs=2>(x) t$ = Tanh(a$) y = Concat<axis=1>(b$, t$)",
+    "swapped halves": """a$, b$ = Split<axis=1, num_outputs=2>(x) t$ = Tanh(a$)
+        y = Concat<axis=1>(b$, t$)""",
     "shuffle": """s$ = Shape(x) g$ = Reshape(x, shuffled) t$ = Transpose<perm=[0, 2, 1, 3]>(g$)
         r$ = Reshape(t$, s$) y = Add(r$, x)""",
-    "pixel shuffle": """c$ = Concat<axis=1>(x, x, x, x) d$ = DepthToSpace<blocksize=2, mode="CRD">(c$)
-        y = Tanh(d$)""",
+    "pixel shuffle": """c$ = Concat<axis=1>(x, x, x, x)
+        d$ = DepthToSpace<blocksize=2, mode="CRD">(c$) y = Tanh(d$)""",
     "tokens": """s$ = Shape(x) f$ = Reshape(x, flat) t$ = Transpose<perm=[0, 2, 1]>(f$)
-        p$ = MatMul(t$, square) b$ = Transpose<perm=[0, 2, 1]>(p$) r$ = Reshape(b$, s$) y = Add(r$, x)""",
+        p$ = MatMul(t$, square) b$ = Transpose<perm=[0, 2, 1]>(p$)
+        r$ = Reshape(b$, s$) y = Add(r$, x)""",
     "grouped": "c$ = Conv<group=3, pads=[1, 1, 1, 1]>(x, narrow, shift) y = Add(c$, x)",
     "dilated": "y = Conv<group=3, pads=[2, 0, 4, 2], dilations=[2, 1]>(x, narrow)",
     "transposed": "y = ConvTranspose<group=3, strides=[2, 1], pads=[1, 1, 0, 1]>(x, narrow)",
@@ -144,7 +146,8 @@ def test_phases_on_the_simulator(target, tmp_path):
 
 def test_precision_rescales_each_image(tmp_path):
     model = parse(
-        "g (float[2, 8, 5, 7] image) => (float[] result) { result = Conv<pads=[1, 1, 1, 1]>(image, w) }",
+        """g (float[2, 8, 5, 7] image) => (float[] result) {
+          result = Conv<pads=[1, 1, 1, 1]>(image, w) }""",
         opset=21,
         weights={"w": normal(8, 8, 3, 3) / 8},
     )
