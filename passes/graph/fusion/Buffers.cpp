@@ -315,15 +315,17 @@ private:
   }
 
   /// A resident is stored in the order in which its kernel computes it, whatever views came
-  /// between.
+  /// between. But among convolutions a map has its channels last, which its kernel's groups, phases
+  /// or rows may not.
   Dim naturalLayout(Value tensor) const {
     const Residence *residence = plan.findResidence(tensor);
-    return residence ? residence->point : rowMajor(shapeOf(tensor));
+    bool isImage = hasConvolutions && tensor.getDefiningOp<MapOp>();
+    return residence && !isImage ? residence->point : rowMajor(shapeOf(tensor));
   }
 
   Buffer *store(Value tensor) {
     const Residence *residence = plan.findResidence(tensor);
-    if (!residence || residence->point == rowMajor(shapeOf(tensor)))
+    if (naturalLayout(tensor) == rowMajor(shapeOf(tensor)))
       return plan.getPlainBuffer(tensor);
     ArrayRef<Dim> shape = residence->kernel->domain().drop_back(residence->isPerRow);
     return plan.getBuffer(tensor, typeOf(tensor).withShape(shape), residence->point);
@@ -394,6 +396,7 @@ private:
   }
 
   FusionPlan &plan;
+  bool hasConvolutions = hasWindows(plan.body);
   DenseMap<Value, Cost> costs;
   DenseMap<Value, SmallVector<Read, 1>> reads;
   /// The pointwise kernel last opened for each first reader.

@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""Two convolutions with drawn layers between them: the passes keep the values, and the channels last."""
+"""Drawn layers between two convolutions keep their values, and get their channels last."""
 
 import re
 
@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx_text import parse, save
 from oracle import assert_close, evaluate, opt
+from simulated import TARGETS, Simulated
 from single_node import normal, run_onnxruntime
 
 CHANNELS = 12
@@ -18,8 +19,8 @@ PASSES = "--graph-simplify", "--graph-tidy-convolutions", "--graph-arrange-filte
 LAYERS = {
     "batch norm": "n$ = BatchNormalization(x, gain, shift, mean, variance) y = Relu(n$)",
     "frozen norm": "a$ = Sub(x, planes) b$ = Div(a$, deviations) y = Add(b$, planes)",
-    "group norm": """s$ = Shape(x) g$ = Reshape(x, groups) n$ = InstanceNormalization(g$, three, three)
-        r$ = Reshape(n$, s$) y = Mul(r$, planes)""",
+    "group norm": """s$ = Shape(x) g$ = Reshape(x, groups)
+        n$ = InstanceNormalization(g$, three, three) r$ = Reshape(n$, s$) y = Mul(r$, planes)""",
     "fused group norm": "y = GroupNormalization<num_groups=4>(x, gain, shift)",
     "instance norm": "y = InstanceNormalization(x, gain, shift)",
     "layer norm": """t$ = Transpose<perm=[0, 2, 3, 1]>(x) n$ = LayerNormalization(t$, gain)
@@ -35,13 +36,15 @@ LAYERS = {
     "bilinear": 'y = Resize<mode="linear">(x, , twice)',
     "zero pad": "y = Pad(x, pads)",
     "reflection": 'p$ = Pad(x, pads) y = Pad<mode="reflect">(p$, pads)',
-    "swapped halves": "a$, b$ = Split<axis=1, num_outputs=2>(x) t$ = Tanh(a$) y = Concat<axis=1>(b$, t$)",
+    "swapped halves": """a$, b$ = Split<axis=1, num_outputs=2>(x) t$ = Tanh(a$)
+        y = Concat<axis=1>(b$, t$)""",
     "shuffle": """s$ = Shape(x) g$ = Reshape(x, shuffled) t$ = Transpose<perm=[0, 2, 1, 3]>(g$)
         r$ = Reshape(t$, s$) y = Add(r$, x)""",
-    "pixel shuffle": """c$ = Concat<axis=1>(x, x, x, x) d$ = DepthToSpace<blocksize=2, mode="CRD">(c$)
-        y = Tanh(d$)""",
+    "pixel shuffle": """c$ = Concat<axis=1>(x, x, x, x)
+        d$ = DepthToSpace<blocksize=2, mode="CRD">(c$) y = Tanh(d$)""",
     "tokens": """s$ = Shape(x) f$ = Reshape(x, flat) t$ = Transpose<perm=[0, 2, 1]>(f$)
-        p$ = MatMul(t$, square) b$ = Transpose<perm=[0, 2, 1]>(p$) r$ = Reshape(b$, s$) y = Add(r$, x)""",
+        p$ = MatMul(t$, square) b$ = Transpose<perm=[0, 2, 1]>(p$)
+        r$ = Reshape(b$, s$) y = Add(r$, x)""",
     "grouped": "c$ = Conv<group=3, pads=[1, 1, 1, 1]>(x, narrow, shift) y = Add(c$, x)",
     "dilated": "y = Conv<group=3, pads=[2, 0, 4, 2], dilations=[2, 1]>(x, narrow)",
     "transposed": "y = ConvTranspose<group=3, strides=[2, 1], pads=[1, 1, 0, 1]>(x, narrow)",
@@ -88,10 +91,18 @@ def check_values(path, folder):
 def test_layer(name, dynamic, tmp_path):
     path = save_network([name], dynamic, tmp_path)
     check_values(path, tmp_path)
-    # No image is computed with a spatial axis last.
-    shapes = re.findall(r"graph\.(?:map|concat|gather).*-> <\[(n, .*)\] x f32>", opt(path, *PASSES))
-    assert bool(shapes) == dynamic
-    assert not [shape for shape in shapes if re.search(r"\b[hw]\b", shape.split(", ")[-1])]
+    if dynamic and "group norm" not in name:
+        # No image is computed with a spatial axis last.
+        text = opt(path, *PASSES)
+        last = re.findall(r"graph\.(?:map|concat|gather).*-> <\[n, .*, (.*)\] x f32>", text)
+        assert last and all(extent.isdigit() for extent in last)
+
+
+@pytest.mark.parametrize("name", ["group norm", "fused group norm"])
+def test_group_norm_is_one_op_that_stores_channels_last(name, tmp_path):
+    text = opt(save_network([name], True, tmp_path), *PASSES, "--graph-form-kernels")
+    (norm,) = [op for op in re.split(r"\n    %", text) if "row_reduce" in op]
+    assert re.search(rf"-> !graph.tensor<\[n, h, w, {CHANNELS}\] x f32>", norm)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -108,3 +119,41 @@ def test_folded_into_windows(name, depth, dynamic, tmp_path):
     text = opt(save_network([name], dynamic, tmp_path), *PASSES)
     assert not re.search(r"graph\.(gather|concat)", text)
     assert re.search(rf"graph\.dot.*[\[ ]{depth * CHANNELS}, 8\] x f32> ->", text)
+
+
+def test_weights_follow_a_flattened_image(tmp_path):
+    model = parse(
+        """g (float[n, 8, 5, 7] image) => (float[] result) {
+          c = Conv(image, w) r = Relu(c) f = Flatten(r) result = Gemm<transB=1>(f, dense) }""",
+        opset=21,
+        weights={"w": normal(16, 8, 3, 3) / 8, "dense": normal(10, 16 * 3 * 5) / 16},
+    )
+    path = save(model, tmp_path)
+    check_values(path, tmp_path)
+    stores = re.findall(r"graph\.store .* to 0\[(.*)\]", opt(path, *PASSES, "--graph-fuse"))
+    assert stores[-2:] == ["16*i0 + i1", "10*i0 + i1"]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_phases_on_the_simulator(target, tmp_path):
+    path = save_network(["nearest", "transposed", "batch norm"], True, tmp_path)
+    image = normal(2, 8, 3, 5)
+    (expected,) = run_onnxruntime(onnx.load(path), {"image": image})
+    options = "--dim=n=2", "--dim=h=1..8", "--dim=w=5"
+    model = Simulated(tmp_path / "sim", onnx.load(path), *options, target=target)
+    assert_close([model(image=image)["result"]], [expected], 5e-4)
+
+
+def test_precision_rescales_each_image(tmp_path):
+    model = parse(
+        """g (float[2, 8, 5, 7] image) => (float[] result) {
+          result = Conv<pads=[1, 1, 1, 1]>(image, w) }""",
+        opset=21,
+        weights={"w": normal(8, 8, 3, 3) / 8},
+    )
+    scales = np.float32([1e-12, 1e9]).reshape(2, 1, 1, 1)
+    image = normal(2, 8, 5, 7) * scales
+    (expected,) = run_onnxruntime(model, {"image": image})
+    narrow = Simulated(tmp_path, model, "--precision", "f16")
+    assert "window" in narrow.emit("fused")
+    assert_close([narrow(image=image)["result"] / scales], [expected / scales], 5e-3)
