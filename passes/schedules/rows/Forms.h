@@ -16,6 +16,8 @@ struct Proposal {
   int registers;
   /// The elements in its widest access.
   int vector;
+  /// If above 1, the kernel gets only the registers that let this many blocks share an SM.
+  int blocksPerSm = 1;
   std::function<void(Demand &)> count;
   std::function<void(KernelBuilder &)> build;
   int64_t shortestRow = 0, longestRow = INT64_MAX;
@@ -34,7 +36,9 @@ void proposeTeams(const RowsWork &work, Proposals &proposals);
 /// Each thread sums the taps of a sliding window for a box of points, which share their inputs.
 void proposeStencils(const RowsWork &work, Proposals &proposals);
 
-inline Roles rolesOf(int warps) { return {.warps = {warps, 1}}; }
+inline Roles rolesOf(int warps, int blocksPerSm = 1) {
+  return {.warps = {warps, 1}, .blocksPerSm = blocksPerSm};
+}
 
 /// The coordinates of the domain at `position` among the points of `axes`. Others are left alone.
 inline void setCoordinates(Dims &coordinates, const RowsWork &work, llvm::ArrayRef<unsigned> axes,

@@ -60,7 +60,7 @@ static Candidate toCandidate(const SharedWork &work, Premise premise, Proposal g
             return isRight ? costAt(length, &regime) : INFINITY;
           },
           .needsRegime = premise.hasAlignedSide,
-          .spareRegisters = rolesOf(proposal->warps).registersAvailable() - proposal->registers,
+          .spareRegisters = rolesOf(proposal->warps, proposal->blocksPerSm).registersAvailable() - proposal->registers,
           .describeGap =
               [=](int64_t length) { return demandAt(work->samples(length).back()).describeGap(); }};
 }

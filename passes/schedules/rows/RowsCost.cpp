@@ -73,9 +73,9 @@ Demand::Limits Demand::limitsOf(double count) const {
   return {bytes * count / blocks * costs.memory * card.clockHz / card.memoryBytesPerSecond,
           fetchedBytes * std::max(perSm * costs.fetchedByte, count * costs.sharedByte),
           perSm * warps * wavefronts * costs.wavefront,
-          perSm * warps * instructions * costs.issue / 4,
+          perSm * warps * (instructions + unbroken) * costs.issue / 4,
           phases * costs.newBlock + rounds * costs.loadLatency + barriers * costs.barrier +
-              clusterBarriers * costs.clusterBarrier + instructions * costs.serial,
+              clusterBarriers * costs.clusterBarrier + instructions * costs.serial + unbroken,
           count * costs.dispatch};
 }
 

@@ -34,6 +34,8 @@ public:
   int warps = 4, registers = 32, sharedBytes = 0, phases = 1;
   /// Of each thread. A round is a wait for loads.
   double instructions = 0, wavefronts = 0, rounds = 1, barriers = 0, clusterBarriers = 0;
+  /// Further instructions, which are so independent that even a lone warp issues them unbroken.
+  double unbroken = 0;
 
 private:
   enum Limit { Memory, Fetching, Cache, Issue, Latency, Dispatch };

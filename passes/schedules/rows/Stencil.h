@@ -26,6 +26,12 @@ struct Stencil {
 
   static std::optional<Stencil> of(const RowsWork &work);
 
+  /// Whether a warp's neighbours in its block take the same channels of other points, and so the
+  /// same weights, if each thread has `width` channels.
+  bool hasStrips(int width) const {
+    return product(work.extentsOf(channels)).knownDivisor() % (width * tile::warpSize) == 0;
+  }
+
   const RowsWork &work;
   int taps = 0;
   llvm::SmallVector<Filter, 1> filters;
@@ -83,9 +89,7 @@ private:
   int countLive() const;
 };
 
-/// Each thread takes a patch of `width` channels. `lanes` of them lie side by side along the
-/// channels before the next go along the slides; with 0, as many as the channels need.
-void buildStencil(KernelBuilder &kernel, const StencilPatch &patch, const Roles &roles, int width,
-                  int lanes);
+/// Each thread takes a patch of `width` channels.
+void buildStencil(KernelBuilder &kernel, const StencilPatch &patch, const Roles &roles, int width);
 
 } // namespace warpsmith::schedules

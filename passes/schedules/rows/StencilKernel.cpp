@@ -15,7 +15,7 @@ namespace {
 /// ptxas would move a sum's products, keeping all their inputs until then.
 class PatchGrid {
 public:
-  PatchGrid(const StencilPatch &patch, const Layout &layout, int lanes);
+  PatchGrid(const StencilPatch &patch, const Layout &layout);
 
   Dim blocks() const { return ceilDiv(product(radices), layout.shape().row); }
   /// The first point of each thread in one of the blocks.
@@ -60,7 +60,7 @@ private:
 
 } // namespace
 
-PatchGrid::PatchGrid(const StencilPatch &patch, const Layout &layout, int lanes)
+PatchGrid::PatchGrid(const StencilPatch &patch, const Layout &layout)
     : stencil(patch.stencil), layout(layout) {
   int width = layout.shape().column;
   Dim vectors = floorDiv(product(stencil.work.extentsOf(stencil.channels)), width);
@@ -68,8 +68,8 @@ PatchGrid::PatchGrid(const StencilPatch &patch, const Layout &layout, int lanes)
     const Dim &extent = stencil.work.domain[axis];
     size_t slide =
         std::ranges::find(stencil.slides, axis, &Stencil::Slide::axis) - stencil.slides.begin();
-    if (lanes && slide == 0)
-      addDigit(floorDiv(vectors, lanes), {.step = lanes * width});
+    if (stencil.hasStrips(width) && slide == 0)
+      addDigit(floorDiv(vectors, warpSize), {.step = warpSize * width});
     int reach = slide < stencil.slides.size() ? patch.reach(slide) : 1;
     addDigit(ceilDiv(extent, reach),
              {axis, reach,
@@ -77,7 +77,7 @@ PatchGrid::PatchGrid(const StencilPatch &patch, const Layout &layout, int lanes)
     if (reach > 1)
       addDigit(stencil.slides[slide].spacing, {axis});
   }
-  addDigit(lanes ? lanes : vectors, {.step = width});
+  addDigit(stencil.hasStrips(width) ? warpSize : vectors, {.step = width});
 }
 
 Placement PatchGrid::place(KernelBuilder &kernel, const Dim &block) const {
@@ -165,15 +165,14 @@ void StencilEmitter::emit() {
     finish(point, sums);
 }
 
-void buildStencil(KernelBuilder &kernel, const StencilPatch &patch, const Roles &roles, int width,
-                  int lanes) {
+void buildStencil(KernelBuilder &kernel, const StencilPatch &patch, const Roles &roles, int width) {
   const Stencil &stencil = patch.stencil;
   int warps = roles.consumerWarps();
   Layout layout = rowMajorLayout({warps * warpSize, width}, width, 1, warps);
   auto emit = [&](const StencilPatch &each, const PatchGrid &grid) {
     StencilEmitter(kernel, each, grid.place(kernel, kernel.clusterIndex())).emit();
   };
-  PatchGrid grid(patch, layout, lanes);
+  PatchGrid grid(patch, layout);
   // This is 1 if a patch fits in the domain, and otherwise 0.
   Dim fits = 1;
   for (auto [number, slide] : llvm::enumerate(stencil.slides))
@@ -186,7 +185,7 @@ void buildStencil(KernelBuilder &kernel, const StencilPatch &patch, const Roles 
 
   StencilPatch single(stencil, Unrolling(stencil, patch.unrolled),
                       SmallVector<int>(stencil.slides.size(), 1));
-  PatchGrid singles(single, layout, lanes);
+  PatchGrid singles(single, layout);
   roles.launch(kernel, fits * grid.blocks() + (1 - fits) * singles.blocks());
   kernel.when(kernel.indices.isNonNegative(-fits), [&] { emit(single, singles); });
   kernel.when(kernel.indices.isNonNegative(fits - 1), [&] { emit(patch, grid); });

@@ -12,16 +12,33 @@ namespace warpsmith::schedules {
 
 static constexpr int warps = 4;
 /// Limits on a thread's unrolled work, which keep its registers and the compile time in bounds.
-static constexpr int mostProducts = 3200, mostRegisters = 208;
+static constexpr int mostProducts = 3200, mostSums = 64, mostRegisters = 208;
 
-static bool isNarrow(const Access &access) { return access.elementBytes < bytesPerRegister; }
+/// The points of a patch that `access` tells apart.
+static double countPoints(const StencilPatch &patch, const Access &access) {
+  double points = 1;
+  for (auto [slide, size] : llvm::zip_equal(patch.stencil.slides, patch.sizes))
+    points *= access.movesAlong(slide.axis) ? size : 1;
+  return points;
+}
 
-static void count(const StencilPatch &patch, int width, int lanes, Demand &demand) {
+/// How often a thread does `access`, for each of its channels.
+static double countUses(const StencilPatch &patch, const Access &access) {
+  const Stencil &stencil = patch.stencil;
+  for (auto [number, filter] : llvm::enumerate(stencil.filters)) {
+    if (filter.weightOps.contains(access.op))
+      return stencil.taps;
+    if (filter.inputOps.contains(access.op) && access.movesAlong(stencil.work.last()))
+      return patch.rounds() * std::ranges::count(patch.inputs, number, &StencilPatch::Input::filter);
+  }
+  return countPoints(patch, access);
+}
+
+static void count(const StencilPatch &patch, int width, Demand &demand) {
   const Stencil &stencil = patch.stencil;
   const RowsWork &work = stencil.work;
   const Box &extents = demand.extents;
-  Box single(extents.size(), 1), box = spread(single, stencil.channels, extents, width);
-  Box vector = box, reachable = extents;
+  Box vector = spread(Box(extents.size(), 1), stencil.channels, extents, width), box = vector;
   double threads = volumeOf(extents) / stencil.taps / width;
   for (auto [number, slide] : llvm::enumerate(stencil.slides)) {
     double extent = extents[slide.axis], reach = patch.reach(number);
@@ -32,41 +49,35 @@ static void count(const StencilPatch &patch, int width, int lanes, Demand &deman
 
   Axes order = stencil.outer;
   llvm::append_range(order, stencil.channels);
-  if (lanes)
-    reachable[order.back()] = lanes * width;
-  Box warp = spread(vector, order, reachable, warpSize);
-  Box tile = spread(box, order, reachable, warps * warpSize);
-  demand.instructions += work.instructionsFor(box) + order.size() * demand.division() +
-                         patch.rounds() * patch.products * width;
+  Box warp = spread(vector, order, extents, warpSize);
+  Box tile = stencil.hasStrips(width)
+                 ? spread(spread(box, stencil.channels, extents, warpSize), stencil.outer, extents, warps)
+                 : spread(box, order, extents, warps * warpSize);
+  demand.instructions += work.instructionsFor(box) + order.size() * demand.division();
+  demand.unbroken = patch.rounds() * patch.products * width;
   demand.rounds = patch.rounds();
 
   for (const Access &access : work.accesses) {
-    double uses = 1;
-    for (auto [slide, size] : llvm::zip_equal(stencil.slides, patch.sizes))
-      uses *= access.movesAlong(slide.axis) ? size : 1;
-    double points = uses;
-    for (auto [number, filter] : llvm::enumerate(stencil.filters)) {
-      if (filter.weightOps.contains(access.op))
-        uses = stencil.taps;
-      if (filter.inputOps.contains(access.op) && access.movesAlong(work.last()))
-        uses = patch.rounds() * std::ranges::count(patch.inputs, number, &StencilPatch::Input::filter);
-    }
+    double uses = countUses(patch, access);
     int together = stencil.channels.empty() ? 1 : access.vectorAlong(order.back(), width);
-    demand.instructions += uses * (isNarrow(access) ? width : 0);
+    // The cost of an access covers converting the elements of one register.
+    if (access.elementBytes < bytesPerRegister)
+      demand.unbroken += uses * (width - std::min(width, 2));
     demand.addInstructions(access, uses * width / together, together, warp);
-    demand.addTiles(access, tile, uses / points);
+    demand.addTiles(access, tile, uses / countPoints(patch, access));
   }
 }
 
 /// Besides its sums and weights, a thread holds some inputs that are on their way.
 static int registersFor(const StencilPatch &patch, int width) {
-  constexpr int bookkeeping = 20, dynamicAddresses = 12, mostAhead = 32;
+  constexpr int bookkeeping = 24, dynamicAddresses = 24, mostAhead = 32;
   const Stencil &stencil = patch.stencil;
   int perInput = std::ceil(width * stencil.filters.front().load->elementBytes / bytesPerRegister);
   return bookkeeping + (stencil.work.isFixed ? 0 : dynamicAddresses) + patch.mostLive * width +
          std::min<int>(patch.inputs.size() * perInput, mostAhead);
 }
 
+/// More channels would take the registers that serve better for more points.
 static SmallVector<int> widthsFor(const Stencil &stencil) {
   const RowsWork &work = stencil.work;
   // The emitter takes a sum to be the same in all columns, where an address depends on it.
@@ -74,7 +85,7 @@ static SmallVector<int> widthsFor(const Stencil &stencil) {
     AxisSet axes = work.axesOf(access.address.extra) | work.axesOf(access.address.mask);
     return axes && !(axes >> work.last() & 1);
   });
-  int widest = std::gcd<int64_t>(isIndirect ? 1 : std::min(work.widestVector, 8),
+  int widest = std::gcd<int64_t>(isIndirect ? 1 : std::min(work.widestVector, 4),
                                  product(work.extentsOf(stencil.channels)).knownDivisor());
   SmallVector<int> widths;
   for (int width = 1; width <= widest; width *= 2)
@@ -93,9 +104,11 @@ static SmallVector<int> sizesAlong(const Stencil &stencil, Stencil::Slide slide)
   for (int size = 2; size <= largest; ++size) {
     int64_t reach = size * slide.spacing, covered = llvm::alignTo(range.lo, reach);
     bool isUsual = llvm::isPowerOf2_32(size) || size == smallestImage;
-    if (reach <= std::min(least, range.hi))
-      if (!extent.isConstant() ? isUsual : covered == range.lo || (isUsual && 4 * covered <= 5 * range.lo))
-        sizes.push_back(size);
+    bool fitsWell = extent.isConstant()
+                        ? covered == range.lo || (isUsual && 4 * covered <= 5 * range.lo)
+                        : isUsual;
+    if (fitsWell && reach <= std::min(least, range.hi))
+      sizes.push_back(size);
   }
   return sizes;
 }
@@ -103,33 +116,29 @@ static SmallVector<int> sizesAlong(const Stencil &stencil, Stencil::Slide slide)
 static void proposeFor(const std::shared_ptr<const Stencil> &stencil, const Unrolling &unrolling,
                        ArrayRef<int> sizes, Proposals &proposals) {
   const RowsWork &work = stencil->work;
-  // Padding may take away half of the products.
-  if (llvm::product_of(sizes) * unrolling.taps > 2 * mostProducts)
+  int points = llvm::product_of(sizes);
+  if (points > mostSums || points * unrolling.taps > mostProducts)
     return;
   auto patch = std::make_shared<const StencilPatch>(*stencil, unrolling, sizes);
   for (int width : widthsFor(*stencil)) {
     int registers = registersFor(*patch, width);
-    if (patch->products * width > mostProducts || registers > mostRegisters)
-      continue;
-    Roles roles = rolesOf(warps);
-    roles.blocksPerSm = work.problem.target.blocksPerSm({warps * warpSize, registers, 0});
-    int64_t vectors = product(work.extentsOf(stencil->channels)).getConstant().value_or(0) / width;
-    int strip = std::gcd(vectors, warpSize);
-    for (int lanes : {0, strip}) {
-      if (lanes && (lanes >= vectors || lanes * width < 32))
-        continue;
-      std::string name = fmt::format("stencil-{}wide-{}", width, fmt::join(sizes, "x"));
-      if (patch->rounds() > 1)
-        name += fmt::format("-{}taps", unrolling.taps);
-      proposals.push_back(
-          {.name = name + (lanes ? "-strips" : ""),
-           .warps = warps,
-           .registers = roles.registersAvailable(),
-           .vector = width,
-           .count = [=, kept = stencil](Demand &demand) { count(*patch, width, lanes, demand); },
-           .build =
-               [=](KernelBuilder &kernel) { buildStencil(kernel, *patch, roles, width, lanes); }});
-    }
+    if (points * width > mostSums || patch->products * width > mostProducts ||
+        registers > mostRegisters)
+      return;
+    int blocksPerSm = work.problem.target.blocksPerSm({warps * warpSize, registers, 0});
+    std::string name = fmt::format("stencil-{}wide-{}", width, fmt::join(sizes, "x"));
+    proposals.push_back(
+        {.name = patch->rounds() > 1 ? fmt::format("{}-{}taps", name, unrolling.taps) : name,
+         .warps = warps,
+         .registers = registers,
+         .vector = width,
+         .blocksPerSm = blocksPerSm,
+         // The patch refers to the stencil, which this keeps alive.
+         .count = [=, kept = stencil](Demand &demand) { count(*patch, width, demand); },
+         .build =
+             [=](KernelBuilder &kernel) {
+               buildStencil(kernel, *patch, rolesOf(warps, blocksPerSm), width);
+             }});
   }
 }
 
@@ -139,7 +148,7 @@ void proposeStencils(const RowsWork &work, Proposals &proposals) {
     return;
   auto stencil = std::make_shared<const Stencil>(std::move(*found));
   // Few taps need no loop. Of many, a round takes enough that its points can share inputs.
-  constexpr int fewTaps = 25, shortestRound = 5, longestRound = 128;
+  constexpr int fewTaps = 64, shortestRound = 5, longestRound = 128;
   for (int taps = std::min(stencil->taps, longestRound); taps > 0; --taps) {
     if (taps != stencil->taps &&
         (stencil->taps % taps || stencil->taps <= fewTaps || taps < shortestRound))

@@ -39,9 +39,9 @@ def layer(model):
 CASES = [
     ([2, 9, 14, 16], [7, 7], {}, "2wide-2x7"),
     ([3, 7, 7, 8], [7, 7], {}, "1wide-7x7"),
-    ([1, 8, 8, 16], [7, 7], {}, "4wide-2x4-7taps"),
+    ([1, 8, 8, 8], [9, 9], {}, "4wide-2x4-9taps"),
     ([1, 11, 15, 24], [3, 3], {}, "4wide-4x4"),
-    ([2, 15, 13, 16], [3, 3], {"strides": [2, 2], "pads": [0, 0, 1, 1]}, "8wide-1x2"),
+    ([2, 15, 13, 16], [3, 3], {"strides": [2, 2], "pads": [0, 0, 1, 1]}, "4wide-1x2"),
     ([1, 16, 15, 8], [5, 5], {"strides": [2, 2], "type": "bfloat16"}, "2wide-2x4"),
     ([1, 13, 15, 8], [3, 3], {"dilations": [2, 3], "type": "float"}, "4wide-2x2"),
     ([1, 11, 17, 4], [3, 2], {"strides": [2, 3], "dilations": [4, 2], "pads": [5, 0, 2, 3]}, "4wide"),
@@ -53,7 +53,9 @@ CASES = [
     ([2, 45, 16], [31], {}, "2wide-8"),
     ([1, 40, 8], [150], {"pads": [149, 0]}, "2wide-8-15taps"),
     ([1, 5, 6, 7, 8], [3, 3, 3], {}, "2wide-2x7"),
-    ([1, 5, 6, 7, 8], [3, 3, 3], {"strides": [2, 1, 1]}, "4wide-2x2-9taps"),
+    ([1, 5, 6, 7, 8], [3, 3, 3], {"strides": [2, 1, 1]}, "4wide-2x2"),
+    ([1, 3, 4, 4, 4], [5, 5, 5], {}, "2wide-2x2-25taps"),
+    ([2, 5, 4, 128], [3, 3], {}, "2wide-2x2"),
 ]
 
 
@@ -73,6 +75,12 @@ def test_epilogue_with_a_residual_and_two_results(layer, target):
 def test_dynamic_images_may_be_smaller_than_a_patch(layer, shape):
     made = layer(["n", "h", "w", 8], [3, 3], strides=[1, 2])
     made.check("rows-stencil-4wide-4x4", x=draw(*shape, 8))
+
+
+def test_transposed(model):
+    graph = """(float16[1,8,6,7] x) => (y) {
+        y = ConvTranspose<group=8, strides=[2,2], pads=[1,1,1,1]>(x, w) }"""
+    model(graph, w=draw(8, 1, 4, 4)).check("rows")
 
 
 def test_filters_side_by_side_over_a_computed_input(model):
