@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "passes/schedules/rows/RowsWork.h"
+#include "passes/schedules/rows/Stencil.h"
 
 using namespace mlir;
 
@@ -42,9 +43,9 @@ std::optional<unsigned> RowsWork::findSide() const {
 }
 
 std::vector<Regime> RowsWork::regimes() const {
-  // Where only the number of rows varies, one kernel serves well enough.
+  // Where only the number of rows varies, one kernel serves well enough, but for a stencil.
   bool hasOpenRows = !domain.back().isConstant() && !product(ArrayRef(domain).drop_back()).isConstant();
-  if ((!side && !hasOpenRows) || llvm::any_of(domain, graph::usesDeviceLength))
+  if ((!side && !hasOpenRows && !Stencil::of(*this)) || llvm::any_of(domain, graph::usesDeviceLength))
     return {};
   Dim points = product(domain);
   Interval range = problem.ranges.bounds(points);

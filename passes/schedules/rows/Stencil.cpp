@@ -85,7 +85,8 @@ std::optional<Stencil> Stencil::of(const RowsWork &work) {
     return (first.load->movesAlong(axis) ? *first.load : work.leadStore()).distanceAlong(axis);
   };
   Axes &outer = stencil.outer = llvm::to_vector(llvm::seq(work.last()));
-  std::ranges::sort(outer, {}, [&](unsigned axis) { return std::pair(-distanceAlong(axis), axis); });
+  std::ranges::sort(outer, {},
+                    [&](unsigned axis) { return std::pair(-distanceAlong(axis), axis); });
   while (!outer.empty() && work.axesOf(first.weight) >> outer.back() & 1) {
     stencil.channels.insert(stencil.channels.begin(), outer.pop_back_val());
     if (first.load->movesAlong(stencil.channels.front()))

@@ -136,9 +136,8 @@ void StencilEmitter::multiply(const Dim &firstTap, Values &sums,
       if (!weight)
         weight = evaluate(filter.weight, 0, tap);
       Value &sum = sums[input.filter * points + point];
-      sum = kernel.map(origin.layout, {element, weight, sum}, [&](ValueRange x) {
-        return math::FmaOp::create(kernel, x[0], x[1], x[2]);
-      });
+      sum = kernel.map(origin.layout, {element, weight, sum},
+                       [&](ValueRange x) { return math::FmaOp::create(kernel, x[0], x[1], x[2]); });
       if (--remaining[point] == 0)
         afterLast(point);
     }
@@ -183,7 +182,11 @@ void buildStencil(KernelBuilder &kernel, const StencilPatch &patch, const Roles 
     return emit(patch, grid);
   }
 
-  StencilPatch single(stencil, Unrolling(stencil, patch.unrolled),
+  // Smaller images go point by point, in a loop that needs fewer registers than the patches do.
+  int taps = 9;
+  while (stencil.taps % taps)
+    --taps;
+  StencilPatch single(stencil, Unrolling(stencil, taps),
                       SmallVector<int>(stencil.slides.size(), 1));
   PatchGrid singles(single, layout);
   roles.launch(kernel, fits * grid.blocks() + (1 - fits) * singles.blocks());

@@ -29,7 +29,8 @@ static double countUses(const StencilPatch &patch, const Access &access) {
     if (filter.weightOps.contains(access.op))
       return stencil.taps;
     if (filter.inputOps.contains(access.op) && access.movesAlong(stencil.work.last()))
-      return patch.rounds() * std::ranges::count(patch.inputs, number, &StencilPatch::Input::filter);
+      return patch.rounds() *
+             std::ranges::count(patch.inputs, number, &StencilPatch::Input::filter);
   }
   return countPoints(patch, access);
 }
@@ -50,9 +51,9 @@ static void count(const StencilPatch &patch, int width, Demand &demand) {
   Axes order = stencil.outer;
   llvm::append_range(order, stencil.channels);
   Box warp = spread(vector, order, extents, warpSize);
-  Box tile = stencil.hasStrips(width)
-                 ? spread(spread(box, stencil.channels, extents, warpSize), stencil.outer, extents, warps)
-                 : spread(box, order, extents, warps * warpSize);
+  Box tile = stencil.hasStrips(width) ? spread(spread(box, stencil.channels, extents, warpSize),
+                                               stencil.outer, extents, warps)
+                                      : spread(box, order, extents, warps * warpSize);
   demand.instructions += work.instructionsFor(box) + order.size() * demand.division();
   demand.unbroken = patch.rounds() * patch.products * width;
   demand.rounds = patch.rounds();

@@ -44,7 +44,12 @@ CASES = [
     ([2, 15, 13, 16], [3, 3], {"strides": [2, 2], "pads": [0, 0, 1, 1]}, "4wide-1x2"),
     ([1, 16, 15, 8], [5, 5], {"strides": [2, 2], "type": "bfloat16"}, "2wide-2x4"),
     ([1, 13, 15, 8], [3, 3], {"dilations": [2, 3], "type": "float"}, "4wide-2x2"),
-    ([1, 11, 17, 4], [3, 2], {"strides": [2, 3], "dilations": [4, 2], "pads": [5, 0, 2, 3]}, "4wide"),
+    (
+        [1, 11, 17, 4],
+        [3, 2],
+        {"strides": [2, 3], "dilations": [4, 2], "pads": [5, 0, 2, 3]},
+        "4wide",
+    ),
     ([1, 9, 9, 3], [3, 3], {"pads": [0] * 4}, "1wide-4x4"),
     ([1, 8, 8, 6], [3, 3], {"times": 2}, "4wide-2x2"),
     ([1, 8, 8, 4], [3, 3], {"times": 3}, "4wide-2x2"),
@@ -95,7 +100,8 @@ def test_filters_side_by_side_over_a_computed_input(model):
 
 
 @pytest.mark.parametrize(
-    ("taps", "given"), [([2, 2], {"strides": [2, 2], "pads": [0] * 4}), ([3, 3], {"type": "double"})]
+    ("taps", "given"),
+    [([2, 2], {"strides": [2, 2], "pads": [0] * 4}), ([3, 3], {"type": "double"})],
 )
 def test_other_forms_take_what_is_no_stencil(layer, taps, given):
     layer([1, 6, 6, 8], taps, **given).check("rows")
