@@ -39,12 +39,17 @@ def layer(model):
 CASES = [
     ([2, 9, 14, 16], [7, 7], {}, "2wide-2x7"),
     ([3, 7, 7, 8], [7, 7], {}, "1wide-7x7"),
-    ([1, 8, 8, 16], [7, 7], {}, "4wide-2x4-7taps"),
+    ([1, 8, 8, 8], [9, 9], {}, "4wide-2x4-9taps"),
     ([1, 11, 15, 24], [3, 3], {}, "4wide-4x4"),
-    ([2, 15, 13, 16], [3, 3], {"strides": [2, 2], "pads": [0, 0, 1, 1]}, "8wide-1x2"),
+    ([2, 15, 13, 16], [3, 3], {"strides": [2, 2], "pads": [0, 0, 1, 1]}, "4wide-1x2"),
     ([1, 16, 15, 8], [5, 5], {"strides": [2, 2], "type": "bfloat16"}, "2wide-2x4"),
     ([1, 13, 15, 8], [3, 3], {"dilations": [2, 3], "type": "float"}, "4wide-2x2"),
-    ([1, 11, 17, 4], [3, 2], {"strides": [2, 3], "dilations": [4, 2], "pads": [5, 0, 2, 3]}, "4wide"),
+    (
+        [1, 11, 17, 4],
+        [3, 2],
+        {"strides": [2, 3], "dilations": [4, 2], "pads": [5, 0, 2, 3]},
+        "4wide",
+    ),
     ([1, 9, 9, 3], [3, 3], {"pads": [0] * 4}, "1wide-4x4"),
     ([1, 8, 8, 6], [3, 3], {"times": 2}, "4wide-2x2"),
     ([1, 8, 8, 4], [3, 3], {"times": 3}, "4wide-2x2"),
@@ -53,7 +58,9 @@ CASES = [
     ([2, 45, 16], [31], {}, "2wide-8"),
     ([1, 40, 8], [150], {"pads": [149, 0]}, "2wide-8-15taps"),
     ([1, 5, 6, 7, 8], [3, 3, 3], {}, "2wide-2x7"),
-    ([1, 5, 6, 7, 8], [3, 3, 3], {"strides": [2, 1, 1]}, "4wide-2x2-9taps"),
+    ([1, 5, 6, 7, 8], [3, 3, 3], {"strides": [2, 1, 1]}, "4wide-2x2"),
+    ([1, 3, 4, 4, 4], [5, 5, 5], {}, "2wide-2x2-25taps"),
+    ([2, 5, 4, 128], [3, 3], {}, "2wide-2x2"),
 ]
 
 
@@ -75,6 +82,12 @@ def test_dynamic_images_may_be_smaller_than_a_patch(layer, shape):
     made.check("rows-stencil-4wide-4x4", x=draw(*shape, 8))
 
 
+def test_transposed(model):
+    graph = """(float16[1,8,6,7] x) => (y) {
+        y = ConvTranspose<group=8, strides=[2,2], pads=[1,1,1,1]>(x, w) }"""
+    model(graph, w=draw(8, 1, 4, 4)).check("rows")
+
+
 def test_filters_side_by_side_over_a_computed_input(model):
     """The padding is zero, whatever the input's formula would give there."""
     graph = """(float16[2,8,9,9] x, float16[8,1,3,3] v) => (y) {
@@ -87,7 +100,8 @@ def test_filters_side_by_side_over_a_computed_input(model):
 
 
 @pytest.mark.parametrize(
-    ("taps", "given"), [([2, 2], {"strides": [2, 2], "pads": [0] * 4}), ([3, 3], {"type": "double"})]
+    ("taps", "given"),
+    [([2, 2], {"strides": [2, 2], "pads": [0] * 4}), ([3, 3], {"type": "double"})],
 )
 def test_other_forms_take_what_is_no_stencil(layer, taps, given):
     layer([1, 6, 6, 8], taps, **given).check("rows")
