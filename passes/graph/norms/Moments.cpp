@@ -59,7 +59,7 @@ static bool isPermutation(Dim offset, Dims domain, const Ranges &symbols) {
       const Atom *whole = atom.kind == Atom::Kind::FloorDiv ? atom.lhs.getAtom() : nullptr;
       if (hasSplit || !whole || whole->kind != Atom::Kind::Coordinate)
         return;
-      if (std::optional<Dim> outer = domain[whole->index].divideExactly(atom.rhs)) {
+      if (std::optional<Dim> outer = domain[whole->index].divideExactly(atom.rhs); outer && *outer != 1) {
         offset = offset.substituteCoordinate(whole->index,
                                              atom.lhs * atom.rhs + Dim::coordinate(domain.size()));
         domain[whole->index] = *outer;
