@@ -203,22 +203,29 @@ private:
     return follow(op, source, index);
   }
 
-  /// A broadcast stays if it repeats nothing, or spreads a value of each row along that row.
+  /// A broadcast stays if it repeats nothing, or spreads a value of each row along that row, which
+  /// may take several axes.
   MaybeResidence assign(BroadcastOp op, const Residence &source) {
     size_t added = rankOf(op) - rankOf(op.getInput());
     Dims index(added, 0);
     llvm::append_range(index, source.index);
     MaybeResidence result = follow(op, source, index);
 
-    for (auto [axis, extent] : llvm::enumerate(shapeOf(op))) {
-      if (extent == (axis < added ? 1 : shapeOf(op.getInput())[axis - added]))
-        continue;
-      if (!result || !result->isPerRow || extent != source.kernel->domain().back())
-        return std::nullopt;
-      result->index[axis] = source.kernel->lastCoordinate();
+    auto axes = llvm::filter_to_vector(llvm::seq<size_t>(rankOf(op)), [&](size_t axis) {
+      return shapeOf(op)[axis] != (axis < added ? 1 : shapeOf(op.getInput())[axis - added]);
+    });
+    if (axes.empty())
+      return result;
+    Dims row = llvm::map_to_vector<4>(axes, [&](size_t axis) { return shapeOf(op)[axis]; });
+    const Kernel &kernel = *source.kernel;
+    if (!result || !result->isPerRow || product(row) != kernel.domain().back())
+      return std::nullopt;
+    Dims inRow = delinearize(kernel.lastCoordinate(), row, kernel.ranges);
+    for (auto [axis, extent, coordinate] : llvm::zip_equal(axes, row, inRow)) {
+      result->index[axis] = coordinate;
       result->point = result->point * extent + Dim::coordinate(axis);
-      result->isPerRow = false;
     }
+    result->isPerRow = false;
     return result;
   }
 

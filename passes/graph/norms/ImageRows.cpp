@@ -47,14 +47,13 @@ static bool matchShape(ImageRows &rows, LoadOp load, unsigned axis, const Ranges
   rows.elementBytes = llvm::divideCeil(load.getTensorType().getElementType().getIntOrFloatBitWidth(), 8);
   rows.ranges = symbols.withDomain(rows.shape());
 
-  Dim pixel = Dim::coordinate(ImageRows::Pixel), channel = Dim::coordinate(ImageRows::Channel);
+  Dim pixel = Dim::coordinate(ImageRows::Pixel), inGroup = Dim::coordinate(ImageRows::Channel + 1);
   rows.point = delinearize(Dim::coordinate(ImageRows::Image), images, rows.ranges);
-  rows.point[axis] = floorDiv(channel, size);
+  rows.point[axis] = Dim::coordinate(ImageRows::Channel);
   rows.point.emplace_back();
   for (bool isByChannel : {false, true}) {
     rows.isByChannel = isByChannel;
-    rows.point.back() =
-        isByChannel ? mod(channel, size) * *pixels + pixel : pixel * size + mod(channel, size);
+    rows.point.back() = isByChannel ? inGroup * *pixels + pixel : pixel * size + inGroup;
     Dim offset = rows.place(load.getOffset());
     if (offset.strideAlong(ImageRows::Channel) == 1 && offset.dependsOn(ImageRows::Pixel))
       return true;
@@ -85,7 +84,12 @@ Dim ImageRows::place(const Dim &expression) const {
                       ranges.provablyNonNegative(extent);
     return isOccupied ? std::optional(floorDiv(atom.lhs, extent)) : std::nullopt;
   };
-  return substitution(point, ranges)(expression.substitute(unclamp));
+  // The divisions by a group's size cancel only while the place in it is a coordinate.
+  Ranges inGroups = ranges.withDomain({images, pixels, channels / groupSize, groupSize});
+  Dim channel = Dim::coordinate(Channel);
+  Dims split{Dim::coordinate(Image), Dim::coordinate(Pixel), floorDiv(channel, groupSize),
+             mod(channel, groupSize)};
+  return substitution(split, ranges)(substitution(point, inGroups)(expression.substitute(unclamp)));
 }
 
 Dims ImageRows::pointInRow() const {

@@ -40,8 +40,9 @@ struct ImageRows {
   unsigned groupAxis = 0;
   /// Whether a row has all pixels of one channel before the next, as ONNX orders them.
   bool isByChannel = false;
-  /// The op's coordinates, over those of `shape()`, which `ranges` has.
+  /// The op's coordinates, over those of `[images, pixels, groups, groupSize]`.
   Dims point;
+  /// Has the domain `shape()`.
   Ranges ranges;
 };
 

@@ -21,32 +21,34 @@ PRODUCT = "c = MatMul(x, w)"
 CONCAT = "a = MatMul(x, w)  b = MatMul(x, v)  c = Concat<axis = 2>(a, b)"
 
 
-def normalized(model, maker=PRODUCT, norm="group", images="n,p", kind="float16"):
+def normalized(model, maker=PRODUCT, norm="group", kind="float16"):
     """`maker` gives the images `c`, of 80 channels."""
     width = 56 if maker == CONCAT else 80
-    return model(f"""({kind}[{images},32] x, {kind}[32,{width}] w, {kind}[32,24] v,
+    return model(f"""({kind}[2,p,32] x, {kind}[32,{width}] w, {kind}[32,24] v,
                       {kind}[80] gain, {kind}[80] bias, {kind}[8] eight) => ({kind}[] y)
         <int64[3] groups = {{0, 8, -1}}, int64[1] last = {{2}}> {{
         {maker}  t = Transpose<perm = [0, 2, 1]>(c)  {NORMS[norm]}
         s = Sigmoid(z)  silu = Mul(z, s)  y = Transpose<perm = [0, 2, 1]>(silu) }}""")
 
 
-def drawn(images=2, pixels=150, width=80, dtype=np.float16):
-    shapes = {"x": (images, pixels, 32), "w": (32, width), "v": (32, 24)}
-    shapes |= {"gain": 80, "bias": 80, "eight": 8}
+def normal(dtype=np.float16, **shapes):
     random = np.random.default_rng(0)
     return {name: random.normal(0, 0.5, shape).astype(dtype) for name, shape in shapes.items()}
 
 
-def moments(built, *options):
-    return "".join(re.findall(r"moment (\d)", built._run("compile", "--emit", "fused", *options)))
+def drawn(width=80, dtype=np.float16):
+    return normal(dtype, x=(2, 150, 32), w=(32, width), v=(32, 24), gain=80, bias=80, eight=8)
+
+
+def moments(built):
+    return "".join(re.findall(r"moment (\d)", built._run("compile", "--emit", "fused")))
 
 
 @pytest.mark.parametrize(
     ("target", "force"),
     [
         ("sm_90a", "wgmma-128x128x64-pingpong"),
-        ("sm_90a", "wgmma-128x80x64-coop2-cluster2x1"),
+        ("sm_90a", "wgmma-256x96x64-coop2"),
         ("sm_90a", "wgmma-swap"),
         ("sm_90a", "generic"),
         ("sm_120a", "tma"),
@@ -61,12 +63,11 @@ def test_each_schedule_sums_pieces_with_a_tail(model, target, force):
 
 @pytest.mark.parametrize("force", ["wgmma-split2", "multistage-split2"])
 def test_a_split_depth(model, force):
-    built = model("""(float16[n,1024,256] x, float16[256,256] w) => (float16[] y) {
-        c = MatMul(x, w)  t = Transpose<perm = [0, 2, 1]>(c)  y = GlobalAveragePool(t) }""")
-    assert moments(built) == "1"
-    random = np.random.default_rng(0)
-    x, w = (random.normal(0.1, 0.1, s).astype(np.float16) for s in [(1, 1024, 256), (256, 256)])
-    built.check(force, x=x, w=w)
+    built = model("""(float16[2,p,256] x, float16[256,96] w, float16[96] gain) => (float16[] y) {
+        c = MatMul(x, w)  t = Transpose<perm = [0, 2, 1]>(c)
+        z = InstanceNormalization(t, gain, gain)  y = Transpose<perm = [0, 2, 1]>(z) }""")
+    assert moments(built) == "12"
+    built.check(force, **normal(x=(2, 150, 256), w=(256, 96), gain=96))
 
 
 @pytest.mark.parametrize("norm", ["instance", "reshaped", "spelt", "pool"])
@@ -117,6 +118,22 @@ def test_the_phases_of_an_interleaved_result(model):
         c = Reshape(mixed, images)  t = Transpose<perm = [0, 2, 1]>(c)
         z = GroupNormalization<num_groups = 8>(t, gain, gain)  y = Transpose<perm = [0, 2, 1]>(z) }""")
     assert moments(built) == "12"
-    random = np.random.default_rng(0)
-    shapes = {"x": (4, 2, 3, 24, 32), "w": (4, 1, 32, 80), "gain": 80}
-    built.check("wgmma", **{k: random.normal(size=s).astype(np.float16) for k, s in shapes.items()})
+    built.check("wgmma", **normal(x=(4, 2, 3, 24, 32), w=(4, 1, 32, 80), gain=80))
+
+
+@pytest.mark.parametrize("size", ["h,w", "h,64"])
+def test_a_convolution_of_any_size(model, size):
+    built = model(f"""(float16[n,16,{size}] x, float16[80,16,3,3] f, float16[80] gain) => (float16[] y) {{
+        c = Conv<pads = [1, 1, 1, 1]>(x, f)  y = GroupNormalization<num_groups = 8>(c, gain, gain) }}""")
+    assert moments(built) == "12"
+    built.check("wgmma", **normal(x=(2, 16, 3, 64 if "64" in size else 25), f=(80, 16, 3, 3), gain=80))
+
+
+@pytest.mark.parametrize("target", ["sm_86", "sm_90a", "sm_120a"])
+def test_a_small_norm_is_one_kernel(model, target):
+    model("""(float16[2,5,7,80] c) => (float16[] y)
+        <int64[5] groups = {2, 8, 10, 5, 7}, int64[3] axes = {2, 3, 4}, int64[4] shape = {2, 80, 5, 7}> {
+        t = Transpose<perm = [0, 3, 1, 2]>(c)  g = Reshape(t, groups)
+        mean = ReduceMean(g, axes)  d = Sub(g, mean)  dd = Mul(d, d)  var = ReduceMean(dd, axes)
+        deviation = Sqrt(var)  i = Div(d, deviation)  z = Reshape(i, shape)
+        y = Transpose<perm = [0, 2, 3, 1]>(z) }""").fuses_to("rows").check("rows", target=target)
