@@ -6,8 +6,8 @@ namespace warpsmith::graph {
 
 bool canHaveMoments(StoreOp store) {
   auto product = dyn_cast<Product>(store->getParentOp());
-  return product && !product.isQuantized() && !store.getMoment() && !store.getExtra() &&
-         store.getAddress().isUnconditional() &&
+  return product && !product.isQuantized() && product.getBody()->getOps<RowReduceOp>().empty() &&
+         !store.getMoment() && !store.getExtra() && store.getAddress().isUnconditional() &&
          isa<Float16Type, BFloat16Type, Float32Type>(store.getTensorType().getElementType()) &&
          store.getOffset().strideAlong(product.getDomain().size() - 1) == 1;
 }

@@ -9,7 +9,8 @@ namespace warpsmith::graph {
 /// The rows of a piece, but for the last: those of one wgmma, and of an epilogue's buffer.
 inline constexpr int pieceRows = 64;
 
-/// Whether the store always writes each row side by side, as floats of 16 or 32 bits.
+/// Whether the store always writes each row side by side, as floats of 16 or 32 bits, in a product
+/// that is not quantised and reduces no rows.
 bool canHaveMoments(StoreOp store);
 
 /// The store whose elements `moment` sums up, or null.

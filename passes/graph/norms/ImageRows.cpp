@@ -44,7 +44,8 @@ static bool matchShape(ImageRows &rows, LoadOp load, unsigned axis, const Ranges
   rows.channels = size * domain[axis].constantTerm();
   rows.groupSize = size;
   rows.groupAxis = axis;
-  rows.elementBytes = llvm::divideCeil(load.getTensorType().getElementType().getIntOrFloatBitWidth(), 8);
+  rows.elementBytes =
+      llvm::divideCeil(load.getTensorType().getElementType().getIntOrFloatBitWidth(), 8);
   rows.ranges = symbols.withDomain(rows.shape());
 
   Dim pixel = Dim::coordinate(ImageRows::Pixel), inGroup = Dim::coordinate(ImageRows::Channel + 1);
@@ -74,7 +75,8 @@ std::optional<ImageRows> ImageRows::match(RowsOp op, const Ranges &symbols) {
 }
 
 Dim ImageRows::place(const Dim &expression) const {
-  // Under a guard, a divisor is kept from being zero. The images have pixels wherever a row has any.
+  // Under a guard, a divisor is kept from being zero. The images have pixels wherever a row has
+  // any.
   auto unclamp = [&](const Atom &atom) -> std::optional<Dim> {
     const Atom *clamp = atom.kind == Atom::Kind::FloorDiv ? atom.rhs.getAtom() : nullptr;
     if (!clamp || clamp->kind != Atom::Kind::Max || !atom.lhs.dependsOn(point.size() - 1))

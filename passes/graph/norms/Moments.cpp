@@ -59,7 +59,8 @@ static bool isPermutation(Dim offset, Dims domain, const Ranges &symbols) {
       const Atom *whole = atom.kind == Atom::Kind::FloorDiv ? atom.lhs.getAtom() : nullptr;
       if (hasSplit || !whole || whole->kind != Atom::Kind::Coordinate)
         return;
-      if (std::optional<Dim> outer = domain[whole->index].divideExactly(atom.rhs); outer && *outer != 1) {
+      if (std::optional<Dim> outer = domain[whole->index].divideExactly(atom.rhs);
+          outer && *outer != 1) {
         offset = offset.substituteCoordinate(whole->index,
                                              atom.lhs * atom.rhs + Dim::coordinate(domain.size()));
         domain[whole->index] = *outer;
@@ -71,7 +72,8 @@ static bool isPermutation(Dim offset, Dims domain, const Ranges &symbols) {
   }
   for (Dim stride = 1; stride != product(domain);) {
     auto digits = llvm::seq<unsigned>(domain.size());
-    auto digit = llvm::find_if(digits, [&](unsigned axis) { return offset.strideAlong(axis) == stride; });
+    auto digit =
+        llvm::find_if(digits, [&](unsigned axis) { return offset.strideAlong(axis) == stride; });
     if (digit == digits.end())
       return false;
     offset -= stride * Dim::coordinate(*digit);
@@ -99,7 +101,8 @@ static bool findSources(const ImageRows &rows, Value element, int64_t first, int
     return false;
   Dim offset = rows.place(load.getOffset());
   Dim size = load.getTensorType().getNumElements();
-  int64_t pitch = size.divideExactly(rows.images * rows.pixels).value_or(0).getConstant().value_or(0);
+  int64_t pitch =
+      size.divideExactly(rows.images * rows.pixels).value_or(0).getConstant().value_or(0);
   int64_t shift = offset.constantTerm();
   std::optional<Dim> imageStride = offset.strideAlong(ImageRows::Image);
   Ranges inPart = rows.ranges.withDomain({rows.images, rows.pixels, end - first});
@@ -124,8 +127,8 @@ static std::pair<Dims, Dims> splitRows(ArrayRef<Dim> domain, const Dim &images, 
   return {split, point};
 }
 
-/// The store reaches each element once. So if one axis steps through the images, and those that keep
-/// the channel count an image's pixels, no other axis moves among those.
+/// The store reaches each element once. So if one axis steps through the images, and those that
+/// keep the channel count an image's pixels, no other axis moves among those.
 static std::optional<Cover> findCover(const ImageRows &rows, const Source &source, StoreOp store,
                                       const Dim &imagesInM) {
   auto op = cast<Product>(store->getParentOp());
@@ -170,7 +173,8 @@ static StoreOp findProductStore(Value tensor) {
   auto comesFirst = [&](StoreOp other) {
     return other.getValue() == store.getValue() && other->isBeforeInBlock(store);
   };
-  return store && canHaveMoments(store) && llvm::none_of(op.getBody()->getOps<StoreOp>(), comesFirst)
+  return store && canHaveMoments(store) &&
+                 llvm::none_of(op.getBody()->getOps<StoreOp>(), comesFirst)
              ? store
              : nullptr;
 }
@@ -201,7 +205,7 @@ bool canSumInProducts(const ImageRows &rows) {
   std::optional<Cover> first = findCover(rows, sources.front());
   return llvm::all_of(sources, [&](const Source &source) {
     std::optional<Cover> cover = findCover(rows, source);
-    return first && cover && cover->pieces == first->pieces;
+    return first && cover && cover->pieces.agreesWith(first->pieces);
   });
 }
 
@@ -213,7 +217,8 @@ static void addBatchAxis(Product op, const Cover &cover, const Ranges &symbols) 
   draft.factors.front().offset += step;
   rewriteExpressions(*draft.body, substitution(point, symbols.withDomain(domain)));
   if (draft.prologue)
-    rewriteExpressions(*draft.prologue, substitution(point, symbols.withDomain(draft.innerDomain())));
+    rewriteExpressions(*draft.prologue,
+                       substitution(point, symbols.withDomain(draft.innerDomain())));
   std::move(draft).replace(op);
 }
 
@@ -303,14 +308,17 @@ Moments sumApart(const ImageRows &rows) {
       term = arith::SelectOp::create(builder, builder.isNonNegative(rows.pixels - 1 - pixel), term,
                                      createF32(builder, 0));
     Value sum = RowReduceOp::create(builder, ReduceKind::Sum, term);
-    StoreOp::create(builder, sum, Address{unsigned(draft.resultTypes.size()), rowMajor(type.getShape())});
+    StoreOp::create(builder, sum,
+                    Address{unsigned(draft.resultTypes.size()), rowMajor(type.getShape())});
     draft.resultTypes.push_back(type);
     return sum;
   };
   Value element = copies.lookup(rows.element), sum = addSum(element);
   if (rows.hasSquares()) {
-    Value size = builder.createOrFold<arith::SIToFPOp>(sum.getType(), builder.valueOf(pieces.sizeOf(piece)));
-    Value distance = arith::SubFOp::create(builder, element, arith::DivFOp::create(builder, sum, size));
+    Value size =
+        builder.createOrFold<arith::SIToFPOp>(sum.getType(), builder.valueOf(pieces.sizeOf(piece)));
+    Value distance =
+        arith::SubFOp::create(builder, element, arith::DivFOp::create(builder, sum, size));
     addSum(arith::MulFOp::create(builder, distance, distance));
   }
   OpBuilder outer(rows.op);

@@ -1,6 +1,6 @@
 // Has the moments of channels-last images stored: for each piece of an image's pixels and each
-// channel, the sum, and the sum of squared distances from the piece's own mean. Unlike a bare sum of
-// squares, the latter loses nothing when the mean is far larger than the deviation.
+// channel, the sum, and the sum of squared distances from the piece's own mean. Unlike a bare sum
+// of squares, the latter loses nothing when the mean is far larger than the deviation.
 
 #pragma once
 
@@ -16,7 +16,11 @@ struct Pieces {
   Dim perPhase() const { return ceilDiv(length, pieceRows); }
   Dim count() const { return phases * perPhase(); }
   Dim sizeOf(const Dim &piece) const;
-  bool operator==(const Pieces &) const = default;
+  /// Whether both have as many pieces, of the same sizes.
+  bool agreesWith(const Pieces &other) const {
+    Dim piece = Dim::coordinate(0);
+    return count() == other.count() && sizeOf(piece) == other.sizeOf(piece);
+  }
 };
 
 struct Moments {
@@ -31,7 +35,8 @@ struct Moments {
   llvm::SmallVector<Part, 2> parts;
 };
 
-/// Whether the images are the result of a product that can store their moments, or a concat of such.
+/// Whether the images are the result of a product that can store their moments, or a concat of
+/// such.
 bool canSumInProducts(const ImageRows &rows);
 Moments sumInProducts(const ImageRows &rows);
 

@@ -1,7 +1,7 @@
 // `--graph-split-image-sums`: group norms, instance norms and global pools of channels-last images.
 //
-// A row of such an op is scattered over all pixels, in runs as short as a group. So a large one gets
-// its sums from the moments of pieces, and leaves the work along its rows to a pointwise op.
+// A row of such an op is scattered over all pixels, in runs as short as a group. So a large one
+// gets its sums from the moments of pieces, and leaves the work along its rows to a pointwise op.
 
 #include "passes/graph/Passes.h"
 #include "passes/graph/norms/Moments.h"
@@ -18,7 +18,8 @@ namespace warpsmith::graph {
 namespace {
 
 constexpr StringLiteral whyCombined = "it combines the moments of all pieces of an image";
-constexpr StringLiteral whyApplied = "it reads whole lines, which cross the groups of these statistics";
+constexpr StringLiteral whyApplied =
+    "it reads whole lines, which cross the groups of these statistics";
 
 /// The location of a load, with the reason that `--explain` gives for it.
 Location locate(ScalarBuilder &builder, StringRef why) {
@@ -42,7 +43,10 @@ bool isWorthSplitting(const ImageRows &rows, bool inProducts) {
   int64_t run = rows.groupSize * rows.elementBytes;
   bool readsWell = rows.groupSize == 1 || (run >= halfLine && run % lineAlignment == 0);
   bool onlySums = getStoresAlongRows(rows.op).empty();
-  if (inProducts ? pixels < pieceRows : pixels < manyPixels || (onlySums && readsWell))
+  // A row that stays in registers is read only once as it is, and so is any row of a pool.
+  bool isReadOnce = onlySums || pixels < (rows.groupSize == 1 ? 4 : 1) * manyPixels;
+  if (pixels < (inProducts ? pieceRows : manyPixels) ||
+      (readsWell && isReadOnce && !(inProducts && onlySums)))
     return false;
   double bytes = double(getTypicalValue(rows.images, rows.ranges, typicalImages)) * double(pixels) *
                  double(rows.channels * rows.elementBytes);
@@ -111,12 +115,14 @@ private:
   }
 
   /// A piece's squared distances from any centre are those from its own mean, and the mean's.
-  Value sumSquares(ScalarBuilder &builder, Value sum, Value squares, const Dim &size, Value centre) const {
+  Value sumSquares(ScalarBuilder &builder, Value sum, Value squares, const Dim &size,
+                   Value centre) const {
     Value count = builder.createOrFold<arith::SIToFPOp>(sum.getType(), builder.valueOf(size));
     Value distance = arith::DivFOp::create(builder, sum, count);
     if (centre)
       distance = arith::SubFOp::create(builder, distance, centre);
-    return math::FmaOp::create(builder, arith::MulFOp::create(builder, distance, distance), count, squares);
+    return math::FmaOp::create(builder, arith::MulFOp::create(builder, distance, distance), count,
+                               squares);
   }
 
   /// Gives a store the next result of a draft, and notes which of the op's that replaces.
@@ -130,7 +136,8 @@ private:
   /// Creates the op, and returns the results that follow those which replace `taken`.
   ValueRange finish(Draft draft, ArrayRef<Value> taken) {
     OpBuilder builder(op);
-    ValueRange results = simplifyDomain(std::move(draft).create(builder), rows.ranges)->getResults();
+    ValueRange results =
+        simplifyDomain(std::move(draft).create(builder), rows.ranges)->getResults();
     for (auto [old, made] : llvm::zip(taken, results))
       Value(old).replaceAllUsesWith(made);
     return results.drop_front(taken.size());
@@ -153,9 +160,10 @@ private:
       if (llvm::is_contained(stores, &scalar))
         continue;
       if (isa<RowReduceOp>(scalar)) {
-        Value term = next->isOfSquares ? sumSquares(builder, sum, squares, moments.pieces.sizeOf(piece),
-                                                    copies.lookupOrNull(next->centre))
-                                       : sum;
+        Value term = next->isOfSquares
+                         ? sumSquares(builder, sum, squares, moments.pieces.sizeOf(piece),
+                                      copies.lookupOrNull(next->centre))
+                         : sum;
         copies.map(scalar.getResult(0), RowReduceOp::create(builder, ReduceKind::Sum, term));
         ++next;
       } else if (auto store = dyn_cast<StoreOp>(builder.clone(scalar, copies))) {
@@ -176,7 +184,8 @@ private:
     IRMapping copies;
     for (auto [statistic, table] : llvm::zip_equal(statistics, tables)) {
       Address address{draft.addOperand(table), rowMajor(shapeOf(table))};
-      copies.map(statistic, LoadOp::create(builder, locate(builder, whyApplied), statistic.getType(), address));
+      copies.map(statistic, LoadOp::create(builder, locate(builder, whyApplied),
+                                           statistic.getType(), address));
       applied.erase(statistic.getDefiningOp());
     }
     SetVector<Value> taken;

@@ -1,8 +1,8 @@
 // The part of an epilogue that stores moments: sums down the columns of one piece of a result.
 //
 // An accumulator spreads a column over 32 threads of four warps, and summing it there would take a
-// shuffle or more for each element. So the piece is read back from the buffer in which it is staged,
-// transposed, with 16 elements of a column in each of four lanes.
+// shuffle or more for each element. So the piece is read back from the buffer in which it is
+// staged, transposed, with 16 elements of a column in each of four lanes.
 
 #pragma once
 

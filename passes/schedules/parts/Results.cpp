@@ -48,7 +48,8 @@ static int periodOf(graph::LoadOp load, unsigned n) {
 }
 
 Results::Results(const Problem &problem)
-    : Problem(problem), moments(graph::getMomentStores(*op.getBody())), storesWithTma(problem.target.has(Feature::Tma)) {
+    : Problem(problem), moments(graph::getMomentStores(*op.getBody())),
+      storesWithTma(problem.target.has(Feature::Tma)) {
   ranges = ranges.withDomain(op.getDomain());
   graph::RowUniformity uniformity(problem.op);
   constexpr double typicalTileColumns = 128;

@@ -40,8 +40,8 @@ def drawn(width=80, dtype=np.float16):
     return normal(dtype, x=(2, 150, 32), w=(32, width), v=(32, 24), gain=80, bias=80, eight=8)
 
 
-def moments(built):
-    return "".join(re.findall(r"moment (\d)", built._run("compile", "--emit", "fused")))
+def moments(built, *options):
+    return "".join(re.findall(r"moment (\d)", built._run("compile", "--emit", "fused", *options)))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,9 @@ def test_a_convolution_of_any_size(model, size):
     built = model(f"""(float16[n,16,{size}] x, float16[80,16,3,3] f, float16[80] gain) => (float16[] y) {{
         c = Conv<pads = [1, 1, 1, 1]>(x, f)  y = GroupNormalization<num_groups = 8>(c, gain, gain) }}""")
     assert moments(built) == "12"
-    built.check("wgmma", **normal(x=(2, 16, 3, 64 if "64" in size else 25), f=(80, 16, 3, 3), gain=80))
+    built.check(
+        "wgmma", **normal(x=(2, 16, 3, 64 if "64" in size else 25), f=(80, 16, 3, 3), gain=80)
+    )
 
 
 @pytest.mark.parametrize("target", ["sm_86", "sm_90a", "sm_120a"])
@@ -137,3 +139,34 @@ def test_a_small_norm_is_one_kernel(model, target):
         mean = ReduceMean(g, axes)  d = Sub(g, mean)  dd = Mul(d, d)  var = ReduceMean(dd, axes)
         deviation = Sqrt(var)  i = Div(d, deviation)  z = Reshape(i, shape)
         y = Transpose<perm = [0, 2, 3, 1]>(z) }""").fuses_to("rows").check("rows", target=target)
+
+
+def test_stores_that_are_checked_for_overflow(model):
+    built = normalized(model, kind="float")
+    assert moments(built, "--precision", "f16") == "12"
+    built.check("wgmma", "--precision", "f16", **drawn(dtype=np.float32))
+
+
+@pytest.mark.parametrize("target", ["sm_86", "sm_90a"])
+def test_a_chain_of_two_convolutions(model, target):
+    built = model(
+        """(float16[n,16,32,32] x) => (float16[] y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, f)  b = Relu(a)  c = Conv(b, g)
+        y = GroupNormalization<num_groups = 32>(c, gain, gain) }""",
+        **normal(f=(64, 16, 3, 3), g=(320, 64, 1, 1), gain=320),
+    )
+    assert re.search("chain.*moment 2", built._run("compile", "--emit", "fused"), re.DOTALL)
+    built.check("rows", target=target, **normal(x=(1, 16, 32, 32)))
+
+
+@pytest.mark.parametrize("width", [64, 20])
+def test_a_folded_upsampling(model, width):
+    built = model(
+        f"""(float16[n,16,h,{width}] x) => (float16[] y) <float[4] twice = {{1, 1, 2, 2}}> {{
+        a = Conv<pads = [1, 1, 1, 1]>(x, f)  b = Resize<mode = "nearest">(a, "", twice)
+        c = Conv<pads = [1, 1, 1, 1]>(b, g)  d = GroupNormalization<num_groups = 8>(c, gain, gain)
+        y = Conv<pads = [1, 1, 1, 1]>(d, k) }}""",
+        **normal(f=(16, 16, 3, 3), g=(80, 16, 3, 3), k=(8, 80, 3, 3), gain=80),
+    )
+    assert moments(built) == "12"
+    built.check("rows", **normal(x=(2, 16, 4, width)))
