@@ -307,7 +307,8 @@ struct PadToBounds : impl::PadToBoundsBase<PadToBounds> {
   void runOnOperation() override {
     func::FuncOp function = getOperation();
     // The bound of a later symbol may mention an earlier one.
-    for (ReadOp read : llvm::reverse(llvm::to_vector(function.getOps<ReadOp>())))
+    auto reads = llvm::to_vector(function.getOps<ReadOp>());
+    for (ReadOp read : llvm::reverse(reads))
       if (read.getBound())
         if (Padder padder(function, read); padder.isPossible())
           padder.run();
