@@ -43,7 +43,7 @@ LogicalResult Arbiter::gather(ArrayRef<Force> forces, ArrayRef<CustomKernel> cus
       continue;
     }
     // The schedules of one kind of op agree on these.
-    limits = schedule->bucketLimits;
+    limits = schedule->bucketLimitsOf(problem);
     regimes = schedule->regimesOf(problem);
     for (Candidate &candidate : schedule->propose(problem))
       entered.push_back({schedule, std::move(candidate)});
@@ -235,11 +235,12 @@ static Candidate rememberCosts(const Contender *contender) {
     auto [known, isNew] = contender->knownCosts.try_emplace({size, regime});
     return isNew ? known->second = contender->candidate.costAt(size, regime) : known->second;
   };
-  return {.cost = [=](int64_t size) { return costAt(size, nullptr); },
-          .shortest = candidate.shortest,
-          .longest = candidate.longest,
-          .multipleOf = candidate.multipleOf,
-          .costInRegime = [=](int64_t size, const Regime &regime) { return costAt(size, &regime); }};
+  return {
+      .cost = [=](int64_t size) { return costAt(size, nullptr); },
+      .shortest = candidate.shortest,
+      .longest = candidate.longest,
+      .multipleOf = candidate.multipleOf,
+      .costInRegime = [=](int64_t size, const Regime &regime) { return costAt(size, &regime); }};
 }
 
 SmallVector<Choice> Arbiter::choose() const {

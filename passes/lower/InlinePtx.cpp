@@ -111,6 +111,13 @@ void storeIf(Builder &builder, Value condition, Displaced address, ValueRange wo
            {}, inputs, {});
 }
 
+void copyIf(Builder &builder, Value condition, Value shared, Value global, int bytes) {
+  Value ignores = Int(builder, condition).equals(0);
+  Value address = LLVM::PtrToIntOp::create(builder, builder.getI32Type(), shared);
+  assemble(builder, fmt::format("cp.async.ca.shared.global [$0], [$1], {}, $2;", bytes), {},
+           {address, global, ignores}, {});
+}
+
 Value compareAndSwapIf(Builder &builder, Value condition, Value address, Value expected,
                        Value wanted) {
   Type type = expected.getType();

@@ -33,6 +33,11 @@ Values loadIf(Builder &builder, mlir::Value condition, Displaced address, mlir::
               int count, bool isReadOnly);
 void storeIf(Builder &builder, mlir::Value condition, Displaced address, mlir::ValueRange words);
 
+/// A cp.async through L1, which writes zeros unless `condition` holds. Given a number of bytes to
+/// read instead, as LLVM's intrinsic must be, ptxas adds several instructions.
+void copyIf(Builder &builder, mlir::Value condition, mlir::Value shared, mlir::Value global,
+            int bytes);
+
 /// Gives what memory held, or `expected` if the condition is false. For 16 bits, LLVM would swap
 /// the whole word, which can reach past a buffer's end.
 mlir::Value compareAndSwapIf(Builder &builder, mlir::Value condition, mlir::Value address,

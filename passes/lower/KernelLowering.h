@@ -153,8 +153,9 @@ private:
   void lower(tile::DrainOp op);
   /// How the group's threads share the copy of a tile. Its columns are the contiguous axis.
   tile::Layout copyLayout(tile::SmemType tile, int vector) const;
-  /// `locate` gives the address of a thread's vector, and how many of its bytes are there.
-  void copyWithThreads(mlir::Value tile, int vector, bool keepsInL1,
+  /// `locate` gives the address of a thread's vector, and how many of its bytes are there, or as an
+  /// i1 whether all are.
+  void copyWithThreads(mlir::Value tile, int vector,
                        llvm::function_ref<std::pair<mlir::Value, Int>(int index)> locate);
   void copyFromView(tile::CopyOp op);
   /// With `offsets`, in im2col mode.

@@ -118,7 +118,7 @@ Layout KernelLowering::copyLayout(SmemType tile, int vector) const {
   return rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
 }
 
-void KernelLowering::copyWithThreads(Value shared, int vector, bool keepsInL1,
+void KernelLowering::copyWithThreads(Value shared, int vector,
                                      function_ref<std::pair<Value, Int>(int)> locate) {
   auto tile = cast<SmemType>(shared.getType());
   int bytes = vector * tile.getElementBytes();
@@ -136,14 +136,19 @@ void KernelLowering::copyWithThreads(Value shared, int vector, bool keepsInL1,
   for (auto [index, destination] : llvm::enumerate(destinations)) {
     Point point = layout.ofRegister(index * vector);
     auto [source, present] = locate(index);
+    bool isAllOrNone = Value(present).getType().isInteger(1);
     if (bytes < 4) {
-      loaded.append(ptx::loadIf(builder, constant(0).isBelow(present), {source},
-                                wordType(builder, bytes), 1, /*isReadOnly=*/!isDependent));
+      loaded.append(ptx::loadIf(builder, isAllOrNone ? present : constant(0).isBelow(present),
+                                {source}, wordType(builder, bytes), 1,
+                                /*isReadOnly=*/!isDependent));
       continue;
     }
-    auto cache = bytes == 16 && !keepsInL1 ? NVVM::LoadCacheModifierKind::CG : NVVM::LoadCacheModifierKind::CA;
-    inTile(point,
-           [&] { NVVM::CpAsyncOp::create(builder, destination, source, bytes, cache, present); });
+    auto cache = bytes == 16 ? NVVM::LoadCacheModifierKind::CG : NVVM::LoadCacheModifierKind::CA;
+    inTile(point, [&] {
+      if (isAllOrNone)
+        return ptx::copyIf(builder, present, destination, source, bytes);
+      NVVM::CpAsyncOp::create(builder, destination, source, bytes, cache, present);
+    });
   }
   // cp.async moves at least four bytes. Narrower pieces pass through registers, all loads first.
   for (auto [index, value] : llvm::enumerate(loaded))
@@ -164,7 +169,7 @@ void KernelLowering::copyFromView(CopyOp op) {
   Int inner = getInt(op.getCoordinates()[0]) + mine.column;
   Int outer = getInt(op.getCoordinates()[1]) + mine.row;
   Value first = elementAt(builder, view[0], element, outer.toI64() * pitch + inner.toI64() * step);
-  copyWithThreads(op.getDestination(), vector, /*keepsInL1=*/false, [&](int index) {
+  copyWithThreads(op.getDestination(), vector, [&](int index) {
     Point point = layout.ofRegister(index * vector);
     Value source = elementAt(builder, first, element, pitch * point.row + step * point.column);
     Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
@@ -176,10 +181,10 @@ void KernelLowering::lower(CopyGatherOp op) {
   SmemType tile = op.getDestination().getType();
   int vector = op.getVector();
   auto places = unroll(*op.getBody(), {}, copyLayout(tile, vector), vector);
-  copyWithThreads(op.getDestination(), vector, /*keepsInL1=*/true, [&](int index) {
+  copyWithThreads(op.getDestination(), vector, [&](int index) {
     Int offset(builder, places[index][0]), isInside(builder, places[index][1]);
     return std::pair(elementAt(builder, get(op.getBuffer()), tile.getElementType(), offset),
-                     isInside.select(constant(vector * tile.getElementBytes()), constant(0)));
+                     isInside);
   });
 }
 

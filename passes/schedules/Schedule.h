@@ -102,7 +102,7 @@ struct Schedule {
   double (*budget)(const Problem &problem) = roundingBudget;
   /// Raise it when its kernels' speeds change: tuning records of other versions are stale.
   int version = 1;
-  BucketLimits bucketLimits;
+  BucketLimits (*bucketLimitsOf)(const Problem &) = [](const Problem &) { return BucketLimits(); };
   /// They partition the problem's shapes, and the most usual comes first. There may be none.
   std::vector<Regime> (*regimesOf)(const Problem &) = [](const Problem &) {
     return std::vector<Regime>();

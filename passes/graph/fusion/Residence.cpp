@@ -3,6 +3,7 @@
 // therefore depend only on earlier ones, and no fusion can close a cycle.
 
 #include "dialects/graph/Control.h"
+#include "passes/graph/fusion/Convolution.h"
 #include "passes/graph/fusion/KernelSize.h"
 #include "passes/graph/fusion/Plan.h"
 
@@ -196,7 +197,21 @@ private:
         reshapeIndex(source.index, shapeOf(op.getInput()), shapeOf(op), source.kernel->ranges));
   }
 
+  /// Whether the op moves the channels of a large output to the front. A product would store them
+  /// an element at a time, where a kernel of its own transposes whole tiles.
+  bool leavesChannelsLast(TransposeOp op, const Kernel &kernel) const {
+    constexpr int64_t manyChannels = 16, manyElements = 1 << 20, typicalExtent = 64;
+    return convolves && isa<DotOp>(kernel.anchor) && op.getPermutation().back() + 1 != rankOf(op) &&
+           llvm::all_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>) &&
+           plan.ranges.bounds(kernel.domain().back()).lo >= manyChannels &&
+           getTypicalValue(product(shapeOf(op)), plan.ranges, typicalExtent) >= manyElements;
+  }
+
   MaybeResidence assign(TransposeOp op, const Residence &source) {
+    if (leavesChannelsLast(op, *source.kernel)) {
+      whyApart = "it moves the channels first, which a convolution would store one by one";
+      return std::nullopt;
+    }
     Dims index;
     for (int64_t axis : op.getPermutation())
       index.push_back(source.index[axis]);
@@ -230,7 +245,7 @@ private:
   }
 
   FusionPlan &plan;
-  bool rowEpilogues;
+  bool rowEpilogues, convolves = hasWindows(plan.body);
   /// The level of the latest control op.
   unsigned stageStart = 0;
   /// Why the op being visited does not join the kernel of its latest operands, if it does not.

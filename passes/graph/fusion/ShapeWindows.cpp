@@ -48,23 +48,18 @@ public:
     filters = builder.reshape(builder.transpose(dot.getRhs()), shape);
   }
 
-  void run() {
+  /// Sums that replace the product's, or null if its windows are fine as they are.
+  Value run() {
+    if (std::optional<size_t> groups = findGroups())
+      // Depthwise filters have a kernel of their own.
+      return channels() == 1 ? nullptr : multiplyGroups(*groups);
     Value given = images;
-    std::optional<size_t> groups = findGroups();
-    // Depthwise filters have a kernel of their own.
-    if (groups && channels() == 1)
-      return;
-    if (groups)
-      packGroups(*groups);
-    else if (isThin())
+    if (isThin())
       mergeLastTaps();
     else
       alignPixels();
-    // An empty slot would take a channel of the next group.
-    bool hasNeighbours = groups && batch[*groups] != 1;
-    int64_t slots = hasNeighbours ? channels() : chooseSlots();
-    if (images != given || slots != channels())
-      replaceProduct(slots, groups);
+    int64_t slots = chooseSlots();
+    return images == given && slots == channels() ? nullptr : multiply(slots);
   }
 
 private:
@@ -86,30 +81,63 @@ private:
     return std::nullopt;
   }
 
-  /// Makes neighbouring groups one, with block-diagonal filters.
-  void packGroups(size_t axis) {
-    int64_t groups = batch[axis].constantTerm(), own = channels();
-    auto costOf = [&](int64_t count) {
-      // Groups that do not come out even take a copy of the images, and one of the result.
-      constexpr double copyCyclesPerByte = 0.25;
-      double copying = copyCyclesPerByte * groups * own * elementBytes;
-      return llvm::divideCeil(groups, count) * shapeOf(filters).end()[-2].constantTerm() *
-                 costOfTap(count * own * elementBytes, count * countFilters()) +
-             (groups % count ? copying : 0);
+  /// How many groups one product should take. Any that are left over take one more.
+  int64_t choosePacking(int64_t groups) const {
+    auto costOfPack = [&](int64_t count) {
+      return count ? shapeOf(filters).end()[-2].constantTerm() *
+                         costOfTap(count * channels() * elementBytes, count * countFilters())
+                   : 0;
     };
+    auto costOf = [&](int64_t count) {
+      // Work that follows two products cannot join them, and takes a pass of its own.
+      constexpr double passCyclesPerByte = 0.15;
+      double joining = passCyclesPerByte * groups * countFilters() * elementBytes;
+      return groups / count * costOfPack(count) + costOfPack(groups % count) +
+             (groups % count ? joining : 0);
+    };
+    int64_t best = 1;
     for (int64_t count = 2; count <= groups && count * countFilters() <= widestPanel; ++count)
-      if (costOf(count) < costOf(packed))
-        packed = count;
-    if (packed == 1)
-      return;
-    batch[axis] = llvm::divideCeil(groups, packed);
-    filters = padAxis(filters, axis, batch[axis] * packed);
-    if (groups % packed) {
-      // The zeros go after each pixel's channels, so that the copy is channels-last.
-      size_t last = rankOf(images) - 2;
-      Value pixels = padAxis(builder.moveAxis(images, axis, last), last, batch[axis] * packed);
-      images = builder.moveAxis(pixels, last, axis);
-    }
+      if (costOf(count) < costOf(best))
+        best = count;
+    return best;
+  }
+
+  Value multiplyGroups(size_t axis) {
+    int64_t groups = batch[axis].constantTerm(), packed = choosePacking(groups);
+    int64_t rest = groups % packed;
+    if (rest == 0)
+      return packed == 1 ? nullptr : multiplyPacks(axis, packed);
+
+    // The two results are joined channels-last, so that they can be stored in place.
+    size_t last = batch.size();
+    auto multiplySome = [&](int64_t first, int64_t count, int64_t each) {
+      Shaper some = *this;
+      some.batch[axis] = count;
+      some.images = builder.sliceAxis(images, axis, first, count);
+      some.filters = builder.sliceAxis(filters, axis, first, count);
+      return builder.reshapeAxes(builder.moveAxis(some.multiplyPacks(axis, each), axis, last), last,
+                                 2, {count * shapeOf(dot).back()});
+    };
+    Value most = multiplySome(0, groups - rest, packed);
+    Value all = builder.concat({most, multiplySome(groups - rest, rest, rest)}, last);
+    return builder.moveAxis(builder.reshapeAxes(all, last, 1, {groups, shapeOf(dot).back()}), last,
+                            axis);
+  }
+
+  Value multiplyPacks(size_t axis, int64_t packed) {
+    Dim groups = batch[axis];
+    packGroups(axis, packed);
+    // An empty slot would take a channel of the next pack.
+    Value sums = multiply(batch[axis] == 1 ? chooseSlots() : channels());
+    size_t last = rankOf(sums) - 1;
+    sums = builder.reshapeAxes(sums, last, 1, {packed, shapeOf(dot).back()});
+    return builder.reshapeAxes(builder.moveAxis(sums, last, axis + 1), axis, 2, {groups});
+  }
+
+  /// Makes neighbouring groups one, with block-diagonal filters.
+  void packGroups(size_t axis, int64_t packed) {
+    int64_t own = channels();
+    batch[axis] = floorDiv(batch[axis], packed);
     auto besideLast = [&](Value x) {
       return builder.moveAxis(builder.reshapeAxes(x, axis, 1, {batch[axis], packed}), axis + 1,
                               rankOf(x) - 1);
@@ -120,10 +148,8 @@ private:
     size_t row = rankOf(filters) - 1;
     Value skewed = padLast(besideLast(filters), (packed + 1) * own);
     skewed = builder.reshapeAxes(skewed, row, 2, {packed * (packed + 1) * own});
-    Dims shape(shapeOf(skewed));
-    shape.back() = packed * packed * own;
-    Value blocks =
-        builder.reshapeAxes(builder.slice(skewed, shape), row, 1, {packed, packed * own});
+    skewed = builder.sliceAxis(skewed, row, 0, packed * packed * own);
+    Value blocks = builder.reshapeAxes(skewed, row, 1, {packed, packed * own});
     filters = builder.reshapeAxes(builder.moveAxis(blocks, row, batch.size()), batch.size(), 2,
                                   {packed * shapeOf(filters)[batch.size()]});
   }
@@ -166,7 +192,7 @@ private:
     return best / elementBytes;
   }
 
-  void replaceProduct(int64_t slots, std::optional<size_t> groups) {
+  Value multiply(int64_t slots) {
     Value right = padLast(filters, slots);
     Dim depth = product(shapeOf(right).take_back(2));
     right = builder.transpose(precompute(builder.reshapeAxes(right, batch.size() + 1, 2, {depth})));
@@ -174,16 +200,7 @@ private:
     shape.append({shapeOf(dot).drop_back().back(), depth});
     Value left = builder.reshape(unfold(images, axes, slots), shape);
     shape.back() = shapeOf(right).back();
-    Value sums = DotOp::create(builder, dot.getType().withShape(shape), left, right);
-    if (packed > 1) {
-      size_t last = shape.size() - 1;
-      sums = builder.reshapeAxes(sums, last, 1, {packed, shapeOf(dot).back()});
-      sums = builder.reshapeAxes(builder.moveAxis(sums, last, *groups + 1), *groups, 2,
-                                 {batch[*groups] * packed});
-      if (shapeOf(sums) != shapeOf(dot))
-        sums = builder.slice(sums, shapeOf(dot));
-    }
-    dot.replaceAllUsesWith(sums);
+    return DotOp::create(builder, dot.getType().withShape(shape), left, right);
   }
 
   /// A constant with the same elements, if `x` only rearranges constants.
@@ -211,19 +228,15 @@ private:
     return builder.reshapeAxes(unfold(images, last, wide), rankOf(images) - 1, 2, {wide});
   }
 
-  Value padAxis(Value x, size_t axis, const Dim &extent) {
-    Dims whole(shapeOf(x)), rest = whole;
-    whole[axis] = extent;
-    rest[axis] = extent - rest[axis];
-    if (rest[axis] == 0)
+  Value padLast(Value x, const Dim &extent) {
+    Dims rest(shapeOf(x));
+    rest.back() = extent - rest.back();
+    if (rest.back() == 0)
       return x;
-    Value zeros = builder.identity(typeOf(x).withShape(rest));
-    return ConcatOp::create(builder, typeOf(x).withShape(whole), ValueRange{x, zeros}, axis);
+    return builder.concat({x, builder.identity(typeOf(x).withShape(rest))}, rankOf(x) - 1);
   }
 
-  Value padLast(Value x, const Dim &extent) { return padAxis(x, rankOf(x) - 1, extent); }
-
-  DotOp dot;
+  mutable DotOp dot;
   TensorBuilder builder;
   const Ranges &ranges;
   Value images;
@@ -232,8 +245,6 @@ private:
   /// `[batch..., filters, taps, channels]`
   Value filters;
   int64_t elementBytes;
-  /// How many of the given groups each product takes.
-  int64_t packed = 1;
 };
 
 struct ShapeWindows : impl::ShapeWindowsBase<ShapeWindows> {
@@ -246,7 +257,8 @@ struct ShapeWindows : impl::ShapeWindowsBase<ShapeWindows> {
       bool hasTensorCores = isa<Float16Type, BFloat16Type, Float32Type>(elementTypeOf(windows));
       if (hasTensorCores && channels.getConstant().value_or(0) > 0 &&
           channels == shapeOf(windows).back())
-        Shaper(dot, windows, ranges).run();
+        if (Value sums = Shaper(dot, windows, ranges).run())
+          dot.replaceAllUsesWith(sums);
     }
     eraseDeadOps(body);
   }

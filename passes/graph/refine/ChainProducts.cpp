@@ -15,15 +15,21 @@ namespace warpsmith::graph {
 
 namespace {
 
-/// One product of 16-bit factors and constant weights, with only pointwise work after it.
-bool isLink(Product op) {
-  auto isPointwise = [](Operation &scalar) {
+/// Of a result, the most columns that a thread can hold its share of beside other sums.
+constexpr int64_t narrow = 192;
+
+/// One product of 16-bit factors and constant weights. Only pointwise work follows it, or if it is
+/// the last, reductions of narrow rows.
+bool isLink(Product op, bool isLast) {
+  auto fits = [&](Operation &scalar) {
+    if (auto reduce = dyn_cast<RowReduceOp>(scalar))
+      return isLast && !reduce.getSegment() && op.getN().constantTerm() <= narrow;
     return isScalarArithmetic(scalar) || isa<IndexOp, LoadOp, StoreOp>(scalar);
   };
   return op && op.getBatch().empty() && op.getBs().size() == 1 && !op.getPrologue() &&
          op.getFactorType().isFloat(16) && !op.isQuantized() &&
          tensorOf(op, op.getBs().front()).getDefiningOp<ConstantOp>() && op.getN().isConstant() &&
-         op.getDepth().isConstant() && llvm::all_of(*op.getBody(), isPointwise);
+         op.getDepth().isConstant() && llvm::all_of(*op.getBody(), fits);
 }
 
 /// Whether all that `first` stores is the left factor of `second`, which has no other reader.
@@ -41,7 +47,7 @@ bool feeds(Product first, Product second) {
 /// A block makes whole rows, so a thread must have room for its share of one of the two results,
 /// and the rows alone must fill the card.
 bool pays(Product first, Product second, const Ranges &ranges) {
-  constexpr int64_t narrow = 192, fewestRows = 16384, typicalExtent = 32, unit = 8;
+  constexpr int64_t fewestRows = 16384, typicalExtent = 32, unit = 8;
   int64_t between = first.getN().constantTerm(), columns = second.getN().constantTerm();
   return std::min(between, columns) <= narrow && between % unit == 0 && columns % unit == 0 &&
          getTypicalValue(first.getM(), ranges, typicalExtent) >= fewestRows;
@@ -66,7 +72,8 @@ struct ChainProducts : impl::ChainProductsBase<ChainProducts> {
       return;
     for (Product second : products) {
       auto first = tensorOf(second, second.getA()).getDefiningOp<Product>();
-      if (isLink(first) && isLink(second) && feeds(first, second) && pays(first, second, ranges))
+      if (isLink(first, /*isLast=*/false) && isLink(second, /*isLast=*/true) &&
+          feeds(first, second) && pays(first, second, ranges))
         chain(first, second);
     }
   }

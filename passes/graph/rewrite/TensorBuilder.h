@@ -65,6 +65,18 @@ struct TensorBuilder : mlir::ImplicitLocOpBuilder {
   Value transpose(Value matrices) {
     return moveAxis(matrices, rankOf(matrices) - 1, rankOf(matrices) - 2);
   }
+  Value concat(llvm::ArrayRef<Value> parts, size_t axis) {
+    Dims shape(shapeOf(parts.front()));
+    for (Value part : parts.drop_front())
+      shape[axis] += shapeOf(part)[axis];
+    return ConcatOp::create(*this, typeOf(parts.front()).withShape(shape), parts, axis);
+  }
+  Value sliceAxis(Value x, size_t axis, const Dim &first, const Dim &count) {
+    Dims starts(rankOf(x), 0), shape(shapeOf(x));
+    starts[axis] = first;
+    shape[axis] = count;
+    return SliceOp::create(*this, typeOf(x).withShape(shape), x, starts, Extents(shape.size(), 1));
+  }
   /// Starts at `column` along the last axis, and at 0 along the others.
   Value slice(Value x, llvm::ArrayRef<Dim> shape, const Dim &column = 0) {
     Dims starts(shape.size(), 0);

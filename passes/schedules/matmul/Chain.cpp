@@ -231,7 +231,8 @@ static Schedule chainSchedule(StringRef name) {
           .tier = engine == CopyEngine::Tma ? Tier::Native : Tier::Portable,
           .handles = isChain,
           .whyIllegal = whyIllegal<mma, engine>,
-          .propose = propose<schedule, mma, engine>};
+          .propose = propose<schedule, mma, engine>,
+          .bucketLimitsOf = bucketLimitsOfProduct};
 }
 
 extern const Schedule wgmmaChain = chainSchedule<wgmmaChain, wgmma, CopyEngine::Tma>("chainwgmma");

@@ -51,9 +51,11 @@ bool ChainPlan::fit() {
   addProducer(problem.sources.producerWarps, problem.target);
   isPersistent = producerWarps > 0;
   bool isPaddedTwice = chunk >= 2 * problem.k || columns >= 2 * problem.n;
-  if ((chunks() > 1 && tiles() > 1) || (isPaddedTwice && std::max(chunk, columns) > 64) ||
-      !Epilogue::canSumPieces(problem, resultLayout()) || !firstB().canCopy() || !secondB().canCopy() ||
-      !problem.bs.front().source->canFill(chunk * problem.elementBytes()) || spareRegisters() < 0 ||
+  if (((chunks() > 1 || problem.reducesRows) && tiles() > 1) ||
+      (isPaddedTwice && std::max(chunk, columns) > 64) ||
+      !Epilogue::canSumPieces(problem, resultLayout()) || !firstB().canCopy() ||
+      !secondB().canCopy() || !problem.bs.front().source->canFill(chunk * problem.elementBytes()) ||
+      spareRegisters() < 0 ||
       mma.launchRegisters({rows(), std::max(chunk, columns)}) > registersAtLaunch())
     return false;
   firstStages = 2;

@@ -108,6 +108,7 @@ extern const Schedule genericMatmul{
     .tier = Tier::Generic,
     .handles = isProduct,
     .propose = propose,
+    .bucketLimitsOf = bucketLimitsOfProduct,
 };
 
 } // namespace warpsmith::schedules

@@ -122,6 +122,9 @@ Traffic Estimate::trafficOf(Axis axis) const {
     outside = std::min<int64_t>(llvm::alignTo(extent, size * cluster[axis]) - extent, size) /
               (1 + costs.laterWaves * (tilesPerSm - 1));
   }
+  double partial = isAlongK && problem.k * problem.elementBytes() < std::min(lines, 1.0) * 128;
+  if (graph::WindowAttr window = factor.window)
+    partial = window.getChannels() < window.getSlots() ? 1.0 * plan.depth / window.getSlots() : 0;
   return {.matrix = factor,
           .straddles = isA ? problem.aStraddles : problem.bStraddles,
           .lines = lines,
@@ -131,6 +134,7 @@ Traffic Estimate::trafficOf(Axis axis) const {
                                       : 1.0 * size * problem.elementBytes() / panel),
           .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
           .outsideRows = count * std::min(outside, 1.0 * size / sharers),
+          .partialPanels = partial,
           .sharers = sharers,
           .slowdown = slowdown()};
 }

@@ -53,9 +53,8 @@ std::string MatmulProblem::whyIllegal(const MmaEngine &mma) const {
 
 bool MatmulProblem::dividesRows() const {
   auto isRearranged = [](graph::StoreOp store) { return !isLinear(store.getOffset()); };
-  return a.window ||
-         (!op->hasAttr(graph::appendsAttr) &&
-          llvm::any_of(op.getBody()->getOps<graph::StoreOp>(), isRearranged));
+  return a.window || (!op->hasAttr(graph::appendsAttr) &&
+                      llvm::any_of(op.getBody()->getOps<graph::StoreOp>(), isRearranged));
 }
 
 bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {
@@ -65,6 +64,12 @@ bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {
   if (!moments.empty() && op.getM().knownDivisor() % graph::pieceRows)
     return false;
   return a.contiguous == tile::Axis::Column || op.getM().knownDivisor() % vector == 0;
+}
+
+/// A convolution's rows are pixels, of which there may be millions.
+BucketLimits bucketLimitsOfProduct(const Problem &problem) {
+  bool convolves = bool(cast<graph::Product>(problem.op.getOperation()).getA().getWindow());
+  return convolves ? BucketLimits{.mostKernels = 18, .largestSample = 1 << 19} : BucketLimits();
 }
 
 } // namespace warpsmith::schedules

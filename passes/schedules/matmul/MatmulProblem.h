@@ -58,6 +58,8 @@ struct MatmulProblem : Results {
   Straddles aStraddles, bStraddles, resultStraddles;
 };
 
+BucketLimits bucketLimitsOfProduct(const Problem &problem);
+
 /// Whether the op is a single product, rather than a chain of two.
 inline bool isProduct(graph::OpKind op) {
   auto product = mlir::dyn_cast<graph::Product>(op.getOperation());

@@ -178,6 +178,7 @@ extern const Schedule multistageMatmul{
     .handles = isProduct,
     .whyIllegal = [](const Problem &problem) { return MatmulProblem(problem).whyIllegal(mmaSync); },
     .propose = propose,
+    .bucketLimitsOf = bucketLimitsOfProduct,
 };
 
 } // namespace warpsmith::schedules

@@ -231,9 +231,13 @@ static SmallVector<int> depthsFor(const MatmulProblem &problem, int left, int ri
   int rows = (problem.widensCodes() ? left / 4 : left) + right;
   SmallVector<int> depths{128, 256, 512};
   depths.resize(rows <= 96 ? 3 : rows <= 192 ? 2 : 1);
-  // A filter's few taps may not come out even, and a panel past the last costs as much as any.
-  if (int64_t bytes = problem.k * problem.elementBytes();
-      problem.a.window && !problem.quantization && bytes % 128)
+  // A few channels or taps may not come out even, and TMA is slow to fill in the rest.
+  int64_t bytes = problem.op.getDepth().getConstant().value_or(0) * problem.elementBytes();
+  if (problem.quantization || bytes % 128 == 0)
+    return depths;
+  if (bytes <= 96)
+    depths.push_back(llvm::alignTo(bytes, instructionBytes));
+  else if (problem.a.window)
     for (int depth : {64, 96, 192, 320, 448})
       if (bytes % depth == 0)
         depths.push_back(depth);
@@ -290,6 +294,7 @@ extern const Schedule wgmmaMatmul{
     .whyIllegal = whyIllegal<wgmma>,
     .propose = proposeWgmma,
     .version = 2,
+    .bucketLimitsOf = bucketLimitsOfProduct,
 };
 
 extern const Schedule tmaMatmul{
@@ -299,6 +304,7 @@ extern const Schedule tmaMatmul{
     .whyIllegal = whyIllegal<mmaSync>,
     .propose = proposeTma,
     .version = 2,
+    .bucketLimitsOf = bucketLimitsOfProduct,
 };
 
 } // namespace warpsmith::schedules

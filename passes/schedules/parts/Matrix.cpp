@@ -109,26 +109,34 @@ int Matrix::alignment() const {
   return common;
 }
 
+/// The row's and the column's parts are computed apart, so that a loop over the depth keeps the
+/// first and its copies share the second. A row past the last repeats the last.
 Place Matrix::locateInWindows(KernelBuilder &kernel, ArrayRef<Dim> batch, const Dim &row,
                               const Dim &column) const {
-  graph::WindowPlace ofRow = graph::placeOfRow(window, row, batch);
+  Indices &indices = kernel.indices;
+  graph::WindowPlace ofRow =
+      graph::placeOfRow(window, indices.let(min(row, rows - 1), rows), batch);
   graph::WindowPlace ofColumn = graph::placeOfColumn(window, column);
-  Dims guards{rows - 1 - row, columns - 1 - column}, pixel;
+  Value isInside = indices.isNonNegative(columns - 1 - column);
   if (window.getSlots() > window.getChannels())
-    guards.push_back(window.getChannels() - 1 - ofColumn.index);
+    isInside =
+        kernel.both(isInside, indices.isNonNegative(window.getChannels() - 1 - ofColumn.index));
   for (auto [first, tap, axis] : llvm::zip_equal(ofRow.pixel, ofColumn.pixel, window.getAxes())) {
-    pixel.push_back(first + tap);
-    if (axis.getBefore() != 0)
-      guards.push_back(pixel.back());
-    if (axis.getAfter() != 0)
-      guards.push_back(axis.getExtent() - 1 - pixel.back());
+    if (axis.getBefore() == 0 && axis.getAfter() == 0)
+      continue;
+    Value pixel = arith::AddIOp::create(kernel, indices.i32(first), indices.i32(tap));
+    isInside = kernel.both(isInside, arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult, pixel,
+                                                           indices.i32(axis.getExtent())));
   }
-  Place place{kernel.indices.narrowest(offset.substituteCoordinates(batch) + ofRow.index * pitch +
-                                       graph::offsetOfPixel(window, pixel) +
-                                       ofColumn.index * step)};
-  for (const Dim &guard : guards)
-    place.condition = kernel.both(place.condition, kernel.indices.isNonNegative(guard));
-  return place;
+
+  bool isSmall = kernel.problem.ranges.bounds(memory.elementCount).hi <= INT32_MAX;
+  auto distanceTo = [&](const Dim &start, ArrayRef<Dim> pixel) {
+    Dim distance = start + graph::offsetOfPixel(window, pixel);
+    return isSmall ? indices.i32(distance) : indices.i64(distance);
+  };
+  Value toRow = distanceTo(offset.substituteCoordinates(batch) + ofRow.index * pitch, ofRow.pixel);
+  return {arith::AddIOp::create(kernel, toRow, distanceTo(ofColumn.index * step, ofColumn.pixel)),
+          isInside};
 }
 
 Dim Matrix::rowPitch() const { return window ? window.getAxes().back().getPitch() : pitch; }

@@ -36,6 +36,8 @@ struct Traffic {
   double panels, narrowness;
   /// The rows outside the tensor that each of the `sharers` asks for.
   double outsideRows;
+  /// The panels of a row that end outside the tensor, where that happens all along the depth.
+  double partialPanels;
   int sharers;
   /// How much DRAM and the cluster slow a bulk copy down.
   double slowdown;

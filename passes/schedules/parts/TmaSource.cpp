@@ -28,7 +28,8 @@ static CopyCycles cost(const Traffic &traffic, const MatmulCosts &costs) {
       traffic.matrix.contiguous == Axis::Column ? costs.issueOutside : costs.issueOutsideAcross;
   double requests = traffic.rows / traffic.sharers;
   return {.fetching = traffic.lines * traffic.rows * perLine + costs.tmaBox * traffic.panels,
-          .issuing = traffic.lines * (requests * perRequest + traffic.outsideRows * perOutside)};
+          .issuing = traffic.lines * (requests * perRequest + traffic.outsideRows * perOutside) +
+                     requests * traffic.partialPanels * costs.issuePartial};
 }
 
 /// Each of the blocks that share a tile fetches one slice of it, and multicasts that to all.

@@ -55,12 +55,14 @@ static Candidate toCandidate(const SharedWork &work, Premise premise, Proposal g
           .shortest = std::max<int64_t>(proposal->shortestRow, premise.length),
           .longest = premise.length ? premise.length : proposal->longestRow,
           .multipleOf = premise.multipleOf,
-          .costInRegime = [=](int64_t length, const Regime &regime) {
-            bool isRight = !premise.hasAlignedSide || regime.conditions.back().second.multiples;
-            return isRight ? costAt(length, &regime) : INFINITY;
-          },
+          .costInRegime =
+              [=](int64_t length, const Regime &regime) {
+                bool isRight = !premise.hasAlignedSide || regime.conditions.back().second.multiples;
+                return isRight ? costAt(length, &regime) : INFINITY;
+              },
           .needsRegime = premise.hasAlignedSide,
-          .spareRegisters = rolesOf(proposal->warps, proposal->blocksPerSm).registersAvailable() - proposal->registers,
+          .spareRegisters = rolesOf(proposal->warps, proposal->blocksPerSm).registersAvailable() -
+                            proposal->registers,
           .describeGap =
               [=](int64_t length) { return demandAt(work->samples(length).back()).describeGap(); }};
 }
@@ -117,7 +119,11 @@ extern const Schedule rows{
     .propose = propose,
     .version = 3,
     // Lengths span many octaves, and these kernels compile quickly.
-    .bucketLimits = {.mostKernels = 24, .singleSizes = longestExact, .largestSample = 1 << 27},
+    .bucketLimitsOf =
+        [](const Problem &) {
+          return BucketLimits{
+              .mostKernels = 24, .singleSizes = longestExact, .largestSample = 1 << 27};
+        },
     .regimesOf = [](const Problem &problem) { return RowsWork(problem, {}).regimes(); },
 };
 
