@@ -273,3 +273,27 @@ func.func @f(%x: !row, %y: !tile.buffer<i32>) {
   }
   return
 }
+
+// -----
+
+!map = !tile.tensor_map<f16, rank 3, box 16, swizzle 32>
+!small = !tile.smem<16x16xf16, swizzle 32>
+!ring = !tile.ring<tma, 2 x [<16x16xf16, swizzle 32>]>
+func.func @f(%map: !map, %tile: !small, %ring: !ring, %i: i32) {
+  // expected-error @+1 {{needs a TMA ring, one panel of rows, and an offset for each spatial axis}}
+  tile.copy_windows %map[%i, %i, %i] offsets [%i, %i], %tile via %ring : !map, !small, !ring
+  return
+}
+
+// -----
+
+!small = !tile.smem<16x16xf16, swizzle 32>
+!ring = !tile.ring<cp_async, 2 x [<16x16xf16, swizzle 32>]>
+func.func @f(%x: !tile.buffer<f16>, %tile: !small, %ring: !ring) {
+  // expected-error @+1 {{must take a row and a column, and yield an offset and a condition}}
+  tile.copy_gather %x vector 8, %tile via %ring : !tile.buffer<f16>, !small, !ring {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %column : i32
+  }
+  return
+}
