@@ -3,6 +3,7 @@
 #include "support/Text.h"
 
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 
@@ -82,13 +83,24 @@ static int versionOfConversions(const llvm::Function &function) {
   return llvm::any_of(llvm::instructions(function), widensBf16) ? 71 : 0;
 }
 
+/// A cp.async in inline PTX takes a predicate, to ignore its source.
+static int versionOfInlinePtx(const llvm::Function &function) {
+  auto copiesIf = [](const llvm::Instruction &each) {
+    const auto *call = llvm::dyn_cast<llvm::CallInst>(&each);
+    const auto *code = call ? llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
+    return code && code->getAsmString().starts_with("cp.async.ca");
+  };
+  return llvm::any_of(llvm::instructions(function), copiesIf) ? 75 : 0;
+}
+
 int oldestPtxVersion(const llvm::Module &module, const Target &target) {
   int version = target.ptxVersion;
   for (const llvm::Function &function : module)
     if (function.isIntrinsic())
       version = std::max(version, versionOfIntrinsic(function.getName()));
     else if (function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
-      version = std::max({version, versionOfParameters(function), versionOfConversions(function)});
+      version = std::max({version, versionOfParameters(function), versionOfConversions(function),
+                          versionOfInlinePtx(function)});
   return version;
 }
 

@@ -39,7 +39,7 @@ LAYERS = {
     "stem": ([2, 19, 18, 3], [32, 3, 7, 7], "pads=[3,3,3,3], strides=[2,2]"),
     "wide groups": ([2, 5, 5, 128], [48, 64, 3, 3], f"{PADDED}, group=2"),
     "narrow groups": ([2, 5, 5, 128], [128, 4, 3, 3], f"{PADDED}, group=32"),
-    "groups that do not pack evenly": ([2, 5, 5, 76], [76, 4, 3, 3], f"{PADDED}, group=19"),
+    "groups that do not pack evenly": ([2, 5, 5, 88], [88, 4, 3, 3], f"{PADDED}, group=22"),
 }
 
 
