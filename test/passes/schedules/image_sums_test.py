@@ -110,21 +110,24 @@ def test_moments_are_those_of_the_rounded_elements(model):
 
 
 def test_the_phases_of_an_interleaved_result(model):
-    built = model("""(float16[4,n,h,24,32] x, float16[4,1,32,80] w, float16[80] gain) => (float16[] y)
-        <int64[4] flat = {4, 0, -1, 32}, int64[6] phases = {2, 2, 0, -1, 24, 80},
+    built = model("""(float16[4,n,h,24,32] x, float16[4,1,32,80] w, float16[80] gain)
+        => (float16[] y) <int64[4] flat = {4, 0, -1, 32}, int64[6] phases = {2, 2, 0, -1, 24, 80},
          int64[3] images = {0, -1, 80}, int64[1] first = {0}> {
         rows = Reshape(x, flat)  p = MatMul(rows, w)  wide = Unsqueeze(p, first)
         q = Reshape(wide, phases)  mixed = Transpose<perm = [2, 3, 0, 4, 1, 5]>(q)
         c = Reshape(mixed, images)  t = Transpose<perm = [0, 2, 1]>(c)
-        z = GroupNormalization<num_groups = 8>(t, gain, gain)  y = Transpose<perm = [0, 2, 1]>(z) }""")
+        z = GroupNormalization<num_groups = 8>(t, gain, gain)
+        y = Transpose<perm = [0, 2, 1]>(z) }""")
     assert moments(built) == "12"
     built.check("wgmma", **normal(x=(4, 2, 3, 24, 32), w=(4, 1, 32, 80), gain=80))
 
 
 @pytest.mark.parametrize("size", ["h,w", "h,64"])
 def test_a_convolution_of_any_size(model, size):
-    built = model(f"""(float16[n,16,{size}] x, float16[80,16,3,3] f, float16[80] gain) => (float16[] y) {{
-        c = Conv<pads = [1, 1, 1, 1]>(x, f)  y = GroupNormalization<num_groups = 8>(c, gain, gain) }}""")
+    built = model(f"""(float16[n,16,{size}] x, float16[80,16,3,3] f, float16[80] gain)
+        => (float16[] y) {{
+        c = Conv<pads = [1, 1, 1, 1]>(x, f)
+        y = GroupNormalization<num_groups = 8>(c, gain, gain) }}""")
     assert moments(built) == "12"
     built.check(
         "wgmma", **normal(x=(2, 16, 3, 64 if "64" in size else 25), f=(80, 16, 3, 3), gain=80)
@@ -134,7 +137,8 @@ def test_a_convolution_of_any_size(model, size):
 @pytest.mark.parametrize("target", ["sm_86", "sm_90a", "sm_120a"])
 def test_a_small_norm_is_one_kernel(model, target):
     model("""(float16[2,5,7,80] c) => (float16[] y)
-        <int64[5] groups = {2, 8, 10, 5, 7}, int64[3] axes = {2, 3, 4}, int64[4] shape = {2, 80, 5, 7}> {
+        <int64[5] groups = {2, 8, 10, 5, 7}, int64[3] axes = {2, 3, 4},
+         int64[4] shape = {2, 80, 5, 7}> {
         t = Transpose<perm = [0, 3, 1, 2]>(c)  g = Reshape(t, groups)
         mean = ReduceMean(g, axes)  d = Sub(g, mean)  dd = Mul(d, d)  var = ReduceMean(dd, axes)
         deviation = Sqrt(var)  i = Div(d, deviation)  z = Reshape(i, shape)

@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""Whatever lies between a product and a group norm, the statistics are those of the right pixels."""
+"""Whatever lies between a product and a group norm, it sums the right pixels."""
 
 import numpy as np
 import pytest
