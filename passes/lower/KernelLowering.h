@@ -151,11 +151,18 @@ private:
   void lower(tile::CopyGatherOp op);
   void lower(tile::CopyOutOp op);
   void lower(tile::DrainOp op);
-  /// How the group's threads share the copy of a tile. Its columns are the contiguous axis.
-  tile::Layout copyLayout(tile::SmemType tile, int vector) const;
+  /// A thread's share of the copy of a tile. The layout's columns are the contiguous axis.
+  struct CopyShare {
+    tile::SmemType tile;
+    int vector;
+    tile::Layout layout;
+    Values destinations;
+    ThreadPoint mine;
+  };
+  CopyShare shareCopy(mlir::Value tile, int vector);
   /// `locate` gives the address of a thread's vector, and how many of its bytes are there, or as an
   /// i1 whether all are.
-  void copyWithThreads(mlir::Value tile, int vector,
+  void copyWithThreads(const CopyShare &share,
                        llvm::function_ref<std::pair<mlir::Value, Int>(int index)> locate);
   void copyFromView(tile::CopyOp op);
   /// With `offsets`, in im2col mode.

@@ -112,20 +112,20 @@ void KernelLowering::lower(ViewOp op) {
                  get(op.getStep())};
 }
 
-Layout KernelLowering::copyLayout(SmemType tile, int vector) const {
+KernelLowering::CopyShare KernelLowering::shareCopy(Value shared, int vector) {
+  auto tile = cast<SmemType>(shared.getType());
   int threadsPerRow = std::gcd(tile.getInnerExtent() / vector, group.threads());
   int rows = llvm::alignTo(tile.getOuterExtent(), group.threads() / threadsPerRow);
-  return rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
+  Layout layout = rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
+  return {tile, vector, layout,
+          sharedAddresses(shared, tile.getTransposed() ? layout.transposed() : layout, vector),
+          threadPoint(layout)};
 }
 
-void KernelLowering::copyWithThreads(Value shared, int vector,
+void KernelLowering::copyWithThreads(const CopyShare &share,
                                      function_ref<std::pair<Value, Int>(int)> locate) {
-  auto tile = cast<SmemType>(shared.getType());
+  const auto &[tile, vector, layout, destinations, mine] = share;
   int bytes = vector * tile.getElementBytes();
-  Layout layout = copyLayout(tile, vector);
-  Values destinations =
-      sharedAddresses(shared, tile.getTransposed() ? layout.transposed() : layout, vector);
-  ThreadPoint mine = threadPoint(layout);
   auto inTile = [&](Point point, function_ref<void()> body) {
     if (point.row + layout.threadSpan().row <= tile.getOuterExtent())
       return body();
@@ -164,13 +164,12 @@ void KernelLowering::copyFromView(CopyOp op) {
   Int outerExtent(builder, view[1]), innerExtent(builder, view[2]);
   Int pitch(builder, view[3]), step(builder, view[4]);
 
-  Layout layout = copyLayout(tile, vector);
-  ThreadPoint mine = threadPoint(layout);
-  Int inner = getInt(op.getCoordinates()[0]) + mine.column;
-  Int outer = getInt(op.getCoordinates()[1]) + mine.row;
+  CopyShare share = shareCopy(op.getDestination(), vector);
+  Int inner = getInt(op.getCoordinates()[0]) + share.mine.column;
+  Int outer = getInt(op.getCoordinates()[1]) + share.mine.row;
   Value first = elementAt(builder, view[0], element, outer.toI64() * pitch + inner.toI64() * step);
-  copyWithThreads(op.getDestination(), vector, [&](int index) {
-    Point point = layout.ofRegister(index * vector);
+  copyWithThreads(share, [&](int index) {
+    Point point = share.layout.ofRegister(index * vector);
     Value source = elementAt(builder, first, element, pitch * point.row + step * point.column);
     Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
     return std::pair(source, (outer + point.row).isBelow(outerExtent).select(inRow, constant(0)));
@@ -178,12 +177,11 @@ void KernelLowering::copyFromView(CopyOp op) {
 }
 
 void KernelLowering::lower(CopyGatherOp op) {
-  SmemType tile = op.getDestination().getType();
-  int vector = op.getVector();
-  auto places = unroll(*op.getBody(), {}, copyLayout(tile, vector), vector);
-  copyWithThreads(op.getDestination(), vector, [&](int index) {
+  CopyShare share = shareCopy(op.getDestination(), op.getVector());
+  auto places = unroll(*op.getBody(), {}, share.layout, share.vector);
+  copyWithThreads(share, [&](int index) {
     Int offset(builder, places[index][0]), isInside(builder, places[index][1]);
-    return std::pair(elementAt(builder, get(op.getBuffer()), tile.getElementType(), offset),
+    return std::pair(elementAt(builder, get(op.getBuffer()), share.tile.getElementType(), offset),
                      isInside);
   });
 }

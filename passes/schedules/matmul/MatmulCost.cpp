@@ -78,9 +78,8 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t m)
            llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
            llvm::alignTo(llvm::divideCeil(problem.n, tile.column), cluster.column);
   double sms = problem.card.smCount;
-  // A cluster of three that leaves few SMs free has taken two waves.
-  if (constexpr double oddClusterShare = 0.92; clusterBlocks == 3)
-    sms *= oddClusterShare;
+  if (clusterBlocks == 3)
+    sms *= costs.oddClusterShare;
   if (clusterBlocks > 2)
     sms = std::max(std::floor(sms * problem.card.costs->largeClusterShare / clusterBlocks), 1.0) *
           clusterBlocks;
