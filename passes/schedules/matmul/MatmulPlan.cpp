@@ -176,6 +176,10 @@ bool MatmulPlan::fit(int most) {
       mma.launchRegisters(tile) > registersAtLaunch())
     return false;
   int64_t room = sharedAvailable(problem.target);
+  // cp.async finds the taps of narrow windows in L1, which is what shared memory leaves.
+  if (constexpr double sharedShare = 0.7;
+      problem.a.window && !producerWarps && problem.a.window.getSlots() < problem.depthOf(128))
+    room *= sharedShare;
   stages = 2;
   int stageBytes = ringType().getStageBytes();
   stages = std::min<int64_t>(most, stages + (room - sharedBytes()) / stageBytes);
@@ -217,10 +221,11 @@ std::vector<Candidate> asCandidates(std::shared_ptr<const MatmulProblem> problem
     candidates.push_back(
         {.name = plan.name(),
          .cost = [problem, plan](int64_t m) { return plan.cost(m); },
-         .build = [problem, plan, build](KernelBuilder &kernel) {
-           kernel.indices.usesReciprocals = problem->dividesRows();
-           build(kernel, plan);
-         },
+         .build =
+             [problem, plan, build](KernelBuilder &kernel) {
+               kernel.indices.usesReciprocals = problem->dividesRows();
+               build(kernel, plan);
+             },
          .spareRegisters = plan.spareRegisters() - (plan.swapped ? forTransposedLoads : 0),
          .needsIdleCard = [problem, plan](int64_t m) { return plan.needsIdleCard(m); },
          .note = note});

@@ -21,8 +21,9 @@ static std::string whyIllegal(const Problem &problem, const Matrix &matrix, Stri
 static CopyCycles cost(const Traffic &traffic, const MatmulCosts &costs) {
   double perLine = costs.tmaLine * traffic.slowdown +
                    traffic.straddles.cost(costs.fetchAcrossLines, costs.fetchAcrossSectors);
+  double acrossSectors = costs.issueAcrossSectors * (1 + traffic.narrowness);
   double perRequest = costs.issueRow +
-                      traffic.straddles.cost(costs.issueAcrossLines, costs.issueAcrossSectors) +
+                      traffic.straddles.cost(costs.issueAcrossLines, acrossSectors) +
                       costs.issueNarrowPanel * traffic.narrowness;
   double perOutside =
       traffic.matrix.contiguous == Axis::Column ? costs.issueOutside : costs.issueOutsideAcross;
