@@ -232,8 +232,11 @@ std::multimap<double, const Contender *> Arbiter::rank() const {
 static Candidate rememberCosts(const Contender *contender) {
   const Candidate &candidate = contender->candidate;
   auto costAt = [contender](int64_t size, const Regime *regime) {
-    auto [known, isNew] = contender->knownCosts.try_emplace({size, regime});
-    return isNew ? known->second = contender->candidate.costAt(size, regime) : known->second;
+    auto &ofRegime = contender->knownCosts[regime];
+    for (auto [known, seconds] : ofRegime)
+      if (known == size)
+        return seconds;
+    return ofRegime.emplace_back(size, contender->candidate.costAt(size, regime)).second;
   };
   return {
       .cost = [=](int64_t size) { return costAt(size, nullptr); },

@@ -86,12 +86,13 @@ static std::vector<SmallVector<double, 0>> lossesOf(ArrayRef<const Candidate *> 
                                                     ArrayRef<Sample> samples) {
   constexpr double aversion = 30;
   std::vector<SmallVector<double, 0>> losses(candidates.size());
-  for (const Sample &sizes : samples) {
-    auto costs = map_to_vector<0>(candidates, [&](auto *each) { return logCost(*each, sizes); });
-    double least = *min_element(costs);
-    for (auto [own, cost] : zip_equal(losses, costs))
-      own.push_back(std::min((cost - least) * (1 + aversion * (cost - least)), illegal));
-  }
+  SmallVector<double, 0> best(samples.size(), illegal);
+  for (auto [own, candidate] : zip_equal(losses, candidates))
+    for (auto [least, sizes] : zip_equal(best, samples))
+      least = std::min(least, own.emplace_back(logCost(*candidate, sizes)));
+  for (MutableArrayRef<double> own : losses)
+    for (auto [cost, least] : zip_equal(own, best))
+      cost = std::min((cost - least) * (1 + aversion * (cost - least)), illegal);
   return losses;
 }
 
@@ -152,7 +153,9 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
     divisor = std::lcm(divisor, candidate->multipleOf);
   SmallVector<Sample, 0> samples = cut(range, divisor, limits, regimes, nextCoarse);
   llvm::erase_if(samples, std::not_fn(&Sample::hasWork));
-  SmallVector<size_t, 0> hopefuls = screen(candidates, samples);
+  // In regimes, nearly every candidate is illegal somewhere, and would pass.
+  SmallVector<size_t, 0> hopefuls =
+      regimes.empty() ? screen(candidates, samples) : to_vector<0>(seq(candidates.size()));
   SmallVector<size_t> chosen = chooseFew(
       map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples, limits.mostKernels);
   for (size_t &index : chosen)

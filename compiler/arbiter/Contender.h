@@ -15,8 +15,8 @@ struct Contender {
   std::string rejection;
   /// Null unless it was written by hand.
   const CustomKernel *custom = nullptr;
-  /// Memoised costs by size and regime, since the choice is made again after each rejection.
-  mutable llvm::DenseMap<std::pair<int64_t, const schedules::Regime *>, double> knownCosts{};
+  /// Memoised costs by regime and size, since the choice is made again after each rejection.
+  mutable std::map<const schedules::Regime *, std::vector<std::pair<int64_t, double>>> knownCosts;
 
   bool isRunning() const { return rejection.empty(); }
   /// Whatever the other extents are.

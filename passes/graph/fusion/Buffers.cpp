@@ -304,7 +304,23 @@ private:
       return "this result is costly, and would be computed more than once";
     if (cost.loads > 1 && all.size() - repeated > 1)
       return "several readers would each have to gather, join or load this result's operands";
+    if (!isView(op) && meetsItself(all))
+      return "a reduction pairs this result's elements with each other";
     return "";
+  }
+
+  /// Whether a reduction repeats a tensor both along its rows and across them, as ranking does.
+  static bool meetsItself(ArrayRef<Read> all) {
+    auto isRepeated = [](const Read &read, bool alongRow) {
+      auto staysPut = [&](const Dim &at) { return at.coordinateCount() < read.kernel->domain().size(); };
+      return read.coverage == Coverage::Repeated && isa_and_present<ReduceOp>(read.kernel->anchor) &&
+             alongRow == llvm::all_of(read.index, staysPut);
+    };
+    return llvm::any_of(all, [&](const Read &own) {
+      return isRepeated(own, true) && llvm::any_of(all, [&](const Read &other) {
+               return other.kernel == own.kernel && isRepeated(other, false);
+             });
+    });
   }
 
   /// The first reader can store a tensor on the side if it passes over every element once.

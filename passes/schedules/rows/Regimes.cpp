@@ -43,8 +43,10 @@ std::optional<unsigned> RowsWork::findSide() const {
 }
 
 std::vector<Regime> RowsWork::regimes() const {
-  // Where only the number of rows varies, one kernel serves well enough, but for a stencil.
-  bool hasOpenRows = !domain.back().isConstant() && !product(ArrayRef(domain).drop_back()).isConstant();
+  // Where only the number of long rows varies, one kernel serves well enough, but for a stencil.
+  constexpr int64_t longRow = 32;
+  bool hasOpenRows = domain.back().getConstant().value_or(0) < longRow &&
+                     !product(ArrayRef(domain).drop_back()).isConstant();
   if ((!side && !hasOpenRows && !Stencil::of(*this)) || llvm::any_of(domain, graph::usesDeviceLength))
     return {};
   Dim points = product(domain);

@@ -127,6 +127,27 @@ def test_top_k(length, k, dims, tmp_path):
     assert_agrees(build("TopK", Fed(x, dims), [k], outputs=2, axis=0), tmp_path, top_k(x, k))
 
 
+@pytest.mark.parametrize(("length", "k"), [(1021, 1), (2003, 8), (900, 50), (300, 2)])
+def test_top_k_selects_among_groups(length, k, tmp_path):
+    """Ties span groups, and the last group is partly padding, which ties with the least integer."""
+    x = np.round(3 * normal(length, 3)).astype(np.int32)
+    x[:, 1], x[-1, 2] = np.iinfo(np.int32).min, 99
+    built = build("TopK", Fed(x, "_ m"), [k], outputs=2, axis=0)
+    assert_agrees(built, tmp_path, top_k(x, k), run_simulated)
+
+
+@pytest.mark.parametrize("scale", [3, 0.1, 1 - 2**-24, 1 + 2**-23, -7e-43, 1e-25, 2e36, 0, np.inf])
+def test_quantising_rounds_as_a_true_division_does(scale, tmp_path):
+    scale = np.float32(scale)
+    with np.errstate(all="ignore"):
+        ties = (np.arange(-140, 140, dtype=np.float32) + 0.5) * scale
+        odd = np.float32([0, np.inf, -np.inf, np.nan, 3e38, -3e38, 1e-45, 2**22, -(2**24) - 2])
+        x = np.concatenate([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), odd])
+        expected = np.fmin(np.fmax(np.rint(x / scale) + 3, -128), 127).astype(np.int8)
+    built = build("QuantizeLinear", Fed(x), Fed(scale), Fed(np.int8(3)))
+    assert_agrees(built, tmp_path, [expected], run_simulated)
+
+
 @pytest.mark.parametrize("largest", [0, 1])
 @pytest.mark.parametrize(
     "type", ["float16", "float64", "int8", "int32", "uint32", "int64", "uint64"]
