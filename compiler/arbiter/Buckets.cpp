@@ -162,13 +162,9 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
     index = hopefuls[index];
 
   SmallVector<Bucket> buckets;
-  Sizes *latest = nullptr;
   for (const Sample &sizes : cut(range, divisor, limits, regimes, nextFine)) {
-    if (!sizes.hasMembers()) {
-      if (latest && latest->isFollowedBy(sizes))
-        latest->range.hi = sizes.range.hi;
+    if (!sizes.hasMembers())
       continue;
-    }
     auto costOf = [&](size_t candidate) { return logCost(*candidates[candidate], sizes); };
     size_t best = *min_element(chosen, [&](size_t a, size_t b) { return costOf(a) < costOf(b); });
     if (costOf(best) == illegal)
@@ -176,10 +172,10 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
     auto *bucket = find_if(buckets, [&](const Bucket &other) { return other.candidate == best; });
     if (bucket == buckets.end())
       bucket = &buckets.emplace_back(best);
-    if (bucket->sizes.empty() || !bucket->sizes.back().isFollowedBy(sizes))
+    if (!bucket->sizes.empty() && bucket->sizes.back().isFollowedBy(sizes))
+      bucket->sizes.back().range.hi = sizes.range.hi;
+    else
       bucket->sizes.push_back(sizes);
-    latest = &bucket->sizes.back();
-    latest->range.hi = sizes.range.hi;
   }
   return buckets;
 }

@@ -122,7 +122,7 @@ extern const Schedule rows{
     .bucketLimitsOf =
         [](const Problem &) {
           return BucketLimits{
-              .mostKernels = 24, .singleSizes = longestExact, .largestSample = 1 << 27};
+              .mostKernels = 32, .singleSizes = longestExact, .largestSample = 1 << 27};
         },
     .regimesOf = [](const Problem &problem) { return RowsWork(problem, {}).regimes(); },
 };
