@@ -145,7 +145,8 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   return chosen;
 }
 
-SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interval range, const BucketLimits &limits, ArrayRef<Regime> regimes) {
+SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interval range,
+                                  const BucketLimits &limits, ArrayRef<Regime> regimes) {
   if (candidates.empty())
     return {};
   int64_t divisor = 1;
@@ -156,8 +157,9 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
   // In regimes, nearly every candidate is illegal somewhere, and would pass.
   SmallVector<size_t, 0> hopefuls =
       regimes.empty() ? screen(candidates, samples) : to_vector<0>(seq(candidates.size()));
-  SmallVector<size_t> chosen = chooseFew(
-      map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples, limits.mostKernels);
+  SmallVector<size_t> chosen =
+      chooseFew(map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }),
+                samples, limits.mostKernels);
   for (size_t &index : chosen)
     index = hopefuls[index];
 

@@ -22,7 +22,8 @@ struct Contender {
   /// Whatever the other extents are.
   bool canRun(int64_t size) const { return !candidate.needsRegime && takes(size); }
   bool takes(int64_t size) const {
-    return candidate.shortest <= size && size <= candidate.longest && size % candidate.multipleOf == 0;
+    return candidate.shortest <= size && size <= candidate.longest &&
+           size % candidate.multipleOf == 0;
   }
 };
 

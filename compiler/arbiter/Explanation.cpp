@@ -48,15 +48,19 @@ static StringRef extentName(graph::OpKind op) {
 static std::string describeBucket(graph::OpKind op, ArrayRef<Sizes> pieces) {
   auto describe = [](const SizeSet &sizes) {
     auto [lo, hi] = sizes.range;
-    std::string text = lo == hi ? std::to_string(lo) : hi == INT64_MAX ? fmt::format("from {}", lo) : fmt::format("{}..{}", lo, hi);
+    std::string text = lo == hi          ? std::to_string(lo)
+                       : hi == INT64_MAX ? fmt::format("from {}", lo)
+                                         : fmt::format("{}..{}", lo, hi);
     if (sizes.divisor > 1)
       text += fmt::format(" if {}a multiple of {}", sizes.multiples ? "" : "not ", sizes.divisor);
     return text;
   };
   // One regime stands for all, as a kernel may serve a dozen.
   const Regime *regime = pieces.front().regime;
-  ArrayRef<Sizes> first = pieces.take_while([&](const Sizes &each) { return each.regime == regime; });
-  std::string text = extentName(op).str() + " " + llvm::join(llvm::map_range(first, describe), ", ");
+  ArrayRef<Sizes> first =
+      pieces.take_while([&](const Sizes &each) { return each.regime == regime; });
+  std::string text =
+      extentName(op).str() + " " + llvm::join(llvm::map_range(first, describe), ", ");
   if (regime)
     for (auto [index, condition] : llvm::enumerate(regime->conditions))
       text += fmt::format("{} {} is {}", index ? " and" : ", where", condition.first,

@@ -73,7 +73,8 @@ static bool isFaster(const Contender &challenger, const Contender &holder, int64
 
 static void joinNeighbours(SmallVectorImpl<Sizes> &pieces) {
   llvm::sort(pieces, [](const Sizes &a, const Sizes &b) {
-    return std::tuple(a.regime, !a.multiples, a.range.lo) < std::tuple(b.regime, !b.multiples, b.range.lo);
+    return std::tuple(a.regime, !a.multiples, a.range.lo) <
+           std::tuple(b.regime, !b.multiples, b.range.lo);
   });
   for (size_t i = pieces.size(); i-- > 1;)
     if (pieces[i - 1].isFollowedBy(pieces[i])) {
@@ -114,7 +115,8 @@ void applyMeasurements(SmallVectorImpl<Choice> &choices, ArrayRef<Measurement> m
     const Contender *winner = fastest(measurement, measurements, choices);
     if (!winner)
       continue;
-    Interval bucket{std::max({record.first, range.lo, winner->candidate.shortest}), std::min(record.last, range.hi)};
+    Interval bucket{std::max({record.first, range.lo, winner->candidate.shortest}),
+                    std::min(record.last, range.hi)};
     int64_t step = std::max<int64_t>((record.last - record.first + 1) / probes, 1);
     int64_t size = bucket.hi;
     for (; size >= bucket.lo; size -= step) {

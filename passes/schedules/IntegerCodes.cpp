@@ -69,7 +69,9 @@ static Value divide(ImplicitLocOpBuilder &builder, Value x, Value y) {
 }
 
 Value emitQuantizingStep(ImplicitLocOpBuilder &builder, Operation *op, ValueRange operands) {
-  auto raised = [&] { return arith::AddFOp::create(builder, operands[0], createF32(builder, rounder)); };
+  auto raised = [&] {
+    return arith::AddFOp::create(builder, operands[0], createF32(builder, rounder));
+  };
   if (isa<arith::DivFOp>(op) && makesCode(soleUser<math::RoundEvenOp>(op->getResult(0))))
     return divide(builder, operands[0], operands[1]);
   if (makesCode(dyn_cast<math::RoundEvenOp>(op))) {

@@ -1,5 +1,6 @@
-// Quantising to integers is a division, a rounding and a conversion, which all use the SM's one slow
-// unit. Since the result is clamped to a small range, multiplying and adding give the same bits.
+// Quantising to integers is a division, a rounding and a conversion, which all use the SM's one
+// slow unit. Since the result is clamped to a small range, multiplying and adding give the same
+// bits.
 
 #pragma once
 

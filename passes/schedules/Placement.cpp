@@ -34,7 +34,8 @@ int64_t knownDivisorOf(Value offset, int64_t widest, const Assumptions &assumed)
   if (auto index = offset.getDefiningOp<graph::IndexOp>())
     return std::gcd(assumed.refine(index.getValue()).knownDivisor(), widest);
   if (auto sum = offset.getDefiningOp<arith::AddIOp>())
-    return std::min(knownDivisorOf(sum.getLhs(), widest, assumed), knownDivisorOf(sum.getRhs(), widest, assumed));
+    return std::min(knownDivisorOf(sum.getLhs(), widest, assumed),
+                    knownDivisorOf(sum.getRhs(), widest, assumed));
   if (auto product = offset.getDefiningOp<arith::MulIOp>())
     return std::min(widest, knownDivisorOf(product.getLhs(), widest, assumed) *
                                 knownDivisorOf(product.getRhs(), widest, assumed));

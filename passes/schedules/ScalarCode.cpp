@@ -23,7 +23,8 @@ Value fastExp2(ImplicitLocOpBuilder &builder, Value exponent) {
   return math::Exp2Op::create(builder, exponent, arith::FastMathFlags::afn);
 }
 
-Value factorIntoRange(ImplicitLocOpBuilder &builder, Value x, double limit, double up, double down) {
+Value factorIntoRange(ImplicitLocOpBuilder &builder, Value x, double limit, double up,
+                      double down) {
   Value size = math::AbsFOp::create(builder, x), factor = createF32(builder, 1);
   auto scaleIf = [&](arith::CmpFPredicate predicate, double bound, double by) {
     Value isOutside = arith::CmpFOp::create(builder, predicate, size, createF32(builder, bound));

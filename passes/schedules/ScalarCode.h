@@ -33,7 +33,8 @@ mlir::Value times(mlir::ImplicitLocOpBuilder &builder, mlir::Value x, double fac
 /// The hardware's instruction, which is within two units in the last place of an f32.
 mlir::Value fastExp2(mlir::ImplicitLocOpBuilder &builder, mlir::Value exponent);
 /// `up` if the f32 `x` is smaller than `1 / limit`, `down` if it is larger than `limit`, or else 1.
-mlir::Value factorIntoRange(mlir::ImplicitLocOpBuilder &builder, mlir::Value x, double limit, double up, double down);
+mlir::Value factorIntoRange(mlir::ImplicitLocOpBuilder &builder, mlir::Value x, double limit,
+                            double up, double down);
 
 /// Convert between the type that holds an element and the type that it is computed in.
 mlir::Value widen(mlir::ImplicitLocOpBuilder &builder, mlir::Value stored, mlir::Type elementType,

@@ -26,7 +26,9 @@ class Chain:
             self.shape = self.random.choices(EXTENTS, k=self.random.randint(1, 4))
         self.given = list(self.shape)
         share = self.random.choice([0, 0, 0.25, 1])
-        self.dims = [f"d{i}" if self.random.random() < share else n for i, n in enumerate(self.shape)]
+        self.dims = [
+            f"d{i}" if self.random.random() < share else n for i, n in enumerate(self.shape)
+        ]
 
     def add(self, op, *others):
         """Applies `op` to the latest tensor. Other inputs are names, or constant integers."""

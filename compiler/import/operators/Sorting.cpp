@@ -49,7 +49,8 @@ Value sortGreatest(Node &n, Value keys, Value positions, const Dim &end, const D
   bool isLast = false;
   for (int64_t span = 1, ways = firstWays; !isLast; span *= std::exchange(ways, laterWays)) {
     // One wide round is cheaper than two.
-    isLast = n.provablyAtMost(extent, std::max(span * ways, 2 * firstWays)) || double(span * ways) >= half;
+    isLast = n.provablyAtMost(extent, std::max(span * ways, 2 * firstWays)) ||
+             double(span * ways) >= half;
     Dim count = shapeOf(runs)[1], groups = isLast ? 1 : n.simplify(ceilDiv(extent, span * ways));
     Dim width = isLast ? count : n.simplify(min(count, ways));
     runs = n.reshapeAxes(n.pad(runs, 1, 0, groups * width - count, nothing), 1, 2, {groups, width});
@@ -140,8 +141,10 @@ void importTopK(Node &n) {
 OperatorTable getSortingOperators() {
   static const Operator table[] = {
       {"TopK", 2, importTopK, "axis k largest sorted",
-       "A merge sort, whose rounds are three launches each: one round up to 256 elements, and about one "
-       "more for each factor of 16. With a constant k and axis, long rows are first cut down to their best groups of elements. A NaN is the largest value."},
+       "A merge sort, whose rounds are three launches each: one round up to 256 elements, and "
+       "about one "
+       "more for each factor of 16. With a constant k and axis, long rows are first cut down to "
+       "their best groups of elements. A NaN is the largest value."},
   };
   return table;
 }

@@ -312,8 +312,11 @@ private:
   /// Whether a reduction repeats a tensor both along its rows and across them, as ranking does.
   static bool meetsItself(ArrayRef<Read> all) {
     auto isRepeated = [](const Read &read, bool alongRow) {
-      auto staysPut = [&](const Dim &at) { return at.coordinateCount() < read.kernel->domain().size(); };
-      return read.coverage == Coverage::Repeated && isa_and_present<ReduceOp>(read.kernel->anchor) &&
+      auto staysPut = [&](const Dim &at) {
+        return at.coordinateCount() < read.kernel->domain().size();
+      };
+      return read.coverage == Coverage::Repeated &&
+             isa_and_present<ReduceOp>(read.kernel->anchor) &&
              alongRow == llvm::all_of(read.index, staysPut);
     };
     return llvm::any_of(all, [&](const Read &own) {

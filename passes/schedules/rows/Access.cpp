@@ -70,8 +70,9 @@ static Access::Stride measure(const Dim &offset, unsigned axis, size_t rank) {
 static void factorize(Access::Stride &stride, Dim step, ArrayRef<Dim> domain) {
   AxisSet factors = 0;
   for (size_t axis = domain.size(); axis--;)
-    if (std::optional<Dim> rest =
-            domain[axis].isConstant() || step == 0 ? std::nullopt : step.divideExactly(domain[axis]))
+    if (std::optional<Dim> rest = domain[axis].isConstant() || step == 0
+                                      ? std::nullopt
+                                      : step.divideExactly(domain[axis]))
       step = *rest, factors |= AxisSet(1) << axis;
   if (step.isConstant())
     stride.coefficient = std::abs(step.constantTerm()), stride.factors = factors;
@@ -84,7 +85,8 @@ double Access::Stride::stepAt(const Box &extents) const {
   return distance;
 }
 
-Access::Access(Operation *op, const Assumptions &assumed, ArrayRef<Dim> domain, AxisSet indirect, bool followsData)
+Access::Access(Operation *op, const Assumptions &assumed, ArrayRef<Dim> domain, AxisSet indirect,
+               bool followsData)
     : op(op), address(addressOf(op)) {
   auto store = dyn_cast<graph::StoreOp>(op);
   type = store ? store.getTensorType() : cast<graph::LoadOp>(op).getTensorType();
@@ -120,7 +122,8 @@ Footprint Access::footprint(const Box &box, const Box &extents, int unitBytes) c
   SmallVector<std::tuple<double, double, int64_t>, 8> steps;
   for (auto [stride, count] : llvm::zip_equal(strides, box)) {
     if (stride.step)
-      steps.emplace_back(stride.stepAt(extents), std::min<double>(count, stride.period), stride.step);
+      steps.emplace_back(stride.stepAt(extents), std::min<double>(count, stride.period),
+                         stride.step);
     if (stride.jump)
       steps.emplace_back(stride.jump, std::max(count / stride.period, 1.0), stride.jump);
   }

@@ -30,7 +30,8 @@ struct Access {
   /// In elements. A coordinate that is divided takes small steps for a period, and then jumps.
   struct Stride {
     int64_t step = 0, period = INT64_MAX, jump = 0;
-    /// A dynamic step is this times the extents of `factors`. With none, it is only known to be far.
+    /// A dynamic step is this times the extents of `factors`. With none, it is only known to be
+    /// far.
     int64_t coefficient = 0;
     AxisSet factors = 0;
 
@@ -38,7 +39,8 @@ struct Access {
   };
 
   /// `indirect` has the axes along which the access's run-time offset changes.
-  Access(mlir::Operation *op, const Assumptions &assumed, llvm::ArrayRef<Dim> domain, AxisSet indirect, bool followsData);
+  Access(mlir::Operation *op, const Assumptions &assumed, llvm::ArrayRef<Dim> domain,
+         AxisSet indirect, bool followsData);
 
   bool isStore() const { return mlir::isa<graph::StoreOp>(op); }
   bool movesAlong(unsigned axis) const { return strides[axis].step || strides[axis].jump; }

@@ -216,9 +216,7 @@ void launchPatches(KernelBuilder &kernel, const RowsWork &work, const Axes &orde
   Dim blocks = ceilDiv(patches, count), further = ceilDiv(total - covered, threads);
   rolesOf(warps).launch(kernel, blocks + further);
   Dim block = kernel.clusterIndex();
-  auto emitPatches = [&](const Dim &own) {
-    emit(Span::ofTile(own * count, patches, count));
-  };
+  auto emitPatches = [&](const Dim &own) { emit(Span::ofTile(own * count, patches, count)); };
   if (further == 0)
     return emitPatches(block);
   Indices &indices = kernel.indices;

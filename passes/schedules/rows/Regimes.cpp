@@ -89,7 +89,8 @@ SmallVector<Box, 3> RowsWork::samples(int64_t length, const Regime *regime) cons
     double share = std::pow(volume.sample / volumeOf(box) / box[open.back()], 1.0 / open.size());
     for (unsigned axis : llvm::drop_begin(open))
       box[axis] = std::ceil(box[axis] * (regime ? std::min(share, 1.0) : 1));
-    box[outermost] = std::min(std::ceil(volume.sample / volumeOf(box) / unit) * unit, largest[outermost]);
+    box[outermost] =
+        std::min(std::ceil(volume.sample / volumeOf(box) / unit) * unit, largest[outermost]);
     if (regime ? regime->conditions.front().second == volume.values
                : boxes.empty() || boxes.back() != box)
       boxes.push_back(box);

@@ -120,8 +120,8 @@ Way Wrapping::wayOf(const Access &access) const {
   if (!variesInRow(work.axesOf(access.op)) && !access.isStore())
     return Way::PerRow;
   std::optional<Dim> stride = address.offset.strideAlong(work.last());
-  if (address.mask || variesInRow(work.axesOf(address.extra)) || !stride ||
-      !stride->isConstant() || access.elementBytes < 1)
+  if (address.mask || variesInRow(work.axesOf(address.extra)) || !stride || !stride->isConstant() ||
+      access.elementBytes < 1)
     return Way::Singly;
   auto coordinates = llvm::map_to_vector(llvm::seq(work.last() + 1), Dim::coordinate);
   Dim rest = address.offset - linearize(coordinates, work.domain);
@@ -169,7 +169,8 @@ void Wrapping::count(Demand &demand) const {
     double made = way == Way::PerRow || way == Way::Shifted ? 2 : width / vector;
     demand.addInstructions(access, repeats * made, vector, warp);
     demand.addTiles(access, tile);
-    size_t guards = way == Way::Shifted ? visibleGuards(access).size() : access.address.guards.size();
+    size_t guards =
+        way == Way::Shifted ? visibleGuards(access).size() : access.address.guards.size();
     double further = width * (guards + (way != Way::InStep));
     demand.instructions += repeats * (way == Way::Shifted ? further + rows * shifting : further);
     demand.rounds = std::max(demand.rounds, access.address.extra ? 2.0 : 1.0);
@@ -199,8 +200,9 @@ WrappedEmitter::WrappedEmitter(KernelBuilder &kernel, const Wrapping &plan, cons
     for (auto [from, to, extent] : llvm::zip_equal(first, last, outer))
       coordinates.push_back(name(point + 1 < plan.width ? from + past * (to - from) : to, extent));
     coordinates.push_back(name(start + point - past * plan.length(), plan.length()));
-    points.emplace_back(kernel, work.body,
-                        Placement{layoutOf(1), coordinates, vectors, {0, 1, /*mayOverhang=*/false}});
+    points.emplace_back(
+        kernel, work.body,
+        Placement{layoutOf(1), coordinates, vectors, {0, 1, /*mayOverhang=*/false}});
   }
 }
 
@@ -266,20 +268,23 @@ Values WrappedEmitter::readShifted(const Access &access, Value origin, const Dim
 
   Values words;
   for (int next : {0, 1}) {
-    Value vector = kernel.gather(memory, layoutOf(vectorWords), vectorWords, origin, [&](ValueRange x) {
-      Value index = arith::ShRSIOp::create(kernel, x[0], like(x[0], llvm::Log2_32(plan.width)));
-      index = arith::AddIOp::create(kernel, index, like(index, next));
-      Value exists = arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult, index, like(index, count));
-      return Place{arith::MulIOp::create(kernel, index, like(index, vectorWords)),
-                   ifInside(kernel.both(exists, holds(isNeeded)))};
-    });
+    Value vector =
+        kernel.gather(memory, layoutOf(vectorWords), vectorWords, origin, [&](ValueRange x) {
+          Value index = arith::ShRSIOp::create(kernel, x[0], like(x[0], llvm::Log2_32(plan.width)));
+          index = arith::AddIOp::create(kernel, index, like(index, next));
+          Value exists =
+              arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult, index, like(index, count));
+          return Place{arith::MulIOp::create(kernel, index, like(index, vectorWords)),
+                       ifInside(kernel.both(exists, holds(isNeeded)))};
+        });
     for (int index = 0; index < vectorWords; ++index)
       words.push_back(column(vector, index));
   }
 
   // Whole words move first, by one bit of the distance at a time, and then the bits within them.
   auto distance = [&](Value offset, int mask) -> Value {
-    return arith::AndIOp::create(kernel, narrow(kernel, offset, kernel.getI32Type()), indices.i32(mask));
+    return arith::AndIOp::create(kernel, narrow(kernel, offset, kernel.getI32Type()),
+                                 indices.i32(mask));
   };
   for (int step = vectorWords / 2; step > 0; step /= 2) {
     for (size_t index = 0; index + step < words.size(); ++index)
@@ -306,7 +311,8 @@ Values WrappedEmitter::readShifted(const Access &access, Value origin, const Dim
       Value own = arith::ShRUIOp::create(kernel, x[0], indices.i32(point % perWord * bits));
       own = narrow(kernel, own, kernel.getIntegerType(bits));
       if (Value happens = allHold(guards, point))
-        own = arith::SelectOp::create(kernel, happens, own, arith::ConstantIntOp::create(kernel, 0, bits));
+        own = arith::SelectOp::create(kernel, happens, own,
+                                      arith::ConstantIntOp::create(kernel, 0, bits));
       return kernel.createOrFold<arith::BitcastOp>(element, own);
     });
   });
@@ -407,25 +413,26 @@ void proposeWrapped(const RowsWork &work, Proposals &proposals) {
         for (const Access &access : work.accesses) {
           Way way = plan.wayOf(access);
           isApt |= way == Way::Shifted && (plan.length().knownDivisor() % width ||
- access.vectorAlong(work.last(), width) < width);
+                                           access.vectorAlong(work.last(), width) < width);
           storesVectors &= !access.isStore() || way == Way::InStep;
           double words = std::ceil(access.elementBytes / wordBytes);
-          registers += repeats * (way == Way::InStep   ? width * access.elementBytes / wordBytes
-                                  : way == Way::PerRow ? 2 * words
-                                  : (way == Way::Shifted ? 2 * vectorWords : width * words) *
-                                        (1 + plan.reachesBothRows(access)));
+          registers += repeats * (way == Way::InStep ? width * access.elementBytes / wordBytes
+                                  : way == Way::PerRow
+                                      ? 2 * words
+                                      : (way == Way::Shifted ? 2 * vectorWords : width * words) *
+                                            (1 + plan.reachesBothRows(access)));
         }
         if (!isApt || !storesVectors || work.problem.ranges.bounds(plan.length()).hi < width ||
             registers > mostRegisters || width * repeats * perPoint > mostInstructions)
           continue;
-        proposals.push_back(
-            {.name = fmt::format("wrapped-{}wide{}-{}each", width, shifts ? "-shifted" : "", repeats),
-             .warps = warps,
-             .registers = registers,
-             .vector = width,
-             .count = [=](Demand &demand) { plan.count(demand); },
-             .build = [=](KernelBuilder &kernel) { build(kernel, plan); },
-             .shortestRow = width});
+        proposals.push_back({.name = fmt::format("wrapped-{}wide{}-{}each", width,
+                                                 shifts ? "-shifted" : "", repeats),
+                             .warps = warps,
+                             .registers = registers,
+                             .vector = width,
+                             .count = [=](Demand &demand) { plan.count(demand); },
+                             .build = [=](KernelBuilder &kernel) { build(kernel, plan); },
+                             .shortestRow = width});
       }
 }
 
