@@ -14,7 +14,8 @@ from simulated import TARGETS
 
 EXTENTS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 24, 31, 33, 40, 64, 67, 130, 256, 1025, 4100)
 TYPES = {"float16": "f2", "float": "f4", "int32": "i4", "int8": "i1", "double": "f8"}
-FORMS = "patch wrapped shifted staged resident looped ragged down cluster phased aligned".split()
+FORMS = ("patch", "wrapped", "shifted", "staged")
+FORMS += ("resident", "looped", "ragged", "down", "cluster", "phased", "aligned")
 
 
 class Chain:

@@ -169,6 +169,11 @@ void Wrapping::count(Demand &demand) const {
     double made = way == Way::PerRow || way == Way::Shifted ? 2 : width / vector;
     demand.addInstructions(access, repeats * made, vector, warp);
     demand.addTiles(access, tile);
+    // An offset that divides the column, as a reflection does, does so for each point.
+    access.address.offset.walk([&](const Atom &atom) {
+      if (atom.kind == Atom::Kind::FloorDiv && !atom.rhs.isConstant() && atom.lhs.dependsOn(work.last()))
+        demand.instructions += repeats * width * demand.division();
+    });
     size_t guards =
         way == Way::Shifted ? visibleGuards(access).size() : access.address.guards.size();
     double further = width * (guards + (way != Way::InStep));
