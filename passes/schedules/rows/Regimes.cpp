@@ -47,7 +47,8 @@ std::vector<Regime> RowsWork::regimes() const {
   constexpr int64_t longRow = 32;
   bool hasOpenRows = domain.back().getConstant().value_or(0) < longRow &&
                      !product(ArrayRef(domain).drop_back()).isConstant();
-  if ((!side && !hasOpenRows && !Stencil::of(*this)) || llvm::any_of(domain, graph::usesDeviceLength))
+  if ((!side && !hasOpenRows && !Stencil::of(*this)) ||
+      llvm::any_of(domain, graph::usesDeviceLength))
     return {};
   Dim points = product(domain);
   Interval range = problem.ranges.bounds(points);

@@ -171,7 +171,8 @@ void Wrapping::count(Demand &demand) const {
     demand.addTiles(access, tile);
     // An offset that divides the column, as a reflection does, does so for each point.
     access.address.offset.walk([&](const Atom &atom) {
-      if (atom.kind == Atom::Kind::FloorDiv && !atom.rhs.isConstant() && atom.lhs.dependsOn(work.last()))
+      if (atom.kind == Atom::Kind::FloorDiv && !atom.rhs.isConstant() &&
+          atom.lhs.dependsOn(work.last()))
         demand.instructions += repeats * width * demand.division();
     });
     size_t guards =
