@@ -164,9 +164,16 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
     index = hopefuls[index];
 
   SmallVector<Bucket> buckets;
+  int64_t first = range.lo;
   for (const Sample &sizes : cut(range, divisor, limits, regimes, nextFine)) {
+    // A piece that holds no size joins the next one, or the last.
+    first = std::min(first, sizes.range.lo);
     if (!sizes.hasMembers())
       continue;
+    Sizes joined = sizes;
+    if (sizes.multiples && sizes.range.hi / divisor == range.hi / divisor)
+      joined.range.hi = range.hi;
+    joined.range.lo = std::exchange(first, std::min(sizes.range.hi, INT64_MAX - 1) + 1);
     auto costOf = [&](size_t candidate) { return logCost(*candidates[candidate], sizes); };
     size_t best = *min_element(chosen, [&](size_t a, size_t b) { return costOf(a) < costOf(b); });
     if (costOf(best) == illegal)
@@ -174,10 +181,10 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
     auto *bucket = find_if(buckets, [&](const Bucket &other) { return other.candidate == best; });
     if (bucket == buckets.end())
       bucket = &buckets.emplace_back(best);
-    if (!bucket->sizes.empty() && bucket->sizes.back().isFollowedBy(sizes))
-      bucket->sizes.back().range.hi = sizes.range.hi;
+    if (!bucket->sizes.empty() && bucket->sizes.back().isFollowedBy(joined))
+      bucket->sizes.back().range.hi = joined.range.hi;
     else
-      bucket->sizes.push_back(sizes);
+      bucket->sizes.push_back(joined);
   }
   return buckets;
 }

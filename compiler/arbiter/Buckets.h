@@ -11,11 +11,8 @@ struct Sizes : schedules::SizeSet {
   const schedules::Regime *regime = nullptr;
 
   bool operator==(const Sizes &) const = default;
-  /// Whether `next` is later, of the same sort, and leaves no size of that sort between them.
   bool isFollowedBy(const Sizes &next) const {
-    int64_t step = multiples ? divisor : 1;
-    return regime == next.regime && multiples == next.multiples &&
-           range.hi / step == (next.range.lo - 1) / step;
+    return regime == next.regime && multiples == next.multiples && range.hi + 1 == next.range.lo;
   }
 };
 
