@@ -136,7 +136,7 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   mlir::func::FuncOp planned = getModel(compilation.fused());
   mlir::func::FuncOp reference = getModel(compilation.imported());
   std::vector<runtime::TensorRef> refs = describeTensors(inputs);
-  const trial::Budget usual = trial::budgetFor(planned);
+  const trial::Budget usual = trial::budgetFor(compilation.fused());
   Report report{
       runtime::Bindings(model().manifest(), device->smCount, refs, std::nullopt).describeSymbols(),
       usual};

@@ -1,5 +1,7 @@
 #include "compiler/check/Sensitivity.h"
 
+#include "dialects/graph/Control.h"
+#include "dialects/graph/Model.h"
 #include "dialects/graph/OpKinds.h"
 #include "support/Error.h"
 
@@ -45,9 +47,9 @@ static FailureOr<Arrays> roundAtMark(Operation *op, ArrayRef<const Array *> oper
 
 Arrays evaluateCoarsely(func::FuncOp reference, func::FuncOp planned,
                         std::span<const HostTensor> inputs, int productBits) {
-  OwningOpRef<func::FuncOp> coarse = reference.clone();
-  for (Operation &op : coarse->front())
-    for (OpOperand &use : op.getOpOperands()) {
+  OwningOpRef<ModuleOp> coarse = reference->getParentOfType<ModuleOp>().clone();
+  for (Operation *op : graph::collectOps<Operation *>(graph::getModel(*coarse)))
+    for (OpOperand &use : op->getOpOperands()) {
       Operation *source = use.get().getDefiningOp();
       if (productBits < INT_MAX && (isa<graph::DotOp>(op) || isa_and_present<graph::DotOp>(source)))
         markRounding(use, productBits);
@@ -56,7 +58,7 @@ Arrays evaluateCoarsely(func::FuncOp reference, func::FuncOp planned,
         markRounding(use, INT_MAX);
     }
   try {
-    return evaluateReference(*coarse, planned, inputs, roundAtMark);
+    return evaluateReference(graph::getModel(*coarse), planned, inputs, roundAtMark);
   } catch (const Error &) {
     return {};
   }

@@ -68,14 +68,14 @@ SmallVector<Value> isolate(Block &body) {
 std::string Builder::getNodeName() const { return mlir::cast<NameLoc>(loc).getName().str(); }
 
 std::optional<Dim> Builder::getKnownDim(Value scalar) {
-  auto known = getKnownElements(cast(scalar, i64()));
+  auto known = getKnownElements(isa<FloatType>(elementTypeOf(scalar)) ? cast(scalar, i64()) : scalar);
   return known ? std::optional(simplify(known->front().numerator)) : std::nullopt;
 }
 
 Dim Builder::measure(Value scalar, std::optional<Dim> most, StringRef suffix) {
-  scalar = cast(reshape(scalar, {}), i64());
   if (std::optional<Dim> known = getKnownDim(scalar))
     return *known;
+  scalar = cast(reshape(scalar, {}), i64());
   for (ReadOp earlier : ops.getInsertionBlock()->getOps<ReadOp>())
     if (areEqual(earlier.getInput(), scalar))
       return simplify(Dim::symbol(earlier.getSymbol()));

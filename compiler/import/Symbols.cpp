@@ -262,7 +262,8 @@ bool Symbols::assumeAtMost(const Dim &a, const Dim &b, const std::string &why) {
     return true;
   Ranges nonEmpty = ranges;
   for (const auto &[name, range] : ranges.symbols())
-    nonEmpty.setSymbol(name, {std::min(std::max<int64_t>(range.lo, 1), range.hi), range.hi});
+    if (!find(name)->isInner)
+      nonEmpty.setSymbol(name, {std::min(std::max<int64_t>(range.lo, 1), range.hi), range.hi});
   if (!nonEmpty.provablyLessOrEqual(lhs, rhs))
     return false;
   requireAtMost(lhs, rhs, why);

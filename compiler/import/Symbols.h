@@ -57,7 +57,7 @@ public:
   void checkAtLaunch(const Dim &a, const Dim &b, const std::string &why);
 
   /// Whether `a <= b` may be relied on: it is proved, or it fails only for an empty input, in
-  /// which case it is now required.
+  /// which case it is now required. For an inner symbol, 0 is as usual as any other value.
   bool assumeAtMost(const Dim &a, const Dim &b, const std::string &why);
 
   /// Whether `extent`, which is broadcast against `other`, stays free to be either that or 1. That

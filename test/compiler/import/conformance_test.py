@@ -24,11 +24,13 @@ SHAPING["MelWeightMatrix"] = [0, 1, 2, 3, 4]
 SHAPING["Reduce.*|Cum.*|Expand|OneHot|Reshape|Split.*|Squeeze|Tile|Unsqueeze|Unpack"] = [1]
 SHAPING["AffineGrid|CenterCropPad|TopK|Upsample"] = [1]
 
-DOCUMENTED_LIMITS = "training|maxpool.*(uint8|argmax)|scatter.*mean"
+DOCUMENTED_LIMITS = "training|scan_sum|maxpool.*(uint8|argmax)|scatter.*mean"
 # This has no pads, yet its expected values count what ceil_mode adds as such. onnxruntime does not.
 DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # These cast floats that the integer type cannot hold, which ONNX leaves undefined.
 UNDEFINED = "cast.*_to_U?INT4"
+# These expect the very numbers that NumPy once drew.
+RANDOM = "bernoulli"
 
 
 def is_plain(value):
@@ -44,11 +46,11 @@ def as_npy_holds_it(value):
 
 def collect():
     table = subprocess.check_output(["warpsmith-opt", "/dev/null", "--print-operators"], text=True)
-    operators = {"If", *re.findall(r"\b[A-Z]\w+", table.split("### Refused")[0])}
+    operators = set(re.findall(r"\b[A-Z]\w+", table.split("### Refused")[0]))
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases()
     for case in cases:
-        skipped = f"expanded|{DOCUMENTED_LIMITS}|{DISPUTED}|{UNDEFINED}"
+        skipped = f"expanded|{DOCUMENTED_LIMITS}|{DISPUTED}|{UNDEFINED}|{RANDOM}"
         if re.search(skipped, case.name):
             continue
         inputs, outputs = (

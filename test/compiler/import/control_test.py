@@ -32,6 +32,29 @@ def test_only_the_branch_that_is_taken_runs(tmp_path):
     assert "must broadcast" in compiled.fault(c=False, x=normal(3, 8), old=normal(5, 8), i=0)
 
 
+MERGED = """(bool c, float[n, 32] x, float[past, 32] old) => (float[n, 32] y, float[?, 32] keys) {
+    keys = If(c) <
+        then_branch = later() => (float[?, 32] a) { k = MatMul(x, w) a = Concat<axis = 0>(old, k) },
+        else_branch = first() => (float[?, 32] a) { a = MatMul(x, w) }>
+    t = Transpose(keys)
+    scores = MatMul(x, t)
+    p = Softmax(scores)
+    y = MatMul(p, keys)
+}"""
+
+
+def test_a_model_attends_to_what_either_branch_gives(tmp_path):
+    compiled = assert_runs_agree(
+        tmp_path,
+        MERGED,
+        *({"c": c, "x": normal(3, 32), "old": normal(9, 32)} for c in (True, False)),
+        weights={"w": normal(32, 32) / 8},
+    )
+    for options in (["--precision", "f16"], ["--quantize", "int8"]):
+        inputs = "--inputs", tmp_path / "inputs"
+        run("warpsmith", "check", compiled.path, "--target", "sm_86", *inputs, *options)
+
+
 def test_a_branch_finds_the_size_of_its_result(tmp_path):
     assert_runs_agree(
         tmp_path,
@@ -102,6 +125,24 @@ def test_loops_nest_and_rounds_have_sizes_of_their_own(tmp_path):
         }""",
         {"x": normal(5, 4)},
         weights={"zero": np.array([0]), "one": np.array([1]), "w": normal(4, 4) / 2},
+    )
+
+
+def test_a_body_takes_the_rows_before_its_round(tmp_path):
+    assert_runs_agree(
+        tmp_path,
+        """(float[n, 3] x) => (float[n, 3] y) {
+            rows = Shape<end = 1>(x)
+            y = Loop(rows, "") <body = step(int64 i, bool c) => (bool on, float[3] sum) {
+                on = Identity(c)
+                end = Unsqueeze(i, zero)
+                head = Slice(x, zero, end)
+                last = Slice(head, back, far)
+                sum = ReduceSum<keepdims = 0>(last, zero)
+            }>
+        }""",
+        {"x": normal(4, 3)},
+        weights={"zero": np.array([0]), "back": np.array([-1]), "far": np.array([99])},
     )
 
 

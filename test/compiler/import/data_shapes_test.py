@@ -58,6 +58,20 @@ def test_work_that_needs_a_size_does_not_join_the_kernel_that_finds_it(tmp_path)
     )
 
 
+def test_nothing_need_be_found(tmp_path):
+    assert_runs_agree(
+        tmp_path,
+        """(float[n] x) => (int64[1, ?] first, float[?] y) {
+            found = NonZero(x)
+            first = Slice(found, zero, one, one)
+            at = Squeeze(first, zero)
+            y = Gather(x, at)
+        }""",
+        *({"x": np.float32(x)} for x in ([0, 2, 3], [0, 0], [])),
+        weights={"zero": np.array([0]), "one": np.array([1])},
+    )
+
+
 MASKED = """(float[n, 3] x, bool[n] mask, float[4, 3] table, int64[n] at) => (float[n, 3] y) {{
     found = NonZero(mask)
     rows = Transpose(found)

@@ -89,7 +89,7 @@ def test_bad_external_data(entries, cause, tmp_path):
         ("y = Softmax<axis=2>(x)", "there is no axis 2 among 2"),
         ("y = Transpose<perm=[0, 0]>(x)", "axis 0 is given twice"),
         ("y, z = Relu(x)", "it has 2 outputs"),
-        ("y = Reshape(x, i)", "input 1 must follow from constants and shapes"),
+        ("y = Squeeze(x, i)", "input 1 must follow from constants and shapes"),
         (
             "s = Shape(x) f = Cast<to=1>(s) r = Sqrt(f) k = Cast<to=7>(r) y = Expand(v, k)",
             "input 1 decides a shape, but is computed in a way that cannot be followed",
@@ -111,8 +111,8 @@ def test_bad_external_data(entries, cause, tmp_path):
         ('y = Einsum<equation="ijk">(x)', "'ijk' does not describe the shape [n, 4]"),
         (
             """s = Shape<end=1>(x) k = Constant<value_int=1>() c = Equal(s, k)
-            y = If<then_branch = t () => (x) {}, else_branch = e () => (x) {}>(c)""",
-            "the condition depends on n; decide it with --dim",
+            y = If<then_branch = t () => (x) {}, else_branch = e () => (v) {}>(c)""",
+            "tensors of 2 and 1 axes, so the condition must be constant; fix n with --dim",
         ),
     ],
 )
@@ -123,13 +123,13 @@ def test_ill_formed_nodes(body, cause, tmp_path):
 
 def test_all_problems_are_listed_at_once(tmp_path):
     model = parse("""g (float[2] x, float[3] v) => (float[] y) {
-        a = NonZero(x)  b = com.microsoft.BeamSearch(a)  c = Add(x, v)  d = Relu(c)  y = local.F(d)
+        a = StringNormalizer(x)  b = com.microsoft.BeamSearch(a)  c = Add(x, v)  d = Relu(c)  y = local.F(d)
     }
     <domain: "local", opset_import: ["": 23]> F (x) => (y) { y = Det(x) }""")
     errors = re.findall("error: .*", refusal(save(model, tmp_path)))
     assert [error.split("): ", 1)[1] for error in errors] == [
         "operator Det is not supported (node F_y/Det_y)",
-        "operator NonZero is not supported (node NonZero_a); it needs shapes that depend on data",
+        "operator StringNormalizer is not supported (node StringNormalizer_a); it needs strings",
         "operator com.microsoft.BeamSearch is not supported (node BeamSearch_b); it is private to "
         "onnxruntime, so use the unoptimised export of the model",
         "node 'Add_c' (Add): [2] and [3] must broadcast, but 2 is not 3",
