@@ -34,7 +34,8 @@ const Activation knownActivations[] = {
 /// What the three operators share.
 class Recurrence {
 public:
-  using Step = llvm::function_ref<SmallVector<Value>(Value projected, ArrayRef<Value> states)>;
+  /// Gives the next states from the projected input of each gate.
+  using Step = llvm::function_ref<SmallVector<Value>(ArrayRef<Value> projected, ArrayRef<Value> states)>;
 
   Recurrence(Node &n, int64_t gates, ArrayRef<StringRef> defaultActivations)
       : n(n), gates(gates), isBatchFirst(n.flag("layout")), x(n.input(0, Floats, 3, 3)),
@@ -72,10 +73,20 @@ public:
     return n.slice(all, axis, first * hidden, count * hidden);
   }
 
-  /// A state times the recurrent weights of some gates.
-  Value multiply(Value state, int64_t first, int64_t count) {
-    return n.matmul(n.store(state, elementTypeOf(x)),
-                    n.transpose(getGates(r, first, count, 1), {0, 2, 1}), wide);
+  /// A state times the recurrent weights of each of some gates. For a few samples these are sums
+  /// of terms, which fuse with the rest of the step where a product's slices would not.
+  SmallVector<Value> multiply(Value state, int64_t first, int64_t count) {
+    constexpr int64_t fewSamples = 4;
+    Value weights = getGates(r, first, count, 1), product;
+    if (!n.provablyAtMost(batch, fewSamples))
+      product = n.matmul(n.store(state, elementTypeOf(x)), n.transpose(weights, {0, 2, 1}), wide);
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t gate) {
+      if (product)
+        return getGates(product, gate);
+      Value terms = n.map({n.unsqueeze(state, 2), n.unsqueeze(getGates(weights, gate, 1, 1), 1)},
+                          std::multiplies());
+      return n.squeeze(n.reduce(ReduceKind::Sum, terms, 3), 3);
+    });
   }
 
   Value add(Value a, Value b) { return n.map({a, b}, std::plus()); }
@@ -102,31 +113,9 @@ public:
       initial.push_back(n.store(swapIfBatchFirst(getInput(5 + i, shape)), wide));
     }
 
-    SmallVector<Value> outputs =
-        n.loop(steps, initial, [&](const Dim &round, ArrayRef<Value> states) {
-          SmallVector<Value> parts;
-          Dims times;
-          for (auto [direction, reversed] : llvm::enumerate(reverses)) {
-            times.push_back(reversed ? steps - 1 - round : round);
-            parts.push_back(
-                getGates(n.slice(projected, 0, times.back(), 1), direction * gates, gates));
-          }
-          Round result{step(n.concat(parts, 0), states)};
-          Value y = result.carried.front();
-          // A sample keeps its state through the steps beyond its length, and gives zeros for them.
-          if (lengths) {
-            Value isLive =
-                n.map(n.boolean(), {n.padRank(n.extents(times), 3), n.unsqueeze(lengths, 1)},
-                      std::less());
-            y = choose(isLive, y, n.fill({}, wide, 0));
-            for (auto [next, last] : llvm::zip(result.carried, states))
-              next = choose(isLive, next, last);
-          }
-          if (n.useOf(0).isRead)
-            result.stacked.push_back(n.store(y, elementTypeOf(x)));
-          return result;
-        });
-
+    SmallVector<Value> outputs = n.loop(steps, initial, [&](const Dim &round, ArrayRef<Value> states) {
+      return buildRound(round, projected, states, step);
+    });
     n.emit(n.useOf(0).isRead ? putInOrder(outputs.pop_back_val()) : Value());
     for (Value state : outputs) {
       if (lengths)
@@ -146,6 +135,30 @@ private:
 
   Value choose(Value condition, Value a, Value b) {
     return n.map({a, b, condition}, [](Expr yes, Expr no, Expr is) { return select(is, yes, no); });
+  }
+
+  Round buildRound(const Dim &round, Value projected, ArrayRef<Value> states, Step step) {
+    Dims times = llvm::map_to_vector(
+        reverses, [&](bool reversed) { return reversed ? steps - 1 - round : round; });
+    SmallVector<Value> inputs;
+    for (int64_t gate = 0; gate < gates; ++gate) {
+      SmallVector<Value> parts;
+      for (auto [direction, time] : llvm::enumerate(times))
+        parts.push_back(getGates(n.slice(projected, 0, time, 1), direction * gates + gate));
+      inputs.push_back(n.concat(parts, 0));
+    }
+    Round result{step(inputs, states)};
+    Value y = result.carried.front();
+    // A sample keeps its state through the steps beyond its length, and gives zeros for them.
+    if (lengths) {
+      Value isLive = n.map(n.boolean(), {n.padRank(n.extents(times), 3), n.unsqueeze(lengths, 1)}, std::less());
+      y = choose(isLive, y, n.fill({}, wide, 0));
+      for (auto [next, last] : llvm::zip(result.carried, states))
+        next = choose(isLive, next, last);
+    }
+    if (n.useOf(0).isRead)
+      result.stacked.push_back(n.store(y, elementTypeOf(x)));
+    return result;
   }
 
   /// From the rounds of the loop to the steps of the sequence.
@@ -209,8 +222,8 @@ private:
 
 void importRnn(Node &n) {
   Recurrence cell(n, 1, {"Tanh"});
-  cell.run(cell.add(cell.inputBias, cell.stateBias), 1, [&](Value projected, ArrayRef<Value> h) {
-    return SmallVector<Value>{cell.activate(0, cell.add(cell.multiply(h[0], 0, 1), projected))};
+  cell.run(cell.add(cell.inputBias, cell.stateBias), 1, [&](ArrayRef<Value> projected, ArrayRef<Value> h) {
+    return SmallVector<Value>{cell.activate(0, cell.add(cell.multiply(h[0], 0, 1)[0], projected[0]))};
   });
 }
 
@@ -218,20 +231,18 @@ void importGru(Node &n) {
   enum { Update, Reset, Candidate };
   Recurrence cell(n, 3, {"Sigmoid", "Tanh"});
   bool resetsLast = n.flag("linear_before_reset");
-  cell.run(cell.inputBias, 1, [&](Value projected, ArrayRef<Value> states) {
+  cell.run(cell.inputBias, 1, [&](ArrayRef<Value> projected, ArrayRef<Value> states) {
     Value h = states[0], bias = n.unsqueeze(cell.stateBias, 1);
-    auto recur = [&](Value state, int64_t first, int64_t count) {
-      return cell.add(cell.multiply(state, first, count), cell.getGates(bias, first, count));
-    };
-    Value recurrent = recur(h, Update, resetsLast ? 3 : 2);
+    SmallVector<Value> products = cell.multiply(h, Update, resetsLast ? 3 : 2);
+    auto recur = [&](int64_t which) { return cell.add(products[which], cell.getGates(bias, which)); };
     auto gate = [&](int64_t which) {
-      return cell.activate(
-          0, cell.add(cell.getGates(recurrent, which), cell.getGates(projected, which)));
+      return cell.activate(0, cell.add(recur(which), projected[which]));
     };
     auto reset = [&](Value state) { return n.map({state, gate(Reset)}, std::multiplies()); };
-    Value memory =
-        resetsLast ? reset(cell.getGates(recurrent, Candidate)) : recur(reset(h), Candidate, 1);
-    Value candidate = cell.activate(1, cell.add(memory, cell.getGates(projected, Candidate)));
+    if (!resetsLast)
+      products.append(cell.multiply(reset(h), Candidate, 1));
+    Value memory = resetsLast ? reset(recur(Candidate)) : recur(Candidate);
+    Value candidate = cell.activate(1, cell.add(memory, projected[Candidate]));
     return SmallVector<Value>{n.map({gate(Update), candidate, h}, [](Expr z, Expr fresh, Expr old) {
       return (1 - z) * fresh + z * old;
     })};
@@ -242,25 +253,26 @@ void importLstm(Node &n) {
   enum { Input, Output, Forget, Candidate };
   Recurrence cell(n, 4, {"Sigmoid", "Tanh", "Tanh"});
   Value peepholes = n.unsqueeze(cell.getInput(7, {cell.directions, 3 * cell.hidden}), 1);
-  cell.run(
-      cell.add(cell.inputBias, cell.stateBias), 2, [&](Value projected, ArrayRef<Value> states) {
-        Value sums = cell.add(cell.multiply(states[0], 0, 4), projected);
-        auto gate = [&](int64_t which, Value c) {
-          Value sum = cell.getGates(sums, which);
-          if (n.hasInput(7))
-            sum = n.map({sum, cell.getGates(peepholes, which), c},
-                        [](Expr a, Expr weight, Expr seen) { return a + weight * seen; });
-          return cell.activate(0, sum);
-        };
-        Value input = gate(Input, states[1]);
-        Value forget = n.flag("input_forget") ? n.map({input}, [](Expr i) { return 1 - i; })
-                                              : gate(Forget, states[1]);
-        Value c =
-            n.map({forget, states[1], input, cell.activate(1, cell.getGates(sums, Candidate))},
-                  [](Expr f, Expr old, Expr i, Expr fresh) { return f * old + i * fresh; });
-        Value h = n.map({gate(Output, c), cell.activate(2, c, /*clips=*/false)}, std::multiplies());
-        return SmallVector<Value>{h, c};
-      });
+  auto step = [&](ArrayRef<Value> projected, ArrayRef<Value> states) {
+    SmallVector<Value> sums = cell.multiply(states[0], 0, 4);
+    for (auto [which, sum] : llvm::enumerate(sums))
+      sum = cell.add(sum, projected[which]);
+    auto gate = [&](int64_t which, Value c) {
+      Value sum = sums[which];
+      if (n.hasInput(7))
+        sum = n.map({sum, cell.getGates(peepholes, which), c},
+                    [](Expr a, Expr weight, Expr seen) { return a + weight * seen; });
+      return cell.activate(0, sum);
+    };
+    Value input = gate(Input, states[1]);
+    Value forget = n.flag("input_forget") ? n.map({input}, [](Expr i) { return 1 - i; })
+                                          : gate(Forget, states[1]);
+    Value c = n.map({forget, states[1], input, cell.activate(1, sums[Candidate])},
+                    [](Expr f, Expr old, Expr i, Expr fresh) { return f * old + i * fresh; });
+    Value h = n.map({gate(Output, c), cell.activate(2, c, /*clips=*/false)}, std::multiplies());
+    return SmallVector<Value>{h, c};
+  };
+  cell.run(cell.add(cell.inputBias, cell.stateBias), 2, step);
 }
 
 constexpr StringRef lstmAttributes =

@@ -7,7 +7,8 @@ from agreement import assert_runs_agree
 from commands import run
 from onnx_text import parse, save
 from oracle import Refused, opt
-from single_node import Fed, assert_agrees, build, normal, run_onnxruntime, run_simulated
+from simulated import Simulated
+from single_node import Fed, assert_agrees, build, integers, normal, run_onnxruntime, run_simulated
 
 
 def test_only_the_branch_that_is_taken_runs(tmp_path):
@@ -221,6 +222,28 @@ def test_directions_and_lengths(op, direction, lengths, tmp_path):
 )
 def test_attributes(op, attributes, tmp_path):
     assert_agrees(recurrent(op, "bidirectional", **attributes), tmp_path)
+
+
+@pytest.mark.parametrize(("op", "launches"), [("RNN", 1), ("LSTM", 1), ("GRU", 2)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_step_of_a_small_batch_is_fused(op, launches, dtype, tmp_path):
+    model, feeds = recurrent(op, "bidirectional", lengths=[5, 1, 3], dtype=dtype)
+    compiled = Simulated(tmp_path, model, "--dim", "batch=1..4")
+    summary = run("warpsmith", "inspect", compiled.bundle).stdout
+    assert f"repeat the next {launches} operation" in summary
+    actual = compiled(**feeds)
+    for index, expected in enumerate(run_onnxruntime(model, feeds)):
+        np.testing.assert_allclose(actual[f"y{index}"], expected, atol=20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("each", [(2,), (2, 32)])
+def test_an_lstm_with_quantised_weights(each, tmp_path):
+    codes = [integers(-60, 60, 2, depth, 32, dtype=np.int8) for depth in (4, 8)]
+    scaling = [(1 + abs(normal(*each))) / 300, np.zeros(each, np.int8)]
+    inputs = Fed(normal(5, 3, 4)), *codes, normal(2, 64), *[None] * 4, *scaling, *scaling
+    op = "com.microsoft.DynamicQuantizeLSTM"
+    built = build(op, *inputs, outputs=3, direction="bidirectional", hidden_size=8)
+    assert_agrees(built, tmp_path, tolerance=2e-2)
 
 
 @pytest.mark.parametrize(

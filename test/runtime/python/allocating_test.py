@@ -2,6 +2,7 @@
 """Models that find their sizes as they run, and seeds, through Python and the C API."""
 
 import ctypes
+import json
 
 import numpy as np
 import pytest
@@ -47,3 +48,23 @@ def test_the_c_api_refuses_what_cannot_work(model):
         allocator = _native.Allocator(lambda *_, address=address: address)
         with pytest.raises(warpsmith.Error, match=message):
             api.ws_run_allocating(handle, x, 1, allocator, None, None)
+
+
+@pytest.mark.parametrize(
+    ("member", "value", "complaint"),
+    [
+        ("length", 99, "a body of length 99"),
+        ("symbol", 0, "sets a dimension of the inputs"),
+        ("condition", {"buffer": "area", "index": 7, "offset": 0}, "refers to buffer 7"),
+    ],
+)
+def test_a_damaged_loop_is_refused(member, value, complaint, tmp_path):
+    text = """(float[n, 2] x) => (float[n, 2] y) {
+        y = Scan(x) <num_scan_inputs = 1, body = step(float[2] a) => (float[2] b) { b = Neg(a) }>
+    }"""
+    path = Simulated(tmp_path, text).bundle / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["targets"][0]["operations"][0]["control"][member] = value
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(warpsmith.Error, match=complaint):
+        warpsmith.load(path.parent, "sim")

@@ -70,7 +70,7 @@ TEST(Manifest, RefusesDamageAndSaysWhere) {
   EXPECT_REFUSAL(parseManifest(text.substr(0, 100)), "not valid JSON");
   EXPECT_REFUSAL(parseManifest(std::string(100000, '[') + std::string(100000, ']')),
                  "not the manifest");
-  EXPECT_REFUSAL(edited(R"("version": 2)", R"("version": 3)"), "format version 3");
+  EXPECT_REFUSAL(edited(R"("version": 3)", R"("version": 4)"), "format version 4");
   EXPECT_REFUSAL(edited(R"("f16")", R"("f17")"), "inputs[0].type is 'f17'");
   EXPECT_REFUSAL(edited(R"("max": 100)", R"("max": "100")"),
                  "symbols[0].max must be a 64-bit integer");

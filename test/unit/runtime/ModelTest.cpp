@@ -377,3 +377,15 @@ TEST_F(Running, RefusesOverflowOnlyWhereItMatters) {
   resize(5, 0);
   EXPECT_REFUSAL(run(), "seq * 9223372036854775807 overflows 64 bits");
 }
+
+TEST_F(Running, RefusesToCaptureAPlanThatReadsBack) {
+  bundle::BundleContents contents = sampleBundle();
+  Manifest &manifest = contents.manifest;
+  manifest.targets[0].operations.push_back(
+      {.name = "read", .variants = {{}}, .control = Read{uint32_t(manifest.symbols.size())}});
+  manifest.symbols.push_back({"found", 0, 9, "NonZero"});
+  load(contents, driver.open());
+  driver.calls.clear();
+  driver.capturing = CUstream();
+  EXPECT_NE(refusal().find("cannot be captured"), std::string::npos);
+}
