@@ -68,7 +68,8 @@ SmallVector<Value> isolate(Block &body) {
 std::string Builder::getNodeName() const { return mlir::cast<NameLoc>(loc).getName().str(); }
 
 std::optional<Dim> Builder::getKnownDim(Value scalar) {
-  auto known = getKnownElements(isa<FloatType>(elementTypeOf(scalar)) ? cast(scalar, i64()) : scalar);
+  auto known =
+      getKnownElements(isa<FloatType>(elementTypeOf(scalar)) ? cast(scalar, i64()) : scalar);
   return known ? std::optional(simplify(known->front().numerator)) : std::nullopt;
 }
 

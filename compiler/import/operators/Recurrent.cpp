@@ -35,7 +35,8 @@ const Activation knownActivations[] = {
 class Recurrence {
 public:
   /// Gives the next states from the projected input of each gate.
-  using Step = llvm::function_ref<SmallVector<Value>(ArrayRef<Value> projected, ArrayRef<Value> states)>;
+  using Step =
+      llvm::function_ref<SmallVector<Value>(ArrayRef<Value> projected, ArrayRef<Value> states)>;
 
   Recurrence(Node &n, int64_t gates, ArrayRef<StringRef> defaultActivations)
       : n(n), gates(gates), isBatchFirst(n.flag("layout")), x(n.input(0, Floats, 3, 3)),
@@ -113,9 +114,10 @@ public:
       initial.push_back(n.store(swapIfBatchFirst(getInput(5 + i, shape)), wide));
     }
 
-    SmallVector<Value> outputs = n.loop(steps, initial, [&](const Dim &round, ArrayRef<Value> states) {
-      return buildRound(round, projected, states, step);
-    });
+    SmallVector<Value> outputs =
+        n.loop(steps, initial, [&](const Dim &round, ArrayRef<Value> states) {
+          return buildRound(round, projected, states, step);
+        });
     n.emit(n.useOf(0).isRead ? putInOrder(outputs.pop_back_val()) : Value());
     for (Value state : outputs) {
       if (lengths)
@@ -151,7 +153,8 @@ private:
     Value y = result.carried.front();
     // A sample keeps its state through the steps beyond its length, and gives zeros for them.
     if (lengths) {
-      Value isLive = n.map(n.boolean(), {n.padRank(n.extents(times), 3), n.unsqueeze(lengths, 1)}, std::less());
+      Value isLive = n.map(n.boolean(), {n.padRank(n.extents(times), 3), n.unsqueeze(lengths, 1)},
+                           std::less());
       y = choose(isLive, y, n.fill({}, wide, 0));
       for (auto [next, last] : llvm::zip(result.carried, states))
         next = choose(isLive, next, last);
@@ -222,9 +225,11 @@ private:
 
 void importRnn(Node &n) {
   Recurrence cell(n, 1, {"Tanh"});
-  cell.run(cell.add(cell.inputBias, cell.stateBias), 1, [&](ArrayRef<Value> projected, ArrayRef<Value> h) {
-    return SmallVector<Value>{cell.activate(0, cell.add(cell.multiply(h[0], 0, 1)[0], projected[0]))};
-  });
+  cell.run(cell.add(cell.inputBias, cell.stateBias), 1,
+           [&](ArrayRef<Value> projected, ArrayRef<Value> h) {
+             return SmallVector<Value>{
+                 cell.activate(0, cell.add(cell.multiply(h[0], 0, 1)[0], projected[0]))};
+           });
 }
 
 void importGru(Node &n) {
@@ -234,7 +239,9 @@ void importGru(Node &n) {
   cell.run(cell.inputBias, 1, [&](ArrayRef<Value> projected, ArrayRef<Value> states) {
     Value h = states[0], bias = n.unsqueeze(cell.stateBias, 1);
     SmallVector<Value> products = cell.multiply(h, Update, resetsLast ? 3 : 2);
-    auto recur = [&](int64_t which) { return cell.add(products[which], cell.getGates(bias, which)); };
+    auto recur = [&](int64_t which) {
+      return cell.add(products[which], cell.getGates(bias, which));
+    };
     auto gate = [&](int64_t which) {
       return cell.activate(0, cell.add(recur(which), projected[which]));
     };

@@ -44,8 +44,10 @@ std::optional<unsigned> RowsWork::findSide() const {
 
 std::vector<Regime> RowsWork::regimes() const {
   // Where only the number of rows varies, one kernel serves well enough, but for a stencil.
-  bool hasOpenRows = !domain.back().isConstant() && !product(ArrayRef(domain).drop_back()).isConstant();
-  if ((!side && !hasOpenRows && !Stencil::of(*this)) || llvm::any_of(domain, graph::usesDeviceLength))
+  bool hasOpenRows =
+      !domain.back().isConstant() && !product(ArrayRef(domain).drop_back()).isConstant();
+  if ((!side && !hasOpenRows && !Stencil::of(*this)) ||
+      llvm::any_of(domain, graph::usesDeviceLength))
     return {};
   Dim points = product(domain);
   Interval range = problem.ranges.bounds(points);
@@ -87,7 +89,8 @@ SmallVector<Box, 3> RowsWork::samples(int64_t length, const Regime *regime) cons
     double share = std::pow(volume.sample / volumeOf(box) / box[open.back()], 1.0 / open.size());
     for (unsigned axis : llvm::drop_begin(open))
       box[axis] = std::ceil(box[axis] * (regime ? std::min(share, 1.0) : 1));
-    box[outermost] = std::min(std::ceil(volume.sample / volumeOf(box) / unit) * unit, largest[outermost]);
+    box[outermost] =
+        std::min(std::ceil(volume.sample / volumeOf(box) / unit) * unit, largest[outermost]);
     if (regime ? regime->conditions.front().second == volume.values
                : boxes.empty() || boxes.back() != box)
       boxes.push_back(box);

@@ -12,7 +12,8 @@ namespace warpsmith::schedules {
 
 void Demand::addInstructions(const Access &access, double count, int width, const Box &warp) {
   instructions += count * costs.perAccess * (work.isFixed ? 1 : std::sqrt(costs.dynamicIndex));
-  wavefronts += count * std::min<double>(access.footprint(warp, extents, lineBytes).units, warpSize);
+  wavefronts +=
+      count * std::min<double>(access.footprint(warp, extents, lineBytes).units, warpSize);
   if (!access.isStore())
     return;
   // L1 passes every store on, so a sector that several instructions fill reaches L2 each time.
