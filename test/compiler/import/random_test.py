@@ -15,7 +15,7 @@ def draw(folder, op, *inputs, **attributes):
 
 def test_uniform(tmp_path):
     x = draw(tmp_path, "RandomUniform", shape=[COUNT], low=-1.0, high=3.0)
-    assert -1 <= x.min() and x.max() < 3
+    assert x.min() >= -1 and x.max() < 3
     np.testing.assert_allclose(np.histogram(x, 8, (-1, 3))[0], COUNT / 8, rtol=0.05)
     assert abs(np.corrcoef(x[1:], x[:-1])[0, 1]) < 0.02
 

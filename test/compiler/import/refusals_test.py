@@ -123,7 +123,8 @@ def test_ill_formed_nodes(body, cause, tmp_path):
 
 def test_all_problems_are_listed_at_once(tmp_path):
     model = parse("""g (float[2] x, float[3] v) => (float[] y) {
-        a = StringNormalizer(x)  b = com.microsoft.BeamSearch(a)  c = Add(x, v)  d = Relu(c)  y = local.F(d)
+        a = StringNormalizer(x)  b = com.microsoft.BeamSearch(a)
+        c = Add(x, v)  d = Relu(c)  y = local.F(d)
     }
     <domain: "local", opset_import: ["": 23]> F (x) => (y) { y = Det(x) }""")
     errors = re.findall("error: .*", refusal(save(model, tmp_path)))
