@@ -7,7 +7,8 @@ from agreement import assert_runs_agree
 from commands import run
 from onnx_text import parse, save
 from oracle import Refused, opt
-from single_node import Fed, assert_agrees, build, normal, run_onnxruntime, run_simulated
+from simulated import Simulated
+from single_node import Fed, assert_agrees, build, integers, normal, run_onnxruntime, run_simulated
 
 
 def test_only_the_branch_that_is_taken_runs(tmp_path):
@@ -30,6 +31,29 @@ def test_only_the_branch_that_is_taken_runs(tmp_path):
     )
     assert "holds 99" in compiled.fault(c=True, x=normal(3, 8), old=normal(3, 8), i=99)
     assert "must broadcast" in compiled.fault(c=False, x=normal(3, 8), old=normal(5, 8), i=0)
+
+
+MERGED = """(bool c, float[n, 32] x, float[past, 32] old) => (float[n, 32] y, float[?, 32] keys) {
+    keys = If(c) <
+        then_branch = later() => (float[?, 32] a) { k = MatMul(x, w) a = Concat<axis = 0>(old, k) },
+        else_branch = first() => (float[?, 32] a) { a = MatMul(x, w) }>
+    t = Transpose(keys)
+    scores = MatMul(x, t)
+    p = Softmax(scores)
+    y = MatMul(p, keys)
+}"""
+
+
+def test_a_model_attends_to_what_either_branch_gives(tmp_path):
+    compiled = assert_runs_agree(
+        tmp_path,
+        MERGED,
+        *({"c": c, "x": normal(3, 32), "old": normal(9, 32)} for c in (True, False)),
+        weights={"w": normal(32, 32) / 8},
+    )
+    for options in (["--precision", "f16"], ["--quantize", "int8"]):
+        inputs = "--inputs", tmp_path / "inputs"
+        run("warpsmith", "check", compiled.path, "--target", "sm_86", *inputs, *options)
 
 
 def test_a_branch_finds_the_size_of_its_result(tmp_path):
@@ -102,6 +126,24 @@ def test_loops_nest_and_rounds_have_sizes_of_their_own(tmp_path):
         }""",
         {"x": normal(5, 4)},
         weights={"zero": np.array([0]), "one": np.array([1]), "w": normal(4, 4) / 2},
+    )
+
+
+def test_a_body_takes_the_rows_before_its_round(tmp_path):
+    assert_runs_agree(
+        tmp_path,
+        """(float[n, 3] x) => (float[n, 3] y) {
+            rows = Shape<end = 1>(x)
+            y = Loop(rows, "") <body = step(int64 i, bool c) => (bool on, float[3] sum) {
+                on = Identity(c)
+                end = Unsqueeze(i, zero)
+                head = Slice(x, zero, end)
+                last = Slice(head, back, far)
+                sum = ReduceSum<keepdims = 0>(last, zero)
+            }>
+        }""",
+        {"x": normal(4, 3)},
+        weights={"zero": np.array([0]), "back": np.array([-1]), "far": np.array([99])},
     )
 
 
@@ -180,6 +222,28 @@ def test_directions_and_lengths(op, direction, lengths, tmp_path):
 )
 def test_attributes(op, attributes, tmp_path):
     assert_agrees(recurrent(op, "bidirectional", **attributes), tmp_path)
+
+
+@pytest.mark.parametrize(("op", "launches"), [("RNN", 1), ("LSTM", 1), ("GRU", 2)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_step_of_a_small_batch_is_fused(op, launches, dtype, tmp_path):
+    model, feeds = recurrent(op, "bidirectional", lengths=[5, 1, 3], dtype=dtype)
+    compiled = Simulated(tmp_path, model, "--dim", "batch=1..4")
+    summary = run("warpsmith", "inspect", compiled.bundle).stdout
+    assert f"repeat the next {launches} operation" in summary
+    actual = compiled(**feeds)
+    for index, expected in enumerate(run_onnxruntime(model, feeds)):
+        np.testing.assert_allclose(actual[f"y{index}"], expected, atol=20 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("each", [(2,), (2, 32)])
+def test_an_lstm_with_quantised_weights(each, tmp_path):
+    codes = [integers(-60, 60, 2, depth, 32, dtype=np.int8) for depth in (4, 8)]
+    scaling = [(1 + abs(normal(*each))) / 300, np.zeros(each, np.int8)]
+    inputs = Fed(normal(5, 3, 4)), *codes, normal(2, 64), *[None] * 4, *scaling, *scaling
+    op = "com.microsoft.DynamicQuantizeLSTM"
+    built = build(op, *inputs, outputs=3, direction="bidirectional", hidden_size=8)
+    assert_agrees(built, tmp_path, tolerance=2e-2)
 
 
 @pytest.mark.parametrize(
