@@ -1,11 +1,12 @@
 """Every kind of row, by name. Importing a module registers its kinds."""
 
 from ..draw import KINDS
-from . import elementwise, indexing, layers, moves, reductions, windows
+from . import control, elementwise, indexing, layers, moves, reductions, windows
 
 __all__ = [
     "FAMILIES",
     "KINDS",
+    "control",
     "elementwise",
     "indexing",
     "layers",
@@ -34,11 +35,16 @@ FAMILIES = {
     "ort-attention": "onnxruntime's attention",
     "fused-layers": "Fused layers",
     "experts": "Mixtures of experts",
-    "pooling": "Convolution and pooling",
+    "convolution": "Convolution",
+    "pooling": "Pooling",
     "resizing": "Resizing",
     "sampling": "Sampling",
     "signals": "Signals",
     "splits": "Splits",
+    "selection": "Selecting",
+    "control": "Control flow",
+    "recurrent": "Recurrent",
+    "random": "Random",
     "earlier-forms": "Earlier forms",
     "expanded": "Expanded",
 }

@@ -1,4 +1,4 @@
-"""Pooling, resizing and sampling of images."""
+"""Convolution, pooling, resizing and sampling of images."""
 
 from ..case import Case, Tensor
 from ..draw import Draw, kind
@@ -13,6 +13,18 @@ _RESIZE_MODES = {
     "bilinear": 'mode="linear"',
     "bicubic": 'mode="cubic"',
 }
+
+
+@kind("convolution")
+def depthwise(d: Draw) -> Case:
+    """The convolutions that tensor cores bound have a benchmark of their own."""
+    x, size = d.images(), d.choice([3, 5])
+    channels, pad = x.shape[1], size // 2
+    return Case(
+        f"y=Conv<group={channels},pads={[pad] * 4}>(a,b)",
+        [x, Tensor([channels, 1, size, size], x.dtype)],
+        lambda t, a, b: t.nn.functional.conv2d(a, b, padding=pad, groups=channels),
+    )
 
 
 def pooled(x: Tensor, op: str, size: int, stride: int, pad: int) -> Case:
