@@ -1,5 +1,5 @@
-// A record starts with a line that identifies its object. Each other line has a target, a function,
-// its code and its remarks, with tabs between them.
+// A record starts with a line that has the hashes of its object and of the other lines. Each of those
+// has a target, a function, its code and its remarks, with tabs between them.
 
 #include "compiler/spills/WarningRecord.h"
 
@@ -24,9 +24,9 @@ constexpr std::string_view unlinked = "unlinked";
 
 static fs::path recordOf(fs::path object) { return object += ".ptxas-warnings"; }
 
-static std::string headingOf(const fs::path &object) {
-  return fmt::format("# what ptxas said of the object {:016x}, format 1\n",
-                     llvm::xxh3_64bits(binary::mapFile(object).view));
+static std::string headingOf(const fs::path &object, std::string_view rows) {
+  return fmt::format("# what ptxas said of the object {:016x}, format 1, checksum {:016x}\n",
+                     llvm::xxh3_64bits(binary::mapFile(object).view), llvm::xxh3_64bits(rows));
 }
 
 /// The symbols of an anonymous namespace may differ between two runs of nvcc.
@@ -104,7 +104,7 @@ static void writeRecord(const fs::path &object, const Words &nvcc, std::string_v
   if (std::ranges::any_of(ptxas::parseWarnings(output), std::not_fn(repeatsFigure),
                           &ptxas::Warning::remark))
     rows = rowsFromSecondRun(nvcc);
-  writeFileAtomically(recordOf(object), headingOf(object) + rows);
+  writeFileAtomically(recordOf(object), headingOf(object, rows) + rows);
 }
 
 int compileAndRecord(const Words &command) {
@@ -131,8 +131,8 @@ void WarningRecords::addObject(const fs::path &object) {
   if (std::error_code error; !fs::exists(recordOf(object), error) || !fs::exists(object, error))
     return;
   std::string text = readFile(recordOf(object));
-  if (text.starts_with(headingOf(object)))
-    addRows(after(text, "\n"));
+  if (std::string_view rows = after(text, "\n"); text.starts_with(headingOf(object, rows)))
+    addRows(rows);
 }
 
 void WarningRecords::addRows(std::string_view rows) {

@@ -18,7 +18,7 @@ std::string printRecordRows(const binary::Program &program, std::string_view log
 
 class WarningRecords {
 public:
-  /// Passes over an object that has no record, or that has changed since it was recorded.
+  /// Passes over an object that has no record, or if either has changed since it was recorded.
   void addObject(const std::filesystem::path &object);
   void addRows(std::string_view rows);
 

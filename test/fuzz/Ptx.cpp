@@ -1,6 +1,7 @@
 // Both readers of PTX: the spill gate's outline, and the simulator's parser and decoder.
 
 #include "compiler/ptxas/PtxDigest.h"
+#include "compiler/ptxas/PtxEffects.h"
 #include "simulator/driver/Module.h"
 #include "test/fuzz/Fuzzer.h"
 
@@ -12,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ptxas::PtxModule outline{std::string(text)};
     for (const ptxas::PtxEntry &entry : outline.entries()) {
       ptxas::entryDigest(outline, entry);
+      ptxas::mayHaveEffect(outline, entry);
       outline.mmaInstruction(entry);
       outline.usesDynamicShared(entry);
     }

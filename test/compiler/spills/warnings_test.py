@@ -1,6 +1,7 @@
 # RUN: %pytest %s
 """ptxas's warnings on machine code, which does not record them."""
 
+import random
 from pathlib import Path
 
 import commands
@@ -135,3 +136,19 @@ def test_record_passes_on_a_failure_and_keeps_nothing_of_a_link(warpsmith):
     nvcc("k.o", TOO_WIDE, REAL, "-Xcompiler=-fPIC", arch=None)
     warpsmith("spills", "record", "--", "nvcc", "-shared", "k.o", "-o", "k.so")
     assert not list(Path().glob("*.ptxas-warnings"))
+
+
+def test_damaged_record_counts_as_none(warpsmith):
+    record(warpsmith, "k", kernel("warned", "*p = 1;", "__maxnreg__(300)"), REAL)
+    assert remarks(warpsmith, "k.o")["warned"]
+    path = Path("k.o.ptxas-warnings")
+    whole = path.read_bytes()
+    # Without its last cell, a row would say that there was no warning.
+    damaged = [whole[: whole.index(b"warning-")], whole.replace(b"warning-", b"warn\ring-")]
+    generator = random.Random(0)
+    for start in generator.sample(range(len(whole)), 12):
+        piece = generator.choice([b"", b"\t\t", b"\n\n", b"\0", b"\xff"])
+        damaged.append(whole[:start] + piece + whole[start + 1 :])
+    for text in damaged:
+        path.write_bytes(text)
+        assert "not known for 1 kernel" in warpsmith("inspect", "k.o").stderr
