@@ -153,6 +153,18 @@ graph::Array Rig::download(size_t result) const {
   return actual;
 }
 
+/// Whether more of a result has changed than the op stores.
+bool Rig::overwritesOthers(size_t result) const {
+  const Sample &sample = trial.expected[result];
+  if (!sample.ownElements)
+    return false;
+  const TensorRef &tensor = sets.front().outputs[result];
+  std::vector<uint8_t> bytes(bytesOf(tensor));
+  device->download(std::as_writable_bytes(std::span(bytes)), tensor.data);
+  return std::ssize(bytes) - llvm::count(bytes, nanBytes) >
+         graph::getStorageBytes(sample.values.elementType, *sample.ownElements);
+}
+
 std::string Rig::whyWrong(const runtime::Model &model, double budget) {
   const Tensors &tensors = sets.front();
   if (size_t bytes = model.workspaceSize(tensors.inputs, tensors.outputs); bytes > workspaceBytes) {
@@ -170,9 +182,11 @@ std::string Rig::whyWrong(const runtime::Model &model, double budget) {
   for (auto [result, sample] : llvm::enumerate(trial.expected)) {
     graph::Array actual = download(result);
     Comparison comparison = compare(actual, sample.values, {.limit = budget});
-    if (comparison.passed)
+    if (comparison.passed && !overwritesOthers(result))
       continue;
     uploadOperands();
+    if (comparison.passed)
+      return fmt::format("it overwrites elements of result {} that an earlier op stored", result);
     int64_t worst = comparison.worstIndex;
     return fmt::format(
         "element {} of result {} is {:.6g}, not {:.6g} (error {:.1e}, budget {:.0e})",

@@ -44,6 +44,7 @@ private:
   };
 
   graph::Array download(size_t result) const;
+  bool overwritesOthers(size_t result) const;
 
   const Trial &trial;
   std::shared_ptr<const runtime::Device> device;

@@ -2,6 +2,7 @@
 
 #include "compiler/trial/Operands.h"
 #include "compiler/trial/TrialSizes.h"
+#include "dialects/graph/Caches.h"
 #include "support/Error.h"
 #include "support/Parallel.h"
 
@@ -43,6 +44,17 @@ static std::vector<graph::Store> combineStores(graph::ReduceKind kind, const gra
     finals.back().value = graph::update(kind, old.elementType, finals.back().value, store.value);
   }
   return finals;
+}
+
+/// Whether every row of the op stores as many elements of the result.
+static bool storesEvenly(graph::OpKind op, OpResult result) {
+  auto isSameInAllRows = [&](const Dim &guard) {
+    return !guard.substituteCoordinate(op.getDomain().size() - 1, 0).hasCoordinates();
+  };
+  return llvm::all_of(op.getBody()->getOps<graph::StoreOp>(), [&](graph::StoreOp store) {
+    return store.getTensor() != result.getResultNumber() ||
+           (store->getNumOperands() == 1 && llvm::all_of(store.getGuards(), isSameInAllRows));
+  });
 }
 
 /// Runs `evaluate`, and keeps its diagnostics from the user. Other threads' pass through.
@@ -100,6 +112,10 @@ static FailureOr<Trial> tryStyle(graph::OpKind op, const graph::SymbolValues &sy
     sample.values.elements.push_back(store.value);
     ++sample.values.shape.front();
   }
+  for (auto [result, sample] : llvm::zip_equal(op->getResults(), trial.expected))
+    if (graph::getAppendedTo(result) && !rows.empty() && storesEvenly(op, result))
+      sample.ownElements = std::ssize(sample.offsets) / std::ssize(rows) *
+                           valueOf(product(op.getDomain().drop_back()), symbols);
   return trial;
 }
 

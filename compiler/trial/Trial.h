@@ -11,6 +11,8 @@ namespace warpsmith::trial {
 struct Sample {
   std::vector<int64_t> offsets;
   graph::Array values;
+  /// How many elements the op stores in all, if the others hold what an earlier op stored.
+  std::optional<int64_t> ownElements;
 };
 
 struct Trial {
