@@ -33,6 +33,10 @@ std::string describeFusion(OpKind op) {
     text = fmt::format("{} over {} of depth {}",
                        product.getBs().size() > 1 ? "two products" : "a product", domain,
                        product.getDepth());
+    if (product.getChainAttr())
+      text += fmt::format(", chained to one of depth {}", product.getColumnsOfA());
+    if (WindowAttr window = product.getA().getWindow())
+      text += ", on windows of " + counted(window.countTaps(), "tap");
     add("; prologue: ", product.getPrologue());
   } else if (auto attention = dyn_cast<AttentionOp>(*op)) {
     text = fmt::format("attention over {} with {} keys{}{}{}", domain, attention.getKeys(),

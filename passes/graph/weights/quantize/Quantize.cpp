@@ -92,7 +92,7 @@ public:
     if (!weights.contains(right))
       weights[right] = roundWeights(right);
     if (format.quantizesActivations) {
-      if (std::string why = whyWide(shapeOf(right)[0].constantTerm()); !why.empty())
+      if (std::string why = whyWide(left); !why.empty())
         tally.remarks["the activations stay wide where " + why].insert(getWeightName(right));
       else if (!activations.contains(left))
         activations[left] = roundActivations(left);
@@ -103,8 +103,12 @@ public:
   Tally tally;
 
 private:
-  /// Empty if activations of this depth can be multiplied as codes.
-  std::string whyWide(int64_t depth) const {
+  /// Empty if these activations can be multiplied as codes.
+  std::string whyWide(Value left) const {
+    // The codes of overlapping windows would hold each pixel once for every tap.
+    if (UnfoldOp windows = UnfoldOp::findBehind(left); windows && product(windows.getTaps()) != 1)
+      return "a filter has several taps";
+    int64_t depth = shapeOf(left).back().constantTerm();
     if (format.block && depth % format.block != 0)
       return fmt::format("K is no multiple of {}", format.block);
     return depth == format.block && bitWidth(format.code) == 4 ? "K is a single block" : "";

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import onnx
 import pytest
+from commands import warpsmith
 from onnx_text import parse, save
 from oracle import assert_close, evaluate, opt
 from simulated import TARGETS, Simulated
@@ -157,3 +158,26 @@ def test_precision_rescales_each_image(tmp_path):
     narrow = Simulated(tmp_path, model, "--precision", "f16")
     assert "window" in narrow.emit("fused")
     assert_close([narrow(image=image)["result"] / scales], [expected / scales], 5e-3)
+
+
+@pytest.mark.parametrize("format", ["fp8", "mxfp8"])
+def test_quantize_stores_no_windows(format, tmp_path):
+    graph = """(float16[1, 32, 5, 7] image) => (float16[] result) {
+      c = Conv<pads=[1, 1, 1, 1]>(image, w) r = Relu(c) result = Conv(r, v) }"""
+    weights = {"w": normal(64, 32, 3, 3, dtype="f2") / 16, "v": normal(8, 64, 1, 1, dtype="f2")}
+    model = Simulated(tmp_path, graph, "--quantize", format, weights=weights)
+    assert "the activations stay wide where a filter has several taps: w\n" in model.notes
+    assert "window" in model.emit("fused")
+    image = normal(1, 32, 5, 7, dtype="f2")
+    (expected,) = run_onnxruntime(onnx.load(model.path), {"image": image})
+    error = model(image=image)["result"] - expected.astype("f4")
+    assert np.linalg.norm(error) < 0.1 * np.linalg.norm(expected.astype("f4"))
+
+
+def test_explain_names_both_products_of_a_chain(tmp_path):
+    graph = """(float16[16, 64, 34, 34] image) => (float16[] result) {
+      c = Conv(image, w) r = Relu(c) result = Conv(r, v) }"""
+    weights = {"w": normal(16, 64, 3, 3, dtype="f2"), "v": normal(8, 16, 1, 1, dtype="f2")}
+    model = Simulated(tmp_path, graph, weights=weights)
+    told = "[16384, 8] of depth 16, chained to one of depth 576, on windows of 9 taps; prologue"
+    assert told in warpsmith("inspect", model.bundle)
