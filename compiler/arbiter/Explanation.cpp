@@ -195,7 +195,8 @@ std::string whyGeneric(const Arbiter &arbiter, const Choice &choice) {
     for (const Illegal &illegal : arbiter.illegal())
       if (illegal.schedule->tier == tier)
         obstacle = illegal.reason;
-  bool isWide = op.getFactorType().getIntOrFloatBitWidth() > 32 || op.getFactorType().isInteger();
+  bool isWide = op.getFactorType().getIntOrFloatBitWidth() > 32 ||
+                (op.getFactorType().isInteger() && !op.multipliesBytes());
   return fmt::format("{}. To avoid it, {}, or enter a kernel with --candidate", obstacle,
                      isWide ? "cast the factors to f32, bf16 or f16 in the model"
                             : "change that in the model");

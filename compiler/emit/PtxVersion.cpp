@@ -83,14 +83,20 @@ static int versionOfConversions(const llvm::Function &function) {
   return llvm::any_of(llvm::instructions(function), widensBf16) ? 71 : 0;
 }
 
-/// A cp.async in inline PTX takes a predicate, to ignore its source.
 static int versionOfInlinePtx(const llvm::Function &function) {
-  auto copiesIf = [](const llvm::Instruction &each) {
+  int version = 0;
+  for (const llvm::Instruction &each : llvm::instructions(function)) {
     const auto *call = llvm::dyn_cast<llvm::CallInst>(&each);
     const auto *code = call ? llvm::dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
-    return code && code->getAsmString().starts_with("cp.async.ca");
-  };
-  return llvm::any_of(llvm::instructions(function), copiesIf) ? 75 : 0;
+    llvm::StringRef text = code ? code->getAsmString() : "";
+    // A wgmma of integers that differ in signedness.
+    if (text.contains(".u8.s8") || text.contains(".s8.u8"))
+      return 84;
+    // A cp.async that takes a predicate, to ignore its source.
+    if (text.starts_with("cp.async.ca"))
+      version = 75;
+  }
+  return version;
 }
 
 int oldestPtxVersion(const llvm::Module &module, const Target &target) {

@@ -392,8 +392,9 @@ Value Builder::multiplyMatrices(Value a, Value b, Type element) {
   };
   Dim m = shapeOf(a)[rankOf(a) - 2], k = shapeOf(a).back(), n = shapeOf(b).back();
 
-  // Tensor cores take neither integers nor doubles, so those use a map and a reduction.
-  if (!typeOf(a).getComputeType().isF32()) {
+  // Tensor cores take neither wide integers nor doubles, so those use a map and a reduction.
+  bool areCodes = elementTypeOf(a).isSignlessInteger(16) && element.isSignlessInteger(32);
+  if (!typeOf(a).getComputeType().isF32() && !areCodes) {
     Value columns = unsqueeze(moveAxis(b, rankOf(b) - 1, rankOf(b) - 2), rankOf(b) - 2);
     Value terms = map({unsqueeze(a, rankOf(a) - 1), columns}, std::multiplies<>());
     return store(reshape(reduce(ReduceKind::Sum, terms, rankOf(terms) - 1), batched(m, n)),

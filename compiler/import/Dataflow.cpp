@@ -43,15 +43,6 @@ Names getOuterNames(const Graph &graph) {
   return names;
 }
 
-bool castsToFloat(const Node &node) {
-  auto to = node.attributes.find("to");
-  if (!node.domain.empty() || node.opType != "Cast" || to == node.attributes.end() ||
-      !std::holds_alternative<int64_t>(to->second))
-    return false;
-  std::string_view type = DataType::of(std::get<int64_t>(to->second)).name;
-  return type == "float" || type.ends_with("float16");
-}
-
 } // namespace
 
 void sortNodes(Graph &graph) {
@@ -102,11 +93,8 @@ std::unordered_map<std::string_view, Use> findUses(const Graph &graph) {
   for (const ValueInfo &output : graph.outputs)
     uses[output.name] = {.isRead = true, .output = &output};
   for (const Node &node : graph.nodes)
-    for (std::string_view name : getReadNames(node)) {
-      Use &use = uses[name];
-      use.isOnlyCastToFloat = castsToFloat(node) && (use.isOnlyCastToFloat || !use.isRead);
-      use.isRead = true;
-    }
+    for (std::string_view name : getReadNames(node))
+      uses[name].isRead = true;
   uses.erase("");
   return uses;
 }

@@ -15,8 +15,6 @@ void sortNodes(Graph &graph);
 /// What a graph does with one of its values.
 struct Use {
   bool isRead = false;
-  /// Whether it is read, and only by casts to floats of 16 or 32 bits.
-  bool isOnlyCastToFloat = false;
   /// Its declaration, if it is an output of the graph.
   const ValueInfo *output = nullptr;
 };

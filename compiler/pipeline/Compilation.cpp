@@ -75,6 +75,8 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   if (llvm::any_of(state->simplified->getOps<func::FuncOp>(),
                    [](func::FuncOp function) { return graph::hasWindows(function.front()); }))
     session.run(*state->simplified, graph::buildConvolutionPipeline);
+  session.run(*state->simplified,
+              [](PassManager &passes) { passes.addPass(graph::createMultiplyIntegers()); });
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {
     keepsF32 &= !graph::parseQuantizedFormat(options.quantize).quantizesActivations;

@@ -77,8 +77,9 @@ LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
 LogicalResult verifyWindow(OpKind op, MatrixAttr matrix) {
   auto product = dyn_cast<Product>(*op);
   if (!product || matrix != product.getA() || llvm::is_contained(product.getBs(), matrix) ||
-      isCode(elementTypeOf(op->getOperand(matrix.getOperand()))))
-    return op.emitOpError("may have a window only on a product's left factor, and not on codes");
+      (isCode(product.getFactorType()) && !product.getFactorType().isInteger(8)))
+    return op.emitOpError("may have a window only on a product's left factor, and on no codes but "
+                          "8-bit integers");
   WindowAttr window = matrix.getWindow();
   if (product.getColumnsOfA() != Dim(window.countTaps()) * window.getSlots())
     return op.emitOpError("needs a column of A for each slot of each tap of its window");
@@ -154,8 +155,10 @@ LogicalResult verifyProduct(Product op) {
   if (failed(verifyMatrix(op, b, b)))
     return failure();
   for (MatrixAttr matrix : op.getBs())
-    if (failed(verifyMatrix(op, matrix, op.isQuantized() ? b : op.getA())))
+    if (failed(verifyMatrix(op, matrix, op.isQuantized() || op.multipliesBytes() ? b : op.getA())))
       return failure();
+  if (op.multipliesBytes() && op.getPrologue())
+    return op.emitOpError("multiplies 8-bit integers, so it cannot have a prologue");
   if ((op.isQuantized() && failed(verifyCodes(op))) ||
       (op.getBlocksAttr() && failed(verifyBlocks(op, op.getBlocksAttr()))))
     return failure();

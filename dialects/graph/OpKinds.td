@@ -41,6 +41,8 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     In a quantised product the right factors are codes of 8 bits or fewer, and so may A be; `blocks`
     says how they are scaled. Beside an A that is not codes they are *prepared*: finite, and
     interleaved along K as `Codes.h` describes.
+
+    A product of integers has the factors that `graph.dot` allows, and accumulators of `i32`.
   }];
   let methods = [
     InterfaceMethod<"K.", "::warpsmith::Dim", "getDepth">,
@@ -62,7 +64,7 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     Dim getColumnsOfA() {
       return $_op.getChainAttr() ? $_op.getChainAttr().getDepth() : $_op.getDepth();
     }
-    /// The element type of A, and unless the product is quantised, of all factors.
+    /// The element type of A, and of all factors unless they are codes.
     ::mlir::Type getFactorType() {
       return elementTypeOf($_op->getOperand($_op.getA().getOperand()));
     }
@@ -72,6 +74,8 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     bool isQuantized() {
       return ::mlir::isa<::mlir::FloatType>(getFactorType()) && isCode(getRightType());
     }
+    /// Whether the factors are 8-bit integers, each signed or unsigned.
+    bool multipliesBytes() { return getFactorType().isInteger(8) && getRightType().isInteger(8); }
     bool hasPreparedCodes() { return isQuantized() && !isCode(getFactorType()); }
   }];
 }

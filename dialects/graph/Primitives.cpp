@@ -197,10 +197,11 @@ LogicalResult DotOp::verify() {
   if (lhs.size() < 2 || rhs.size() < 2 || lhs.drop_back(2) != rhs.drop_back(2) ||
       lhs.back() != rhs[rhs.size() - 2])
     return emitOpError("cannot multiply ") << toString(lhs) << " by " << toString(rhs);
-  if (elementTypeOf(getLhs()) != elementTypeOf(getRhs()) ||
-      !isa<FloatType>(elementTypeOf(getLhs())))
-    return emitOpError("needs operands of one float type, not ")
-           << elementTypeOf(getLhs()) << " and " << elementTypeOf(getRhs());
+  Type left = elementTypeOf(getLhs()), right = elementTypeOf(getRhs());
+  if (left.isInteger(8) ? !right.isInteger(8)
+                        : left != right || !(isa<FloatType>(left) || left.isSignlessInteger(16)))
+    return emitOpError("needs operands of one float type, of i16 or of 8-bit integers, not ")
+           << left << " and " << right;
   Dims shape(lhs);
   shape.back() = rhs.back();
   return verifyAccumulated(*this, getLhs(), shape);

@@ -158,7 +158,8 @@ def Graph_DotOp : Graph_Op<"dot", [Pure]> {
   let summary = "a batch of matrix products";
   let description = [{
     `[batch..., M, K]` times `[batch..., K, N]` is `[batch..., M, N]`. The operands share one float
-    type. Sums are taken in its compute type, which is also the result's.
+    type, or are both `i16`, or are 8-bit integers of any signedness. Sums are taken in their
+    compute type, which is also the result's. Those of integers wrap.
 
     ```mlir
     %y = graph.dot %x, %w : <[seq, 64] x f16>, <[64, 32] x f16> -> <[seq, 32] x f16>

@@ -31,19 +31,23 @@ FragType MmaOp::getAccumulatorType() { return fragOf(getType()); }
 Type MmaOp::getOperandElementType() { return elementTypeOf(getLeft()); }
 int MmaOp::getDepth() { return shapeOf(getLeft()).column; }
 
-static const char *ptxTypeOf(Value operand) {
+static const char *ptxTypeOf(Value operand, bool isUnsigned) {
   Type element = elementTypeOf(operand);
+  if (element.isInteger())
+    return isUnsigned ? "u8" : "s8";
   if (element.isFloat(8))
     return isa<Float8E5M2Type>(element) ? "e5m2" : "e4m3";
   return element.isF16() ? "f16" : element.isBF16() ? "bf16" : "tf32";
 }
 
 std::string MmaOp::getInstruction() {
-  std::string types = fmt::format("{}.{}", ptxTypeOf(getLeft()), ptxTypeOf(getRight()));
+  const char *sums = getOperandElementType().isInteger() ? "s32" : "f32";
+  std::string types = fmt::format("{}.{}.{}", sums, ptxTypeOf(getLeft(), getLeftUnsigned()),
+                                  ptxTypeOf(getRight(), getRightUnsigned()));
   if (isWarpgroup())
-    return fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}",
+    return fmt::format("wgmma.mma_async.sync.aligned.m64n{}k{}.{}",
                        getAccumulatorType().getShape().column, getInstructionDepth(), types);
-  return fmt::format("mma.sync.aligned.m16n8k{}.row.col.f32.{}.f32", getInstructionDepth(), types);
+  return fmt::format("mma.sync.aligned.m16n8k{}.row.col.{}.{}", getInstructionDepth(), types, sums);
 }
 
 static LogicalResult verifyOperandLayout(MmaOp op, Value operand, const Layout &expected) {
@@ -60,6 +64,8 @@ static LogicalResult verifyWarpgroupProduct(MmaOp op) {
   if (shape.row % 64 || shape.column % 8 || shape.column > 256 ||
       accumulator.getLayout() != warpgroupAccumulatorLayout(shape))
     return op.emitOpError("needs a warpgroup's accumulator, at most 256 wide");
+  if (accumulator.getElementType().isInteger() && shape.column > 32 && shape.column % 16)
+    return op.emitOpError("needs integer sums that are at most 32 wide, or a multiple of 16");
   for (Value operand : {op.getLeft(), op.getRight()}) {
     auto tile = dyn_cast<SmemType>(operand.getType());
     if (tile && (tile.getSwizzle() < 32 || (tile.getTransposed() && tile.getElementBytes() != 2)))
@@ -85,8 +91,12 @@ LogicalResult MmaOp::verify() {
   bool isPair = isa<Float16Type, BFloat16Type, Float32Type>(element)
                     ? element == elementTypeOf(getRight())
                     : isFp8(element) && isFp8(elementTypeOf(getRight()));
-  if (!isPair || !accumulator.getElementType().isF32())
-    return emitOpError("multiplies two FP8, f16, bf16 or f32 operands into f32");
+  bool areBytes = element.isInteger(8) && element == elementTypeOf(getRight());
+  Type sums = accumulator.getElementType();
+  if (areBytes ? !sums.isInteger(32) : !isPair || !sums.isF32())
+    return emitOpError("multiplies two FP8, f16, bf16 or f32 operands into f32, or i8 into i32");
+  if (!areBytes && (getLeftUnsigned() || getRightUnsigned()))
+    return emitOpError("may mark only integers as unsigned");
 
   Point left = shapeOf(getLeft()), right = shapeOf(getRight());
   if (left.column != right.column || left.column % getInstructionDepth() ||

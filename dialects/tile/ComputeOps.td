@@ -4,7 +4,8 @@ def Tile_MmaOp : Tile_Op<"mma"> {
   let summary = "Adds `left` times the transpose of `right` to an accumulator";
   let description = [{
     Both operands have the depth as their columns; f32 operands are read as tf32, and FP8 ones
-    may differ in type. Without an accumulator the sum starts at zero.
+    may differ in type. Without an accumulator the sum starts at zero. The sums of floats are f32.
+    Those of i8 are i32, and wrap; each such operand is signed unless it is marked `unsigned`.
 
     Two fragments give mma.sync, and the result is ready at once. A shared `right` gives one group
     of wgmma, and the result is pending.
@@ -12,15 +13,18 @@ def Tile_MmaOp : Tile_Op<"mma"> {
     ```mlir
     %d = tile.mma %a, %b, %c : !a, !b, !acc -> !acc
     %p = tile.mma %tileA, %tileB : !smemA, !smemB -> !tile.pending<64x256xf32, #acc>
+    %i = tile.mma unsigned %u8, %s8 : !bytesA, !bytesB -> !tile.frag<16x8xi32, #atom>
     ```
   }];
   let arguments = (ins AnyTypeOf<[Tile_Frag, Tile_Smem]>:$left,
                        AnyTypeOf<[Tile_Frag, Tile_Smem]>:$right,
-                       Optional<AnyTypeOf<[Tile_Frag, Tile_Pending]>>:$accumulator);
+                       Optional<AnyTypeOf<[Tile_Frag, Tile_Pending]>>:$accumulator,
+                       UnitAttr:$left_unsigned, UnitAttr:$right_unsigned);
   let results = (outs AnyTypeOf<[Tile_Frag, Tile_Pending]>:$result);
   let assemblyFormat = [{
-    $left `,` $right (`,` $accumulator^)? attr-dict `:` type($left) `,` type($right)
-    (`,` type($accumulator)^)? `->` type($result)
+    (`unsigned` $left_unsigned^)? $left `,` (`unsigned` $right_unsigned^)? $right
+    (`,` $accumulator^)? attr-dict `:` type($left) `,` type($right) (`,` type($accumulator)^)? `->`
+    type($result)
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{

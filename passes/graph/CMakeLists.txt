@@ -29,6 +29,9 @@ warpsmith_mlir_library(GraphPasses
   fusion/ShapeWindows.cpp
   fusion/SumDepthwiseTaps.cpp
   fusion/SumSmallProducts.cpp
+  integers/Borders.cpp
+  integers/IntegerFactor.cpp
+  integers/MultiplyIntegers.cpp
   norms/ImageRows.cpp
   norms/Moments.cpp
   norms/SplitImageSums.cpp

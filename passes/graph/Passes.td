@@ -49,6 +49,14 @@ def FoldChannelScales : FusionPass<"graph-fold-channel-scales"> {
   let summary = "Turns a chain of constant scales and shifts, such as a batch norm, into one of each";
 }
 
+def MultiplyIntegers : FusionPass<"graph-multiply-integers"> {
+  let summary = "Multiplies the 8-bit integers behind dequantised factors as they are";
+  let description = [{
+    Zero points and scales are then applied to the `i32` sums. A product of floats qualifies if its
+    right factor is constant, and its sums cannot overflow. docs/internals/integers.md has the rest.
+  }];
+}
+
 def ArrangeFilters : FusionPass<"graph-arrange-filters"> {
   let summary = "Stores constant filters in the order in which convolutions read them";
 }

@@ -49,19 +49,20 @@ static Values assemble(Builder &builder, const std::string &text, ArrayRef<Type>
 Values emit(Builder &builder, const Wgmma &wgmma) {
   int count = wgmma.accumulatorCount, leftCount = wgmma.left.size();
   bool leftIsShared = leftCount == 1;
-  std::string transposes;
+  // Only floats can be negated, by a factor for each operand.
+  std::string options = wgmma.accumulatorType.isF32() ? ", 1, 1" : "";
   if (wgmma.canTranspose && leftIsShared)
-    transposes += fmt::format(", {:d}", wgmma.leftTransposed);
+    options += fmt::format(", {:d}", wgmma.leftTransposed);
   if (wgmma.canTranspose)
-    transposes += fmt::format(", {:d}", wgmma.rightTransposed);
+    options += fmt::format(", {:d}", wgmma.rightTransposed);
   std::string text =
-      fmt::format("{{ .reg .pred p; setp.ne.b32 p, {:d}, 0; {} {}, {}, ${}, p, 1, 1{}; }}",
+      fmt::format("{{ .reg .pred p; setp.ne.b32 p, {:d}, 0; {} {}, {}, ${}, p{}; }}",
                   !wgmma.accumulators.empty(), wgmma.instruction.str(), operandList(0, count),
                   leftIsShared ? fmt::format("${}", count) : operandList(count, leftCount),
-                  count + leftCount, transposes);
+                  count + leftCount, options);
   Values inputs = wgmma.left;
   inputs.push_back(wgmma.right);
-  return assemble(builder, text, SmallVector<Type>(count, builder.getF32Type()), inputs,
+  return assemble(builder, text, SmallVector<Type>(count, wgmma.accumulatorType), inputs,
                   wgmma.accumulators);
 }
 

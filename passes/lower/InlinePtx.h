@@ -12,6 +12,7 @@ struct Wgmma {
   /// A descriptor, or four words.
   Values left;
   mlir::Value right;
+  mlir::Type accumulatorType;
   int accumulatorCount = 0;
   /// Empty to start the sum at zero.
   Values accumulators;

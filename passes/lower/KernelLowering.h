@@ -26,7 +26,7 @@ struct MmaAtom {
 
   static constexpr int sumCount = 4;
   /// The structure in which the instruction gives its new sums.
-  static mlir::Type resultType(Builder &builder);
+  mlir::Type resultType() const;
 };
 
 /// A tile value becomes a list of thread values:

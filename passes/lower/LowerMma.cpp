@@ -26,9 +26,17 @@ static Values leftWords(Value left, ValueRange words, Point origin) {
   return wordsAt(left, words, origin, {{0, 0}, {8, 0}, {0, half}, {8, half}});
 }
 
-Type MmaAtom::resultType(Builder &builder) {
-  return LLVM::LLVMStructType::getLiteral(builder.getContext(),
-                                          SmallVector<Type>(sumCount, builder.getF32Type()));
+Type MmaAtom::resultType() const {
+  Type sum = sums.front().getType();
+  return LLVM::LLVMStructType::getLiteral(sum.getContext(), SmallVector<Type>(sumCount, sum));
+}
+
+/// Of the operands of 16 bits or more, and of integers.
+static NVVM::MMATypes plainMmaType(Type element, bool isUnsigned) {
+  using enum NVVM::MMATypes;
+  if (element.isInteger())
+    return isUnsigned ? u8 : s8;
+  return element.isF16() ? f16 : element.isBF16() ? bf16 : tf32;
 }
 
 void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value result,
@@ -42,10 +50,11 @@ void KernelLowering::multiplyAtoms(Value left, Value right, Value before, Value 
     return words;
   };
   Values allLeft = operandWords(left), allRight = operandWords(right);
-  Layout layout = cast<FragType>(result.getType()).getLayout();
+  auto type = cast<FragType>(result.getType());
+  Layout layout = type.getLayout();
   Values sums =
       before ? getElements(before)
-             : Values(layout.registerCount(), LLVM::ZeroOp::create(builder, builder.getF32Type()));
+             : Values(layout.registerCount(), LLVM::ZeroOp::create(builder, type.getElementType()));
 
   int half = halfDepthOf(left);
   for (int k = 0; k < leftType.getShape().column; k += 2 * half) {
@@ -64,15 +73,15 @@ void KernelLowering::lower(MmaOp op) {
   if (op.isWarpgroup())
     return lowerWarpgroupProduct(op);
   Type element = op.getOperandElementType();
-  NVVM::MMATypes type = element.isF16()    ? NVVM::MMATypes::f16
-                        : element.isBF16() ? NVVM::MMATypes::bf16
-                                           : NVVM::MMATypes::tf32;
+  std::array types{plainMmaType(element, op.getLeftUnsigned()),
+                   plainMmaType(element, op.getRightUnsigned())};
+  auto overflow = element.isInteger() ? std::optional(NVVM::MMAIntOverflow::wrapped) : std::nullopt;
   auto multiply = [&](const MmaAtom &atom) -> Value {
     if (element.isFloat(8))
       return multiplyFp8(op, atom);
-    return NVVM::MmaOp::create(builder, MmaAtom::resultType(builder), atom.left, atom.right,
-                               atom.sums, ArrayRef<int64_t>{16, 8, op.getInstructionDepth()},
-                               std::nullopt, std::nullopt, std::array{type, type},
+    return NVVM::MmaOp::create(builder, atom.resultType(), atom.left, atom.right, atom.sums,
+                               ArrayRef<int64_t>{16, 8, op.getInstructionDepth()}, std::nullopt,
+                               overflow, types,
                                std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
   };
   multiplyAtoms(op.getLeft(), op.getRight(), op.getAccumulator(), op, multiply);
@@ -128,6 +137,7 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
                     .left = leftTile ? Values{descriptor(op.getLeft(), origin)}
                                      : leftWords(op.getLeft(), left, origin),
                     .right = descriptor(op.getRight(), {0, k}),
+                    .accumulatorType = op.getAccumulatorType().getElementType(),
                     .accumulatorCount = perBlock,
                     .accumulators = block,
                     .canTranspose = op.getOperandElementType().isFloat(16),

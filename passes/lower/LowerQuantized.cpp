@@ -102,8 +102,8 @@ static Value multiplyScaled(Builder &builder, std::array<NVVM::MMATypes, 2> type
   bool isFp4 = types[0] == NVVM::MMATypes::e2m1;
   Value first = Int(builder, 0, 16);
   return NVVM::MmaBlockScaleOp::create(
-      builder, MmaAtom::resultType(builder), atom.left, atom.right, atom.sums, leftScales, first,
-      first, rightScales, first, first, ArrayRef<int64_t>{16, 8, isFp4 ? 64 : 32}, types,
+      builder, atom.resultType(), atom.left, atom.right, atom.sums, leftScales, first, first,
+      rightScales, first, first, ArrayRef<int64_t>{16, 8, isFp4 ? 64 : 32}, types,
       blocks == 4   ? NVVM::ScaleVecSize::X4
       : blocks == 2 ? NVVM::ScaleVecSize::X2
                     : NVVM::ScaleVecSize::X1,
@@ -121,8 +121,8 @@ Value KernelLowering::multiplyFp8(MmaOp op, const MmaAtom &atom) {
   std::string intrinsic = fmt::format("llvm.nvvm.mma.m16n8k32.row.col.f32.{}.{}.f32",
                                       stringifyEnum(types[0]).str(), stringifyEnum(types[1]).str());
   auto operands = llvm::to_vector(llvm::concat<const Value>(atom.left, atom.right, atom.sums));
-  return LLVM::CallIntrinsicOp::create(builder, MmaAtom::resultType(builder),
-                                       builder.getStringAttr(intrinsic), operands)
+  return LLVM::CallIntrinsicOp::create(builder, atom.resultType(), builder.getStringAttr(intrinsic),
+                                       operands)
       .getResult(0);
 }
 

@@ -43,6 +43,11 @@ WARPSMITH_SIM_WIDE_VECTORS void widenHalves(const Core &core, bool transpose, Wi
 float tf32ToFloat(uint32_t bits) { return std::bit_cast<float>(bits & ~0x1FFFu); }
 float e4m3ToFloat(uint8_t bits) { return float8E4M3.decode(bits); }
 float e5m2ToFloat(uint8_t bits) { return halfToFloat(bits << 8); }
+/// Floats hold the sums of one instruction exactly: 32 products of bytes stay under 2^21.
+template <typename Byte>
+float byteToFloat(Byte value) {
+  return value;
+}
 
 using Row = float __attribute__((vector_size(coreRows * sizeof(float))));
 
@@ -81,6 +86,10 @@ std::optional<MatrixFormat> MatrixFormat::of(Type type) {
     return MatrixFormat{16, widenCore<uint8_t, e4m3ToFloat>};
   case Type::E5M2:
     return MatrixFormat{16, widenCore<uint8_t, e5m2ToFloat>};
+  case Type::S8:
+    return MatrixFormat{16, widenCore<int8_t, byteToFloat>, Type::S32};
+  case Type::U8:
+    return MatrixFormat{16, widenCore<uint8_t, byteToFloat>, Type::S32};
   default:
     return std::nullopt;
   }
@@ -95,6 +104,17 @@ void Product::accumulate(Warp &warp, const Slot *to, const Slot *from, float sca
       results[2 * half][lane] = rows[2 * lane];
       results[2 * half + 1][lane] = rows[2 * lane + 1];
     }
+  }
+  if (sums == Type::S32) {
+    // `to` and `from` may share registers in any order.
+    Lanes<uint32_t> totals[4];
+    for (int i = 0; i < 4; ++i)
+      for (int lane = 0; lane < warpSize; ++lane)
+        totals[i][lane] =
+            int32_t(results[i][lane]) + (from ? warp.get<uint32_t>(from[i], lane) : 0);
+    for (int i = 0; i < 4; ++i)
+      std::memcpy(warp.row(to[i]), &totals[i], sizeof totals[i]);
+    return;
   }
   for (int i = 0; from && i < 4; ++i)
     for (int lane = 0; lane < warpSize; ++lane)

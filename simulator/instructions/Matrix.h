@@ -29,18 +29,25 @@ struct MatrixFormat {
   /// Elements in a row of a core matrix.
   int depth;
   void (*widen)(const Core &core, bool transpose, WideCore &wide);
+  /// The type of the accumulators.
+  Type sums = Type::F32;
+
+  bool pairsWith(const MatrixFormat &other) const {
+    return depth == other.depth && sums == other.sums;
+  }
 };
 
 /// A 16 x 8 product whose inner dimension is one or two core matrices deep.
 struct Product {
   int depth, cores;
+  Type sums = Type::F32;
   /// By position along k, then rows 0-7 and 8-15; each as [row][k].
   WideCore a[2][2];
   /// By position along k; each as [k][column].
   WideCore b[2];
 
-  /// `to = scale * a * b + from` on f32 accumulator fragments, in which register i of lane 4r + t
-  /// is row r + 8 * (i / 2), column 2t + i % 2. A null `from` is zero.
+  /// `to = scale * a * b + from` on accumulator fragments, in which register i of lane 4r + t is
+  /// row r + 8 * (i / 2), column 2t + i % 2. A null `from` is zero. Integer sums wrap.
   void accumulate(Warp &warp, const Slot *to, const Slot *from, float scale) const;
 };
 

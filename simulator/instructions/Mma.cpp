@@ -15,10 +15,10 @@ void decodeMma(Decoder &d) {
   d.expectOneOf({"col"});
   Type resultType = d.takeType(), aType = d.takeType(), bType = d.takeType();
   std::optional<MatrixFormat> aFormat = MatrixFormat::of(aType), bFormat = MatrixFormat::of(bType);
-  if (resultType != Type::F32 || d.takeType() != Type::F32 || !aFormat || !bFormat ||
-      aFormat->depth != bFormat->depth || (k != aFormat->depth && k != 2 * aFormat->depth))
+  if (!aFormat || !bFormat || !aFormat->pairsWith(*bFormat) || resultType != aFormat->sums ||
+      d.takeType() != resultType || (k != aFormat->depth && k != 2 * aFormat->depth))
     d.unknown();
-  if (bitsOf(aType) == 8)
+  if (bitsOf(aType) == 8 && isFloat(aType))
     d.require(Feature::Fp8Mma);
 
   int cores = k / aFormat->depth;
@@ -28,6 +28,7 @@ void decodeMma(Decoder &d) {
     Product product;
     product.depth = aFormat.depth;
     product.cores = cores;
+    product.sums = aFormat.sums;
     for (int core = 0; core < cores; ++core) {
       for (int half = 0; half < 2; ++half)
         aFormat.widen(coreAt(warp, a[2 * core + half]), /*transpose=*/false, product.a[core][half]);

@@ -78,6 +78,7 @@ struct Wgmma {
     Product product;
     product.depth = aFormat.depth;
     product.cores = 2;
+    product.sums = aFormat.sums;
     std::vector<uint32_t> held;
     held.reserve((accumulators.size() / 2 + 4) * coreRows);
     loadA(warp, product, held);
@@ -108,11 +109,13 @@ struct Wgmma {
 };
 
 /// N of `m64nNkK`.
-unsigned takeShape(Decoder &d, int k) {
+unsigned takeShape(Decoder &d, const MatrixFormat &format) {
+  int k = 2 * format.depth;
   std::string_view shape = d.takePrefixed("m64n").value_or("");
   unsigned n = 0;
   std::from_chars(shape.data(), shape.data() + shape.size(), n);
-  if (n == 0 || n > 256 || n % 8 != 0 || shape != fmt::format("{}k{}", n, k))
+  unsigned step = format.sums == Type::S32 && n > 32 ? 16 : 8;
+  if (n == 0 || n > 256 || n % step != 0 || shape != fmt::format("{}k{}", n, k))
     d.unknown();
   return n;
 }
@@ -121,7 +124,7 @@ void decodeMultiply(Decoder &d) {
   Type resultType = d.takeType(), aType = d.takeType();
   std::optional<MatrixFormat> aFormat = MatrixFormat::of(aType),
                               bFormat = MatrixFormat::of(d.takeType());
-  if (resultType != Type::F32 || !aFormat || !bFormat || aFormat->depth != bFormat->depth)
+  if (!aFormat || !bFormat || !aFormat->pairsWith(*bFormat) || resultType != aFormat->sums)
     d.unknown();
   bool aInRegisters = d.operand(1).kind == ptx::Operand::Kind::List;
   Wgmma wgmma{.aFormat = *aFormat,
@@ -129,15 +132,16 @@ void decodeMultiply(Decoder &d) {
               .a = aInRegisters ? d.sourceWords(1, 4) : std::vector{d.source(1, Type::B64)},
               .b = d.source(2, Type::B64),
               .addsToAccumulators = d.source(3, Type::Pred),
-              .scale = d.literal(4) == d.literal(5) ? 1.f : -1.f};
+              // Integers cannot be negated.
+              .scale = !isFloat(aType) || d.literal(4) == d.literal(5) ? 1.f : -1.f};
   // Only 16-bit operands can be transposed, and A only in shared memory.
   if (bitsOf(aType) == 16) {
     wgmma.aIsMnMajor = !aInRegisters && d.literal(6);
     wgmma.bIsMnMajor = d.literal(aInRegisters ? 6 : 7);
   }
-  for (const ptx::Operand &accumulator : d.elements(0, takeShape(d, 2 * aFormat->depth) / 2)) {
+  for (const ptx::Operand &accumulator : d.elements(0, takeShape(d, *aFormat) / 2)) {
     if (accumulator.kind != ptx::Operand::Kind::Register ||
-        d.widthOfOperand(accumulator, Type::F32) != Width::Word)
+        d.widthOfOperand(accumulator, resultType) != Width::Word)
       d.malformed("the accumulators must be 32-bit registers");
     wgmma.accumulators.push_back(d.builder.slotOf(accumulator.index, /*overwrites=*/false));
     wgmma.accumulatorIndices.push_back(*d.builder.accumulatorIndex(accumulator.index));

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import convolutions
 import graphs
+import int8
 import numpy as np
 import onnx
 
@@ -78,6 +79,8 @@ def compare_bits(options: argparse.Namespace, folder: Path, target: str, choice:
 def try_graph(options: argparse.Namespace, folder: Path, target: str, force: str, n: int) -> None:
     seed = zlib.crc32(f"{options.seed} {target} {force} {n}".encode())
     draw = convolutions.draw if options.convolutions else graphs.draw
+    if options.int8:
+        draw = int8.draw_convolution if options.convolutions else int8.draw_product
     graph, model = draw(seed, force, integers=options.bit_exact)
     (folder / "inputs").mkdir()
     onnx.save(model, folder / "model.onnx")
@@ -127,6 +130,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, help="graphs for each target and schedule")
     parser.add_argument("--long", action="store_true", help="more graphs, and more variations")
     parser.add_argument("--convolutions", action="store_true", help="draw these, not products")
+    parser.add_argument("--int8", action="store_true", help="draw the 8-bit forms of either")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument(

@@ -1,6 +1,8 @@
 # RUN: %pytest %s
 """Tensor-core instructions, with layouts written out element by element as the PTX ISA has them."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,11 +14,18 @@ TYPES = {
     "tf32": np.float32,
     "e4m3": ml_dtypes.float8_e4m3fn,
 }
+BYTES = {"s8": np.int8, "u8": np.uint8}
 RANDOM = np.random.default_rng(0)
 
 
 def integers(shape, dtype):
     return RANDOM.integers(-8, 9, shape).astype(dtype)
+
+
+def factor(shape, name):
+    if name in BYTES:
+        return RANDOM.integers(0, 256, shape).astype(BYTES[name])
+    return integers(shape, TYPES[name])
 
 
 def registers(first, count):
@@ -38,12 +47,18 @@ def accumulator_fragments(c):
     ]
 
 
-@pytest.mark.parametrize("name", TYPES)
-def test_mma_sync(name):
-    packed = 4 // np.dtype(TYPES[name]).itemsize
+PAIRS = [*zip(TYPES, TYPES, strict=True), *itertools.product(BYTES, BYTES)]
+
+
+@pytest.mark.parametrize(("name", "other"), PAIRS)
+def test_mma_sync(name, other):
+    packed = 4 // np.dtype((TYPES | BYTES)[name]).itemsize
     k = 8 * packed
-    a, b, c = integers((16, k), TYPES[name]), integers((k, 8), TYPES[name]), integers((16, 8), "f")
-    expected = a.astype("f") @ b.astype("f") + c
+    a, b, c, sums = factor((16, k), name), factor((k, 8), other), integers((16, 8), "f"), "f32"
+    if name in BYTES:
+        # At both ends of the range, so that about half of the sums wrap.
+        c, sums = c.astype("i") + np.int32(2**31 - 1), "s32"
+    expected = a.astype(c.dtype) @ b.astype(c.dtype) + c
     if name == "tf32":
         a.view("I")[...] |= 0x1FFF
     lane, register, element = np.indices((32, 4, packed))
@@ -51,7 +66,7 @@ def test_mma_sync(name):
     body = f"""
         ld.v4.b32 {registers(0, 4)}, [%a_t]; ld.v2.b32 {registers(4, 2)}, [%b_t];
         ld.v4.b32 {registers(6, 4)}, [%c_t];
-        mma.sync.aligned.m16n8k{k}.row.col.f32.{name}.{name}.f32 {registers(10, 4)},
+        mma.sync.aligned.m16n8k{k}.row.col.{sums}.{name}.{other}.{sums} {registers(10, 4)},
             {registers(0, 4)}, {registers(4, 2)}, {registers(6, 4)};
         st.v4.b32 [%c_t], {registers(10, 4)};"""
     result = accumulator_fragments(c)
@@ -99,17 +114,20 @@ def place(image, start, matrix, swizzle, mn_major):
     image.view(matrix.dtype)[(start + offset) // size] = matrix
 
 
-def wgmma_is_right(name="bf16", swizzle=128, mn_major=False, a_in_registers=False, edit=None):
+def wgmma_is_right(
+    name="bf16", swizzle=128, mn_major=False, a_in_registers=False, edit=None, other=None
+):
     """Two products in a row: the first ignores the accumulators, the second adds to them."""
-    k = 32 // np.dtype(TYPES[name]).itemsize
-    a, b = integers((64, k), TYPES[name]), integers((N, k), TYPES[name])
+    k, other = 32 // np.dtype((TYPES | BYTES)[name]).itemsize, other or name
+    a, b = factor((64, k), name), factor((N, k), other)
+    sums, dtype, signs = ("s32", "i", "") if name in BYTES else ("f32", "f", ", 1, 1")
     image = np.zeros(IMAGE_BYTES, np.uint8)
     place(image, 0, a, swizzle, mn_major)
     place(image, B_START, b, swizzle, mn_major)
 
     transposes = f", {int(mn_major)}" * (2 - a_in_registers) * (k == 16)
-    multiply = f"wgmma.mma_async.sync.aligned.m64n{N}k{k}.f32.{name}.{name} {registers(20, N // 2)}"
-    multiply += f", {registers(0, 4) if a_in_registers else '%d0'}, %d1"
+    multiply = f"wgmma.mma_async.sync.aligned.m64n{N}k{k}.{sums}.{name}.{other}"
+    multiply += f" {registers(20, N // 2)}, {registers(0, 4) if a_in_registers else '%d0'}, %d1"
     body = f"""
         setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [smem+{IMAGE_BYTES}], 1;
         @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [smem+{IMAGE_BYTES}], {IMAGE_BYTES};
@@ -122,15 +140,15 @@ def wgmma_is_right(name="bf16", swizzle=128, mn_major=False, a_in_registers=Fals
         mov.b32 %r5, {STRIDE >> 4 | [0, 128, 64, 32].index(swizzle) << 30};
         mov.b64 %d0, {{%r4, %r5}}; add.u64 %d1, %d0, {B_START >> 4};
         wgmma.fence.sync.aligned; setp.eq.u32 %p2, 0, 1;
-        {multiply}, %p2, 1, 1{transposes};
-        {multiply}, 1, 1, 1{transposes};
+        {multiply}, %p2{signs}{transposes};
+        {multiply}, 1{signs}{transposes};
         wgmma.commit_group.sync.aligned; mov.b32 %r19, %r20;
         wgmma.wait_group.sync.aligned 0;
         mov.b32 %r20, %r19; @%p0 st.shared.u32 [smem+{B_START}], 0;
         mad.wide.u32 %d2, %t, {2 * N}, %out;
         {"".join(f"st.b32 [%d2+{4 * i}], %r{20 + i};" for i in range(N // 2))}"""
     ptx = kernel(mutate(body, *edit) if edit else body, "image a out")
-    out = np.zeros((128, N // 2), "f")
+    out = np.zeros((128, N // 2), dtype)
     run(ptx, image, a_fragments(a), out, block=128, shared=IMAGE_BYTES + 8)
     return np.array_equal(out, accumulator_fragments(2 * a.astype("f") @ b.astype("f").T))
 
@@ -140,6 +158,12 @@ def wgmma_is_right(name="bf16", swizzle=128, mn_major=False, a_in_registers=Fals
 @pytest.mark.parametrize(("name", "mn_major"), [*((name, False) for name in TYPES), ("f16", True)])
 def test_wgmma(name, swizzle, mn_major, a_in_registers):
     assert wgmma_is_right(name, swizzle, mn_major, a_in_registers)
+
+
+@pytest.mark.parametrize("a_in_registers", [False, True])
+@pytest.mark.parametrize(("name", "other"), list(itertools.product(BYTES, BYTES)))
+def test_wgmma_of_integers(name, other, a_in_registers):
+    assert wgmma_is_right(name, a_in_registers=a_in_registers, other=other)
 
 
 def test_swapped_descriptor_offsets_give_wrong_numbers():

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
-from .workloads import Workload
+from .workloads import CODE_RESULTS, Workload
 
 
 class Status(Enum):
@@ -62,7 +62,7 @@ def choose_peers(workload: Workload, wanted: list[str], mma_sync_only: bool) -> 
     With `mma_sync_only`, ours was built without wgmma for a card that has it, and by default meets
     the peers that do without it too.
     """
-    peers = ["cublaslt"] if workload.dtype == "e4m3" else PEERS[workload.kind]
+    peers = ["cublaslt"] if workload.dtype in CODE_RESULTS else PEERS[workload.kind]
     if kept := [name for name in wanted if not name.startswith("no-")]:
         peers = [peer for peer in peers if peer in kept]
     elif mma_sync_only and workload.dtype != "f32":

@@ -16,7 +16,7 @@ from .sampling import copy_count, interleaved_medians, iteration_count
 from .workloads import Workload
 
 # Of the relative L2 error, by output type. TF32 does not pass for f32.
-ERROR_LIMITS = {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2}
+ERROR_LIMITS = {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2, "i32": 0}
 
 # Runs an entry on the set of operands with this number.
 Run = Callable[[int], Tensor]
@@ -24,6 +24,9 @@ Run = Callable[[int], Tensor]
 
 def _random_operands(workload: Workload) -> list[Tensor]:
     dtype = TORCH_TYPES[workload.dtype]
+    if not dtype.is_floating_point:
+        shapes = [o.shape for o in workload.operands()]
+        return [torch.randint(-128, 128, shape, dtype=dtype, device="cuda") for shape in shapes]
     return [torch.randn(o.shape, device="cuda").to(dtype) for o in workload.operands()]
 
 
@@ -72,9 +75,10 @@ class _Row:
             outputs[index % self.copies] = run(index % self.copies)
 
         replay = self.gpu.capture(iteration, iteration_count(self.workload, self.copies))
-        outputs[0].fill_(torch.nan)
+        outputs[0].fill_(torch.nan if outputs[0].is_floating_point() else -1)
         replay()
-        error = float((outputs[0].float() - self.expected).norm() / self.expected.norm())
+        actual = outputs[0].to(self.expected.dtype)
+        error = float((actual - self.expected).norm() / self.expected.norm())
         status = Status.OK if error <= ERROR_LIMITS[self.workload.output_dtype] else Status.WRONG
         return replace(entry, status=status, error=error), replay
 

@@ -17,6 +17,8 @@ NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "f16": np.dtype(np.float16),
     "bf16": np.dtype(ml_dtypes.bfloat16),
     "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "i8": np.dtype(np.int8),
+    "i32": np.dtype(np.int32),
 }
 
 # Drawing every value would take seconds a weight. With a prime period no two rows or columns agree.
@@ -50,6 +52,10 @@ def _nodes(workload: Workload) -> list[onnx.NodeProto]:
     def linear(inputs: str, output: str) -> onnx.NodeProto:
         return _node("Gemm", inputs, output, transB=int(not workload.weights_are_kn))
 
+    if workload.dtype == "i8" and workload.weights_are_kn:
+        return [_node("MatMulInteger", "a w", "y")]
+    if workload.dtype == "i8":
+        return [_node("Transpose", "w", "columns"), _node("MatMulInteger", "a columns", "y")]
     if workload.dtype == "e4m3":
         widen = [_node("DequantizeLinear", f"{name} one", f"wide_{name}") for name in "aw"]
         return [*widen, linear("wide_a wide_w", "y")]

@@ -19,6 +19,7 @@ TORCH_TYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "e4m3": torch.float8_e4m3fn,
+    "i8": torch.int8,
 }
 
 
@@ -71,6 +72,8 @@ def _cublaslt(workload: Workload) -> Function:
         return lambda a, w, bias: torch._addmm_activation(bias, a, w.T, use_gelu=True)
     if workload.kind == "residual":
         return lambda a, w, bias, residual: torch.addmm(bias, a, w.T).add_(residual)
+    if workload.dtype == "i8":
+        return lambda a, w: torch._int_mm(a, w.T)
     return lambda a, w: torch._scaled_mm(
         a, w.T, _one(a.device), _one(a.device), out_dtype=torch.bfloat16
     )
@@ -124,7 +127,8 @@ def reference_attention(is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -> Ten
 
 
 def reference(workload: Workload, arguments: list[Tensor]) -> Tensor:
-    wide = [argument.float() for argument in arguments]
+    # Only float64 holds the sums of integers exactly.
+    wide = [a.double() if workload.dtype == "i8" else a.float() for a in arguments]
     if workload.kind == "attention":
         return reference_attention(workload.is_causal, *wide)
     return _EAGER[workload.kind](*wide)

@@ -12,7 +12,9 @@ from typing import Protocol, TypeVar
 
 from .tsv import TableError, read_lines
 
-ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1}
+ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1, "i8": 1, "i32": 4}
+# The types that only a bare product takes, and the type of its result.
+CODE_RESULTS = {"e4m3": "bf16", "i8": "i32"}
 # For each 4-bit format of weights: the name that --quantize has for it, and its values, peak first.
 _FP4_VALUES = tuple(sign * size for size in (6, 4, 3, 2, 1.5, 1, 0.5, 0) for sign in (-1, 1))
 NARROW_WEIGHTS: dict[str, tuple[str, Sequence[float]]] = {
@@ -71,7 +73,7 @@ class Workload:
 
     @property
     def output_dtype(self) -> str:
-        return "bf16" if self.dtype == "e4m3" else self.dtype
+        return CODE_RESULTS.get(self.dtype, self.dtype)
 
     @property
     def weights_are_kn(self) -> bool:
@@ -85,7 +87,12 @@ class Workload:
         """Refuses a row that the benchmark cannot build."""
         if self.kind not in (*PRODUCT_KINDS, *ROW_KINDS, "attention"):
             raise WorkloadError(f"unknown kind '{self.kind}'")
-        if self.dtype not in ELEMENT_BYTES or (self.dtype == "e4m3" and self.kind != "matmul"):
+        if self.dtype not in (
+            "f32",
+            "f16",
+            "bf16",
+            *(CODE_RESULTS if self.kind == "matmul" else ()),
+        ):
             raise WorkloadError(f"no {self.kind} in '{self.dtype}'")
         if self.weights and (self.weights not in NARROW_WEIGHTS or self.weights_are_kn):
             raise WorkloadError(f"weights must be [n,k], and in one of {', '.join(NARROW_WEIGHTS)}")
@@ -115,7 +122,7 @@ class Workload:
 
         k = self.sizes["k"]
         shape = (k, n) if self.weights_are_kn else (n, k)
-        scale = 1.0 if self.dtype == "e4m3" else k**-0.5
+        scale = {"e4m3": 1.0, "i8": 24.0}.get(self.dtype, k**-0.5)
         rest = {
             "matmul": [],
             "bias_gelu": [bias],

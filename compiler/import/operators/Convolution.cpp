@@ -46,7 +46,8 @@ Value multiply(Node &n, Value windows, const Dim &rows, Value filters) {
   Dims shape(shapeOf(filters));
   shape.end()[-2] = rows;
   int64_t last = rankOf(filters) - 1;
-  return n.matmul(n.reshape(windows, shape), n.moveAxis(filters, last, last - 1));
+  return n.matmul(n.reshape(windows, shape), n.moveAxis(filters, last, last - 1),
+                  elementTypeOf(filters).isInteger() ? n.i32() : Type());
 }
 
 Value addBias(Node &n, Value y) {
@@ -59,31 +60,7 @@ Value addBias(Node &n, Value y) {
 void importConv(Node &n) {
   Value x = n.input(0, Floats, 3), w = n.input(1, Floats, rankOf(x), rankOf(x));
   n.requireSameType(x, w);
-  Extents kernel = getKernel(n, w);
-  Dim groups = n.integer("group", 1), filters = shapeOf(w)[0], channels = shapeOf(w)[1];
-  x = n.conform(x, 1, groups * channels, "the channels must match the weights");
-  Dim perGroup = n.divide(filters, groups, "the groups must divide the filters");
-  SmallVector<WindowAxis> axes = getWindowAxes(n, x, kernel);
-
-  // The patches of an image with a few colours are best copied once, in the order of its planes.
-  constexpr int64_t fewChannels = 8;
-  Value windows;
-  if (groups == 1 && areTiles(axes) && llvm::all_of(axes, isUnpadded) &&
-      llvm::product_of(kernel) > 1 && channels.getConstant().value_or(fewChannels) < fewChannels) {
-    windows = n.moveAxis(unfoldTiles(n, x, axes), 1, rankOf(x) - 1);
-  } else {
-    windows = getWindows(n, splitGroups(n, moveChannelsLast(n, x), groups, channels), axes);
-    w = moveChannelsLast(n, w);
-  }
-  w = n.mergeAxes(w, 1, rankOf(w));
-  if (groups != 1)
-    w = n.reshapeAxes(w, 0, 1, {groups, perGroup});
-
-  Dims shape{shapeOf(x)[0]};
-  llvm::append_range(shape, llvm::map_range(axes, std::mem_fn(&WindowAxis::count)));
-  Value y = multiply(n, windows, product(shape), w);
-  shape.push_back(filters);
-  n.emit(moveChannelsFirst(n, addBias(n, n.reshape(groups == 1 ? y : n.moveAxis(y, 0, 1), shape))));
+  n.emit(moveChannelsFirst(n, addBias(n, convolve(n, x, w))));
 }
 
 /// One axis of a transposed convolution. Tap `k` of input `i` adds to output
@@ -212,6 +189,34 @@ void importConvTranspose(Node &n) {
 }
 
 } // namespace
+
+Value convolve(Node &n, Value x, Value w) {
+  Extents kernel = getKernel(n, w);
+  Dim groups = n.integer("group", 1), filters = shapeOf(w)[0], channels = shapeOf(w)[1];
+  x = n.conform(x, 1, groups * channels, "the channels must match the weights");
+  Dim perGroup = n.divide(filters, groups, "the groups must divide the filters");
+  SmallVector<WindowAxis> axes = getWindowAxes(n, x, kernel);
+
+  // The patches of an image with a few colours are best copied once, in the order of its planes.
+  constexpr int64_t fewChannels = 8;
+  Value windows;
+  if (groups == 1 && areTiles(axes) && llvm::all_of(axes, isUnpadded) &&
+      llvm::product_of(kernel) > 1 && channels.getConstant().value_or(fewChannels) < fewChannels) {
+    windows = n.moveAxis(unfoldTiles(n, x, axes), 1, rankOf(x) - 1);
+  } else {
+    windows = getWindows(n, splitGroups(n, moveChannelsLast(n, x), groups, channels), axes);
+    w = moveChannelsLast(n, w);
+  }
+  w = n.mergeAxes(w, 1, rankOf(w));
+  if (groups != 1)
+    w = n.reshapeAxes(w, 0, 1, {groups, perGroup});
+
+  Dims shape{shapeOf(x)[0]};
+  llvm::append_range(shape, llvm::map_range(axes, std::mem_fn(&WindowAxis::count)));
+  Value y = multiply(n, windows, product(shape), w);
+  shape.push_back(filters);
+  return n.reshape(groups == 1 ? y : n.moveAxis(y, 0, 1), shape);
+}
 
 OperatorTable getConvolutionOperators() {
   static const Operator table[] = {

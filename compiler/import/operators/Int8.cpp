@@ -1,9 +1,10 @@
 // The operators on 8-bit codes that onnxruntime's quantiser writes in its QOperator and dynamic
-// forms. A code less its zero point is exact as an f16, so products of codes run on tensor cores.
+// forms. Their products multiply codes less zero points, which `--graph-multiply-integers` splits.
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
 #include "compiler/import/operators/Quantization.h"
+#include "compiler/import/operators/Windows.h"
 
 using namespace mlir;
 
@@ -52,11 +53,12 @@ Value centre(Node &n, const Codes &x, Type type) {
                [&](Expr code, Expr zero) { return code.cast(compute) - zero.cast(compute); });
 }
 
-/// The sums of the product as f32. They are exact up to 2^24, and beyond that round as floats do.
-Value multiplyCodes(Node &n, const Codes &a, const Codes &b) {
+/// The sums of the product, as `i32` or `f32`. Either type of 16 bits holds its factors exactly.
+Value multiplyCodes(Node &n, const Codes &a, const Codes &b, Type sums) {
   if (rankOf(a.values) == 0 || rankOf(b.values) == 0)
     n.fail("a factor must have at least one axis");
-  return n.matmul(centre(n, a, n.f16()), centre(n, b, n.f16()), n.f32());
+  Type factors = sums.isF32() ? n.f16() : IntegerType::get(sums.getContext(), 16);
+  return n.matmul(centre(n, a, factors), centre(n, b, factors), sums);
 }
 
 /// The scale of the sums of a product, which needs scales that do not vary along its depth.
@@ -71,33 +73,20 @@ Value multiplyScales(Node &n, const Codes &a, const Codes &b) {
   return n.map({a.scales, b.scales}, std::multiplies());
 }
 
-Value convolveCodes(Node &n, const Codes &x, const Codes &w, Value bias, Type type) {
-  return n.apply("Conv", {centre(n, x, type), centre(n, w, type), bias},
-                 n.pick(convolutionAttributes));
-}
-
-/// Whether f32 serves for an output of integer sums: if it is only read as a float, or if `depth`
-/// terms cannot pass 2^24.
-bool canSumAsFloats(Node &n, const Dim &depth) {
-  return n.useOf(0).isOnlyCastToFloat || n.provablyAtMost(depth, (1 << 24) / (255 * 255));
-}
-
-/// A cast that follows then has nothing left to do.
-void emitSums(Node &n, Value sums) {
-  n.emit(n.useOf(0).isOnlyCastToFloat ? sums : n.cast(n.cast(sums, n.i64()), n.i32()));
-}
-
 void importMatMulInteger(Node &n) {
   Codes a = getCodes(n, 0, none, 2, -2), b = getCodes(n, 1, none, 3);
-  if (rankOf(a.values) == 0 || canSumAsFloats(n, shapeOf(a.values).back()))
-    return emitSums(n, multiplyCodes(n, a, b));
-  n.emit(n.apply("MatMul", {centre(n, a, n.i32()), centre(n, b, n.i32())}));
+  n.emit(multiplyCodes(n, a, b, n.i32()));
 }
 
 void importConvInteger(Node &n) {
+  int64_t rank = rankOf(n.input(0, Integers, 3));
+  ArrayRef<Dim> filter = shapeOf(n.input(1, Integers, rank, rank)).drop_front();
   Codes x = getCodes(n, 0, none, 2, 1), w = getCodes(n, 1, none, 3, 0);
-  Dim depth = product(shapeOf(n.input(1, Integers, 3)).drop_front());
-  emitSums(n, convolveCodes(n, x, w, Value(), canSumAsFloats(n, depth) ? n.f32() : n.f64()));
+  // Depthwise kernels sum in f32, which is exact up to 2^24.
+  bool sumsFloats = filter[0] == 1 && n.provablyAtMost(product(filter), (1 << 24) / (255 * 255));
+  Type type = sumsFloats ? n.f32() : IntegerType::get(n.i32().getContext(), 16);
+  Value sums = convolve(n, centre(n, x, type), centre(n, w, type));
+  n.emit(n.moveAxis(n.cast(sums, n.i32()), rank - 1, 1));
 }
 
 /// Sums of the given scale as the codes whose scale and zero point are the inputs from `place`.
@@ -111,14 +100,15 @@ Value requantize(Node &n, Value sums, Value scale, size_t place) {
 
 void importQLinearMatMul(Node &n) {
   Codes a = getCodes(n, 0, 1, 2, -2), b = getCodes(n, 3, 4, 5);
-  Value sums = multiplyCodes(n, a, b);
+  Value sums = multiplyCodes(n, a, b, n.f32());
   n.emit(requantize(n, sums, multiplyScales(n, a, b), 6));
 }
 
 void importQLinearConv(Node &n) {
   Codes x = getCodes(n, 0, none, 2, 1), w = getCodes(n, 3, 4, 5, 0);
   Value bias = n.hasInput(8) ? n.cast(n.input(8, Indices), n.f32()) : Value();
-  Value sums = convolveCodes(n, x, w, bias, n.f32());
+  Value sums = n.apply("Conv", {centre(n, x, n.f32()), centre(n, w, n.f32()), bias},
+                       n.pick(convolutionAttributes));
   Value filterScales = rankOf(w.scales) ? n.squeeze(w.scales, rankOf(w.scales) - 1) : w.scales;
   Value scale = n.map({filterScales, n.cast(n.scalarInput(1, Floats), n.f32())}, std::multiplies());
   n.emit(requantize(n, sums, scale, 6));
@@ -132,7 +122,7 @@ void importQGemm(Node &n) {
     for (Value *part : {&factor->values, &factor->scales, &factor->zeros})
       if (n.flag(attribute) && *part && rankOf(*part) == 2)
         *part = n.transpose(*part, {1, 0});
-  Value sums = multiplyCodes(n, a, b);
+  Value sums = multiplyCodes(n, a, b, n.f32());
   if (n.hasInput(6))
     sums = n.map({sums, n.broadcast(n.cast(n.input(6, Indices), n.f32()), shapeOf(sums))},
                  std::plus());
@@ -143,7 +133,7 @@ void importQGemm(Node &n) {
 
 void importMatMulIntegerToFloat(Node &n) {
   Codes a = getCodes(n, 0, 2, 4, -2), b = getCodes(n, 1, 3, 5);
-  Value sums = multiplyCodes(n, a, b), scale = n.input(2);
+  Value sums = multiplyCodes(n, a, b, n.f32()), scale = n.input(2);
   Value y = n.map({sums, multiplyScales(n, a, b)}, std::multiplies());
   if (n.hasInput(6))
     y = n.map({y, n.broadcast(n.store(n.inputLike(6, scale), n.f32()), shapeOf(y))}, std::plus());
@@ -222,11 +212,9 @@ void importQEmbedLayerNormalization(Node &n) {
 } // namespace
 
 OperatorTable getInt8Operators() {
-  constexpr StringRef exact =
-      "Without tensor cores if the depth is over 258 and the sums are read as integers.";
   static const Operator table[] = {
-      {"ConvInteger", 4, importConvInteger, convolutionAttributes, exact},
-      {"MatMulInteger", 4, importMatMulInteger, "", exact},
+      {"ConvInteger", 4, importConvInteger, convolutionAttributes},
+      {"MatMulInteger", 4, importMatMulInteger},
       {"QLinearConv", 9, importQLinearConv, convolutionAttributes},
       {"QLinearMatMul", 8, importQLinearMatMul},
       {"com.microsoft.DynamicQuantizeMatMul", 5, importDynamicQuantizeMatMul},

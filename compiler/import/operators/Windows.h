@@ -20,4 +20,7 @@ bool areTiles(ArrayRef<WindowAxis> axes);
 /// Such windows of a padded input, as a view: `[batch, channels, positions..., taps]`.
 Value unfoldTiles(Node &n, Value x, ArrayRef<WindowAxis> axes);
 
+/// The node's convolution of `x` by `w`, with its channels last and no bias. Integers give `i32`.
+Value convolve(Node &n, Value x, Value w);
+
 } // namespace warpsmith::import

@@ -17,6 +17,14 @@ union Scalar {
 inline Scalar ofReal(double value) { return {.real = value}; }
 inline Scalar ofInteger(int64_t value) { return {.integer = value}; }
 
+/// `sum += a * b`, for the terms of a product. Integers must be too narrow to overflow.
+inline void addTerm(Scalar &sum, Scalar a, Scalar b, bool isFloat) {
+  if (isFloat)
+    sum.real += a.real * b.real;
+  else
+    sum.integer += a.integer * b.integer;
+}
+
 /// The value of an IntegerAttr or a FloatAttr, and back.
 Scalar toScalar(mlir::Attribute attribute);
 mlir::TypedAttr toAttribute(Scalar value, mlir::Type type);

@@ -22,10 +22,11 @@ struct Around {
 };
 
 /// Adds the product of a row and a row-major matrix to `sums`.
-void accumulateRow(ArrayRef<Scalar> row, const Scalar *matrix, MutableArrayRef<Scalar> sums) {
+void accumulateRow(ArrayRef<Scalar> row, const Scalar *matrix, MutableArrayRef<Scalar> sums,
+                   bool isFloat) {
   for (Scalar factor : row)
     for (Scalar &sum : sums)
-      sum.real += factor.real * (matrix++)->real;
+      addTerm(sum, factor, *matrix++, isFloat);
 }
 
 /// Calls `visit` with the elements of each window, in order.
@@ -133,7 +134,7 @@ struct PrimitiveEvaluator {
     auto multiplyNext = [&](ArrayRef<Scalar> factors) {
       if (row * n < result.size())
         accumulateRow(factors, operands[1]->elements.data() + row / m * k * n,
-                      MutableArrayRef(result.elements).slice(row * n, n));
+                      MutableArrayRef(result.elements).slice(row * n, n), result.isFloat());
       ++row;
     };
     if (windows)
@@ -141,6 +142,9 @@ struct PrimitiveEvaluator {
     else
       while (row * n < result.size())
         multiplyNext(ArrayRef(input().elements).slice(row * k, k));
+    if (!result.isFloat())
+      for (Scalar &sum : result.elements)
+        sum = roundTo(result.elementType, sum);
     return result;
   }
 

@@ -73,16 +73,20 @@ LogicalResult Reader::multiply(const Row &left, MatrixAttr matrix, Point point, 
 
   // A matrix that is stored by columns is read a few of them at a time: in the order of memory, and
   // with enough separate sums to hide the latency of an addition.
+  bool isFloat = source.isFloat();
   int64_t strip = across == 1 ? columns : 4;
   for (int64_t start = 0; start < columns; start += strip) {
     int64_t end = std::min(start + strip, columns);
     for (int64_t row = 0; row < rows; ++row) {
       const Scalar *right = &source.elements[first + row * down];
-      double factor = left[row].real;
+      Scalar factor = left[row];
       for (int64_t column = start; column < end; ++column)
-        sums[column].real += factor * right[column * across].real;
+        addTerm(sums[column], factor, right[column * across], isFloat);
     }
   }
+  if (!isFloat)
+    for (Scalar &sum : sums)
+      sum = roundTo(getComputeType(source.elementType), sum);
   return success();
 }
 

@@ -95,7 +95,7 @@ FoldedAxis foldAxis(UnfoldOp windows, size_t axis, ArrayRef<Dim> sourceIndex) {
 /// constant, or if a sum leaves their type's range.
 Value sumTaps(ViewBuilder &builder, Value weights, ArrayRef<FoldedAxis> axes) {
   // Codes would be stored wide.
-  if (!skipViews(weights).getDefiningOp<ConstantOp>())
+  if (!skipViews(weights).getDefiningOp<ConstantOp>() || elementTypeOf(weights).isInteger())
     return nullptr;
   Value stacked = builder.stackFilters(weights);
   std::optional<ConstantColumns> columns = ConstantColumns::of(builder.transpose(stacked));

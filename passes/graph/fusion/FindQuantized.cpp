@@ -24,9 +24,6 @@ bool arePair(const Dequantization &a, const Dequantization &b) {
          (!b.blockScales || b.blockScales->getElementType() == scale);
 }
 
-/// Constant scales are applied to the sums as one f32.
-bool isInRange(double scale) { return scale == 0 || std::isnormal(float(scale)); }
-
 void scaleSums(OpBuilder &builder, DotOp dot, Value line, QuantizedProduct &product) {
   product.sumScales.push_back(
       BroadcastOp::create(builder, dot.getLoc(), typeOf(line).withShape(shapeOf(dot)), line));
@@ -48,13 +45,14 @@ std::optional<QuantizedProduct> match(DotOp dot, const Ranges &ranges, PackedFac
       !typeOf(dot.getRhs()).getComputeType().isF32())
     return std::nullopt;
   std::optional<Dequantization> right = matchDequantization(dot.getRhs(), 0, ranges);
-  if (!right || !isInRange(right->scale))
+  if (!right || !isScaleInRange(right->scale))
     return std::nullopt;
   std::optional<Dequantization> left = matchDequantization(dot.getLhs(), 1, ranges);
   // Rows of activations are copied in whole bytes.
   bool hasOddRows =
       right->codes.getElementType().isFloat(4) && shapeOf(dot.getRhs())[0].constantTerm() % 2 != 0;
-  if (left && (hasOddRows || !arePair(*left, *right) || !isInRange(left->scale * right->scale)))
+  if (left &&
+      (hasOddRows || !arePair(*left, *right) || !isScaleInRange(left->scale * right->scale)))
     left.reset();
 
   OpBuilder builder(dot);

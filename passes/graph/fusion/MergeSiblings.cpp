@@ -27,7 +27,7 @@ struct Projection {
   /// Projections can be joined if this is equal.
   auto family() {
     return std::tuple(dot.getLhs(), int(isTransposed), bias ? elementTypeOf(bias) : Type(),
-                      elementTypeOf(result));
+                      elementTypeOf(result), elementTypeOf(weights));
   }
 };
 
@@ -136,7 +136,7 @@ struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
     // A mark that came with the input says nothing of who shares the data now.
     for (ConstantOp constant : body.getOps<ConstantOp>())
       constant->removeAttr(scratchAttr);
-    llvm::MapVector<std::tuple<Value, int, Type, Type>, SmallVector<Projection, 3>> families;
+    llvm::MapVector<std::tuple<Value, int, Type, Type, Type>, SmallVector<Projection, 3>> families;
     for (DotOp dot : body.getOps<DotOp>())
       if (std::optional<Projection> projection = matchProjection(dot))
         families[projection->family()].push_back(*projection);

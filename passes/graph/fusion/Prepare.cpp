@@ -28,7 +28,7 @@ Value createCopy(TensorBuilder &builder, TensorType type, Value source) {
 Value createOuterProduct(TensorBuilder &builder, DotOp dot) {
   Value left = builder.broadcast(dot.getLhs(), shapeOf(dot));
   Value right = builder.broadcast(dot.getRhs(), shapeOf(dot));
-  return builder.apply<arith::MulFOp>(elementTypeOf(dot), {left, right});
+  return builder.multiply(elementTypeOf(dot), left, right);
 }
 
 bool isScaling(MapOp map) {

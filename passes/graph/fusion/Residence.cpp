@@ -267,7 +267,7 @@ public:
         available.insert(op.getResult(0));
     for (Operation &op : llvm::reverse(plan.body))
       if (isResident(&op) && !isNeededInKernel(op.getResult(0)) &&
-          (isView(&op) || isWidening(&op) || isRecomputable(&op)))
+          (isView(&op) || isWidening(&op) || isDequantizing(&op) || isRecomputable(&op)))
         plan.residences.erase(op.getResult(0));
   }
 
@@ -298,6 +298,15 @@ private:
     return map && map.getInputs().size() == 1 && isa<BlockArgument>(map.getYielded()) &&
            elementTypeOf(map).getIntOrFloatBitWidth() >
                elementTypeOf(map.getInputs()[0]).getIntOrFloatBitWidth();
+  }
+
+  /// Whether the op only gives 8-bit integers their zero point and scale, so that readers can.
+  bool isDequantizing(Operation *op) const {
+    if (!isa<MapOp>(op) || elementTypeOf(op->getResult(0)).getIntOrFloatBitWidth() <= 8)
+      return false;
+    std::optional<Dequantization> parts =
+        matchIntegerCodes(op->getResult(0), std::nullopt, plan.ranges);
+    return parts && llvm::is_contained(op->getOperands(), parts->codes.source);
   }
 
   bool isNeededInKernel(Value tensor) const {

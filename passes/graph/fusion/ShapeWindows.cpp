@@ -254,7 +254,8 @@ struct ShapeWindows : impl::ShapeWindowsBase<ShapeWindows> {
       if (!windows)
         continue;
       const Dim &channels = shapeOf(windows.getInput()).back();
-      bool hasTensorCores = isa<Float16Type, BFloat16Type, Float32Type>(elementTypeOf(windows));
+      Type type = elementTypeOf(windows);
+      bool hasTensorCores = isa<Float16Type, BFloat16Type, Float32Type>(type) || type.isInteger(8);
       if (hasTensorCores && channels.getConstant().value_or(0) > 0 &&
           channels == shapeOf(windows).back())
         if (Value sums = Shaper(dot, windows, ranges).run())

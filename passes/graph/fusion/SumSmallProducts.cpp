@@ -20,9 +20,9 @@ Value createSumOfTerms(TensorBuilder &builder, DotOp dot) {
     own[axis] = 1;
     return builder.broadcast(builder.reshape(factor, own), shape);
   };
-  Value terms = builder.apply<arith::MulFOp>(
-      dot.getType().getComputeType(), {spread(dot.getLhs(), depthAxis - 1),
-                                       spread(builder.transpose(dot.getRhs()), depthAxis - 2)});
+  Value left = spread(dot.getLhs(), depthAxis - 1);
+  Value right = spread(builder.transpose(dot.getRhs()), depthAxis - 2);
+  Value terms = builder.multiply(dot.getType().getComputeType(), left, right);
   shape.back() = 1;
   Value sums =
       ReduceOp::create(builder, dot.getType().withShape(shape), ReduceKind::Sum, terms, depthAxis);

@@ -121,7 +121,8 @@ double Peaks::ofTensor(Value tensor) {
 double Peaks::ofSums(Product op, double left) {
   double peak = 0;
   for (MatrixAttr right : op.getBs()) {
-    bool isWorthReading = !op.isQuantized() && left < largestOf(op.getFactorType());
+    bool isWorthReading = !op.isQuantized() && !op.getFactorType().isInteger() &&
+                          left < largestOf(op.getFactorType());
     std::optional<double> norm = isWorthReading ? findColumnNorm(op, right) : std::nullopt;
     peak = std::max(peak, norm ? margin * multiply(left, *norm) : unbounded);
   }

@@ -50,7 +50,9 @@ struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
           getTypicalValue(isLeft ? n : m, ranges, typicalExtent) < leastUses)
         continue;
       Dim rows = isLeft ? m : draft.depth, columns = isLeft ? draft.depth : n;
-      if (matrix.columnStride == 1) {
+      // Tensor cores read bytes only along K.
+      bool isBytes = cast<Product>(op).multipliesBytes();
+      if (isBytes ? isLeft : matrix.columnStride == 1) {
         alignRows(draft, op, matrix, rows, columns);
         continue;
       }

@@ -32,7 +32,7 @@ PrologueMatch matchPrologue(Product op, const Ranges &symbols) {
     return {"it multiplies whole rows of this result, and a kernel has one main loop"};
   if (llvm::any_of(*rows.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>))
     return {"it multiplies this result, and a prologue cannot reduce along a row"};
-  if (op.isQuantized())
+  if (op.isQuantized() || op.multipliesBytes())
     return {"it is a quantised product, and those have no prologue"};
   if (a.getWindow())
     return {"it is a convolution, and a prologue would repeat this for every tap"};

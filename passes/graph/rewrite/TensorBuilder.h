@@ -27,6 +27,11 @@ struct TensorBuilder : mlir::ImplicitLocOpBuilder {
   Value apply(mlir::Type element, mlir::ValueRange inputs) {
     return map(element, inputs, [&](mlir::ValueRange x) { return Op::create(*this, x[0], x[1]); });
   }
+  /// The product at each position, of floats or of integers.
+  Value multiply(mlir::Type element, Value a, Value b) {
+    return element.isInteger() ? apply<mlir::arith::MulIOp>(element, {a, b})
+                               : apply<mlir::arith::MulFOp>(element, {a, b});
+  }
   /// The same values, stored as another type.
   Value copy(Value x, mlir::Type element) {
     return map(element, x, [](mlir::ValueRange elements) { return elements[0]; });

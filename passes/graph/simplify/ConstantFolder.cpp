@@ -38,7 +38,7 @@ bool isExpensive(Operation *op) {
 
 /// Folded, quantised weights or scales would be stored wide, and their codes lost to products.
 bool dequantizesMatrix(Operation *op) {
-  auto isWide = [](Type type) { return isa<FloatType>(type) && !isCode(type); };
+  auto isWide = [](Type type) { return isa<FloatType>(type) ? !isCode(type) : type.isInteger(16); };
   return isa<MapOp>(op) && rankOf(op->getResult(0)) >= 2 &&
          isWide(elementTypeOf(op->getResult(0))) &&
          llvm::any_of(op->getOperands(), [](Value input) { return isCode(elementTypeOf(input)); });

@@ -65,7 +65,8 @@ Value simplifyScalar(TensorBuilder &builder, Operation *op) {
 }
 
 /// Whether the constants that a map reads are the scales and zero points of 8-bit integers: it
-/// converts to or from those, or multiplies a scale that the run computes by that of a weight.
+/// converts to or from those or the sums of their product, or multiplies a scale that the run
+/// computes by that of a weight.
 bool readsScales(MapOp map, bool readsInputs) {
   auto isFloat = [](Value tensor) { return isa<FloatType>(elementTypeOf(tensor)); };
   auto isByte = [](Value tensor) { return elementTypeOf(tensor).isInteger(8); };
@@ -75,7 +76,12 @@ bool readsScales(MapOp map, bool readsInputs) {
   };
   if (isByte(map))
     return readsInputs && llvm::any_of(map.getInputs(), isFloat);
-  if (isFloat(map) && llvm::any_of(map.getInputs(), isByte))
+  if ((isFloat(map) || elementTypeOf(map).isInteger(16)) && llvm::any_of(map.getInputs(), isByte))
+    return true;
+  auto isIntegerSum = [&](Value tensor) {
+    return !isFloat(tensor) && tensor.getDefiningOp<DotOp>();
+  };
+  if (llvm::any_of(map.getInputs(), isIntegerSum))
     return true;
   return readsInputs && map.getType().getNumElements() == 1 &&
          map.getBody()->getOperations().size() == 2 && isa<arith::MulFOp>(map.getBody()->front()) &&

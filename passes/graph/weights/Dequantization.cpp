@@ -1,5 +1,6 @@
 #include "passes/graph/weights/Dequantization.h"
 
+#include "dialects/graph/Codes.h"
 #include "passes/graph/weights/ConstantColumns.h"
 
 #include <numeric>
@@ -57,7 +58,13 @@ MaybeMonomial expandScalar(Value scalar, MapOp map, int depth) {
   }
   bool isCast = isa<arith::SIToFPOp, arith::ExtFOp, arith::TruncFOp>(op) &&
                 !isCode(scalar.getType()) && !op->getOperand(0).getType().isInteger(1);
-  if ((!isCast && !isa<arith::MulFOp, arith::SubFOp>(op)) || !op->hasOneUse())
+  // The only map of integers here is one of i16, in which a difference of codes does not wrap.
+  bool isOfIntegers = elementTypeOf(map).isInteger();
+  if (isOfIntegers && isa<arith::TruncIOp, arith::ExtSIOp>(op))
+    isCast = scalar.getType().getIntOrFloatBitWidth() >= 16 &&
+             op->getOperand(0).getType().getIntOrFloatBitWidth() >= 16;
+  bool combines = isOfIntegers ? isa<arith::SubIOp>(op) : isa<arith::MulFOp, arith::SubFOp>(op);
+  if ((!isCast && !combines) || !op->hasOneUse())
     return std::nullopt;
   MaybeMonomial first = expandScalar(op->getOperand(0), map, depth);
   if (isCast || !first)
@@ -76,8 +83,9 @@ Monomial expand(Value tensor, int depth) {
 
   MaybeMonomial result;
   Type type = elementTypeOf(tensor);
-  if (auto map = tensor.getDefiningOp<MapOp>();
-      map && depth < deepestMap && isa<FloatType>(type) && !isCode(type))
+  // A factor of i16 holds codes less their zero points.
+  bool isWide = isa<FloatType>(type) ? !isCode(type) : depth == 0 && type.isInteger(16);
+  if (auto map = tensor.getDefiningOp<MapOp>(); map && depth < deepestMap && isWide)
     result = expandScalar(map.getYielded(), map, depth);
   if (!result)
     result = {.terms = {{tensor}}};
@@ -88,18 +96,24 @@ Monomial expand(Value tensor, int depth) {
   return *result;
 }
 
-/// The greatest number that divides every position along `axis` at which another element begins,
-/// so 0 if there is only one.
-int64_t getRunLength(const Ingredient &term, ArrayRef<Dim> shape, unsigned axis,
-                     const Ranges &symbols) {
+/// Where the term's element at each point of `shape` lies in its source, unless that is unwieldy.
+std::optional<Dim> findOffset(const Ingredient &term, ArrayRef<Dim> shape, const Ranges &symbols) {
   Ranges ranges = symbols.withDomain(shape);
   Dims index = coordinatesOf(shape);
   for (Operation *view : llvm::reverse(term.views)) {
     index = sourceIndex(view, index, ranges);
     if (isUnwieldy(index))
-      return 1;
+      return std::nullopt;
   }
-  auto offsets = tabulate(ranges.simplify(linearize(index, shapeOf(term.source))), shape, axis);
+  return ranges.simplify(linearize(index, shapeOf(term.source)));
+}
+
+/// The greatest number that divides every position along `axis` at which another element begins,
+/// so 0 if there is only one.
+int64_t getRunLength(const Ingredient &term, ArrayRef<Dim> shape, unsigned axis,
+                     const Ranges &symbols) {
+  std::optional<Dim> offset = findOffset(term, shape, symbols);
+  auto offsets = offset ? tabulate(*offset, shape, axis) : std::nullopt;
   if (!offsets)
     return 1;
   int64_t length = 0;
@@ -165,6 +179,37 @@ std::optional<Dequantization> matchDequantization(Value factor, unsigned axis,
     return std::nullopt;
   found.block = run;
   return found;
+}
+
+std::optional<Dequantization> matchIntegerCodes(Value tensor, std::optional<unsigned> axis,
+                                                const Ranges &ranges) {
+  auto staysTheSame = [&](const Ingredient &term) {
+    if (typeOf(term.source).getNumElements() == 1)
+      return true;
+    if (!axis || !ranges.provablyLess(0, shapeOf(tensor)[*axis]))
+      return false;
+    std::optional<Dim> offset = findOffset(term, shapeOf(tensor), ranges);
+    return offset && !offset->dependsOn(*axis);
+  };
+  Monomial all = expand(tensor, 0);
+  Dequantization found{.zeros = all.zeros, .zero = all.zero, .scale = all.constant};
+  for (auto [index, term] : llvm::enumerate(all.terms)) {
+    if (term.getElementType().isInteger(8) && !found.codes.source)
+      found.codes = term;
+    else if ((index > 0 || !all.isShifted()) && typeOf(term.source).getComputeType().isF32() &&
+             staysTheSame(term))
+      found.lineScales.push_back(term);
+    else
+      return std::nullopt;
+  }
+  if (!found.codes.source)
+    return std::nullopt;
+  Type code = found.codes.getElementType();
+  double largest = getLargestCode(code);
+  bool isZeroACode = all.zeros
+                         ? all.zeros->getElementType() == code && staysTheSame(*all.zeros)
+                         : all.zero == std::clamp(std::round(all.zero), largest - 255, largest);
+  return isZeroACode ? std::optional(found) : std::nullopt;
 }
 
 } // namespace warpsmith::graph

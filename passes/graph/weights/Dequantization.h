@@ -31,4 +31,12 @@ struct Dequantization {
 std::optional<Dequantization> matchDequantization(mlir::Value factor, unsigned axis,
                                                   const Ranges &ranges);
 
+/// For a tensor of any rank whose codes are 8-bit integers, with zero points of their type. Those
+/// and the scales must stay the same along `axis`, or without one be single numbers.
+std::optional<Dequantization> matchIntegerCodes(mlir::Value tensor, std::optional<unsigned> axis,
+                                                const Ranges &ranges);
+
+/// Constant scales are applied to the sums as one f32, which must hold them.
+inline bool isScaleInRange(double scale) { return scale == 0 || std::isnormal(float(scale)); }
+
 } // namespace warpsmith::graph

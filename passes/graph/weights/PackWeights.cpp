@@ -35,7 +35,9 @@ struct Lines {
   bool isAligned() {
     int64_t pitch = depthStride == 1 ? lineStride : depthStride;
     auto fits = [&](int64_t elements) { return elements % (alignment / elementBytes()) == 0; };
-    return (depthStride == 1 || lineStride == 1) && fits(pitch) && fits(offset.knownDivisor());
+    // Tensor cores read bytes only along K.
+    return (depthStride == 1 || (lineStride == 1 && elementBytes() > 1)) && fits(pitch) &&
+           fits(offset.knownDivisor());
   }
 };
 

@@ -68,10 +68,10 @@ static void build(KernelBuilder &kernel, const MatmulProblem &problem) {
   Layout layout = rowMajorLayout(tileFor(problem), 1, threadsPerRow, warps);
   Placement tile = place.placement(layout);
 
-  Type type = op.getBody()->getArgument(0).getType();
+  Type type = problem.sumType();
   auto multiplyAdd = [&](ValueRange scalars) -> Value {
     Value a = widen(kernel, scalars[0], op.getFactorType(), type);
-    Value b = widen(kernel, scalars[1], op.getFactorType(), type);
+    Value b = widen(kernel, scalars[1], op.getRightType(), type);
     if (isa<FloatType>(type))
       return math::FmaOp::create(kernel, a, b, scalars[2]);
     return arith::AddIOp::create(kernel, arith::MulIOp::create(kernel, a, b), scalars[2]);

@@ -77,6 +77,19 @@ RingType MatmulPlan::ringType() const {
   return RingType::get(problem.op.getContext(), problem.sources.engine, stages, tiles);
 }
 
+MmaOperands MatmulPlan::operands(Value left, Value right) const {
+  bool ofA = problem.op.getFactorType().isUnsignedInteger();
+  bool ofB = problem.op.getRightType().isUnsignedInteger();
+  return {.left = left,
+          .right = right,
+          .isLeftUnsigned = swapped ? ofB : ofA,
+          .isRightUnsigned = swapped ? ofA : ofB};
+}
+
+Value MatmulPlan::zeroSums(KernelBuilder &kernel) const {
+  return kernel.fill(accumulatorLayout(), kernel.getZeroAttr(problem.sumType()));
+}
+
 Point MatmulPlan::resultTile() const {
   return swapped ? Point{right().part, left().part} : Point{left().part, right().part};
 }

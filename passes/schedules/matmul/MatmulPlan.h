@@ -24,7 +24,8 @@ struct Side {
   /// Whether its tile is whole panels, and each copy into it a legal box.
   bool canCopy() const;
   Patch at(const TilePlace &place) const {
-    return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers, part};
+    return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers,
+            part};
   }
 };
 
@@ -70,6 +71,10 @@ struct MatmulPlan : MatmulConfig, Roles {
   /// One for each tile of a stage: the left, the right, and then any scales and zero points.
   llvm::SmallVector<Side, 4> sides() const;
   tile::RingType ringType() const;
+  /// Tiles or fragments of the two sides, as the MMA takes them.
+  MmaOperands operands(mlir::Value left, mlir::Value right) const;
+  /// One group's accumulator before the first stage.
+  mlir::Value zeroSums(KernelBuilder &kernel) const;
 
   /// The M x N part of the result that one block makes at a time, and one group's share of it.
   tile::Point resultTile() const;

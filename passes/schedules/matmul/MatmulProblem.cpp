@@ -31,10 +31,11 @@ MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
 
   bool isTransposed = a.contiguous == tile::Axis::Row || bs[0].contiguous == tile::Axis::Row;
   needs = {.splitsFactors = elementBytes() == 4 && !allowsTf32,
-           .transposesF32 = elementBytes() == 4 && isTransposed,
+           .transposesOtherWidth = (elementBytes() == 4 || op.multipliesBytes()) && isTransposed,
            .widensBoth = widensCodes() && graph::isCode(op.getFactorType()),
            .hasPrologue = op.getPrologue() != nullptr,
-           .codeBits = quantization && !widensCodes() ? operandBits : 0};
+           .codeBits = quantization && !widensCodes() ? operandBits : 0,
+           .multipliesIntegers = op.multipliesBytes()};
 }
 
 std::string MatmulProblem::whyIllegal(const MmaEngine &mma) const {
@@ -44,8 +45,8 @@ std::string MatmulProblem::whyIllegal(const MmaEngine &mma) const {
     std::string why = quantization->whyNotTiled(op);
     return why.empty() ? sources.whyIllegal : why;
   }
-  if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()))
-    return "its factors are not f16, bf16 or f32";
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()) && !op.multipliesBytes())
+    return "its factors are not f16, bf16, f32 or 8-bit integers";
   if (bs.front().contiguous != bs.back().contiguous)
     return "its gate and up weights are laid out differently";
   return sources.whyIllegal;

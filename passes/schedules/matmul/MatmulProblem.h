@@ -29,6 +29,8 @@ struct MatmulProblem : Results {
   bool widensCodes() const {
     return quantization && quantization->path == Quantization::Path::Widened;
   }
+  /// The type of the accumulators.
+  mlir::Type sumType() const { return op.getBody()->getArgument(0).getType(); }
   /// The size of an operand's element as the tensor cores get it, rounded up.
   int elementBytes() const { return (operandBits + 7) / 8; }
   /// The steps of K in that many bytes of an operand's row.

@@ -35,8 +35,9 @@ MmaOperands Multiplier::load(ValueRange stage, const Dim &k, int slice) {
   Layout sums = plan.accumulatorLayout();
   int perRegister = plan.problem.perRegister();
   Point origin{0, slice * sliceDepth};
-  return {kernel.load(stage[0], origin, leftOperandLayout(sums, sliceDepth, perRegister)),
-          kernel.load(stage[1], origin, rightOperandLayout(sums, sliceDepth, perRegister))};
+  Value left = kernel.load(stage[0], origin, leftOperandLayout(sums, sliceDepth, perRegister));
+  Value right = kernel.load(stage[1], origin, rightOperandLayout(sums, sliceDepth, perRegister));
+  return plan.operands(left, right);
 }
 
 Value Multiplier::add(MmaOperands operands, Value sums, const Dim &k) {

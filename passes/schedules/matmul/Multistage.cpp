@@ -92,7 +92,7 @@ Value MultistageKernel::multiply() {
     MmaOperands operands;
 
     auto fields() { return std::tie(sums, stage, operands); }
-  } state{kernel.zeros(plan.accumulatorLayout()), ring.wait()};
+  } state{plan.zeroSums(kernel), ring.wait()};
   state.operands = multiplier.load(state.stage, firstK, 0);
 
   state = kernel.loop(0, plan.steps(), state, [&](Dim step, const State &before) {
@@ -126,8 +126,7 @@ Value MultistageKernel::multiply() {
 void MultistageKernel::sumSplits(Value partial, const Dim &tile, const Dim &split,
                                  function_ref<void(Value)> finish) {
   int tileSize = plan.tile.row * plan.tile.column;
-  Memory scratch{MemoryKind::Scratch, 0, kernel.getF32Type(),
-                 order.count() * plan.splits * tileSize};
+  Memory scratch{MemoryKind::Scratch, 0, problem.sumType(), order.count() * plan.splits * tileSize};
   kernel.op().setScratchBytes(scratch.elementCount * sizeof(float));
   auto partialOf = [&](const Dim &part) {
     return [=, this](ValueRange) {

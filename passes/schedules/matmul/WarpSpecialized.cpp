@@ -78,7 +78,7 @@ void SpecializedKernel::buildSplit() {
   Point tile = plan.resultTile(), mine = layout.shape();
   int accumulators = problem.bs.size();
   Value partials =
-      kernel.reuse(ring.value, SmemType::get({tile.row, mine.column}, kernel.getF32Type())
+      kernel.reuse(ring.value, SmemType::get({tile.row, mine.column}, problem.sumType())
                                    .withShape({tile.row, tile.column * accumulators}));
 
   auto consumer = [&](Dim group) {
@@ -159,7 +159,8 @@ Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const
 Value SpecializedKernel::multiplyByWarpgroup(const Dim &group) {
   auto issue = [&](Value sums) {
     Values stage = waitForStage(group);
-    return plan.mma.issue(kernel, plan.accumulatorLayout(), {stage[0], stage[1]}, sums);
+    return plan.mma.issue(kernel, plan.accumulatorLayout(), plan.operands(stage[0], stage[1]),
+                          sums);
   };
   Value sums = kernel.loop(1, plan.steps(), issue({}), [&](Dim, Value before) {
     Value after = issue(before);
@@ -181,7 +182,7 @@ Value SpecializedKernel::multiplyByWarpgroup(const Dim &group) {
 Value SpecializedKernel::multiplyFromRegisters(const TilePlace &share, const Dim &group,
                                                const Dim &firstK) {
   Multiplier multiplier(kernel, plan, share);
-  Value zeros = kernel.zeros(plan.accumulatorLayout());
+  Value zeros = plan.zeroSums(kernel);
   Value sums = kernel.loop(0, plan.steps(), zeros, [&](Dim step, Value before) {
     Value after = multiplier.multiplyStage(waitForStage(group), before, firstK + step * plan.depth);
     ring.release();

@@ -168,7 +168,9 @@ static bool keepsRuns(const Dim &offset, unsigned n) {
 
 bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
   int bytes = Memory::result(results.op, store.getTensor()).elementBytes();
-  return staging && (bytes == 2 || bytes == 4) && slab.body.variesAlongRow(store) &&
+  // The rows of a shared tile are whole 16 bytes.
+  bool fillsRows = slab.shape.column * bytes % 16 == 0 || bytes > 1;
+  return staging && hasStagedType(store) && fillsRows && slab.body.variesAlongRow(store) &&
          !store.getExtra() && !store.getMask() &&
          keepsRuns(store.getOffset(), results.op.getDomain().size() - 1);
 }

@@ -16,13 +16,14 @@ inline constexpr int bytesPerRegister = 4;
 struct MmaNeeds {
   /// f32 factors keep their accuracy, at three tf32 products for each.
   bool splitsFactors = false;
-  /// An f32 factor is not contiguous along K.
-  bool transposesF32 = false;
+  /// A factor of 8 or 32 bits is not contiguous along K.
+  bool transposesOtherWidth = false;
   /// Both factors are codes that are widened in registers.
   bool widensBoth = false;
   bool hasPrologue = false;
   /// The width of the codes that the tensor cores take as they are, or 0.
   int codeBits = 0;
+  bool multipliesIntegers = false;
 
   int products() const { return splitsFactors ? 3 : 1; }
 };
@@ -40,7 +41,11 @@ struct MmaWork {
 /// Fragments or shared tiles. Only the block-scaled instruction has scales.
 struct MmaOperands {
   mlir::Value left, right, leftScales, rightScales;
+  /// Tiles hold integers without their signedness.
+  bool isLeftUnsigned = false, isRightUnsigned = false;
 
+  /// `i32` for integers, and otherwise `f32`.
+  mlir::Type sumType() const;
   auto fields() { return std::tie(left, right, leftScales, rightScales); }
 };
 

@@ -48,12 +48,19 @@ static std::pair<Value, Value> split(KernelBuilder &kernel, Value frag) {
   return {finite, low};
 }
 
+Type MmaOperands::sumType() const {
+  auto tile = dyn_cast<SmemType>(right.getType());
+  return graph::getComputeType(tile ? tile.getElementType()
+                                    : cast<FragType>(right.getType()).getElementType());
+}
+
 static Value issue(KernelBuilder &kernel, const Layout &layout, MmaOperands operands, Value sums) {
-  auto [left, right, leftScales, rightScales] = operands;
+  auto [left, right, leftScales, rightScales, isLeftUnsigned, isRightUnsigned] = operands;
   if (leftScales)
     return ScaledMmaOp::create(kernel, left, leftScales, right, rightScales, sums);
   auto mma = [&](Value a, Value b) {
-    sums = MmaOp::create(kernel, FragType::get(kernel.getF32Type(), layout), a, b, sums);
+    sums = MmaOp::create(kernel, FragType::get(operands.sumType(), layout), a, b, sums,
+                         isLeftUnsigned, isRightUnsigned);
   };
   bool isF32 = cast<FragType>(left.getType()).getElementType().isF32();
   if (isF32 && kernel.allowsTf32) {
@@ -98,22 +105,22 @@ static int registers(Point tile, Point warps, const MmaNeeds &needs) {
          overhead;
 }
 
-/// The tensor cores' rate with codes of this width, as a multiple of their rate with other types.
-static double speedOfCodes(const Problem &problem, int bits) {
+/// The tensor cores' rate in bytes with these factors, as a multiple of their rate with f16.
+static double speedOf(const Problem &problem, const MmaNeeds &needs) {
+  const MatmulCosts &costs = problem.card.costs->matmul;
+  // GeForce cards halve the rate of f32 sums, but not in the block-scaled instruction.
+  double unhalved = std::max(costs.unhalvedFlops / problem.card.tensorFlopsPerClock, 1.0);
+  if (!needs.codeBits)
+    return needs.multipliesIntegers ? unhalved : 1;
   // Where there is wgmma, FP8 mma.sync is made of conversions and 16-bit products.
   if (problem.target.has(Feature::Wgmma))
-    return problem.card.costs->matmul.emulatedFp8Speed;
-  // GeForce cards halve the rate of f32 sums, but not in the block-scaled instruction.
-  constexpr double fullRate = 1024;
-  double regained = problem.target.has(Feature::BlockScaledMma)
-                        ? std::max(fullRate / problem.card.tensorFlopsPerClock, 1.0)
-                        : 1;
-  return regained * 8 / bits;
+    return costs.emulatedFp8Speed;
+  return (problem.target.has(Feature::BlockScaledMma) ? unhalved : 1) * 8 / needs.codeBits;
 }
 
 static double cycles(const Problem &problem, const MmaWork &work) {
   const MatmulCosts &costs = problem.card.costs->matmul;
-  double speed = work.needs.codeBits ? speedOfCodes(problem, work.needs.codeBits) : 1;
+  double speed = speedOf(problem, work.needs);
   double rate = std::min<double>(problem.card.tensorFlopsPerClock, costs.mmaSyncFlops);
   return work.flops / speed / rate +
          costs.exposedLoads * work.sharedCycles * work.needs.products() / work.warpgroups;

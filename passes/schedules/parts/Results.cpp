@@ -1,5 +1,6 @@
 #include "passes/schedules/parts/Results.h"
 
+#include "arch-tables/Costs.h"
 #include "dialects/graph/Moments.h"
 
 using namespace mlir;
@@ -13,6 +14,12 @@ int instructionsOf(Operation &op) {
     return 2;
   // Special functions run at a quarter of the rate of arithmetic, or less.
   return isa<math::MathDialect>(op.getDialect()) || isa<arith::DivFOp>(op) ? 4 : 1;
+}
+
+bool hasStagedType(graph::StoreOp store) {
+  Type element = store.getTensorType().getElementType();
+  unsigned bits = element.getIntOrFloatBitWidth();
+  return bits == 16 || bits == 32 || element.isInteger(8);
 }
 
 Window::Window(graph::OpKind op, graph::StoreOp store) {
@@ -47,6 +54,18 @@ static int periodOf(graph::LoadOp load, unsigned n) {
   return 0;
 }
 
+/// Whether the load is that of an integer convolution's sums by kind of window. Most rows read the
+/// same few, which stay in L1.
+static bool readsBorderSums(graph::OpKind op, graph::LoadOp load, const Ranges &ranges) {
+  auto product = dyn_cast<graph::Product>(*op);
+  graph::TensorType table = load.getTensorType();
+  return product && product.multipliesBytes() && product.getA().getWindow() &&
+         table.getElementType().isInteger(32) &&
+         load.getOffset().dependsOn(op.getDomain().size() - 1) &&
+         table.getNumElements().getConstant().value_or(INT64_MAX) <
+             ranges.bounds(warpsmith::product(op.getDomain())).hi;
+}
+
 Results::Results(const Problem &problem)
     : Problem(problem), moments(graph::getMomentStores(*op.getBody())),
       storesWithTma(problem.target.has(Feature::Tma)) {
@@ -67,9 +86,11 @@ Results::Results(const Problem &problem)
         load && (load.getOffset().dependsOn(m) || load.getExtra())) {
       int own = periodOf(load, m + 1);
       period = std::max(period, own);
+      double share = own ? own / typicalTileColumns : 1;
+      if (readsBorderSums(op, load, ranges))
+        share = card.costs->matmul.borderSums;
       if (load.getOffset().dependsOn(m))
-        loaded += Memory::operand(op, load.getTensor()).elementBytes() *
-                  (own ? own / typicalTileColumns : 1);
+        loaded += Memory::operand(op, load.getTensor()).elementBytes() * share;
     }
     if (auto store = dyn_cast<graph::StoreOp>(scalar); store && !store.getMoment()) {
       int bytes = Memory::result(op, store.getTensor()).elementBytes();
@@ -77,8 +98,7 @@ Results::Results(const Problem &problem)
       storesNibbles |= Memory::result(op, store.getTensor()).elementBits() < 8;
       widestResultBytes = std::clamp(bytes, widestResultBytes, 4);
       std::optional<Matrix> result = Matrix::stored(op, store);
-      storesWithTma &= result && (bytes == 2 || bytes == 4) &&
-                       result->whyNoTensorMap(ranges).empty() &&
+      storesWithTma &= result && hasStagedType(store) && result->whyNoTensorMap(ranges).empty() &&
                        op.getDomain().back().knownDivisor() * bytes % 16 == 0;
     }
   }

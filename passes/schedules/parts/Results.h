@@ -43,6 +43,9 @@ struct Window {
   std::optional<int64_t> first, end;
 };
 
+/// Whether the elements of a store are of a type that can pass through shared memory.
+bool hasStagedType(graph::StoreOp store);
+
 /// Estimates the instructions that an op of a scalar body takes.
 int instructionsOf(mlir::Operation &op);
 

@@ -2,6 +2,8 @@
 
 #include "passes/schedules/parts/MmaEngine.h"
 
+#include <fmt/format.h>
+
 using namespace mlir;
 using namespace warpsmith::tile;
 
@@ -14,7 +16,10 @@ static std::string whyIllegal(const Target &target, const MmaNeeds &needs) {
     return "wgmma can take only one of the two widened factors from registers";
   if (needs.splitsFactors)
     return "wgmma would round f32 factors to tf32";
-  return needs.transposesF32 ? "wgmma needs both tf32 factors contiguous along K" : "";
+  if (needs.transposesOtherWidth)
+    return fmt::format("wgmma needs both {} factors contiguous along K",
+                       needs.multipliesIntegers ? "integer" : "tf32");
+  return "";
 }
 
 /// What a thread holds beside sums and operands.
@@ -35,8 +40,9 @@ static double cycles(const Problem &problem, const MmaWork &work) {
 }
 
 static Value issue(KernelBuilder &kernel, const Layout &layout, MmaOperands operands, Value sums) {
-  Type pending = kernel.getType<PendingType>(FragType::get(kernel.getF32Type(), layout));
-  return MmaOp::create(kernel, pending, operands.left, operands.right, sums);
+  Type pending = kernel.getType<PendingType>(FragType::get(operands.sumType(), layout));
+  return MmaOp::create(kernel, pending, operands.left, operands.right, sums,
+                       operands.isLeftUnsigned, operands.isRightUnsigned);
 }
 
 static Value await(KernelBuilder &kernel, Value issued, int leaving) {

@@ -40,6 +40,7 @@ FINE = [np.float32(0.0213), np.uint8(101)]
 COLUMNS = [codes(40, 24), scales(24), codes(24)]
 BIAS = integers(-9999, 9999, 24, dtype=np.int32)
 IMAGE = quantized(2, 4, 6, 6)
+POOL = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "strides": [2, 2]}
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,8 @@ IMAGE = quantized(2, 4, 6, 6)
             [*quantized(5, 40), COLUMNS[0].T, *COLUMNS[1:], BIAS, *OUT],
             {"transB": 1, "alpha": 0.5},
         ),
+        ("MaxPool", IMAGE[:1], POOL),
+        ("MaxPool", [Fed(integers(-128, -99, 2, 4, 6, 6, dtype=np.int8), "n")], POOL),
         (MS + "QLinearAdd", [*quantized(5, 40), *quantized(40, dims=""), *FINE], {}),
         (MS + "QLinearMul", [*quantized(5, 40), *quantized(5, 40), *FINE], {}),
         (MS + "QLinearSigmoid", [*IMAGE, *FINE], {}),
@@ -117,6 +120,22 @@ def test_integer_sums_are_exact(depth, tmp_path):
     assert_agrees(built, tmp_path, [(a.astype(np.int32) @ b)[..., None]], run_simulated)
 
 
+def test_sums_wrap_only_where_they_are_integers(tmp_path):
+    a, b = np.full((2, 33040), 255, np.uint8), integers(254, 256, 33040, 2, dtype=np.uint8)
+    b[1:] = 255
+    exact = a.astype(np.int64) @ b
+    assert exact.min() > 2**31
+    assert_agrees(build("MatMulInteger", Fed(a), b), tmp_path, [exact.astype(np.int32)])
+    built = build(MS + "MatMulIntegerToFloat", Fed(a), b, np.float32(1), np.float32(1))
+    assert_agrees(built, tmp_path, [exact.astype(np.float32)])
+
+
+def test_zero_points_that_vary_along_the_depth_are_exact(tmp_path):
+    a, b, zeros = codes(3, 40), codes(40, 16), codes(40, 16)
+    built = build("MatMulInteger", Fed(a), b, None, zeros)
+    assert_agrees(built, tmp_path, [a @ (b.astype(np.int32) - zeros)], run_simulated)
+
+
 LAYERS = {
     "qdq": """q# = QuantizeLinear(x#, a#, z#)  d# = DequantizeLinear(q#, a#, z#)
         m# = DequantizeLinear(w#, b#, o#)  p# = MatMul(d#, m#)""",
@@ -137,21 +156,32 @@ def stack(form, count):
     return parse(f"g (float[n, 512] x0) => (float[] x{count}) {{ {body} }}", weights=weights)
 
 
+@pytest.mark.parametrize("flags", [[], ["--precision", "f16"]])
 @pytest.mark.parametrize("form", LAYERS)
-def test_layers_share_their_kernels(form, tmp_path):
+def test_layers_share_their_kernels(form, flags, tmp_path):
     def count_kernels(layers):
         bundle, path = tmp_path / "model.ws", save(stack(form, layers), tmp_path)
-        warpsmith("compile", path, "--target", "sm_86", "--dim", "n=8", "-o", bundle)
+        warpsmith("compile", path, "--target", "sm_86", "--dim", "n=8", "-o", bundle, *flags)
         return len(json.loads((bundle / "manifest.json").read_text())["targets"][0]["kernels"])
 
     assert count_kernels(5) == count_kernels(3)
 
 
 @pytest.mark.parametrize("form", LAYERS)
-def test_weights_stay_codes_in_their_product(form, tmp_path):
+def test_products_run_on_integer_tensor_cores(form, tmp_path):
     model = stack(form, 1)
-    assert " blocks <" in opt(save(model, tmp_path), "--graph-simplify", "--graph-fuse")
+    words = "--target", "sm_86", "--dim", "n=8", "--emit", "ptx"
+    assert "row.col.s32.u8.u8.s32" in warpsmith("compile", save(model, tmp_path), *words)
     assert_agrees((model, {"x0": normal(3, 512) / 99}), tmp_path, run=run_simulated)
+
+
+def test_codes_are_stored_in_place_of_their_values(tmp_path):
+    text = """g (float[64, 32] x) => (y) { p = MatMul(x, w)  q = QuantizeLinear(p, s)
+        d = DequantizeLinear(q, s)  y = ReduceMax(d, axes) }"""
+    weights = {"s": np.array(0.1, "f"), "w": normal(32, 48), "axes": np.array([0])}
+    fused = opt(save(parse(text, weights=weights), tmp_path), "--graph-simplify", "--graph-fuse")
+    assert "[64, 48] x ui8>" in fused
+    assert "[64, 48] x f32>" not in fused
 
 
 def test_precision_narrows_a_convolution_of_dequantised_activations(tmp_path):

@@ -31,5 +31,10 @@ def test_a_feature_raises_only_its_own_kernel():
     assert (found["matmul_fp8"], found["matmul_int4"]) == ("8.4", "7.8")
 
 
+def test_only_mixed_signedness_raises_a_wgmma_of_integers():
+    found = versions("sm_90a", TESTS / "corpus/Inputs/int8.mlir")
+    assert (found["matmul_int8"], found["matmul_int8_windows"]) == ("8.4", "8.0")
+
+
 def test_widening_bf16_keeps_its_instruction():
     assert versions("sm_80", TESTS / "corpus/Inputs/rows.mlir")["rows_rms_norm"] == "7.1"

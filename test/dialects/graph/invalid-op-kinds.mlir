@@ -291,3 +291,20 @@ func.func @f(%x: !x) {
   }
   return
 }
+
+// -----
+
+!x = !graph.tensor<[8, 8] x ui8>
+!w = !graph.tensor<[8, 8] x i8>
+func.func @f(%x: !x, %w: !w) {
+  // expected-error @below {{multiplies 8-bit integers, so it cannot have a prologue}}
+  %y = graph.fused_region(%x, %w) over [8, 8] depth 8 a <0[0] by [8, 1]> b <1[0] by [8, 1]>
+      : (!x, !w) -> !x prologue {
+  ^bb0(%e: i32):
+    graph.yield %e : i32
+  } then {
+  ^bb0(%e: i32):
+    graph.store %e to 0[8*i0 + i1] : i32
+  }
+  return
+}

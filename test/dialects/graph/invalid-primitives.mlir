@@ -146,7 +146,7 @@ func.func @f(%x: !graph.tensor<[n, 4] x f16>) {
 // -----
 
 func.func @f(%x: !graph.tensor<[n, 4] x f16>, %w: !graph.tensor<[4, 4] x f32>) {
-  // expected-error @+1 {{needs operands of one float type, not 'f16' and 'f32'}}
+  // expected-error @+1 {{needs operands of one float type, of i16 or of 8-bit integers, not 'f16' and 'f32'}}
   %0 = graph.dot %x, %w : <[n, 4] x f16>, <[4, 4] x f32> -> <[n, 4] x f16>
   return
 }

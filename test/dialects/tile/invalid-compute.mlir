@@ -13,6 +13,29 @@ func.func @f(%a: !a, %b: !b) {
 
 // -----
 
+#c = #tile.layout<registers [2:(0, 1), 2:(8, 0), 5:(0, 8)], lanes [4:(0, 2), 8:(1, 0)], warps [4:(16, 0)]>
+!a = !tile.smem<64x32xi8, swizzle 32>
+!b = !tile.smem<40x32xi8, swizzle 32>
+func.func @f(%a: !a, %b: !b) {
+  // expected-error @+1 {{or i8 into i32}}
+  %c = tile.mma %a, %b : !a, !b -> !tile.pending<64x40xf32, #c>
+  return
+}
+tile.kernel @g() attributes {target = "sm_90a", warps = 4 : i32, grid = #sym.dim<1>} {
+  %a = tile.alloc : !a
+  %b = tile.alloc : !b
+  // expected-error @+1 {{needs integer sums that are at most 32 wide, or a multiple of 16}}
+  %c = tile.mma %a, %b : !a, !b -> !tile.pending<64x40xi32, #c>
+}
+func.func @h(%a: !tile.smem<64x16xf16, swizzle 32>, %b: !tile.smem<40x16xf16, swizzle 32>) {
+  // expected-error @+1 {{may mark only integers as unsigned}}
+  %c = tile.mma %a, unsigned %b
+      : !tile.smem<64x16xf16, swizzle 32>, !tile.smem<40x16xf16, swizzle 32> -> !tile.pending<64x40xf32, #c>
+  return
+}
+
+// -----
+
 #a = #tile.layout<registers [2:(0, 1), 2:(8, 0), 2:(0, 8)], lanes [4:(0, 2), 8:(1, 0)], warps []>
 #c = #tile.layout<registers [2:(0, 1), 2:(8, 0)], lanes [4:(0, 2), 8:(1, 0)], warps []>
 !a = !tile.frag<16x16xf16, #a>

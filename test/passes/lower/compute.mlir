@@ -15,6 +15,7 @@
 !pending = !tile.pending<64x64xf32, #acc>
 !small = !tile.smem<16x16xf16, swizzle 32>
 !square = !tile.smem<64x64xf16, swizzle 128>
+!bytes = !tile.smem<64x32xi8, swizzle 32>
 #pairs = #tile.layout<registers [2:(0, 1), 2:(1, 0)], lanes [4:(0, 2), 8:(2, 0)], warps []>
 #total = #tile.layout<registers [], lanes [32:(0, 0)], warps [4:(0, 0)]>
 
@@ -28,6 +29,16 @@ tile.kernel @mma_sync() attributes {target = "sm_80", warps = 1 : i32, grid = #s
   %c = tile.mma %a, %b : !a, !b -> !c
   %out = tile.alloc : !tile.smem<16x8xf32, swizzle 32>
   tile.store %c, %out : !c, !tile.smem<16x8xf32, swizzle 32>
+}
+
+// Integers say their signedness, and have no operands that negate or transpose them.
+// CHECK-LABEL: llvm.func @wgmma_of_integers(
+tile.kernel @wgmma_of_integers() attributes {target = "sm_90a", warps = 4 : i32, grid = #sym.dim<1>} {
+  // CHECK: wgmma.mma_async.sync.aligned.m64n64k32.s32.u8.s8 {{.*}}, p; }
+  // CHECK-COUNT-32: llvm.inline_asm has_side_effects "", "=r,0"
+  %tile = tile.alloc : !bytes
+  %p = tile.mma unsigned %tile, %tile : !bytes, !bytes -> !tile.pending<64x64xi32, #acc>
+  %sums = tile.await leaving 0 (%p : !tile.pending<64x64xi32, #acc>)
 }
 
 // The first instruction ignores the accumulator, and the last operand says that B is transposed.

@@ -61,7 +61,7 @@ def test_the_model_computes_its_formula(tmp_path, kind, sizes, formula, dynamic)
     assert any("length" in i.shape for i in session.get_inputs()) == dynamic
 
 
-@pytest.mark.parametrize("dtype", ["f16", "bf16", "e4m3"])
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "e4m3", "i8"])
 def test_narrow_models_are_valid_and_have_distinct_rows(tmp_path, dtype):
     workload = Workload("row", "group", "matmul", dtype, {"m": 2, "n": 1500, "k": 1024})
     write_weights(workload, tmp_path)

@@ -76,6 +76,7 @@ def test_work_and_traffic():
         ("bert-up", ["no-compile"], False, ["cublaslt", "eager"]),
         ("bert-up", ["none"], False, []),
         ("fp8-4k", [], False, ["cublaslt"]),
+        ("int8-4k", [], False, ["cublaslt"]),
     ],
 )
 def test_choice_of_peers(row, wanted, mma_sync_only, peers):
