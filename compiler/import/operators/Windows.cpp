@@ -111,8 +111,10 @@ SmallVector<WindowAxis> getPoolAxes(Node &n, Value x) {
 }
 
 void importMaxPool(Node &n) {
-  Value x = n.input(0, Floats, 3);
-  Value windows = getWindows(n, x, getPoolAxes(n, x), -INFINITY, -INFINITY);
+  Type type = elementTypeOf(n.input(0));
+  Value x = n.input(0, type.isInteger(8) ? Integers : Floats, 3);
+  double lowest = !type.isInteger() ? -INFINITY : type.isUnsignedInteger() ? 0 : INT8_MIN;
+  Value windows = getWindows(n, x, getPoolAxes(n, x), lowest, lowest);
   n.emit(n.squeeze(n.reduce(ReduceKind::Max, windows, rankOf(x), elementTypeOf(x)), rankOf(x)));
 }
 
@@ -186,7 +188,7 @@ OperatorTable getWindowOperators() {
       {"LpPool", 1, importLpPool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
       {"MaxPool", 1, importMaxPool,
        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
-       "Floats only, and no Indices output."},
+       "Floats and 8-bit integers, and no Indices output."},
   };
   return table;
 }
