@@ -2,6 +2,7 @@
 
 #include "compiler/check/IndexUse.h"
 #include "compiler/plan/Interface.h"
+#include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
 #include "runtime/Bindings.h"
 #include "support/Conventions.h"
@@ -104,7 +105,7 @@ static void fillMask(HostTensor &tensor, int64_t rowLength, Random &random) {
 }
 
 /// The range to draw from. Integers that are not indices start from 1, as they may be divisors.
-static Interval chooseRange(std::optional<Interval> valid, Integers style) {
+static Interval chooseRange(std::optional<Interval> valid, Integers style, int64_t largest) {
   auto part = [&](int64_t first, int64_t last) {
     return Interval{std::min(valid->lo + first, valid->hi), std::min(valid->lo + last, valid->hi)};
   };
@@ -112,7 +113,7 @@ static Interval chooseRange(std::optional<Interval> valid, Integers style) {
   case Integers::Usual:
     return valid.value_or(Interval{1, 7});
   case Integers::AwayFromZero:
-    return valid ? part(1, 1 + (valid->hi - valid->lo) / 4) : Interval{8, 30000};
+    return valid ? part(1, 1 + (valid->hi - valid->lo) / 4) : Interval{8, largest};
   case Integers::Few:
     return valid ? part(0, 1) : Interval{1, 2};
   case Integers::Least:
@@ -155,7 +156,9 @@ static void fillInput(HostTensor &tensor, StringRef name, Value input,
   bool counts = name.contains_insensitive("position");
   if (counts && !use.valid)
     use.valid = {0, rowLength - 1};
-  Interval range = clampToType(chooseRange(use.valid, style.integers),
+  // Sizes and numbers of rounds stay small, or the oracle would run out of memory or time.
+  bool mayBeSize = graph::hasControl(input.getParentRegion()->getParentOfType<func::FuncOp>());
+  Interval range = clampToType(chooseRange(use.valid, style.integers, mayBeSize ? 15 : 30000),
                                cast<IntegerType>(graph::elementTypeOf(input)));
   int64_t count = range.hi - range.lo + 1, size = tensor.size();
   fill(tensor, [&](int64_t i) {

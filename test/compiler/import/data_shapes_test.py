@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from agreement import assert_runs_agree
 from commands import run
+from onnx_text import parse, save
 from simulated import Simulated
 from single_node import Fed, assert_agrees, build, integers, normal, run_simulated
 
@@ -158,6 +159,15 @@ def test_sizes_that_cannot_hold_are_faults(tmp_path):
     assert narrow(size=[8])["y"].shape == (8,)
     for size in (-1, 9):
         assert "outside 0..8" in narrow.fault(size=[size])
+
+
+def test_check_draws_small_sizes_when_the_first_ones_fault(tmp_path):
+    text = """(int64[3] sizes) => (float[?, ?, ?] y) {
+        shape = Sub(sizes, eight)
+        y = ConstantOfShape(shape)
+    }"""
+    path = save(parse(f"model {text}", weights={"eight": np.array(8)}), tmp_path)
+    assert "PASS y" in run("warpsmith", "check", path, "--target", "sm_90a").stdout
 
 
 def test_top_k(tmp_path):
