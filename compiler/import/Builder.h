@@ -195,6 +195,8 @@ public:
   using Body = llvm::function_ref<Round(const Dim &round, ArrayRef<Value> carried)>;
   /// The last round's carried values, then a stack of each other result.
   SmallVector<Value> loop(const Dim &count, ArrayRef<Value> carried, Body buildBody);
+  /// Builds one round of a loop that is unrolled, which gets random numbers of its own.
+  void unrollRound(int64_t round, llvm::function_ref<void()> buildBody);
 
   /// An i64 that differs with the run's seed and the rounds of the loops around it. It differs for
   /// each call too, unless the calls name the same `stream`.

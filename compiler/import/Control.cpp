@@ -96,6 +96,7 @@ Value Builder::getRandomKey(std::optional<int64_t> stream) {
   Value key = scramble(extent(Dim::symbol(seedSymbol)));
   Dims parts{stream ? *stream : -symbols.countDraw()};
   llvm::append_range(parts, symbols.getRounds());
+  llvm::append_range(parts, symbols.getUnrolledRounds());
   for (const Dim &part : parts)
     key = scramble(map({key, extent(part)}, std::plus()));
   return key;
@@ -198,6 +199,12 @@ SmallVector<Value> Builder::loop(const Dim &count, ArrayRef<Value> carried, Body
   auto op = LoopOp::create(ops, loc, types, function.getName(), operands, index, count,
                            carriedCount, bool(round.goesOn));
   return op.getResults().drop_front(round.goesOn ? 1 : 0);
+}
+
+void Builder::unrollRound(int64_t round, function_ref<void()> buildBody) {
+  symbols.getUnrolledRounds().push_back(round);
+  llvm::scope_exit leave([&] { symbols.getUnrolledRounds().pop_back(); });
+  buildBody();
 }
 
 } // namespace warpsmith::import

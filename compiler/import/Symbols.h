@@ -43,6 +43,8 @@ public:
   void continueFrom(const Symbols &body) { used = body.used; }
   /// The indices of the loops around this point.
   llvm::ArrayRef<Dim> getRounds() const { return rounds; }
+  /// The same for the loops that are being unrolled, whose importer keeps the list.
+  Dims &getUnrolledRounds() { return unrolledRounds; }
   /// Counts from 1 in each pass.
   int64_t countDraw() { return ++used.draws; }
 
@@ -115,7 +117,7 @@ private:
   /// In each, the left side is a symbol that must be 1 or the right side.
   std::vector<Requirement> repeats;
   bool learned = false;
-  Dims rounds;
+  Dims rounds, unrolledRounds;
   struct {
     std::set<std::string> names, settings;
     size_t symbols = 0;

@@ -119,8 +119,8 @@ private:
     Value goesOn = n.reshape(asTensors(n, outputs.front()).front(), {});
     if (elementTypeOf(goesOn) != n.boolean())
       n.fail("the first output of its body must be a boolean");
-    bool isIgnored = n.hasInput(0) && !n.hasInput(1);
-    outputs.front() = isIgnored || n.getKnownDim(goesOn) == Dim(1) ? Value() : goesOn;
+    // As in onnxruntime, the body can end the loop even if the node has no condition of its own.
+    outputs.front() = n.getKnownDim(goesOn) == Dim(1) ? Value() : goesOn;
     return outputs;
   }
 
@@ -144,7 +144,8 @@ private:
     std::vector<Binding> carried = initial;
     std::vector<SmallVector<Value>> rows(body.outputs.size() - 1 - carried.size());
     for (int64_t round = 0; count != round; ++round) {
-      std::vector<Binding> outputs = callBody(round, carried);
+      std::vector<Binding> outputs;
+      n.unrollRound(round, [&] { outputs = callBody(round, carried); });
       Value goesOn = std::get<Value>(outputs.front());
       bool stops = goesOn && n.getKnownDim(goesOn) == Dim(0);
       if (!count.isConstant() || (goesOn && !stops) || round == mostUnrolledRounds)

@@ -3,6 +3,7 @@
 
 import numpy as np
 from commands import run
+from onnx_text import parse
 from simulated import Simulated
 from single_node import Fed, build, run_fused
 
@@ -65,3 +66,19 @@ def test_numbers_differ_by_seed_node_and_round(tmp_path):
             assert ((np.load(tmp_path / f"seeded/{name}.npy") == value) == (seed == 0)).all()
     # The oracle draws the same numbers.
     run("warpsmith", "check", compiled.path, "--target", "sm_90a")
+
+
+def test_a_seeded_node_draws_afresh_in_each_unrolled_round(tmp_path):
+    model = parse(
+        """g (float[4] x) => (float[?] y) {
+            y = Loop(two, "", x) <body = step(int64 i, bool go, float[?] h)
+                                         => (bool on, float[?] longer) {
+                on = Identity(go)
+                row = RandomUniformLike<seed = 1.0>(x)
+                longer = Concat<axis = 0>(h, row)
+            }>
+        }""",
+        weights={"two": np.array(2)},
+    )
+    _, first, second = run_fused(model, {"x": np.zeros(4, np.float32)}, tmp_path)[0].reshape(3, 4)
+    assert (first != second).all()

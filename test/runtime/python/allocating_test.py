@@ -39,6 +39,20 @@ def test_each_run_takes_the_next_seed(model):
         model.set_seed(-1)
 
 
+def test_a_run_keeps_nothing_of_one_that_faulted_within_a_loop(tmp_path):
+    text = """(int64 rounds, float[n] x) => (float[?] y) {
+        y = Loop(rounds, "") <body = step(int64 i, bool c) => (bool on, float at) {
+            at = Gather(x, i)
+            on = Cast<to = 9>(at)
+        }>
+    }"""
+    looping = warpsmith.load(Simulated(tmp_path, text).bundle, "sim")
+    for rounds, x, expected in [(9, [4, 0, 6], [4, 0]), (0, [1], []), (3, [1, 2, 3], [1, 2, 3])]:
+        with pytest.raises(warpsmith.FaultError, match="must stay inside"):
+            looping({"rounds": np.array(5), "x": np.float32([7, 8])})
+        assert looping({"rounds": np.array(rounds), "x": np.float32(x)})["y"].tolist() == expected
+
+
 def test_the_c_api_refuses_what_cannot_work(model):
     api, handle = _native.library(), model._handle
     x = (_native.Tensor * 1)((256, _native.type_codes()["f32"], 1, (ctypes.c_int64 * 1)(4)))
