@@ -91,7 +91,7 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
     });
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createArrangeFilters()); });
-  if (keepsF32 && graph::hasF32Products(graph::getModel(*state->simplified)))
+  if (keepsF32 && llvm::any_of(state->simplified->getOps<func::FuncOp>(), graph::hasF32Products))
     session.notify("note: this model's products keep f32 accuracy; --precision f16, bf16 or tf32 "
                    "makes them several times faster");
 }

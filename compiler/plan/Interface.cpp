@@ -120,28 +120,30 @@ Constraint Interface::describe(graph::RequireAttr requirement) {
 
 void Interface::addWeights(func::FuncOp model) {
   llvm::StringSet<> taken;
-  // The bodies of loops have their own ops for the constants that they share.
-  DenseMap<Attribute, graph::ConstantOp> firsts;
+  // Each branch or loop quantises and rearranges its own copy of a weight. Equal results are stored
+  // once.
+  bool hasBodies = !model.getOps<graph::LoopOp>().empty();
+  DenseMap<Type, std::map<StringRef, uint32_t>> stored;
   for (auto constant : graph::collectOps<graph::ConstantOp>(model)) {
-    if (graph::ConstantOp first = firsts.try_emplace(constant.getValue(), constant).first->second;
-        first->getBlock() != constant->getBlock()) {
-      uint32_t index = weights.at(first);
-      weights[constant] = index;
-      continue;
-    }
     std::string stem = constant.getName().value_or("constant").str(), name = stem;
     if (!graph::hasData(constant))
       refuse("the data of the weight '{}' is not in the model's file", name);
+    ArrayRef<char> bytes = graph::getBytes(constant);
+    uint32_t index = contents.weights.size();
+    if (hasBodies)
+      index =
+          stored[constant.getType()].try_emplace({bytes.data(), bytes.size()}, index).first->second;
+    weights[constant] = index;
+    if (index < contents.weights.size())
+      continue;
     while (!taken.insert(name).second)
       name = fmt::format("{}.{}", stem, taken.size() + name.size());
 
     Weight weight{.name = name, .type = storedType(graph::elementTypeOf(constant))};
     for (const Dim &extent : graph::shapeOf(constant))
       weight.shape.push_back(*extent.getConstant());
-    weights[constant] = contents.weights.size();
     contents.manifest.weights.push_back(weight);
-    contents.weights.push_back(std::as_bytes(
-        std::span(graph::getBytes(constant).data(), graph::getBytes(constant).size())));
+    contents.weights.push_back(std::as_bytes(std::span(bytes.data(), bytes.size())));
   }
 }
 

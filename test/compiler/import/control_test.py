@@ -56,6 +56,20 @@ def test_a_model_attends_to_what_either_branch_gives(tmp_path):
         run("warpsmith", "check", compiled.path, "--target", "sm_86", *inputs, *options)
 
 
+def test_branches_store_a_quantised_weight_once(tmp_path):
+    text = """(bool c, float[2, 256] x) => (float[2, 256] y) {
+        y = If(c) <
+            then_branch = plain() => (float[2, 256] a) { a = MatMul(x, w) },
+            else_branch = rectified() => (float[2, 256] b) { r = Relu(x) b = MatMul(r, w) }>
+    }"""
+    x, w = normal(2, 256), normal(256, 256) / 16
+    compiled = Simulated(tmp_path, text, "--quantize", "int8", weights={"w": w})
+    assert (compiled.bundle / "weights.safetensors").stat().st_size < 1.2 * w.size
+    assert "products keep f32 accuracy" in compiled.notes
+    for c, factor in [(True, x), (False, np.maximum(x, 0))]:
+        np.testing.assert_allclose(compiled(c=c, x=x)["y"], factor @ w, atol=0.05)
+
+
 def test_a_branch_finds_the_size_of_its_result(tmp_path):
     assert_runs_agree(
         tmp_path,
@@ -105,6 +119,19 @@ def test_a_loop_ends_on_its_count_or_its_condition(tmp_path):
         weights={"limit": np.float32(100)},
     )
     run("warpsmith", "check", compiled.path, "--target", "sm_90a")
+
+
+def test_a_body_ends_a_loop_that_has_no_condition_of_its_own(tmp_path):
+    assert_runs_agree(
+        tmp_path,
+        """(int64 most, float[3] x) => (float[?] y) {
+            y = Loop(most, "") <body = step(int64 i, bool c) => (bool on, float at) {
+                at = Gather(x, i)
+                on = Cast<to = 9>(at)
+            }>
+        }""",
+        {"most": 3, "x": np.float32([4, 0, 6])},
+    )
 
 
 def test_loops_nest_and_rounds_have_sizes_of_their_own(tmp_path):
