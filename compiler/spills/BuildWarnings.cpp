@@ -10,7 +10,7 @@
 
 namespace warpsmith::spills {
 
-/// What ptxas assembles in a few seconds.
+/// As much PTX as ptxas assembles in a few seconds.
 constexpr uint64_t quickPtxBytes = 2 << 20;
 
 namespace {

@@ -54,6 +54,10 @@ Reassembly reassemble(const Source &source, const Target &target, ptxas::Toolkit
     if (mayNameFile(flag))
       refuse("'{}' was built with the ptxas flag {}, which may name a file, so it is not assembled",
              source.label, flag);
+  // The gate wants the warnings that the build hid, and they must not become errors.
+  std::erase_if(built, [](std::string_view flag) {
+    return hidesWarnings(flag) || flag == "-Werror" || flag == "--warning-as-error";
+  });
   toolkit.flags.insert(toolkit.flags.begin(), built.begin(), built.end());
   Reassembly result{.flags = fmt::to_string(fmt::join(toolkit.flags, " "))};
 

@@ -14,6 +14,11 @@ struct Reassembly : ptxas::Assembly {
   std::string loweredTo;
 };
 
+/// Whether a flag of nvcc or ptxas turns all warnings off.
+inline bool hidesWarnings(std::string_view flag) {
+  return flag == "-w" || flag == "--disable-warnings";
+}
+
 /// PTX that is newer than ptxas is tried as the newest that it reads, and PTX that calls into other
 /// files is assembled as relocatable code. Refuses if ptxas still rejects it.
 Reassembly reassemble(const Source &source, const Target &target, ptxas::Toolkit toolkit);

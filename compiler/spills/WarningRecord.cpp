@@ -1,11 +1,12 @@
-// A record starts with a line that has the hashes of its object and of the other lines. Each of those
-// has a target, a function, its code and its remarks, with tabs between them.
+// A record starts with a line that has the hashes of its object and of the other lines. Each of
+// those has a target, a function, its code and its remarks, with tabs between them.
 
 #include "compiler/spills/WarningRecord.h"
 
 #include "compiler/binary/Containers.h"
 #include "compiler/ptxas/Demangle.h"
 #include "compiler/ptxas/Process.h"
+#include "compiler/spills/Reassembly.h"
 #include "compiler/spills/Remarks.h"
 #include "support/Files.h"
 #include "support/ScratchFolder.h"
@@ -90,6 +91,15 @@ static std::string rowsFromSecondRun(Words command) {
   return rows;
 }
 
+/// The rows of a cubin for which ptxas printed no warning. Old cubins do not record their flags.
+static std::string rowsWithoutWarnings(const binary::Program &program, const Words &nvcc) {
+  std::string command = fmt::to_string(fmt::join(nvcc, " "));
+  for (std::string_view flag : split(program.cubin.ptxasFlags.value_or(command), " ,="))
+    if (hidesWarnings(flag))
+      refuse("{} turns them off", flag);
+  return printRecordRows(program, "", {});
+}
+
 static void writeRecord(const fs::path &object, const Words &nvcc, std::string_view output) {
   std::string rows;
   for (const binary::Unit &unit : binary::findUnits(binary::mapFile(object), object))
@@ -98,8 +108,9 @@ static void writeRecord(const fs::path &object, const Words &nvcc, std::string_v
       if (image.kind == binary::Image::Kind::Other)
         return;
       if (image.kind == binary::Image::Kind::Cubin)
-        rows += image.read(
-            [](std::string_view bytes) { return printRecordRows(binary::Program(bytes), "", {}); });
+        rows += image.read([&](std::string_view bytes) {
+          return rowsWithoutWarnings(binary::Program(bytes), nvcc);
+        });
     }
   if (std::ranges::any_of(ptxas::parseWarnings(output), std::not_fn(repeatsFigure),
                           &ptxas::Warning::remark))
@@ -112,9 +123,13 @@ int compileAndRecord(const Words &command) {
   fmt::print(stderr, "{}", result.output);
   // Another launcher, such as ccache, may come first.
   auto nvcc = std::ranges::find(command, "nvcc", [](fs::path word) { return word.filename(); });
-  auto flag = std::find(nvcc, command.end(), "-o");
-  if (result.exitStatus != 0 || command.end() - flag < 2 || !runsPtxas({nvcc, command.end()}))
+  if (result.exitStatus != 0 || !runsPtxas({nvcc, command.end()}))
     return result.exitStatus;
+  auto flag = std::find(nvcc, command.end(), "-o");
+  if (command.end() - flag < 2) {
+    fmt::print(stderr, "note: ptxas's warnings are not recorded: the command has no `-o FILE`\n");
+    return 0;
+  }
   // The build has succeeded, and the gate will say that the warnings are not known.
   try {
     std::error_code ignored;

@@ -28,6 +28,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t roo
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   return fuzz::allowingRefusal(data, size, [](std::string_view bytes) {
     Program program(bytes);
+    fuzz::expect(program.cubin.debugPtx().find('\0') == std::string::npos, "its PTX is text");
     std::vector<Kernel> kernels = readKernels(program);
     TrafficFinder finder(program);
     for (const Kernel &kernel : kernels) {

@@ -138,6 +138,20 @@ def test_record_passes_on_a_failure_and_keeps_nothing_of_a_link(warpsmith):
     assert not list(Path().glob("*.ptxas-warnings"))
 
 
+@pytest.mark.parametrize("flags", [["-w"], ["-Xptxas=--disable-warnings,-Werror"]])
+def test_a_build_that_hides_them_is_not_taken_for_a_clean_one(warpsmith, flags):
+    source = kernel("warned", "*p = 1;", "__maxnreg__(300)")
+    assert "turns them off" in record(warpsmith, "k", source, REAL, *flags).stderr
+    assert "not known for 1 kernel" in warpsmith("inspect", "k.o").stderr
+    record(warpsmith, "k", source, "-arch=sm_80", *flags)
+    assert remarks(warpsmith, "k.o")["warned"].startswith("warning-")
+
+
+def test_record_says_that_it_needs_the_objects_name(warpsmith):
+    Path("k.cu").write_text(kernel("k", "*p = 1;"))
+    assert "no `-o FILE`" in warpsmith("spills", "record", "--", "nvcc", "-c", "k.cu").stderr
+
+
 def test_damaged_record_counts_as_none(warpsmith):
     record(warpsmith, "k", kernel("warned", "*p = 1;", "__maxnreg__(300)"), REAL)
     assert remarks(warpsmith, "k.o")["warned"]
