@@ -144,7 +144,8 @@ private:
     };
     images = builder.reshapeAxes(besideLast(images), rankOf(images) - 1, 2, {packed * own});
 
-    // Rows that are one block too long, read as shorter ones, each start a block further on.
+    // Pads each row to `packed + 1` blocks, and reads the result in rows of `packed` blocks. That
+    // shifts row `i` by `i` blocks, onto the diagonal.
     size_t row = rankOf(filters) - 1;
     Value skewed = padLast(besideLast(filters), (packed + 1) * own);
     skewed = builder.reshapeAxes(skewed, row, 2, {packed * (packed + 1) * own});
@@ -154,10 +155,11 @@ private:
                                   {packed * shapeOf(filters)[batch.size()]});
   }
 
+  /// A stride beyond the taps would only add padding to the copy.
   bool isThin() const {
     const Axis &last = axes.back();
     return channels() * elementBytes <= narrowestPanel && last.taps > 1 && last.dilation == 1 &&
-           batch.empty();
+           last.stride <= last.taps && batch.empty();
   }
 
   /// The taps along the last axis lie side by side, so they can be one tap of overlapping pixels.

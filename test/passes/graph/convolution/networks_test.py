@@ -10,7 +10,7 @@ from commands import warpsmith
 from onnx_text import parse, save
 from oracle import assert_close, evaluate, opt
 from simulated import TARGETS, Simulated
-from single_node import normal, run_onnxruntime
+from single_node import Fed, assert_agrees, build, normal, run_onnxruntime, run_simulated
 
 CHANNELS = 12
 NEAREST = 'coordinate_transformation_mode="asymmetric", nearest_mode="floor"'
@@ -181,3 +181,8 @@ def test_explain_names_both_products_of_a_chain(tmp_path):
     model = Simulated(tmp_path, graph, weights=weights)
     told = "[16384, 8] of depth 16, chained to one of depth 576, on windows of 9 taps; prologue"
     assert told in warpsmith("inspect", model.bundle)
+
+
+def test_a_stems_workspace_does_not_grow_with_its_stride(tmp_path):
+    built = build("Conv", Fed(normal(1, 3, 8, 8)), normal(16, 3, 3, 3), strides=[1, 2**30])
+    assert_agrees(built, tmp_path, run=run_simulated)
