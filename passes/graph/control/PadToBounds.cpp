@@ -120,7 +120,7 @@ private:
     });
   }
 
-  /// The added rows read something, so a tensor may be empty only if there are none.
+  /// The added rows read `source` too, so it must have elements unless the bound is 0.
   bool hasElementsToRead(Value source) const {
     return llvm::all_of(shapeOf(source), [&](const Dim &extent) {
       return extent == rows || ranges.provablyLess(0, extent) || bound.divideExactly(extent);

@@ -1,5 +1,6 @@
 // `--graph-arrange-filters`. A file holds a filter's taps last, and a product reads its channels
-// last. No strides bridge that, so each run would have to copy the filter.
+// last. No strided matrix describes the file's order, so without this pass each run would copy
+// the filter.
 
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"

@@ -88,7 +88,8 @@ public:
   void visit(MapOp map) {
     constexpr int64_t mostChannels = 1 << 16;
     int64_t channels = rankOf(map) ? shapeOf(map).back().getConstant().value_or(0) : 0;
-    // Only a computed tensor has a rounding error already that covers what `a*x - a*mean` cancels.
+    // `a*x - a*mean` can lose digits that `a*(x - mean)` keeps. A product's result has already lost
+    // them, but an input of the model has not.
     auto varying =
         llvm::filter_to_vector(map.getInputs(), [&](Value x) { return computed.contains(x); });
     if (channels < 1 || channels > mostChannels || varying.size() != 1 ||

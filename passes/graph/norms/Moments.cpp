@@ -127,8 +127,9 @@ static std::pair<Dims, Dims> splitRows(ArrayRef<Dim> domain, const Dim &images, 
   return {split, point};
 }
 
-/// The store reaches each element once. So if one axis steps through the images, and those that
-/// keep the channel count an image's pixels, no other axis moves among those.
+/// Sorts the product's axes into one that steps through the images, those that pick the channel,
+/// and phases. The store reaches each element once, so this is right if phases and rows together
+/// are exactly an image's pixels.
 static std::optional<Cover> findCover(const ImageRows &rows, const Source &source, StoreOp store,
                                       const Dim &imagesInM) {
   auto op = cast<Product>(store->getParentOp());

@@ -114,7 +114,8 @@ private:
     return total;
   }
 
-  /// A piece's squared distances from any centre are those from its own mean, and the mean's.
+  /// A piece's squared distances from `centre`: those from its own mean, plus
+  /// `size * (mean - centre)^2`.
   Value sumSquares(ScalarBuilder &builder, Value sum, Value squares, const Dim &size,
                    Value centre) const {
     Value count = builder.createOrFold<arith::SIToFPOp>(sum.getType(), builder.valueOf(size));
