@@ -238,7 +238,8 @@ LogicalResult GatedOp::verifyRegions() { return verifyProduct(*this); }
 
 LogicalResult AttentionOp::verifyRegions() {
   Type f32 = Float32Type::get(getContext());
-  if (failed(verifyOpKind(*this, 2, f32)) || failed(verifyHeads(*this)) ||
+  if (failed(verifyOpKind(*this, 2, SmallVector<Type>(getLogSumExp() ? 2 : 1, f32))) ||
+      failed(verifyHeads(*this)) ||
       failed(verifyPlace(*this, getValidAttr(), "valid", 64, getBatch().size())) ||
       failed(verifyPlace(*this, getSpansAttr(), "spans", 32, getBatch().size() + 1)) ||
       failed(verifyPlace(*this, getModerateAttr(), "moderate", 8, getBatch().size())))
@@ -257,6 +258,11 @@ LogicalResult AttentionOp::verifyRegions() {
   if (!getBody()->getOps<RowReduceOp>().empty())
     return emitOpError("cannot reduce in its body");
   return getScore() ? verifyFilter(*this, *getScore(), f32, "score region") : success();
+}
+
+bool isLogSumExp(Value scalar) {
+  auto op = dyn_cast_if_present<AttentionOp>(scalar.getParentBlock()->getParentOp());
+  return op && scalar == op.getLogSumExp();
 }
 
 bool isBandEdge(const Dim &guard, unsigned rank) {

@@ -43,6 +43,9 @@ void rewriteExpressions(mlir::Block &block, llvm::function_ref<Dim(const Dim &)>
 /// Whether an expression over `rank` coordinates has a form that a guard of an attention may take.
 bool isBandEdge(const Dim &guard, unsigned rank);
 
+/// Whether a scalar is the argument of an attention's body that has a query's log-sum-exp.
+bool isLogSumExp(mlir::Value scalar);
+
 /// Whether the order in which elements are combined can change the result.
 inline bool dependsOnOrder(ReduceKind kind, mlir::Type element) {
   return mlir::isa<mlir::FloatType>(element) &&
@@ -57,7 +60,9 @@ public:
   /// True of row reductions, and of what uses neither the last coordinate, an accumulator, a scan
   /// nor a value that does. The stores of an in-place op are never uniform.
   bool isRowUniform(mlir::Operation *op) const { return uniform.contains(op); }
-  bool isRowUniform(mlir::Value value) const { return isRowUniform(value.getDefiningOp()); }
+  bool isRowUniform(mlir::Value value) const {
+    return isLogSumExp(value) || isRowUniform(value.getDefiningOp());
+  }
   /// If not, the op has nothing to do for an empty row, and must not load for one either.
   bool storesPerRow() const { return llvm::any_of(uniform, llvm::IsaPred<StoreOp>); }
 

@@ -207,7 +207,8 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
   let description = [{
     The domain is `[batch..., queries, value size]`. Q has a row of `depth` elements for each query;
     K and V have a row for each of the `keys`. Both sizes are constants of at most 256. Rows are
-    contiguous and start at multiples of 16 bytes. The body takes an element of the output.
+    contiguous and start at multiples of 16 bytes. The body takes an element of the output. It may
+    also take the query's log-sum-exp, `log(sum(exp(score)))`, which is the same all along a row.
 
     Scores live in `[batch..., queries, keys]`. A key has no weight at all for a query
 
@@ -219,7 +220,8 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
     The optional `score` region takes each scaled score and yields the one that counts, which may be
     `-inf`. A query for which no key has weight gives NaN, or zeros with `zero_dead_rows` or if
     `keys` is 0. One with a score of NaN or `+inf` gives NaN. With `zero_nan_rows`, the weights of
-    both kinds of query are zeros.
+    both kinds of query are zeros. Whatever those flags say, the log-sum-exp is `-inf` if no key has
+    weight, and else NaN or `+inf` if a score is.
 
     `spans` is a hint about that region: four i32 `a, b, c, d`, shared by each aligned group of
     `spanQueries` queries. Only keys in `[a, d)` can matter, with `0 <= a` and `d <= keys`, and the
@@ -272,6 +274,10 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
     /// How many `moderate` flags there are in all.
     Dim countFlags() {
       return getModerate() ? product(shapeOf(getOperand(getModerateAttr().getOperand()))) : 0;
+    }
+    /// Null if the body does not take it.
+    mlir::Value getLogSumExp() {
+      return getBody()->getNumArguments() > 1 ? getBody()->getArgument(1) : mlir::Value();
     }
     /// Null if the scores count as they are.
     mlir::Block *getScore() {

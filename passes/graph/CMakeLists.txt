@@ -27,6 +27,7 @@ warpsmith_mlir_library(GraphPasses
   fusion/Residence.cpp
   fusion/Scalarizer.cpp
   fusion/ShapeWindows.cpp
+  fusion/Softmax.cpp
   fusion/SumDepthwiseTaps.cpp
   fusion/SumSmallProducts.cpp
   norms/ImageRows.cpp

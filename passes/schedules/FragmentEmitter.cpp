@@ -33,7 +33,7 @@ graph::Address FragmentEmitter::place(graph::Address address) const {
 
 FragmentEmitter::Varies FragmentEmitter::variation(Value value) const {
   Operation *op = value.getDefiningOp();
-  return op ? variations.at(op) : Varies{true, true};
+  return op ? variations.at(op) : byRowAnd(!graph::isLogSumExp(value));
 }
 
 FragmentEmitter::Varies FragmentEmitter::byRowAnd(bool alongRow) const {

@@ -151,6 +151,8 @@ public:
     }
     for (Scalar &sum : output)
       sum.real /= isCleared ? 1 : total;
+    if (Value logSumExp = op.getLogSumExp())
+      body.rowOf(logSumExp) = {ofReal(std::isfinite(top) ? top + std::log(total) : top)};
     return success();
   }
 

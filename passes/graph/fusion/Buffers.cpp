@@ -186,6 +186,8 @@ private:
       else
         store(tensor);
     }
+    if (plan.findOutputBeside(op))
+      return;
     if (!isa<DotOp>(op))
       return readOperands(op, {&kernel, residence.index});
     if (Attention *attention = plan.findAttention(op))

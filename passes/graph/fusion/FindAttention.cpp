@@ -1,5 +1,6 @@
 // Recognises attention among primitives: a product, pointwise work on its result, a softmax along
-// the last axis, and a second product, with nothing in between used anywhere else.
+// the last axis, and a second product. Of all that lies between, only the log-sum-exp of the scores
+// may be used anywhere else.
 
 #include "dialects/graph/Model.h"
 #include "passes/graph/fusion/Plan.h"
@@ -11,143 +12,59 @@ using namespace mlir;
 namespace warpsmith::graph {
 namespace {
 
-/// Whether the op keeps every matrix of a batch as it is, or works on it element by element.
-bool keepsMatrices(Operation *op) {
-  if (auto reshape = dyn_cast_if_present<ReshapeOp>(op))
-    return rankOf(reshape) >= 2 &&
-           shapeOf(reshape).take_back(2) == shapeOf(reshape.getInput()).take_back(2);
-  return isa_and_present<MapOp>(op);
-}
-
-/// The tensor that an argument of a map's body is an element of, or null.
-Value tensorOf(Value scalar) {
-  auto argument = dyn_cast<BlockArgument>(scalar);
-  auto map = argument ? dyn_cast<MapOp>(argument.getOwner()->getParentOp()) : nullptr;
-  return map ? map.getInputs()[argument.getArgNumber()] : nullptr;
-}
-
-/// What computes a tensor's elements, or a scalar, however the work is divided among maps.
-Value definitionOf(Value value) {
-  if (Value tensor = tensorOf(value))
-    return definitionOf(tensor);
-  Operation *op = value.getDefiningOp();
-  if (!keepsMatrices(op))
-    return value;
-  return definitionOf(isa<MapOp>(op) ? cast<MapOp>(op).getYielded() : op->getOperand(0));
-}
-
-template <typename Op>
-Op definedBy(Value value) {
-  return definitionOf(value).getDefiningOp<Op>();
-}
-
-// The softmax
-
-struct Softmax {
-  Value scores;
-  bool zeroesDeadRows = false, zeroesNanRows = false;
-  /// The reductions, and their broadcasts.
-  SmallVector<Operation *, 4> rowOps;
-};
-
-/// The tensor whose rows `spread` is a reduction of, if it has the elements `of`.
-Value matchRowReduction(Value spread, ReduceKind kind, Value of, Softmax &softmax) {
-  auto broadcast = definedBy<BroadcastOp>(spread);
-  auto reduce = broadcast ? broadcast.getInput().getDefiningOp<ReduceOp>() : nullptr;
-  if (!reduce || reduce.getKind() != kind || int64_t(reduce.getAxis()) != rankOf(reduce) - 1 ||
-      shapeOf(broadcast) != shapeOf(reduce.getInput()) ||
-      definitionOf(reduce.getInput()) != definitionOf(of))
-    return nullptr;
-  softmax.rowOps.append({reduce, broadcast});
-  return reduce.getInput();
-}
-
-bool isNaNTest(Value condition, Value x) {
-  auto test = definedBy<arith::CmpFOp>(condition);
-  return test && test.getPredicate() == arith::CmpFPredicate::UNO &&
-         definitionOf(test.getLhs()) == definitionOf(x) &&
-         definitionOf(test.getRhs()) == definitionOf(x);
-}
-
-/// Whether `condition` says that the largest score of the row is `-inf`.
-bool matchDeadRowTest(Value condition, Softmax &softmax) {
-  auto test = definedBy<arith::CmpFOp>(condition);
-  return test && test.getPredicate() == arith::CmpFPredicate::OEQ &&
-         matchPattern(definitionOf(test.getRhs()), m_NegInfFloat()) &&
-         matchRowReduction(test.getLhs(), ReduceKind::Max, softmax.scores, softmax);
-}
-
-/// `x`, if `value` is `x` rounded to one of `types`.
-Value matchRounding(Value value, ArrayRef<Type> types) {
-  auto widened = definedBy<arith::ExtFOp>(value);
-  auto rounded = widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
-  return rounded && llvm::is_contained(types, rounded.getType()) ? rounded.getIn() : nullptr;
-}
-
-/// A kernel rounds the probabilities to the factors' type in any case, and tf32 stands in for 16
-/// bits.
-SmallVector<Type> getImpliedRoundings(DotOp second) {
-  SmallVector<Type> types{elementTypeOf(second.getLhs())};
-  MLIRContext *context = second.getContext();
-  if (types.front().isF32() && second->getParentOfType<func::FuncOp>()->hasAttr(tf32CachesAttr))
-    types.append({Float16Type::get(context), BFloat16Type::get(context)});
-  return types;
-}
-
-std::optional<Softmax> matchSoftmax(DotOp second) {
-  Softmax softmax;
-  Value probabilities = second.getLhs();
-  SmallVector<arith::SelectOp> clearings;
-  for (SmallVector<Type> implied = getImpliedRoundings(second);;) {
-    auto select = definedBy<arith::SelectOp>(probabilities);
-    if (select && matchPattern(definitionOf(select.getTrueValue()), m_AnyZeroFloat())) {
-      clearings.push_back(select);
-      probabilities = select.getFalseValue();
-    } else if (Value exact = matchRounding(probabilities, implied)) {
-      probabilities = exact;
-    } else {
-      break;
-    }
-  }
-  auto share = definedBy<arith::DivFOp>(probabilities);
-  auto power = share ? definedBy<math::ExpOp>(share.getLhs()) : nullptr;
-  auto lowered = power ? definedBy<arith::SubFOp>(power.getOperand()) : nullptr;
-  if (!lowered || !matchRowReduction(share.getRhs(), ReduceKind::Sum, power, softmax))
-    return std::nullopt;
-  softmax.scores = matchRowReduction(lowered.getRhs(), ReduceKind::Max, lowered.getLhs(), softmax);
-  if (!softmax.scores)
-    return std::nullopt;
-  for (arith::SelectOp select : clearings) {
-    if (isNaNTest(select.getCondition(), select.getFalseValue()))
-      softmax.zeroesNanRows = true;
-    else if (matchDeadRowTest(select.getCondition(), softmax))
-      softmax.zeroesDeadRows = true;
-    else
-      return std::nullopt;
-  }
-  return softmax;
-}
-
-// The first product
+// The ops between the products
 
 using OpSet = llvm::SetVector<Operation *>;
+
+/// The emitter recurses through them.
+constexpr size_t maxInteriorOps = 100;
 
 bool isHeadSize(const Dim &size) {
   return size.isConstant() && size.constantTerm() <= AttentionOp::maxHeadSize;
 }
 
-/// All ops from `first` to just before `second`, if they are those of an attention.
-std::optional<OpSet> collectInterior(DotOp first, const Softmax &softmax, DotOp second) {
-  // The emitter recurses through them.
-  constexpr size_t maxOps = 100;
+/// `op` and all that depends on it, as far as they come before `second`. Absent unless they are
+/// views and maps that can go after it instead.
+std::optional<OpSet> findOpsToDelay(Operation *op, DotOp second) {
+  OpSet early;
+  if (op->isBeforeInBlock(second))
+    early.insert(op);
+  for (size_t next = 0; next < early.size(); ++next)
+    for (Operation *user : early[next]->getUsers()) {
+      if (user->getBlock() == op->getBlock() && second->isBeforeInBlock(user))
+        continue;
+      if (user->getBlock() != op->getBlock() || (!isView(user) && !isa<MapOp>(user)))
+        return std::nullopt;
+      early.insert(user);
+    }
+  return early;
+}
+
+/// The log-sum-exp of the scores, if one follows from `first` and `second` does not need it.
+LogSumExp findLogSumExp(DotOp first, Softmax &softmax, DotOp second) {
+  OpSet reached;
+  reached.insert(first);
+  for (size_t next = 0; next < std::min(reached.size(), maxInteriorOps); ++next) {
+    auto map = dyn_cast<MapOp>(reached[next]);
+    if (std::optional<LogSumExp> found = map ? matchLogSumExp(map, softmax) : std::nullopt)
+      return findOpsToDelay(map, second) ? *found : LogSumExp();
+    reached.insert_range(llvm::make_filter_range(
+        reached[next]->getUsers(), llvm::IsaPred<MapOp, ReshapeOp, ReduceOp, BroadcastOp>));
+  }
+  return {};
+}
+
+/// All ops from `first` to just before `second` and `logSumExp`, if they are those of an attention.
+std::optional<OpSet> collectInterior(DotOp first, const Softmax &softmax, DotOp second,
+                                     Operation *logSumExp) {
   OpSet interior;
   interior.insert(first);
   for (size_t next = 0; next < interior.size(); ++next)
     for (OpOperand &use : interior[next]->getUses()) {
       Operation *user = use.getOwner();
-      if (&use == &second.getLhsMutable())
+      if (&use == &second.getLhsMutable() || user == logSumExp)
         continue;
-      if (next > maxOps || (!keepsMatrices(user) && !llvm::is_contained(softmax.rowOps, user)))
+      if (next > maxInteriorOps || (!keepsRows(user) && !llvm::is_contained(softmax.rowOps, user)))
         return std::nullopt;
       interior.insert(user);
     }
@@ -161,7 +78,7 @@ SmallVector<DotOp> findProductsAbove(Value scores) {
   seen.insert(scores);
   for (size_t next = 0; next < seen.size(); ++next) {
     Operation *op = seen[next].getDefiningOp();
-    if (keepsMatrices(op))
+    if (keepsRows(op))
       seen.insert_range(op->getOperands());
     else if (auto dot = dyn_cast_if_present<DotOp>(op))
       products.push_back(dot);
@@ -173,7 +90,7 @@ SmallVector<DotOp> findProductsAbove(Value scores) {
 
 /// The constant by which an op multiplies its only operand, if that is all it does.
 std::optional<double> getScale(Operation *op) {
-  if (!keepsMatrices(op) || op->getNumOperands() != 1)
+  if (!keepsRows(op) || op->getNumOperands() != 1)
     return std::nullopt;
   auto map = dyn_cast<MapOp>(op);
   if (!map || isa<BlockArgument>(map.getYielded()))
@@ -284,15 +201,20 @@ void matchAttention(DotOp second, Attentions &found) {
     return;
   for (DotOp first : findProductsAbove(softmax->scores)) {
     if (found.byOutput.contains(first) || elementTypeOf(first.getLhs()) != type ||
-        !isHeadSize(shapeOf(first.getLhs()).back()))
+        !isHeadSize(shapeOf(first.getLhs()).back()) ||
+        shapeOf(first).take_back(2) != shapeOf(second.getLhs()).take_back(2))
       continue;
-    std::optional<OpSet> interior = collectInterior(first, *softmax, second);
+    LogSumExp logSumExp = findLogSumExp(first, *softmax, second);
+    std::optional<OpSet> interior = collectInterior(first, *softmax, second, logSumExp.map);
     if (!interior)
       continue;
     found.byOutput[second] = {.product = first,
                               .scores = softmax->scores,
                               .zeroesDeadRows = softmax->zeroesDeadRows,
-                              .zeroesNanRows = softmax->zeroesNanRows};
+                              .zeroesNanRows = softmax->zeroesNanRows,
+                              .logSumExp = logSumExp};
+    if (logSumExp.map)
+      found.outputsByLogSumExp[logSumExp.map] = second;
     found.interior.insert_range(*interior);
     return;
   }
@@ -314,6 +236,18 @@ void absorbScalesAndLengths(Block &body, const Ranges &ranges, Attentions &atten
       findValidLengths(found->second, dot, attentions.interior, ranges);
     }
   eraseDeadOps(body);
+}
+
+void delayLogSumExps(Block &body, const Attentions &attentions) {
+  for (MapOp map : llvm::to_vector(body.getOps<MapOp>())) {
+    DotOp second = attentions.outputsByLogSumExp.lookup(map);
+    if (!second)
+      continue;
+    auto early = findOpsToDelay(map, second)->takeVector();
+    llvm::sort(early, std::mem_fn(&Operation::isBeforeInBlock));
+    for (Operation *op : llvm::reverse(early))
+      op->moveAfter(second);
+  }
 }
 
 } // namespace warpsmith::graph

@@ -74,6 +74,7 @@ struct FormKernels : impl::FormKernelsBase<FormKernels> {
     if (attention) {
       attentions = findAttentions(body);
       absorbScalesAndLengths(body, ranges, attentions);
+      delayLogSumExps(body, attentions);
     }
     if (!attentions.byOutput.empty())
       getOperation()->setAttr(unalignedAttr, UnitAttr::get(&getContext()));

@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include "passes/graph/fusion/Softmax.h"
 #include "passes/graph/rewrite/Draft.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
 #include "passes/graph/weights/PackCodes.h"
@@ -75,6 +76,7 @@ struct Attention {
   /// What the score region takes, and what it yields.
   mlir::Value scaled, scores;
   bool zeroesDeadRows = false, zeroesNanRows = false;
+  LogSumExp logSumExp;
   /// The number of valid keys, if there is one, and where each batch entry finds its own.
   mlir::Value lengths;
   Dim lengthOffset;
@@ -90,6 +92,7 @@ struct Attention {
 
 struct Attentions {
   llvm::DenseMap<mlir::Operation *, Attention> byOutput;
+  llvm::DenseMap<mlir::Operation *, DotOp> outputsByLogSumExp;
   /// The ops whose results exist only inside an attention's kernel. They all float.
   llvm::DenseSet<mlir::Operation *> interior;
 };
@@ -116,6 +119,10 @@ struct FusionPlan {
 
   /// Null unless the op is an attention's product with V.
   Attention *findAttention(mlir::Operation *op);
+  /// That product, if the op is the last step of an attention's log-sum-exp. Otherwise null.
+  DotOp findOutputBeside(mlir::Operation *op) const {
+    return attentions.outputsByLogSumExp.lookup(op);
+  }
   bool isInsideAttention(mlir::Operation *op) const { return attentions.interior.contains(op); }
 
   /// Null for a tensor that floats or is given.
@@ -162,6 +169,9 @@ Attentions findAttentions(mlir::Block &body);
 
 /// Bypasses the work on Q, K and V that the kernel does itself: scaling, and clearing unused rows.
 void absorbScalesAndLengths(mlir::Block &body, const Ranges &ranges, Attentions &attentions);
+
+/// Moves each log-sum-exp after the product with V, whose kernel computes it.
+void delayLogSumExps(mlir::Block &body, const Attentions &attentions);
 
 /// Adds the constants and views that the result names, and changes nothing else.
 QuantizedProducts findQuantizedProducts(mlir::Block &body, const Ranges &ranges,

@@ -163,7 +163,16 @@ private:
     return result;
   }
 
+  /// The residence of a tensor that has an element for each row of the kernel, in their order.
+  static Residence perRow(Kernel &kernel, ArrayRef<Dim> shape) {
+    ArrayRef<Dim> rows = kernel.domain().drop_back();
+    return {&kernel, reshapeIndex(coordinatesOf(rows), rows, shape, kernel.ranges), rowMajor(shape),
+            /*isPerRow=*/true};
+  }
+
   MaybeResidence assign(MapOp op, unsigned level) {
+    if (DotOp output = plan.findOutputBeside(op))
+      return perRow(*plan.anchors[output], shapeOf(op));
     const Residence *shared = nullptr;
     for (Value input : op.getInputs()) {
       if (plan.levels.lookup(input) != level)
@@ -288,7 +297,8 @@ private:
 
   /// Whether another kernel could compute this from what is stored anyway.
   bool isRecomputable(Operation *op) const {
-    return (isView(op) || isa<MapOp>(op)) && llvm::all_of(op->getOperands(), [&](Value operand) {
+    return (isView(op) || isa<MapOp>(op)) && !plan.findOutputBeside(op) &&
+           llvm::all_of(op->getOperands(), [&](Value operand) {
              return !isBeside(operand, op) || available.contains(operand);
            });
   }

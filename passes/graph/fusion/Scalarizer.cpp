@@ -162,6 +162,8 @@ private:
   Value lower(ExtentOp op, const Element &) { return builder.valueOf(op.getValue()); }
 
   Value lower(MapOp op, const Element &element) {
+    if (DotOp output = plan.findOutputBeside(op))
+      return addLogSumExp(*plan.findAttention(output));
     IRMapping mapping;
     for (auto [argument, input] : llvm::zip(op.getBody()->getArguments(), op.getInputs()))
       mapping.map(argument, pull(input, element));
@@ -220,6 +222,16 @@ private:
     draft.prologue = std::make_unique<Block>();
     Scalarizer(plan, attention.region, draft, *draft.prologue, attention.scores.getLoc())
         .emitScore(attention);
+  }
+
+  Value addLogSumExp(const Attention &attention) {
+    Value exact = draft.body->addArgument(builder.getF32Type(), builder.getLoc());
+    if (!attention.logSumExp.subtractsInfinity)
+      return exact;
+    Value nanIfInfinite = arith::SubFOp::create(builder, exact, exact);
+    return builder.createOrFold<arith::SelectOp>(
+        builder.isNonNegative(draft.attention->keys - 1),
+        arith::AddFOp::create(builder, exact, nanIfInfinite), exact);
   }
 
   Value lower(ReduceOp op, Element element) {

@@ -160,7 +160,7 @@ double Peaks::ofScalar(Operation *op) {
 
 void Peaks::add(Block &block, double argument) {
   for (Value scalar : block.getArguments())
-    peaks[scalar] = argument;
+    peaks[scalar] = isLogSumExp(scalar) ? unbounded : argument;
   for (Operation &op : block) {
     if (op.getNumResults() != 1 || !isa<FloatType>(op.getResult(0).getType()))
       continue;

@@ -32,6 +32,17 @@ bool choosesCurve(Operation &op) {
          });
 }
 
+/// Whether the op is the test in `abs(x) < inf ? x : 0`, by which a log-sum-exp chooses its shift.
+/// The result is the same for any shift.
+bool choosesShift(Operation &op) {
+  auto magnitude =
+      isa<arith::CmpFOp>(op) ? op.getOperand(0).getDefiningOp<math::AbsFOp>() : nullptr;
+  auto select = op.hasOneUse() ? dyn_cast<arith::SelectOp>(*op.user_begin()) : nullptr;
+  return magnitude && select && matchPattern(op.getOperand(1), m_PosInfFloat()) &&
+         select.getTrueValue() == magnitude.getOperand() &&
+         matchPattern(select.getFalseValue(), m_AnyZeroFloat());
+}
+
 bool isSubtraction(Operation &op) { return isa<arith::SubFOp>(op); }
 
 /// Whether each element of the op's result is a boolean, a constant of its type, or one of an
@@ -109,8 +120,9 @@ public:
 
 private:
   void findSeeds(MapOp map) {
-    deciding.insert_range(
-        findInputsBehind(map, [](Operation &op) { return isDecision(op) && !choosesCurve(op); }));
+    deciding.insert_range(findInputsBehind(map, [](Operation &op) {
+      return isDecision(op) && !choosesCurve(op) && !choosesShift(op);
+    }));
     signMatters.insert_range(findInputsBehind(map, needsSign));
     Operation *last = map.getYielded().getDefiningOp();
     if (signMatters.contains(map) && last && isSubtraction(*last))

@@ -27,7 +27,7 @@ private:
   void attendToPart(QueryTile tile, const Dim &item, const Dim &part);
   Value loadQueries(const TilePlace &place);
   Partial attend(const QueryTile &tile, OnlineSoftmax &softmax);
-  void store(const TilePlace &place, Value output);
+  void store(const TilePlace &place, ValueRange arguments);
 
   KernelBuilder &kernel;
   const AttentionPlan &plan;
@@ -71,7 +71,7 @@ void MultistageAttention::attendToPart(QueryTile tile, const Dim &item, const Di
   OnlineSoftmax softmax(kernel, plan, tile);
   Partial own = attend(tile, softmax);
   own.sum = softmax.totalOf(own.sum);
-  auto finishAlone = [&] { store(tile.place, softmax.normalized(own.output, own.sum)); };
+  auto finishAlone = [&] { store(tile.place, softmax.finish(own)); };
   if (!plan.splitsKeys)
     return finishAlone();
   SplitKeys split(kernel, plan, tile, item);
@@ -151,12 +151,12 @@ Partial MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softma
   return result;
 }
 
-void MultistageAttention::store(const TilePlace &place, Value output) {
+void MultistageAttention::store(const TilePlace &place, ValueRange arguments) {
   Results results = problem;
   results.storesWithTma &= place.packed == 1;
   bool stages = plan.stagingBytes() <= cast<RingType>(ring.value.getType()).getBytes();
   Epilogue(kernel, results, plan.outputLayout(), place)
-      .finish(output, stages ? ring.value : Value());
+      .finish(arguments, stages ? ring.value : Value());
   Epilogue::drain(kernel, results);
 }
 

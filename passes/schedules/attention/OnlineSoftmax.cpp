@@ -288,4 +288,33 @@ Value OnlineSoftmax::normalized(Value output, Value totals) {
   }));
 }
 
+Value OnlineSoftmax::logSumExp(const Partial &total) {
+  using std::numbers::ln2;
+  Layout perRow = layoutOf(total.output).collapsed(Axis::Column);
+  return kernel.map(perRow, {total.max, total.sum}, [&](ValueRange x) {
+    // The headroom is taken back exactly, since adding its logarithm would cost digits.
+    Value log = math::LogOp::create(kernel, times(kernel, x[1], std::exp2(headroom)));
+    Value result = math::FmaOp::create(kernel, x[0], constant(unit * ln2), log);
+    // Under a maximum of +inf the sum means nothing.
+    Value isInfinite =
+        arith::CmpFOp::create(kernel, arith::CmpFPredicate::OEQ, x[0], constant(INFINITY));
+    return arith::SelectOp::create(kernel, isInfinite, x[0], result);
+  });
+}
+
+Values OnlineSoftmax::finish(const Partial &total) {
+  Values arguments{normalized(total.output, total.sum)};
+  if (op.getLogSumExp())
+    arguments.push_back(logSumExp(total));
+  return arguments;
+}
+
+Values OnlineSoftmax::finishWithoutKeys(KernelBuilder &kernel, const AttentionPlan &plan) {
+  Values arguments{kernel.zeros(plan.outputLayout())};
+  if (plan.problem.op.getLogSumExp())
+    arguments.push_back(kernel.fill(plan.outputLayout().collapsed(Axis::Column),
+                                    kernel.getF32FloatAttr(-INFINITY)));
+  return arguments;
+}
+
 } // namespace warpsmith::schedules

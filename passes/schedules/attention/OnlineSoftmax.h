@@ -52,9 +52,14 @@ public:
   Partial mergeColumns(const Partial &all);
 
   mlir::Value totalOf(mlir::Value sums);
-  mlir::Value normalized(mlir::Value output, mlir::Value totals);
+  /// What the op's body takes, from the result for all keys, which has one sum for each row.
+  Values finish(const Partial &total);
+  /// The same, if there are no keys.
+  static Values finishWithoutKeys(KernelBuilder &kernel, const AttentionPlan &plan);
 
 private:
+  mlir::Value normalized(mlir::Value output, mlir::Value totals);
+  mlir::Value logSumExp(const Partial &total);
   mlir::Value constant(double value) { return createF32(kernel, value); }
   mlir::Value scaled(mlir::Value frag, mlir::Value rowFactors) {
     return kernel.apply<mlir::arith::MulFOp>(frag, rowFactors);

@@ -22,8 +22,7 @@ void SplitKeys::store(const Partial &total, const Dim &firstRow, const Dim &firs
   TilePlace place = tile.place;
   place.m = Span{place.m.first + firstRow, place.m.extent};
   place.n = place.n + firstColumn;
-  Epilogue(kernel, plan.problem, layoutOf(total.output), place)
-      .finish(softmax.normalized(total.output, total.sum));
+  Epilogue(kernel, plan.problem, layoutOf(total.output), place).finish(softmax.finish(total));
 }
 
 //===----------------------------------------------------------------------===//

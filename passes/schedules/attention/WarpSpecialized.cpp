@@ -24,8 +24,8 @@ private:
   void produce(const QueryTile &tile);
 
   void consume(const QueryTile &tile, const Dim &group);
-  Value attendByWarps(const QueryTile &tile, Value queries);
-  Value attendByWarpgroup(const QueryTile &tile, Value queries);
+  Values attendByWarps(const QueryTile &tile, Value queries);
+  Values attendByWarpgroup(const QueryTile &tile, Value queries);
   Value await(Value issued, Ring ring);
   Value asOperand(Value probabilities);
   void turn(TurnAction action);
@@ -70,8 +70,8 @@ void SpecializedAttention::build() {
       ownStaging = Epilogue::allocateStaging(kernel, plan.stagingBytes());
     forEachTile(attending, [&](const QueryTile &tile) { consume(tile.shareOf(group), group); });
     forEachTile(plan.tileCount() - attending, [&](const QueryTile &tile) {
-      Layout layout = plan.outputLayout();
-      Epilogue(kernel, problem, layout, tile.shareOf(group).place).finish(kernel.zeros(layout));
+      Epilogue(kernel, problem, plan.outputLayout(), tile.shareOf(group).place)
+          .finish(OnlineSoftmax::finishWithoutKeys(kernel, plan));
     });
     Epilogue::drain(kernel, problem);
   };
@@ -109,12 +109,12 @@ void SpecializedAttention::produce(const QueryTile &tile) {
 
 void SpecializedAttention::consume(const QueryTile &tile, const Dim &group) {
   Value queries = queriesOf(queryRing.wait()[0], group);
-  Value output =
+  Values arguments =
       plan.overlapsSoftmax() ? attendByWarpgroup(tile, queries) : attendByWarps(tile, queries);
   Value staging = plan.staging == Staging::Queries         ? queries
                   : plan.staging == Staging::Probabilities ? sharedProbabilities
                                                            : ownStaging;
-  Epilogue(kernel, problem, plan.outputLayout(), tile.place).finish(output, staging);
+  Epilogue(kernel, problem, plan.outputLayout(), tile.place).finish(arguments, staging);
   if (plan.staging == Staging::Queries) {
     Epilogue::drain(kernel, problem);
     queryRing.release();
@@ -126,7 +126,7 @@ void SpecializedAttention::finishWithQueries() {
     queryRing.release();
 }
 
-Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) {
+Values SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention products(kernel, plan, queries);
   Partial start = softmax.start(plan.scoreLayout(), plan.outputLayout());
@@ -140,11 +140,11 @@ Value SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) 
     return Partial{step.max, step.sum, output};
   });
   finishWithQueries();
-  return softmax.normalized(result.output, softmax.totalOf(result.sum));
+  return softmax.finish({result.max, softmax.totalOf(result.sum), result.output});
 }
 
 /// A block's softmax runs while the block before it is multiplied by its values.
-Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queries) {
+Values SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention byWarps(kernel, plan, queries);
   /// The output still lacks the last block's probabilities. The keys are the next block's.
@@ -199,7 +199,7 @@ Value SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value queri
   finishWithQueries();
 
   Value output = issueOutput(state), totals = softmax.totalOf(state.sum);
-  return softmax.normalized(await(output, valueRing), totals);
+  return softmax.finish({state.max, totals, await(output, valueRing)});
 }
 
 /// Waits for the latest product, and gives back the stage of `ring` that it read.

@@ -74,19 +74,25 @@ void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
   staging = memory;
   hasSlimStaging = isSlim;
   auto accumulator = [&](int index, const Slab &slab) {
+    if (graph::isLogSumExp(results.op.getBody()->getArgument(index)))
+      return kernel.slice(sums[index], {slab.origin.row, 0}, {slab.shape.row, 1});
     if (sums.size() > 1)
       return kernel.slice(sums[index], slab.origin, slab.shape);
     return kernel.slice(sums[0], slab.origin + Point{0, index * layout.shape().column}, slab.shape);
   };
   Block &scalars = *results.op.getBody();
-  auto stores = llvm::filter_to_vector(scalars.getOps<graph::StoreOp>(),
-                                       [](graph::StoreOp op) { return !op.getMoment(); });
+  graph::RowUniformity uniformity(results.op);
+  SmallVector<graph::StoreOp> stores, ofSharedRows;
+  for (graph::StoreOp op : scalars.getOps<graph::StoreOp>())
+    if (!op.getMoment())
+      (uniformity.isRowUniform(op) && !results.reducesRows ? ofSharedRows : stores).push_back(op);
   for (auto [index, slab] : llvm::enumerate(slabs)) {
     if (index == loadedSlabs)
       loadNextSlab();
     for (BlockArgument argument : scalars.getArguments())
       slab.body.bind(argument, accumulator(argument.getArgNumber(), slab));
 
+    storeOnceForRow(slab, ofSharedRows);
     for (ArrayRef<graph::StoreOp> rest = stores; !rest.empty();) {
       Window window(results.op, rest.front());
       ArrayRef<graph::StoreOp> alike =
@@ -101,6 +107,16 @@ void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
     prefetch(slab.loadRegisters +
              scalars.getNumArguments() * slab.body.getPlacement().layout.registerCount());
   }
+}
+
+/// Of the slabs and blocks that share a row, the one with its first column stores for it.
+void Epilogue::storeOnceForRow(const Slab &slab, ArrayRef<graph::StoreOp> stores) {
+  if (stores.empty() || slab.origin.column > 0)
+    return;
+  kernel.when(kernel.indices.isNonNegative(-place.n.first), [&] {
+    Slab inside = slab;
+    storeAll(inside, stores);
+  });
 }
 
 void Epilogue::storeAll(Slab &slab, ArrayRef<graph::StoreOp> stores) {

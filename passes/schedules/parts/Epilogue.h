@@ -29,8 +29,9 @@ public:
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
   void prefetch(int registers);
 
-  /// `sums` are the accumulators, or one fragment that holds them side by side. Without `staging`,
-  /// which is any shared memory of `stagingBytes`, results are stored straight from registers.
+  /// `sums` are the body's arguments, or one fragment that holds them side by side. Without
+  /// `staging`, which is any shared memory of `stagingBytes`, results are stored straight from
+  /// registers.
   void finish(mlir::ValueRange sums, mlir::Value staging = {}, bool isSlim = false);
 
   /// Waits until TMA has read the staged results. A group must do so before it exits.
@@ -45,6 +46,7 @@ private:
 
   static tile::Point bufferShape(const Results &results, const tile::Layout &layout, bool isSlim);
   void loadNextSlab();
+  void storeOnceForRow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
   void storeAll(Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
   void store(Slab &slab, graph::StoreOp op);
   void storeInWindow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);

@@ -19,6 +19,7 @@ INPUTS = {
     "own": ("float", "b,4,n,8"),
     "k2": ("float", "b,2,m,8"),
     "v2": ("float", "b,2,m,4"),
+    "k1": ("float", "m,8"),
     "odd": ("float", "b,4,m,3"),
     "bias": ("float", "b,4,n,m"),
     "live": ("bool", "b,1,n,m"),
@@ -52,6 +53,11 @@ CASES = {
         "",
     ),
     "grouped": ("y = Attention(q, k2, v2)", "attention", r"over \[2\*b, 2, n, 4\]"),
+    "one_key_head": (
+        "c = Transpose(k1) u = MatMul(q, c) t = Add(u, bias) p = Softmax(t) y = MatMul(p, k1)",
+        "attention",
+        r"over \[4\*b\*n, 8\]",
+    ),
     "unaligned": ("y = Attention(q, k, odd)", "rows attention", r"v <2\[.*\] by \[4, 1\]>"),
     "joined_heads": (
         "o = Attention(q, own, own) t = Transpose<perm=[0,2,1,3]>(o) y = Reshape(t, merged)",
@@ -117,6 +123,30 @@ CASES = {
     "softcap": ("y = Attention<softcap=2.0>(q, k, v, real)", "rows attention", "math.tanh"),
     "bias": ("y = Attention(q, k, v, bias)", "attention", "graph.load 3"),
     "valid": ('y = Attention(q, k2, v2, "", "", "", lengths)', "attention", r"valid <3\[i0\]>"),
+    "log_sum_exp": (
+        "l = ReduceLogSumExp(s, last) p = Softmax(s) o = MatMul(p, v) y = Add(o, l)",
+        "attention",
+        r"bb0\(%\w+: f32, %\w+: f32\)",
+    ),
+    "spelled_log_sum_exp": (
+        "t = Where(live, s, never) top = ReduceMax(t, last) d = Sub(t, top) e = Exp(d)"
+        "z = ReduceSum(e, last) p = Div(e, z) o = MatMul(p, v) g = Log(z) l = Add(top, g)"
+        "y = Mul(o, l)",
+        "rows rows attention",
+        r"bb0\(%\w+: f32, %\w+: f32\)",
+    ),
+    "values_need_log_sum_exp": (
+        "l = ReduceLogSumExp(s, last) a = ReduceMax(l) w = Mul(v, a) p = Softmax(s)"
+        "y = MatMul(p, w)",
+        "",
+        "",
+    ),
+    "log_sum_exp_of_other_scores": (
+        "t = Mul(s, half) l = ReduceLogSumExp(t, last) p = Softmax(s) o = MatMul(p, v)"
+        "y = Add(o, l)",
+        "",
+        "",
+    ),
     "other_axis": ("p = Softmax<axis=2>(s) y = MatMul(p, v)", "", ""),
     "weights_reused": (
         "p = Softmax(s) o = MatMul(p, v) top = ReduceMin(p, last) y = Add(o, top)",

@@ -69,3 +69,24 @@ func.func @nan_test(%x: !graph.tensor<[4] x f16>) -> !graph.tensor<[4] x i1> {
   }
   return %y : !graph.tensor<[4] x i1>
 }
+
+// -----
+
+// Any shift gives the same log-sum-exp.
+// CHECK-LABEL: @shift
+// CHECK-NOT: graph.decides
+func.func @shift(%x: !graph.tensor<[4] x f16>) -> !graph.tensor<[4] x f32> {
+  %power = graph.map(%a = %x : f16) -> <[4] x f16> {
+    %r = math.exp %a : f32
+    graph.yield %r : f32
+  }
+  %y = graph.map(%a = %power : f16) -> <[4] x f32> {
+    %zero = arith.constant 0.0 : f32
+    %infinity = arith.constant 0x7F800000 : f32
+    %size = math.absf %a : f32
+    %finite = arith.cmpf olt, %size, %infinity : f32
+    %r = arith.select %finite, %a, %zero : f32
+    graph.yield %r : f32
+  }
+  return %y : !graph.tensor<[4] x f32>
+}
