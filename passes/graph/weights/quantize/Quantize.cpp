@@ -50,6 +50,8 @@ StringRef whyNotQuantized(DotOp dot, const Ranges &ranges) {
   auto isConstant = [](Value factor) { return skipViews(factor).getDefiningOp<ConstantOp>(); };
   Value right = dot.getRhs();
   bool isMatrix = rankOf(dot) == 2;
+  if (elementTypeOf(right).isInteger(8))
+    return "of 8-bit integers";
   if (!typeOf(right).getComputeType().isF32())
     return "that are not in f16, bf16 or f32";
   if (llvm::is_contained(shapeOf(right), 0))
