@@ -152,10 +152,15 @@ Value dequantize(Node &n, size_t place) {
                  {n.input(place), n.scalarInput(place + 1), n.optionalInput(place + 2)});
 }
 
-/// Emits `y` with the scale and zero point at `place`, in the type of the input at `like`.
+/// The zero point after the scale at `place`, or else 0 in the type of the input at `like`.
+Value getZero(Node &n, size_t place, size_t like = 0) {
+  return n.hasInput(place + 1) ? n.scalarInput(place + 1)
+                               : n.fill({}, elementTypeOf(n.input(like)), 0);
+}
+
+/// Emits `y` with the scale at `place` and its zero point.
 void emitQuantized(Node &n, Value y, size_t place, size_t like = 0) {
-  Value zero = n.hasInput(place + 1) ? n.scalarInput(place + 1)
-                                     : n.fill({}, elementTypeOf(n.input(like)), 0);
+  Value zero = getZero(n, place, like);
   n.emit(n.apply("QuantizeLinear", {y, n.scalarInput(place), zero}));
 }
 
@@ -163,8 +168,31 @@ void emitUnary(Node &n, StringRef op, StringRef attributes = "") {
   emitQuantized(n, n.apply(op, dequantize(n, 0), n.pick(attributes)), 3);
 }
 
-void emitBinary(Node &n, StringRef op) {
-  emitQuantized(n, n.apply(op, {dequantize(n, 0), dequantize(n, 3)}), 6);
+/// Rounds in the order in which onnxruntime does. That matters where every sum is halfway between
+/// two codes, as in GELU's `1 + erf`, which adds 127.5 steps.
+void importQLinearAdd(Node &n) {
+  Value a = getCodes(n, 0, none, none).values, b = n.inputLike(3, a);
+  auto scale = [&](size_t place) { return n.cast(n.scalarInput(place, Floats), n.f32()); };
+  auto zero = [&](size_t place) {
+    Value given = getZero(n, place);
+    n.requireSameType(a, given);
+    return n.cast(given, n.f32());
+  };
+  auto addScaled = [&](Expr code, Expr ratio, Expr sum) {
+    return code.cast(n.f32()) * ratio + sum;
+  };
+  Value ratioOfA = n.map({scale(1), scale(6)}, std::divides());
+  Value ratioOfB = n.map({scale(4), scale(6)}, std::divides());
+  Value shift =
+      n.map({zero(6), zero(1), ratioOfA, zero(4), ratioOfB},
+            [](Expr own, Expr x, Expr p, Expr y, Expr q) { return own - (x * p + y * q); });
+  n.emit(n.map({a, ratioOfA, b, ratioOfB, shift}, [&](Expr x, Expr p, Expr y, Expr q, Expr rest) {
+    return roundToIntegerCode(addScaled(x, p, addScaled(y, q, rest)), p.like(0), elementTypeOf(a));
+  }));
+}
+
+void importQLinearMul(Node &n) {
+  emitQuantized(n, n.apply("Mul", {dequantize(n, 0), dequantize(n, 3)}), 6);
 }
 
 void emitPool(Node &n, StringRef op) {
@@ -221,7 +249,7 @@ OperatorTable getInt8Operators() {
       {"com.microsoft.MatMulIntegerToFloat", 7, importMatMulIntegerToFloat},
       {"com.microsoft.QEmbedLayerNormalization", 18, importQEmbedLayerNormalization, "epsilon"},
       {"com.microsoft.QGemm", 9, importQGemm, "alpha transA transB"},
-      {"com.microsoft.QLinearAdd", 8, [](Node &n) { emitBinary(n, "Add"); }},
+      {"com.microsoft.QLinearAdd", 8, importQLinearAdd},
       {"com.microsoft.QLinearAveragePool", 5, [](Node &n) { emitPool(n, "AveragePool"); },
        "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
       {"com.microsoft.QLinearConcat", anyNumber, importQLinearConcat, "axis"},
@@ -229,7 +257,7 @@ OperatorTable getInt8Operators() {
        [](Node &n) { emitPool(n, "GlobalAveragePool"); }, "channels_last"},
       {"com.microsoft.QLinearLeakyRelu", 5, [](Node &n) { emitUnary(n, "LeakyRelu", "alpha"); },
        "alpha"},
-      {"com.microsoft.QLinearMul", 8, [](Node &n) { emitBinary(n, "Mul"); }},
+      {"com.microsoft.QLinearMul", 8, importQLinearMul},
       {"com.microsoft.QLinearSigmoid", 5, [](Node &n) { emitUnary(n, "Sigmoid"); }},
       {"com.microsoft.QLinearSoftmax", 5, importQLinearSoftmax, "axis opset"},
       {"com.microsoft.QLinearWhere", 9, importQLinearWhere},

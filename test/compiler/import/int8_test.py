@@ -81,6 +81,15 @@ def test_codes_are_those_of_onnxruntime(op, inputs, attributes, tmp_path):
     assert np.mean(actual != expected) < 0.01
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_qlinear_add_breaks_ties_as_onnxruntime_does(dtype, tmp_path):
+    """These are the parameters of `1 + erf`, whose every sum is halfway between two codes."""
+    every = (np.arange(256) + np.iinfo(dtype).min).astype(dtype)
+    step = np.float32(2 / 255)
+    erf, one = [Fed(every), step, every[128]], [every[255], step / 2, every[0]]
+    assert_agrees(build(MS + "QLinearAdd", *erf, *one, step, every[0]), tmp_path, run=run_simulated)
+
+
 TOKENS = Fed(integers(0, 2, 2, 5, dtype=np.int32), "b s")
 TABLES = [codes(9, 16), codes(7, 16), codes(2, 16), codes(16), codes(16)]
 
@@ -134,6 +143,31 @@ def test_zero_points_that_vary_along_the_depth_are_exact(tmp_path):
     a, b, zeros = codes(3, 40), codes(40, 16), codes(40, 16)
     built = build("MatMulInteger", Fed(a), b, None, zeros)
     assert_agrees(built, tmp_path, [a @ (b.astype(np.int32) - zeros)], run_simulated)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((5, 1), (1, 7)),
+        ((33,), (33, 9)),
+        ((4, 33), (33,)),
+        ((2, 3, 5, 17), (3, 17, 9)),
+        ((5000, 2, 3), (5000, 3, 2)),
+        ((5, 0), (0, 8)),
+    ],
+)
+def test_products_of_odd_shapes_are_exact(left, right, tmp_path):
+    a, b = codes(*left), codes(*right)
+    built = build("MatMulInteger", Fed(a), b, np.uint8(117), np.uint8(3))
+    assert_agrees(built, tmp_path, [(a.astype(np.int32) - 117) @ (b.astype(np.int32) - 3)])
+
+
+def test_quantize_says_that_it_leaves_integers(tmp_path):
+    model, _ = build("MatMulInteger", Fed(codes(5, 64)), codes(64, 32))
+    words = "--quantize", "int4", "--emit", "graph"
+    assert "leaves the products of 8-bit integers" in warpsmith(
+        "compile", save(model, tmp_path), *words
+    )
 
 
 LAYERS = {
