@@ -23,8 +23,8 @@ constexpr int64_t narrowestPanel = 32, widestPanel = 128;
 double costOfTap(int64_t bytes, int64_t filters) {
   constexpr double perPanel = 2, perLoosePiece = 4, bytesTimesFiltersPerCycle = 4096;
   constexpr int64_t fewestFilters = 8, widestTile = 256;
-  int64_t panel = std::gcd(bytes, widestPanel);
-  double fetching = bytes / panel * (panel < narrowestPanel ? perLoosePiece : perPanel);
+  int64_t panel = std::gcd(bytes, widestPanel), panels = bytes / panel;
+  double fetching = panels * (panel < narrowestPanel ? perLoosePiece : perPanel);
   return std::hypot(fetching, bytes * std::clamp(filters, fewestFilters, widestTile) /
                                   bytesTimesFiltersPerCycle);
 }
@@ -92,8 +92,8 @@ private:
       // Work that follows two products cannot join them, and takes a pass of its own.
       constexpr double passCyclesPerByte = 0.15;
       double joining = passCyclesPerByte * groups * countFilters() * elementBytes;
-      return groups / count * costOfPack(count) + costOfPack(groups % count) +
-             (groups % count ? joining : 0);
+      int64_t packs = groups / count, leftOver = groups % count;
+      return packs * costOfPack(count) + costOfPack(leftOver) + (leftOver ? joining : 0);
     };
     int64_t best = 1;
     for (int64_t count = 2; count <= groups && count * countFilters() <= widestPanel; ++count)
