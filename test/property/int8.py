@@ -55,6 +55,12 @@ def draw_codes(
     )
 
 
+def model_of(graph: Graph, output: str) -> onnx.ModelProto:
+    model = graph.model([output])
+    model.graph.output[0].ClearField("type")
+    return model
+
+
 def finish(graph: Graph, op: str, a: Codes, b: Codes, **attributes: object) -> onnx.ModelProto:
     """`op` is MatMul or Conv."""
     form = graph.random.choice(["integer", "integer", "qoperator", "qdq", "requantized"])
@@ -69,13 +75,22 @@ def finish(graph: Graph, op: str, a: Codes, b: Codes, **attributes: object) -> o
     else:
         y = graph.op(op, a.dequantized(graph), b.dequantized(graph), **attributes)
         y = graph.op("QuantizeLinear", y, *result) if form == "requantized" else y
-    model = graph.model([y])
-    model.graph.output[0].ClearField("type")
-    return model
+    return model_of(graph, y)
+
+
+def draw_wrapping_product(graph: Graph) -> onnx.ModelProto:
+    """Every sum passes 2^31."""
+    depth = 40_000
+    a, b = (graph.random.integers(240, 256, shape, np.uint8) for shape in [(8, depth), (depth, 16)])
+    graph.story.append("sums that wrap")
+    y = graph.op("MatMulInteger", place(graph, a, is_input=True, dynamic={}), graph.constant(b))
+    return model_of(graph, y)
 
 
 def draw_product(seed: int, schedule: str, *, integers: bool) -> tuple[Graph, onnx.ModelProto]:
     graph = Graph(np.random.default_rng(seed), "f32", integers)
+    if graph.chance(0.1):
+        return graph, draw_wrapping_product(graph)
     is_aligned = schedule.startswith(("tma", "wgmma")) or graph.chance(0.5)
     multiple = 16 if is_aligned else 1
     m, n = extent(graph), max(extent(graph, multiple if graph.chance(0.7) else 1), 1)
