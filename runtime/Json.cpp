@@ -42,6 +42,23 @@ std::vector<JsonValue> JsonValue::elements() const {
   return result;
 }
 
+std::vector<std::string> JsonValue::keys() const {
+  if (!node->is_object())
+    reject("must be an object");
+  std::vector<std::string> result;
+  for (const auto &member : node->items())
+    result.push_back(member.key());
+  return result;
+}
+
+bool JsonValue::isNull() const { return node->is_null(); }
+
+std::string JsonValue::scalarText() const {
+  if (!node->is_number() && !node->is_string())
+    reject("must be a number or a string");
+  return node->is_string() ? string() : node->dump();
+}
+
 bool JsonValue::boolean() const {
   if (!node->is_boolean())
     reject("must be true or false");

@@ -17,6 +17,11 @@ public:
   bool has(std::string_view key) const;
   JsonValue operator[](std::string_view key) const;
   std::vector<JsonValue> elements() const;
+  /// Of an object, sorted.
+  std::vector<std::string> keys() const;
+  bool isNull() const;
+  /// A string's contents, or a number's digits.
+  std::string scalarText() const;
   bool boolean() const;
   int64_t integer() const;
   const std::string &string() const;

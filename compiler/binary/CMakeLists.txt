@@ -8,6 +8,7 @@ add_library(CudaBinary STATIC
   Kernel.cpp
   Lines.cpp
   Loops.cpp
+  Parameters.cpp
   Program.cpp
   SavedRegisters.cpp
   Traffic.cpp

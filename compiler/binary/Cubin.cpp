@@ -1,6 +1,6 @@
 #include "compiler/binary/Cubin.h"
 
-#include "compiler/binary/Reader.h"
+#include "compiler/binary/Attributes.h"
 #include "support/Text.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -71,19 +71,6 @@ size_t cubinSize(std::string_view bytes) {
         header.sh_type != SHT_NOBITS)
       size = std::max<size_t>(size, header.sh_offset + header.sh_size);
   return size;
-}
-
-/// Calls `use` with each record's attribute, and its value or its bytes.
-template <typename Use>
-static void forEachAttribute(std::string_view section, Use use) {
-  constexpr uint8_t sized = 4;
-  for (Reader records(section, "the cubin's table of attributes"); !records.empty();) {
-    auto format = records.next<uint8_t>(), attribute = records.next<uint8_t>();
-    auto value = records.next<uint16_t>();
-    if (format == 0 || format > sized)
-      refuse("the cubin's table of attributes is damaged, or of an unknown format");
-    use(attribute, value, Reader(records.take(format == sized ? value : 0), what));
-  }
 }
 
 /// Whether the driver supplies the function when it loads the code.

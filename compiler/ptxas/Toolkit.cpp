@@ -1,5 +1,6 @@
 #include "compiler/ptxas/Toolkit.h"
 
+#include "compiler/ptxas/Disassembler.h"
 #include "compiler/ptxas/InstalledToolkits.h"
 #include "compiler/ptxas/Process.h"
 #include "support/Crc32c.h"
@@ -107,6 +108,17 @@ static std::optional<std::string> fingerprintOf(const fs::path &program) {
 Toolkit findToolkit(const fs::path &named) {
   fs::path program = fs::absolute(locate(named));
   return {program, askVersion(program), fingerprintOf(program)};
+}
+
+fs::path findDisassembler(const fs::path &named) {
+  std::vector<fs::path> folders = searchedFolders();
+  folders.insert(folders.begin(), locate(named).parent_path());
+  for (const fs::path &folder : folders)
+    if (isProgram(folder / "nvdisasm"))
+      return fs::absolute(folder / "nvdisasm");
+  refuse("nvdisasm, which reads cubins, is not beside ptxas, nor in CUDA_HOME, CUDA_PATH, PATH or "
+         "/usr/local/cuda. It comes with the CUDA toolkit, and as the PyPI package "
+         "nvidia-cuda-nvdisasm");
 }
 
 InstalledToolkits::InstalledToolkits(const fs::path &named) {

@@ -3,6 +3,7 @@
 #include "simulator/instructions/Collective.h"
 
 #include "simulator/instructions/Families.h"
+#include "simulator/instructions/Shuffle.h"
 
 namespace warpsmith::sim {
 
@@ -13,11 +14,6 @@ void checkMembers(Warp &warp, Slot members, Mask lanes) {
   });
 }
 
-namespace {
-
-enum ShuffleMode { Up, Down, Butterfly, Index };
-
-/// The lane to read from, unless it is outside the segment that `control` describes.
 std::optional<int> shuffleSource(int mode, int lane, int operand, uint32_t control) {
   int segment = control >> 8 & 31;
   int first = lane & segment, limit = first | (control & 31 & ~segment);
@@ -27,8 +23,6 @@ std::optional<int> shuffleSource(int mode, int lane, int operand, uint32_t contr
                                  : first | (operand & ~segment);
   return (mode == Up ? from >= limit : from <= limit) ? std::optional(from) : std::nullopt;
 }
-
-} // namespace
 
 void decodeShuffle(Decoder &d) {
   d.ignore({"sync", "b32"});

@@ -153,4 +153,27 @@ Object launchesJson(const Manifest &manifest, const TargetPlan &plan) {
           {"operations", Json::arrayOf(plan.operations, operation)}};
 }
 
+static int mostLaunches(const TargetPlan &plan) {
+  auto isLaunch = [](const Step &step) {
+    return std::holds_alternative<Launch>(step);
+  };
+  int total = 0;
+  for (const Operation &operation : plan.operations) {
+    int most = 0;
+    for (const Variant &variant : operation.variants)
+      most = std::max<int>(most, std::ranges::count_if(variant.steps, isLaunch));
+    total += most;
+  }
+  return total;
+}
+
+void printCompiled(const Manifest &manifest, const std::string &output) {
+  for (const Symbol &symbol : manifest.symbols)
+    if (!symbol.setBy)
+      fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
+  for (const TargetPlan &plan : manifest.targets)
+    fmt::print(stderr, "{}: {} in {} for {}\n", output, counted(plan.kernels.size(), "kernel"),
+               counted(mostLaunches(plan), "launch", "es"), plan.target);
+}
+
 } // namespace warpsmith::cli

@@ -16,4 +16,7 @@ std::string printLaunches(const runtime::Manifest &manifest, const runtime::Targ
                           bool inFull);
 report::Object launchesJson(const runtime::Manifest &manifest, const runtime::TargetPlan &plan);
 
+/// Says on standard error what has just been written to `output`.
+void printCompiled(const runtime::Manifest &manifest, const std::string &output);
+
 } // namespace warpsmith::cli

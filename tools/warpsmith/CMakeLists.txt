@@ -14,6 +14,7 @@ add_executable(warpsmith
   FatalErrors.cpp
   Inspect.cpp
   Main.cpp
+  Retarget.cpp
   Run.cpp
   Spills.cpp
   SpillsWhy.cpp
@@ -28,6 +29,7 @@ target_link_libraries(warpsmith PRIVATE
   CLI11::CLI11
   Loader
   Pipeline
+  Retarget
   Simulator
   Spills
   Support

@@ -11,14 +11,11 @@
 
 namespace warpsmith::cli {
 
-using runtime::Device;
-
 namespace {
 
 struct CheckCommand {
   void run() const;
   TargetList chooseTargets() const;
-  std::shared_ptr<Device> chooseDevice(const Target &target) const;
   /// Prints a line for each output, and gives the causes of a failure.
   std::vector<std::string> check(const Target &target) const;
 
@@ -30,27 +27,12 @@ struct CheckCommand {
 
 } // namespace
 
-static std::shared_ptr<Device> findCard() {
-  try {
-    return Device::open("0", "", nullptr);
-  } catch (const runtime::DeviceError &) {
-    return nullptr;
-  }
-}
-
 TargetList CheckCommand::chooseTargets() const {
   if (!targets.empty())
     return resolveTargets(targets);
   if (TargetList named = targetsFromEnvironment(); !named.empty() && !device.starts_with("sim:"))
     return named;
   return {&targetOfDevice(!device.empty() ? device : findCard() ? "0" : "sim")};
-}
-
-std::shared_ptr<Device> CheckCommand::chooseDevice(const Target &target) const {
-  if (!device.empty())
-    return openDevice(device, target.name);
-  std::shared_ptr<Device> card = findCard();
-  return card && canRun(*card, target) ? card : openDevice("sim", target.name);
 }
 
 static std::string_view verdictOn(const check::OutputReport &output) {
@@ -73,7 +55,7 @@ static std::string describeError(const check::OutputReport &output, const trial:
 }
 
 std::vector<std::string> CheckCommand::check(const Target &target) const {
-  check::Checker checker(model, arguments.options({&target}), chooseDevice(target));
+  check::Checker checker(model, arguments.options({&target}), openDeviceFor(device, target));
   std::vector<HostTensor> inputs = inputFolder.empty()
                                        ? checker.drawInputs(seed)
                                        : readInputs(inputFolder, checker.model().manifest());

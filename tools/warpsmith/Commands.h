@@ -11,6 +11,7 @@ void declareCheck(Command program);
 void declareCompile(Command program);
 void declareDiff(Command program);
 void declareInspect(Command program);
+void declareRetarget(Command program);
 void declareRun(Command program);
 void declareSpills(Command program);
 /// Within the group `spills`.

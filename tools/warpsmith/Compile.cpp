@@ -1,7 +1,7 @@
 // `warpsmith compile`: a model becomes a bundle, or one stage of it becomes text.
 
 #include "compiler/targets/Selection.h"
-#include "support/TextTable.h"
+#include "tools/warpsmith/BundleSummary.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
 #include "tools/warpsmith/Explain.h"
@@ -26,29 +26,6 @@ struct CompileCommand {
 };
 
 } // namespace
-
-static int mostLaunches(const runtime::TargetPlan &plan) {
-  auto isLaunch = [](const runtime::Step &step) {
-    return std::holds_alternative<runtime::Launch>(step);
-  };
-  int total = 0;
-  for (const runtime::Operation &operation : plan.operations) {
-    int most = 0;
-    for (const runtime::Variant &variant : operation.variants)
-      most = std::max<int>(most, std::ranges::count_if(variant.steps, isLaunch));
-    total += most;
-  }
-  return total;
-}
-
-static void printSummary(const runtime::Manifest &manifest, const std::string &output) {
-  for (const runtime::Symbol &symbol : manifest.symbols)
-    if (!symbol.setBy)
-      fmt::print(stderr, "{}: {}..{}\n", symbol.name, symbol.min, symbol.max);
-  for (const runtime::TargetPlan &plan : manifest.targets)
-    fmt::print(stderr, "{}: {} in {} for {}\n", output, counted(plan.kernels.size(), "kernel"),
-               counted(mostLaunches(plan), "launch", "es"), plan.target);
-}
 
 void CompileCommand::run() const {
   if (output.empty() && stageName.empty() && !explains)
@@ -78,7 +55,7 @@ void CompileCommand::run() const {
     for (const runtime::TargetPlan &plan : contents.manifest.targets)
       fmt::print("{}", printExplanations(plan));
   if (!output.empty())
-    printSummary(bundle::writeBundle(std::move(contents), output), output);
+    printCompiled(bundle::writeBundle(std::move(contents), output), output);
 }
 
 void declareCompile(Command program) {

@@ -15,6 +15,21 @@ std::shared_ptr<Device> openDevice(std::string_view name, std::string_view targe
   return Device::open(name, target, warpsmithOpenSimulator);
 }
 
+std::shared_ptr<Device> findCard() {
+  try {
+    return Device::open("0", "", nullptr);
+  } catch (const DeviceError &) {
+    return nullptr;
+  }
+}
+
+std::shared_ptr<Device> openDeviceFor(std::string_view name, const Target &target) {
+  if (!name.empty())
+    return openDevice(name, target.name);
+  std::shared_ptr<Device> card = findCard();
+  return card && canRun(*card, target) ? card : openDevice("sim", target.name);
+}
+
 const Target &targetOfDevice(std::string_view name) {
   if (constexpr std::string_view prefix = "sim:"; name.starts_with(prefix))
     return parseTarget(name.substr(prefix.size()));

@@ -10,6 +10,12 @@ namespace warpsmith::cli {
 /// `name` is a card's number, `sim:TARGET`, or `sim`, which simulates `target`.
 std::shared_ptr<runtime::Device> openDevice(std::string_view name, std::string_view target);
 
+/// Card 0, or null.
+std::shared_ptr<runtime::Device> findCard();
+
+/// The device called `name`. Without a name, card 0 if it can run `target`, and else the simulator.
+std::shared_ptr<runtime::Device> openDeviceFor(std::string_view name, const Target &target);
+
 /// What to compile for, to run on the device called `name`. A bare `sim` gives sm_90a.
 const Target &targetOfDevice(std::string_view name);
 

@@ -14,6 +14,7 @@ static void declareCommands(Command program) {
   declareCheck(program);
   declareBench(program);
   declareTune(program);
+  declareRetarget(program);
   declareInspect(program);
   declareDiff(program);
   declareSpills(program);

@@ -1,0 +1,163 @@
+#include "compiler/retarget/Recover.h"
+
+#include "compiler/retarget/Printing.h"
+#include "compiler/retarget/read/Softmax.h"
+#include "compiler/retarget/trace/Tracer.h"
+#include "support/Error.h"
+#include "support/Parallel.h"
+
+#include <variant>
+
+namespace warpsmith::retarget {
+
+namespace {
+
+/// What is known of each output, by its number among the tensors.
+using Fits = std::map<uint32_t, Fit>;
+
+struct BlockResult {
+  std::vector<Store> stores;
+  Fits fits;
+};
+
+class Recoverer {
+public:
+  Recoverer(const KernelCode &code, const Invocation &invocation)
+      : tensors(invocation.tensors), tracer(code.ptx, invocation, code.extraSharedBytes) {
+    for (const Tensor &tensor : tensors)
+      isWritten.emplace_back(tensor.role == Role::Output ? tensor.size() : 0);
+  }
+
+  Recovery run(const Progress &progress) &&;
+
+private:
+  BlockResult readBlock(uint64_t block) const;
+  void merge(Fits &into, uint32_t tensor, const Fit &fit) const;
+  void accept(const BlockResult &block);
+  void finish();
+  /// Runs `body`, and names the element in a refusal.
+  template <typename Body>
+  auto atElement(uint32_t tensor, uint32_t index, Body body) const {
+    try {
+      return body();
+    } catch (const Error &why) {
+      refuse("cannot account for {}: {}", tensors[tensor].describe(index), why.what());
+    }
+  }
+
+  std::span<const Tensor> tensors;
+  Tracer tracer;
+  Recovery recovery;
+  std::vector<llvm::BitVector> isWritten;
+  Fits fits;
+};
+
+} // namespace
+
+void Recoverer::merge(Fits &into, uint32_t tensor, const Fit &fit) const {
+  auto [kept, isNew] = into.try_emplace(tensor, fit);
+  if (isNew)
+    return;
+  const Fit &first = kept->second;
+  if (first.formula != fit.formula)
+    refuse("the elements of an output must have one formula, but\n  {} is {}\n  {} is {}",
+           tensors[tensor].describe(first.example), sketch(first.formula, tensors),
+           tensors[tensor].describe(fit.example), sketch(fit.formula, tensors));
+  atElement(tensor, fit.example, [&, &all = kept->second] { all.merge(fit); });
+}
+
+BlockResult Recoverer::readBlock(uint64_t block) const {
+  Terms terms = tracer.makeTerms();
+  FormulaPool::Cache formulas(*recovery.formulas);
+  ProductReader products(terms, tensors);
+  SoftmaxReader softmax(terms, products, formulas);
+  BlockResult result{tracer.run(block, terms, [&](Term sum) {
+    Range keys = softmax.readTotal(sum).keys;
+    return keys.last - keys.first + 1;
+  })};
+
+  // In this order the first refusal does not depend on that of the warps.
+  std::ranges::stable_sort(result.stores, {},
+                           [](const Store &store) { return std::pair(store.tensor, store.index); });
+  auto readWeighted = [&](Term term, PointwiseReader &outer) {
+    return softmax.readResult(term, outer);
+  };
+  for (const Store &store : result.stores) {
+    Fit fit = atElement(store.tensor, store.index, [&] {
+      const Node &node = terms[store.value];
+      if (node.op == Op::Constant)
+        refuse("PTX line {} stores {} there whatever the inputs, as for a row that has no key",
+               store.line, node.constant());
+      // The rounding to the output's own type is how it is stored, and no part of the formula.
+      PointwiseReader reader(terms, products, formulas, readWeighted);
+      const Formula *formula = reader.read(node.op == Op::Convert ? node.a : store.value);
+      return Fit(tensors, store.tensor, store.index, formula, reader.sources);
+    });
+    merge(result.fits, store.tensor, fit);
+  }
+  return result;
+}
+
+void Recoverer::accept(const BlockResult &block) {
+  for (const Store &store : block.stores) {
+    if (isWritten[store.tensor][store.index])
+      refuse("{} is written twice, once by PTX line {}",
+             tensors[store.tensor].describe(store.index), store.line);
+    isWritten[store.tensor].set(store.index);
+  }
+  for (const auto &[tensor, fit] : block.fits)
+    merge(fits, tensor, fit);
+}
+
+void Recoverer::finish() {
+  for (auto [tensor, written] : llvm::zip(tensors, isWritten))
+    if (int index = written.find_first_unset(); index >= 0)
+      refuse("{} is never written", tensor.describe(index));
+  if (fits.empty())
+    refuse("the description has no output");
+
+  std::set<uint32_t> used;
+  for (const auto &[tensor, fit] : fits) {
+    recovery.definitions.push_back(atElement(tensor, fit.example, [&] { return fit.finish(); }));
+    for (const Access &access : recovery.definitions.back().accesses)
+      used.insert(access.formula->tensors.begin(),
+                  access.formula->tensors.begin() + access.formula->tensorCount());
+  }
+  for (uint32_t tensor = 0; tensor < tensors.size(); ++tensor)
+    if (tensors[tensor].role == Role::Input && !used.contains(tensor))
+      refuse("no output depends on the input '{}'", tensors[tensor].name);
+}
+
+Recovery Recoverer::run(const Progress &progress) && {
+  // Blocks are accepted in order, so that a refusal does not depend on the threads.
+  std::mutex mutex;
+  std::map<uint64_t, std::variant<BlockResult, Error>> waiting;
+  parallelFor(tracer.blockCount(), [&](size_t block) {
+    std::variant<BlockResult, Error> outcome;
+    try {
+      outcome = readBlock(block);
+    } catch (const Error &refusal) {
+      outcome = refusal;
+    }
+    std::lock_guard lock(mutex);
+    waiting.emplace(block, std::move(outcome));
+    while (auto next = waiting.extract(recovery.blocks)) {
+      if (const auto *refusal = std::get_if<Error>(&next.mapped()))
+        refuse("{}", refusal->what());
+      accept(std::get<BlockResult>(next.mapped()));
+      progress(++recovery.blocks, tracer.blockCount());
+    }
+  });
+  finish();
+  return std::move(recovery);
+}
+
+Recovery recover(const KernelCode &code, const Invocation &invocation, const Progress &progress) {
+  try {
+    return Recoverer(code, invocation).run(progress);
+  } catch (const Error &refusal) {
+    refuse("{}", code.quoteInstructions(refusal.what()));
+  }
+}
+
+} // namespace warpsmith::retarget
