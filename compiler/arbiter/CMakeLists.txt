@@ -7,6 +7,7 @@ warpsmith_mlir_library(Arbiter
   Arbiter.cpp
   Buckets.cpp
   CustomKernel.cpp
+  DescribedLaunch.cpp
   Explanation.cpp
   Force.cpp
   KernelNames.cpp
@@ -14,4 +15,4 @@ warpsmith_mlir_library(Arbiter
   RecordKeys.cpp
   Requests.cpp
   SchedulePass.cpp
-  LINK GraphEvaluate Ptxas Schedules TuningRecords)
+  LINK Description GraphEvaluate Ptxas Schedules TuningRecords)

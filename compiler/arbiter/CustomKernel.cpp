@@ -1,5 +1,6 @@
 #include "compiler/arbiter/CustomKernel.h"
 
+#include "compiler/arbiter/DescribedLaunch.h"
 #include "compiler/arbiter/KernelNames.h"
 #include "compiler/ptxas/PtxLexer.h"
 #include "compiler/ptxas/PtxModule.h"
@@ -52,19 +53,27 @@ FailureOr<CustomKernel> CustomKernel::read(const std::filesystem::path &path,
   custom.file = path.string();
   custom.name = candidateName(path);
   custom.digest = sha256(text).substr(0, digits);
+  std::string origin = custom.file;
   auto complain = [&] { return emitError(UnknownLoc::get(&context)) << custom.file << ": "; };
 
   if (std::string extension = lowerCase(path.extension().string()); extension == ".ptx")
     custom.ptx = std::exchange(text, launchDescriptionIn(text));
   else if (extension != ".mlir")
     return complain() << "a candidate is an .mlir file in the tile dialect, or a .ptx file";
-  custom.parsed = parseSourceString<ModuleOp>(text, &context, custom.file);
+  if (auto beside = std::filesystem::path(path).replace_extension(".json");
+      custom.isPtx() && trim(text).empty() && exists(beside)) {
+    origin = beside.string();
+    text = readDescribedLaunch(beside, ptxas::PtxModule(custom.ptx), context);
+    custom.digest = sha256(custom.ptx + text).substr(0, digits);
+  }
+  custom.parsed = parseSourceString<ModuleOp>(text, &context, origin);
   if (!custom.parsed)
     return failure();
   Block &body = *custom.parsed->getBody();
   if (!llvm::hasSingleElement(body) || !isa<tile::KernelOp>(body.front()))
     return complain() << (custom.isPtx() ? "its lines that start with //! must describe the "
-                                           "launch, as one tile.kernel with an empty body"
+                                           "launch, as one tile.kernel with an empty body, "
+ "unless a .json file of the same name does"
                                          : "it must hold one tile.kernel and nothing else");
   if (failed(custom.readConditions()) || (custom.isPtx() && failed(custom.checkEntry())))
     return failure();

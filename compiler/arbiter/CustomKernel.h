@@ -1,5 +1,6 @@
 // `--candidate FILE`: a kernel written by hand, in the tile dialect or in PTX. A `tile.kernel` op
-// describes its launch. In a PTX file that op has no body, and is written in `//!` comments.
+// describes its launch. In a PTX file that op has no body, and is written in `//!` comments,
+// or comes from a launch description beside the file.
 
 #pragma once
 

@@ -75,8 +75,6 @@ static Expr emit(const Formula *formula, std::map<const Formula *, Expr> &known,
     case Op::Log2: return x[0].apply<math::Log2Op>();
     case Op::Tanh: return tanh(x[0]);
     case Op::Sqrt: return sqrt(x[0]);
-    case Op::Sin: return x[0].apply<math::SinOp>();
-    case Op::Cos: return x[0].apply<math::CosOp>();
     case Op::Not: return ~x[0];
     case Op::Add: return x[0] + x[1];
     case Op::Subtract: return x[0] - x[1];

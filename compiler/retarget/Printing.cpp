@@ -68,8 +68,7 @@ private:
 
 static const char *spellingOf(Op op) {
   // In the order of `Op`, from `Negate` to `Select`.
-  constexpr const char *spellings[] = {"-",   "abs", "exp2", "log2", "tanh", "sqrt", "sin",
-                                       "cos", "not", "+",    "-",    "*",    "/",    "max",
+  constexpr const char *spellings[] = {"-",   "abs", "exp2", "log2", "tanh", "sqrt", "not", "+",    "-",    "*",    "/",    "max",
                                        "min", "<",   "<=",   "==",   "and",  "or",   "where"};
   static_assert(std::size(spellings) == int(Op::Select) - int(Op::Negate) + 1);
   return spellings[int(op) - int(Op::Negate)];

@@ -72,7 +72,9 @@ BlockResult Recoverer::readBlock(uint64_t block) const {
   ProductReader products(terms, tensors);
   SoftmaxReader softmax(terms, products, formulas);
   BlockResult result{tracer.run(block, terms, [&](Term sum) {
-    Range keys = softmax.readTotal(sum).keys;
+    auto [row, scale, keys] = softmax.readTotal(sum);
+    if (row->mayBeSpecial)
+      refuse("its scores may be infinite or NaN");
     return keys.last - keys.first + 1;
   })};
 

@@ -152,6 +152,6 @@ extern "C" __global__ void __launch_bounds__(threads) attention(Problem p) {
       *(unsigned *)(row + n * 8 + lane % 4 * 2) =
           pack(sums[n][2 * r] * inverse, sums[n][2 * r + 1] * inverse);
     if (lane % 4 == 0)
-      p.lse[(size_t(batch) * p.heads + head) * p.queries + query] = (top[r] + log2f(total[r])) * ln2;
+      p.lse[(size_t(batch) * p.heads + head) * p.queries + query] = (top[r] + __log2f(total[r])) * ln2;
   }
 }

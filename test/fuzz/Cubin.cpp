@@ -1,5 +1,6 @@
 // The readers of a cubin's attributes, instructions, unwinding table and line tables.
 
+#include "compiler/binary/Parameters.h"
 #include "compiler/binary/Traffic.h"
 #include "test/fuzz/Fuzzer.h"
 
@@ -40,6 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
           located += place.moved;
       fuzz::expect(kernels.size() > 1 || kernel.spills.value_or(located) == located,
                    "the places add up to the kernel's spills");
+      for (Parameter parameter : readParameters(program.cubin, kernel.symbol))
+        fuzz::expect(parameter.size > 0, "a parameter is not empty");
     }
   });
 }

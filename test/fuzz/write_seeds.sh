@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Builds small inputs for the fuzz targets `containers`, `cubin` and `names`, in folders of those
-# names under FOLDER. Needs nvcc.
+# Builds small inputs for the fuzz targets `containers`, `cubin`, `names` and `sass`, in folders of
+# those names under FOLDER. Needs nvcc and nvdisasm.
 #   test/fuzz/write_seeds.sh FOLDER
 set -euo pipefail
-mkdir -p "$1"/{containers,cubin,names}
+examples=$(realpath "$(dirname "$0")/../../examples")
+mkdir -p "$1"/{containers,cubin,names,sass}
 cd "$1"
 
 cat > seed.cu <<'CUDA'
@@ -30,6 +31,9 @@ cat tiny.ptx containers/lz4 cubin/whole > data
 objcopy -I binary -O elf64-little data containers/data
 ar rc containers/archive containers/zstd containers/lz4
 python3 -m zipfile -c containers/wheel containers/archive tiny.ptx
+
+nvcc -arch=sm_80 --use_fast_math -cubin "$examples/retarget/attention.cu" -o attention.cubin
+nvdisasm --print-code attention.cubin | tr -s ' ' > sass/attention
 
 echo -n "cub::CUB_300001_SM_800::each<f(float*)::{lambda(int)#2},g()const::'lambda0'(int)>" > names/demangled
 cat > names/triton <<'IR'

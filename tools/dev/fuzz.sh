@@ -1,19 +1,22 @@
 #!/usr/bin/env bash
 # Fuzzes one reader under ASan and UBSan, starting from the tests' own files. The corpus, and any
 # input that breaks the reader, are left in build/fuzz.
-#   tools/dev/fuzz.sh containers|cubin|manifest|names|npy|onnx|ptx|tables|tuning [SECONDS]
+#   tools/dev/fuzz.sh READER [SECONDS]
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 case ${1-} in
-  containers | cubin | names) seeds=() ;;
+  containers | cubin | names | sass) seeds=() ;;
+  description) seeds=(examples/retarget/*.json test/compiler/retarget/Inputs/*.json) ;;
   manifest) seeds=(test/runtime/Inputs/*.ws/{manifest.json,weights.safetensors}) ;;
   npy) seeds=(test/cases/Inputs/*/inputs/*.npy) ;;
   onnx) seeds=(test/cases/Inputs/*/model.onnx) ;;
   ptx) seeds=(test/{simulator,compiler/*}/Inputs/*.ptx) ;;
   tables) seeds=(arch-tables/spills/*.tsv) ;;
   tuning) seeds=(test/compiler/tuning/Inputs/*.jsonl) ;;
-  *) echo "usage: $0 containers|cubin|manifest|names|npy|onnx|ptx|tables|tuning [SECONDS]" >&2; exit 2 ;;
+  *)
+    echo "usage: $0 containers|cubin|description|manifest|names|npy|onnx|ptx|sass|tables|tuning [SECONDS]" >&2
+    exit 2 ;;
 esac
 
 tools/dev/setup.sh --analysis

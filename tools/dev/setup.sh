@@ -13,6 +13,7 @@ debian_packages=(
 ptxas_version=13.2.86
 toolkit_packages=("nvidia-cuda-nvcc==$ptxas_version" "nvidia-nvvm==$ptxas_version")
 toolkit_files=(bin/ptxas nvvm/libdevice/libdevice.10.bc)
+disassembler_package=nvidia-cuda-nvdisasm==$ptxas_version
 header_package=nvidia-cuda-runtime==13.0.96
 system_cuda=${CUDA_HOME:-${CUDA_PATH:-/usr/local/cuda}}
 venv=build/venv
@@ -54,6 +55,10 @@ has_toolkit() {
   [[ $("$root/bin/ptxas" --version) == *", V$ptxas_version"* ]]
 }
 
+has_disassembler() {
+  [[ -x build/cuda/bin/nvdisasm || -x $system_cuda/bin/nvdisasm ]]
+}
+
 has_header() {
   grep -qs '^#define CUDA_VERSION 13' build/cuda/include/cuda.h "$system_cuda/include/cuda.h"
 }
@@ -87,7 +92,7 @@ install_cuda_packages() {
   local wheels=build/cuda-wheels
   rm -rf "$wheels"
   pip_install --no-deps --target "$wheels" "$@"
-  for file in "${toolkit_files[@]}" include/cuda.h; do
+  for file in "${toolkit_files[@]}" bin/nvdisasm include/cuda.h; do
     [[ ! -e $wheels/nvidia/cu13/$file ]] || install -D "$wheels/nvidia/cu13/$file" "build/cuda/$file"
   done
   rm -rf "$wheels"
@@ -102,6 +107,7 @@ mapfile -t debian < <(missing_debian_packages)
 mapfile -t python < <(missing_python_packages)
 cuda=()
 has_toolkit || cuda+=("${toolkit_packages[@]}")
+has_disassembler || cuda+=("$disassembler_package")
 has_header || cuda+=("$header_package")
 ((${#debian[@]} + ${#python[@]} + ${#cuda[@]})) || exit 0
 

@@ -18,6 +18,7 @@
 
 #include <fmt/ranges.h>
 
+#include <chrono>
 #include <unistd.h>
 
 namespace warpsmith::cli {
@@ -83,7 +84,7 @@ static std::string describeRecovery(const retarget::Recovery &recovery,
   for (const retarget::Definition &definition : recovery.definitions)
     text += print(definition, invocation.tensors);
   text += fmt::format("\nThis is shown for every element, by a trace of {}. It holds over the real "
-                      "numbers,\nfor finite inputs that do not overlap, and only for this launch:\n",
+                      "numbers,\nfor finite inputs that do not overlap or overflow, and only for this launch:\n",
                       counted(recovery.blocks, "block"));
   for (const description::Tensor &tensor : invocation.tensors)
     text += fmt::format(
@@ -121,7 +122,7 @@ void RetargetCommand::contrast(const bundle::BundleContents &contents, const Ker
 
 void RetargetCommand::run() const {
   if (output.empty() == stageName.empty())
-    throw UsageError{"give either -o OUT.ws for a bundle, or --emit formula or --emit graph"};
+    throw UsageError{"give either -o OUT.ws for a bundle, or --emit STAGE for text"};
   CompileOptions options = arguments.options(output.empty() ? TargetList() : resolveTargets(targets));
   if (!output.empty()) {
     std::vector<std::filesystem::path> inputs = arguments.inputFiles();
@@ -138,6 +139,8 @@ void RetargetCommand::run() const {
   Invocation invocation = inDescription([&] { return Invocation(described, given); });
   KernelCode code = KernelCode::read(kernel, described.entry, arguments.ptxas);
   inDescription([&] { invocation.checkParameters(code.parameterSizes); });
+  if (stageName == "translation")
+    return fmt::print("{}", code.ptx);
 
   retarget::Recovery recovery = retarget::recover(code, invocation, showProgress());
   fmt::print(stageName == "graph" ? stderr : stdout, "{}", describeRecovery(recovery, invocation));
@@ -165,7 +168,7 @@ void declareRetarget(Command program) {
       .optional("--dim", retarget->dims, "NAME=N: the value of one of its dimensions")
       .optional("--target", retarget->targets, "Such as sm_90a, sm_86,sm_120a or native")
       .optional("-o,--output", retarget->output, "The bundle to write")
-      .choice("--emit", retarget->stageName, {"formula", "graph"},
+      .choice("--emit", retarget->stageName, {"translation", "formula", "graph"},
               "Print this on standard output, and stop")
       .optional("--device", retarget->device,
                 "Where old and new are compared (default: card 0 if it fits, else sim)");

@@ -6,15 +6,23 @@
 
 namespace warpsmith::retarget {
 
+/// Factors beyond this could overflow or underflow on the way, although they cancel in the end.
+static bool isModerate(double factor) {
+  return std::abs(factor) >= 0x1p-30 && std::abs(factor) <= 0x1p30;
+}
+
 Scaled ExponentReader::unscale(Scaled scaled) const {
   for (;;) {
     const Node &node = terms[scaled.term];
     bool hasFactor = (node.op == Op::Multiply || node.op == Op::Divide) &&
-                     terms.is(node.b, Op::Constant) && std::isnormal(terms[node.b].constant());
+                     terms.is(node.b, Op::Constant);
     if (!hasFactor && node.op != Op::Negate)
       return scaled;
     double factor = hasFactor ? terms[node.b].constant() : -1;
-    scaled = {node.a, node.op == Op::Divide ? scaled.factor / factor : scaled.factor * factor};
+    factor = node.op == Op::Divide ? scaled.factor / factor : scaled.factor * factor;
+    if (!isModerate(factor))
+      return scaled;
+    scaled = {node.a, factor};
   }
 }
 
@@ -61,10 +69,11 @@ ExponentReader::Scores ExponentReader::readScore(Scaled score) {
   Row row{reader.read(score.term)};
   if (reader.sources.size() != 1 || reader.sources[0].formula->op != Op::Product)
     refuse("the score from PTX line {} is not a function of one product alone", node.line);
+  row.mayBeSpecial = node.mayBeSpecial();
   row.query = reader.sources[0].lines[0];
   row.firstKey = reader.sources[0].lines[1];
-  if (!products.hasAxis(row.firstKey.tensor, keyAxis()))
-    refuse("the keys of one block come from different tensors");
+  if (!products.hasAxis(row.firstKey.tensor, keyAxis()) || row.firstKey.axis == keyAxis())
+    refuse("the keys of one block lie along different axes");
   auto [key, origin] = products.split(row.firstKey.tensor, row.firstKey.origin, keyAxis());
   row.firstKey.origin = origin;
   if (!lastRow || *lastRow != row)
@@ -100,6 +109,8 @@ const ExponentReader::Scores &ExponentReader::readMax(Term term, int depth) {
   Scores all;
   auto include = [&](const Scores &part, double factor) {
     factor *= part.factor;
+    if (!isModerate(factor))
+      refuse("PTX line {} takes the maximum of scores that are scaled by {:g}", line, factor);
     if (all.row && all.row != part.row)
       refuse("PTX line {} takes the maximum of scores {}", line,
              differenceBetween(*all.row, *part.row));
@@ -137,7 +148,7 @@ Maximum ExponentReader::readMaximum(Scaled maximum) {
     refuse("the keys of a row are not one range: it has keys {} and {}, and none between",
            scores.keys[0].last, scores.keys[1].first);
   auto scale = static_cast<float>(maximum.factor * scores.factor);
-  if (maximum.factor < 0 || !std::isnormal(scale))
+  if (maximum.factor < 0 || !isModerate(scale))
     refuse("the maximum from PTX line {} is scaled by {:g}", terms[maximum.term].line,
            maximum.factor);
   return {scores.row, scale, scores.keys.front()};

@@ -15,6 +15,8 @@ struct Row {
   /// A formula of the product of `query` and a key.
   const Formula *score = nullptr;
   Line query, firstKey;
+  /// Whether a score may be infinite or NaN.
+  bool mayBeSpecial = false;
 };
 
 /// The greatest of `scale * score` over some keys of a row.
@@ -49,7 +51,7 @@ public:
   /// Of a positive multiple of a running maximum.
   Maximum readMaximum(Scaled maximum);
 
-  /// Takes constant factors off a term.
+  /// Takes constant factors off a term, as long as their product stays moderate.
   Scaled unscale(Scaled scaled) const;
   /// The two sides of a sum or a difference, with their constant factors taken off.
   std::optional<std::array<Scaled, 2>> splitSum(Term term) const;

@@ -34,7 +34,7 @@ static Rule findMove(const Site &site) {
 static Rule findConversion(const Site &site) {
   sim::Type to = site.types.front(), from = site.types.back();
   int kept = std::min(bitsOf(to), bitsOf(from)) / 16;
-  if (isFloat(to) || isFloat(from) || isSigned(to) || isSigned(from) || !kept || !site.hasOnly({}))
+  if (isFloat(to) || isFloat(from) || isSigned(to) || isSigned(from) || !kept)
     return nullptr;
   return [kept](BlockTrace &, Sources sources, Value *results) {
     results[0] = extract(sources[0], kept, 0, kept);
@@ -108,6 +108,8 @@ static Rule findBitwise(const Site &site) {
 }
 
 Rule findBitRule(const Site &site) {
+  if (site.types.empty() || !site.hasOnly({}))
+    return nullptr;
   if (site.name == "mov")
     return findMove(site);
   if (site.name == "cvt")

@@ -3,6 +3,8 @@
 #include "simulator/Fault.h"
 #include "simulator/machine/Block.h"
 
+#include <utility>
+
 namespace warpsmith::retarget {
 
 [[noreturn]] static void reportRace(uint64_t offset, const char *access, const char *other) {
@@ -30,23 +32,31 @@ SharedTags::Cell &SharedTags::at(uint64_t offset) {
   return cells[offset / 2];
 }
 
+void SharedTags::noteReader(Cell &cell, const sim::Warp &warp, uint32_t phase) {
+  cell.reader = cell.readIn == phase && cell.reader != warp.index ? severalWarps : warp.index;
+  cell.readIn = phase;
+}
+
 Tag SharedTags::read(const sim::Warp &warp, uint64_t offset, uint32_t phase) {
   Cell &cell = at(offset);
   if (cell.copiesInFlight)
     reportUnfinishedCopy(offset, "a read");
   if (cell.writtenIn == phase && cell.writer != warp.index)
     reportRace(offset, "a read", "write");
-  cell.reader = cell.readIn == phase && cell.reader != warp.index ? severalWarps : warp.index;
-  cell.readIn = phase;
+  noteReader(cell, warp, phase);
   return cell.tag;
 }
 
 void SharedTags::write(const sim::Warp &warp, uint64_t offset, uint32_t phase, Tag tag,
-                       bool isSame) {
+                       uint16_t bits) {
   Cell &cell = at(offset);
-  // Replicated layouts have several warps write one value.
-  if ((cell.writtenIn == phase || cell.copiesInFlight) && tag == cell.tag && (tag || isSame))
-    return;
+  bool isSameStore = std::exchange(cell.store, stores) == stores;
+  // Replicated layouts have several warps write one value. Each relies on it as a reader does.
+  if ((cell.writtenIn == phase || cell.copiesInFlight) && tag == cell.tag && (tag || bits == cell.bits))
+    return noteReader(cell, warp, phase);
+  if (isSameStore)
+    sim::undefined("two lanes write different values to shared memory at offset {}",
+                   offset - sim::SharedMemory::firstOffset);
   if (cell.copiesInFlight)
     reportUnfinishedCopy(offset, "a write");
   if (cell.writtenIn == phase && cell.writer != warp.index)
@@ -54,13 +64,14 @@ void SharedTags::write(const sim::Warp &warp, uint64_t offset, uint32_t phase, T
   if (cell.readIn == phase && cell.reader != warp.index)
     reportRace(offset, "a write", "read");
   cell.tag = tag;
+  cell.bits = bits;
   cell.writtenIn = phase;
   cell.writer = warp.index;
 }
 
 void SharedTags::beginCopy(const sim::Warp &warp, uint64_t offset, uint32_t phase, Tag tag) {
   // The only plain bits that a copy writes are zeros.
-  write(warp, offset, phase, tag, /*isSame=*/at(offset).copiesInFlight);
+  write(warp, offset, phase, tag, 0);
   if (++at(offset).copiesInFlight == UINT16_MAX)
     reportUnfinishedCopy(offset, "a copy");
 }

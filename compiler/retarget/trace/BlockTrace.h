@@ -41,8 +41,10 @@ public:
 
   /// Each takes the offset of 16 bits, which the simulator has yet to check.
   Tag read(const sim::Warp &warp, uint64_t offset, uint32_t phase);
-  /// `isSame` says that plain bits are written over equal ones.
-  void write(const sim::Warp &warp, uint64_t offset, uint32_t phase, Tag tag, bool isSame = false);
+  /// `bits` matter only without a tag.
+  void write(const sim::Warp &warp, uint64_t offset, uint32_t phase, Tag tag, uint16_t bits);
+  /// The lanes of one store come in no order, so they may not write different values to one place.
+  void beginStore() { ++stores; }
   /// A cp.async writes at some time between its issue and the wait for it.
   void beginCopy(const sim::Warp &warp, uint64_t offset, uint32_t phase, Tag tag);
   void finishCopy(const sim::Warp &warp, uint64_t offset, uint32_t phase);
@@ -54,14 +56,16 @@ private:
   static constexpr uint8_t severalWarps = UINT8_MAX;
   struct Cell {
     Tag tag;
-    uint32_t writtenIn = 0, readIn = 0;
+    uint32_t writtenIn = 0, readIn = 0, store = 0;
     uint8_t writer = 0, reader = 0;
-    uint16_t copiesInFlight = 0;
+    uint16_t copiesInFlight = 0, bits = 0;
   };
 
   Cell &at(uint64_t offset);
+  static void noteReader(Cell &cell, const sim::Warp &warp, uint32_t phase);
 
   std::vector<Cell> cells;
+  uint32_t stores = 0;
 };
 
 struct Store {

@@ -55,7 +55,6 @@ constexpr struct {
     {"neg", 1, applyOp<Op::Negate>},   {"abs", 1, applyOp<Op::Abs>},
     {"ex2", 1, applyOp<Op::Exp2>},     {"lg2", 1, applyOp<Op::Log2>},
     {"tanh", 1, applyOp<Op::Tanh>},    {"sqrt", 1, applyOp<Op::Sqrt>},
-    {"sin", 1, applyOp<Op::Sin>},      {"cos", 1, applyOp<Op::Cos>},
     {"fma", 3, multiplyAdd},           {"mad", 3, multiplyAdd},
     {"rcp", 1, reciprocal},            {"rsqrt", 1, reciprocalRoot},
 };
@@ -122,7 +121,7 @@ static Term standIn(BlockTrace &block, Term term, Term other) {
     float bound = terms[other].constant();
     return other != term && bound >= least && bound <= most ? term : terms.constant(1);
   };
-  if (!node.has(Node::MayBeSpecial))
+  if (!node.mayBeSpecial())
     return decideWithin(-FLT_MAX, FLT_MAX);
   if (!node.has(Node::HasWeight) || node.has(Node::IsPastSum))
     return term;
@@ -156,7 +155,7 @@ static Term compare(Terms &terms, std::string_view test, Term a, Term b) {
 }
 
 static Term readTruth(Terms &terms, const Value &value) {
-  return readTerm(terms, value, ElementType::Bool);
+  return value.isData() ? readTerm(terms, value, ElementType::Bool) : terms.constant(value.bits != 0);
 }
 
 static Value writeTruth(const Terms &terms, Term term) {

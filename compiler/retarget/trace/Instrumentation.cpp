@@ -78,7 +78,7 @@ static Plan findPlan(const Site &site) {
     return planStore(site);
   if (site.name == "cp" && !site.has("bulk") && !site.has("mbarrier"))
     return planThreadCopy(site);
-  if (site.name == "ldmatrix")
+  if (site.name == "ldmatrix" && site.has("m8n8"))
     return planLoadMatrix(site);
   if (site.name == "shfl")
     return planShuffle(site);

@@ -61,7 +61,7 @@ public:
         localTag(offset) = tag;
       else if (space == Space::Shared)
         e.block.shared.write(e.warp, offset, phase, tag,
-                             !tag && !std::memcmp(e.warp.block.shared.read(offset, 2), &bits, 2));
+                             bits);
     }
   }
 
@@ -164,6 +164,7 @@ Plan planStore(const Site &site) {
     e.requirePlain(pointer.base, lanes, "address");
     if (halves == 0)
       sim::undefined("stores of single bytes are not traced");
+    e.block.shared.beginStore();
     e.warp.forEach(lanes, [&](int lane) {
       Access access(e, pointer, lane, values.size() * halves * 2);
       for (size_t index = 0; index < values.size(); ++index)
@@ -201,6 +202,7 @@ Plan planThreadCopy(const Site &site) {
     e.requirePlain(to.base, lanes, "address");
     e.requirePlain(from.base, lanes, "address");
     e.requirePlain(limit, lanes, "size");
+    e.block.shared.beginStore();
     e.warp.forEach(lanes, [&](int lane) {
       Value given = e.read(limit, lane);
       uint32_t bytes = limit.isPredicate ? size * !given.bits : given.bits;

@@ -78,6 +78,9 @@ Operand Site::describe(const sim::ptx::Operand &operand) const {
   case Kind::Register:
     return static_cast<TracingBuilder &>(decoder.builder).describeRegister(operand);
   case Kind::Integer:
+    if (std::ranges::count(types, sim::Type::Pred))
+      return {.kind = Operand::Kind::Literal, .literal = operand.value != 0};
+    [[fallthrough]];
   case Kind::Float32:
   case Kind::Float64:
     return {.kind = Operand::Kind::Literal,

@@ -8,6 +8,8 @@
 
 namespace warpsmith::retarget {
 
+static constexpr float largestHalf = 65504;
+
 static float evaluate(Op op, float a, float b) {
   // clang-format off
   switch (op) {
@@ -17,8 +19,6 @@ static float evaluate(Op op, float a, float b) {
   case Op::Log2: return std::log2(a);
   case Op::Tanh: return std::tanh(a);
   case Op::Sqrt: return std::sqrt(a);
-  case Op::Sin: return std::sin(a);
-  case Op::Cos: return std::cos(a);
   case Op::Not: return a == 0;
   case Op::Add: return a + b;
   case Op::Subtract: return a - b;
@@ -38,11 +38,11 @@ static float evaluate(Op op, float a, float b) {
 
 Terms::Terms(size_t limit) : limit(limit), nodes(1) {}
 
-Term Terms::add(Op op, ElementType type, uint8_t facts, uint32_t a, uint32_t b, uint32_t c) {
+Term Terms::add(Op op, ElementType type, uint8_t facts, float bound, uint32_t a, uint32_t b, uint32_t c) {
   if (nodes.size() >= limit)
     refuse("PTX line {}: one block computes more than {} values, which is the limit at these sizes",
            line, limit);
-  Node node{op, type, facts, 0, a, b, c, line};
+  Node node{op, type, facts, 0, a, b, c, line, std::isnan(bound) ? INFINITY : bound};
   for (int index = 0; index < arityOf(op); ++index)
     if (uint8_t &uses = nodes[node.operand(index)].uses; uses < 2)
       ++uses;
@@ -58,7 +58,7 @@ std::string Terms::explain(Term unknown) const {
 Term Terms::unknown(const std::string &reason) {
   Term &term = unknowns[{line, reason}];
   if (!term) {
-    term = add(Op::Unknown, ElementType::F32, Node::MayBeSpecial, reasons.size());
+    term = add(Op::Unknown, ElementType::F32, 0, INFINITY, reasons.size());
     reasons.push_back(reason);
   }
   return term;
@@ -68,14 +68,14 @@ Term Terms::constant(float value) {
   auto bits = std::bit_cast<uint32_t>(value);
   Term &term = constants[bits];
   if (!term)
-    term = add(Op::Constant, ElementType::F32, std::isfinite(value) ? 0 : Node::MayBeSpecial, bits);
+    term = add(Op::Constant, ElementType::F32, 0, std::abs(value), bits);
   return term;
 }
 
 Term Terms::element(uint32_t tensor, uint32_t index, ElementType type) {
   Term &term = elements[uint64_t{tensor} << 32 | index];
   if (!term)
-    term = add(Op::Element, type, 0, tensor, index);
+    term = add(Op::Element, type, 0, largestHalf, tensor, index);
   return term;
 }
 
@@ -88,15 +88,14 @@ Term Terms::convert(Term value, ElementType type) {
   if (node.op == Op::Convert && node.type == ElementType::F32 && nodes[node.a].type == type)
     return node.a;
   // Ordinary values overflow f16, and a kernel may well test for that.
-  return add(Op::Convert, type, node.facts | (type == ElementType::F16 ? Node::MayBeSpecial : 0),
-             value);
+  return add(Op::Convert, type, node.facts, static_cast<float>(roundTo(type, node.bound)), value);
 }
 
 /// Zero if no identity applies. Of a commutative op's operands, only `b` can be a constant.
 Term Terms::simplify(Op op, Term a, Term b) {
   auto swamps = [&](Term infinite, Term finite) {
     return is(infinite, Op::Constant) && std::isinf(nodes[infinite].constant()) &&
-           !nodes[finite].has(Node::MayBeSpecial);
+           !nodes[finite].mayBeSpecial();
   };
   switch (op) {
   case Op::Add:
@@ -110,7 +109,7 @@ Term Terms::simplify(Op op, Term a, Term b) {
       return apply(Op::Negate, b);
     return isConstant(b, 0) || swamps(a, b) ? a : 0;
   case Op::Multiply:
-    if (isConstant(b, 0) && !nodes[a].has(Node::MayBeSpecial))
+    if (isConstant(b, 0) && !nodes[a].mayBeSpecial())
       return b;
     [[fallthrough]];
   case Op::Divide:
@@ -129,20 +128,41 @@ uint8_t Terms::factsOf(Op op, Term a, Term b) const {
   uint8_t facts = nodes[a].facts | nodes[b].facts;
   switch (op) {
   case Op::Max:
-    if (isConstant(b, -INFINITY))
-      return nodes[a].facts | Node::HasMaximum;
-    return is(b, Op::Constant) ? facts : facts | Node::HasMaximum;
+    return is(b, Op::Constant) && !isConstant(b, -INFINITY) ? facts : facts | Node::HasMaximum;
   case Op::Exp2:
-    return facts | Node::MayBeSpecial | (facts & Node::HasMaximum ? Node::HasWeight : 0);
+    return facts | (facts & Node::HasMaximum ? Node::HasWeight : 0);
   case Op::Divide:
     if (is(b, Op::Constant) && !isConstant(b, 0))
       return facts;
     [[fallthrough]];
   case Op::Log2:
   case Op::Sqrt:
-    return facts | Node::MayBeSpecial | (facts & Node::HasWeight ? Node::IsPastSum : 0);
+    return facts | (facts & Node::HasWeight ? Node::IsPastSum : 0);
   default:
     return facts;
+  }
+}
+
+float Terms::boundOf(Op op, Term a, Term b) const {
+  float x = nodes[a].bound, y = nodes[b].bound;
+  switch (op) {
+  case Op::Exp2:
+  case Op::Log2:
+  case Op::Sqrt:
+    return INFINITY;
+  case Op::Tanh:
+    return std::isfinite(x) ? 1 : x;
+  case Op::Add:
+  case Op::Subtract:
+    return x + y;
+  case Op::Multiply:
+    return x * y;
+  case Op::Divide:
+    return is(b, Op::Constant) ? x / y : INFINITY;
+  case Op::Max:
+    return isConstant(b, -INFINITY) ? x : std::max(x, y);
+  default:
+    return std::max(x, y);
   }
 }
 
@@ -160,7 +180,7 @@ Term Terms::apply(Op op, Term a, Term b) {
   if (Term simpler = simplify(op, a, b))
     return simpler;
   bool isTruth = op == Op::Not || op >= Op::Less;
-  return add(op, isTruth ? ElementType::Bool : ElementType::F32, factsOf(op, a, b), a, b);
+  return add(op, isTruth ? ElementType::Bool : ElementType::F32, factsOf(op, a, b), boundOf(op, a, b), a, b);
 }
 
 Term Terms::select(Term condition, Term a, Term b) {
@@ -172,7 +192,7 @@ Term Terms::select(Term condition, Term a, Term b) {
     if (is(operand, Op::Unknown))
       return operand;
   return add(Op::Select, ElementType::F32,
-             nodes[condition].facts | nodes[a].facts | nodes[b].facts, condition, a, b);
+             nodes[condition].facts | nodes[a].facts | nodes[b].facts, std::max(nodes[a].bound, nodes[b].bound), condition, a, b);
 }
 
 uint32_t Terms::makeVector(const Vector::Members &members, ElementType type) {
@@ -186,6 +206,7 @@ uint32_t Terms::makeVector(const Vector::Members &members, ElementType type) {
   for (Term member : members) {
     const Node node = nodes[member];
     vector.facts |= node.facts;
+    vector.bound += node.bound;
     vector.isZero &= isConstant(member, 0);
     if (node.op == Op::Unknown)
       vector.unknown = member;
@@ -202,11 +223,12 @@ Term Terms::dot(uint32_t left, uint32_t right, Term addend) {
   if (a.unknown || b.unknown)
     return a.unknown ? a.unknown : b.unknown;
   uint8_t facts = a.facts | b.facts;
-  if (is(addend, Op::Unknown) || ((a.isZero || b.isZero) && !(facts & Node::MayBeSpecial)))
+  float bound = a.bound * b.bound;
+  if (is(addend, Op::Unknown) || ((a.isZero || b.isZero) && std::isfinite(bound)))
     return addend;
   if (facts & Node::HasWeight)
     facts |= Node::IsPastSum;
-  return add(Op::Dot, ElementType::F32, facts | nodes[addend].facts, left, right, addend);
+  return add(Op::Dot, ElementType::F32, facts | nodes[addend].facts, bound + nodes[addend].bound, left, right, addend);
 }
 
 } // namespace warpsmith::retarget

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ enum class Op : uint8_t {
   Element,  ///< of tensor `a`, at index `b`
   Dot,      ///< what one mma does for one sum: term `c`, plus the products of vectors `a` and `b`
   Convert,  ///< rounds or widens to its own type
-  Negate, Abs, Exp2, Log2, Tanh, Sqrt, Sin, Cos, Not,
+  Negate, Abs, Exp2, Log2, Tanh, Sqrt, Not,
   Add, Subtract, Multiply, Divide, Max, Min, Less, LessOrEqual, Equal, And, Or,
   Select,
   // Only formulas have these.
@@ -46,17 +47,17 @@ using Term = uint32_t;
 
 struct Node {
   enum Fact : uint8_t {
-    /// It may be infinite or NaN although the inputs are finite and f32 does not overflow.
-    MayBeSpecial = 1,
     /// It depends on a maximum that is more than a clamp.
-    HasMaximum = 2,
+    HasMaximum = 1,
     /// It depends on a *weight*: an exponential that has such a maximum.
-    HasWeight = 4,
+    HasWeight = 2,
     /// On the way from its weights there is a dot, a division or a logarithm. So it is no sum.
-    IsPastSum = 8,
+    IsPastSum = 4,
   };
 
   bool has(Fact fact) const { return facts & fact; }
+  /// Whether it may be infinite or NaN.
+  bool mayBeSpecial() const { return !std::isfinite(bound); }
   float constant() const { return std::bit_cast<float>(a); }
   Term operand(int index) const { return index == 0 ? a : index == 1 ? b : c; }
 
@@ -68,6 +69,8 @@ struct Node {
   uint32_t a, b, c;
   /// Of the PTX that made it.
   uint32_t line;
+  /// Its magnitude is at most this, for inputs within the range of f16.
+  float bound;
 };
 
 /// A row of an mma's left factor, or a column of its right one.
@@ -77,6 +80,8 @@ struct Vector {
 
   Members members;
   uint8_t facts = 0;
+  /// The sum of its members' bounds.
+  float bound = 0;
   bool isZero = true;
   /// One of its members that is unknown.
   Term unknown = 0;
@@ -116,9 +121,10 @@ public:
   uint32_t line = 0;
 
 private:
-  Term add(Op op, ElementType type, uint8_t facts, uint32_t a, uint32_t b = 0, uint32_t c = 0);
+  Term add(Op op, ElementType type, uint8_t facts, float bound, uint32_t a, uint32_t b = 0, uint32_t c = 0);
   Term simplify(Op op, Term a, Term b);
   uint8_t factsOf(Op op, Term a, Term b) const;
+  float boundOf(Op op, Term a, Term b) const;
 
   size_t limit;
   std::vector<Node> nodes;

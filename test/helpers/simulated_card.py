@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[2]
-INPUTS = Path(__file__).parent / "Inputs"
+INPUTS = ROOT / "test/simulator/Inputs"
 TABLE = (ROOT / "runtime/Driver.h").read_text()
 ENTRIES = re.findall(r"ENTRY\((\w+), cu", TABLE) + re.findall(r"decltype\(&cu\w+\) (\w+)", TABLE)
 LIBRARY = os.environ.get("WARPSMITH_LIBRARY", ROOT / "build/lib/libwarpsmith.so")
