@@ -1,5 +1,6 @@
 #include "compiler/arbiter/DescribedLaunch.h"
 
+#include "arch-tables/Target.h"
 #include "compiler/description/Description.h"
 #include "dialects/tile/TileOps.h"
 #include "support/Error.h"

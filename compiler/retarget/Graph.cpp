@@ -134,7 +134,7 @@ Value OutputBuilder::align(const Access &access, int operand, const Labels &labe
 
 Value OutputBuilder::toOutput(Value x, const Labels &labels) {
   auto order = llvm::to_vector(llvm::seq<int64_t>(labels.size()));
-  llvm::stable_sort(order, [&](int64_t i, int64_t j) { return labels[i] < labels[j]; });
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(labels[i], i); });
   return b.reshape(b.transpose(x, order), Dims(output.shape.begin(), output.shape.end()));
 }
 

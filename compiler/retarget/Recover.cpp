@@ -79,8 +79,9 @@ BlockResult Recoverer::readBlock(uint64_t block) const {
   })};
 
   // In this order the first refusal does not depend on that of the warps.
-  std::ranges::stable_sort(result.stores, {},
-                           [](const Store &store) { return std::pair(store.tensor, store.index); });
+  std::ranges::sort(result.stores, {}, [](const Store &store) {
+    return std::tuple(store.tensor, store.index, store.line);
+  });
   auto readWeighted = [&](Term term, PointwiseReader &outer) {
     return softmax.readResult(term, outer);
   };

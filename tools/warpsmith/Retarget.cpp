@@ -7,6 +7,7 @@
 #include "compiler/retarget/Recover.h"
 #include "compiler/targets/Selection.h"
 #include "support/Files.h"
+#include "support/HostTensor.h"
 #include "support/ScratchFolder.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/BundleSummary.h"

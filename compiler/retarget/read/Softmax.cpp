@@ -129,7 +129,7 @@ std::pair<Maximum, Line> SoftmaxReader::readWeightedValues(Term sum) {
 }
 
 Source SoftmaxReader::sourceOf(Op op, const Maximum &maximum, Line values) {
-  const auto &[score, query, key] = *maximum.row;
+  const auto &[score, query, key, mayBeSpecial] = *maximum.row;
   const Formula *formula = formulas.get({.op = op,
                                          .number = maximum.scale,
                                          .operands = {score},

@@ -37,7 +37,7 @@ Tracer::Tracer(const std::string &ptx, const Invocation &invocation, uint32_t ex
   description::Arguments arguments = invocation.packParameters(sizes, addresses);
   launch.emplace(prepareLaunch(*function, configure(invocation, extraSharedBytes), arguments.pointers.data(),
                                nullptr, memory));
-  if (volume(launch->cluster) > 1)
+  if (sim::ptx::volume(launch->cluster) > 1)
     refuse("the kernel runs in clusters, which are not traced");
   if (blockCount() > uint64_t(std::max<int64_t>(outputElements, 1 << 16)))
     refuse("the grid has {} blocks, but there are only {} elements to write", blockCount(),

@@ -16,7 +16,7 @@ public:
   /// Refuses an instruction that the simulator does not know, and a launch that a card would.
   Tracer(const std::string &ptx, const Invocation &invocation, uint32_t extraSharedBytes);
 
-  uint64_t blockCount() const { return volume(launch->grid); }
+  uint64_t blockCount() const { return sim::ptx::volume(launch->grid); }
   /// Empty, and with a limit that suits the launch's sizes.
   Terms makeTerms() const;
   /// Gives what the block stores. Threads may run different blocks at once.
