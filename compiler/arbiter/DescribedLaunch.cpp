@@ -108,6 +108,8 @@ static std::string writeKernel(const Description &description, const ptxas::PtxM
   if (!description.entry.empty() &&
       !std::ranges::count(ptx.entries(), description.entry, &ptxas::PtxEntry::symbol))
     refuse("the PTX has no entry '{}'", description.entry);
+  if (description.parameters.empty())
+    refuse("a candidate needs parameters, to find its result");
   std::vector<std::string> arguments, multiples;
   for (const Description::Parameter &parameter : description.parameters) {
     if (parameter.isStructure)

@@ -107,7 +107,9 @@ static std::string quoteLine(std::string_view text, size_t line) {
     text = after(text, "\n");
   std::string words = fmt::to_string(fmt::join(split(before(text, "\n"), whitespace), " "));
   std::erase_if(words, [](unsigned char c) { return c < ' ' || c > '~'; });
-  return fmt::format("PTX line {} `{}`", line, trim(before(words, "//").substr(0, longest), " ;"));
+  std::string_view instruction = trim(before(words, "//"), " ;");
+  return fmt::format("PTX line {} `{}{}`", line, instruction.substr(0, longest),
+                     instruction.size() > longest ? "..." : "");
 }
 
 std::string KernelCode::quoteInstructions(std::string_view message) const {

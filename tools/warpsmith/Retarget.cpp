@@ -10,6 +10,7 @@
 #include "support/HostTensor.h"
 #include "support/ScratchFolder.h"
 #include "support/TextTable.h"
+#include "support/WatchedFiles.h"
 #include "tools/warpsmith/BundleSummary.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
@@ -153,6 +154,8 @@ void RetargetCommand::run() const {
   std::filesystem::path model = folder.path / "retargeted.mlir";
   writeFileAtomically(model, retarget::writeGraph(recovery.definitions, invocation.tensors));
   Compilation compilation(model, options);
+  // Otherwise the folder's removal would be reported as a change to the model.
+  refuseChangedFiles();
   if (stageName == "graph")
     return fmt::print("{}", compilation.print(Stage::Graph));
   bundle::BundleContents contents = compilation.build();

@@ -38,8 +38,9 @@ std::optional<std::array<Scaled, 2>> ExponentReader::splitSum(Term term) const {
 /// A row's own scores may not show the axis, as it may have only one. So this looks for any maximum
 /// of two. A wrong answer could only lead to a refusal, since every key is checked against it.
 void ExponentReader::findKeyAxis() {
+  // The first product that a term depends on.
   auto keyOf = [&](Term term) -> std::optional<Line> {
-    while (arityOf(terms[term].op) > 0 && !terms[term].has(Node::HasMaximum))
+    while (arityOf(terms[term].op) > 0)
       term = terms[term].operand(terms.is(terms[term].a, Op::Constant));
     return terms.is(term, Op::Dot) ? std::optional(products.read(term).right) : std::nullopt;
   };

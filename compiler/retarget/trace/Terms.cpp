@@ -116,7 +116,7 @@ Term Terms::simplify(Op op, Term a, Term b) {
     return isConstant(b, 1) ? a : 0;
   case Op::Max:
     // The maximum of a single score stays a node, so that it is told apart from that score.
-    return is(a, Op::Max) && (a == b || isConstant(b, -INFINITY)) ? a : 0;
+    return is(a, Op::Max) && nodes[a].has(Node::HasMaximum) && (a == b || isConstant(b, -INFINITY)) ? a : 0;
   case Op::Not:
     return is(a, Op::Not) ? nodes[a].a : 0;
   default:

@@ -25,3 +25,8 @@ def attention_cubin(built):
 @pytest.fixture(scope="session")
 def product_ptx(built):
     return nvcc(INPUTS / "product.cu", built / "product.ptx", "--use_fast_math")
+
+
+@pytest.fixture(scope="session")
+def product_cubin(built):
+    return nvcc(INPUTS / "product.cu", built / "product.cubin", "--use_fast_math")

@@ -149,4 +149,6 @@ def test_usage(attention_ptx):
     assert "holds only at its own sizes" in refusal(attention_ptx, ATTENTION, queries="1..64")
     words = "--target", "sm_90a", "--device", "sim:sm_86", "-o", "new.ws"
     assert "cannot run kernels for sm_90a" in retarget(attention_ptx, ATTENTION, *words, status=1).stderr
+    said = retarget(attention_ptx, ATTENTION, *BUNDLE, "--force=none", status=1, queries=64).stderr
+    assert said.count("error:") == 1
     assert not Path("new.ws").exists()

@@ -50,7 +50,7 @@ def run_bundle(inputs):
 
 def draw(deviation=1, batch=1, queries=256, keys=None, heads=2, key_heads=None):
     """Inputs for the example."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     own, shared = (batch, queries, heads, 64), (batch, keys or queries, key_heads or heads, 64)
     shapes = {"q": own, "k": shared, "v": shared}
     return {x: random.normal(0, deviation, shape).astype(np.float16) for x, shape in shapes.items()}

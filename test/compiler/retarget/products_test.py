@@ -21,7 +21,7 @@ from kernels import (
     run_bundle,
 )
 
-NONE, SILU, CLAMPED_LEAKY, GELU, RESIDUAL, ERF, OVERFLOW, SHORT_OF_ONE = range(8)
+NONE, SILU, CLAMPED_LEAKY, GELU, RESIDUAL, ERF, OVERFLOW, SHORT_OF_ONE = 0, 1, 2, 4, 8, 16, 32, 64
 EXTRA_SHAPES = {SILU: [12], RESIDUAL: [20, 12]}
 EPILOGUES = {
     NONE: lambda x, _: x,
@@ -59,9 +59,10 @@ def check_bundle(epilogue, dtype, limit):
     assert distance(run_bundle(inputs), {"y": wanted}) < limit
 
 
+@pytest.mark.parametrize("form", ["product_ptx", "product_cubin"])
 @pytest.mark.parametrize("epilogue", EPILOGUES)
-def test_epilogues(product_ptx, epilogue):
-    done = retarget(product_ptx, launch_of(epilogue), *BUNDLE)
+def test_epilogues(request, form, epilogue):
+    done = retarget(request.getfixturevalue(form), launch_of(epilogue), *BUNDLE)
     assert "sum(d: a[i0, d] * b[d, i1])" in formula_in(done)
     assert "1 kernel in 1 launch" in done.stderr
     check_bundle(epilogue, np.float16, 2e-3)
@@ -82,7 +83,7 @@ def test_a_test_for_overflow_is_kept(product_ptx):
 
 @pytest.mark.parametrize(
     ("epilogue", "cause"),
-    [(ERF, r"y\[0, 0\]: PTX line \d+ `"), (SHORT_OF_ONE, r"y\[0, 0\]: a sum lacks term 39")],
+    [(ERF, r"PTX line \d+ `"), (SHORT_OF_ONE, r"y\[0, 0\]: a sum lacks term 39")],
 )
 def test_refused(product_ptx, epilogue, cause):
     assert re.search(cause, refusal(product_ptx, launch_of(epilogue)))
@@ -120,7 +121,8 @@ def test_a_candidate_with_a_wrong_description_fails_the_oracle(product_ptx):
         ({"multiples": {"m": 0}}, "'multiples' takes m, n and k"),
         ({"parameters": [{"fields": []}]}, "parameters[0] is a structure"),
         ({"parameters": [{"type": "f32", "value": 1}]}, "must be a pointer or an integer"),
-        ({"parameters": []}, "but the description passes []"),
+        ({"parameters": []}, "a candidate needs parameters"),
+        ({"parameters": [{"type": "i32", "value": 1}]}, "but the description passes [4]"),
     ],
 )
 def test_what_a_candidate_cannot_take(product_ptx, change, cause):

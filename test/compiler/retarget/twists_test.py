@@ -49,7 +49,8 @@ RECOVERED = {
     "clamp below": (SCALED, "score = fmaxf(score, -100);", "max(", 30),
     "cap of 50": (SCALED, "score = 50 * __tanhf(score * 0.02f);", "tanh(", 5),
     "cap of 1e4": (SCALED, "score = 1e4f * __tanhf(score * 1e-4f);", "tanh(", 40),
-    "rounding by a cast": (SCALED, "score = roundedToHalf(score);", "f16(", 12),
+    "rounding by a cast": (SCALED, "score = roundedToBf16(score);", "bf16(", 5),
+    "negated scores": (SCALED, "score = -score;", "s = -0.125 * ", 1),
     "window": (MASKED, "if (key < query - 40) score = -INFINITY;", "i1 - 40 <= j <= i1:", 1),
     "diagonal off by one": (START, "diagonal += 1;", "j <= i1 + 1:", 1),
     "not causal": (START, "diagonal = p.keys;", "sum(j: softmax", 1),
@@ -66,6 +67,8 @@ REFUSED = {
         "score = __int_as_float(min(__float_as_int(score), 0x447a0000));",
         r"`min\.s32 .*` has no rule for a tensor's data",
     ),
+    # Such a score can overflow, so the test for a maximum of -inf cannot be decided.
+    "rounding to f16": (SCALED, "score = roundedToF16(score);", "`selp.* changes a running maximum"),
     "alibi": (SCALED, "score -= 1e-6f * (query - key);", "computed in different ways"),
     "scale for each head": (SCALED, "score *= 1 + 1e-5f * head;", "must have one formula"),
     "overflow that cancels": (
@@ -119,7 +122,7 @@ REFUSED = {
     "branch on data": (ROW, "if (top[r] > 1000) continue;", "bra .*depends on the data in a tensor"),
     "address from data": (ROW, "row += 2 * (top[r] > 1000);", "its address"),
     "atomic": (END, "atomicAdd(p.lse, 0.f);", r"`(atom|red)\..*is not traced"),
-    "variable of the module": (SCALED, "score *= hidden;", "none of the description's tensors"),
+    "variable of the module": (SCALED, "score *= *(volatile float *)&hidden;", "none of the description's tensors"),
     "race between warps": (COPIED, "q[threadIdx.x] = 0;", "races with"),
     "race between lanes": (START, "if (warp == 0) v[headSize] = lane;", "two lanes write different"),
 }
@@ -132,7 +135,11 @@ NUMBERS = {name: number for number, name in enumerate(TWISTS, 1)}
 
 PRELUDE = """
 __device__ float hidden = 1;
-__device__ float roundedToHalf(float x) {
+__device__ float roundedToBf16(float x) {
+  asm("{.reg .b16 h; cvt.rn.bf16.f32 h, %0; mov.b32 %0, {0, h};}" : "+f"(x));
+  return x;
+}
+__device__ float roundedToF16(float x) {
   asm("{.reg .b16 h; cvt.rn.f16.f32 h, %0; cvt.f32.f16 %0, h;}" : "+f"(x));
   return x;
 }
@@ -144,8 +151,8 @@ def twisted(built):
     source = EXAMPLE.read_text().replace("  float scale;", "  float scale;\n  int twist;")
     source = source.replace("if (lane % 4 == 0)", f"if (lane % 4 == 0 && p.twist != {NUMBERS['base 2']})")
     for name, (place, code, *_) in TWISTS.items():
-        assert source.count(place) == 1, place
-        source = source.replace(place, f"{place}\nif (p.twist == {NUMBERS[name]}) {{ {code} }}")
+        assert EXAMPLE.read_text().count(place) == 1, place
+        source = source.replace(place, f"{place}\nif (p.twist == {NUMBERS[name]}) {{ {code} }}", 1)
     (built / "twisted.cu").write_text(PRELUDE + source)
     return nvcc(built / "twisted.cu", built / "twisted.ptx")
 

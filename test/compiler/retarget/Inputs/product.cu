@@ -8,7 +8,7 @@ typedef unsigned short Half;
 #define TYPE "f16"
 #endif
 
-enum Epilogue { None, Silu, ClampedLeaky, Gelu, Residual, Erf, Overflow, ShortOfOne };
+enum { Silu = 1, ClampedLeaky = 2, Gelu = 4, Residual = 8, Erf = 16, Overflow = 32, ShortOfOne = 64 };
 
 __device__ unsigned at(const Half *matrix, int rows, int columns, int row, int column) {
   return row < rows && column < columns ? matrix[row * columns + column] : 0;
@@ -25,23 +25,21 @@ __device__ float widen(Half bits) {
 }
 
 __device__ float finish(float x, int epilogue, const Half *extra, int column, int element) {
-  switch (epilogue) {
-  case Silu:
+  if (epilogue & Silu) {
     x += widen(extra[column]);
-    return x / (1 + __expf(-x));
-  case ClampedLeaky:
-    return fminf(x >= 0 ? x : 0.01f * x, 20);
-  case Gelu:
-    return 0.5f * x * (1 + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));
-  case Residual:
-    return x + widen(extra[element]);
-  case Erf:
-    return erff(x);
-  case Overflow:
-    return x * 1e36f == INFINITY ? 0 : x;
-  default:
-    return x;
+    x /= 1 + __expf(-x);
   }
+  if (epilogue & ClampedLeaky)
+    x = fminf(x >= 0 ? x : 0.01f * x, 20);
+  if (epilogue & Gelu)
+    x *= 0.5f * (1 + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));
+  if (epilogue & Residual)
+    x += widen(extra[element]);
+  if (epilogue & Erf)
+    x = erff(x);
+  if (epilogue & Overflow)
+    x = x * 1e36f == INFINITY ? 0 : x;
+  return x;
 }
 
 extern "C" __global__ void product(const Half *a, const Half *b, const Half *extra, Half *y, int m,
