@@ -66,7 +66,11 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
 std::vector<std::filesystem::path> CompileArguments::inputFiles() const {
   std::vector<std::filesystem::path> files = watchedFiles();
   files.insert(files.end(), {ptxas, tuning == "none" ? "" : tuning});
-  files.insert(files.end(), candidates.begin(), candidates.end());
+  for (std::filesystem::path candidate : candidates) {
+    files.push_back(candidate);
+    // Its launch description, if it has one.
+    files.push_back(candidate.replace_extension(".json"));
+  }
   return files;
 }
 

@@ -68,6 +68,48 @@ def test_epilogues(request, form, epilogue):
     check_bundle(epilogue, np.float16, 2e-3)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "dims", "formula"),
+    [
+        ([[1, 40], [40, 12], [12]], {"m": 1}, "y[i0] = sum(d: a[0, d] * b[d, i0])"),
+        ([[20, 40], [40], [20]], {"n": 1}, "y[i0] = sum(d: a[i0, d] * b[d])"),
+        ([[40], [40], [1]], {"m": 1, "n": 1}, "y[0] = sum(d: a[d] * b[d])"),
+        (
+            [[4, 5, 40], [40, 2, 6], [4, 5, 2, 6]],
+            {},
+            "y[i0, i1, i2, i3] = sum(d: a[i0, i1, d] * b[d, i2, i3])",
+        ),
+    ],
+)
+def test_other_ranks(product_ptx, shapes, dims, formula):
+    def change(description):
+        description["dims"] |= dims
+        for tensor, shape in zip(description["tensors"], shapes, strict=True):
+            tensor["shape"] = shape
+
+    assert formula_in(retarget(product_ptx, described(PRODUCT, change), *BUNDLE)) == formula
+
+
+def test_a_square(product_ptx):
+    def change(description):
+        del description["tensors"][1]
+        description["tensors"][1]["strides"] = [1, "m"]
+        description["parameters"][1]["value"] = "a"
+
+    done = retarget(product_ptx, described(PRODUCT, change), *BUNDLE, m=20, n=20, k=20)
+    assert formula_in(done) == "y[i0, i1] = sum(d: a[i1, d] * a[d, i0])"
+
+
+@pytest.mark.parametrize("form", ["ptx", "cubin"])
+def test_one_of_several_kernels(form):
+    other = "__global__ void other(long long *p) { *p = clock64(); }"
+    Path("two.cu").write_text(other + (INPUTS / "product.cu").read_text())
+    kernel = nvcc("two.cu", Path(f"two.{form}"), "--use_fast_math")
+    assert '"entry" must name one of its 2 kernels' in refusal(kernel, PRODUCT)
+    launch = described(PRODUCT, lambda d: d.update(entry="product"))
+    assert formula_in(retarget(kernel, launch)) == "y[i0, i1] = sum(d: a[i0, d] * b[d, i1])"
+
+
 def test_bf16():
     ptx = nvcc(INPUTS / "product.cu", Path("bf16.ptx"), "--use_fast_math", "-DBF16")
     assert "extra[i1]" in formula_in(retarget(ptx, launch_of(SILU, "bf16"), *BUNDLE))
