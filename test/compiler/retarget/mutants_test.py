@@ -1,7 +1,7 @@
-# RUN: %pytest %s
+# RUN: %pytest -s %s
 """Random one-instruction mutants of the example. One that is accepted must keep its numbers.
 
-WARPSMITH_MUTANTS sets how many of each form are tried. With `-s`, pytest shows how they ended.
+WARPSMITH_MUTANTS sets how many of each form are tried.
 """
 
 import os
