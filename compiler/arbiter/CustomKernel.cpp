@@ -73,7 +73,7 @@ FailureOr<CustomKernel> CustomKernel::read(const std::filesystem::path &path,
   if (!llvm::hasSingleElement(body) || !isa<tile::KernelOp>(body.front()))
     return complain() << (custom.isPtx() ? "its lines that start with //! must describe the "
                                            "launch, as one tile.kernel with an empty body, "
- "unless a .json file of the same name does"
+                                           "unless a .json file of the same name does"
                                          : "it must hold one tile.kernel and nothing else");
   if (failed(custom.readConditions()) || (custom.isPtx() && failed(custom.checkEntry())))
     return failure();

@@ -102,7 +102,8 @@ private:
     Expression literal;
     auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), literal.number);
     if (error != std::errc())
-      refuse("needs a number or a name {}", rest.empty() ? "at its end" : fmt::format("at '{}'", rest));
+      refuse("needs a number or a name {}",
+             rest.empty() ? "at its end" : fmt::format("at '{}'", rest));
     rest.remove_prefix(end - rest.data());
     return literal;
   }

@@ -181,7 +181,7 @@ void Invocation::checkParameters(std::span<const uint32_t> sizes) const {
 }
 
 Arguments Invocation::packParameters(std::span<const uint32_t> sizes,
-                                              std::span<const uint64_t> addresses) const {
+                                     std::span<const uint64_t> addresses) const {
   checkParameters(sizes);
   Arguments packed;
   for (const Description::Parameter &parameter : description.parameters) {

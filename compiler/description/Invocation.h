@@ -50,7 +50,7 @@ public:
   void checkParameters(std::span<const uint32_t> sizes) const;
   /// For tensors that lie at `addresses`.
   Arguments packParameters(std::span<const uint32_t> sizes,
-                                    std::span<const uint64_t> addresses) const;
+                           std::span<const uint64_t> addresses) const;
   /// Each as "scale=0.125". A field without a name is called by its place.
   std::vector<std::string> describeScalars() const;
 

@@ -107,7 +107,9 @@ Value OutputBuilder::align(const Access &access, int operand, const Labels &labe
   Value x = inputs[access.formula->tensors[operand]];
   ArrayRef<Subscript> subscripts = access.subscripts[operand];
   auto labelOf = [](const Subscript &subscript) {
-    return subscript.kind == Kind::Depth ? depth : subscript.kind == Kind::Key ? key : subscript.axis;
+    return subscript.kind == Kind::Depth ? depth
+           : subscript.kind == Kind::Key ? key
+                                         : subscript.axis;
   };
   Labels own;
   Dims shape;
@@ -163,8 +165,9 @@ Value OutputBuilder::buildScores(const Access &access, const Labels &batch) {
   });
   auto keepWhere = [&](auto isLive) {
     ArrayRef<Dim> shape = import::shapeOf(scores);
-    Value live = b.map(b.boolean(),
-                       {b.iota(shape, std::ssize(batch)), b.iota(shape, std::ssize(batch) + 1)}, isLive);
+    Value live =
+        b.map(b.boolean(), {b.iota(shape, std::ssize(batch)), b.iota(shape, std::ssize(batch) + 1)},
+              isLive);
     scores = b.map({scores, live}, [](Expr s, Expr keep) { return select(keep, s, -INFINITY); });
   };
   if (access.lastKey)
@@ -190,7 +193,8 @@ Value OutputBuilder::buildSource(const Access &access, Type type) {
   Value weights = b.map({top, scores}, [](Expr m, Expr s) { return exp(s - m); });
   Value total = b.reduce(import::ReduceKind::Sum, weights, keyAxis);
   if (op == Op::LogSumExp)
-    return toOutput(b.map(type, {top, total}, [](Expr m, Expr sum) { return m + log(sum); }), labels);
+    return toOutput(b.map(type, {top, total}, [](Expr m, Expr sum) { return m + log(sum); }),
+                    labels);
   Value values = align(access, 2, batch + Labels{key, access.columnAxis});
   Value shares = b.map(import::elementTypeOf(values), {weights, total}, std::divides());
   return toOutput(b.matmul(shares, values, type), labels);
@@ -218,7 +222,8 @@ std::string writeGraph(std::span<const Definition> definitions, std::span<const 
     return ops.getDictionaryAttr(ops.getNamedAttr(graph::nameAttr, ops.getStringAttr(tensor.name)));
   };
   Location unknown = ops.getUnknownLoc();
-  OwningOpRef<func::FuncOp> model = func::FuncOp::create(unknown, "model", ops.getFunctionType({}, {}));
+  OwningOpRef<func::FuncOp> model =
+      func::FuncOp::create(unknown, "model", ops.getFunctionType({}, {}));
   Block *body = model->addEntryBlock();
   ops.setInsertionPointToEnd(body);
 

@@ -11,7 +11,8 @@ namespace warpsmith::retarget {
 
 struct KernelCode {
   /// Reads PTX, or a cubin for sm_80, which is translated. `entry` is the kernel's symbol, and may
-  /// be empty if there is only one. nvdisasm is looked for beside `ptxas`, as `findToolkit` takes it.
+  /// be empty if there is only one. nvdisasm is looked for beside `ptxas`, as `findToolkit` takes
+  /// it.
   static KernelCode read(const std::filesystem::path &path, const std::string &entry,
                          const std::filesystem::path &ptxas);
 

@@ -68,8 +68,9 @@ private:
 
 static const char *spellingOf(Op op) {
   // In the order of `Op`, from `Negate` to `Select`.
-  constexpr const char *spellings[] = {"-",   "abs", "exp2", "log2", "tanh", "sqrt", "not", "+",    "-",    "*",    "/",    "max",
-                                       "min", "<",   "<=",   "==",   "and",  "or",   "where"};
+  constexpr const char *spellings[] = {"-",  "abs", "exp2", "log2", "tanh", "sqrt", "not",
+                                       "+",  "-",   "*",    "/",    "max",  "min",  "<",
+                                       "<=", "==",  "and",  "or",   "where"};
   static_assert(std::size(spellings) == int(Op::Select) - int(Op::Negate) + 1);
   return spellings[int(op) - int(Op::Negate)];
 }
@@ -80,7 +81,7 @@ Printer::Text Printer::printNode(const Formula *formula, Scope &scope) {
     return {fmt::to_string(formula->number)};
   if (formula->isSource()) {
     auto own = std::ranges::find(accesses, formula, &Access::formula);
-    return {printSource(formula, scope.attention      ? scope.attention
+    return {printSource(formula, scope.attention         ? scope.attention
                                  : own == accesses.end() ? nullptr
                                                          : &*own)};
   }
@@ -134,8 +135,9 @@ std::string Printer::printSource(const Formula *formula, const Access *access) {
     return fmt::format("sum(d: {} * {})", element(0), element(1));
   const Formula *function = formula->operands[0];
   std::string text = printRoot(function, access), keys = printKeys(access);
-  std::string score = define("s", fmt::format("{:.7g} * {}", formula->number * std::numbers::ln2,
-                                              arityOf(function->op) == 2 ? "(" + text + ")" : text));
+  std::string score =
+      define("s", fmt::format("{:.7g} * {}", formula->number * std::numbers::ln2,
+                              arityOf(function->op) == 2 ? "(" + text + ")" : text));
   if (formula->op == Op::LogSumExp)
     return fmt::format("log(sum({}: exp({})))", keys, score);
   return fmt::format("sum({}: softmax({}) * {})", keys, score, element(2));

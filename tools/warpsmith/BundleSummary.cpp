@@ -154,9 +154,7 @@ Object launchesJson(const Manifest &manifest, const TargetPlan &plan) {
 }
 
 static int mostLaunches(const TargetPlan &plan) {
-  auto isLaunch = [](const Step &step) {
-    return std::holds_alternative<Launch>(step);
-  };
+  auto isLaunch = [](const Step &step) { return std::holds_alternative<Launch>(step); };
   int total = 0;
   for (const Operation &operation : plan.operations) {
     int most = 0;

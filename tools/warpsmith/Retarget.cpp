@@ -69,15 +69,16 @@ description::Dimensions RetargetCommand::readDimensions() const {
 /// A terminal gets one line that changes. A log gets a line every ten seconds.
 static retarget::Progress showProgress() {
   using Clock = std::chrono::steady_clock;
-  return [last = Clock::now(), isTerminal = isatty(STDERR_FILENO)](size_t done, size_t total) mutable {
-    std::string line = done < total ? fmt::format("tracing blocks: {} of {}", done, total) : "";
-    if (isTerminal) {
-      fmt::print(stderr, "\r\033[K{}", line);
-    } else if (done < total && Clock::now() - last > std::chrono::seconds(10)) {
-      fmt::print(stderr, "{}\n", line);
-      last = Clock::now();
-    }
-  };
+  return
+      [last = Clock::now(), isTerminal = isatty(STDERR_FILENO)](size_t done, size_t total) mutable {
+        std::string line = done < total ? fmt::format("tracing blocks: {} of {}", done, total) : "";
+        if (isTerminal) {
+          fmt::print(stderr, "\r\033[K{}", line);
+        } else if (done < total && Clock::now() - last > std::chrono::seconds(10)) {
+          fmt::print(stderr, "{}\n", line);
+          last = Clock::now();
+        }
+      };
 }
 
 static std::string describeRecovery(const retarget::Recovery &recovery,
@@ -85,9 +86,10 @@ static std::string describeRecovery(const retarget::Recovery &recovery,
   std::string text;
   for (const retarget::Definition &definition : recovery.definitions)
     text += print(definition, invocation.tensors);
-  text += fmt::format("\nThis is shown for every element, by a trace of {}. It holds over the real "
-                      "numbers,\nfor finite inputs that do not overlap or overflow, and only for this launch:\n",
-                      counted(recovery.blocks, "block"));
+  text += fmt::format(
+      "\nThis is shown for every element, by a trace of {}. It holds over the real "
+      "numbers,\nfor finite inputs that do not overlap or overflow, and only for this launch:\n",
+      counted(recovery.blocks, "block"));
   for (const description::Tensor &tensor : invocation.tensors)
     text += fmt::format(
         "  {}: {} {}{}\n", tensor.name, nameOf(tensor.type), formatShape(tensor.shape),
@@ -125,7 +127,8 @@ void RetargetCommand::contrast(const bundle::BundleContents &contents, const Ker
 void RetargetCommand::run() const {
   if (output.empty() == stageName.empty())
     throw UsageError{"give either -o OUT.ws for a bundle, or --emit STAGE for text"};
-  CompileOptions options = arguments.options(output.empty() ? TargetList() : resolveTargets(targets));
+  CompileOptions options =
+      arguments.options(output.empty() ? TargetList() : resolveTargets(targets));
   if (!output.empty()) {
     std::vector<std::filesystem::path> inputs = arguments.inputFiles();
     inputs.insert(inputs.end(), {kernel, launch});

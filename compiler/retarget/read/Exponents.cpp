@@ -14,8 +14,8 @@ static bool isModerate(double factor) {
 Scaled ExponentReader::unscale(Scaled scaled) const {
   for (;;) {
     const Node &node = terms[scaled.term];
-    bool hasFactor = (node.op == Op::Multiply || node.op == Op::Divide) &&
-                     terms.is(node.b, Op::Constant);
+    bool hasFactor =
+        (node.op == Op::Multiply || node.op == Op::Divide) && terms.is(node.b, Op::Constant);
     if (!hasFactor && node.op != Op::Negate)
       return scaled;
     double factor = hasFactor ? terms[node.b].constant() : -1;

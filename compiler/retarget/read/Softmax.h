@@ -12,8 +12,8 @@ namespace warpsmith::retarget {
 class SoftmaxReader {
 public:
   SoftmaxReader(const Terms &terms, ProductReader &products, FormulaPool::Cache &formulas)
-      : terms(terms), products(products), formulas(formulas),
-        exponents(terms, products, formulas) {}
+      : terms(terms), products(products), formulas(formulas), exponents(terms, products, formulas) {
+  }
 
   /// The maximum to which a whole sum of weights belongs.
   Maximum readTotal(Term sum);

@@ -35,8 +35,8 @@ static void select(Writer &w) {
 }
 
 static void compare(Writer &w) {
-  std::string test = lowerCase(w.expectOneOf(
-      {"EQ", "NE", "LT", "LE", "GT", "GE", "EQU", "NEU", "LTU", "LEU", "GTU", "GEU", "NUM", "NAN"}));
+  std::string test = lowerCase(w.expectOneOf({"EQ", "NE", "LT", "LE", "GT", "GE", "EQU", "NEU",
+                                              "LTU", "LEU", "GTU", "GEU", "NUM", "NAN"}));
   std::string combination = lowerCase(w.expectOneOf({"AND", "OR", "XOR"}));
   Name result = w.resultPredicate();
   w.expect({"PT"});

@@ -25,8 +25,8 @@ static void clearPair(Writer &w) {
 static void readSpecial(Writer &w) {
   Name result = w.result();
   std::string name = lowerCase(after(w.peek(), "SR_"));
-  w.expect({"SR_TID.X", "SR_TID.Y", "SR_TID.Z", "SR_CTAID.X", "SR_CTAID.Y", "SR_CTAID.Z",
-            "SR_LANEID"});
+  w.expect(
+      {"SR_TID.X", "SR_TID.Y", "SR_TID.Z", "SR_CTAID.X", "SR_CTAID.Y", "SR_CTAID.Z", "SR_LANEID"});
   w.assign(result, w.compute("mov.u32", {"%" + name}));
 }
 
@@ -186,8 +186,9 @@ static void predicateLogic(Writer &w) {
   for (int row = 0; row < 8; ++row) {
     auto literal = [&](int index) { return (row >> (2 - index) & 1 ? ones : zeros)[index]; };
     if (table >> row & 1)
-      any = w.test("or.pred", {any, w.test("and.pred", {w.test("and.pred", {literal(0), literal(1)}),
-                                                        literal(2)})});
+      any = w.test(
+          "or.pred",
+          {any, w.test("and.pred", {w.test("and.pred", {literal(0), literal(1)}), literal(2)})});
   }
   w.effect("mov.pred", {result, any});
 }

@@ -7,7 +7,9 @@
 
 namespace warpsmith::sass {
 
-std::string Instruction::describe() const { return fmt::format("SASS 0x{} `{}`", address, replaceAll(std::string(text), "`", "")); }
+std::string Instruction::describe() const {
+  return fmt::format("SASS 0x{} `{}`", address, replaceAll(std::string(text), "`", ""));
+}
 
 /// Reads "/*01a0*/ @P0 IADD3 R0, R1.reuse, 0x1, RZ ;".
 static Instruction readInstruction(std::string_view line) {

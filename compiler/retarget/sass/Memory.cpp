@@ -68,13 +68,15 @@ static Name vectorOf(const Names &registers) {
 static void load(Writer &w, std::string_view space) {
   ignoreCacheHints(w);
   auto [words, type] = takeSize(w);
-  w.effect(fmt::format("ld.{}.{}", space, type), {vectorOf(w.results(words)), takeAddress(w, space)});
+  w.effect(fmt::format("ld.{}.{}", space, type),
+           {vectorOf(w.results(words)), takeAddress(w, space)});
 }
 
 static void store(Writer &w, std::string_view space) {
   ignoreCacheHints(w);
   auto [words, type] = takeSize(w);
-  w.effect(fmt::format("st.{}.{}", space, type), {takeAddress(w, space), vectorOf(w.sources(words))});
+  w.effect(fmt::format("st.{}.{}", space, type),
+           {takeAddress(w, space), vectorOf(w.sources(words))});
 }
 
 static void loadConstant(Writer &w) {
@@ -89,9 +91,9 @@ static void loadMatrices(Writer &w) {
   w.expectOneOf({"16"});
   bool transposes = w.expectOneOf({"M88", "MT88"}) == "MT88";
   int count = parseCount(w.takeOneOf({"2", "4"})).value_or(1);
-  w.effect(fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16", count,
-                       transposes ? ".trans" : ""),
-           {w.list(w.results(count)), takeAddress(w, "shared")});
+  w.effect(
+      fmt::format("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16", count, transposes ? ".trans" : ""),
+      {w.list(w.results(count)), takeAddress(w, "shared")});
 }
 
 /// Where its last operand is false, it writes zeros.

@@ -189,8 +189,8 @@ double Writer::number() {
 
 Name Writer::real() {
   if (peek().find_first_of("Rc") == std::string_view::npos)
-    return compute("mov.b32",
-                   {fmt::format("0f{:08X}", std::bit_cast<uint32_t>(static_cast<float>(number())))});
+    return compute("mov.b32", {fmt::format("0f{:08X}",
+                                           std::bit_cast<uint32_t>(static_cast<float>(number())))});
   if (takeSign('-'))
     return compute("neg.f32", {real()});
   if (!takeSign('|'))

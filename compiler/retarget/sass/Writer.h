@@ -77,12 +77,16 @@ public:
 
   // Statements. Temporaries are computed whatever the guard, which only the effects take.
 
-  Name compute(std::string_view opcode, const Names &operands) { return into('t', opcode, operands); }
+  Name compute(std::string_view opcode, const Names &operands) {
+    return into('t', opcode, operands);
+  }
   Name computeWide(std::string_view opcode, const Names &operands) {
     return into('w', opcode, operands);
   }
   Name test(std::string_view opcode, const Names &operands) { return into('q', opcode, operands); }
-  Name join(const Name &low, const Name &high) { return computeWide("mov.b64", {list({low, high})}); }
+  Name join(const Name &low, const Name &high) {
+    return computeWide("mov.b64", {list({low, high})});
+  }
   /// The low word, then the high one.
   Names halve(const Name &wide);
   void always(std::string_view opcode, const Names &operands);

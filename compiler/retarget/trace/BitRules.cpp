@@ -44,8 +44,8 @@ static Rule findConversion(const Site &site) {
 static Rule findShift(const Site &site) {
   if (isSigned(site.types[0]))
     return nullptr;
-  return [halves = bitsOf(site.types[0]) / 16,
-          direction = site.name == "shl" ? -1 : 1](BlockTrace &block, Sources sources, Value *results) {
+  return [halves = bitsOf(site.types[0]) / 16, direction = site.name == "shl" ? -1 : 1](
+             BlockTrace &block, Sources sources, Value *results) {
     auto count = static_cast<uint32_t>(sources[1].bits);
     results[0] = sources[1].isData() || count % 16 != 0
                      ? mangled(block.terms, sources)
@@ -101,7 +101,7 @@ static Rule findBitwise(const Site &site) {
   if (!table)
     return nullptr;
   return [table = *table, halves = bitsOf(site.types[0]) / 16](BlockTrace &block, Sources sources,
-                                                              Value *results) {
+                                                               Value *results) {
     for (int half = 0; half < halves; ++half)
       results[0].setHalf(half, combineHalves(block.terms, table, sources.take_front(3), half), 0);
   };

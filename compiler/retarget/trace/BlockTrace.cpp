@@ -52,7 +52,8 @@ void SharedTags::write(const sim::Warp &warp, uint64_t offset, uint32_t phase, T
   Cell &cell = at(offset);
   bool isSameStore = std::exchange(cell.store, stores) == stores;
   // Replicated layouts have several warps write one value. Each relies on it as a reader does.
-  if ((cell.writtenIn == phase || cell.copiesInFlight) && tag == cell.tag && (tag || bits == cell.bits))
+  if ((cell.writtenIn == phase || cell.copiesInFlight) && tag == cell.tag &&
+      (tag || bits == cell.bits))
     return noteReader(cell, warp, phase);
   if (isSameStore)
     sim::undefined("two lanes write different values to shared memory at offset {}",

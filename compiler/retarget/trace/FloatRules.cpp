@@ -16,8 +16,9 @@ struct Format {
   /// As f32.
   Term read(Terms &terms, const Value &value, int half = 0) const {
     Term term = terms.convert(readTerm(terms, value, type, half), ElementType::F32);
-    bool isFlushed = flushes && terms.is(term, Op::Constant) && !terms.isConstant(term, 0) &&
-                     std::abs(terms[term].constant()) < (type == ElementType::F16 ? 0x1p-14f : FLT_MIN);
+    bool isFlushed =
+        flushes && terms.is(term, Op::Constant) && !terms.isConstant(term, 0) &&
+        std::abs(terms[term].constant()) < (type == ElementType::F16 ? 0x1p-14f : FLT_MIN);
     return isFlushed ? terms.constant(0) : term;
   }
 
@@ -49,14 +50,22 @@ constexpr struct {
   size_t arity;
   Arithmetic compute;
 } arithmetic[] = {
-    {"add", 2, applyOp<Op::Add>},      {"sub", 2, applyOp<Op::Subtract>},
-    {"mul", 2, applyOp<Op::Multiply>}, {"div", 2, applyOp<Op::Divide>},
-    {"max", 2, applyOp<Op::Max>},      {"min", 2, applyOp<Op::Min>},
-    {"neg", 1, applyOp<Op::Negate>},   {"abs", 1, applyOp<Op::Abs>},
-    {"ex2", 1, applyOp<Op::Exp2>},     {"lg2", 1, applyOp<Op::Log2>},
-    {"tanh", 1, applyOp<Op::Tanh>},    {"sqrt", 1, applyOp<Op::Sqrt>},
-    {"fma", 3, multiplyAdd},           {"mad", 3, multiplyAdd},
-    {"rcp", 1, reciprocal},            {"rsqrt", 1, reciprocalRoot},
+    {"add", 2, applyOp<Op::Add>},
+    {"sub", 2, applyOp<Op::Subtract>},
+    {"mul", 2, applyOp<Op::Multiply>},
+    {"div", 2, applyOp<Op::Divide>},
+    {"max", 2, applyOp<Op::Max>},
+    {"min", 2, applyOp<Op::Min>},
+    {"neg", 1, applyOp<Op::Negate>},
+    {"abs", 1, applyOp<Op::Abs>},
+    {"ex2", 1, applyOp<Op::Exp2>},
+    {"lg2", 1, applyOp<Op::Log2>},
+    {"tanh", 1, applyOp<Op::Tanh>},
+    {"sqrt", 1, applyOp<Op::Sqrt>},
+    {"fma", 3, multiplyAdd},
+    {"mad", 3, multiplyAdd},
+    {"rcp", 1, reciprocal},
+    {"rsqrt", 1, reciprocalRoot},
 };
 
 } // namespace
@@ -68,7 +77,9 @@ static Term saturate(Terms &terms, Term value) {
 /// Rounds the f32 that `compute` gives for each element of the result, and packs those.
 template <typename Compute>
 static Value writeElements(Terms &terms, ElementType type, bool isPair, Compute compute) {
-  auto element = [&](int half) { return writeTerm(terms, terms.convert(compute(half), type), type); };
+  auto element = [&](int half) {
+    return writeTerm(terms, terms.convert(compute(half), type), type);
+  };
   Value result = element(0);
   if (isPair)
     result.setHalf(1, element(1), 0);
@@ -155,7 +166,8 @@ static Term compare(Terms &terms, std::string_view test, Term a, Term b) {
 }
 
 static Term readTruth(Terms &terms, const Value &value) {
-  return value.isData() ? readTerm(terms, value, ElementType::Bool) : terms.constant(value.bits != 0);
+  return value.isData() ? readTerm(terms, value, ElementType::Bool)
+                        : terms.constant(value.bits != 0);
 }
 
 static Value writeTruth(const Terms &terms, Term term) {
@@ -204,9 +216,9 @@ Value choose(Terms &terms, const Value &condition, const Value &a, const Value &
     return condition.bits ? a : b;
   Term holds = readTruth(terms, condition);
   if (result.isPredicate)
-    return writeTruth(terms, terms.apply(Op::Or, terms.apply(Op::And, holds, readTruth(terms, a)),
-                                         terms.apply(Op::And, terms.apply(Op::Not, holds),
-                                                     readTruth(terms, b))));
+    return writeTruth(
+        terms, terms.apply(Op::Or, terms.apply(Op::And, holds, readTruth(terms, a)),
+                           terms.apply(Op::And, terms.apply(Op::Not, holds), readTruth(terms, b))));
   if (result.halves != 2)
     return Value::ofUnknown(unknownFrom(terms, condition, "lets data choose what is no f32"));
   constexpr ElementType f32 = ElementType::F32;

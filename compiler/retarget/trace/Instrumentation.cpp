@@ -22,11 +22,12 @@ static constexpr size_t mostSources = 8;
 /// Whether it only computes its first operand from the others. The carry flag has no tag.
 static bool isPure(const Statement &statement) {
   static const std::set<std::string_view> names{
-      "abs",   "add",  "and", "bfe",   "bfi",  "bfind", "bmsk", "brev",     "clz",  "copysign",
-      "cos",   "cvt",  "cvta", "div",  "ex2",  "fma",   "lg2",  "isspacep", "lop3", "mad",
-      "max",   "min",  "mov", "mul",   "neg",  "not",   "or",   "popc",     "prmt", "rcp",
-      "rem",   "rsqrt", "selp", "set", "setp", "shf",   "shl",  "shr",      "sin",  "sqrt",
-      "sub",   "szext", "tanh", "testp", "xor", "createpolicy"};
+      "abs",  "add",      "and",  "bfe",   "bfi",  "bfind",       "bmsk", "brev",
+      "clz",  "copysign", "cos",  "cvt",   "cvta", "div",         "ex2",  "fma",
+      "lg2",  "isspacep", "lop3", "mad",   "max",  "min",         "mov",  "mul",
+      "neg",  "not",      "or",   "popc",  "prmt", "rcp",         "rem",  "rsqrt",
+      "selp", "set",      "setp", "shf",   "shl",  "shr",         "sin",  "sqrt",
+      "sub",  "szext",    "tanh", "testp", "xor",  "createpolicy"};
   return names.contains(before(statement.opcode, ".")) && !contains(statement.opcode, ".cc") &&
          !statement.operands.empty();
 }
@@ -153,7 +154,8 @@ void Steps::before(sim::Warp &warp, Mask active) const {
     plan.prepare(e, lanes);
   warp.forEach(doubtful, [&](int lane) {
     for (auto [result, pending] : llvm::zip(plan.results, e.tags.pending))
-      pending[lane] = choose(e.terms, e.read(*guard, lane), pending[lane], e.read(result, lane), result);
+      pending[lane] =
+          choose(e.terms, e.read(*guard, lane), pending[lane], e.read(result, lane), result);
   });
 }
 

@@ -60,8 +60,7 @@ public:
       if (space == Space::Local)
         localTag(offset) = tag;
       else if (space == Space::Shared)
-        e.block.shared.write(e.warp, offset, phase, tag,
-                             bits);
+        e.block.shared.write(e.warp, offset, phase, tag, bits);
     }
   }
 
@@ -95,7 +94,8 @@ private:
       sim::undefined("it reads '{}', which is no input", tensor->name);
     std::optional<uint32_t> index = indexAt(offset);
     if (!index)
-      return tagOf(e.terms.unknown(fmt::format("reads between the elements of '{}'", tensor->name)));
+      return tagOf(
+          e.terms.unknown(fmt::format("reads between the elements of '{}'", tensor->name)));
     return tagOf(e.terms.element(number, *index, tensor->type),
                  tensor->type == ElementType::F32 && offset % 4 >= 2);
   }

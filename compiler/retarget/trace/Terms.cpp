@@ -38,7 +38,8 @@ static float evaluate(Op op, float a, float b) {
 
 Terms::Terms(size_t limit) : limit(limit), nodes(1) {}
 
-Term Terms::add(Op op, ElementType type, uint8_t facts, float bound, uint32_t a, uint32_t b, uint32_t c) {
+Term Terms::add(Op op, ElementType type, uint8_t facts, float bound, uint32_t a, uint32_t b,
+                uint32_t c) {
   if (nodes.size() >= limit)
     refuse("PTX line {}: one block computes more than {} values, which is the limit at these sizes",
            line, limit);
@@ -116,7 +117,9 @@ Term Terms::simplify(Op op, Term a, Term b) {
     return isConstant(b, 1) ? a : 0;
   case Op::Max:
     // The maximum of a single score stays a node, so that it is told apart from that score.
-    return is(a, Op::Max) && nodes[a].has(Node::HasMaximum) && (a == b || isConstant(b, -INFINITY)) ? a : 0;
+    return is(a, Op::Max) && nodes[a].has(Node::HasMaximum) && (a == b || isConstant(b, -INFINITY))
+               ? a
+               : 0;
   case Op::Not:
     return is(a, Op::Not) ? nodes[a].a : 0;
   default:
@@ -180,7 +183,8 @@ Term Terms::apply(Op op, Term a, Term b) {
   if (Term simpler = simplify(op, a, b))
     return simpler;
   bool isTruth = op == Op::Not || op >= Op::Less;
-  return add(op, isTruth ? ElementType::Bool : ElementType::F32, factsOf(op, a, b), boundOf(op, a, b), a, b);
+  return add(op, isTruth ? ElementType::Bool : ElementType::F32, factsOf(op, a, b),
+             boundOf(op, a, b), a, b);
 }
 
 Term Terms::select(Term condition, Term a, Term b) {
@@ -191,8 +195,8 @@ Term Terms::select(Term condition, Term a, Term b) {
   for (Term operand : {condition, a, b})
     if (is(operand, Op::Unknown))
       return operand;
-  return add(Op::Select, ElementType::F32,
-             nodes[condition].facts | nodes[a].facts | nodes[b].facts, std::max(nodes[a].bound, nodes[b].bound), condition, a, b);
+  return add(Op::Select, ElementType::F32, nodes[condition].facts | nodes[a].facts | nodes[b].facts,
+             std::max(nodes[a].bound, nodes[b].bound), condition, a, b);
 }
 
 uint32_t Terms::makeVector(const Vector::Members &members, ElementType type) {
@@ -211,8 +215,7 @@ uint32_t Terms::makeVector(const Vector::Members &members, ElementType type) {
     if (node.op == Op::Unknown)
       vector.unknown = member;
     else if (node.op != Op::Constant && node.type != type)
-      vector.unknown =
-          unknown(fmt::format("reads {} data as {}", nameOf(node.type), nameOf(type)));
+      vector.unknown = unknown(fmt::format("reads {} data as {}", nameOf(node.type), nameOf(type)));
   }
   vectors.push_back(vector);
   return vectors.size() - 1;
@@ -228,7 +231,8 @@ Term Terms::dot(uint32_t left, uint32_t right, Term addend) {
     return addend;
   if (facts & Node::HasWeight)
     facts |= Node::IsPastSum;
-  return add(Op::Dot, ElementType::F32, facts | nodes[addend].facts, bound + nodes[addend].bound, left, right, addend);
+  return add(Op::Dot, ElementType::F32, facts | nodes[addend].facts, bound + nodes[addend].bound,
+             left, right, addend);
 }
 
 } // namespace warpsmith::retarget

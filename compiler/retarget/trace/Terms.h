@@ -121,7 +121,8 @@ public:
   uint32_t line = 0;
 
 private:
-  Term add(Op op, ElementType type, uint8_t facts, float bound, uint32_t a, uint32_t b = 0, uint32_t c = 0);
+  Term add(Op op, ElementType type, uint8_t facts, float bound, uint32_t a, uint32_t b = 0,
+           uint32_t c = 0);
   Term simplify(Op op, Term a, Term b);
   uint8_t factsOf(Op op, Term a, Term b) const;
   float boundOf(Op op, Term a, Term b) const;

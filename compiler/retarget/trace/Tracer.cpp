@@ -11,8 +11,13 @@ namespace warpsmith::retarget {
 
 CUlaunchConfig configure(const Invocation &invocation, uint32_t extraSharedBytes) {
   const auto &[grid, block] = std::tie(invocation.grid, invocation.block);
-  return {grid[0],  grid[1],  grid[2], block[0],
-          block[1], block[2], invocation.sharedBytes + extraSharedBytes};
+  return {grid[0],
+          grid[1],
+          grid[2],
+          block[0],
+          block[1],
+          block[2],
+          invocation.sharedBytes + extraSharedBytes};
 }
 
 Tracer::Tracer(const std::string &ptx, const Invocation &invocation, uint32_t extraSharedBytes)
@@ -35,8 +40,8 @@ Tracer::Tracer(const std::string &ptx, const Invocation &invocation, uint32_t ex
   for (const sim::Kernel::Parameter &parameter : function->kernel.parameters)
     sizes.push_back(parameter.size);
   description::Arguments arguments = invocation.packParameters(sizes, addresses);
-  launch.emplace(prepareLaunch(*function, configure(invocation, extraSharedBytes), arguments.pointers.data(),
-                               nullptr, memory));
+  launch.emplace(prepareLaunch(*function, configure(invocation, extraSharedBytes),
+                               arguments.pointers.data(), nullptr, memory));
   if (sim::ptx::volume(launch->cluster) > 1)
     refuse("the kernel runs in clusters, which are not traced");
   if (blockCount() > uint64_t(std::max<int64_t>(outputElements, 1 << 16)))

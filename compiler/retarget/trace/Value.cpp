@@ -8,7 +8,8 @@ static Term misread(Terms &terms, Tag tag, ElementType type) {
   Term term = termOf(tag);
   if (terms.is(term, Op::Unknown))
     return term;
-  return terms.unknown(fmt::format("reads {}{} data as {}", terms[term].type == type ? "parts of " : "",
+  return terms.unknown(fmt::format("reads {}{} data as {}",
+                                   terms[term].type == type ? "parts of " : "",
                                    nameOf(terms[term].type), nameOf(type)));
 }
 

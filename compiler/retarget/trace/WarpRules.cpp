@@ -51,7 +51,8 @@ static std::array<uint32_t, 8> readVectors(Execution &e, llvm::ArrayRef<Operand>
         Value pair = e.read(registers[index], lane);
         // `makeVector` checks the types, and only once for each vector.
         for (int half = 0; half < 2; ++half)
-          *member++ = pair.tags[half] ? termOf(pair.tags[half]) : readTerm(e.terms, pair, type, half);
+          *member++ =
+              pair.tags[half] ? termOf(pair.tags[half]) : readTerm(e.terms, pair, type, half);
       }
     }
     vectors[row] = e.terms.makeVector(members, type);
@@ -62,7 +63,8 @@ static std::array<uint32_t, 8> readVectors(Execution &e, llvm::ArrayRef<Operand>
 Plan planMma(const Site &site) {
   std::optional<ElementType> type = floatTypeOf(site.types[1]);
   if (site.types[0] != sim::Type::F32 || site.types[1] != site.types[2] || !type ||
-      bitWidth(*type) != 16 || !site.hasOnly({"sync", "aligned", "m16n8k16", "m16n8k8", "row", "col"}))
+      bitWidth(*type) != 16 ||
+      !site.hasOnly({"sync", "aligned", "m16n8k16", "m16n8k8", "row", "col"}))
     return {.prepare = [](Execution &, Mask) {
       sim::undefined("only products of f16 or bf16 that are summed in f32 are traced");
     }};

@@ -74,7 +74,11 @@ def test_malformed(attention_ptx, place, value, cause):
         ("tensors/3/type", "bf16", "reads f16 data as bf16"),
         ("tensors/4/type", "i32", "only f16, bf16 and f32 are traced"),
         ("tensors/1/shape/1", 64, "there are 64 keys, but 128 values|it reaches outside 'k'"),
-        ("tensors/1/strides", [0, 256, 64, 1], "reads between the elements of 'k'|cannot account for out"),
+        (
+            "tensors/1/strides",
+            [0, 256, 64, 1],
+            "reads between the elements of 'k'|cannot account for out",
+        ),
         ("tensors/0/strides", [0, 256, 128, 2], "reads between the elements of 'q'"),
         ("tensors/0/shape", [1, 2, 128, 64], r"it reads q\["),
         ("tensors/2/role", "output", "it reads 'v', which is no input"),

@@ -105,7 +105,9 @@ def test_strides_may_order_the_axes_differently(attention_ptx):
     def put_heads_first(description):
         description["tensors"][0].update(shape=[1, 2, 64, 64], strides=[0, 64, 128, 1])
 
-    said = retarget(attention_ptx, described(ATTENTION, put_heads_first), *BUNDLE, queries=64).stdout
+    said = retarget(
+        attention_ptx, described(ATTENTION, put_heads_first), *BUNDLE, queries=64
+    ).stdout
     assert "but dense in the new kernel" in said
     inputs = draw(queries=64)
     got = run_bundle(inputs | {"q": inputs["q"].swapaxes(1, 2)})
@@ -148,7 +150,10 @@ def test_usage(attention_ptx):
     assert "give either -o" in retarget(attention_ptx, ATTENTION, "--target=sm_80", status=2).stderr
     assert "holds only at its own sizes" in refusal(attention_ptx, ATTENTION, queries="1..64")
     words = "--target", "sm_90a", "--device", "sim:sm_86", "-o", "new.ws"
-    assert "cannot run kernels for sm_90a" in retarget(attention_ptx, ATTENTION, *words, status=1).stderr
+    assert (
+        "cannot run kernels for sm_90a"
+        in retarget(attention_ptx, ATTENTION, *words, status=1).stderr
+    )
     said = retarget(attention_ptx, ATTENTION, *BUNDLE, "--force=none", status=1, queries=64).stderr
     assert said.count("error:") == 1
     assert not Path("new.ws").exists()

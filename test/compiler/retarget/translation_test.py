@@ -9,7 +9,8 @@ from kernels import nvcc, retarget
 from simulated_card import run
 
 # Over the words a, b and c; i and j are signed, u and w are 64 bits, and x, y and z are floats.
-EXPRESSIONS = """
+EXPRESSIONS = (
+    """
     a + b + c; a - b - c; a * b + c; (a << 5) + b; (a >> 7) + b; (i >> 3) + j; __umulhi(a, b)
     __mulhi(i, j); a / (b | 1); a % (b >> 20 | 1); i / (j >> 9 | 2); abs(i); min(i, j); max(a, b)
     a << (b & 31); a >> (b & 31); i >> (b & 31); __funnelshift_l(a, b, c); __funnelshift_rc(a, b, c)
@@ -23,7 +24,10 @@ EXPRESSIONS = """
     bits(exp2f(x)); bits(__log2f(fabsf(x))); bits(rsqrtf(fabsf(y))); bits(__tanhf(z))
     table[a % 5]; shared[b % 64]; __shfl_up_sync(~0u, a, 3); __shfl_down_sync(~0u, a, 2, 8)
     __shfl_sync(~0u, a, b); __shfl_xor_sync(~0u, a, 5); blockDim.x * gridDim.x + blockIdx.x
-""".strip().replace("\n", ";").split(";")
+""".strip()
+    .replace("\n", ";")
+    .split(";")
+)
 EDGES = np.array([0, 1, 32, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 0x7F800000], np.uint32)
 THREADS = 1024
 

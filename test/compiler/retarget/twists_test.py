@@ -57,7 +57,12 @@ RECOVERED = {
     "base 2": (END, f"if (lane % 4 == 0) {LSE} = top[r] + __log2f(total[r]);", "* 1.442695", 1),
 }
 AT_LONG = {
-    "long window": (MASKED, "if (key < query + diagonal - 1000) score = -INFINITY;", "i1 + 88 <=", 1),
+    "long window": (
+        MASKED,
+        "if (key < query + diagonal - 1000) score = -INFINITY;",
+        "i1 + 88 <=",
+        1,
+    ),
     "other corner": (START, "diagonal = 0;", "sum(j <= i1: softmax", 1),
 }
 # Each has its place, its code, and a pattern for the reason.
@@ -68,7 +73,11 @@ REFUSED = {
         r"`min\.s32 .*` has no rule for a tensor's data",
     ),
     # Such a score can overflow, so the test for a maximum of -inf cannot be decided.
-    "rounding to f16": (SCALED, "score = roundedToF16(score);", "`selp.* changes a running maximum"),
+    "rounding to f16": (
+        SCALED,
+        "score = roundedToF16(score);",
+        "`selp.* changes a running maximum",
+    ),
     "alibi": (SCALED, "score -= 1e-6f * (query - key);", "computed in different ways"),
     "scale for each head": (SCALED, "score *= 1 + 1e-5f * head;", "must have one formula"),
     "overflow that cancels": (
@@ -96,7 +105,11 @@ REFUSED = {
     "clamp in the maximum": (TOP, "newTop = fminf(newTop, 500);", "changes a running maximum"),
     "floor in the maximum": (TOP, "newTop = fmaxf(newTop, -500);", "the constant -500 in place"),
     "stale maximum": (TOP, "if (firstKey) newTop = top[r];", "leaves out some of its own"),
-    "threshold on weights": (WEIGHT, "weight = weight < 1e-7f ? 0 : weight;", "whole sum|no weight"),
+    "threshold on weights": (
+        WEIGHT,
+        "weight = weight < 1e-7f ? 0 : weight;",
+        "whole sum|no weight",
+    ),
     "one element": (
         ROW,
         f"if ({ONE_PLACE}) sums[3][2 * r] = fminf(sums[3][2 * r], 1000);",
@@ -109,7 +122,11 @@ REFUSED = {
         "if (firstQuery == 0) p.v += keyStride;",
         "multiplies key 0 of one factor by key 1",
     ),
-    "permuted heads": (START, "keyBase ^= headSize;", "none of its own coordinates|breaks the rule"),
+    "permuted heads": (
+        START,
+        "keyBase ^= headSize;",
+        "none of its own coordinates|breaks the rule",
+    ),
     "a term short": (LOADED, "if (depth == 48 && lane % 4 == 3) a[2] &= 0xffff;", "lacks term 63"),
     "unwritten": (ROW, f"if ({ONE_PLACE}) continue;", r"out\[0, 77, 1, 0\] is never written"),
     "written twice": (
@@ -119,12 +136,24 @@ REFUSED = {
     ),
     "write to an input": (END, "*(Half *)p.k = 0;", "it writes to 'k', which is an input"),
     "reading the output": (ROW, "inverse += row[0];", "it reads 'out', which is no input"),
-    "branch on data": (ROW, "if (top[r] > 1000) continue;", "bra .*depends on the data in a tensor"),
+    "branch on data": (
+        ROW,
+        "if (top[r] > 1000) continue;",
+        "bra .*depends on the data in a tensor",
+    ),
     "address from data": (ROW, "row += 2 * (top[r] > 1000);", "its address"),
     "atomic": (END, "atomicAdd(p.lse, 0.f);", r"`(atom|red)\..*is not traced"),
-    "variable of the module": (SCALED, "score *= *(volatile float *)&hidden;", "none of the description's tensors"),
+    "variable of the module": (
+        SCALED,
+        "score *= *(volatile float *)&hidden;",
+        "none of the description's tensors",
+    ),
     "race between warps": (COPIED, "q[threadIdx.x] = 0;", "races with"),
-    "race between lanes": (START, "if (warp == 0) v[headSize] = lane;", "two lanes write different"),
+    "race between lanes": (
+        START,
+        "if (warp == 0) v[headSize] = lane;",
+        "two lanes write different",
+    ),
 }
 OTHERS = {
     "long sinks": (MASKED, "if (key >= 4 && key < query + diagonal - 1000) score = -INFINITY;"),
@@ -149,7 +178,9 @@ __device__ float roundedToF16(float x) {
 @pytest.fixture(scope="module")
 def twisted(built):
     source = EXAMPLE.read_text().replace("  float scale;", "  float scale;\n  int twist;")
-    source = source.replace("if (lane % 4 == 0)", f"if (lane % 4 == 0 && p.twist != {NUMBERS['base 2']})")
+    source = source.replace(
+        "if (lane % 4 == 0)", f"if (lane % 4 == 0 && p.twist != {NUMBERS['base 2']})"
+    )
     for name, (place, code, *_) in TWISTS.items():
         assert EXAMPLE.read_text().count(place) == 1, place
         source = source.replace(place, f"{place}\nif (p.twist == {NUMBERS[name]}) {{ {code} }}", 1)
