@@ -4,6 +4,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace warpsmith::sass {
 
 static Rule findRule(std::string_view opcode) {
