@@ -5,7 +5,7 @@
 namespace warpsmith::retarget {
 
 const Formula *PointwiseReader::add(const Source &source) {
-  auto same = llvm::find_if(sources, [&](const Source &s) { return s.formula == source.formula; });
+  auto *same = llvm::find_if(sources, [&](const Source &s) { return s.formula == source.formula; });
   if (same == sources.end())
     sources.push_back(source);
   else if (*same != source)

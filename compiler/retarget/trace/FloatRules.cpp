@@ -86,6 +86,18 @@ static Value writeElements(Terms &terms, ElementType type, bool isPair, Compute 
   return result;
 }
 
+/// Whether it is scaled so far down that flushing subnormals could clear ordinary values.
+static bool isNearUnderflow(const Terms &terms, Term term) {
+  constexpr float least = 0x1p-40f;
+  const Node &node = terms[term];
+  if ((node.op == Op::Multiply || node.op == Op::Divide) && terms.is(node.b, Op::Constant)) {
+    float factor = node.op == Op::Multiply ? terms[node.b].bound : 1 / terms[node.b].bound;
+    if (factor > 0 && factor < least)
+      return true;
+  }
+  return node.op != Op::Constant && node.bound < least;
+}
+
 static Rule findArithmetic(const Site &site, Format format) {
   for (const auto &[name, arity, compute] : arithmetic) {
     if (name != site.name || site.decoder.operandCount() != arity + 1 || site.types.size() != 1 ||
@@ -99,6 +111,8 @@ static Rule findArithmetic(const Site &site, Format format) {
         for (size_t index = 0; index < sources.size(); ++index)
           operands[index] = format.read(terms, sources[index], half);
         Term result = compute(terms, operands);
+        if (format.flushes && isNearUnderflow(terms, result))
+          return terms.unknown("scales data down to where it is flushed to 0");
         return saturates ? saturate(terms, result) : result;
       });
     };

@@ -69,7 +69,7 @@ def ptx_mutants(ptx, rng):
 
 
 def cubin_mutants(cubin, rng):
-    """Flips one bit of an instruction's guard, operands or modifiers, and none that schedules it."""
+    """Flips one bit of an instruction's guard, operands or modifiers."""
     headers = commands.run("llvm-readelf", "--sections", cubin).stdout
     found = re.search(r" \.text\.attention +PROGBITS +\w+ (\w+) (\w+)", headers)
     start, size = (int(number, 16) for number in found.groups())

@@ -22,6 +22,7 @@ from kernels import (
 )
 
 NONE, SILU, CLAMPED_LEAKY, GELU, RESIDUAL, ERF, OVERFLOW, SHORT_OF_ONE = 0, 1, 2, 4, 8, 16, 32, 64
+UNDERFLOW, OFFSET = 128, 256
 EXTRA_SHAPES = {SILU: [12], RESIDUAL: [20, 12]}
 EPILOGUES = {
     NONE: lambda x, _: x,
@@ -125,10 +126,21 @@ def test_a_test_for_overflow_is_kept(product_ptx):
 
 @pytest.mark.parametrize(
     ("epilogue", "cause"),
-    [(ERF, r"PTX line \d+ `"), (SHORT_OF_ONE, r"y\[0, 0\]: a sum lacks term 39")],
+    [
+        (ERF, r"PTX line \d+ `"),
+        (SHORT_OF_ONE, r"y\[0, 0\]: a sum lacks term 39"),
+        (UNDERFLOW, "`mul.* scales data down to where it is flushed"),
+    ],
 )
 def test_refused(product_ptx, epilogue, cause):
     assert re.search(cause, refusal(product_ptx, launch_of(epilogue)))
+
+
+def test_a_kernel_that_rounds_otherwise_gets_no_bundle(product_ptx):
+    # Its sums start at 1e7, so each mma rounds them to integers.
+    done = retarget(product_ptx, launch_of(OFFSET), *BUNDLE, status=1)
+    assert "differs from the original on ordinary inputs: in 'y'" in done.stderr
+    assert not Path("new.ws").exists()
 
 
 def enter(product_ptx, command, change, status=0):

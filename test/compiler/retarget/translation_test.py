@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""SASS has no specification, so a cubin's translation is compared with the PTX that it came from."""
+"""SASS has no specification, so a translation is compared with the PTX of its cubin."""
 
 import json
 from pathlib import Path
@@ -16,8 +16,9 @@ EXPRESSIONS = (
     a << (b & 31); a >> (b & 31); i >> (b & 31); __funnelshift_l(a, b, c); __funnelshift_rc(a, b, c)
     (a & b) ^ ~c; __byte_perm(a, b, c); short(a); i << 11 >> 11; a & 4 ? b : c; i < j ? a : c
     (a < b) + 2 * (i <= j); (a == b) != (i > 5); a < b && b < c || c == 1 ? a : 7
-    u + w; u - w; -u; u * w; u + 8ull * c; u + 4ll * i; (long long)i * j; (unsigned long long)a * b + u
-    u << (c & 63); u >> (c & 63); (long long)u >> (c & 63); u < w; (long long)u >= (long long)w; u == w
+    u + w; u - w; -u; u * w; u + 8ull * c; u + 4ll * i; (long long)i * j
+    (unsigned long long)a * b + u; u < w; u == w
+    u << (c & 63); u >> (c & 63); (long long)u >> (c & 63); (long long)u >= (long long)w
     bits(x + y); bits(-x * y); bits(fmaf(x, -y, fabsf(z))); bits(fminf(x, y)); bits(fmaxf(-x, 2))
     bits(__fadd_rz(x, y)); bits(__fmul_ru(x, y)); bits(__saturatef(x * y)); bits(x <= y ? z : -1.5f)
     !(x > y); x != y || y < z; x != x; bits(i); bits(a); int(x); unsigned(y)

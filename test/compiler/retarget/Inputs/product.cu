@@ -8,7 +8,18 @@ typedef unsigned short Half;
 #define TYPE "f16"
 #endif
 
-enum { Silu = 1, ClampedLeaky = 2, Gelu = 4, Residual = 8, Erf = 16, Overflow = 32, ShortOfOne = 64 };
+// The bits of `epilogue`.
+enum {
+  Silu = 1,
+  ClampedLeaky = 2,
+  Gelu = 4,
+  Residual = 8,
+  Erf = 16,
+  Overflow = 32,
+  ShortOfOne = 64,
+  Underflow = 128,
+  Offset = 256,
+};
 
 __device__ unsigned at(const Half *matrix, int rows, int columns, int row, int column) {
   return row < rows && column < columns ? matrix[row * columns + column] : 0;
@@ -39,6 +50,10 @@ __device__ float finish(float x, int epilogue, const Half *extra, int column, in
     x = erff(x);
   if (epilogue & Overflow)
     x = x * 1e36f == INFINITY ? 0 : x;
+  if (epilogue & Underflow)
+    x = __fmul_rn(__fmul_rn(x, 1e-35f), 1e35f);
+  if (epilogue & Offset)
+    x -= 1e7f;
   return x;
 }
 
@@ -47,7 +62,7 @@ extern "C" __global__ void product(const Half *a, const Half *b, const Half *ext
   int tilesInRow = (n + 7) / 8, group = threadIdx.x / 4, pair = threadIdx.x % 4 * 2;
   int top = blockIdx.x / tilesInRow * 16, left = blockIdx.x % tilesInRow * 8;
   int depth = k - (epilogue == ShortOfOne);
-  float sums[4] = {};
+  float start = epilogue & Offset ? 1e7f : 0, sums[4] = {start, start, start, start};
 #pragma unroll 1
   for (int step = 0; step < k; step += 16) {
     unsigned rows[4], columns[2];
