@@ -27,6 +27,8 @@ add_library(SimulatorObjects OBJECT
   instructions/Move.cpp
   instructions/ScaledMma.cpp
   instructions/SpecialRegisters.cpp
+  instructions/Tcgen05.cpp
+  instructions/Tcgen05Mma.cpp
   instructions/ThreadCopy.cpp
   instructions/Values.cpp
   instructions/Wgmma.cpp
@@ -37,6 +39,7 @@ add_library(SimulatorObjects OBJECT
   machine/MBarrier.cpp
   machine/SharedMemory.cpp
   machine/TensorMap.cpp
+  machine/TensorMemory.cpp
   machine/Warp.cpp
   ptx/Lexer.cpp
   ptx/Literal.cpp

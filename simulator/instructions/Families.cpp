@@ -62,6 +62,7 @@ Family findFamily(std::string_view name) {
     add(decodeMatrixMove, {"ldmatrix", "stmatrix", "movmatrix"});
     add(decodeMma, {"mma"});
     add(decodeWgmma, {"wgmma"});
+    add(decodeTcgen05, {"tcgen05"});
     return table;
   }();
   auto found = families.find(name);

@@ -95,6 +95,16 @@ std::optional<MatrixFormat> MatrixFormat::of(Type type) {
   }
 }
 
+void Product::accumulate(float *to, size_t pitch, bool adds, float scale) const {
+  for (int half = 0; half < 2; ++half) {
+    float rows[coreRows * coreRows];
+    multiply(*this, half, scale, rows);
+    for (int row = 0; row < coreRows; ++row, to += pitch)
+      for (int column = 0; column < coreRows; ++column)
+        to[column] = rows[row * coreRows + column] + (adds ? to[column] : 0);
+  }
+}
+
 void Product::accumulate(Warp &warp, const Slot *to, const Slot *from, float scale) const {
   Lanes<float> results[4];
   for (int half = 0; half < 2; ++half) {

@@ -1,6 +1,6 @@
-// The arithmetic that mma.sync and wgmma share.
+// The arithmetic that mma.sync, wgmma and tcgen05 share.
 //
-// Both build their operands from core matrices of 8 rows by 16 bytes. Across a warp, one register
+// All build their operands from core matrices of 8 rows by 16 bytes. Across a warp, one register
 // of an operand fragment is exactly one: lane 4r + t holds word t of row r.
 
 #pragma once
@@ -49,6 +49,8 @@ struct Product {
   /// `to = scale * a * b + from` on accumulator fragments, in which register i of lane 4r + t is
   /// row r + 8 * (i / 2), column 2t + i % 2. A null `from` is zero. Integer sums wrap.
   void accumulate(Warp &warp, const Slot *to, const Slot *from, float scale) const;
+  /// The same on floats in memory, whose rows are `pitch` apart. Unless it `adds`, it overwrites.
+  void accumulate(float *to, size_t pitch, bool adds, float scale) const;
 };
 
 } // namespace warpsmith::sim

@@ -3,8 +3,7 @@
 
 #include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"
-#include "simulator/instructions/Matrix.h"
-#include "simulator/machine/Block.h"
+#include "simulator/instructions/SharedMatrix.h"
 
 #include <charconv>
 
@@ -21,47 +20,11 @@ std::span<Warp> warpgroupOf(Warp &warp) {
   return std::span(warp.block.warps).subspan(first, warpsInGroup);
 }
 
-/// An operand in shared memory, as its matrix descriptor lays it out.
-class SharedMatrix {
-public:
-  SharedMatrix(uint64_t descriptor, bool isMnMajor)
-      : start(field(descriptor, 0)), leadingOffset(field(descriptor, 16)),
-        strideOffset(field(descriptor, 32)), span(std::array{16, 128, 64, 32}[descriptor >> 62]),
-        isMnMajor(isMnMajor) {
-    if (descriptor >> 49 & 7)
-      fault(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not know descriptors with a base offset");
-  }
-
-  /// Core matrix `mn` along m or n and `k` along k. Its rows run along k, unless it is MN-major.
-  Core read(Warp &warp, uint32_t mn, uint32_t k, std::vector<uint32_t> &held) const {
-    Core core;
-    uint32_t first = start + offsetOf(mn, k), line = warp.line();
-    for (int row = 0; row < coreRows; ++row) {
-      uint32_t offset = swizzle(first + row * span, span);
-      std::memcpy(&core[row], warp.block.shared.beginAsyncRead(offset, coreRowBytes, line),
-                  coreRowBytes);
-      held.push_back(offset);
-    }
-    return core;
-  }
-
-private:
-  static uint32_t field(uint64_t descriptor, int position) {
-    return (descriptor >> position & 0x3FFF) << 4;
-  }
-
-  uint32_t offsetOf(uint32_t mn, uint32_t k) const {
-    if (span == coreRowBytes)
-      return mn * strideOffset + k * leadingOffset;
-    if (!isMnMajor)
-      return mn * strideOffset + k * coreRowBytes;
-    uint32_t coresInSpan = span / coreRowBytes;
-    return mn % coresInSpan * coreRowBytes + mn / coresInSpan * leadingOffset + k * strideOffset;
-  }
-
-  uint32_t start, leadingOffset, strideOffset, span;
-  bool isMnMajor;
-};
+SharedMatrix matrixOf(uint64_t descriptor, bool isMnMajor) {
+  if (descriptor >> 49 & 7)
+    fault(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not know descriptors with a base offset");
+  return {descriptor, std::array{16u, 128u, 64u, 32u}[descriptor >> 62], isMnMajor};
+}
 
 struct Wgmma {
   MatrixFormat aFormat, bFormat;
@@ -83,7 +46,8 @@ struct Wgmma {
     held.reserve((accumulators.size() / 2 + 4) * coreRows);
     loadA(warp, product, held);
 
-    SharedMatrix matrix(warp.uniform<uint64_t>(b, allLanes, "the descriptor of B"), bIsMnMajor);
+    SharedMatrix matrix =
+        matrixOf(warp.uniform<uint64_t>(b, allLanes, "the descriptor of B"), bIsMnMajor);
     bool adds = warp.uniform<bool>(addsToAccumulators, allLanes, "scale-d");
     for (uint32_t n = 0; n < accumulators.size() / 4; ++n) {
       for (int k = 0; k < 2; ++k)
@@ -99,7 +63,7 @@ struct Wgmma {
   void loadA(Warp &warp, Product &product, std::vector<uint32_t> &held) const {
     std::optional<SharedMatrix> matrix;
     if (a.size() == 1)
-      matrix.emplace(warp.uniform<uint64_t>(a[0], allLanes, "the descriptor of A"), aIsMnMajor);
+      matrix = matrixOf(warp.uniform<uint64_t>(a[0], allLanes, "the descriptor of A"), aIsMnMajor);
     for (int k = 0; k < 2; ++k)
       for (int half = 0; half < 2; ++half)
         aFormat.widen(matrix ? matrix->read(warp, warp.index % warpsInGroup * 2 + half, k, held)

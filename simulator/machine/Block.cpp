@@ -84,8 +84,10 @@ void Block::warpExited() {
   --liveWarps;
   for (NamedBarrier &barrier : barriers)
     completeIfFull(barrier);
-  if (hasExited())
+  if (hasExited()) {
     finishTransfers();
+    tensorMemory.checkAllFreed();
+  }
   cluster.noteProgress();
 }
 
@@ -93,8 +95,8 @@ void Block::warpExited() {
 void Block::finishTransfers() {
   for (const Cluster::Delivery &delivery : cluster.deliveries)
     if (delivery.destination == this)
-      undefined("the block exits before the copy issued at PTX line {} has been waited for",
-                delivery.line);
+      undefined("the block exits before the {} issued at PTX line {} has been waited for",
+                delivery.what, delivery.line);
   for (Warp &warp : warps)
     for (GroupQueue<BulkStore> &stores : warp.bulkStores)
       stores.retireFirst(stores.issued(), [&](BulkStore &store) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "simulator/machine/Launch.h"
+#include "simulator/machine/TensorMemory.h"
 #include "simulator/machine/Warp.h"
 
 namespace warpsmith::sim {
@@ -59,6 +60,7 @@ public:
   const unsigned rank;
   const Extent position;
   SharedMemory shared;
+  TensorMemory tensorMemory;
   std::vector<Warp> warps;
   std::array<NamedBarrier, namedBarrierCount> barriers;
   /// Registers for each lane of a warp that setmaxnreg has returned and none has claimed.

@@ -75,8 +75,8 @@ void Cluster::deliver(size_t index) {
   try {
     delivery.complete();
   } catch (const Fault &cause) {
-    fault(cause.code, "completing the copy issued at PTX line {} in {}: {}", delivery.line,
-          delivery.destination->describe(), cause.what());
+    fault(cause.code, "completing the {} issued at PTX line {} in {}: {}", delivery.what,
+          delivery.line, delivery.destination->describe(), cause.what());
   }
   noteProgress();
 }

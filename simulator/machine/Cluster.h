@@ -33,6 +33,7 @@ public:
     const MBarrier *barrier;
     unsigned line;
     std::function<void()> complete;
+    const char *what = "copy";
   };
 
   Cluster(const Launch &launch, uint64_t index, Arena &arena);

@@ -1,0 +1,175 @@
+// tcgen05 for single blocks: allocation, loads, stores, commits and fences. Tcgen05Mma.cpp has the
+// product.
+
+#include "simulator/instructions/Accessor.h"
+#include "simulator/instructions/Collective.h"
+#include "simulator/instructions/Families.h"
+#include "simulator/machine/Cluster.h"
+
+namespace warpsmith::sim {
+
+namespace {
+
+using Move = TensorMemory::Move;
+
+void decodeAllocate(Decoder &d) {
+  d.expectOneOf({"b32"});
+  Address slot = d.address(0, d.takeSpace());
+  emitOnFullWarp(d, [slot, width = d.source(1, Type::U32)](Warp &warp) {
+    uint32_t address = warp.block.tensorMemory.allocate(
+        warp.uniform<uint32_t>(width, allLanes, "the number of columns"), warp.line());
+    auto [block, offset] = locateShared(warp, slot, 0, sizeof address);
+    std::memcpy(block.shared.write(offset, sizeof address, warp.line()), &address, sizeof address);
+  });
+}
+
+void decodeFree(Decoder &d) {
+  d.expectOneOf({"b32"});
+  emitOnFullWarp(d, [address = d.source(0, Type::B32), width = d.source(1, Type::U32)](Warp &warp) {
+    warp.block.tensorMemory.free(warp.index,
+                                 warp.uniform<uint32_t>(address, allLanes, "the address"),
+                                 warp.uniform<uint32_t>(width, allLanes, "the number of columns"));
+  });
+}
+
+/// The arrival comes when the thread's products so far have finished, which is as late as can be.
+void decodeCommit(Decoder &d) {
+  d.expectOneOf({"mbarrier::arrive::one"});
+  d.expectOneOf({"b64"});
+  d.emitPerLane([address = d.address(0, d.takeSpace())](Warp &warp, int lane) {
+    // Triton passes a shared address where the PTX ISA asks for a generic one, and cards take it.
+    Address barrierAt = address;
+    if (address.at(warp, lane) >> sharedRankShift == 0)
+      barrierAt.space = Space::Shared;
+    auto [owner, offset] = locateShared(warp, barrierAt, lane, 8);
+    MBarrier &barrier = owner.shared.barrier(offset);
+    Block &block = warp.block;
+    uint32_t thread = warp.index * warpSize + lane;
+    auto complete = [&block, &barrier, thread,
+                     count = block.tensorMemory.productsIssuedBy(thread)] {
+      block.tensorMemory.finishProducts(thread, count, block.shared);
+      barrier.arrive(1);
+    };
+    block.cluster.deliveries.push_back({&owner, &barrier, warp.line(), complete, "commit"});
+  });
+}
+
+/// A load or a store. Its shape is repeated along the columns.
+struct Transfer {
+  enum Shape { Lanes32, Bits64, Bits128, Bits256, TwoHalves } shape;
+  Move move;
+  uint32_t repeats;
+  Address address;
+  /// The columns from the first 16 threads' part to the others'.
+  uint32_t secondHalf = 0;
+  std::vector<Slot> registers;
+
+  uint32_t registersPerRepeat() const { return shape == Bits256 ? 4 : shape == Bits128 ? 2 : 1; }
+  uint32_t columnsPerRepeat() const {
+    return shape == Lanes32 || shape == TwoHalves ? 1 : 2 * registersPerRepeat();
+  }
+
+  /// The lane and column of register `index` of `thread`, within one repeat.
+  std::pair<uint32_t, uint32_t> placeOf(uint32_t thread, uint32_t index) const {
+    switch (shape) {
+    case Lanes32:
+      return {thread, 0};
+    case Bits64:
+      return {thread / 4 + thread % 2 * 8, thread / 2 % 2};
+    case Bits128:
+      return {thread / 4 + index * 8, thread % 4};
+    case Bits256:
+      return {thread / 4 + index / 2 * 8, thread % 4 * 2 + index % 2};
+    default:
+      return {thread % 16, thread / 16 * secondHalf};
+    }
+  }
+
+  void operator()(Warp &warp) const {
+    TensorMemory &memory = warp.block.tensorMemory;
+    uint32_t at = warp.uniform<uint32_t>(address.base, allLanes, "the address") + address.offset;
+    uint32_t lane = at >> 16, column = at & 0xFFFF, width = repeats * columnsPerRepeat();
+    memory.beginMove(warp.index, move, {lane, column, width}, warp.line());
+    if (shape == Lanes32)
+      memory.beginMove(warp.index, move, {lane + TensorMemory::bandLanes, column, width},
+                       warp.line());
+    if (shape == TwoHalves && secondHalf)
+      memory.beginMove(warp.index, move, {lane, column + secondHalf, width}, warp.line());
+
+    // A load's registers may be used before its wait; only the memory stays held.
+    for (uint32_t index = 0; index < registers.size(); ++index) {
+      uint32_t first = column + index / registersPerRepeat() * columnsPerRepeat();
+      for (uint32_t thread = 0; thread < warpSize; ++thread) {
+        auto [down, across] = placeOf(thread, index % registersPerRepeat());
+        uint32_t &word = memory.at(lane + down, first + across);
+        if (move == Move::Load)
+          warp.set(registers[index], thread, word);
+        else
+          word = warp.get<uint32_t>(registers[index], thread);
+      }
+    }
+  }
+};
+
+void decodeTransfer(Decoder &d, Move move) {
+  d.expectOneOf({"b32"});
+  bool isLoad = move == Move::Load;
+  Transfer transfer{.shape = static_cast<Transfer::Shape>(
+                        d.expectOneOf({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"})),
+                    .move = move,
+                    .repeats =
+                        1u << d.expectOneOf({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"}),
+                    .address = takeTensorAddress(d, isLoad ? 1 : 0)};
+  bool hasHalves = transfer.shape == Transfer::TwoHalves;
+  if (hasHalves)
+    transfer.secondHalf = d.literal(isLoad ? 2 : 1) & 0xFFFF;
+  size_t count = transfer.repeats * transfer.registersPerRepeat();
+  if (count > 128)
+    d.unknown();
+  transfer.registers = isLoad ? d.destinationWords(0, count) : d.sourceWords(1 + hasHalves, count);
+  emitOnFullWarp(d, std::move(transfer));
+}
+
+void decodeWait(Decoder &d, Move move) {
+  emitOnFullWarp(d, [move](Warp &warp) { warp.block.tensorMemory.finishMoves(warp.index, move); });
+}
+
+} // namespace
+
+Address takeTensorAddress(Decoder &d, size_t index) {
+  Address address = d.address(index, Space::Generic);
+  if (address.isWide)
+    d.malformed("an address in tensor memory is a 32-bit register");
+  return address;
+}
+
+void decodeTcgen05(Decoder &d) {
+  d.require(Feature::Tcgen05);
+  if (std::optional<int> isStore = d.takeOneOf({"ld", "st"}))
+    return decodeTransfer(d, *isStore ? Move::Store : Move::Load);
+  if (std::optional<int> isStore = d.takeOneOf({"wait::ld", "wait::st"}))
+    return decodeWait(d, *isStore ? Move::Store : Move::Load);
+  if (d.take("fence::before_thread_sync"))
+    return d.emitAction(
+        [](Warp &warp, Mask) { warp.block.tensorMemory.fenceBeforeSync(warp.index); });
+  if (d.take("fence::after_thread_sync"))
+    return d.emitAction(
+        [](Warp &warp, Mask) { warp.block.tensorMemory.fenceAfterSync(warp.index); });
+
+  enum Verb { Allocate, Free, Commit, Multiply, Relinquish };
+  d.expectOneOf({"cta_group::1"});
+  switch (d.expectOneOf({"alloc", "dealloc", "commit", "mma", "relinquish_alloc_permit"})) {
+  case Allocate:
+    return decodeAllocate(d);
+  case Free:
+    return decodeFree(d);
+  case Commit:
+    return decodeCommit(d);
+  case Multiply:
+    return decodeTcgen05Mma(d);
+  default:
+    emitOnFullWarp(d, [](Warp &warp) { warp.block.tensorMemory.relinquish(); });
+  }
+}
+
+} // namespace warpsmith::sim

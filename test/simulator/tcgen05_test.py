@@ -1,0 +1,190 @@
+# RUN: %pytest %s
+"""tcgen05 in PTX written from the ISA: products, the shapes of loads and stores, and misuse."""
+
+import numpy as np
+import pytest
+from simulated_card import Fault, TensorMap, kernel, mutate, run
+
+TARGET = "sm_100a"
+COLUMNS = 32
+# A swizzle of 128 bytes, the constant 1, and 1024 bytes between eights of rows.
+MATRIX = 2 << 61 | 1 << 46 | 64 << 32
+REGISTERS = ", ".join(f"%r{100 + index}" for index in range(COLUMNS))
+PRODUCT = "tcgen05.mma.cta_group::1.kind::{kind} [%r1], %d1, %d2, %r4, %p3;"
+
+
+def in_tensor_memory(body, **parameters):
+    """%r1 is the allocation, %r2 this warp's lanes of it, and %r100 on are stored in `out`."""
+    stores = " ".join(f"st.global.b32 [%d0+{4 * i}], %r{100 + i};" for i in range(COLUMNS))
+    text = f"""
+        setp.lt.u32 %p0, %t, 32;
+        @%p0 tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%smem+32800], {COLUMNS};
+        @%p0 tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;
+        setp.eq.u32 %p1, %t, 0;
+        @%p1 mbarrier.init.shared.b64 [%smem+32768], 1;
+        @%p1 mbarrier.init.shared.b64 [%smem+32776], 1;
+        bar.sync 0;
+        ld.shared.b32 %r1, [%smem+32800];
+        and.b32 %r2, %t, 96; shl.b32 %r2, %r2, 16; add.u32 %r2, %r2, %r1;
+        {body}
+        tcgen05.wait::ld.sync.aligned;
+        mad.wide.u32 %d0, %t, {4 * COLUMNS}, %out; {stores}
+        tcgen05.fence::before_thread_sync;
+        bar.sync 0;
+        tcgen05.fence::after_thread_sync;
+        @%p0 tcgen05.dealloc.cta_group::1.sync.aligned.b32 %r1, {COLUMNS};"""
+    return kernel(text, target=TARGET, **parameters)
+
+
+def instruction(rows=128, types=(0, 0), flags=0):
+    return 1 << 4 | types[0] << 7 | types[1] << 10 | COLUMNS // 8 << 17 | rows // 16 << 24 | flags
+
+
+def product(kind="f16", shape=None, matrix=MATRIX, rows=128):
+    """One thread copies 128 bytes of each row of A and B, and multiplies them in four steps."""
+    copy = "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes"
+    step = f"""{PRODUCT.format(kind=kind)}
+        add.u64 %d1, %d1, 2; add.u64 %d2, %d2, 2; setp.eq.u32 %p3, %t, 0;"""
+    return in_tensor_memory(
+        f"""@!%p1 bra ISSUED;
+        mbarrier.arrive.expect_tx.shared.b64 _, [%smem+32768], {128 * (rows + COLUMNS)};
+        {copy} [%smem], [%a, {{0, 0}}], [%smem+32768];
+        {copy} [%smem+16384], [%b, {{0, 0}}], [%smem+32768];
+        COPYING: mbarrier.try_wait.parity.shared.b64 %p2, [%smem+32768], 0; @!%p2 bra COPYING;
+        shr.u32 %r3, %smem, 4; cvt.u64.u32 %d1, %r3; add.u64 %d1, %d1, {matrix};
+        add.u64 %d2, %d1, 1024;
+        mov.b32 %r4, {shape or instruction(rows)}; setp.ne.u32 %p3, %t, 0;
+        {step * 4}
+        tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [%smem+32776];
+        ISSUED: mbarrier.try_wait.parity.shared.b64 %p2, [%smem+32776], 0; @!%p2 bra ISSUED;
+        tcgen05.fence::after_thread_sync;
+        tcgen05.ld.sync.aligned.32x32b.x32.b32 {{{REGISTERS}}}, [%r2];""",
+        maps="a b",
+    )
+
+
+def launch(ptx, *maps, target=TARGET):
+    out = np.zeros((128, COLUMNS), "f")
+    run(ptx, *maps, out, target=target, block=128, shared=33000)
+    return out
+
+
+# The bits of 0, 1, 2 and -1.
+BITS = {
+    "f16": np.array([0, 0x3C00, 0x4000, 0xBC00], "u2"),
+    "bf16": np.array([0, 0x3F80, 0x4000, 0xBF80], "u2"),
+    "tf32": np.array([0, 1, 2, -1], "f").view("u4") | 0x1FFF,
+    "e4m3": np.array([0, 0x38, 0x40, 0xB8], "u1"),
+    "e5m2": np.array([0, 0x3C, 0x40, 0xBC], "u1"),
+}
+
+
+def multiply(ptx, types=("f16", "f16"), rows=128):
+    """What each lane holds, and the exact product."""
+    random = np.random.default_rng(0)
+    depth = 128 // BITS[types[0]].itemsize
+    picks = [random.integers(4, size=(count, depth)) for count in (rows, COLUMNS)]
+    maps = [TensorMap(BITS[t][p], p.shape, 128) for t, p in zip(types, picks, strict=True)]
+    a, b = (np.array([0, 1, 2, -1])[p] for p in picks)
+    return launch(ptx, *maps), a @ b.T
+
+
+@pytest.mark.parametrize(
+    ("kind", "types", "codes"),
+    [
+        ("f16", ("f16", "f16"), (0, 0)),
+        ("f16", ("bf16", "bf16"), (1, 1)),
+        ("tf32", ("tf32", "tf32"), (2, 2)),
+        ("f8f6f4", ("e4m3", "e5m2"), (0, 1)),
+        ("f8f6f4", ("e5m2", "e4m3"), (1, 0)),
+    ],
+)
+def test_kinds(kind, types, codes):
+    np.testing.assert_array_equal(*multiply(product(kind, instruction(types=codes)), types))
+
+
+def test_a_negated_factor():
+    lanes, expected = multiply(product(shape=instruction(flags=1 << 13)))
+    np.testing.assert_array_equal(lanes, -expected)
+
+
+def test_64_rows_take_half_of_each_quarter():
+    lanes, expected = multiply(product(rows=64), rows=64)
+    halves = lanes.reshape(4, 2, 16, COLUMNS)
+    np.testing.assert_array_equal(halves[:, 0].reshape(64, COLUMNS), expected)
+    assert np.isnan(halves[:, 1]).all()
+
+
+def test_fresh_memory_spoils_a_sum_that_is_not_started_afresh():
+    lanes, _ = multiply(mutate(product(), r"setp.ne.u32 %p3", "setp.eq.u32 %p3"))
+    assert np.isnan(lanes).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "places"),
+    [
+        ("16x64b.x4", [(9, 0), (9, 2), (9, 4), (9, 6)]),
+        ("16x128b.x2", [(1, 1), (9, 1), (1, 5), (9, 5)]),
+        ("16x256b.x1", [(1, 2), (1, 3), (9, 2), (9, 3)]),
+    ],
+)
+def test_what_thread_5_loads(shape, places):
+    fill = " ".join(f"mad.lo.u32 %r{100 + i}, %t, 100, {i};" for i in range(COLUMNS))
+    words = launch(
+        in_tensor_memory(f"""{fill}
+        tcgen05.st.sync.aligned.32x32b.x32.b32 [%r2], {{{REGISTERS}}};
+        tcgen05.wait::st.sync.aligned;
+        tcgen05.ld.sync.aligned.{shape}.b32 {{%r100, %r101, %r102, %r103}}, [%r2];""")
+    ).view("i")
+    assert [divmod(word, 100) for word in words[5, :4]] == places
+    assert [divmod(word - 6400, 100) for word in words[69, :4]] == places
+
+
+@pytest.mark.parametrize(
+    ("form", "report"),
+    [
+        ({"matrix": MATRIX ^ 1 << 46}, "lacks the constant 1"),
+        ({"matrix": MATRIX | 1 << 55}, "sets a reserved bit"),
+        ({"matrix": MATRIX | 1 << 61}, "names no swizzle"),
+        ({"matrix": MATRIX + 8}, "starts inside the swizzle's pattern"),
+        ({"matrix": MATRIX | 1 << 49}, "does not know tcgen05 products with a base offset"),
+        ({"shape": instruction(rows=96)}, "neither 64 nor 128"),
+        ({"shape": instruction() | 32 << 17}, "N outside 8 to 256"),
+        ({"shape": instruction() | 8 << 17}, "outside the allocated tensor memory"),
+        ({"shape": instruction(flags=1 << 23)}, "leaves clear"),
+        ({"shape": instruction(flags=1 << 5)}, "sums of a type"),
+        ({"shape": instruction(types=(2, 2))}, "factors of types"),
+    ],
+)
+def test_malformed_descriptors(form, report):
+    with pytest.raises(Fault, match=report):
+        multiply(product(**form))
+
+
+MISTAKES = {
+    "no wait for the product": (r"ISSUED: .*", "ISSUED: bar.sync 0;", "races with the prod"),
+    "no wait for the copy": (r"COPYING: .*", "", "races with the copy"),
+    "no commit": (r"tcgen05.commit.*", "", "deadlock"),
+    "no wait for the load": (r"tcgen05.wait::ld.*", "", "races with the load"),
+    "another warp's lanes": (r"%t, 96", "%t, 32", "reaches lanes .* of tensor memory, not"),
+    "address taken to be 0": (r"ld.shared.b32 %r1.*", "mov.b32 %r1, 0;", "outside the allocated"),
+    "leak": (r".*dealloc.*", "", "exits without freeing"),
+    "wrong size freed": (r"(dealloc.*), 32", r"\1, 64", "no allocation .* has 64 columns"),
+    "odd size": (r"(\.alloc.*), 32;", r"\1, 48;", "not 48"),
+    "no permit": (r"(.*\.alloc.*)\n(.*)", r"\2\n\1", "given up its permit"),
+    "one thread allocates": (r"@%p0 (tcgen05.alloc)", r"setp.eq.u32 %p1, %t, 0; @%p1 \1", "whole"),
+    "no fence before": (r"tcgen05.fence::before.*", "", "no tcgen05.fence::before_thread_sync"),
+    "pairs": (r"cta_group::1", "cta_group::2", "does not know the instruction"),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_mistakes(mistake):
+    old, new, report = MISTAKES[mistake]
+    with pytest.raises(Fault, match=report):
+        multiply(mutate(product(), old, new))
+
+
+def test_a_desktop_blackwell_has_none():
+    with pytest.raises(Fault, match="tcgen05 does not exist on sm_120a"):
+        launch(in_tensor_memory("").replace(TARGET, "sm_120a"), target="sm_120a")
