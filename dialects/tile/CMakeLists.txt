@@ -21,4 +21,5 @@ warpsmith_mlir_library(TileDialect
   StructureOps.cpp
   TileDialect.cpp
   TileTypes.cpp
+  TmemOps.cpp
   LINK ArchTables SymDialect)

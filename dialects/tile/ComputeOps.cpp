@@ -58,6 +58,18 @@ static LogicalResult verifyOperandLayout(MmaOp op, Value operand, const Layout &
   return success();
 }
 
+bool tile::areFloatFactors(Type left, Type right) {
+  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
+  return isa<Float16Type, BFloat16Type, Float32Type>(left) ? left == right
+                                                           : isFp8(left) && isFp8(right);
+}
+
+LogicalResult tile::verifyHasDescriptor(Operation *op, SmemType tile) {
+  if (tile.getSwizzle() < 32 || (tile.getTransposed() && tile.getElementBytes() != 2))
+    return op->emitOpError("reads swizzled tiles, and transposes only 16-bit ones");
+  return success();
+}
+
 static LogicalResult verifyWarpgroupProduct(MmaOp op) {
   FragType accumulator = op.getAccumulatorType();
   Point shape = accumulator.getShape();
@@ -68,8 +80,8 @@ static LogicalResult verifyWarpgroupProduct(MmaOp op) {
     return op.emitOpError("needs integer sums that are at most 32 wide, or a multiple of 16");
   for (Value operand : {op.getLeft(), op.getRight()}) {
     auto tile = dyn_cast<SmemType>(operand.getType());
-    if (tile && (tile.getSwizzle() < 32 || (tile.getTransposed() && tile.getElementBytes() != 2)))
-      return op.emitOpError("reads swizzled tiles, and transposes only 16-bit ones");
+    if (tile && failed(verifyHasDescriptor(op, tile)))
+      return failure();
   }
   return success();
 }
@@ -87,10 +99,7 @@ static LogicalResult verifyWarpProduct(MmaOp op, int perRegister) {
 LogicalResult MmaOp::verify() {
   FragType accumulator = getAccumulatorType();
   Type element = getOperandElementType();
-  auto isFp8 = llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>;
-  bool isPair = isa<Float16Type, BFloat16Type, Float32Type>(element)
-                    ? element == elementTypeOf(getRight())
-                    : isFp8(element) && isFp8(elementTypeOf(getRight()));
+  bool isPair = areFloatFactors(element, elementTypeOf(getRight()));
   bool areBytes = element.isInteger(8) && element == elementTypeOf(getRight());
   Type sums = accumulator.getElementType();
   if (areBytes ? !sums.isInteger(32) : !isPair || !sums.isF32())

@@ -181,6 +181,13 @@ Layout warpgroupAccumulatorLayout(Point shape) {
           {{warpsPerWarpgroup, {16, 0}}}};
 }
 
+Layout tensorMemoryLayout(Point shape) {
+  int quarter = shape.row / warpsPerWarpgroup;
+  return {{{2, {0, 1}}, {2, {8, 0}}, {shape.column / 8, {0, 8}}, {quarter / 16, {16, 0}}},
+          quadLanes(2),
+          {{warpsPerWarpgroup, {quarter, 0}}}};
+}
+
 Layout warpAccumulatorLayout(Point shape, Point warps) {
   Point turn = warps * 16;
   return {{{2, {0, 1}},

@@ -105,6 +105,10 @@ Layout rowMajorLayout(Point shape, int vector, int threadsPerRow, int warps);
 /// The wgmma accumulator of one warpgroup; `shape.row` is a multiple of 64.
 Layout warpgroupAccumulatorLayout(Point shape);
 
+/// An accumulator of 64 or 128 rows as a warpgroup loads it from tensor memory. Each warp has one
+/// quarter of the rows.
+Layout tensorMemoryLayout(Point shape);
+
 /// The mma.sync accumulator of a grid of warps. The warps take turns every 16 rows and columns,
 /// so any window of whole turns is spread evenly over them.
 Layout warpAccumulatorLayout(Point shape, Point warps);

@@ -15,17 +15,24 @@ LogicalResult RingOp::verify() {
   return success();
 }
 
-static LogicalResult inferStage(ValueRange operands, SmallVectorImpl<Type> &types) {
-  llvm::append_range(types, cast<RingType>(operands.front().getType()).getTiles());
+static LogicalResult inferStage(std::optional<Location> location, ValueRange operands,
+                                SmallVectorImpl<Type> &types) {
+  Type type = operands.front().getType();
+  if (auto sums = dyn_cast<TmemRingType>(type))
+    types.push_back(sums.getTile());
+  else if (auto ring = dyn_cast<RingType>(type))
+    llvm::append_range(types, ring.getTiles());
+  else
+    return emitOptionalError(location, "expected a ring, got ", type);
   return success();
 }
 
-LogicalResult AcquireOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
-                                          SmallVectorImpl<Type> &types) {
-  return inferStage(adaptor.getOperands(), types);
+LogicalResult AcquireOp::inferReturnTypes(MLIRContext *, std::optional<Location> location,
+                                          Adaptor adaptor, SmallVectorImpl<Type> &types) {
+  return inferStage(location, adaptor.getOperands(), types);
 }
 
-LogicalResult WaitOp::inferReturnTypes(MLIRContext *, std::optional<Location>, Adaptor adaptor,
-                                       SmallVectorImpl<Type> &types) {
-  return inferStage(adaptor.getOperands(), types);
+LogicalResult WaitOp::inferReturnTypes(MLIRContext *, std::optional<Location> location,
+                                       Adaptor adaptor, SmallVectorImpl<Type> &types) {
+  return inferStage(location, adaptor.getOperands(), types);
 }

@@ -21,15 +21,15 @@ def Tile_RingOp : Tile_Op<"ring", [HasParent<"KernelOp">]> {
   let hasVerifier = 1;
 }
 
-class Tile_RingStepOp<string mnemonic> : Tile_Op<mnemonic> {
-  let arguments = (ins Tile_Ring:$ring);
+class Tile_RingStepOp<string mnemonic, Type type = Tile_AnyRing> : Tile_Op<mnemonic> {
+  let arguments = (ins type:$ring);
   let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
 }
 
 class Tile_RingStageOp<string mnemonic>
     : Tile_Op<mnemonic, [InferTypeOpAdaptor]> {
-  let arguments = (ins Tile_Ring:$ring);
-  let results = (outs Variadic<Tile_Smem>:$tiles);
+  let arguments = (ins Tile_AnyRing:$ring);
+  let results = (outs Variadic<AnyTypeOf<[Tile_Smem, Tile_Tmem]>>:$tiles);
   let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
 }
 
@@ -43,7 +43,7 @@ def Tile_AcquireOp : Tile_RingStageOp<"acquire"> {
 }
 
 def Tile_CommitOp : Tile_RingStepOp<"commit"> {
-  let summary = "Ends the copies into the acquired stage";
+  let summary = "Ends the copies or products into the acquired stage";
   let description = [{
     ```mlir
     tile.commit %ring : !ring
@@ -83,7 +83,7 @@ def Tile_SkipOp : Tile_Op<"skip"> {
   let assemblyFormat = "$ring `,` $count attr-dict `:` qualified(type($ring))";
 }
 
-def Tile_CloseOp : Tile_RingStepOp<"close"> {
+def Tile_CloseOp : Tile_RingStepOp<"close", Tile_Ring> {
   let summary = "Waits until nothing reads or fills the ring, so that its memory can be reused";
   let description = [{
     Every consumer runs it, after its last stage.

@@ -62,10 +62,12 @@ LogicalResult KernelOp::verify() {
 }
 
 static bool needsWarpgroups(RoleOp role) {
-  auto stopAtWgmma = [](MmaOp mma) {
-    return mma.isWarpgroup() ? WalkResult::interrupt() : WalkResult::advance();
+  auto stop = [](Operation *op) {
+    auto mma = dyn_cast<MmaOp>(op);
+    return isa<TmemLoadOp>(op) || (mma && mma.isWarpgroup()) ? WalkResult::interrupt()
+                                                             : WalkResult::advance();
   };
-  return role.getRegisters() || role.walk(stopAtWgmma).wasInterrupted();
+  return role.getRegisters() || role.walk(stop).wasInterrupted();
 }
 
 LogicalResult RolesOp::verifyRegions() {
@@ -77,7 +79,8 @@ LogicalResult RolesOp::verifyRegions() {
       return op.emitOpError("is not a role");
     unsigned roleWarps = role.getGroups() * role.getWarps();
     if (needsWarpgroups(role) && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
-      return role.emitOpError("must be whole warpgroups to set registers or use wgmma");
+      return role.emitOpError(
+          "must be whole warpgroups to set registers or use wgmma or tensor memory");
     warps += roleWarps;
     registers += roleWarps * warpSize * role.getRegisters().value_or(0);
   }
@@ -97,10 +100,13 @@ static LogicalResult verifyTakesIndex(Operation *op) {
 
 /// Whether `op` holds a barrier, or an instruction that a whole warp must execute.
 static bool isCollective(Operation *op) {
-  if (auto wait = dyn_cast<WaitOp>(op))
-    return wait.getRing().getType().getEngine() == CopyEngine::CpAsync;
+  if (auto wait = dyn_cast<WaitOp>(op)) {
+    auto ring = dyn_cast<RingType>(wait.getRing().getType());
+    return ring && ring.getEngine() == CopyEngine::CpAsync;
+  }
   return isa<SyncOp, TurnOp, TicketOp, CloseOp, CopyOutOp, DrainOp, PublishOp, LoadOp, StoreOp,
-             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp>(op);
+             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp, TmemLoadOp>(
+      op);
 }
 
 LogicalResult RoleOp::verifyRegions() {

@@ -267,4 +267,31 @@ def Tile_Ring : Tile_Type<"Ring", "ring"> {
   }];
 }
 
+def Tile_Tmem : Tile_Type<"Tmem", "tmem"> {
+  let summary = "an accumulator of f32 in tensor memory";
+  let parameters = (ins "int":$rows, "int":$columns);
+  let assemblyFormat = "`<` $rows `x` $columns `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    static constexpr int columnsPerSm = 512, allocationUnit = 32;
+    Point getShape() const { return {getRows(), getColumns()}; }
+    /// The columns from one accumulator to the next.
+    int getPitch() const { return ::llvm::alignTo(getColumns(), allocationUnit); }
+  }];
+}
+
+def Tile_TmemRing : Tile_Type<"TmemRing", "tmem_ring"> {
+  let summary = "a multi-buffered channel of accumulators in tensor memory";
+  let parameters = (ins "int":$stages, "TmemType":$tile);
+  let assemblyFormat = "`<` $stages `x` $tile `>`";
+  let genVerifyDecl = 1;
+  let extraClassDeclaration = [{
+    int getAllocatedColumns() const {
+      return ::llvm::PowerOf2Ceil(getStages() * getTile().getPitch());
+    }
+  }];
+}
+
+def Tile_AnyRing : AnyTypeOf<[Tile_Ring, Tile_TmemRing]>;
+
 #endif

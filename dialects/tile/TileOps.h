@@ -19,6 +19,15 @@ namespace warpsmith::tile {
 /// The warps that run `op` together: one group of its role, or else the whole block.
 int groupWarps(mlir::Operation *op);
 
+/// Whether `op` is in a role that issues `tile.tmem_mma`.
+bool isInIssuingRole(mlir::Operation *op);
+
+/// Whether tensor cores multiply these two types of float.
+bool areFloatFactors(mlir::Type left, mlir::Type right);
+
+/// Checks that a matrix descriptor can describe `tile` to the tensor cores.
+mlir::LogicalResult verifyHasDescriptor(mlir::Operation *op, SmemType tile);
+
 /// Checks that a fragment is spread over exactly the warps that run `op`.
 mlir::LogicalResult verifyFitsGroup(mlir::Operation *op, FragType type);
 

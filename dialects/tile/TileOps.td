@@ -15,5 +15,6 @@ include "dialects/tile/MemoryOps.td"
 include "dialects/tile/RingOps.td"
 include "dialects/tile/ComputeOps.td"
 include "dialects/tile/QuantizedOps.td"
+include "dialects/tile/TmemOps.td"
 
 #endif

@@ -34,6 +34,10 @@ SmallVector<Request> collectRequests(KernelOp kernel) {
   auto perGroup = [&](auto op, int bytes, int alignment) {
     requests.push_back({op, op.getOffsetAttrName(), bytes * groupsRunning(op), alignment});
   };
+  auto addBarriers = [&](auto ring) {
+    int bytes = 2 * ring.getType().getStages() * barrierBytes;
+    requests.push_back({ring, ring.getBarriersAttrName(), bytes, barrierBytes});
+  };
   kernel.walk([&](Operation *user) {
     llvm::TypeSwitch<Operation *>(user)
         .Case(
@@ -42,8 +46,12 @@ SmallVector<Request> collectRequests(KernelOp kernel) {
           RingType ring = op.getType();
           perGroup(op, ring.getBytes(), widestSwizzle);
           if (ring.getEngine() == CopyEngine::Tma)
-            requests.push_back(
-                {op, op.getBarriersAttrName(), 2 * ring.getStages() * barrierBytes, barrierBytes});
+            addBarriers(op);
+        })
+        .Case([&](TmemRingOp op) {
+          // The allocation leaves its address here.
+          perGroup(op, sizeof(int32_t), sizeof(int32_t));
+          addBarriers(op);
         })
         .Case<ReduceOp, ScanOp>([&](auto op) {
           if (int bytes = op.getSharedBytes())

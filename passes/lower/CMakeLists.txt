@@ -14,6 +14,7 @@ warpsmith_mlir_library(LowerPasses
   LowerRings.cpp
   LowerShared.cpp
   LowerStructure.cpp
+  LowerTmem.cpp
   Lowerable.cpp
   ScalarsToLlvm.cpp
   ThreadValues.cpp

@@ -32,6 +32,7 @@ struct MmaAtom {
 /// A tile value becomes a list of thread values:
 ///
 ///   scalar, buffer, tensor map, smem   itself, or its address
+///   tmem                               its address, as an i32
 ///   view                               address, outer extent, inner extent, pitch, step
 ///   frag, pending                      its registers, with narrow ones packed if they fill i32s
 class KernelLowering {
@@ -57,7 +58,12 @@ private:
     mlir::Value stage, parity;
   };
   struct Ring {
-    tile::RingOp op;
+    int stages;
+    /// Where its mbarriers lie. A cp.async ring has none.
+    std::optional<uint32_t> barriers;
+    /// The arrivals that free a stage.
+    int releases;
+    bool multicast = false;
     /// The next stage to acquire, to wait for, and to release.
     Cursor filling, reading, releasing;
   };
@@ -115,13 +121,14 @@ private:
   void lower(tile::ReleaseOp op);
   void lower(tile::SkipOp op);
   void lower(tile::CloseOp op);
+  void addRing(mlir::Value value, Ring ring);
   void initializeBarriers(Int warp);
   bool mayLoadFromTmaStage(mlir::Operation &op);
   void finishLoads();
-  void awaitPeers(tile::RoleOp role);
+  void awaitReleases(tile::RoleOp role);
   Int read(mlir::Value variable);
   void step(const Cursor &cursor, int stages);
-  void bindStage(Ring &ring, const Cursor &cursor, mlir::ValueRange tiles);
+  void bindStage(mlir::Value ring, const Cursor &cursor, mlir::ValueRange tiles);
   mlir::Value fullBarrier(Ring &ring, Int stage);
   mlir::Value emptyBarrier(Ring &ring, Int stage);
   void waitForParity(mlir::Value barrier, Int parity);
@@ -181,6 +188,17 @@ private:
                      llvm::function_ref<mlir::Value(const MmaAtom &)> multiply);
   void lowerWarpgroupProduct(tile::MmaOp op);
   mlir::Value descriptor(mlir::Value tile, tile::Point origin);
+
+  // LowerTmem.cpp
+  void lower(tile::TmemRingOp op);
+  void lower(tile::TmemMmaOp op);
+  void lower(tile::TmemLoadOp op);
+  void freeTensorMemory(tile::TmemRingOp op);
+  /// These order a thread's tcgen05 instructions with a barrier after them, and before them.
+  void fenceBeforeSync();
+  void fenceAfterSync();
+  /// The group's barrier, between those two.
+  void syncTensorMemory();
 
   // LowerQuantized.cpp
   void lower(tile::DequantizeOp op);

@@ -97,11 +97,15 @@ Value KernelLowering::descriptor(Value tile, Point origin) {
   int64_t betweenPanels = type.getTransposed() ? type.getPanelStride() / 16 : 1;
   uint64_t betweenEightRows = type.getAlignment() / 16;
   uint64_t mode = type.getSwizzle() == 128 ? 1 : type.getSwizzle() == 64 ? 2 : 3;
+  // tcgen05 wants a version number. Its code for the swizzle is twice wgmma's, one bit lower.
+  uint64_t version = target.has(Feature::Tcgen05);
+  if (version && !(type.getTransposed() && type.getPanelCount() > 1))
+    betweenPanels = 0;
 
   // Offsets touch only the low word, which keeps the arithmetic in 32 bits.
   Int address(builder, LLVM::PtrToIntOp::create(builder, builder.getI32Type(), get(tile)));
   Int low = (address & 0x3FFFF) / 16 + (betweenPanels << 16) + offset / 16;
-  return low.toI64() ^ int64_t(betweenEightRows << 32 | mode << 62);
+  return low.toI64() ^ int64_t(betweenEightRows << 32 | version << 46 | mode << 62);
 }
 
 void KernelLowering::lowerWarpgroupProduct(MmaOp op) {

@@ -1,5 +1,6 @@
 // Rings. With TMA each stage has two mbarriers: `full` counts the producer and the bytes that it
 // announced, and `empty` counts the consumers' warps. With cp.async there are only commit groups.
+// In tensor memory, `full` counts the end of the products instead.
 
 #include "passes/lower/KernelLowering.h"
 
@@ -10,13 +11,13 @@ namespace warpsmith::lower {
 
 static constexpr int barrierBytes = 8;
 
-static bool usesTma(RingOp op) { return op.getType().getEngine() == CopyEngine::Tma; }
+static bool isInTensorMemory(Value ring) { return isa<TmemRingType>(ring.getType()); }
 
 Int KernelLowering::read(Value variable) {
   return {builder, LLVM::LoadOp::create(builder, builder.getI32Type(), variable)};
 }
 
-void KernelLowering::lower(RingOp op) {
+void KernelLowering::addRing(Value value, Ring ring) {
   auto variable = [&](int initial) -> Value {
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointAfterValue(sharedBase);
@@ -26,23 +27,33 @@ void KernelLowering::lower(RingOp op) {
     return slot;
   };
   // A fresh barrier lets a wait for parity 1 through, so the producer finds every stage free.
-  rings[op] = {
-      op, {variable(0), variable(1)}, {variable(0), variable(0)}, {variable(0), variable(0)}};
+  ring.filling = {variable(0), variable(1)};
+  ring.reading = {variable(0), variable(0)};
+  ring.releasing = {variable(0), variable(0)};
+  rings[value] = ring;
+}
+
+void KernelLowering::lower(RingOp op) {
+  int blocks = op.getMulticast() ? kernel.getCluster() : 1;
+  addRing(op, {.stages = op.getType().getStages(),
+               .barriers = op.getConsumers() ? op.getBarriers() : std::nullopt,
+               .releases = int(op.getConsumers().value_or(0)) * blocks,
+               .multicast = op.getMulticast()});
   set(op, sharedAt(*op.getOffset(), 0));
 }
 
 Value KernelLowering::fullBarrier(Ring &ring, Int stage) {
-  return advance(builder, sharedAt(*ring.op.getBarriers(), 0), stage * barrierBytes);
+  return advance(builder, sharedAt(*ring.barriers, 0), stage * barrierBytes);
 }
 
 Value KernelLowering::emptyBarrier(Ring &ring, Int stage) {
-  return fullBarrier(ring, stage + ring.op.getType().getStages());
+  return fullBarrier(ring, stage + ring.stages);
 }
 
 void KernelLowering::initializeBarriers(Int warp) {
   SmallVector<Ring *> withBarriers;
   for (Ring &ring : llvm::make_second_range(rings))
-    if (usesTma(ring.op))
+    if (ring.barriers)
       withBarriers.push_back(&ring);
   if (withBarriers.empty())
     return;
@@ -57,39 +68,39 @@ void KernelLowering::initializeBarriers(Int warp) {
   });
   inOneThread(warp.equals(0), [&] {
     for (Ring *ring : withBarriers)
-      for (int stage = 0; stage < ring->op.getType().getStages(); ++stage)
+      for (int stage = 0; stage < ring->stages; ++stage)
         NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, constant(stage)), constant(1),
                                      Value());
     NVVM::FenceMbarrierInitOp::create(builder);
   });
   inOneThread(warp.equals(1 % warps), [&] {
     for (Ring *ring : withBarriers) {
-      int releases = *ring->op.getConsumers() * (ring->op.getMulticast() ? kernel.getCluster() : 1);
-      for (int stage = 0; stage < ring->op.getType().getStages(); ++stage)
+      for (int stage = 0; stage < ring->stages; ++stage)
         NVVM::MBarrierInitOp::create(builder, emptyBarrier(*ring, constant(stage)),
-                                     constant(releases), Value());
+                                     constant(ring->releases), Value());
     }
     NVVM::FenceMbarrierInitOp::create(builder);
   });
 
-  bool signalsPeers =
-      llvm::any_of(withBarriers, [](Ring *ring) { return ring->op.getMulticast(); });
+  bool signalsPeers = llvm::any_of(withBarriers, [](Ring *ring) { return ring->multicast; });
   if (!signalsPeers)
     return sync(SyncScope::Group);
   meetCluster(builder);
 }
 
-/// No block may exit while a peer can still arrive on its barriers, so the producer of a multicast
-/// ring stays until every stage has come back.
-void KernelLowering::awaitPeers(RoleOp role) {
+/// No block may exit while a peer or the tensor cores can still arrive on its barriers, so the
+/// producer of such a ring stays until every stage has come back.
+void KernelLowering::awaitReleases(RoleOp role) {
   SetVector<Value> filled;
   role.walk([&](AcquireOp op) { filled.insert(op.getRing()); });
   for (Value value : filled) {
     Ring &ring = rings[value];
-    int stages = ring.op.getType().getStages();
-    for (int stage = 0; ring.op.getMulticast() && stage < stages; ++stage) {
+    bool arrivesLate = ring.multicast || llvm::any_of(value.getUsers(), [](Operation *user) {
+                         return isa<ReleaseOp>(user) && isInIssuingRole(user);
+                       });
+    for (int stage = 0; arrivesLate && stage < ring.stages; ++stage) {
       waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
-      step(ring.filling, stages);
+      step(ring.filling, ring.stages);
     }
   }
 }
@@ -112,51 +123,60 @@ void KernelLowering::step(const Cursor &cursor, int stages) {
   LLVM::StoreOp::create(builder, wraps.select(parity ^ 1, parity), cursor.parity);
 }
 
-void KernelLowering::bindStage(Ring &ring, const Cursor &cursor, ValueRange tiles) {
-  RingType type = ring.op.getType();
-  Value stage = advance(builder, get(ring.op), read(cursor.stage) * type.getStageBytes());
+void KernelLowering::bindStage(Value ring, const Cursor &cursor, ValueRange tiles) {
+  if (auto sums = dyn_cast<TmemRingType>(ring.getType()))
+    return set(tiles.front(), getInt(ring) + read(cursor.stage) * sums.getTile().getPitch());
+  auto type = cast<RingType>(ring.getType());
+  Value stage = advance(builder, get(ring), read(cursor.stage) * type.getStageBytes());
   for (auto [index, tile] : llvm::enumerate(tiles))
     set(tile, advance(builder, stage, constant(type.getTileOffset(index))));
 }
 
 void KernelLowering::lower(AcquireOp op) {
   Ring &ring = rings[op.getRing()];
-  if (usesTma(ring.op)) {
+  if (isInTensorMemory(op.getRing())) {
+    waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
+    fenceAfterSync();
+  } else if (ring.barriers) {
     Int stage = read(ring.filling.stage);
     int bytes = 0;
-    for (SmemType tile : ring.op.getType().getTiles())
+    for (SmemType tile : cast<RingType>(op.getRing().getType()).getTiles())
       bytes += tile.getBytes();
     waitForParity(emptyBarrier(ring, stage), read(ring.filling.parity));
     NVVM::MBarrierArriveExpectTxOp::create(builder, Type(), fullBarrier(ring, stage),
                                            constant(bytes), NVVM::MemScopeKind::CTA,
                                            /*relaxed=*/false, Value());
   }
-  bindStage(ring, ring.filling, op.getTiles());
+  bindStage(op.getRing(), ring.filling, op.getTiles());
 }
 
 void KernelLowering::lower(CommitOp op) {
   Ring &ring = rings[op.getRing()];
-  if (!usesTma(ring.op))
+  if (isInTensorMemory(op.getRing()))
+    NVVM::Tcgen05CommitOp::create(builder, fullBarrier(ring, read(ring.filling.stage)), Value());
+  else if (!ring.barriers)
     NVVM::CpAsyncCommitGroupOp::create(builder);
-  step(ring.filling, ring.op.getType().getStages());
+  step(ring.filling, ring.stages);
 }
 
 void KernelLowering::lower(WaitOp op) {
   Ring &ring = rings[op.getRing()];
-  int stages = ring.op.getType().getStages();
-  if (usesTma(ring.op)) {
+  int stages = ring.stages;
+  if (ring.barriers) {
     waitForParity(fullBarrier(ring, read(ring.reading.stage)), read(ring.reading.parity));
+    if (isInTensorMemory(op.getRing()) || isInIssuingRole(op))
+      fenceAfterSync();
   } else {
     NVVM::CpAsyncWaitGroupOp::create(builder, stages - 2);
     sync(SyncScope::Group);
   }
-  bindStage(ring, ring.reading, op.getTiles());
+  bindStage(op.getRing(), ring.reading, op.getTiles());
   step(ring.reading, stages);
 }
 
 bool KernelLowering::mayLoadFromTmaStage(Operation &op) {
   auto load = dyn_cast<LoadOp>(op);
-  if (!load || llvm::none_of(rings, [](auto &ring) { return usesTma(ring.second.op); }))
+  if (!load || llvm::none_of(rings, [](auto &ring) { return ring.second.barriers.has_value(); }))
     return false;
   Operation *source = load.getSource().getDefiningOp();
   while (isa_and_present<SubviewOp, ReuseOp>(source))
@@ -172,10 +192,18 @@ void KernelLowering::finishLoads() {
 
 void KernelLowering::lower(ReleaseOp op) {
   Ring &ring = rings[op.getRing()];
-  if (!usesTma(ring.op))
+  if (!ring.barriers)
     return;
   Value barrier = emptyBarrier(ring, read(ring.releasing.stage));
-  bool multicast = ring.op.getMulticast();
+  if (isInIssuingRole(op)) {
+    NVVM::Tcgen05CommitOp::create(builder, barrier, Value());
+    return step(ring.releasing, ring.stages);
+  }
+  if (isInTensorMemory(op.getRing())) {
+    fenceBeforeSync();
+    NVVM::SyncWarpOp::create(builder, constant(-1));
+  }
+  bool multicast = ring.multicast;
   Int lane = thread() % warpSize;
   // Lane r signals block r. Cluster scope would put a full memory fence in the main loop.
   emitIf(builder, lane.isBelow(multicast ? kernel.getCluster() : 1), [&] {
@@ -183,12 +211,12 @@ void KernelLowering::lower(ReleaseOp op) {
       barrier = inPeer(builder, barrier, lane);
     NVVM::MBarrierArriveOp::create(builder, Type(), barrier, Value());
   });
-  step(ring.releasing, ring.op.getType().getStages());
+  step(ring.releasing, ring.stages);
 }
 
 void KernelLowering::lower(SkipOp op) {
   Ring &ring = rings[op.getRing()];
-  int stages = ring.op.getType().getStages();
+  int stages = ring.stages;
   Int ahead = read(ring.reading.stage) + getInt(op.getCount());
   LLVM::StoreOp::create(builder, read(ring.reading.parity) ^ (ahead / stages & 1),
                         ring.reading.parity);
@@ -197,7 +225,7 @@ void KernelLowering::lower(SkipOp op) {
 }
 
 void KernelLowering::lower(CloseOp op) {
-  if (!usesTma(rings[op.getRing()].op))
+  if (!rings[op.getRing()].barriers)
     NVVM::CpAsyncWaitGroupOp::create(builder, 0);
   sync(SyncScope::Role);
 }

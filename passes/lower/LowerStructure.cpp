@@ -157,7 +157,7 @@ void KernelLowering::lowerRole(RoleOp role, Int warp, int firstWarp) {
   } else {
     inOneThread((warp - firstWarp - Int(builder, group.index) * group.warps).equals(0), [&] {
       lowerBlock(*role.getBody());
-      awaitPeers(role);
+      awaitReleases(role);
     });
   }
   attendOthersSyncs(builder, role);

@@ -34,6 +34,7 @@ static std::optional<Feature> featureNeeded(Operation *op) {
                                                         : Feature::MmaSync;
       })
       .Case([](ScaledMmaOp) { return Feature::BlockScaledMma; })
+      .Case<TmemRingOp, TmemMmaOp, TmemLoadOp>([](auto) { return Feature::Tcgen05; })
       .Case<AwaitOp, PublishOp>([](auto) { return Feature::Wgmma; })
       .Default(std::nullopt);
 }
@@ -46,6 +47,7 @@ static bool lacksSharedMemory(Operation *op) {
       .Case([](RingOp ring) {
         return !ring.getOffset() || (ring.getConsumers() && !ring.getBarriers());
       })
+      .Case([](TmemRingOp ring) { return !ring.getOffset() || !ring.getBarriers(); })
       .Default(false);
 }
 
@@ -56,7 +58,8 @@ static LogicalResult checkForeign(Operation *op) {
     return op->emitOpError("is not control flow that a kernel can hold");
   for (TypeRange types : {TypeRange(op->getOperands()), TypeRange(op->getResults())})
     for (Type type : types)
-      if (isa<TileDialect>(type.getDialect()) && (!carriesTiles || isa<RingType>(type)))
+      if (isa<TileDialect>(type.getDialect()) &&
+          (!carriesTiles || isa<RingType, TmemRingType>(type)))
         return op->emitOpError("cannot take or give ") << type;
   return success();
 }

@@ -123,6 +123,8 @@ LogicalResult KernelLowering::run() {
            .thread = NVVM::ThreadIdXOp::create(builder, builder.getI32Type()),
            .warps = int(kernel.getWarps())};
   lowerBlock(kernel.getBody().front());
+  for (TmemRingOp ring : kernel.getOps<TmemRingOp>())
+    freeTensorMemory(ring);
   LLVM::ReturnOp::create(builder, ValueRange());
   if (nextBarrier > namedBarriers)
     return kernel.emitOpError("needs ")
@@ -155,7 +157,7 @@ void KernelLowering::lowerOp(Operation *op) {
             CopyGatherOp, CopyOutOp, DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp,
             ReduceOp, ReduceOwnOp, AnyOp, ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp,
             LeaveOp, JoinOp, ReduceSegmentsOp, DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp,
-            ScheduleBarrierOp>([&](auto known) { lower(known); })
+            ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });

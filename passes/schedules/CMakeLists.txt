@@ -28,6 +28,7 @@ warpsmith_mlir_library(Schedules
   matmul/Multistage.cpp
   matmul/Quantization.cpp
   matmul/QuantizedStage.cpp
+  matmul/TensorMemory.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp
   parts/CpAsyncSource.cpp
@@ -39,6 +40,7 @@ warpsmith_mlir_library(Schedules
   parts/PieceSums.cpp
   parts/Results.cpp
   parts/Roles.cpp
+  parts/Tcgen05.cpp
   parts/TmaSource.cpp
   parts/Wgmma.cpp
   parts/WindowSource.cpp

@@ -57,15 +57,23 @@ static void prefetch(KernelBuilder &kernel, unsigned operand, const Dim &wanted)
   });
 }
 
+/// A block takes its tensor memory first. Otherwise the next kernel could get it, and then wait for
+/// this one for ever.
+static void signalDependents(KernelBuilder &kernel) {
+  for (TmemRingOp ring : kernel.op().getOps<TmemRingOp>())
+    if (kernel.getInsertionBlock() == ring->getBlock() &&
+        !ring->isBeforeInBlock(&*kernel.getInsertionPoint()))
+      kernel.setInsertionPointAfter(ring);
+  GridDepOp::create(kernel, GridAction::Signal);
+}
+
 void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem, bool needsIdleCard) {
   if (!problem.target.has(Feature::GridDependency))
     return;
   kernel.setInsertionPointToStart(&kernel.op().getBody().front());
   bool follows = followsAnotherKernel(problem.op) || phaseCount(kernel.op()) > 1;
-  if (needsIdleCard || !follows) {
-    GridDepOp::create(kernel, GridAction::Signal);
-    return;
-  }
+  if (needsIdleCard || !follows)
+    return signalDependents(kernel);
 
   for (auto [index, operand] : llvm::enumerate(problem.op->getOperands()))
     if (operand.getDefiningOp<graph::ConstantOp>())
@@ -75,7 +83,7 @@ void overlapWithEarlierKernels(KernelBuilder &kernel, const Problem &problem, bo
     kernel.setInsertionPoint(access);
     GridDepOp::create(kernel, GridAction::Wait);
     // Any sooner, and a whole queue of waiting kernels would take up the SMs.
-    GridDepOp::create(kernel, GridAction::Signal);
+    signalDependents(kernel);
   }
 }
 

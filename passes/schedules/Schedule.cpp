@@ -2,14 +2,14 @@
 
 namespace warpsmith::schedules {
 
-extern const Schedule wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul, wgmmaChain, tmaChain,
-    multistageChain, wgmmaAttention, tmaAttention, multistageAttention, rows;
+extern const Schedule tcgen05Matmul, wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul,
+    wgmmaChain, tmaChain, multistageChain, wgmmaAttention, tmaAttention, multistageAttention, rows;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
-  static const Schedule *const all[] = {
-      &wgmmaMatmul, &tmaMatmul,       &multistageMatmul, &genericMatmul, &wgmmaChain,
-      &tmaChain,    &multistageChain, &wgmmaAttention,   &tmaAttention,  &multistageAttention,
-      &rows};
+  static const Schedule *const all[] = {&tcgen05Matmul,    &wgmmaMatmul,         &tmaMatmul,
+                                        &multistageMatmul, &genericMatmul,       &wgmmaChain,
+                                        &tmaChain,         &multistageChain,     &wgmmaAttention,
+                                        &tmaAttention,     &multistageAttention, &rows};
   return all;
 }
 

@@ -237,7 +237,7 @@ def draw(
 ) -> tuple[Graph, onnx.ModelProto]:
     """A graph that `schedule`, as `--force` names it, is likely to be legal for."""
     random = np.random.default_rng(seed)
-    needs_tma = schedule.startswith(("tma", "wgmma"))
+    needs_tma = schedule.startswith(("tcgen05", "tma", "wgmma"))
     graph = Graph(random, dtype or random.choice(["f16", "f16", "bf16", "f32"]), integers)
     if graph.dtype == "f32" and (needs_tma or graph.chance(0.5)):
         graph.flags = ["--precision", "tf32"]

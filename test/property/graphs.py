@@ -181,7 +181,7 @@ def add_steps(graph: Graph, result: Tensor, count: int) -> Tensor:
 def draw(seed: int, schedule: str, *, integers: bool) -> tuple[Graph, onnx.ModelProto]:
     """A graph that `schedule`, as `--force` names it, is likely to be legal for."""
     random = np.random.default_rng(seed)
-    aligned = schedule.startswith(("tma", "wgmma")) or random.random() < 0.5
+    aligned = schedule.startswith(("tcgen05", "tma", "wgmma")) or random.random() < 0.5
     graph = Graph(random, random.choice(["f16", "bf16"] if aligned else list(TYPES)), integers)
     multiple = 8 if aligned else 1
     is_wide = "split" in schedule or (schedule.startswith("rows") and graph.chance(0.4))

@@ -13,7 +13,8 @@ from simulated_card import mutate
 
 M, N, K = 192, 256, 1024
 MULTISTAGE, WGMMA = "multistage-128x128x32-4stages-2x2warps", "wgmma-128x256x64-4stages-coop2"
-KERNELS = {MULTISTAGE: "sm_80", WGMMA: "sm_90a"}
+TCGEN05 = "tcgen05-64x32x64-12stages"
+KERNELS = {MULTISTAGE: "sm_80", WGMMA: "sm_90a", TCGEN05: "sm_100a"}
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +107,17 @@ MISTAKES = {
         "^wrong|read .* (races|out of bounds)",
     ),
     "no proxy fence": (WGMMA, r"fence.proxy.async.*", "", "no fence.proxy.async"),
+    "arrival before the products end": (
+        TCGEN05,
+        r"tcgen05.commit\S+\s+",
+        "mbarrier.arrive.shared.b64 _, ",
+        "races with the (asynchronous read|product)",
+    ),
+    "no wait for loads": (TCGEN05, r"tcgen05.wait::ld.*", "", "races with the load"),
+    "no fence before a barrier": (TCGEN05, r"tcgen05.fence::before.*", "", "no tcgen05.fence::bef"),
+    "no fence after a barrier": (TCGEN05, r"tcgen05.fence::after.*", "", "no tcgen05.fence::after"),
+    "tensor memory leaked": (TCGEN05, r"tcgen05.dealloc.*", "", "exits without freeing"),
+    "sums never restarted": (TCGEN05, r"(tcgen05.mma.*, )%p\d+;", r"\g<1>1;", "^wrong"),
 }
 
 

@@ -179,7 +179,7 @@ double Estimate::multiplying(double shared, double copying) const {
   bool isQuantized = problem.quantization.has_value(), runsAhead = plan.mma.isAsynchronous;
   double time =
       plan.mma.cycles(problem, {problem.needs, plan.tile, isQuantized, flops, shared, groups});
-  if (isQuantized) {
+  if (isQuantized && !plan.mma.usesTensorMemory) {
     constexpr double lanesPerCycle = 128;
     double scalar = scalarInstructions() / lanesPerCycle;
     // A group takes turns at multiplying and at widening or promoting, and others fill the gaps.
@@ -317,7 +317,7 @@ double Estimate::cycles() const {
   double lastEpilogue = epilogue();
 
   double betweenTiles = lastEpilogue + (plan.isPersistent ? 0 : costs.newBlock);
-  if (plan.pingpong || resident > 1)
+  if (plan.pingpong || plan.mma.usesTensorMemory || resident > 1)
     betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + costs.handOver;
   // Blocks that multicast wait for each other's epilogues.
   if (plan.clusterSize() > 1)

@@ -15,7 +15,7 @@ std::string MatmulPlan::name() const {
       fmt::format("{}-{}x{}x{}-{}stages", schedule.str(), tile.row, tile.column, depth, stages);
   if (!mma.isAsynchronous)
     name += fmt::format("-{}x{}warps", warps.row, warps.column);
-  if (producerWarps)
+  if (producerWarps && !mma.usesTensorMemory)
     name += pingpong ? "-pingpong" : groups > 1 ? fmt::format("-coop{}", groups) : "-solo";
   if (clusterSize() > 1)
     name += fmt::format("-cluster{}x{}", cluster.row, cluster.column);
@@ -86,6 +86,17 @@ MmaOperands MatmulPlan::operands(Value left, Value right) const {
           .isRightUnsigned = swapped ? ofA : ofB};
 }
 
+void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &place,
+                         const Dim &firstK) const {
+  auto cursors = llvm::map_to_vector(
+      sides(), [&](const Side &side) { return side.at(place).open(kernel, ring); });
+  kernel.loop(0, steps(), [&](Dim step) {
+    for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
+      cursor(0, firstK + step * depth, tile);
+    ring.commit();
+  });
+}
+
 Value MatmulPlan::zeroSums(KernelBuilder &kernel) const {
   return kernel.fill(accumulatorLayout(), kernel.getZeroAttr(problem.sumType()));
 }
@@ -129,7 +140,7 @@ static int registersForWindows(const MatmulPlan &plan) {
 int MatmulPlan::spareRegisters() const {
   return registersAvailable() - registersForWindows(*this) -
          mma.registers(groupTile(), warps, problem.needs) -
-         (problem.quantization ? registersForQuantization(*this) : 0);
+         (problem.quantization && !mma.usesTensorMemory ? registersForQuantization(*this) : 0);
 }
 
 int MatmulPlan::stagingBytes() const {
@@ -184,7 +195,7 @@ static bool hasLegalShape(const MatmulPlan &plan) {
 }
 
 bool MatmulPlan::fit(int most) {
-  addProducer(problem.sources.producerWarps, problem.target);
+  addProducer(problem.sources.producerWarps + mma.usesTensorMemory, problem.target);
   if (!hasLegalShape(*this) || spareRegisters() < 0 ||
       mma.launchRegisters(tile) > registersAtLaunch())
     return false;
@@ -213,6 +224,24 @@ bool MatmulPlan::fit(int most) {
 //===----------------------------------------------------------------------===//
 // Candidates
 //===----------------------------------------------------------------------===//
+
+SmallVector<int> stageDepthsFor(const MatmulProblem &problem, int left, int right) {
+  // A small tile's stage is over so soon that the barriers count, unless it is deeper.
+  int rows = (problem.widensCodes() ? left / 4 : left) + right;
+  SmallVector<int> depths{128, 256, 512};
+  depths.resize(rows <= 96 ? 3 : rows <= 192 ? 2 : 1);
+  // A few channels or taps may not come out even, and TMA is slow to fill in the rest.
+  int64_t bytes = problem.op.getDepth().getConstant().value_or(0) * problem.elementBytes();
+  if (problem.quantization || bytes % 128 == 0)
+    return depths;
+  if (bytes <= 96)
+    depths.push_back(llvm::alignTo(bytes, instructionBytes));
+  else if (problem.a.window)
+    for (int depth : {64, 96, 192, 320, 448})
+      if (bytes % depth == 0)
+        depths.push_back(depth);
+  return depths;
+}
 
 void forEachWarpTiling(const MatmulProblem &problem, function_ref<void(Point, Point, int)> visit) {
   for (Point warps : {Point{1, 4}, Point{2, 2}, Point{4, 1}, Point{2, 4}, Point{4, 2}})

@@ -73,6 +73,8 @@ struct MatmulPlan : MatmulConfig, Roles {
   tile::RingType ringType() const;
   /// Tiles or fragments of the two sides, as the MMA takes them.
   MmaOperands operands(mlir::Value left, mlir::Value right) const;
+  /// Has the producer fill `ring` with one tile's stages, from `firstK` on.
+  void produce(KernelBuilder &kernel, Ring ring, const TilePlace &place, const Dim &firstK) const;
   /// One group's accumulator before the first stage.
   mlir::Value zeroSums(KernelBuilder &kernel) const;
 
@@ -97,6 +99,9 @@ struct MatmulPlan : MatmulConfig, Roles {
   double cost(int64_t m) const;
   bool needsIdleCard(int64_t m) const;
 };
+
+/// The bytes of a row that a TMA stage of a `left` x `right` tile may take.
+llvm::SmallVector<int> stageDepthsFor(const MatmulProblem &problem, int left, int right);
 
 /// Visits the tiles, grids of warps and depths that are worth trying with mma.sync.
 void forEachWarpTiling(

@@ -95,6 +95,8 @@ std::string Quantization::describe() const {
   if (path == Path::Widened)
     return fmt::format("{}: codes are widened to {} in registers", factors,
                        debugString(operandType));
+  if (path == Path::Fp8InTensorMemory)
+    return factors + ": native FP8, summed in tensor memory";
   if (promotes)
     return factors + ": native FP8, promoted to f32 after each stage";
   return factors + ": native block-scaled MMA";
@@ -131,6 +133,7 @@ int registersForQuantization(const MatmulPlan &plan) {
   int rows = mine.row / plan.warps.row, columns = mine.column / plan.warps.column;
   switch (quantization.path) {
   case Path::Fp8:
+  case Path::Fp8InTensorMemory:
     return quantization.promotes ? plan.accumulatorLayout().registerCount() : 0;
   case Path::BlockScaled:
     return rows / 16 + columns / 8;

@@ -12,6 +12,8 @@ struct Quantization {
   enum class Path {
     /// Tensor cores take FP8 codes, and their sums are promoted to f32 after each stage.
     Fp8,
+    /// Tensor cores take FP8 codes, and their sums stay in tensor memory.
+    Fp8InTensorMemory,
     /// Tensor cores take the codes and the scales of their blocks.
     BlockScaled,
     /// Codes become wider floats in registers.
@@ -23,6 +25,10 @@ struct Quantization {
 
   /// Empty if tiles of its codes and scales can be copied.
   std::string whyNotTiled(graph::Product op) const;
+  void keepSumsInTensorMemory() {
+    path = Path::Fp8InTensorMemory;
+    promotes = false;
+  }
   /// The path in words, for `--explain`.
   std::string describe() const;
 

@@ -27,7 +27,6 @@ private:
   void buildPersistent();
   void buildSplit();
   Value addAcrossCluster(Value partials);
-  void produce(const TilePlace &place, const Dim &firstK);
   Dim firstRowOf(const Dim &group) const {
     return plan.pingpong ? 0 : group * plan.groupTile().row;
   }
@@ -64,7 +63,7 @@ void SpecializedKernel::buildPersistent() {
   };
   plan.specialize(kernel, consumer, [&] {
     kernel.work(order.count(), /*alternating=*/false,
-                [&](Dim item) { produce(order.place(kernel, item), 0); });
+                [&](Dim item) { plan.produce(kernel, ring, order.place(kernel, item), 0); });
   });
 }
 
@@ -102,7 +101,7 @@ void SpecializedKernel::buildSplit() {
     // A block's shared memory must outlive its peers' reads.
     kernel.sync(SyncScope::Cluster);
   };
-  plan.specialize(kernel, consumer, [&] { produce(place, firstK); });
+  plan.specialize(kernel, consumer, [&] { plan.produce(kernel, ring, place, firstK); });
 }
 
 Value SpecializedKernel::addAcrossCluster(Value partials) {
@@ -112,16 +111,6 @@ Value SpecializedKernel::addAcrossCluster(Value partials) {
     total = total ? kernel.add(total, part) : part;
   }
   return total;
-}
-
-void SpecializedKernel::produce(const TilePlace &place, const Dim &firstK) {
-  auto cursors = llvm::map_to_vector(
-      plan.sides(), [&](const Side &side) { return side.at(place).open(kernel, ring); });
-  kernel.loop(0, plan.steps(), [&](Dim step) {
-    for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
-      cursor(0, firstK + step * plan.depth, tile);
-    ring.commit();
-  });
 }
 
 TilePlace SpecializedKernel::shareOf(TilePlace place, const Dim &group) const {
@@ -226,25 +215,6 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
       add({1, 1}, splits);
 }
 
-/// The bytes of a row that a stage of a `left` x `right` tile may take.
-static SmallVector<int> depthsFor(const MatmulProblem &problem, int left, int right) {
-  // A small tile's stage is over so soon that the barriers count, unless it is deeper.
-  int rows = (problem.widensCodes() ? left / 4 : left) + right;
-  SmallVector<int> depths{128, 256, 512};
-  depths.resize(rows <= 96 ? 3 : rows <= 192 ? 2 : 1);
-  // A few channels or taps may not come out even, and TMA is slow to fill in the rest.
-  int64_t bytes = problem.op.getDepth().getConstant().value_or(0) * problem.elementBytes();
-  if (problem.quantization || bytes % 128 == 0)
-    return depths;
-  if (bytes <= 96)
-    depths.push_back(llvm::alignTo(bytes, instructionBytes));
-  else if (problem.a.window)
-    for (int depth : {64, 96, 192, 320, 448})
-      if (bytes % depth == 0)
-        depths.push_back(depth);
-  return depths;
-}
-
 static std::vector<Candidate> proposeWgmma(const Problem &given) {
   auto problem = std::make_shared<const MatmulProblem>(given, CopyEngine::Tma);
   struct Consumers {
@@ -256,7 +226,7 @@ static std::vector<Candidate> proposeWgmma(const Problem &given) {
        {Consumers{64, 1}, {128, 1}, {128, 2}, {192, 3}, {256, 2}, {64, 2, true}, {128, 2, true}})
     for (int columns = 8; columns <= 256; columns += columns < 16 ? 8 : 16)
       for (bool swapped : {false, true})
-        for (int depthBytes : depthsFor(*problem, consumers.rows, columns)) {
+        for (int depthBytes : stageDepthsFor(*problem, consumers.rows, columns)) {
           MatmulPlan plan{
               {"wgmma", wgmma, {consumers.rows, columns}, depthBytes / problem->elementBytes()},
               {.groups = consumers.groups},

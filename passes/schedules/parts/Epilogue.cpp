@@ -71,15 +71,20 @@ void Epilogue::prefetch(int registers) {
 }
 
 void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
+  holdsAllSums = true;
+  auto slice = [&](int index, Point origin, Point shape) {
+    if (graph::isLogSumExp(results.op.getBody()->getArgument(index)))
+      return kernel.slice(sums[index], {origin.row, 0}, {shape.row, 1});
+    if (sums.size() > 1)
+      return kernel.slice(sums[index], origin, shape);
+    return kernel.slice(sums[0], origin + Point{0, index * layout.shape().column}, shape);
+  };
+  finishInSlabs(slice, memory, isSlim);
+}
+
+void Epilogue::finishInSlabs(Fetch fetch, Value memory, bool isSlim) {
   staging = memory;
   hasSlimStaging = isSlim;
-  auto accumulator = [&](int index, const Slab &slab) {
-    if (graph::isLogSumExp(results.op.getBody()->getArgument(index)))
-      return kernel.slice(sums[index], {slab.origin.row, 0}, {slab.shape.row, 1});
-    if (sums.size() > 1)
-      return kernel.slice(sums[index], slab.origin, slab.shape);
-    return kernel.slice(sums[0], slab.origin + Point{0, index * layout.shape().column}, slab.shape);
-  };
   Block &scalars = *results.op.getBody();
   graph::RowUniformity uniformity(results.op);
   SmallVector<graph::StoreOp> stores, ofSharedRows;
@@ -90,7 +95,7 @@ void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
     if (index == loadedSlabs)
       loadNextSlab();
     for (BlockArgument argument : scalars.getArguments())
-      slab.body.bind(argument, accumulator(argument.getArgNumber(), slab));
+      slab.body.bind(argument, fetch(argument.getArgNumber(), slab.origin, slab.shape));
 
     storeOnceForRow(slab, ofSharedRows);
     for (ArrayRef<graph::StoreOp> rest = stores; !rest.empty();) {
@@ -104,8 +109,8 @@ void Epilogue::finish(ValueRange sums, Value memory, bool isSlim) {
         storeAll(slab, alike);
     }
     // The registers that this slab is done with can take the loads of later ones.
-    prefetch(slab.loadRegisters +
-             scalars.getNumArguments() * slab.body.getPlacement().layout.registerCount());
+    int sums = scalars.getNumArguments() * slab.body.getPlacement().layout.registerCount();
+    prefetch(slab.loadRegisters + (holdsAllSums ? sums : 0));
   }
 }
 

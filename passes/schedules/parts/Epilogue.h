@@ -34,6 +34,11 @@ public:
   /// registers.
   void finish(mlir::ValueRange sums, mlir::Value staging = {}, bool isSlim = false);
 
+  /// Gives the part of the body's argument `index` that has `shape`, from `origin` on.
+  using Fetch = llvm::function_ref<mlir::Value(int index, tile::Point origin, tile::Point shape)>;
+  /// The same for sums that come into registers only as each slab needs them.
+  void finishInSlabs(Fetch fetch, mlir::Value staging, bool isSlim);
+
   /// Waits until TMA has read the staged results. A group must do so before it exits.
   static void drain(KernelBuilder &kernel, const Results &results);
 
@@ -65,6 +70,8 @@ private:
   int spareRegisters = 0;
   mlir::Value staging;
   bool hasSlimStaging = false;
+  /// Whether all sums start in registers, so that each finished slab frees some.
+  bool holdsAllSums = false;
   /// How many pieces have gone through the buffers.
   int staged = 0;
   bool hasClaimedBuffers = false;

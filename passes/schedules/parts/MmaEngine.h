@@ -52,6 +52,9 @@ struct MmaOperands {
 struct MmaEngine {
   /// Whether it reads its right operand straight from shared memory, while the warps go on.
   bool isAsynchronous;
+  /// Whether its sums lie in tensor memory. A warp of its own then issues the products, and the
+  /// engine has no `issue` and `await`, which pass sums in registers.
+  bool usesTensorMemory = false;
   AttentionRates Costs::*attentionRates;
   std::string (*whyIllegal)(const Target &target, const MmaNeeds &needs);
   /// The smallest accumulator that a group with this grid of warps can have.
@@ -71,7 +74,7 @@ struct MmaEngine {
   mlir::Value (*await)(KernelBuilder &kernel, mlir::Value issued, int leaving);
 };
 
-extern const MmaEngine wgmma, mmaSync;
+extern const MmaEngine tcgen05, wgmma, mmaSync;
 
 /// `depth` columns of an accumulator, from `k` on, as the left operand of a product whose sums have
 /// `layout`. Its registers are already in that order.

@@ -53,7 +53,7 @@ void Roles::launch(KernelBuilder &kernel, const Dim &grid, int cluster) const {
 }
 
 void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> consume,
-                       llvm::function_ref<void()> produce) const {
+                       llvm::function_ref<void()> produce, llvm::function_ref<void()> issue) const {
   auto moved = [&](int count) {
     return movesRegisters ? kernel.getI32IntegerAttr(count) : nullptr;
   };
@@ -63,9 +63,14 @@ void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> cons
   kernel.fillIndexed(RoleOp::create(kernel, groups, groupWarps(), moved(registersAvailable()),
                                     /*single=*/false),
                      groups, consume);
-  kernel.fillIndexed(RoleOp::create(kernel, /*groups=*/1, producerWarps,
-                                    moved(keptByProducer(*this)), /*single=*/true),
-                     1, [&](Dim) { produce(); });
+  auto addSingle = [&](int count, llvm::function_ref<void()> body) {
+    kernel.fillIndexed(
+        RoleOp::create(kernel, /*groups=*/1, count, moved(keptByProducer(*this)), /*single=*/true),
+        1, [&](Dim) { body(); });
+  };
+  addSingle(producerWarps - bool(issue), produce);
+  if (issue)
+    addSingle(1, issue);
 }
 
 } // namespace warpsmith::schedules

@@ -37,9 +37,10 @@ struct Roles {
 
   /// `grid` counts clusters.
   void launch(KernelBuilder &kernel, const Dim &grid, int cluster = 1) const;
-  /// Emits the consumers' code and the producer's.
+  /// Emits the consumers' code and the producer's. With `issue`, one of the producer's warps runs
+  /// that instead.
   void specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim group)> consume,
-                  llvm::function_ref<void()> produce) const;
+                  llvm::function_ref<void()> produce, llvm::function_ref<void()> issue = {}) const;
 };
 
 } // namespace warpsmith::schedules

@@ -75,7 +75,7 @@ tile.kernel @k() attributes {target = "sm_90a", warps = 12 : i32, grid = #sym.di
 
 tile.kernel @k() attributes {target = "sm_90a", warps = 2 : i32, grid = #sym.dim<1>} {
   tile.roles {
-    // expected-error @+1 {{must be whole warpgroups to set registers or use wgmma}}
+    // expected-error @+1 {{must be whole warpgroups to set registers or use wgmma or tensor memory}}
     tile.role 1 x 2 warps registers 40 {
 ^bb0(%group: i32):
     }
@@ -90,7 +90,7 @@ tile.kernel @k() attributes {target = "sm_90a", warps = 2 : i32, grid = #sym.dim
 tile.kernel @k() attributes {target = "sm_90a", warps = 5 : i32, grid = #sym.dim<1>} {
   tile.roles {
     tile.role 1 x 1 warps single { ^bb0(%group: i32): }
-    // expected-error @+1 {{must be whole warpgroups to set registers or use wgmma}}
+    // expected-error @+1 {{must be whole warpgroups to set registers or use wgmma or tensor memory}}
     tile.role 1 x 4 warps {
     ^bb0(%group: i32):
       %tile = tile.alloc : !square

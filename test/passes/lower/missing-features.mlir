@@ -61,3 +61,15 @@ tile.kernel @k() attributes {target = "sm_86", warps = 1 : i32, grid = #sym.dim<
   // expected-error @+1 {{clusters does not exist on sm_86}}
   tile.sync cluster
 }
+
+// -----
+
+tile.kernel @k() attributes {target = "sm_120a", warps = 1 : i32, grid = #sym.dim<1>} {
+  // expected-error @+1 {{tcgen05 does not exist on sm_120a}}
+  %ring = tile.tmem_ring : !tile.tmem_ring<2 x <128 x 32>>
+  tile.roles {
+    tile.role 1 x 1 warps {
+    ^bb0(%group: i32):
+    }
+  }
+}

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 # The targets and schedules that fetch windows by TMA, and those that do without it.
-BY_TMA = [("sm_90a", "wgmma"), ("sm_120a", "tma")]
+BY_TMA = [("sm_90a", "wgmma"), ("sm_100a", "tcgen05"), ("sm_120a", "tma")]
 ALL = [*BY_TMA, ("sm_86", "multistage"), ("sm_90a", "generic")]
 
 
