@@ -43,6 +43,11 @@ LogicalResult TmemRingOp::verify() {
   if (roles.empty() || (*roles.begin())->isBeforeInBlock(*this))
     return emitOpError("must come before the first tile.roles, which readies its barriers");
 
+  int blocks = cast<KernelOp>(body.getParentOp()).getCluster();
+  TmemType tile = getType().getTile();
+  if (blocks > 2 || (blocks == 2 && (tile.getRows() != 128 || tile.getColumns() % 32)))
+    return emitOpError("needs single blocks, or pairs with 128 rows and a multiple of 32 columns");
+
   bool isAllocated = false;
   WalkResult walk = body.walk([&](Operation *op) -> WalkResult {
     isAllocated |= op == *this;
@@ -63,16 +68,17 @@ LogicalResult TmemMmaOp::verify() {
     return emitOpError("multiplies two FP8, f16, bf16 or f32 operands");
   if (failed(verifyHasDescriptor(*this, left)) || failed(verifyHasDescriptor(*this, right)))
     return failure();
-  if (left.getColumns() != right.getColumns() || left.getColumns() * left.getElementBytes() % 32 ||
-      sums.getShape() != Point{left.getRows(), right.getRows()})
-    return emitOpError("cannot multiply ")
-           << left.getRows() << "x" << left.getColumns() << " by the transpose of "
-           << right.getRows() << "x" << right.getColumns() << " into " << sums
-           << " in steps of 32 bytes";
-
   auto role = (*this)->getParentOfType<RoleOp>();
   if (!role || !role.getSingle())
     return emitOpError("needs a role that a single thread runs");
+  int blocks = role->getParentOfType<KernelOp>().getCluster();
+  if (left.getColumns() != right.getColumns() || left.getColumns() * left.getElementBytes() % 32 ||
+      sums.getShape() != Point{left.getRows(), blocks * right.getRows()})
+    return emitOpError("cannot multiply ")
+           << left.getRows() << "x" << left.getColumns() << " by the transpose of "
+           << blocks * right.getRows() << "x" << right.getColumns() << " into " << sums
+           << " in steps of 32 bytes";
+
   WalkResult walk = role.walk([](ReleaseOp release) -> WalkResult {
     auto ring = release.getRing().getDefiningOp<RingOp>();
     if (ring && ring.getMulticast())

@@ -64,6 +64,8 @@ private:
     /// The arrivals that free a stage.
     int releases;
     bool multicast = false;
+    /// Whether the second block of a pair tells the first when its own stage is full.
+    bool isRelayed = false;
     /// The next stage to acquire, to wait for, and to release.
     Cursor filling, reading, releasing;
   };
@@ -101,6 +103,7 @@ private:
   void passTurn();
   Int thread() { return {builder, group.thread}; }
   Int clusterIndex();
+  Int rank();
   ThreadPoint threadPoint(const tile::Layout &layout);
   /// Whether this thread is the first of those that hold the same elements; null if none do.
   mlir::Value isFirstHolder(const tile::Layout &layout);
@@ -197,8 +200,12 @@ private:
   /// These order a thread's tcgen05 instructions with a barrier after them, and before them.
   void fenceBeforeSync();
   void fenceAfterSync();
-  /// The group's barrier, between those two.
-  void syncTensorMemory();
+  /// Whether two blocks multiply together. The first then issues the products of both.
+  bool isPaired();
+  mlir::NVVM::CTAGroupKind blockGroup();
+  void inIssuingBlock(llvm::function_ref<void()> body);
+  /// Arrives on `barrier`, in both blocks of a pair, when the products so far have finished.
+  void arriveAfterProducts(mlir::Value barrier);
 
   // LowerQuantized.cpp
   void lower(tile::DequantizeOp op);

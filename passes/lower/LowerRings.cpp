@@ -17,6 +17,11 @@ Int KernelLowering::read(Value variable) {
   return {builder, LLVM::LoadOp::create(builder, builder.getI32Type(), variable)};
 }
 
+static bool feedsTensorCores(Value ring) {
+  return llvm::any_of(ring.getUsers(),
+                      [](Operation *user) { return isa<WaitOp>(user) && isInIssuingRole(user); });
+}
+
 void KernelLowering::addRing(Value value, Ring ring) {
   auto variable = [&](int initial) -> Value {
     OpBuilder::InsertionGuard guard(builder);
@@ -38,7 +43,8 @@ void KernelLowering::lower(RingOp op) {
   addRing(op, {.stages = op.getType().getStages(),
                .barriers = op.getConsumers() ? op.getBarriers() : std::nullopt,
                .releases = int(op.getConsumers().value_or(0)) * blocks,
-               .multicast = op.getMulticast()});
+               .multicast = op.getMulticast(),
+               .isRelayed = isPaired() && feedsTensorCores(op)});
   set(op, sharedAt(*op.getOffset(), 0));
 }
 
@@ -67,10 +73,12 @@ void KernelLowering::initializeBarriers(Int warp) {
                                  /*tensormap=*/true);
   });
   inOneThread(warp.equals(0), [&] {
-    for (Ring *ring : withBarriers)
+    for (Ring *ring : withBarriers) {
+      Int arrivals = ring->isRelayed ? constant(2) - rank() : constant(1);
       for (int stage = 0; stage < ring->stages; ++stage)
-        NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, constant(stage)), constant(1),
+        NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, constant(stage)), arrivals,
                                      Value());
+    }
     NVVM::FenceMbarrierInitOp::create(builder);
   });
   inOneThread(warp.equals(1 % warps), [&] {
@@ -95,9 +103,7 @@ void KernelLowering::awaitReleases(RoleOp role) {
   role.walk([&](AcquireOp op) { filled.insert(op.getRing()); });
   for (Value value : filled) {
     Ring &ring = rings[value];
-    bool arrivesLate = ring.multicast || llvm::any_of(value.getUsers(), [](Operation *user) {
-                         return isa<ReleaseOp>(user) && isInIssuingRole(user);
-                       });
+    bool arrivesLate = ring.multicast || feedsTensorCores(value);
     for (int stage = 0; arrivesLate && stage < ring.stages; ++stage) {
       waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
       step(ring.filling, ring.stages);
@@ -153,7 +159,7 @@ void KernelLowering::lower(AcquireOp op) {
 void KernelLowering::lower(CommitOp op) {
   Ring &ring = rings[op.getRing()];
   if (isInTensorMemory(op.getRing()))
-    NVVM::Tcgen05CommitOp::create(builder, fullBarrier(ring, read(ring.filling.stage)), Value());
+    arriveAfterProducts(fullBarrier(ring, read(ring.filling.stage)));
   else if (!ring.barriers)
     NVVM::CpAsyncCommitGroupOp::create(builder);
   step(ring.filling, ring.stages);
@@ -163,7 +169,13 @@ void KernelLowering::lower(WaitOp op) {
   Ring &ring = rings[op.getRing()];
   int stages = ring.stages;
   if (ring.barriers) {
-    waitForParity(fullBarrier(ring, read(ring.reading.stage)), read(ring.reading.parity));
+    Value full = fullBarrier(ring, read(ring.reading.stage));
+    waitForParity(full, read(ring.reading.parity));
+    if (ring.isRelayed && isInIssuingRole(op))
+      emitIf(builder, rank().equals(1), [&] {
+        NVVM::MBarrierArriveOp::create(builder, Type(), inPeer(builder, full, constant(0)),
+                                       Value());
+      });
     if (isInTensorMemory(op.getRing()) || isInIssuingRole(op))
       fenceAfterSync();
   } else {
@@ -196,7 +208,7 @@ void KernelLowering::lower(ReleaseOp op) {
     return;
   Value barrier = emptyBarrier(ring, read(ring.releasing.stage));
   if (isInIssuingRole(op)) {
-    NVVM::Tcgen05CommitOp::create(builder, barrier, Value());
+    arriveAfterProducts(barrier);
     return step(ring.releasing, ring.stages);
   }
   if (isInTensorMemory(op.getRing())) {

@@ -61,9 +61,11 @@ Int KernelLowering::clusterIndex() {
 
 void KernelLowering::lower(ClusterIndexOp op) { set(op, clusterIndex()); }
 
-void KernelLowering::lower(RankOp op) {
-  set(op, NVVM::ClusterId::create(builder, builder.getI32Type()));
+Int KernelLowering::rank() {
+  return {builder, NVVM::ClusterId::create(builder, builder.getI32Type())};
 }
+
+void KernelLowering::lower(RankOp op) { set(op, rank()); }
 
 void KernelLowering::lower(WorkOp op) {
   Int first = clusterIndex();

@@ -21,30 +21,52 @@ void KernelLowering::fenceAfterSync() {
   NVVM::Tcgen05FenceOp::create(builder, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
 }
 
-void KernelLowering::syncTensorMemory() {
-  fenceBeforeSync();
-  sync(SyncScope::Group);
-  fenceAfterSync();
+bool KernelLowering::isPaired() {
+  return kernel.getCluster() == 2 && !kernel.getOps<TmemRingOp>().empty();
+}
+
+NVVM::CTAGroupKind KernelLowering::blockGroup() {
+  return isPaired() ? NVVM::CTAGroupKind::CTA_2 : NVVM::CTAGroupKind::CTA_1;
+}
+
+void KernelLowering::inIssuingBlock(function_ref<void()> body) {
+  emitIf(builder, isPaired() ? Value(rank().equals(0)) : Value(), body);
+}
+
+void KernelLowering::arriveAfterProducts(Value barrier) {
+  inIssuingBlock([&] {
+    Value bothBlocks = isPaired() ? Value(Int(builder, 0b11, /*bits=*/16)) : Value();
+    NVVM::Tcgen05CommitOp::create(builder, barrier, bothBlocks, blockGroup());
+  });
 }
 
 void KernelLowering::lower(TmemRingOp op) {
   Value slot = sharedAt(*op.getOffset(), 0);
+  // A pair allocates together, so both blocks must have started.
+  if (isPaired())
+    meetCluster(builder);
   emitIf(builder, thread().isBelow(warpSize), [&] {
-    NVVM::Tcgen05AllocOp::create(builder, slot, constant(op.getType().getAllocatedColumns()));
-    NVVM::Tcgen05RelinquishAllocPermitOp::create(builder);
+    NVVM::Tcgen05AllocOp::create(builder, slot, constant(op.getType().getAllocatedColumns()),
+                                 blockGroup());
+    NVVM::Tcgen05RelinquishAllocPermitOp::create(builder, blockGroup());
   });
-  syncTensorMemory();
+  fenceBeforeSync();
+  sync(SyncScope::Group);
+  fenceAfterSync();
   set(op, read(slot));
   addRing(op, {.stages = op.getType().getStages(),
                .barriers = op.getBarriers(),
-               .releases = warpsPerWarpgroup});
+               .releases = warpsPerWarpgroup * int(kernel.getCluster()),
+               .multicast = isPaired()});
 }
 
 void KernelLowering::freeTensorMemory(TmemRingOp op) {
-  syncTensorMemory();
+  fenceBeforeSync();
+  isPaired() ? meetCluster(builder) : sync(SyncScope::Group);
+  fenceAfterSync();
   emitIf(builder, thread().isBelow(warpSize), [&] {
     NVVM::Tcgen05DeallocOp::create(builder, asPointer(builder, get(op)),
-                                   constant(op.getType().getAllocatedColumns()));
+                                   constant(op.getType().getAllocatedColumns()), blockGroup());
   });
 }
 
@@ -54,27 +76,30 @@ static NVVM::Tcgen05MMAKind kindOf(Type element) {
 }
 
 /// The types, layouts and shape of a product, which the instruction takes as one word.
-static int32_t instructionDescriptor(SmemType left, SmemType right) {
+static int32_t instructionDescriptor(SmemType left, SmemType right, int blocks) {
   auto formatOf = [](SmemType tile) {
     Type element = tile.getElementType();
     return element.isF32() ? 2 : isa<BFloat16Type, Float8E5M2Type>(element) ? 1 : 0;
   };
   constexpr int sumsInF32 = 1;
   return sumsInF32 << 4 | formatOf(left) << 7 | formatOf(right) << 10 | left.getTransposed() << 15 |
-         right.getTransposed() << 16 | right.getRows() / 8 << 17 | left.getRows() / 16 << 24;
+         right.getTransposed() << 16 | blocks * right.getRows() / 8 << 17 |
+         blocks * left.getRows() / 16 << 24;
 }
 
 void KernelLowering::lower(TmemMmaOp op) {
   SmemType left = op.getLeft().getType();
   Value sums = asPointer(builder, get(op.getSums())), accumulates = get(op.getAccumulates());
-  Value shape = constant(instructionDescriptor(left, op.getRight().getType()));
-  for (int k = 0; k < left.getColumns(); k += 32 / left.getElementBytes()) {
-    Value a = descriptor(op.getLeft(), {0, k}), b = descriptor(op.getRight(), {0, k});
-    NVVM::Tcgen05MMAOp::create(builder, kindOf(left.getElementType()), NVVM::CTAGroupKind::CTA_1,
-                               NVVM::Tcgen05MMACollectorOp::DISCARD, /*aShift=*/false, sums, a, b,
-                               shape, accumulates, Value(), Value());
-    accumulates = Int(builder, 1, /*bits=*/1);
-  }
+  Value shape = constant(instructionDescriptor(left, op.getRight().getType(), kernel.getCluster()));
+  inIssuingBlock([&] {
+    for (int k = 0; k < left.getColumns(); k += 32 / left.getElementBytes()) {
+      Value a = descriptor(op.getLeft(), {0, k}), b = descriptor(op.getRight(), {0, k});
+      NVVM::Tcgen05MMAOp::create(builder, kindOf(left.getElementType()), blockGroup(),
+                                 NVVM::Tcgen05MMACollectorOp::DISCARD, /*aShift=*/false, sums, a, b,
+                                 shape, accumulates, Value(), Value());
+      accumulates = Int(builder, 1, /*bits=*/1);
+    }
+  });
 }
 
 /// One instruction reads 16 lanes, and a power of two times 8 columns.

@@ -69,8 +69,6 @@ void decodeWgmma(Decoder &d);
 
 // Tcgen05.cpp, Tcgen05Mma.cpp
 void decodeTcgen05(Decoder &d);
-void decodeTcgen05Mma(Decoder &d);
-Address takeTensorAddress(Decoder &d, size_t index);
 
 inline constexpr InstructionSet ptxInstructions{findFamily, readSpecialRegister};
 

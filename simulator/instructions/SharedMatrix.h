@@ -15,13 +15,13 @@ public:
         strideOffset(field(descriptor, 32)), span(span), isMnMajor(isMnMajor) {}
 
   /// Core matrix `mn` along m or n and `k` along k. Its rows run along k, unless it is MN-major.
-  Core read(Warp &warp, uint32_t mn, uint32_t k, std::vector<uint32_t> &held) const {
+  Core read(SharedMemory &shared, unsigned line, uint32_t mn, uint32_t k,
+            std::vector<uint32_t> &held) const {
     Core core;
-    uint32_t first = start + offsetOf(mn, k), line = warp.line();
+    uint32_t first = start + offsetOf(mn, k);
     for (int row = 0; row < coreRows; ++row) {
       uint32_t offset = swizzle(first + row * span, span);
-      std::memcpy(&core[row], warp.block.shared.beginAsyncRead(offset, coreRowBytes, line),
-                  coreRowBytes);
+      std::memcpy(&core[row], shared.beginAsyncRead(offset, coreRowBytes, line), coreRowBytes);
       held.push_back(offset);
     }
     return core;

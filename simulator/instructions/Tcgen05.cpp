@@ -1,5 +1,6 @@
-// tcgen05 for single blocks: allocation, loads, stores, commits and fences. Tcgen05Mma.cpp has the
-// product.
+// tcgen05: allocation, loads, stores, commits and fences. Tcgen05Mma.cpp has the product.
+
+#include "simulator/instructions/Tcgen05.h"
 
 #include "simulator/instructions/Accessor.h"
 #include "simulator/instructions/Collective.h"
@@ -12,45 +13,68 @@ namespace {
 
 using Move = TensorMemory::Move;
 
-void decodeAllocate(Decoder &d) {
+/// A pair allocates and frees together, with one warp of each block.
+void meetGroup(Warp &warp, unsigned groupSize) {
+  unsigned meetings = ++warp.block.tensorMemory.meetings;
+  warp.block.cluster.noteProgress();
+  for (Block *block : groupOf(warp.block, groupSize))
+    if (block->tensorMemory.meetings < meetings)
+      warp.suspend(allLanes,
+                   {.kind = Wait::Kind::Event,
+                    .isOver = [=] { return block->tensorMemory.meetings >= meetings; },
+                    .describe = [] { return "the other block of its pair to do the same"; }});
+}
+
+void decodeAllocate(Decoder &d, unsigned groupSize) {
   d.expectOneOf({"b32"});
   Address slot = d.address(0, d.takeSpace());
-  emitOnFullWarp(d, [slot, width = d.source(1, Type::U32)](Warp &warp) {
+  emitOnFullWarp(d, [=, width = d.source(1, Type::U32)](Warp &warp) {
     uint32_t address = warp.block.tensorMemory.allocate(
         warp.uniform<uint32_t>(width, allLanes, "the number of columns"), warp.line());
     auto [block, offset] = locateShared(warp, slot, 0, sizeof address);
     std::memcpy(block.shared.write(offset, sizeof address, warp.line()), &address, sizeof address);
+    meetGroup(warp, groupSize);
   });
 }
 
-void decodeFree(Decoder &d) {
+void decodeFree(Decoder &d, unsigned groupSize) {
   d.expectOneOf({"b32"});
-  emitOnFullWarp(d, [address = d.source(0, Type::B32), width = d.source(1, Type::U32)](Warp &warp) {
+  emitOnFullWarp(d, [=, address = d.source(0, Type::B32),
+                     width = d.source(1, Type::U32)](Warp &warp) {
     warp.block.tensorMemory.free(warp.index,
                                  warp.uniform<uint32_t>(address, allLanes, "the address"),
                                  warp.uniform<uint32_t>(width, allLanes, "the number of columns"));
+    meetGroup(warp, groupSize);
   });
 }
 
 /// The arrival comes when the thread's products so far have finished, which is as late as can be.
-void decodeCommit(Decoder &d) {
+void decodeCommit(Decoder &d, unsigned groupSize) {
   d.expectOneOf({"mbarrier::arrive::one"});
   d.expectOneOf({"b64"});
-  d.emitPerLane([address = d.address(0, d.takeSpace())](Warp &warp, int lane) {
-    // Triton passes a shared address where the PTX ISA asks for a generic one, and cards take it.
+  Address address = d.address(0, d.takeSpace());
+  std::optional<Slot> receivers;
+  if (d.take("multicast::cluster"))
+    receivers = d.source(1, Type::B16);
+  d.emitPerLane([=](Warp &warp, int lane) {
+    // Triton passes a shared address where the PTX ISA asks for a generic one.
     Address barrierAt = address;
     if (address.at(warp, lane) >> sharedRankShift == 0)
       barrierAt.space = Space::Shared;
     auto [owner, offset] = locateShared(warp, barrierAt, lane, 8);
-    MBarrier &barrier = owner.shared.barrier(offset);
-    Block &block = warp.block;
-    uint32_t thread = warp.index * warpSize + lane;
-    auto complete = [&block, &barrier, thread,
-                     count = block.tensorMemory.productsIssuedBy(thread)] {
-      block.tensorMemory.finishProducts(thread, count, block.shared);
-      barrier.arrive(1);
-    };
-    block.cluster.deliveries.push_back({&owner, &barrier, warp.line(), complete, "commit"});
+    uint32_t thread = threadInPair(warp, lane);
+    size_t count = warp.block.tensorMemory.productsIssuedBy(thread);
+    uint32_t ranks = receivers ? warp.get<uint32_t>(*receivers, lane) & 0xFFFF : 1 << owner.rank;
+    for (; ranks; ranks &= ranks - 1) {
+      Block &receiver = warp.block.peer(std::countr_zero(ranks));
+      MBarrier &barrier = receiver.shared.barrier(offset);
+      auto complete = [=, &barrier, group = groupOf(warp.block, groupSize)] {
+        for (Block *block : group)
+          block->tensorMemory.finishProducts(thread, count, block->shared);
+        barrier.arrive(1);
+      };
+      receiver.cluster.deliveries.push_back({&receiver, &barrier, warp.line(), complete, "commit"});
+    }
   });
 }
 
@@ -136,6 +160,13 @@ void decodeWait(Decoder &d, Move move) {
 
 } // namespace
 
+std::vector<Block *> groupOf(Block &block, unsigned size) {
+  block.tensorMemory.useGroupsOf(size);
+  if (size == 1)
+    return {&block};
+  return {&block.peer(block.rank & ~1u), &block.peer(block.rank | 1)};
+}
+
 Address takeTensorAddress(Decoder &d, size_t index) {
   Address address = d.address(index, Space::Generic);
   if (address.isWide)
@@ -157,16 +188,16 @@ void decodeTcgen05(Decoder &d) {
         [](Warp &warp, Mask) { warp.block.tensorMemory.fenceAfterSync(warp.index); });
 
   enum Verb { Allocate, Free, Commit, Multiply, Relinquish };
-  d.expectOneOf({"cta_group::1"});
+  unsigned groupSize = d.expectOneOf({"cta_group::1", "cta_group::2"}) + 1;
   switch (d.expectOneOf({"alloc", "dealloc", "commit", "mma", "relinquish_alloc_permit"})) {
   case Allocate:
-    return decodeAllocate(d);
+    return decodeAllocate(d, groupSize);
   case Free:
-    return decodeFree(d);
+    return decodeFree(d, groupSize);
   case Commit:
-    return decodeCommit(d);
+    return decodeCommit(d, groupSize);
   case Multiply:
-    return decodeTcgen05Mma(d);
+    return decodeTcgen05Mma(d, groupSize);
   default:
     emitOnFullWarp(d, [](Warp &warp) { warp.block.tensorMemory.relinquish(); });
   }

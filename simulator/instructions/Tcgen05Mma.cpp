@@ -3,8 +3,8 @@
 //
 // Its descriptors are run-time values, which ptxas cannot check, so every bit is checked here.
 
-#include "simulator/instructions/Families.h"
 #include "simulator/instructions/SharedMatrix.h"
+#include "simulator/instructions/Tcgen05.h"
 
 namespace warpsmith::sim {
 
@@ -26,10 +26,10 @@ uint32_t bitsAt(uint64_t descriptor, int first, int count) {
   fault(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not know tcgen05 products with {}", what);
 }
 
-/// What the instruction descriptor says.
+/// What the instruction descriptor says. `m` counts the rows of one block.
 struct Shape {
-  Shape(uint32_t descriptor, Kind kind)
-      : m(bitsAt(descriptor, 24, 5) * 16), n(bitsAt(descriptor, 17, 6) * 8),
+  Shape(uint32_t descriptor, Kind kind, unsigned groupSize)
+      : m(bitsAt(descriptor, 24, 5) * 16 / groupSize), n(bitsAt(descriptor, 17, 6) * 8),
         aIsMnMajor(bitsAt(descriptor, 15, 1)), bIsMnMajor(bitsAt(descriptor, 16, 1)),
         sign(bitsAt(descriptor, 13, 1) == bitsAt(descriptor, 14, 1) ? 1 : -1) {
     auto check = [&](bool holds, std::string_view why) {
@@ -39,8 +39,11 @@ struct Shape {
     // Saturation is for integers, and the top two bits are for the weight-stationary form.
     constexpr uint32_t unused = 1 << 2 | 1 << 3 | 1 << 6 | 1 << 23 | 7u << 29;
     check(!(descriptor & unused), "sets a bit that a dense product of floats leaves clear");
-    check(m == 64 || m == 128, "has an M that is neither 64 nor 128");
+    check(m == 64 || m == 128, "has an M that is neither 64 nor 128 for each block");
     check(n >= 8 && n <= 256, "has an N outside 8 to 256");
+    check(n % (coreRows * groupSize) == 0, "has an N that a pair cannot halve");
+    if (groupSize == 2 && m == 64)
+      unsupported("128 rows in a pair");
 
     uint32_t sums = bitsAt(descriptor, 4, 2);
     uint32_t a = bitsAt(descriptor, 7, 3), b = bitsAt(descriptor, 10, 3);
@@ -61,10 +64,8 @@ struct Shape {
     bFormat = *MatrixFormat::of(types[kind][b]);
   }
 
-  /// With 64 rows, each quarter of the lanes holds 16 of them.
-  uint32_t laneOf(uint32_t row) const {
-    return row / atomRows * (atomRows * TensorMemory::lanes / m) + row % atomRows;
-  }
+  /// Where the sums of the `atom`th 16 rows start. With 64 rows, each quarter of the lanes has one.
+  uint32_t laneOf(uint32_t atom) const { return atom * atomRows * TensorMemory::lanes / m; }
 
   uint32_t m, n;
   bool aIsMnMajor, bIsMnMajor;
@@ -88,45 +89,58 @@ SharedMatrix matrixOf(std::string_view name, uint64_t descriptor, bool isMnMajor
   return {descriptor, span, isMnMajor};
 }
 
+/// Each block of a pair has its own rows of A and of the sums, and half of B.
 struct Multiply {
   Kind kind;
+  unsigned groupSize;
   Address sums;
   Slot a, b, shape, adds;
 
+  using Columns = std::vector<std::array<WideCore, 2>>;
+
   void operator()(Warp &warp, int lane) const {
-    Shape form(warp.get<uint32_t>(shape, lane), kind);
-    SharedMatrix left = matrixOf("A", warp.get<uint64_t>(a, lane), form.aIsMnMajor);
+    Shape form(warp.get<uint32_t>(shape, lane), kind, groupSize);
     SharedMatrix right = matrixOf("B", warp.get<uint64_t>(b, lane), form.bIsMnMajor);
+    std::vector<Block *> group = groupOf(warp.block, groupSize);
+    std::vector<std::vector<uint32_t>> chunks(groupSize);
+    Columns columns(form.n / coreRows);
+    for (uint32_t index = 0, each = columns.size() / groupSize; index < columns.size(); ++index)
+      for (int k = 0; k < 2; ++k)
+        form.bFormat.widen(right.read(group[index / each]->shared, warp.line(), index % each, k,
+                                      chunks[index / each]),
+                           !form.bIsMnMajor, columns[index][k]);
+    for (unsigned index = 0; index < groupSize; ++index)
+      multiplyIn(*group[index], warp, lane, form, columns, std::move(chunks[index]));
+  }
+
+  /// `chunks` are those of B that lie in `block`.
+  void multiplyIn(Block &block, Warp &warp, int lane, const Shape &form, const Columns &columns,
+                  std::vector<uint32_t> chunks) const {
+    SharedMatrix left = matrixOf("A", warp.get<uint64_t>(a, lane), form.aIsMnMajor);
     uint32_t address = sums.at(warp, lane), firstLane = address >> 16, column = address & 0xFFFF;
     if (firstLane != 0 && (form.m != 64 || firstLane != atomRows))
       fault(CUDA_ERROR_MISALIGNED_ADDRESS, "{} rows of sums cannot start at lane {}", form.m,
             firstLane);
 
-    TensorMemory::Product held{{warp.index * warpSize + lane, address, form.m, form.n, kind}};
+    std::vector<TensorMemory::Strip> strips;
     std::vector<Product> atoms(form.m / atomRows, {.depth = form.aFormat.depth, .cores = 2});
     for (uint32_t index = 0; index < atoms.size(); ++index) {
-      held.sums.push_back({firstLane + form.laneOf(index * atomRows), column, form.n});
+      strips.push_back({firstLane + form.laneOf(index), column, form.n});
       for (int k = 0; k < 2; ++k)
         for (int half = 0; half < 2; ++half)
-          form.aFormat.widen(left.read(warp, 2 * index + half, k, held.factors), form.aIsMnMajor,
-                             atoms[index].a[k][half]);
+          form.aFormat.widen(left.read(block.shared, warp.line(), 2 * index + half, k, chunks),
+                             form.aIsMnMajor, atoms[index].a[k][half]);
     }
-    std::vector<std::array<WideCore, 2>> columns(form.n / coreRows);
-    for (uint32_t index = 0; index < columns.size(); ++index)
-      for (int k = 0; k < 2; ++k)
-        form.bFormat.widen(right.read(warp, index, k, held.factors), !form.bIsMnMajor,
-                           columns[index][k]);
-    TensorMemory &memory = warp.block.tensorMemory;
-    memory.beginProduct(warp.index, std::move(held), warp.line());
+    TensorMemory::Pipeline pipeline{threadInPair(warp, lane), address, form.m, form.n, kind};
+    block.tensorMemory.beginProduct(warp.block.tensorMemory, warp.index,
+                                    {pipeline, strips, std::move(chunks)}, warp.line());
 
-    bool isAdded = warp.get<bool>(adds, lane);
-    for (uint32_t row = 0; row < form.m; row += atomRows) {
-      Product &atom = atoms[row / atomRows];
+    for (uint32_t row = 0; row < atoms.size(); ++row) {
+      auto *to = reinterpret_cast<float *>(&block.tensorMemory.at(strips[row].lane, column));
       for (uint32_t index = 0; index < columns.size(); ++index) {
-        std::ranges::copy(columns[index], atom.b);
-        atom.accumulate(reinterpret_cast<float *>(
-                            &memory.at(firstLane + form.laneOf(row), column + index * coreRows)),
-                        TensorMemory::columns, isAdded, form.sign);
+        std::ranges::copy(columns[index], atoms[row].b);
+        atoms[row].accumulate(to + index * coreRows, TensorMemory::columns,
+                              warp.get<bool>(adds, lane), form.sign);
       }
     }
   }
@@ -134,12 +148,12 @@ struct Multiply {
 
 } // namespace
 
-void decodeTcgen05Mma(Decoder &d) {
+void decodeTcgen05Mma(Decoder &d, unsigned groupSize) {
   auto kind = static_cast<Kind>(d.expectOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4"}));
   d.take("collector::a::discard");
   if (d.operandCount() != 5 || d.operand(1).kind == ptx::Operand::Kind::Address)
     d.malformed("the simulator knows only products of two descriptors, with no mask and no scale");
-  d.emitPerLane(Multiply{kind, takeTensorAddress(d, 0), d.source(1, Type::B64),
+  d.emitPerLane(Multiply{kind, groupSize, takeTensorAddress(d, 0), d.source(1, Type::B64),
                          d.source(2, Type::B64), d.source(3, Type::B32), d.source(4, Type::Pred)});
 }
 

@@ -51,7 +51,8 @@ struct Wgmma {
     bool adds = warp.uniform<bool>(addsToAccumulators, allLanes, "scale-d");
     for (uint32_t n = 0; n < accumulators.size() / 4; ++n) {
       for (int k = 0; k < 2; ++k)
-        bFormat.widen(matrix.read(warp, n, k, held), !bIsMnMajor, product.b[k]);
+        bFormat.widen(matrix.read(warp.block.shared, warp.line(), n, k, held), !bIsMnMajor,
+                      product.b[k]);
       const Slot *fragment = &accumulators[4 * n];
       product.accumulate(warp, fragment, adds ? fragment : nullptr, scale);
     }
@@ -66,7 +67,8 @@ struct Wgmma {
       matrix = matrixOf(warp.uniform<uint64_t>(a[0], allLanes, "the descriptor of A"), aIsMnMajor);
     for (int k = 0; k < 2; ++k)
       for (int half = 0; half < 2; ++half)
-        aFormat.widen(matrix ? matrix->read(warp, warp.index % warpsInGroup * 2 + half, k, held)
+        aFormat.widen(matrix ? matrix->read(warp.block.shared, warp.line(),
+                                            warp.index % warpsInGroup * 2 + half, k, held)
                              : coreAt(warp, a[2 * k + half]),
                       aIsMnMajor, product.a[k][half]);
   }

@@ -7,7 +7,8 @@ namespace warpsmith::sim {
 
 Block::Block(Cluster &cluster, unsigned rank, Extent position, Arena &arena)
     : cluster(cluster), launch(cluster.launch), rank(rank), position(position),
-      shared(launch.kernel.dynamicSharedOffset + launch.dynamicSharedBytes, arena) {
+      shared(launch.kernel.dynamicSharedOffset + launch.dynamicSharedBytes, arena),
+      tensorMemory(cluster.tensorMemoryClock) {
   unsigned threads = ptx::volume(launch.block);
   liveWarps = (threads + warpSize - 1) / warpSize;
   warps.reserve(liveWarps);

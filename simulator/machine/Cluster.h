@@ -53,6 +53,7 @@ public:
   std::vector<Warp *> warps;
   std::vector<Delivery> deliveries;
   bool hasAwaitedEarlierGrids = false;
+  uint64_t tensorMemoryClock = 0;
 
 private:
   // Each returns whether it did anything, and is tried only if those before it did not.

@@ -8,6 +8,12 @@
 
 namespace warpsmith::sim {
 
+void TensorMemory::useGroupsOf(unsigned blocks) {
+  if (groupSize && groupSize != blocks)
+    undefined("the kernel mixes cta_group::1 and cta_group::2");
+  groupSize = blocks;
+}
+
 uint32_t TensorMemory::allocate(uint32_t width, unsigned line) {
   if (width < 32 || width > columns || !std::has_single_bit(width))
     undefined("tensor memory comes in 32, 64, 128, 256 or 512 columns, not {}", width);
@@ -41,8 +47,8 @@ void TensorMemory::free(unsigned warp, uint32_t address, uint32_t width) {
     undefined("no allocation of tensor memory has {} columns at {:#x}", width, address);
   for (uint32_t lane = 0; lane < lanes; lane += bandLanes)
     for (State &state : statesOf({lane, address, width}, "freeing")) {
-      checkNoProduct(state, warp, "freeing");
-      checkNoMove(state, warp, "freeing");
+      checkNoProduct(state, warps[warp], "freeing");
+      checkNoMove(state, warps[warp], "freeing");
       state.isAllocated = false;
     }
   allocations.erase(found);
@@ -66,37 +72,40 @@ std::span<TensorMemory::State> TensorMemory::statesOf(Strip strip, const char *a
         strip.width, strip.lane, strip.column);
 }
 
-void TensorMemory::checkNoProduct(const State &state, unsigned warp, const char *access) const {
+void TensorMemory::checkNoProduct(const State &state, const WarpState &actor,
+                                  const char *access) const {
   if (state.products)
     undefined("{} tensor memory races with the product issued at PTX line {}, which no wait has "
               "completed",
               access, state.line);
-  if (usesFences && state.multipliedAt > warps[warp].fencedAfterAt)
+  if (usesFences && state.multipliedAt > actor.fencedAfterAt)
     undefined("{} tensor memory follows a product with no tcgen05.fence::after_thread_sync",
               access);
 }
 
-void TensorMemory::checkNoMove(const State &state, unsigned warp, const char *access) const {
+void TensorMemory::checkNoMove(const State &state, const WarpState &actor,
+                               const char *access) const {
   if (state.loads || state.stores)
     undefined("{} tensor memory races with the {} at PTX line {}, which no tcgen05.wait has "
               "completed",
               access, state.loads ? "load" : "store", state.line);
-  if (!usesFences || !state.movedAt || state.mover == warp)
+  if (!usesFences || !state.movedAt || &warps[state.mover] == &actor)
     return;
   const std::vector<uint64_t> &fences = warps[state.mover].fencesBefore;
   auto fence = std::ranges::upper_bound(fences, state.movedAt);
-  if (fence == fences.end() || *fence > warps[warp].fencedAfterAt)
+  if (fence == fences.end() || *fence > actor.fencedAfterAt)
     undefined("{} tensor memory follows an access by warp {} with no tcgen05.fence::{}_thread_sync",
               access, state.mover, fence == fences.end() ? "before" : "after");
 }
 
-void TensorMemory::beginProduct(unsigned warp, Product product, unsigned line) {
+void TensorMemory::beginProduct(const TensorMemory &issuer, unsigned warp, Product product,
+                                unsigned line) {
   constexpr const char *access = "multiplying into";
   for (Strip strip : product.sums)
     for (State &state : statesOf(strip, access)) {
       if (state.products && state.pipeline != product.pipeline)
-        checkNoProduct(state, warp, access);
-      checkNoMove(state, warp, access);
+        checkNoProduct(state, issuer.warps[warp], access);
+      checkNoMove(state, issuer.warps[warp], access);
       ++state.products;
       state.pipeline = product.pipeline;
       state.line = line;
@@ -130,9 +139,9 @@ void TensorMemory::beginMove(unsigned warp, Move move, Strip strip, unsigned lin
     fault(CUDA_ERROR_MISALIGNED_ADDRESS, "lane {} of tensor memory is not a multiple of {}",
           strip.lane, bandLanes);
   for (State &state : statesOf(strip, access)) {
-    checkNoProduct(state, warp, access);
+    checkNoProduct(state, warps[warp], access);
     if (!isLoad || state.stores)
-      checkNoMove(state, warp, access);
+      checkNoMove(state, warps[warp], access);
     ++(isLoad ? state.loads : state.stores);
     state.line = line;
   }

@@ -38,6 +38,14 @@ public:
   };
   enum class Move { Load, Store };
 
+  /// The blocks of a cluster share one `clock`, which orders their fences.
+  explicit TensorMemory(uint64_t &clock) : now(clock) {}
+
+  /// Faults unless all of the block's instructions work on groups of this many blocks.
+  void useGroupsOf(unsigned blocks);
+  /// The allocations and frees so far, for each of which a pair's blocks wait for each other.
+  unsigned meetings = 0;
+
   /// Gives the address of the first column.
   uint32_t allocate(uint32_t width, unsigned line);
   void free(unsigned warp, uint32_t address, uint32_t width);
@@ -47,7 +55,8 @@ public:
   /// Only a strip that an operation has begun on may be touched.
   uint32_t &at(uint32_t lane, uint32_t column) { return words[lane * columns + column]; }
 
-  void beginProduct(unsigned warp, Product product, unsigned line);
+  /// `warp` is in the block that owns `issuer`, which for a pair may be the other.
+  void beginProduct(const TensorMemory &issuer, unsigned warp, Product product, unsigned line);
   size_t productsIssuedBy(uint32_t thread) { return products[thread].issued(); }
   void finishProducts(uint32_t thread, size_t count, SharedMemory &shared);
 
@@ -81,8 +90,8 @@ private:
   };
 
   std::span<State> statesOf(Strip strip, const char *access);
-  void checkNoProduct(const State &state, unsigned warp, const char *access) const;
-  void checkNoMove(const State &state, unsigned warp, const char *access) const;
+  void checkNoProduct(const State &state, const WarpState &actor, const char *access) const;
+  void checkNoMove(const State &state, const WarpState &actor, const char *access) const;
 
   /// Both are empty until the first allocation.
   std::vector<uint32_t> words;
@@ -91,7 +100,8 @@ private:
   std::map<uint32_t, GroupQueue<Product>> products;
   std::array<WarpState, 32> warps;
   uint32_t widestAllowed = columns;
-  uint64_t now = 0;
+  uint64_t &now;
+  unsigned groupSize = 0;
   bool mayAllocate = true, usesFences = false;
 };
 

@@ -14,7 +14,8 @@ from simulated_card import mutate
 M, N, K = 192, 256, 1024
 MULTISTAGE, WGMMA = "multistage-128x128x32-4stages-2x2warps", "wgmma-128x256x64-4stages-coop2"
 TCGEN05 = "tcgen05-64x32x64-12stages"
-KERNELS = {MULTISTAGE: "sm_80", WGMMA: "sm_90a", TCGEN05: "sm_100a"}
+PAIR = "tcgen05-128x64x64-9stages-pair"
+KERNELS = {MULTISTAGE: "sm_80", WGMMA: "sm_90a", TCGEN05: "sm_100a", PAIR: "sm_100a"}
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +118,19 @@ MISTAKES = {
     "no fence before a barrier": (TCGEN05, r"tcgen05.fence::before.*", "", "no tcgen05.fence::bef"),
     "no fence after a barrier": (TCGEN05, r"tcgen05.fence::after.*", "", "no tcgen05.fence::after"),
     "tensor memory leaked": (TCGEN05, r"tcgen05.dealloc.*", "", "exits without freeing"),
+    "commit for one block of a pair": (
+        PAIR,
+        r"(tcgen05.commit.*, )%rs\d+;",
+        r"\g<1>1;",
+        "deadlock",
+    ),
+    "no waits in a pair's second block": (
+        PAIR,
+        r"mbarrier.try_wait\S+ (%p\d+).*",
+        r"{ .reg .b32 rank; .reg .pred odd; mov.u32 rank, %cluster_ctarank; "
+        r"setp.eq.u32 odd, rank, 1; mov.pred \1, odd; @!odd \g<0> }",
+        "races with|too many arrivals",
+    ),
     "sums never restarted": (TCGEN05, r"(tcgen05.mma.*, )%p\d+;", r"\g<1>1;", "^wrong"),
 }
 

@@ -103,6 +103,29 @@ def test_kinds(kind, types, codes):
     np.testing.assert_array_equal(*multiply(product(kind, instruction(types=codes)), types))
 
 
+def test_each_block_of_a_pair_has_its_rows_of_a_and_half_of_b():
+    meet = "barrier.cluster.arrive; barrier.cluster.wait;"
+    ptx = product(shape=instruction(rows=256)).replace("cta_group::1", "cta_group::2")
+    for old, new in {
+        r"@!%p1 bra ISSUED;": f"""mov.u32 %r5, %cluster_ctarank; mul.lo.u32 %r6, %r5, 128;
+            mul.lo.u32 %r7, %r5, 16; mad.wide.u32 %out, %r5, {512 * COLUMNS}, %out;
+            @!%p1 bra COPYING;""",
+        str(128 * (128 + COLUMNS)): str(128 * (128 + COLUMNS // 2)),
+        r"%a, \{0, 0": "%a, {0, %r6",
+        r"%b, \{0, 0": "%b, {0, %r7",
+        r"bra COPYING;\s+shr": f"""bra COPYING; {meet}
+            or.b32 %r5, %r5, %t; setp.ne.u32 %p4, %r5, 0; @%p4 bra ISSUED; shr""",
+        r"(shared::cluster)(.b64 .*);": r"\1.multicast::cluster\2, 3;",
+    }.items():
+        ptx = mutate(ptx, old, new)
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-3, 4, (rows, 64)).astype("f2") for rows in (256, COLUMNS))
+    maps = TensorMap(a, (128, 64), 128), TensorMap(b, (COLUMNS // 2, 64), 128)
+    out = np.zeros((256, COLUMNS), "f")
+    run(ptx, *maps, out, target=TARGET, grid=2, cluster=2, block=128, shared=33000)
+    np.testing.assert_array_equal(out, a @ b.T)
+
+
 def test_a_negated_factor():
     lanes, expected = multiply(product(shape=instruction(flags=1 << 13)))
     np.testing.assert_array_equal(lanes, -expected)
@@ -174,7 +197,8 @@ MISTAKES = {
     "no permit": (r"(.*\.alloc.*)\n(.*)", r"\2\n\1", "given up its permit"),
     "one thread allocates": (r"@%p0 (tcgen05.alloc)", r"setp.eq.u32 %p1, %t, 0; @%p1 \1", "whole"),
     "no fence before": (r"tcgen05.fence::before.*", "", "no tcgen05.fence::before_thread_sync"),
-    "pairs": (r"cta_group::1", "cta_group::2", "does not know the instruction"),
+    "a pair of one": (r"cta_group::1", "cta_group::2", "has no block of rank 1"),
+    "groups of both sizes": (r"commit.cta_group::1", "commit.cta_group::2", "mixes cta_group"),
 }
 
 

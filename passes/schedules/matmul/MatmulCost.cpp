@@ -115,6 +115,8 @@ Traffic Estimate::trafficOf(Axis axis) const {
   const Matrix &factor = isA ? problem.a : problem.bs.front();
   Volume volume = isA ? aVolume : bVolume;
   int size = tile[axis], count = isA ? 1 : problem.bs.size(), sharers = cluster[otherAxis(axis)];
+  if (plan.isPaired() && sharers > 1)
+    volume = {volume.stored / sharers, volume.fetched / sharers};
   int panel = panelBytes(plan, factor, size);
   bool isAlongK = factor.contiguous == Axis::Column;
 
@@ -137,7 +139,7 @@ Traffic Estimate::trafficOf(Axis axis) const {
           .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
           .outsideRows = count * std::min(outside, 1.0 * size / sharers),
           .partialPanels = partial,
-          .sharers = sharers,
+          .sharers = plan.isPaired() ? 1 : sharers,
           .slowdown = slowdown()};
 }
 

@@ -17,7 +17,9 @@ std::string MatmulPlan::name() const {
     name += fmt::format("-{}x{}warps", warps.row, warps.column);
   if (producerWarps && !mma.usesTensorMemory)
     name += pingpong ? "-pingpong" : groups > 1 ? fmt::format("-coop{}", groups) : "-solo";
-  if (clusterSize() > 1)
+  if (isPaired())
+    name += "-pair";
+  else if (clusterSize() > 1)
     name += fmt::format("-cluster{}x{}", cluster.row, cluster.column);
   if (splits > 1)
     name += fmt::format("-split{}", splits);
@@ -53,6 +55,8 @@ bool Side::canCopy() const {
 
 static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA) {
   bool isLeft = isOfA != plan.swapped;
+  if (!isLeft && plan.isPaired())
+    return {factors, plan.tile.column / 2 / int(factors.size()), isLeft, isOfA, /*sharers=*/1};
   return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft, isOfA,
           isLeft ? plan.cluster.column : plan.cluster.row};
 }
@@ -88,8 +92,11 @@ MmaOperands MatmulPlan::operands(Value left, Value right) const {
 
 void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &place,
                          const Dim &firstK) const {
+  TilePlace mine = place;
+  if (Span &columns = swapped ? mine.m : mine.n; isPaired())
+    columns = columns + kernel.rank() * right().part;
   auto cursors = llvm::map_to_vector(
-      sides(), [&](const Side &side) { return side.at(place).open(kernel, ring); });
+      sides(), [&](const Side &side) { return side.at(mine).open(kernel, ring); });
   kernel.loop(0, steps(), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
       cursor(0, firstK + step * depth, tile);
@@ -102,7 +109,8 @@ Value MatmulPlan::zeroSums(KernelBuilder &kernel) const {
 }
 
 Point MatmulPlan::resultTile() const {
-  return swapped ? Point{right().part, left().part} : Point{left().part, right().part};
+  int rows = left().part, columns = tile.column / int(right().factors.size());
+  return swapped ? Point{columns, rows} : Point{rows, columns};
 }
 
 Layout MatmulPlan::resultLayout() const {

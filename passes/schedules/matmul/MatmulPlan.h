@@ -60,6 +60,8 @@ struct MatmulPlan : MatmulConfig, Roles {
     return swapped ? tile::Point{cluster.column, cluster.row} : cluster;
   }
   int clusterSize() const { return cluster.row * cluster.column; }
+  /// Whether a cluster's two blocks each hold half of the right operand, and multiply together.
+  bool isPaired() const { return mma.usesTensorMemory && clusterSize() > 1; }
   bool splitsInMemory() const { return splits > 1 && !splitsInCluster; }
   /// The part of a tile that one group accumulates.
   tile::Point groupTile() const { return {pingpong ? tile.row : tile.row / groups, tile.column}; }

@@ -2,7 +2,7 @@
 // memory, and a warpgroup takes the sums from there through the epilogue.
 //
 // Blocks are persistent and have two accumulators, so one tile's epilogue runs under the next
-// tile's products.
+// tile's products. Two blocks may pair up, so that each fetches only half of the right operand.
 
 #include "passes/schedules/matmul/MatmulPlan.h"
 #include "passes/schedules/matmul/TileOrder.h"
@@ -35,8 +35,12 @@ static void finish(KernelBuilder &kernel, const MatmulPlan &plan, const TilePlac
     // A load takes all of the accumulator's rows, which are the result's columns if swapped.
     Axis along = plan.swapped ? Axis::Row : Axis::Column, across = otherAxis(along);
     Layout layout = tensorMemoryLayout({plan.tile.row, shape[along]});
-    load = TmemLoadOp::create(kernel, FragType::get(kernel.getF32Type(), layout), accumulator,
-                              index * plan.right().part + origin[along]);
+    // Each block of a pair supplies its own stack of gate and up.
+    Side right = plan.right();
+    int column =
+        origin[along] / right.part * right.rows() + index * right.part + origin[along] % right.part;
+    load =
+        TmemLoadOp::create(kernel, FragType::get(kernel.getF32Type(), layout), accumulator, column);
     Value loaded = plan.swapped ? Value(TransposeOp::create(kernel, load)) : load.getResult();
     return kernel.slice(loaded, Point::along(across, origin[across]), shape);
   };
@@ -49,8 +53,9 @@ static void finish(KernelBuilder &kernel, const MatmulPlan &plan, const TilePlac
 }
 
 static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
-  TileOrder order(plan.problem, plan.resultTile(), {1, 1}, /*staysInside=*/true);
-  plan.launch(kernel, min(order.count(), KernelBuilder::smCount()));
+  TileOrder order(plan.problem, plan.resultTile(), plan.resultCluster(), /*staysInside=*/true);
+  Dim resident = floorDiv(KernelBuilder::smCount(), plan.clusterSize());
+  plan.launch(kernel, min(order.count(), max(resident, 1)), plan.clusterSize());
   Ring factors = kernel.ring(plan.ringType(), /*consumers=*/1);
   auto type = kernel.getType<TmemRingType>(
       /*stages=*/2, kernel.getType<TmemType>(plan.tile.row, plan.tile.column));
@@ -77,6 +82,11 @@ static bool suitsEpilogue(const MatmulPlan &plan) {
   // Stacked on the left, gate and up would reach different warps.
   if (plan.swapped && plan.problem.bs.size() > 1)
     return false;
+  // A slab must lie within one block's part of the gate.
+  if (constexpr int slab = 64;
+      plan.isPaired() && plan.problem.bs.size() > 1 &&
+      (plan.right().part < slab || plan.problem.reducesRows || !plan.problem.segments.empty()))
+    return false;
   if (plan.problem.reducesRows && plan.accumulatorLayout().registerCount() > mostSumsInRegisters)
     return false;
   return plan.problem.canStoreFrom(plan.resultLayout());
@@ -87,6 +97,10 @@ static std::vector<Candidate> propose(const Problem &given) {
   if (problem->quantization)
     problem->quantization->keepSumsInTensorMemory();
   SmallVector<MatmulPlan, 0> plans;
+  auto add = [&](MatmulPlan plan) {
+    if (plan.fit(/*most=*/12) && suitsEpilogue(plan))
+      plans.push_back(plan);
+  };
   for (int rows : {64, 128})
     for (int columns = 16; columns <= 256; columns *= 2)
       for (bool swapped : {false, true})
@@ -95,8 +109,10 @@ static std::vector<Candidate> propose(const Problem &given) {
                           {.isPersistent = true},
                           *problem};
           plan.swapped = swapped;
-          if (plan.fit(/*most=*/12) && suitsEpilogue(plan))
-            plans.push_back(plan);
+          add(plan);
+          plan.cluster = {2, 1};
+          if (rows == 128 && columns >= 64)
+            add(plan);
         }
   return asCandidates(problem, plans, build);
 }

@@ -226,3 +226,16 @@ tile.kernel @k() attributes {target = "sm_100a", warps = 5 : i32, grid = #sym.di
     }
   }
 }
+
+// -----
+
+tile.kernel @k()
+    attributes {target = "sm_100a", warps = 1 : i32, grid = #sym.dim<1>, cluster = 2 : i32} {
+  // expected-error @+1 {{needs single blocks, or pairs with 128 rows and a multiple of 32 columns}}
+  %ring = tile.tmem_ring : !tile.tmem_ring<2 x <64 x 32>>
+  tile.roles {
+    tile.role 1 x 1 warps {
+    ^bb0(%group: i32):
+    }
+  }
+}

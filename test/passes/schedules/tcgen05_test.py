@@ -16,7 +16,7 @@ def check(model, words="", *options, target="sm_100a"):
     model.check(f"tcgen05-{words}".rstrip("-"), *options, target=target)
 
 
-@pytest.mark.parametrize("words", ["128x256x64", "128x32x64", "64x64x128", "128x16x64-swap"])
+@pytest.mark.parametrize("words", ["128x256x64-4stages", "128x32x64", "64x64x128", "128x16x64-swap", "128x256x64-pair", "128x64x64-pair-swap"])
 def test_many_tiles(model, words):
     graph = "(float16[900,200] a, float16[200,520] b) => (float16[900,520] y) { y = MatMul(a, b) }"
     check(model(graph), words)
@@ -29,11 +29,12 @@ def test_other_targets(model, target):
 
 @pytest.mark.parametrize("trans_a", [0, 1])
 @pytest.mark.parametrize("trans_b", [0, 1])
-def test_operand_layouts(model, trans_a, trans_b):
+@pytest.mark.parametrize("words", ["128x256x64-4stages", "128x128x64-pair"])
+def test_operand_layouts(model, trans_a, trans_b, words):
     a, b = [136, 200] if trans_a else [200, 136], [152, 136] if trans_b else [136, 152]
     graph = f"""(float16{a} a, float16{b} b) => (float16[200,152] y) {{
         y = Gemm<transA = {trans_a}, transB = {trans_b}>(a, b) }}"""
-    check(model(graph), "128x128x64")
+    check(model(graph), words)
 
 
 def test_tf32_and_rows_of_odd_length(model):
@@ -41,7 +42,7 @@ def test_tf32_and_rows_of_odd_length(model):
     check(model(graph), "", "--precision", "tf32")
 
 
-@pytest.mark.parametrize("words", ["128x128x64", "64x32x64", "128x128x64-swap"])
+@pytest.mark.parametrize("words", ["128x32x64", "64x32x64", "128x32x64-swap", "128x128x64-pair"])
 def test_side_inputs_and_results_of_several_types(model, words):
     graph = f"""({FACTORS}, float16[72] bias, float16[200,1] scale, float16[200,72] residual)
         => (float16[200,72] y, float[200,72] wide) {{
@@ -50,7 +51,7 @@ def test_side_inputs_and_results_of_several_types(model, words):
     check(model(graph), words)
 
 
-@pytest.mark.parametrize("words", ["128x256x64", "128x64x64"])
+@pytest.mark.parametrize("words", ["128x256x64-4stages", "128x64x64", "128x256x64-pair"])
 def test_gated(model, words):
     graph = f"""({FACTORS}, float16[136,72] up) => (float16[200,72] y) {{
         g = MatMul(a, b)  u = MatMul(a, up)  s = Sigmoid(g)  silu = Mul(g, s)  y = Mul(silu, u) }}"""
