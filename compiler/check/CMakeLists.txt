@@ -2,6 +2,7 @@ warpsmith_mlir_library(Check
   Check.cpp
   DrawInputs.cpp
   IndexUse.cpp
+  Logits.cpp
   Oracle.cpp
   PrimeCaches.cpp
   Sensitivity.cpp

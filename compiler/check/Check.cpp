@@ -148,6 +148,10 @@ Report Checker::run(std::span<const HostTensor> inputs) {
   Arrays references = areDrawn ? drawn->outputs : evaluateReference(reference, planned, inputs);
   for (auto [declared, output] : llvm::zip_equal(model().manifest().outputs, outputs))
     report.outputs.push_back({declared.name, output.type, output.shape});
+  if (!options.quantize.empty() || !options.precision.empty())
+    for (auto [output, actual, original] : llvm::zip_equal(report.outputs, actuals, references))
+      if (llvm::StringRef(output.name).contains_insensitive("logit"))
+        output.divergence = compareLogits(actual, original);
 
   if (mlir::ModuleOp quantized = compilation.quantized()) {
     reference = getModel(quantized);

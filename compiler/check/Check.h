@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "compiler/check/Logits.h"
 #include "compiler/check/Oracle.h"
 #include "compiler/pipeline/Compilation.h"
 #include "runtime/HostRun.h"
@@ -19,6 +20,8 @@ struct OutputReport {
   bool isVacuous = false;
   /// With `--quantize`: the error against the model as it was before that.
   std::optional<double> quantizationError;
+  /// With that or `--precision`, for an output that is named as logits.
+  std::optional<LogitDivergence> divergence;
   /// A reason to fail other than disagreement with the reference, or empty.
   std::string objection;
 

@@ -13,6 +13,7 @@
 #include "dialects/tile/Phases.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/fusion/Convolution.h"
+#include "passes/graph/numerics/KeepRules.h"
 #include "passes/graph/refine/Boundaries.h"
 #include "passes/graph/weights/quantize/Formats.h"
 #include "support/Error.h"
@@ -53,10 +54,22 @@ static void checkDimensionNames(func::FuncOp model) {
              name);
 }
 
+/// Refuses a `--keep` that could not do what it says.
+static void checkKeeps(const CompileOptions &options) {
+  for (const std::string &text : options.keeps) {
+    bool hasFormat = graph::KeepRule(text).format != nullptr;
+    if (options.quantize.empty() && (hasFormat || options.precision.empty()))
+      refuse("--keep {} needs --quantize{}", text, hasFormat ? "" : " or --precision");
+    if (!hasFormat && options.precision == "tf32")
+      refuse("--precision tf32 holds for the whole model, so --keep {} needs f16 or bf16", text);
+  }
+}
+
 Compilation::Compilation(const std::filesystem::path &model, CompileOptions given)
     : state(std::make_unique<State>(std::move(given))) {
   const CompileOptions &options = state->options;
   Session &session = state->session;
+  checkKeeps(options);
   ImportOptions import;
   for (const std::string &dim : options.dims)
     import.dims.push_back(DimSetting::parse(dim));
@@ -77,18 +90,20 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
     session.run(*state->simplified, graph::buildConvolutionPipeline);
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createMultiplyIntegers()); });
+  graph::checkKeepRules(options.keeps, *state->simplified);
+  auto keeps = llvm::to_vector_of<std::string>(options.keeps);
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {
     keepsF32 &= !graph::parseQuantizedFormat(options.quantize).quantizesActivations;
     session.run(*state->simplified, [&](PassManager &passes) {
       passes.addPass(graph::createMergeSiblings());
-      passes.addPass(graph::createQuantize({options.quantize}));
+      passes.addPass(graph::createQuantize({options.quantize, keeps}));
     });
     state->quantized = state->simplified->clone();
   }
   if (!options.precision.empty())
     session.run(*state->simplified, [&](PassManager &passes) {
-      passes.addPass(graph::createSetPrecision({parsePrecision(options.precision)}));
+      passes.addPass(graph::createSetPrecision({parsePrecision(options.precision), keeps}));
       passes.addPass(graph::createSimplify());
     });
   session.run(*state->simplified,

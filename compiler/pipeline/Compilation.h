@@ -21,9 +21,9 @@ struct CompileOptions {
   std::vector<const Target *> targets;
   /// Null for each target's default card.
   const Card *card = nullptr;
-  /// As on the command line: `--dim`, `--force`, `--candidate`, `--precision`, `--quantize` and
-  /// `--tuning`.
-  std::vector<std::string> dims, forces, candidates;
+  /// As on the command line: `--dim`, `--force`, `--candidate`, `--keep`, `--precision`,
+  /// `--quantize` and `--tuning`.
+  std::vector<std::string> dims, forces, candidates, keeps;
   std::string precision, quantize, tuning;
   /// Empty to search for it.
   std::filesystem::path ptxas;

@@ -36,6 +36,11 @@ struct Interleaving {
 
   /// Codes move only within groups of this many, and each line is padded to whole groups.
   int64_t groupSize() const { return lanes * codesPerWord; }
+  /// The extents of a stored group: lanes, halves and steps. Codes are numbered by step, then by
+  /// lane, and then by half.
+  std::array<int64_t, 3> groupShape() const {
+    return {lanes, valuesPerWord, codesPerWord / valuesPerWord};
+  }
 
 private:
   static constexpr int64_t lanes = 4;

@@ -37,6 +37,7 @@ warpsmith_mlir_library(GraphPasses
   norms/Moments.cpp
   norms/SplitImageSums.cpp
   numerics/CheckNarrowing.cpp
+  numerics/KeepRules.cpp
   numerics/Magnitudes.cpp
   numerics/Peaks.cpp
   numerics/Rescale.cpp
@@ -70,10 +71,12 @@ warpsmith_mlir_library(GraphPasses
   simplify/Weights.cpp
   weights/ConstantColumns.cpp
   weights/Dequantization.cpp
+  weights/Lookups.cpp
   weights/PackCodes.cpp
   weights/PackWeights.cpp
   weights/PickColumns.cpp
   weights/quantize/Formats.cpp
+  weights/quantize/Heads.cpp
   weights/quantize/Quantize.cpp
   weights/quantize/Weights.cpp
   LINK GraphDialect GraphEvaluate)

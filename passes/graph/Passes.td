@@ -66,8 +66,14 @@ def Quantize : FusionPass<"graph-quantize"> {
   let description = [{
     The rounding is spelled out in primitives, so the model then fuses like one that was exported
     quantised. Remarks give the error. Run `graph-merge-siblings` first, as it cannot join codes.
+
+    Heads and tied embeddings take int8 instead of a 4-bit format. The lookups in an int8 table read
+    its codes too, so that the wide table is dropped.
   }];
-  let options = [Option<"format", "format", "std::string", "", "A format of --quantize">];
+  let options = [
+    Option<"format", "format", "std::string", "", "A format of --quantize">,
+    ListOption<"keeps", "keep", "std::string", "The rules of --keep">
+  ];
 }
 
 def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
@@ -87,7 +93,8 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
       ::llvm::cl::values(clEnumValN(Precision::F16, "f16", "IEEE half precision"),
                          clEnumValN(Precision::BF16, "bf16", "bfloat16"),
                          clEnumValN(Precision::TF32, "tf32", "f32 with a 10-bit mantissa"))
-    }]>
+    }]>,
+    ListOption<"keeps", "keep", "std::string", "The rules of --keep">
   ];
 }
 

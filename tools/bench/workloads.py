@@ -18,7 +18,7 @@ CODE_RESULTS = {"e4m3": "bf16", "i8": "i32"}
 # For each 4-bit format of weights: the name that --quantize has for it, and its values, peak first.
 _FP4_VALUES = tuple(sign * size for size in (6, 4, 3, 2, 1.5, 1, 0.5, 0) for sign in (-1, 1))
 NARROW_WEIGHTS: dict[str, tuple[str, Sequence[float]]] = {
-    "int4": ("int4", range(-8, 8)),
+    "int4": ("int4-g128", range(-8, 8)),
     "mxfp4": ("mxfp4-weights", _FP4_VALUES),
     "nvfp4": ("nvfp4-weights", _FP4_VALUES),
 }

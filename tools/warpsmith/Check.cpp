@@ -71,6 +71,10 @@ std::vector<std::string> CheckCommand::check(const Target &target) const {
     const trial::Comparison &comparison = output.comparison;
     fmt::print("  {} {} {} {}: {}\n", verdictOn(output), output.name, nameOf(output.type),
                formatShape(output.shape), describeError(output, report.budget));
+    if (output.divergence)
+      fmt::print("    its KL divergence from the original is {:.2e}, and {:.1f}% of its rows keep "
+                 "their top choice\n",
+                 output.divergence->nats, 100 * output.divergence->sameTop);
     isWrong |= !comparison.passed;
     if (!comparison.passed)
       causes.push_back(fmt::format("output '{}' for {} is wrong: {}", output.name, target.name,

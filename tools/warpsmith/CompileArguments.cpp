@@ -18,6 +18,7 @@ void CompileArguments::declareProblem(Command command) {
       .choice("--precision", precision, {"f16", "bf16", "tf32"},
               "Multiply an f32 model's matrices in this type")
       .choice("--quantize", quantize, formats, "Round the factors of products to this format")
+      .optional("--keep", keeps, "NAME[=FORMAT]: exempt these nodes or weights from the two above")
       .optional("--candidate", candidates, "A hand-written kernel, in the tile dialect or PTX")
       .optional("--card", card, "The card that the cost model assumes");
 }
@@ -53,6 +54,7 @@ CompileOptions CompileArguments::options(std::vector<const Target *> targets) co
       .dims = dims,
       .forces = forces,
       .candidates = candidates,
+      .keeps = keeps,
       .precision = precision,
       .quantize = quantize,
       .tuning = tuning,

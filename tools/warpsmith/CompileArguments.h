@@ -21,7 +21,7 @@ struct CompileArguments {
   /// far.
   std::vector<std::filesystem::path> inputFiles() const;
 
-  std::vector<std::string> dims, forces, candidates;
+  std::vector<std::string> dims, forces, candidates, keeps;
   std::string precision, quantize, card, tuning, ptxas;
 };
 

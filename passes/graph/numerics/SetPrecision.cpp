@@ -8,10 +8,12 @@
 #include "dialects/graph/Model.h"
 #include "dialects/graph/evaluate/Array.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/numerics/KeepRules.h"
 #include "passes/graph/numerics/Magnitudes.h"
 #include "passes/graph/numerics/Rescale.h"
 #include "passes/graph/numerics/TensorRoles.h"
 #include "passes/graph/rewrite/IndexMaps.h"
+#include "support/Error.h"
 
 #include <cmath>
 
@@ -39,8 +41,8 @@ bool addsTwoTensors(Operation *op) {
 
 class Narrower {
 public:
-  Narrower(func::FuncOp model, Type narrowType)
-      : model(model), narrowType(narrowType), roles(model), magnitudes(model),
+  Narrower(func::FuncOp model, Type narrowType, ArrayRef<std::string> keeps)
+      : model(model), narrowType(narrowType), keeps(keeps), roles(model), magnitudes(model),
         builder(model.getContext()) {}
 
   LogicalResult run() {
@@ -67,14 +69,16 @@ public:
 
 private:
   void chooseProducts() {
-    SmallVector<Location> ofPositions, ofTinyFactors;
+    SmallVector<Location> named, ofPositions, ofTinyFactors;
     DenseSet<Value> amplified = findFloatsBehind(
         model.front(), [&](Operation &op) { return narrowType.isF16() && amplifies(op); });
     bool readsCache = false;
     for (DotOp dot : model.getOps<DotOp>()) {
       if (!isF32MatrixProduct(dot))
         continue;
-      if (!roles.isNarrowable(dot))
+      if (std::optional<KeepRule> rule = findKeepRule(keeps, dot); rule && !rule->format)
+        named.push_back(dot.getLoc());
+      else if (!roles.isNarrowable(dot))
         ofPositions.push_back(dot.getLoc());
       // Caches are outputs, so they stay f32, and each run would convert all their positions.
       else if (roles.attendsToCache(dot))
@@ -85,10 +89,11 @@ private:
       else
         products.insert(dot);
     }
+    reportKept(named, "--keep names it");
     reportKept(ofPositions, "it multiplies positions or counts, which 16 bits would round");
     reportKept(ofTinyFactors, "its factors may be too small for f16; --precision bf16 takes them");
-    // tf32 would round positions above 2048, or the tiny factors that were just spared.
-    if (readsCache && ofPositions.empty() && ofTinyFactors.empty())
+    // tf32 would round positions above 2048, or the other factors that were just spared.
+    if (readsCache && named.empty() && ofPositions.empty() && ofTinyFactors.empty())
       model->setAttr(tf32CachesAttr, builder.getUnitAttr());
   }
 
@@ -283,6 +288,7 @@ private:
 
   func::FuncOp model;
   Type narrowType;
+  ArrayRef<std::string> keeps;
   TensorRoles roles;
   Magnitudes magnitudes;
   OpBuilder builder;
@@ -299,7 +305,7 @@ private:
 struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {
   using SetPrecisionBase::SetPrecisionBase;
 
-  void runOnOperation() override {
+  void runOnOperation() override try {
     func::FuncOp model = getOperation();
     if (model.isExternal())
       return;
@@ -313,8 +319,11 @@ struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {
     if (precision == Precision::TF32)
       return model->setAttr(tf32Attr, builder.getUnitAttr());
     Type type = precision == Precision::F16 ? builder.getF16Type() : builder.getBF16Type();
-    if (failed(Narrower(model, type).run()))
+    if (failed(Narrower(model, type, *keeps).run()))
       signalPassFailure();
+  } catch (const Error &error) {
+    emitError(UnknownLoc::get(&getContext()), error.what());
+    signalPassFailure();
   }
 };
 

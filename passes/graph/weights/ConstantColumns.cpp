@@ -98,9 +98,9 @@ void ConstantColumns::releaseSources() const {
   llvm::for_each(inputs, std::mem_fn(&ConstantColumns::releaseSources));
 }
 
-ConstantRows::ConstantRows(Type element, int64_t rows, int64_t columns)
+ConstantRows::ConstantRows(Type element, int64_t rows, int64_t columns, int64_t alignment)
     : element(element), rows(rows), columns(columns),
-      pitch(llvm::alignTo(columns, 8 * lineAlignment / getStorageBits(element))),
+      pitch(llvm::alignTo(columns, 8 * alignment / getStorageBits(element))),
       bytes(getStorageBytes(element, rows * pitch)) {}
 
 void ConstantRows::set(int64_t row, std::vector<Scalar> elements) {

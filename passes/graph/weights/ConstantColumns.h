@@ -43,8 +43,9 @@ private:
 /// Collects the rows of a new constant, in any order and from any thread.
 class ConstantRows {
 public:
-  /// Rows are padded to start on 16 bytes.
-  ConstantRows(mlir::Type element, int64_t rows, int64_t columns);
+  /// Rows are padded to start on a multiple of `alignment` bytes.
+  ConstantRows(mlir::Type element, int64_t rows, int64_t columns,
+               int64_t alignment = lineAlignment);
 
   void set(int64_t row, std::vector<Scalar> elements);
   /// A view of the constant without its padding.

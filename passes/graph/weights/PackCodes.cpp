@@ -3,6 +3,7 @@
 #include "dialects/graph/Codes.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
 #include "passes/graph/weights/ConstantColumns.h"
+#include "passes/graph/weights/Lookups.h"
 #include "support/ElementType.h"
 
 #include "llvm/ADT/BitVector.h"
@@ -108,12 +109,34 @@ public:
     if (parts.blockScales)
       packScales(result, getLargestCode(code) + std::max(getLargestCode(code), largestZero + 1));
     packed.block = packed.scales || packed.zeros ? parts.block : 0;
-    return failed ? std::nullopt : std::optional(result);
+    if (failed)
+      return std::nullopt;
+    if (shift == 0)
+      shareWithLookups(packed.codes);
+    return result;
   }
 
 private:
   /// Takes a column and its number. Gives nothing for one that kernels would get wrong.
   using Conversion = function_ref<std::optional<std::vector<Scalar>>(int64_t, const Array &)>;
+
+  /// Lets an embedding that is tied to these weights read the packed codes, so that they are stored
+  /// only once.
+  void shareWithLookups(Value packed) {
+    Interleaving order(code, wide);
+    SmallVector<GatherOp> lookups = findLookups(parts.codes.create(builder, 0));
+    if (lookups.empty() || depth % order.groupSize() != 0)
+      return;
+    Value lines = skipViews(packed);
+    lines.getDefiningOp()->moveAfter(parts.codes.source.getDefiningOp());
+    TensorBuilder views(factor.getLoc(), builder.getContext());
+    views.setInsertionPointAfterValue(lines);
+    auto [lanes, halves, steps] = order.groupShape();
+    Value groups = views.reshape(lines, {count, depth / order.groupSize(), lanes, halves, steps});
+    Value table = views.reshape(views.moveAxis(groups, 4, 2), {count, depth});
+    for (GatherOp lookup : lookups)
+      lookup.getSourceMutable().set(table);
+  }
 
   /// The scales by which kernels multiply numbers up to `reach`, in the wide type. Line scales come
   /// later, so what leaves that type's range here might not have in the model.

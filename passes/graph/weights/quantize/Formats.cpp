@@ -8,7 +8,13 @@ const std::vector<QuantizedFormat> &allQuantizedFormats() {
   using enum ElementType;
   static const std::vector<QuantizedFormat> formats = [] {
     std::vector<QuantizedFormat> all{{"int8", I8, 128, std::nullopt, 127},
-                                     {"int4", I4, 128, std::nullopt, 8}};
+                                     {"int4", I4, 32, std::nullopt, 8}};
+    for (const QuantizedFormat &format : std::vector(all))
+      for (int block : {32, 64, 128}) {
+        all.emplace_back(format).block = block;
+        all.back().name += fmt::format("-g{}", block);
+      }
+    all.push_back({"int8-channel", I8, 0, std::nullopt, 127});
     // MX scales round up. Up to 7, FP4's largest value of 6 is still the nearest.
     for (const QuantizedFormat &format : {QuantizedFormat{"fp8", F8E4M3, 0, F32, 448},
                                           {"fp8-e5m2", F8E5M2, 0, F32, 57344},

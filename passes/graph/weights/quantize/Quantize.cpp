@@ -4,10 +4,13 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/numerics/KeepRules.h"
 #include "passes/graph/rewrite/ScalarBuilder.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
 #include "passes/graph/weights/ConstantColumns.h"
 #include "passes/graph/weights/Dequantization.h"
+#include "passes/graph/weights/Lookups.h"
+#include "passes/graph/weights/quantize/Heads.h"
 #include "passes/graph/weights/quantize/Weights.h"
 #include "support/Error.h"
 
@@ -21,6 +24,9 @@ namespace warpsmith::graph {
 #include "passes/graph/Passes.h.inc"
 
 namespace {
+
+/// For each remark, the names of the weights or products that it is about.
+using Remarks = std::map<std::string, std::set<std::string>>;
 
 struct Tally {
   void add(const std::string &name, Value matrix, const QuantizedWeights &weights) {
@@ -41,8 +47,6 @@ struct Tally {
   int64_t count = 0, bytesBefore = 0, bytesAfter = 0;
   double errorSum = 0, worstError = 0;
   std::string worstName;
-  /// For each remark, the names of the weights or products that it is about.
-  std::map<std::string, std::set<std::string>> remarks;
 };
 
 /// Empty if the right factor is a matrix of weights that can be rounded.
@@ -78,24 +82,21 @@ std::string listSome(const std::set<std::string> &names) {
   return names.size() <= most ? list : fmt::format("{} and {} more", list, names.size() - most);
 }
 
+/// Rounds products to one format.
 class Quantizer {
 public:
-  Quantizer(func::FuncOp model, const QuantizedFormat &format)
-      : builder(model.getLoc(), model.getContext()), ranges(getRanges(model)), format(format) {}
+  Quantizer(Location loc, const QuantizedFormat &format)
+      : builder(loc, loc.getContext()), format(format) {}
 
-  void visit(DotOp dot) {
+  void visit(DotOp dot, Remarks &remarks) {
     Value left = dot.getLhs(), right = dot.getRhs();
-    if (StringRef why = whyNotQuantized(dot, ranges); !why.empty()) {
-      tally.remarks["--quantize leaves the products " + why.str()].insert(nodeOf(dot));
-      return;
-    }
     builder.setInsertionPoint(dot);
     builder.setLoc(dot.getLoc());
     if (!weights.contains(right))
       weights[right] = roundWeights(right);
     if (format.quantizesActivations) {
       if (std::string why = whyWide(left); !why.empty())
-        tally.remarks["the activations stay wide where " + why].insert(getWeightName(right));
+        remarks["the activations stay wide where " + why].insert(getWeightName(right));
       else if (!activations.contains(left))
         activations[left] = roundActivations(left);
     }
@@ -137,6 +138,10 @@ private:
   }
 
   Value roundWeights(Value matrix) {
+    OpBuilder::InsertionGuard guard(builder);
+    auto lookups = format.code == ElementType::I8 ? findLookups(matrix) : SmallVector<GatherOp>();
+    if (!lookups.empty())
+      builder.setInsertionPointAfterValue(lookups.front().getSource());
     QuantizedWeights rounded = quantizeWeights(builder, matrix, format);
     tally.add(getWeightName(matrix), matrix, rounded);
 
@@ -147,7 +152,25 @@ private:
     scales = builder.slice(builder.reshape(scales, {count, blocks * block}), {count, depth});
     Value values = dequantize(elementTypeOf(matrix), rounded.codes, scales, rounded.channelScales,
                               rounded.matrixScale);
+    for (GatherOp lookup : lookups)
+      lookUpCodes(lookup, rounded.codes, scales);
     return builder.transpose(values);
+  }
+
+  /// Makes the gather take codes and scales from tables of its own table's shape.
+  void lookUpCodes(GatherOp lookup, Value codes, Value scales) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(lookup);
+    auto gatherFrom = [&](Value table) -> Value {
+      auto copy = cast<GatherOp>(builder.clone(*lookup));
+      copy.getSourceMutable().set(table);
+      copy.getResult().setType(typeOf(lookup).withElementType(elementTypeOf(table)));
+      return copy;
+    };
+    Value ownCodes = gatherFrom(codes), ownScales = gatherFrom(scales);
+    Value values = dequantize(elementTypeOf(lookup), ownCodes, ownScales, nullptr);
+    values.getDefiningOp()->setLoc(lookup.getLoc());
+    lookup.replaceAllUsesWith(values);
   }
 
   /// Scalar code for the scale that takes `peak` to `target`.
@@ -224,43 +247,68 @@ private:
   }
 
   TensorBuilder builder;
-  Ranges ranges;
   const QuantizedFormat &format;
   DenseMap<Value, Value> weights, activations;
 };
 
 void report(const Tally &tally, const QuantizedFormat &format, Location loc) {
-  if (tally.count == 0)
-    emitWarning(loc) << fmt::format(
-        "--quantize {} found no weights to quantise{}", format.name,
-        tally.remarks.empty() ? ": the model has no matrix product in f16, bf16 or f32" : "");
-  else
-    emitRemark(loc) << fmt::format(
-        "{} takes {} weight matri{} from {:.2f} MB to {:.2f} MB, with a mean error of {:.1e} and "
-        "at most {:.1e}, in '{}'",
-        format.name, tally.count, tally.count == 1 ? "x" : "ces", double(tally.bytesBefore) / 1e6,
-        double(tally.bytesAfter) / 1e6, tally.errorSum / double(tally.count), tally.worstError,
-        tally.worstName);
-  if (tally.count > 0 && format.quantizesActivations)
+  emitRemark(loc) << fmt::format(
+      "{} takes {} weight matri{} from {:.2f} MB to {:.2f} MB, with a mean error of {:.1e} and "
+      "at most {:.1e}, in '{}'",
+      format.name, tally.count, tally.count == 1 ? "x" : "ces", double(tally.bytesBefore) / 1e6,
+      double(tally.bytesAfter) / 1e6, tally.errorSum / double(tally.count), tally.worstError,
+      tally.worstName);
+  if (format.quantizesActivations)
     emitRemark(loc, "activations are rounded too, at run time; `warpsmith check` with the same "
                     "--quantize measures the error of the outputs");
-  for (const auto &[remark, names] : tally.remarks)
-    emitRemark(loc) << remark << ": " << listSome(names);
 }
 
 struct Quantize : impl::QuantizeBase<Quantize> {
   using Base::Base;
 
-  void rewrite(Block &body, const Ranges &) override try {
-    const QuantizedFormat &parsed = parseQuantizedFormat(format);
-    Quantizer quantizer(getOperation(), parsed);
+  /// Null if the product stays as it is.
+  const QuantizedFormat *chooseFormat(DotOp dot, bool isHead, const Ranges &ranges,
+                                      Remarks &remarks) {
+    const QuantizedFormat &usual = parseQuantizedFormat(format);
+    std::optional<KeepRule> rule = findKeepRule(*keeps, dot);
+    StringRef why = rule && !rule->format ? "that --keep names" : whyNotQuantized(dot, ranges);
+    if (!why.empty()) {
+      remarks["--quantize leaves the products " + why.str()].insert(nodeOf(dot));
+      return nullptr;
+    }
+    if (rule)
+      return rule->format;
+    if (bitWidth(usual.code) > 4 || (!isHead && findLookups(dot.getRhs()).empty()))
+      return &usual;
+    remarks["heads and tied embeddings take int8, unless --keep NAME=FORMAT says otherwise"].insert(
+        getWeightName(dot.getRhs()));
+    return &parseQuantizedFormat("int8-channel");
+  }
+
+  void rewrite(Block &body, const Ranges &ranges) override try {
+    Location nowhere = UnknownLoc::get(&getContext());
+    const QuantizedFormat &usual = parseQuantizedFormat(format);
+    DenseSet<Operation *> heads = findHeads(body);
+    // The formats are elements of one table, so their order is the same in every run.
+    std::map<const QuantizedFormat *, Quantizer> quantizers;
+    Remarks remarks;
     for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
-      quantizer.visit(dot);
+      if (const QuantizedFormat *own = chooseFormat(dot, heads.contains(dot), ranges, remarks))
+        quantizers.try_emplace(own, nowhere, *own).first->second.visit(dot, remarks);
     eraseDeadOps(body);
-    // The products of a model with loops may all be in one of its functions.
-    if (quantizer.tally.count > 0 ||
-        llvm::hasSingleElement(getOperation()->getBlock()->getOperations()))
-      report(quantizer.tally, parsed, UnknownLoc::get(&getContext()));
+
+    if (quantizers.empty()) {
+      // The products of a model with loops may all be in another of its functions.
+      if (!llvm::hasSingleElement(getOperation()->getBlock()->getOperations()))
+        return;
+      emitWarning(nowhere) << fmt::format(
+          "--quantize {} found no weights to quantise{}", usual.name,
+          remarks.empty() ? ": the model has no matrix product in f16, bf16 or f32" : "");
+    }
+    for (const auto &[own, quantizer] : llvm::reverse(quantizers))
+      report(quantizer.tally, *own, nowhere);
+    for (const auto &[remark, names] : remarks)
+      emitRemark(nowhere) << remark << ": " << listSome(names);
   } catch (const Error &error) {
     emitError(UnknownLoc::get(&getContext()), error.what());
     signalPassFailure();

@@ -1,6 +1,7 @@
 #include "passes/graph/weights/quantize/Weights.h"
 
 #include "dialects/graph/Codes.h"
+#include "dialects/graph/Constants.h"
 #include "dialects/graph/ElementTypes.h"
 #include "passes/graph/weights/ConstantColumns.h"
 #include "support/Error.h"
@@ -47,21 +48,16 @@ public:
   BlockRounder(const QuantizedFormat &format, Type code, Type scale, Type factor)
       : format(format), scaleType(scale), least(getLeastScale(scale)),
         largestScale(getLargestCode(scale)), largestCode(getLargestCode(code)),
-        largestWeight(getLargestCode(factor)) {}
+        largestWeight(getLargestCode(factor)), isWhole(code.isInteger()), isFp4(code.isFloat(4)) {}
 
   /// Appends the block's scale and codes, and returns the squared error.
   double round(ArrayRef<Scalar> block, double outerScale, std::vector<Scalar> &scales,
                std::vector<Scalar> &codes) const {
-    double scale = chooseScale(findPeak(block) / outerScale), step = scale * outerScale;
+    double scale = chooseScale(block, outerScale), step = scale * outerScale;
     scales.push_back(ofReal(scale));
-    bool isWhole = !isFloat(format.code);
-    auto nearest = [&](double exact) {
-      return isWhole ? std::nearbyint(exact) : warpsmith::roundTo(format.code, exact);
-    };
     double error = 0;
     for (Scalar value : block) {
-      double exact = std::clamp(value.real / step, -largestCode - isWhole, largestCode);
-      double code = nearest(exact);
+      double exact = value.real / step, code = nearest(exact);
       // Rounding must not take a weight out of its type's range.
       while (std::abs(code * step) > largestWeight)
         code = nearest(exact *= 0.995);
@@ -72,7 +68,49 @@ public:
   }
 
 private:
-  double chooseScale(double peak) const {
+  double nearest(double exact) const {
+    exact = std::clamp(exact, -largestCode - isWhole, largestCode);
+    return isWhole || isFp4 ? nearestSpaced(exact) : warpsmith::roundTo(format.code, exact);
+  }
+
+  /// For integers, and for FP4, whose codes are half apart below 2, one apart below 4, and then
+  /// two. The search calls this for every weight, so it rounds by an addition, with no call or
+  /// branch.
+  double nearestSpaced(double exact) const {
+    constexpr double spacings[] = {0.5, 1, 2};
+    double size = std::abs(exact);
+    double shift = 0x1.8p52 * spacings[isWhole ? 1 : (size >= 2) + (size >= 4)];
+    return std::copysign(size + shift - shift, exact);
+  }
+
+  /// With 16 codes, the scale that fits the peak is seldom the best for the rest. So others near it
+  /// are tried, and with each the least-squares scale for the codes that it gives.
+  double chooseScale(ArrayRef<Scalar> block, double outerScale) const {
+    double peak = findPeak(block) / outerScale, best = scaleForPeak(peak);
+    if (bitWidth(format.code) > 4 || peak == 0)
+      return best;
+    double leastError = INFINITY;
+    for (double stretch : {1.0, 0.92, 1.07, 1.14, 0.67}) {
+      double tried = scaleForPeak(peak / stretch), inverse = 1 / (tried * outerScale);
+      double overlap = 0, squares = 0;
+      for (Scalar value : block) {
+        double code = nearest(value.real * inverse);
+        overlap += code * value.real;
+        squares += code * code;
+      }
+      overlap /= outerScale;
+      double fitted =
+          squares > 0 ? std::clamp(std::abs(overlap) / squares, least, largestScale) : least;
+      for (double scale :
+           {tried, std::copysign(graph::roundTo(scaleType, ofReal(fitted)).real, tried)})
+        // This is the squared error, less the block's own energy.
+        if (double error = scale * (scale * squares - 2 * overlap); error < leastError)
+          std::tie(leastError, best) = std::tie(error, scale);
+    }
+    return best;
+  }
+
+  double scaleForPeak(double peak) const {
     double size = std::clamp(std::abs(peak) / format.peak, least, largestScale);
     if (format.scale == ElementType::F8E8M0)
       return std::exp2(std::ceil(std::log2(size)));
@@ -88,6 +126,7 @@ private:
   const QuantizedFormat &format;
   Type scaleType;
   double least, largestScale, largestCode, largestWeight;
+  bool isWhole, isFp4;
 };
 
 } // namespace
@@ -136,7 +175,7 @@ QuantizedWeights quantizeWeights(OpBuilder &builder, Value matrix, const Quantiz
 
   BlockRounder rounder(format, code, scale, elementTypeOf(matrix));
   ConstantRows allCodes(code, count, depth);
-  ConstantRows allScales(scale, count, llvm::divideCeil(depth, block));
+  ConstantRows allScales(scale, count, llvm::divideCeil(depth, block), getStorageBytes(scale, 1));
   columns.forEach([&](int64_t index, const Array &column) {
     std::vector<Scalar> scales, codes;
     codes.reserve(depth);

@@ -1,6 +1,7 @@
 // RUN: warpsmith-opt %s --graph-quantize=format=int8 2> %t | FileCheck %s
 // RUN: FileCheck %s --check-prefix=SAID < %t
 // RUN: warpsmith-opt %s --graph-quantize=format=fp8 | FileCheck %s --check-prefix=FP8
+// RUN: warpsmith-opt %s --graph-quantize='format=int4 keep=w=fp8' | FileCheck %s --check-prefix=FP8
 // RUN: not warpsmith-opt %s --graph-quantize=format=int3 2>&1 | FileCheck %s --check-prefix=FORMAT
 // RUN: sed 's/dense<0.5>/dense<0x7C00>/' %s | not warpsmith-opt --graph-quantize=format=int8 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=INFINITE
