@@ -39,7 +39,7 @@ static Driver openSystemDriver() {
 #define QUOTE(function) #function
 #define RESOLVE(member, function) resolve(library, QUOTE(function), driver.member);
   WARPSMITH_DRIVER_ENTRIES(RESOLVE)
-  WARPSMITH_GRAPH_ENTRIES(RESOLVE)
+  WARPSMITH_CAPTURE_ENTRIES(RESOLVE)
 #undef RESOLVE
 #define LOOK_UP(member, function)                                                                  \
   driver.member = reinterpret_cast<decltype(driver.member)>(dlsym(library, QUOTE(function)));

@@ -50,24 +50,30 @@
   ENTRY(eventCreate, cuEventCreate)                                                                \
   ENTRY(eventDestroy, cuEventDestroy)                                                              \
   ENTRY(eventRecord, cuEventRecord)                                                                \
-  ENTRY(eventElapsedTime, cuEventElapsedTime)
+  ENTRY(eventElapsedTime, cuEventElapsedTime)                                                      \
+  ENTRY(graphCreate, cuGraphCreate)                                                                \
+  ENTRY(graphDestroy, cuGraphDestroy)                                                              \
+  ENTRY(graphAddKernelNode, cuGraphAddKernelNode)                                                  \
+  ENTRY(graphKernelNodeSetAttribute, cuGraphKernelNodeSetAttribute)                                \
+  ENTRY(graphInstantiate, cuGraphInstantiateWithFlags)                                             \
+  ENTRY(graphExecKernelNodeSetParams, cuGraphExecKernelNodeSetParams)                              \
+  ENTRY(graphExecDestroy, cuGraphExecDestroy)                                                      \
+  ENTRY(graphLaunch, cuGraphLaunch)
 
 /// These only serve timing. They are null in the simulator.
-#define WARPSMITH_GRAPH_ENTRIES(ENTRY)                                                             \
+#define WARPSMITH_CAPTURE_ENTRIES(ENTRY)                                                           \
   ENTRY(streamBeginCapture, cuStreamBeginCapture)                                                  \
   ENTRY(streamEndCapture, cuStreamEndCapture)                                                      \
-  ENTRY(eventRecordWithFlags, cuEventRecordWithFlags)                                              \
-  ENTRY(graphInstantiate, cuGraphInstantiateWithFlags)                                             \
-  ENTRY(graphLaunch, cuGraphLaunch)                                                                \
-  ENTRY(graphDestroy, cuGraphDestroy)                                                              \
-  ENTRY(graphExecDestroy, cuGraphExecDestroy)
+  ENTRY(eventRecordWithFlags, cuEventRecordWithFlags)
 
-/// These are optional, and may be null. Drivers before 550 lack the first four.
+/// These are optional, and may be null. Drivers before 550 lack the first four, and those before
+/// 545 the fifth.
 #define WARPSMITH_OPTIONAL_ENTRIES(ENTRY)                                                          \
   ENTRY(funcGetParamInfo, cuFuncGetParamInfo)                                                      \
   ENTRY(ctxGetDevResource, cuCtxGetDevResource)                                                    \
   ENTRY(greenCtxGetDevResource, cuGreenCtxGetDevResource)                                          \
   ENTRY(streamGetGreenCtx, cuStreamGetGreenCtx)                                                    \
+  ENTRY(graphAddDependencies, cuGraphAddDependencies_v2)                                           \
   ENTRY(ctxGetExecAffinity, cuCtxGetExecAffinity)                                                  \
   ENTRY(driverGetVersion, cuDriverGetVersion)                                                      \
   ENTRY(occupancyMaxActiveClusters, cuOccupancyMaxActiveClusters)                                  \
@@ -84,7 +90,7 @@ public:
 struct Driver {
 #define WARPSMITH_DECLARE_ENTRY(member, function) decltype(&function) member = nullptr;
   WARPSMITH_DRIVER_ENTRIES(WARPSMITH_DECLARE_ENTRY)
-  WARPSMITH_GRAPH_ENTRIES(WARPSMITH_DECLARE_ENTRY)
+  WARPSMITH_CAPTURE_ENTRIES(WARPSMITH_DECLARE_ENTRY)
   WARPSMITH_OPTIONAL_ENTRIES(WARPSMITH_DECLARE_ENTRY)
 #undef WARPSMITH_DECLARE_ENTRY
 

@@ -16,7 +16,7 @@ TimedLoop::TimedLoop(const Device &device, int iterations, Body body)
     driver.check(driver.eventCreate(&newEvent, CU_EVENT_DEFAULT), "creating an event");
     *event = device.own(newEvent, driver.eventDestroy);
   }
-  if (driver.graphLaunch)
+  if (driver.streamBeginCapture)
     capture();
 }
 
@@ -24,7 +24,7 @@ void TimedLoop::enqueue() const {
   const Driver &driver = device.driver;
   auto record = [&](CUevent event) {
     // Without the flag, a capture turns the event into a dependency and records no time.
-    driver.check(driver.graphLaunch
+    driver.check(driver.streamBeginCapture
                      ? driver.eventRecordWithFlags(event, stream.get(), CU_EVENT_RECORD_EXTERNAL)
                      : driver.eventRecord(event, stream.get()),
                  "recording an event");

@@ -9,7 +9,7 @@
 namespace warpsmith::runtime {
 
 /// Iterations that run back to back. On a card they are captured once, as a CUDA graph that also
-/// holds the two events. The simulator has no graphs, and is timed as it executes them.
+/// holds the two events. The simulator cannot capture, and is timed as it executes them.
 class TimedLoop {
 public:
   using Body = std::function<void(int iteration, CUstream stream)>;

@@ -4,6 +4,7 @@ add_library(SimulatorObjects OBJECT
   decode/Decoder.cpp
   decode/KernelBuilder.cpp
   driver/EntryPoints.cpp
+  driver/Graphs.cpp
   driver/LaunchRules.cpp
   driver/Module.cpp
   driver/Settings.cpp

@@ -3,7 +3,7 @@
 
 #include "runtime/Driver.h"
 #include "simulator/Fault.h"
-#include "simulator/driver/LaunchRules.h"
+#include "simulator/driver/Graphs.h"
 #include "simulator/driver/Settings.h"
 #include "simulator/machine/TensorMap.h"
 
@@ -28,6 +28,7 @@ struct State {
   std::mutex mutex;
   std::deque<Device> devices;
   GlobalMemory memory;
+  Graphs graphs{memory};
   /// The address on the device of each allocation that the host can reach too.
   std::map<void *, CUdeviceptr> mapped;
   uint64_t launches = 0;
@@ -71,6 +72,11 @@ Device &currentDevice() {
 GlobalMemory &memory() {
   currentDevice();
   return state().memory;
+}
+
+Graphs &graphs() {
+  currentDevice();
+  return state().graphs;
 }
 
 /// Anything but a dependent launch waits for all the kernels before it.
@@ -299,6 +305,43 @@ void eventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
   required(milliseconds) = std::chrono::duration<float, std::milli>(elapsed).count();
 }
 
+void graphCreate(CUgraph *graph, unsigned flags) { required(graph) = graphs().create(flags); }
+void graphDestroy(CUgraph graph) { graphs().destroy(graph); }
+void graphExecDestroy(CUgraphExec executable) { graphs().destroy(executable); }
+
+void graphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                        size_t count, const CUDA_KERNEL_NODE_PARAMS *parameters) {
+  required(node) = graphs().addKernel(graph, required(parameters));
+  for (size_t i = 0; i < count; ++i)
+    graphs().addEdge(graph, (&required(dependencies)) [i], *node, {});
+}
+
+void graphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
+                                 const CUkernelNodeAttrValue *value) {
+  graphs().setAttribute(node, {.id = id, .value = required(value)});
+}
+
+void graphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                          const CUgraphEdgeData *data, size_t count) {
+  for (size_t i = 0; i < count; ++i)
+    graphs().addEdge(graph, (&required(from))[i], (&required(to))[i],
+                     data ? data[i] : CUgraphEdgeData{});
+}
+
+void graphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned long long flags) {
+  required(executable) = graphs().instantiate(graph, flags);
+}
+
+void graphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                  const CUDA_KERNEL_NODE_PARAMS *parameters) {
+  graphs().update(executable, node, required(parameters));
+}
+
+void graphLaunch(CUgraphExec executable, CUstream) {
+  graphs().launch(executable, [](auto... arguments) { launchKernelEx(arguments..., nullptr); });
+  finishEarlierKernels();
+}
+
 } // namespace entry
 
 void openDevice(const char *spelling, CUdevice *device) {
@@ -351,6 +394,7 @@ CUresult warpsmithOpenSimulator(const char *target, warpsmith::runtime::Driver *
   WARPSMITH_DRIVER_ENTRIES(FILL_ENTRY)
 #undef FILL_ENTRY
   driver->funcGetParamInfo = guarded<entry::funcGetParamInfo>;
+  driver->graphAddDependencies = guarded<entry::graphAddDependencies>;
   driver->executesPtx = true;
   driver->describeFault = [] { return lastFault.c_str(); };
   return guarded<openDevice>(target, device);

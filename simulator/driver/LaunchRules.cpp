@@ -77,6 +77,8 @@ uint32_t startingRegisters(const ptx::LaunchBounds &bounds, const Extent &block)
   return std::min<uint64_t>(Target::registersPerSm / threads / bounds.minBlocksPerSm / 8 * 8, 256);
 }
 
+} // namespace
+
 std::vector<std::byte> packParameters(const Kernel &kernel, void **arguments, void **extra) {
   if (kernel.parameterBytes > maxParameterBytes)
     fault(CUDA_ERROR_INVALID_VALUE, "{} bytes of parameters exceed the limit of {}",
@@ -92,8 +94,6 @@ std::vector<std::byte> packParameters(const Kernel &kernel, void **arguments, vo
   }
   return bytes;
 }
-
-} // namespace
 
 Launch prepareLaunch(const Function &function, const CUlaunchConfig &config, void **arguments,
                      void **extra, GlobalMemory &memory) {

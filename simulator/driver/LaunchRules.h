@@ -13,6 +13,9 @@ namespace warpsmith::sim {
 Launch prepareLaunch(const Function &function, const CUlaunchConfig &config, void **arguments,
                      void **extra, GlobalMemory &memory);
 
+/// The kernel's parameter space, with a copy of each argument.
+std::vector<std::byte> packParameters(const Kernel &kernel, void **arguments, void **extra);
+
 /// Whether the launch may start before the kernels ahead of it have finished.
 bool isDependentLaunch(const Function &function, const CUlaunchConfig &config);
 
