@@ -19,11 +19,13 @@ add_library(Loader STATIC
   Device.cpp
   Faults.cpp
   HostRun.cpp
+  KernelGraph.cpp
   LoadedKernels.cpp
   Memory.cpp
   Model.cpp
   Placement.cpp
   Profile.cpp
+  Replays.cpp
   Run.cpp
   TargetChoice.cpp
   TensorMaps.cpp

@@ -31,7 +31,7 @@ void CommandList::add(std::span<const Operation> operations) {
     add(operation);
 }
 
-/// `arguments` points into `words` and `maps`, so they must never grow.
+/// Commands and launches point into these vectors, so they must never grow.
 void CommandList::reserveArguments(std::span<const Operation> operations) {
   size_t stepCount = 0, argumentCount = 0, mapCount = 0;
   for (const Operation &operation : operations)
@@ -43,7 +43,7 @@ void CommandList::reserveArguments(std::span<const Operation> operations) {
           mapCount += std::holds_alternative<TensorMap>(argument);
       }
     }
-  commands.reserve(stepCount);
+  launches.reserve(stepCount);
   arguments.reserve(argumentCount + stepCount);
   words.reserve(argumentCount - mapCount);
   maps.reserve(mapCount);
@@ -76,7 +76,7 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
   KernelLaunch command{.step = &launch,
                        .operation = &operation,
                        .variant = variant,
-                       .firstArgument = arguments.size()};
+                       .arguments = arguments.data() + arguments.size()};
   for (size_t axis = 0; axis < launch.grid.size(); ++axis) {
     int64_t blocks = context.bindings[launch.grid[axis]];
     if (blocks < 0 || blocks > gridLimits[axis])
@@ -88,13 +88,20 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
       command.grid[0] % cluster != 0)
     refuse("its grid of {} blocks does not divide into clusters of {}", command.grid[0], cluster);
   // Only a kernel of this run can be overlapped; a fill or a copy has to end first.
-  command.dependent = launch.dependent && !commands.empty() &&
-                      std::holds_alternative<KernelLaunch>(commands.back());
+  Chain *chain = commands.empty() ? nullptr : std::get_if<Chain>(&commands.back());
+  command.dependent = launch.dependent && chain;
+  size_t firstWord = words.size(), firstMap = maps.size();
   for (const Argument &argument : launch.arguments)
     arguments.push_back(std::visit([this](const auto &each) { return store(each); }, argument));
   // End with a null, so that a damaged plan with too few arguments causes no wild read.
   arguments.push_back(nullptr);
-  commands.emplace_back(command);
+  command.words = std::span(words).subspan(firstWord);
+  command.maps = std::span(maps).subspan(firstMap);
+  launches.push_back(command);
+  if (chain)
+    *chain = Chain(launches).last(chain->size() + 1);
+  else
+    commands.emplace_back(Chain(launches).last(1));
 }
 
 void CommandList::add(const Clear &clear) {
@@ -130,26 +137,32 @@ void *CommandList::store(const TensorMap &map) {
 /// Clusters of two blocks fit in every partition.
 void CommandList::checkClustersFit(CUstream stream) const {
   std::optional<int> smCount;
-  for (const auto &command : commands)
-    if (const auto *launch = std::get_if<KernelLaunch>(&command);
-        launch && context.plan.kernels[launch->step->kernel].clusterSize > 2) {
+  for (const KernelLaunch &launch : launches)
+    if (context.plan.kernels[launch.step->kernel].clusterSize > 2) {
       if (!smCount && !(smCount = context.device.greenSmCount(stream)))
         return;
-      context.kernels.checkClusterFits(launch->step->kernel, stream, *smCount);
+      context.kernels.checkClusterFits(launch.step->kernel, stream, *smCount);
     }
 }
 
-void CommandList::submit(CUstream stream) {
+void CommandList::submit(CUstream stream, Replays *replays) const {
   checkClustersFit(stream);
-  for (const auto &command : commands)
-    std::visit([&](const auto &each) { submit(each, stream); }, command);
+  for (const auto &command : commands) {
+    if (const auto *fill = std::get_if<Fill>(&command))
+      submit(*fill, stream);
+    else if (const auto *copy = std::get_if<Transfer>(&command))
+      submit(*copy, stream);
+    else if (!replays || !replays->replay(std::get<Chain>(command), stream, context.log))
+      for (const KernelLaunch &launch : std::get<Chain>(command))
+        submit(launch, stream);
+  }
 }
 
-void CommandList::submit(const KernelLaunch &launch, CUstream stream) {
+void CommandList::submit(const KernelLaunch &launch, CUstream stream) const {
   const Kernel &kernel = context.plan.kernels[launch.step->kernel];
   LaunchConfig config(kernel, launch.grid, stream, launch.dependent);
   if (CUresult result = driver.launchKernelEx(&config, context.kernels[launch.step->kernel],
-                                              arguments.data() + launch.firstArgument, nullptr))
+                                              launch.arguments, nullptr))
     driver.fail(result,
                 fmt::format("launching kernel '{}' for '{}'", kernel.name, launch.operation->name));
 }
@@ -167,15 +180,16 @@ std::string CommandList::describe() const {
   for (const auto &command : commands) {
     if (const auto *copy = std::get_if<Transfer>(&command))
       text += fmt::format("  copy {} bytes of a misaligned tensor\n", copy->bytes);
-    if (const auto *launch = std::get_if<KernelLaunch>(&command)) {
-      const Kernel &kernel = context.plan.kernels[launch->step->kernel];
+    const auto *chain = std::get_if<Chain>(&command);
+    for (const KernelLaunch &launch : chain ? *chain : Chain()) {
+      const Kernel &kernel = context.plan.kernels[launch.step->kernel];
       bool isFallback = kernel.tier == "generic" && kernel.opKind != "rows";
-      text += fmt::format("  {}: variant {} of {}, kernel {} ({}), grid {}{}{}\n",
-                          launch->operation->name, launch->variant + 1,
-                          launch->operation->variants.size(), kernel.name, kernel.candidate,
-                          fmt::join(launch->grid, "x"),
-                          kernel.explanation ? ", bucket " + kernel.explanation->bucket : "",
-                          isFallback ? ", fallback to the generic tier" : "");
+      text +=
+          fmt::format("  {}: variant {} of {}, kernel {} ({}), grid {}{}{}\n",
+                      launch.operation->name, launch.variant + 1, launch.operation->variants.size(),
+                      kernel.name, kernel.candidate, fmt::join(launch.grid, "x"),
+                      kernel.explanation ? ", bucket " + kernel.explanation->bucket : "",
+                      isFallback ? ", fallback to the generic tier" : "");
     }
   }
   return text;

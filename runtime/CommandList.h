@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "runtime/LoadedKernels.h"
 #include "runtime/Memory.h"
+#include "runtime/Replays.h"
 
 namespace warpsmith::runtime {
 
@@ -16,6 +16,7 @@ struct RunContext {
   Bindings &bindings;
   Memory &memory;
   const StepFilter &filter;
+  Log log;
 };
 
 class CommandList {
@@ -31,19 +32,14 @@ public:
   void addInputCopies();
   void addOutputCopies();
 
-  void submit(CUstream stream);
+  /// Without `replays`, each kernel is launched by itself.
+  void submit(CUstream stream, Replays *replays = nullptr) const;
   /// A line for each launch: its operation, variant, kernel and grid.
   std::string describe() const;
 
 private:
-  struct KernelLaunch {
-    const Launch *step;
-    const Operation *operation;
-    size_t variant;
-    std::array<unsigned, 3> grid;
-    size_t firstArgument;
-    bool dependent;
-  };
+  /// Launches with no fill or copy between them.
+  using Chain = std::span<const KernelLaunch>;
   struct Fill {
     CUdeviceptr start;
     size_t bytes;
@@ -62,14 +58,15 @@ private:
   void *store(const TensorMap &map);
 
   void checkClustersFit(CUstream stream) const;
-  void submit(const KernelLaunch &launch, CUstream stream);
+  void submit(const KernelLaunch &launch, CUstream stream) const;
   void submit(const Fill &fill, CUstream stream) const;
   void submit(const Transfer &copy, CUstream stream) const;
 
   const RunContext &context;
   const Driver &driver;
-  std::vector<std::variant<KernelLaunch, Fill, Transfer>> commands;
-  /// What the driver takes: a pointer to each argument's value, in `words` or in `maps`.
+  std::vector<std::variant<Chain, Fill, Transfer>> commands;
+  std::vector<KernelLaunch> launches;
+  /// What the launches borrow.
   std::vector<void *> arguments;
   std::vector<uint64_t> words;
   std::vector<CUtensorMap> maps;

@@ -76,7 +76,9 @@ Device::Device(const Driver &driver, CUdevice handle) : driver(driver), handle(h
     driver.check(driver.primaryCtxRetain(&context, handle), "creating a context on the card");
     retainsPrimary = true;
   }
+  int onCard = smCount;
   limitToContext();
+  hasWholeCard = smCount == onCard;
 }
 
 /// Lowers the SM count to that of a green context or an MPS context. Each has its own query, which

@@ -89,6 +89,7 @@ public:
   Capability capability;
   /// The SMs that the context may use, which can be fewer than the card has.
   int smCount = 0;
+  bool hasWholeCard = true;
   int sharedBytesPerBlock = 0;
 
 private:

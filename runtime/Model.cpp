@@ -5,16 +5,19 @@
 
 namespace warpsmith::runtime {
 
-static bool logIsOn() {
-  std::string setting = environmentValue("WARPSMITH_LOG");
+static bool isOn(const char *variable) {
+  std::string setting = environmentValue(variable);
   return !setting.empty() && setting != "0";
 }
 
 Model::Model(Bundle loaded, std::shared_ptr<const Device> device)
     : bundle(std::move(loaded)), owner(std::move(device)), kernels(bundle, *owner),
-      logsRuns(logIsOn()), findsSizes(runtime::needsAllocator(manifest(), plan())) {
+      logsRuns(isOn("WARPSMITH_LOG")), findsSizes(runtime::needsAllocator(manifest(), plan())) {
   if (!plan().checks.empty())
     faults = std::make_unique<Faults>(*owner, plan().checks);
+  // A graph is not known to keep to the part of a card that its context has.
+  if (owner->driver.graphAddDependencies && owner->hasWholeCard && !isOn("WARPSMITH_NO_REPLAY"))
+    replays = std::make_unique<Replays>(*owner, kernels);
   bundle.mapWeights([this](const MappedWeights &mapped) { uploadWeights(mapped); });
   bundle.close();
 }
@@ -97,7 +100,7 @@ void Model::launch(Bindings &bindings, const Placement &placement, CUdeviceptr w
   Device::Scope scope(*owner);
   Memory memory(manifest(), plan(), bindings, *owner, stream,
                 {weights, placement, workspace, faults ? faults->recordFor(stream) : 0}, allocator);
-  std::function<void(const std::string &)> log;
+  Log log;
   if (logsRuns) {
     fmt::print(stderr, "warpsmith: running {} on {} with {}\n{}", plan().target, owner->name,
                bindings.describeSymbols(),
@@ -109,7 +112,8 @@ void Model::launch(Bindings &bindings, const Placement &placement, CUdeviceptr w
     owner->synchronize(stream);
     raiseFault(stream);
   };
-  Run({*owner, plan(), kernels, bindings, memory, filter}, stream, wait, log).start();
+  RunContext context{*owner, plan(), kernels, bindings, memory, filter, log};
+  Run(context, stream, wait, filter ? nullptr : replays.get()).start();
   // No launch may have touched an empty output, but the caller still learns its shape.
   for (uint32_t output = 0; allocator && output < manifest().outputs.size(); ++output)
     memory.bufferOf({BufferKind::Output, output});

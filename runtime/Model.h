@@ -3,8 +3,8 @@
 #pragma once
 
 #include "runtime/Faults.h"
-#include "runtime/LoadedKernels.h"
 #include "runtime/Memory.h"
+#include "runtime/Replays.h"
 
 #include <atomic>
 
@@ -33,9 +33,8 @@ public:
   size_t workspaceSize(std::span<const TensorRef> inputs,
                        std::optional<std::span<const TensorRef>> outputs) const;
 
-  /// Validates everything, then queues the work on `stream`. It allocates no device memory,
-  /// and waits only if the plan reads back. With WARPSMITH_LOG set at load, it prints its launches
-  /// on standard error.
+  /// Validates everything, then queues the work on `stream`. It waits only if the plan reads back.
+  /// With WARPSMITH_LOG set at load, it prints its launches on standard error.
   void run(std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
            CUdeviceptr workspace, size_t workspaceBytes, CUstream stream,
            const StepFilter &filter = {}) const;
@@ -63,6 +62,8 @@ private:
   LoadedKernels kernels;
   /// Null if the plan has no checks.
   std::unique_ptr<Faults> faults;
+  /// Null if runs are not replayed.
+  std::unique_ptr<Replays> replays;
   /// Never empty, and freed first, because freeing memory makes the driver wait for queued work. No
   /// other call waits for every stream without invalidating a capture.
   std::optional<DeviceBuffer> weightMemory;

@@ -10,18 +10,13 @@ namespace warpsmith::runtime {
 void Run::start() {
   if (context.plan.readsBack() && context.device.isCapturing(stream))
     refuse("this model reads values back from the device, so it cannot be captured in a graph");
-  run(context.plan.operations, /*isFirst=*/true, /*isLast=*/true);
-}
-
-void Run::submit(CommandList &commands) {
-  if (log)
-    log(commands.describe());
-  commands.submit(stream);
+  run(context.plan.operations, /*isWholePlan=*/true);
 }
 
 /// Launches up to each control operation form one list, so a plan that has none is checked whole
 /// before anything is queued.
-void Run::run(std::span<const Operation> operations, bool isFirst, bool isLast) {
+void Run::run(std::span<const Operation> operations, bool isWholePlan) {
+  bool isFirst = isWholePlan;
   while (true) {
     auto next = std::ranges::find_if(operations, [](auto &each) { return bool(each.control); });
     bool ends = next == operations.end();
@@ -29,9 +24,12 @@ void Run::run(std::span<const Operation> operations, bool isFirst, bool isLast) 
     if (std::exchange(isFirst, false))
       commands.addInputCopies();
     commands.add({operations.begin(), next});
-    if (ends && isLast)
+    if (ends && isWholePlan)
       commands.addOutputCopies();
-    submit(commands);
+    if (context.log)
+      context.log(commands.describe());
+    // Most of a loop's launches have other arguments in each round, so a graph would save nothing.
+    commands.submit(stream, isWholePlan ? replays : nullptr);
     if (ends)
       return;
 
@@ -84,7 +82,7 @@ void Run::run(const Loop &loop, std::span<const Operation> body) {
   for (int64_t done = 0, count = context.bindings[loop.count];
        done < count && (!loop.condition || fetch<uint8_t>(*loop.condition));) {
     check(loop.bodyConstraints);
-    run(body);
+    run(body, /*isWholePlan=*/false);
     copy(loop.afterEach);
     context.bindings.set(loop.symbol, ++done);
   }

@@ -8,28 +8,26 @@ namespace warpsmith::runtime {
 
 class Run {
 public:
-  /// `wait` returns when the stream is idle. `log`, unless empty, gets the text of the launches.
-  Run(const RunContext &context, CUstream stream, std::function<void()> wait,
-      std::function<void(const std::string &)> log)
-      : context(context), stream(stream), wait(std::move(wait)), log(std::move(log)) {}
+  /// `wait` returns when the stream is idle. `replays` may be null.
+  Run(RunContext context, CUstream stream, std::function<void()> wait, Replays *replays)
+      : context(std::move(context)), stream(stream), wait(std::move(wait)), replays(replays) {}
 
   /// The device's context must be current.
   void start();
 
 private:
-  void run(std::span<const Operation> operations, bool isFirst = false, bool isLast = false);
+  void run(std::span<const Operation> operations, bool isWholePlan);
   void run(const Read &read);
   void run(const Loop &loop, std::span<const Operation> body);
   void copy(std::span<const Copy> copies);
   void check(std::span<const Constraint> constraints) const;
-  void submit(CommandList &commands);
   template <typename T>
   T fetch(const Pointer &pointer);
 
   RunContext context;
   CUstream stream;
   std::function<void()> wait;
-  std::function<void(const std::string &)> log;
+  Replays *replays;
 };
 
 } // namespace warpsmith::runtime

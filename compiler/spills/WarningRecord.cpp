@@ -1,5 +1,5 @@
-// A record starts with a line that has the hashes of its object and of the other lines. Each of those
-// has a target, a function, its code and its remarks, with tabs between them.
+// A record starts with a line that has the hashes of its object and of the other lines. Each of
+// those has a target, a function, its code and its remarks, with tabs between them.
 
 #include "compiler/spills/WarningRecord.h"
 

@@ -122,10 +122,10 @@ WS_API ws_status ws_workspace_size(const ws_model *model, const ws_tensor *input
                                    size_t output_count, size_t *bytes);
 
 /* Validates every argument, then queues the model on `stream` (a CUstream or cudaStream_t; NULL is
- * the default stream). It allocates no device memory. Unless the model reads values back, it does
- * not wait, and can be captured in a CUDA graph. `workspace` is device memory aligned to 256 bytes,
- * with any contents. If ws_query_fault would report an earlier run's fault, this does so instead,
- * and queues nothing. */
+ * the default stream). Unless the model reads values back, it does not wait, and can be captured in
+ * a CUDA graph. Outside a capture, repeated runs replay graphs of the model's own. `workspace` is
+ * device memory aligned to 256 bytes, with any contents. If ws_query_fault would report an earlier
+ * run's fault, this does so instead, and queues nothing. */
 WS_API ws_status ws_run(const ws_model *model, const ws_tensor *inputs, size_t input_count,
                         const ws_tensor *outputs, size_t output_count, void *workspace,
                         size_t workspace_bytes, void *stream);

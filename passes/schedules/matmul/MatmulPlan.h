@@ -24,7 +24,8 @@ struct Side {
   /// Whether its tile is whole panels, and each copy into it a legal box.
   bool canCopy() const;
   Patch at(const TilePlace &place) const {
-    return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers, part};
+    return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers,
+            part};
   }
 };
 

@@ -1,4 +1,4 @@
-warpsmith_unit_test(RuntimeTest BundleTest.cpp FaultTest.cpp ModelTest.cpp
+warpsmith_unit_test(RuntimeTest BundleTest.cpp FaultTest.cpp ModelTest.cpp ReplayTest.cpp
   Sample.cpp FakeDriver.cpp LINK BundleWriter Loader nlohmann_json::nlohmann_json)
 
 warpsmith_unit_test(CApiTest CApiTest.cpp LINK libwarpsmith)
