@@ -185,6 +185,16 @@ ws_status ws_output_shape(const ws_model *model, const ws_tensor *inputs, size_t
   });
 }
 
+ws_status ws_output_shapes(const ws_model *model, const ws_tensor *inputs, size_t input_count,
+                           int64_t *shapes) {
+  return guard([&] {
+    for (const std::vector<int64_t> &extents :
+         notNull(model, "model")->outputShapes(toRefs("inputs", inputs, input_count)))
+      if (!extents.empty())
+        shapes = std::ranges::copy(extents, notNull(shapes, "shapes")).out;
+  });
+}
+
 ws_status ws_workspace_size(const ws_model *model, const ws_tensor *inputs, size_t input_count,
                             const ws_tensor *outputs, size_t output_count, size_t *bytes) {
   return guard([&] {

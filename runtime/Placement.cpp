@@ -47,22 +47,35 @@ static bool coincides(const TensorRef &input, const TensorRef &output) {
   return input.data == output.data;
 }
 
-void Placement::checkOutput(size_t index) const {
-  const Tensor &declared = *outputs[index].declared;
-  const TensorRef &output = *outputs[index].given;
-  int64_t bytes = outputs[index].bytes;
-  if (output.mayOverlapItself())
-    refuse("output '{}' has shape {} and strides {}, so its elements overlap", declared.name,
-           formatShape(output.shape), formatShape({output.strides, output.shape.size()}));
-  for (const PlacedTensor &earlier : std::span(outputs).first(index))
-    if (overlaps(earlier, output.data, bytes))
-      refuse("output '{}' overlaps output '{}'", declared.name, earlier.declared->name);
+/// Sorts the outputs by address, since a decoder has hundreds of tensors, and too many pairs.
+void Placement::checkOverlaps() const {
+  std::vector<const PlacedTensor *> sorted;
+  for (const PlacedTensor &output : outputs) {
+    const TensorRef &given = *output.given;
+    if (given.mayOverlapItself())
+      refuse("output '{}' has shape {} and strides {}, so its elements overlap",
+             output.declared->name, formatShape(given.shape),
+             formatShape({given.strides, given.shape.size()}));
+    if (output.bytes > 0)
+      sorted.push_back(&output);
+  }
+  std::ranges::sort(sorted, {}, [](const PlacedTensor *output) { return output->given->data; });
+  for (size_t i = 1; i < sorted.size(); ++i)
+    if (auto [earlier, later] = std::minmax(sorted[i - 1], sorted[i]);
+        overlaps(*earlier, later->given->data, later->bytes))
+      refuse("output '{}' overlaps output '{}'", later->declared->name, earlier->declared->name);
+
+  auto endOf = [](const PlacedTensor *output) { return output->given->data + output->bytes; };
   for (size_t i = 0; i < inputs.size(); ++i) {
-    bool mayShare = declared.mayShareInput == i;
-    if (overlaps(inputs[i], output.data, bytes) &&
-        !(mayShare && coincides(*inputs[i].given, output)))
-      refuse("output '{}' overlaps input '{}'{}", declared.name, inputs[i].declared->name,
-             mayShare ? "; to share a buffer they need the same address and strides" : "");
+    const TensorRef &input = *inputs[i].given;
+    for (auto next = std::ranges::upper_bound(sorted, input.data, {}, endOf);
+         next != sorted.end() && overlaps(inputs[i], (*next)->given->data, (*next)->bytes); ++next) {
+      const PlacedTensor &output = **next;
+      bool mayShare = output.declared->mayShareInput == i;
+      if (!mayShare || !coincides(input, *output.given))
+        refuse("output '{}' overlaps input '{}'{}", output.declared->name, inputs[i].declared->name,
+               mayShare ? "; to share a buffer they need the same address and strides" : "");
+    }
   }
 }
 
@@ -84,8 +97,7 @@ void Placement::checkAddresses(uint64_t workspace, size_t givenBytes) const {
   };
   checkEach("input", inputs);
   checkEach("output", outputs);
-  for (size_t i = 0; i < outputs.size(); ++i)
-    checkOutput(i);
+  checkOverlaps();
 }
 
 } // namespace warpsmith::runtime

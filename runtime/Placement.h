@@ -47,7 +47,7 @@ public:
 private:
   std::vector<PlacedTensor> place(std::string_view role, std::span<const Tensor> declared,
                                   std::span<const TensorRef> given);
-  void checkOutput(size_t index) const;
+  void checkOverlaps() const;
 };
 
 } // namespace warpsmith::runtime

@@ -105,6 +105,7 @@ Profile Profiler::measure() const {
       for (const Step &step : operation.variants[bindings.chooseVariant(operation)].steps)
         if (launchesIt(operation, step)) {
           ++row.launches;
+          row.operations.push_back(&operation);
           // An operation's work counts once, however many launches it takes.
           if (std::exchange(last, &operation) == &operation)
             continue;

@@ -10,6 +10,8 @@ namespace warpsmith::runtime {
 /// All launches of one kernel in a run, timed back to back on their own weights.
 struct KernelProfile {
   const Kernel *kernel;
+  /// The operation of each launch, in the order of the run.
+  std::vector<const Operation *> operations;
   int64_t launches = 0;
   double seconds = 0, flops = 0, bytes = 0;
 };

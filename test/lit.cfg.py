@@ -1,5 +1,6 @@
 """The lit suite: FileCheck tests, shell tests and pytest files. unit/ is a suite of its own."""
 
+import importlib.util
 import os
 import shutil
 import sys
@@ -22,6 +23,7 @@ for name in ("WARPSMITH_TARGET", "WARPSMITH_NO_CACHE", "WARPSMITH_REASON"):
 config.environment["WARPSMITH_CACHE_DIR"] = os.path.join(config.build_root, "cache")
 # For a user, the next candidate takes the place of one that cannot be built.
 config.environment["WARPSMITH_STRICT_BUILDS"] = "1"
+config.environment["WARPSMITH_PYTHON"] = sys.executable
 config.environment["MOCK_DRIVER"] = os.path.join(config.test_exec_root, "mock-driver")
 
 nvidia_tools = os.path.join(sysconfig.get_path("purelib"), "nvidia", "cu13", "bin")
@@ -32,6 +34,10 @@ config.environment["PATH"] = path
 config.environment["PYTHONPATH"] = os.path.join(config.source_root, "runtime", "python")
 if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
     config.available_features.add("cuobjdump")
+# The Python package's extras.
+for package in ("onnxscript", "ray", "torch", "transformers"):
+    if importlib.util.find_spec(package):
+        config.available_features.add(package)
 
 config.substitutions += [
     ("%run-cases", "%python %root/tools/dev/run_cases.py --warpsmith warpsmith"),

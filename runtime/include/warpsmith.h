@@ -106,13 +106,17 @@ WS_API const char *ws_folded_input(const ws_model *model, size_t index);
 /* Arrays of tensors are in the model's order. */
 
 /* Whether the model finds the size of an output, or of its workspace, only as it runs. The next
- * three functions then refuse it, and ws_run_allocating runs it. */
+ * four functions then refuse it, and ws_run_allocating runs it. */
 WS_API bool ws_needs_allocator(const ws_model *model);
 
 /* Writes the extents of output `index` to `shape`, which has room for its rank. The inputs' `data`
  * is not looked at. */
 WS_API ws_status ws_output_shape(const ws_model *model, const ws_tensor *inputs, size_t input_count,
                                  size_t index, int64_t *shape);
+
+/* The same for all outputs, at the cost of one. Each one's extents follow those of the last. */
+WS_API ws_status ws_output_shapes(const ws_model *model, const ws_tensor *inputs,
+                                  size_t input_count, int64_t *shapes);
 
 /* The bytes of workspace that ws_run needs for these tensors. `data` matters only for its
  * alignment: a tensor that is less aligned than the kernels want is copied through the workspace.

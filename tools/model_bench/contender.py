@@ -14,9 +14,9 @@ import torch
 import torch._inductor.config
 
 import warpsmith
+from warpsmith._export import Tensors
 
 from .convnets import import_library
-from .export import Tensors
 from .graphs import find_graph, write_model
 from .log import phase
 from .networks import UNMASKED, build

@@ -1,16 +1,16 @@
 """Exports a network as a user would: `torch.onnx.export`, and no edits."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
 import torch
-import transformers as hf
+
+from warpsmith import _export
+from warpsmith._pretrained.caches import forward_with_cache
 
 from .networks import draw_inputs, forward
 from .workloads import Workload
 
-Tensors = dict[str, Any]
 
 
 def cache_slots(network: Any) -> list[str]:
@@ -20,29 +20,6 @@ def cache_slots(network: Any) -> list[str]:
 
 def cache_shape(network: Any, batch: int, positions: int) -> tuple[int, ...]:
     return (batch, network.config.num_key_value_heads, positions, network.config.head_dim)
-
-
-def _forward_with_cache(network: Any, inputs: Tensors) -> Tensors:
-    inputs, cache = dict(inputs), hf.DynamicCache()
-    slots = cache_slots(network)
-    past = [inputs.pop(f"past_key_values.{slot}") for slot in slots]
-    for number, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-        # The update makes the layer, but leaves it tensors that the exporter cannot trace.
-        cache.update(keys, values, number)
-        cache.layers[number].keys, cache.layers[number].values = keys, values
-    logits = network(**inputs, past_key_values=cache, use_cache=True).logits
-    present = [half for layer in cache.layers for half in (layer.keys, layer.values)]
-    return {"logits": logits} | {f"present.{s}": t for s, t in zip(slots, present, strict=True)}
-
-
-class _ByPosition(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, network: Any, call: Callable[[Any, Tensors], Tensors], names: list[str]):
-        super().__init__()
-        self.network, self.call, self.names = network, call, names
-
-    def forward(self, *tensors: Any) -> tuple[Any, ...]:
-        inputs = dict(zip(self.names, tensors, strict=True))
-        return tuple(self.call(self.network, inputs).values())
 
 
 def _export_convnet(network: Any, workload: Workload) -> Any:
@@ -75,21 +52,12 @@ def export(network: Any, workload: Workload) -> Any:
     batch, length, past = 2, 3, 5
     inputs = draw_inputs(network, batch, length)
     axes = {name: {0: "batch"} | ({1: "seq"} if workload.length else {}) for name in inputs}
-    call = _forward_with_cache if workload.steps else forward
+    call = forward_with_cache if workload.steps else forward
     if workload.steps:
         inputs["attention_mask"] = torch.ones(batch, past + length, dtype=torch.int64)
         inputs["position_ids"] = torch.arange(past, past + length).repeat(batch, 1)
-        axes |= {"attention_mask": {0: "batch", 1: "total"}, "position_ids": axes["input_ids"]}
+        axes |= {"attention_mask": {0: "batch", 1: "past + seq"}, "position_ids": axes["input_ids"]}
         for name in (f"past_key_values.{slot}" for slot in cache_slots(network)):
             inputs[name] = torch.randn(cache_shape(network, batch, past)).half()
             axes[name] = {0: "batch", 2: "past"}
-    program = torch.onnx.export(
-        _ByPosition(network, call, list(inputs)).eval(),
-        tuple(inputs.values()),
-        input_names=list(inputs),
-        output_names=list(call(network, inputs)),
-        dynamic_shapes=(tuple(axes[name] for name in inputs),),
-        opset_version=18,
-        verbose=False,
-    )
-    return program.model
+    return _export.export(network, call, inputs, axes, {}).model

@@ -7,8 +7,9 @@ import torch
 import transformers as hf
 
 import warpsmith
+from warpsmith._export import Tensors
 
-from .export import Tensors, cache_shape, cache_slots
+from .export import cache_shape, cache_slots
 from .networks import draw_inputs, forward
 from .workloads import Workload
 

@@ -2,8 +2,11 @@
 
 #include "compiler/report/Json.h"
 #include "runtime/Profile.h"
+#include "support/Files.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/BenchInputs.h"
+#include "tools/warpsmith/BenchPage.h"
+#include "tools/warpsmith/Bound.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/Devices.h"
 #include "tools/warpsmith/TensorFolder.h"
@@ -18,26 +21,18 @@ namespace {
 struct BenchCommand {
   void run() const;
 
-  std::string path, inputFolder, deviceName = "0";
+  std::string path, inputFolder, page, deviceName = "0";
   std::vector<std::string> dims;
   bool asJson = false;
 };
 
 } // namespace
 
-/// The least time for a kernel's bytes and products, at the card's nominal rates.
-static double boundOf(const KernelProfile &row, const Model &model) {
-  const Card *known = identify(model.device());
-  const Card &card = known ? *known : defaultCard(*findTarget(model.plan().target));
-  return std::max(row.bytes / card.memoryBytesPerSecond,
-                  row.flops / (card.clockHz * card.smCount * card.tensorFlopsPerClock));
-}
-
 /// Names the kernels that take over twice their bound, beyond the time of any launch and graph.
 static void printGaps(const Model &model, const Profile &profile) {
   constexpr double far = 2, launchSeconds = 2e-6, graphSeconds = 5e-6;
   for (const KernelProfile &row : profile.kernels) {
-    double bound = boundOf(row, model);
+    double bound = Bound(row, model).seconds();
     if (bound == 0 || row.seconds < far * (bound + row.launches * launchSeconds + graphSeconds))
       continue;
     fmt::print("\n{} is far from its bound: it takes {:.1f} times as long{}\n", row.kernel->name,
@@ -75,7 +70,7 @@ static void printJson(const Model &model, const Profile &profile) {
                   {"seconds", row.seconds},
                   {"flops", row.flops},
                   {"bytes", row.bytes},
-                  {"bound_seconds", boundOf(row, model)}};
+                  {"bound_seconds", Bound(row, model).seconds()}};
   };
   Json whole = Object{{"target", model.plan().target},
                       {"device", model.device().name},
@@ -88,13 +83,24 @@ static void printJson(const Model &model, const Profile &profile) {
 void BenchCommand::run() const {
   if (!inputFolder.empty() && !dims.empty())
     throw UsageError{"the files of --inputs have their own sizes, so --dim cannot go with it"};
+  if (!page.empty() && !page.ends_with(".html"))
+    throw UsageError{"-o writes a web page, so give it a name that ends in .html"};
   Bundle bundle(path);
+  std::vector<std::filesystem::path> sources;
+  if (!inputFolder.empty())
+    sources = tensorFiles(inputFolder, bundle.manifest.inputs);
+  for (const auto &file : std::filesystem::recursive_directory_iterator(path))
+    sources.push_back(file);
+  checkSparesInputs(page, sources);
   std::vector<HostTensor> inputs = inputFolder.empty() ? makeBenchInputs(bundle.manifest, dims)
                                                        : readInputs(inputFolder, bundle.manifest);
   std::unique_ptr<Model> model = loadModel(std::move(bundle), deviceName);
   if (model->device().driver.executesPtx)
     fmt::print(stderr, "note: these are the simulator's own times, and say nothing about a card\n");
-  (asJson ? printJson : printTable)(*model, profile(*model, inputs));
+  Profile measured = profile(*model, inputs);
+  (asJson ? printJson : printTable)(*model, measured);
+  if (!page.empty())
+    writeFileAtomically(page, printPage(path, *model, measured));
 }
 
 void declareBench(Command program) {
@@ -105,6 +111,7 @@ void declareBench(Command program) {
       .optional("--inputs", bench->inputFolder,
                 "A folder with NAME.npy for each input (default: make them up)")
       .optional("--device", bench->deviceName, "A card's number (default 0), sim or sim:TARGET")
+      .optional("-o,--output", bench->page, "Also write a page with a timeline, as NAME.html")
       .flag("--json", bench->asJson, "Print JSON")
       .action([bench] { bench->run(); });
 }

@@ -3,8 +3,10 @@ find_package(CLI11 REQUIRED)
 add_executable(warpsmith
   Bench.cpp
   BenchInputs.cpp
+  BenchPage.cpp
   BundleSummary.cpp
   Check.cpp
+  Checkpoint.cpp
   Command.cpp
   Compile.cpp
   CompileArguments.cpp

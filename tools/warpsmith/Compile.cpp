@@ -1,7 +1,9 @@
 // `warpsmith compile`: a model becomes a bundle, or one stage of it becomes text.
 
 #include "compiler/targets/Selection.h"
+#include "support/ScratchFolder.h"
 #include "support/TextTable.h"
+#include "tools/warpsmith/Checkpoint.h"
 #include "tools/warpsmith/Commands.h"
 #include "tools/warpsmith/CompileArguments.h"
 #include "tools/warpsmith/Explain.h"
@@ -18,6 +20,7 @@ const std::vector<std::string> stageNames{"graph", "fused", "tile", "nvvm", "llv
 
 struct CompileCommand {
   void run() const;
+  void compileCheckpoint() const;
 
   std::string model, output, stageName;
   std::vector<std::string> targets;
@@ -50,12 +53,35 @@ static void printSummary(const runtime::Manifest &manifest, const std::string &o
                counted(mostLaunches(plan), "launch", "es"), plan.target);
 }
 
+/// An encoder-decoder has several parts, and each gets a bundle: t5.ws becomes t5.encoder.ws.
+void CompileCommand::compileCheckpoint() const {
+  std::vector<std::filesystem::path> inputs{model};
+  if (!output.empty())
+    bundle::checkDestination(output, inputs);
+  ScratchFolder scratch;
+  std::vector<ExportedPart> parts =
+      exportCheckpoint(model, scratch.path, arguments.dims, !arguments.precision.empty());
+  for (const ExportedPart &part : parts) {
+    CompileCommand command = *this;
+    command.model = part.model;
+    command.arguments.dims = part.dims;
+    if (std::filesystem::path whole = output; !output.empty() && parts.size() > 1) {
+      whole = (whole / "").parent_path();
+      command.output = whole.replace_extension(part.name + whole.extension().string());
+      bundle::checkDestination(command.output, inputs);
+    }
+    command.run();
+  }
+}
+
 void CompileCommand::run() const {
   if (output.empty() && stageName.empty() && !explains)
     throw UsageError{"give -o OUT.ws for a bundle, or --emit STAGE or --explain for text"};
   auto stage = Stage(std::ranges::find(stageNames, stageName) - stageNames.begin());
   bool needsTarget = !output.empty() || explains || stage >= Stage::Tile;
   TargetList named = needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList();
+  if (std::filesystem::is_directory(model))
+    return compileCheckpoint();
   CompileOptions options = arguments.options(needsTarget ? named : TargetList());
   options.deviceLength = deviceLength;
   auto checkOutput = [&] {
@@ -84,7 +110,7 @@ void CompileCommand::run() const {
 void declareCompile(Command program) {
   auto compile = std::make_shared<CompileCommand>();
   Command command = program.subcommand("compile", "Compile a model to a bundle of cubins");
-  command.required("MODEL", compile->model, "An .onnx file, or an .mlir file in the graph dialect")
+  command.required("MODEL", compile->model, "An .onnx file, an .mlir file in the graph dialect, or a checkpoint's folder")
       .optional("--target", compile->targets, "Such as sm_90a, sm_86,sm_120a or native")
       .optional("-o,--output", compile->output, "The bundle to write")
       .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")

@@ -1,11 +1,11 @@
-"""What a run needs from an array library, and the two libraries: NumPy and PyTorch."""
+"""What a run needs from an array library, and how NumPy and PyTorch provide it."""
 
 from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ._errors import Error
 
@@ -22,27 +22,36 @@ _DTYPE_NAMES = {
 }
 
 
+class View(NamedTuple):
+    """An array as a run sees it. `strides` are in elements, and None if it is known to be dense."""
+
+    array: Any
+    address: int
+    shape: Sequence[int]
+    strides: Sequence[int] | None = None
+
+
 class Arrays(Protocol):
     """`name` is the tensor's, for messages, and `type` its element type in the model."""
 
-    def as_input(self, name: str, type: str, value: Any) -> Any:
+    on_host: bool
+
+    def as_input(self, name: str, type: str, value: Any) -> View:
         """`value` as a dense array; a copy only if it must be."""
 
-    def check_output(self, name: str, type: str, value: Any) -> None:
+    def as_output(self, name: str, type: str, value: Any) -> View:
         """Refuses an array that a run cannot write in place."""
 
-    def strides(self, name: str, type: str, value: Any) -> Sequence[int]:
-        """In elements. Refuses an array that a run cannot use as a cache, where it is."""
+    def as_cache(self, name: str, type: str, value: Any) -> View:
+        """Refuses an array that a run cannot use as a cache, where it is."""
 
-    def empty(self, name: str, type: str, shape: Sequence[int]) -> Any: ...
+    def empty(self, name: str, type: str, shape: Sequence[int]) -> View: ...
 
     def as_result(self, type: str, array: Any) -> Any:
         """What the caller gets for an output that `empty` made."""
 
-    def address(self, array: Any) -> int: ...
-
     def stream(self) -> int | None:
-        """The CUDA stream to run on, or None if the arrays are in host memory."""
+        """The CUDA stream to queue the run on, or None if the call must wait for it."""
 
     def is_capturing(self) -> bool:
         """Whether that stream is being captured in a CUDA graph."""
@@ -51,51 +60,56 @@ class Arrays(Protocol):
         """Tells the library that a run changes an array of the caller's."""
 
 
-def _dtype_name(name: str, type: str) -> str:
+def dtype_name(name: str, type: str) -> str:
     if type not in _DTYPE_NAMES:
         raise Error(f"'{name}' holds {type}, which only the C API can pass")
     return _DTYPE_NAMES[type]
 
 
-def _check_dtype(name: str, type: str, actual: str) -> None:
-    if actual != (expected := _dtype_name(name, type)):
+def check_dtype(name: str, type: str, actual: str) -> None:
+    if actual != (expected := dtype_name(name, type)):
         raise Error(f"'{name}' must be {expected}, not {actual}")
 
 
 class NumpyArrays:
     """NumPy has no bfloat16 of its own, so float32 may stand in for it."""
 
+    on_host = True
+
     def __init__(self) -> None:
         self.np = importlib.import_module("numpy")
 
-    def as_input(self, name: str, type: str, value: Any) -> Any:
-        array = self.np.asarray(value)
+    def as_input(self, name: str, type: str, value: Any) -> View:
+        is_foreign = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        array = self.np.from_dlpack(value) if is_foreign else self.np.asarray(value)
         array = array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
         if type == "bf16" and array.dtype.name == "float32":
-            return self._round_to_bf16(array)
-        _check_dtype(name, type, array.dtype.name)
-        return array
+            return self._view(self._round_to_bf16(array))
+        check_dtype(name, type, array.dtype.name)
+        return self._view(array)
 
-    def check_output(self, name: str, type: str, value: Any) -> None:
+    def as_output(self, name: str, type: str, value: Any) -> View:
         if not isinstance(value, self.np.ndarray):
             raise Error(f"output '{name}' must be a NumPy array, as the inputs are")
-        _check_dtype(name, type, value.dtype.name)
+        check_dtype(name, type, value.dtype.name)
         if not (value.flags.c_contiguous and value.flags.writeable and value.dtype.isnative):
             raise Error(f"output '{name}' must be contiguous, writable and in native byte order")
+        return self._view(value)
 
-    def strides(self, name: str, type: str, value: Any) -> Sequence[int]:
+    def as_cache(self, name: str, type: str, value: Any) -> View:
         if not (isinstance(value, self.np.ndarray) and value.flags.writeable):
             raise Error(f"the cache '{name}' must be a writable NumPy array")
-        _check_dtype(name, type, value.dtype.name)
+        check_dtype(name, type, value.dtype.name)
         if not (value.dtype.isnative and value.flags.aligned) or min(value.strides, default=0) < 0:
             raise Error(
                 f"the cache '{name}' must be aligned, in native byte order and not reversed"
             )
-        return [stride // value.itemsize for stride in value.strides]
+        return self._view(value, [stride // value.itemsize for stride in value.strides])
 
-    def empty(self, name: str, type: str, shape: Sequence[int]) -> Any:
+    def empty(self, name: str, type: str, shape: Sequence[int]) -> View:
+        dtype = "uint16" if type == "bf16" else dtype_name(name, type)
         try:
-            return self.np.empty(shape, "uint16" if type == "bf16" else _dtype_name(name, type))
+            return self._view(self.np.empty(shape, dtype))
         except TypeError:
             raise Error(f"'{name}' holds {type}: import ml_dtypes first") from None
 
@@ -106,9 +120,6 @@ class NumpyArrays:
         bits <<= 16
         return bits.view("float32")
 
-    def address(self, array: Any) -> int:
-        return int(array.ctypes.data)
-
     def stream(self) -> None:
         return None
 
@@ -117,6 +128,9 @@ class NumpyArrays:
 
     def note_write(self, array: Any) -> None:
         pass
+
+    def _view(self, array: Any, strides: Sequence[int] | None = None) -> View:
+        return View(array, array.ctypes.data, array.shape, strides)
 
     def _round_to_bf16(self, array: Any) -> Any:
         bits = array.reshape(-1).view("uint32")
@@ -129,32 +143,34 @@ class TorchArrays:
     def __init__(self, device: Any) -> None:
         self.torch = sys.modules["torch"]
         self.device = device
+        self.on_host: bool = device.type == "cpu"
 
-    def as_input(self, name: str, type: str, value: Any) -> Any:
+    def as_input(self, name: str, type: str, value: Any) -> View:
         self._check(name, type, value)
-        return value.resolve_neg().contiguous()
+        if value.is_neg() or not value.is_contiguous():
+            value = value.resolve_neg().contiguous()
+        return View(value, value.data_ptr(), value.shape)
 
-    def check_output(self, name: str, type: str, value: Any) -> None:
+    def as_output(self, name: str, type: str, value: Any) -> View:
         self._check(name, type, value)
         if not value.is_contiguous():
             raise Error(f"output '{name}' must be contiguous")
+        return View(value, value.data_ptr(), value.shape)
 
-    def strides(self, name: str, type: str, value: Any) -> Sequence[int]:
+    def as_cache(self, name: str, type: str, value: Any) -> View:
         self._check(name, type, value)
-        return list(value.stride())
+        return View(value, value.data_ptr(), value.shape, value.stride())
 
-    def empty(self, name: str, type: str, shape: Sequence[int]) -> Any:
-        dtype = getattr(self.torch, _dtype_name(name, type))
-        return self.torch.empty(shape, dtype=dtype, device=self.device)
+    def empty(self, name: str, type: str, shape: Sequence[int]) -> View:
+        dtype = getattr(self.torch, dtype_name(name, type))
+        array = self.torch.empty(shape, dtype=dtype, device=self.device)
+        return View(array, array.data_ptr(), shape)
 
     def as_result(self, type: str, array: Any) -> Any:
         return array
 
-    def address(self, array: Any) -> int:
-        return int(array.data_ptr())
-
     def stream(self) -> int | None:
-        if self.device.type == "cpu":
+        if self.on_host:
             return None
         return int(self.torch.cuda.current_stream(self.device).cuda_stream)
 
@@ -173,18 +189,8 @@ class TorchArrays:
     def _check(self, name: str, type: str, value: Any) -> None:
         if not isinstance(value, self.torch.Tensor) or value.device != self.device:
             raise Error(f"'{name}' must be a PyTorch tensor on {self.device}, as the others are")
-        _check_dtype(name, type, str(value.dtype).removeprefix("torch."))
-
-
-def arrays_for(values: Iterable[Any], device: str) -> Arrays:
-    """The library that `values` belong to, for a model on `device`."""
-    torch = sys.modules.get("torch")
-    for value in values:
-        if torch and isinstance(value, torch.Tensor):
-            if str(value.device) not in ("cpu", f"cuda:{device}"):
-                raise Error(f"a tensor is on {value.device}, but the model is on device {device}")
-            return TorchArrays(value.device)
-    return NumpyArrays()
+        if value.dtype is not getattr(self.torch, dtype_name(name, type), None):
+            check_dtype(name, type, str(value.dtype).removeprefix("torch."))
 
 
 def device_name(device: Any) -> str:

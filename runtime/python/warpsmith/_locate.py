@@ -37,8 +37,11 @@ def library_path() -> str:
 
 
 def compiler_environment() -> dict[str, str]:
-    """A wheel uses the ptxas that pip installed with it, unless WARPSMITH_PTXAS names another."""
-    environment = dict(os.environ)
+    """A wheel uses the ptxas that pip installed with it, unless WARPSMITH_PTXAS names another.
+
+    This Python is the one that exports a checkpoint.
+    """
+    environment = {"WARPSMITH_PYTHON": sys.executable, **os.environ}
     if _IS_WHEEL and not environment.get("WARPSMITH_PTXAS"):
         programs = (Path(folder, "nvidia/cu13/bin/ptxas") for folder in sys.path if folder)
         if ptxas := next(filter(Path.is_file, programs), None):

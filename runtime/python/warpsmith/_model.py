@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import warnings
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
-from itertools import count, pairwise, takewhile
+from functools import partial
+from itertools import count, islice, pairwise, takewhile
 from typing import Any, TypeVar
 
 from . import _native
-from ._arrays import Arrays, arrays_for, current_stream, device_name
+from ._arrays import Arrays, NumpyArrays, TorchArrays, View, current_stream, device_name
+from ._dlpack import DlpackArrays, card_of
 from ._errors import Error
 from ._handle import Handle, captured
 
@@ -37,33 +40,32 @@ def _describe(info: _native.TensorInfo) -> TensorInfo:
     return TensorInfo(info.name.decode(), _native.library().ws_type_name(info.type).decode(), shape)
 
 
-def _native_tensors(
-    infos: Sequence[TensorInfo], values: Sequence[Any], arrays: Arrays, windows: Container[str]
-) -> Any:
-    """Those named in `windows` keep their strides; the rest are dense."""
-    tensors = (_native.Tensor * len(infos))()
-    for tensor, info, value in zip(tensors, infos, values, strict=True):
-        tensor.data = arrays.address(value)
-        tensor.type = _native.type_codes()[info.type]
-        tensor.rank = value.ndim
-        tensor.shape = (c_int64 * value.ndim)(*value.shape)
-        if info.name in windows:
-            tensor.strides = (c_int64 * value.ndim)(*arrays.strides(info.name, info.type, value))
-    return tensors
+def _span(view: View) -> int:
+    """The bytes of an array in host memory, from its first element to the end of its last."""
+    if not (view.strides and view.array.nbytes):
+        return int(view.array.nbytes)
+    last = sum((extent - 1) * step for extent, step in zip(view.shape, view.strides, strict=True))
+    return int((last + 1) * view.array.itemsize)
 
 
-def _span(tensor: _native.Tensor, array: Any) -> int:
-    """The bytes from the first element to the end of the last."""
-    if not (tensor.strides and array.nbytes):
-        return int(array.nbytes)
-    last = sum((extent - 1) * tensor.strides[axis] for axis, extent in enumerate(array.shape))
-    return int((last + 1) * array.itemsize)
+def _check_names(role: str, given: Mapping[str, Any], known: Mapping[str, int]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise Error(f"the model has no {role} {unknown[0]!r}; its {role}s are {list(known)}")
 
 
-def _check_names(role: str, given: Mapping[str, Any], infos: Sequence[TensorInfo]) -> None:
-    names = [info.name for info in infos]
-    if unknown := [name for name in given if name not in names]:
-        raise Error(f"the model has no {role} {unknown[0]!r}; its {role}s are {names}")
+def _arrays_for(values: Iterable[Any], device: str) -> Arrays:
+    """The library that `values` belong to, for a model on `device`."""
+    torch = sys.modules.get("torch")
+    for value in values:
+        if torch and isinstance(value, torch.Tensor):
+            if str(value.device) not in ("cpu", f"cuda:{device}"):
+                raise Error(f"a tensor is on {value.device}, but the model is on device {device}")
+            return TorchArrays(value.device)
+        if (card := card_of(value)) is not None:
+            if str(card) != device:
+                raise Error(f"a tensor is on card {card}, but the model is on device {device}")
+            return DlpackArrays(value, card)
+    return NumpyArrays()
 
 
 class Model:
@@ -74,7 +76,7 @@ class Model:
         self.device = device_name(device)
         handle = Handle(path, self.device)
         self._open_handle: Handle | None = handle
-        # Calls on host arrays share the default stream, where each would hear of all faults.
+        # Calls that wait share the default stream, where each would hear of all faults.
         self._default_stream = threading.RLock()
 
         self.target: str = api.ws_target(handle).decode()
@@ -84,6 +86,9 @@ class Model:
         self.outputs = tuple(
             _describe(api.ws_output_info(handle, i)[0]) for i in range(api.ws_output_count(handle))
         )
+        codes = _native.type_codes()
+        self._input_types = {info.name: codes[info.type] for info in self.inputs}
+        self._output_types = {info.name: codes[info.type] for info in self.outputs}
         # The input that each cache continues, by the name of its output.
         self.caches: dict[str, str] = {
             output.name: self.inputs[source].name
@@ -136,8 +141,9 @@ class Model:
         """Runs the model. Outputs that are not given in `outputs` are allocated.
 
         PyTorch tensors on the model's GPU are used in place, and the run is queued on the current
-        stream. Arrays in host memory are copied, and the call waits for the result. A cache grows
-        in place if its output is given, and is a longer view of its input.
+        stream. Other libraries' tensors on that GPU are used in place too, through DLPack, and
+        arrays in host memory are copied; the call then waits for the result. A cache grows in place
+        if its output is given, and is a longer view of its input.
 
         A call that waits raises FaultError for its own fault. Any call may raise an earlier run's.
         """
@@ -156,44 +162,39 @@ class Model:
         self, handle: c_void_p, inputs: Mapping[str, Any], given: Mapping[str, Any]
     ) -> dict[str, Any]:
         self._check_call(inputs, given)
-        arrays = arrays_for([*inputs.values(), *given.values()], self.device)
-        presents = self.caches.keys() & given.keys()
-        pasts = {self.caches[name] for name in presents}
+        arrays = _arrays_for([*inputs.values(), *given.values()], self.device)
+        pasts = {self.caches[name] for name in given if name in self.caches}
         sources = []
         for info in self.inputs:
-            value = inputs[info.name]
-            if info.name in pasts:
-                arrays.strides(info.name, info.type, value)
-            else:
-                value = arrays.as_input(info.name, info.type, value)
-            sources.append(value)
-        native_inputs = _native_tensors(self.inputs, sources, arrays, pasts)
+            view = arrays.as_cache if info.name in pasts else arrays.as_input
+            sources.append(view(info.name, info.type, inputs[info.name]))
+        native_inputs = _native.tensors(self._input_types.values(), sources)
         if self._needs_allocator:
             if given:
                 raise Error("this model finds its sizes as it runs, so it allocates its outputs")
             return self._run_allocating(handle, native_inputs, sources, arrays)
 
         results = []
-        for index, info in enumerate(self.outputs):
+        shapes = self._output_shapes(handle, native_inputs)
+        for info, shape in zip(self.outputs, shapes, strict=True):
             if info.name in given:
-                check = arrays.strides if info.name in presents else arrays.check_output
-                check(info.name, info.type, given[info.name])
-                results.append(given[info.name])
+                view = arrays.as_cache if info.name in self.caches else arrays.as_output
+                results.append(view(info.name, info.type, given[info.name]))
             else:
-                shape = self._output_shape(handle, native_inputs, index)
                 results.append(arrays.empty(info.name, info.type, shape))
-        native_outputs = _native_tensors(self.outputs, results, arrays, presents)
+        native_outputs = _native.tensors(self._output_types.values(), results)
 
-        stream = arrays.stream()
-        if stream is None:
+        if arrays.on_host:
             self._run_from_host(handle, native_inputs, sources, native_outputs, results)
+        elif (stream := arrays.stream()) is None:
+            self._run_and_wait(handle, native_inputs, native_outputs)
         else:
             self._run_in_place(handle, native_inputs, native_outputs, arrays, stream)
         for written in given.values():
             arrays.note_write(written)
         return {
-            info.name: result if info.name in given else arrays.as_result(info.type, result)
-            for info, result in zip(self.outputs, results, strict=True)
+            info.name: view.array if info.name in given else arrays.as_result(info.type, view.array)
+            for info, view in zip(self.outputs, results, strict=True)
         }
 
     def _check_call(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
@@ -204,15 +205,17 @@ class Model:
                 f"input {min(folded)!r} has an initializer, which was compiled in as a constant;"
                 " leave it out, or remove the initializer from the model and compile it again"
             )
-        _check_names("input", inputs, self.inputs)
-        _check_names("output", outputs, self.outputs)
+        _check_names("input", inputs, self._input_types)
+        _check_names("output", outputs, self._output_types)
         if missing := [info.name for info in self.inputs if info.name not in inputs]:
             raise Error(f"inputs are missing: {missing}")
 
-    def _output_shape(self, handle: c_void_p, inputs: Any, index: int) -> list[int]:
-        shape = (c_int64 * len(self.outputs[index].shape))()
-        self._api.ws_output_shape(handle, inputs, len(inputs), index, shape)
-        return list(shape)
+    def _output_shapes(self, handle: c_void_p, inputs: Any) -> list[list[int]]:
+        ranks = [len(info.shape) for info in self.outputs]
+        extents = (c_int64 * sum(ranks))()
+        self._api.ws_output_shapes(handle, inputs, len(inputs), extents)
+        rest = iter(extents[:])
+        return [list(islice(rest, rank)) for rank in ranks]
 
     def _run(
         self,
@@ -228,7 +231,7 @@ class Model:
         self._api.ws_run(*arguments, allocate(size.value), size, stream)
 
     def _run_allocating(
-        self, handle: c_void_p, inputs: Any, sources: Sequence[Any], arrays: Arrays
+        self, handle: c_void_p, inputs: Any, sources: Sequence[View], arrays: Arrays
     ) -> dict[str, Any]:
         api, stream = self._api, arrays.stream()
         results: dict[int, Any] = {}
@@ -238,15 +241,16 @@ class Model:
             def allocate(output: int, shape: Any, size: int) -> int:
                 if output >= 0:
                     info = self.outputs[output]
-                    array = arrays.empty(info.name, info.type, shape[: len(info.shape)])
-                    results[output] = array
-                elif stream is not None:
-                    held.append(array := arrays.empty("workspace", "u8", [size]))
-                if stream is not None:
-                    return arrays.address(array)
+                    view = arrays.empty(info.name, info.type, shape[: len(info.shape)])
+                    results[output] = view.array
+                elif stream is None:
+                    return self._allocate(handle, allocations, size)
+                else:
+                    held.append(view := arrays.empty("workspace", "u8", [size]))
+                if not arrays.on_host:
+                    return view.address
                 data = self._allocate(handle, allocations, size)
-                if output >= 0:
-                    downloads.append((arrays.address(array), data, size))
+                downloads.append((view.address, data, size))
                 return data
 
             def allocator(_: Any, output: int, shape: Any, size: int) -> int | None:
@@ -257,10 +261,11 @@ class Model:
                     failures.append(failure)
                     return None
 
-            if stream is None:
+            if arrays.on_host:
                 for tensor, source in zip(inputs, sources, strict=True):
-                    host, tensor.data = tensor.data, allocate(-1, None, source.nbytes)
-                    api.ws_copy_to_device(handle, tensor.data, host, source.nbytes)
+                    tensor.data = allocate(-1, None, _span(source))
+                    api.ws_copy_to_device(handle, tensor.data, source.address, _span(source))
+            if stream is None:
                 allocations.enter_context(self._default_stream)
             try:
                 callback = _native.Allocator(allocator)
@@ -295,30 +300,32 @@ class Model:
 
         def allocate(size: int) -> int:
             held.append(arrays.empty("workspace", "u8", [size]))
-            return arrays.address(held[-1])
+            return held[-1].address
 
         self._run(handle, inputs, outputs, allocate, stream)
         if stream and arrays.is_capturing() and self._open_handle:
             captured.add(self._open_handle)
 
+    def _run_and_wait(self, handle: c_void_p, inputs: Any, outputs: Any) -> None:
+        with ExitStack() as allocations, self._default_stream:
+            self._run(handle, inputs, outputs, partial(self._allocate, handle, allocations), 0)
+            self._api.ws_synchronize(handle, None)
+
     def _run_from_host(
         self,
         handle: c_void_p,
         inputs: Any,
-        sources: Sequence[Any],
+        sources: Sequence[View],
         outputs: Any,
-        results: Sequence[Any],
+        results: Sequence[View],
     ) -> None:
         api = self._api
         with ExitStack() as allocations:
-
-            def allocate(size: int) -> int:
-                return self._allocate(handle, allocations, size)
-
+            allocate = partial(self._allocate, handle, allocations)
             # A cache goes to the device whole, and its input shares it there as it does here.
             downloads, caches = [], {}
             for tensor, result in zip(outputs, results, strict=True):
-                host, size = tensor.data, _span(tensor, result)
+                host, size = tensor.data, _span(result)
                 tensor.data = allocate(size)
                 downloads.append((host, tensor.data, size))
                 if tensor.strides:
@@ -329,7 +336,7 @@ class Model:
             if any(start < end for (_, end), (start, _) in pairwise(spans)):
                 raise Error("two outputs overlap or are interleaved")
             for tensor, source in zip(inputs, sources, strict=True):
-                host, size = tensor.data, _span(tensor, source)
+                host, size = tensor.data, _span(source)
                 if host in caches and size <= caches[host][1]:
                     tensor.data = caches[host][0]
                 else:
@@ -337,8 +344,7 @@ class Model:
                     api.ws_copy_to_device(handle, tensor.data, host, size)
 
             with self._default_stream:
-                self._run(handle, inputs, outputs, allocate, stream=0)
-                api.ws_synchronize(handle, None)
+                self._run_and_wait(handle, inputs, outputs)
                 for download in downloads:
                     api.ws_copy_to_host(handle, *download)
 

@@ -2,9 +2,12 @@
 
 import ctypes
 import functools
+import struct
+from collections.abc import Iterable, Sequence
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
+from ._arrays import View
 from ._errors import Error, FaultError
 from ._locate import library_path
 
@@ -52,6 +55,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ws_output_info": (POINTER(TensorInfo), _MODEL, c_size_t),
     "ws_folded_input": (c_char_p, _MODEL, c_size_t),
     "ws_output_shape": (_STATUS, _MODEL, *_TENSORS, c_size_t, POINTER(c_int64)),
+    "ws_output_shapes": (_STATUS, _MODEL, *_TENSORS, POINTER(c_int64)),
     "ws_workspace_size": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, POINTER(c_size_t)),
     "ws_run": (_STATUS, _MODEL, *_TENSORS, *_TENSORS, c_void_p, c_size_t, c_void_p),
     "ws_needs_allocator": (c_bool, _MODEL),
@@ -94,3 +98,18 @@ def type_codes() -> dict[str, int]:
     while name := library().ws_type_name(len(codes)):
         codes[name.decode()] = len(codes)
     return codes
+
+
+def tensors(types: Iterable[int], views: Sequence[View]) -> Any:
+    """An array of `Tensor`. It is packed in one go, as ctypes is slow to set each field."""
+    numbers = [n for view in views for n in (*view.shape, *(view.strides or ()))]
+    extents = struct.pack(f"{len(numbers)}q", *numbers)
+    fields, start = [], ctypes.cast(c_char_p(extents), c_void_p).value or 0
+    for type, (_, address, shape, strides) in zip(types, views, strict=True):
+        size = 8 * len(shape)
+        fields += [address, type, len(shape), start, start + size if strides else 0]
+        start += 2 * size if strides else size
+    array: Any = (Tensor * len(views)).from_buffer_copy(struct.pack("PiiPP" * len(views), *fields))
+    # The tensors point into these bytes.
+    array.extents = extents
+    return array

@@ -4,6 +4,7 @@
 #include "test/unit/runtime/Sample.h"
 
 #include <algorithm>
+#include <random>
 #include <thread>
 
 using namespace warpsmith;
@@ -344,6 +345,36 @@ TEST_F(Running, RefusesOverlapUnlessDeclared) {
   y.data = x.data;
   run();
   EXPECT_EQ(driver.calls.size(), 2u);
+}
+
+TEST(Placement, FindsTheOverlapsThatComparingAllPairsFinds) {
+  constexpr size_t count = 4;
+  Manifest manifest;
+  manifest.inputs.assign(count, {.type = ElementType::U8, .alignment = 1});
+  manifest.outputs = manifest.inputs;
+  manifest.outputs[0].mayShareInput = 0;
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::array<int64_t, 2 * count> sizes;
+    std::vector<TensorRef> all;
+    for (int64_t &size : sizes) {
+      size = random() % 8;
+      all.push_back({1 + random() % 100, ElementType::U8, {&size, 1}});
+    }
+    if (round % 2)
+      all[count].data = all[0].data;
+    bool clashes = false;
+    for (size_t output = count; output < all.size(); ++output)
+      for (size_t other = 0; other < output; ++other)
+        clashes |= std::max(all[output].data, all[other].data) <
+                       std::min(all[output].data + sizes[output], all[other].data + sizes[other]) &&
+                   !(output == count && other == 0 && all[count].data == all[0].data);
+    Placement placement(manifest, std::span(all).first(count), std::span(all).last(count), 0);
+    if (clashes)
+      EXPECT_REFUSAL(placement.checkAddresses(0, 0), "overlaps");
+    else
+      EXPECT_NO_THROW(placement.checkAddresses(0, 0));
+  }
 }
 
 TEST_F(Running, RefusesBadMemory) {
