@@ -33,8 +33,11 @@ install(FILES ${PROJECT_BINARY_DIR}/warpsmith.pc DESTINATION ${CMAKE_INSTALL_LIB
 if(WARPSMITH_BUILD_COMPILER)
   install(TARGETS warpsmith COMPONENT Compiler)
   install(TARGETS warpsmith-opt)
-  install(DIRECTORY arch-tables docs examples DESTINATION ${data_folder}
-    REGEX "arch-tables/[^/]*\\.(cpp|h|txt)$|examples/CMakeLists.txt$|__pycache__" EXCLUDE)
+  install(DIRECTORY arch-tables docs DESTINATION ${data_folder}
+    REGEX "arch-tables/[^/]*\\.(cpp|h|txt)$" EXCLUDE)
+  # This component is in the wheel too.
+  install(DIRECTORY examples DESTINATION ${data_folder} COMPONENT Compiler
+    REGEX "examples/CMakeLists.txt$|__pycache__" EXCLUDE)
   install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION ${data_folder})
   # Where the build had to fetch ptxas, the installed compiler needs it too.
   install(DIRECTORY ${PROJECT_BINARY_DIR}/cuda DESTINATION libexec/warpsmith

@@ -105,7 +105,7 @@ Profile Profiler::measure() const {
       for (const Step &step : operation.variants[bindings.chooseVariant(operation)].steps)
         if (launchesIt(operation, step)) {
           ++row.launches;
-          row.operations.push_back(&operation);
+          row.steps.emplace_back(&operation, &step);
           // An operation's work counts once, however many launches it takes.
           if (std::exchange(last, &operation) == &operation)
             continue;

@@ -10,8 +10,8 @@ namespace warpsmith::runtime {
 /// All launches of one kernel in a run, timed back to back on their own weights.
 struct KernelProfile {
   const Kernel *kernel;
-  /// The operation of each launch, in the order of the run.
-  std::vector<const Operation *> operations;
+  /// The operation and step of each launch. Sorting such pairs gives the order of the run.
+  std::vector<std::pair<const Operation *, const Step *>> steps;
   int64_t launches = 0;
   double seconds = 0, flops = 0, bytes = 0;
 };

@@ -35,7 +35,7 @@ config.environment["PYTHONPATH"] = os.path.join(config.source_root, "runtime", "
 if shutil.which("cuobjdump", path=path) and shutil.which("nvdisasm", path=path):
     config.available_features.add("cuobjdump")
 # The Python package's extras.
-for package in ("onnxscript", "ray", "torch", "transformers"):
+for package in ("onnxscript", "torch", "transformers"):
     if importlib.util.find_spec(package):
         config.available_features.add(package)
 

@@ -89,9 +89,11 @@ void BenchCommand::run() const {
   std::vector<std::filesystem::path> sources;
   if (!inputFolder.empty())
     sources = tensorFiles(inputFolder, bundle.manifest.inputs);
-  for (const auto &file : std::filesystem::recursive_directory_iterator(path))
-    sources.push_back(file);
-  checkSparesInputs(page, sources);
+  if (!page.empty()) {
+    for (const auto &file : std::filesystem::recursive_directory_iterator(path))
+      sources.push_back(file);
+    checkSparesInputs(page, sources);
+  }
   std::vector<HostTensor> inputs = inputFolder.empty() ? makeBenchInputs(bundle.manifest, dims)
                                                        : readInputs(inputFolder, bundle.manifest);
   std::unique_ptr<Model> model = loadModel(std::move(bundle), deviceName);

@@ -6,6 +6,9 @@
 
 #include <fmt/ranges.h>
 
+#include <map>
+#include <set>
+
 namespace warpsmith::cli {
 
 using namespace runtime;
@@ -55,20 +58,20 @@ static std::string_view limitOf(const Bound &bound) {
 }
 
 static std::string printTimeline(const Model &model, const Profile &profile, double total) {
-  std::multimap<const Operation *, const KernelProfile *> launches;
+  std::map<std::pair<const Operation *, const Step *>, const KernelProfile *> launches;
   for (const KernelProfile &row : profile.kernels)
-    for (const Operation *operation : row.operations)
-      launches.emplace(operation, &row);
+    for (const auto &place : row.steps)
+      launches.emplace(place, &row);
 
   std::string bars;
   double start = 0;
-  for (auto [operation, row] : launches) {
+  for (auto [place, row] : launches) {
     double seconds = row->seconds / row->launches;
     bars += fmt::format(
         "<a href=\"#k{}\" class=\"{}\" style=\"width: {:.4f}%\" title=\"{}: {:.1f} µs, from {:.1f} "
         "µs\"></a>\n",
         row - profile.kernels.data(), limitOf(Bound(*row, model)), 100 * seconds / total,
-        escape(operation->name), seconds * 1e6, start * 1e6);
+        escape(place.first->name), seconds * 1e6, start * 1e6);
     start += seconds;
   }
   return fmt::format(R"(<h2>Timeline</h2>
@@ -84,7 +87,7 @@ their sum is not quite the latency. Click a launch for its kernel.</p>
 static std::string printSources(const KernelProfile &row) {
   std::vector<std::string> nodes;
   std::set<std::string_view> seen;
-  for (const Operation *operation : row.operations)
+  for (auto [operation, step] : row.steps)
     for (const std::string &node : operation->sourceNodes)
       if (seen.insert(node).second)
         nodes.push_back(escape(node));

@@ -65,6 +65,8 @@ void CompileCommand::compileCheckpoint() const {
     CompileCommand command = *this;
     command.model = part.model;
     command.arguments.dims = part.dims;
+    // Only the last part of an encoder-decoder has a cache.
+    command.deviceLength = deviceLength && &part == &parts.back();
     if (std::filesystem::path whole = output; !output.empty() && parts.size() > 1) {
       whole = (whole / "").parent_path();
       command.output = whole.replace_extension(part.name + whole.extension().string());
@@ -110,7 +112,7 @@ void CompileCommand::run() const {
 void declareCompile(Command program) {
   auto compile = std::make_shared<CompileCommand>();
   Command command = program.subcommand("compile", "Compile a model to a bundle of cubins");
-  command.required("MODEL", compile->model, "An .onnx file, an .mlir file in the graph dialect, or a checkpoint's folder")
+  command.required("MODEL", compile->model, "An .onnx or .mlir file, or a checkpoint's folder")
       .optional("--target", compile->targets, "Such as sm_90a, sm_86,sm_120a or native")
       .optional("-o,--output", compile->output, "The bundle to write")
       .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")
