@@ -102,6 +102,8 @@ def export(network: Any, call: Call, inputs: Tensors, axes: Axes, dims: Dims) ->
         with torch.no_grad(), warnings.catch_warnings():
             # It would warn of each axis that shares its name with another.
             warnings.filterwarnings("ignore", "# The axis name")
+            # This one is about PyTorch's own code.
+            warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
             program = torch.onnx.export(
                 traced,
                 input_names=names,

@@ -79,7 +79,7 @@ def test_a_branch_on_a_size_must_hold_for_all_sizes(load, function, safe):
     [
         (lambda x: x.add_(1) * 2, {}, "writes to 'x'"),
         (lambda x: x if x.sum() > 0 else -x, {}, "cannot export the module: .*data-dependent"),
-        (lambda x: x * len(x), {"x": {0: "n"}}, "cannot export the module: .*specialized"),
+        (lambda x: x * len(x), {"x": {0: "n"}}, "cannot export the module: .*static shape of 3"),
         (lambda x: (-x, "text"), {}, "'output.1' is a str"),
         (lambda x: -x, {"y": {0: "n"}}, r"names 'y', but the inputs are \['x'\]"),
         (lambda x: -x, {"x": {2: "n"}}, "the 2 axes of 'x'"),

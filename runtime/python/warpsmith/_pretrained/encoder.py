@@ -42,10 +42,11 @@ class Encoder:
         self.config, self.bundle, self.device = config, bundle, device_of(bundle)
         self._unused = ("return_dict", *unused)
 
-    def __call__(self, first: Any = None, /, **arguments: Any) -> Any:
+    # `generate` passes an encoder its mask only if this parameter is called `kwargs`.
+    def __call__(self, first: Any = None, /, **kwargs: Any) -> Any:
         """Waits for the result, so that it can raise a fault such as a token out of range."""
         main = self.bundle.inputs[0].name
-        inputs = take_inputs(self.bundle, {main: first} | arguments, self._unused)
+        inputs = take_inputs(self.bundle, {main: first} | kwargs, self._unused)
         if main not in inputs:
             raise Error(f"the input {main!r} is missing")
         for info in self.bundle.inputs:
@@ -53,7 +54,7 @@ class Encoder:
                 inputs[info.name] = torch.full_like(inputs[main], info.name == "attention_mask")
         outputs = ModelOutput(**self.bundle(inputs))
         self.bundle.synchronize()
-        return outputs.to_tuple() if arguments.get("return_dict") is False else outputs
+        return outputs.to_tuple() if kwargs.get("return_dict") is False else outputs
 
     forward = __call__
 
