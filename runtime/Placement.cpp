@@ -69,7 +69,8 @@ void Placement::checkOverlaps() const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorRef &input = *inputs[i].given;
     for (auto next = std::ranges::upper_bound(sorted, input.data, {}, endOf);
-         next != sorted.end() && overlaps(inputs[i], (*next)->given->data, (*next)->bytes); ++next) {
+         next != sorted.end() && overlaps(inputs[i], (*next)->given->data, (*next)->bytes);
+         ++next) {
       const PlacedTensor &output = **next;
       bool mayShare = output.declared->mayShareInput == i;
       if (!mayShare || !coincides(input, *output.given))

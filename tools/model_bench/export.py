@@ -12,7 +12,6 @@ from .networks import draw_inputs, forward
 from .workloads import Workload
 
 
-
 def cache_slots(network: Any) -> list[str]:
     layers = range(network.config.num_hidden_layers)
     return [f"{layer}.{half}" for layer in layers for half in ("key", "value")]

@@ -74,9 +74,13 @@ std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
       fillRandomly(tensor, engine);
       continue;
     }
+    // BERT's table of token types has only two rows.
+    bool isTokenType = contains(input.name, "token_type");
     for (int64_t i = 0, size = tensor.size(); i < size; ++i)
       if (input.greatestValue)
         tensor.set(i, valueOf(*input.greatestValue));
+      else if (isTokenType)
+        tensor.set(i, 0);
       else
         tensor.set(i, isMask || shape.empty() ? 1 : i % shape.back());
   }

@@ -52,7 +52,9 @@ class Graph:
         self._refuse_views(tensors)
 
         self.axes = {
-            name: {axis: str(size) for axis, size in enumerate(each.shape) if not str(size).isdigit()}
+            name: {
+                axis: str(size) for axis, size in enumerate(each.shape) if not str(size).isdigit()
+            }
             for name, each in tensors.items()
         }
         # An integer argument that is some tensor's extent varies with it. Each value of any other
@@ -101,7 +103,9 @@ class Graph:
                 for index, each in enumerate(results)
             }
 
-        program = export(self.graph, call, {name: values[name] for name in self.axes}, self.axes, {})
+        program = export(
+            self.graph, call, {name: values[name] for name in self.axes}, self.axes, {}
+        )
         with tempfile.TemporaryDirectory() as folder:
             program.save(path := Path(folder, "graph.onnx"), external_data=True)
             return Model(compile(path, target_of(device), **self.options), device)

@@ -58,6 +58,8 @@ def compile(
             program.save(path, external_data=True)
         elif example_inputs is not None or dynamic_axes is not None:
             raise Error("example_inputs and dynamic_axes are for a module, not for a file")
+        elif os.path.isdir(path) and out is None:
+            raise Error(f"{path} is a folder: give `out`, or load it with from_pretrained")
         bundle = Path(path).with_suffix(".ws") if out is None else Path(out)
         _run_compiler([os.path.abspath(path), "-o", os.path.abspath(bundle), *options])
     return bundle

@@ -36,6 +36,11 @@ def model(bundle):
         yield loaded
 
 
+def test_a_folder_needs_a_name_for_its_bundle(tmp_path):
+    with pytest.raises(warpsmith.Error, match="is a folder: give `out`"):
+        warpsmith.compile(tmp_path, "sm_90a")
+
+
 def test_a_model_describes_itself(bundle, model):
     assert bundle.name == "a model.ws"
     assert model.target == "sm_86"

@@ -47,7 +47,9 @@ class OnDevice:
 
     def download(self):
         copy = np.empty_like(self.array)
-        self.model._api.ws_copy_to_host(self.model._handle, copy.ctypes.data, self.data, copy.nbytes)
+        self.model._api.ws_copy_to_host(
+            self.model._handle, copy.ctypes.data, self.data, copy.nbytes
+        )
         return copy
 
 

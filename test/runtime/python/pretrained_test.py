@@ -89,7 +89,9 @@ def test_a_decoder(tmp_path, monkeypatch):
 
 def test_an_encoder_decoder_of_text(tmp_path):
     sizes = {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2}
-    network = save(tmp_path, hf.T5ForConditionalGeneration, **TEXT, **sizes, decoder_start_token_id=0)
+    network = save(
+        tmp_path, hf.T5ForConditionalGeneration, **TEXT, **sizes, decoder_start_token_id=0
+    )
     dims = {"batch": (1, 4), "seq": 1, "past": (0, 8), "source": (1, 8)}
     model = warpsmith.from_pretrained(tmp_path, device="sim", dims=dims)
     inputs = model.tokenizer(PROMPTS, padding=True, return_tensors="pt")

@@ -1,5 +1,5 @@
 # RUN: %pytest %s
-"""`compile FOLDER`, with a script in place of the exporter. pretrained_test.py runs the real one."""
+"""`compile FOLDER`, with a script for the exporter. pretrained_test.py runs the real one."""
 
 import os
 import sys

@@ -22,7 +22,7 @@ class Checkpoint:
             if file is None:
                 raise Error(f"{self.name} is no checkpoint, as it has no config.json")
             self.folder = Path(file).parent.resolve()
-            # A hub's files are kept in a folder named for their commit. All must come from that one.
+            # A hub's files are kept in a folder named for their commit. All must come from it.
             self.revision = None if self.is_local else self.folder.name
             self.config = self.read(hf.AutoConfig)
         except (OSError, ValueError) as failure:

@@ -20,7 +20,9 @@ _LEAST_CAPACITY = 256
 class Decoder:
     """Takes the arguments that transformers' `generate` passes. Its state is all in their cache."""
 
-    def __init__(self, original: Any, bundles: Mapping[str, Model], encoder: Encoder | None) -> None:
+    def __init__(
+        self, original: Any, bundles: Mapping[str, Model], encoder: Encoder | None
+    ) -> None:
         # `generate` passes only what it finds in the signature.
         self.__signature__ = inspect.signature(original)
         self.step, self.cross, self.encoder = bundles["decoder"], bundles.get("cross"), encoder

@@ -22,7 +22,7 @@ def dtype_of(info: TensorInfo) -> Any:
 
 
 def take_inputs(bundle: Model, arguments: Mapping[str, Any], unused: Container[str]) -> Tensors:
-    """Moves arguments to the bundle's device and types. Refuses one that it would have to ignore."""
+    """Moves arguments to the bundle's device and types. Refuses one that it would ignore."""
     device, infos, inputs = device_of(bundle), {info.name: info for info in bundle.inputs}, {}
     for name, value in arguments.items():
         if name in infos and value is not None:

@@ -1,4 +1,4 @@
-"""Generation. transformers' own `generate` drives the bundles, so its options keep their meaning."""
+"""transformers' own `generate` drives the bundles, so its options keep their meaning."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -120,4 +120,7 @@ class Generator:
             return_attention_mask=True,
             return_tensors="pt",
         )
-        return {**features, **({"return_timestamps": True} if longest > extractor.n_samples else {})}
+        return {
+            **features,
+            **({"return_timestamps": True} if longest > extractor.n_samples else {}),
+        }

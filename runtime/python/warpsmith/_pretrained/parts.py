@@ -79,7 +79,9 @@ class Parts:
 
     def _default_dims(self) -> dict[str, Extent]:
         limits = ("max_position_embeddings", "max_target_positions")
-        most = min(_MOST_TOKENS, *(getattr(self.config, name, 0) or _MOST_TOKENS for name in limits))
+        most = min(
+            _MOST_TOKENS, *(getattr(self.config, name, 0) or _MOST_TOKENS for name in limits)
+        )
         parts, is_text = self.checkpoint.part_names, self.main_input == "input_ids"
         dims: dict[str, Extent] = {"batch": (1, _MOST_ROWS)}
         if is_text or "decoder" in parts:
@@ -96,10 +98,10 @@ class Parts:
         """That of the checkpoint's image processor, which can differ from the model's own."""
         settings = self.checkpoint.settings(hf.utils.IMAGE_PROCESSOR_NAME) or {}
         crop = settings.get("do_center_crop", True) and settings.get("crop_size")
-        size = crop or settings.get("size") or getattr(self.config, "image_size", 224)
+        size: Any = crop or settings.get("size") or getattr(self.config, "image_size", 224)
         if isinstance(size, dict):
             side = size.get("shortest_edge", 224)
-            return size.get("height", side), size.get("width", side)
+            size = size.get("height", side), size.get("width", side)
         return (size, size) if isinstance(size, int) else (size[0], size[1])
 
     def _describe(self, name: str) -> tuple[Signature, Call]:
@@ -109,8 +111,9 @@ class Parts:
             return self._first_inputs("source"), _encode
         if name == "cross":
             return self._encoder_states, _make_cross_cache
-        options = {"logits_to_keep": 1} if "logits_to_keep" in self.parameters else {}
-        return self._decoder_inputs(), partial(forward_with_cache, **options)
+        if "logits_to_keep" in self.parameters:
+            return self._decoder_inputs(), partial(forward_with_cache, logits_to_keep=1)
+        return self._decoder_inputs(), forward_with_cache
 
     def _first_inputs(self, length: str) -> Signature:
         config, dtype = self.config, self.network.dtype
