@@ -1,7 +1,7 @@
 """Serves a bundle with Ray Serve, which keeps a replica on each card and batches the requests.
 
 The first axis of every input and output must be the batch. A request is a JSON object with one row
-of each input, and so is its reply, of each output. It listens on this machine only, until Ctrl-C.
+of each input, and so is its reply, of each output. It takes requests on loopback, until Ctrl-C.
 
 Needs ray[serve].
 """
@@ -10,10 +10,11 @@ import argparse
 import asyncio
 import os
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-# Ray reads these when it is imported. The second keeps Ray's own ports on loopback.
+# Ray reads these when it is imported. The second makes loopback the node's address.
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
@@ -106,4 +107,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with suppress(KeyboardInterrupt):
+        main()
