@@ -92,8 +92,13 @@ size_t KernelGraph::update(std::span<const KernelLaunch> launches) {
   return changed;
 }
 
-void KernelGraph::launch(CUstream stream) const {
-  driver.check(driver.graphLaunch(executable.get(), stream), "launching a CUDA graph");
+bool KernelGraph::launch(CUstream stream) const {
+  CUresult result = driver.graphLaunch(executable.get(), stream);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_VALUE ||
+      result == CUDA_ERROR_NOT_SUPPORTED)
+    return false;
+  driver.check(result, "launching a CUDA graph");
+  return true;
 }
 
 } // namespace warpsmith::runtime

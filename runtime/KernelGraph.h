@@ -31,7 +31,8 @@ public:
   bool matches(std::span<const KernelLaunch> launches) const;
   /// Changes the nodes that differ, and counts them. Queued launches keep their old arguments.
   size_t update(std::span<const KernelLaunch> launches);
-  void launch(CUstream stream) const;
+  /// False if the driver refuses the graph, and has queued nothing. Any other failure throws.
+  bool launch(CUstream stream) const;
 
 private:
   /// A node, and the values that the executable graph has for it.

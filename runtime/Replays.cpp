@@ -3,26 +3,34 @@
 namespace warpsmith::runtime {
 
 bool Replays::replay(std::span<const KernelLaunch> launches, CUstream stream, const Log &log) {
+  if (launches.size() < fewestLaunches || device.isCapturing(stream))
+    return false;
+  // The driver may allocate for a graph at any step, even its launch, while other streams capture.
+  Device::BesideCaptures beside(device);
   // A graph's kernels run in their own context, so they would leave a green context's SMs.
-  if (launches.size() < fewestLaunches || device.isCapturing(stream) || device.greenSmCount(stream))
+  if (device.greenSmCount(stream))
     return false;
 
   std::list<Chain> borrowed = borrow(launches, stream);
   Chain &chain = borrowed.front();
+  // Nothing is queued yet, and the launches need no graph. This happens when memory is full.
+  auto giveUp = [&](std::string_view cause) {
+    chain.isRefused = true;
+    chain.graphs.clear();
+    if (log)
+      log(fmt::format("  no graph, as {}\n", cause));
+  };
   bool isReady = false;
   try {
     isReady = !chain.isRefused && prepare(chain, launches, log);
   } catch (const DeviceError &error) {
-    // Nothing is queued yet, and the launches need no graph. This happens when memory is full.
-    chain.isRefused = true;
-    chain.graphs.clear();
-    if (log)
-      log(fmt::format("  no graph, as {}\n", error.what()));
+    giveUp(error.what());
   }
-  if (isReady)
-    chain.graphs.front().launch(stream);
+  bool isQueued = isReady && chain.graphs.front().launch(stream);
+  if (isReady && !isQueued)
+    giveUp("the driver refused to launch it");
   giveBack(std::move(borrowed));
-  return isReady;
+  return isQueued;
 }
 
 /// Takes the chain out of the list, or starts a new one. Graphs are not thread-safe, and a launch
@@ -63,7 +71,6 @@ bool Replays::prepare(Chain &chain, std::span<const KernelLaunch> launches, cons
   auto chosen = std::ranges::find_if(graphs, [&](auto &graph) { return graph.matches(launches); });
   bool isNew = chosen == graphs.end() && graphs.size() < earned;
   if (chosen == graphs.end()) {
-    Device::BesideCaptures beside(device);
     if (isNew)
       graphs.emplace_back(device, kernels, launches);
     else

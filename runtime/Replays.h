@@ -41,7 +41,7 @@ private:
     std::thread::id thread;
     std::vector<const Launch *> steps;
     size_t runs = 0;
-    /// The driver could not build or update a graph of these launches.
+    /// The driver could not build, update or launch a graph of these launches.
     bool isRefused = false;
     /// The last used comes first, here and in `chains`.
     std::list<KernelGraph> graphs;

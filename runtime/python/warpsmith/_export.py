@@ -39,10 +39,14 @@ def _evaluating(module: Any) -> Iterator[None]:
     modes = [(layer, layer.training) for layer in module.modules()]
     for layer, _ in modes:
         layer.training = False
+    # The fused forms of PyTorch's own transformer layers cannot be exported.
+    fuses = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
     try:
         with torch.no_grad():
             yield
     finally:
+        torch.backends.mha.set_fastpath_enabled(fuses)
         for layer, mode in modes:
             layer.training = mode
 
@@ -87,7 +91,7 @@ def export(network: Any, call: Call, inputs: Tensors, axes: Axes, dims: Dims) ->
     # An example's extent of 1 must not become the axis's only size.
     any_size = torch.fx.experimental._config.patch(backed_size_oblivious=True)
     try:
-        with _evaluating(module), any_size, record_branches() as branches:
+        with record_branches() as branches, _evaluating(module), any_size:
             traced = torch.export.export(
                 module,
                 examples,

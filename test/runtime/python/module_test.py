@@ -57,6 +57,12 @@ def test_a_module_keeps_its_names(load):
     assert_close(model({"x": x, "others.0": other}), expected)
 
 
+def test_a_transformer_layer_of_pytorch(load):
+    layer, x = nn.TransformerEncoderLayer(16, 2, 16, batch_first=True).eval(), torch.randn(2, 3, 16)
+    assert_close(load(layer, x)({"src": x})["output"], layer(x))
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
 @pytest.mark.parametrize(
     ("function", "safe"),
     [

@@ -1,6 +1,9 @@
 # REQUIRES: torch, onnxscript, transformers
 # RUN: %pytest %s
-"""`from_pretrained` against transformers itself, on tiny checkpoints with random weights."""
+"""`from_pretrained` against transformers itself, on tiny checkpoints with random weights.
+
+Generation runs on a card, if there is one.
+"""
 
 import json
 import os
@@ -19,6 +22,7 @@ WORDS = ["<pad>", "<end>", *"abcdefghijklmnopqrstuvwxyz0123"]
 TEXT = {"vocab_size": len(WORDS), "pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 1}
 LAYER = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
 LAYER |= {"num_hidden_layers": 1, "initializer_range": 0.3}
+DEVICE = 0 if torch.cuda.is_available() else "sim"
 PROMPTS = ["a b c d e", "f g"]
 SMALL = {"batch": (1, 4), "seq": (1, 8)}
 
@@ -44,8 +48,8 @@ def save(folder, kind, **settings):
 def assert_generates_alike(model, network, inputs, **options):
     options |= {"return_dict_in_generate": True, "output_logits": True}
     ours, theirs = (each.generate(**inputs, **options) for each in (model, network))
-    assert ours["sequences"].equal(theirs["sequences"])
-    assert_close(ours["logits"], theirs["logits"], atol=2e-4, rtol=1e-3)
+    assert ours["sequences"].cpu().equal(theirs["sequences"])
+    assert_close(ours["logits"], theirs["logits"], atol=2e-4, rtol=1e-3, check_device=False)
     return ours
 
 
@@ -60,7 +64,7 @@ def test_a_decoder(tmp_path, monkeypatch):
     # The window is shorter than the texts.
     settings = {"num_key_value_heads": 1, "sliding_window": 6, "eos_token_id": None}
     network = save(tmp_path, hf.MistralForCausalLM, **TEXT | settings, **LAYER)
-    model = warpsmith.from_pretrained(tmp_path, device="sim", dims=SMALL | {"past": (0, 30)})
+    model = warpsmith.from_pretrained(tmp_path, device=DEVICE, dims=SMALL | {"past": (0, 30)})
     inputs = model.tokenizer(PROMPTS, padding=True, return_tensors="pt")
     result = assert_generates_alike(model, network, inputs, max_new_tokens=4)
     assert result.past_key_values.layers[0].keys.stride(0) == 256 * 16
@@ -78,8 +82,10 @@ def test_a_decoder(tmp_path, monkeypatch):
     monkeypatch.setattr("warpsmith._pretrained.decoder._LEAST_CAPACITY", 1)
     assert_generates_alike(model, network, inputs, max_new_tokens=6)
     assert_generates_alike(model, network, inputs, max_new_tokens=3, num_beams=2)
+    assert_generates_alike(model, network, inputs, max_new_tokens=2, guidance_scale=2)
     for prompts, options, message in [
         (["a", ""], {}, "a prompt is empty"),
+        ([[3, 4]], {}, "pass tokens as a tensor"),
         ("a " * 9, {}, "compiled for 1..8"),
         ("a", {"output_hidden_states": True}, "compiled without 'output_hidden_states'"),
     ]:
@@ -93,7 +99,7 @@ def test_an_encoder_decoder_of_text(tmp_path):
         tmp_path, hf.T5ForConditionalGeneration, **TEXT, **sizes, decoder_start_token_id=0
     )
     dims = {"batch": (1, 4), "seq": 1, "past": (0, 8), "source": (1, 8)}
-    model = warpsmith.from_pretrained(tmp_path, device="sim", dims=dims)
+    model = warpsmith.from_pretrained(tmp_path, device=DEVICE, dims=dims)
     inputs = model.tokenizer(PROMPTS, padding=True, return_tensors="pt")
     assert_generates_alike(model, network, inputs, max_new_tokens=4)
     assert_generates_alike(model, network, inputs, max_new_tokens=3, num_beams=2)
@@ -108,7 +114,7 @@ def test_an_encoder_decoder_of_speech(tmp_path):
     extractor = hf.WhisperFeatureExtractor(feature_size=8, chunk_length=1)
     extractor.save_pretrained(tmp_path)
     dims = {"batch": 2, "seq": 1, "past": (0, 8)}
-    model = warpsmith.from_pretrained(tmp_path, device="sim", dims=dims)
+    model = warpsmith.from_pretrained(tmp_path, device=DEVICE, dims=dims)
     sounds = [np.sin(np.arange(length) * length) for length in (3000, 9000)]
     inputs = extractor(sounds, sampling_rate=16000, return_tensors="pt")
     result = assert_generates_alike(model, network, inputs, max_new_tokens=3)

@@ -43,7 +43,10 @@ void addGraphEntries(Driver &table) {
     return note('i', resultOfChanges);
   };
   table.graphExecKernelNodeSetParams = [](auto...) { return note('u', resultOfChanges); };
-  table.graphLaunch = [](auto...) { return note('g'); };
+  table.graphLaunch = [](auto...) {
+    EXPECT_EQ(FakeDriver::captureMode, CU_STREAM_CAPTURE_MODE_RELAXED);
+    return note('g');
+  };
   table.launchKernelEx = [](auto...) { return note('k'); };
 }
 
@@ -162,4 +165,26 @@ TEST_F(Replaying, LaunchesEachKernelIfTheDriverRefusesAGraph) {
   EXPECT_EQ(run(), "kkkk");
   EXPECT_EQ(run(3, stream(0)), "nanpnpneikkkk");
   EXPECT_EQ(liveGraphs, 0);
+}
+
+TEST_F(Replaying, LaunchesEachKernelWhicheverCallIsRefused) {
+  auto refusing = [&](auto Driver::*entry) {
+    addGraphEntries(driver.table);
+    driver.table.*entry = [](auto...) { return CUDA_ERROR_NOT_SUPPORTED; };
+    load();
+    return run(3);
+  };
+  EXPECT_EQ(refusing(&Driver::graphCreate), "kkkk");
+  EXPECT_EQ(refusing(&Driver::graphAddKernelNode), "kkkk");
+  EXPECT_EQ(refusing(&Driver::graphKernelNodeSetAttribute), "nkkkk");
+  EXPECT_EQ(refusing(&Driver::graphAddDependencies), "nankkkk");
+  EXPECT_EQ(refusing(&Driver::graphLaunch), "nanpnpneikkkk");
+  EXPECT_EQ(run(), "kkkk");
+}
+
+TEST_F(Replaying, DoesNotRepeatAGraphThatMayHaveRun) {
+  driver.table.graphLaunch = [](auto...) { return CUDA_ERROR_ILLEGAL_ADDRESS; };
+  load();
+  EXPECT_THROW(run(3), DeviceError);
+  EXPECT_EQ(calls, "nanpnpnei");
 }

@@ -33,6 +33,9 @@ class Decoder:
 
     def __call__(
         self,
+        first: Any = None,
+        /,
+        *,
         past_key_values: Any = None,
         use_cache: bool | None = None,
         logits_to_keep: int = 1,
@@ -40,6 +43,8 @@ class Decoder:
     ) -> Any:
         if logits_to_keep != 1:
             raise Error("the model was compiled to give only the last position's logits")
+        if first is not None:
+            arguments[(self.encoder.bundle if self.encoder else self.step).inputs[0].name] = first
         cache = past_key_values
         if cache is None:
             cache = hf.DynamicCache()

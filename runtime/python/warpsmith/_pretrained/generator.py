@@ -20,6 +20,10 @@ def _is_one_prompt(prompts: Any) -> bool:
     return isinstance(prompts, str) or isinstance(prompts[0], Mapping | float | np.floating)
 
 
+def _is_chat(prompt: Any) -> bool:
+    return isinstance(prompt, list | tuple) and all(isinstance(each, Mapping) for each in prompt)
+
+
 class Generator:
     """A decoder or an encoder-decoder."""
 
@@ -94,10 +98,12 @@ class Generator:
             return self._prepare_audio(prompts)
         if all(isinstance(prompt, str) for prompt in prompts):
             batch = self.tokenizer(prompts, padding=True, return_tensors="pt")
-        else:
+        elif all(map(_is_chat, prompts)):
             batch = self.tokenizer.apply_chat_template(
                 prompts, add_generation_prompt=True, padding=True, return_tensors="pt"
             )
+        else:
+            raise Error("the prompts must be all texts or all chats; pass tokens as a tensor")
         if not batch["attention_mask"].any(1).all():
             raise Error("a prompt is empty")
         inputs = {name: batch[name] for name in ("input_ids", "attention_mask")}
