@@ -30,6 +30,9 @@ warpsmith_mlir_library(GraphPasses
   fusion/Softmax.cpp
   fusion/SumDepthwiseTaps.cpp
   fusion/SumSmallProducts.cpp
+  integers/Borders.cpp
+  integers/IntegerFactor.cpp
+  integers/MultiplyIntegers.cpp
   norms/ImageRows.cpp
   norms/Moments.cpp
   norms/SplitImageSums.cpp
