@@ -16,7 +16,17 @@ def check(model, words="", *options, target="sm_100a"):
     model.check(f"tcgen05-{words}".rstrip("-"), *options, target=target)
 
 
-@pytest.mark.parametrize("words", ["128x256x64-4stages", "128x32x64", "64x64x128", "128x16x64-swap", "128x256x64-pair", "128x64x64-pair-swap"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "128x256x64-4stages",
+        "128x32x64",
+        "64x64x128",
+        "128x16x64-swap",
+        "128x256x64-pair",
+        "128x64x64-pair-swap",
+    ],
+)
 def test_many_tiles(model, words):
     graph = "(float16[900,200] a, float16[200,520] b) => (float16[900,520] y) { y = MatMul(a, b) }"
     check(model(graph), words)
