@@ -1,7 +1,7 @@
 # RUN: %pytest %s
 """The tcgen05 schedule on the simulator, against the reference evaluator.
 
-Extents leave a tail on every axis. The simulated card has four SMs, so both accumulators are reused.
+Extents leave a tail on every axis. The simulated card has four SMs, so accumulators are reused.
 """
 
 import numpy as np
@@ -64,7 +64,8 @@ def test_side_inputs_and_results_of_several_types(model, words):
 @pytest.mark.parametrize("words", ["128x256x64-4stages", "128x64x64", "128x256x64-pair"])
 def test_gated(model, words):
     graph = f"""({FACTORS}, float16[136,72] up) => (float16[200,72] y) {{
-        g = MatMul(a, b)  u = MatMul(a, up)  s = Sigmoid(g)  silu = Mul(g, s)  y = Mul(silu, u) }}"""
+        g = MatMul(a, b)  u = MatMul(a, up)  s = Sigmoid(g)  silu = Mul(g, s)  y = Mul(silu, u)
+    }}"""
     check(model(graph).fuses_to("gated"), words)
 
 
