@@ -7,6 +7,9 @@ def Tile_TmemRingOp : Tile_Op<"tmem_ring", [HasParent<"KernelOp">]> {
     finished. One warpgroup runs `wait`, `tmem_load`, `release`. The memory is freed at the kernel's
     end, so no `tile.leave` may follow.
 
+    In clusters of two, the blocks multiply as a pair. Both run the same ops. Each has its own rows
+    of the left operand and of the sums, and the first or the second half of the right operand.
+
     Allocating waits for other blocks on the SM to free theirs. So it comes before
     `tile.grid_dep signal`, or a later kernel could take the memory and then wait for this one.
 
