@@ -57,10 +57,12 @@ static void checkDimensionNames(func::FuncOp model) {
 /// Refuses a `--keep` that could not do what it says.
 static void checkKeeps(const CompileOptions &options) {
   for (const std::string &text : options.keeps) {
-    bool hasFormat = graph::KeepRule(text).format != nullptr;
-    if (options.quantize.empty() && (hasFormat || options.precision.empty()))
-      refuse("--keep {} needs --quantize{}", text, hasFormat ? "" : " or --precision");
-    if (!hasFormat && options.precision == "tf32")
+    std::optional<std::string> format = graph::KeepRule(text).format;
+    if (format)
+      graph::parseQuantizedFormat(*format);
+    if (options.quantize.empty() && (format || options.precision.empty()))
+      refuse("--keep {} needs --quantize{}", text, format ? "" : " or --precision");
+    if (!format && options.precision == "tf32")
       refuse("--precision tf32 holds for the whole model, so --keep {} needs f16 or bf16", text);
   }
 }

@@ -25,7 +25,7 @@ static SmallVector<StringRef> namesOf(DotOp dot) {
 
 KeepRule::KeepRule(StringRef text) : pattern(text.rsplit('=').first) {
   if (text.contains('='))
-    format = &parseQuantizedFormat(text.rsplit('=').second);
+    format = text.rsplit('=').second;
 }
 
 bool KeepRule::matches(DotOp dot) const {

@@ -3,20 +3,19 @@
 #pragma once
 
 #include "dialects/graph/GraphOps.h"
-#include "passes/graph/weights/quantize/Formats.h"
 
 namespace warpsmith::graph {
 
 struct KeepRule {
-  /// Parses `PATTERN[=FORMAT]`, and refuses an unknown format.
+  /// Parses `PATTERN[=FORMAT]`.
   explicit KeepRule(llvm::StringRef text);
 
   /// Whether the pattern matches the whole name of one of the product's nodes or weights.
   bool matches(DotOp dot) const;
 
   std::string pattern;
-  /// Null if the product stays as the model has it.
-  const QuantizedFormat *format = nullptr;
+  /// Nothing if the product stays as the model has it.
+  std::optional<std::string> format;
 };
 
 /// The last of the rules that matches, if any does.

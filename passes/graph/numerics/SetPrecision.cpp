@@ -13,7 +13,6 @@
 #include "passes/graph/numerics/Rescale.h"
 #include "passes/graph/numerics/TensorRoles.h"
 #include "passes/graph/rewrite/IndexMaps.h"
-#include "support/Error.h"
 
 #include <cmath>
 
@@ -305,7 +304,7 @@ private:
 struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {
   using SetPrecisionBase::SetPrecisionBase;
 
-  void runOnOperation() override try {
+  void runOnOperation() override {
     func::FuncOp model = getOperation();
     if (model.isExternal())
       return;
@@ -321,9 +320,6 @@ struct SetPrecision : impl::SetPrecisionBase<SetPrecision> {
     Type type = precision == Precision::F16 ? builder.getF16Type() : builder.getBF16Type();
     if (failed(Narrower(model, type, *keeps).run()))
       signalPassFailure();
-  } catch (const Error &error) {
-    emitError(UnknownLoc::get(&getContext()), error.what());
-    signalPassFailure();
   }
 };
 

@@ -276,8 +276,8 @@ struct Quantize : impl::QuantizeBase<Quantize> {
       remarks["--quantize leaves the products " + why.str()].insert(nodeOf(dot));
       return nullptr;
     }
-    if (rule)
-      return rule->format;
+    if (rule && rule->format)
+      return &parseQuantizedFormat(*rule->format);
     if (bitWidth(usual.code) > 4 || (!isHead && findLookups(dot.getRhs()).empty()))
       return &usual;
     remarks["heads and tied embeddings take int8, unless --keep NAME=FORMAT says otherwise"].insert(
