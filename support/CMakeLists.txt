@@ -5,6 +5,7 @@ add_library(Support STATIC
   FolderLock.cpp
   Format.cpp
   HostTensor.cpp
+  Html.cpp
   MappedPages.cpp
   NarrowFloat.cpp
   Npy.cpp

@@ -1,6 +1,6 @@
 #include "compiler/arbiter/KernelNames.h"
 
-#include "llvm/ADT/SetVector.h"
+#include "dialects/graph/SourceNodes.h"
 
 #include <fmt/format.h>
 
@@ -13,12 +13,7 @@ bool isCalled(graph::OpKind op, StringRef name) {
 }
 
 std::vector<std::string> sourceNodesOf(Operation *op) {
-  SetVector<StringRef> names;
-  op->getLoc()->walk([&](Location location) {
-    if (auto named = dyn_cast<NameLoc>(location))
-      names.insert(named.getName());
-    return WalkResult::advance();
-  });
+  SmallVector<StringRef> names = graph::getSourceNodes(op->getLoc());
   return {names.begin(), names.end()};
 }
 

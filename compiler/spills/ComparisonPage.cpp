@@ -6,6 +6,7 @@
 #include "compiler/spills/Printing.h"
 #include "compiler/spills/RegisterCap.h"
 #include "compiler/spills/Why.h"
+#include "support/Html.h"
 #include "support/TextTable.h"
 
 #include <fmt/format.h>
@@ -66,17 +67,6 @@ constexpr std::string_view legend =
     "holds.</p>\n";
 
 constexpr size_t firstRows = 50, rowsInPart = 500, mostPlaces = 6;
-
-static std::string escapeHtml(std::string_view text) {
-  std::string escaped;
-  for (char c : text) {
-    if (c == '&' || c == '<' || c == '>' || c == '"' || c == '\'')
-      escaped += fmt::format("&#{};", static_cast<int>(c));
-    else
-      escaped += c == '\n' ? "\n" : printable({&c, 1});
-  }
-  return escaped;
-}
 
 static std::string track(std::string_view kind, double fraction) {
   return fmt::format(R"(<span class="track"><i class="{}" style="width:{:.1f}%"></i></span>)", kind,

@@ -1,6 +1,7 @@
 #include "dialects/graph/Checks.h"
 
 #include "dialects/graph/Model.h"
+#include "dialects/graph/SourceNodes.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -45,12 +46,7 @@ static std::string listNames(StringRef noun, ArrayRef<std::string> names) {
 }
 
 std::string describeNodes(Location location) {
-  SmallVector<std::string> names;
-  location->walk([&](Location part) {
-    if (auto named = dyn_cast<NameLoc>(part); named && !llvm::is_contained(names, named.getName()))
-      names.push_back(named.getName().str());
-    return WalkResult::advance();
-  });
+  auto names = llvm::to_vector_of<std::string>(getSourceNodes(location));
   if (!names.empty())
     return listNames("node", names);
   auto place = location->findInstanceOf<FileLineColLoc>();

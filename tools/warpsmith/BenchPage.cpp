@@ -1,6 +1,6 @@
 #include "tools/warpsmith/BenchPage.h"
 
-#include "support/Text.h"
+#include "support/Html.h"
 #include "support/TextTable.h"
 #include "tools/warpsmith/Bound.h"
 
@@ -45,13 +45,8 @@ tr:target { background: var(--faint); }
 </style>
 )";
 
-/// Safe between tags, and in a quoted attribute.
-static std::string escape(std::string_view text) {
-  std::string escaped;
-  for (char c : printable(text))
-    escaped += contains("&<>\"'", {&c, 1}) ? fmt::format("&#{};", int{c}) : std::string{c};
-  return escaped;
-}
+/// A name stays on one line.
+static std::string escape(std::string_view name) { return escapeHtml(printable(name)); }
 
 static std::string_view limitOf(const Bound &bound) {
   return bound.computeSeconds > bound.memorySeconds ? "compute" : "memory";

@@ -1,5 +1,6 @@
 #include "passes/graph/numerics/KeepRules.h"
 
+#include "dialects/graph/SourceNodes.h"
 #include "passes/graph/rewrite/IndexMaps.h"
 #include "support/Error.h"
 
@@ -10,12 +11,7 @@ using namespace mlir;
 namespace warpsmith::graph {
 
 static SmallVector<StringRef> namesOf(DotOp dot) {
-  SmallVector<StringRef> names;
-  dot.getLoc()->walk([&](Location part) {
-    if (auto named = dyn_cast<NameLoc>(part))
-      names.push_back(named.getName());
-    return WalkResult::advance();
-  });
+  SmallVector<StringRef> names = getSourceNodes(dot.getLoc());
   // Merged projections have their weights' names, joined by plus signs.
   for (Value factor : dot.getOperands())
     if (auto weights = skipViews(factor).getDefiningOp<ConstantOp>(); weights && weights.getName())

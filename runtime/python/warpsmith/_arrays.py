@@ -71,7 +71,20 @@ def check_dtype(name: str, type: str, actual: str) -> None:
         raise Error(f"'{name}' must be {expected}, not {actual}")
 
 
-class NumpyArrays:
+class WaitingArrays:
+    """For a library that shares no stream with us, so that each call waits for its run."""
+
+    def stream(self) -> None:
+        return None
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def note_write(self, array: Any) -> None:
+        pass
+
+
+class NumpyArrays(WaitingArrays):
     """NumPy has no bfloat16 of its own, so float32 may stand in for it."""
 
     on_host = True
@@ -119,15 +132,6 @@ class NumpyArrays:
         bits = array.astype("uint32")
         bits <<= 16
         return bits.view("float32")
-
-    def stream(self) -> None:
-        return None
-
-    def is_capturing(self) -> bool:
-        return False
-
-    def note_write(self, array: Any) -> None:
-        pass
 
     def _view(self, array: Any, strides: Sequence[int] | None = None) -> View:
         return View(array, array.ctypes.data, array.shape, strides)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from ._arrays import View, check_dtype, dtype_name
+from ._arrays import View, WaitingArrays, check_dtype, dtype_name
 from ._errors import Error
 
 # Device memory, and managed memory.
@@ -68,7 +68,7 @@ def card_of(value: Any) -> int | None:
     return int(number) if kind in _CUDA_DEVICES else None
 
 
-class DlpackArrays:
+class DlpackArrays(WaitingArrays):
     """DLPack has no way to tell a library of work that is still queued, so these calls wait."""
 
     on_host = False
@@ -100,15 +100,6 @@ class DlpackArrays:
 
     def as_result(self, type: str, array: Any) -> Any:
         return array
-
-    def stream(self) -> None:
-        return None
-
-    def is_capturing(self) -> bool:
-        return False
-
-    def note_write(self, array: Any) -> None:
-        pass
 
     def _view(self, name: str, type: str, value: Any, forbidden: int) -> View:
         if card_of(value) != self.card:
