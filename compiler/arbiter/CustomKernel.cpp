@@ -156,7 +156,7 @@ static std::optional<Dim> extentNamed(graph::OpKind op, StringRef symbol) {
   ArrayRef<Dim> domain = op.getDomain();
   if (symbol == "$n")
     return domain.back();
-  bool isRows = isa<graph::RowsOp>(op.getOperation());
+  bool isRows = !isa<graph::Product, graph::AttentionOp>(op.getOperation());
   if (symbol == "$m")
     return isRows ? product(domain.drop_back()) : domain.drop_back().back();
   if (symbol == "$batch")

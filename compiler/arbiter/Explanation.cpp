@@ -42,7 +42,9 @@ private:
 static StringRef extentName(graph::OpKind op) {
   if (isa<graph::Product>(op.getOperation()))
     return "M";
-  return isa<graph::RowsOp>(op.getOperation()) ? "row length" : "queries";
+  if (isa<graph::AttentionOp>(op.getOperation()))
+    return "queries";
+  return op.getBody()->getNumArguments() ? "rows" : "row length";
 }
 
 static std::string describeBucket(graph::OpKind op, ArrayRef<Sizes> pieces) {
@@ -102,7 +104,7 @@ std::string Explainer::whyWon() const {
                     at, measurement->record->device, measurement->record->place);
   else if (winner.custom)
     text = "written by hand, and it passed the oracle";
-  else if (winner.schedule->tier == Tier::Generic && !isa<graph::RowsOp>(arbiter.problem.op))
+  else if (winner.schedule->tier == Tier::Generic && isa<graph::Product, graph::AttentionOp>(*arbiter.problem.op))
     text = "it takes any op of its kind";
   else
     text = fmt::format("estimated {} {} on {}", microseconds(estimate(winner)), at,

@@ -1,5 +1,6 @@
 #include "compiler/import/Builder.h"
 
+#include "dialects/graph/OpKinds.h"
 #include "dialects/graph/Constants.h"
 #include "support/HostTensor.h"
 
@@ -416,6 +417,17 @@ void Builder::broadcastIndices(MutableArrayRef<Subscript> subscripts, ArrayRef<D
   for (Subscript &subscript : subscripts)
     if (subscript.index)
       subscript.index = broadcast(subscript.index, shape);
+}
+
+Value Builder::fourier(Value signals, int64_t bins, bool isInverse) {
+  Dim rows = shapeOf(signals)[0];
+  auto op = FourierOp::create(ops, loc, getType({rows, bins, 2}, f32()), signals,
+                              Dims{rows, 2 * bins}, isInverse);
+  OpBuilder body(ops.getContext());
+  Value part = body.createBlock(&op.getBodyRegion(), {}, f32(), loc)->getArgument(0);
+  StoreOp::create(body, loc, part,
+                  Address{.offset = 2 * bins * Dim::coordinate(0) + Dim::coordinate(1)});
+  return op.getResult(0);
 }
 
 Value Builder::gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> subscripts) {

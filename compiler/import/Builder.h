@@ -163,6 +163,9 @@ public:
   /// NumPy's matmul, of operands of rank 1 or more.
   Value matmul(Value a, Value b, Type element = {});
 
+  /// The first `bins` of each spectrum, as a `graph.fourier` gives them.
+  Value fourier(Value signals, int64_t bins, bool isInverse);
+
   /// Index tensors are broadcast to `shape`, or to that of the updates.
   Value gather(Value source, ArrayRef<Dim> shape, SmallVector<Subscript> subscripts);
   Value scatter(Value updates, Value dest, SmallVector<Subscript> subscripts,
@@ -182,6 +185,16 @@ public:
   Value checkOnDevice(Value integers, const Dim &lowest, const Dim &highest, StringRef otherwise);
   /// Checks that an integer `divisor` is not zero. `quotient` is the map that divides by it.
   void checkDivisor(Value quotient, Value dividend, Value divisor);
+
+  // Masked assignments that need no count. MaskedUpdates.cpp has these.
+
+  /// Notes that NonZero has found these coordinates in a mask of this shape.
+  void noteCoordinates(Value coordinates, ArrayRef<Dim> maskShape);
+  /// Notes that GatherND has picked these rows by `tuples`.
+  void noteGathered(Value rows, Value tuples);
+  /// What ScatterND gives, as a choice at each element. Null unless the tuples are a mask's, and
+  /// the updates are pointwise work on rows that they have picked.
+  Value updateUnderMask(Value dest, Value tuples, Value updates);
 
   // What the host does between launches, and random numbers. Control.cpp has these.
 

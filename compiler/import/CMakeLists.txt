@@ -27,6 +27,7 @@ warpsmith_mlir_library(Import
   Import.cpp
   ImportMlir.cpp
   ImportOnnx.cpp
+  MaskedUpdates.cpp
   Node.cpp
   Operators.cpp
   Symbols.cpp

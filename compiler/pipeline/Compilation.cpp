@@ -133,6 +133,7 @@ ModuleOp Compilation::fused() {
   state->session.run(*state->fused, [&](PassManager &passes) {
     // To save time only the result is verified. warpsmith-opt verifies after each pass.
     passes.enableVerifier(false);
+    passes.addPass(graph::createFormRecurrences());
     graph::buildFusionPipeline(passes, fusion);
     passes.addPass(graph::createCheckNarrowing());
     passes.addPass(graph::createPackWeights());

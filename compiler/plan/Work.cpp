@@ -15,6 +15,8 @@ Dim countFlops(OpKind op) {
       columns += dot.getColumnsOfA();
     return 2 * product(op.getDomain().drop_back()) * dot.getDepth() * columns;
   }
+  if (auto recurrence = dyn_cast<RecurrenceOp>(*op))
+    return 2 * product(op.getDomain()) * op.getDomain().back() * recurrence.getGates();
   auto attention = dyn_cast<AttentionOp>(*op);
   if (!attention)
     return 0;
@@ -67,6 +69,9 @@ Dim countBytes(OpKind op) {
     addMatrix(attention.getQ(), attention.getQueries() * int64_t(attention.getDepth()));
     addMatrix(attention.getK(), attention.getKeys() * int64_t(attention.getDepth()));
     addMatrix(attention.getV(), attention.getKeys() * attention.getValueSize());
+  } else if (isa<RecurrenceOp, FourierOp>(*op)) {
+    for (Value operand : {op->getOperands().front(), op->getOperands().back()})
+      accessed[operand] = countElements(operand);
   }
   auto addAccess = [&](Value tensor, const Address &address) {
     accessed[tensor] += address.extra ? product(domain) : countPlaces(address.offset, domain);

@@ -11,8 +11,12 @@ namespace warpsmith::trial {
 
 using graph::SymbolValues;
 
-/// The depth of a product, or the keys of an attention.
+/// How many terms one point needs: the depth of a product, the keys of an attention, and so on.
 static Dim innerExtent(graph::OpKind op) {
+  if (auto fourier = dyn_cast<graph::FourierOp>(*op))
+    return fourier.getLength();
+  if (auto recurrence = dyn_cast<graph::RecurrenceOp>(*op))
+    return recurrence.getSteps() * max(recurrence.getGates() * op.getDomain().back(), 1);
   if (auto attention = dyn_cast<graph::AttentionOp>(*op))
     return attention.getKeys();
   auto product = dyn_cast<graph::Product>(*op);

@@ -49,31 +49,6 @@ LogicalResult verifyScalarOps(OpKind op, Block::iterator begin, Block::iterator 
   return success();
 }
 
-LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
-  ArrayRef<Dim> domain = op.getDomain();
-  if (domain.size() < leastRank || llvm::any_of(domain, std::mem_fn(&Dim::hasCoordinates)))
-    return op.emitOpError("needs a domain of at least ")
-           << leastRank << " extents without coordinates, not " << toString(domain);
-  Block &body = *op.getBody();
-  if (body.getArgumentTypes() != arguments)
-    return op.emitOpError("must have a body that takes (") << arguments << ")";
-  if (failed(verifyScalarOps(op, body.begin(), body.end())) || failed(verifyAppends(op)))
-    return failure();
-
-  for (RowReduceOp reduce : body.getOps<RowReduceOp>())
-    if (uint64_t segment = reduce.getSegment();
-        segment && (!isa<Product>(*op) || !llvm::isPowerOf2_64(segment) ||
-                    domain.back().knownDivisor() % segment != 0))
-      return reduce.emitOpError("needs a product whose rows are whole segments, of a power of two");
-
-  llvm::SmallBitVector stored(op->getNumResults());
-  for (StoreOp store : body.getOps<StoreOp>())
-    stored.set(store.getTensor());
-  if (!stored.all())
-    return op.emitOpError("never stores to result ") << stored.find_first_unset();
-  return success();
-}
-
 LogicalResult verifyWindow(OpKind op, MatrixAttr matrix) {
   auto product = dyn_cast<Product>(*op);
   if (!product || matrix != product.getA() || llvm::is_contained(product.getBs(), matrix) ||
@@ -216,6 +191,33 @@ void GraphDialect::registerOpKinds() {
 
 // Op-kinds
 
+LogicalResult verifyOpKind(OpKind op, size_t leastRank, TypeRange arguments) {
+  ArrayRef<Dim> domain = op.getDomain();
+  if (domain.size() < leastRank || llvm::any_of(domain, std::mem_fn(&Dim::hasCoordinates)))
+    return op.emitOpError("needs a domain of at least ")
+           << leastRank << " extents without coordinates, not " << toString(domain);
+  Block &body = *op.getBody();
+  if (body.getArgumentTypes() != arguments)
+    return op.emitOpError("must have a body that takes (") << arguments << ")";
+  if (isa<AttentionOp, RecurrenceOp, FourierOp>(*op) && !body.getOps<RowReduceOp>().empty())
+    return op.emitOpError("cannot reduce in its body");
+  if (failed(verifyScalarOps(op, body.begin(), body.end())) || failed(verifyAppends(op)))
+    return failure();
+
+  for (RowReduceOp reduce : body.getOps<RowReduceOp>())
+    if (uint64_t segment = reduce.getSegment();
+        segment && (!isa<Product>(*op) || !llvm::isPowerOf2_64(segment) ||
+                    domain.back().knownDivisor() % segment != 0))
+      return reduce.emitOpError("needs a product whose rows are whole segments, of a power of two");
+
+  llvm::SmallBitVector stored(op->getNumResults());
+  for (StoreOp store : body.getOps<StoreOp>())
+    stored.set(store.getTensor());
+  if (!stored.all())
+    return op.emitOpError("never stores to result ") << stored.find_first_unset();
+  return success();
+}
+
 LogicalResult RowsOp::verifyRegions() {
   if (failed(verifyOpKind(*this, 1, {})))
     return failure();
@@ -258,9 +260,32 @@ LogicalResult AttentionOp::verifyRegions() {
   for (const Dim &guard : getGuards())
     if (!isBandEdge(guard, getDomain().size()))
       return emitOpError("has a guard that is not the edge of a band: ") << guard.str();
-  if (!getBody()->getOps<RowReduceOp>().empty())
-    return emitOpError("cannot reduce in its body");
   return getScore() ? verifyFilter(*this, *getScore(), f32, "score region") : success();
+}
+
+LogicalResult FourierOp::verifyRegions() {
+  Type f32 = Float32Type::get(getContext());
+  if (failed(verifyOpKind(*this, 2, f32)))
+    return failure();
+  ArrayRef<Dim> shape = getInputs().empty() ? ArrayRef<Dim>() : shapeOf(getOperand(0));
+  if (shape.size() != 3 || elementTypeOf(getOperand(0)) != f32 ||
+      !canTransform(shape[1].getConstant().value_or(0)) || (shape[2] != 1 && shape[2] != 2))
+    return emitOpError("needs signals of f32 with 1 or 2 parts, and a length from 2 to ")
+           << maxLength << " that has no prime factor over " << maxPrime;
+  int64_t columns = getDomain().back().getConstant().value_or(0);
+  if (getDomain().size() != 2 || getDomain().front() != shape[0] || columns < 2 || columns % 2 ||
+      columns > 2 * getLength())
+    return emitOpError("needs a row for each signal, with two columns for each of its first bins");
+  return success();
+}
+
+bool FourierOp::canTransform(int64_t length) {
+  if (length < 2 || length > maxLength)
+    return false;
+  for (int64_t factor = 2; factor <= maxPrime; ++factor)
+    while (length % factor == 0)
+      length /= factor;
+  return length == 1;
 }
 
 bool isLogSumExp(Value scalar) {
@@ -353,7 +378,7 @@ RowUniformity::RowUniformity(OpKind op) {
   for (Operation &inner : *op.getBody()) {
     auto reduce = dyn_cast<RowReduceOp>(inner);
     if (isa<RowScanOp>(inner) || (reduce && reduce.getSegment()) ||
-        (isa<StoreOp>(inner) && op.getTiedOperand(0)))
+        (isa<StoreOp>(inner) && (op.getTiedOperand(0) || isa<RecurrenceOp, FourierOp>(*op))))
       continue;
     if (reduce || (llvm::none_of(getExpressions(&inner), usesRow) &&
                    llvm::all_of(inner.getOperands(), isUniform)))

@@ -24,6 +24,8 @@ class MatmulOp;
 class FusedRegionOp;
 class GatedOp;
 class AttentionOp;
+class RecurrenceOp;
+class FourierOp;
 
 } // namespace warpsmith::graph
 
@@ -39,6 +41,9 @@ Dims getExpressions(mlir::Operation *bodyOp);
 
 /// Replaces every expression of the ops in `block`.
 void rewriteExpressions(mlir::Block &block, llvm::function_ref<Dim(const Dim &)> rewrite);
+
+/// What all op-kinds must satisfy. `arguments` are those of the body.
+mlir::LogicalResult verifyOpKind(OpKind op, size_t leastRank, mlir::TypeRange arguments);
 
 /// Whether an expression over `rank` coordinates has a form that a guard of an attention may take.
 bool isBandEdge(const Dim &guard, unsigned rank);

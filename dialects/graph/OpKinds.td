@@ -290,6 +290,72 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
   }];
 }
 
+def Graph_RecurrenceOp : Graph_OpKindOp<"recurrence", Graph_OpKind> {
+  let summary = "a loop whose rows need nothing of each other";
+  let description = [{
+    The domain is `[steps, state...]`, and the steps run in order. The first `carried` operands are
+    the states before the first step, and as many results are those after the last. The body loads
+    and stores a state only at its own point, and a load sees what the step before has stored.
+
+    If the body has arguments, a state is `[batch..., samples, width]`, and the last operand holds
+    weights of `[batch..., gates * width, width]`. Argument `g` at column `j` is the point's row of
+    state 0, rounded to the weights' type, times row `g * width + j` of those.
+
+    ```mlir
+    %last, %all = graph.recurrence(%first, %x, %w) over [seq, 2, 8] carried 1
+        : (...) -> (!graph.tensor<[2, 8] x f32>, !graph.tensor<[seq, 2, 8] x f32>) {
+    ^bb0(%sum: f32):
+      %input = graph.load 1[16*i0 + 8*i1 + i2] : f32
+      %both = arith.addf %sum, %input : f32
+      %next = math.tanh %both : f32
+      graph.store %next to 0[8*i1 + i2] : f32
+      graph.store %next to 1[16*i0 + 8*i1 + i2] : f32
+    }
+    ```
+  }];
+  let arguments = !con(common, (ins I32Attr:$carried));
+  let assemblyFormat = head # "`carried` $carried" # types # "$bodyRegion";
+  let extraClassDeclaration = [{
+    static constexpr int64_t maxGates = 4;
+    /// As many as the registers of a cluster of blocks can hold, for one entry of the batch.
+    static constexpr int64_t maxWeights = 1 << 18;
+
+    Dim getSteps() { return getDomain().front(); }
+    llvm::ArrayRef<Dim> getStateShape() { return getDomain().drop_front(); }
+    int getGates() { return getBody()->getNumArguments(); }
+    unsigned getWeightsNumber() { return getNumOperands() - 1; }
+    /// Where each point has its element of a state.
+    Dim getStateOffset();
+  }];
+}
+
+def Graph_FourierOp : Graph_OpKindOp<"fourier", Graph_OpKind> {
+  let summary = "the discrete Fourier transform of each row";
+  let description = [{
+    Operand 0 is `[rows, length, parts]` of f32, with a real part and perhaps an imaginary one. The
+    domain is `[rows, 2 * bins]`, and the body takes each part of the spectrum's first bins. Neither
+    direction is scaled. The length must be one that `canTransform`.
+
+    ```mlir
+    %y = graph.fourier(%x) over [frames, 18] inverse
+        : (!graph.tensor<[frames, 16, 1] x f32>) -> !graph.tensor<[frames, 9, 2] x f32> {
+    ^bb0(%part: f32):
+      graph.store %part to 0[18*i0 + i1] : f32
+    }
+    ```
+  }];
+  let arguments = !con(common, (ins UnitAttr:$inverse));
+  let assemblyFormat = head # "(`inverse` $inverse^)?" # types # "$bodyRegion";
+  let extraClassDeclaration = [{
+    /// A row must fit one block's shared memory, and each prime factor one thread's registers.
+    static constexpr int64_t maxLength = 4096, maxPrime = 13;
+    static bool canTransform(int64_t length);
+
+    int64_t getLength() { return shapeOf(getOperand(0))[1].constantTerm(); }
+    int64_t getParts() { return shapeOf(getOperand(0))[2].constantTerm(); }
+  }];
+}
+
 //===------------------------------------------------------------------------------------------===//
 // Ops of scalar bodies
 //===------------------------------------------------------------------------------------------===//
@@ -297,7 +363,8 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
 def Graph_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
 
 class Graph_BodyOp<string mnemonic, list<Trait> traits = []> : Graph_Op<mnemonic, traits # [
-    ParentOneOf<["RowsOp", "MatmulOp", "FusedRegionOp", "GatedOp", "AttentionOp"]>]>;
+    ParentOneOf<["RowsOp", "MatmulOp", "FusedRegionOp", "GatedOp", "AttentionOp", "RecurrenceOp",
+                 "FourierOp"]>]>;
 
 def Graph_IndexOp : Graph_BodyOp<"index", [Pure]> {
   let summary = "the value of an expression over coordinates and symbols";

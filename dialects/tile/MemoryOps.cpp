@@ -78,22 +78,49 @@ LogicalResult FetchOp::verify() {
   return success();
 }
 
-static LogicalResult verifyIndexed(Operation *op, BufferType buffer, FragType frag, int vector,
-                                   ValueRange inputs) {
+static LogicalResult verifyVectors(Operation *op, Type stored, FragType frag, int vector) {
   Type element = frag.getElementType();
-  if (buffer.getElementType() != element)
-    return op->emitOpError("does not convert ") << buffer.getElementType() << " and " << element;
+  if (stored != element)
+    return op->emitOpError("does not convert ") << stored << " and " << element;
   int bits = vector * int(element.getIntOrFloatBitWidth());
   if (!llvm::isPowerOf2_32(bits) || bits < 4 || bits > 128 ||
       frag.getLayout().runLength(Axis::Column) % vector)
     return op->emitOpError("needs a vector of 1, 2, 4, 8 or 16 bytes that one thread holds");
+  return success();
+}
 
-  auto yield = dyn_cast<YieldOp>(op->getRegion(0).front().back());
-  TypeRange yielded = yield ? TypeRange(yield.getValues()) : TypeRange();
+static TypeRange getYielded(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  auto yield = body.empty() ? nullptr : dyn_cast<YieldOp>(body.back());
+  return yield ? TypeRange(yield.getValues()) : TypeRange();
+}
+
+static LogicalResult verifyIndexed(Operation *op, auto memory, FragType frag, int vector,
+                                   ValueRange inputs) {
+  if (failed(verifyVectors(op, memory.getElementType(), frag, vector)))
+    return failure();
+  TypeRange yielded = getYielded(op);
   bool hasOffset = !yielded.empty() && (yielded[0].isInteger(32) || yielded[0].isInteger(64));
   if (!hasOffset || yielded.size() > 2 || (yielded.size() == 2 && !yielded[1].isInteger(1)))
     return op->emitOpError("must yield an offset and, optionally, a condition");
   return verifyScalarRegion(op, inputs, frag.getLayout());
+}
+
+LogicalResult GatherSharedOp::verifyRegions() {
+  SmemType tile = getSource().getType();
+  if (failed(verifyDense(*this, tile)) ||
+      failed(verifyVectors(*this, tile.getElementType(), getType(), getVector())))
+    return failure();
+  SmallVector<Type> expected(getPeers() ? 2 : 1, IntegerType::get(getContext(), 32));
+  if (getYielded(*this) != TypeRange(expected))
+    return emitOpError("must yield an i32 offset and, with 'peers', a rank");
+  return verifyScalarRegion(*this, {}, getType().getLayout());
+}
+
+LogicalResult ScatterSharedOp::verifyRegions() {
+  SmemType tile = getDestination().getType();
+  return failure(failed(verifyDense(*this, tile)) ||
+                 failed(verifyIndexed(*this, tile, getValue().getType(), getVector(), {})));
 }
 
 LogicalResult GatherOp::verifyRegions() {

@@ -165,6 +165,54 @@ def Tile_ScatterOp : Tile_Op<"scatter", [SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
+def Tile_GatherSharedOp : Tile_Op<"gather_shared", [SingleBlock]> {
+  let summary = "Reads a fragment from anywhere in a shared tile";
+  let description = [{
+    The tile counts as a plain array, whatever its shape and swizzle. The region is as for
+    `tile.gather`, but yields no condition. With `peers` it also yields a rank, and reads the tile
+    of that block in the cluster.
+
+    ```mlir
+    %x = tile.gather_shared %tile vector 2
+        : !tile.smem<64x64xf16, swizzle 128> -> !tile.frag<64x64xf16, #acc> {
+    ^bb0(%row: i32, %column: i32):
+      tile.yield %column : i32
+    }
+    ```
+  }];
+  let arguments = (ins Arg<Tile_Smem, "", [MemRead]>:$source, I32Attr:$vector, UnitAttr:$peers);
+  let results = (outs Tile_Frag:$result);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $source `vector` $vector (`peers` $peers^)? attr-dict `:` qualified(type($source)) `->`
+    qualified(type($result)) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def Tile_ScatterSharedOp : Tile_Op<"scatter_shared", [SingleBlock]> {
+  let summary = "Writes a fragment to anywhere in a shared tile";
+  let description = [{
+    The tile counts as a plain array, and the region is as for `tile.scatter`.
+
+    ```mlir
+    tile.scatter_shared %y, %tile vector 2
+        : !tile.frag<64x64xf16, #acc>, !tile.smem<64x64xf16, swizzle 128> {
+    ^bb0(%row: i32, %column: i32):
+      tile.yield %offset, %inside : i32, i1
+    }
+    ```
+  }];
+  let arguments = (ins Tile_Frag:$value, Arg<Tile_Smem, "", [MemWrite]>:$destination,
+                       I32Attr:$vector);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $value `,` $destination `vector` $vector attr-dict `:` qualified(type($value)) `,`
+    qualified(type($destination)) $region
+  }];
+  let hasRegionVerifier = 1;
+}
+
 def Tile_ViewOp : Tile_Op<"view", [Pure]> {
   let summary = "A matrix within a buffer";
   let description = [{

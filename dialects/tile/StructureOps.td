@@ -175,7 +175,8 @@ def Tile_TicketOp : Tile_Op<"ticket"> {
 }
 
 def Tile_YieldOp : Tile_Op<"yield", [
-    Pure, Terminator, ParentOneOf<["MapOp", "GatherOp", "ScatterOp", "CopyGatherOp"]>]> {
+    Pure, Terminator, ParentOneOf<["MapOp", "GatherOp", "ScatterOp", "CopyGatherOp",
+                                   "GatherSharedOp", "ScatterSharedOp"]>]> {
   let summary = "Ends a scalar region";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict $values `:` type($values)";

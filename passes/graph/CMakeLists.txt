@@ -6,6 +6,7 @@ warpsmith_mlir_library(GraphPasses
   caches/MoveLengthToDevice.cpp
   caches/SkipCachedPositions.cpp
   caches/WidenCaches.cpp
+  control/FormRecurrences.cpp
   control/PadToBounds.cpp
   convolution/ArrangeFilters.cpp
   convolution/ChannelLayout.cpp
@@ -32,6 +33,7 @@ warpsmith_mlir_library(GraphPasses
   fusion/SumSmallProducts.cpp
   integers/Borders.cpp
   integers/IntegerFactor.cpp
+  integers/MergeIntegerSiblings.cpp
   integers/MultiplyIntegers.cpp
   norms/ImageRows.cpp
   norms/Moments.cpp

@@ -100,6 +100,14 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
 
 // The passes of `--graph-fuse`
 
+def FormRecurrences : Pass<"graph-form-recurrences", "::mlir::ModuleOp"> {
+  let summary = "Turns a loop whose rows need nothing of each other into one kernel";
+  let description = [{
+    Its body may have pointwise work on the states, and one product of a state with weights that
+    stay the same. Such are the steps of recurrent layers, and many a `Scan`.
+  }];
+}
+
 def MergeSiblings : FusionPass<"graph-merge-siblings"> {
   let summary = "Joins the projections of one tensor, such as Q, K and V, into one sliced product";
   let description = "Their weights must be constants, and only views may follow their biases.";

@@ -142,6 +142,8 @@ private:
   void lower(tile::SubviewOp op);
   void lower(tile::LoadOp op);
   void lower(tile::StoreOp op);
+  void lower(tile::GatherSharedOp op);
+  void lower(tile::ScatterSharedOp op);
   void lower(tile::PublishOp op);
   /// Makes the group's shared-memory stores visible to TMA and wgmma.
   void publish();

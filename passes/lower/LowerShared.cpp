@@ -208,6 +208,33 @@ void KernelLowering::lower(StoreOp op) {
                           address, bytes);
 }
 
+void KernelLowering::lower(GatherSharedOp op) {
+  SmemType tile = op.getSource().getType();
+  int bytes = op.getVector() * tile.getElementBytes();
+  Values registers;
+  for (const Values &place : unroll(*op.getBody(), {}, op.getType().getLayout(), op.getVector())) {
+    Value base = op.getPeers() ? inPeer(builder, get(op.getSource()), place[1]) : get(op.getSource());
+    Value address = advance(builder, base, Int(builder, place[0]) * tile.getElementBytes());
+    registers.append(splitVector(
+        builder, LLVM::LoadOp::create(builder, accessType(builder, bytes), address, bytes)));
+  }
+  setRegisters(op, registers);
+}
+
+void KernelLowering::lower(ScatterSharedOp op) {
+  SmemType tile = op.getDestination().getType();
+  Layout layout = op.getValue().getType().getLayout();
+  int bytes = op.getVector() * tile.getElementBytes(), count = wordCount(bytes);
+  Values words = getAs(op.getValue(), wordType(builder, bytes));
+  for (auto [index, place] : llvm::enumerate(unroll(*op.getBody(), {}, layout, op.getVector()))) {
+    Value address =
+        advance(builder, get(op.getDestination()), Int(builder, place[0]) * tile.getElementBytes());
+    Value vector = joinVector(builder, ValueRange(words).slice(index * count, count));
+    emitIf(builder, place.size() == 2 ? place[1] : Value(),
+           [&] { LLVM::StoreOp::create(builder, vector, address, bytes); });
+  }
+}
+
 void KernelLowering::publish() {
   fenceAsyncProxy(builder);
   sync(SyncScope::Group);

@@ -190,7 +190,9 @@ static bool mayFollowLoadFromPeer(SyncOp sync) {
     isEarlier &= op != sync;
     auto load = dyn_cast<LoadOp>(op);
     auto reduce = dyn_cast<ReduceOp>(op);
-    follows |= isEarlier && ((load && load.getRank()) || (reduce && reduce.getCluster()));
+    auto gather = dyn_cast<GatherSharedOp>(op);
+    follows |= isEarlier && ((load && load.getRank()) || (reduce && reduce.getCluster()) ||
+                             (gather && gather.getPeers()));
   });
   return follows;
 }

@@ -21,6 +21,7 @@ static std::optional<Feature> featureNeeded(Operation *op) {
       })
       .Case([&](ReduceOp reduce) { return when(reduce.getCluster(), Feature::Clusters); })
       .Case([&](LoadOp load) { return when(bool(load.getRank()), Feature::Clusters); })
+      .Case([&](GatherSharedOp gather) { return when(gather.getPeers(), Feature::Clusters); })
       .Case([&](RoleOp role) { return when(bool(role.getRegisters()), Feature::SetMaxNReg); })
       .Case([&](RingOp ring) {
         return when(ring.getType().getEngine() == CopyEngine::Tma,

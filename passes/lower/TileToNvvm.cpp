@@ -158,6 +158,7 @@ void KernelLowering::lowerOp(Operation *op) {
             ReduceOp, ReduceOwnOp, AnyOp, ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp,
             LeaveOp, JoinOp, ReduceSegmentsOp, DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp,
             ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp>([&](auto known) { lower(known); })
+      .Case<GatherSharedOp, ScatterSharedOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });

@@ -18,6 +18,8 @@ warpsmith_mlir_library(Schedules
   attention/SplitKeys.cpp
   attention/WarpAttention.cpp
   attention/WarpSpecialized.cpp
+  fourier/Butterflies.cpp
+  fourier/Fourier.cpp
   matmul/Chain.cpp
   matmul/ChainPlan.cpp
   matmul/Generic.cpp
@@ -44,6 +46,10 @@ warpsmith_mlir_library(Schedules
   parts/TmaSource.cpp
   parts/Wgmma.cpp
   parts/WindowSource.cpp
+  recurrence/CellKernel.cpp
+  recurrence/Cells.cpp
+  recurrence/Scans.cpp
+  recurrence/Steps.cpp
   rows/Access.cpp
   rows/PatchKernel.cpp
   rows/PatchPlan.cpp

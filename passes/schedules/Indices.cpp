@@ -221,4 +221,15 @@ Value Indices::isNonNegative(const Dim &value) {
   return arith::CmpIOp::create(builder, arith::CmpIPredicate::sge, emitted, emitUniform(0, bits));
 }
 
+Value Indices::allHold(ArrayRef<Dim> guards) {
+  Value all;
+  for (const Dim &guard : guards) {
+    if (ranges().provablyNonNegative(guard))
+      continue;
+    Value holds = isNonNegative(reduce(guard));
+    all = all ? arith::AndIOp::create(builder, all, holds) : holds;
+  }
+  return all;
+}
+
 } // namespace warpsmith::schedules

@@ -54,6 +54,8 @@ public:
   Dim expand(const Dim &value) const;
   /// Resolves what the ranges decide, if any value is named.
   Dim simplify(const Dim &value) const;
+  /// The same, whether or not any is.
+  Dim reduce(const Dim &value) const { return ranges().simplify(value); }
   /// Splits an index into the coordinates of `extents`, of which the last varies fastest.
   static Dims delinearize(Dim index, llvm::ArrayRef<Dim> extents);
 
@@ -63,6 +65,8 @@ public:
   /// Emits `value` as an i32 if that is sure to hold it, and otherwise as an i64.
   mlir::Value narrowest(const Dim &value) { return emit(value, bitsFor(value)); }
   mlir::Value isNonNegative(const Dim &value);
+  /// Whether no guard is negative. Null if the ranges prove it.
+  mlir::Value allHold(llvm::ArrayRef<Dim> guards);
 
   Assumptions assumed;
   /// Whether to divide by a dynamic extent by multiplying with its reciprocal. That takes another

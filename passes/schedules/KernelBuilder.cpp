@@ -237,6 +237,34 @@ ScatterOp KernelBuilder::scatter(Value frag, const Memory &memory, int vector, V
   return op;
 }
 
+Value KernelBuilder::allocArray(Type element, int count) {
+  int perLine = 128 / element.getIntOrFloatBitWidth();
+  return alloc(SmemType::get({int(llvm::alignTo(llvm::divideCeil(count, perLine), 8)), perLine},
+                             element));
+}
+
+Value KernelBuilder::gatherShared(Value array, const Layout &layout, int vector, const Dim &offset,
+                                  const std::optional<Dim> &rank) {
+  auto type = FragType::get(cast<SmemType>(array.getType()).getElementType(), layout);
+  auto op = GatherSharedOp::create(*this, type, array, vector, rank.has_value());
+  InsertionGuard guard(*this);
+  enterScalarRegion(op.getRegion(), layout.shape(), {});
+  Values place{indices.i32(indices.reduce(offset))};
+  if (rank)
+    place.push_back(indices.i32(indices.reduce(*rank)));
+  YieldOp::create(*this, place);
+  return op;
+}
+
+void KernelBuilder::scatterShared(Value frag, Value array, int vector, const Dim &offset,
+                                  ArrayRef<Dim> guards) {
+  auto op = ScatterSharedOp::create(*this, frag, array, vector);
+  InsertionGuard guard(*this);
+  enterScalarRegion(op.getRegion(), layoutOf(frag).shape(), {});
+  Value address = indices.i32(indices.reduce(offset));
+  yield({address, indices.allHold(guards)});
+}
+
 void KernelBuilder::copyGather(const Memory &memory, int vector, Value tile, Ring ring,
                                function_ref<Place()> place) {
   auto op = CopyGatherOp::create(*this, buffer(memory), vector, tile, ring.value);

@@ -137,6 +137,13 @@ public:
                      mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
   tile::ScatterOp scatter(mlir::Value frag, const Memory &memory, int vector,
                           mlir::ValueRange inputs, llvm::function_ref<Place(Scalars)> place);
+  /// Shared arrays. A gather may read that of another block, and a scatter skips the elements
+  /// where a guard is negative.
+  mlir::Value allocArray(mlir::Type element, int count);
+  mlir::Value gatherShared(mlir::Value array, const tile::Layout &layout, int vector,
+                           const Dim &offset, const std::optional<Dim> &rank = {});
+  void scatterShared(mlir::Value frag, mlir::Value array, int vector, const Dim &offset,
+                     llvm::ArrayRef<Dim> guards = {});
   /// Starts to fill a tile of `ring`, each vector from the place that the callback gives it.
   void copyGather(const Memory &memory, int vector, mlir::Value tile, Ring ring,
                   llvm::function_ref<Place()> place);

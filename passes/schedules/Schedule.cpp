@@ -4,12 +4,14 @@ namespace warpsmith::schedules {
 
 extern const Schedule tcgen05Matmul, wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul,
     wgmmaChain, tmaChain, multistageChain, wgmmaAttention, tmaAttention, multistageAttention, rows;
+extern const Schedule recurrence, fourier;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
   static const Schedule *const all[] = {&tcgen05Matmul,    &wgmmaMatmul,         &tmaMatmul,
                                         &multistageMatmul, &genericMatmul,       &wgmmaChain,
                                         &tmaChain,         &multistageChain,     &wgmmaAttention,
-                                        &tmaAttention,     &multistageAttention, &rows};
+                                        &tmaAttention,     &multistageAttention, &rows,
+                                        &recurrence,       &fourier};
   return all;
 }
 
@@ -41,7 +43,8 @@ double roundingBudget(const Problem &problem) {
 
 Dim Problem::bucketExtent() const {
   llvm::ArrayRef<Dim> domain = op.getDomain();
-  return mlir::isa<graph::RowsOp>(op.getOperation()) ? domain.back() : domain.drop_back().back();
+  // Without a product, the body takes no argument.
+  return op.getBody()->getNumArguments() == 0 ? domain.back() : domain.drop_back().back();
 }
 
 int64_t Problem::typical(const Dim &extent) const {

@@ -73,7 +73,8 @@ def run_onnxruntime(model, feeds):
 def run_fused(model, feeds, folder):
     """Evaluates the op-kinds, which also checks the bounds of every access."""
     values = [feeds[declared.name] for declared in model.graph.input]
-    passes = "--graph-simplify", "--graph-multiply-integers", "--graph-fuse"
+    passes = "--graph-simplify", "--graph-multiply-integers", "--graph-form-recurrences"
+    passes += ("--graph-fuse",)
     return evaluate(save(model, folder), values, folder, *passes)
 
 

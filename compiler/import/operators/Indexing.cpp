@@ -67,7 +67,10 @@ struct Tuples {
 void importGatherND(Node &n) {
   Value x = n.input(0);
   Tuples tuples(n, x, n.input(1, Indices, 1), n.integer("batch_dims", 0));
-  n.emit(n.gather(x, tuples.shape, tuples.subscripts));
+  Value rows = n.gather(x, tuples.shape, tuples.subscripts);
+  if (!n.flag("batch_dims"))
+    n.noteGathered(rows, n.input(1));
+  n.emit(rows);
 }
 
 std::optional<ReduceKind> getReduction(Node &n) {
@@ -92,7 +95,8 @@ void importScatterND(Node &n) {
   Value x = n.input(0, getReduction(n) ? Numbers : Anything), indices = n.input(1, Indices, 1);
   Tuples tuples(n, x, indices, 0);
   Value updates = n.conform(n.inputLike(2, x), tuples.shape, "the updates must match the indices");
-  n.emit(n.scatter(updates, x, tuples.subscripts, getReduction(n)));
+  Value chosen = getReduction(n) ? nullptr : n.updateUnderMask(x, indices, updates);
+  n.emit(chosen ? chosen : n.scatter(updates, x, tuples.subscripts, getReduction(n)));
 }
 
 void importTensorScatter(Node &n) {

@@ -3,6 +3,7 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "dialects/graph/OpKinds.h"
 
 using namespace mlir;
 
@@ -74,12 +75,15 @@ public:
     return n.slice(all, axis, first * hidden, count * hidden);
   }
 
-  /// A state times the recurrent weights of each of some gates. For a few samples these are sums
-  /// of terms, which fuse with the rest of the step where a product's slices would not.
+  /// A state times the recurrent weights of each of some gates. If the loop cannot become one
+  /// kernel, those of a few samples are sums of terms, which fuse with the rest of the step where a
+  /// product's slices would not.
   SmallVector<Value> multiply(Value state, int64_t first, int64_t count) {
     constexpr int64_t fewSamples = 4;
     Value weights = getGates(r, first, count, 1), product;
-    if (!n.provablyAtMost(batch, fewSamples))
+    bool staysOnChip = count == gates && wide.isF32() && hidden.isConstant() &&
+                       n.provablyAtMost(gates * hidden * hidden, graph::RecurrenceOp::maxWeights);
+    if (staysOnChip || !n.provablyAtMost(batch, fewSamples))
       product = n.matmul(n.store(state, elementTypeOf(x)), n.transpose(weights, {0, 2, 1}), wide);
     return llvm::map_to_vector(llvm::seq(count), [&](int64_t gate) {
       if (product)

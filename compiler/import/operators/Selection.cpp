@@ -43,7 +43,9 @@ Value asNumbers(Node &n, Value x) {
 
 void importNonZero(Node &n) {
   Value x = n.input(0);
-  n.emit(delinearize(n, findTrue(n, flatten(n, n.cast(x, n.boolean()))), shapeOf(x)));
+  Value found = delinearize(n, findTrue(n, flatten(n, n.cast(x, n.boolean()))), shapeOf(x));
+  n.noteCoordinates(found, shapeOf(x));
+  n.emit(found);
 }
 
 void importCompress(Node &n) {

@@ -3,6 +3,7 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
+#include "dialects/graph/OpKinds.h"
 
 #include <complex>
 #include <numbers>
@@ -12,7 +13,8 @@ using namespace mlir;
 namespace warpsmith::import {
 namespace {
 
-/// A transform up to this length is one matrix product. Longer ones are made of those.
+/// A transform that no `graph.fourier` takes is one matrix product up to this length. Longer ones
+/// are made of shorter ones.
 constexpr int64_t longestProduct = 512;
 /// The tables of a transform are about as long as it is, and are computed while importing.
 constexpr int64_t longestTransform = 1 << 22;
@@ -27,10 +29,15 @@ public:
   /// The first `bins` of the spectrum.
   Value transform(Value x, int64_t bins) {
     int64_t length = lengthOf(x);
+    // Only primitives fold into constants.
+    bool isFast = real.isF32() && graph::dependsOnInputs(x);
+    if (isFast && graph::FourierOp::canTransform(length))
+      return n.fourier(x, bins, sign > 0);
     if (length <= longestProduct)
       return multiplyByMatrix(x, bins);
     // A factor near 32 fills the tensor cores' tiles, and costs few operations for each element.
-    auto distance = [](int64_t factor) { return std::abs(std::log(double(factor) / 32)); };
+    double ideal = isFast ? std::max(std::sqrt(double(length)), 32.0) : 32;
+    auto distance = [&](int64_t factor) { return std::abs(std::log(double(factor) / ideal)); };
     int64_t best = 0;
     for (int64_t factor = 2; factor <= longestProduct; ++factor)
       if (length % factor == 0 && (!best || distance(factor) < distance(best)))

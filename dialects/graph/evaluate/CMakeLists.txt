@@ -6,6 +6,7 @@ warpsmith_mlir_library(GraphEvaluate
   OpKinds.cpp
   Primitives.cpp
   Reader.cpp
+  Recurrence.cpp
   ScalarOps.cpp
   Symbolic.cpp
   LINK GraphDialect Support)

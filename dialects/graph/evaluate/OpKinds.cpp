@@ -4,8 +4,12 @@
 #include "dialects/graph/Codes.h"
 #include "dialects/graph/evaluate/BlockEvaluator.h"
 #include "dialects/graph/evaluate/Reader.h"
+#include "dialects/graph/evaluate/Recurrence.h"
 
 #include "llvm/ADT/BitVector.h"
+
+#include <complex>
+#include <numbers>
 
 using namespace mlir;
 
@@ -206,6 +210,35 @@ private:
   std::optional<BlockEvaluator> region;
 };
 
+/// Fills in the spectrum of a signal, by the definition.
+class Transformer {
+public:
+  Transformer(FourierOp op, const Array &signals) : op(op), signals(signals) {
+    double turn = (op.getInverse() ? 2 : -2) * std::numbers::pi;
+    for (int64_t step = 0; step < op.getLength(); ++step)
+      roots.push_back(std::polar(1.0, turn * double(step) / double(op.getLength())));
+  }
+
+  void run(int64_t row, int64_t columns, BlockEvaluator &body) {
+    int64_t length = op.getLength(), parts = op.getParts();
+    const Scalar *signal = &signals.elements[row * length * parts];
+    Row &spectrum = body.rowOf(op.getBody()->getArgument(0));
+    spectrum.clear();
+    for (int64_t bin = 0; bin < columns / 2; ++bin) {
+      std::complex<double> sum;
+      for (int64_t i = 0; i < length; ++i)
+        sum += roots[i * bin % length] *
+               std::complex(signal[i * parts].real, parts == 2 ? signal[2 * i + 1].real : 0);
+      llvm::append_values(spectrum, ofReal(sum.real()), ofReal(sum.imag()));
+    }
+  }
+
+private:
+  FourierOp op;
+  const Array &signals;
+  std::vector<std::complex<double>> roots;
+};
+
 LogicalResult allocateResults(OpKind op, BlockMemory &memory, const SymbolValues &symbols) {
   for (OpResult result : op->getResults()) {
     Extents shape = evaluateShape(shapeOf(result), symbols);
@@ -224,7 +257,12 @@ LogicalResult allocateResults(OpKind op, BlockMemory &memory, const SymbolValues
 /// Runs the rows with the given numbers, or all.
 LogicalResult runRows(OpKind op, BlockMemory &memory, const SymbolValues &symbols,
                       std::optional<ArrayRef<int64_t>> only) {
+  if (auto recurrence = dyn_cast<RecurrenceOp>(*op))
+    return runRecurrence(recurrence, memory, symbols, only);
   BlockEvaluator body(op, *op.getBody(), memory, symbols);
+  std::optional<Transformer> transformer;
+  if (auto fourier = dyn_cast<FourierOp>(*op))
+    transformer.emplace(fourier, *memory.operands.front());
   std::optional<Multiplier> multiplier;
   if (auto product = dyn_cast<Product>(*op))
     multiplier.emplace(product, memory, symbols);
@@ -239,6 +277,8 @@ LogicalResult runRows(OpKind op, BlockMemory &memory, const SymbolValues &symbol
 
   auto run = [&](ArrayRef<int64_t> start) {
     Extents point(start);
+    if (transformer)
+      transformer->run(point.front(), length, body);
     isSound = isSound && (!multiplier || succeeded(multiplier->run(point, length, body))) &&
               (!attender || succeeded(attender->run(point, body))) &&
               succeeded(body.run(point, length));

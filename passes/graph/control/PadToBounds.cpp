@@ -41,7 +41,12 @@ public:
       auto scatter = dyn_cast<ScatterOp>(op);
       return scatter && rowAxisOf(scatter.getUpdates()) && !rowAxisOf(scatter.getDest());
     };
-    return llvm::any_of(ops, scattersRows) &&
+    auto isImplied = [&](RequireAttr required) {
+      Dim slack = required.getRhs() - required.getLhs();
+      return !usesRows(slack) || slack == rows || slack == bound - rows;
+    };
+    bool isUnused = ops.empty() && llvm::all_of(getRequirements(function), isImplied);
+    return (isUnused || llvm::any_of(ops, scattersRows)) &&
            llvm::all_of(ops,
                         [&](Operation *op) { return hasPlainRows(op) && keepsRowsApart(op); }) &&
            llvm::all_of(getRequirements(function), isComputable) && staysSmall();

@@ -4,7 +4,7 @@
 #include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
-#include "passes/graph/rewrite/TensorBuilder.h"
+#include "passes/graph/fusion/Siblings.h"
 #include "support/MappedPages.h"
 
 using namespace mlir;
@@ -19,15 +19,14 @@ namespace {
 /// `input . weights + bias`, which is then only looked at through views.
 struct Projection {
   DotOp dot;
-  ConstantOp weights;
-  bool isTransposed = false;
+  OwnWeights weights;
   ConstantOp bias;
   Value result;
 
   /// Projections can be joined if this is equal.
   auto family() {
-    return std::tuple(dot.getLhs(), int(isTransposed), bias ? elementTypeOf(bias) : Type(),
-                      elementTypeOf(result), elementTypeOf(weights));
+    return std::tuple(dot.getLhs(), int(weights.isTransposed), bias ? elementTypeOf(bias) : Type(),
+                      elementTypeOf(result), elementTypeOf(weights.constant));
   }
 };
 
@@ -55,15 +54,10 @@ ConstantOp matchBias(Operation *op, Value x) {
 }
 
 std::optional<Projection> matchProjection(DotOp dot) {
-  // Each slice must start on 16 bytes.
-  constexpr int64_t columnUnit = 8;
-  auto transpose = dot.getRhs().getDefiningOp<TransposeOp>();
-  bool isTransposed = transpose && transpose->hasOneUse() && transpose.getPermutation()[0] == 1;
-  Projection found{dot, getOwnConstant(isTransposed ? transpose.getInput() : dot.getRhs()),
-                   isTransposed, nullptr, dot};
-  if (rankOf(dot) != 2 || !found.weights || shapeOf(dot)[1].constantTerm() % columnUnit != 0)
+  std::optional<OwnWeights> weights = OwnWeights::of(dot);
+  if (!weights)
     return std::nullopt;
-
+  Projection found{dot, *weights, nullptr, dot};
   while (found.result.hasOneUse()) {
     Operation *next = *found.result.user_begin();
     if (ConstantOp bias = found.bias ? nullptr : matchBias(next, found.result))
@@ -103,7 +97,8 @@ ConstantOp concatenate(TensorBuilder &builder, ArrayRef<ConstantOp> parts, size_
 ConstantOp merge(MutableArrayRef<Projection> siblings) {
   Projection &first = siblings.front();
   SmallVector<Location> sources;
-  SmallVector<ConstantOp> matrices, biases;
+  SmallVector<OwnWeights> matrices;
+  SmallVector<ConstantOp> biases;
   for (Projection &sibling : siblings) {
     sources.append({sibling.dot.getLoc(), sibling.result.getLoc()});
     matrices.push_back(sibling.weights);
@@ -111,8 +106,8 @@ ConstantOp merge(MutableArrayRef<Projection> siblings) {
   }
   TensorBuilder builder(FusedLoc::get(first.dot.getContext(), sources), first.dot);
 
-  ConstantOp joined = concatenate(builder, matrices, !first.isTransposed);
-  Value weights = first.isTransposed ? builder.transpose(joined) : joined;
+  auto [joined, isTransposed] = joinWeights(builder, matrices);
+  Value weights = isTransposed ? builder.transpose(joined) : joined;
   TensorType type = typeOf(first.result).withShape({shapeOf(first.dot)[0], shapeOf(weights)[1]});
   Value all = DotOp::create(builder, type, first.dot.getLhs(), weights);
   if (first.bias) {
@@ -136,17 +131,39 @@ struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
     // A mark that came with the input says nothing of who shares the data now.
     for (ConstantOp constant : body.getOps<ConstantOp>())
       constant->removeAttr(scratchAttr);
+    SmallVector<ConstantOp> joined = mergeIntegerSiblings(body);
+    eraseDeadOps(body);
     llvm::MapVector<std::tuple<Value, int, Type, Type, Type>, SmallVector<Projection, 3>> families;
     for (DotOp dot : body.getOps<DotOp>())
       if (std::optional<Projection> projection = matchProjection(dot))
         families[projection->family()].push_back(*projection);
     for (auto &[family, siblings] : families)
       if (siblings.size() > 1)
-        if (ConstantOp joined = merge(siblings); scratch)
-          joined->setAttr(scratchAttr, UnitAttr::get(&getContext()));
+        joined.push_back(merge(siblings));
+    for (ConstantOp weights : scratch ? joined : SmallVector<ConstantOp>())
+      weights->setAttr(scratchAttr, UnitAttr::get(&getContext()));
     eraseDeadOps(body);
   }
 };
 
 } // namespace
+
+std::optional<OwnWeights> OwnWeights::of(DotOp dot) {
+  // Each slice must start on 16 bytes.
+  constexpr int64_t columnUnit = 8;
+  auto transpose = dot.getRhs().getDefiningOp<TransposeOp>();
+  bool isTransposed = transpose && transpose->hasOneUse() && transpose.getPermutation()[0] == 1;
+  ConstantOp constant = getOwnConstant(isTransposed ? transpose.getInput() : dot.getRhs());
+  if (rankOf(dot) != 2 || !constant || shapeOf(dot)[1].constantTerm() % columnUnit != 0)
+    return std::nullopt;
+  return OwnWeights{constant, isTransposed};
+}
+
+OwnWeights joinWeights(TensorBuilder &builder, ArrayRef<OwnWeights> parts) {
+  bool isTransposed = parts.front().isTransposed;
+  return {concatenate(builder, llvm::map_to_vector(parts, std::mem_fn(&OwnWeights::constant)),
+                      !isTransposed),
+          isTransposed};
+}
+
 } // namespace warpsmith::graph

@@ -22,7 +22,7 @@ struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
     ranges = symbols;
     shared = {};
     for (OpKind op : llvm::to_vector(body.getOps<OpKind>())) {
-      if (isa<RowsOp>(*op))
+      if (!isa<Product, AttentionOp>(*op))
         continue;
       Draft draft(op);
       draft.attention ? alignHeads(draft, op) : alignProduct(draft, op);

@@ -45,9 +45,9 @@ std::string describeFusion(OpKind op) {
                        attention.getSpans() ? ", mask spans" : "");
     add("; scores: ", attention.getScore());
   } else {
-    text = "rows over " + domain;
+    text = fmt::format("{} over {}", op.getKindName().str(), domain);
   }
-  add(isa<RowsOp>(*op) ? ": " : "; epilogue: ", op.getBody());
+  add(isa<RowsOp, RecurrenceOp>(*op) ? ": " : "; epilogue: ", op.getBody());
   return text;
 }
 
@@ -71,6 +71,9 @@ std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges) 
     return getCacheExtents(producer->getParentOfType<func::FuncOp>())
                ? "it appends to this copy of the caches, which is skipped when they grow in place"
                : "it stores another part of the same concat";
+  for (OpKind op : {producer, consumer})
+    if (isa<RecurrenceOp, FourierOp>(*op))
+      return fmt::format("nothing joins a {} kernel", op.getKindName().str());
   auto isFactor = [&](MatrixAttr matrix) {
     return tensorOf(consumer, matrix).getDefiningOp() == producer;
   };

@@ -51,8 +51,8 @@ bool canMove(RowsOp op, Part part, LoadOp load) {
     return guard == column - part.start || guard == part.start + part.width - 1 - column;
   };
   int64_t unit = 8 * lineAlignment / getStorageBits(elementTypeOf(tensor));
-  return producer && areInOneStage(producer, op) && !producer.getTiedOperand(0) &&
-         !getAppendedTo(cast<OpResult>(tensor)) &&
+  return producer && Draft::canHold(producer) && areInOneStage(producer, op) &&
+         !producer.getTiedOperand(0) && !getAppendedTo(cast<OpResult>(tensor)) &&
          findOnlyStore(*producer.getBody(), cast<OpResult>(tensor).getResultNumber()) &&
          load->getNumOperands() == 0 && llvm::all_of(load.getGuards(), isOwnEdge) &&
          load.getOffset() == rowMajor(shape) - part.start &&

@@ -170,6 +170,8 @@ private:
 } // namespace
 
 OpKind simplifyDomain(OpKind op, const Ranges &ranges) {
+  if (!Draft::canHold(op))
+    return op;
   // Guards and spans are worked out for the coordinates as they are.
   if (auto attention = dyn_cast<AttentionOp>(*op))
     if (attention.getWhere() || attention.getSpans())

@@ -37,6 +37,9 @@ struct Draft {
   /// Takes the blocks out of `op`, which must then be erased or replaced.
   explicit Draft(OpKind op);
 
+  /// Recurrences and Fourier transforms are complete when they are made, and have no drafts.
+  static bool canHold(mlir::Operation *op) { return mlir::isa<RowsOp, Product, AttentionOp>(op); }
+
   /// The operand's number.
   unsigned addOperand(mlir::Value tensor);
   /// Makes the loads in the body of `other` name operands of this draft.

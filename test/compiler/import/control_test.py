@@ -251,13 +251,14 @@ def test_attributes(op, attributes, tmp_path):
     assert_agrees(recurrent(op, "bidirectional", **attributes), tmp_path)
 
 
-@pytest.mark.parametrize(("op", "launches"), [("RNN", 1), ("LSTM", 1), ("GRU", 2)])
+@pytest.mark.parametrize("op", ["RNN", "LSTM", "GRU"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-def test_a_step_of_a_small_batch_is_fused(op, launches, dtype, tmp_path):
+def test_a_step_of_a_small_batch_is_fused(op, dtype, tmp_path):
     model, feeds = recurrent(op, "bidirectional", lengths=[5, 1, 3], dtype=dtype)
     compiled = Simulated(tmp_path, model, "--dim", "batch=1..4")
     summary = run("warpsmith", "inspect", compiled.bundle).stdout
-    assert f"repeat the next {launches} operation" in summary
+    # This GRU's second product needs the result of its first.
+    assert ("repeat the next 2 operations" if op == "GRU" else "recurrence_") in summary
     actual = compiled(**feeds)
     for index, expected in enumerate(run_onnxruntime(model, feeds)):
         np.testing.assert_allclose(actual[f"y{index}"], expected, atol=20 * np.finfo(dtype).eps)
@@ -283,5 +284,5 @@ def test_on_the_simulator(op, target, options, tmp_path):
     for got, expected in zip(actual, run_onnxruntime(*built), strict=True):
         np.testing.assert_allclose(got, expected, atol=5e-3 if options else 1e-5)
     summary = run("warpsmith", "inspect", tmp_path / "model.ws").stdout
-    assert "below steps" in summary
+    assert ("below steps" in summary) == (op == "GRU")
     assert "reads values back" not in summary and "ws_run_allocating" not in summary

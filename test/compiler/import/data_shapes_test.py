@@ -111,6 +111,30 @@ def test_rows_that_are_scattered_back_need_only_a_bound(work, reads, tmp_path):
         assert "holds 77" in compiled.fault(**feeds, mask=np.arange(6) == 0)
 
 
+@pytest.mark.parametrize(
+    ("mask_shape", "work", "is_pointwise"),
+    [
+        ("n", "scaled = Mul(kept, row) new = Exp(scaled)", True),
+        ("n, 2", "other = GatherND(z, rows) new = Sub(other, kept)", True),
+        ("n, 2, 3", "new = Neg(kept)", True),
+        ("n", "new = Softmax(kept)", False),
+        ("n", "next = Sub(rows, one) new = GatherND(x, next)", False),
+    ],
+)
+def test_a_masked_update_of_each_element_is_one_kernel(mask_shape, work, is_pointwise, tmp_path):
+    text = f"""(float[n, 2, 3] x, float[n, 2, 3] z, bool[{mask_shape}] mask) => (float[n, 2, 3] y) {{
+        found = NonZero(mask)  rows = Transpose(found)  kept = GatherND(x, rows)
+        {work}
+        y = ScatterND(z, rows, new) }}"""
+    mask = np.arange(30).reshape(5, 2, 3) % 4 != 2
+    mask = mask[(slice(None),) * (mask_shape.count(",") + 1) + (0,) * (2 - mask_shape.count(","))]
+    feeds = {"x": normal(5, 2, 3), "z": normal(5, 2, 3), "mask": mask}
+    weights = {"row": normal(3), "one": np.array([1])}
+    compiled = assert_runs_agree(tmp_path, text, feeds, weights=weights)
+    fused = run("warpsmith", "compile", compiled.path, "--emit", "fused").stdout
+    assert (fused.count("graph.rows") == 1 and "graph.read" not in fused) == is_pointwise
+
+
 @pytest.mark.parametrize("step", [1, 2, -1, -3])
 def test_slice(step, tmp_path):
     bounds = [(0, 3), (2, 100), (-4, -1), (5, 2), (-100, 4), (2**63 - 1, -(2**63))]

@@ -201,6 +201,36 @@ def test_layers_share_their_kernels(form, flags, tmp_path):
     assert count_kernels(5) == count_kernels(3)
 
 
+PROJECTIONS = {
+    "dynamic": """sums{0} = MatMulInteger(codes, w{0}, zero, z{0})  wide{0} = Cast<to=1>(sums{0})
+        both{0} = Mul(scale, s{0})  scaled{0} = Mul(wide{0}, both{0})  y{0} = Add(b{0}, scaled{0})""",
+    "QDQ": """x{0} = DequantizeLinear(codes, scale, zero)  m{0} = DequantizeLinear(w{0}, s{0}, z{0})
+        sums{0} = MatMul(x{0}, m{0})  turned{0} = Transpose(sums{0})
+        q{0} = QuantizeLinear(turned{0}, t{0}, u{0})  y{0} = DequantizeLinear(q{0}, t{0}, u{0})""",
+}
+
+
+@pytest.mark.parametrize("form", PROJECTIONS)
+@pytest.mark.parametrize("by_column", [False, True])
+def test_projections_of_one_tensor_are_one_product(form, by_column, tmp_path):
+    weights, nodes = {}, ["codes, scale, zero = DynamicQuantizeLinear(x)"]
+    for i, width in enumerate([32, 16, 16]):
+        each = [width] * by_column
+        weights |= {
+            f"w{i}": integers(-128, 128, 48, width, dtype=np.int8),
+            f"z{i}": np.full(each, i + 1, np.int8),
+            f"s{i}": np.float32(1 + abs(normal(*each))) / 128,
+            f"b{i}": normal(width),
+            f"t{i}": np.float32(i + 1),
+            f"u{i}": np.uint8(100 + i),
+        }
+        nodes += [PROJECTIONS[form].format(i), f"out{i} = Transpose(y{i})"]
+    text = f"model (float[n, 48] x) => (out0, out1, out2) {{ {' '.join(nodes)} }}"
+    model = parse(text, opset=21, weights=weights)
+    assert warpsmith("compile", save(model, tmp_path), "--emit", "fused").count(" depth 48") == 1
+    assert_agrees((model, {"x": normal(3, 48)}), tmp_path, run=run_simulated)
+
+
 @pytest.mark.parametrize("form", LAYERS)
 def test_products_run_on_integer_tensor_cores(form, tmp_path):
     model = stack(form, 1)

@@ -308,3 +308,87 @@ func.func @f(%x: !x, %w: !w) {
   }
   return
 }
+
+// -----
+
+!s = !graph.tensor<[2, 4] x f32>
+func.func @f(%h: !s) {
+  // expected-error @below {{needs an operand and a result for each of at least one state}}
+  %y = graph.recurrence(%h) over [5, 8] carried 2 : (!s) -> !s {
+    %e = graph.load 0[i1] : f32
+    graph.store %e to 0[i1] : f32
+  }
+  return
+}
+
+// -----
+
+!s = !graph.tensor<[2, 4] x f32>
+func.func @f(%h: !s) {
+  // expected-error @below {{needs states that keep their types, with an element for each point}}
+  %y = graph.recurrence(%h) over [5, 4] carried 1 : (!s) -> !s {
+    %e = graph.load 0[i1] : f32
+    graph.store %e to 0[i1] : f32
+  }
+  return
+}
+
+// -----
+
+!s = !graph.tensor<[2, 4] x f32>
+func.func @f(%h: !s) {
+  // expected-error @below {{must store each state once, and access it only at the point itself}}
+  %y = graph.recurrence(%h) over [5, 8] carried 1 : (!s) -> !s {
+    %e = graph.load 0[7 - i1] : f32
+    graph.store %e to 0[i1] : f32
+  }
+  return
+}
+
+// -----
+
+!s = !graph.tensor<[2, 4] x f32>
+func.func @f(%h: !s) {
+  // expected-error @below {{needs samples of a fixed width, and at most 4 gates and 262144 weights}}
+  %y = graph.recurrence(%h) over [5, 8] carried 1 : (!s) -> !s {
+  ^bb0(%sum: f32):
+    graph.store %sum to 0[i1] : f32
+  }
+  return
+}
+
+// -----
+
+!s = !graph.tensor<[2, 4] x f32>
+func.func @f(%h: !s) {
+  // expected-error @below {{and such weights of [4, 4] as its last operand}}
+  %y = graph.recurrence(%h, %h) over [5, 2, 4] carried 1 : (!s, !s) -> !s {
+  ^bb0(%sum: f32):
+    graph.store %sum to 0[4*i1 + i2] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[2, 17, 2] x f32>
+func.func @f(%x: !x) {
+  // expected-error @below {{a length from 2 to 4096 that has no prime factor over 13}}
+  %y = graph.fourier(%x) over [2, 34] : (!x) -> !x {
+  ^bb0(%part: f32):
+    graph.store %part to 0[34*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[2, 16, 2] x f32>
+func.func @f(%x: !x) {
+  // expected-error @below {{needs a row for each signal, with two columns for each of its first bins}}
+  %y = graph.fourier(%x) over [2, 34] : (!x) -> !x {
+  ^bb0(%part: f32):
+    graph.store %part to 0[32*i0 + i1] : f32
+  }
+  return
+}

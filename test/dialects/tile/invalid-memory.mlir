@@ -297,3 +297,16 @@ func.func @f(%x: !tile.buffer<f16>, %tile: !small, %ring: !ring) {
   }
   return
 }
+
+// -----
+
+!small = !tile.smem<16x16xf16, swizzle 32>
+#own = #tile.layout<registers [], lanes [32:(1, 0)], warps []>
+func.func @f(%tile: !small) {
+  // expected-error @+1 {{must yield an i32 offset and, with 'peers', a rank}}
+  %x = tile.gather_shared %tile vector 1 peers : !small -> !tile.frag<32x1xf16, #own> {
+  ^bb0(%row: i32, %column: i32):
+    tile.yield %row : i32
+  }
+  return
+}

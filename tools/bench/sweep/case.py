@@ -107,5 +107,7 @@ class Case:
         return (min(first, written) if self.is_sparse else first) + sum(others), written
 
     def __str__(self) -> str:
-        constants = (f"{name}={value}" for name, value in self.constants.items())
+        constants = (
+            f"{name}={value}" for name, value in self.constants.items() if np.ndim(value) < 2
+        )
         return " ".join([*map(str, self.inputs), self.nodes, *constants]).replace(", ", ",")

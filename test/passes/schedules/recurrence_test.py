@@ -1,0 +1,80 @@
+# RUN: %pytest %s
+"""Loops that run as one kernel, against the reference."""
+
+import numpy as np
+import pytest
+from commands import warpsmith
+
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
+
+@pytest.fixture
+def layer(model):
+    def make(op, width, batch, *, steps=3, type="float", sides=1):
+        def draw(*shape):
+            values = np.random.default_rng(shape).uniform(-1, 1, shape) / width**0.5
+            return values.astype("f2" if type == "float16" else "f4")
+
+        direction = "bidirectional" if sides == 2 else "forward"
+        resets = ", linear_before_reset=1" * (op == "GRU")
+        graph = f"""({type}[{steps}, {batch}, 4] x) => (y, last) {{
+            y, last = {op}<hidden_size={width}, direction="{direction}"{resets}>(x, w, r) }}"""
+        rows = GATES[op] * width
+        return model(graph, w=draw(sides, rows, 4), r=draw(sides, rows, width))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("op", "width", "batch", "options", "force"),
+    [
+        ("LSTM", 32, 1, {}, "kept-cluster1-parts8-units1-samples1x1"),
+        ("LSTM", 64, 3, {"sides": 2}, "kept-cluster2-parts4-units2-samples1x2"),
+        ("LSTM", 256, 1, {"type": "float16", "steps": 2}, "kept-cluster8-parts16-units1"),
+        ("GRU", 70, 5, {"type": "float16", "sides": 2}, "kept-cluster4-parts8-units1-samples1x4"),
+        ("RNN", 13, 37, {}, "kept-cluster1-parts1-units4-samples4x4"),
+        ("RNN", 1, 1, {}, "kept"),
+        ("GRU", 22, 9, {}, "kept-cluster1-parts2-units2-samples2x2"),
+        ("LSTM", 50, 3, {"sides": 2}, "streamed-parts8-units1-samples1x2"),
+        ("RNN", 72, 2, {"type": "float16"}, "streamed-parts16-units4-samples1x1"),
+    ],
+)
+def test_forms(layer, op, width, batch, options, force):
+    layer(op, width, batch, **options).check(f"recurrence-{force}")
+
+
+@pytest.mark.parametrize("target", ["sm_86", "sm_90a"])
+def test_the_widest_layer_has_a_kernel(layer, target):
+    layer("RNN", 512, 1, steps=2).check("recurrence", target=target)
+
+
+def test_a_wider_layer_stays_a_loop(layer):
+    assert "graph.loop" in warpsmith("compile", layer("RNN", 513, 1).path, "--emit", "fused")
+
+
+SCAN = """({0}[{1}, {2}] x, {0}[{2}] first) => (last, y) {{
+    last, y = Scan<num_scan_inputs=1, scan_input_directions=[1], body=step (sum, row) => (next, out)
+        {{ both = Add(sum, row)  next = Neg(both)  out = Max(sum, row) }}>(first, x) }}"""
+
+
+@pytest.mark.parametrize(
+    ("type", "steps", "shape", "vector"),
+    [
+        ("float", 5, "3, 44", 4),
+        ("float16", 9, "1032", 8),
+        ("int64", 37, "131", 1),
+        ("int8", 4, "1", 1),
+    ],
+)
+def test_scans(model, type, steps, shape, vector):
+    model(SCAN.format(type, steps, shape)).check(f"recurrence-vector{vector}")
+
+
+@pytest.mark.parametrize("steps", [0, 1, 35])
+def test_a_scan_of_any_length(model, steps):
+    x, first = np.arange(steps * 12, dtype=np.float32).reshape(steps, 12), np.ones(12, np.float32)
+    outputs = model(SCAN.format("float", "t", "n")).run("recurrence", x=x, first=first)
+    for step, row in enumerate(x[::-1]):
+        assert (outputs["y"][step] == np.maximum(first, row)).all()
+        first = -(first + row)
+    assert (outputs["last"] == first).all()
