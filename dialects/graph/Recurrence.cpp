@@ -45,9 +45,9 @@ static LogicalResult verifyWeights(RecurrenceOp op) {
   auto isFactor = [](Value x) {
     return isa<Float16Type, BFloat16Type, Float32Type>(elementTypeOf(x));
   };
-  if (op.getWeightsNumber() < op.getCarried() || shapeOf(weights) != ArrayRef(expected) ||
+  if (op.getWeightsNumber() < op.getCarried() || product(shapeOf(weights)) != product(expected) ||
       !isFactor(weights) || !isFactor(op.getOperand(0)))
-    return op.emitOpError("needs a first state of f16, bf16 or f32, and such weights of ")
+    return op.emitOpError("needs a first state of f16, bf16 or f32, and such weights for ")
            << toString(expected) << " as its last operand";
   return success();
 }

@@ -215,7 +215,7 @@ private:
     TensorElement stored = skipViews({rows, coordinatesOf(shapeOf(rows))}, getRanges(outer));
     bool isInOrder = linearize(stored.index, shapeOf(stored.tensor)) == rowMajor(shapeOf(rows)) &&
                      typeOf(stored.tensor).getNumElements() == typeOf(rows).getNumElements();
-    return isInOrder ? builder.reshape(stored.tensor, shapeOf(rows)) : rows;
+    return isInOrder ? stored.tensor : rows;
   }
 
   void setOffsets(RecurrenceOp op) {

@@ -43,7 +43,11 @@ public:
     };
     auto isImplied = [&](RequireAttr required) {
       Dim slack = required.getRhs() - required.getLhs();
-      return !usesRows(slack) || slack == rows || slack == bound - rows;
+      auto holdsAt = [&](const Dim &end) {
+        return ranges.provablyNonNegative(slack.substituteSymbol(*rows.getSymbol(), end));
+      };
+      return !usesRows(slack) ||
+             (required.getRelation() == Relation::AtMost && holdsAt(0) && holdsAt(bound));
     };
     bool isUnused = ops.empty() && llvm::all_of(getRequirements(function), isImplied);
     return (isUnused || llvm::any_of(ops, scattersRows)) &&

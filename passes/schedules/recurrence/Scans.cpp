@@ -76,7 +76,7 @@ std::vector<Candidate> proposeScans(const Problem &problem) {
     candidates.push_back({.name = fmt::format("recurrence-vector{}", vector),
                           .cost = cost,
                           .build = [=](KernelBuilder &kernel) { build(kernel, op, vector, together); },
-                          .multipleOf = vector});
+                          .multipleOf = length.knownDivisor() % vector ? vector : 1});
   }
   return candidates;
 }

@@ -100,7 +100,7 @@ extern const Schedule recurrence{
           return problem.op.getBody()->getNumArguments() ? proposeCells(problem)
                                                          : proposeScans(problem);
         },
-    .bucketLimitsOf = [](const Problem &) { return BucketLimits{.mostKernels = 5}; },
+    .bucketLimitsOf = [](const Problem &) { return BucketLimits{.mostKernels = 5, .largestSample = 1 << 22}; },
 };
 
 } // namespace warpsmith::schedules

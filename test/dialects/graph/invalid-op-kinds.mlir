@@ -361,7 +361,7 @@ func.func @f(%h: !s) {
 
 !s = !graph.tensor<[2, 4] x f32>
 func.func @f(%h: !s) {
-  // expected-error @below {{and such weights of [4, 4] as its last operand}}
+  // expected-error @below {{and such weights for [4, 4] as its last operand}}
   %y = graph.recurrence(%h, %h) over [5, 2, 4] carried 1 : (!s, !s) -> !s {
   ^bb0(%sum: f32):
     graph.store %sum to 0[4*i1 + i2] : f32

@@ -5,8 +5,8 @@
 // CHECK: %[[W:.*]] = graph.transpose %arg2
 // CHECK: %[[R:.*]]:3 = graph.recurrence(%arg1, %arg0, %[[W]]) over [5, 2, 4] carried 2
 // CHECK-NEXT: ^bb0(%[[A:.*]]: f32, %[[B:.*]]: f32):
-// CHECK: %[[C:.*]] = graph.load 1[4*i1 + i2]
 // CHECK: graph.store %[[A]] to 1[4*i1 + i2]
+// CHECK: %[[C:.*]] = graph.load 1[4*i1 + i2]
 // CHECK: %[[H:.*]] = arith.mulf %[[B]], %[[C]]
 // CHECK: graph.store %[[H]] to 0[4*i1 + i2]
 // CHECK: graph.store %[[H]] to 2[8*i0 + 4*i1 + i2]
