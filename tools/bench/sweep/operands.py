@@ -7,12 +7,11 @@ from typing import Any
 import torch
 
 from ..measure import ERROR_LIMITS
-from ..peers import TORCH_TYPES
 from .case import TYPES, Case, Tensor
 from .draw import with_extent
 
 Tensors = Sequence[Any]
-_LIMITS = {TORCH_TYPES[name]: limit for name, limit in ERROR_LIMITS.items()}
+_LIMITS = {getattr(torch, TYPES[name][1]): limit for name, limit in ERROR_LIMITS.items()}
 
 
 def allocate(case: Case, device: str) -> Tensors:
