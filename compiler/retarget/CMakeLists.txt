@@ -14,6 +14,7 @@ warpsmith_precompile(Sass)
 add_library(Recover STATIC
   KernelCode.cpp
   Printing.cpp
+  Readings.cpp
   Recover.cpp
   read/Coverage.cpp
   read/Exponents.cpp
@@ -28,6 +29,7 @@ add_library(Recover STATIC
   trace/Instrumentation.cpp
   trace/MemoryRules.cpp
   trace/Site.cpp
+  trace/Tape.cpp
   trace/Terms.cpp
   trace/Tracer.cpp
   trace/Value.cpp
@@ -38,4 +40,4 @@ target_link_libraries(Recover PUBLIC CudaBinary Description LlvmReaders Ptxas Sa
 target_compile_options(Recover PRIVATE -fno-strict-aliasing)
 warpsmith_precompile(Recover)
 
-warpsmith_mlir_library(Retarget Contrast.cpp Graph.cpp LINK Import Loader Recover Trial)
+warpsmith_mlir_library(Retarget Contrast.cpp Graph.cpp Original.cpp LINK Import Loader Recover Trial)

@@ -17,8 +17,18 @@ struct Agreement {
   double error;
 };
 
+struct Contrast {
+  struct Times {
+    double originalSeconds, newSeconds;
+  };
+
+  std::vector<Agreement> agreements;
+  /// Only on a card that runs the original as it is.
+  std::optional<Times> times;
+};
+
 /// Refuses if an output differs by more than the budget.
-std::vector<Agreement> contrast(const KernelCode &code, const description::Invocation &invocation,
-                                const runtime::Model &model, trial::Budget budget);
+Contrast contrast(const KernelCode &code, const description::Invocation &invocation,
+                  const runtime::Model &model, trial::Budget budget);
 
 } // namespace warpsmith::retarget

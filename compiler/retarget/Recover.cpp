@@ -1,11 +1,13 @@
 #include "compiler/retarget/Recover.h"
 
 #include "compiler/retarget/Printing.h"
+#include "compiler/retarget/Readings.h"
 #include "compiler/retarget/read/Softmax.h"
 #include "compiler/retarget/trace/Tracer.h"
 #include "support/Error.h"
 #include "support/Parallel.h"
 
+#include <deque>
 #include <variant>
 
 namespace warpsmith::retarget {
@@ -20,10 +22,18 @@ struct BlockResult {
   Fits fits;
 };
 
+/// A block that was traced, and that later ones may be twins of.
+struct Original {
+  uint64_t block;
+  Tape tape;
+  TracedReadings readings;
+};
+
 class Recoverer {
 public:
   Recoverer(const KernelCode &code, const Invocation &invocation)
-      : tensors(invocation.tensors), tracer(code.ptx, invocation, code.extraSharedBytes) {
+      : tensors(invocation.tensors), gridWidth(invocation.grid[0]),
+        tracer(code.ptx, invocation, code.extraSharedBytes) {
     for (const Tensor &tensor : tensors)
       isWritten.emplace_back(tensor.role == Role::Output ? tensor.size() : 0);
   }
@@ -31,7 +41,10 @@ public:
   Recovery run(const Progress &progress) &&;
 
 private:
-  BlockResult readBlock(uint64_t block) const;
+  BlockResult readBlock(uint64_t block);
+  std::optional<std::vector<Reading>> readTwin(uint64_t block);
+  BlockResult traceBlock(uint64_t block);
+  void add(BlockResult &result, const Reading &reading) const;
   void merge(Fits &into, uint32_t tensor, const Fit &fit) const;
   void accept(const BlockResult &block);
   void finish();
@@ -46,13 +59,20 @@ private:
   }
 
   std::span<const Tensor> tensors;
+  uint64_t gridWidth;
   Tracer tracer;
   Recovery recovery;
   std::vector<llvm::BitVector> isWritten;
   Fits fits;
+
+  std::mutex originalsMutex;
+  std::deque<Original> originals;
+  size_t originalBytes = 0;
 };
 
 } // namespace
+
+static constexpr size_t mostOriginalBytes = 1 << 30, mostReplays = 8;
 
 void Recoverer::merge(Fits &into, uint32_t tensor, const Fit &fit) const {
   auto [kept, isNew] = into.try_emplace(tensor, fit);
@@ -66,27 +86,37 @@ void Recoverer::merge(Fits &into, uint32_t tensor, const Fit &fit) const {
   atElement(tensor, fit.example, [&, &all = kept->second] { all.merge(fit); });
 }
 
-BlockResult Recoverer::readBlock(uint64_t block) const {
+void Recoverer::add(BlockResult &result, const Reading &reading) const {
+  const auto &[tensor, index, value, line] = result.stores.emplace_back(reading.store);
+  merge(result.fits, tensor, atElement(tensor, index, [&] {
+          return Fit(tensors, tensor, index, reading.formula, reading.sources);
+        }));
+}
+
+BlockResult Recoverer::traceBlock(uint64_t block) {
   Terms terms = tracer.makeTerms();
+  Tape tape = tracer.makeTape();
   FormulaPool::Cache formulas(*recovery.formulas);
   ProductReader products(terms, tensors);
   SoftmaxReader softmax(terms, products, formulas);
-  BlockResult result{tracer.run(block, terms, [&](Term sum) {
+  std::vector<Store> stores = tracer.run(block, terms, tape, [&](Term sum) {
     auto [row, scale, keys] = softmax.readTotal(sum);
     if (row->mayBeSpecial)
       refuse("its scores may be infinite or NaN");
     return keys.last - keys.first + 1;
-  })};
+  });
 
   // In this order the first refusal does not depend on that of the warps.
-  std::ranges::sort(result.stores, {}, [](const Store &store) {
+  std::ranges::sort(stores, {}, [](const Store &store) {
     return std::tuple(store.tensor, store.index, store.line);
   });
   auto readWeighted = [&](Term term, PointwiseReader &outer) {
     return softmax.readResult(term, outer);
   };
-  for (const Store &store : result.stores) {
-    Fit fit = atElement(store.tensor, store.index, [&] {
+  BlockResult result;
+  std::vector<Reading> readings;
+  for (const Store &store : stores) {
+    readings.push_back(atElement(store.tensor, store.index, [&] {
       const Node &node = terms[store.value];
       if (node.op == Op::Constant)
         refuse("PTX line {} stores {} there whatever the inputs, as for a row that has no key",
@@ -94,10 +124,42 @@ BlockResult Recoverer::readBlock(uint64_t block) const {
       // The rounding to the output's own type is how it is stored, and no part of the formula.
       PointwiseReader reader(terms, products, formulas, readWeighted);
       const Formula *formula = reader.read(node.op == Op::Convert ? node.a : store.value);
-      return Fit(tensors, store.tensor, store.index, formula, reader.sources);
-    });
-    merge(result.fits, store.tensor, fit);
+      return Reading{store, formula, reader.sources};
+    }));
+    add(result, readings.back());
   }
+
+  Original original{block, std::move(tape), {tensors, terms, std::move(readings)}};
+  std::lock_guard lock(originalsMutex);
+  originalBytes += original.tape.bytes() + original.readings.bytes();
+  if (originalBytes <= mostOriginalBytes)
+    originals.push_back(std::move(original));
+  return result;
+}
+
+std::optional<std::vector<Reading>> Recoverer::readTwin(uint64_t block) {
+  // Most kernels give x to the rows, so blocks with the same x come first.
+  std::vector<const Original *> likely;
+  for (bool sharesX : {true, false}) {
+    std::lock_guard lock(originalsMutex);
+    for (const Original &original : llvm::reverse(originals))
+      if ((original.block % gridWidth == block % gridWidth) == sharesX)
+        likely.push_back(&original);
+  }
+  for (const Original *original : llvm::ArrayRef(likely).take_front(mostReplays))
+    if (std::optional<std::vector<int64_t>> distances = tracer.replay(block, original->tape))
+      if (std::optional<std::vector<Reading>> readings = original->readings.moved(*distances))
+        return readings;
+  return std::nullopt;
+}
+
+BlockResult Recoverer::readBlock(uint64_t block) {
+  std::optional<std::vector<Reading>> readings = readTwin(block);
+  if (!readings)
+    return traceBlock(block);
+  BlockResult result;
+  for (const Reading &reading : *readings)
+    add(result, reading);
   return result;
 }
 

@@ -1,5 +1,6 @@
-// Finds what a kernel computes: traces every block, reads every element that it stores, and accepts
-// only if all elements of an output share one formula and one rule for their coordinates.
+// Finds what a kernel computes: traces every block or shows it to be a twin, reads every element
+// that it stores, and accepts only if all elements of an output share one formula and one rule for
+// their coordinates.
 
 #pragma once
 

@@ -114,13 +114,15 @@ void RetargetCommand::contrast(const bundle::BundleContents &contents, const Ker
     const Target &target = parseTarget(one.manifest.targets.front().target);
     runtime::Model model(runtime::Bundle(folder.path), openDeviceFor(device, target));
     printNotices(model);
-    std::vector<retarget::Agreement> agreements =
-        retarget::contrast(code, invocation, model, budget);
+    auto [agreements, times] = retarget::contrast(code, invocation, model, budget);
     fmt::print(stderr, "{} on {}, against the original; the budget for {} is {:.0e}\n", target.name,
                model.device().name, budget.precision, budget.limit);
     for (const retarget::Agreement &agreement : agreements)
       fmt::print(stderr, "  PASS {} on {} inputs: error {:.1e}\n", agreement.output,
                  agreement.inputs, agreement.error);
+    if (times)
+      fmt::print(stderr, "  one launch takes {:.1f} us, and the original's {:.1f} us\n",
+                 1e6 * times->newSeconds, 1e6 * times->originalSeconds);
   }
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/description/Invocation.h"
+#include "compiler/retarget/trace/Tape.h"
 #include "compiler/retarget/trace/Value.h"
 #include "simulator/machine/Warp.h"
 
@@ -18,6 +19,8 @@ using description::Tensor;
 struct RegisterTags {
   /// The lanes that hold any data. The tags of the others are stale.
   sim::Mask dataLanes = sim::allLanes;
+  /// The lanes whose bits derive from the block's index.
+  sim::Mask varyingLanes = 0;
   std::array<sim::Lanes<Tag>, Value::mostHalves> halves;
 };
 
@@ -25,12 +28,16 @@ struct WarpTags {
   std::vector<RegisterTags> registers;
   /// Each lane's local memory in turn.
   std::vector<Tag> local;
+  /// Beside each of those, whether the bits derive from the block's index.
+  std::vector<bool> localVaries;
 
   /// The results of the current instruction, which wait until the simulator has written its own:
   /// `pending[r][lane]` for `pendingLanes`, and no data in the rest of `executing`.
   static constexpr size_t mostResults = 8;
   std::array<sim::Lanes<Value>, mostResults> pending;
   sim::Mask executing = 0, pendingLanes = 0;
+  /// For each result, the lanes in which it derives from the block's index.
+  std::array<sim::Mask, mostResults> varyingLanes{};
 };
 
 /// The tags of shared memory. The trace sees one order of the warps, so any two accesses whose
@@ -82,6 +89,7 @@ struct BlockTrace {
   /// Where each tensor lies.
   std::span<const uint64_t> addresses;
   Terms &terms;
+  Tape &tape;
   /// The number of keys in a whole sum of softmax weights. Refuses any other term.
   std::function<int64_t(Term)> countKeys;
 

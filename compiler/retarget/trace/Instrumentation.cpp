@@ -39,6 +39,7 @@ static Plan planComputation(const Site &site) {
     site.decoder.malformed("too many operands");
   Rule rule = findFloatRule(site);
   rule = rule ? rule : findBitRule(site);
+  plan.hasRule = rule != nullptr;
   plan.prepare = [sources, rule, count = plan.results.size()](Execution &e, Mask lanes) {
     for (const Operand &source : sources)
       e.tags.pendingLanes |= lanes & e.dataLanes(source);
@@ -131,12 +132,61 @@ namespace {
 struct Steps {
   void before(sim::Warp &warp, Mask active) const;
   void after(sim::Warp &warp) const;
+  void record(Execution &e, Mask active) const;
+  void recordPure(Execution &e, Mask active) const;
 
   Plan plan;
   std::optional<Operand> guard;
+  /// For the tape. Addresses are left to the rules for memory.
+  Operands sources;
+  StepRange simulated;
 };
 
 } // namespace
+
+void Steps::record(Execution &e, Mask active) const {
+  Tape &tape = e.block.tape;
+  e.tags.varyingLanes.fill(0);
+  if (plan.isPure)
+    return recordPure(e, active);
+  if (guard)
+    tape.expect(e, *guard);
+  for (const Operand &source : sources)
+    tape.expect(e, source);
+}
+
+/// Lanes without data are computed again in a replay. In the others the trace relies on the bits.
+void Steps::recordPure(Execution &e, Mask active) const {
+  Tape &tape = e.block.tape;
+  Mask varying = 0, ofData = 0, resultData = 0;
+  for (const Operand &source : sources) {
+    varying |= e.varyingLanes(source);
+    ofData |= e.dataLanes(source);
+  }
+  for (const Operand &result : plan.results)
+    resultData |= e.dataLanes(result);
+  Mask doubtful = guard ? active & e.dataLanes(*guard) : 0;
+  // In these lanes a twin may differ in whether it runs the instruction.
+  Mask open = guard ? active & e.varyingLanes(*guard) & ~(doubtful | ofData | resultData) : 0;
+  if (guard)
+    tape.expect(e, *guard, active & ~open);
+  for (const Operand &result : plan.results)
+    tape.expect(e, result, doubtful);
+  // Without a rule, data makes the results unknown whatever the other sources are.
+  for (const Operand &source : sources)
+    tape.expect(e, source, doubtful | (plan.hasRule ? e.tags.executing & ofData : 0));
+
+  Mask computed = open | (e.tags.executing & varying & ~(doubtful | ofData));
+  if (!computed)
+    return;
+  Operands inputs = sources;
+  if (guard)
+    inputs.push_back(*guard);
+  if (open)
+    inputs.append(plan.results);
+  tape.compute(e, inputs, simulated, computed);
+  e.tags.varyingLanes.fill(computed);
+}
 
 void Steps::before(sim::Warp &warp, Mask active) const {
   Execution e(warp);
@@ -150,6 +200,7 @@ void Steps::before(sim::Warp &warp, Mask active) const {
   }
   e.tags.executing = lanes;
   e.tags.pendingLanes = doubtful;
+  record(e, active);
   if (lanes && plan.prepare)
     plan.prepare(e, lanes);
   warp.forEach(doubtful, [&](int lane) {
@@ -165,7 +216,9 @@ void Steps::after(sim::Warp &warp) const {
     const Operand &result = plan.results[index];
     if (result.kind != Operand::Kind::Register)
       continue;
-    e.tags.registers[result.tags].dataLanes &= ~e.tags.executing;
+    RegisterTags &held = e.tags.registers[result.tags];
+    held.dataLanes &= ~e.tags.executing;
+    held.varyingLanes = (held.varyingLanes & ~e.tags.executing) | e.tags.varyingLanes[index];
     warp.forEach(e.tags.pendingLanes, [&](int lane) {
       write(e, result, lane, e.tags.pending[index][lane], plan.onlyMovesTags);
     });
@@ -183,8 +236,13 @@ static void decodeTraced(sim::Decoder &d) {
   auto steps = std::make_shared<Steps>();
   steps->guard = guardOf(d);
   emitUnguarded(d, [steps](sim::Warp &warp, Mask active) { steps->before(warp, active); });
+  steps->simulated.first = d.builder.kernel.code.size();
   sim::findFamily(d.name)(d);
-  steps->plan = findPlan(Site(d));
+  steps->simulated.end = d.builder.kernel.code.size();
+  Site site(d);
+  steps->plan = findPlan(site);
+  if (!steps->plan.notesSources)
+    steps->sources = site.operandsFrom(steps->plan.results.empty() ? 0 : 1);
   if (steps->plan.results.size() > (steps->plan.isPure ? Value::mostHalves : WarpTags::mostResults))
     d.malformed("too many results");
   if (!steps->plan.results.empty())
@@ -240,6 +298,7 @@ static void decodeTracedBranch(sim::Decoder &d) {
   size_t step = d.builder.kernel.code.size();
   emitUnguarded(d, [guard = *guard, region, step](sim::Warp &warp, Mask active) {
     Execution e(warp);
+    e.block.tape.expect(e, guard);
     Mask doubtful = active & e.dataLanes(guard);
     if (!doubtful)
       return;

@@ -21,7 +21,8 @@ struct Pointer {
 /// The bytes that one lane accesses, in halves of 16 bits.
 class Access {
 public:
-  Access(Execution &e, const Pointer &pointer, int lane, uint32_t bytes)
+  /// An access is aligned to its size, unless `alignment` says otherwise.
+  Access(Execution &e, const Pointer &pointer, int lane, uint32_t bytes, uint32_t alignment = 0)
       : e(e), lane(lane), space(pointer.address.space), at(pointer.address.at(e.warp, lane)) {
     if (space == Space::Generic) {
       space = sim::spaceOf(at);
@@ -38,7 +39,14 @@ public:
       sim::undefined("the address {:#x} is outside the thread's local memory", at);
     else if (space == Space::Const)
       sim::undefined("it uses a variable of the module, which the description cannot give");
+    if (tensor)
+      e.block.tape.access(e, pointer.base, lane,
+                          {number, int64_t(at), bytes, std::max(bytes, alignment)});
+    else
+      e.block.tape.expect(e, pointer.base, Mask{1} << lane);
   }
+
+  bool isLocal() const { return space == Space::Local; }
 
   Tag read(int half) {
     uint64_t offset = at + 2 * half;
@@ -64,6 +72,32 @@ public:
     }
   }
 
+  /// Notes on the tape that the first `halves` of `value` are written from the half `first` on.
+  /// Cubins spill their pointers, so the tape follows whole registers through local memory.
+  void noteWrite(int first, const Operand &value, int halves) {
+    Mask own = Mask{1} << lane;
+    bool spills = space == Space::Local && value.halves == halves &&
+                  own & e.varyingLanes(value) & ~e.dataLanes(value);
+    if (spills)
+      e.block.tape.spill(e, value, lane, at + 2 * first);
+    else
+      e.block.tape.expect(e, value, own);
+    for (int half = first; space == Space::Local && half < first + halves; ++half)
+      e.tags.localVaries[localPlace(at + 2 * half)] = spills;
+  }
+
+  /// The same for a read. Gives whether the result derives from the block's index.
+  bool noteRead(int first, const Operand &result, int halves) {
+    int varying = 0;
+    for (int half = first; space == Space::Local && half < first + halves; ++half)
+      varying += e.tags.localVaries[localPlace(at + 2 * half)];
+    if (varying > 0 && varying == halves && result.halves == halves)
+      e.block.tape.reload(e, result, lane, at + 2 * first);
+    else if (varying > 0)
+      e.block.tape.giveUp();
+    return varying > 0;
+  }
+
   void beginCopy(int half, Tag tag) { e.block.shared.beginCopy(e.warp, at + 2 * half, phase, tag); }
 
 private:
@@ -82,7 +116,8 @@ private:
     sim::undefined("the address {:#x} is in none of the description's tensors", at);
   }
 
-  Tag &localTag(uint64_t offset) { return e.tags.local[offset / 2 * sim::warpSize + lane]; }
+  size_t localPlace(uint64_t offset) const { return offset / 2 * sim::warpSize + lane; }
+  Tag &localTag(uint64_t offset) { return e.tags.local[localPlace(offset)]; }
 
   std::optional<uint32_t> indexAt(uint64_t offset) const {
     uint32_t element = offset / byteSize(tensor->type, 1);
@@ -138,7 +173,7 @@ Plan planLoad(const Site &site) {
   auto prepare = [=, count = results.size(), widest = results[0].halves](Execution &e, Mask lanes) {
     e.requirePlain(pointer.base, lanes, "address");
     if (pointer.address.space == Space::Param)
-      return;
+      return e.block.tape.expect(e, pointer.base);
     int halves = bitsOf(type) / 16;
     e.tags.pendingLanes = lanes;
     e.warp.forEach(lanes, [&](int lane) {
@@ -147,6 +182,11 @@ Plan planLoad(const Site &site) {
         Value value;
         for (int half = 0; half < std::max(halves, 1); ++half)
           value.tags[half] = access.read(halves * index + half);
+        // A byte may be either part of a half.
+        if (halves == 0 && access.isLocal())
+          e.block.tape.giveUp();
+        else if (access.noteRead(halves * index, results[index], halves))
+          e.tags.varyingLanes[index] |= Mask{1} << lane;
         bool isMangled = halves == 0 ? value.isData() || count > 1
                                      : value.isData() && isSigned(type) && widest > halves;
         e.tags.pending[index][lane] =
@@ -159,18 +199,21 @@ Plan planLoad(const Site &site) {
 }
 
 Plan planStore(const Site &site) {
-  return {.prepare = [pointer = Pointer(site, 0, site.space()), values = site.operands(1),
-                      halves = bitsOf(site.types[0]) / 16](Execution &e, Mask lanes) {
+  auto prepare = [pointer = Pointer(site, 0, site.space()), values = site.operands(1),
+                  halves = bitsOf(site.types[0]) / 16](Execution &e, Mask lanes) {
     e.requirePlain(pointer.base, lanes, "address");
     if (halves == 0)
       sim::undefined("stores of single bytes are not traced");
     e.block.shared.beginStore();
     e.warp.forEach(lanes, [&](int lane) {
       Access access(e, pointer, lane, values.size() * halves * 2);
-      for (size_t index = 0; index < values.size(); ++index)
+      for (size_t index = 0; index < values.size(); ++index) {
         access.write(index * halves, e.read(values[index], lane), halves);
+        access.noteWrite(index * halves, values[index], halves);
+      }
     });
-  }};
+  };
+  return {.prepare = prepare, .notesSources = true};
 }
 
 /// Ends the copies that the simulator's wait is about to complete.
@@ -210,7 +253,7 @@ Plan planThreadCopy(const Site &site) {
         sim::undefined("only copies of whole elements are traced");
       std::optional<Access> source;
       if (bytes > 0)
-        source.emplace(e, from, lane, bytes);
+        source.emplace(e, from, lane, bytes, size);
       Access destination(e, to, lane, size);
       for (uint32_t half = 0; half < size / 2; ++half)
         destination.beginCopy(half, half < bytes / 2 ? source->read(half) : 0);

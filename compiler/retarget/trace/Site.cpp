@@ -73,6 +73,12 @@ sim::Space Site::space() const {
   return sim::Space::Generic;
 }
 
+static bool isAlikeInAllBlocks(std::string_view special) {
+  std::string_view stem = before(special, ".");
+  return stem == "%tid" || stem == "%ntid" || stem == "%nctaid" || stem == "%laneid" ||
+         stem.starts_with("%lanemask");
+}
+
 Operand Site::describe(const sim::ptx::Operand &operand) const {
   switch (operand.kind) {
   case Kind::Register:
@@ -85,6 +91,8 @@ Operand Site::describe(const sim::ptx::Operand &operand) const {
   case Kind::Float64:
     return {.kind = Operand::Kind::Literal,
             .literal = literalBits(operand, types.empty() ? sim::Type::B32 : types.back())};
+  case Kind::Name:
+    return {.kind = Operand::Kind::Special, .isBlockIndex = !isAlikeInAllBlocks(operand.name)};
   default:
     return {operand.kind == Kind::Sink ? Operand::Kind::Sink : Operand::Kind::Special};
   }

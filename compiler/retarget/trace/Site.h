@@ -17,6 +17,8 @@ struct Operand {
   /// Its place in `WarpTags::registers`.
   uint32_t tags = 0;
   uint64_t literal = 0;
+  /// Whether it is a special register that may differ between blocks.
+  bool isBlockIndex = false;
 };
 
 using Operands = llvm::SmallVector<Operand, 4>;
@@ -29,6 +31,11 @@ struct Execution {
 
   sim::Mask dataLanes(const Operand &operand) const {
     return operand.kind == Operand::Kind::Register ? tags.registers[operand.tags].dataLanes : 0;
+  }
+  sim::Mask varyingLanes(const Operand &operand) const {
+    if (operand.kind == Operand::Kind::Register)
+      return tags.registers[operand.tags].varyingLanes;
+    return operand.isBlockIndex ? sim::allLanes : 0;
   }
   Value read(const Operand &operand, int lane) const;
   /// Refuses if `operand` holds data in one of `lanes`. `role` is what it is to the instruction.
@@ -49,6 +56,10 @@ struct Plan {
   bool onlyMovesTags = false;
   /// Whether it computes registers from registers. Only then may data decide if it runs.
   bool isPure = false;
+  /// Of a pure instruction: whether its results can be known where a source holds data.
+  bool hasRule = false;
+  /// Whether `prepare` notes the sources on the tape itself.
+  bool notesSources = false;
 };
 
 /// Numbers the registers of a kernel for `WarpTags::registers`.

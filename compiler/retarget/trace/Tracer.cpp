@@ -5,6 +5,7 @@
 #include "simulator/driver/LaunchRules.h"
 #include "simulator/machine/Cluster.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace warpsmith::retarget {
@@ -72,7 +73,17 @@ Terms Tracer::makeTerms() const {
   return Terms(std::min<int64_t>((1 << 22) + 256 * inputElements, 1 << 27));
 }
 
-std::vector<Store> Tracer::run(uint64_t block, Terms &terms,
+Tape Tracer::makeTape() const {
+  return Tape(llvm::map_to_vector(invocation.tensors, std::mem_fn(&Tensor::bytes)));
+}
+
+std::optional<std::vector<int64_t>> Tracer::replay(uint64_t block, const Tape &tape) const {
+  sim::Arena arena;
+  sim::Cluster cluster(*launch, block, arena);
+  return tape.replay(cluster);
+}
+
+std::vector<Store> Tracer::run(uint64_t block, Terms &terms, Tape &tape,
                                std::function<int64_t(Term)> countKeys) const {
   const sim::Kernel &kernel = function->kernel;
   auto unwritten = [&](const char *what) {
@@ -81,6 +92,7 @@ std::vector<Store> Tracer::run(uint64_t block, Terms &terms,
   BlockTrace trace{.invocation = invocation,
                    .addresses = addresses,
                    .terms = terms,
+                   .tape = tape,
                    .countKeys = std::move(countKeys),
                    .shared = {kernel.dynamicSharedOffset + launch->dynamicSharedBytes,
                               unwritten("shared memory")}};
@@ -93,6 +105,7 @@ std::vector<Store> Tracer::run(uint64_t block, Terms &terms,
   for (WarpTags &warp : trace.warps) {
     warp.registers.assign(registerCount, fresh);
     warp.local.assign(size_t{kernel.localBytes / 2 + 1} * sim::warpSize, unwritten("local memory"));
+    warp.localVaries.resize(warp.local.size());
   }
   llvm::SaveAndRestore running(BlockTrace::current, &trace);
   cluster.run();

@@ -19,9 +19,12 @@ public:
   uint64_t blockCount() const { return sim::ptx::volume(launch->grid); }
   /// Empty, and with a limit that suits the launch's sizes.
   Terms makeTerms() const;
+  Tape makeTape() const;
   /// Gives what the block stores. Threads may run different blocks at once.
-  std::vector<Store> run(uint64_t block, Terms &terms,
+  std::vector<Store> run(uint64_t block, Terms &terms, Tape &tape,
                          std::function<int64_t(Term)> countKeys) const;
+  /// What `Tape::replay` gives for the block.
+  std::optional<std::vector<int64_t>> replay(uint64_t block, const Tape &tape) const;
 
 private:
   void build(const Target &target);

@@ -15,7 +15,8 @@ import pytest
 from kernels import ATTENTION, BUNDLE, distance, draw, formula_in, retarget, run_bundle, run_example
 
 COUNT = int(os.environ.get("WARPSMITH_MUTANTS", "20"))
-SIZES = {"queries": 40, "keys": 75, "heads": 1}
+# The last head can be a twin of the others.
+SIZES = {"queries": 40, "keys": 75, "heads": 3}
 # The largest gives scores of thousands, where a wrong maximum overflows.
 PROBES = [draw(deviation, **SIZES) for deviation in (1, 5, 30)]
 # The translation of a cubin takes its shared memory as dynamic.

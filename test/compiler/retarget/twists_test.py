@@ -155,11 +155,28 @@ REFUSED = {
         "two lanes write different",
     ),
 }
+# These change only the last of many blocks, which would otherwise be a twin of the first.
+MANY = {"queries": 64, "heads": 24}
+LAST = "if (head == 23)"
+IN_A_TWIN = {
+    "last scale": (START, "p.scale *= 1 + 1e-5f * (head / 23);", "must have one formula"),
+    "last diagonal": (START, "diagonal += head / 23;", "lie in no one band"),
+    "last keys": (START, f"{LAST} p.k -= headSize;", r"it reads k\[0, 0, 22, 0\]"),
+    "last row's pitch": (ROW, f"{LAST} row -= 8;", "breaks the rule|none of its own|written twice"),
+    "last values": (START, f"{LAST} p.v += 8;", "reaches outside 'v'"),
+    "last place": (START, f"{LAST} p.lse -= p.queries;", r"account for lse\[0, 22, 0\]"),
+    "last spill": (
+        SCALED,
+        "volatile float spilt[2] = {1, 1}; spilt[lane & 1] = 1 + head / 23; score *= spilt[lane & 1];",
+        "must have one formula",
+    ),
+    "last shuffle": (SCALED, "score *= fromLane(1.f + head / 23, 1);", "must have one formula"),
+}
 OTHERS = {
     "long sinks": (MASKED, "if (key >= 4 && key < query + diagonal - 1000) score = -INFINITY;"),
     "rounding by a sum": (SCALED, "score = __fadd_rn(__fadd_rn(score, 0x1.8p23f), -0x1.8p23f);"),
 }
-TWISTS = RECOVERED | AT_LONG | REFUSED | OTHERS
+TWISTS = RECOVERED | AT_LONG | REFUSED | IN_A_TWIN | OTHERS
 NUMBERS = {name: number for number, name in enumerate(TWISTS, 1)}
 
 PRELUDE = """
@@ -210,6 +227,20 @@ def test_recovered(twisted, name):
 @pytest.mark.parametrize("name", REFUSED)
 def test_refused(twisted, name):
     assert re.search(TWISTS[name][2], refusal(twisted, launch_of(name), **SMALL))
+
+
+@pytest.mark.parametrize("name", IN_A_TWIN)
+def test_a_block_that_differs_is_no_twin(twisted, name):
+    assert re.search(TWISTS[name][2], refusal(twisted, launch_of(name), **MANY))
+
+
+def test_twins_give_the_formula_of_their_own_coordinates(twisted):
+    sizes = {"batch": 3, "queries": 96, "heads": 6, "key_heads": 2}
+    assert "k[i0, j, i2 / 3, d]" in formula_in(
+        retarget(twisted, launch_of("none"), *BUNDLE, **sizes)
+    )
+    inputs = draw(**sizes)
+    assert distance(run_bundle(inputs), run_example(twisted.read_text(), inputs)) < 0.01
 
 
 def test_rounding_by_a_sum_does_not_cancel(twisted):
