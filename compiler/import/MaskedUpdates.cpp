@@ -11,7 +11,7 @@ using namespace warpsmith::graph;
 namespace warpsmith::import {
 namespace {
 
-constexpr StringLiteral maskShapeAttr = "graph.mask_shape", maskedAttr = "graph.masked";
+constexpr StringLiteral maskShapeAttr = "onnx.mask_shape", maskedAttr = "onnx.masked";
 
 /// The first op of a kind that is reached through first operands.
 template <typename Op>

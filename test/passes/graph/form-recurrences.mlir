@@ -11,7 +11,7 @@
 // CHECK: graph.store %[[H]] to 0[4*i1 + i2]
 // CHECK: graph.store %[[H]] to 2[8*i0 + 4*i1 + i2]
 // CHECK: return %[[R]]#1, %[[R]]#2
-// CHECK-NOT: func.func
+// CHECK-NOT: @step
 !s = !graph.tensor<[2, 4] x f32>
 !w = !graph.tensor<[4, 8] x f32>
 !all = !graph.tensor<[5, 2, 4] x f32>

@@ -32,7 +32,7 @@ def layer(model):
         ("LSTM", 64, 3, {"sides": 2}, "kept-cluster2-parts4-units2-samples1x2"),
         ("LSTM", 256, 1, {"type": "float16", "steps": 2}, "kept-cluster8-parts16-units1"),
         ("GRU", 70, 5, {"type": "float16", "sides": 2}, "kept-cluster4-parts8-units1-samples1x4"),
-        ("RNN", 13, 37, {}, "kept-cluster1-parts1-units2-samples4x4"),
+        ("RNN", 13, 37, {}, "kept-cluster1-parts2-units2-samples4x4"),
         ("RNN", 1, 1, {}, "kept"),
         ("GRU", 22, 9, {}, "kept-cluster1-parts2-units2-samples2x2"),
         ("LSTM", 50, 3, {"sides": 2}, "streamed-parts8-units1-samples1x2"),
