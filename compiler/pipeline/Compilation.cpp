@@ -93,6 +93,8 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createMultiplyIntegers()); });
   graph::checkKeepRules(options.keeps, *state->simplified);
+  session.run(*state->simplified,
+              [](PassManager &passes) { passes.addPass(graph::createFormRecurrences()); });
   auto keeps = llvm::to_vector_of<std::string>(options.keeps);
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {
@@ -133,7 +135,6 @@ ModuleOp Compilation::fused() {
   state->session.run(*state->fused, [&](PassManager &passes) {
     // To save time only the result is verified. warpsmith-opt verifies after each pass.
     passes.enableVerifier(false);
-    passes.addPass(graph::createFormRecurrences());
     graph::buildFusionPipeline(passes, fusion);
     passes.addPass(graph::createCheckNarrowing());
     passes.addPass(graph::createPackWeights());

@@ -100,10 +100,9 @@ private:
   }
 
   /// Tensor cores and a launch for each step are faster than a kernel with this much arithmetic.
-  bool prefersTensorCores(Type factors, int64_t weightCount) {
+  bool prefersTensorCores(int64_t weightCount) {
     constexpr int64_t mostProducts = 1 << 27;
-    return (!factors.isF32() || allowsTf32(*step)) &&
-           getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo >
+    return getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo >
                mostProducts / weightCount;
   }
 
@@ -117,7 +116,7 @@ private:
     if (!state || state.getArgNumber() >= carried || !isFactor(factors) ||
         !isFactor(elementTypeOf(state)) || gates < 1 || gates > RecurrenceOp::maxGates ||
         columns % width || columns > RecurrenceOp::maxWeights / width ||
-        prefersTensorCores(factors, columns * width) || !collectInvariant(dot.getRhs()))
+        prefersTensorCores(columns * width) || !collectInvariant(dot.getRhs()))
       return false;
     multiplied = state.getArgNumber();
     weights = dot.getRhs();

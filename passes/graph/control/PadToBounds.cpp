@@ -49,8 +49,9 @@ public:
       return !usesRows(slack) ||
              (required.getRelation() == Relation::AtMost && holdsAt(0) && holdsAt(bound));
     };
-    bool isUnused = ops.empty() && llvm::all_of(getRequirements(function), isImplied);
-    return (isUnused || llvm::any_of(ops, scattersRows)) &&
+    bool shapesNothing = llvm::all_of(ops, llvm::IsaPred<ExtentOp>) &&
+                         llvm::all_of(getRequirements(function), isImplied);
+    return (shapesNothing || llvm::any_of(ops, scattersRows)) &&
            llvm::all_of(ops,
                         [&](Operation *op) { return hasPlainRows(op) && keepsRowsApart(op); }) &&
            llvm::all_of(getRequirements(function), isComputable) && staysSmall();
