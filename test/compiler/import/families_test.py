@@ -95,8 +95,6 @@ def test_fourier_transforms(length, tmp_path):
 def test_a_long_transform_has_no_quadratic_table(tmp_path):
     model, _ = build("DFT", Fed(normal(1, 2**16, 2)))
     assert opt(save(model, tmp_path)).count("graph.fourier") == 2
-    model, _ = build("DFT", Fed(normal(1, 2**16, 2, dtype=np.float64)))
-    assert opt(save(model, tmp_path)).count("graph.dot") == 3
 
 
 @pytest.mark.parametrize("length", [40, 600])

@@ -206,7 +206,8 @@ PROJECTIONS = {
         both{0} = Mul(scale, s{0})  scaled{0} = Mul(wide{0}, both{0})  y{0} = Add(b{0}, scaled{0})""",
     "QDQ": """x{0} = DequantizeLinear(codes, scale, zero)  m{0} = DequantizeLinear(w{0}, s{0}, z{0})
         sums{0} = MatMul(x{0}, m{0})  turned{0} = Transpose(sums{0})
-        q{0} = QuantizeLinear(turned{0}, t{0}, u{0})  y{0} = DequantizeLinear(q{0}, t{0}, u{0})""",
+        q{0} = QuantizeLinear(turned{0}, t{0}, u{0})  d{0} = DequantizeLinear(q{0}, t{0}, u{0})
+        y{0} = Transpose(d{0})""",
 }
 
 
@@ -224,8 +225,9 @@ def test_projections_of_one_tensor_are_one_product(form, by_column, tmp_path):
             f"t{i}": np.float32(i + 1),
             f"u{i}": np.uint8(100 + i),
         }
-        nodes += [PROJECTIONS[form].format(i), f"out{i} = Transpose(y{i})"]
-    text = f"model (float[n, 48] x) => (out0, out1, out2) {{ {' '.join(nodes)} }}"
+        nodes.append(PROJECTIONS[form].format(i))
+    nodes.append("keys = Transpose(y2)  scores = MatMul(y1, keys)  out = MatMul(scores, y0)")
+    text = f"model (float[n, 48] x) => (out) {{ {' '.join(nodes)} }}"
     model = parse(text, opset=21, weights=weights)
     assert warpsmith("compile", save(model, tmp_path), "--emit", "fused").count(" depth 48") == 1
     assert_agrees((model, {"x": normal(3, 48)}), tmp_path, run=run_simulated)
