@@ -227,7 +227,7 @@ def test_projections_of_one_tensor_are_one_product(form, by_column, tmp_path):
         }
         nodes.append(PROJECTIONS[form].format(i))
     nodes.append("keys = Transpose(y2)  scores = MatMul(y1, keys)  out = MatMul(scores, y0)")
-    text = f"model (float[n, 48] x) => (out) {{ {' '.join(nodes)} }}"
+    text = f"model (float[3, 48] x) => (out) {{ {' '.join(nodes)} }}"
     model = parse(text, opset=21, weights=weights)
     assert warpsmith("compile", save(model, tmp_path), "--emit", "fused").count(" depth 48") == 1
     assert_agrees((model, {"x": normal(3, 48)}), tmp_path, run=run_simulated)
