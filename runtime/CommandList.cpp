@@ -89,7 +89,7 @@ void CommandList::add(const Launch &launch, const Operation &operation, size_t v
     refuse("its grid of {} blocks does not divide into clusters of {}", command.grid[0], cluster);
   // Only a kernel of this run can be overlapped; a fill or a copy has to end first.
   Chain *chain = commands.empty() ? nullptr : std::get_if<Chain>(&commands.back());
-  command.dependent = launch.dependent && chain;
+  command.dependent = launch.dependent && endsInKernel();
   size_t firstWord = words.size(), firstMap = maps.size();
   for (const Argument &argument : launch.arguments)
     arguments.push_back(std::visit([this](const auto &each) { return store(each); }, argument));

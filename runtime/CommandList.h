@@ -21,9 +21,10 @@ struct RunContext {
 
 class CommandList {
 public:
-  /// The device's context must be current, here and in `submit`.
-  explicit CommandList(const RunContext &context)
-      : context(context), driver(context.device.driver) {}
+  /// The device's context must be current, here and in `submit`. `followsKernel` says whether the
+  /// last thing that this run has queued is a kernel.
+  explicit CommandList(const RunContext &context, bool followsKernel = false)
+      : context(context), driver(context.device.driver), followsKernel(followsKernel) {}
 
   /// A list takes only one stretch of operations.
   void add(std::span<const Operation> operations);
@@ -34,6 +35,9 @@ public:
 
   /// Without `replays`, each kernel is launched by itself.
   void submit(CUstream stream, Replays *replays = nullptr) const;
+  bool endsInKernel() const {
+    return commands.empty() ? followsKernel : std::holds_alternative<Chain>(commands.back());
+  }
   /// A line for each launch: its operation, variant, kernel and grid.
   std::string describe() const;
 
@@ -64,6 +68,7 @@ private:
 
   const RunContext &context;
   const Driver &driver;
+  bool followsKernel;
   std::vector<std::variant<Chain, Fill, Transfer>> commands;
   std::vector<KernelLaunch> launches;
   /// What the launches borrow.

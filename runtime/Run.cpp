@@ -20,7 +20,7 @@ void Run::run(std::span<const Operation> operations, bool isWholePlan) {
   while (true) {
     auto next = std::ranges::find_if(operations, [](auto &each) { return bool(each.control); });
     bool ends = next == operations.end();
-    CommandList commands(context);
+    CommandList commands(context, followsKernel && !isWholePlan);
     if (std::exchange(isFirst, false))
       commands.addInputCopies();
     commands.add({operations.begin(), next});
@@ -30,6 +30,7 @@ void Run::run(std::span<const Operation> operations, bool isWholePlan) {
       context.log(commands.describe());
     // Most of a loop's launches have other arguments in each round, so a graph would save nothing.
     commands.submit(stream, isWholePlan ? replays : nullptr);
+    followsKernel = commands.endsInKernel();
     if (ends)
       return;
 
@@ -48,6 +49,7 @@ T Run::fetch(const Pointer &pointer) {
   T value;
   CUdeviceptr address = context.memory.locate(pointer, sizeof value);
   wait();
+  followsKernel = false;
   context.device.download(std::as_writable_bytes(std::span(&value, 1)), address);
   return value;
 }
@@ -62,10 +64,11 @@ void Run::check(std::span<const Constraint> constraints) const {
 }
 
 void Run::copy(std::span<const Copy> copies) {
-  CommandList commands(context);
+  CommandList commands(context, followsKernel);
   for (const Copy &each : copies)
     commands.add(each);
   commands.submit(stream);
+  followsKernel = commands.endsInKernel();
 }
 
 void Run::run(const Read &read) {

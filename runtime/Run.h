@@ -28,6 +28,8 @@ private:
   CUstream stream;
   std::function<void()> wait;
   Replays *replays;
+  /// Whether a round's first kernel has one of the round before to overlap.
+  bool followsKernel = false;
 };
 
 } // namespace warpsmith::runtime

@@ -9,7 +9,10 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
+/// The first kernel of a loop's body follows the last of the round before.
 static bool followsAnotherKernel(Operation *op) {
+  if (auto function = op->getParentOfType<func::FuncOp>(); function && function.isPrivate())
+    return true;
   while ((op = op->getPrevNode()))
     if (isa<graph::OpKind>(op))
       return true;
