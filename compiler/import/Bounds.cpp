@@ -2,6 +2,7 @@
 
 #include "compiler/import/Builder.h"
 #include "dialects/graph/Checks.h"
+#include "dialects/graph/OpKinds.h"
 
 using namespace mlir;
 using namespace warpsmith::graph;
@@ -12,7 +13,7 @@ namespace warpsmith::import {
 static void addChecks(func::FuncOp model, Symbols &symbols) {
   DenseSet<Value> unchecked(model.args_begin(), model.args_end());
   for (Operation &op : model.front()) {
-    if (!isPrimitive(&op))
+    if (!isPrimitive(&op) && !isa<FourierOp>(op))
       continue;
     OpBuilder ops(&op);
     std::string subject = describeNodes(op.getLoc());

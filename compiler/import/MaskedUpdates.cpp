@@ -47,7 +47,7 @@ void Builder::noteGathered(Value rows, Value tuples) {
 }
 
 Value Builder::updateUnderMask(Value dest, Value tuples, Value updates) {
-  constexpr size_t mostOps = 256;
+  constexpr int mostOps = 256;
   Operation *coordinates = findCoordinates(tuples);
   if (!coordinates || shapeOf(tuples)[0].isConstant())
     return nullptr;
@@ -60,9 +60,10 @@ Value Builder::updateUnderMask(Value dest, Value tuples, Value updates) {
 
   // For each tensor of selected rows, the one that has all rows.
   IRMapping dense;
+  int visited = 0;
   std::function<bool(Value)> densify = [&](Value rows) {
     Operation *op = rows.getDefiningOp();
-    if (dense.contains(rows) || !op || !hasRows(rows) || dense.getValueMap().size() > mostOps)
+    if (dense.contains(rows) || !op || !hasRows(rows) || ++visited > mostOps)
       return dense.contains(rows);
     if (auto gather = dyn_cast<GatherOp>(op); gather && op->hasAttr(maskedAttr)) {
       if (findAbove<TransposeOp>(gather.getIndices().front()) == tuples.getDefiningOp() &&
@@ -70,8 +71,9 @@ Value Builder::updateUnderMask(Value dest, Value tuples, Value updates) {
         dense.map(rows, gather.getSource());
     } else if (auto repeated = dyn_cast<BroadcastOp>(op)) {
       Value x = repeated.getInput();
-      if (rankOf(x) < rankOf(rows) || shapeOf(x)[0] == 1 || densify(x))
-        dense.map(rows, broadcast(dense.lookupOrDefault(x), denseShape(rows)));
+      bool isShared = rankOf(x) < rankOf(rows) || shapeOf(x)[0] == 1;
+      if (isShared || densify(x))
+        dense.map(rows, broadcast(isShared ? x : dense.lookup(x), denseShape(rows)));
     } else if (auto map = dyn_cast<MapOp>(op);
                map && isHarmless(map) && llvm::all_of(map.getInputs(), densify)) {
       ops.clone(*op, dense)->getResult(0).setType(typeOf(rows).withShape(denseShape(rows)));

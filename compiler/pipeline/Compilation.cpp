@@ -93,8 +93,10 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createMultiplyIntegers()); });
   graph::checkKeepRules(options.keeps, *state->simplified);
-  session.run(*state->simplified,
-              [](PassManager &passes) { passes.addPass(graph::createFormRecurrences()); });
+  bool hasClusters = llvm::all_of(options.targets, [](auto *t) { return t->has(Feature::Clusters); });
+  session.run(*state->simplified, [&](PassManager &passes) {
+    passes.addPass(graph::createFormRecurrences({hasClusters}));
+  });
   auto keeps = llvm::to_vector_of<std::string>(options.keeps);
   bool keepsF32 = options.precision.empty();
   if (!options.quantize.empty()) {

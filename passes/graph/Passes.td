@@ -106,6 +106,9 @@ def FormRecurrences : Pass<"graph-form-recurrences", "::mlir::ModuleOp"> {
     Its body may have pointwise work on the states, and one product of a state with weights that
     stay the same. Such are the steps of recurrent layers, and many a `Scan`.
   }];
+  let options = [
+    Option<"clusters", "clusters", "bool", "true", "Several blocks can share out the weights">
+  ];
 }
 
 def MergeSiblings : FusionPass<"graph-merge-siblings"> {

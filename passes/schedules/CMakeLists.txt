@@ -47,7 +47,9 @@ warpsmith_mlir_library(Schedules
   parts/Wgmma.cpp
   parts/WindowSource.cpp
   recurrence/CellKernel.cpp
+  recurrence/CellMma.cpp
   recurrence/Cells.cpp
+  recurrence/MultiplyAdds.cpp
   recurrence/Scans.cpp
   recurrence/Steps.cpp
   rows/Access.cpp

@@ -69,6 +69,13 @@ static Slack slackOfStored(Type type) {
   return isa<FloatType>(type) && type.getIntOrFloatBitWidth() <= 16 ? Slack::Coarse : Slack::None;
 }
 
+/// Each step of such a recurrence rounds a factor to 16 bits, which hides the last bits of an f32.
+static bool isStateOfNarrowProduct(graph::StoreOp store) {
+  auto op = dyn_cast<graph::RecurrenceOp>(store->getParentOp());
+  return op && op.getGates() && store.getTensor() < op.getCarried() &&
+         graph::elementTypeOf(op.getOperand(op.getWeightsNumber())).isFloat(16);
+}
+
 /// An error passes only through ops in which a small one stays small. A floor is not like that: an
 /// approximate 6/3 would floor to 1. Nor is the root of what might be just under zero.
 Slack SlackAnalysis::allowedBy(OpOperand &use) const {
@@ -78,6 +85,8 @@ Slack SlackAnalysis::allowedBy(OpOperand &use) const {
       .Case([&](graph::StoreOp store) {
         if (store.getMoment())
           store = graph::findSummedStore(store);
+        if (use.getOperandNumber() == 0 && isStateOfNarrowProduct(store))
+          return std::max(Slack::Fine, slackOfStored(store.getTensorType().getElementType()));
         return use.getOperandNumber() == 0 ? slackOfStored(store.getTensorType().getElementType())
                                            : Slack::None;
       })

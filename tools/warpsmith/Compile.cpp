@@ -62,6 +62,8 @@ void CompileCommand::run() const {
   if (std::filesystem::is_directory(model))
     return compileCheckpoint();
   CompileOptions options = arguments.options(needsTarget ? named : TargetList());
+  // The earlier stages need no toolkit, but which loops become kernels depends on the targets.
+  options.targets = named;
   options.deviceLength = deviceLength;
   auto checkOutput = [&] {
     std::vector<std::filesystem::path> inputs = arguments.inputFiles();

@@ -195,15 +195,25 @@ void importRotaryEmbedding(Node &n) {
   bool interleaved = n.flag("interleaved");
   Value first = n.slice(x, 3, 0, pairs, interleaved ? 2 : 1);
   Value second = n.slice(x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  const Value operands[] = {first, second, n.broadcast(getAngles(n, 1, pairs), shapeOf(first)),
-                            n.broadcast(getAngles(n, 2, pairs), shapeOf(first))};
-  Value real =
-      n.map(operands, [](Expr a, Expr b, Expr cos, Expr sin) { return a * cos - b * sin; });
-  Value imaginary =
-      n.map(operands, [](Expr a, Expr b, Expr cos, Expr sin) { return a * sin + b * cos; });
-  SmallVector<Value> parts = {real, imaginary};
+  Value cosines = n.broadcast(getAngles(n, 1, pairs), shapeOf(first));
+  Value sines = n.broadcast(getAngles(n, 2, pairs), shapeOf(first));
+  SmallVector<Value> parts;
+  if (n.hasInput(3) && !interleaved) {
+    // One formula serves both halves, so that each position is loaded and checked once.
+    Value halves = n.reshapeAxes(n.slice(x, 3, 0, rotated), 3, 4, {2, pairs});
+    Value turned = n.map({halves, n.slice(halves, 3, 1, 2, -1), n.unsqueeze(cosines, 3),
+                          n.unsqueeze(sines, 3), n.iota({2, 1}, 0)},
+                         [](Expr own, Expr other, Expr cos, Expr sin, Expr half) {
+                           return own * cos + other * select(equal(half, 0), -sin, sin);
+                         });
+    parts = {n.mergeAxes(turned, 3, 5)};
+  } else {
+    const Value operands[] = {first, second, cosines, sines};
+    parts = {n.map(operands, [](Expr a, Expr b, Expr cos, Expr sin) { return a * cos - b * sin; }),
+             n.map(operands, [](Expr a, Expr b, Expr cos, Expr sin) { return a * sin + b * cos; })};
+  }
   if (interleaved)
-    parts = {n.mergeAxes(n.concat({n.unsqueeze(real, 4), n.unsqueeze(imaginary, 4)}, 4), 3, 5)};
+    parts = {n.mergeAxes(n.concat({n.unsqueeze(parts[0], 4), n.unsqueeze(parts[1], 4)}, 4), 3, 5)};
   parts.push_back(n.slice(x, 3, rotated, size - rotated));
   n.emit(joinHeads(n, n.concat(parts, 3)));
 }

@@ -16,6 +16,9 @@ namespace {
 /// A transform that no `graph.fourier` takes is one matrix product up to this length. Longer ones
 /// are made of shorter ones.
 constexpr int64_t longestProduct = 512;
+/// Frames up to this length are transformed in f64. Vocoders take their phases as
+/// `atan(imaginary / real)`, and in f32 both parts of a steady signal's bin often cancel to zero.
+constexpr int64_t longestExactFrame = 32;
 /// The tables of a transform are about as long as it is, and are computed while importing.
 constexpr int64_t longestTransform = 1 << 22;
 
@@ -198,13 +201,14 @@ void importStft(Node &n) {
   Dims shape{n.simplify(floorDiv(samples - length, step) + 1), length};
   Value positions = n.map({n.iota(shape, 0), n.extent(step), n.iota(shape, 1)},
                           [](Expr frame, Expr hop, Expr i) { return frame * hop + i; });
-  Value frames = n.take(x, 1, positions);
+  Type wide = length <= longestExactFrame ? n.f64() : wideTypeOf(x);
+  Value frames = n.cast(n.take(x, 1, positions), wide);
   if (window) {
     window = n.conform(n.inputLike(2, x), Dim(length), "the window must be as long as a frame");
-    frames = n.map(wideTypeOf(x), {frames, n.unsqueeze(window, 1)}, std::multiplies());
+    frames = n.map({frames, n.cast(n.unsqueeze(window, 1), wide)}, std::multiplies());
   }
-  n.emit(n.store(transformSignals(n, frames, length, /*isInverse=*/false, n.flag("onesided", true)),
-                 elementTypeOf(x)));
+  Value y = transformSignals(n, frames, length, /*isInverse=*/false, n.flag("onesided", true));
+  n.emit(n.store(n.cast(y, wideTypeOf(x)), elementTypeOf(x)));
 }
 
 /// Each band is a triangle from the peak of the band before it to that of the next.

@@ -23,6 +23,7 @@ public:
   }
 
   int64_t steps() const { return extents.front(); }
+  int64_t width() const { return extents.back(); }
   int64_t rows() const { return llvm::product_of(ArrayRef(extents).drop_front().drop_back()); }
 
   /// Runs the steps before `end`, and passes on the stores of those that are `wanted`.
@@ -49,8 +50,6 @@ public:
   }
 
 private:
-  int64_t width() const { return extents.back(); }
-
   void multiply(int64_t row) {
     for (BlockArgument gate : op.getBody()->getArguments()) {
       int64_t matrix = row / extents.end()[-2] * op.getGates() + gate.getArgNumber();
@@ -95,6 +94,8 @@ private:
 LogicalResult runRecurrence(RecurrenceOp op, BlockMemory &memory, const SymbolValues &symbols,
                             std::optional<ArrayRef<int64_t>> only) {
   Stepper stepper(op, memory, symbols);
+  if (stepper.width() == 0)
+    return success();
   if (!only)
     return success(llvm::all_of(llvm::seq(stepper.rows()), [&](int64_t row) {
       return succeeded(stepper.run(row, stepper.steps(), [](int64_t) { return true; }));

@@ -9,6 +9,8 @@
 
 #include "mlir/IR/IRMapping.h"
 
+#include <set>
+
 using namespace mlir;
 
 namespace warpsmith::graph {
@@ -28,13 +30,13 @@ Value skipCopies(Value tensor) {
 
 class Former {
 public:
-  explicit Former(LoopOp loop)
-      : loop(loop), step(loop.getFunction().clone()), body(step->front()),
+  Former(LoopOp loop, int64_t mostWeights)
+      : loop(loop), mostWeights(mostWeights), step(loop.getFunction().clone()), body(step->front()),
         outer(loop->getParentOfType<func::FuncOp>()), carried(loop.getCarried()) {}
 
   /// Null if the loop must stay. The caller erases it otherwise.
   RecurrenceOp run() {
-    if (!repeatsPointwiseWork() || !needsNoChecks())
+    if (!repeatsPointwiseWork() || !staysShort() || !needsNoChecks())
       return nullptr;
     auto dots = llvm::to_vector(body.getOps<DotOp>());
     shape = Dims(dots.empty() ? shapeOf(body.getArgument(0)) : shapeOf(dots.front().getLhs()));
@@ -53,8 +55,6 @@ public:
 
 private:
   bool repeatsPointwiseWork() {
-    // LLVM and ptxas take more than linear time in a kernel's length.
-    constexpr size_t mostOps = 128;
     auto isEmptyOrPacked = [](Value x) {
       return llvm::is_contained(shapeOf(x), 0) || getStorageBits(elementTypeOf(x)) < 8;
     };
@@ -62,10 +62,28 @@ private:
       return isPrimitive(&op) && !isa<ReduceOp, ScanOp, ScatterOp, UnfoldOp>(op) &&
              !isEmptyOrPacked(op.getResult(0));
     };
-    return !loop.getConditional() && carried > 0 && body.getOperations().size() <= mostOps &&
+    return !loop.getConditional() && carried > 0 &&
            !getRanges(outer).symbols().contains(loop.getSymbol()) &&
            llvm::none_of(body.getArguments(), isEmptyOrPacked) &&
            llvm::all_of(body.without_terminator(), fits);
+  }
+
+  /// A tensor is computed once for each way in which views lead to it from the results. LLVM and
+  /// ptxas take more than linear time in a kernel's length.
+  bool staysShort() {
+    constexpr int mostCopies = 512;
+    DenseMap<Value, std::set<int>> ways;
+    int copies = 0, numbered = 0;
+    for (Value result : body.getTerminator()->getOperands())
+      ways[result] = {0};
+    for (Operation &op : llvm::reverse(body.without_terminator()))
+      for (int way : ways.lookup(op.getResult(0))) {
+        if (++copies > mostCopies)
+          return false;
+        for (Value operand : op.getOperands())
+          ways[operand].insert(isa<MapOp>(op) ? way : ++numbered);
+      }
+    return true;
   }
 
   /// Whether each requirement of the body holds in every round, so that the host need not look.
@@ -115,7 +133,7 @@ private:
     gates = columns / width;
     if (!state || state.getArgNumber() >= carried || !isFactor(factors) ||
         !isFactor(elementTypeOf(state)) || gates < 1 || gates > RecurrenceOp::maxGates ||
-        columns % width || columns > RecurrenceOp::maxWeights / width ||
+        columns % width || columns > mostWeights / width ||
         prefersTensorCores(columns * width) || !collectInvariant(dot.getRhs()))
       return false;
     multiplied = state.getArgNumber();
@@ -230,6 +248,7 @@ private:
   }
 
   LoopOp loop;
+  int64_t mostWeights;
   OwningOpRef<func::FuncOp> step;
   Block &body;
   func::FuncOp outer;
@@ -246,12 +265,16 @@ private:
 };
 
 struct FormRecurrences : impl::FormRecurrencesBase<FormRecurrences> {
+  using Base::Base;
+
   void runOnOperation() override {
+    // One block reads this many weights in about the time of a step's launches.
+    constexpr int64_t ofOneBlock = 1 << 16;
     SmallVector<LoopOp> loops;
     getOperation().walk([&](LoopOp loop) { loops.push_back(loop); });
     for (LoopOp loop : loops) {
       func::FuncOp step = loop.getFunction();
-      if (!Former(loop).run())
+      if (!Former(loop, clusters ? RecurrenceOp::maxWeights : ofOneBlock).run())
         continue;
       loop.erase();
       if (step.symbolKnownUseEmpty(getOperation()))

@@ -13,8 +13,6 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 namespace {
 
-constexpr int vector = CellPlan::vector;
-
 /// What a thread takes from one step to the next.
 struct Carried {
   Values states, inputs;
@@ -25,7 +23,8 @@ struct Carried {
 class CellKernel {
 public:
   CellKernel(KernelBuilder &kernel, graph::RecurrenceOp op, const CellPlan &plan)
-      : kernel(kernel), op(op), plan(plan), weights(Memory::operand(op, op.getWeightsNumber())),
+      : kernel(kernel), op(op), plan(plan),
+        block{kernel, plan, Memory::operand(op, op.getWeightsNumber())},
         f32(kernel.getF32Type()) {}
 
   void build(int blocksPerSm) {
@@ -37,15 +36,17 @@ public:
     Dims place = Indices::delinearize(kernel.clusterIndex(), grid);
     for (auto [coordinate, extent] : llvm::zip_equal(place, grid))
       coordinate = kernel.indices.let(coordinate, extent);
-    firstUnit = kernel.rank() * plan.units();
-    matrix = linearize(ArrayRef(place).drop_back(), ArrayRef(grid).drop_back());
-    state = kernel.allocArray(f32, 2 * plan.stateElements());
-    parts = kernel.allocArray(f32, plan.partElements());
+    block.firstUnit = kernel.rank() * plan.units();
+    block.matrix = linearize(ArrayRef(place).drop_back(), ArrayRef(grid).drop_back());
+    block.state = kernel.allocArray(factorType(), 2 * plan.stateElements());
+    if (plan.cluster > 1)
+      block.rows = kernel.allocArray(factorType(), plan.collectedElements());
+    block.parts = kernel.allocArray(f32, plan.partElements());
 
     Placement points{.layout = pointLayout(1), .coordinates = {0}};
     points.coordinates.append(place);
     Dim sample = points.coordinates.back() = place.back() * plan.samples() + pointSample;
-    points.coordinates.push_back(firstUnit + pointUnit);
+    points.coordinates.push_back(block.firstUnit + pointUnit);
     for (const Dim &guard : {samples - 1 - sample, isRealUnit(), isPoint()})
       points.guards.push_back(guard);
     run(Steps(kernel, op, points));
@@ -53,16 +54,16 @@ public:
 
 private:
   void run(const Steps &steps) {
-    SmallVector<Values> kept;
-    if (!plan.streams)
-      kept = loadWeights(0, plan.depth());
+    CellProduct multiply = plan.usesMma() ? prepareMma(block) : prepareMultiplyAdds(block);
     Carried first{steps.loadStates(), steps.loadInputs(0)};
     publish(first.states.front(), 0);
     meet();
-    Value hasPoints = findWarpsWithPoints();
+    Value hasPoints = findWarpsWithRows(plan.points());
     Carried last = kernel.loop(0, op.getSteps(), first, [&](const Dim &step, Carried carried) {
       Dim copy = kernel.indices.let(mod(step, 2), 2);
-      plan.streams ? multiplyStreaming(copy) : multiplyKept(kept, copy);
+      if (block.rows)
+        collect(copy);
+      multiply(copy);
       kernel.sync(SyncScope::Group);
       auto finish = [&] {
         Values states =
@@ -79,102 +80,40 @@ private:
 
   void meet() { kernel.sync(plan.cluster > 1 ? SyncScope::Cluster : SyncScope::Group); }
 
-  // The product, with a row of each fragment for each thread
-
-  Layout threadLayout(int columns) const { return rowsOfThreads(plan.warps(), 1, columns); }
-
-  /// Where a thread's elements from `first` on lie in a row of the state.
-  Dim positionInRow(const Dim &first) const {
-    int lanes = plan.interleavedParts();
-    Dim own = first + Indices::column();
-    return slowPart * lanes * plan.depth() + (floorDiv(own, vector) * lanes + fastPart) * vector +
-           mod(own, vector);
-  }
-
-  /// For each of a thread's sums, a fragment for each of `count` weights.
-  SmallVector<Values> loadWeights(const Dim &first, int count) {
-    return llvm::map_to_vector(llvm::seq(plan.sumsPerThread()), [&](int sum) {
-      Dim unit = firstUnit + threadUnit + sum / plan.gates, k = positionInRow(first);
-      Dim row = (matrix * plan.gates + sum % plan.gates) * plan.width + unit;
-      Value stored = kernel.gather(
-          weights, threadLayout(count), std::gcd(plan.width, vector), {}, [&](ValueRange) {
-            return Place{kernel.indices.narrowest(row * plan.width + k),
-                         kernel.indices.allHold({plan.width - 1 - unit, plan.width - 1 - k})};
-          });
-      return splitColumns(kernel, kernel.map(layoutOf(stored), stored, [&](ValueRange x) {
-        return widen(kernel, x[0], weights.elementType, f32);
-      }));
-    });
-  }
-
-  /// Adds the products of `loaded` with one sample's state, from `first` on.
-  Values accumulate(Values sums, ArrayRef<Values> loaded, const Dim &first, const Dim &sample,
-                    const Dim &copy) {
-    Dim k = positionInRow(first), start = copy * plan.stateElements() + sample * plan.statePitch();
-    Layout layout = threadLayout(loaded.front().size());
-    Value row = plan.cluster == 1 ? kernel.gatherShared(state, layout, vector, start + k)
-                                  : kernel.gatherShared(state, layout, vector,
-                                                        start + mod(k, plan.units()),
-                                                        floorDiv(k, plan.units()));
-    for (auto [index, element] : llvm::enumerate(splitColumns(kernel, row)))
-      for (auto [sum, own] : llvm::zip_equal(sums, loaded))
-        sum = kernel.map(threadLayout(1), {element, own[index], sum}, [&](ValueRange x) {
-          return math::FmaOp::create(kernel, x[0], x[1], x[2]);
-        });
-    return sums;
-  }
-
-  Dim sampleOfTeam(const Dim &number) const {
-    return number * plan.teams + min(team, plan.teams - 1);
-  }
-
-  Values zeros(int count) { return Values(count, kernel.zeros(threadLayout(1))); }
-
-  void storeParts(ValueRange sums, const Dim &sample) {
-    Dim part = sample * plan.parts + slowPart * plan.interleavedParts() + fastPart;
-    kernel.scatterShared(joinColumns(kernel, sums), parts, std::gcd(plan.sumsPerThread(), vector),
-                         part * plan.partPitch() + threadUnit * plan.gates + Indices::column(),
-                         plan.multiplyingThreads() - 1 - Indices::row());
-  }
-
-  void multiplyKept(ArrayRef<Values> kept, const Dim &copy) {
-    kernel.loop(0, plan.samplesPerTeam, [&](const Dim &number) {
-      Dim sample = sampleOfTeam(number);
-      storeParts(accumulate(zeros(plan.sumsPerThread()), kept, 0, sample, copy), sample);
-    });
-  }
-
-  void multiplyStreaming(const Dim &copy) {
-    int count = plan.sumsPerThread();
-    auto ofSample = [&](ValueRange all, int number) { return all.slice(number * count, count); };
-    auto addVector = [&](const Dim &index, const Values &before) {
-      SmallVector<Values> loaded = loadWeights(index * vector, vector);
-      Values after;
-      for (int number = 0; number < plan.samplesPerTeam; ++number)
-        after.append(accumulate(ofSample(before, number), loaded, index * vector,
-                                sampleOfTeam(number), copy));
-      return after;
+  /// Copies the samples' whole rows from the cluster's blocks.
+  void collect(const Dim &copy) {
+    int vector = plan.vector(), perRow = plan.parts * plan.depth() / vector;
+    int count = plan.samples() * perRow;
+    Dim own = min(Indices::row(), count - 1), sample = floorDiv(own, perRow);
+    Dim k = mod(own, perRow) * vector + Indices::column();
+    Dim place = copy * plan.stateElements() + sample * plan.statePitch() + mod(k, plan.units());
+    Layout layout = rowsOfThreads(plan.warps(), count, vector);
+    Value hasVectors = findWarpsWithRows(count);
+    auto move = [&] {
+      Value loaded = kernel.gatherShared(block.state, layout, vector, place, floorDiv(k, plan.units()));
+      kernel.scatterShared(loaded, block.rows, vector, sample * plan.rowPitch() + k,
+                           count - 1 - Indices::row());
     };
-    Values sums =
-        kernel.loop(0, plan.depth() / vector, zeros(plan.samplesPerTeam * count), addVector);
-    for (int number = 0; number < plan.samplesPerTeam; ++number)
-      storeParts(ofSample(sums, number), sampleOfTeam(number));
+    hasVectors ? kernel.when(hasVectors, move) : move();
+    kernel.sync(SyncScope::Group);
   }
 
-  // The body, with a row of each fragment for each point
+  Type factorType() const { return plan.usesMma() ? block.weights.elementType : f32; }
 
+  /// A row for each point.
   Layout pointLayout(int columns) const {
     return rowsOfThreads(plan.warps(), plan.points(), columns);
   }
   Dim isPoint() const { return plan.points() - 1 - Indices::row(); }
-  Dim isRealUnit() const { return plan.width - 1 - firstUnit - pointUnit; }
+  Dim isRealUnit() const { return plan.width - 1 - block.firstUnit - pointUnit; }
 
-  /// Null if all have some.
-  Value findWarpsWithPoints() {
-    if (plan.points() > (plan.warps() - 1) * warpSize)
+  /// Whether a warp holds any of a fragment's first `count` rows. Null if all do, or if each has a
+  /// scheduler to itself, since a branch computes its addresses again in each step.
+  Value findWarpsWithRows(int count) {
+    if (count > (plan.warps() - 1) * warpSize || plan.warps() <= warpsPerWarpgroup)
       return {};
-    return AnyOp::create(kernel, kernel.map(pointLayout(1), {}, [&](ValueRange) {
-      return kernel.indices.isNonNegative(isPoint());
+    return AnyOp::create(kernel, kernel.map(rowsOfThreads(plan.warps(), 1, 1), {}, [&](ValueRange) {
+      return kernel.indices.isNonNegative(count - 1 - Indices::row());
     }));
   }
 
@@ -184,8 +123,8 @@ private:
                 pointUnit * plan.gates + Indices::column();
     Values terms;
     for (int part = 0; part < plan.parts; ++part) {
-      terms.push_back(kernel.gatherShared(parts, pointLayout(plan.gates),
-                                          std::gcd(plan.gates, vector),
+      terms.push_back(kernel.gatherShared(block.parts, pointLayout(plan.gates),
+                                          std::gcd(plan.gates, 4),
                                           first + part * plan.partPitch()));
       for (int pairs = llvm::countr_one(unsigned(part)); pairs > 0; --pairs) {
         Value last = terms.pop_back_val();
@@ -197,14 +136,15 @@ private:
 
   /// Units beyond the width become zeros, whatever the body has made of them.
   void publish(Value frag, const Dim &copy) {
-    Type stored = Memory::operand(op, 0).elementType;
-    Value factors = kernel.map(pointLayout(1), frag, [&](ValueRange x) -> Value {
-      Value rounded = narrow(kernel, widen(kernel, x[0], stored, f32), weights.elementType);
-      Value wide = widen(kernel, rounded, weights.elementType, f32);
-      Value isReal = kernel.indices.allHold(isRealUnit());
-      return isReal ? arith::SelectOp::create(kernel, isReal, wide, createF32(kernel, 0)) : wide;
+    Type stored = Memory::operand(op, 0).elementType, weights = block.weights.elementType;
+    Value factors = kernel.map(pointLayout(1), frag, [&](ValueRange x) {
+      Value wide = widen(kernel, x[0], stored, f32);
+      if (Value isReal = kernel.indices.allHold(isRealUnit()))
+        wide = arith::SelectOp::create(kernel, isReal, wide, createF32(kernel, 0));
+      Value rounded = narrow(kernel, wide, weights);
+      return plan.usesMma() ? rounded : widen(kernel, rounded, weights, f32);
     });
-    kernel.scatterShared(factors, state, 1,
+    kernel.scatterShared(factors, block.state, 1,
                          copy * plan.stateElements() + pointSample * plan.statePitch() + pointUnit,
                          isPoint());
   }
@@ -212,21 +152,30 @@ private:
   KernelBuilder &kernel;
   graph::RecurrenceOp op;
   const CellPlan &plan;
-  Memory weights;
+  CellBlock block;
   Type f32;
-  Value state, parts;
-  Dim firstUnit, matrix;
-
-  Dims thread = Indices::delinearize(
-      Indices::row(), {plan.teams, plan.parts / plan.interleavedParts(),
-                       plan.units() / plan.unitsPerThread, plan.interleavedParts()});
-  Dim team = thread[0], slowPart = thread[1], threadUnit = thread[2] * plan.unitsPerThread,
-      fastPart = thread[3];
   Dim pointSample = floorDiv(Indices::row(), plan.units()),
       pointUnit = mod(Indices::row(), plan.units());
 };
 
 } // namespace
+
+Value CellBlock::loadWeights(const Layout &layout, int vector, const Dim &unit, const Dim &gate,
+                             const Dim &k) const {
+  Dim row = (matrix * plan.gates + gate) * plan.width + firstUnit + unit;
+  return kernel.gather(weights, layout, std::gcd(plan.width, vector), {}, [&](ValueRange) {
+    return Place{kernel.indices.narrowest(row * plan.width + k),
+                 kernel.indices.allHold({plan.width - 1 - firstUnit - unit, plan.width - 1 - k})};
+  });
+}
+
+Value CellBlock::loadState(const Layout &layout, const Dim &copy, const Dim &sample,
+                           const Dim &k) const {
+  int vector = std::gcd(plan.vector(), layout.runLength(Axis::Column));
+  Dim start = rows ? sample * plan.rowPitch()
+                   : copy * plan.stateElements() + sample * plan.statePitch();
+  return kernel.gatherShared(rows ? rows : state, layout, vector, start + k);
+}
 
 void buildCell(KernelBuilder &kernel, graph::RecurrenceOp op, const CellPlan &plan,
                int blocksPerSm) {

@@ -18,17 +18,19 @@ public:
     constexpr int overhead = 36;
     int perPoint = op.getCarried() + Steps::findInputs(op).size() + 2;
     int forProduct = plan.sumsPerThread() *
-                     (plan.streams ? plan.samplesPerTeam + 2 * plan.vector : plan.depth() + 1);
+                     (plan.streams() ? plan.samplesPerTeam + 2 * plan.vector() : plan.depth() + 1);
+    if (plan.usesMma())
+      forProduct = plan.unitsPerThread * (plan.depth() / 4 + plan.samples() / 2) + plan.samples() / 2;
     registers = overhead + forProduct + plan.pointsPerThread() * perPoint;
     while (blocksPerSm < 8 && fits(blocksPerSm + 1, /*spare=*/16))
       ++blocksPerSm;
   }
 
   bool fits(int blocks, int spare = 0) const {
-    constexpr int64_t rounding = 2048;
+    constexpr int64_t rounding = 3072;
     Roles roles{.warps = {plan.warps(), 1}, .blocksPerSm = blocks};
     return registers + spare <= roles.registersAvailable() &&
-           (2 * plan.stateElements() + plan.partElements()) * 4 + rounding <=
+           plan.sharedBytes() + rounding <=
                roles.sharedAvailable(problem.target);
   }
 
@@ -45,11 +47,11 @@ public:
     double share = plan.cluster > 2 ? card.costs->largeClusterShare : 1;
     double perSm = std::ceil(clusters / std::max(std::floor(card.smCount * share / plan.cluster), 1.0));
     double resident = std::min<double>(perSm, blocksPerSm), waves = std::ceil(perSm / resident);
-    double weightCycles = plan.multiplyingThreads() * plan.sumsPerThread() * plan.depth() *
+    double weightCycles = plan.teams * plan.units() * plan.gates * plan.parts * plan.depth() *
                           Memory::operand(op, op.getWeightsNumber()).elementBytes() *
                           costs.fetchedByte * resident;
-    double step = stepCycles(resident) + (plan.streams ? weightCycles + costs.loadLatency : 0);
-    double start = 2 * costs.loadLatency + (plan.streams ? 0 : weightCycles);
+    double step = stepCycles(resident) + (plan.streams() ? weightCycles + costs.loadLatency : 0);
+    double start = 2 * costs.loadLatency + (plan.streams() ? 0 : weightCycles);
     return (costs.launch + waves * (start + problem.typical(op.getSteps()) * step)) / card.clockHz;
   }
 
@@ -60,17 +62,26 @@ private:
   double stepCycles(double resident) const {
     const RowsCosts &costs = problem.card.costs->rows;
     constexpr double schedulers = 4, perSample = 8, dependentIssue = 4, sharedAccess = 2;
-    double loads = plan.depth() / double(plan.vector), sums = plan.sumsPerThread();
+    double loads = plan.depth() / double(plan.vector()), sums = plan.sumsPerThread();
     double perWarp = plan.samplesPerTeam * (sums * plan.depth() + loads + sums + perSample);
-    double reading = plan.samplesPerTeam * plan.warps() * (loads + sums / 2) * sharedAccess *
-                     (plan.cluster > 1 ? 2 : 1);
+    double reading = plan.samplesPerTeam * plan.warps() * (loads + sums / 2) * sharedAccess;
+    if (plan.usesMma()) {
+      // Each instruction takes 8 samples, and a word from each lane is 64 elements.
+      constexpr double mmaIssue = 8;
+      double instructionsPerTile = plan.depth() / CellPlan::mmaSize * plan.samples() / 8.0;
+      sums = plan.unitsPerThread * plan.samples() / 8.0;
+      perWarp = instructionsPerTile * (plan.unitsPerThread * mmaIssue + 2);
+      reading = plan.warps() * (2 * instructionsPerTile + 4 * sums);
+    }
     double multiplying =
         std::max({std::ceil(plan.warps() / schedulers) * perWarp * costs.issue, reading});
     double perPoint = instructions + plan.parts * (plan.gates + 1.0);
     double finishing = std::ceil(plan.points() / (tile::warpSize * schedulers)) * perPoint;
-    double alone = std::max(multiplying, perWarp * dependentIssue / sums) +
-                   std::max(finishing * costs.issue, perPoint * costs.serial) + costs.barrier +
-                   (plan.cluster > 1 ? costs.clusterBarrier : 0);
+    // Each lane's vector from another block takes about a third of a cycle.
+    double collecting = costs.barrier / 2 + plan.collectedElements() / (3.0 * plan.vector());
+    double alone = std::max(multiplying, perWarp * std::max(dependentIssue / sums, 1.5)) +
+                   std::max(finishing * costs.issue, perPoint * costs.serial * (1 + plan.pointsPerThread()) / 2) + 2 * costs.barrier +
+                   (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
     double issued = (plan.warps() * perWarp + std::ceil(plan.points() / 32.0) * perPoint) / schedulers;
     return std::hypot(alone, (resident - 1) * std::max(issued * costs.issue, reading)) +
            (resident - 1) * issued / 4;
@@ -85,11 +96,11 @@ private:
 
 /// Whether a plan is within a block's limits, and few enough of its threads idle.
 bool isSensible(const CellPlan &plan) {
-  constexpr int mostWarps = 16, mostSums = 8, mostPoints = 4;
-  return plan.warps() <= mostWarps && plan.sumsPerThread() <= mostSums &&
-         plan.pointsPerThread() <= mostPoints && (plan.parts - 1) * plan.vector < plan.width &&
-         (plan.cluster == 1 || (plan.units() >= 16 && !plan.streams)) &&
-         (plan.teams == 1 || (plan.cluster == 1 && !plan.streams));
+  constexpr int mostWarps = 16, mostSums = 8, mostPoints = 8;
+  return plan.warps() <= mostWarps && (plan.usesMma() || plan.sumsPerThread() <= mostSums) &&
+         plan.pointsPerThread() <= mostPoints && (plan.parts - 1) * plan.vector() < plan.width &&
+         (plan.cluster == 1 || (plan.units() >= 16 && !plan.streams())) &&
+         (plan.teams == 1 || (plan.cluster == 1 && !plan.streams()));
 }
 
 } // namespace
@@ -98,29 +109,36 @@ std::vector<Candidate> proposeCells(const Problem &problem) {
   auto op = cast<graph::RecurrenceOp>(problem.op.getOperation());
   int width = op.getDomain().back().constantTerm();
   int64_t mostSamples = problem.ranges.bounds(problem.bucketExtent()).hi;
+  static constexpr const char *methods[] = {"kept", "streamed", "mma"};
   std::vector<Candidate> candidates;
   auto propose = [&](const CellPlan &plan) {
-    if (!isSensible(plan) || (plan.samples() > 1 && plan.samples() / 2 >= mostSamples))
+    int fewest = plan.usesMma() ? CellPlan::mmaSize : 1;
+    if (!isSensible(plan) || (plan.samples() > fewest && plan.samples() / 2 >= mostSamples))
       return;
     CellCost cost(problem, plan);
     if (!cost.fits(1))
       return;
     candidates.push_back(
         {.name = fmt::format("recurrence-{}-cluster{}-parts{}-units{}-samples{}x{}",
-                             plan.streams ? "streamed" : "kept", plan.cluster, plan.parts,
+                             methods[int(plan.method)], plan.cluster, plan.parts,
                              plan.unitsPerThread, plan.teams, plan.samplesPerTeam),
          .cost = [cost](int64_t samples) { return cost.seconds(samples); },
          .build = [=](KernelBuilder &kernel) { buildCell(kernel, op, plan, cost.blocksPerSm); },
          .spareRegisters = cost.spareRegisters()});
   };
   int largestCluster = problem.target.has(Feature::Clusters) ? 8 : 1;
-  for (bool streams : {false, true})
-    for (int cluster = 1; cluster <= largestCluster; cluster *= 2)
-      for (int parts : {1, 2, 4, 8, 16, 32})
-        for (int units : {1, 2, 4})
+  bool isNarrow = Memory::operand(op, op.getWeightsNumber()).elementBytes() == 2;
+  using enum CellPlan::Method;
+  for (int cluster = 1; cluster <= largestCluster; cluster *= 2)
+    for (int units : {1, 2, 4})
+      for (int samples : {1, 2, 4, 8, 16, 32}) {
+        if (isNarrow && samples >= CellPlan::mmaSize)
+          propose({width, op.getGates(), Mma, cluster, 1, units, 1, samples});
+        for (int parts : {1, 2, 4, 8, 16, 32})
           for (int teams : {1, 2, 4, 8, 16, 32})
-            for (int samples : {1, 2, 4, 8, 16})
-              propose({width, op.getGates(), cluster, parts, units, teams, samples, streams});
+            for (CellPlan::Method method : {Kept, Streamed})
+              propose({width, op.getGates(), method, cluster, parts, units, teams, samples});
+      }
   return candidates;
 }
 

@@ -102,6 +102,9 @@ static SmallVector<int> sizesAlong(const Stencil &stencil, Stencil::Slide slide)
   Interval range = stencil.work.problem.ranges.bounds(extent);
   int64_t least = std::max<int64_t>(range.lo, stencil.slides.size() > 1 ? smallestImage : largest);
   SmallVector<int> sizes{1};
+  // Without channels the lanes run along the last slide, and patches would scatter their stores.
+  if (stencil.channels.empty() && slide.axis == stencil.outer.back())
+    return sizes;
   for (int size = 2; size <= largest; ++size) {
     int64_t reach = size * slide.spacing, covered = llvm::alignTo(range.lo, reach);
     bool isUsual = llvm::isPowerOf2_32(size) || size == smallestImage;

@@ -35,6 +35,10 @@ def layer(model):
         ("RNN", 13, 37, {}, "kept-cluster1-parts2-units2-samples4x4"),
         ("RNN", 1, 1, {}, "kept"),
         ("GRU", 22, 9, {}, "kept-cluster1-parts2-units2-samples2x2"),
+        ("LSTM", 64, 19, {"type": "float16"}, "mma-cluster1-units2-samples1x16"),
+        ("LSTM", 256, 2, {"type": "float16", "steps": 2}, "mma-cluster8-units1"),
+        ("GRU", 70, 33, {"type": "float16", "sides": 2}, "mma-cluster4-units1-samples1x32"),
+        ("RNN", 13, 5, {"type": "float16"}, "mma-cluster1-units1"),
         ("LSTM", 50, 3, {"sides": 2}, "streamed-parts8-units1-samples1x2"),
         ("RNN", 72, 2, {"type": "float16"}, "streamed-parts16-units4-samples1x1"),
     ],
@@ -43,13 +47,22 @@ def test_forms(layer, op, width, batch, options, force):
     layer(op, width, batch, **options).check(f"recurrence-{force}")
 
 
-@pytest.mark.parametrize("target", ["sm_86", "sm_90a"])
-def test_the_widest_layer_has_a_kernel(layer, target):
-    layer("RNN", 512, 1, steps=2).check("recurrence", target=target)
+@pytest.mark.parametrize(("target", "widest"), [("sm_86", 256), ("sm_90a", 512)])
+def test_only_a_wider_layer_stays_a_loop(layer, target, widest):
+    layer("RNN", widest, 1, steps=2).check("recurrence", target=target)
+    path = layer("RNN", widest + 1, 1).path
+    assert "graph.loop" in warpsmith("compile", path, "--target", target, "--emit", "fused")
 
 
-def test_a_wider_layer_stays_a_loop(layer):
-    assert "graph.loop" in warpsmith("compile", layer("RNN", 513, 1).path, "--emit", "fused")
+def test_a_body_that_would_be_copied_without_end_stays_a_loop(model):
+    stages = " ".join(
+        f"""a{i}, b{i} = Split<num_outputs=2>(h{i})  turned{i} = Concat<axis=0>(b{i}, a{i})
+        h{i + 1} = Add(h{i}, turned{i})"""
+        for i in range(24)
+    )
+    graph = f"""(float[3, 7] x, float[7] first) => (last) {{
+        last = Scan<num_scan_inputs=1, body=step (h0, row) => (h24) {{ {stages} }}>(first, x) }}"""
+    assert "graph.loop" in warpsmith("compile", model(graph).path, "--emit", "graph")
 
 
 SCAN = """({0}[{1}, {2}] x, {0}[{2}] first) => (last, y) {{

@@ -16,7 +16,7 @@ from ..replies import Failure
 from ..report import Outcome, record
 from ..workloads import WorkloadError, select
 from .bundles import build_entries
-from .rows import Recipe, draw_rows
+from .rows import Recipe, draw_rows, lstm_rows
 from .summary import format_sweep
 from .workers import PEERS, Builder, Settings, run_rows
 
@@ -89,4 +89,8 @@ def sweep(
 
 def main() -> int:
     options = parse_arguments(make_parser("sweep", __doc__, PEERS, rows=220), sys.argv[1:], PEERS)
-    return sweep(draw_rows(options.seed, options.rows), options, build_entries, format_sweep)
+    rows = draw_rows(options.seed, options.rows)
+    # These are bound by latency or arithmetic, so they stay out of the mean of a whole sweep.
+    if options.only != "*":
+        rows += lstm_rows()
+    return sweep(rows, options, build_entries, format_sweep)

@@ -9,7 +9,7 @@ from typing import Protocol
 from ..workloads import Measured
 from .case import Case, Tensor
 from .draw import Draw
-from .kinds import KINDS, indexing, moves, reductions, windows
+from .kinds import KINDS, control, indexing, moves, reductions, windows
 
 _LEAST_BYTES, _MOST_BYTES = 100e3, 400e6
 _SCALING_STEPS = 4
@@ -25,6 +25,16 @@ NAMED = {
     "square-transpose": moves.permuted(Tensor([8192, 8192], "f16"), [1, 0]),
     "odd-concat": moves.joined([Tensor([200_000, n], "f16") for n in (85, 4, 32)], 1),
     "3x3-products": reductions.products(500_000, 3, 3, 3, "f32"),
+}
+
+# Steps, samples and width. The peer is cuDNN, as torch.compile does not take these.
+LSTMS = {
+    f"lstm-{batch}x{width}-{dtype}": (steps, batch, width, dtype)
+    for dtype, sizes in {
+        "f32": [(100, 8, 64), (100, 1, 128), (100, 64, 128), (100, 1, 256), (50, 32, 512)],
+        "f16": [(20, 1024, 128), (100, 32, 256), (50, 256, 256), (50, 32, 512), (50, 64, 1024)],
+    }.items()
+    for steps, batch, width in sizes
 }
 
 
@@ -45,6 +55,8 @@ class Row:
     dtype: str = "f32"
 
     def case(self) -> Case:
+        if self.name in LSTMS:
+            return control.lstm(*LSTMS[self.name])
         if not self.kind:
             return NAMED[self.name]
         return KINDS[self.kind][1](Draw(self.seed, self.elements, self.dynamic, self.dtype))
@@ -68,6 +80,10 @@ def _scaled(row: Row, traffic: float) -> Row:
         tries.append((abs(math.log(excess)), row))
         row = replace(row, elements=min(row.elements / excess, traffic))
     return min(tries, key=lambda attempt: attempt[0])[1]
+
+
+def lstm_rows() -> list[Row]:
+    return [Row(name, "lstm") for name in LSTMS]
 
 
 def draw_rows(seed: int, count: int) -> list[Row]:
