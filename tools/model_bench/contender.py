@@ -31,10 +31,12 @@ _FLUSHED_BYTES = 256 << 20
 
 
 @contextlib.contextmanager
-def _autotuning_alone(card: Turns) -> Iterator[None]:
+def _autotuning_alone(card: Turns, in_one_turn: bool) -> Iterator[None]:
     """Inductor picks kernels by timing them, and so does cuDNN in the first call of a convolution.
-    Another process on the card would disturb that."""
+    Another process on the card would disturb that. A first run that compiles nothing more should
+    be `in_one_turn`, or each of its layers waits for the card."""
     import torch._inductor.kernel.conv  # noqa: F401 (registers the call of cuDNN)
+    from torch._inductor.output_code import CompiledFxGraph
     from torch._inductor.runtime.benchmarking import benchmarker
     from torch._inductor.select_algorithm import extern_kernels
 
@@ -50,7 +52,8 @@ def _autotuning_alone(card: Turns) -> Iterator[None]:
     # It clears L2 before each launch. If that is over before a busy host has queued the launch, the
     # wait counts as the kernel's time. So it clears as much as Triton's own benchmark does.
     benchmarker.L2_cache_size = _FLUSHED_BYTES
-    with guard(benchmarker, "benchmark_gpu"), guard(extern_kernels, "convolution"):
+    first_run = guard(CompiledFxGraph, "__call__") if in_one_turn else contextlib.nullcontext()
+    with guard(benchmarker, "benchmark_gpu"), guard(extern_kernels, "convolution"), first_run:
         yield
 
 
@@ -111,7 +114,7 @@ class Contender:
         compiler = torch.compile(mode=_TORCH_MODES[mode], dynamic=False)
         with self._on_card("inputs"):
             runner = torch_runner(self.network, self.workload, compiler)
-        with phase(f"{self.name}, compile"), _autotuning_alone(self.card):
+        with phase(f"{self.name}, compile"), _autotuning_alone(self.card, mode == "compile"):
             return runner.warm_up()
 
     def _capture(self) -> None:
