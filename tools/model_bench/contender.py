@@ -44,6 +44,9 @@ def _autotuning_alone(card: Turns, in_one_turn: bool) -> Iterator[None]:
         unguarded = getattr(owner, name)
 
         def guarded(*arguments: Any, **options: Any) -> Any:
+            if owner is benchmarker:
+                # A candidate's first call may compile it, for which the others need not wait.
+                arguments[0]()
             with card.alone():
                 return unguarded(*arguments, **options)
 
