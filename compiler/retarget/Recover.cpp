@@ -131,6 +131,7 @@ BlockResult Recoverer::traceBlock(uint64_t block) {
 
   Original original{block, std::move(tape), {tensors, terms, std::move(readings)}};
   std::lock_guard lock(originalsMutex);
+  ++recovery.tracedBlocks;
   originalBytes += original.tape.bytes() + original.readings.bytes();
   if (originalBytes <= mostOriginalBytes)
     originals.push_back(std::move(original));

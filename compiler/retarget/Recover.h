@@ -14,6 +14,9 @@ struct Recovery {
   /// One for each output, in the description's order.
   std::vector<Definition> definitions;
   uint64_t blocks = 0;
+  /// Those that were no twins. Blocks that start at once are all traced, so it varies with the
+  /// cores.
+  uint64_t tracedBlocks = 0;
 };
 
 /// Called as blocks are finished, by one thread at a time.

@@ -87,7 +87,7 @@ static std::string describeRecovery(const retarget::Recovery &recovery,
   for (const retarget::Definition &definition : recovery.definitions)
     text += print(definition, invocation.tensors);
   text += fmt::format(
-      "\nThis is shown for every element, by a trace of {}. It holds over the real "
+      "\nThis is shown for every element, in {}. It holds over the real "
       "numbers,\nfor finite inputs that do not overlap or overflow, and only for this launch:\n",
       counted(recovery.blocks, "block"));
   for (const description::Tensor &tensor : invocation.tensors)
@@ -150,6 +150,9 @@ void RetargetCommand::run() const {
     return fmt::print("{}", code.ptx);
 
   retarget::Recovery recovery = retarget::recover(code, invocation, showProgress());
+  if (recovery.tracedBlocks < recovery.blocks)
+    fmt::print(stderr, "traced {} of {} blocks; the others repeat those\n", recovery.tracedBlocks,
+               recovery.blocks);
   fmt::print(stageName == "graph" ? stderr : stdout, "{}", describeRecovery(recovery, invocation));
   std::fflush(stdout);
   if (stageName == "formula")

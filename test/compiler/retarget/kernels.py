@@ -1,6 +1,7 @@
 """Builds, describes, retargets and runs the kernels of this folder's tests."""
 
 import json
+import os
 import struct
 from pathlib import Path
 
@@ -30,9 +31,11 @@ def described(original, change):
 
 
 def retarget(kernel, launch, *words, status=0, **dims):
-    """Stops at the formula unless `words` say otherwise."""
+    """Stops at the formula unless `words` say otherwise. On one core, every twin is found."""
     words = [*(words or ["--emit", "formula"]), *[f"--dim={d}={n}" for d, n in dims.items()]]
-    return commands.run("warpsmith", "retarget", kernel, "--launch", launch, *words, status=status)
+    core = list(os.sched_getaffinity(0))[os.getpid() % len(os.sched_getaffinity(0))]
+    command = ["taskset", "-c", core, "warpsmith", "retarget", kernel, "--launch", launch]
+    return commands.run(*command, *words, status=status)
 
 
 def refusal(kernel, launch, **dims):

@@ -156,21 +156,21 @@ REFUSED = {
     ),
 }
 # These change only the last of many blocks, which would otherwise be a twin of the first.
-MANY = {"queries": 64, "heads": 24}
-LAST = "if (head == 23)"
+MANY = {"queries": 64, "heads": 4}
+LAST = "if (head == 3)"
 IN_A_TWIN = {
-    "last scale": (START, "p.scale *= 1 + 1e-5f * (head / 23);", "must have one formula"),
-    "last diagonal": (START, "diagonal += head / 23;", "lie in no one band"),
-    "last keys": (START, f"{LAST} p.k -= headSize;", r"it reads k\[0, 0, 22, 0\]"),
+    "last scale": (START, "p.scale *= 1 + 1e-5f * (head / 3);", "must have one formula"),
+    "last diagonal": (START, "diagonal += head / 3;", "lie in no one band"),
+    "last keys": (START, f"{LAST} p.k -= headSize;", r"it reads k\[0, 0, 2, 0\]"),
     "last row's pitch": (ROW, f"{LAST} row -= 8;", "breaks the rule|none of its own|written twice"),
     "last values": (START, f"{LAST} p.v += 8;", "reaches outside 'v'"),
-    "last place": (START, f"{LAST} p.lse -= p.queries;", r"account for lse\[0, 22, 0\]"),
+    "last place": (START, f"{LAST} p.lse -= p.queries;", r"account for lse\[0, 2, 0\]"),
     "last spill": (
         SCALED,
-        "volatile float spilt[2] = {1, 1}; spilt[lane & 1] = 1 + head / 23; score *= spilt[lane & 1];",
+        "volatile float spilt[2] = {1, 1}; spilt[lane & 1] = 1 + head / 3; score *= spilt[lane & 1];",
         "must have one formula",
     ),
-    "last shuffle": (SCALED, "score *= fromLane(1.f + head / 23, 1);", "must have one formula"),
+    "last shuffle": (SCALED, "score *= fromLane(1.f + head / 3, 1);", "must have one formula"),
 }
 OTHERS = {
     "long sinks": (MASKED, "if (key >= 4 && key < query + diagonal - 1000) score = -INFINITY;"),
@@ -236,9 +236,9 @@ def test_a_block_that_differs_is_no_twin(twisted, name):
 
 def test_twins_give_the_formula_of_their_own_coordinates(twisted):
     sizes = {"batch": 3, "queries": 96, "heads": 6, "key_heads": 2}
-    assert "k[i0, j, i2 / 3, d]" in formula_in(
-        retarget(twisted, launch_of("none"), *BUNDLE, **sizes)
-    )
+    done = retarget(twisted, launch_of("none"), *BUNDLE, **sizes)
+    assert "traced 2 of 36 blocks" in done.stderr
+    assert "k[i0, j, i2 / 3, d]" in formula_in(done)
     inputs = draw(**sizes)
     assert distance(run_bundle(inputs), run_example(twisted.read_text(), inputs)) < 0.01
 
