@@ -104,7 +104,8 @@ std::string Explainer::whyWon() const {
                     at, measurement->record->device, measurement->record->place);
   else if (winner.custom)
     text = "written by hand, and it passed the oracle";
-  else if (winner.schedule->tier == Tier::Generic && isa<graph::Product, graph::AttentionOp>(*arbiter.problem.op))
+  else if (winner.schedule->tier == Tier::Generic &&
+           isa<graph::Product, graph::AttentionOp>(*arbiter.problem.op))
     text = "it takes any op of its kind";
   else
     text = fmt::format("estimated {} {} on {}", microseconds(estimate(winner)), at,

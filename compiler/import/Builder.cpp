@@ -1,7 +1,7 @@
 #include "compiler/import/Builder.h"
 
-#include "dialects/graph/OpKinds.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/OpKinds.h"
 #include "support/HostTensor.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"

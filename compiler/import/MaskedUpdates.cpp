@@ -30,8 +30,9 @@ Operation *findCoordinates(Value tuples) {
 
 /// An unselected row could fail a check, or divide by zero.
 bool isHarmless(MapOp map) {
-  return llvm::none_of(*map.getBody(), llvm::IsaPred<CheckOp, arith::DivSIOp, arith::DivUIOp,
-                                                     arith::RemSIOp, arith::RemUIOp>);
+  return llvm::none_of(
+      *map.getBody(),
+      llvm::IsaPred<CheckOp, arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>);
 }
 
 } // namespace

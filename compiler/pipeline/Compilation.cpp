@@ -93,7 +93,8 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createMultiplyIntegers()); });
   graph::checkKeepRules(options.keeps, *state->simplified);
-  bool hasClusters = llvm::all_of(options.targets, [](auto *t) { return t->has(Feature::Clusters); });
+  bool hasClusters =
+      llvm::all_of(options.targets, [](auto *t) { return t->has(Feature::Clusters); });
   session.run(*state->simplified, [&](PassManager &passes) {
     passes.addPass(graph::createFormRecurrences({hasClusters}));
   });

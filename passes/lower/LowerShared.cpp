@@ -213,7 +213,8 @@ void KernelLowering::lower(GatherSharedOp op) {
   int bytes = op.getVector() * tile.getElementBytes();
   Values registers;
   for (const Values &place : unroll(*op.getBody(), {}, op.getType().getLayout(), op.getVector())) {
-    Value base = op.getPeers() ? inPeer(builder, get(op.getSource()), place[1]) : get(op.getSource());
+    Value base =
+        op.getPeers() ? inPeer(builder, get(op.getSource()), place[1]) : get(op.getSource());
     Value address = advance(builder, base, Int(builder, place[0]) * tile.getElementBytes());
     registers.append(splitVector(
         builder, LLVM::LoadOp::create(builder, accessType(builder, bytes), address, bytes)));

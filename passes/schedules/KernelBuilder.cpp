@@ -239,8 +239,8 @@ ScatterOp KernelBuilder::scatter(Value frag, const Memory &memory, int vector, V
 
 Value KernelBuilder::allocArray(Type element, int count) {
   int perLine = 128 / element.getIntOrFloatBitWidth();
-  return alloc(SmemType::get({int(llvm::alignTo(llvm::divideCeil(count, perLine), 8)), perLine},
-                             element));
+  return alloc(
+      SmemType::get({int(llvm::alignTo(llvm::divideCeil(count, perLine), 8)), perLine}, element));
 }
 
 Value KernelBuilder::gatherShared(Value array, const Layout &layout, int vector, const Dim &offset,

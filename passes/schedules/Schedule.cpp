@@ -7,11 +7,10 @@ extern const Schedule tcgen05Matmul, wgmmaMatmul, tmaMatmul, multistageMatmul, g
 extern const Schedule recurrence, fourier;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
-  static const Schedule *const all[] = {&tcgen05Matmul,    &wgmmaMatmul,         &tmaMatmul,
-                                        &multistageMatmul, &genericMatmul,       &wgmmaChain,
-                                        &tmaChain,         &multistageChain,     &wgmmaAttention,
-                                        &tmaAttention,     &multistageAttention, &rows,
-                                        &recurrence,       &fourier};
+  static const Schedule *const all[] = {
+      &tcgen05Matmul,       &wgmmaMatmul, &tmaMatmul,       &multistageMatmul, &genericMatmul,
+      &wgmmaChain,          &tmaChain,    &multistageChain, &wgmmaAttention,   &tmaAttention,
+      &multistageAttention, &rows,        &recurrence,      &fourier};
   return all;
 }
 

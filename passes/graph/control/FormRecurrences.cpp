@@ -121,7 +121,7 @@ private:
   bool prefersTensorCores(int64_t weightCount) {
     constexpr int64_t mostProducts = 1 << 27;
     return getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo >
-               mostProducts / weightCount;
+           mostProducts / weightCount;
   }
 
   bool takeProduct(DotOp dot) {
@@ -133,8 +133,8 @@ private:
     gates = columns / width;
     if (!state || state.getArgNumber() >= carried || !isFactor(factors) ||
         !isFactor(elementTypeOf(state)) || gates < 1 || gates > RecurrenceOp::maxGates ||
-        columns % width || columns > mostWeights / width ||
-        prefersTensorCores(columns * width) || !collectInvariant(dot.getRhs()))
+        columns % width || columns > mostWeights / width || prefersTensorCores(columns * width) ||
+        !collectInvariant(dot.getRhs()))
       return false;
     multiplied = state.getArgNumber();
     weights = dot.getRhs();

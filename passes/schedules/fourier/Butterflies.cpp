@@ -82,12 +82,14 @@ ComplexFrag Butterflies::computeRoot(const tile::Layout &layout, const Dim &step
   constexpr double negligible = 0x1p-27;
   auto sumSeries = [&](int power) {
     SmallVector<double> coefficients{1};
-    for (int n = power; std::abs(coefficients.back()) * std::pow(largestAngle, n) > negligible; n += 2)
+    for (int n = power; std::abs(coefficients.back()) * std::pow(largestAngle, n) > negligible;
+         n += 2)
       coefficients.push_back(-coefficients.back() / ((n + 1) * (n + 2)));
     coefficients.pop_back();
     return kernel.map(layout, {}, [&](ValueRange) -> Value {
       Value count = arith::SIToFPOp::create(kernel, kernel.getF32Type(), kernel.indices.i32(steps));
-      Value angle = arith::MulFOp::create(kernel, count, createF32(kernel, sign * fullTurn / period));
+      Value angle =
+          arith::MulFOp::create(kernel, count, createF32(kernel, sign * fullTurn / period));
       Value square = arith::MulFOp::create(kernel, angle, angle);
       Value sum = createF32(kernel, coefficients.back());
       for (double coefficient : llvm::drop_begin(llvm::reverse(coefficients)))

@@ -160,7 +160,8 @@ double estimateSeconds(const Problem &problem, const FourierPlan &plan, int64_t 
   double latency = costs.loadLatency + perThread * costs.serial + (passes - 1) * costs.barrier / 2;
   // Neighbouring lanes reach neighbouring elements only within a signal.
   double run = 8.0 * plan.length / plan.radices.front();
-  double bytes = 4.0 * signals * (plan.length * op.getParts() + op.getDomain().back().constantTerm());
+  double bytes =
+      4.0 * signals * (plan.length * op.getParts() + op.getDomain().back().constantTerm());
   double memory = bytes / card.memoryBytesPerSecond * card.clockHz * (1 + sectorBytes / run / 2);
   return (costs.launch + blocksPerSm * costs.newBlock / 4 + latency +
           slowest({issue, memory}, costs.sharpness)) /

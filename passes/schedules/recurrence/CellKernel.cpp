@@ -24,8 +24,7 @@ class CellKernel {
 public:
   CellKernel(KernelBuilder &kernel, graph::RecurrenceOp op, const CellPlan &plan)
       : kernel(kernel), op(op), plan(plan),
-        block{kernel, plan, Memory::operand(op, op.getWeightsNumber())},
-        f32(kernel.getF32Type()) {}
+        block{kernel, plan, Memory::operand(op, op.getWeightsNumber())}, f32(kernel.getF32Type()) {}
 
   void build(int blocksPerSm) {
     Dim samples = op.getStateShape().end()[-2];
@@ -90,7 +89,8 @@ private:
     Layout layout = rowsOfThreads(plan.warps(), count, vector);
     Value hasVectors = findWarpsWithRows(count);
     auto move = [&] {
-      Value loaded = kernel.gatherShared(block.state, layout, vector, place, floorDiv(k, plan.units()));
+      Value loaded =
+          kernel.gatherShared(block.state, layout, vector, place, floorDiv(k, plan.units()));
       kernel.scatterShared(loaded, block.rows, vector, sample * plan.rowPitch() + k,
                            count - 1 - Indices::row());
     };
@@ -172,8 +172,8 @@ Value CellBlock::loadWeights(const Layout &layout, int vector, const Dim &unit, 
 Value CellBlock::loadState(const Layout &layout, const Dim &copy, const Dim &sample,
                            const Dim &k) const {
   int vector = std::gcd(plan.vector(), layout.runLength(Axis::Column));
-  Dim start = rows ? sample * plan.rowPitch()
-                   : copy * plan.stateElements() + sample * plan.statePitch();
+  Dim start =
+      rows ? sample * plan.rowPitch() : copy * plan.stateElements() + sample * plan.statePitch();
   return kernel.gatherShared(rows ? rows : state, layout, vector, start + k);
 }
 

@@ -26,10 +26,12 @@ CellProduct prepareMma(const CellBlock &block) {
     Layout right = rightOperandLayout(layout, mmaSize, perRegister);
     Value sums;
     for (auto [slice, weights] : llvm::enumerate(kept)) {
-      Value state = block.loadState(right, copy, Indices::row(), slice * mmaSize + Indices::column());
+      Value state =
+          block.loadState(right, copy, Indices::row(), slice * mmaSize + Indices::column());
       sums = mmaSync.issue(kernel, layout, {weights, state}, sums);
     }
-    kernel.scatterShared(sums, block.parts, 1, Indices::column() * plan.partPitch() + Indices::row(),
+    kernel.scatterShared(sums, block.parts, 1,
+                         Indices::column() * plan.partPitch() + Indices::row(),
                          plan.units() * plan.gates - 1 - Indices::row());
   };
 }

@@ -20,7 +20,8 @@ public:
     int forProduct = plan.sumsPerThread() *
                      (plan.streams() ? plan.samplesPerTeam + 2 * plan.vector() : plan.depth() + 1);
     if (plan.usesMma())
-      forProduct = plan.unitsPerThread * (plan.depth() / 4 + plan.samples() / 2) + plan.samples() / 2;
+      forProduct =
+          plan.unitsPerThread * (plan.depth() / 4 + plan.samples() / 2) + plan.samples() / 2;
     registers = overhead + forProduct + plan.pointsPerThread() * perPoint;
     while (blocksPerSm < 8 && fits(blocksPerSm + 1, /*spare=*/16))
       ++blocksPerSm;
@@ -30,8 +31,7 @@ public:
     constexpr int64_t rounding = 3072;
     Roles roles{.warps = {plan.warps(), 1}, .blocksPerSm = blocks};
     return registers + spare <= roles.registersAvailable() &&
-           plan.sharedBytes() + rounding <=
-               roles.sharedAvailable(problem.target);
+           plan.sharedBytes() + rounding <= roles.sharedAvailable(problem.target);
   }
 
   int spareRegisters() const {
@@ -45,7 +45,8 @@ public:
     double clusters = problem.typical(product(op.getStateShape().drop_back(2))) *
                       std::ceil(std::max<double>(samples, 1) / plan.samples());
     double share = plan.cluster > 2 ? card.costs->largeClusterShare : 1;
-    double perSm = std::ceil(clusters / std::max(std::floor(card.smCount * share / plan.cluster), 1.0));
+    double perSm =
+        std::ceil(clusters / std::max(std::floor(card.smCount * share / plan.cluster), 1.0));
     double resident = std::min<double>(perSm, blocksPerSm), waves = std::ceil(perSm / resident);
     double weightCycles = plan.teams * plan.units() * plan.gates * plan.parts * plan.depth() *
                           Memory::operand(op, op.getWeightsNumber()).elementBytes() *
@@ -80,9 +81,11 @@ private:
     // Each lane's vector from another block takes about a third of a cycle.
     double collecting = costs.barrier / 2 + plan.collectedElements() / (3.0 * plan.vector());
     double alone = std::max(multiplying, perWarp * std::max(dependentIssue / sums, 1.5)) +
-                   std::max(finishing * costs.issue, perPoint * costs.serial * (1 + plan.pointsPerThread()) / 2) + 2 * costs.barrier +
-                   (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
-    double issued = (plan.warps() * perWarp + std::ceil(plan.points() / 32.0) * perPoint) / schedulers;
+                   std::max(finishing * costs.issue,
+                            perPoint * costs.serial * (1 + plan.pointsPerThread()) / 2) +
+                   2 * costs.barrier + (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
+    double issued =
+        (plan.warps() * perWarp + std::ceil(plan.points() / 32.0) * perPoint) / schedulers;
     return std::hypot(alone, (resident - 1) * std::max(issued * costs.issue, reading)) +
            (resident - 1) * issued / 4;
   }

@@ -96,9 +96,9 @@ private:
   KernelBuilder &kernel;
   const CellPlan &plan;
   int vector = plan.vector();
-  Dims thread = Indices::delinearize(
-      Indices::row(), {plan.teams, plan.parts / plan.interleavedParts(),
-                       plan.units() / plan.unitsPerThread, plan.interleavedParts()});
+  Dims thread = Indices::delinearize(Indices::row(),
+                                     {plan.teams, plan.parts / plan.interleavedParts(),
+                                      plan.units() / plan.unitsPerThread, plan.interleavedParts()});
   Dim team = thread[0], slowPart = thread[1], unit = thread[2] * plan.unitsPerThread,
       fastPart = thread[3];
   SmallVector<Values> kept;

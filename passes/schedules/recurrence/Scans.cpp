@@ -45,7 +45,8 @@ std::vector<Candidate> proposeScans(const Problem &problem) {
   const RowsCosts &costs = problem.card.costs->rows;
   int widest = 16, inputs = Steps::findInputs(op).size();
   for (Value tensor : llvm::concat<Value>(op->getOperands(), op->getResults()))
-    widest = std::min(widest, 16 / Memory{.elementType = graph::elementTypeOf(tensor)}.elementBytes());
+    widest =
+        std::min(widest, 16 / Memory{.elementType = graph::elementTypeOf(tensor)}.elementBytes());
   int bytes = (inputs + op.getNumResults() - op.getCarried()) * 16 / widest;
   double instructions = Steps::countInstructions(op), steps = problem.typical(op.getSteps());
   double rows = problem.typical(product(op.getStateShape().drop_back()));
@@ -57,26 +58,29 @@ std::vector<Candidate> proposeScans(const Problem &problem) {
       break;
     // Long bodies hide their own loads, and are not worth repeating.
     constexpr int mostInstructions = 1536, mostRegisters = 64;
-    int most = std::min<int>(mostInstructions / (instructions * vector),
-                             mostRegisters / std::max(inputs * std::max(4 * vector / widest, 1), 2));
+    int most =
+        std::min<int>(mostInstructions / (instructions * vector),
+                      mostRegisters / std::max(inputs * std::max(4 * vector / widest, 1), 2));
     int together = std::clamp(most, 1, 32);
     if (op.getSteps().isConstant())
       together = std::ceil(steps / std::ceil(steps / together));
     auto cost = [=, &problem](int64_t size) {
-      double points = rows * size, warpsPerSm = points / vector / tile::warpSize / problem.card.smCount;
+      double points = rows * size,
+             warpsPerSm = points / vector / tile::warpSize / problem.card.smCount;
       double perStep = 0.3 * instructions * vector + costs.perAccess * (inputs + 1) * 2;
-      double cycles = std::max(std::ceil(steps / together) * costs.loadLatency +
-                                   steps * perStep * costs.serial,
-                               warpsPerSm * steps * perStep * costs.issue / 4);
+      double cycles =
+          std::max(std::ceil(steps / together) * costs.loadLatency + steps * perStep * costs.serial,
+                   warpsPerSm * steps * perStep * costs.issue / 4);
       // Narrow accesses keep fewer bytes in flight.
       double memory = points * steps * bytes / problem.card.memoryBytesPerSecond *
                       (1 + 0.1 * std::log2(widest / vector));
       return (costs.launch + cycles) / problem.card.clockHz + memory;
     };
-    candidates.push_back({.name = fmt::format("recurrence-vector{}", vector),
-                          .cost = cost,
-                          .build = [=](KernelBuilder &kernel) { build(kernel, op, vector, together); },
-                          .multipleOf = length.knownDivisor() % vector ? vector : 1});
+    candidates.push_back(
+        {.name = fmt::format("recurrence-vector{}", vector),
+         .cost = cost,
+         .build = [=](KernelBuilder &kernel) { build(kernel, op, vector, together); },
+         .multipleOf = length.knownDivisor() % vector ? vector : 1});
   }
   return candidates;
 }

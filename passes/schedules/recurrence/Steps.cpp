@@ -19,8 +19,8 @@ int Steps::countInstructions(graph::RecurrenceOp op) {
   int count = 0;
   for (Operation &inner : *op.getBody())
     count += isa<math::MathDialect>(inner.getDialect()) || isa<arith::DivFOp>(inner) ? 16
-             : isa<graph::LoadOp, graph::StoreOp>(inner)                            ? 4
-                                                                                    : 1;
+             : isa<graph::LoadOp, graph::StoreOp>(inner)                             ? 4
+                                                                                     : 1;
   return count;
 }
 
@@ -100,7 +100,8 @@ extern const Schedule recurrence{
           return problem.op.getBody()->getNumArguments() ? proposeCells(problem)
                                                          : proposeScans(problem);
         },
-    .bucketLimitsOf = [](const Problem &) { return BucketLimits{.mostKernels = 5, .largestSample = 1 << 22}; },
+    .bucketLimitsOf =
+        [](const Problem &) { return BucketLimits{.mostKernels = 5, .largestSample = 1 << 22}; },
 };
 
 } // namespace warpsmith::schedules

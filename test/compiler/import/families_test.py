@@ -99,7 +99,7 @@ def test_a_long_transform_has_no_quadratic_table(tmp_path):
 
 def test_every_bin_of_a_steady_signal_has_a_phase(tmp_path):
     x = np.linspace(-1, 1, 200, dtype=np.float32)[:, None, None].repeat(20, 1)
-    window = (0.5 - 0.5 * np.cos(np.arange(20, dtype=np.float32) * np.float32(np.pi / 10)))
+    window = 0.5 - 0.5 * np.cos(np.arange(20, dtype=np.float32) * np.float32(np.pi / 10))
     (y,) = run_simulated(*build("STFT", Fed(x), 5, window), tmp_path)
     expected = np.fft.rfft(x[:, None, :, 0].astype(float) * window)
     np.testing.assert_allclose(y, as_parts(expected), rtol=1e-6, atol=1e-14)

@@ -96,7 +96,7 @@ def test_filters_side_by_side_over_a_computed_input(model):
         b = Conv<group=8, pads=[2,2,2,2], dilations=[2,2]>(x, v)
         y = Mul(a, b) }"""
     made = model(graph, w=draw(8, 1, 3, 3), one=np.float16(1)).fuses_to("rows")
-    made.check("rows-stencil-1wide-2x2")
+    made.check("rows-stencil-1wide-2x1")
 
 
 @pytest.mark.parametrize(
