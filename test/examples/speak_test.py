@@ -12,8 +12,8 @@ from onnx_text import parse, save
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "speak.py"
 # It says a tenth of each id, except for the pads, so the length depends on data.
-VOICE = """voice (int64[batch_size, phonemes] input, int64[batch_size] input_lengths, float[3] scales)
-    => (output) {
+VOICE = """voice (int64[batch_size, phonemes] input, int64[batch_size] input_lengths,
+    float[3] scales) => (output) {
     isSpoken = Cast<to = 9>(input)  mask = Reshape(isSpoken, flat)
     ids = Compress(input, mask)  levels = Cast<to = 1>(ids)  output = Mul(levels, tenth) }"""
 

@@ -122,7 +122,7 @@ def test_rows_that_are_scattered_back_need_only_a_bound(work, reads, tmp_path):
     ],
 )
 def test_a_masked_update_of_each_element_is_one_kernel(mask_shape, work, is_pointwise, tmp_path):
-    text = f"""(float[n, 2, 3] x, float[n, 2, 3] z, bool[{mask_shape}] mask) => (float[n, 2, 3] y) {{
+    text = f"""(float[n, 2, 3] x, float[n, 2, 3] z, bool[{mask_shape}] mask) => (y) {{
         found = NonZero(mask)  rows = Transpose(found)  kept = GatherND(x, rows)
         {work}
         y = ScatterND(z, rows, new) }}"""

@@ -203,7 +203,8 @@ def test_layers_share_their_kernels(form, flags, tmp_path):
 
 PROJECTIONS = {
     "dynamic": """sums{0} = MatMulInteger(codes, w{0}, zero, z{0})  wide{0} = Cast<to=1>(sums{0})
-        both{0} = Mul(scale, s{0})  scaled{0} = Mul(wide{0}, both{0})  y{0} = Add(b{0}, scaled{0})""",
+        both{0} = Mul(scale, s{0})  scaled{0} = Mul(wide{0}, both{0})
+        y{0} = Add(b{0}, scaled{0})""",
     "QDQ": """x{0} = DequantizeLinear(codes, scale, zero)  m{0} = DequantizeLinear(w{0}, s{0}, z{0})
         sums{0} = MatMul(x{0}, m{0})  turned{0} = Transpose(sums{0})
         q{0} = QuantizeLinear(turned{0}, t{0}, u{0})  d{0} = DequantizeLinear(q{0}, t{0}, u{0})
