@@ -41,7 +41,17 @@ public:
       auto scatter = dyn_cast<ScatterOp>(op);
       return scatter && rowAxisOf(scatter.getUpdates()) && !rowAxisOf(scatter.getDest());
     };
-    return llvm::any_of(ops, scattersRows) &&
+    auto isImplied = [&](RequireAttr required) {
+      Dim slack = required.getRhs() - required.getLhs();
+      auto holdsAt = [&](const Dim &end) {
+        return ranges.provablyNonNegative(slack.substituteSymbol(*rows.getSymbol(), end));
+      };
+      return !usesRows(slack) ||
+             (required.getRelation() == Relation::AtMost && holdsAt(0) && holdsAt(bound));
+    };
+    bool shapesNothing = llvm::all_of(ops, llvm::IsaPred<ExtentOp>) &&
+                         llvm::all_of(getRequirements(function), isImplied);
+    return (shapesNothing || llvm::any_of(ops, scattersRows)) &&
            llvm::all_of(ops,
                         [&](Operation *op) { return hasPlainRows(op) && keepsRowsApart(op); }) &&
            llvm::all_of(getRequirements(function), isComputable) && staysSmall();
