@@ -13,6 +13,7 @@ add_library(SimulatorObjects OBJECT
   instructions/Barrier.cpp
   instructions/Bits.cpp
   instructions/BulkCopy.cpp
+  instructions/CodeTables.cpp
   instructions/Collective.cpp
   instructions/Compare.cpp
   instructions/Control.cpp
@@ -29,6 +30,7 @@ add_library(SimulatorObjects OBJECT
   instructions/ScaledMma.cpp
   instructions/SpecialRegisters.cpp
   instructions/Tcgen05.cpp
+  instructions/Tcgen05Descriptors.cpp
   instructions/Tcgen05Mma.cpp
   instructions/ThreadCopy.cpp
   instructions/Values.cpp

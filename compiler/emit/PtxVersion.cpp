@@ -51,6 +51,9 @@ static int versionOfIntrinsic(llvm::StringRef name) {
   // A cluster's fence for shared memory alone.
   if (hasAny({".sync_restrict."}))
     return 86;
+  // tcgen05's sizes of a block of scales.
+  if (hasAny({".block16", ".block32"}))
+    return 88;
   if (hasAny({".e2m1"}))
     return since(Feature::Fp4Convert);
   if (hasAny({".e4m3", ".e5m2"}))

@@ -86,7 +86,7 @@ def Tile_StoreOp : Tile_Op<"store"> {
 }
 
 def Tile_PublishOp : Tile_Op<"publish"> {
-  let summary = "Lets wgmma read the tiles that the group has just stored";
+  let summary = "Lets wgmma or tcgen05 read the tiles that the group has just stored";
   let description = [{
     ```mlir
     tile.publish

@@ -72,16 +72,19 @@ LogicalResult AdvanceOp::verify() {
 // Block-scaled products
 //===----------------------------------------------------------------------===//
 
+bool warpsmith::tile::areScaledFactors(Type left, Type right, Type scale, int blocks) {
+  bool isFp8 = left.isFloat(8) && areFloatFactors(left, right);
+  bool isFp4 = left.isInteger(8) && right.isInteger(8);
+  return isa<Float8E8M0FNUType>(scale) ? (isFp8 && blocks == 1) || (isFp4 && blocks == 2)
+                                       : isa<Float8E4M3FNType>(scale) && isFp4 && blocks == 4;
+}
+
 LogicalResult ScaledMmaOp::verify() {
   FragType left = getLeft().getType(), right = getRight().getType();
   FragType scales = getLeftScales().getType();
-  auto both = [&](auto is) { return is(left.getElementType()) && is(right.getElementType()); };
-  bool isFp8 = both(llvm::IsaPred<Float8E4M3FNType, Float8E5M2Type>);
-  bool isFp4 = both([](Type type) { return type.isInteger(8); });
   int blocks = scales.getShape().column;
-  bool isKnown = isa<Float8E8M0FNUType>(scales.getElementType())
-                     ? (isFp8 && blocks == 1) || (isFp4 && blocks == 2)
-                     : isa<Float8E4M3FNType>(scales.getElementType()) && isFp4 && blocks == 4;
+  bool isKnown = areScaledFactors(left.getElementType(), right.getElementType(),
+                                  scales.getElementType(), blocks);
   if (!isKnown || scales.getElementType() != getRightScales().getType().getElementType() ||
       !getType().getElementType().isF32())
     return emitOpError("multiplies MXFP8, MXFP4 or NVFP4 into f32");

@@ -18,8 +18,8 @@ LogicalResult RingOp::verify() {
 static LogicalResult inferStage(std::optional<Location> location, ValueRange operands,
                                 SmallVectorImpl<Type> &types) {
   Type type = operands.front().getType();
-  if (auto sums = dyn_cast<TmemRingType>(type))
-    types.push_back(sums.getTile());
+  if (auto inTensorMemory = dyn_cast<TmemRingType>(type))
+    llvm::append_range(types, inTensorMemory.getTiles());
   else if (auto ring = dyn_cast<RingType>(type))
     llvm::append_range(types, ring.getTiles());
   else

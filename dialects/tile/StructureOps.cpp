@@ -64,10 +64,22 @@ LogicalResult KernelOp::verify() {
 static bool needsWarpgroups(RoleOp role) {
   auto stop = [](Operation *op) {
     auto mma = dyn_cast<MmaOp>(op);
-    return isa<TmemLoadOp>(op) || (mma && mma.isWarpgroup()) ? WalkResult::interrupt()
-                                                             : WalkResult::advance();
+    return isa<TmemLoadOp, TmemStoreOp>(op) || (mma && mma.isWarpgroup()) ? WalkResult::interrupt()
+                                                                          : WalkResult::advance();
   };
-  return role.getRegisters() || role.walk(stop).wasInterrupted();
+  return role.walk(stop).wasInterrupted();
+}
+
+/// Whether `role`, from warp `first` on, lies in the last warpgroup with neighbours that set the
+/// same registers.
+static bool sharesRegisterCount(RoleOp role, unsigned first, unsigned blockWarps) {
+  auto agrees = [&](Operation *op) {
+    auto other = dyn_cast_or_null<RoleOp>(op);
+    return !other || other.getRegisters() == role.getRegisters();
+  };
+  return blockWarps % warpsPerWarpgroup == 0 && first + warpsPerWarpgroup >= blockWarps &&
+         agrees(role->getNextNode()) &&
+         (first % warpsPerWarpgroup == 0 || agrees(role->getPrevNode()));
 }
 
 LogicalResult RolesOp::verifyRegions() {
@@ -78,7 +90,8 @@ LogicalResult RolesOp::verifyRegions() {
     if (!role)
       return op.emitOpError("is not a role");
     unsigned roleWarps = role.getGroups() * role.getWarps();
-    if (needsWarpgroups(role) && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
+    bool setsOwnCount = role.getRegisters() && !sharesRegisterCount(role, warps, kernel.getWarps());
+    if ((setsOwnCount || needsWarpgroups(role)) && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
       return role.emitOpError(
           "must be whole warpgroups to set registers or use wgmma or tensor memory");
     warps += roleWarps;
@@ -105,7 +118,7 @@ static bool isCollective(Operation *op) {
     return ring && ring.getEngine() == CopyEngine::CpAsync;
   }
   return isa<SyncOp, TurnOp, TicketOp, CloseOp, CopyOutOp, DrainOp, PublishOp, LoadOp, StoreOp,
-             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp, TmemLoadOp>(
+             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp, TmemLoadOp, TmemStoreOp>(
       op);
 }
 
@@ -116,8 +129,8 @@ LogicalResult RoleOp::verifyRegions() {
     return failure();
   if (!getSingle())
     return success();
-  if (getGroups() != 1)
-    return emitOpError("has one group if it is single");
+  if (getGroups() != 1 && !isInIssuingRole(*this))
+    return emitOpError("has one group if it is single, unless it multiplies into tensor memory");
   WalkResult result = walk([](Operation *op) -> WalkResult {
     if (isCollective(op))
       return op->emitOpError("needs all threads of its group, but a single one runs it");

@@ -77,7 +77,7 @@ def Tile_RoleOp : Tile_Op<"role", [SingleBlock, NoTerminator, HasParent<"RolesOp
   let description = [{
     Each of `groups` groups runs the body, given its own number. Fragments, barriers and allocations
     in the body belong to one group. With `single`, one thread runs it. `registers` moves the
-    role's threads to that many registers each.
+    role's threads to that many registers each. Roles may share the last warpgroup if they agree.
   }];
   let arguments = (ins Tile_IntAttr<1, 32>:$groups, Tile_IntAttr<1, 32>:$warps,
                        OptionalAttr<I32Attr>:$registers, UnitAttr:$single);

@@ -268,26 +268,46 @@ def Tile_Ring : Tile_Type<"Ring", "ring"> {
 }
 
 def Tile_Tmem : Tile_Type<"Tmem", "tmem"> {
-  let summary = "an accumulator of f32 in tensor memory";
-  let parameters = (ins "int":$rows, "int":$columns);
-  let assemblyFormat = "`<` $rows `x` $columns `>`";
+  let summary = "a tile in tensor memory";
+  let description = [{
+    It holds sums of f32, a left operand of 16-bit floats, or the 8-bit scales of an operand's
+    blocks.
+
+    ```mlir
+    !tile.tmem<128 x 256>
+    !tile.tmem<128 x 64 x f16>
+    !tile.tmem<192 x 16 x f8E4M3FN>
+    ```
+  }];
+  let parameters = (ins "int":$rows, "int":$columns,
+      DefaultValuedParameter<"::mlir::Type", "::mlir::Float32Type::get($_ctxt)">:$elementType);
+  let assemblyFormat = "`<` $rows `x` $columns (`x` $elementType^)? `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    static constexpr int columnsPerSm = 512, allocationUnit = 32;
+    static constexpr int wordsPerLane = 512, allocationUnit = 32, scalesPerWord = 4;
     Point getShape() const { return {getRows(), getColumns()}; }
-    /// The columns from one accumulator to the next.
-    int getPitch() const { return ::llvm::alignTo(getColumns(), allocationUnit); }
+    bool holdsSums() const { return getElementType().isF32(); }
+    bool holdsScales() const { return getElementType().isFloat(8); }
+    /// Counted in the words of a lane: where `column` starts, the tile's size, and its alignment.
+    int getOffset(int column) const;
+    int getWords() const { return getOffset(getColumns()); }
+    int getAlignment() const { return holdsSums() ? allocationUnit : holdsScales() ? 4 : 8; }
+    /// The layout in which a warpgroup moves all rows of that many columns.
+    Layout getLayout(int columns) const;
   }];
 }
 
 def Tile_TmemRing : Tile_Type<"TmemRing", "tmem_ring"> {
-  let summary = "a multi-buffered channel of accumulators in tensor memory";
-  let parameters = (ins "int":$stages, "TmemType":$tile);
-  let assemblyFormat = "`<` $stages `x` $tile `>`";
+  let summary = "a multi-buffered channel of tiles in tensor memory";
+  let parameters = (ins "int":$stages, ArrayRefParameter<"TmemType">:$tiles);
+  let assemblyFormat = "`<` $stages `x` $tiles `>`";
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
-    int getAllocatedColumns() const {
-      return ::llvm::PowerOf2Ceil(getStages() * getTile().getPitch());
+    /// Where tile `index` starts within a stage; one past the last gives the words of a stage.
+    int getTileOffset(size_t index) const;
+    int getStageWords() const { return getTileOffset(getTiles().size()); }
+    int getWords() const {
+      return ::llvm::alignTo(getStages() * getStageWords(), TmemType::allocationUnit);
     }
   }];
 }

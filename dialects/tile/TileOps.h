@@ -19,11 +19,14 @@ namespace warpsmith::tile {
 /// The warps that run `op` together: one group of its role, or else the whole block.
 int groupWarps(mlir::Operation *op);
 
-/// Whether `op` is in a role that issues `tile.tmem_mma`.
+/// Whether `op` is, or is in, a role that issues `tile.tmem_mma`.
 bool isInIssuingRole(mlir::Operation *op);
 
 /// Whether tensor cores multiply these two types of float.
 bool areFloatFactors(mlir::Type left, mlir::Type right);
+
+/// Whether they multiply these codes where each 32 bytes have `blocks` scales of type `scale`.
+bool areScaledFactors(mlir::Type left, mlir::Type right, mlir::Type scale, int blocks);
 
 /// Checks that a matrix descriptor can describe `tile` to the tensor cores.
 mlir::LogicalResult verifyHasDescriptor(mlir::Operation *op, SmemType tile);

@@ -34,8 +34,8 @@ SmallVector<Request> collectRequests(KernelOp kernel) {
   auto perGroup = [&](auto op, int bytes, int alignment) {
     requests.push_back({op, op.getOffsetAttrName(), bytes * groupsRunning(op), alignment});
   };
-  auto addBarriers = [&](auto ring) {
-    int bytes = 2 * ring.getType().getStages() * barrierBytes;
+  auto addBarriers = [&](auto ring, int groups) {
+    int bytes = groups * 2 * ring.getType().getStages() * barrierBytes;
     requests.push_back({ring, ring.getBarriersAttrName(), bytes, barrierBytes});
   };
   kernel.walk([&](Operation *user) {
@@ -46,12 +46,13 @@ SmallVector<Request> collectRequests(KernelOp kernel) {
           RingType ring = op.getType();
           perGroup(op, ring.getBytes(), widestSwizzle);
           if (ring.getEngine() == CopyEngine::Tma)
-            addBarriers(op);
+            addBarriers(op, /*groups=*/1);
         })
         .Case([&](TmemRingOp op) {
           // The allocation leaves its address here.
-          perGroup(op, sizeof(int32_t), sizeof(int32_t));
-          addBarriers(op);
+          if (op.allocates())
+            perGroup(op, sizeof(int32_t), sizeof(int32_t));
+          addBarriers(op, op.getGroups());
         })
         .Case<ReduceOp, ScanOp>([&](auto op) {
           if (int bytes = op.getSharedBytes())

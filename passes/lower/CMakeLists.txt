@@ -15,6 +15,7 @@ warpsmith_mlir_library(LowerPasses
   LowerShared.cpp
   LowerStructure.cpp
   LowerTmem.cpp
+  LowerTmemRings.cpp
   Lowerable.cpp
   ScalarsToLlvm.cpp
   ThreadValues.cpp

@@ -31,8 +31,8 @@ struct MmaAtom {
 
 /// A tile value becomes a list of thread values:
 ///
-///   scalar, buffer, tensor map, smem   itself, or its address
-///   tmem                               its address, as an i32
+///   scalar, buffer, tensor map         itself, or its address
+///   smem, tmem                         its address
 ///   view                               address, outer extent, inner extent, pitch, step
 ///   frag, pending                      its registers, with narrow ones packed if they fill i32s
 class KernelLowering {
@@ -57,15 +57,31 @@ private:
   struct Cursor {
     mlir::Value stage, parity;
   };
+  struct Ring;
+  /// What the threads at the ends of a ring do in each of its steps, but for moving their cursors.
+  struct RingKind {
+    using Step = void (*)(KernelLowering &self, Ring &ring);
+    Step acquire, commit, wait, release;
+  };
+  static const RingKind cpAsyncRing, tmaRing;
+  /// A TMA ring as tcgen05 reads it, and rings in tensor memory that it fills and that it reads.
+  static const RingKind factorRing, sumRing, operandRing;
   struct Ring {
+    const RingKind *kind;
     int stages;
+    /// Where each tile starts within a stage, and where the next stage does.
+    llvm::SmallVector<int> offsets;
+    /// How many groups have a ring of their own, and how far apart those are.
+    int groups = 1, groupPitch = 0;
     /// Where its mbarriers lie. A cp.async ring has none.
     std::optional<uint32_t> barriers;
-    /// The arrivals that free a stage.
-    int releases;
+    /// The bytes and the arrivals that fill a stage, and the arrivals that free it.
+    int bytes = 0, commits = 1, releases;
     bool multicast = false;
     /// Whether the second block of a pair tells the first when its own stage is full.
     bool isRelayed = false;
+    /// Whether a peer or the tensor cores free its stages.
+    bool isFreedFromAfar = false;
     /// The next stage to acquire, to wait for, and to release.
     Cursor filling, reading, releasing;
   };
@@ -97,6 +113,7 @@ private:
   void lower(tile::TicketOp op);
   void lowerWithOwnAddresses(mlir::Block &block);
   void lowerRoles(llvm::ArrayRef<tile::RoleOp> roles, Int warp, int firstWarp);
+  void setRegisterCount(int count);
   void lowerRole(tile::RoleOp role, Int warp, int firstWarp);
   void inOneThread(Int isChosenWarp, llvm::function_ref<void()> body);
   void sync(tile::SyncScope scope);
@@ -125,6 +142,7 @@ private:
   void lower(tile::SkipOp op);
   void lower(tile::CloseOp op);
   void addRing(mlir::Value value, Ring ring);
+  const RingKind &kindOf(mlir::Operation *step);
   void initializeBarriers(Int warp);
   bool mayLoadFromTmaStage(mlir::Operation &op);
   void finishLoads();
@@ -134,6 +152,8 @@ private:
   void bindStage(mlir::Value ring, const Cursor &cursor, mlir::ValueRange tiles);
   mlir::Value fullBarrier(Ring &ring, Int stage);
   mlir::Value emptyBarrier(Ring &ring, Int stage);
+  void awaitFull(Ring &ring);
+  void awaitEmpty(Ring &ring);
   void waitForParity(mlir::Value barrier, Int parity);
 
   // LowerShared.cpp
@@ -193,9 +213,17 @@ private:
   mlir::Value descriptor(mlir::Value tile, tile::Point origin);
 
   // LowerTmem.cpp
-  void lower(tile::TmemRingOp op);
   void lower(tile::TmemMmaOp op);
   void lower(tile::TmemLoadOp op);
+  void lower(tile::TmemStoreOp op);
+  /// Visits the instructions that move `columns` columns of `tile`, from `first` on. Each has an
+  /// address, and takes the next `words` registers.
+  void forEachMove(mlir::Value tile, int first, int columns,
+                   llvm::function_ref<void(mlir::Value address, int words)> move);
+
+  // LowerTmemRings.cpp
+  void lower(tile::TmemRingOp op);
+  mlir::Value allocateTensorMemory(tile::TmemRingOp op);
   void freeTensorMemory(tile::TmemRingOp op);
   /// These order a thread's tcgen05 instructions with a barrier after them, and before them.
   void fenceBeforeSync();
@@ -206,6 +234,8 @@ private:
   void inIssuingBlock(llvm::function_ref<void()> body);
   /// Arrives on `barrier`, in both blocks of a pair, when the products so far have finished.
   void arriveAfterProducts(mlir::Value barrier);
+  /// Arrives on the issuing block's `barrier`, once for this warp's loads and stores.
+  void arriveAfterMoves(mlir::Value barrier);
 
   // LowerQuantized.cpp
   void lower(tile::DequantizeOp op);

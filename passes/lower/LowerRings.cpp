@@ -1,6 +1,6 @@
 // Rings. With TMA each stage has two mbarriers: `full` counts the producer and the bytes that it
 // announced, and `empty` counts the consumers' warps. With cp.async there are only commit groups.
-// In tensor memory, `full` counts the end of the products instead.
+// LowerTmemRings.cpp has the kinds of ring that tcgen05 takes part in.
 
 #include "passes/lower/KernelLowering.h"
 
@@ -10,8 +10,6 @@ using namespace warpsmith::tile;
 namespace warpsmith::lower {
 
 static constexpr int barrierBytes = 8;
-
-static bool isInTensorMemory(Value ring) { return isa<TmemRingType>(ring.getType()); }
 
 Int KernelLowering::read(Value variable) {
   return {builder, LLVM::LoadOp::create(builder, builder.getI32Type(), variable)};
@@ -39,17 +37,26 @@ void KernelLowering::addRing(Value value, Ring ring) {
 }
 
 void KernelLowering::lower(RingOp op) {
+  RingType type = op.getType();
   int blocks = op.getMulticast() ? kernel.getCluster() : 1;
-  addRing(op, {.stages = op.getType().getStages(),
-               .barriers = op.getConsumers() ? op.getBarriers() : std::nullopt,
-               .releases = int(op.getConsumers().value_or(0)) * blocks,
-               .multicast = op.getMulticast(),
-               .isRelayed = isPaired() && feedsTensorCores(op)});
+  Ring ring{.kind = op.getConsumers() ? &tmaRing : &cpAsyncRing,
+            .stages = type.getStages(),
+            .barriers = op.getConsumers() ? op.getBarriers() : std::nullopt,
+            .releases = int(op.getConsumers().value_or(0)) * blocks,
+            .multicast = op.getMulticast(),
+            .isRelayed = isPaired() && feedsTensorCores(op),
+            .isFreedFromAfar = op.getMulticast() || feedsTensorCores(op)};
+  for (size_t index = 0; index <= type.getTiles().size(); ++index)
+    ring.offsets.push_back(type.getTileOffset(index));
+  for (SmemType tile : type.getTiles())
+    ring.bytes += tile.getBytes();
+  addRing(op, ring);
   set(op, sharedAt(*op.getOffset(), 0));
 }
 
 Value KernelLowering::fullBarrier(Ring &ring, Int stage) {
-  return advance(builder, sharedAt(*ring.barriers, 0), stage * barrierBytes);
+  int ofGroup = ring.groups > 1 ? 2 * ring.stages * barrierBytes : 0;
+  return advance(builder, sharedAt(*ring.barriers, ofGroup), stage * barrierBytes);
 }
 
 Value KernelLowering::emptyBarrier(Ring &ring, Int stage) {
@@ -72,28 +79,32 @@ void KernelLowering::initializeBarriers(Int warp) {
         NVVM::PrefetchOp::create(builder, nullptr, nullptr, get(argument), Value(),
                                  /*tensormap=*/true);
   });
+  auto forEachStage = [&](Ring &ring, function_ref<void(Int)> visit) {
+    for (int index = 0; index < ring.groups * ring.stages; ++index)
+      visit(constant(index / ring.stages * 2 * ring.stages + index % ring.stages));
+  };
   inOneThread(warp.equals(0), [&] {
     for (Ring *ring : withBarriers) {
-      Int arrivals = ring->isRelayed ? constant(2) - rank() : constant(1);
-      for (int stage = 0; stage < ring->stages; ++stage)
-        NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, constant(stage)), arrivals,
-                                     Value());
+      Int arrivals =
+          ring->isRelayed ? constant(ring->commits + 1) - rank() : constant(ring->commits);
+      forEachStage(*ring, [&](Int stage) {
+        NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, stage), arrivals, Value());
+      });
     }
     NVVM::FenceMbarrierInitOp::create(builder);
   });
   inOneThread(warp.equals(1 % warps), [&] {
-    for (Ring *ring : withBarriers) {
-      for (int stage = 0; stage < ring->stages; ++stage)
-        NVVM::MBarrierInitOp::create(builder, emptyBarrier(*ring, constant(stage)),
-                                     constant(ring->releases), Value());
-    }
+    for (Ring *ring : withBarriers)
+      forEachStage(*ring, [&](Int stage) {
+        NVVM::MBarrierInitOp::create(builder, emptyBarrier(*ring, stage), constant(ring->releases),
+                                     Value());
+      });
     NVVM::FenceMbarrierInitOp::create(builder);
   });
 
-  bool signalsPeers = llvm::any_of(withBarriers, [](Ring *ring) { return ring->multicast; });
-  if (!signalsPeers)
-    return sync(SyncScope::Group);
-  meetCluster(builder);
+  if (isPaired() || llvm::any_of(withBarriers, [](Ring *ring) { return ring->multicast; }))
+    return meetCluster(builder);
+  sync(SyncScope::Group);
 }
 
 /// No block may exit while a peer or the tensor cores can still arrive on its barriers, so the
@@ -103,12 +114,21 @@ void KernelLowering::awaitReleases(RoleOp role) {
   role.walk([&](AcquireOp op) { filled.insert(op.getRing()); });
   for (Value value : filled) {
     Ring &ring = rings[value];
-    bool arrivesLate = ring.multicast || feedsTensorCores(value);
-    for (int stage = 0; arrivesLate && stage < ring.stages; ++stage) {
-      waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
+    for (int stage = 0; ring.isFreedFromAfar && stage < ring.stages; ++stage) {
+      // With TMA, acquiring would also announce bytes.
+      ring.bytes ? awaitEmpty(ring) : ring.kind->acquire(*this, ring);
       step(ring.filling, ring.stages);
     }
   }
+}
+
+void KernelLowering::awaitFull(Ring &ring) {
+  Value full = fullBarrier(ring, read(ring.reading.stage));
+  waitForParity(full, read(ring.reading.parity));
+}
+
+void KernelLowering::awaitEmpty(Ring &ring) {
+  waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
 }
 
 /// Spins in a loop that LLVM can see. With one in inline PTX, descriptors lose uniform registers.
@@ -129,61 +149,71 @@ void KernelLowering::step(const Cursor &cursor, int stages) {
   LLVM::StoreOp::create(builder, wraps.select(parity ^ 1, parity), cursor.parity);
 }
 
-void KernelLowering::bindStage(Value ring, const Cursor &cursor, ValueRange tiles) {
-  if (auto sums = dyn_cast<TmemRingType>(ring.getType()))
-    return set(tiles.front(), getInt(ring) + read(cursor.stage) * sums.getTile().getPitch());
-  auto type = cast<RingType>(ring.getType());
-  Value stage = advance(builder, get(ring), read(cursor.stage) * type.getStageBytes());
-  for (auto [index, tile] : llvm::enumerate(tiles))
-    set(tile, advance(builder, stage, constant(type.getTileOffset(index))));
+void KernelLowering::bindStage(Value value, const Cursor &cursor, ValueRange tiles) {
+  Ring &ring = rings[value];
+  Value stage =
+      advance(builder, get(value),
+              read(cursor.stage) * ring.offsets.back() + Int(builder, group.index) * ring.groupPitch);
+  for (auto [tile, offset] : llvm::zip(tiles, ring.offsets))
+    set(tile, advance(builder, stage, constant(offset)));
+}
+
+const KernelLowering::RingKind KernelLowering::cpAsyncRing{
+    .acquire = [](KernelLowering &, Ring &) {},
+    .commit = [](KernelLowering &self, Ring &) { NVVM::CpAsyncCommitGroupOp::create(self.builder); },
+    .wait =
+        [](KernelLowering &self, Ring &ring) {
+          NVVM::CpAsyncWaitGroupOp::create(self.builder, ring.stages - 2);
+          self.sync(SyncScope::Group);
+        },
+    .release = [](KernelLowering &, Ring &) {},
+};
+
+const KernelLowering::RingKind KernelLowering::tmaRing{
+    .acquire =
+        [](KernelLowering &self, Ring &ring) {
+          self.awaitEmpty(ring);
+          NVVM::MBarrierArriveExpectTxOp::create(
+              self.builder, Type(), self.fullBarrier(ring, self.read(ring.filling.stage)),
+              self.constant(ring.bytes), NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+        },
+    .commit = [](KernelLowering &, Ring &) {},
+    .wait = [](KernelLowering &self, Ring &ring) { self.awaitFull(ring); },
+    .release =
+        [](KernelLowering &self, Ring &ring) {
+          Value barrier = self.emptyBarrier(ring, self.read(ring.releasing.stage));
+          Int lane = self.thread() % warpSize;
+          // Lane r signals block r. Cluster scope would put a full memory fence in the main loop.
+          emitIf(self.builder, lane.isBelow(ring.multicast ? self.kernel.getCluster() : 1), [&] {
+            if (ring.multicast)
+              barrier = inPeer(self.builder, barrier, lane);
+            NVVM::MBarrierArriveOp::create(self.builder, Type(), barrier, Value());
+          });
+        },
+};
+
+const KernelLowering::RingKind &KernelLowering::kindOf(Operation *step) {
+  const RingKind *kind = rings[step->getOperand(0)].kind;
+  return kind == &tmaRing && isInIssuingRole(step) ? factorRing : *kind;
 }
 
 void KernelLowering::lower(AcquireOp op) {
   Ring &ring = rings[op.getRing()];
-  if (isInTensorMemory(op.getRing())) {
-    waitForParity(emptyBarrier(ring, read(ring.filling.stage)), read(ring.filling.parity));
-    fenceAfterSync();
-  } else if (ring.barriers) {
-    Int stage = read(ring.filling.stage);
-    int bytes = 0;
-    for (SmemType tile : cast<RingType>(op.getRing().getType()).getTiles())
-      bytes += tile.getBytes();
-    waitForParity(emptyBarrier(ring, stage), read(ring.filling.parity));
-    NVVM::MBarrierArriveExpectTxOp::create(builder, Type(), fullBarrier(ring, stage),
-                                           constant(bytes), NVVM::MemScopeKind::CTA,
-                                           /*relaxed=*/false, Value());
-  }
+  kindOf(op).acquire(*this, ring);
   bindStage(op.getRing(), ring.filling, op.getTiles());
 }
 
 void KernelLowering::lower(CommitOp op) {
   Ring &ring = rings[op.getRing()];
-  if (isInTensorMemory(op.getRing()))
-    arriveAfterProducts(fullBarrier(ring, read(ring.filling.stage)));
-  else if (!ring.barriers)
-    NVVM::CpAsyncCommitGroupOp::create(builder);
+  kindOf(op).commit(*this, ring);
   step(ring.filling, ring.stages);
 }
 
 void KernelLowering::lower(WaitOp op) {
   Ring &ring = rings[op.getRing()];
-  int stages = ring.stages;
-  if (ring.barriers) {
-    Value full = fullBarrier(ring, read(ring.reading.stage));
-    waitForParity(full, read(ring.reading.parity));
-    if (ring.isRelayed && isInIssuingRole(op))
-      emitIf(builder, rank().equals(1), [&] {
-        NVVM::MBarrierArriveOp::create(builder, Type(), inPeer(builder, full, constant(0)),
-                                       Value());
-      });
-    if (isInTensorMemory(op.getRing()) || isInIssuingRole(op))
-      fenceAfterSync();
-  } else {
-    NVVM::CpAsyncWaitGroupOp::create(builder, stages - 2);
-    sync(SyncScope::Group);
-  }
+  kindOf(op).wait(*this, ring);
   bindStage(op.getRing(), ring.reading, op.getTiles());
-  step(ring.reading, stages);
+  step(ring.reading, ring.stages);
 }
 
 bool KernelLowering::mayLoadFromTmaStage(Operation &op) {
@@ -204,26 +234,9 @@ void KernelLowering::finishLoads() {
 
 void KernelLowering::lower(ReleaseOp op) {
   Ring &ring = rings[op.getRing()];
-  if (!ring.barriers)
-    return;
-  Value barrier = emptyBarrier(ring, read(ring.releasing.stage));
-  if (isInIssuingRole(op)) {
-    arriveAfterProducts(barrier);
-    return step(ring.releasing, ring.stages);
-  }
-  if (isInTensorMemory(op.getRing())) {
-    fenceBeforeSync();
-    NVVM::SyncWarpOp::create(builder, constant(-1));
-  }
-  bool multicast = ring.multicast;
-  Int lane = thread() % warpSize;
-  // Lane r signals block r. Cluster scope would put a full memory fence in the main loop.
-  emitIf(builder, lane.isBelow(multicast ? kernel.getCluster() : 1), [&] {
-    if (multicast)
-      barrier = inPeer(builder, barrier, lane);
-    NVVM::MBarrierArriveOp::create(builder, Type(), barrier, Value());
-  });
-  step(ring.releasing, ring.stages);
+  kindOf(op).release(*this, ring);
+  if (ring.barriers)
+    step(ring.releasing, ring.stages);
 }
 
 void KernelLowering::lower(SkipOp op) {

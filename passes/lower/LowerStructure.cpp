@@ -108,12 +108,22 @@ void KernelLowering::inOneThread(Int isChosenWarp, function_ref<void()> body) {
   });
 }
 
+void KernelLowering::setRegisterCount(int count) {
+  int atEntry = Target::registersPerSm / (kernel.getWarps() * warpSize * kernel.getBlocksPerSm());
+  NVVM::SetMaxRegisterOp::create(builder, count,
+                                 count < atEntry ? NVVM::SetMaxRegisterAction::decrease
+                                                 : NVVM::SetMaxRegisterAction::increase);
+}
+
 /// One chain of if and else, which is the only shape in which ptxas honours setmaxnreg.
 void KernelLowering::lowerRoles(ArrayRef<RoleOp> roles, Int warp, int firstWarp) {
   RoleOp role = roles.front();
+  int end = firstWarp + role.getGroups() * role.getWarps();
+  // Roles that share a warpgroup must run the same setmaxnreg, so it comes before they part.
+  if (role.getRegisters() && firstWarp % warpsPerWarpgroup == 0 && end % warpsPerWarpgroup)
+    setRegisterCount(*role.getRegisters());
   if (roles.size() == 1)
     return lowerRole(role, warp, firstWarp);
-  int end = firstWarp + role.getGroups() * role.getWarps();
   auto branch = scf::IfOp::create(builder, warp.isBelow(end), /*withElseRegion=*/true);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
@@ -131,13 +141,8 @@ static void attendOthersSyncs(Builder &builder, RoleOp role) {
 }
 
 void KernelLowering::lowerRole(RoleOp role, Int warp, int firstWarp) {
-  if (std::optional<uint32_t> registers = role.getRegisters()) {
-    unsigned atEntry =
-        Target::registersPerSm / (kernel.getWarps() * warpSize * kernel.getBlocksPerSm());
-    NVVM::SetMaxRegisterOp::create(builder, *registers,
-                                   *registers < atEntry ? NVVM::SetMaxRegisterAction::decrease
-                                                        : NVVM::SetMaxRegisterAction::increase);
-  }
+  if (role.getRegisters() && role.getGroups() * role.getWarps() % warpsPerWarpgroup == 0)
+    setRegisterCount(*role.getRegisters());
 
   Group block = group, inner{.warps = int(role.getWarps()), .count = int(role.getGroups())};
   inner.index = inner.count == 1 ? constant(0) : (warp - firstWarp) / inner.warps;
@@ -154,14 +159,14 @@ void KernelLowering::lowerRole(RoleOp role, Int warp, int firstWarp) {
 
   if (takesTurns)
     emitIf(builder, Int(builder, group.index).equals(group.count - 1), [&] { passTurn(); });
-  if (!role.getSingle()) {
+  auto run = [&] {
     lowerBlock(*role.getBody());
-  } else {
-    inOneThread((warp - firstWarp - Int(builder, group.index) * group.warps).equals(0), [&] {
-      lowerBlock(*role.getBody());
-      awaitReleases(role);
-    });
-  }
+    awaitReleases(role);
+  };
+  if (role.getSingle())
+    inOneThread((warp - firstWarp - Int(builder, group.index) * group.warps).equals(0), run);
+  else
+    run();
   attendOthersSyncs(builder, role);
   group = block;
 }

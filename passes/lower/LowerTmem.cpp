@@ -1,5 +1,5 @@
-// Tensor memory: its allocation, tcgen05 products, and loads of their sums. An address there holds
-// a lane in its upper half, and a column in its lower.
+// tcgen05 products, and loads and stores of tensor memory. An address there holds a lane in its
+// upper half, and a word of that lane in its lower.
 
 #include "passes/lower/KernelLowering.h"
 
@@ -8,122 +8,138 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::lower {
 
-static Value asPointer(Builder &builder, Value address) {
-  auto space = static_cast<unsigned>(NVVM::NVVMMemorySpace::Tensor);
-  return LLVM::IntToPtrOp::create(builder, builder.getType<LLVM::LLVMPointerType>(space), address);
-}
+//===----------------------------------------------------------------------===//
+// Products
+//===----------------------------------------------------------------------===//
 
-void KernelLowering::fenceBeforeSync() {
-  NVVM::Tcgen05FenceOp::create(builder, NVVM::Tcgen05FenceKind::BEFORE_THREAD_SYNC);
-}
-
-void KernelLowering::fenceAfterSync() {
-  NVVM::Tcgen05FenceOp::create(builder, NVVM::Tcgen05FenceKind::AFTER_THREAD_SYNC);
-}
-
-bool KernelLowering::isPaired() {
-  return kernel.getCluster() == 2 && !kernel.getOps<TmemRingOp>().empty();
-}
-
-NVVM::CTAGroupKind KernelLowering::blockGroup() {
-  return isPaired() ? NVVM::CTAGroupKind::CTA_2 : NVVM::CTAGroupKind::CTA_1;
-}
-
-void KernelLowering::inIssuingBlock(function_ref<void()> body) {
-  emitIf(builder, isPaired() ? Value(rank().equals(0)) : Value(), body);
-}
-
-void KernelLowering::arriveAfterProducts(Value barrier) {
-  inIssuingBlock([&] {
-    Value bothBlocks = isPaired() ? Value(Int(builder, 0b11, /*bits=*/16)) : Value();
-    NVVM::Tcgen05CommitOp::create(builder, barrier, bothBlocks, blockGroup());
-  });
-}
-
-void KernelLowering::lower(TmemRingOp op) {
-  Value slot = sharedAt(*op.getOffset(), 0);
-  // A pair allocates together, so both blocks must have started.
-  if (isPaired())
-    meetCluster(builder);
-  emitIf(builder, thread().isBelow(warpSize), [&] {
-    NVVM::Tcgen05AllocOp::create(builder, slot, constant(op.getType().getAllocatedColumns()),
-                                 blockGroup());
-    NVVM::Tcgen05RelinquishAllocPermitOp::create(builder, blockGroup());
-  });
-  fenceBeforeSync();
-  sync(SyncScope::Group);
-  fenceAfterSync();
-  set(op, read(slot));
-  addRing(op, {.stages = op.getType().getStages(),
-               .barriers = op.getBarriers(),
-               .releases = warpsPerWarpgroup * int(kernel.getCluster()),
-               .multicast = isPaired()});
-}
-
-void KernelLowering::freeTensorMemory(TmemRingOp op) {
-  fenceBeforeSync();
-  isPaired() ? meetCluster(builder) : sync(SyncScope::Group);
-  fenceAfterSync();
-  emitIf(builder, thread().isBelow(warpSize), [&] {
-    NVVM::Tcgen05DeallocOp::create(builder, asPointer(builder, get(op)),
-                                   constant(op.getType().getAllocatedColumns()), blockGroup());
-  });
-}
-
-static NVVM::Tcgen05MMAKind kindOf(Type element) {
+static NVVM::Tcgen05MMAKind plainKindOf(Type element) {
   using enum NVVM::Tcgen05MMAKind;
   return element.isFloat(8) ? F8F6F4 : element.isF32() ? TF32 : F16;
 }
 
-/// The types, layouts and shape of a product, which the instruction takes as one word.
-static int32_t instructionDescriptor(SmemType left, SmemType right, int blocks) {
-  auto formatOf = [](SmemType tile) {
-    Type element = tile.getElementType();
-    return element.isF32() ? 2 : isa<BFloat16Type, Float8E5M2Type>(element) ? 1 : 0;
+/// An instruction has `blocks` scales for each row.
+static NVVM::MMABlockScaleKind scaledKindOf(int blocks) {
+  using enum NVVM::MMABlockScaleKind;
+  return blocks == 1 ? MXF8F6F4 : blocks == 2 ? MXF4 : MXF4NVF4;
+}
+
+/// The types, layouts and shape of a product, which the instruction takes as one word. Its scales
+/// start at byte `firstScale` of their words.
+static int32_t instructionDescriptor(TmemMmaOp op, int blocks, int firstScale) {
+  // FP4 codes travel as integers.
+  auto formatOf = [](Type element) {
+    return element.isF32() ? 2 : isa<BFloat16Type, Float8E5M2Type, IntegerType>(element) ? 1 : 0;
   };
-  constexpr int sumsInF32 = 1;
-  return sumsInF32 << 4 | formatOf(left) << 7 | formatOf(right) << 10 | left.getTransposed() << 15 |
-         right.getTransposed() << 16 | blocks * right.getRows() / 8 << 17 |
-         blocks * left.getRows() / 16 << 24;
+  auto left = dyn_cast<SmemType>(op.getLeft().getType());
+  SmemType right = op.getRight().getType();
+  Point sums = op.getSums().getType().getShape();
+  int32_t common = formatOf(op.getLeftElementType()) << 7 | formatOf(right.getElementType()) << 10 |
+                   (left && left.getTransposed()) << 15 | right.getTransposed() << 16 |
+                   sums.column / 8 << 17 | blocks * sums.row / 16 << 24;
+  if (constexpr int sumsInF32 = 1; !op.getLeftScales())
+    return common | sumsInF32 << 4;
+  bool areExponents = isa<Float8E8M0FNUType>(op.getLeftScales().getType().getElementType());
+  return common | firstScale << 4 | areExponents << 23 | firstScale << 29;
 }
 
 void KernelLowering::lower(TmemMmaOp op) {
-  SmemType left = op.getLeft().getType();
-  Value sums = asPointer(builder, get(op.getSums())), accumulates = get(op.getAccumulates());
-  Value shape = constant(instructionDescriptor(left, op.getRight().getType(), kernel.getCluster()));
+  auto at = [&](Value tile, int column) {
+    if (auto type = dyn_cast<TmemType>(tile.getType()))
+      return advance(builder, get(tile), constant(type.getOffset(column)));
+    return descriptor(tile, {0, column});
+  };
+  int steps = op.getSteps(), depth = op.getRight().getType().getColumns() / steps;
+  int blocks = op.getLeftScales() ? op.getLeftScales().getType().getColumns() / steps : 0;
+  constexpr auto collector = NVVM::Tcgen05MMACollectorOp::DISCARD;
+  Value sums = get(op.getSums()), accumulates = get(op.getAccumulates());
   inIssuingBlock([&] {
-    for (int k = 0; k < left.getColumns(); k += 32 / left.getElementBytes()) {
-      Value a = descriptor(op.getLeft(), {0, k}), b = descriptor(op.getRight(), {0, k});
-      NVVM::Tcgen05MMAOp::create(builder, kindOf(left.getElementType()), blockGroup(),
-                                 NVVM::Tcgen05MMACollectorOp::DISCARD, /*aShift=*/false, sums, a, b,
-                                 shape, accumulates, Value(), Value());
+    for (int step = 0; step < steps; ++step) {
+      Value a = at(op.getLeft(), step * depth), b = at(op.getRight(), step * depth);
+      Value shape = constant(
+          instructionDescriptor(op, kernel.getCluster(), step * blocks % TmemType::scalesPerWord));
+      if (blocks) {
+        Value ofA = at(op.getLeftScales(), step * blocks);
+        Value ofB = at(op.getRightScales(), step * blocks);
+        NVVM::Tcgen05MMABlockScaleOp::create(builder, scaledKindOf(blocks), blockGroup(),
+                                             blocks == 4 ? NVVM::Tcgen05MMABlockScale::BLOCK16
+                                                         : NVVM::Tcgen05MMABlockScale::BLOCK32,
+                                             collector, sums, a, b, shape, accumulates, ofA, ofB);
+      } else {
+        NVVM::Tcgen05MMAOp::create(builder, plainKindOf(op.getLeftElementType()), blockGroup(),
+                                   collector, /*aShift=*/false, sums, a, b, shape, accumulates,
+                                   Value(), Value());
+      }
       accumulates = Int(builder, 1, /*bits=*/1);
     }
   });
 }
 
-/// One instruction reads 16 lanes, and a power of two times 8 columns.
-void KernelLowering::lower(TmemLoadOp op) {
-  constexpr int laneUnit = 1 << 16, lanesPerLoad = 16, widestLoad = 64;
-  Point shape = op.getType().getShape();
+//===----------------------------------------------------------------------===//
+// Loads and stores
+//===----------------------------------------------------------------------===//
+
+/// Sums and operands move 16 lanes at a time, in which four threads share eight columns of a row.
+static NVVM::Tcgen05LdStShape moveShapeOf(TmemType tile) {
+  using enum NVVM::Tcgen05LdStShape;
+  return tile.holdsScales() ? SHAPE_32X32B : tile.holdsSums() ? SHAPE_16X256B : SHAPE_16X128B;
+}
+
+void KernelLowering::forEachMove(Value tile, int first, int columns,
+                                 function_ref<void(Value, int)> move) {
+  constexpr int laneUnit = 1 << 16, widestMove = 64;
+  auto type = cast<TmemType>(tile.getType());
+  int lanesPerMove = type.holdsScales() ? warpSize : warpSize / 2;
+  int lanes = type.holdsScales() ? warpSize : type.getRows() / warpsPerWarpgroup;
   // The shuffle tells ptxas that the address is the same in all lanes.
   Int warp(builder, shuffle(NVVM::ShflKind::idx, thread() / warpSize, constant(0)));
-  Int first = getInt(op.getSource()) + warp * (warpSize * laneUnit) + op.getColumn();
-  Values words;
-  for (int lane = 0; lane < shape.row / warpsPerWarpgroup; lane += lanesPerLoad) {
-    for (int column = 0; column < shape.column;) {
-      int width = std::min<int>(llvm::bit_floor<unsigned>(shape.column - column), widestLoad);
-      Type type = VectorType::get(lanesPerLoad * width / warpSize, builder.getI32Type());
-      Value address = asPointer(builder, first + (lane * laneUnit + column));
-      words.append(
-          splitVector(builder, NVVM::Tcgen05LdOp::create(builder, type, /*pack=*/false,
-                                                         NVVM::Tcgen05LdStShape::SHAPE_16X256B,
-                                                         address, Value())));
-      column += width;
+  Value quarter = advance(builder, get(tile), warp * (warpSize * laneUnit));
+  for (int lane = 0; lane < lanes; lane += lanesPerMove) {
+    for (int word = type.getOffset(first), end = type.getOffset(first + columns); word < end;) {
+      int width = std::min<int>(llvm::bit_floor<unsigned>(end - word), widestMove);
+      move(advance(builder, quarter, constant(lane * laneUnit + word)),
+           lanesPerMove * width / warpSize);
+      word += width;
     }
   }
+}
+
+void KernelLowering::lower(TmemLoadOp op) {
+  Values words;
+  forEachMove(op.getSource(), op.getColumn(), op.getType().getShape().column,
+              [&](Value address, int count) {
+                Value loaded = NVVM::Tcgen05LdOp::create(
+                    builder, VectorType::get(count, builder.getI32Type()), /*pack=*/false,
+                    moveShapeOf(op.getSource().getType()), address, Value());
+                words.append(splitVector(builder, loaded));
+              });
   NVVM::Tcgen05WaitOp::create(builder, NVVM::Tcgen05WaitKind::LOAD);
   setRegisters(op, words);
+}
+
+/// A thread holds its scales row by row, and its lane of tensor memory takes them column by column.
+static Values inOrderOfLane(Builder &builder, TmemType tile, ValueRange words) {
+  int perRow = tile.getColumns() / TmemType::scalesPerWord;
+  bool hasSigns = isa<Float8E4M3FNType>(tile.getElementType());
+  Values ordered(tile.getWords(), Int(builder, 0));
+  for (auto [index, word] : llvm::enumerate(words))
+    ordered[tile.getOffset(index % perRow * TmemType::scalesPerWord) + index / perRow] =
+        hasSigns ? Value(Int(builder, word) & 0x7F7F7F7F) : word;
+  return ordered;
+}
+
+void KernelLowering::lower(TmemStoreOp op) {
+  TmemType tile = op.getDestination().getType();
+  Values words = getAs(op.getValue(), builder.getI32Type());
+  if (tile.holdsScales())
+    words = inOrderOfLane(builder, tile, words);
+  ArrayRef<Value> rest = words;
+  forEachMove(op.getDestination(), op.getColumn(), op.getValue().getType().getShape().column,
+              [&](Value address, int count) {
+                NVVM::Tcgen05StOp::create(builder, /*unpack=*/false, moveShapeOf(tile), address,
+                                          joinVector(builder, rest.take_front(count)), Value());
+                rest = rest.drop_front(count);
+              });
+  NVVM::Tcgen05WaitOp::create(builder, NVVM::Tcgen05WaitKind::STORE);
 }
 
 } // namespace warpsmith::lower

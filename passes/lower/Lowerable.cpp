@@ -10,7 +10,7 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::lower {
 
-static std::optional<Feature> featureNeeded(Operation *op) {
+static std::optional<Feature> featureNeeded(Operation *op, const Target &target) {
   using Need = std::optional<Feature>;
   auto when = [](bool needed, Feature feature) { return needed ? Need(feature) : std::nullopt; };
   return llvm::TypeSwitch<Operation *, Need>(op)
@@ -34,8 +34,9 @@ static std::optional<Feature> featureNeeded(Operation *op) {
                                                         : Feature::MmaSync;
       })
       .Case([](ScaledMmaOp) { return Feature::BlockScaledMma; })
-      .Case<TmemRingOp, TmemMmaOp, TmemLoadOp>([](auto) { return Feature::Tcgen05; })
-      .Case<AwaitOp, PublishOp>([](auto) { return Feature::Wgmma; })
+      .Case<TmemRingOp, TmemMmaOp, TmemLoadOp, TmemStoreOp>([](auto) { return Feature::Tcgen05; })
+      .Case([](AwaitOp) { return Feature::Wgmma; })
+      .Case([&](PublishOp) { return when(!target.has(Feature::Tcgen05), Feature::Wgmma); })
       .Default(std::nullopt);
 }
 
@@ -47,7 +48,7 @@ static bool lacksSharedMemory(Operation *op) {
       .Case([](RingOp ring) {
         return !ring.getOffset() || (ring.getConsumers() && !ring.getBarriers());
       })
-      .Case([](TmemRingOp ring) { return !ring.getOffset() || !ring.getBarriers(); })
+      .Case([](TmemRingOp ring) { return (ring.allocates() && !ring.getOffset()) || !ring.getBarriers(); })
       .Default(false);
 }
 
@@ -69,7 +70,7 @@ LogicalResult checkLowerable(KernelOp kernel) {
   WalkResult walk = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     if (lacksSharedMemory(op))
       return op->emitOpError("has no shared-memory plan; run tile-allocate-shared first");
-    if (std::optional<Feature> feature = featureNeeded(op); feature && !target.has(*feature))
+    if (std::optional<Feature> feature = featureNeeded(op, target); feature && !target.has(*feature))
       return op->emitError(whyLacks(target, *feature));
     return isa_and_present<TileDialect>(op->getDialect()) ? success() : checkForeign(op);
   });

@@ -124,7 +124,8 @@ LogicalResult KernelLowering::run() {
            .warps = int(kernel.getWarps())};
   lowerBlock(kernel.getBody().front());
   for (TmemRingOp ring : kernel.getOps<TmemRingOp>())
-    freeTensorMemory(ring);
+    if (ring.allocates())
+      freeTensorMemory(ring);
   LLVM::ReturnOp::create(builder, ValueRange());
   if (nextBarrier > namedBarriers)
     return kernel.emitOpError("needs ")
@@ -157,7 +158,7 @@ void KernelLowering::lowerOp(Operation *op) {
             CopyGatherOp, CopyOutOp, DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp,
             ReduceOp, ReduceOwnOp, AnyOp, ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp,
             LeaveOp, JoinOp, ReduceSegmentsOp, DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp,
-            ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp>([&](auto known) { lower(known); })
+            ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp, TmemStoreOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });

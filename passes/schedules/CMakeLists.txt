@@ -16,6 +16,7 @@ warpsmith_mlir_library(Schedules
   attention/OnlineSoftmax.cpp
   attention/QueryTile.cpp
   attention/SplitKeys.cpp
+  attention/TensorMemoryAttention.cpp
   attention/WarpAttention.cpp
   attention/WarpSpecialized.cpp
   matmul/Chain.cpp
@@ -29,6 +30,7 @@ warpsmith_mlir_library(Schedules
   matmul/Quantization.cpp
   matmul/QuantizedStage.cpp
   matmul/TensorMemory.cpp
+  matmul/TensorMemoryScales.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp
   parts/CpAsyncSource.cpp

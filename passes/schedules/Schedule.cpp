@@ -3,12 +3,12 @@
 namespace warpsmith::schedules {
 
 extern const Schedule tcgen05Matmul, wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul,
-    wgmmaChain, tmaChain, multistageChain, wgmmaAttention, tmaAttention, multistageAttention, rows;
+    wgmmaChain, tmaChain, multistageChain, tcgen05Attention, wgmmaAttention, tmaAttention, multistageAttention, rows;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
   static const Schedule *const all[] = {&tcgen05Matmul,    &wgmmaMatmul,         &tmaMatmul,
                                         &multistageMatmul, &genericMatmul,       &wgmmaChain,
-                                        &tmaChain,         &multistageChain,     &wgmmaAttention,
+                                        &tmaChain,         &multistageChain,     &tcgen05Attention, &wgmmaAttention,
                                         &tmaAttention,     &multistageAttention, &rows};
   return all;
 }

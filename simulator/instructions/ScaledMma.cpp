@@ -1,10 +1,9 @@
 // Block-scaled mma.sync: each row of A and column of B has a scale for every 16 or 32 along k.
 
+#include "simulator/instructions/CodeTables.h"
 #include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"
-#include "simulator/instructions/Values.h"
 
-#include <cmath>
 #include <cstring>
 #include <numeric>
 
@@ -13,36 +12,15 @@ namespace {
 
 constexpr int rows = 16, columns = 8, deepest = 64, lanesPerLine = 4;
 
-/// The value of every code.
-using Table = std::array<float, 256>;
-
-template <typename Decode>
-Table tabulate(Decode decode) {
-  Table table;
-  for (uint32_t code = 0; code < table.size(); ++code)
-    table[code] = decode(code);
-  return table;
-}
-
-Table tableOfCodes(Decoder &d, Type type, int bits) {
+const CodeTable &tableOfFactor(Decoder &d, Type type, int bits) {
   if (type != Type::E2M1 && (bits != 8 || (type != Type::E4M3 && type != Type::E5M2)))
     d.unknown();
-  // Where each code has a byte, FP4 lies in the middle of it.
-  int padding = type == Type::E2M1 && bits == 8 ? 2 : 0;
-  return tabulate([&](uint32_t code) { return narrowFormat(type)->decode(code >> padding); });
-}
-
-Table tableOfScales(bool areExponents) {
-  return tabulate([=](uint32_t code) {
-    if (!areExponents)
-      return float8E4M3.decode(code & 0x7F);
-    return code == 0xFF ? NAN : std::ldexp(1.0, int(code) - 127);
-  });
+  return tableOfCodes(type, bits);
 }
 
 /// The rows of A, or the columns of B.
 struct Factor {
-  Table values;
+  CodeTable values;
   std::vector<Slot> words;
   Slot scales, byteId, threadId;
   int lines;
@@ -50,7 +28,7 @@ struct Factor {
 
 struct ScaledMma {
   Factor a, b;
-  Table scaleValues;
+  CodeTable scaleValues;
   int bits, blocks;
   std::vector<Slot> from, to;
 
@@ -122,7 +100,7 @@ void decodeScaledMma(Decoder &d) {
 
   auto factor = [&](Type type, size_t codes, size_t scales, int lines) {
     std::span<const ptx::Operand> selectors = d.elements(scales + 1, 2);
-    return Factor{tableOfCodes(d, type, bits),
+    return Factor{tableOfFactor(d, type, bits),
                   d.sourceWords(codes, lines / 4),
                   d.source(d.elements(scales, 1)[0], Type::B32),
                   d.source(selectors[0], Type::U16),

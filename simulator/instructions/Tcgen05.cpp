@@ -1,10 +1,11 @@
-// tcgen05: allocation, loads, stores, commits and fences. Tcgen05Mma.cpp has the product.
+// tcgen05: allocation, loads, stores, copies, commits and fences. Tcgen05Mma.cpp has the product.
 
 #include "simulator/instructions/Tcgen05.h"
 
 #include "simulator/instructions/Accessor.h"
 #include "simulator/instructions/Collective.h"
 #include "simulator/instructions/Families.h"
+#include "simulator/instructions/Tcgen05Descriptors.h"
 #include "simulator/machine/Cluster.h"
 
 namespace warpsmith::sim {
@@ -154,6 +155,28 @@ void decodeTransfer(Decoder &d, Move move) {
   emitOnFullWarp(d, std::move(transfer));
 }
 
+/// Each block copies 32 rows of 16 bytes from its own shared memory into all four of its quarters.
+void decodeCopy(Decoder &d, unsigned groupSize) {
+  d.expectOneOf({"32x128b"});
+  d.expectOneOf({"warpx4"});
+  d.emitPerLane([=, to = takeTensorAddress(d, 0), from = d.source(1, Type::B64)](Warp &warp,
+                                                                                 int lane) {
+    constexpr uint32_t width = coreRowBytes / sizeof(uint32_t);
+    SharedMatrix source = matrixOf("the source", warp.get<uint64_t>(from, lane), false);
+    uint32_t column = to.at(warp, lane);
+    for (Block *block : groupOf(warp.block, groupSize)) {
+      TensorMemory::Product copy{{threadInPair(warp, lane)}, allLanesOf(column, width, "a copy")};
+      std::array<Core, warpSize / coreRows> cores;
+      for (uint32_t index = 0; index < cores.size(); ++index)
+        cores[index] = source.read(block->shared, warp.line(), index, 0, copy.factors);
+      block->tensorMemory.beginProduct(warp.block.tensorMemory, warp.index, copy, warp.line());
+      for (uint32_t row = 0; row < TensorMemory::lanes; ++row)
+        std::memcpy(&block->tensorMemory.at(row, column),
+                    &cores[row % warpSize / coreRows][row % coreRows], coreRowBytes);
+    }
+  });
+}
+
 void decodeWait(Decoder &d, Move move) {
   emitOnFullWarp(d, [move](Warp &warp) { warp.block.tensorMemory.finishMoves(warp.index, move); });
 }
@@ -165,6 +188,15 @@ std::vector<Block *> groupOf(Block &block, unsigned size) {
   if (size == 1)
     return {&block};
   return {&block.peer(block.rank & ~1u), &block.peer(block.rank | 1)};
+}
+
+std::vector<TensorMemory::Strip> allLanesOf(uint32_t address, uint32_t width, const char *what) {
+  if (address >> 16)
+    fault(CUDA_ERROR_MISALIGNED_ADDRESS, "{} cannot start at lane {}", what, address >> 16);
+  std::vector<TensorMemory::Strip> strips;
+  for (uint32_t lane = 0; lane < TensorMemory::lanes; lane += TensorMemory::bandLanes)
+    strips.push_back({lane, address, width});
+  return strips;
 }
 
 Address takeTensorAddress(Decoder &d, size_t index) {
@@ -187,15 +219,17 @@ void decodeTcgen05(Decoder &d) {
     return d.emitAction(
         [](Warp &warp, Mask) { warp.block.tensorMemory.fenceAfterSync(warp.index); });
 
-  enum Verb { Allocate, Free, Commit, Multiply, Relinquish };
+  enum Verb { Allocate, Free, Commit, Copy, Multiply, Relinquish };
   unsigned groupSize = d.expectOneOf({"cta_group::1", "cta_group::2"}) + 1;
-  switch (d.expectOneOf({"alloc", "dealloc", "commit", "mma", "relinquish_alloc_permit"})) {
+  switch (d.expectOneOf({"alloc", "dealloc", "commit", "cp", "mma", "relinquish_alloc_permit"})) {
   case Allocate:
     return decodeAllocate(d, groupSize);
   case Free:
     return decodeFree(d, groupSize);
   case Commit:
     return decodeCommit(d, groupSize);
+  case Copy:
+    return decodeCopy(d, groupSize);
   case Multiply:
     return decodeTcgen05Mma(d, groupSize);
   default:

@@ -16,6 +16,9 @@ inline uint32_t threadInPair(const Warp &warp, int lane) {
   return warp.block.rank % 2 * Target::maxThreadsPerBlock + warp.index * warpSize + lane;
 }
 
+/// `width` columns of every lane. `address`, which belongs to `what`, must be in lane 0.
+std::vector<TensorMemory::Strip> allLanesOf(uint32_t address, uint32_t width, const char *what);
+
 Address takeTensorAddress(Decoder &d, size_t index);
 
 void decodeTcgen05Mma(Decoder &d, unsigned groupSize);

@@ -48,6 +48,7 @@ void TensorMemory::free(unsigned warp, uint32_t address, uint32_t width) {
   for (uint32_t lane = 0; lane < lanes; lane += bandLanes)
     for (State &state : statesOf({lane, address, width}, "freeing")) {
       checkNoProduct(state, warps[warp], "freeing");
+      checkNoReader(state, warps[warp], "freeing");
       checkNoMove(state, warps[warp], "freeing");
       state.isAllocated = false;
     }
@@ -83,6 +84,16 @@ void TensorMemory::checkNoProduct(const State &state, const WarpState &actor,
               access);
 }
 
+void TensorMemory::checkNoReader(const State &state, const WarpState &actor,
+                                 const char *access) const {
+  if (state.readers)
+    undefined("{} tensor memory races with the product issued at PTX line {}, which still reads it",
+              access, state.line);
+  if (usesFences && state.readAt > actor.fencedAfterAt)
+    undefined("{} tensor memory follows a product with no tcgen05.fence::after_thread_sync",
+              access);
+}
+
 void TensorMemory::checkNoMove(const State &state, const WarpState &actor,
                                const char *access) const {
   if (state.loads || state.stores)
@@ -100,12 +111,23 @@ void TensorMemory::checkNoMove(const State &state, const WarpState &actor,
 
 void TensorMemory::beginProduct(const TensorMemory &issuer, unsigned warp, Product product,
                                 unsigned line) {
-  constexpr const char *access = "multiplying into";
+  const WarpState &actor = issuer.warps[warp];
+  auto checkOrder = [&](const State &state, const char *access) {
+    if (state.products && !state.pipeline.precedes(product.pipeline))
+      checkNoProduct(state, actor, access);
+    checkNoMove(state, actor, access);
+  };
+  for (Strip strip : product.operands)
+    for (State &state : statesOf(strip, "multiplying from")) {
+      checkOrder(state, "multiplying from");
+      ++state.readers;
+      state.line = line;
+    }
+  const char *access = product.pipeline.rows ? "multiplying into" : "copying to";
   for (Strip strip : product.sums)
     for (State &state : statesOf(strip, access)) {
-      if (state.products && state.pipeline != product.pipeline)
-        checkNoProduct(state, issuer.warps[warp], access);
-      checkNoMove(state, issuer.warps[warp], access);
+      checkOrder(state, access);
+      checkNoReader(state, actor, access);
       ++state.products;
       state.pipeline = product.pipeline;
       state.line = line;
@@ -125,6 +147,11 @@ void TensorMemory::finishProducts(uint32_t thread, size_t count, SharedMemory &s
         --state.products;
         state.multipliedAt = now;
       }
+    for (Strip strip : product.operands)
+      for (State &state : statesOf(strip, "multiplying from")) {
+        --state.readers;
+        state.readAt = now;
+      }
   });
 }
 
@@ -140,6 +167,8 @@ void TensorMemory::beginMove(unsigned warp, Move move, Strip strip, unsigned lin
           strip.lane, bandLanes);
   for (State &state : statesOf(strip, access)) {
     checkNoProduct(state, warps[warp], access);
+    if (!isLoad)
+      checkNoReader(state, warps[warp], access);
     if (!isLoad || state.stores)
       checkNoMove(state, warps[warp], access);
     ++(isLoad ? state.loads : state.stores);

@@ -24,15 +24,21 @@ public:
   struct Strip {
     uint32_t lane, column, width;
   };
-  /// Products run in order only if they agree in all of this.
+  /// Products run in order only if they agree in all of this. A copy has no rows, and runs before
+  /// any later product of its thread.
   struct Pipeline {
     uint32_t thread, address, rows, columns, kind;
 
+    bool precedes(const Pipeline &later) const {
+      return later.rows && (rows ? *this == later : thread == later.thread);
+    }
     bool operator==(const Pipeline &) const = default;
   };
+  /// Or a copy.
   struct Product {
     Pipeline pipeline;
-    std::vector<Strip> sums;
+    /// What it writes here, and what it reads here.
+    std::vector<Strip> sums, operands;
     /// The 16-byte chunks of shared memory that it reads.
     std::vector<uint32_t> factors;
   };
@@ -70,10 +76,11 @@ private:
   /// Of one column of a band. Times count fences and completions.
   struct State {
     bool isAllocated = false;
-    uint32_t products = 0, loads = 0, stores = 0;
+    uint32_t products = 0, readers = 0, loads = 0, stores = 0;
     Pipeline pipeline{};
     unsigned line = 0;
-    uint64_t multipliedAt = 0;
+    /// When a product that wrote it last finished, and one that read it.
+    uint64_t multipliedAt = 0, readAt = 0;
     /// The warp that last finished a load or a store, and when.
     unsigned mover = 0;
     uint64_t movedAt = 0;
@@ -91,6 +98,7 @@ private:
 
   std::span<State> statesOf(Strip strip, const char *access);
   void checkNoProduct(const State &state, const WarpState &actor, const char *access) const;
+  void checkNoReader(const State &state, const WarpState &actor, const char *access) const;
   void checkNoMove(const State &state, const WarpState &actor, const char *access) const;
 
   /// Both are empty until the first allocation.

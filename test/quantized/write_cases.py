@@ -263,6 +263,20 @@ def narrow_pairs():
     case.write(case.linear(x, case.dequantize(w, by_channel, axis=0)))
 
 
+def many_tiles():
+    """Enough rows and columns for persistent blocks to loop, and NVFP4 scales of both signs."""
+    for name, form in [("mxfp8", MXFP8), ("mxfp4", MXFP4)]:
+        case = Case(f"tiles-{name}")
+        x = case.stored(case.input, form, 300, 1024)
+        case.write(case.linear(x, case.stored(case.constant, form, 200, 1024)))
+
+    case = Case("tiles-nvfp4")
+    signs = np.where(case.random.random((300, 96)) < 5e-4, -1, 1)
+    scales = case.input(case.scales(signs.shape) * signs, E4M3)
+    x = case.dequantize(case.input(case.codes((300, 1536), E2M1), E2M1), scales, block=16)
+    case.write(case.linear(x, case.stored(case.constant, NVFP4, 200, 1536)))
+
+
 def fusions():
     hidden = 512
     for name, form in [("mxfp8", MXFP8), ("mxfp4", MXFP4), ("nvfp4", NVFP4)]:
@@ -347,6 +361,7 @@ if __name__ == "__main__":
             scales_beyond_f16,
             matmul_nbits,
             narrow_pairs,
+            many_tiles,
             fusions,
             conversions,
         ):

@@ -48,8 +48,8 @@ def outcome(compiled, scratch, kernel, edit):
     done = run("warpsmith", "run", bundle, "--device", "sim", *folders, status=None)
     if done.returncode != 0:
         return done.stderr
-    right = np.array_equal(np.load(scratch / "y.npy"), np.load(compiled / "expected.npy"))
-    return "right" if right else "wrong"
+    [output] = scratch.glob("*.npy")
+    return "right" if np.array_equal(np.load(output), np.load(compiled / "expected.npy")) else "wrong"
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -1,8 +1,9 @@
 # RUN: %pytest %s
-"""tcgen05 in PTX written from the ISA: products, the shapes of loads and stores, and misuse."""
+"""tcgen05 in PTX written from the ISA: products, scales, the shapes of moves, and misuse."""
 
 import numpy as np
 import pytest
+from ml_dtypes import float4_e2m1fn, float8_e4m3fn, float8_e8m0fnu
 from simulated_card import Fault, TensorMap, kernel, mutate, run
 
 TARGET = "sm_100a"
@@ -18,7 +19,7 @@ def in_tensor_memory(body, **parameters):
     stores = " ".join(f"st.global.b32 [%d0+{4 * i}], %r{100 + i};" for i in range(COLUMNS))
     text = f"""
         setp.lt.u32 %p0, %t, 32;
-        @%p0 tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%smem+32800], {COLUMNS};
+        @%p0 tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%smem+32800], {2 * COLUMNS};
         @%p0 tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;
         setp.eq.u32 %p1, %t, 0;
         @%p1 mbarrier.init.shared.b64 [%smem+32768], 1;
@@ -32,7 +33,7 @@ def in_tensor_memory(body, **parameters):
         tcgen05.fence::before_thread_sync;
         bar.sync 0;
         tcgen05.fence::after_thread_sync;
-        @%p0 tcgen05.dealloc.cta_group::1.sync.aligned.b32 %r1, {COLUMNS};"""
+        @%p0 tcgen05.dealloc.cta_group::1.sync.aligned.b32 %r1, {2 * COLUMNS};"""
     return kernel(text, target=TARGET, **parameters)
 
 
@@ -40,7 +41,7 @@ def instruction(rows=128, types=(0, 0), flags=0):
     return 1 << 4 | types[0] << 7 | types[1] << 10 | COLUMNS // 8 << 17 | rows // 16 << 24 | flags
 
 
-def product(kind="f16", shape=None, matrix=MATRIX, rows=128):
+def product(kind="f16", shape=None, matrix=MATRIX, rows=128, **parameters):
     """One thread copies 128 bytes of each row of A and B, and multiplies them in four steps."""
     copy = "cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes"
     step = f"""{PRODUCT.format(kind=kind)}
@@ -60,6 +61,7 @@ def product(kind="f16", shape=None, matrix=MATRIX, rows=128):
         tcgen05.fence::after_thread_sync;
         tcgen05.ld.sync.aligned.32x32b.x32.b32 {{{REGISTERS}}}, [%r2];""",
         maps="a b",
+        **parameters,
     )
 
 
@@ -192,8 +194,8 @@ MISTAKES = {
     "another warp's lanes": (r"%t, 96", "%t, 32", "reaches lanes .* of tensor memory, not"),
     "address taken to be 0": (r"ld.shared.b32 %r1.*", "mov.b32 %r1, 0;", "outside the allocated"),
     "leak": (r".*dealloc.*", "", "exits without freeing"),
-    "wrong size freed": (r"(dealloc.*), 32", r"\1, 64", "no allocation .* has 64 columns"),
-    "odd size": (r"(\.alloc.*), 32;", r"\1, 48;", "not 48"),
+    "wrong size freed": (r"(dealloc.*), 64", r"\1, 32", "no allocation .* has 32 columns"),
+    "odd size": (r"(\.alloc.*), 64;", r"\1, 48;", "not 48"),
     "no permit": (r"(.*\.alloc.*)\n(.*)", r"\2\n\1", "given up its permit"),
     "one thread allocates": (r"@%p0 (tcgen05.alloc)", r"setp.eq.u32 %p1, %t, 0; @%p1 \1", "whole"),
     "no fence before": (r"tcgen05.fence::before.*", "", "no tcgen05.fence::before_thread_sync"),
@@ -207,6 +209,121 @@ def test_mistakes(mistake):
     old, new, report = MISTAKES[mistake]
     with pytest.raises(Fault, match=report):
         multiply(mutate(product(), old, new))
+
+
+def from_tensor_memory():
+    """Each thread stores its row of A in the 32 columns after the sums."""
+    loads = " ".join(f"ld.global.b32 %r{100 + i}, [%d3+{4 * i}];" for i in range(COLUMNS))
+    store = f"""mad.wide.u32 %d3, %t, 128, %more; {loads} add.u32 %r8, %r1, {COLUMNS - 8};
+        tcgen05.st.sync.aligned.32x32b.x32.b32 [%r2+{COLUMNS}], {{{REGISTERS}}};
+        tcgen05.wait::st.sync.aligned;
+        tcgen05.fence::before_thread_sync; bar.sync 0; tcgen05.fence::after_thread_sync;"""
+    ptx = mutate(product(pointers="more out"), r"@!%p1 bra ISSUED;", rf"{store} \g<0>")
+    return mutate(ptx, r"(tcgen05.mma.*)%d1", r"add.u32 %r8, %r8, 8; \1[%r8]")
+
+
+def multiply_from_tensor_memory(ptx):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-3, 4, (rows, 64)).astype("f2") for rows in (128, COLUMNS))
+    return launch(ptx, TensorMap(0 * a, a.shape, 128), TensorMap(b, b.shape, 128), a), a @ b.T
+
+
+def test_a_in_tensor_memory():
+    np.testing.assert_array_equal(*multiply_from_tensor_memory(from_tensor_memory()))
+
+
+def test_a_stays_until_its_product_has_finished():
+    store = f"bar.sync 0; tcgen05.st.sync.aligned.32x32b.x1.b32 [%r2+{COLUMNS}], {{%t}};"
+    ptx = mutate(from_tensor_memory(), r"ISSUED: .*", f"ISSUED: {store}")
+    with pytest.raises(Fault, match="races with the product .* still reads it"):
+        multiply_from_tensor_memory(ptx)
+
+
+# The kind, the types of the codes and the scales, and the scales in a row of one instruction.
+SCALED = {
+    "mxfp8": ("mxf8f6f4.block_scale", float8_e4m3fn, float8_e8m0fnu, 1),
+    "mxfp4": ("mxf4.block_scale.scale_vec::2X", float4_e2m1fn, float8_e8m0fnu, 2),
+    "nvfp4": ("mxf4nvf4.block_scale.block16", float4_e2m1fn, float8_e4m3fn, 4),
+}
+
+
+def scaled_product(name, flags=0):
+    """tcgen05.cp brings 512 bytes for each four scales of A's rows, and then those of B's."""
+    kind, code, scale, blocks = SCALED[name]
+    types = (1, 1) if code is float4_e2m1fn else (0, 0)
+    shape = instruction(types=types) ^ 1 << 4 | (scale is float8_e8m0fnu) << 23 | flags
+    copies = f"""shr.u32 %r3, %smem, 4; cvt.u64.u32 %d3, %r3; add.u64 %d3, %d3, {1 << 46 | 8 << 32 | 1280};
+        cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%smem+20480], [%more], {1024 * blocks}, [%smem+32768];"""
+    ptx = product(kind, shape, pointers="more out")
+    ptx = mutate(ptx, r"(expect_tx.*, )(\d+);", lambda m: f"{m[1]}{int(m[2]) + 1024 * blocks}; {copies}")
+    moves = "".join(
+        f"""tcgen05.cp.cta_group::1.32x128b.warpx4 [%r1+{COLUMNS + 4 * index}], %d3;
+        add.u64 %d3, %d3, 32;\n"""
+        for index in range(2 * blocks)
+    )
+    ptx = mutate(ptx, r"mov.b32 %r4", rf"{moves} \g<0>")
+    steps = iter(range(4))
+
+    def with_scales(match):
+        word, byte = divmod(next(steps) * blocks, 4)
+        of_a, of_b = (f"[%r1+{COLUMNS + 4 * (word + side * blocks)}]" for side in range(2))
+        return f"xor.b32 %r5, %r4, {byte << 4 | byte << 29}; {match[1]}%r5, {of_a}, {of_b}"
+
+    return mutate(ptx, r"(tcgen05.mma.*)%r4", with_scales)
+
+
+def multiply_scaled(name, ptx, sign=1):
+    _, code, scale, blocks = SCALED[name]
+    random, maps, tiles, values = np.random.default_rng(0), [], [], []
+    for rows in (128, COLUMNS):
+        codes = random.uniform(-6, 6, (rows, 256 if code is float4_e2m1fn else 128)).astype(code)
+        scales = (sign * 2 ** random.uniform(-2, 2, (128, 4 * blocks))).astype(scale)
+        held = codes.view("B")
+        held = held[:, ::2] | held[:, 1::2] << 4 if code is float4_e2m1fn else held
+        maps.append(TensorMap(held, held.shape, 128))
+        tiles.append(scales.view("B").reshape(4, 32, blocks, 4).transpose(2, 1, 0, 3))
+        spread = scales[:rows].astype("d").repeat(codes.shape[1] // scales.shape[1], 1)
+        values.append(codes.astype("d") * spread)
+    return launch(ptx, *maps, np.array(tiles)), values[0] @ values[1].T
+
+
+@pytest.mark.parametrize("name", SCALED)
+def test_block_scales(name):
+    np.testing.assert_allclose(*multiply_scaled(name, scaled_product(name)), rtol=1e-6, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "report"),
+    [
+        ("mxfp4", 1 << 4, "not aligned in their word"),
+        ("nvfp4", 2 << 29, "not aligned in their word"),
+        ("mxfp4", 4 << 7, "factors of types"),
+        ("mxfp8", 1 << 26, "leaves clear"),
+    ],
+)
+def test_malformed_descriptors_of_scaled_products(name, flags, report):
+    with pytest.raises(Fault, match=report):
+        multiply_scaled(name, scaled_product(name, flags))
+
+
+def test_scales_have_no_sign():
+    with pytest.raises(Fault, match="has no sign"):
+        multiply_scaled("nvfp4", scaled_product("nvfp4"), sign=-1)
+
+
+def test_a_copy_may_overtake_an_earlier_product():
+    again = f"tcgen05.cp.cta_group::1.32x128b.warpx4 [%r1+{COLUMNS}], %d3; tcgen05.commit"
+    with pytest.raises(Fault, match="copying to tensor memory races with"):
+        multiply_scaled("mxfp8", mutate(scaled_product("mxfp8"), "tcgen05.commit", again))
+
+
+def test_each_quarter_needs_the_same_scales():
+    spoil = f"""tcgen05.st.sync.aligned.32x32b.x1.b32 [%r2+{COLUMNS + 4}], {{%t}};
+        tcgen05.wait::st.sync.aligned;
+        tcgen05.fence::before_thread_sync; bar.sync 0; tcgen05.fence::after_thread_sync;"""
+    ptx = mutate(scaled_product("mxfp8"), r"tcgen05.cp.*\+36\].*", "")
+    with pytest.raises(Fault, match="differ between lanes"):
+        multiply_scaled("mxfp8", mutate(ptx, r"@!%p1 bra ISSUED;", rf"{spoil} \g<0>"))
 
 
 def test_a_desktop_blackwell_has_none():

@@ -74,7 +74,9 @@ void Estimate::costStep() {
   double scores = plan.tile.row * plan.tile.column, widths = plan.depth() + plan.valueSize();
   double bytes = problem.elementBytes(), fetched = plan.tile.column * widths * bytes;
 
-  double flops = std::min<double>(problem.card.tensorFlopsPerClock, rates.flops) * 2 / bytes;
+  // tcgen05 borrows wgmma's rates, but for its peak.
+  double mostFlops = plan.mma.usesTensorMemory ? INFINITY : rates.flops;
+  double flops = std::min<double>(problem.card.tensorFlopsPerClock, mostFlops) * 2 / bytes;
   multiplying = 2 * scores * widths * (problem.splitsFactors() ? 4 : 1) / flops;
   // Spans keep most blocks out of the score region.
   double region = (problem.scoreInstructions + costs.scoreLoad * problem.scoreLoads) *

@@ -12,7 +12,7 @@ namespace warpsmith::schedules {
 std::string AttentionPlan::name() const {
   std::string name = fmt::format("{}-{}x{}", schedule.str(), tile.row, tile.column);
   if (mma.isAsynchronous)
-    name += sharesProbabilities ? "-ss" : "-rs";
+    name += mma.usesTensorMemory ? "-ts" : sharesProbabilities ? "-ss" : "-rs";
   else
     name += fmt::format("-{}x{}warps", warps.row, warps.column);
   if (!isPersistent)
@@ -68,6 +68,8 @@ int AttentionPlan::stagingBytes() const { return Epilogue::stagingBytes(problem,
 int AttentionPlan::spareRegisters() const {
   int scores = scoreLayout().registerCount(), output = outputLayout().registerCount();
   int loads = problem.scoreLoads ? scores * (problem.scoreLoads + 1) / 2 : 0;
+  if (mma.usesTensorMemory)
+    return registersAvailable() - scores - loads - 72;
   int spare = registersAvailable() - scores - output - loads;
   if (overlapsSoftmax())
     return spare - (sharesProbabilities ? 0 : scores / 2) - 28;
@@ -76,7 +78,7 @@ int AttentionPlan::spareRegisters() const {
 }
 
 bool AttentionPlan::fitsShared() const {
-  constexpr int barriersAndTickets = 256;
+  int barriersAndTickets = mma.usesTensorMemory ? 512 : 256;
   int reductions = warps.column > 1 ? 3 * tile.row * warps.column * sizeof(int64_t) : 0;
   if (cluster > 1)
     reductions += 2 * partialRowTile().getBytes();
@@ -100,11 +102,11 @@ void AttentionPlan::chooseStaging() {
   staging =
       sharesProbabilities && canBorrow(probabilityTile()) ? Staging::Probabilities : Staging::Own;
   if (!fitsShared())
-    staging = canBorrow(queryTile()) ? Staging::Queries : Staging::None;
+    staging = canBorrow(queryTile()) && !mma.usesTensorMemory ? Staging::Queries : Staging::None;
 }
 
 bool AttentionPlan::fit() {
-  addProducer(problem.sources.producerWarps, problem.target);
+  addProducer(problem.sources.producerWarps + (mma.usesTensorMemory ? groups : 0), problem.target);
   if (tile.column % (16 * warps.column) || spareRegisters() < 0 || !fitsShared())
     return false;
   auto grow = [&](int &count, int most) {
@@ -125,10 +127,10 @@ bool AttentionPlan::fit() {
 }
 
 /// Warps that share a row could not start over alone. A bias may rise with the key, as ALiBi does,
-/// and they would then start over in every block.
+/// and they would then start over in every block. With tcgen05 they never start over.
 bool AttentionPlan::canBeLazy() const {
   return problem.elementBytes() == 2 && warps.column == 1 && !sharesProbabilities &&
-         !problem.mayHaveBias();
+         (mma.usesTensorMemory || !problem.mayHaveBias());
 }
 
 std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> problem,

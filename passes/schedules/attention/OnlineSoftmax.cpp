@@ -121,6 +121,13 @@ Value OnlineSoftmax::shrinkage(Value before, Value after) {
   });
 }
 
+Value OnlineSoftmax::summed(Value sum, Value shrink, Value probabilities) {
+  Value added = ReduceOwnOp::create(kernel, Kind::addf, probabilities);
+  return kernel.map(layoutOf(added), {sum, shrink, added}, [&](ValueRange x) {
+    return math::FmaOp::create(kernel, x[0], x[1], x[2]);
+  });
+}
+
 Value OnlineSoftmax::isLarge(Value max, Value limit) {
   return arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, math::AbsFOp::create(kernel, max),
                                limit);
@@ -200,10 +207,7 @@ OnlineSoftmax::Step OnlineSoftmax::exactStep(const Partial &before, Value produc
   auto findMax = [&](Value scores, double scale) { return raisedMax(before.max, scores, scale); };
   auto [max, probabilities] = exponentiate(products, block, findMax, care);
   Value shrink = shrinkage(before.max, max);
-  Value added = ReduceOwnOp::create(kernel, Kind::addf, probabilities);
-  Value sum = kernel.map(layoutOf(added), {before.sum, shrink, added}, [&](ValueRange x) {
-    return math::FmaOp::create(kernel, x[0], x[1], x[2]);
-  });
+  Value sum = summed(before.sum, shrink, probabilities);
   if (!before.output)
     return {max, sum, rounded(probabilities), kernel.zeros(plan.outputLayout())};
   // Pinned so that they are computed before the wait, but replace the old ones only after it.
@@ -251,6 +255,26 @@ OnlineSoftmax::Step OnlineSoftmax::step(const Partial &before, Value products, c
                      Care::Always);
   };
   return kernel.choose(overflows, startOver, keep);
+}
+
+OnlineSoftmax::Step OnlineSoftmax::stepApart(const Partial &before, Value products,
+                                             const Dim &block) {
+  constexpr int slack = 8;
+  static_assert(slack <= lazyExcess, "the headroom must cover it");
+  auto findMax = [&](Value scores, double scale) {
+    Value raised = raisedMax(before.max, scores, scale);
+    if (!plan.isLazy)
+      return raised;
+    return kernel.map(layoutOf(raised), {before.max, raised}, [&](ValueRange max) {
+      Value rise = arith::SubFOp::create(kernel, max[1], max[0]);
+      Value isSmall =
+          arith::CmpFOp::create(kernel, arith::CmpFPredicate::OLE, rise, constant(slack / unit));
+      return arith::SelectOp::create(kernel, isSmall, max[0], max[1]);
+    });
+  };
+  auto [max, probabilities] = exponentiate(products, block, findMax, usualCare);
+  Value shrink = shrinkage(before.max, max);
+  return {max, summed(before.sum, shrink, probabilities), rounded(probabilities), shrink};
 }
 
 Partial OnlineSoftmax::merge(const Partial &first, const Partial &second) {

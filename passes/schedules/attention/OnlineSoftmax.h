@@ -46,6 +46,9 @@ public:
   /// product is still adding to the output, the step calls `awaitOutput` as late as it can.
   Step step(const Partial &before, mlir::Value products, const Dim &block, Supply multiplyAgain,
             Supply awaitOutput = nullptr);
+  /// For an output that is costly to rescale. The step's `output` is the factor for each row, which
+  /// stays 1 until the row's maximum has risen by a few powers of two, or by any unless it is lazy.
+  Step stepApart(const Partial &before, mlir::Value products, const Dim &block);
   /// Both have one sum for each row.
   Partial merge(const Partial &first, const Partial &second);
   /// Merges many results, which lie side by side in the columns.
@@ -67,6 +70,8 @@ private:
   mlir::Value rounded(mlir::Value probabilities);
   mlir::Value raisedMax(mlir::Value max, mlir::Value frag, double scale);
   mlir::Value shrinkage(mlir::Value before, mlir::Value after);
+  /// The sums so far, brought to the new maxima, plus a block's probabilities.
+  mlir::Value summed(mlir::Value sum, mlir::Value shrink, mlir::Value probabilities);
   mlir::Value isLarge(mlir::Value max, mlir::Value limit);
   mlir::Value guarded(mlir::Value exponent);
 

@@ -1,8 +1,9 @@
 // Warp-specialised attention, after FlashAttention-3: one thread feeds rings of Q, K and V by TMA,
-// and groups of consumer warps attend to them, with wgmma where the target has that and with
-// mma.sync elsewhere. Blocks are persistent, so the next tile arrives during an epilogue.
+// and groups of consumer warps attend to them, with tcgen05, wgmma or mma.sync. Blocks are
+// persistent, so the next tile arrives during an epilogue.
 
 #include "passes/schedules/attention/OnlineSoftmax.h"
+#include "passes/schedules/attention/TensorMemoryAttention.h"
 #include "passes/schedules/attention/WarpAttention.h"
 #include "passes/schedules/parts/Epilogue.h"
 
@@ -35,6 +36,7 @@ private:
   const AttentionPlan &plan;
   const AttentionProblem &problem;
   Ring queryRing, keyRing, valueRing;
+  std::optional<TensorMemoryAttention> inTensorMemory;
   /// A consumer group's own, if the plan has them.
   Value sharedProbabilities, ownStaging;
 };
@@ -45,7 +47,7 @@ void SpecializedAttention::build() {
   plan.launch(kernel, min(plan.tileCount(), plan.residentBlocks()));
   auto makeRing = [&](int stages, SmemType tile) {
     return kernel.ring(kernel.getType<RingType>(problem.sources.engine, stages, tile),
-                       plan.consumerWarps());
+                       plan.mma.usesTensorMemory ? plan.groups : plan.consumerWarps());
   };
   SmemType queries = plan.queryTile();
   queryRing =
@@ -54,6 +56,8 @@ void SpecializedAttention::build() {
                              queries.getElementType()));
   keyRing = makeRing(plan.stages, plan.keyTile());
   valueRing = makeRing(plan.stages, plan.valueTile());
+  if (plan.mma.usesTensorMemory)
+    inTensorMemory.emplace(kernel, plan);
 
   auto forEachTile = [&](const Dim &count, function_ref<void(const QueryTile &)> body) {
     if (count != 0)
@@ -75,8 +79,14 @@ void SpecializedAttention::build() {
     });
     Epilogue::drain(kernel, problem);
   };
+  auto issuer = [&](Dim group) {
+    forEachTile(attending, [&](const QueryTile &tile) {
+      inTensorMemory->issue(tile, queriesOf(queryRing.wait()[0], group), queryRing, keyRing, valueRing);
+    });
+  };
   plan.specialize(kernel, consumer,
-                  [&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); });
+                  [&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); },
+                  inTensorMemory ? function_ref<void(Dim)>(issuer) : nullptr);
 }
 
 /// A stage holds the groups' queries one after another, so that a group can reuse its own.
@@ -108,6 +118,8 @@ void SpecializedAttention::produce(const QueryTile &tile) {
 }
 
 void SpecializedAttention::consume(const QueryTile &tile, const Dim &group) {
+  if (inTensorMemory)
+    return inTensorMemory->attend(tile, ownStaging);
   Value queries = queriesOf(queryRing.wait()[0], group);
   Values arguments =
       plan.overlapsSoftmax() ? attendByWarpgroup(tile, queries) : attendByWarps(tile, queries);
@@ -233,6 +245,19 @@ static void build(KernelBuilder &kernel, const AttentionPlan &plan) {
   SpecializedAttention(kernel, plan).build();
 }
 
+static std::vector<Candidate> proposeTcgen05(const Problem &given) {
+  auto problem = std::make_shared<const AttentionProblem>(given, CopyEngine::Tma);
+  SmallVector<AttentionPlan, 0> plans;
+  for (int groups : {1, 2})
+    for (int keys : {32, 64, 128})
+      if (AttentionPlan plan{{"flashtcgen05", tcgen05, {128 * groups, keys}, /*mostStages=*/4},
+                             {.groups = groups, .isPersistent = true},
+                             *problem};
+          TensorMemoryAttention::fits(plan))
+        plans.push_back(plan);
+  return asCandidates(problem, plans, build);
+}
+
 static std::vector<Candidate> proposeWgmma(const Problem &given) {
   auto problem = std::make_shared<const AttentionProblem>(given, CopyEngine::Tma);
   SmallVector<AttentionPlan, 0> plans;
@@ -274,6 +299,14 @@ static std::string whyIllegal(const Problem &given) {
     return "its factors are not f16 or bf16";
   return problem.hasKeys() == 0 ? "there are no keys" : "";
 }
+
+extern const Schedule tcgen05Attention{
+    .name = "flashtcgen05",
+    .tier = Tier::Native,
+    .handles = isAttention,
+    .whyIllegal = whyIllegal<tcgen05>,
+    .propose = proposeTcgen05,
+};
 
 extern const Schedule wgmmaAttention{
     .name = "flashwgmma",

@@ -53,10 +53,10 @@ bool Side::canCopy() const {
   return bytes % factor.source->narrowestPanelBytes == 0 && factor.source->canFill(bytes);
 }
 
-static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA) {
+static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA, bool areScales = false) {
   bool isLeft = isOfA != plan.swapped;
-  if (!isLeft && plan.isPaired())
-    return {factors, plan.tile.column / 2 / int(factors.size()), isLeft, isOfA, /*sharers=*/1};
+  if (bool isHalved = !areScales; !isLeft && plan.isPaired())
+    return {factors, plan.tile.column / (1 + isHalved) / int(factors.size()), isLeft, isOfA, /*sharers=*/1, isHalved};
   return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft, isOfA,
           isLeft ? plan.cluster.column : plan.cluster.row};
 }
@@ -71,7 +71,7 @@ SmallVector<Side, 4> MatmulPlan::sides() const {
   if (const std::optional<Quantization> &codes = problem.quantization)
     for (const auto *blocks : {&codes->leftScales, &codes->rightScales, &codes->rightZeros})
       if (!blocks->empty())
-        all.push_back(sideOf(*this, *blocks, blocks == &codes->leftScales));
+        all.push_back(sideOf(*this, *blocks, blocks == &codes->leftScales, /*areScales=*/true));
   return all;
 }
 
@@ -96,7 +96,7 @@ void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &plac
   if (Span &columns = swapped ? mine.m : mine.n; isPaired())
     columns = columns + kernel.rank() * right().part;
   auto cursors = llvm::map_to_vector(
-      sides(), [&](const Side &side) { return side.at(mine).open(kernel, ring); });
+      sides(), [&](const Side &side) { return side.at(side.isHalved ? mine : place).open(kernel, ring); });
   kernel.loop(0, steps(), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
       cursor(0, firstK + step * depth, tile);

@@ -18,6 +18,8 @@ struct Side {
   bool isLeft, isOfA;
   /// How many blocks of a cluster need the same tile.
   int sharers;
+  /// Whether each block of a pair has its own half.
+  bool isHalved = false;
 
   int rows() const { return part * factors.size(); }
   tile::SmemType stageTile(int depth) const;

@@ -8,11 +8,11 @@ using namespace mlir;
 
 namespace warpsmith::schedules {
 
-MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
+MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine, bool inTensorMemory)
     : Results(given), op(cast<graph::Product>(given.op.getOperation())),
       a(Matrix::left(op).inBytes()),
       bs(llvm::map_to_vector<2>(Matrix::right(op), std::mem_fn(&Matrix::inBytes))),
-      quantization(Quantization::of(op, target)),
+      quantization(Quantization::of(op, target, inTensorMemory)),
       operandBits(quantization ? quantization->operandType.getIntOrFloatBitWidth()
                                : a.memory.elementBits()),
       sources{engine}, batches(given.typical(product(op.getBatch()))), n(given.typical(op.getN())),

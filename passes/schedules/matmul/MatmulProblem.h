@@ -13,7 +13,7 @@ namespace warpsmith::schedules {
 
 struct MatmulProblem : Results {
   /// Its operands get their sources among those that copy with `engine`.
-  explicit MatmulProblem(const Problem &given, tile::CopyEngine engine = tile::CopyEngine::CpAsync);
+  explicit MatmulProblem(const Problem &given, tile::CopyEngine engine = tile::CopyEngine::CpAsync, bool inTensorMemory = false);
 
   /// Empty if its operands can be fetched in tiles, and `mma` can multiply them.
   std::string whyIllegal(const MmaEngine &mma) const;

@@ -43,7 +43,7 @@ static bool isStandardPair(const Quantization &found) {
              : isa<Float8E4M3FNType>(scale) && found.block == 16 && found.leftType.isFloat(4);
 }
 
-std::optional<Quantization> Quantization::of(graph::Product op, const Target &target) {
+std::optional<Quantization> Quantization::of(graph::Product op, const Target &target, bool inTensorMemory) {
   if (!op.isQuantized())
     return std::nullopt;
   Type left = op.getFactorType();
@@ -53,7 +53,9 @@ std::optional<Quantization> Quantization::of(graph::Product op, const Target &ta
   if (op.hasPreparedCodes())
     return found;
 
-  if (left.isFloat(8) && !found.block && target.has(Feature::Fp8Mma)) {
+  if (inTensorMemory && (found.block ? isStandardPair(found) : left.isFloat(8))) {
+    found.path = found.block ? Path::BlockScaledInTensorMemory : Path::Fp8InTensorMemory;
+  } else if (left.isFloat(8) && !found.block && target.has(Feature::Fp8Mma)) {
     found.path = Path::Fp8;
     // The block-scaled instruction stands in where there is one, and it sums in f32.
     found.promotes = !target.has(Feature::BlockScaledMma);
@@ -97,6 +99,8 @@ std::string Quantization::describe() const {
                        debugString(operandType));
   if (path == Path::Fp8InTensorMemory)
     return factors + ": native FP8, summed in tensor memory";
+  if (path == Path::BlockScaledInTensorMemory)
+    return factors + ": native block-scaled MMA, summed in tensor memory";
   if (promotes)
     return factors + ": native FP8, promoted to f32 after each stage";
   return factors + ": native block-scaled MMA";
@@ -136,6 +140,7 @@ int registersForQuantization(const MatmulPlan &plan) {
   case Path::Fp8InTensorMemory:
     return quantization.promotes ? plan.accumulatorLayout().registerCount() : 0;
   case Path::BlockScaled:
+  case Path::BlockScaledInTensorMemory:
     return rows / 16 + columns / 8;
   case Path::Widened:
     return (columns + (graph::isCode(quantization.leftType) ? rows : 0)) * 3 / 8;

@@ -16,19 +16,17 @@ struct Quantization {
     Fp8InTensorMemory,
     /// Tensor cores take the codes and the scales of their blocks.
     BlockScaled,
+    /// The same, with the scales and the sums in tensor memory.
+    BlockScaledInTensorMemory,
     /// Codes become wider floats in registers.
     Widened,
   };
 
   /// Nothing if the product is not quantised.
-  static std::optional<Quantization> of(graph::Product op, const Target &target);
+  static std::optional<Quantization> of(graph::Product op, const Target &target, bool inTensorMemory);
 
   /// Empty if tiles of its codes and scales can be copied.
   std::string whyNotTiled(graph::Product op) const;
-  void keepSumsInTensorMemory() {
-    path = Path::Fp8InTensorMemory;
-    promotes = false;
-  }
   /// The path in words, for `--explain`.
   std::string describe() const;
 

@@ -19,6 +19,9 @@ public:
   /// `sums` plus the whole stage's product, by wgmma.
   mlir::Value multiplyByWarpgroup(mlir::Value sums);
 
+  /// Null if the stage has no tile of `matrices`.
+  mlir::Value loadBlocks(llvm::ArrayRef<Matrix> matrices, int first, const tile::Layout &layout);
+
 private:
   /// The codes of a few instructions, as they were loaded.
   struct Chunk {
@@ -27,8 +30,6 @@ private:
   };
 
   tile::Layout operandLayout(bool isLeft, int columns, int perRegister) const;
-  /// Null if the stage has no tile of `matrices`.
-  mlir::Value loadBlocks(llvm::ArrayRef<Matrix> matrices, int first, const tile::Layout &layout);
   Chunk loadChunk(bool isLeft, int first, int depth);
   mlir::Value widen(bool isLeft, int first, int depth);
   mlir::Value multiplyAndPromote(mlir::Value sums);

@@ -3,8 +3,10 @@
 //
 // Blocks are persistent and have two accumulators, so one tile's epilogue runs under the next
 // tile's products. Two blocks may pair up, so that each fetches only half of the right operand.
+// Where codes have blocks of scales, another warpgroup moves those into tensor memory.
 
 #include "passes/schedules/matmul/MatmulPlan.h"
+#include "passes/schedules/matmul/TensorMemoryScales.h"
 #include "passes/schedules/matmul/TileOrder.h"
 #include "passes/schedules/parts/Epilogue.h"
 
@@ -13,13 +15,19 @@ using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-static void multiply(KernelBuilder &kernel, const MatmulPlan &plan, Ring factors, Ring sums) {
+static constexpr int accumulators = 2;
+
+/// `scales` is null unless the product has blocks of them.
+static void multiply(KernelBuilder &kernel, const MatmulPlan &plan, Ring factors, Ring scales,
+                     Ring sums) {
   Value accumulator = sums.acquire().front();
   kernel.loop(0, plan.steps(), [&](Dim step) {
-    Values stage = factors.wait();
+    Values stage = factors.wait(), ofStage = scales.value ? scales.wait() : Values(2);
     TmemMmaOp::create(kernel, stage[0], stage[1], accumulator,
-                      kernel.indices.isNonNegative(step - 1));
+                      kernel.indices.isNonNegative(step - 1), ofStage[0], ofStage[1]);
     factors.release();
+    if (scales.value)
+      scales.release();
   });
   sums.commit();
 }
@@ -56,10 +64,12 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
   TileOrder order(plan.problem, plan.resultTile(), plan.resultCluster(), /*staysInside=*/true);
   Dim resident = floorDiv(KernelBuilder::smCount(), plan.clusterSize());
   plan.launch(kernel, min(order.count(), max(resident, 1)), plan.clusterSize());
-  Ring factors = kernel.ring(plan.ringType(), /*consumers=*/1);
-  auto type = kernel.getType<TmemRingType>(
-      /*stages=*/2, kernel.getType<TmemType>(plan.tile.row, plan.tile.column));
-  Ring sums{&kernel, TmemRingOp::create(kernel, type, nullptr, nullptr)};
+  Ring factors = kernel.ring(plan.ringType(), /*consumers=*/1 + plan.helperWarps);
+  auto tile = kernel.getType<TmemType>(plan.tile.row, plan.tile.column, kernel.getF32Type());
+  auto type = kernel.getType<TmemRingType>(accumulators, tile);
+  Ring sums = tensorMemoryRing(kernel, type), scales;
+  if (plan.helperWarps)
+    scales = tensorMemoryRing(kernel, ringOfScales(plan, TmemType::wordsPerLane - type.getWords()));
 
   auto forEachTile = [&](function_ref<void(Dim)> body) {
     kernel.work(order.count(), /*alternating=*/false, body);
@@ -72,8 +82,11 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
   auto produce = [&] {
     forEachTile([&](Dim item) { plan.produce(kernel, factors, order.place(kernel, item), 0); });
   };
-  auto issue = [&] { forEachTile([&](Dim) { multiply(kernel, plan, factors, sums); }); };
-  plan.specialize(kernel, consume, produce, issue);
+  auto issue = [&](Dim) {
+    forEachTile([&](Dim) { multiply(kernel, plan, factors, scales, sums); });
+  };
+  auto help = [&] { forEachTile([&](Dim) { moveScales(kernel, plan, factors, scales); }); };
+  plan.specialize(kernel, consume, produce, issue, help);
 }
 
 /// Whether the threads of the epilogue get the sums that they need together.
@@ -92,37 +105,47 @@ static bool suitsEpilogue(const MatmulPlan &plan) {
   return plan.problem.canStoreFrom(plan.resultLayout());
 }
 
+/// Products with scales have 128 rows and whole quarters of scales, and leave room for those.
+static SmallVector<Point> tilesFor(bool hasScales) {
+  if (hasScales)
+    return {{128, 32}, {128, 64}, {128, 128}, {128, 192}};
+  SmallVector<Point> tiles;
+  for (int rows : {64, 128})
+    for (int columns = 16; columns <= 256; columns *= 2)
+      tiles.push_back({rows, columns});
+  return tiles;
+}
+
 static std::vector<Candidate> propose(const Problem &given) {
-  auto problem = std::make_shared<MatmulProblem>(given, CopyEngine::Tma);
-  if (problem->quantization)
-    problem->quantization->keepSumsInTensorMemory();
+  auto problem = std::make_shared<MatmulProblem>(given, CopyEngine::Tma, /*inTensorMemory=*/true);
+  bool hasScales = problem->quantization && problem->quantization->block;
   SmallVector<MatmulPlan, 0> plans;
   auto add = [&](MatmulPlan plan) {
     if (plan.fit(/*most=*/12) && suitsEpilogue(plan))
       plans.push_back(plan);
   };
-  for (int rows : {64, 128})
-    for (int columns = 16; columns <= 256; columns *= 2)
-      for (bool swapped : {false, true})
-        for (int depthBytes : stageDepthsFor(*problem, rows, columns)) {
-          MatmulPlan plan{{"tcgen05", tcgen05, {rows, columns}, problem->depthOf(depthBytes)},
-                          {.isPersistent = true},
-                          *problem};
-          plan.swapped = swapped;
+  for (Point tile : tilesFor(hasScales))
+    for (bool swapped : {false, true})
+      for (int depthBytes : hasScales ? SmallVector<int>{scaledStageBytes}
+                                      : stageDepthsFor(*problem, tile.row, tile.column)) {
+        MatmulPlan plan{{"tcgen05", tcgen05, tile, problem->depthOf(depthBytes)},
+                        {.isPersistent = true, .helperWarps = hasScales ? warpsPerWarpgroup : 0},
+                        *problem};
+        plan.swapped = swapped;
+        add(plan);
+        plan.cluster = {2, 1};
+        // A pair's columns alternate between gate and up, and a tile of scales does not.
+        if (tile.row == 128 && tile.column >= 64 && !(hasScales && problem->bs.size() > 1))
           add(plan);
-          plan.cluster = {2, 1};
-          if (rows == 128 && columns >= 64)
-            add(plan);
-        }
+      }
   return asCandidates(problem, plans, build);
 }
 
 static std::string whyIllegal(const Problem &given) {
-  MatmulProblem problem(given, CopyEngine::Tma);
-  std::string why = problem.whyIllegal(tcgen05);
-  if (why.empty() && problem.quantization && problem.quantization->path != Quantization::Path::Fp8)
-    return "the tcgen05 schedule takes no codes but FP8 by FP8, without blocks of scales";
-  return why;
+  MatmulProblem problem(given, CopyEngine::Tma, /*inTensorMemory=*/true);
+  if (given.target.has(Feature::Tcgen05) && problem.widensCodes())
+    return "tcgen05 takes codes only on both sides: FP8, MXFP8, MXFP4 or NVFP4";
+  return problem.whyIllegal(tcgen05);
 }
 
 extern const Schedule tcgen05Matmul{

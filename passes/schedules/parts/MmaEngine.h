@@ -76,6 +76,11 @@ struct MmaEngine {
 
 extern const MmaEngine tcgen05, wgmma, mmaSync;
 
+/// A ring of tcgen05's sums, scales or left operands.
+inline Ring tensorMemoryRing(KernelBuilder &kernel, tile::TmemRingType type) {
+  return {&kernel, tile::TmemRingOp::create(kernel, type, nullptr, nullptr)};
+}
+
 /// `depth` columns of an accumulator, from `k` on, as the left operand of a product whose sums have
 /// `layout`. Its registers are already in that order.
 mlir::Value asLeftOperand(KernelBuilder &kernel, mlir::Value frag, const tile::Layout &layout,

@@ -8,13 +8,13 @@ namespace warpsmith::schedules {
 static constexpr int files = 4, registersPerLane = Target::registersPerSm / files / warpSize;
 
 static int warpsPerFile(const Roles &roles) {
-  return llvm::divideCeil((roles.consumerWarps() + roles.producerWarps) * roles.blocksPerSm, files);
+  return llvm::divideCeil(roles.allWarps() * roles.blocksPerSm, files);
 }
 
 static int keptByProducer(const Roles &roles) { return roles.consumerWarps() > 8 ? 32 : 40; }
 
 void Roles::addProducer(int wantedWarps, const Target &target) {
-  movesRegisters = wantedWarps && isPersistent && consumerWarps() > warpsPerWarpgroup &&
+  movesRegisters = wantedWarps && isPersistent && consumerWarps() + helperWarps > warpsPerWarpgroup &&
                    blocksPerSm == 1 && target.has(Feature::SetMaxNReg);
   producerWarps = movesRegisters ? warpsPerWarpgroup : wantedWarps;
 }
@@ -46,31 +46,30 @@ double Roles::independentWarpgroups() const {
 }
 
 void Roles::launch(KernelBuilder &kernel, const Dim &grid, int cluster) const {
-  kernel.op().setWarps(consumerWarps() + producerWarps);
+  kernel.op().setWarps(allWarps());
   kernel.op().setGrid(grid);
   kernel.op().setCluster(cluster);
   kernel.op().setBlocksPerSm(blocksPerSm);
 }
 
 void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> consume,
-                       llvm::function_ref<void()> produce, llvm::function_ref<void()> issue) const {
+                       llvm::function_ref<void()> produce, llvm::function_ref<void(Dim)> issue, llvm::function_ref<void()> help) const {
   auto moved = [&](int count) {
     return movesRegisters ? kernel.getI32IntegerAttr(count) : nullptr;
   };
   auto op = RolesOp::create(kernel);
   mlir::OpBuilder::InsertionGuard guard(kernel);
   kernel.createBlock(&op.getRegion());
-  kernel.fillIndexed(RoleOp::create(kernel, groups, groupWarps(), moved(registersAvailable()),
-                                    /*single=*/false),
-                     groups, consume);
-  auto addSingle = [&](int count, llvm::function_ref<void()> body) {
-    kernel.fillIndexed(
-        RoleOp::create(kernel, /*groups=*/1, count, moved(keptByProducer(*this)), /*single=*/true),
-        1, [&](Dim) { body(); });
+  auto add = [&](int count, int each, bool single, llvm::function_ref<void(Dim)> body) {
+    int registers = single ? keptByProducer(*this) : registersAvailable();
+    kernel.fillIndexed(RoleOp::create(kernel, count, each, moved(registers), single), count, body);
   };
-  addSingle(producerWarps - bool(issue), produce);
+  add(groups, groupWarps(), /*single=*/false, consume);
+  if (helperWarps)
+    add(1, helperWarps, /*single=*/false, [&](Dim) { help(); });
+  add(1, producerWarps - (issue ? groups : 0), /*single=*/true, [&](Dim) { produce(); });
   if (issue)
-    addSingle(1, issue);
+    add(groups, 1, /*single=*/true, issue);
 }
 
 } // namespace warpsmith::schedules

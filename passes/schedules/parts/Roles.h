@@ -18,12 +18,15 @@ struct Roles {
   int producerWarps = 0;
   /// Whether the producer hands its spare registers to the consumers.
   bool movesRegisters = false;
+  /// Warps that ready each stage for the tensor cores. They get a consumer's registers.
+  int helperWarps = 0;
 
   /// Adds the warps that the operand sources need, or a whole warpgroup if registers can move.
   void addProducer(int wantedWarps, const Target &target);
 
   int groupWarps() const { return warps.row * warps.column; }
   int consumerWarps() const { return groups * groupWarps(); }
+  int allWarps() const { return consumerWarps() + helperWarps + producerWarps; }
   int registersAtLaunch() const;
   /// What each consumer thread may use.
   int registersAvailable() const;
@@ -38,9 +41,11 @@ struct Roles {
   /// `grid` counts clusters.
   void launch(KernelBuilder &kernel, const Dim &grid, int cluster = 1) const;
   /// Emits the consumers' code and the producer's. With `issue`, one of the producer's warps runs
-  /// that instead.
+  /// that instead for each group. The helpers run `help`.
   void specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim group)> consume,
-                  llvm::function_ref<void()> produce, llvm::function_ref<void()> issue = {}) const;
+                  llvm::function_ref<void()> produce,
+                  llvm::function_ref<void(Dim group)> issue = {},
+                  llvm::function_ref<void()> help = {}) const;
 };
 
 } // namespace warpsmith::schedules

@@ -30,13 +30,15 @@ static int registers(Point tile, Point, const MmaNeeds &) {
 /// No card has timed it, so it is taken to come as near its peak as wgmma does. With 64 rows, half
 /// of the tensor cores idle.
 static double cycles(const Problem &problem, const MmaWork &work) {
-  return work.flops * (128.0 / work.tile.row) / problem.card.tensorFlopsPerClock *
+  double flops = work.needs.codeBits == 4 ? work.flops / 2 : work.flops;
+  return flops * (128.0 / work.tile.row) / problem.card.tensorFlopsPerClock *
          problem.card.costs->matmul.wgmmaScale;
 }
 
 const MmaEngine tcgen05{
     .isAsynchronous = true,
     .usesTensorMemory = true,
+    .attentionRates = &Costs::attentionWgmma,
     .whyIllegal = whyIllegal,
     .smallestTile = [](Point) { return Point{64, 16}; },
     .accumulatorLayout = [](Point shape, Point) { return tensorMemoryLayout(shape); },

@@ -62,3 +62,59 @@ tile.kernel @product() attributes {target = "sm_100a", warps = 6 : i32, grid = #
   // CHECK: nvvm.barrier0
   // CHECK: nvvm.tcgen05.dealloc
 }
+
+#rows = #tile.layout<registers [8:(0, 1), 4:(32, 0)], lanes [32:(1, 0)], warps [4:(0, 0)]>
+!codes = !tile.smem<128x128xi8, swizzle 128>
+!bytes = !tile.smem<128x16xf8E8M0FNU, swizzle 16>
+!held = !tile.frag<128x8xf8E8M0FNU, #rows>
+!scales = !tile.tmem<128 x 8 x f8E8M0FNU>
+!operands = !tile.tmem_ring<1 x <128 x 8 x f8E8M0FNU>>
+!squares = !tile.tmem_ring<1 x <128 x 128>>
+
+// CHECK-LABEL: llvm.func @scaled(
+tile.kernel @scaled() attributes {target = "sm_100a", warps = 12 : i32, grid = #sym.dim<1>} {
+  // One allocation holds both rings of both groups.
+  // CHECK: nvvm.tcgen05.alloc %{{.*}}, %c512_i32
+  // CHECK-NOT: nvvm.tcgen05.alloc
+  %ring = tile.tmem_ring : !squares
+  %operands = tile.tmem_ring : !operands
+  %codes = tile.alloc : !codes
+  %bytes = tile.alloc : !bytes
+  tile.roles {
+    // CHECK: nvvm.setmaxregister increase 232
+    tile.role 2 x 4 warps registers 232 {
+    ^bb0(%group: i32):
+      %held = tile.load %bytes[0, 0] : !bytes -> !held
+      // CHECK: nvvm.tcgen05.fence <after>
+      %scales = tile.acquire %operands : !operands
+      // CHECK: nvvm.tcgen05.st {{.*}}shape_32x32b{{.*}} : vector<8xi32>
+      // CHECK-NEXT: nvvm.tcgen05.wait <store>
+      tile.tmem_store %held, %scales[0] : !held, !scales
+      // CHECK-NEXT: nvvm.tcgen05.fence <before>
+      // CHECK: nvvm.mbarrier.arrive
+      tile.commit %operands : !operands
+    }
+    // The last two roles share a warpgroup, and so one instruction.
+    // CHECK: nvvm.setmaxregister decrease 40
+    // CHECK-NOT: nvvm.setmaxregister
+    tile.role 1 x 2 warps registers 40 single {
+    ^bb0(%group: i32):
+    }
+    tile.role 2 x 1 warps registers 40 single {
+    ^bb0(%group: i32):
+      %sums = tile.acquire %ring : !squares
+      %scales = tile.wait %operands : !operands
+      %false = arith.constant false
+      // 0x8a00480, and 0x48a004a0 for the upper half of each word of scales.
+      // CHECK: %[[LOW:.*]] = arith.constant 144704640 : i32
+      // CHECK: nvvm.tcgen05.mma.block_scale {{.*}}, %[[LOW]], %false{{.*}}block32{{.*}}<mxf4>
+      // CHECK: %[[HIGH:.*]] = arith.constant 1218446496 : i32
+      // CHECK: nvvm.tcgen05.mma.block_scale {{.*}}, %[[HIGH]], %true
+      // CHECK: nvvm.tcgen05.mma.block_scale {{.*}}, %[[LOW]], %true
+      tile.tmem_mma %codes, %codes times %scales, %scales into %sums adding %false
+          : !codes, !codes, !tile.tmem<128 x 128>, !scales, !scales
+      tile.release %operands : !operands
+    }
+  }
+  // CHECK: nvvm.tcgen05.dealloc %{{.*}}, %c512_i32
+}

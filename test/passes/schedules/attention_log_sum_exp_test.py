@@ -18,6 +18,7 @@ KERNELS = [
     ("sm_90a", "bfloat16", "flashwgmma-64x64-lazy"),
     ("sm_90a", "float16", "flashwgmma-192x64-ss"),
     ("sm_90a", "bfloat16", "flash-16x64-phased-4resident"),
+    ("sm_110a", "bfloat16", "flashtcgen05-256x64-lazy"),
     ("sm_120a", "float16", "flashtma-64x32-exact"),
     ("sm_120a", "float16", "flash-16x64-cluster4"),
 ]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from commands import warpsmith
 
-FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32"]
+FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32", "flashtcgen05-256x64"]
 SPLITS = [
     "flash-16x64-1x4warps-split-exact-4resident",
     "flash-16x64-cluster4",
@@ -78,6 +78,7 @@ class Attention:
     def check(self, force, expected, clauses="", score="", extras=(), target="sm_90a"):
         model, bundle = self.folder / "model.mlir", self.folder / "model.ws"
         inputs, outputs = self.folder / "inputs", self.folder / "outputs"
+        target = "sm_100a" if "tcgen05" in force else target
         model.write_text(self._text(clauses, score, extras))
         inputs.mkdir()
         for index, array in enumerate([self.q, self.k, self.v, *extras]):
@@ -108,6 +109,9 @@ def attention(tmp_path):
         ("flashwgmma-128x80", 256),
         ("flashwgmma-192x192-ss", 64),
         ("flashtma-128x64-8x1warps", 128),
+        ("flashtcgen05-256x128-lazy", 64),
+        ("flashtcgen05-256x64-exact", 128),
+        ("flashtcgen05-128x64", 256),
     ],
 )
 def test_tiles(attention, force, size):
