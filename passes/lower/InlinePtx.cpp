@@ -73,6 +73,11 @@ Values pin(Builder &builder, ValueRange values) {
   return pinned;
 }
 
+Value pinAddress(Builder &builder, Value pointer) {
+  Value bits = LLVM::PtrToIntOp::create(builder, builder.getI32Type(), pointer);
+  return LLVM::IntToPtrOp::create(builder, pointer.getType(), pin(builder, bits).front());
+}
+
 Value maskAndFlip(Builder &builder, Value word, uint32_t kept, uint32_t flipped) {
   std::string text = fmt::format("lop3.b32 $0, $1, {:#x}, {:#x}, 0x6a;", kept, flipped);
   return assemble(builder, text, word.getType(), word, {}, /*hasSideEffects=*/false).front();

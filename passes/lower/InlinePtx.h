@@ -24,6 +24,8 @@ Values emit(Builder &builder, const Wgmma &wgmma);
 /// The same values, which LLVM can no longer move across the neighbouring side effects. A wgmma
 /// fence or wait has no operands, so nothing else ties it to the registers that it guards.
 Values pin(Builder &builder, mlir::ValueRange values);
+/// The same for a pointer into shared or tensor memory.
+mlir::Value pinAddress(Builder &builder, mlir::Value pointer);
 
 /// `(word & kept) ^ flipped` as one instruction. With two constants, ptxas would make two.
 mlir::Value maskAndFlip(Builder &builder, mlir::Value word, uint32_t kept, uint32_t flipped);

@@ -210,6 +210,8 @@ private:
   void multiplyAtoms(mlir::Value left, mlir::Value right, mlir::Value sums, mlir::Value result,
                      llvm::function_ref<mlir::Value(const MmaAtom &)> multiply);
   void lowerWarpgroupProduct(tile::MmaOp op);
+  /// A shared address as the first field of a descriptor has it.
+  Int descriptorStart(mlir::Value pointer);
   mlir::Value descriptor(mlir::Value tile, tile::Point origin);
 
   // LowerTmem.cpp
@@ -282,6 +284,8 @@ private:
   int nextBarrier = 1;
   llvm::DenseMap<mlir::Value, Values> lowered;
   llvm::MapVector<mlir::Value, Ring> rings;
+  /// For the pointers whose `descriptorStart` is cheaper to find from their ring's.
+  llvm::DenseMap<mlir::Value, mlir::Value> descriptorStarts;
 };
 
 } // namespace warpsmith::lower

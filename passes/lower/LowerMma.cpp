@@ -87,6 +87,13 @@ void KernelLowering::lower(MmaOp op) {
   multiplyAtoms(op.getLeft(), op.getRight(), op.getAccumulator(), op, multiply);
 }
 
+Int KernelLowering::descriptorStart(Value pointer) {
+  if (Value known = descriptorStarts.lookup(pointer))
+    return {builder, known};
+  Int address(builder, LLVM::PtrToIntOp::create(builder, builder.getI32Type(), pointer));
+  return (address & 0x3FFFF) / 16;
+}
+
 /// The matrix descriptor of the part of `tile` that starts at `origin`.
 Value KernelLowering::descriptor(Value tile, Point origin) {
   auto type = cast<SmemType>(tile.getType());
@@ -103,9 +110,11 @@ Value KernelLowering::descriptor(Value tile, Point origin) {
     betweenPanels = 0;
 
   // Offsets touch only the low word, which keeps the arithmetic in 32 bits.
-  Int address(builder, LLVM::PtrToIntOp::create(builder, builder.getI32Type(), get(tile)));
-  Int low = (address & 0x3FFFF) / 16 + (betweenPanels << 16) + offset / 16;
-  return low.toI64() ^ int64_t(betweenEightRows << 32 | version << 46 | mode << 62);
+  Int low = descriptorStart(get(tile)) + (betweenPanels << 16) + offset / 16;
+  // LLVM cannot tell that a start which was counted from its ring's has no sign.
+  Int wide = version ? Int(builder, arith::ExtUIOp::create(builder, builder.getI64Type(), Value(low)))
+                     : low.toI64();
+  return wide ^ int64_t(betweenEightRows << 32 | version << 46 | mode << 62);
 }
 
 void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
@@ -119,11 +128,8 @@ void KernelLowering::lowerWarpgroupProduct(MmaOp op) {
   // Keep descriptors inside the loop. Hoisted, each one of a fixed tile would take two registers.
   Value leftAddress = leftTile ? get(op.getLeft()) : Value();
   auto loop = op->getParentOfType<scf::ForOp>();
-  if (leftTile && loop && loop.isDefinedOutsideOfLoop(op.getLeft())) {
-    Value bits = LLVM::PtrToIntOp::create(builder, builder.getI32Type(), leftAddress);
-    set(op.getLeft(),
-        LLVM::IntToPtrOp::create(builder, leftAddress.getType(), ptx::pin(builder, bits).front()));
-  }
+  if (leftTile && loop && loop.isDefinedOutsideOfLoop(op.getLeft()))
+    set(op.getLeft(), ptx::pinAddress(builder, leftAddress));
 
   std::string instruction = op.getInstruction();
   int perBlock = shape.column / 2;

@@ -209,10 +209,33 @@ void KernelLowering::lower(CommitOp op) {
   step(ring.filling, ring.stages);
 }
 
+/// Whether the role of `wait` gives each stage of that ring back before it takes the next.
+static bool holdsOneAtATime(WaitOp wait) {
+  auto usesRing = [&](Operation *op) { return llvm::is_contained(op->getOperands(), wait.getRing()); };
+  auto stop = [&](Operation *op) { return usesRing(op) ? WalkResult::interrupt() : WalkResult::advance(); };
+  WalkResult walk = wait->getParentOfType<RoleOp>().walk([&](WaitOp each) {
+    Operation *next = each->getNextNode();
+    while (usesRing(each) && next && !next->walk(stop).wasInterrupted())
+      next = next->getNextNode();
+    return !usesRing(each) || isa_and_present<ReleaseOp>(next) ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !walk.wasInterrupted();
+}
+
 void KernelLowering::lower(WaitOp op) {
   Ring &ring = rings[op.getRing()];
   kindOf(op).wait(*this, ring);
+  // LLVM cannot see that the two cursors then agree, and one thread's instructions add up.
+  if (isInIssuingRole(op) && holdsOneAtATime(op))
+    LLVM::StoreOp::create(builder, read(ring.reading.stage), ring.releasing.stage);
   bindStage(op.getRing(), ring.reading, op.getTiles());
+  if (&kindOf(op) == &factorRing) {
+    constexpr int unit = 16;
+    Int stage =
+        descriptorStart(get(op.getRing())) + read(ring.reading.stage) * (ring.offsets.back() / unit);
+    for (auto [tile, offset] : llvm::zip(op.getTiles(), ring.offsets))
+      descriptorStarts[get(tile)] = stage + offset / unit;
+  }
   step(ring.reading, ring.stages);
 }
 

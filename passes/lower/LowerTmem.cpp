@@ -1,6 +1,7 @@
 // tcgen05 products, and loads and stores of tensor memory. An address there holds a lane in its
 // upper half, and a word of that lane in its lower.
 
+#include "passes/lower/InlinePtx.h"
 #include "passes/lower/KernelLowering.h"
 
 using namespace mlir;
@@ -52,6 +53,11 @@ void KernelLowering::lower(TmemMmaOp op) {
   int blocks = op.getLeftScales() ? op.getLeftScales().getType().getColumns() / steps : 0;
   constexpr auto collector = NVVM::Tcgen05MMACollectorOp::DISCARD;
   Value sums = get(op.getSums()), accumulates = get(op.getAccumulates());
+  // Hoisted, each descriptor of a fixed tile would take two registers.
+  Value left = get(op.getLeft());
+  if (auto loop = op->getParentOfType<scf::ForOp>();
+      loop && loop.isDefinedOutsideOfLoop(op.getLeft()))
+    set(op.getLeft(), ptx::pinAddress(builder, left));
   inIssuingBlock([&] {
     for (int step = 0; step < steps; ++step) {
       Value a = at(op.getLeft(), step * depth), b = at(op.getRight(), step * depth);
@@ -72,6 +78,7 @@ void KernelLowering::lower(TmemMmaOp op) {
       accumulates = Int(builder, 1, /*bits=*/1);
     }
   });
+  set(op.getLeft(), left);
 }
 
 //===----------------------------------------------------------------------===//

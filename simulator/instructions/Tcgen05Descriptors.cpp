@@ -79,7 +79,8 @@ SharedMatrix matrixOf(std::string_view name, uint64_t descriptor, bool isMnMajor
   if (bitsAt(descriptor, 14, 2) || bitsAt(descriptor, 30, 2) || bitsAt(descriptor, 53, 8))
     badDescriptor(name, descriptor, "sets a reserved bit");
   uint32_t mode = bitsAt(descriptor, 61, 3);
-  if (mode == 1 || bitsAt(descriptor, 49, 4))
+  // The base offset is the phase of a swizzle, so without one it means nothing.
+  if (mode == 1 || (mode && bitsAt(descriptor, 49, 3)) || bitsAt(descriptor, 52, 1))
     unsupportedProduct("a base offset, an absolute leading address or a swizzle of 32-byte atoms");
   if (mode % 2)
     badDescriptor(name, descriptor, "names no swizzle");

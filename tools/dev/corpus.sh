@@ -10,7 +10,7 @@ esac
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
 build=${WARPSMITH_BUILD_DIR:-$root/build}
-targets=sm_80,sm_86,sm_89,sm_90a,sm_100a,sm_120a,sm_121a
+targets=sm_80,sm_86,sm_89,sm_90a,sm_100a,sm_103a,sm_110a,sm_120a,sm_121a
 
 rm -rf "$build/corpus"
 mkdir -p "$build/corpus"

@@ -251,7 +251,7 @@ static std::vector<Candidate> proposeTcgen05(const Problem &given) {
   for (int groups : {1, 2})
     for (int keys : {32, 64, 128})
       if (AttentionPlan plan{{"flashtcgen05", tcgen05, {128 * groups, keys}, /*mostStages=*/4},
-                             {.groups = groups, .isPersistent = true},
+                             {.groups = groups, .isPersistent = true, .producerRegisters = 72},
                              *problem};
           TensorMemoryAttention::fits(plan))
         plans.push_back(plan);

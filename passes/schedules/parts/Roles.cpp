@@ -11,7 +11,9 @@ static int warpsPerFile(const Roles &roles) {
   return llvm::divideCeil(roles.allWarps() * roles.blocksPerSm, files);
 }
 
-static int keptByProducer(const Roles &roles) { return roles.consumerWarps() > 8 ? 32 : 40; }
+static int keptByProducer(const Roles &roles) {
+  return std::max(roles.consumerWarps() > 8 ? 32 : 40, roles.producerRegisters);
+}
 
 void Roles::addProducer(int wantedWarps, const Target &target) {
   movesRegisters = wantedWarps && isPersistent && consumerWarps() + helperWarps > warpsPerWarpgroup &&

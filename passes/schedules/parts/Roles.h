@@ -20,6 +20,8 @@ struct Roles {
   bool movesRegisters = false;
   /// Warps that ready each stage for the tensor cores. They get a consumer's registers.
   int helperWarps = 0;
+  /// What the producer keeps, if it needs more than for copies alone.
+  int producerRegisters = 0;
 
   /// Adds the warps that the operand sources need, or a whole warpgroup if registers can move.
   void addProducer(int wantedWarps, const Target &target);

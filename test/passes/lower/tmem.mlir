@@ -48,8 +48,8 @@ tile.kernel @product() attributes {target = "sm_100a", warps = 6 : i32, grid = #
       %sums = tile.acquire %ring : !ring
       %a, %b = tile.wait %factors : !factors
       // 0x8090490, and 0x8000402000000000.
-      // CHECK: %[[SHAPE:.*]] = arith.constant 134808720 : i32
       // CHECK: arith.constant -9223301530671644672 : i64
+      // CHECK: %[[SHAPE:.*]] = arith.constant 134808720 : i32
       // CHECK: nvvm.tcgen05.mma {{.*}}, %[[SHAPE]], %false
       // CHECK: nvvm.tcgen05.mma {{.*}}, %[[SHAPE]], %true
       %false = arith.constant false
@@ -90,7 +90,7 @@ tile.kernel @scaled() attributes {target = "sm_100a", warps = 12 : i32, grid = #
       // CHECK: nvvm.tcgen05.st {{.*}}shape_32x32b{{.*}} : vector<8xi32>
       // CHECK-NEXT: nvvm.tcgen05.wait <store>
       tile.tmem_store %held, %scales[0] : !held, !scales
-      // CHECK-NEXT: nvvm.tcgen05.fence <before>
+      // CHECK: nvvm.tcgen05.fence <before>
       // CHECK: nvvm.mbarrier.arrive
       tile.commit %operands : !operands
     }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from commands import warpsmith
 
-FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32", "flashtcgen05-256x64"]
+FAMILIES = ["flash-64x32-4x1warps-whole", "flashwgmma-128x64", "flashtma-64x32", "flashtcgen05-256x32"]
 SPLITS = [
     "flash-16x64-1x4warps-split-exact-4resident",
     "flash-16x64-cluster4",
