@@ -91,7 +91,8 @@ LogicalResult RolesOp::verifyRegions() {
       return op.emitOpError("is not a role");
     unsigned roleWarps = role.getGroups() * role.getWarps();
     bool setsOwnCount = role.getRegisters() && !sharesRegisterCount(role, warps, kernel.getWarps());
-    if ((setsOwnCount || needsWarpgroups(role)) && (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
+    if ((setsOwnCount || needsWarpgroups(role)) &&
+        (warps % warpsPerWarpgroup || roleWarps % warpsPerWarpgroup))
       return role.emitOpError(
           "must be whole warpgroups to set registers or use wgmma or tensor memory");
     warps += roleWarps;
@@ -118,8 +119,8 @@ static bool isCollective(Operation *op) {
     return ring && ring.getEngine() == CopyEngine::CpAsync;
   }
   return isa<SyncOp, TurnOp, TicketOp, CloseOp, CopyOutOp, DrainOp, PublishOp, LoadOp, StoreOp,
-             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp, TmemLoadOp, TmemStoreOp>(
-      op);
+             MmaOp, ScaledMmaOp, AwaitOp, ReduceOp, ReduceSegmentsOp, ScanOp, AnyOp, TmemLoadOp,
+             TmemStoreOp>(op);
 }
 
 LogicalResult RoleOp::verifyRegions() {

@@ -17,7 +17,9 @@ LogicalResult TmemType::verify(ErrorFn emitError, int rows, int columns, Type el
       return success();
     return emitError() << "expected " << what << ", got " << rows << " x " << columns;
   };
-  auto isMultiple = [](int count, int unit) { return count > 0 && count <= 256 && count % unit == 0; };
+  auto isMultiple = [](int count, int unit) {
+    return count > 0 && count <= 256 && count % unit == 0;
+  };
   if (element.isF32())
     return expect((rows == 64 || rows == 128) && isMultiple(columns, 16),
                   "64 or 128 rows, and a multiple of 16 columns up to 256");
@@ -27,7 +29,8 @@ LogicalResult TmemType::verify(ErrorFn emitError, int rows, int columns, Type el
   if (isa<Float8E8M0FNUType, Float8E4M3FNType>(element))
     return expect(isMultiple(rows, warpSize) && isMultiple(columns, scalesPerWord),
                   "a multiple of 32 rows and of 4 columns, each up to 256");
-  return emitError() << "tensor memory holds f32, f16, bf16, f8E8M0FNU or f8E4M3FN, got " << element;
+  return emitError() << "tensor memory holds f32, f16, bf16, f8E8M0FNU or f8E4M3FN, got "
+                     << element;
 }
 
 /// The scales of row r lie in lane r % 32 of each quarter. Four of them make a word, beside which
@@ -141,6 +144,12 @@ LogicalResult TmemRingOp::verify() {
   if (getWordsOfAll() > TmemType::wordsPerLane)
     return emitOpError("and the kernel's other rings need ")
            << getWordsOfAll() << " columns of tensor memory, which has " << TmemType::wordsPerLane;
+
+  int issuers = 0;
+  for (RoleOp role : (*roles.begin()).getOps<RoleOp>())
+    issuers += isInIssuingRole(role) ? role.getGroups() : 0;
+  if (blocks == 2 && issuers > 1)
+    return emitOpError("lets only one thread of each block multiply in a pair");
 
   bool isAllocated = false;
   WalkResult walk = body.walk([&](Operation *op) -> WalkResult {

@@ -112,8 +112,9 @@ Value KernelLowering::descriptor(Value tile, Point origin) {
   // Offsets touch only the low word, which keeps the arithmetic in 32 bits.
   Int low = descriptorStart(get(tile)) + (betweenPanels << 16) + offset / 16;
   // LLVM cannot tell that a start which was counted from its ring's has no sign.
-  Int wide = version ? Int(builder, arith::ExtUIOp::create(builder, builder.getI64Type(), Value(low)))
-                     : low.toI64();
+  Int wide = version
+                 ? Int(builder, arith::ExtUIOp::create(builder, builder.getI64Type(), Value(low)))
+                 : low.toI64();
   return wide ^ int64_t(betweenEightRows << 32 | version << 46 | mode << 62);
 }
 

@@ -151,16 +151,17 @@ void KernelLowering::step(const Cursor &cursor, int stages) {
 
 void KernelLowering::bindStage(Value value, const Cursor &cursor, ValueRange tiles) {
   Ring &ring = rings[value];
-  Value stage =
-      advance(builder, get(value),
-              read(cursor.stage) * ring.offsets.back() + Int(builder, group.index) * ring.groupPitch);
+  Value stage = advance(builder, get(value),
+                        read(cursor.stage) * ring.offsets.back() +
+                            Int(builder, group.index) * ring.groupPitch);
   for (auto [tile, offset] : llvm::zip(tiles, ring.offsets))
     set(tile, advance(builder, stage, constant(offset)));
 }
 
 const KernelLowering::RingKind KernelLowering::cpAsyncRing{
     .acquire = [](KernelLowering &, Ring &) {},
-    .commit = [](KernelLowering &self, Ring &) { NVVM::CpAsyncCommitGroupOp::create(self.builder); },
+    .commit = [](KernelLowering &self,
+                 Ring &) { NVVM::CpAsyncCommitGroupOp::create(self.builder); },
     .wait =
         [](KernelLowering &self, Ring &ring) {
           NVVM::CpAsyncWaitGroupOp::create(self.builder, ring.stages - 2);
@@ -211,13 +212,18 @@ void KernelLowering::lower(CommitOp op) {
 
 /// Whether the role of `wait` gives each stage of that ring back before it takes the next.
 static bool holdsOneAtATime(WaitOp wait) {
-  auto usesRing = [&](Operation *op) { return llvm::is_contained(op->getOperands(), wait.getRing()); };
-  auto stop = [&](Operation *op) { return usesRing(op) ? WalkResult::interrupt() : WalkResult::advance(); };
+  auto usesRing = [&](Operation *op) {
+    return llvm::is_contained(op->getOperands(), wait.getRing());
+  };
+  auto stop = [&](Operation *op) {
+    return usesRing(op) ? WalkResult::interrupt() : WalkResult::advance();
+  };
   WalkResult walk = wait->getParentOfType<RoleOp>().walk([&](WaitOp each) {
     Operation *next = each->getNextNode();
     while (usesRing(each) && next && !next->walk(stop).wasInterrupted())
       next = next->getNextNode();
-    return !usesRing(each) || isa_and_present<ReleaseOp>(next) ? WalkResult::advance() : WalkResult::interrupt();
+    return !usesRing(each) || isa_and_present<ReleaseOp>(next) ? WalkResult::advance()
+                                                               : WalkResult::interrupt();
   });
   return !walk.wasInterrupted();
 }
@@ -231,8 +237,8 @@ void KernelLowering::lower(WaitOp op) {
   bindStage(op.getRing(), ring.reading, op.getTiles());
   if (&kindOf(op) == &factorRing) {
     constexpr int unit = 16;
-    Int stage =
-        descriptorStart(get(op.getRing())) + read(ring.reading.stage) * (ring.offsets.back() / unit);
+    Int stage = descriptorStart(get(op.getRing())) +
+                read(ring.reading.stage) * (ring.offsets.back() / unit);
     for (auto [tile, offset] : llvm::zip(op.getTiles(), ring.offsets))
       descriptorStarts[get(tile)] = stage + offset / unit;
   }

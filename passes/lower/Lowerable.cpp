@@ -48,7 +48,9 @@ static bool lacksSharedMemory(Operation *op) {
       .Case([](RingOp ring) {
         return !ring.getOffset() || (ring.getConsumers() && !ring.getBarriers());
       })
-      .Case([](TmemRingOp ring) { return (ring.allocates() && !ring.getOffset()) || !ring.getBarriers(); })
+      .Case([](TmemRingOp ring) {
+        return (ring.allocates() && !ring.getOffset()) || !ring.getBarriers();
+      })
       .Default(false);
 }
 
@@ -70,7 +72,8 @@ LogicalResult checkLowerable(KernelOp kernel) {
   WalkResult walk = kernel.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
     if (lacksSharedMemory(op))
       return op->emitOpError("has no shared-memory plan; run tile-allocate-shared first");
-    if (std::optional<Feature> feature = featureNeeded(op, target); feature && !target.has(*feature))
+    if (std::optional<Feature> feature = featureNeeded(op, target);
+        feature && !target.has(*feature))
       return op->emitError(whyLacks(target, *feature));
     return isa_and_present<TileDialect>(op->getDialect()) ? success() : checkForeign(op);
   });

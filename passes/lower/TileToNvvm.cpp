@@ -158,7 +158,8 @@ void KernelLowering::lowerOp(Operation *op) {
             CopyGatherOp, CopyOutOp, DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp,
             ReduceOp, ReduceOwnOp, AnyOp, ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp,
             LeaveOp, JoinOp, ReduceSegmentsOp, DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp,
-            ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp, TmemStoreOp>([&](auto known) { lower(known); })
+            ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp, TmemStoreOp>(
+          [&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });

@@ -1,5 +1,5 @@
-// tcgen05's descriptors. They are run-time values, which ptxas cannot check, so every bit is checked
-// here.
+// tcgen05's descriptors. They are run-time values, which ptxas cannot check, so every bit is
+// checked here.
 
 #pragma once
 

@@ -15,8 +15,8 @@ constexpr uint32_t atomRows = 2 * coreRows, rowWords = 2 * coreRowBytes / sizeof
 /// A factor, as the two core matrices of each eight rows.
 using Cores = std::vector<std::array<Core, 2>>;
 
-void readShared(const SharedMatrix &matrix, uint32_t rows, Block &block, unsigned line, Cores &cores,
-                std::vector<uint32_t> &held) {
+void readShared(const SharedMatrix &matrix, uint32_t rows, Block &block, unsigned line,
+                Cores &cores, std::vector<uint32_t> &held) {
   for (uint32_t index = 0; index < rows / coreRows; ++index)
     cores.push_back({matrix.read(block.shared, line, index, 0, held),
                      matrix.read(block.shared, line, index, 1, held)});
@@ -64,7 +64,8 @@ struct Multiply {
 
   void operator()(Warp &warp, int lane) const {
     ProductForm form(warp.get<uint32_t>(shape, lane), kind, groupSize, blocks);
-    if (std::ranges::any_of(disabledLanes, [&](Slot word) { return warp.get<uint32_t>(word, lane); }))
+    if (std::ranges::any_of(disabledLanes,
+                            [&](Slot word) { return warp.get<uint32_t>(word, lane); }))
       unsupportedProduct("disabled lanes");
     SharedMatrix right = matrixOf("B", warp.get<uint64_t>(b, lane), form.bIsMnMajor);
     std::vector<Block *> group = groupOf(warp.block, groupSize);
@@ -202,8 +203,9 @@ uint32_t takeBlocks(Decoder &d, ProductKind kind) {
 } // namespace
 
 void decodeTcgen05Mma(Decoder &d, unsigned groupSize) {
-  auto kind = static_cast<ProductKind>(d.expectOneOf(
-      {"kind::f16", "kind::tf32", "kind::f8f6f4", "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}));
+  auto kind =
+      static_cast<ProductKind>(d.expectOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4",
+                                              "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"}));
   d.take("collector::a::discard");
   Multiply multiply{.kind = kind,
                     .groupSize = groupSize,

@@ -49,7 +49,9 @@ def outcome(compiled, scratch, kernel, edit):
     if done.returncode != 0:
         return done.stderr
     [output] = scratch.glob("*.npy")
-    return "right" if np.array_equal(np.load(output), np.load(compiled / "expected.npy")) else "wrong"
+    return (
+        "right" if np.array_equal(np.load(output), np.load(compiled / "expected.npy")) else "wrong"
+    )
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

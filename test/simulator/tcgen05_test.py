@@ -252,10 +252,15 @@ def scaled_product(name, flags=0):
     kind, code, scale, blocks = SCALED[name]
     types = (1, 1) if code is float4_e2m1fn else (0, 0)
     shape = instruction(types=types) ^ 1 << 4 | (scale is float8_e8m0fnu) << 23 | flags
-    copies = f"""shr.u32 %r3, %smem, 4; cvt.u64.u32 %d3, %r3; add.u64 %d3, %d3, {1 << 46 | 8 << 32 | 1280};
-        cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%smem+20480], [%more], {1024 * blocks}, [%smem+32768];"""
+    # No swizzle, 128 bytes between eights of rows, and a start 20480 bytes in.
+    source = 1 << 46 | 8 << 32 | 1280
+    copies = f"""shr.u32 %r3, %smem, 4; cvt.u64.u32 %d3, %r3; add.u64 %d3, %d3, {source};
+        cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes
+            [%smem+20480], [%more], {1024 * blocks}, [%smem+32768];"""
     ptx = product(kind, shape, pointers="more out")
-    ptx = mutate(ptx, r"(expect_tx.*, )(\d+);", lambda m: f"{m[1]}{int(m[2]) + 1024 * blocks}; {copies}")
+    ptx = mutate(
+        ptx, r"(expect_tx.*, )(\d+);", lambda m: f"{m[1]}{int(m[2]) + 1024 * blocks}; {copies}"
+    )
     moves = "".join(
         f"""tcgen05.cp.cta_group::1.32x128b.warpx4 [%r1+{COLUMNS + 4 * index}], %d3;
         add.u64 %d3, %d3, 32;\n"""

@@ -123,9 +123,8 @@ Value OnlineSoftmax::shrinkage(Value before, Value after) {
 
 Value OnlineSoftmax::summed(Value sum, Value shrink, Value probabilities) {
   Value added = ReduceOwnOp::create(kernel, Kind::addf, probabilities);
-  return kernel.map(layoutOf(added), {sum, shrink, added}, [&](ValueRange x) {
-    return math::FmaOp::create(kernel, x[0], x[1], x[2]);
-  });
+  return kernel.map(layoutOf(added), {sum, shrink, added},
+                    [&](ValueRange x) { return math::FmaOp::create(kernel, x[0], x[1], x[2]); });
 }
 
 Value OnlineSoftmax::isLarge(Value max, Value limit) {

@@ -66,7 +66,8 @@ void TensorMemoryAttention::rescale(Value output, Value factors, const Dim &bloc
   Value changes = kernel.map(layoutOf(factors), factors, [&](ValueRange x) {
     return arith::CmpFOp::create(kernel, arith::CmpFPredicate::UNE, x[0], createF32(kernel, 1));
   });
-  Value isNeeded = kernel.both(AnyOp::create(kernel, changes), kernel.indices.isNonNegative(block - 1));
+  Value isNeeded =
+      kernel.both(AnyOp::create(kernel, changes), kernel.indices.isNonNegative(block - 1));
   kernel.when(isNeeded, [&] {
     for (int first = 0; first < plan.valueSize(); first += slab) {
       Value part = load(output, first, std::min(slab, plan.valueSize() - first));

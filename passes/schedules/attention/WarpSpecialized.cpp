@@ -81,12 +81,14 @@ void SpecializedAttention::build() {
   };
   auto issuer = [&](Dim group) {
     forEachTile(attending, [&](const QueryTile &tile) {
-      inTensorMemory->issue(tile, queriesOf(queryRing.wait()[0], group), queryRing, keyRing, valueRing);
+      inTensorMemory->issue(tile, queriesOf(queryRing.wait()[0], group), queryRing, keyRing,
+                            valueRing);
     });
   };
-  plan.specialize(kernel, consumer,
-                  [&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); },
-                  inTensorMemory ? function_ref<void(Dim)>(issuer) : nullptr);
+  plan.specialize(
+      kernel, consumer,
+      [&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); },
+      inTensorMemory ? function_ref<void(Dim)>(issuer) : nullptr);
 }
 
 /// A stage holds the groups' queries one after another, so that a group can reuse its own.

@@ -53,10 +53,13 @@ bool Side::canCopy() const {
   return bytes % factor.source->narrowestPanelBytes == 0 && factor.source->canFill(bytes);
 }
 
-static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA, bool areScales = false) {
+static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA,
+                   bool areScales = false) {
   bool isLeft = isOfA != plan.swapped;
   if (bool isHalved = !areScales; !isLeft && plan.isPaired())
-    return {factors, plan.tile.column / (1 + isHalved) / int(factors.size()), isLeft, isOfA, /*sharers=*/1, isHalved};
+    return {factors,       plan.tile.column / (1 + isHalved) / int(factors.size()),
+            isLeft,        isOfA,
+            /*sharers=*/1, isHalved};
   return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft, isOfA,
           isLeft ? plan.cluster.column : plan.cluster.row};
 }
@@ -95,8 +98,9 @@ void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &plac
   TilePlace mine = place;
   if (Span &columns = swapped ? mine.m : mine.n; isPaired())
     columns = columns + kernel.rank() * right().part;
-  auto cursors = llvm::map_to_vector(
-      sides(), [&](const Side &side) { return side.at(side.isHalved ? mine : place).open(kernel, ring); });
+  auto cursors = llvm::map_to_vector(sides(), [&](const Side &side) {
+    return side.at(side.isHalved ? mine : place).open(kernel, ring);
+  });
   kernel.loop(0, steps(), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
       cursor(0, firstK + step * depth, tile);

@@ -43,7 +43,8 @@ static bool isStandardPair(const Quantization &found) {
              : isa<Float8E4M3FNType>(scale) && found.block == 16 && found.leftType.isFloat(4);
 }
 
-std::optional<Quantization> Quantization::of(graph::Product op, const Target &target, bool inTensorMemory) {
+std::optional<Quantization> Quantization::of(graph::Product op, const Target &target,
+                                             bool inTensorMemory) {
   if (!op.isQuantized())
     return std::nullopt;
   Type left = op.getFactorType();

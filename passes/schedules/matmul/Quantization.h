@@ -23,7 +23,8 @@ struct Quantization {
   };
 
   /// Nothing if the product is not quantised.
-  static std::optional<Quantization> of(graph::Product op, const Target &target, bool inTensorMemory);
+  static std::optional<Quantization> of(graph::Product op, const Target &target,
+                                        bool inTensorMemory);
 
   /// Empty if tiles of its codes and scales can be copied.
   std::string whyNotTiled(graph::Product op) const;

@@ -16,8 +16,9 @@ static int keptByProducer(const Roles &roles) {
 }
 
 void Roles::addProducer(int wantedWarps, const Target &target) {
-  movesRegisters = wantedWarps && isPersistent && consumerWarps() + helperWarps > warpsPerWarpgroup &&
-                   blocksPerSm == 1 && target.has(Feature::SetMaxNReg);
+  movesRegisters = wantedWarps && isPersistent &&
+                   consumerWarps() + helperWarps > warpsPerWarpgroup && blocksPerSm == 1 &&
+                   target.has(Feature::SetMaxNReg);
   producerWarps = movesRegisters ? warpsPerWarpgroup : wantedWarps;
 }
 
@@ -55,7 +56,8 @@ void Roles::launch(KernelBuilder &kernel, const Dim &grid, int cluster) const {
 }
 
 void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> consume,
-                       llvm::function_ref<void()> produce, llvm::function_ref<void(Dim)> issue, llvm::function_ref<void()> help) const {
+                       llvm::function_ref<void()> produce, llvm::function_ref<void(Dim)> issue,
+                       llvm::function_ref<void()> help) const {
   auto moved = [&](int count) {
     return movesRegisters ? kernel.getI32IntegerAttr(count) : nullptr;
   };

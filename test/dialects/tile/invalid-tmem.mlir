@@ -412,3 +412,39 @@ tile.kernel @k() attributes {target = "sm_100a", warps = 4 : i32, grid = #sym.di
     }
   }
 }
+
+// -----
+
+!ring = !tile.tmem_ring<1 x <128 x 32>>
+!a = !tile.smem<128x16xf16, swizzle 32>
+!b = !tile.smem<16x16xf16, swizzle 32>
+tile.kernel @k()
+    attributes {target = "sm_100a", warps = 2 : i32, grid = #sym.dim<1>, cluster = 2 : i32} {
+  // expected-error @+1 {{lets only one thread of each block multiply in a pair}}
+  %ring = tile.tmem_ring : !ring
+  %a = tile.alloc : !a
+  %b = tile.alloc : !b
+  %true = arith.constant true
+  tile.roles {
+    tile.role 2 x 1 warps single {
+    ^bb0(%group: i32):
+      %sums = tile.acquire %ring : !ring
+      tile.tmem_mma %a, %b into %sums adding %true : !a, !b, !tile.tmem<128 x 32>
+    }
+  }
+}
+
+// -----
+
+!ring = !tile.tmem_ring<1 x <128 x 32>>
+tile.kernel @k() attributes {target = "sm_100a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %ring = tile.tmem_ring : !ring
+  %true = arith.constant true
+  // expected-error @+1 {{cannot take a ring in tensor memory}}
+  %same = arith.select %true, %ring, %ring : !ring
+  tile.roles {
+    tile.role 1 x 1 warps {
+    ^bb0(%group: i32):
+    }
+  }
+}

@@ -78,8 +78,15 @@ def compiled(model, *options, **expected):
     return warpsmith("compile", model.path, "--emit", "ptx", *options, **expected)
 
 
-def test_which_targets_and_tiers_get_it(model):
-    large = model("(float16[4096,4096] a, float16[4096,4096] b) => (y) { y = MatMul(a, b) }")
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(float16[4096,4096] a, float16[4096,4096] b) => (y) { y = MatMul(a, b) }",
+        "(float16[1,16,4096,64] x) => (y) { y = Attention(x, x, x) }",
+    ],
+)
+def test_which_targets_and_tiers_get_it(model, graph):
+    large = model(graph)
     ptx = compiled(large, "--target", "sm_100a")
     assert "tcgen05.mma" in ptx
     assert "mma.sync" not in ptx
