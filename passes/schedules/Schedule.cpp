@@ -3,14 +3,25 @@
 namespace warpsmith::schedules {
 
 extern const Schedule tcgen05Matmul, wgmmaMatmul, tmaMatmul, multistageMatmul, genericMatmul,
-    wgmmaChain, tmaChain, multistageChain, wgmmaAttention, tmaAttention, multistageAttention, rows;
-extern const Schedule recurrence, fourier;
+    wgmmaChain, tmaChain, multistageChain, tcgen05Attention, wgmmaAttention, tmaAttention,
+    multistageAttention, rows, recurrence, fourier;
 
 llvm::ArrayRef<const Schedule *> allSchedules() {
-  static const Schedule *const all[] = {
-      &tcgen05Matmul,       &wgmmaMatmul, &tmaMatmul,       &multistageMatmul, &genericMatmul,
-      &wgmmaChain,          &tmaChain,    &multistageChain, &wgmmaAttention,   &tmaAttention,
-      &multistageAttention, &rows,        &recurrence,      &fourier};
+  static const Schedule *const all[] = {&tcgen05Matmul,
+                                        &wgmmaMatmul,
+                                        &tmaMatmul,
+                                        &multistageMatmul,
+                                        &genericMatmul,
+                                        &wgmmaChain,
+                                        &tmaChain,
+                                        &multistageChain,
+                                        &tcgen05Attention,
+                                        &wgmmaAttention,
+                                        &tmaAttention,
+                                        &multistageAttention,
+                                        &rows,
+                                        &recurrence,
+                                        &fourier};
   return all;
 }
 
