@@ -16,6 +16,7 @@ from pathlib import Path
 import warpsmith
 
 from .bundles import build_entries
+from .draw import draw_workloads
 from .entries import ALL_PEERS, COMPILING_PEERS, Contest, Entry, Status, choose_peers
 from .outputs import spare_inputs
 from .replies import Failure
@@ -23,6 +24,8 @@ from .report import Outcome, format_summary, record
 from .tsv import TableError
 from .worker import Worker, start_fork_server, warm_peers
 from .workloads import Workload, WorkloadError, read_workloads, select
+
+_SUITE = Path(__file__).with_name("workloads.tsv")
 
 
 def _words(text: str) -> list[str]:
@@ -38,7 +41,9 @@ def attach_variants(arguments: list[str]) -> list[str]:
 def parse_arguments(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 tools/bench", description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="?", type=Path, default=Path(__file__).with_name("workloads.tsv"))
+    rows = parser.add_mutually_exclusive_group()
+    rows.add_argument("workloads", nargs="?", type=Path, default=_SUITE)
+    rows.add_argument("--seed", type=int, metavar="N", help="draw random rows in place of a file's")
     add("--only", type=_words, default=[], metavar="A,B", help="rows or groups; * is a wildcard")
     add("--target", default="native", help="what to compile for (default: this card)")
     add(
@@ -114,7 +119,8 @@ def split_flags(flags: str) -> list[str]:
 
 
 def _benchmark(options: argparse.Namespace) -> list[Outcome]:
-    rows = read_workloads(options.workloads)
+    is_drawn = options.seed is not None
+    rows = draw_workloads(options.seed) if is_drawn else read_workloads(options.workloads)
     if not rows:
         raise WorkloadError(f"{options.workloads} has no rows")
     workloads = select(rows, options.only)

@@ -22,12 +22,23 @@ ERROR_LIMITS = {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2, "i32": 0}
 Run = Callable[[int], Tensor]
 
 
+def _shape_scores(workload: Workload, q: Tensor, k: Tensor) -> None:
+    """A slope takes the first element of each head, which is then the same in every query."""
+    q *= workload.sizes.get("spread", 1)
+    if slope := workload.sizes.get("rise", 0) - workload.sizes.get("fall", 0):
+        q[..., 0] = q.shape[-1] ** 0.5
+        k[..., 0] = torch.linspace(-slope / 2, slope / 2, k.shape[-2], device=k.device)
+
+
 def _random_operands(workload: Workload) -> list[Tensor]:
     dtype = TORCH_TYPES[workload.dtype]
     if not dtype.is_floating_point:
         shapes = [o.shape for o in workload.operands()]
         return [torch.randint(-128, 128, shape, dtype=dtype, device="cuda") for shape in shapes]
-    return [torch.randn(o.shape, device="cuda").to(dtype) for o in workload.operands()]
+    operands = [torch.randn(o.shape, device="cuda") for o in workload.operands()]
+    if workload.kind == "attention":
+        _shape_scores(workload, *operands[:2])
+    return [operand.to(dtype) for operand in operands]
 
 
 def _operand_sets(contest: Contest, copies: int) -> list[list[Tensor]]:

@@ -25,6 +25,8 @@ NARROW_WEIGHTS: dict[str, tuple[str, Sequence[float]]] = {
 PRODUCT_KINDS = ("matmul", "bias_gelu", "residual", "swiglu")
 ROW_KINDS = ("rmsnorm", "layernorm", "softmax")
 EPSILON = 1e-5
+# The scores' standard deviation, and by how much they rise or fall from the first key to the last.
+_SCORE_SHAPES = ("spread", "rise", "fall")
 _COLUMNS = ("name", "group", "kind", "dtype", "shape")
 _OPTIONAL_COLUMNS = ("variants", "weights")
 
@@ -97,7 +99,7 @@ class Workload:
         if self.weights and (self.weights not in NARROW_WEIGHTS or self.weights_are_kn):
             raise WorkloadError(f"weights must be [n,k], and in one of {', '.join(NARROW_WEIGHTS)}")
         if self.kind == "attention":
-            required, optional = ["b", "h", "sq", "sk", "d"], ["hk", "causal"]
+            required, optional = ["b", "h", "sq", "sk", "d"], ["hk", "causal", *_SCORE_SHAPES]
         else:
             required, optional = (["m", "n"], []) if self.kind in ROW_KINDS else ([*"mnk"], ["kn"])
         if missing := [size for size in required if self.sizes.get(size, 0) <= 0]:

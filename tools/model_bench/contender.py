@@ -19,7 +19,7 @@ from warpsmith._export import Tensors
 from .convnets import import_library
 from .graphs import find_graph, write_model
 from .log import phase
-from .networks import UNMASKED, build
+from .networks import UNMASKED, build, needs_masks
 from .results import OURS
 from .runners import Runner, torch_runner, warpsmith_runner
 from .turns import CARD_LOCK, Turns
@@ -69,8 +69,8 @@ class Contender:
         import_library(workload)
         with self._on_card("weights"):
             torch.cuda.set_stream(torch.cuda.Stream())
-            needs_mask = mode == OURS or workload.steps
-            self.network = build(workload, "sdpa" if needs_mask else UNMASKED)
+            is_masked = mode == OURS or needs_masks(workload)
+            self.network = build(workload, "sdpa" if is_masked else UNMASKED)
         if mode == OURS:
             self.runner = self._start_ours(folder / workload.name, cache)
         else:

@@ -1,4 +1,4 @@
-"""Convolutional networks from timm and diffusers, at their published sizes. Each library is
+"""Networks over images from timm and diffusers, at their published sizes. Each library is
 imported only by the processes that need it."""
 
 from collections.abc import Callable
@@ -98,7 +98,30 @@ class _Denoiser(ConvNet):
         return list(self.body(latents, timestep, prompt, return_dict=False))
 
 
+class _DiffusionTransformer(ConvNet):
+    """DiT-XL/2, which is the class's default but for the variances that it also predicts."""
+
+    outputs = ("noise",)
+
+    def __init__(self, workload: Workload) -> None:
+        from diffusers import DiTTransformer2DModel
+
+        body = DiTTransformer2DModel(out_channels=8, sample_size=workload.side)
+        super().__init__(body, workload.side)
+
+    def draw_inputs(self, batch: int) -> dict[str, Any]:
+        return {
+            "latents": torch.randn(batch, 4, self.side, self.side).half(),
+            "timestep": torch.randint(_TIMESTEPS, (batch,)),
+            "labels": torch.randint(self.body.config.num_embeds_ada_norm, (batch,)),
+        }
+
+    def forward(self, latents: Any, timestep: Any, labels: Any) -> list[Any]:
+        return list(self.body(latents, timestep, labels, return_dict=False))
+
+
 _KINDS: dict[str, Callable[[Workload], ConvNet]] = {
+    "dit-xl": _DiffusionTransformer,
     "cspdarknet53": _Backbone,
     "sd15-unet": _Denoiser,
     "sd15-vae": _Decoder,
@@ -107,8 +130,12 @@ _KINDS: dict[str, Callable[[Workload], ConvNet]] = {
 
 def import_library(workload: Workload) -> None:
     """On a busy host this takes long enough to pass for a hang of the card."""
-    if workload.family.startswith("sd15"):
-        from diffusers import AutoencoderKL, UNet2DConditionModel  # noqa: F401
+    if workload.family.startswith(("sd15", "dit")):
+        from diffusers import (  # noqa: F401
+            AutoencoderKL,
+            DiTTransformer2DModel,
+            UNet2DConditionModel,
+        )
     elif workload.is_convolutional:
         import timm  # noqa: F401
 

@@ -10,7 +10,7 @@ import warpsmith
 from warpsmith._export import Tensors
 
 from .export import cache_shape, cache_slots
-from .networks import draw_inputs, forward
+from .networks import draw_inputs, draw_pass, drop_idle_masks, forward
 from .workloads import Workload
 
 # Takes a function to its compiled form.
@@ -19,6 +19,10 @@ Compiler = Callable[[Any], Any]
 
 def _relative_error(actual: Any, expected: Any) -> float:
     return float((actual.float() - expected).norm() / expected.norm())
+
+
+def _widen(given: Any) -> Any:
+    return given.float() if torch.is_tensor(given) and given.is_floating_point() else given
 
 
 class Runner:
@@ -46,7 +50,7 @@ class Pass(Runner):
         self.step = lambda: call(inputs)
 
     def error(self, outputs: Tensors, exact: Any) -> float:
-        inputs = {n: t.float() if t.is_floating_point() else t for n, t in self.inputs.items()}
+        inputs = {name: _widen(given) for name, given in self.inputs.items()}
         errors = [_relative_error(outputs[n], t) for n, t in forward(exact, inputs).items()]
         return float(torch.tensor(errors).max())
 
@@ -82,8 +86,8 @@ class Generation(Runner):
 
 def torch_runner(network: Any, workload: Workload, compile: Compiler) -> Runner:
     if not workload.steps:
-        inputs = draw_inputs(network, workload.batch, workload.length)
-        inputs.pop("attention_mask", None)
+        inputs = draw_pass(network, workload)
+        drop_idle_masks(network, workload, inputs)
         if workload.is_convolutional:
             network.to(memory_format=torch.channels_last)
             for name in (name for name, tensor in inputs.items() if tensor.ndim == 4):
@@ -105,7 +109,7 @@ def torch_runner(network: Any, workload: Workload, compile: Compiler) -> Runner:
 
 def warpsmith_runner(network: Any, workload: Workload, model: warpsmith.Model) -> Runner:
     if not workload.steps:
-        return Pass(draw_inputs(network, workload.batch, workload.length), model)
+        return Pass(draw_pass(network, workload), model)
 
     run = Generation(network, workload)
     shape = cache_shape(network, workload.batch, workload.capacity)

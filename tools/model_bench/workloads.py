@@ -12,8 +12,10 @@ class Workload:
     length: int = 0
     # Tokens to generate, one at a time, with a cache.
     steps: int = 0
-    # The height and width of a convolutional network's input.
+    # The height and width of an image model's input.
     side: int = 0
+    # Whether the sequences' lengths spread from an eighth of `length` to the whole.
+    is_padded: bool = False
     group: str = "models"
 
     @property
@@ -41,6 +43,11 @@ WORKLOADS = (
     Workload("llama-1x2048", "llama", 1, 2048),
     Workload("llama-1x1", "llama", 1, 1),
     Workload("llama-decode", "llama", 1, 2048, steps=128),
+    Workload("modernbert-8x1024", "modernbert", 8, 1024),
+    Workload("dit-xl-8", "dit-xl", 8, side=32),
+    Workload("qwen3-1x2048", "qwen3", 1, 2048),
+    Workload("whisper-encoder-4", "whisper-encoder", 4),
+    Workload("sentences-32x512", "sentences", 32, 512, is_padded=True),
     Workload("resnet50-32", "resnet50", 32, side=224, group="conv-models"),
     Workload("resnet50-1", "resnet50", 1, side=224, group="conv-models"),
     Workload("convnext-32", "convnext_tiny", 32, side=224, group="conv-models"),
