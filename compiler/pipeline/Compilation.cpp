@@ -90,8 +90,10 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
   if (llvm::any_of(state->simplified->getOps<func::FuncOp>(),
                    [](func::FuncOp function) { return graph::hasWindows(function.front()); }))
     session.run(*state->simplified, graph::buildConvolutionPipeline);
-  session.run(*state->simplified,
-              [](PassManager &passes) { passes.addPass(graph::createMultiplyIntegers()); });
+  session.run(*state->simplified, [](PassManager &passes) {
+    passes.addPass(graph::createMultiplyIntegers());
+    passes.addPass(graph::createGroupExperts());
+  });
   graph::checkKeepRules(options.keeps, *state->simplified);
   auto keeps = llvm::to_vector_of<std::string>(options.keeps);
   bool keepsF32 = options.precision.empty();

@@ -10,6 +10,9 @@ namespace warpsmith::graph {
 inline constexpr llvm::StringLiteral scratchAttr = "graph.scratch";
 /// On a constant: it is a scale or a zero point, which kernels load even if it is a single number.
 inline constexpr llvm::StringLiteral scaleAttr = "graph.scale";
+/// On a rows op: it sorts rows by their groups. Its first result has the group of each sorted row,
+/// and its second lists runs of at most this many of them, as a `RunsAttr` describes.
+inline constexpr llvm::StringLiteral sortsAttr = "graph.sorts";
 /// On the function: the rows of its attentions' Q, K and V need not be aligned yet.
 inline constexpr llvm::StringLiteral unalignedAttr = "graph.unaligned";
 

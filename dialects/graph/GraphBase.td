@@ -198,6 +198,42 @@ def Graph_BlocksAttr : AttrDef<Graph_Dialect, "Blocks"> {
   }];
 }
 
+def Graph_RunsAttr : AttrDef<Graph_Dialect, "Runs"> {
+  let mnemonic = "runs";
+  let summary = "a list that cuts a product's rows into runs of one group";
+  let description = [{
+    The operand is a vector of `i32`. It holds the number of runs, then the first row of each, and
+    from there to its end the number of rows. A run has from 1 to `longest` rows.
+
+    ```mlir
+    #graph.runs<3 of at most 128>
+    ```
+  }];
+  let parameters = (ins "unsigned":$operand, Sym_DimParameter:$longest);
+  let assemblyFormat = "`<` $operand `of` `at` `most` $longest `>`";
+}
+
+def Graph_GroupsAttr : AttrDef<Graph_Dialect, "Groups"> {
+  let mnemonic = "groups";
+  let summary = "gives each row of a product the right factors of its own group";
+  let description = [{
+    The operand holds an `i32` for each row: one of `count` groups, or else it is clamped. A row of
+    group `g` meets the columns from `g*stride` on, of the right factors and of their scales and zero
+    points. The `runs` are a hint, without which each row is multiplied by itself.
+
+    ```mlir
+    #graph.groups<2 of 8 by 1536 runs <3 of at most 128>>
+    ```
+  }];
+  let parameters = (ins "unsigned":$operand, "int64_t":$count, "int64_t":$stride,
+                        OptionalParameter<"RunsAttr">:$runs);
+  let assemblyFormat = "`<` $operand `of` $count `by` $stride (`runs` $runs^)? `>`";
+  let extraClassDeclaration = [{
+    /// The columns of a right factor, if each group has `n` of them.
+    Dim countColumns(const Dim &n) const { return (getCount() - 1) * getStride() + n; }
+  }];
+}
+
 def Graph_PlaceAttr : AttrDef<Graph_Dialect, "Place"> {
   let mnemonic = "place";
   let summary = "an element of an operand";

@@ -120,6 +120,9 @@ void addDimReplacements(AttrTypeReplacer &replacer, function_ref<Dim(const Dim &
   replacer.addReplacement([=](ChainAttr chain) {
     return ChainAttr::get(chain.getContext(), rewrite(chain.getDepth()), chain.getB());
   });
+  replacer.addReplacement([=](RunsAttr runs) {
+    return RunsAttr::get(runs.getContext(), runs.getOperand(), rewrite(runs.getLongest()));
+  });
   replacer.addReplacement([=](PlaceAttr place) {
     return PlaceAttr::get(place.getContext(), place.getOperand(), rewrite(place.getOffset()));
   });

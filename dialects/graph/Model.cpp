@@ -112,6 +112,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Case(requiresAttr, list && llvm::all_of(list, isRequirement))
                    .Case(foldedInputsAttr, list && llvm::all_of(list, llvm::IsaPred<StringAttr>))
                    .Cases({tf32Attr, tf32CachesAttr, unalignedAttr}, isa<UnitAttr>(value))
+                   .Case(sortsAttr, isa<sym::DimAttr>(value) && op->getNumResults() >= 2)
                    .Cases({scaleAttr, scratchAttr}, isa<UnitAttr>(value) && isa<ConstantOp>(op))
                    .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))
                    .Case(decidesAttr, isa<UnitAttr>(value) && isa<arith::TruncFOp>(op))

@@ -146,6 +146,27 @@ LogicalResult verifyCodes(Product op) {
   return success();
 }
 
+LogicalResult verifyGroups(Product op, GroupsAttr groups) {
+  if (!op.getBatch().empty() || op.getA().getWindow() || op.getChainAttr() ||
+      !getMomentStores(*op.getBody()).empty())
+    return op.emitOpError("has groups, so it cannot have a batch, a window, a chain or moments");
+  if (groups.getCount() < 1 || groups.getStride() < 1 ||
+      groups.getCount() > INT32_MAX / groups.getStride())
+    return op.emitOpError("needs a positive count and stride of groups, with a product below 2^31");
+  auto holdsI32 = [&](unsigned operand) {
+    return operand < op->getNumOperands() && rankOf(op->getOperand(operand)) == 1 &&
+           elementTypeOf(op->getOperand(operand)).isSignlessInteger(32);
+  };
+  RunsAttr runs = groups.getRuns();
+  if (!holdsI32(groups.getOperand()) || (runs && !holdsI32(runs.getOperand())))
+    return op.emitOpError("needs its groups and runs in vectors of i32");
+  if (shapeOf(op->getOperand(groups.getOperand()))[0] != op.getM())
+    return op.emitOpError("needs a group for each of its ") << op.getM().str() << " rows";
+  if (runs && (runs.getLongest().hasCoordinates() || runs.getLongest() == 0))
+    return op.emitOpError("cannot have runs of at most ") << runs.getLongest().str() << " rows";
+  return success();
+}
+
 LogicalResult verifyProduct(Product op) {
   if (op.getDepth().hasCoordinates())
     return op.emitOpError("needs a depth without coordinates, not ") << op.getDepth().str();
@@ -160,7 +181,8 @@ LogicalResult verifyProduct(Product op) {
   if (op.multipliesBytes() && op.getPrologue())
     return op.emitOpError("multiplies 8-bit integers, so it cannot have a prologue");
   if ((op.isQuantized() && failed(verifyCodes(op))) ||
-      (op.getBlocksAttr() && failed(verifyBlocks(op, op.getBlocksAttr()))))
+      (op.getBlocksAttr() && failed(verifyBlocks(op, op.getBlocksAttr()))) ||
+      (op.getGroupsAttr() && failed(verifyGroups(op, op.getGroupsAttr()))))
     return failure();
   if (ChainAttr chain = op.getChainAttr()) {
     if (failed(verifyMatrix(op, chain.getB(), op.getA())))
@@ -221,6 +243,8 @@ LogicalResult RowsOp::verifyRegions() {
     return failure();
   if (!getBody()->getOps<RowScanOp>().empty() && !getBody()->getOps<RowReduceOp>().empty())
     return emitOpError("cannot both scan and reduce");
+  if (llvm::hasNItemsOrMore(getBody()->getOps<RowScanOp>(), 2))
+    return emitOpError("cannot scan twice");
   if (!getInPlace())
     return success();
   if (getNumResults() != 1 || getInputs().empty() || getOperand(0).getType() != getType(0))

@@ -43,6 +43,8 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     interleaved along K as `Codes.h` describes.
 
     A product of integers has the factors that `graph.dot` allows, and accumulators of `i32`.
+
+    A product with `groups`, such as the experts of a mixture, has no batch and no window.
   }];
   let methods = [
     InterfaceMethod<"K.", "::warpsmith::Dim", "getDepth">,
@@ -51,6 +53,8 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
                     "getBs">,
     InterfaceMethod<"The scales and zero points of blocks of codes, or null.",
                     "::warpsmith::graph::BlocksAttr", "getBlocksAttr">,
+    InterfaceMethod<"Which columns of the right factors each row meets, or null for the same ones.",
+                    "::warpsmith::graph::GroupsAttr", "getGroupsAttr">,
     InterfaceMethod<"What is applied to each element of A first, or null.", "::mlir::Block *",
                     "getPrologue", (ins), "", "return nullptr;">,
     InterfaceMethod<"The product that A goes through before the prologue, or null.",
@@ -120,9 +124,10 @@ def Graph_RowsOp : Graph_OpKindOp<"rows", Graph_OpKind> {
 
 class Graph_ProductOp<string mnemonic> : Graph_OpKindOp<mnemonic, Graph_Product> {
   dag left = !con(common, (ins Sym_DimAttr:$depth, Graph_MatrixAttr:$a,
-                               OptionalAttr<Graph_BlocksAttr>:$blocks));
+                               OptionalAttr<Graph_BlocksAttr>:$blocks,
+                               OptionalAttr<Graph_GroupsAttr>:$groups));
   string factors = head # "`depth` custom<Dim>($depth) `a` $a ";
-  string blocks = " (`blocks` $blocks^)?";
+  string blocks = " (`blocks` $blocks^)? (`groups` $groups^)?";
 }
 
 def Graph_MatmulOp : Graph_ProductOp<"matmul"> {
@@ -379,8 +384,8 @@ def Graph_RowReduceOp : Graph_BodyOp<"row_reduce", [Pure, SameOperandsAndResultT
   let summary = "combines a value over the last coordinate";
   let description = [{
     The result is the same all along the row, and later ops of the body may use it. The kinds mean
-    what they do for `graph.reduce`. In a quantised product, `every` cuts the row into segments of
-    that length, each of which is combined by itself.
+    what they do for `graph.reduce`. In a product, `every` cuts the row into segments of that
+    length, each of which is combined by itself.
 
     ```mlir
     %largest = graph.row_reduce max %score : f32

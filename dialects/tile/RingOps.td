@@ -36,6 +36,9 @@ class Tile_RingStageOp<string mnemonic>
 def Tile_AcquireOp : Tile_RingStageOp<"acquire"> {
   let summary = "Waits for the next free stage, whose tiles must all be filled";
   let description = [{
+    Several roles may fill one TMA ring. Each then acquires every stage, and fills the tiles that it
+    uses.
+
     ```mlir
     %a, %b = tile.acquire %ring : !ring
     ```

@@ -14,6 +14,11 @@ warpsmith_mlir_library(GraphPasses
   convolution/FoldPadding.cpp
   convolution/FoldUpsampling.cpp
   convolution/MoveChannelsLast.cpp
+  experts/ChosenProduct.cpp
+  experts/FindGrouped.cpp
+  experts/GroupExperts.cpp
+  experts/Routing.cpp
+  experts/Selection.cpp
   fusion/Buffers.cpp
   fusion/Convolution.cpp
   fusion/FindAttention.cpp
@@ -49,6 +54,7 @@ warpsmith_mlir_library(GraphPasses
   refine/AttentionInput.cpp
   refine/Boundaries.cpp
   refine/ChainProducts.cpp
+  refine/HeadNorm.cpp
   refine/JoinInPlace.cpp
   refine/MergeAttentionInputs.cpp
   refine/MergeGated.cpp

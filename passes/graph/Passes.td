@@ -57,6 +57,14 @@ def MultiplyIntegers : FusionPass<"graph-multiply-integers"> {
   }];
 }
 
+def GroupExperts : FusionPass<"graph-group-experts"> {
+  let summary = "Sorts the rows that each pick a matrix of their own by that matrix";
+  let description = [{
+    Their product becomes one with all the matrices side by side, of which each row keeps its own
+    columns. Fusion computes only those. docs/internals/experts.md has the rest.
+  }];
+}
+
 def ArrangeFilters : FusionPass<"graph-arrange-filters"> {
   let summary = "Stores constant filters in the order in which convolutions read them";
 }

@@ -1,4 +1,4 @@
-// Rings. With TMA each stage has two mbarriers: `full` counts the producer and the bytes that it
+// Rings. With TMA each stage has two mbarriers: `full` counts the producers and the bytes that they
 // announced, and `empty` counts the consumers' warps. With cp.async there are only commit groups.
 // In tensor memory, `full` counts the end of the products instead.
 
@@ -20,6 +20,15 @@ Int KernelLowering::read(Value variable) {
 static bool feedsTensorCores(Value ring) {
   return llvm::any_of(ring.getUsers(),
                       [](Operation *user) { return isa<WaitOp>(user) && isInIssuingRole(user); });
+}
+
+/// The roles that fill a TMA ring.
+static int countProducers(Value ring) {
+  SmallPtrSet<Operation *, 2> roles;
+  for (Operation *user : ring.getUsers())
+    if (isa<AcquireOp>(user))
+      roles.insert(user->getParentOfType<RoleOp>());
+  return std::max<int>(roles.size(), 1);
 }
 
 void KernelLowering::addRing(Value value, Ring ring) {
@@ -58,9 +67,12 @@ Value KernelLowering::emptyBarrier(Ring &ring, Int stage) {
 
 void KernelLowering::initializeBarriers(Int warp) {
   SmallVector<Ring *> withBarriers;
-  for (Ring &ring : llvm::make_second_range(rings))
-    if (ring.barriers)
+  SmallVector<int> producers;
+  for (auto &[value, ring] : rings)
+    if (ring.barriers) {
       withBarriers.push_back(&ring);
+      producers.push_back(countProducers(value));
+    }
   if (withBarriers.empty())
     return;
 
@@ -73,8 +85,8 @@ void KernelLowering::initializeBarriers(Int warp) {
                                  /*tensormap=*/true);
   });
   inOneThread(warp.equals(0), [&] {
-    for (Ring *ring : withBarriers) {
-      Int arrivals = ring->isRelayed ? constant(2) - rank() : constant(1);
+    for (auto [ring, count] : llvm::zip_equal(withBarriers, producers)) {
+      Int arrivals = ring->isRelayed ? constant(count + 1) - rank() : constant(count);
       for (int stage = 0; stage < ring->stages; ++stage)
         NVVM::MBarrierInitOp::create(builder, fullBarrier(*ring, constant(stage)), arrivals,
                                      Value());
@@ -146,8 +158,9 @@ void KernelLowering::lower(AcquireOp op) {
   } else if (ring.barriers) {
     Int stage = read(ring.filling.stage);
     int bytes = 0;
-    for (SmemType tile : cast<RingType>(op.getRing().getType()).getTiles())
-      bytes += tile.getBytes();
+    bool fillsAll = countProducers(op.getRing()) == 1;
+    for (Value tile : op.getTiles())
+      bytes += fillsAll || !tile.use_empty() ? cast<SmemType>(tile.getType()).getBytes() : 0;
     waitForParity(emptyBarrier(ring, stage), read(ring.filling.parity));
     NVVM::MBarrierArriveExpectTxOp::create(builder, Type(), fullBarrier(ring, stage),
                                            constant(bytes), NVVM::MemScopeKind::CTA,

@@ -1,8 +1,10 @@
 // Control flow, warp roles, barriers, and where in a layout a thread sits.
 
+#include "dialects/tile/Branches.h"
 #include "passes/lower/InlinePtx.h"
 #include "passes/lower/KernelLowering.h"
 
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -40,11 +42,21 @@ void KernelLowering::lower(scf::IfOp op) {
     return [&](OpBuilder &, Location) {
       Values results;
       if (!region.empty()) {
+        SetVector<Value> outer;
+        if (op->hasAttr(apartAttr))
+          getUsedValuesDefinedAbove(region, outer);
+        SmallVector<std::pair<Value, Values>> shared;
+        for (Value frag : outer)
+          if (isa<FragType>(frag.getType()))
+            shared.emplace_back(frag,
+                                std::exchange(lowered[frag], ptx::pin(builder, lowered[frag])));
         if (isInLoop)
           lowerWithOwnAddresses(region.front());
         else
           lowerBlock(region.front());
         results = flatten(region.front().getTerminator()->getOperands());
+        for (auto &[frag, registers] : shared)
+          lowered[frag] = registers;
       }
       scf::YieldOp::create(builder, results);
     };

@@ -28,9 +28,11 @@ warpsmith_mlir_library(Schedules
   matmul/Multistage.cpp
   matmul/Quantization.cpp
   matmul/QuantizedStage.cpp
+  matmul/Runs.cpp
   matmul/TensorMemory.cpp
   matmul/TileOrder.cpp
   matmul/WarpSpecialized.cpp
+  parts/ColumnRuns.cpp
   parts/CpAsyncSource.cpp
   parts/Epilogue.cpp
   parts/Im2colSource.cpp

@@ -20,8 +20,8 @@ FragmentEmitter::FragmentEmitter(KernelBuilder &kernel, Block &body, Placement p
 
 Dim FragmentEmitter::place(const Dim &expression) const {
   const Indices &indices = kernel.indices;
-  return indices.simplify(
-      indices.assumed.refine(expression).substituteCoordinates(placement.coordinates));
+  return placement.withUniformQuotients(indices.simplify(
+      indices.assumed.refine(expression).substituteCoordinates(placement.coordinates)));
 }
 
 graph::Address FragmentEmitter::place(graph::Address address) const {

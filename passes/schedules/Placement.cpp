@@ -16,6 +16,22 @@ Placement TilePlace::placement(const Layout &layout, Point origin) const {
   return placed;
 }
 
+Dim Placement::withUniformQuotients(const Dim &placed) const {
+  if (!findsUniformQuotients)
+    return placed;
+  return placed.substitute([&](const Atom &atom) -> std::optional<Dim> {
+    if (atom.kind != Atom::Kind::FloorDiv)
+      return std::nullopt;
+    for (Axis axis : {Axis::Row, Axis::Column}) {
+      Dim first = atom.lhs - (axis == Axis::Row ? Indices::row() : Indices::column());
+      if (!first.dependsOn(Indices::rowCoordinate) && !first.dependsOn(Indices::columnCoordinate) &&
+          layout.shape()[axis] <= std::gcd(first.knownDivisor(), atom.rhs.knownDivisor()))
+        return floorDiv(first, atom.rhs);
+    }
+    return std::nullopt;
+  });
+}
+
 Value Placement::isInside(KernelBuilder &kernel, Axis axis) const {
   const Span &span = axis == Axis::Row ? rows : columns;
   int size = layout.shape()[axis];

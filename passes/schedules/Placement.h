@@ -29,6 +29,12 @@ struct Placement {
   tile::Axis along = tile::Axis::Column;
   /// The elements exist only where none of these is negative.
   Dims guards;
+  /// Whether to look for quotients that are the same all over the fragment.
+  bool findsUniformQuotients = false;
+
+  /// Takes the element's place out of each quotient that it cannot change, as when a tile's rows
+  /// are all of one sequence. What is loaded for each sequence is then loaded once for each column.
+  Dim withUniformQuotients(const Dim &placed) const;
 
   /// In a scalar region: whether the element is within the extent along `axis`. Null if all are.
   mlir::Value isInside(KernelBuilder &kernel, tile::Axis axis) const;
@@ -47,6 +53,11 @@ struct TilePlace {
   Span m, n;
   /// The rows interleave those of this many neighbours in the batch, and `m` counts them all.
   int packed = 1;
+  /// In a product with groups, that of the tile's rows.
+  std::optional<Dim> group;
+
+  /// What the offsets of factors take for their coordinates.
+  Dims batchOfFactors() const { return group ? Dims{*group} : batch; }
 
   /// The part of the tile that starts at `origin`.
   Placement placement(const tile::Layout &layout, tile::Point origin = {}) const;

@@ -78,15 +78,48 @@ void importMoe(Node &n) {
   emitMixture(n, layers);
 }
 
+/// Constant bytes as the codes of `bits` bits that they hold; or null.
+Value asCodes(Node &n, Value bytes, int64_t bits) {
+  auto constant = bytes.getDefiningOp<graph::ConstantOp>();
+  if (!constant || !elementTypeOf(bytes).isUnsignedInteger(8) || (bits != 4 && bits != 8))
+    return nullptr;
+  Dims shape(shapeOf(bytes));
+  shape.back() *= 8 / bits;
+  return n.reinterpret(constant, shape,
+                       IntegerType::get(bytes.getContext(), bits, IntegerType::Unsigned));
+}
+
+/// The weights as DequantizeLinear makes them, whose codes products multiply as they are. Null
+/// unless all are constant, and have the shapes that the blocks call for.
+Value dequantizeConstants(Node &n, Value bytes, Value scales, Value zeros, int64_t bits,
+                          int64_t block) {
+  Value codes = asCodes(n, bytes, bits);
+  if (!codes || llvm::is_contained(shapeOf(codes), 0))
+    return nullptr;
+  Dims blocks(shapeOf(codes));
+  block = block ? block : blocks.back().constantTerm();
+  blocks.back() = ceilDiv(blocks.back(), block);
+  Dims stored{blocks[0], blocks[1], ceilDiv(blocks[2], 8 / bits)};
+  if (shapeOf(scales) != ArrayRef(blocks) || elementTypeOf(scales).isF64() ||
+      (zeros && (shapeOf(zeros) != ArrayRef(stored) || !(zeros = asCodes(n, zeros, bits)))))
+    return nullptr;
+  zeros = zeros ? n.slice(zeros, 2, 0, blocks[2])
+                : n.fill(blocks, elementTypeOf(codes), double(1 << (bits - 1)));
+  return n.apply("DequantizeLinear", {codes, scales, zeros}, {{"axis", 2}, {"block_size", block}});
+}
+
 /// The codes at `place`, which their scales follow. Only the experts that are read get dequantised.
 Value dequantize(Node &n, size_t place, Value zeros, int64_t bits) {
   Value codes = n.input(place, Integers, 3, 3), scales = n.input(place + 1, Floats, 2, 3);
   if (!elementTypeOf(codes).isUnsignedInteger(8) || (zeros && rankOf(zeros) != 3))
     n.fail("the codes must be packed in uint8, and only blocks of them can have zero points");
   int64_t block = rankOf(scales) == 3 ? n.count("block_size") : 0;
-  Value weights = n.apply("com.microsoft.GatherBlockQuantized",
-                          {codes, n.iota(shapeOf(codes)[0], 0), n.padRank(scales, 3), zeros},
-                          {{"bits", bits}, {"block_size", block}, {"quantize_axis", 2}});
+  scales = n.padRank(scales, 3);
+  Value weights = dequantizeConstants(n, codes, scales, zeros, bits, block);
+  if (!weights)
+    weights = n.apply("com.microsoft.GatherBlockQuantized",
+                      {codes, n.iota(shapeOf(codes)[0], 0), scales, zeros},
+                      {{"bits", bits}, {"block_size", block}, {"quantize_axis", 2}});
   return n.store(weights, elementTypeOf(n.input(0, Floats)));
 }
 
@@ -117,7 +150,7 @@ OperatorTable getExpertOperators() {
       {"com.microsoft.MoE", 8, importMoe,
        "activation_alpha activation_beta activation_type k normalize_routing_weights swiglu_fusion "
        "swiglu_limit swiglu_limit_after_activation use_sparse_mixer",
-       "Each token reads its own experts, without tensor cores. No sparse mixer."},
+       "Tokens are sorted by their experts on the device. No sparse mixer."},
       {"com.microsoft.QMoE", 21, importQMoe,
        "accuracy_level activation_alpha activation_beta activation_type block_size "
        "expert_weight_bits fc1_expert_weight_bits fc2_expert_weight_bits fc3_expert_weight_bits k "

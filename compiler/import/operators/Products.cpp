@@ -196,7 +196,7 @@ OperatorTable getProductOperators() {
        "Operands are contracted from left to right."},
       {"Gemm", 3, importGemm, "alpha beta transA transB"},
       {"GroupedMatMul", 4, importGroupedMatMul, "transB",
-       "Each row reads its own matrices, without tensor cores."},
+       "Rows are sorted by their groups on the device."},
       {"MatMul", 2, importMatMul, "", "Integers and f64 do not use tensor cores."},
   };
   return table;

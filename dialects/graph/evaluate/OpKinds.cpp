@@ -38,20 +38,56 @@ public:
     if (failed(reader.readRow(op.getA(), point, point[point.size() - 2], left)) ||
         failed(applyChain(point, left)) ||
         (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))) ||
-        failed(scaleLeft(point, left)))
+        failed(scaleLeft(point, left)) || failed(findGroup(point)))
       return failure();
     for (BlockArgument accumulator : op.getBody()->getArguments()) {
       Row &sums = epilogue.rowOf(accumulator);
       sums.assign(columns, ofReal(0));
       unsigned factor = accumulator.getArgNumber();
-      if (failed(op.isQuantized() ? multiplyByCodes(left, factor, point, sums)
-                                  : reader.multiply(left, op.getBs()[factor], point, sums)))
+      if (failed(op.isQuantized()
+                     ? multiplyByCodes(left, factor, point, sums)
+                     : reader.multiply(left, ofGroup(op.getBs()[factor]), point, sums)))
         return failure();
     }
     return success();
   }
 
 private:
+  /// It trusts the runs, so wrong ones show in the result.
+  LogicalResult findGroup(const Extents &point) {
+    GroupsAttr groups = op.getGroupsAttr();
+    if (!groups)
+      return success();
+    auto read = [&](unsigned operand, int64_t offset, Row &into) {
+      return reader.read(PlaceAttr::get(op.getContext(), operand, offset), {}, into);
+    };
+    int64_t row = point.front();
+    if (RunsAttr runs = groups.getRuns()) {
+      Row list(reader.valueOf(shapeOf(op->getOperand(runs.getOperand()))[0]));
+      if (list.empty() || failed(read(runs.getOperand(), 0, list)))
+        return op.emitOpError("has an empty list of runs");
+      auto firsts = ArrayRef(list).drop_front().take_front(list[0].integer);
+      const Scalar *next = llvm::find_if(firsts, [&](Scalar first) { return first.integer > row; });
+      if (next == firsts.begin() || row - next[-1].integer >= reader.valueOf(runs.getLongest()))
+        return op.emitOpError("has no run with row ") << row;
+      row = next[-1].integer;
+    }
+    Row group(1);
+    LogicalResult found = read(groups.getOperand(), row, group);
+    firstColumn =
+        std::clamp<int64_t>(group[0].integer, 0, groups.getCount() - 1) * groups.getStride();
+    return found;
+  }
+
+  /// The columns of a right factor, or of its scales or zeros, that the current row meets.
+  MatrixAttr ofGroup(MatrixAttr all) const {
+    if (firstColumn == 0)
+      return all;
+    return MatrixAttr::get(all.getContext(), all.getOperand(),
+                           all.getOffset() + all.getColumnStride() * firstColumn,
+                           all.getRowStride(), all.getColumnStride(), all.getWindow());
+  }
+
   LogicalResult applyChain(const Extents &point, Row &left) {
     if (!op.getChainAttr())
       return success();
@@ -87,7 +123,7 @@ private:
     int64_t stored = op.hasPreparedCodes()
                          ? Interleaving(op.getRightType(), op.getFactorType()).positionOf(k)
                          : k;
-    if (failed(reader.readRow(op.getBs()[factor], point, stored, values)))
+    if (failed(reader.readRow(ofGroup(op.getBs()[factor]), point, stored, values)))
       return failure();
     if (op.getRightType().isInteger())
       for (Scalar &code : values)
@@ -99,7 +135,7 @@ private:
     Row zeros(values.size(), ofReal(0)), scales(values.size(), ofReal(1));
     auto lacks = [&](ArrayRef<MatrixAttr> list, Row &into) {
       return !list.empty() &&
-             failed(reader.readRow(list[factor], point, k / blocks.getSize(), into));
+             failed(reader.readRow(ofGroup(list[factor]), point, k / blocks.getSize(), into));
     };
     if (lacks(blocks.getZeros(), zeros) || lacks(blocks.getScales(), scales))
       return failure();
@@ -110,7 +146,7 @@ private:
 
   Product op;
   Reader reader;
-  int64_t depth;
+  int64_t depth, firstColumn = 0;
   std::optional<BlockEvaluator> prologue;
 };
 

@@ -192,10 +192,15 @@ private:
       return readOperands(op, {&kernel, residence.index});
     if (Attention *attention = plan.findAttention(op))
       return visitAttention(kernel, *attention);
+    GroupedProduct grouped = plan.grouped.lookup(op);
+    for (Value list : {grouped.groups, grouped.runs})
+      if (list)
+        readBuffer(kernel, list, plan.getPlainBuffer(list));
     if (auto found = plan.quantized.find(op); found != plan.quantized.end())
       return visitQuantized(kernel, found->second, residence.index);
     kernel.factors.push_back(locateLeftFactor(kernel));
-    kernel.factors.push_back(locateFactor(kernel, op->getOperand(1)));
+    kernel.factors.push_back(
+        locateFactor(kernel, grouped.right ? grouped.right : op->getOperand(1)));
   }
 
   void visitQuantized(Kernel &kernel, const QuantizedProduct &product, const Dims &index) {

@@ -20,6 +20,7 @@ Operation *createKernel(OpBuilder &builder, FusionPlan &plan, const Kernel &kern
   if (Operation *foreign = kernel.anchor; foreign && !isPrimitive(foreign)) {
     for (OpOperand &operand : foreign->getOpOperands())
       operand.set(plan.getPlainBuffer(operand.get())->value);
+    foreign->removeAttr(sortsAttr);
     foreign->moveBefore(builder.getBlock(), builder.getInsertionPoint());
     return foreign;
   }
@@ -79,8 +80,10 @@ struct FormKernels : impl::FormKernelsBase<FormKernels> {
     if (!attentions.byOutput.empty())
       getOperation()->setAttr(unalignedAttr, UnitAttr::get(&getContext()));
     QuantizedProducts quantized = findQuantizedProducts(body, ranges, attentions);
+    GroupedProducts grouped = findGroupedProducts(body, ranges, attentions, quantized);
     FusionPlan plan(body, ranges, std::move(attentions));
     plan.quantized = std::move(quantized);
+    plan.grouped = std::move(grouped);
     assignKernels(plan, rowEpilogues);
     chooseBuffers(plan);
     createKernels(plan);

@@ -114,6 +114,18 @@ struct QuantizedProduct {
 
 using QuantizedProducts = llvm::DenseMap<mlir::Operation *, QuantizedProduct>;
 
+/// What a product multiplies in place of the first group's columns, as a `GroupsAttr` describes.
+struct GroupedProduct {
+  /// The columns of all groups. In a quantised product, its codes have them too.
+  mlir::Value right;
+  /// The runs may be null.
+  mlir::Value groups, runs;
+  int64_t count = 0, stride = 0;
+  Dim longestRun;
+};
+
+using GroupedProducts = llvm::DenseMap<mlir::Operation *, GroupedProduct>;
+
 struct FusionPlan {
   FusionPlan(mlir::Block &body, const Ranges &ranges, Attentions attentions);
 
@@ -145,6 +157,7 @@ struct FusionPlan {
   llvm::DenseMap<std::pair<mlir::Value, mlir::Operation *>, std::string> whyApart;
   llvm::SmallVector<Buffer *> outputs;
   QuantizedProducts quantized;
+  GroupedProducts grouped;
 
 private:
   Attentions attentions;
@@ -176,6 +189,10 @@ void delayLogSumExps(mlir::Block &body, const Attentions &attentions);
 /// Adds the constants and views that the result names, and changes nothing else.
 QuantizedProducts findQuantizedProducts(mlir::Block &body, const Ranges &ranges,
                                         const Attentions &attentions);
+
+/// Replaces each product of which rows keep only their own group's columns, also in `quantized`.
+GroupedProducts findGroupedProducts(mlir::Block &body, const Ranges &ranges,
+                                    const Attentions &attentions, QuantizedProducts &quantized);
 
 /// Forwards: opens a kernel for each anchor, and makes the work that follows it resident there.
 void assignKernels(FusionPlan &plan, bool rowEpilogues);

@@ -182,9 +182,18 @@ private:
       draft.factors.push_back({factor.matrix, draft.addOperand(factor.buffer->value)});
     if (const Attention *attention = plan.findAttention(op))
       addAttention(*attention);
+    if (auto grouped = plan.grouped.find(op); grouped != plan.grouped.end())
+      addGroups(grouped->second);
     Value sum = draft.body->addArgument(op.getType().getComputeType(), op.getLoc());
     auto quantized = plan.quantized.find(op);
     return quantized == plan.quantized.end() ? sum : addScales(quantized->second, sum, element);
+  }
+
+  void addGroups(const GroupedProduct &product) {
+    auto add = [&](Value list) { return draft.addOperand(plan.getPlainBuffer(list)->value); };
+    draft.groups = {add(product.groups), product.count, product.stride,
+                    product.runs ? std::optional(add(product.runs)) : std::nullopt,
+                    product.longestRun};
   }
 
   /// Sets the matrices of the blocks apart from the factors, and scales the sum.

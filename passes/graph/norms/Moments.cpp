@@ -167,7 +167,7 @@ static std::optional<Dim> getImageStride(Product op, const Dim &length) {
 
 static StoreOp findProductStore(Value tensor) {
   auto op = tensor.getDefiningOp<Product>();
-  if (!op || getAppendedTo(cast<OpResult>(tensor)) ||
+  if (!op || op.getGroupsAttr() || getAppendedTo(cast<OpResult>(tensor)) ||
       product(op.getDomain()) != typeOf(tensor).getNumElements())
     return nullptr;
   StoreOp store = findOnlyStore(*op.getBody(), cast<OpResult>(tensor).getResultNumber());

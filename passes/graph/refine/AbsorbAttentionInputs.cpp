@@ -1,7 +1,9 @@
 // `--graph-absorb-attention-inputs`. A rotation needs two columns in one thread. So the weights are
 // dealt into two matrices, each with one column of every pair, and the product becomes `gated`.
-// Guards confine the code of each zone to its own columns.
+// Guards confine the code of each zone to its own columns. A norm of each head comes along, and
+// reduces segments of both accumulators.
 
+#include "dialects/graph/Constants.h"
 #include "dialects/graph/FusionMarks.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/refine/Zones.h"
@@ -27,8 +29,8 @@ Strided asRow(LoadOp load) { return {0, 0, load.getOffset().strideAlong(1).value
 /// Whether it only stores one dense result, and could compute its columns in any order.
 bool isProjection(Product op) {
   if (op->getNumResults() != 1 || op.getBs().size() != 1 || op.getPrologue() ||
-      !op.getBatch().empty() || !op.getN().isConstant() || !op.getDepth().isConstant() ||
-      !isa<FloatType>(op.getFactorType()) ||
+      op.getGroupsAttr() || !op.getBatch().empty() || !op.getN().isConstant() ||
+      !op.getDepth().isConstant() || !isa<FloatType>(op.getFactorType()) ||
       !llvm::hasSingleElement(op.getBody()->getOps<StoreOp>()))
     return false;
   return llvm::all_of(*op.getBody(), [&](Operation &scalar) {
@@ -57,6 +59,22 @@ bool ownsWeights(Product op) {
   });
 }
 
+/// Tables of sines and cosines often hold each run of `half` numbers twice. Both sides of a
+/// rotation then load the first, which halves the registers that the tables take.
+Dim preferFirstHalf(Value table, const Dim &offset, int64_t half, const Ranges &ranges) {
+  auto constant = table.getDefiningOp<ConstantOp>();
+  Dim inRun = offset.splitMultiples(2 * half).second;
+  if (!constant || !hasData(constant) || !typeOf(table).getComputeType().isF32() ||
+      isCode(elementTypeOf(table)) || !ranges.provablyLessOrEqual(half, inRun) ||
+      !ranges.provablyLess(inRun, 2 * half))
+    return offset;
+  size_t length = getStorageBytes(elementTypeOf(table), half);
+  for (ArrayRef<char> rest = getBytes(constant); !rest.empty(); rest = rest.drop_front(2 * length))
+    if (rest.size() < 2 * length || rest.take_front(length) != rest.slice(length, length))
+      return offset;
+  return offset - half;
+}
+
 class Absorber {
 public:
   Absorber(Product product, const Ranges &symbols)
@@ -67,10 +85,18 @@ public:
     for (Operation *user : result.getUsers())
       if (auto op = dyn_cast<RowsOp>(user); isPointwise(op))
         producers.push_back(op);
+      else if (std::optional<HeadNorm> norm = HeadNorm::of(op, product))
+        norms.push_back(*norm);
       else if (!isa<AttentionOp>(user) || (attention && attention != user))
         return failure();
       else
         attention = cast<AttentionOp>(user);
+    for (const HeadNorm &norm : norms)
+      for (Operation *user : norm.op->getUsers())
+        if (auto op = dyn_cast<RowsOp>(user); !isPointwise(op))
+          return failure();
+        else if (!llvm::is_contained(producers, op))
+          producers.push_back(op);
     llvm::sort(producers, [](RowsOp a, RowsOp b) { return a->isBeforeInBlock(b); });
     if (llvm::none_of(producers, feedsAttention) || !canAllWaitForLast())
       return failure();
@@ -85,6 +111,7 @@ public:
   void absorb() {
     for (const Copy &copy : copies)
       redirect(copy);
+    inRows = readInRows();
     auto weights = tensorOf(product, product.getBs()[0]).getDefiningOp<ConstantOp>();
     Draft draft(product);
     draft.domain.back() = columns.front().size();
@@ -96,6 +123,8 @@ public:
       llvm::append_range(replaced, op.getResults());
       draft.sources.push_back(op.getLoc());
     }
+    for (const HeadNorm &norm : norms)
+      draft.sources.push_back(norm.op.getLoc());
     draft.resultTypes = llvm::to_vector(ValueRange(replaced).getTypes());
     int64_t start = 0;
     for (const Zone &zone : zones) {
@@ -105,6 +134,8 @@ public:
     }
 
     std::move(draft).replace(llvm::to_vector_of<Operation *>(producers), replaced);
+    for (const HeadNorm &norm : norms)
+      norm.op.erase();
     product.erase();
     if (!weights->use_empty() || !weights->hasAttr(scratchAttr))
       return;
@@ -177,10 +208,46 @@ private:
     attention = cast<AttentionOp>(*std::move(draft).replace(attention));
   }
 
+  /// Makes the one attention that reads all inputs find each as a row for each of the product's,
+  /// which TMA can store. False if any has other readers, as a cache does.
+  bool readInRows() {
+    auto reader = dyn_cast<AttentionOp>(*llvm::find_if(producers, feedsAttention)[0]->user_begin());
+    if (!reader)
+      return false;
+    std::array<MatrixAttr, 3> factors{reader.getQ(), reader.getK(), reader.getV()};
+    SmallVector<std::pair<size_t, Strided>, 3> moved;
+    for (const AttentionInput &input : inputs) {
+      StoreOp store = input.store;
+      Value tensor = store->getParentOp()->getResult(store.getTensor());
+      if (!tensor.hasOneUse() || *tensor.user_begin() != reader ||
+          !findLoads(reader, tensor).empty())
+        return false;
+      size_t before = moved.size();
+      for (auto [factor, matrix] : llvm::enumerate(factors)) {
+        if (tensorOf(reader, matrix) != tensor)
+          continue;
+        Dims shape(reader.getBatch());
+        shape.append({factor == 0 ? reader.getQueries() : reader.getKeys(),
+                      factor == 2 ? reader.getValueSize() : int64_t(reader.getDepth())});
+        std::optional<Strided> found = input.findInRows(matrix, shape, symbols);
+        if (!found)
+          return false;
+        moved.emplace_back(factor, *found);
+      }
+      if (moved.size() == before)
+        return false;
+    }
+    Draft draft(reader);
+    for (const auto &[factor, matrix] : moved)
+      static_cast<Strided &>(draft.factors[factor]) = matrix;
+    std::move(draft).replace(reader);
+    return true;
+  }
+
   bool findInputs() {
     for (RowsOp op : producers) {
       for (StoreOp store : op.getOps<StoreOp>()) {
-        std::optional<AttentionInput> input = AttentionInput::of(store, product, symbols);
+        std::optional<AttentionInput> input = AttentionInput::of(store, product, norms, symbols);
         if (!input)
           return false;
         inputs.push_back(std::move(*input));
@@ -190,11 +257,105 @@ private:
     if (zones.empty())
       return false;
     columns.resize(zones.front().sides);
-    for (const Zone &zone : zones)
+    int64_t widest = 1;
+    for (const Zone &zone : zones) {
+      if (zone.input->norm) {
+        if (!canNormalize(zone) || columns.front().size() % segmentOf(zone) != 0)
+          return false;
+        widest = std::max(widest, segmentOf(zone));
+      }
       for (auto [all, own] : llvm::zip_equal(columns, zone.columns))
         llvm::append_range(all, own);
+    }
+    if (columns.front().size() % widest != 0)
+      return false;
     // A column that several inputs read would be multiplied for each.
     return int64_t(columns.size() * columns.front().size()) <= product.getN().constantTerm();
+  }
+
+  static int64_t segmentOf(const Zone &zone) { return zone.headSize / zone.sides; }
+
+  Ranges rangesOf(const Zone &zone) const {
+    return symbols.withDomain({product.getM(), zone.heads, zone.runs, zone.distance});
+  }
+
+  /// The point of the zone's rows op that one side makes, over the zone's own domain.
+  static Dims pointOf(const Zone &zone, int side, const Ranges &ranges) {
+    Dims at = coordinatesOf(ranges.domain());
+    return zone.input->pointAt(at[0], zone.placeAt(at[1], at[2], at[3], side), ranges);
+  }
+
+  /// The norm's own point for that element.
+  static Dims normPointOf(const Zone &zone, int side, const Ranges &ranges) {
+    Dims inInput = pointOf(zone, side, ranges), at = coordinatesOf(ranges.domain());
+    for (auto [coordinate, start] : llvm::zip_equal(inInput, zone.input->origin))
+      coordinate -= start;
+    Dims point = llvm::map_to_vector<4>(zone.input->normRow, substitution(inInput, ranges));
+    point.push_back(zone.placeAt(0, at[2], at[3], side));
+    return point;
+  }
+
+  /// Whether each segment of the accumulators holds exactly one row of the zone's norm.
+  bool canNormalize(const Zone &zone) const {
+    int64_t size = zone.input->norm->size(), segment = segmentOf(zone);
+    int64_t first = zone.columns.front().front();
+    if (zone.headSize != size || zone.runs * zone.distance != segment || first % size != 0 ||
+        !isSegmentLength(segment))
+      return false;
+    Ranges ranges = rangesOf(zone);
+    for (int side = 0; side < zone.sides; ++side) {
+      Dims row = normPointOf(zone, side, ranges);
+      row.pop_back();
+      if (llvm::any_of(row, [](const Dim &at) { return at.coordinateCount() > 2; }))
+        return false;
+      for (auto [point, column] : llvm::enumerate(zone.columns[side])) {
+        auto run = int64_t(point) / zone.distance, step = int64_t(point) % zone.distance;
+        if (zone.placeAt(run / zone.runs, run % zone.runs, step, side) != column - first)
+          return false;
+      }
+    }
+    return true;
+  }
+
+  /// Repeats the zone's norm for each accumulator, and gives what it would have stored. A reduction
+  /// first combines the terms of all accumulators.
+  SmallVector<Value> emitNorm(Draft &draft, ScalarBuilder &builder, const Zone &zone,
+                              ArrayRef<Value> sums) const {
+    RowsOp norm = zone.input->norm->op;
+    Ranges ranges = rangesOf(zone);
+    SmallVector<IRMapping, 2> mappings(zone.sides);
+    SmallVector<Value> normalized;
+    for (Operation &scalar : *norm.getBody()) {
+      builder.setLoc(scalar.getLoc());
+      if (auto reduce = dyn_cast<RowReduceOp>(scalar)) {
+        Value terms = mappings[0].lookup(reduce.getValue());
+        if (zone.sides == 2)
+          terms = arith::AddFOp::create(builder, terms, mappings[1].lookup(reduce.getValue()));
+        Value total = RowReduceOp::create(builder, reduce.getKind(), terms, segmentOf(zone));
+        for (IRMapping &mapping : mappings)
+          mapping.map(reduce, total);
+        continue;
+      }
+      for (auto [side, mapping] : llvm::enumerate(mappings)) {
+        auto load = dyn_cast<LoadOp>(scalar);
+        if (auto store = dyn_cast<StoreOp>(scalar)) {
+          normalized.push_back(mapping.lookup(store.getValue()));
+        } else if (load && norm.getOperand(load.getTensor()) == result) {
+          mapping.map(load, sums[side]);
+        } else {
+          Block own;
+          own.push_back(scalar.clone(mapping));
+          Dims point = normPointOf(zone, side, ranges);
+          rewriteExpressions(own, substitution(point, ranges));
+          if (load)
+            cast<LoadOp>(own.front())
+                .setTensor(draft.addOperand(norm.getOperand(load.getTensor())));
+          builder.getBlock()->getOperations().splice(builder.getBlock()->end(),
+                                                     own.getOperations());
+        }
+      }
+    }
+    return normalized;
   }
 
   /// Replaces the last matrix of `list` by one for each accumulator.
@@ -244,15 +405,16 @@ private:
   /// to the product's columns from `start` on.
   void emitSide(Draft &draft, const Zone &zone, int side, int64_t start, ArrayRef<Value> sums,
                 ArrayRef<Value> results) const {
-    Dims domain{draft.domain.front(), zone.heads, zone.runs, zone.distance};
-    Dims at = coordinatesOf(domain);
-    Ranges ranges = symbols.withDomain(domain);
-    Dims point = zone.input->pointAt(at[0], zone.placeAt(at[1], at[2], at[3], side), ranges);
+    Ranges ranges = rangesOf(zone);
+    Dims point = pointOf(zone, side, ranges);
     auto translate = substitution(point, ranges);
 
     Block block;
     Operation *producer = zone.input->store->getParentOp();
     ScalarBuilder builder(producer->getLoc(), block, ranges);
+    SmallVector<Value> values(sums);
+    if (zone.input->norm)
+      values = emitNorm(draft, builder, zone, sums);
     IRMapping mapping;
     auto addressOf = [&](unsigned tensor, const Address &old) {
       Address address = builder.address(tensor, translate(old.offset),
@@ -264,11 +426,14 @@ private:
     auto emitLoad = [&](LoadOp load) -> Value {
       Value tensor = producer->getOperand(load.getTensor());
       if (auto source = zone.sources[side].find(load); source != zone.sources[side].end())
-        return sums[source->second];
+        return values[source->second];
       Address address = addressOf(draft.addOperand(tensor), load.getAddress());
       auto fails = [&](const Dim &guard) { return ranges.provablyLess(guard, 0); };
-      if (tensor == result || llvm::any_of(address.guards, fails))
+      if (llvm::is_contained(llvm::make_first_range(zone.input->reads), load) ||
+          llvm::any_of(address.guards, fails))
         return builder.zero(load.getType());
+      if (zone.sides == 2 && isPlain(address))
+        address.offset = preferFirstHalf(tensor, address.offset, zone.distance, ranges);
       return LoadOp::create(builder, load.getType(), address);
     };
     for (Operation *scalar : zone.input->ops) {
@@ -280,8 +445,10 @@ private:
       } else if (auto store = dyn_cast<StoreOp>(scalar)) {
         unsigned number =
             llvm::find(results, producer->getResult(store.getTensor())) - results.begin();
-        StoreOp::create(builder, mapping.lookup(store.getValue()),
-                        addressOf(number, store.getAddress()));
+        Address address = addressOf(number, store.getAddress());
+        if (Dims at = coordinatesOf(ranges.domain()); inRows)
+          address.offset = at[0] * zone.input->places + zone.placeAt(at[1], at[2], at[3], side);
+        StoreOp::create(builder, mapping.lookup(store.getValue()), address);
       } else if (auto check = dyn_cast<CheckOp>(scalar)) {
         builder.cloneCheck(check, mapping, llvm::map_to_vector(check.getGuards(), translate));
       } else {
@@ -315,15 +482,18 @@ private:
     addGuards(block, limits, [&](Operation *access) { return confined.contains(access); });
   }
 
-  Product product;
+  mutable Product product;
   Value result;
   const Ranges &symbols;
   /// The pointwise ops that read the result, in program order.
   SmallVector<RowsOp> producers;
+  SmallVector<HeadNorm, 2> norms;
   AttentionOp attention;
   SmallVector<Copy, 1> copies;
   SmallVector<AttentionInput, 0> inputs;
   SmallVector<Zone, 0> zones;
+  /// Whether the inputs are stored as `[rows, places]`, whatever the order of their rows ops.
+  bool inRows = false;
   /// For each accumulator, the old column of each new one.
   SmallVector<std::vector<int64_t>, 2> columns;
 };

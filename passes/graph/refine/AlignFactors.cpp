@@ -46,7 +46,8 @@ struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
     Dim m = draft.domain[draft.domain.size() - 2], n = draft.domain.back();
     for (auto [number, matrix] : llvm::enumerate(draft.factors)) {
       bool isLeft = number == 0;
-      if (matrix.window || draft.operands[matrix.operand].getDefiningOp<ConstantOp>() ||
+      if (matrix.window || (draft.groups && !isLeft) ||
+          draft.operands[matrix.operand].getDefiningOp<ConstantOp>() ||
           getTypicalValue(isLeft ? n : m, ranges, typicalExtent) < leastUses)
         continue;
       Dim rows = isLeft ? m : draft.depth, columns = isLeft ? draft.depth : n;

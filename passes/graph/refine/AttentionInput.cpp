@@ -58,8 +58,22 @@ static std::optional<std::vector<int64_t>> tabulateColumns(const AttentionInput 
   return columns;
 }
 
+/// Where the product's result holds what a norm makes its element at `offset` from.
+static std::optional<Dim> lookThroughNorm(AttentionInput &input, const Dim &offset,
+                                          const Ranges &ranges, Dim &inHead) {
+  std::optional<Dims> point = input.norm->findPoint(offset, ranges);
+  if (!point)
+    return std::nullopt;
+  Dim source = input.norm->source.substituteCoordinates(*point);
+  inHead = point->pop_back_val();
+  if (!input.reads.empty() && input.normRow != *point)
+    return std::nullopt;
+  input.normRow = *point;
+  return source;
+}
+
 std::optional<AttentionInput> AttentionInput::of(StoreOp store, Product product,
-                                                 const Ranges &symbols) {
+                                                 ArrayRef<HeadNorm> norms, const Ranges &symbols) {
   auto op = cast<RowsOp>(store->getParentOp());
   AttentionInput input{.store = store, .ops = findOpsBehind(store)};
   std::tie(input.origin, input.domain) = findNewPositions(op);
@@ -73,9 +87,19 @@ std::optional<AttentionInput> AttentionInput::of(StoreOp store, Product product,
   std::optional<Dim> sharedRow;
   for (Operation *scalar : input.ops) {
     auto load = dyn_cast<LoadOp>(scalar);
-    if (!load || op.getOperand(load.getTensor()).getDefiningOp() != product)
+    Operation *source = load ? op.getOperand(load.getTensor()).getDefiningOp() : nullptr;
+    const HeadNorm *norm =
+        llvm::find_if(norms, [&](const HeadNorm &each) { return each.op == source; });
+    norm = norm == norms.end() ? nullptr : norm;
+    if (source != product && !norm)
       continue;
-    auto [row, column] = translate(load.getOffset()).splitMultiples(width);
+    if (std::exchange(input.norm, norm) != norm && sharedRow)
+      return std::nullopt;
+    Dim inHead;
+    std::optional<Dim> offset = translate(load.getOffset());
+    if (norm && !(offset = lookThroughNorm(input, *offset, ranges, inHead)))
+      return std::nullopt;
+    auto [row, column] = offset->splitMultiples(width);
     if (!sharedRow && !splitAxes(input, row, product.getM()))
       return std::nullopt;
     if (load.getExtra() || load.getMask() || row != sharedRow.value_or(row) || input.places > width)
@@ -84,7 +108,7 @@ std::optional<AttentionInput> AttentionInput::of(StoreOp store, Product product,
     Dims guards = llvm::map_to_vector<4>(load.getGuards(), translate);
     llvm::erase_if(guards, [&](const Dim &guard) { return ranges.provablyNonNegative(guard); });
     std::optional<std::vector<int64_t>> columns = tabulateColumns(input, column, guards, width);
-    if (!columns)
+    if (!columns || (norm && !tabulateColumns(input, inHead, guards, norm->size())))
       return std::nullopt;
     input.reads.emplace_back(load, std::move(*columns));
   }
@@ -102,6 +126,25 @@ Dims AttentionInput::pointAt(const Dim &row, const Dim &place, const Ranges &ran
     for (auto [axis, index] : llvm::zip(*axes, delinearize(position, pick(domain, *axes), ranges)))
       point[axis] += index;
   return point;
+}
+
+std::optional<Strided> AttentionInput::findInRows(MatrixAttr matrix, ArrayRef<Dim> shape,
+                                                  const Ranges &symbols) const {
+  graph::Address stored = StoreOp(store).getAddress();
+  if (!isPlain(stored) || stored.offset != rowMajor(domain) ||
+      StoreOp(store).getTensorType().getNumElements() != product(domain))
+    return std::nullopt;
+  Ranges ranges = symbols.withDomain(shape);
+  Dims at = coordinatesOf(shape);
+  Dims point = delinearize(matrix.getOffset() + at[at.size() - 2] * matrix.getRowStride() +
+                               at.back() * matrix.getColumnStride(),
+                           domain, ranges);
+  auto position = [&](ArrayRef<unsigned> axes) {
+    return linearize(pick(point, axes), pick(domain, axes));
+  };
+  std::optional<Strided> found =
+      asMatrix(position(rowAxes) * places + position(placeAxes), shape, ranges);
+  return found && found->columnStride == 1 ? found : std::nullopt;
 }
 
 SmallVector<int64_t, 2> AttentionInput::columnsAt(int64_t place) const {

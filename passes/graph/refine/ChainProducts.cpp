@@ -27,7 +27,7 @@ bool isLink(Product op, bool isLast) {
     return isScalarArithmetic(scalar) || isa<IndexOp, LoadOp, StoreOp>(scalar);
   };
   return op && op.getBatch().empty() && op.getBs().size() == 1 && !op.getPrologue() &&
-         op.getFactorType().isFloat(16) && !op.isQuantized() &&
+         op.getFactorType().isFloat(16) && !op.isQuantized() && !op.getGroupsAttr() &&
          tensorOf(op, op.getBs().front()).getDefiningOp<ConstantOp>() && op.getN().isConstant() &&
          op.getDepth().isConstant() && llvm::all_of(*op.getBody(), fits);
 }

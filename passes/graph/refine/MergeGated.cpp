@@ -31,6 +31,16 @@ bool areQuantizedAlike(Product first, Product second) {
   return describe(first) == describe(second);
 }
 
+bool areGroupedAlike(Product first, Product second) {
+  auto describe = [](Product op) {
+    GroupsAttr groups = op.getGroupsAttr();
+    return groups ? std::tuple(op->getOperand(groups.getOperand()), groups.getCount(),
+                               groups.getStride())
+                  : std::tuple<Value, int64_t, int64_t>();
+  };
+  return describe(first) == describe(second);
+}
+
 bool shareLeftFactor(Product first, Product second) {
   MatrixAttr a = first.getA(), b = second.getA();
   auto isSimple = [](Product op) { return op.getBs().size() == 1 && !op.getPrologue(); };
@@ -92,6 +102,8 @@ std::string whyNotGated(Operation *producer, Product second) {
     return "it has a product of its own, and loads this result beside it";
   if (!areQuantizedAlike(first, second))
     return "a gated pair needs right factors that are quantised in the same way";
+  if (!areGroupedAlike(first, second))
+    return "a gated pair needs right factors that have the same groups";
   if (!fitsTwice(first) || !fitsTwice(second))
     return fmt::format("as a gated pair they would reduce whole rows, and two rows of {} do not "
                        "fit a tile of at most {}",

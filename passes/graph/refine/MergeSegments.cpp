@@ -13,9 +13,6 @@ namespace warpsmith::graph {
 
 namespace {
 
-/// Every layout of an accumulator keeps the shortest in one warp, and some tile spans the longest.
-constexpr uint64_t shortestSegment = 16, longestSegment = 128;
-
 /// A product and a rows op, of which one reads what the other stores.
 class SegmentMerger {
 public:
@@ -60,8 +57,7 @@ private:
       uint64_t length = other.getSegment();
       return length != segment && std::min(length, segment) != shortestSegment;
     };
-    return segment >= shortestSegment && segment <= longestSegment &&
-           llvm::isPowerOf2_64(segment) && product.getN().knownDivisor() % segment == 0 &&
+    return isSegmentLength(segment) && product.getN().knownDivisor() % segment == 0 &&
            warpsmith::product(rows.getDomain()) == warpsmith::product(product.getDomain()) &&
            !rows.getInPlace() && !rows.getBody()->getOps<RowReduceOp>().empty() &&
            llvm::none_of(product.getBody()->getOps<RowReduceOp>(), clashes);

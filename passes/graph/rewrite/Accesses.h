@@ -29,6 +29,13 @@ bool isHandedOver(OpKind first, OpKind second);
 /// Whether the op is not null, and neither reduces, scans, scatters nor stores once a row.
 bool isPointwise(RowsOp op);
 
+/// Whether a product can reduce segments of this length. Every layout of an accumulator keeps the
+/// shortest in one warp, and some tile spans the longest.
+inline constexpr uint64_t shortestSegment = 16, longestSegment = 128;
+inline bool isSegmentLength(uint64_t length) {
+  return length >= shortestSegment && length <= longestSegment && llvm::isPowerOf2_64(length);
+}
+
 /// Guards the loads, stores and checks of a scalar body, or only those that are `wanted`.
 void addGuards(mlir::Block &block, llvm::ArrayRef<Dim> guards,
                llvm::function_ref<bool(mlir::Operation *)> wanted = {});

@@ -46,6 +46,14 @@ BlocksAttr toAttribute(OpBuilder &builder, const Draft::Blocks &blocks) {
                          toAttributes(builder, blocks.scales), toAttributes(builder, blocks.zeros));
 }
 
+GroupsAttr toAttribute(OpBuilder &builder, const std::optional<Draft::Groups> &groups) {
+  if (!groups)
+    return nullptr;
+  RunsAttr runs =
+      groups->runs ? builder.getAttr<RunsAttr>(*groups->runs, groups->longestRun) : nullptr;
+  return builder.getAttr<GroupsAttr>(groups->operand, groups->count, groups->stride, runs);
+}
+
 } // namespace
 
 Draft::Draft(OpKind op)
@@ -63,6 +71,13 @@ Draft::Draft(OpKind op)
   append(factors, product.getBs());
   if (ChainAttr first = product.getChainAttr())
     chain = {first.getDepth(), toDraft(first.getB())};
+  if (GroupsAttr own = product.getGroupsAttr()) {
+    groups = {own.getOperand(), own.getCount(), own.getStride()};
+    if (RunsAttr runs = own.getRuns()) {
+      groups->runs = runs.getOperand();
+      groups->longestRun = runs.getLongest();
+    }
+  }
   if (BlocksAttr blocks = product.getBlocksAttr()) {
     blockScaling.size = blocks.getSize();
     append(blockScaling.leftScales, blocks.getLeftScales());
@@ -139,6 +154,10 @@ void Draft::renumberOperands() {
     matrix.operand = addOperand(old[matrix.operand]);
   if (chain)
     chain->b.operand = addOperand(old[chain->b.operand]);
+  if (groups)
+    groups->operand = addOperand(old[groups->operand]);
+  if (groups && groups->runs)
+    groups->runs = addOperand(old[*groups->runs]);
   for (Block *block : blocks())
     for (LoadOp load : block->getOps<LoadOp>())
       load.setTensor(addOperand(old[load.getTensor()]));
@@ -171,7 +190,7 @@ OpKind Draft::create(OpBuilder &builder) && {
   SmallVector<MatrixAttr> matrices = toAttributes(builder, factors);
   auto createProduct = [&]<typename Op>(auto... right) -> Operation * {
     return Op::create(builder, loc, resultTypes, operands, domain, depth, matrices[0],
-                      toAttribute(builder, blockScaling), right...);
+                      toAttribute(builder, blockScaling), toAttribute(builder, groups), right...);
   };
   Operation *op = nullptr;
   if (attention)

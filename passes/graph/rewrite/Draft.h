@@ -25,6 +25,13 @@ struct Draft {
     Dim depth;
     Matrix b;
   };
+  /// The parts of a `GroupsAttr`.
+  struct Groups {
+    unsigned operand;
+    int64_t count, stride;
+    std::optional<unsigned> runs;
+    Dim longestRun;
+  };
   struct Attention {
     Dim keys;
     double scale;
@@ -74,6 +81,7 @@ struct Draft {
   std::optional<Attention> attention;
   Blocks blockScaling;
   std::optional<Chain> chain;
+  std::optional<Groups> groups;
   /// For each result of an existing op, the tensor that it appends to, or null.
   llvm::SmallVector<mlir::Value> appendedTo;
 

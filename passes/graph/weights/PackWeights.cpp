@@ -111,7 +111,7 @@ struct PackWeightsPass : impl::PackWeightsBase<PackWeightsPass> {
 
   static void packFactors(Product op, Packed &packed) {
     // Their weights were packed when they were found.
-    if (op.isQuantized())
+    if (op.isQuantized() || op.getGroupsAttr())
       return;
     Draft draft(op);
     int64_t alignment = alignmentOfWeights(draft, op.getBs().size());

@@ -81,8 +81,8 @@ static void build(KernelBuilder &kernel, const MatmulProblem &problem) {
   Values sums = kernel.loop(0, op.getDepth(), zeros, [&](Dim k, ValueRange before) {
     auto gather = [&](const Matrix &factor, Axis axis, size_t index) {
       return problem.quantization
-                 ? gatherDequantized(kernel, problem, tile, place.batch, axis, index, k)
-                 : gatherFactor(kernel, factor, tile, place.batch, axis, k);
+                 ? gatherDequantized(kernel, problem, tile, place.batchOfFactors(), axis, index, k)
+                 : gatherFactor(kernel, factor, tile, place.batchOfFactors(), axis, k);
     };
     Span depth{k, op.getDepth(), /*mayOverhang=*/false};
     Value a = applyPrologue(kernel, op, place, depth, gather(problem.a, Axis::Row, 0));

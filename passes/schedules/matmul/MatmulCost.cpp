@@ -23,7 +23,7 @@ struct Volume {
 
 class Estimate {
 public:
-  Estimate(const MatmulPlan &plan, int64_t m);
+  Estimate(const MatmulPlan &plan, int64_t rows);
 
   double cycles() const;
 
@@ -47,6 +47,8 @@ private:
   const MatmulPlan &plan;
   const MatmulProblem &problem;
   const MatmulCosts &costs;
+  /// With groups, the batch is the runs and M their length.
+  Runs::Expected batch;
   double m;
   /// As M x N: a tile, its part that lies inside the result, and the cluster that multicasts.
   Point tile, inside, cluster;
@@ -67,15 +69,17 @@ static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
   return std::gcd(extent * factor.memory.elementBytes(), 128);
 }
 
-Estimate::Estimate(const MatmulPlan &plan, int64_t m)
-    : plan(plan), problem(plan.problem), costs(problem.card.costs->matmul), m(m),
-      tile(plan.resultTile()),
+Estimate::Estimate(const MatmulPlan &plan, int64_t rows)
+    : plan(plan), problem(plan.problem), costs(problem.card.costs->matmul),
+      batch(problem.runs ? problem.runs->expect(rows)
+                         : Runs::Expected{double(problem.batches), double(problem.batches), rows}),
+      m(batch.longest), tile(plan.resultTile()),
       inside{int(std::min<int64_t>(m, tile.row)), int(std::min<int64_t>(problem.n, tile.column))},
       cluster(plan.resultCluster()), lines(plan.depth * problem.elementBytes() / 128.0),
       aVolume(volumeOf(/*isOfA=*/true)), bVolume(volumeOf(/*isOfA=*/false)),
       clusterBlocks(plan.clusterSize() * (plan.splitsInCluster ? plan.splits : 1)) {
-  blocks = 1.0 * problem.batches * plan.splits *
-           llvm::alignTo(llvm::divideCeil(m, tile.row), cluster.row) *
+  blocks = batch.runs * plan.splits *
+           llvm::alignTo(llvm::divideCeil(batch.longest, tile.row), cluster.row) *
            llvm::alignTo(llvm::divideCeil(problem.n, tile.column), cluster.column);
   double sms = problem.card.smCount;
   if (clusterBlocks == 3)
@@ -268,6 +272,10 @@ double Estimate::epilogue() const {
   double storing = problem.storedBytes * (costs.storedByte + costs.whenAllStore * busyShare()) *
                    (1 + costs.storeNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1)) *
                    (1 + costs.storeAcrossLines * problem.resultStraddles.lines);
+  // Without whole runs, threads store the results, and the slabs cannot share their tables.
+  if (problem.tmaRun && m > tile.row &&
+      problem.tmaColumns(plan.resultLayout()) < std::min(problem.tmaRun, 32))
+    storing *= costs.brokenRuns;
   double loading =
       problem.loadedBytes * costs.loadedByte * (plan.swapped ? costs.transposedLoads : 1);
   double time = elements * ((storing + loading) * inside.row / tile.row +
@@ -293,15 +301,16 @@ double Estimate::dramTraffic() const {
   double height = std::min(std::sqrt(patch), m), width = std::min(patch / height, columns);
   double swept =
       std::ceil(tilesPerSm / plan.blocksPerSm) * (height * ofA + width * bVolume.stored) * line;
-  double bytes = problem.batches * factors;
+  double bytes =
+      batch.runs * factors - (batch.runs - batch.groups) * columns * bVolume.stored * line;
   bytes += costs.missRate * std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0) *
            std::max(swept - bytes, 0.0);
   if (problem.isFedByKernel)
     bytes -= std::min(costs.keptOfA, 1.0) *
-             std::min(problem.batches * m * line * ofA, costs.l2KeepsAllBelow * card.l2Bytes);
+             std::min(batch.runs * m * line * ofA, costs.l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
-  bytes += problem.batches * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
+  bytes += batch.runs * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
            (1 - 1 / tilesPerSm);
   if (plan.splitsInMemory())
     bytes += costs.partialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
@@ -338,6 +347,9 @@ double Estimate::cycles() const {
   // Splitting only to even out the last wave seldom pays as well as it promises.
   if (plan.splitsInMemory() && blocks / plan.splits >= problem.card.smCount)
     time *= costs.needlessSplit;
+  if (problem.runs && inside.row >= 128)
+    time *= (plan.pingpong ? costs.groupedPingpong : 1) *
+            (cluster.column > 1 ? costs.groupedSharingA : 1);
   // Rows of padding are multiplied too, which takes power.
   time *= 1 + costs.padding * std::max(tile.row - std::max(inside.row, 16), 0) / tile.row;
   // A cluster rounds M up to two tiles. With M open, that costs a wave at some sizes between those
@@ -356,7 +368,7 @@ double MatmulPlan::cost(int64_t m) const {
 /// Blocks that start early land wherever an SM falls free. The limits were set for the bare
 /// factors: `Estimate` also counts scales, and only the requests that do not merge.
 bool MatmulPlan::needsIdleCard(int64_t m) const {
-  if (!isPersistent || clusterSize() > 1)
+  if (!isPersistent || clusterSize() > 1 || problem.runs)
     return false;
   const Card &card = problem.card;
   const MatmulCosts &costs = card.costs->matmul;

@@ -91,15 +91,18 @@ MmaOperands MatmulPlan::operands(Value left, Value right) const {
 }
 
 void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &place,
-                         const Dim &firstK) const {
+                         const Dim &firstK, Factors which) const {
   TilePlace mine = place;
   if (Span &columns = swapped ? mine.m : mine.n; isPaired())
     columns = columns + kernel.rank() * right().part;
-  auto cursors = llvm::map_to_vector(
-      sides(), [&](const Side &side) { return side.at(mine).open(kernel, ring); });
+  auto cursors = llvm::map_to_vector(sides(), [&](const Side &side) {
+    bool isMine = which == Factors::Both || side.isOfA == (which == Factors::A);
+    return isMine ? side.at(mine).open(kernel, ring) : Cursor();
+  });
   kernel.loop(0, steps(), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
-      cursor(0, firstK + step * depth, tile);
+      if (cursor)
+        cursor(0, firstK + step * depth, tile);
     ring.commit();
   });
 }
@@ -169,6 +172,12 @@ static int reductionBytes(const MatmulPlan &plan) {
     else
       reductions += warps > 1;
   }
+  // The stores of each window of columns repeat the reductions that they need.
+  SmallVector<Window> windows;
+  for (auto store : plan.problem.op.getBody()->getOps<graph::StoreOp>())
+    if (Window own(plan.problem.op, store); windows.empty() || windows.back() != own)
+      windows.push_back(own);
+  reductions *= plan.problem.reducesRows ? 1 : windows.size();
   return reductions * plan.groups * layout.shape().row * warps * sizeof(int64_t);
 }
 
@@ -199,11 +208,21 @@ static bool hasLegalShape(const MatmulPlan &plan) {
     return false;
   std::optional<Layout> finished =
       plan.splitsInCluster ? plan.reductionLayout() : plan.resultLayout();
-  return finished && Epilogue::canSumPieces(problem, *finished);
+  return finished && Epilogue::canSumPieces(problem, *finished) &&
+         ((!problem.quantization && problem.segments.empty()) || problem.canStoreFrom(*finished));
+}
+
+bool MatmulPlan::fetchesWeightsEarly() const {
+  constexpr int fewRows = 32;
+  // A warpgroup that hands its registers over must be one role.
+  bool mayMoveRegisters = isPersistent && consumerWarps() > warpsPerWarpgroup;
+  return problem.canFetchWeightsEarly && !mayMoveRegisters && problem.sources.producerWarps &&
+         !mma.usesTensorMemory && clusterSize() == 1 && resultTile().row <= fewRows;
 }
 
 bool MatmulPlan::fit(int most) {
-  addProducer(problem.sources.producerWarps + mma.usesTensorMemory, problem.target);
+  addProducer(problem.sources.producerWarps + mma.usesTensorMemory + fetchesWeightsEarly(),
+              problem.target);
   if (!hasLegalShape(*this) || spareRegisters() < 0 ||
       mma.launchRegisters(tile) > registersAtLaunch())
     return false;

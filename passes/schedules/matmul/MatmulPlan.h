@@ -24,10 +24,13 @@ struct Side {
   /// Whether its tile is whole panels, and each copy into it a legal box.
   bool canCopy() const;
   Patch at(const TilePlace &place) const {
-    return {llvm::to_vector<2>(factors), place.batch, (isOfA ? place.m : place.n).first, sharers,
-            part};
+    return {llvm::to_vector<2>(factors), place.batchOfFactors(), (isOfA ? place.m : place.n).first,
+            sharers, part};
   }
 };
+
+/// What a producer fetches, each with its scales and zero points.
+enum class Factors { A, B, Both };
 
 struct MatmulConfig {
   llvm::StringRef schedule;
@@ -75,8 +78,12 @@ struct MatmulPlan : MatmulConfig, Roles {
   tile::RingType ringType() const;
   /// Tiles or fragments of the two sides, as the MMA takes them.
   MmaOperands operands(mlir::Value left, mlir::Value right) const;
-  /// Has the producer fill `ring` with one tile's stages, from `firstK` on.
-  void produce(KernelBuilder &kernel, Ring ring, const TilePlace &place, const Dim &firstK) const;
+  /// Has a producer fill `ring` with one tile's stages, from `firstK` on.
+  void produce(KernelBuilder &kernel, Ring ring, const TilePlace &place, const Dim &firstK,
+               Factors which = Factors::Both) const;
+  /// Whether the weights have a producer of their own. It touches only constants, so it fills the
+  /// ring while the kernel before this one still runs.
+  bool fetchesWeightsEarly() const;
   /// One group's accumulator before the first stage.
   mlir::Value zeroSums(KernelBuilder &kernel) const;
 

@@ -8,11 +8,27 @@ using namespace mlir;
 
 namespace warpsmith::schedules {
 
+/// Whether it can be bound by the time to read constant weights, as in decoding.
+static bool streamsWeights(const MatmulProblem &problem) {
+  constexpr int64_t fewRows = 32, manyWeights = 1 << 21;
+  if (problem.ranges.bounds(problem.op.getM()).lo > fewRows ||
+      double(problem.n) * double(problem.k) * double(problem.bs.size()) < manyWeights)
+    return false;
+  auto areConstant = [](ArrayRef<Matrix> matrices) {
+    return llvm::all_of(matrices, [](const Matrix &matrix) {
+      return matrix.memory.kind == tile::MemoryKind::Constant;
+    });
+  };
+  const std::optional<Quantization> &codes = problem.quantization;
+  return areConstant(problem.bs) &&
+         (!codes || (areConstant(codes->rightScales) && areConstant(codes->rightZeros)));
+}
+
 MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
     : Results(given), op(cast<graph::Product>(given.op.getOperation())),
       a(Matrix::left(op).inBytes()),
       bs(llvm::map_to_vector<2>(Matrix::right(op), std::mem_fn(&Matrix::inBytes))),
-      quantization(Quantization::of(op, target)),
+      quantization(Quantization::of(op, target)), runs(Runs::of(op)),
       operandBits(quantization ? quantization->operandType.getIntOrFloatBitWidth()
                                : a.memory.elementBits()),
       sources{engine}, batches(given.typical(product(op.getBatch()))), n(given.typical(op.getN())),
@@ -28,6 +44,11 @@ MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine)
     for (Matrix &blocks : llvm::concat<Matrix>(quantization->leftScales, quantization->rightScales,
                                                quantization->rightZeros))
       sources.choose(*this, blocks, "a matrix of scales");
+
+  // A tile must not store past the end of its run.
+  storesWithTma &= !runs;
+  canFetchWeightsEarly = isFedByKernel && target.has(Feature::GridDependency) && !runs &&
+                         !a.window && streamsWeights(*this);
 
   bool isTransposed = a.contiguous == tile::Axis::Row || bs[0].contiguous == tile::Axis::Row;
   needs = {.splitsFactors = elementBytes() == 4 && !allowsTf32,
@@ -62,7 +83,7 @@ bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {
   constexpr int vector = 16;
   if (axis == tile::Axis::Column)
     return op.getN().knownDivisor() % vector == 0;
-  if (!moments.empty() && op.getM().knownDivisor() % graph::pieceRows)
+  if (runs || (!moments.empty() && op.getM().knownDivisor() % graph::pieceRows))
     return false;
   return a.contiguous == tile::Axis::Column || op.getM().knownDivisor() % vector == 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "passes/schedules/matmul/Quantization.h"
+#include "passes/schedules/matmul/Runs.h"
 #include "passes/schedules/parts/MmaEngine.h"
 #include "passes/schedules/parts/OperandSource.h"
 #include "passes/schedules/parts/Results.h"
@@ -46,6 +47,8 @@ struct MatmulProblem : Results {
   /// B, or the gate and the up projection.
   llvm::SmallVector<Matrix, 2> bs;
   std::optional<Quantization> quantization;
+  /// Of a product with groups.
+  std::optional<Runs> runs;
   /// Stored because MLIR is slow to give a float's width, and each estimate asks many times.
   int operandBits;
   Sources sources;
@@ -57,6 +60,8 @@ struct MatmulProblem : Results {
   double aDensity;
   /// Whether a kernel before this one makes A, which leaves it in L2 and hides part of the launch.
   bool isFedByKernel;
+  /// Whether it can start on large constant weights before that kernel has ended.
+  bool canFetchWeightsEarly = false;
   Straddles aStraddles, bStraddles, resultStraddles;
 };
 

@@ -45,6 +45,7 @@ void MultistageKernel::build() {
   Dim block = kernel.clusterIndex();
   Dim tile = kernel.indices.let(floorDiv(block, plan.splits), order.count());
   Dim split = kernel.indices.let(mod(block, plan.splits), plan.splits);
+  order.leaveIfSurplus(kernel, tile);
   place = order.place(kernel, tile);
   firstK = split * plan.steps() * plan.depth;
   for (const Side &side : plan.sides()) {

@@ -18,7 +18,7 @@ static void addBlocks(Quantization &found, graph::Product op, graph::BlocksAttr 
     Dim pitch = isLeft ? matrix.getRowStride() : matrix.getColumnStride();
     Dim step = isLeft ? matrix.getColumnStride() : matrix.getRowStride();
     return Matrix{.memory = Memory::operand(op, matrix.getOperand()),
-                  .offset = matrix.getOffset(),
+                  .offset = isLeft ? matrix.getOffset() : Matrix::offsetOfRight(op, matrix),
                   .rows = isLeft ? op.getM() : op.getN(),
                   .columns = columns,
                   .pitch = pitch,
@@ -108,11 +108,7 @@ bool suitsQuantization(const MatmulPlan &plan) {
   if (problem.widensCodes() && plan.mma.isAsynchronous && !plan.swapped)
     return false;
   // A stage holds 16 bytes of each row of codes, or more.
-  if (plan.depth * problem.quantization->rightType.getIntOrFloatBitWidth() < 128)
-    return false;
-  std::optional<Layout> layout =
-      plan.splitsInCluster ? plan.reductionLayout() : plan.resultLayout();
-  return layout && problem.canStoreFrom(*layout);
+  return plan.depth * problem.quantization->rightType.getIntOrFloatBitWidth() >= 128;
 }
 
 int promotedColumns(const MatmulPlan &plan) {

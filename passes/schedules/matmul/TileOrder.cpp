@@ -18,11 +18,27 @@ int64_t TileOrder::bandOf(const MatmulProblem &problem, Point tile, Point cluste
 
 TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster, bool staysInside)
     : problem(problem), tile(tile), cluster(cluster), staysInside(staysInside),
-      batches(product(problem.op.getBatch())),
-      rows(ceilDiv(problem.op.getM(), tile.row * cluster.row)),
+      batches(problem.runs ? problem.runs->most() : product(problem.op.getBatch())),
+      rows(ceilDiv(problem.runs ? problem.runs->longest() : problem.op.getM(),
+                   tile.row * cluster.row)),
       columns(ceilDiv(problem.op.getN(), tile.column * cluster.column)) {
   if (int64_t most = bandOf(problem, tile, cluster); problem.ranges.bounds(rows).hi > most)
     band = most;
+}
+
+Dim TileOrder::fetchCount(KernelBuilder &kernel) const {
+  return problem.runs ? problem.runs->fetchCount(kernel) * rows * columns : count();
+}
+
+void TileOrder::forEach(KernelBuilder &kernel, bool alternating,
+                        llvm::function_ref<void(const TilePlace &)> body) const {
+  kernel.requireFitsI32(count());
+  kernel.work(fetchCount(kernel), alternating, [&](Dim item) { body(place(kernel, item)); });
+}
+
+void TileOrder::leaveIfSurplus(KernelBuilder &kernel, const Dim &item) const {
+  if (Dim actual = fetchCount(kernel); actual != count())
+    LeaveOp::create(kernel, kernel.indices.isNonNegative(item - actual));
 }
 
 Span TileOrder::spanOf(KernelBuilder &kernel, Axis axis, const Dim &index) const {
@@ -66,6 +82,10 @@ TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
     row = row * cluster.row + kernel.rank();
   if (cluster.column > 1)
     column = column * cluster.column + kernel.rank();
+  if (problem.runs) {
+    auto [span, group] = problem.runs->fetch(kernel, batch);
+    return {.m = span + row * tile.row, .n = spanOf(kernel, Axis::Column, column), .group = group};
+  }
   TilePlace place{.batch = Indices::delinearize(batch, problem.op.getBatch()),
                   .m = spanOf(kernel, Axis::Row, row),
                   .n = spanOf(kernel, Axis::Column, column)};

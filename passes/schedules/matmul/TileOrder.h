@@ -22,16 +22,23 @@ public:
   /// The height of a band in which the tiles of neighbouring SMs form a square.
   static constexpr int neighbours = 4;
 
+  /// The items, or with groups the most that there can be. A surplus item has no rows.
   Dim count() const { return batches * rows * columns; }
+  /// Runs over this cluster's share of the items that are not surplus, as `KernelBuilder::work`.
+  void forEach(KernelBuilder &kernel, bool alternating,
+               llvm::function_ref<void(const TilePlace &)> body) const;
+  /// Ends a cluster whose one item is surplus.
+  void leaveIfSurplus(KernelBuilder &kernel, const Dim &item) const;
   TilePlace place(KernelBuilder &kernel, const Dim &item) const;
 
 private:
+  Dim fetchCount(KernelBuilder &kernel) const;
   Span spanOf(KernelBuilder &kernel, tile::Axis axis, const Dim &index) const;
 
   const MatmulProblem &problem;
   tile::Point tile, cluster;
   bool staysInside;
-  /// The number of items along each axis.
+  /// The number of items along each axis. The runs of a product with groups are its batch.
   Dim batches, rows, columns;
   /// Absent where one band takes in all rows.
   std::optional<int64_t> band;

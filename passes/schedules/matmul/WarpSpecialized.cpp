@@ -24,6 +24,7 @@ public:
   void build() { plan.isPersistent ? buildPersistent() : buildSplit(); }
 
 private:
+  void specialize(function_ref<void(Dim group)> consumer, function_ref<void(Factors)> producer);
   void buildPersistent();
   void buildSplit();
   Value addAcrossCluster(Value partials);
@@ -53,23 +54,32 @@ void SpecializedKernel::buildPersistent() {
     Value staging = Epilogue::allocateStaging(kernel, plan.stagingBytes());
     if (plan.pingpong)
       SkipOp::create(kernel, ring.value, kernel.indices.i32(group * plan.steps()));
-    kernel.work(order.count(), plan.pingpong, [&](Dim item) {
-      TilePlace share = shareOf(order.place(kernel, item), group);
+    order.forEach(kernel, plan.pingpong, [&](const TilePlace &place) {
+      TilePlace share = shareOf(place, group);
       Epilogue epilogue(kernel, problem, plan.resultLayout(), share);
       epilogue.prefetch(plan.spareRegisters());
       epilogue.finish(consume(share, group, 0), staging, plan.slimStaging);
     });
     Epilogue::drain(kernel, problem);
   };
-  plan.specialize(kernel, consumer, [&] {
-    kernel.work(order.count(), /*alternating=*/false,
-                [&](Dim item) { plan.produce(kernel, ring, order.place(kernel, item), 0); });
+  specialize(consumer, [&](Factors which) {
+    order.forEach(kernel, /*alternating=*/false,
+                  [&](const TilePlace &place) { plan.produce(kernel, ring, place, 0, which); });
   });
+}
+
+void SpecializedKernel::specialize(function_ref<void(Dim)> consumer,
+                                   function_ref<void(Factors)> producer) {
+  if (!plan.fetchesWeightsEarly())
+    return plan.specialize(kernel, consumer, [&] { producer(Factors::Both); });
+  plan.specialize(kernel, consumer, [&] { producer(Factors::A); }, [&] { producer(Factors::B); });
 }
 
 void SpecializedKernel::buildSplit() {
   plan.launch(kernel, order.count(), plan.splits);
-  TilePlace place = order.place(kernel, kernel.clusterIndex());
+  Dim item = kernel.clusterIndex();
+  order.leaveIfSurplus(kernel, item);
+  TilePlace place = order.place(kernel, item);
   Dim split = kernel.rank(), firstK = split * plan.steps() * plan.depth;
 
   // Each block finishes some of the tile's columns, so those are a panel or several.
@@ -101,7 +111,7 @@ void SpecializedKernel::buildSplit() {
     // A block's shared memory must outlive its peers' reads.
     kernel.sync(SyncScope::Cluster);
   };
-  plan.specialize(kernel, consumer, [&] { plan.produce(kernel, ring, place, firstK); });
+  specialize(consumer, [&](Factors which) { plan.produce(kernel, ring, place, firstK, which); });
 }
 
 Value SpecializedKernel::addAcrossCluster(Value partials) {

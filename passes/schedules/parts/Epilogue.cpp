@@ -1,6 +1,7 @@
 #include "passes/schedules/parts/Epilogue.h"
 
 #include "dialects/graph/Moments.h"
+#include "dialects/tile/Branches.h"
 #include "passes/schedules/parts/PieceSums.h"
 
 using namespace mlir;
@@ -45,13 +46,24 @@ Epilogue::Epilogue(KernelBuilder &kernel, const Results &results, const Layout &
   if (!cutsRows)
     shape = layout.shape();
   shape.column = results.slabColumns(layout, shape.column);
+  if (int columns = results.tmaColumns(layout)) {
+    shape.column = columns;
+    storesRuns = true;
+  }
   if (results.reducesRows)
     shape.column = layout.shape().column;
   forEachPiece(layout.shape(), shape, [&](Point origin, Point extent) {
     slabs.push_back({origin, extent,
                      FragmentEmitter(kernel, *results.op.getBody(),
-                                     place.placement(layout.window(extent), origin))});
+                                     placementOf(layout.window(extent), origin))});
   });
+}
+
+Placement Epilogue::placementOf(const Layout &part, Point origin) const {
+  Placement placement = place.placement(part, origin);
+  auto product = dyn_cast<graph::Product>(*results.op);
+  placement.findsUniformQuotients = product && !product.getA().getWindow();
+  return placement;
 }
 
 void Epilogue::loadNextSlab() {
@@ -98,16 +110,8 @@ void Epilogue::finishInSlabs(Fetch fetch, Value memory, bool isSlim) {
       slab.body.bind(argument, fetch(argument.getArgNumber(), slab.origin, slab.shape));
 
     storeOnceForRow(slab, ofSharedRows);
-    for (ArrayRef<graph::StoreOp> rest = stores; !rest.empty();) {
-      Window window(results.op, rest.front());
-      ArrayRef<graph::StoreOp> alike =
-          rest.take_while([&](graph::StoreOp op) { return Window(results.op, op) == window; });
-      rest = rest.drop_front(alike.size());
-      if (!results.reducesRows && results.segments.empty() && (window.first || window.end))
-        storeInWindow(slab, alike);
-      else
-        storeAll(slab, alike);
-    }
+    for (ArrayRef<graph::StoreOp> rest = stores; !rest.empty();)
+      storeInWindow(slab, rest);
     // The registers that this slab is done with can take the loads of later ones.
     int sums = scalars.getNumArguments() * slab.body.getPlacement().layout.registerCount();
     prefetch(slab.loadRegisters + (holdsAllSums ? sums : 0));
@@ -125,21 +129,28 @@ void Epilogue::storeOnceForRow(const Slab &slab, ArrayRef<graph::StoreOp> stores
 }
 
 void Epilogue::storeAll(Slab &slab, ArrayRef<graph::StoreOp> stores) {
-  while (!stores.empty()) {
+  // What the stores have in common would otherwise stay in registers, unpacked, past a barrier.
+  Values rounded;
+  for (graph::StoreOp op : storesRuns ? stores : stores.take_front(0))
+    rounded.push_back(canStage(slab, op) ? evaluate(slab, op) : Value());
+  for (size_t index = 0; !stores.empty(); ++index) {
     graph::StoreOp op = stores.consume_front();
     if (!stores.empty() && FragmentEmitter::shareWords(op, stores.front()))
       slab.body.storeWords(op, stores.consume_front());
     else
-      store(slab, op);
+      store(slab, op, storesRuns ? rounded[index] : Value());
   }
 }
 
-void Epilogue::store(Slab &slab, graph::StoreOp op) {
+Value Epilogue::evaluate(Slab &slab, graph::StoreOp op) {
+  return slab.body.evaluate(op.getValue(), storageType(op.getTensorType().getElementType()));
+}
+
+void Epilogue::store(Slab &slab, graph::StoreOp op, Value values) {
   PieceSums sums(kernel, results, op);
   if (!canStage(slab, op) && !sums)
     return slab.body.store(op);
-  Value values =
-      slab.body.evaluate(op.getValue(), storageType(op.getTensorType().getElementType()));
+  values = values ? values : evaluate(slab, op);
   if (!canStage(slab, op)) {
     slab.body.store(op, values);
     return sums.addRegisters(values, place, slab.origin);
@@ -152,39 +163,65 @@ void Epilogue::store(Slab &slab, graph::StoreOp op) {
   });
 }
 
-/// A slab outside the window skips its stores, and the arithmetic behind them.
-void Epilogue::storeInWindow(const Slab &slab, ArrayRef<graph::StoreOp> stores) {
-  Window window(results.op, stores.front());
+Window Epilogue::windowOf(graph::StoreOp store) const {
+  Window window(results.op, store);
+  // TMA would put the columns past N somewhere inside the result.
+  if (int64_t n = place.n.extent.constantTerm(); storesRuns && place.n.mayOverhang)
+    window.end = std::min(window.end.value_or(n), n);
+  return window;
+}
+
+/// Does and removes the first stores of `rest`, which have one window. A slab outside it skips
+/// them, and the arithmetic behind them.
+void Epilogue::storeInWindow(Slab &slab, ArrayRef<graph::StoreOp> &rest) {
+  Window window = windowOf(rest.front());
+  ArrayRef<graph::StoreOp> stores =
+      rest.take_while([&](graph::StoreOp op) { return windowOf(op) == window; });
+  rest = rest.drop_front(stores.size());
+  if (results.reducesRows || (!window.first && !window.end))
+    return storeAll(slab, stores);
+
   Dim left = place.n.first + slab.origin.column, right = left + slab.shape.column;
   Value overlaps =
       kernel.both(window.first ? kernel.indices.isNonNegative(right - 1 - *window.first) : Value(),
                   window.end ? kernel.indices.isNonNegative(*window.end - 1 - left) : Value());
   if (staging)
     claimBuffers();
-  kernel.when(overlaps, [&] {
+  auto branch = [&](function_ref<void(Slab &)> body) {
     // What it computes is not there for later stores.
     Slab inside = slab;
     int before = staged;
-    storeAll(inside, stores);
+    body(inside);
     // The buffers must go on alternating, whether or not this ran.
     if ((std::exchange(staged, before) - before) % 2)
-      kernel.sync(SyncScope::Group);
-  });
+      awaitBuffers();
+    return Values();
+  };
+  // A run lies in one window. The sums then need not outlive the branch that takes them.
+  bool excludesRest = storesRuns && window.end && llvm::all_of(rest, [&](graph::StoreOp op) {
+                        return windowOf(op).first >= window.end;
+                      });
+  auto storeRest = [&](Slab &inside) {
+    while (excludesRest && !rest.empty())
+      storeInWindow(inside, rest);
+  };
+  kernel.choose(
+      overlaps, [&] { return branch([&](Slab &inside) { storeAll(inside, stores); }); },
+      [&] { return branch(storeRest); });
+  std::prev(kernel.getInsertionPoint())->setAttr(apartAttr, kernel.getUnitAttr());
 }
 
 /// The previous tile may have ended in either buffer.
 void Epilogue::claimBuffers() {
   if (!std::exchange(hasClaimedBuffers, true))
-    kernel.sync(SyncScope::Group);
+    awaitBuffers();
 }
 
-/// Whether each aligned run of eight columns lies side by side in memory.
-static bool keepsRuns(const Dim &offset, unsigned n) {
-  constexpr int run = 8;
-  auto at = [&](int step) {
-    return offset.substituteCoordinate(n, Dim::coordinate(n) * run + step);
-  };
-  return at(run - 1) == at(0) + (run - 1);
+void Epilogue::awaitBuffers() {
+  if (storesRuns)
+    DrainOp::create(kernel, 0);
+  else
+    kernel.sync(SyncScope::Group);
 }
 
 bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
@@ -193,7 +230,7 @@ bool Epilogue::canStage(const Slab &slab, graph::StoreOp store) const {
   bool fillsRows = slab.shape.column * bytes % 16 == 0 || bytes > 1;
   return staging && hasStagedType(store) && fillsRows && slab.body.variesAlongRow(store) &&
          !store.getExtra() && !store.getMask() &&
-         keepsRuns(store.getOffset(), results.op.getDomain().size() - 1);
+         keepsRuns(store.getOffset(), results.op.getDomain().size() - 1, /*length=*/8);
 }
 
 Value Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
@@ -201,17 +238,19 @@ Value Epilogue::stage(graph::StoreOp store, Value piece, Point origin) {
   SmemType type = SmemType::get(frag.getShape(), frag.getElementType());
   Value buffer =
       kernel.reuse(staging, type, staged % 2 * stagingBytes(results, layout, hasSlimStaging) / 2);
-  bool isFirst = staged++ == 0;
+  ++staged;
 
-  if (results.storesWithTma) {
-    Matrix result = *Matrix::stored(results.op, store);
+  if (results.storesWithTma || storesRuns) {
+    Dim column = place.n.first + origin.column;
+    auto runs = storesRuns ? ColumnRuns::of(results.op, store, results.ranges) : std::nullopt;
+    Matrix result = runs ? runs->matrix : *Matrix::stored(results.op, store);
     // The previous tile may have ended in either buffer.
-    DrainOp::create(kernel, isFirst ? 0 : 1);
+    DrainOp::create(kernel, std::exchange(hasClaimedBuffers, true) ? 1 : 0);
     StoreOp::create(kernel, piece, buffer);
     Value map = result.tensorMap(kernel, type);
     CopyOutOp::create(kernel, buffer, map,
                       result.tensorCoordinates(kernel, place.batch, place.m.first + origin.row,
-                                               place.n.first + origin.column));
+                                               runs ? runs->columnOf(column) : column));
     return buffer;
   }
   // The barrier of the piece before this one has seen the last reads of this buffer.
@@ -231,14 +270,14 @@ void Epilogue::storeCoalesced(graph::StoreOp store, Value buffer, Point origin) 
     if (shape.row % (threads / threadsPerRow))
       continue;
     Layout rows = rowMajorLayout(shape, vector, threadsPerRow, warps);
-    FragmentEmitter body(kernel, *results.op.getBody(), place.placement(rows, origin));
+    FragmentEmitter body(kernel, *results.op.getBody(), placementOf(rows, origin));
     if (body.vectorFor(store) == vector)
       return body.store(store, kernel.load(buffer, {}, rows));
   }
 }
 
 void Epilogue::drain(KernelBuilder &kernel, const Results &results) {
-  if (results.storesWithTma)
+  if (results.storesWithTma || results.tmaRun)
     DrainOp::create(kernel, 0);
 }
 

@@ -50,12 +50,17 @@ private:
   };
 
   static tile::Point bufferShape(const Results &results, const tile::Layout &layout, bool isSlim);
+  Placement placementOf(const tile::Layout &part, tile::Point origin) const;
   void loadNextSlab();
   void storeOnceForRow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
   void storeAll(Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
-  void store(Slab &slab, graph::StoreOp op);
-  void storeInWindow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
+  static mlir::Value evaluate(Slab &slab, graph::StoreOp op);
+  /// `values` are null unless they have been evaluated.
+  void store(Slab &slab, graph::StoreOp op, mlir::Value values);
+  Window windowOf(graph::StoreOp store) const;
+  void storeInWindow(Slab &slab, llvm::ArrayRef<graph::StoreOp> &rest);
   void claimBuffers();
+  void awaitBuffers();
   bool canStage(const Slab &slab, graph::StoreOp store) const;
   /// Returns the buffer, which all threads may read until the next piece is staged.
   mlir::Value stage(graph::StoreOp store, mlir::Value piece, tile::Point origin);
@@ -70,6 +75,8 @@ private:
   int spareRegisters = 0;
   mlir::Value staging;
   bool hasSlimStaging = false;
+  /// Whether each slab lies in one of the runs of columns that TMA can store.
+  bool storesRuns = false;
   /// Whether all sums start in registers, so that each finished slab frees some.
   bool holdsAllSums = false;
   /// How many pieces have gone through the buffers.

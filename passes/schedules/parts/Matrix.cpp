@@ -58,8 +58,14 @@ SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
 }
 
 Matrix Matrix::right(graph::Product op, graph::MatrixAttr b, Dim n, Dim depth) {
-  return strided(Memory::operand(op, b.getOperand()), b.getOffset(), n, depth, b.getColumnStride(),
-                 b.getRowStride());
+  return strided(Memory::operand(op, b.getOperand()), offsetOfRight(op, b), n, depth,
+                 b.getColumnStride(), b.getRowStride());
+}
+
+Dim Matrix::offsetOfRight(graph::Product op, graph::MatrixAttr b) {
+  graph::GroupsAttr groups = op.getGroupsAttr();
+  return b.getOffset() +
+         (groups ? Dim::coordinate(0) * groups.getStride() * b.getColumnStride() : 0);
 }
 
 std::optional<Matrix> Matrix::stored(graph::OpKind op, graph::StoreOp store) {

@@ -21,7 +21,7 @@ struct Straddles {
 /// A result's rows are M and its columns N.
 struct Matrix {
   Memory memory;
-  /// Where the first element is. It may use the batch coordinates.
+  /// Where the first element is. It may use the batch coordinates, or one for the group.
   Dim offset;
   Dim rows, columns;
   /// The axis along which neighbours are `step` apart. Along the other they are `pitch` apart.
@@ -38,6 +38,8 @@ struct Matrix {
   static Matrix left(graph::Product op);
   static llvm::SmallVector<Matrix, 2> right(graph::Product op);
   static Matrix right(graph::Product op, graph::MatrixAttr b, Dim n, Dim depth);
+  /// The offset of a right factor of `op`, or of its scales or zeros, for a batch entry or a group.
+  static Dim offsetOfRight(graph::Product op, graph::MatrixAttr b);
   /// Nothing unless the store writes whole rows of a strided matrix.
   static std::optional<Matrix> stored(graph::OpKind op, graph::StoreOp store);
 

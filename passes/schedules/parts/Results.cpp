@@ -22,16 +22,6 @@ bool hasStagedType(graph::StoreOp store) {
   return bits == 16 || bits == 32 || element.isInteger(8);
 }
 
-Window::Window(graph::OpKind op, graph::StoreOp store) {
-  Dim column = Dim::coordinate(op.getDomain().size() - 1);
-  for (const Dim &guard : store.getGuards()) {
-    if (std::optional<int64_t> lowest = (column - guard).getConstant())
-      first = std::max(*lowest, first.value_or(0));
-    if (std::optional<int64_t> highest = (column + guard).getConstant())
-      end = std::min(*highest + 1, end.value_or(INT64_MAX));
-  }
-}
-
 static double shareOfColumns(graph::OpKind op, graph::StoreOp store) {
   std::optional<int64_t> columns = op.getDomain().back().getConstant();
   Window window(op, store);
@@ -64,6 +54,24 @@ static bool readsBorderSums(graph::OpKind op, graph::LoadOp load, const Ranges &
          load.getOffset().dependsOn(op.getDomain().size() - 1) &&
          table.getNumElements().getConstant().value_or(INT64_MAX) <
              ranges.bounds(warpsmith::product(op.getDomain())).hi;
+}
+
+/// The length of the runs in which TMA can do all stores, if any of them has a window; or 0.
+static int findTmaRun(const Results &results) {
+  auto stores = results.op.getBody()->getOps<graph::StoreOp>();
+  auto product = dyn_cast<graph::Product>(*results.op);
+  auto isWindowed = [](graph::StoreOp store) { return !store.getGuards().empty(); };
+  if (!results.target.has(Feature::Tma) || !product || product.getGroupsAttr() ||
+      results.reducesRows || !results.moments.empty() || llvm::none_of(stores, isWindowed))
+    return 0;
+  int length = 0;
+  for (graph::StoreOp store : stores) {
+    std::optional<ColumnRuns> runs = ColumnRuns::of(results.op, store, results.ranges);
+    if (!runs || !hasStagedType(store))
+      return 0;
+    length = std::gcd(length, runs->length);
+  }
+  return length;
 }
 
 Results::Results(const Problem &problem)
@@ -102,6 +110,7 @@ Results::Results(const Problem &problem)
                        op.getDomain().back().knownDivisor() * bytes % 16 == 0;
     }
   }
+  tmaRun = findTmaRun(*this);
   loadedBytes = int(std::lround(loaded));
   storedBytes = int(std::lround(stored));
 }
@@ -112,6 +121,13 @@ int Results::slabColumns(const tile::Layout &layout, int wanted) const {
     return period && period % layout.threadSpan().column == 0 ? period : wanted;
   int longest = *segments.begin();
   return layout.keepsSegmentsInWarps(longest) ? llvm::alignTo(wanted, longest) : longest;
+}
+
+int Results::tmaColumns(const tile::Layout &layout) const {
+  int columns = std::gcd(tmaRun, layout.shape().column);
+  bool fits = tmaRun && columns >= 16 && columns % layout.threadSpan().column == 0 &&
+              (segments.empty() || columns % *segments.begin() == 0);
+  return fits ? columns : 0;
 }
 
 bool Results::canStoreFrom(const tile::Layout &layout) const {

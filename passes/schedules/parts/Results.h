@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "passes/schedules/parts/Matrix.h"
+#include "passes/schedules/parts/ColumnRuns.h"
 
 #include <set>
 
@@ -16,6 +16,8 @@ struct Results : Problem {
   bool canStoreFrom(const tile::Layout &layout) const;
   /// How wide a part of `layout` to finish at a time, if `wanted` would do but for the segments.
   int slabColumns(const tile::Layout &layout, int wanted) const;
+  /// The width of the slabs of `layout` that each lie in one `tmaRun`, or 0 if it has none.
+  int tmaColumns(const tile::Layout &layout) const;
 
   /// The lengths of the pieces of rows that it reduces, longest first.
   std::set<int, std::greater<>> segments;
@@ -28,19 +30,12 @@ struct Results : Problem {
   bool reducesRows = false;
   /// Whether TMA can write every result that is stored element by element.
   bool storesWithTma = false;
+  /// If it cannot, the columns that it can write at a time; or 0.
+  int tmaRun = 0;
 
   /// The work for one element of the result.
   int epilogueInstructions = 0, storedBytes = 0, loadedBytes = 0;
   int widestResultBytes = 2;
-};
-
-/// The columns `[first, end)` outside which the guards of a store fail.
-struct Window {
-  Window(graph::OpKind op, graph::StoreOp store);
-  bool operator==(const Window &) const = default;
-
-  /// A bound is absent where the guards set none.
-  std::optional<int64_t> first, end;
 };
 
 /// Whether the elements of a store are of a type that can pass through shared memory.

@@ -308,3 +308,17 @@ func.func @f(%x: !x, %w: !w) {
   }
   return
 }
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+func.func @f(%x: !x) {
+  // expected-error @below {{cannot scan twice}}
+  %y = graph.rows(%x) over [64] : (!x) -> !x {
+    %e = graph.load 0[i0] : f32
+    %a = graph.row_scan %e : f32
+    %b = graph.row_scan %a : f32
+    graph.store %b to 0[i0] : f32
+  }
+  return
+}

@@ -5,9 +5,11 @@ Extents leave a tail on every axis. The simulated card has four SMs, so persiste
 """
 
 import ctypes
+import re
 
 import numpy as np
 import pytest
+from commands import run
 
 import warpsmith
 from warpsmith import _native
@@ -48,6 +50,37 @@ def test_slim_staging_makes_room_for_a_stage(model, force, columns):
 )
 def test_depth_split_over_a_cluster(model, force):
     model(product([20, 1032], [1032, 136], [20, 136])).check(force)
+
+
+@pytest.mark.parametrize(
+    ("force", "target", "options"),
+    [
+        ("wgmma-solo-swap", "sm_90a", ()),
+        ("wgmma-split2-swap", "sm_90a", ()),
+        ("wgmma-swap", "sm_90a", ("--quantize", "int4")),
+        ("tma-solo", "sm_120a", ()),
+    ],
+)
+def test_weights_fill_the_ring_before_the_wait(model, force, target, options):
+    weights = np.random.default_rng(0).normal(size=(2048, 1024)).astype(np.float16) / 32
+    built = model(
+        "(float16[2,2048] x) => (float16[2,1024] y) { h = Softmax(x) y = MatMul(h, w) }", w=weights
+    )
+    words = "compile", built.path, "--emit", "tile", "--target", target, "--force", force, *options
+    roles = run("warpsmith", *words).stdout.split("tile.role ")[1:]
+    assert ["grid_dep wait" in role for role in roles] == [True, True, False]
+    built.check(force, *options, target=target)
+
+
+@pytest.mark.parametrize(("tokens", "rows"), [(128, 1), (96, 64)])
+def test_a_gate_for_each_sequence_is_loaded_once_for_each_column(model, tokens, rows):
+    """With 96 tokens in a sequence, some slabs of 64 rows hold two."""
+    built = model(f"""(float16[3,{tokens},64] a, float16[64,64] b, float16[3,1,64] gate)
+        => (float16[3,{tokens},64] y) {{ p = MatMul(a, b) y = Mul(p, gate) }}""")
+    force = "wgmma-64x64x64-12stages-solo"
+    words = "compile", built.path, "--emit", "tile", "--target", "sm_90a", "--force", force
+    assert re.findall(r"tile.gather.*frag<(\d+)x64", run("warpsmith", *words).stdout) == [str(rows)]
+    built.check(force)
 
 
 def test_depth_split_with_tickets(model):

@@ -1,8 +1,11 @@
 # RUN: %pytest %s
 """Rotary embeddings and cache appends in the epilogue of the projection before them."""
 
+import re
+
 import numpy as np
 import pytest
+from commands import run
 
 WIDTH = 512
 CACHES = "float16[b,2,past,{0}] oldK, float16[b,2,past,{0}] oldV"
@@ -34,7 +37,7 @@ def layer(model, rotate, size=64, table=32, cached=False, **constants):
     else:
         head = f"({inputs}) => (float16[] y)"
         steps.append("y = Attention(rq, rk, v)")
-    constants = {name: np.int64(value) for name, value in constants.items()}
+    constants = {name: np.asarray(value) for name, value in constants.items()}
     return model(f"{head} {{ {' '.join(steps)} }}", **weights, **constants)
 
 
@@ -95,6 +98,63 @@ def test_spelled_out(model, turn):
     layer(model, SPELLED % turn, table=64, flat=[0, 0, 0, 64], **constants).fuses_to(
         "gated", "attention"
     ).check("wgmma", *sizes(b=2, seq=37))
+
+
+def normed(model, norm="RMSNormalization({x}, {x}g)", rotation="", size=128, table=64, **options):
+    gains = dict(zip(["qg", "kg", "shift"], 16 * draw(3, size), strict=True))
+    steps = f"{{x}}m = {norm} {{y}} = RotaryEmbedding{rotation}({{x}}m, cos, sin)"
+    return layer(model, steps, size, table, **options, **gains)
+
+
+@pytest.mark.parametrize(
+    ("force", "target", "seq"),
+    [
+        ("wgmma-128x128x64-pingpong", "sm_90a", 150),
+        ("wgmma-128x256x64-coop2-cluster1x2", "sm_90a", 70),
+        ("wgmma-swap", "sm_90a", 2),
+        ("tcgen05", "sm_100a", 70),
+        ("tma", "sm_120a", 70),
+        ("multistage", "sm_80", 70),
+        ("generic", "sm_80", 3),
+    ],
+)
+def test_norms_of_heads_in_every_schedule(model, force, target, seq):
+    normed(model).fuses_to("gated", "attention").check(force, *sizes(b=2, seq=seq), target=target)
+
+
+@pytest.mark.parametrize("rotation", ["", "<interleaved=1>"])
+def test_layer_norms_of_heads_before_a_cache(model, rotation):
+    norm = "LayerNormalization({x}, {x}g, shift)"
+    normed(model, norm, rotation, size=64, table=32, cached=True).fuses_to(
+        "rows", "gated", "attention"
+    ).check("wgmma", *sizes(b=2, seq=37))
+
+
+def test_a_head_that_is_only_partly_rotated_keeps_its_norm_apart(model):
+    normed(model, rotation="<rotary_embedding_dim=32>", table=16).fuses_to(
+        "fused_region", "rows", "rows", "rows", "attention"
+    ).check("wgmma", *sizes(b=2, seq=5))
+
+
+@pytest.mark.parametrize("tile", ["128x128x64-pingpong", "64x160x64", "64x192x64-cluster1x2"])
+def test_tma_stores_runs_of_columns(model, tile):
+    """Some of the tiles reach past N, and all past M."""
+    built, options = layer(model, operator()), sizes(b=2, seq=75)
+    code = built.compile(f"wgmma-{tile}", *options).glob("sm_90a/gated*.ptx")
+    assert "st.global" not in next(code).read_text()
+    built.check(f"wgmma-{tile}", *options)
+
+
+@pytest.mark.parametrize(("repeats", "loads"), [(True, 2), (False, 4)])
+def test_a_table_whose_halves_are_equal_is_read_once(model, repeats, loads):
+    tables = 16 * draw(2, 9, 64)
+    if repeats:
+        tables[..., 32:] = tables[..., :32]
+    rotate = f"{HALVES} {{x}}a = Mul({{x}}, c) {{x}}b = Mul({{x}}t, s) {{y}} = Add({{x}}a, {{x}}b)"
+    built, options = layer(model, rotate, c=tables[0], s=tables[1]), sizes(b=1, seq=9)
+    fused = run("warpsmith", "compile", built.path, "--emit", "fused", *options).stdout
+    assert len(re.findall(r"graph.load \d\[64\*i0", fused)) == loads
+    built.check("wgmma", *options)
 
 
 def test_positions_pick_rows_of_the_tables(model):
