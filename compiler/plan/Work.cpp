@@ -54,14 +54,17 @@ Dim countBytes(OpKind op) {
     addMatrix(dot.getA(), dot.getM() * dot.getColumnsOfA());
     if (ChainAttr chain = dot.getChainAttr())
       addMatrix(chain.getB(), chain.getDepth() * dot.getDepth());
+    // Assume that the rows are in as many groups as possible.
+    GroupsAttr groups = dot.getGroupsAttr();
+    Dim columns = dot.getN() * (groups ? min(dot.getM(), groups.getCount()) : 1);
     for (MatrixAttr b : dot.getBs())
-      addMatrix(b, dot.getDepth() * dot.getN());
+      addMatrix(b, dot.getDepth() * columns);
     if (BlocksAttr blocks = dot.getBlocksAttr()) {
       Dim perLine = ceilDiv(dot.getDepth(), blocks.getSize());
       if (blocks.getLeftScales())
         addMatrix(blocks.getLeftScales(), dot.getM() * perLine);
       for (MatrixAttr b : llvm::concat<const MatrixAttr>(blocks.getScales(), blocks.getZeros()))
-        addMatrix(b, perLine * dot.getN());
+        addMatrix(b, perLine * columns);
     }
   } else if (auto attention = dyn_cast<AttentionOp>(*op)) {
     addMatrix(attention.getQ(), attention.getQueries() * int64_t(attention.getDepth()));

@@ -139,7 +139,8 @@ def test_transposed_weights_with_biases_and_interleaved_gates(model, options):
     steps = f"""r = Unsqueeze(rows, one) g1 = Gather(w1, experts) p = MatMul(r, g1)
         c1 = Gather(b1, experts) both = Add(p, c1)
         gate = Slice(both, zero, end, two, two) up = Slice(both, one, end, two, two) {SWIGLU}
-        g2 = Gather(w2, experts) q = MatMul(hidden, g2) c2 = Gather(b2, experts) each = Add(q, c2)"""
+        g2 = Gather(w2, experts) q = MatMul(hidden, g2)
+        c2 = Gather(b2, experts) each = Add(q, c2)"""
     weights = {"w1": draw(EXPERTS, WIDTH, 2 * INNER), "b1": draw(EXPERTS, 1, 2 * INNER)}
     weights |= {"w2": draw(EXPERTS, INNER, WIDTH), "b2": draw(EXPERTS, 1, WIDTH)}
     options = (*options, *tokens(40))
@@ -151,8 +152,9 @@ def test_transposed_weights_with_biases_and_interleaved_gates(model, options):
 def contributed(tmp_path, operator, attributes, inputs, **weights):
     """One of onnxruntime's operators, on 40 tokens."""
     header = '<ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]>'
-    text = f"""{header} model (float16[40,{WIDTH}] x, float16[40,{EXPERTS}] logits) => (float16[] y) {{
-        y = com.microsoft.{operator}<k=2, activation_type="swiglu", {attributes}>(x, logits, {inputs}) }}"""
+    text = f"""{header} model (float16[40,{WIDTH}] x, float16[40,{EXPERTS}] logits)
+        => (float16[] y) {{ y = com.microsoft.{operator}
+            <k=2, activation_type="swiglu", {attributes}>(x, logits, {inputs}) }}"""
     path = save(parse(text, weights=weights), tmp_path)
     assert "PASS" in run("warpsmith", "check", path, "--device", "sim:sm_90a").stdout
     fused = run("warpsmith", "compile", path, "--emit", "fused").stdout
