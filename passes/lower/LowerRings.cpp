@@ -1,4 +1,4 @@
-// Rings. With TMA each stage has two mbarriers: `full` counts the producer and the bytes that it
+// Rings. With TMA each stage has two mbarriers: `full` counts the producers and the bytes that they
 // announced, and `empty` counts the consumers' warps. With cp.async there are only commit groups.
 // LowerTmemRings.cpp has the kinds of ring that tcgen05 takes part in.
 
@@ -18,6 +18,15 @@ Int KernelLowering::read(Value variable) {
 static bool feedsTensorCores(Value ring) {
   return llvm::any_of(ring.getUsers(),
                       [](Operation *user) { return isa<WaitOp>(user) && isInIssuingRole(user); });
+}
+
+/// The roles that fill a TMA ring.
+static int countProducers(Value ring) {
+  SmallPtrSet<Operation *, 2> roles;
+  for (Operation *user : ring.getUsers())
+    if (isa<AcquireOp>(user))
+      roles.insert(user->getParentOfType<RoleOp>());
+  return std::max<int>(roles.size(), 1);
 }
 
 void KernelLowering::addRing(Value value, Ring ring) {
@@ -42,6 +51,7 @@ void KernelLowering::lower(RingOp op) {
   Ring ring{.kind = op.getConsumers() ? &tmaRing : &cpAsyncRing,
             .stages = type.getStages(),
             .barriers = op.getConsumers() ? op.getBarriers() : std::nullopt,
+            .commits = countProducers(op),
             .releases = int(op.getConsumers().value_or(0)) * blocks,
             .multicast = op.getMulticast(),
             .isRelayed = isPaired() && feedsTensorCores(op),
@@ -200,6 +210,12 @@ const KernelLowering::RingKind &KernelLowering::kindOf(Operation *step) {
 
 void KernelLowering::lower(AcquireOp op) {
   Ring &ring = rings[op.getRing()];
+  // Of several producers, each announces the tiles that it fills.
+  if (ring.kind == &tmaRing && ring.commits > 1) {
+    ring.bytes = 0;
+    for (Value tile : op.getTiles())
+      ring.bytes += tile.use_empty() ? 0 : cast<SmemType>(tile.getType()).getBytes();
+  }
   kindOf(op).acquire(*this, ring);
   bindStage(op.getRing(), ring.filling, op.getTiles());
 }
