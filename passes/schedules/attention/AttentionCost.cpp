@@ -11,6 +11,10 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 namespace {
 
+/// Both are from an H100: the cycles for a row of K or V that ends inside a panel, and how much
+/// longer large clusters take to stream a cache once they share SMs.
+constexpr double partialRowCycles = 9.5, crowdedClusters = 1.03;
+
 class Estimate {
 public:
   Estimate(const AttentionPlan &plan, const Scenario &sizes);
@@ -91,6 +95,9 @@ void Estimate::costStep() {
   // The card table has no rate for L2, which is taken to be in proportion to DRAM's.
   const Card &card = problem.card;
   fetching = fetched * card.smCount * card.clockHz / (costs.l2OverDram * card.memoryBytesPerSecond);
+  // TMA takes its time over each row that ends inside a panel. Only causal tiles have been timed.
+  if (plan.producerWarps && problem.diagonals && plan.depth() != int64_t(problem.op.getDepth()))
+    fetching = std::max(fetching, 2 * plan.tile.column * partialRowCycles);
 }
 
 /// The cycles in which each of an SM's `resident` tiles attends to one block of keys.
@@ -143,6 +150,8 @@ double Estimate::streaming() const {
   double rows = sizes.heads * (sizes.queries + double(sizes.keys) / problem.sharingHeads);
   double traffic =
       rows * (problem.op.getDepth() + problem.op.getValueSize()) * problem.elementBytes();
+  if (plan.cluster > 2 && blocks > card.smCount)
+    traffic *= crowdedClusters;
   double stages = (plan.hasOneRing() ? 1 : 2) * plan.stages - 1;
   double inFlight = std::min<int64_t>(blocks, card.smCount * plan.blocksPerSm) * stages *
                     plan.tile.column * plan.depth() * problem.elementBytes();

@@ -131,6 +131,15 @@ bool AttentionPlan::canBeLazy() const {
          !problem.mayHaveBias();
 }
 
+/// With few keys there are few blocks to fail in. Narrow heads without a mask have the shortest
+/// steps, and were up to 2% slower with the branch.
+bool AttentionPlan::canTurnWary() const {
+  constexpr int64_t fewKeys = 512, wideHead = 128;
+  graph::AttentionOp op = problem.op;
+  return isLazy && !problem.ranges.provablyLessOrEqual(op.getKeys(), fewKeys) &&
+         (problem.diagonals || int64_t(op.getDepth()) >= wideHead);
+}
+
 std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> problem,
                                     ArrayRef<AttentionPlan> plans,
                                     void (*build)(KernelBuilder &, const AttentionPlan &)) {

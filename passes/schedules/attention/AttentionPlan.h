@@ -92,6 +92,8 @@ struct AttentionPlan : AttentionConfig, Roles {
   /// Spends the registers and shared memory that are left. False if the plan cannot be built.
   bool fit();
   bool canBeLazy() const;
+  /// Whether a lazy warp tracks the maximum once its scores keep rising. See OnlineSoftmax.h.
+  bool canTurnWary() const;
   /// The estimated seconds, for this many queries.
   double cost(int64_t queries) const;
 

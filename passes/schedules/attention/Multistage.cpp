@@ -131,7 +131,7 @@ Partial MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softma
   Value sharedProbabilities =
       plan.sharesProbabilities ? kernel.alloc(plan.probabilityTile()) : Value();
 
-  Partial start = softmax.start(plan.scoreLayout(), plan.outputLayout());
+  Partial start = softmax.beforeSteps();
   Partial result = kernel.loop(0, tile.blocks, start, [&](Dim block, const Partial &before) {
     Value keys = kernel.reuse(ring.wait()[0], plan.keyTile());
     fetch(block, ahead);
@@ -145,7 +145,7 @@ Partial MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softma
 
     Value values = kernel.reuse(ring.wait()[0], plan.valueTile());
     fetch(block, ahead + 1);
-    return Partial{step.max, step.sum, products.accumulate(step.output, probabilities, values)};
+    return step.with(products.accumulate(step.output, probabilities, values));
   });
   ring.close();
   return result;

@@ -11,6 +11,10 @@ using Kind = arith::AtomicRMWKind;
 
 /// A lazy step's probabilities stay below this power of two, which is well inside the range of f16.
 static constexpr int lazyExcess = 14;
+/// Beyond this one the next step is wary, which is cheaper than to wait until one fails.
+static constexpr int waryExcess = 11;
+/// A maximum that rises by this one in a wary step shows that it was no lone outlier.
+static constexpr int lastingRise = 8;
 
 static double unitOf(const AttentionProblem &problem) {
   graph::AttentionOp op = problem.op;
@@ -97,6 +101,14 @@ Partial OnlineSoftmax::start(const Layout &scores, const std::optional<Layout> &
   return {kernel.fill(scores.collapsed(Axis::Column),
                       kernel.getF32FloatAttr(std::numeric_limits<float>::lowest())),
           kernel.zeros(scores.columnPerThread()), output ? kernel.zeros(*output) : Value()};
+}
+
+Value OnlineSoftmax::noWarySteps() { return plan.canTurnWary() ? kernel.indices.i32(0) : Value(); }
+
+Partial OnlineSoftmax::beforeSteps() {
+  Partial state = start(plan.scoreLayout(), plan.outputLayout());
+  state.warySteps = noWarySteps();
+  return state;
 }
 
 /// A NaN among a row's scores stays in its maximum.
@@ -213,21 +225,57 @@ OnlineSoftmax::Step OnlineSoftmax::exactStep(const Partial &before, Value produc
 }
 
 OnlineSoftmax::Step OnlineSoftmax::firstStep(Value products) {
-  return exactStep(start(layoutOf(products)), products, 0, nullptr, usualCare);
+  Step first = exactStep(start(layoutOf(products)), products, 0, nullptr, usualCare);
+  first.warySteps = noWarySteps();
+  return first;
 }
 
 OnlineSoftmax::Step OnlineSoftmax::step(const Partial &before, Value products, const Dim &block,
                                         Supply multiplyAgain, Supply awaitOutput) {
-  if (!plan.isLazy)
-    return exactStep(before, products, block, awaitOutput, usualCare);
+  return plan.isLazy ? lazyStep(before, products, block, multiplyAgain, awaitOutput)
+                     : exactStep(before, products, block, awaitOutput, usualCare);
+}
 
-  // Before the first block there is no maximum, and nothing that would shrink.
+Value OnlineSoftmax::isHeavy(Value sum, int excess) {
+  return arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, sum,
+                               constant(std::exp2(excess - headroom)));
+}
+
+/// A row that has had only masked keys so far says nothing about the scores to come.
+Value OnlineSoftmax::countWarySteps(const Partial &before, const Relative &found, Value added) {
+  auto ifAnyRow = [&](int steps, function_ref<Value(ValueRange)> holds) -> Value {
+    Value rows = kernel.map(layoutOf(added), {added, before.max, found.max}, [&](ValueRange x) {
+      Value wasMasked = isLarge(x[1], constant(largestFusedMax)), doesHold = holds(x);
+      return arith::CmpIOp::create(kernel, arith::CmpIPredicate::ugt, doesHold, wasMasked);
+    });
+    Value any = AnyOp::create(kernel, rows), count = kernel.indices.i32(steps);
+    return arith::SelectOp::create(kernel, any, count, noWarySteps());
+  };
+  Value next = ifAnyRow(1, [&](ValueRange x) { return isHeavy(x[0], waryExcess); });
+  Value all = ifAnyRow(INT32_MAX, [&](ValueRange x) {
+    Value rise = arith::SubFOp::create(kernel, x[2], x[1]);
+    return isLarge(rise, constant(lastingRise / unit));
+  });
+  Value left = arith::SubIOp::create(kernel, before.warySteps, kernel.indices.i32(1));
+  return arith::MaxSIOp::create(kernel, arith::MaxSIOp::create(kernel, next, all), left);
+}
+
+OnlineSoftmax::Step OnlineSoftmax::lazyStep(const Partial &before, Value products, const Dim &block,
+                                            Supply multiplyAgain, Supply awaitOutput) {
+  Value isWary;
+  if (before.warySteps)
+    isWary =
+        arith::CmpIOp::create(kernel, arith::CmpIPredicate::ne, before.warySteps, noWarySteps());
+  auto orWary = [&](Value condition) -> Value {
+    return isWary ? arith::OrIOp::create(kernel, condition, isWary) : condition;
+  };
   auto findMax = [&](Value scores, double scale) {
-    if (plan.overlapsSoftmax())
+    // Before the first block there is no maximum, and nothing that would shrink.
+    Value tracks = plan.overlapsSoftmax() ? isWary : orWary(kernel.indices.isNonNegative(-block));
+    if (!tracks)
       return before.max;
     return kernel.choose(
-        kernel.indices.isNonNegative(-block), [&] { return raisedMax(before.max, scores, scale); },
-        [&] { return before.max; });
+        tracks, [&] { return raisedMax(before.max, scores, scale); }, [&] { return before.max; });
   };
   Relative found = exponentiate(products, block, findMax, Care::None);
   Value added = ReduceOwnOp::create(kernel, Kind::addf, found.values);
@@ -236,21 +284,37 @@ OnlineSoftmax::Step OnlineSoftmax::step(const Partial &before, Value products, c
   if (op.getScore() && op.getSpans())
     limit =
         arith::SelectOp::create(kernel, isEdge(tile.firstKeyOf(block)), constant(INFINITY), limit);
-  Value overflows =
-      AnyOp::create(kernel, kernel.map(layoutOf(added), {added, found.max}, [&](ValueRange x) {
-        Value isHeavy = arith::CmpFOp::create(kernel, arith::CmpFPredicate::UGT, x[0],
-                                              constant(std::exp2(lazyExcess - headroom)));
-        return arith::OrIOp::create(kernel, isHeavy, isLarge(x[1], limit));
-      }));
+  auto exceeds = [&](int excess) -> Value {
+    return AnyOp::create(kernel, kernel.map(layoutOf(added), {added, found.max}, [&](ValueRange x) {
+      Value heavy = isHeavy(x[0], excess);
+      return arith::OrIOp::create(kernel, heavy, isLarge(x[1], limit));
+    }));
+  };
+  Value needsCare = orWary(exceeds(isWary ? waryExcess : lazyExcess));
   Value output = awaitOutput ? awaitOutput() : before.output;
+
   auto keep = [&] {
-    return Step{found.max, kernel.add(before.sum, added), rounded(found.values), output};
+    return Step{found.max, kernel.add(before.sum, added), rounded(found.values), output,
+                noWarySteps()};
+  };
+  auto rescale = [&] {
+    Value shrink = shrinkage(before.max, found.max);
+    return Step{found.max, kernel.add(scaled(before.sum, shrink), added), rounded(found.values),
+                scaled(output, shrink)};
   };
   auto startOver = [&] {
     return exactStep({before.max, before.sum, output}, multiplyAgain(), block, nullptr,
                      Care::Always);
   };
-  return kernel.choose(overflows, startOver, keep);
+  auto takeCare = [&] {
+    if (!isWary)
+      return startOver();
+    Value warySteps = countWarySteps(before, found, added);
+    Step careful = kernel.choose(exceeds(lazyExcess), startOver, rescale);
+    careful.warySteps = warySteps;
+    return careful;
+  };
+  return kernel.choose(needsCare, takeCare, keep);
 }
 
 Partial OnlineSoftmax::merge(const Partial &first, const Partial &second) {

@@ -5,7 +5,9 @@
 //
 // An earlier maximum serves as well, while no probability overflows. So a lazy step keeps it, and
 // leaves the output as it is: a score costs a multiply-add, an exponential and an addition. The
-// sums show when a probability came out too large, and that warp then starts the block over.
+// sums show when a probability came out too large, and that warp then starts the block over. Where
+// they come close, its next step may be *wary*, and track the maximum. If that then rises far, all
+// its steps are, to the end of the tile.
 //
 // Scaling a score and subtracting the maximum is one multiply-add only while the maximum is small,
 // because the maximum was rounded after scaling and the score would not be.
@@ -21,8 +23,10 @@ namespace warpsmith::schedules {
 /// it is normalised. Within the main loop, each thread keeps sums of its own.
 struct Partial {
   mlir::Value max, sum, output;
+  /// Between lazy steps: how many more of this warp's are wary. Null if none can be.
+  mlir::Value warySteps;
 
-  auto fields() { return std::tie(max, sum, output); }
+  auto fields() { return std::tie(max, sum, output, warySteps); }
 };
 
 class OnlineSoftmax {
@@ -31,15 +35,19 @@ public:
 
   /// `output` is rescaled to the new maxima, but still lacks this block's values.
   struct Step {
-    mlir::Value max, sum, probabilities, output;
+    mlir::Value max, sum, probabilities, output, warySteps;
 
-    auto fields() { return std::tie(max, sum, probabilities, output); }
+    /// The state before the next step, whose output is `accumulated`.
+    Partial with(mlir::Value accumulated) const { return {max, sum, accumulated, warySteps}; }
+    auto fields() { return std::tie(max, sum, probabilities, output, warySteps); }
   };
   /// Emits a value at the point where a step needs it.
   using Supply = llvm::function_ref<mlir::Value()>;
 
   /// The result for no keys. Its output is null, unless it has a layout.
   Partial start(const tile::Layout &scores, const std::optional<tile::Layout> &output = {});
+  /// The state before a tile's first `step`.
+  Partial beforeSteps();
   /// `products` are those of the queries and this block's keys, not yet scaled.
   Step firstStep(mlir::Value products);
   /// The probabilities overwrite the products, so a lazy step may need to `multiplyAgain`. If a
@@ -92,6 +100,11 @@ private:
   Relative exponentiate(mlir::Value products, const Dim &block, FindMax findMax, Care care);
   Step exactStep(const Partial &before, mlir::Value products, const Dim &block, Supply awaitOutput,
                  Care care);
+  Step lazyStep(const Partial &before, mlir::Value products, const Dim &block, Supply multiplyAgain,
+                Supply awaitOutput);
+  mlir::Value noWarySteps();
+  mlir::Value countWarySteps(const Partial &before, const Relative &found, mlir::Value added);
+  mlir::Value isHeavy(mlir::Value sum, int excess);
   mlir::Value isEdge(const Dim &firstKey);
   mlir::Value masked(mlir::Value scores, const Dim &firstKey);
 

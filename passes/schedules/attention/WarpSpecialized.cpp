@@ -129,7 +129,7 @@ void SpecializedAttention::finishWithQueries() {
 Values SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries) {
   OnlineSoftmax softmax(kernel, plan, tile);
   WarpAttention products(kernel, plan, queries);
-  Partial start = softmax.start(plan.scoreLayout(), plan.outputLayout());
+  Partial start = softmax.beforeSteps();
   Partial result = kernel.loop(0, tile.blocks, start, [&](Dim block, const Partial &before) {
     Value keys = keyRing.wait()[0];
     auto multiply = [&] { return products.score(keys); };
@@ -137,7 +137,7 @@ Values SpecializedAttention::attendByWarps(const QueryTile &tile, Value queries)
     keyRing.release();
     Value output = products.accumulate(step.output, step.probabilities, valueRing.wait()[0]);
     valueRing.release();
-    return Partial{step.max, step.sum, output};
+    return step.with(output);
   });
   finishWithQueries();
   return softmax.finish({result.max, softmax.totalOf(result.sum), result.output});
@@ -151,10 +151,10 @@ Values SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value quer
   struct State : Partial {
     Value keys, probabilities;
 
-    auto fields() { return std::tie(max, sum, output, keys, probabilities); }
+    auto fields() { return std::tie(max, sum, output, warySteps, keys, probabilities); }
   };
   auto stateAfter = [&](const OnlineSoftmax::Step &step, Value keys) {
-    return State{{step.max, step.sum, step.output}, keys, asOperand(step.probabilities)};
+    return State{step.with(step.output), keys, asOperand(step.probabilities)};
   };
   auto waitForKeysAfter = [&](const Dim &block, Value keys) {
     return kernel.choose(
@@ -241,8 +241,11 @@ static std::vector<Candidate> proposeWgmma(const Problem &given) {
       Roles roles{.groups = groups, .blocksPerSm = blocksPerSm, .isPersistent = true};
       plans.push_back({{"flashwgmma", wgmma, {64 * groups, keys}}, roles, *problem});
     };
-    for (int blocksPerSm : {1, 2, 3})
-      add(/*groups=*/1, blocksPerSm);
+    // On short causal sequences the cost model favours these, and they are a tenth slower.
+    bool isTooShort = keys < 64 && problem->diagonals && problem->op.getDepth() >= 128;
+    if (!isTooShort)
+      for (int blocksPerSm : {1, 2, 3})
+        add(/*groups=*/1, blocksPerSm);
     for (int groups : {2, 3})
       add(groups, /*blocksPerSm=*/1);
     // Three groups are short of registers, so their probabilities may wait in shared memory.

@@ -147,6 +147,16 @@ def test_scores_that_outgrow_a_lazy_maximum(attention, force, rise):
     op.check(f"{force}-lazy", op.expected(live=op.key <= op.query + 200), "where [i2 - i3 + 200]")
 
 
+@pytest.mark.parametrize("force", FAMILIES)
+@pytest.mark.parametrize("type", ["f16", "bf16"])
+def test_a_wary_warp_follows_scores_up_and_down(attention, force, type):
+    """Some warps turn wary without failing and some by failing, for one step or for all."""
+    op = attention(130, 520, 32, type=type)
+    op.q[..., 0] = op.query[:, 0] // 16 % 4 * 4
+    op.k[..., 0] = np.array([0, 6, 6, 11, 40, 11, 6, 6, 0])[op.key // 64]
+    op.check(f"{force}-lazy", op.expected(live=op.key <= op.query + 400), "where [i2 - i3 + 400]")
+
+
 @pytest.mark.parametrize("force", [*FAMILIES, *SPLITS])
 @pytest.mark.parametrize("valid", [(-3, 75), (1000, 128)])
 def test_nothing_beyond_the_valid_count_is_seen(attention, force, valid):
