@@ -60,7 +60,7 @@ func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
     refuse("{}: every input must be a !graph.tensor", path);
   if (!isa<func::ReturnOp>(model.front().back()))
     refuse("{}: the function must end with a return", path);
-  if (getCacheExtents(model))
+  if (hasCaches(model))
     refuse("{}: a model whose caches already grow in place cannot be compiled again", path);
   for (Operation &op : model.front().without_terminator()) {
     if (!isa_and_present<GraphDialect>(op.getDialect()))
@@ -71,17 +71,6 @@ func::FuncOp checkStructure(ModuleOp module, const std::string &path) {
       checkConstant(constant, path);
   }
   return model;
-}
-
-/// Rewrites every Dim that the model mentions.
-void rewriteDims(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
-  AttrTypeReplacer replacer;
-  replacer.addReplacement([&](graph::TensorType type) {
-    return type.withShape(llvm::map_to_vector(type.getShape(), rewrite));
-  });
-  addDimReplacements(replacer, rewrite);
-  replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true, /*replaceLocs=*/false,
-                                        /*replaceTypes=*/true);
 }
 
 /// A setting can narrow a range that the file states, but not widen it: the ops may rely on it.

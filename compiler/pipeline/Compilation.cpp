@@ -87,6 +87,12 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
     passes.addPass(graph::createPadToBounds());
     passes.addPass(graph::createSimplify());
   });
+  if (!options.paddingMask.empty() || options.pageSize)
+    session.run(*state->simplified, [&](PassManager &passes) {
+      passes.addPass(options.pageSize ? graph::createBatchTokens({options.pageSize})
+                                      : graph::createPackTokens({options.paddingMask}));
+      passes.addPass(graph::createSimplify());
+    });
   if (llvm::any_of(state->simplified->getOps<func::FuncOp>(),
                    [](func::FuncOp function) { return graph::hasWindows(function.front()); }))
     session.run(*state->simplified, graph::buildConvolutionPipeline);
@@ -110,6 +116,11 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
     });
   session.run(*state->simplified,
               [](PassManager &passes) { passes.addPass(graph::createArrangeFilters()); });
+  if (!options.sampling.empty())
+    session.run(*state->simplified, [&](PassManager &passes) {
+      passes.addPass(graph::createSampleTokens({options.sampling}));
+      passes.addPass(graph::createSimplify());
+    });
   if (keepsF32 && llvm::any_of(state->simplified->getOps<func::FuncOp>(), graph::hasF32Products))
     session.notify("note: this model's products keep f32 accuracy; --precision f16, bf16 or tf32 "
                    "makes them several times faster");
@@ -129,6 +140,7 @@ ModuleOp Compilation::fused() {
   graph::FusionOptions fusion;
   fusion.caches = state->options.reuseWorkspace;
   fusion.deviceLength = state->options.deviceLength;
+  fusion.pageSize = state->options.pageSize;
   state->fused = state->simplified->clone();
   state->session.run(*state->fused, [&](PassManager &passes) {
     // To save time only the result is verified. warpsmith-opt verifies after each pass.

@@ -31,6 +31,9 @@ struct CompileOptions {
   bool reuseWorkspace = true;
   /// Key/value caches have a fixed capacity, and their length is an input.
   bool deviceLength = false;
+  /// As on the command line: `--paged`, `--pack` and `--sample`. Each is off if it is 0 or empty.
+  int64_t pageSize = 0;
+  std::string paddingMask, sampling;
 
   /// Gets each warning and note, as a line for the user.
   std::function<void(const std::string &)> notify;

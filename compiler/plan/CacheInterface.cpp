@@ -21,11 +21,15 @@ static ExprId roomOf(Interface &interface, ArrayRef<Dim> shape, StringRef room,
       outerStride, interface.expr(product(shape.drop_front()).substituteSymbol(room, 1)));
 }
 
+/// Whether an output is a window on a longer buffer, and not the whole of it.
+static bool hasRoom(Type output) {
+  return llvm::is_contained(cast<graph::TensorType>(output).getShape(), Dim::symbol(cache::room));
+}
+
 void Interface::defineCacheSymbols(func::FuncOp model) {
-  std::optional<graph::CacheExtents> extents = graph::getCacheExtents(model);
-  if (!extents)
+  if (!graph::hasCaches(model))
     return;
-  bool isOnDevice = graph::usesDeviceLength(extents->before);
+  std::optional<graph::CacheExtents> extents = graph::getCacheExtents(model);
   auto fold = [&](ExprOp extreme, StringRef symbol, ExprId value) {
     if (auto [known, isFirst] = derived.try_emplace(symbol, value); !isFirst)
       known->second = exprs().binary(extreme, known->second, value);
@@ -42,7 +46,7 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
     if (!input)
       continue;
     allShare = exprs().both(allShare, exprs().sharesInput(output));
-    if (isOnDevice || !asked.insert(type).second)
+    if (!hasRoom(type) || !asked.insert(type).second)
       continue;
     fold(ExprOp::Max, cache::pastRoom,
          roomOf(*this, graph::shapeOf(model.getArgument(*input)), cache::pastRoom, extents->before,
@@ -57,8 +61,6 @@ void Interface::defineCacheSymbols(func::FuncOp model) {
 /// Describes each cache as a window on its buffer: it has fewer positions, and the same strides.
 void Interface::describeCaches(func::FuncOp model) {
   std::optional<graph::CacheExtents> extents = graph::getCacheExtents(model);
-  if (!extents)
-    return;
   auto narrow = [&](Tensor &tensor, Type type, StringRef room, const Dim &positions) {
     ArrayRef<Dim> shape = cast<graph::TensorType>(type).getShape();
     for (auto [axis, extent] : llvm::enumerate(shape)) {
@@ -67,16 +69,15 @@ void Interface::describeCaches(func::FuncOp model) {
     }
   };
   Manifest &manifest = contents.manifest;
-  bool isOnDevice = graph::usesDeviceLength(extents->before);
   for (auto [number, output] : llvm::enumerate(manifest.outputs)) {
     std::optional<unsigned> input = output.mayShareInput = graph::getContinuedInput(model, number);
-    if (!input || isOnDevice)
+    if (!input || !hasRoom(model.getResultTypes()[number]))
       continue;
     narrow(manifest.inputs[*input], model.getArgumentTypes()[*input], cache::pastRoom,
            extents->before);
     narrow(output, model.getResultTypes()[number], cache::room, extents->after);
   }
-  if (isOnDevice)
+  if (extents && graph::usesDeviceLength(extents->before))
     manifest.inputs.back().greatestValue = derived[cache::longest];
 }
 

@@ -80,7 +80,7 @@ void Interface::addSymbols(func::FuncOp model) {
 
   Ranges ranges = getAttainableRanges(model);
   for (const auto &[name, range] : ranges.symbols())
-    if (!others.contains(name) && (!name.starts_with('$') || !graph::getCacheExtents(model)))
+    if (!others.contains(name) && (!name.starts_with('$') || !graph::hasCaches(model)))
       contents.manifest.symbols.push_back({name, range.lo, range.hi});
   llvm::append_range(contents.manifest.symbols, inner);
 }

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Constants.h"
+#include "dialects/graph/Sequences.h"
 
 using namespace mlir;
 using namespace warpsmith::graph;
@@ -19,6 +20,9 @@ Dim countFlops(OpKind op) {
   if (!attention)
     return 0;
   Dim queries = attention.getQueries(), keys = attention.getKeys(), twicePairs = 2 * queries * keys;
+  // Only the device knows how long sequences are, so they count as equally long.
+  if (attention.getSequences() && !attention.getPages())
+    twicePairs = 2 * queries * (keys = ceilDiv(keys, max(countSequences(attention), 1)));
   auto isDiagonal = [&](const Dim &guard) { return guard.dependsOn(attention.getBatch().size()); };
   if (llvm::any_of(attention.getGuards(), isDiagonal))
     twicePairs -= min(queries, keys) * (min(queries, keys) - 1);

@@ -35,6 +35,7 @@ warpsmith_mlir_library(GraphDialect
   OpKinds.cpp
   Phases.cpp
   Primitives.cpp
+  Sequences.cpp
   Storage.cpp
   Unfold.cpp
   Views.cpp

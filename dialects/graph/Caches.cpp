@@ -34,6 +34,12 @@ std::optional<unsigned> getContinuedInput(func::FuncOp model, unsigned output) {
   return input ? std::optional<unsigned>(input.getInt()) : std::nullopt;
 }
 
+bool hasCaches(func::FuncOp model) {
+  return model->hasAttr(cacheAttr) ||
+         llvm::any_of(llvm::seq(model.getNumResults()),
+                      [&](unsigned output) { return getContinuedInput(model, output); });
+}
+
 Value getAppendedTo(OpResult result) {
   auto operands = result.getOwner()->getAttrOfType<DenseI32ArrayAttr>(appendsAttr);
   int operand = operands ? operands[result.getResultNumber()] : -1;

@@ -9,6 +9,9 @@
 //
 // A product may store just the new positions. It then *appends* to the result of an op that stored
 // just the old ones, and the two share their memory.
+//
+// A *static* cache has its input's type, and is updated at places that the run computes. It is
+// marked `graph.grows` too, but needs no `graph.cache`. So is a pool of pages.
 
 #pragma once
 
@@ -55,6 +58,9 @@ bool mentions(const Dim &value, const Dim &symbol);
 
 std::optional<CacheExtents> getCacheExtents(mlir::func::FuncOp model);
 std::optional<unsigned> getContinuedInput(mlir::func::FuncOp model, unsigned output);
+
+/// Whether any output continues an input.
+bool hasCaches(mlir::func::FuncOp model);
 
 /// Null unless the result appends to an operand.
 mlir::Value getAppendedTo(mlir::OpResult result);

@@ -210,6 +210,43 @@ def Graph_PlaceAttr : AttrDef<Graph_Dialect, "Place"> {
   let assemblyFormat = "`<` $operand `` `[` $offset `]` `>`";
 }
 
+def Graph_PagesAttr : AttrDef<Graph_Dialect, "Pages"> {
+  let mnemonic = "pages";
+  let summary = "where each sequence has its keys and values";
+  let description = [{
+    Sequence `s` has `lengths[s]` keys. Key `j` is row `j % size` of page `table[s, j / size]`.
+    Pages lie `keyStride` elements apart in K, and `valueStride` in V. `table` and `lengths` are the
+    numbers of operands of i32. The size is a power of two, from 16.
+
+    ```mlir
+    #graph.pages<16 by [8192, 8192] table 5 lengths 6>
+    ```
+  }];
+  let parameters = (ins "int64_t":$size, "int64_t":$keyStride, "int64_t":$valueStride,
+                        "unsigned":$table, "unsigned":$lengths);
+  let assemblyFormat = [{
+    `<` $size `by` ` ` `[` $keyStride `,` $valueStride `]` `table` $table `lengths` $lengths `>`
+  }];
+}
+
+def Graph_SequencesAttr : AttrDef<Graph_Dialect, "Sequences"> {
+  let mnemonic = "sequences";
+  let summary = "the sequences whose queries an attention has, one after another";
+  let description = [{
+    Sequence `s` has the queries from `starts[s]` up to `starts[s + 1]`, and `owners[q]` is the
+    sequence of query `q`. Both are the numbers of operands of i32. The starts rise from 0 to the
+    number of queries.
+
+    ```mlir
+    #graph.sequences<starts 3 owners 4>
+    #graph.sequences<starts 3 owners 4 pages <16 by [8192, 8192] table 5 lengths 6>>
+    ```
+  }];
+  let parameters = (ins "unsigned":$starts, "unsigned":$owners,
+                        OptionalParameter<"PagesAttr">:$pages);
+  let assemblyFormat = "`<` `starts` $starts `owners` $owners (`pages` $pages^)? `>`";
+}
+
 def Graph_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction combines two elements", [
     I32EnumAttrCase<"Sum", 0, "sum">, I32EnumAttrCase<"Prod", 1, "prod">,
     I32EnumAttrCase<"Max", 2, "max">, I32EnumAttrCase<"Min", 3, "min">]> {

@@ -56,6 +56,16 @@ void setRequirements(func::FuncOp model, ArrayRef<RequireAttr> requirements) {
                    ArrayAttr::get(model.getContext(), llvm::to_vector_of<Attribute>(requirements)));
 }
 
+void rewriteDims(func::FuncOp model, function_ref<Dim(const Dim &)> rewrite) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](TensorType type) {
+    return type.withShape(llvm::map_to_vector(type.getShape(), rewrite));
+  });
+  addDimReplacements(replacer, rewrite);
+  replacer.recursivelyReplaceElementsIn(model, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
 void eraseDeadOps(Block &block) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
     if (isOpTriviallyDead(&op))
@@ -88,7 +98,7 @@ LogicalResult GraphDialect::verifyRegionResultAttribute(Operation *op, unsigned,
                                                         NamedAttribute attribute) {
   auto model = dyn_cast<func::FuncOp>(op);
   auto input = dyn_cast<IntegerAttr>(attribute.getValue());
-  bool grows = attribute.getName() == growsAttr && model && model->hasAttr(cacheAttr) && input &&
+  bool grows = attribute.getName() == growsAttr && model && input &&
                input.getType().isSignlessInteger(32) &&
                input.getValue().ult(model.getNumArguments());
   return verifyKnown(op, attribute, grows || isName(attribute));

@@ -41,6 +41,9 @@ void setRanges(mlir::func::FuncOp model, const Ranges &ranges);
 llvm::SmallVector<RequireAttr> getRequirements(mlir::func::FuncOp model);
 void setRequirements(mlir::func::FuncOp model, llvm::ArrayRef<RequireAttr> requirements);
 
+/// Rewrites every Dim that the model mentions, in types and in attributes.
+void rewriteDims(mlir::func::FuncOp model, llvm::function_ref<Dim(const Dim &)> rewrite);
+
 /// Erases the ops that nothing with an effect depends on, in a model's body or in scalar code.
 void eraseDeadOps(mlir::Block &block);
 

@@ -3,6 +3,7 @@
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/Moments.h"
+#include "dialects/graph/Sequences.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -176,10 +177,12 @@ LogicalResult verifyProduct(Product op) {
 }
 
 LogicalResult verifyHeads(AttentionOp op) {
+  if (failed(verifyMatrix(op, op.getQ(), op.getQ())))
+    return failure();
+  int64_t largest = op.getFactorType().isFloat(16) ? op.maxLatentSize : op.maxHeadSize;
   for (const Dim &size : {Dim(op.getDepthAttr().getInt()), op.getDomain().back()})
-    if (int64_t known = size.getConstant().value_or(0); known < 1 || known > op.maxHeadSize)
-      return op.emitOpError("needs head sizes from 1 to ")
-             << op.maxHeadSize << ", not " << size.str();
+    if (int64_t known = size.getConstant().value_or(0); known < 1 || known > largest)
+      return op.emitOpError("needs head sizes from 1 to ") << largest << ", not " << size.str();
   for (MatrixAttr matrix : {op.getQ(), op.getK(), op.getV()}) {
     if (failed(verifyMatrix(op, matrix, op.getQ())))
       return failure();
@@ -245,7 +248,8 @@ LogicalResult AttentionOp::verifyRegions() {
       failed(verifyHeads(*this)) ||
       failed(verifyPlace(*this, getValidAttr(), "valid", 64, getBatch().size())) ||
       failed(verifyPlace(*this, getSpansAttr(), "spans", 32, getBatch().size() + 1)) ||
-      failed(verifyPlace(*this, getModerateAttr(), "moderate", 8, getBatch().size())))
+      failed(verifyPlace(*this, getModerateAttr(), "moderate", 8, getBatch().size())) ||
+      failed(verifySequences(*this)))
     return failure();
   if (getModerate() &&
       (!getSpans() || getModerateAttr().getOffset().knownDivisor() % moderateFlags))

@@ -210,9 +210,10 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
   let summary = "softmax(scale * Q K^T) V, without storing the scores";
   let description = [{
     The domain is `[batch..., queries, value size]`. Q has a row of `depth` elements for each query;
-    K and V have a row for each of the `keys`. Both sizes are constants of at most 256. Rows are
-    contiguous and start at multiples of 16 bytes. The body takes an element of the output. It may
-    also take the query's log-sum-exp, `log(sum(exp(score)))`, which is the same all along a row.
+    K and V have a row for each of the `keys`. Both sizes are constants of at most 256, or 512 in
+    16 bits. Rows are contiguous and start at multiples of 16 bytes. The body takes an element of
+    the output. It may also take the query's log-sum-exp, `log(sum(exp(score)))`, which is the same
+    all along a row.
 
     Scores live in `[batch..., queries, keys]`. A key has no weight at all for a query
 
@@ -235,6 +236,11 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
     for each batch entry, unless their tensor is empty. The spans then have two more numbers `e, f`.
     If all of an entry's flags are 1, only keys in `[e, f)` can matter.
 
+    With `sequences`, a query sees only the keys of its own sequence, and nothing that other rows of
+    K and V hold reaches its result. Those keys have the same numbers as the sequence's queries,
+    unless they lie in pages. They then count from 0, and in a guard a query counts as one of the
+    last keys of its sequence, the last query as the last key. There is no `valid` and no `spans`.
+
     ```mlir
     %y = graph.attention(%q, %k, %v, %bias) over [4, seq, 64] keys past + seq depth 64
         q <0[64*i0] by [256, 1]> k <1[64*floordiv(i0, 2)] by [128, 1]>
@@ -254,16 +260,19 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
       Sym_DimAttr:$keys, I64Attr:$depth, Graph_MatrixAttr:$q, Graph_MatrixAttr:$k,
       Graph_MatrixAttr:$v, F64Attr:$scale, OptionalAttr<Sym_DimsAttr>:$where,
       OptionalAttr<Graph_PlaceAttr>:$valid, OptionalAttr<Graph_PlaceAttr>:$spans,
-      OptionalAttr<Graph_PlaceAttr>:$moderate, UnitAttr:$zero_dead_rows, UnitAttr:$zero_nan_rows));
+      OptionalAttr<Graph_PlaceAttr>:$moderate, UnitAttr:$zero_dead_rows, UnitAttr:$zero_nan_rows,
+      OptionalAttr<Graph_SequencesAttr>:$sequences));
   let regions = (region SizedRegion<1>:$bodyRegion, MaxSizedRegion<1>:$scoreRegion);
   let assemblyFormat = head # [{
     `keys` custom<Dim>($keys) `depth` $depth `q` $q `k` $k `v` $v `scale` $scale
     (`where` custom<Dims>($where)^)? (`valid` $valid^)? (`spans` $spans^)?
     (`moderate` $moderate^)? (`zero_dead_rows` $zero_dead_rows^)?
-    (`zero_nan_rows` $zero_nan_rows^)?
+    (`zero_nan_rows` $zero_nan_rows^)? (`sequences` $sequences^)?
   }] # types # "(`score` $scoreRegion^ `then`)? $bodyRegion";
   let extraClassDeclaration = [{
     static constexpr int64_t maxHeadSize = 256;
+    /// The limit in 16 bits, which fusion uses only where K and V are one latent tensor.
+    static constexpr int64_t maxLatentSize = 512;
     static constexpr int64_t spanQueries = 64;
     static constexpr int64_t moderateFlags = 16;
     /// The numbers of `spans`, in their order.
@@ -275,6 +284,8 @@ def Graph_AttentionOp : Graph_OpKindOp<"attention", Graph_OpKind> {
     llvm::ArrayRef<Dim> getGuards() { return getWhere().value_or(llvm::ArrayRef<Dim>()); }
     /// The element type of Q, K and V: f16, bf16 or f32.
     mlir::Type getFactorType() { return elementTypeOf(getOperand(getQ().getOperand())); }
+    /// Null unless the keys and values lie in pages.
+    PagesAttr getPages() { return getSequences() ? getSequencesAttr().getPages() : nullptr; }
     /// How many `moderate` flags there are in all.
     Dim countFlags() {
       return getModerate() ? product(shapeOf(getOperand(getModerateAttr().getOperand()))) : 0;

@@ -5,6 +5,7 @@ warpsmith_mlir_library(GraphPasses
   caches/CopyPasts.cpp
   caches/MoveLengthToDevice.cpp
   caches/SkipCachedPositions.cpp
+  caches/UpdateInPlace.cpp
   caches/WidenCaches.cpp
   control/PadToBounds.cpp
   convolution/ArrangeFilters.cpp
@@ -14,10 +15,12 @@ warpsmith_mlir_library(GraphPasses
   convolution/FoldPadding.cpp
   convolution/FoldUpsampling.cpp
   convolution/MoveChannelsLast.cpp
+  fusion/AbsorbLatents.cpp
   fusion/Buffers.cpp
   fusion/Convolution.cpp
   fusion/FindAttention.cpp
   fusion/FindQuantized.cpp
+  fusion/FoldSinks.cpp
   fusion/FormKernels.cpp
   fusion/KernelSize.cpp
   fusion/MergeSiblings.cpp
@@ -64,6 +67,14 @@ warpsmith_mlir_library(GraphPasses
   rewrite/Draft.cpp
   rewrite/IndexMaps.cpp
   rewrite/ScalarBuilder.cpp
+  serving/BatchTokens.cpp
+  serving/FindSequences.cpp
+  serving/PackTokens.cpp
+  serving/Packer.cpp
+  serving/Padding.cpp
+  serving/PageCaches.cpp
+  serving/SampleTokens.cpp
+  serving/Tables.cpp
   simplify/ConstantFolder.cpp
   simplify/Maps.cpp
   simplify/Simplify.cpp

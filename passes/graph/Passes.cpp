@@ -51,12 +51,14 @@ void buildConvolutionPipeline(OpPassManager &passes) {
 }
 
 void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
+  passes.addPass(createFoldSinks());
+  passes.addPass(createAbsorbLatents());
   passes.addPass(createMergeSiblings({.scratch = true}));
   passes.addPass(createOrderScatters());
   passes.addPass(createSumDepthwiseTaps());
   passes.addPass(createShapeWindows());
   passes.addPass(createPrepare());
-  if (options.caches || options.deviceLength)
+  if (options.caches || options.deviceLength || options.pageSize)
     passes.addPass(createWidenCaches({options.deviceLength}));
   passes.addPass(createSumSmallProducts({options.attention}));
   passes.addPass(createFormKernels({options.attention, options.rowEpilogues}));
@@ -67,6 +69,12 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createMergeGated());
   if (options.prologues)
     passes.addPass(createMergePrologues());
+  if (options.pageSize) {
+    // Guards must be found while the length is still a symbol.
+    passes.addPass(createResolveMasks({.trustsFills = true}));
+    passes.addPass(createPageCaches({options.pageSize}));
+  }
+  passes.addPass(createFindSequences());
   passes.addPass(createSimplifyDomains());
   passes.addPass(createMergeSegments());
   passes.addPass(createSplitImageSums());
@@ -74,6 +82,8 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createAlignFactors());
   passes.addPass(createChainProducts());
   passes.addPass(createCopyPasts());
+  if (options.caches)
+    passes.addPass(createUpdateInPlace());
   passes.addPass(createJoinInPlace());
   if (options.deviceLength)
     passes.addPass(createMoveLengthToDevice());

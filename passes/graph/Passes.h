@@ -34,6 +34,7 @@ struct FusionOptions : mlir::PassPipelineOptions<FusionOptions> {
                             llvm::cl::init(true)};
   Option<bool> caches{*this, "caches", Help("Let caches grow in their inputs' buffers")};
   Option<bool> deviceLength{*this, "device-length", Help("Keep their length in device memory")};
+  Option<int64_t> pageSize{*this, "page-size", Help("Keep them in pages of this size")};
 };
 
 /// `--graph-tidy-convolutions`, for a simplified model. It leaves the filters as they are stored.

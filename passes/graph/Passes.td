@@ -31,6 +31,28 @@ def Simplify : Pass<"graph-simplify", "::mlir::func::FuncOp"> {
   }];
 }
 
+def PackTokens : FusionPass<"graph-pack-tokens"> {
+  let summary = "Computes only the real tokens of a padded batch, one sequence after another";
+  let description = [{
+    It fails if an output may depend on a padded position. docs/guide/packing.md has the rules.
+  }];
+  let options = [Option<"mask", "mask", "std::string", "", "The input that is 0 at the padding">];
+}
+
+def BatchTokens : FusionPass<"graph-batch-tokens"> {
+  let summary = "Makes each row of a decoder's batch one token of any sequence";
+  let description = [{
+    This is the first half of `--paged`. The mask and the positions give way to inputs that describe
+    the sequences. Tables that `graph-page-caches` needs become the last results.
+  }];
+  let options = [Option<"pageSize", "page-size", "int64_t", "16", "The positions of a page">];
+}
+
+def SampleTokens : FusionPass<"graph-sample-tokens"> {
+  let summary = "Replaces a model's logits by a token that is drawn from each row";
+  let options = [Option<"method", "method", "std::string", "", "A method of --sample">];
+}
+
 def MoveChannelsLast : FusionPass<"graph-move-channels-last"> {
   let summary = "Moves the transposes around convolutions through other ops, until they cancel";
   let description = "docs/internals/convolution.md says how far they move.";
@@ -99,6 +121,16 @@ def SetPrecision : Pass<"graph-set-precision", "::mlir::func::FuncOp"> {
 }
 
 // The passes of `--graph-fuse`
+
+def FoldSinks : FusionPass<"graph-fold-sinks"> {
+  let summary = "Turns a softmax with a sink into a plain one, and a factor on the output";
+  let description = "The factor is `sigmoid(logsumexp - sink)`, which joins an attention's body.";
+}
+
+def AbsorbLatents : FusionPass<"graph-absorb-latents"> {
+  let summary = "Lets a few queries attend to a latent tensor, not to the K and V that it expands to";
+  let description = "The expansion's weights move to the queries and to the output.";
+}
 
 def MergeSiblings : FusionPass<"graph-merge-siblings"> {
   let summary = "Joins the projections of one tensor, such as Q, K and V, into one sliced product";
@@ -187,6 +219,16 @@ def MergePrologues : FusionPass<"graph-merge-prologues"> {
   let description = "One tile must span N, since every tile along N would repeat the work.";
 }
 
+def FindSequences : FusionPass<"graph-find-sequences"> {
+  let summary = "Turns the mask that keeps packed sequences apart into an attention's `sequences`";
+}
+
+def PageCaches : FusionPass<"graph-page-caches"> {
+  let summary = "Keeps the caches in pools of pages, after `graph-batch-tokens`";
+  let description = "Stores go to each token's page, and attentions read through the page table.";
+  let options = [Option<"pageSize", "page-size", "int64_t", "16", "The positions of a page">];
+}
+
 def SimplifyDomains : FusionPass<"graph-simplify-domains"> {
   let summary = "Chooses the coordinates of each op-kind";
   let description = "Splits one if that removes a division, and merges two if that adds none.";
@@ -208,6 +250,8 @@ def SplitImageSums : FusionPass<"graph-split-image-sums"> {
 def ResolveMasks : FusionPass<"graph-resolve-masks"> {
   let summary = "Finds the keys that an attention can skip";
   let description = "A mask computed from coordinates becomes guards, and any other spans.";
+  let options = [Option<"trustsFills", "trust-fills", "bool", "false",
+                        "Let a large finite fill make a guard, if it spares the last key">];
 }
 
 def AlignFactors : FusionPass<"graph-align-factors"> {
@@ -223,6 +267,11 @@ def ChainProducts : FusionPass<"graph-chain-products"> {
 def CopyPasts : FusionPass<"graph-copy-pasts"> {
   let summary = "Copies the old positions of the caches that products append to";
   let description = "The copies have an empty domain in a run whose caches grow in place.";
+}
+
+def UpdateInPlace : FusionPass<"graph-update-in-place"> {
+  let summary = "Lets an output that is an input with scattered updates share the input's buffer";
+  let description = "The copy of the input has an empty domain in a run in which they do.";
 }
 
 def JoinInPlace : FusionPass<"graph-join-in-place"> {

@@ -14,7 +14,9 @@ warpsmith_mlir_library(Schedules
   attention/AttentionProblem.cpp
   attention/Multistage.cpp
   attention/OnlineSoftmax.cpp
+  attention/PagedRows.cpp
   attention/QueryTile.cpp
+  attention/SequenceTile.cpp
   attention/SplitKeys.cpp
   attention/WarpAttention.cpp
   attention/WarpSpecialized.cpp

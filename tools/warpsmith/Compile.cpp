@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace warpsmith::cli {
 namespace {
@@ -22,7 +23,8 @@ struct CompileCommand {
   void run() const;
   void compileCheckpoint() const;
 
-  std::string model, output, stageName;
+  std::string model, output, stageName, paddingMask, sampling;
+  int64_t pageSize = 0;
   std::vector<std::string> targets;
   bool deviceLength = false, explains = false;
   CompileArguments arguments;
@@ -43,7 +45,10 @@ void CompileCommand::compileCheckpoint() const {
     command.model = part.model;
     command.arguments.dims = part.dims;
     // Only the last part of an encoder-decoder has a cache.
-    command.deviceLength = deviceLength && &part == &parts.back();
+    if (&part != &parts.back()) {
+      command.deviceLength = false;
+      command.sampling.clear();
+    }
     if (std::filesystem::path whole = output; !output.empty() && parts.size() > 1) {
       whole = (whole / "").parent_path();
       command.output = whole.replace_extension(part.name + whole.extension().string());
@@ -56,6 +61,10 @@ void CompileCommand::compileCheckpoint() const {
 void CompileCommand::run() const {
   if (output.empty() && stageName.empty() && !explains)
     throw UsageError{"give -o OUT.ws for a bundle, or --emit STAGE or --explain for text"};
+  if (deviceLength + (pageSize != 0) + !paddingMask.empty() > 1)
+    throw UsageError{"give only one of --device-length, --paged and --pack"};
+  if (pageSize && (pageSize < 16 || pageSize > 4096 || !std::has_single_bit(size_t(pageSize))))
+    throw UsageError{"--paged takes a page's positions, a power of two from 16 to 4096"};
   auto stage = Stage(std::ranges::find(stageNames, stageName) - stageNames.begin());
   bool needsTarget = !output.empty() || explains || stage >= Stage::Tile;
   TargetList named = needsTarget || !targets.empty() ? resolveTargets(targets) : TargetList();
@@ -63,6 +72,9 @@ void CompileCommand::run() const {
     return compileCheckpoint();
   CompileOptions options = arguments.options(needsTarget ? named : TargetList());
   options.deviceLength = deviceLength;
+  options.pageSize = pageSize;
+  options.paddingMask = paddingMask;
+  options.sampling = sampling;
   auto checkOutput = [&] {
     std::vector<std::filesystem::path> inputs = arguments.inputFiles();
     inputs.emplace_back(model);
@@ -95,6 +107,10 @@ void declareCompile(Command program) {
       .choice("--emit", compile->stageName, stageNames, "Print this stage on standard output")
       .flag("--device-length", compile->deviceLength,
             "Take the key/value cache's length from device memory")
+      .optional("--paged", compile->pageSize, "Keep key/value caches in pages of this size")
+      .optional("--pack", compile->paddingMask, "Skip the tokens at which this input is 0")
+      .choice("--sample", compile->sampling, {"greedy", "temperature", "top-k", "top-p"},
+              "Give tokens in place of logits")
       .flag("--explain", compile->explains, "Print what fused, and why each kernel was chosen");
   compile->arguments.declare(command);
   command.action([compile] { compile->run(); });

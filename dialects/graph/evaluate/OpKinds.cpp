@@ -128,7 +128,8 @@ public:
   LogicalResult run(const Extents &point, BlockEvaluator &body) {
     Row scores(keys);
     llvm::BitVector isLeftOut(keys);
-    if (failed(multiply(point, scores)) || failed(mask(point, scores, isLeftOut)))
+    if (failed(findSequence(point)) || failed(multiply(point, scores)) ||
+        failed(mask(point, scores, isLeftOut)))
       return failure();
     double top = -INFINITY, total = 0;
     for (Scalar score : scores)
@@ -142,7 +143,7 @@ public:
     for (int64_t key = 0; key < keys; ++key) {
       if (isLeftOut[key])
         continue;
-      if (failed(reader.readRow(op.getV(), point, key, value)))
+      if (failed(readKey(op.getV(), valueStride(), point, key, value)))
         return failure();
       double weight = isCleared ? 0 : std::exp(scores[key].real - top);
       total += weight;
@@ -157,12 +158,52 @@ public:
   }
 
 private:
+  int64_t keyStride() { return op.getPages() ? op.getPages().getKeyStride() : 0; }
+  int64_t valueStride() { return op.getPages() ? op.getPages().getValueStride() : 0; }
+
+  LogicalResult readTable(unsigned operand, int64_t offset, Row &into) {
+    return reader.read(PlaceAttr::get(op.getContext(), operand, offset), {}, into);
+  }
+
+  LogicalResult findSequence(const Extents &point) {
+    own = {.endKey = keys};
+    SequencesAttr sequences = op.getSequencesAttr();
+    if (!sequences)
+      return success();
+    Row owner(1), ends(2), length(1);
+    if (failed(readTable(sequences.getOwners(), point[point.size() - 2], owner)) ||
+        failed(readTable(sequences.getStarts(), owner[0].integer, ends)))
+      return failure();
+    own = {owner[0].integer, ends[0].integer, std::min(ends[1].integer, keys)};
+    if (!op.getPages())
+      return success();
+    if (failed(readTable(op.getPages().getLengths(), own.number, length)))
+      return failure();
+    own = {own.number, 0, std::min(length[0].integer, keys), length[0].integer - ends[1].integer};
+    return success();
+  }
+
+  LogicalResult readKey(MatrixAttr matrix, int64_t stride, const Extents &point, int64_t key,
+                        Row &into) {
+    PagesAttr pages = op.getPages();
+    if (!pages)
+      return reader.readRow(matrix, point, key, into);
+    Row page(1);
+    int64_t width = reader.valueOf(shapeOf(op.getOperand(pages.getTable())).back());
+    if (failed(readTable(pages.getTable(), own.number * width + key / pages.getSize(), page)))
+      return failure();
+    auto inPage = MatrixAttr::get(op.getContext(), matrix.getOperand(),
+                                  matrix.getOffset() + page[0].integer * stride,
+                                  matrix.getRowStride(), matrix.getColumnStride(), nullptr);
+    return reader.readRow(inPage, point, key % pages.getSize(), into);
+  }
+
   LogicalResult multiply(const Extents &point, Row &scores) {
     Row query(op.getDepth()), key(op.getDepth());
     if (failed(reader.readRow(op.getQ(), point, point[point.size() - 2], query)))
       return failure();
-    for (int64_t j = 0; j < keys; ++j) {
-      if (failed(reader.readRow(op.getK(), point, j, key)))
+    for (int64_t j = std::max<int64_t>(own.firstKey, 0); j < own.endKey; ++j) {
+      if (failed(readKey(op.getK(), keyStride(), point, j, key)))
         return failure();
       double sum = 0;
       for (auto [a, b] : llvm::zip(query, key))
@@ -188,8 +229,10 @@ private:
     };
     bool skipsFar = !flags.empty() && llvm::all_of(flags, [](Scalar x) { return x.integer == 1; });
     auto holds = [&](const Dim &guard) { return reader.valueOf(guard, point) >= 0; };
+    point[point.size() - 2] += own.shift;
     for (int64_t key = 0; key < keys; point.back() = ++key) {
-      isLeftOut[key] = !isIn(key, AliveFirst, AliveEnd) || key >= valid[0].integer ||
+      isLeftOut[key] = key < own.firstKey || key >= own.endKey ||
+                       !isIn(key, AliveFirst, AliveEnd) || key >= valid[0].integer ||
                        !llvm::all_of(op.getGuards(), holds) ||
                        (skipsFar && !isIn(key, NearFirst, NearEnd));
       if (isLeftOut[key])
@@ -204,6 +247,10 @@ private:
   Reader reader;
   int64_t keys;
   std::optional<BlockEvaluator> region;
+  /// The sequence of the query at hand. `shift` turns a query into the key that it counts as.
+  struct {
+    int64_t number = 0, firstKey = 0, endKey = 0, shift = 0;
+  } own;
 };
 
 LogicalResult allocateResults(OpKind op, BlockMemory &memory, const SymbolValues &symbols) {

@@ -20,6 +20,9 @@ void copyPasts(OpBuilder &builder, func::FuncOp model, ArrayRef<OpOperand *> out
   for (Dim &extent : draft.domain)
     if (extent == Dim::symbol(cache::room) || extent == Dim::symbol(cache::capacity))
       extent = getCacheExtents(model)->before * Dim::symbol(cache::apart);
+  // A pool of pages has no length, and is copied whole.
+  if (!getCacheExtents(model))
+    draft.domain.front() *= Dim::symbol(cache::apart);
   for (OpOperand *output : outputs) {
     Value past = model.getArgument(*getContinuedInput(model, output->getOperandNumber()));
     draft.addCopy(past, rowMajor(shapeOf(past)), {}, present, {});
@@ -36,7 +39,7 @@ struct CopyPasts : impl::CopyPastsBase<CopyPasts> {
     llvm::MapVector<Type, SmallVector<OpOperand *>> byType;
     for (OpOperand &output : body.getTerminator()->getOpOperands())
       if (getContinuedInput(getOperation(), output.getOperandNumber()) &&
-          output.get().getDefiningOp<Product>())
+          (output.get().getDefiningOp<Product>() || !getCacheExtents(getOperation())))
         byType[output.get().getType()].push_back(&output);
     auto builder = OpBuilder::atBlockBegin(&body);
     for (ArrayRef<OpOperand *> rest : llvm::make_second_range(byType))

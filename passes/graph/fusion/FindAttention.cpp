@@ -19,8 +19,18 @@ using OpSet = llvm::SetVector<Operation *>;
 /// The emitter recurses through them.
 constexpr size_t maxInteriorOps = 100;
 
-bool isHeadSize(const Dim &size) {
-  return size.isConstant() && size.constantTerm() <= AttentionOp::maxHeadSize;
+/// Only a latent tensor that is both K and V may be wider than other heads.
+bool haveHeadSizes(DotOp first, DotOp second) {
+  bool isLatent = elementTypeOf(second.getRhs()).isFloat(16) &&
+                  skipViews(first.getRhs()) == skipViews(second.getRhs()) &&
+                  skipViews(first.getRhs()) != skipViews(first.getLhs()) &&
+                  product(shapeOf(skipViews(second.getRhs()))) ==
+                      shapeOf(second).front() * product(shapeOf(second.getRhs()).take_back(2));
+  auto fits = [&](const Dim &size) {
+    return size.getConstant().value_or(INT64_MAX) <=
+           (isLatent ? AttentionOp::maxLatentSize : AttentionOp::maxHeadSize);
+  };
+  return fits(shapeOf(first.getLhs()).back()) && fits(shapeOf(second).back());
 }
 
 /// `op` and all that depends on it, as far as they come before `second`. Absent unless they are
@@ -194,14 +204,14 @@ void findValidLengths(Attention &attention, DotOp second, const DenseSet<Operati
 
 void matchAttention(DotOp second, Attentions &found) {
   Type type = elementTypeOf(second.getLhs());
-  if (!isa<Float16Type, BFloat16Type, Float32Type>(type) || !isHeadSize(shapeOf(second).back()))
+  if (!isa<Float16Type, BFloat16Type, Float32Type>(type))
     return;
   std::optional<Softmax> softmax = matchSoftmax(second);
   if (!softmax)
     return;
   for (DotOp first : findProductsAbove(softmax->scores)) {
     if (found.byOutput.contains(first) || elementTypeOf(first.getLhs()) != type ||
-        !isHeadSize(shapeOf(first.getLhs()).back()) ||
+        !haveHeadSizes(first, second) ||
         shapeOf(first).take_back(2) != shapeOf(second.getLhs()).take_back(2))
       continue;
     LogSumExp logSumExp = findLogSumExp(first, *softmax, second);

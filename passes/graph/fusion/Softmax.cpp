@@ -1,6 +1,8 @@
 #include "passes/graph/fusion/Softmax.h"
 
 #include "dialects/graph/Model.h"
+#include "dialects/graph/ScalarConstants.h"
+#include "passes/graph/rewrite/TensorBuilder.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -132,11 +134,8 @@ Value matchShiftedLog(Value value, Softmax &softmax) {
   return rowDefinitionOf(spread.getInput(), softmax);
 }
 
-} // namespace
-
-std::optional<Softmax> matchSoftmax(DotOp second) {
+std::optional<Softmax> matchSoftmax(DotOp second, Value probabilities) {
   Softmax softmax;
-  Value probabilities = second.getLhs();
   SmallVector<arith::SelectOp> clearings;
   for (SmallVector<Type> implied = getImpliedRoundings(second);;) {
     auto select = definedBy<arith::SelectOp>(probabilities);
@@ -168,6 +167,36 @@ std::optional<Softmax> matchSoftmax(DotOp second) {
   return softmax;
 }
 
+} // namespace
+
+std::optional<Softmax> matchSoftmax(DotOp second) { return matchSoftmax(second, second.getLhs()); }
+
+std::optional<SoftmaxWithSinks> matchSoftmaxWithSinks(DotOp second) {
+  Value weights = second.getLhs();
+  if (Value exact = matchRounding(weights, getImpliedRoundings(second)))
+    weights = exact;
+  auto kept = definedBy<SliceOp>(weights);
+  if (!kept || !llvm::all_of(kept.getStarts(), [](const Dim &start) { return start == 0; }) ||
+      !llvm::all_of(kept.getSteps(), [](int64_t step) { return step == 1; }) ||
+      shapeOf(kept).drop_back() != shapeOf(kept.getInput()).drop_back())
+    return std::nullopt;
+  std::optional<Softmax> softmax = matchSoftmax(second, kept.getInput());
+  if (!softmax || softmax->zeroesDeadRows || softmax->zeroesNanRows)
+    return std::nullopt;
+
+  // A model may subtract the rows' maxima itself, which changes no softmax.
+  Value all = softmax->scores;
+  if (auto lowered = definedBy<arith::SubFOp>(all);
+      lowered && matchRowReduction(lowered.getRhs(), ReduceKind::Max, lowered.getLhs(), *softmax))
+    all = lowered.getLhs();
+  auto joined = definedBy<ConcatOp>(all);
+  if (!joined || joined.getNumOperands() != 2 || int64_t(joined.getAxis()) != rankOf(joined) - 1 ||
+      shapeOf(joined.getOperand(0)).back() != shapeOf(kept).back() ||
+      shapeOf(joined.getOperand(1)).back() != 1)
+    return std::nullopt;
+  return SoftmaxWithSinks{joined.getOperand(0), joined.getOperand(1)};
+}
+
 std::optional<LogSumExp> matchLogSumExp(MapOp map, Softmax &softmax) {
   auto total = map.getYielded().getDefiningOp<arith::AddFOp>();
   if (!total || !total.getType().isF32())
@@ -184,6 +213,59 @@ std::optional<LogSumExp> matchLogSumExp(MapOp map, Softmax &softmax) {
     }
   }
   return std::nullopt;
+}
+
+static Value reduceRows(TensorBuilder &builder, ReduceKind kind, Value x) {
+  Dims shape(shapeOf(x));
+  shape.back() = 1;
+  return ReduceOp::create(builder, TensorType::get(shape, builder.getF32Type()), kind, x,
+                          rankOf(x) - 1);
+}
+
+static Value createPowers(TensorBuilder &builder, Value scores, Value shifts) {
+  return builder.map(builder.getF32Type(), {scores, builder.broadcast(shifts, shapeOf(scores))},
+                     [&](ValueRange x) {
+                       return math::ExpOp::create(builder,
+                                                  arith::SubFOp::create(builder, x[0], x[1]));
+                     });
+}
+
+Value createSoftmax(TensorBuilder &builder, const Softmax &softmax, TensorType type) {
+  using enum arith::CmpFPredicate;
+  ArrayRef<Dim> shape = shapeOf(softmax.scores);
+  Value top = reduceRows(builder, ReduceKind::Max, softmax.scores);
+  Value powers = createPowers(builder, softmax.scores, top);
+  SmallVector<Value> parts{powers,
+                           builder.broadcast(reduceRows(builder, ReduceKind::Sum, powers), shape)};
+  if (softmax.zeroesDeadRows)
+    parts.push_back(builder.broadcast(top, shape));
+  Value shares = builder.map(type.getElementType(), parts, [&](ValueRange x) {
+    Value share = arith::DivFOp::create(builder, x[0], x[1]);
+    auto clearIf = [&](arith::CmpFPredicate predicate, Value a, Value b) {
+      Value test = arith::CmpFOp::create(builder, predicate, a, b);
+      share = arith::SelectOp::create(builder, test, createF32(builder, 0), share);
+    };
+    if (softmax.zeroesDeadRows)
+      clearIf(OEQ, x[2], createF32(builder, -INFINITY));
+    if (softmax.zeroesNanRows)
+      clearIf(UNO, share, share);
+    return share;
+  });
+  return shape == type.getShape() ? shares : builder.reshape(shares, type.getShape());
+}
+
+Value createLogSumExp(TensorBuilder &builder, Value scores) {
+  Type f32 = builder.getF32Type();
+  Value shifts = builder.map(f32, reduceRows(builder, ReduceKind::Max, scores), [&](ValueRange x) {
+    Value size = math::AbsFOp::create(builder, x[0]);
+    Value isFinite = arith::CmpFOp::create(builder, arith::CmpFPredicate::OLT, size,
+                                           createF32(builder, INFINITY));
+    return arith::SelectOp::create(builder, isFinite, x[0], createF32(builder, 0));
+  });
+  Value sums = reduceRows(builder, ReduceKind::Sum, createPowers(builder, scores, shifts));
+  return builder.map(f32, {sums, shifts}, [&](ValueRange x) {
+    return arith::AddFOp::create(builder, math::LogOp::create(builder, x[0]), x[1]);
+  });
 }
 
 } // namespace warpsmith::graph

@@ -7,6 +7,8 @@
 
 namespace warpsmith::graph {
 
+struct TensorBuilder;
+
 struct Softmax {
   mlir::Value scores;
   bool zeroesDeadRows = false, zeroesNanRows = false;
@@ -29,6 +31,19 @@ mlir::Value tensorOf(mlir::Value scalar);
 
 /// The softmax that is the left factor of a product.
 std::optional<Softmax> matchSoftmax(DotOp second);
+
+/// The primitives of such a softmax, with a result of this type.
+mlir::Value createSoftmax(TensorBuilder &builder, const Softmax &softmax, TensorType type);
+/// Those of the log-sum-exp of each row, in f32, which an attention's kernel gives.
+mlir::Value createLogSumExp(TensorBuilder &builder, mlir::Value scores);
+
+/// A softmax over scores and one more element for each row, whose weight is then dropped.
+struct SoftmaxWithSinks {
+  mlir::Value scores, sinks;
+};
+
+/// The same, if the left factor is that.
+std::optional<SoftmaxWithSinks> matchSoftmaxWithSinks(DotOp second);
 
 /// Whether `map` yields `log(sum(exp(scores - shift))) + shift`, where the shift is the maximum of
 /// the row, or 0 in place of an infinite one. If so, this adds to the softmax's `rowOps`.

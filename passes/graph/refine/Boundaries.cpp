@@ -68,7 +68,7 @@ std::string whyNotFused(OpKind producer, OpKind consumer, const Ranges &ranges) 
     return llvm::is_contained(producer->getResults(), getAppendedTo(result));
   };
   if (llvm::any_of(consumer->getResults(), extends))
-    return getCacheExtents(producer->getParentOfType<func::FuncOp>())
+    return hasCaches(producer->getParentOfType<func::FuncOp>())
                ? "it appends to this copy of the caches, which is skipped when they grow in place"
                : "it stores another part of the same concat";
   auto isFactor = [&](MatrixAttr matrix) {

@@ -72,9 +72,9 @@ std::optional<Edge> asEdge(arith::CmpIOp test, unsigned rank) {
   return isBandEdge(guard, rank) ? std::optional(Edge{test, true, guard}) : std::nullopt;
 }
 
-/// The most that a score region can yield.
-double getCeiling(Block &score) {
-  DenseMap<Value, double> ceilings;
+/// The most that a score region can yield, if it takes no more than `largest`.
+double getCeiling(Block &score, double largest = infinity) {
+  DenseMap<Value, double> ceilings{{score.getArgument(0), largest}};
   auto of = [&](Value value) { return ceilings.lookup_or(value, infinity); };
   for (Operation &op : score.without_terminator()) {
     double ceiling = getReal(op.getResult(0)).value_or(infinity);
@@ -105,14 +105,22 @@ std::unique_ptr<Block> assume(Block &score, ArrayRef<Edge> edges, const Ranges &
 }
 
 /// Turns the edges beyond which every score is -inf into guards.
-void findGuards(Draft &draft, const Ranges &symbols) {
+void findGuards(Draft &draft, const Ranges &symbols, bool trustsFills) {
   Ranges ranges = symbols.withDomain(draft.innerDomain());
   Block &score = *draft.prologue;
+  auto excludesOthers = [&](const Edge &side) {
+    std::unique_ptr<Block> beyond = assume(score, side.opposite(), ranges);
+    Dim atLastKey =
+        side.guard.substituteCoordinate(draft.domain.size() - 1, draft.attention->keys - 1);
+    return trustsFills && ranges.provablyNonNegative(atLastKey)
+               ? getCeiling(*beyond, moderateScore) <= moderateScore - farGap
+               : getCeiling(*beyond) == -infinity;
+  };
   SmallVector<Edge> edges;
   for (auto test : score.getOps<arith::CmpIOp>())
     if (std::optional<Edge> edge = asEdge(test, draft.domain.size()))
       for (const Edge &side : {*edge, edge->opposite()})
-        if (getCeiling(*assume(score, side.opposite(), ranges)) == -infinity) {
+        if (excludesOthers(side)) {
           edges.push_back(side);
           break;
         }
@@ -336,14 +344,16 @@ private:
 };
 
 struct ResolveMasks : impl::ResolveMasksBase<ResolveMasks> {
+  using Base::Base;
+
   void rewrite(Block &body, const Ranges &ranges) override {
     SharedRows shared;
     for (AttentionOp op : llvm::to_vector(body.getOps<AttentionOp>())) {
-      if (!op.getScore() || op.getSpans())
+      if (!op.getScore() || op.getSpans() || op.getPages())
         continue;
       Draft draft(op);
-      findGuards(draft, ranges);
-      if (draft.prologue)
+      findGuards(draft, ranges, trustsFills);
+      if (draft.prologue && !draft.attention->sequences)
         SpanBuilder(draft, op, ranges, shared).run();
       std::move(draft).replace(op);
     }

@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Caches.h"
 #include "dialects/graph/Model.h"
+#include "dialects/graph/Sequences.h"
 #include "passes/graph/rewrite/ScalarBuilder.h"
 
 using namespace mlir;
@@ -85,7 +86,8 @@ void Draft::takeAttention(AttentionOp op) {
                .guards = Dims(op.getGuards()),
                .valid = placeOf(op.getValidAttr()),
                .spans = placeOf(op.getSpansAttr()),
-               .moderate = placeOf(op.getModerateAttr())};
+               .moderate = placeOf(op.getModerateAttr()),
+               .sequences = op.getSequencesAttr()};
 }
 
 unsigned Draft::addOperand(Value tensor) {
@@ -146,6 +148,9 @@ void Draft::renumberOperands() {
     for (std::optional<Place> *place : {&attention->valid, &attention->spans, &attention->moderate})
       if (*place)
         (*place)->operand = addOperand(old[(*place)->operand]);
+  if (attention && attention->sequences)
+    attention->sequences =
+        renumber(attention->sequences, [&](unsigned number) { return addOperand(old[number]); });
 }
 
 Operation *Draft::createAttention(OpBuilder &builder, Location loc,
@@ -155,11 +160,11 @@ Operation *Draft::createAttention(OpBuilder &builder, Location loc,
   };
   auto guards =
       attention->guards.empty() ? nullptr : builder.getAttr<sym::DimsAttr>(attention->guards);
-  return AttentionOp::create(builder, loc, resultTypes, operands, domain, attention->keys,
-                             depth.constantTerm(), matrices[0], matrices[1], matrices[2],
-                             APFloat(attention->scale), guards, attrOf(attention->valid),
-                             attrOf(attention->spans), attrOf(attention->moderate),
-                             attention->zeroesDeadRows, attention->zeroesNanRows);
+  return AttentionOp::create(
+      builder, loc, resultTypes, operands, domain, attention->keys, depth.constantTerm(),
+      matrices[0], matrices[1], matrices[2], APFloat(attention->scale), guards,
+      attrOf(attention->valid), attrOf(attention->spans), attrOf(attention->moderate),
+      attention->zeroesDeadRows, attention->zeroesNanRows, attention->sequences);
 }
 
 OpKind Draft::create(OpBuilder &builder) && {

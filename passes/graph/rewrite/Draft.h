@@ -31,6 +31,7 @@ struct Draft {
     bool zeroesDeadRows, zeroesNanRows;
     Dims guards;
     std::optional<Place> valid, spans, moderate;
+    SequencesAttr sequences;
   };
 
   Draft(mlir::Location source, llvm::ArrayRef<Dim> domain) : sources{source}, domain(domain) {}

@@ -69,13 +69,32 @@ Value simplifySlice(TensorBuilder &builder, SliceOp op, const Facts &facts) {
   return nullptr;
 }
 
+/// `tensor` transposed, if it is scatters into an input that was transposed the other way.
+/// Exporters move the indexed axis of a cache to the front like that, which would copy it twice.
+Value scatterInOwnOrder(TensorBuilder &builder, Value tensor, ArrayRef<int64_t> permutation) {
+  if (auto moved = tensor.getDefiningOp<TransposeOp>())
+    return isa<BlockArgument>(moved.getInput()) &&
+                   isIdentityPermutation(applyPermutation(moved.getPermutation(), permutation))
+               ? moved.getInput()
+               : Value();
+  auto scatter = tensor.getDefiningOp<ScatterOp>();
+  Value dest = scatter && scatter->hasOneUse()
+                   ? scatterInOwnOrder(builder, scatter.getDest(), permutation)
+                   : nullptr;
+  if (!dest)
+    return nullptr;
+  return ScatterOp::create(builder, scatter.getLoc(), scatter.getUpdates(), dest,
+                           applyPermutation(scatter.getSubscripts(), permutation),
+                           scatter.getCombine());
+}
+
 Value simplifyTranspose(TensorBuilder &builder, TransposeOp op) {
   if (isIdentityPermutation(op.getPermutation()))
     return op.getInput();
   if (auto inner = op.getInput().getDefiningOp<TransposeOp>())
     return TransposeOp::create(builder, op.getType(), inner.getInput(),
                                applyPermutation(inner.getPermutation(), op.getPermutation()));
-  return nullptr;
+  return scatterInOwnOrder(builder, op.getInput(), op.getPermutation());
 }
 
 /// For the views that are given by their result's shape alone.
@@ -162,7 +181,33 @@ Value simplifyGather(TensorBuilder &builder, GatherOp op, const Facts &facts) {
                      : GatherOp::create(builder, shapeOf(op), source, kept);
 }
 
+/// The updates of a chain of scatters that overwrite all of a tensor along `axis`, one stretch
+/// after the other, up to `end`. Empty if they do anything else.
+SmallVector<Value> findStretches(ScatterOp op, size_t axis, const Dim &end, const Facts &facts) {
+  if (!op || op.getCombine() || rankOf(op.getUpdates()) != rankOf(op))
+    return {};
+  ArrayRef<Dim> shape = shapeOf(op.getUpdates());
+  Dim start = end - shape[axis];
+  for (auto [along, subscript] : llvm::enumerate(op.getSubscripts())) {
+    std::optional<Stride> stride = getStride(subscript, shapeOf(op)[along], facts);
+    if (!stride || stride->step != 1 || stride->axis != int64_t(along) ||
+        stride->start != (along == axis ? start : 0) ||
+        (along != axis && shape[along] != shapeOf(op)[along]))
+      return {};
+  }
+  if (start == 0)
+    return {op.getUpdates()};
+  SmallVector<Value> stretches =
+      findStretches(op.getDest().getDefiningOp<ScatterOp>(), axis, start, facts);
+  if (!stretches.empty())
+    stretches.push_back(op.getUpdates());
+  return stretches;
+}
+
 Value simplifyScatter(TensorBuilder &builder, ScatterOp op, const Facts &facts) {
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(op)))
+    if (SmallVector<Value> parts = findStretches(op, axis, extent, facts); parts.size() > 1)
+      return builder.concat(parts, axis);
   SmallVector<Subscript> subscripts = op.getSubscripts();
   bool changed = false, coversAll = !op.getCombine() && op.getUpdates().getType() == op.getType();
   for (auto [axis, subscript] : llvm::enumerate(subscripts)) {

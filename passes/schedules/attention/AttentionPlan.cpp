@@ -1,5 +1,6 @@
 #include "passes/schedules/attention/AttentionPlan.h"
 
+#include "dialects/graph/Sequences.h"
 #include "passes/schedules/parts/Epilogue.h"
 
 #include <fmt/format.h>
@@ -23,6 +24,14 @@ std::string AttentionPlan::name() const {
     name += "-phased";
   name += isLazy ? "-lazy" : "-exact";
   return name + fmt::format("-{}resident", blocksPerSm);
+}
+
+Dim AttentionPlan::tilesPerHead() const {
+  Dim covering = ceilDiv(rows(), tile.row);
+  if (!problem.op.getSequences())
+    return covering;
+  // SequenceTile.h says which tiles these are. Without queries there is no owner to look up.
+  return graph::countSequences(problem.op) * min(rows(), 1) + covering;
 }
 
 Dim AttentionPlan::splits() const {

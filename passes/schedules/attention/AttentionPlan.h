@@ -54,7 +54,7 @@ struct AttentionPlan : AttentionConfig, Roles {
   int groupRows() const { return tile.row / groups; }
   Dim rows() const { return problem.op.getQueries() * packedHeads; }
   Dim heads() const { return floorDiv(product(problem.op.getBatch()), packedHeads); }
-  Dim tilesPerHead() const { return ceilDiv(rows(), tile.row); }
+  Dim tilesPerHead() const;
   Dim tileCount() const { return heads() * tilesPerHead(); }
   /// How many blocks the card holds at once, and how many share a tile.
   Dim residentBlocks() const { return KernelBuilder::smCount() * blocksPerSm; }

@@ -20,6 +20,12 @@ AttentionProblem::AttentionProblem(const Problem &given, tile::CopyEngine engine
   for (auto [name, matrix] : {std::pair("Q", &q), {"K", &k}, {"V", &v}})
     sources.choose(*this, *matrix, name);
 
+  if (op.getSequences()) {
+    storesWithTma = false;
+    if (engine == tile::CopyEngine::Tma)
+      sources.whyIllegal = "a tensor map cannot end at the last row of a sequence";
+  }
+
   constexpr int mostSharing = 128;
   int64_t heads = op.getBatch().empty() ? 1 : op.getBatch().back().knownDivisor();
   for (int count = std::min<int64_t>(heads, mostSharing); count > sharingHeads; --count)
@@ -122,6 +128,19 @@ Scenario AttentionProblem::scenario(int64_t queries, int64_t batch, int64_t cach
   return sizes;
 }
 
+/// Each sequence counts as a batch entry. Over pages, few queries are one token for each of as many
+/// sequences. Otherwise a larger `batch` stands for shorter sequences.
+Scenario AttentionProblem::raggedScenario(int64_t queries, int64_t batch, int64_t cached) const {
+  constexpr int64_t mostDecoded = 256, shortest = 64, longest = 2048;
+  bool decodes = op.getPages() && queries <= mostDecoded;
+  int64_t each = decodes ? 1 : std::min(queries, std::max(longest / batch, shortest));
+  int64_t keys = op.getPages() ? std::max(cached, each) : each;
+  keys = std::clamp<int64_t>(ranges.bounds(op.getKeys()).hi, 1, keys);
+  int64_t heads = std::max<int64_t>(typical(product(op.getBatch())), 1) * (queries / each);
+  double unseen = op.getGuards().empty() ? 0 : std::min(each, keys) / 2;
+  return {heads, each, keys, keys - unseen, double(keys)};
+}
+
 ArrayRef<Scenario> AttentionProblem::scenariosFor(int64_t queries) const {
   SmallVector<Scenario> &found = scenarios[queries];
   if (!found.empty())
@@ -133,7 +152,9 @@ ArrayRef<Scenario> AttentionProblem::scenariosFor(int64_t queries) const {
     caches.push_back(32768);
   for (int64_t batch : {1, 4, 32})
     for (int64_t cached : caches)
-      if (Scenario sizes = scenario(queries, batch, cached); !llvm::is_contained(found, sizes))
+      if (Scenario sizes = op.getSequences() ? raggedScenario(queries, batch, cached)
+                                             : scenario(queries, batch, cached);
+          !llvm::is_contained(found, sizes))
         found.push_back(sizes);
   return found;
 }

@@ -58,6 +58,7 @@ private:
   /// Each guard with this slope along the keys, at key 0.
   Dims guardsAt(const Dim &query, int slope) const;
   bool isSharedBy(int heads) const;
+  Scenario raggedScenario(int64_t queries, int64_t batch, int64_t cached) const;
   Scenario scenario(int64_t queries, int64_t batch, int64_t cached) const;
 
   mutable std::map<int64_t, llvm::SmallVector<Scenario>> scenarios;

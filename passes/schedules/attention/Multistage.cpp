@@ -5,6 +5,7 @@
 // divide a block's keys where there are too few rows to go round, and blocks can divide the rest.
 
 #include "dialects/tile/Phases.h"
+#include "passes/schedules/attention/PagedRows.h"
 #include "passes/schedules/attention/SplitKeys.h"
 #include "passes/schedules/attention/WarpAttention.h"
 #include "passes/schedules/parts/Epilogue.h"
@@ -55,6 +56,8 @@ void MultistageAttention::build() {
   Dim item = indices.let(floorDiv(cluster, perTile), plan.tileCount());
   Dim part = plan.cluster > 1 ? kernel.rank() : indices.let(cluster - item * perTile, perTile);
   QueryTile tile(kernel, plan, item);
+  if (tile.sequence)
+    LeaveOp::create(kernel, indices.isNonNegative(tile.place.m.first - tile.place.m.extent));
   if (!plan.isPhased)
     return attendToPart(tile, item, part);
   Dim phase = Dim::symbol(phaseSymbol);
@@ -114,10 +117,14 @@ Value MultistageAttention::loadQueries(const TilePlace &place) {
 
 Partial MultistageAttention::attend(const QueryTile &tile, OnlineSoftmax &softmax) {
   // Rows past `endKey` read as zero, so the loop needs no tail and never sees a stale NaN.
-  auto cursors = llvm::map_to_vector(std::array{problem.k, problem.v}, [&](Matrix matrix) {
+  graph::PagesAttr pages = problem.op.getPages();
+  auto open = [&](Matrix matrix, int64_t pageStride) {
     matrix.rows = tile.endKey;
-    return Patch{{matrix}, tile.place.batch}.open(kernel, ring);
-  });
+    return pages ? openPagedRows(kernel, ring, tile, matrix, pageStride)
+                 : Patch{{matrix}, tile.place.batch}.open(kernel, ring);
+  };
+  std::array cursors{open(problem.k, pages ? pages.getKeyStride() : 0),
+                     open(problem.v, pages ? pages.getValueStride() : 0)};
   // Starts the copy that comes `later` copies after that of the keys of `block`.
   auto fetch = [&](const Dim &block, int later) {
     Value free = kernel.reuse(ring.acquire()[0], later % 2 ? plan.valueTile() : plan.keyTile());
@@ -173,8 +180,9 @@ static std::vector<Candidate> propose(const Problem &given) {
   SmallVector<AttentionPlan, 0> plans;
   SmallVector<Rows> choices{{16, {1, 4}},  {32, {2, 2}},  {64, {4, 1}}, {64, {4, 2}},
                             {128, {4, 1}}, {128, {8, 1}}, {256, {8, 1}}};
-  // Nothing larger fits the widest f32 heads in a small card's shared memory.
-  if (problem->elementBytes() == 4)
+  // Nothing larger fits the widest f32 heads, or latents, in a small card's shared memory.
+  int64_t widest = std::max<int64_t>(problem->op.getDepth(), problem->op.getValueSize());
+  if (problem->elementBytes() == 4 || widest > graph::AttentionOp::maxHeadSize)
     choices.push_back({16, {1, 2}});
   for (auto [rows, warps] : choices) {
     for (int keys : {16, 32, 48, 64, 80, 96, 112, 128}) {

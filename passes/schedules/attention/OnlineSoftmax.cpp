@@ -37,7 +37,8 @@ OnlineSoftmax::OnlineSoftmax(KernelBuilder &kernel, const AttentionPlan &plan,
     : kernel(kernel), plan(plan), op(plan.problem.op), tile(tile),
       masksStart(tile.countsBack() || plan.problem.firstKey(Indices::row()) != 0),
       masksEnd(plan.problem.endKey(Indices::row(), op.getKeys()) != op.getKeys() || op.getValid() ||
-               op.getSpans() || op.getKeys().knownDivisor() % plan.tile.column),
+               op.getSpans() || op.getSequences() ||
+               op.getKeys().knownDivisor() % plan.tile.column),
       unit(unitOf(plan.problem)), headroom(headroomOf(plan)),
       largestFusedMax(op.getFactorType().isF16() ? 0x1p13 : 0x1p16),
       // With f32 factors, or the few rows of a decoding step, the instruction saved gains nothing.
@@ -173,7 +174,7 @@ OnlineSoftmax::Relative OnlineSoftmax::regionExponents(Value products, const Dim
   TilePlace place = tile.place;
   place.n = Span::ofTile(firstKey, op.getKeys(), plan.tile.column);
   // A block that is there only because there must be one may lie wholly past the keys.
-  place.n.mayOverhang |= plan.producerWarps && masksEnd;
+  place.n.mayOverhang |= (plan.producerWarps && masksEnd) || tile.sequence;
   Placement placement = place.placement(layout);
   if (tile.countsBack())
     placement.coordinates.back() = warpsmith::max(placement.coordinates.back(), 0);

@@ -67,7 +67,11 @@ void QueryTile::locate(const Dim &item) {
   Indices &indices = kernel.indices;
   graph::AttentionOp op = plan.problem.op;
   Dim tiles = plan.tilesPerHead(), head, tile;
-  if (plan.problem.diagonals && tiles != 1) {
+  if (op.getSequences()) {
+    tile = indices.let(quotient(item, plan.heads()), tiles);
+    head = indices.let(item - tile * plan.heads(), plan.heads());
+    sequence.emplace(kernel, plan, tile);
+  } else if (plan.problem.diagonals && tiles != 1) {
     std::tie(head, tile) = longestFirst(item);
   } else {
     head = indices.let(quotient(item, tiles), plan.heads());
@@ -78,7 +82,8 @@ void QueryTile::locate(const Dim &item) {
   if (plan.packedHeads > 1)
     extents.back() = floorDiv(extents.back(), plan.packedHeads);
   place = {.batch = Indices::delinearize(head, extents),
-           .m = Span::ofTile(tile * plan.tile.row, plan.rows(), plan.tile.row),
+           .m = sequence ? sequence->rows
+                         : Span::ofTile(tile * plan.tile.row, plan.rows(), plan.tile.row),
            .n = Span::ofTile(0, op.getValueSize(), plan.valueSize()),
            .packed = plan.packedHeads};
   for (auto [coordinate, extent] : llvm::zip_equal(place.batch, extents))
@@ -106,18 +111,11 @@ Dim QueryTile::letKey(const Dim &key) {
 
 /// An entry of one of the op's tables, clamped to `[0, keys]`.
 Dim QueryTile::fetchKey(graph::PlaceAttr table, const Dim &query, int field) {
-  Indices &indices = kernel.indices;
-  Dim keys = plan.problem.op.getKeys();
   Dims coordinates = place.batch;
   coordinates.push_back(query);
-  Memory memory = Memory::operand(plan.problem.op, table.getOperand());
-  Value offset = indices.i64(table.getOffset().substituteCoordinates(coordinates) + field);
-  Value key = FetchOp::create(kernel, memory.elementType, kernel.buffer(memory), offset);
-  if (!key.getType().isInteger(64))
-    key = arith::ExtSIOp::create(kernel, kernel.getI64Type(), key);
-  key = arith::MaxSIOp::create(kernel, key, indices.i64(0));
-  key = arith::MinSIOp::create(kernel, key, indices.i64(keys));
-  return indices.bind(arith::TruncIOp::create(kernel, kernel.getI32Type(), key), keys + 1);
+  return fetchAtMost(kernel, table.getOperand(),
+                     table.getOffset().substituteCoordinates(coordinates) + field,
+                     plan.problem.op.getKeys());
 }
 
 /// 1 if the keys that a finite mask makes far may be left out, and otherwise 0.
@@ -152,6 +150,11 @@ void QueryTile::findKeys() {
   graph::AttentionOp op = problem.op;
   Dim keys = op.getKeys(), first = 0, end = op.getValid() ? fetchKey(op.getValidAttr(), 0) : keys;
   Dim firstQuery = queryOf(0), lastQuery = min(queryOf(plan.tile.row - 1), op.getQueries() - 1);
+  if (sequence) {
+    first = sequence->firstKey;
+    end = sequence->endKey;
+    lastQuery = min(queryOf(plan.tile.row - 1), end - 1);
+  }
 
   plainFirst = 0;
   plainEnd = keys;
@@ -184,6 +187,12 @@ void QueryTile::findKeys() {
   endKey = letKey(max(problem.endKey(lastQuery, end), 0));
   first = letKey(min(problem.firstKey(firstQuery, first), endKey));
   int size = plan.tile.column;
+  if (sequence && !op.getPages()) {
+    // The rows before its first are another sequence's, so the blocks are not aligned.
+    firstKey = first;
+    blocks = kernel.indices.let(ceilDiv(endKey - first, size), ceilDiv(keys, size) + 1);
+    return;
+  }
   Dim firstBlock = letKey(floorDiv(first, size));
   blocks = countsBack() ? ceilDiv(endKey - first, size) : ceilDiv(endKey, size) - firstBlock;
   if (plan.producerWarps)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "passes/schedules/Placement.h"
-#include "passes/schedules/attention/AttentionPlan.h"
+#include "passes/schedules/attention/SequenceTile.h"
 
 namespace warpsmith::schedules {
 
@@ -18,8 +18,10 @@ public:
 
   /// Blocks are numbered in the order in which they are visited.
   Dim firstKeyOf(const Dim &block) const;
-  /// The query that a row of the tile belongs to.
-  Dim queryOf(const Dim &row) const { return floorDiv(place.m.first + row, plan.packedHeads); }
+  /// The query that a row of the tile belongs to, as the guards count it.
+  Dim queryOf(const Dim &row) const {
+    return floorDiv(place.m.first + row, plan.packedHeads) + (sequence ? sequence->shift : 0);
+  }
   /// TMA cannot stop at a count that only the device knows, so then the last block ends there
   /// instead, and the first may start before key 0, where TMA reads zeros.
   bool countsBack() const {
@@ -30,6 +32,8 @@ public:
 
   /// Where the tile lies in the output.
   TilePlace place;
+  /// Absent unless the op has sequences. The tile may then be empty.
+  std::optional<SequenceTile> sequence;
   /// The blocks that cover the keys which matter. A warp-specialised kernel has at least one.
   Dim firstKey, blocks;
   /// No query attends to the keys from here on, so they need not be read.

@@ -12,8 +12,8 @@ static constexpr int floatsPerAccess = 4;
 SplitKeys::SplitKeys(KernelBuilder &kernel, const AttentionPlan &plan, const QueryTile &tile,
                      Dim item)
     : kernel(kernel), plan(plan), tile(tile), softmax(kernel, plan, tile), item(std::move(item)),
-      liveRows(min(plan.rows() - tile.place.m.first, plan.tile.row)), maxColumn(plan.valueSize()),
-      sumColumn(maxColumn + 1), pitch(maxColumn + floatsPerAccess),
+      liveRows(min(tile.place.m.extent - tile.place.m.first, plan.tile.row)),
+      maxColumn(plan.valueSize()), sumColumn(maxColumn + 1), pitch(maxColumn + floatsPerAccess),
       scratch{MemoryKind::Scratch, 0, kernel.getF32Type(),
               min(plan.tileCount() * plan.splits(), plan.residentBlocks()) * plan.tile.row *
                   pitch} {}

@@ -2,8 +2,8 @@
 
 !x = !graph.tensor<[8, 8] x f16>
 func.func @f(%x: !x) {
-  // expected-error @below {{needs head sizes from 1 to 256, not 257}}
-  %y = graph.attention(%x) over [8, 8] keys 8 depth 257 q <0[0] by [8, 1]> k <0[0] by [8, 1]>
+  // expected-error @below {{needs head sizes from 1 to 512, not 513}}
+  %y = graph.attention(%x) over [8, 8] keys 8 depth 513 q <0[0] by [8, 1]> k <0[0] by [8, 1]>
       v <0[0] by [8, 1]> scale 1.0 : (!x) -> !x {
   ^bb0(%e: f32):
     graph.store %e to 0[8*i0 + i1] : f32
@@ -140,6 +140,96 @@ func.func @f(%x: !x) {
   ^bb0(%s: f32):
     graph.yield
   } then {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!starts = !graph.tensor<[3] x i32>
+!owners = !graph.tensor<[8] x i32>
+!table = !graph.tensor<[2, 1] x i32>
+func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table) {
+  // expected-error @below {{needs i32 vectors for its sequences}}
+  %y = graph.attention(%x, %starts, %owners, %table) over [8, 8] keys 8 depth 8
+      q <0[0] by [8, 1]> k <0[0] by [8, 1]> v <0[0] by [8, 1]> scale 1.0
+      sequences <starts 1 owners 9>
+      : (!x, !starts, !owners, !table) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!starts = !graph.tensor<[3] x i32>
+!owners = !graph.tensor<[8] x i32>
+!table = !graph.tensor<[2, 1] x i32>
+func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table) {
+  // expected-error @below {{cannot have 'valid' or 'spans'}}
+  %y = graph.attention(%x, %starts, %owners, %table) over [8, 8] keys 8 depth 8
+      q <0[0] by [8, 1]> k <0[0] by [8, 1]> v <0[0] by [8, 1]> scale 1.0
+      spans <2[0]> sequences <starts 1 owners 2>
+      : (!x, !starts, !owners, !table) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!starts = !graph.tensor<[3] x i32>
+!owners = !graph.tensor<[8] x i32>
+!table = !graph.tensor<[2, 1] x i32>
+func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table) {
+  // expected-error @below {{needs a key for each query}}
+  %y = graph.attention(%x, %starts, %owners, %table) over [8, 8] keys 4 depth 8
+      q <0[0] by [8, 1]> k <0[0] by [8, 1]> v <0[0] by [8, 1]> scale 1.0
+      sequences <starts 1 owners 2>
+      : (!x, !starts, !owners, !table) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!starts = !graph.tensor<[3] x i32>
+!owners = !graph.tensor<[8] x i32>
+!table = !graph.tensor<[2, 1] x i32>
+func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table) {
+  // expected-error @below {{needs pages whose size is a power of two from 16}}
+  %y = graph.attention(%x, %starts, %owners, %table) over [8, 8] keys 8 depth 8
+      q <0[0] by [8, 1]> k <0[0] by [8, 1]> v <0[0] by [8, 1]> scale 1.0
+      sequences <starts 1 owners 2 pages <8 by [64, 64] table 3 lengths 1>>
+      : (!x, !starts, !owners, !table) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!starts = !graph.tensor<[3] x i32>
+!owners = !graph.tensor<[8] x i32>
+!table = !graph.tensor<[2, 1] x i32>
+func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table) {
+  // expected-error @below {{needs an i32 length for each sequence}}
+  %y = graph.attention(%x, %starts, %owners, %table) over [8, 8] keys 16 depth 8
+      q <0[0] by [8, 1]> k <0[0] by [8, 1]> v <0[0] by [8, 1]> scale 1.0
+      sequences <starts 1 owners 2 pages <16 by [128, 128] table 3 lengths 1>>
+      : (!x, !starts, !owners, !table) -> !x {
   ^bb0(%e: f32):
     graph.store %e to 0[8*i0 + i1] : f32
   }

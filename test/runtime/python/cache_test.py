@@ -260,3 +260,29 @@ def test_a_capacity_without_room_is_refused(tmp_path):
 def test_a_length_that_the_host_needs_stays_there(tmp_path, graph, cause):
     with pytest.raises(warpsmith.CompileError, match=cause):
         load(tmp_path, "model " + graph, "--device-length")
+
+
+STATIC = """
+step (float16[1,2,40,8] cache, float16[1,2,1,8] new, int64[1,1] at)
+    => (float16[1,2,40,8] next, float16[1,2,1,8] y) {{
+    old = Transpose<perm=[2,0,1,3]>(cache)  row = Transpose<perm=[2,0,1,3]>(new)
+    written = ScatterND(old, at, row)  next = Transpose<perm=[1,2,0,3]>(written)
+    axes = Constant<value_ints=[2]>()  y = ReduceMax({read}, axes)
+}}"""
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_a_static_cache_is_updated(tmp_path, in_place):
+    model = load(tmp_path, STATIC.format(read="next"))
+    assert model.caches == {"next": "cache"}
+    cache, new = draw(1, 2, 40, 8), draw(1, 2, 1, 8) + 9
+    expected = np.concatenate([cache[:, :, :7], new, cache[:, :, 8:]], 2)
+    inputs = {"cache": cache, "new": new, "at": np.int64([[7]])}
+    outputs = model(inputs, {"next": cache} if in_place else {})
+    np.testing.assert_array_equal(outputs["next"], expected)
+    np.testing.assert_array_equal(outputs["y"], new)
+    assert np.array_equal(cache, expected) == in_place
+
+
+def test_an_input_whose_old_values_are_read_is_no_cache(tmp_path):
+    assert load(tmp_path, STATIC.format(read="cache")).caches == {}

@@ -59,3 +59,26 @@ func.func @a_scatter_over_everything_is_its_updates(%x: !matrix, %y: !matrix) ->
   %2 = graph.scatter %y into %x[axis 0, %1 : i64] : <[n, 8] x f16> -> <[n, 8] x f16>
   return %2 : !matrix
 }
+
+// CHECK-LABEL: func @a_scatter_into_an_input_needs_no_transposes
+// CHECK-NEXT: graph.scatter %arg1 into %arg0[axis 1, %arg2 : i64] : <[1, 8] x f16> -> <[8, 40] x f16>
+// CHECK-NEXT: return
+func.func @a_scatter_into_an_input_needs_no_transposes(%cache: !graph.tensor<[8, 40] x f16>,
+    %row: !graph.tensor<[1, 8] x f16>, %at: !graph.tensor<[1, 8] x i64>) -> !graph.tensor<[8, 40] x f16> {
+  %0 = graph.transpose %cache [1, 0] : <[8, 40] x f16> -> <[40, 8] x f16>
+  %1 = graph.scatter %row into %0[%at : i64, axis 1] : <[1, 8] x f16> -> <[40, 8] x f16>
+  %2 = graph.transpose %1 [1, 0] : <[40, 8] x f16> -> <[8, 40] x f16>
+  return %2 : !graph.tensor<[8, 40] x f16>
+}
+
+// CHECK-LABEL: func @scatters_that_fill_a_tensor_are_a_concat
+// CHECK-NEXT: graph.concat %arg1, %arg2 axis 0
+// CHECK-NEXT: return
+func.func @scatters_that_fill_a_tensor_are_a_concat(%old: !graph.tensor<[12] x f16>,
+    %a: !graph.tensor<[8] x f16>, %b: !graph.tensor<[4] x f16>) -> !graph.tensor<[12] x f16> {
+  %all = graph.iota : <[12] x i64>
+  %rest = graph.slice %all from [8] by [1] : <[12] x i64> -> <[4] x i64>
+  %0 = graph.scatter %a into %old[axis 0] : <[8] x f16> -> <[12] x f16>
+  %1 = graph.scatter %b into %0[%rest : i64] : <[4] x f16> -> <[12] x f16>
+  return %1 : !graph.tensor<[12] x f16>
+}
