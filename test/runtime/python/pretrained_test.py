@@ -79,6 +79,14 @@ def test_a_decoder(tmp_path, monkeypatch):
     chat = [{"role": "user", "content": "a b"}]
     assert model.generate(chat, max_new_tokens=2) == model.generate("a b z", max_new_tokens=2)
 
+    def sample(seed, **options):
+        torch.manual_seed(seed)
+        return model.generate(PROMPTS, max_new_tokens=4, do_sample=True, **options)
+
+    assert sample(0, top_k=1, temperature=9.0) == sample(0, top_p=0.001) == texts
+    assert sample(0, temperature=9.0) == sample(0, temperature=9.0) != sample(1, temperature=9.0)
+    assert {method for method, _ in model._sampler._bundles} == {"top-k", "top-p"}
+
     monkeypatch.setattr("warpsmith._pretrained.decoder._LEAST_CAPACITY", 1)
     assert_generates_alike(model, network, inputs, max_new_tokens=6)
     assert_generates_alike(model, network, inputs, max_new_tokens=3, num_beams=2)

@@ -13,6 +13,7 @@ from .._model import Model
 from .checkpoint import Checkpoint
 from .decoder import Decoder
 from .encoder import Encoder, device_of, dtype_of
+from .sampler import Sampler
 
 
 def _is_one_prompt(prompts: Any) -> bool:
@@ -42,6 +43,11 @@ class Generator:
             encoder = Encoder(self.config, bundles["encoder"], unused=("attention_mask",))
             network.get_encoder = lambda: encoder
         network.forward = Decoder(network.forward, bundles, encoder)
+        self._sampler = sampler = Sampler(bundles["decoder"].device)
+        list_processors = network._get_logits_processor
+        network._get_logits_processor = lambda generation_config, **options: sampler.take_over(
+            list_processors(generation_config, **options), generation_config
+        )
 
         if settings := checkpoint.settings(hf.utils.GENERATION_CONFIG_NAME):
             network.generation_config = hf.GenerationConfig.from_dict(settings)
@@ -80,6 +86,7 @@ class Generator:
         return texts[0] if is_one and len(texts) == 1 else texts
 
     def close(self) -> None:
+        self._sampler.close()
         for bundle in self.bundles.values():
             bundle.close()
 
