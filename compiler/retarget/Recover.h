@@ -1,5 +1,6 @@
-// Finds what a kernel computes: traces every block, reads every element that it stores, and accepts
-// only if all elements of an output share one formula and one rule for their coordinates.
+// Finds what a kernel computes: traces every block or shows it to be a twin, reads every element
+// that it stores, and accepts only if all elements of an output share one formula and one rule for
+// their coordinates.
 
 #pragma once
 
@@ -13,6 +14,9 @@ struct Recovery {
   /// One for each output, in the description's order.
   std::vector<Definition> definitions;
   uint64_t blocks = 0;
+  /// Those that were no twins. Blocks that start at once are all traced, so it varies with the
+  /// cores.
+  uint64_t tracedBlocks = 0;
 };
 
 /// Called as blocks are finished, by one thread at a time.

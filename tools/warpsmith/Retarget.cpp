@@ -87,7 +87,7 @@ static std::string describeRecovery(const retarget::Recovery &recovery,
   for (const retarget::Definition &definition : recovery.definitions)
     text += print(definition, invocation.tensors);
   text += fmt::format(
-      "\nThis is shown for every element, by a trace of {}. It holds over the real "
+      "\nThis is shown for every element, in {}. It holds over the real "
       "numbers,\nfor finite inputs that do not overlap or overflow, and only for this launch:\n",
       counted(recovery.blocks, "block"));
   for (const description::Tensor &tensor : invocation.tensors)
@@ -114,13 +114,15 @@ void RetargetCommand::contrast(const bundle::BundleContents &contents, const Ker
     const Target &target = parseTarget(one.manifest.targets.front().target);
     runtime::Model model(runtime::Bundle(folder.path), openDeviceFor(device, target));
     printNotices(model);
-    std::vector<retarget::Agreement> agreements =
-        retarget::contrast(code, invocation, model, budget);
+    auto [agreements, times] = retarget::contrast(code, invocation, model, budget);
     fmt::print(stderr, "{} on {}, against the original; the budget for {} is {:.0e}\n", target.name,
                model.device().name, budget.precision, budget.limit);
     for (const retarget::Agreement &agreement : agreements)
       fmt::print(stderr, "  PASS {} on {} inputs: error {:.1e}\n", agreement.output,
                  agreement.inputs, agreement.error);
+    if (times)
+      fmt::print(stderr, "  one launch takes {:.1f} us, and the original's {:.1f} us\n",
+                 1e6 * times->newSeconds, 1e6 * times->originalSeconds);
   }
 }
 
@@ -148,6 +150,9 @@ void RetargetCommand::run() const {
     return fmt::print("{}", code.ptx);
 
   retarget::Recovery recovery = retarget::recover(code, invocation, showProgress());
+  if (recovery.tracedBlocks < recovery.blocks)
+    fmt::print(stderr, "traced {} of {} blocks; the others repeat those\n", recovery.tracedBlocks,
+               recovery.blocks);
   fmt::print(stageName == "graph" ? stderr : stdout, "{}", describeRecovery(recovery, invocation));
   std::fflush(stdout);
   if (stageName == "formula")
