@@ -127,7 +127,7 @@ private:
   }
 
   InFlightDiagnostic refuse(Operation *op) {
-    return refusePages(model) << describeNodes(op->getLoc()) << " ";
+    return refusePages(model) << "the kernel of " << describeNodes(op->getLoc()) << " ";
   }
 
   // Stores

@@ -95,6 +95,24 @@ def test_attention_reads_each_sequences_pages(tmp_path, monkeypatch, target, for
         assert server.count_written("more_values") == server.lengths.sum()
 
 
+def test_sinks_over_pages(tmp_path):
+    """With scores of 0 and a sink of 0, a token's result is the sum of its values over one more."""
+    graph = """
+    g (float16[b,2,1,32] q, float16[b,2,1,32] v, float16[b,2,past,32] values)
+        => (float16[b,2,1,32] y, float16[b,2,all,32] more) {
+        more = Concat<axis=2>(values, v)  k = Transpose<perm=[0,1,3,2]>(more)  s = MatMul(q, k)
+        zero = Constant<value_ints=[0]>()  last = Constant<value_ints=[-1]>()
+        sink = ReduceMax(q, last)  all = Concat<axis=3>(s, sink)  p = Softmax(all)
+        kept = Slice(p, zero, last, last)  y = MatMul(kept, more)
+    }"""
+    server = Server(load(save(parse(graph), tmp_path), tmp_path, "--dim", "b=1..23"), 2)
+    v = draw(23, 2, 1, 32)
+    y = server.run([19, 3], {"q": 0 * v, "v": v})["y"]
+    np.testing.assert_allclose(
+        y, [v[:19].sum(0, float) / 20, v[19:22].sum(0, float) / 4], atol=2e-3
+    )
+
+
 def test_a_decoder_serves_prompts_and_tokens_together(tmp_path):
     """The reference reads each sequence whole, by itself."""
     server = Server(load(LLAMA, tmp_path, "--dim", "batch=1..48"), 3)
@@ -167,7 +185,7 @@ def test_pools_that_are_not_given_as_outputs_are_copied(small):
             """g (float[b,s,8] x, float[b,p,8] past) => (float[b,1,8] y, float[b,t,8] all) {
                 all = Concat<axis=1>(past, x)  axes = Constant<value_ints=[1]>()
                 y = ReduceSum(all, axes) }""",
-            "cannot be paged: node",
+            "cannot be paged: the kernel of node",
         ),
         (
             STEP.replace(
