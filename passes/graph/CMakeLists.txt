@@ -5,6 +5,7 @@ warpsmith_mlir_library(GraphPasses
   caches/CopyPasts.cpp
   caches/MoveLengthToDevice.cpp
   caches/SkipCachedPositions.cpp
+  caches/UpdateInPlace.cpp
   caches/WidenCaches.cpp
   control/FormRecurrences.cpp
   control/PadToBounds.cpp
@@ -20,10 +21,12 @@ warpsmith_mlir_library(GraphPasses
   experts/GroupExperts.cpp
   experts/Routing.cpp
   experts/Selection.cpp
+  fusion/AbsorbLatents.cpp
   fusion/Buffers.cpp
   fusion/Convolution.cpp
   fusion/FindAttention.cpp
   fusion/FindQuantized.cpp
+  fusion/FoldSinks.cpp
   fusion/FormKernels.cpp
   fusion/KernelSize.cpp
   fusion/MergeSiblings.cpp
@@ -72,6 +75,14 @@ warpsmith_mlir_library(GraphPasses
   rewrite/Draft.cpp
   rewrite/IndexMaps.cpp
   rewrite/ScalarBuilder.cpp
+  serving/BatchTokens.cpp
+  serving/FindSequences.cpp
+  serving/PackTokens.cpp
+  serving/Packer.cpp
+  serving/Padding.cpp
+  serving/PageCaches.cpp
+  serving/SampleTokens.cpp
+  serving/Tables.cpp
   simplify/ConstantFolder.cpp
   simplify/Maps.cpp
   simplify/Simplify.cpp

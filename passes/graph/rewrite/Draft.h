@@ -38,6 +38,7 @@ struct Draft {
     bool zeroesDeadRows, zeroesNanRows;
     Dims guards;
     std::optional<Place> valid, spans, moderate;
+    SequencesAttr sequences;
   };
 
   Draft(mlir::Location source, llvm::ArrayRef<Dim> domain) : sources{source}, domain(domain) {}

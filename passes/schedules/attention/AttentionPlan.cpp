@@ -1,5 +1,6 @@
 #include "passes/schedules/attention/AttentionPlan.h"
 
+#include "dialects/graph/Sequences.h"
 #include "passes/schedules/parts/Epilogue.h"
 
 #include <fmt/format.h>
@@ -23,6 +24,14 @@ std::string AttentionPlan::name() const {
     name += "-phased";
   name += isLazy ? "-lazy" : "-exact";
   return name + fmt::format("-{}resident", blocksPerSm);
+}
+
+Dim AttentionPlan::tilesPerHead() const {
+  Dim covering = ceilDiv(rows(), tile.row);
+  if (!problem.op.getSequences())
+    return covering;
+  // SequenceTile.h says which tiles these are. Without queries there is no owner to look up.
+  return graph::countSequences(problem.op) * min(rows(), 1) + covering;
 }
 
 Dim AttentionPlan::splits() const {
@@ -131,6 +140,15 @@ bool AttentionPlan::fit() {
 bool AttentionPlan::canBeLazy() const {
   return problem.elementBytes() == 2 && warps.column == 1 && !sharesProbabilities &&
          (mma.usesTensorMemory || !problem.mayHaveBias());
+}
+
+/// With few keys there are few blocks to fail in. Narrow heads without a mask have the shortest
+/// steps, and were up to 2% slower with the branch.
+bool AttentionPlan::canTurnWary() const {
+  constexpr int64_t fewKeys = 512, wideHead = 128;
+  graph::AttentionOp op = problem.op;
+  return isLazy && !problem.ranges.provablyLessOrEqual(op.getKeys(), fewKeys) &&
+         (problem.diagonals || int64_t(op.getDepth()) >= wideHead);
 }
 
 std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> problem,

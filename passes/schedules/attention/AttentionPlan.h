@@ -54,7 +54,7 @@ struct AttentionPlan : AttentionConfig, Roles {
   int groupRows() const { return tile.row / groups; }
   Dim rows() const { return problem.op.getQueries() * packedHeads; }
   Dim heads() const { return floorDiv(product(problem.op.getBatch()), packedHeads); }
-  Dim tilesPerHead() const { return ceilDiv(rows(), tile.row); }
+  Dim tilesPerHead() const;
   Dim tileCount() const { return heads() * tilesPerHead(); }
   /// How many blocks the card holds at once, and how many share a tile.
   Dim residentBlocks() const { return KernelBuilder::smCount() * blocksPerSm; }
@@ -92,6 +92,8 @@ struct AttentionPlan : AttentionConfig, Roles {
   /// Spends the registers and shared memory that are left. False if the plan cannot be built.
   bool fit();
   bool canBeLazy() const;
+  /// Whether a lazy warp tracks the maximum once its scores keep rising. See OnlineSoftmax.h.
+  bool canTurnWary() const;
   /// The estimated seconds, for this many queries.
   double cost(int64_t queries) const;
 
