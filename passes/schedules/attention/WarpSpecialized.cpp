@@ -250,13 +250,16 @@ static void build(KernelBuilder &kernel, const AttentionPlan &plan) {
 static std::vector<Candidate> proposeTcgen05(const Problem &given) {
   auto problem = std::make_shared<const AttentionProblem>(given, CopyEngine::Tma);
   SmallVector<AttentionPlan, 0> plans;
-  for (int groups : {1, 2})
-    for (int keys : {32, 64, 128})
-      if (AttentionPlan plan{{"flashtcgen05", tcgen05, {128 * groups, keys}, /*mostStages=*/4},
-                             {.groups = groups, .isPersistent = true, .producerRegisters = 72},
-                             *problem};
-          TensorMemoryAttention::fits(plan))
+  for (int groups : {1, 2}) {
+    for (int keys : {32, 64, 128}) {
+      AttentionPlan plan{{"flashtcgen05", tcgen05, {128 * groups, keys}, /*mostStages=*/4},
+                         {.groups = groups, .isPersistent = true, .producerRegisters = 72},
+                         *problem};
+      // The widths of its tiles are settled only once it is fitted.
+      if (AttentionPlan fitted = plan; fitted.fit() && TensorMemoryAttention::fits(fitted))
         plans.push_back(plan);
+    }
+  }
   return asCandidates(problem, plans, build);
 }
 
