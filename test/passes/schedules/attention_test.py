@@ -148,6 +148,14 @@ def test_scores_that_outgrow_a_lazy_maximum(attention, force, rise):
 
 
 @pytest.mark.parametrize("force", FAMILIES)
+def test_a_kernel_that_cannot_turn_wary_starts_over(attention, force):
+    op = attention(70, 330, 32)
+    op.q[..., 0] = 8
+    op.k[..., 0] = 30 - abs(op.key - 160) // 5
+    op.check(f"{force}-lazy", op.expected())
+
+
+@pytest.mark.parametrize("force", FAMILIES)
 @pytest.mark.parametrize("type", ["f16", "bf16"])
 def test_a_wary_warp_follows_scores_up_and_down(attention, force, type):
     """Some warps turn wary without failing and some by failing, for one step or for all."""
