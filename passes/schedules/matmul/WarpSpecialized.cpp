@@ -72,7 +72,8 @@ void SpecializedKernel::specialize(function_ref<void(Dim)> consumer,
                                    function_ref<void(Factors)> producer) {
   if (!plan.fetchesWeightsEarly())
     return plan.specialize(kernel, consumer, [&] { producer(Factors::Both); });
-  plan.specialize(kernel, consumer, [&] { producer(Factors::A); }, [&] { producer(Factors::B); });
+  plan.specialize(
+      kernel, consumer, [&] { producer(Factors::A); }, [&](Dim) { producer(Factors::B); });
 }
 
 void SpecializedKernel::buildSplit() {

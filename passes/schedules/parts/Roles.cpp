@@ -71,9 +71,11 @@ void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> cons
   add(groups, groupWarps(), /*single=*/false, consume);
   if (helperWarps)
     add(1, helperWarps, /*single=*/false, [&](Dim) { help(); });
-  add(1, producerWarps - (issue ? groups : 0), /*single=*/true, [&](Dim) { produce(); });
+  // A producer with only one warp to spare has it serve all groups.
+  int issuers = issue ? std::min(groups, producerWarps - 1) : 0;
+  add(1, producerWarps - issuers, /*single=*/true, [&](Dim) { produce(); });
   if (issue)
-    add(groups, 1, /*single=*/true, issue);
+    add(issuers, 1, /*single=*/true, issue);
 }
 
 } // namespace warpsmith::schedules
