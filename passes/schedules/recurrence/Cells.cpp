@@ -69,7 +69,7 @@ private:
     if (plan.usesMma()) {
       // Each instruction takes 8 samples, and a word from each lane is 64 elements.
       constexpr double mmaIssue = 8;
-      double instructionsPerTile = plan.depth() / CellPlan::mmaSize * plan.samples() / 8.0;
+      double instructionsPerTile = plan.depth() * plan.samples() / (CellPlan::mmaSize * 8.0);
       sums = plan.unitsPerThread * plan.samples() / 8.0;
       perWarp = instructionsPerTile * (plan.unitsPerThread * mmaIssue + 2);
       reading = plan.warps() * (2 * instructionsPerTile + 4 * sums);
