@@ -71,21 +71,23 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
   if (plan.helperWarps)
     scales = tensorMemoryRing(kernel, ringOfScales(plan, TmemType::wordsPerLane - type.getWords()));
 
-  auto forEachTile = [&](function_ref<void(Dim)> body) {
-    kernel.work(order.count(), /*alternating=*/false, body);
+  auto forEachTile = [&](function_ref<void(const TilePlace &)> body) {
+    order.forEach(kernel, /*alternating=*/false, body);
   };
   auto consume = [&](Dim) {
     Value staging = Epilogue::allocateStaging(kernel, plan.stagingBytes());
-    forEachTile([&](Dim item) { finish(kernel, plan, order.place(kernel, item), sums, staging); });
+    forEachTile([&](const TilePlace &place) { finish(kernel, plan, place, sums, staging); });
     Epilogue::drain(kernel, plan.problem);
   };
   auto produce = [&] {
-    forEachTile([&](Dim item) { plan.produce(kernel, factors, order.place(kernel, item), 0); });
+    forEachTile([&](const TilePlace &place) { plan.produce(kernel, factors, place, 0); });
   };
   auto issue = [&](Dim) {
-    forEachTile([&](Dim) { multiply(kernel, plan, factors, scales, sums); });
+    forEachTile([&](const TilePlace &) { multiply(kernel, plan, factors, scales, sums); });
   };
-  auto help = [&] { forEachTile([&](Dim) { moveScales(kernel, plan, factors, scales); }); };
+  auto help = [&] {
+    forEachTile([&](const TilePlace &) { moveScales(kernel, plan, factors, scales); });
+  };
   plan.specialize(kernel, consume, produce, issue, help);
 }
 
