@@ -25,9 +25,17 @@ Dim FragmentEmitter::place(const Dim &expression) const {
 }
 
 graph::Address FragmentEmitter::place(graph::Address address) const {
-  address.offset = place(address.offset);
+  const Indices &indices = kernel.indices;
+  Dim ofElement = indices.simplify(
+      indices.assumed.refine(address.offset).substituteCoordinates(placement.coordinates));
+  address.offset = placement.withUniformQuotients(ofElement);
   for (Dim &guard : address.guards)
     guard = place(guard);
+  // An access that no longer varies along an axis escapes `confine`, yet the whole fragment may lie
+  // past the extent.
+  for (const Span &span : {placement.rows, placement.columns})
+    if (span.mayOverhang && address.offset != ofElement)
+      address.guards.push_back(indices.simplify(span.extent - 1 - span.first));
   return address;
 }
 

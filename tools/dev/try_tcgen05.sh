@@ -34,6 +34,16 @@ for force in flashtcgen05-256x64-lazy flashtcgen05-256x64-exact flashtcgen05-128
   check "$models/causal.mlir" --dim heads=3 --dim tokens=700 --force $force
 done
 
+cat >"$scratch/experts.txt" <<'END'
+experts (float16[tokens, 1, 1024] x, int64[tokens] ids, float16[8, 1024, 256] weights)
+    => (float16[tokens, 1, 256] y) { chosen = Gather(weights, ids)  y = MatMul(x, chosen) }
+END
+"$python" "$root/test/helpers/onnx_text.py" "$scratch"
+for force in tcgen05 tcgen05-swap tcgen05-pair; do
+  echo "== experts with $force"
+  check "$scratch/experts.onnx" --dim tokens=300 --force $force
+done
+
 # The model, the choice of kernels, and other options of `compile`.
 time_with() {
   model=$1 force=$2
@@ -50,5 +60,6 @@ for force in flashtcgen05 flashtma portable; do
   time_with "$models/causal.mlir" $force --dim heads=16 --dim tokens="$size"
 done
 for force in native portable; do
+  time_with "$scratch/experts.onnx" $force --dim tokens="$size"
   time_with "$root/test/corpus/Inputs/quantized.mlir" $force
 done

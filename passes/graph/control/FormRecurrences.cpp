@@ -1,6 +1,7 @@
 // `--graph-form-recurrences`. A copy of a loop's body takes its product as an argument, and is then
 // all pointwise work, which fusion's scalariser turns into the op's body.
 
+#include "dialects/graph/Checks.h"
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
@@ -110,6 +111,9 @@ private:
     auto slice = dyn_cast<SliceOp>(op);
     if (isa<ExtentOp>(op) || llvm::any_of(shapeOf(tensor), usesRound) ||
         (slice && llvm::any_of(slice.getStarts(), usesRound)))
+      return false;
+    // In front of the loop, a check would fail even if there were no round.
+    if (!getChecks(op).empty() && !getRanges(outer).provablyLess(0, loop.getCount()))
       return false;
     if (weightOps.contains(op))
       return true;

@@ -59,8 +59,13 @@ public:
       if (products.contains(op))
         op->setOperands({narrowOf.at(op->getOperand(0)), narrowOf.at(op->getOperand(1))});
       builder.setInsertionPointAfter(op);
-      if (isPrimitive(op) && chosen.contains(op->getResult(0)))
+      if (!isPrimitive(op)) {
+        for (Value result : op->getResults())
+          if (chosen.contains(result))
+            narrowOf[result] = createCopy(builder, result, narrowType);
+      } else if (chosen.contains(op->getResult(0))) {
         narrow(op);
+      }
     }
     eraseDeadOps(model.front());
     return failure(overflowed);

@@ -35,8 +35,8 @@ TensorRoles::TensorRoles(func::FuncOp model) {
     (isa<FloatType>(type) ? activations : isSample ? samples : counted).insert(input);
   }
   for (Operation &op : model.front())
-    if (isPrimitive(&op))
-      classify(&op, op.getResult(0));
+    for (Value result : op.getResults())
+      classify(&op, result);
   for (OpOperand &output : model.front().getTerminator()->getOpOperands())
     if (auto cache = matchCache(output); cache && elementTypeOf(cache->input).isF32())
       cacheLengths.insert(*cache->extents.before.getSymbol());

@@ -82,6 +82,19 @@ private:
     return success();
   }
 
+  /// An input for each sequence that comes back as an output would have to pass from token to
+  /// token.
+  LogicalResult refuseStates(const Dim &added) {
+    for (BlockArgument input : model.getArguments())
+      if (Dim size = product(shapeOf(input));
+          mentions(size, tokens) && !mentions(size, added) && !mentions(size, extents.before) &&
+          llvm::is_contained(model.getResultTypes(), input.getType()))
+        return refusePages(model) << "input '" << getInputName(model, input.getArgNumber())
+                                  << "' and an output hold a state for each sequence, but only "
+                                  << "caches are carried from token to token";
+    return success();
+  }
+
   LogicalResult takeOneToken() {
     Dim added = extents.after - extents.before;
     Interval counts = ranges.bounds(added);
@@ -90,6 +103,8 @@ private:
     if (!added.getSymbol() || added == tokens || counts.lo > 1 || counts.hi < 1)
       return refusePages(model) << "a run must be able to add one position, but it adds "
                                 << added.str() << ", which cannot be 1";
+    if (failed(refuseStates(added)))
+      return failure();
     auto one = [&](const Dim &dim) { return dim.substituteSymbol(*added.getSymbol(), 1); };
     rewriteDims(model, one);
     setRequirements(model, llvm::map_to_vector(getRequirements(model), [&](RequireAttr old) {
@@ -216,6 +231,9 @@ private:
       Value known;
       if (name == paging::positionsInput && product(shape) == tokens)
         known = builder.reshape(positions, shape);
+      else if (name == paging::positionsInput)
+        return refusePages(model) << "input '" << name << "' must have one position for each token "
+                                  << "of the batch";
       else if (name == paging::maskInput && shape == ArrayRef<Dim>{tokens, extents.before + 1})
         known = builder.fill(shape, 1);
       else if (!cached.contains(input) && mentions(product(shape), extents.before))

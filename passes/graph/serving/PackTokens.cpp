@@ -89,7 +89,8 @@ private:
       return weight && weight->integer == 0 && theirs->batch == axes.batch &&
              shapeOf(dot.getLhs()).back() == shapeOf(mask)[1];
     }
-    return isa<MapOp>(op) && valueAtPadding(op->getResult(0));
+    // The result may follow from what this operand is known to hold there, which need not be 0.
+    return isa<MapOp>(op) && valueAtPadding(op->getResult(0)) && !valueAtPadding(use.get());
   }
 
   /// Gives a product that `output` needs at the padding, or null.

@@ -251,7 +251,7 @@ Value Packer::getPacked(Value tensor, const TokenAxes &axes) const {
 
 /// A pair of tokens takes the batch entry of its first. It matters only if they have the same.
 Value Packer::gather(TableBuilder &builder, Value tensor, const TokenAxes &axes) const {
-  if (tensor.getDefiningOp<IotaOp>())
+  if (tensor.getDefiningOp<IotaOp>() && shapeOf(tensor).front() == length)
     return builder.convert(positions, elementTypeOf(tensor));
   auto [shape, places] = *refine(shapeOf(tensor), axes);
   Value source = builder.reshape(tensor, shape);

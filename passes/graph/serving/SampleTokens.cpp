@@ -51,7 +51,7 @@ public:
 
   Value run(Method method) {
     if (method == Greedy)
-      return findLargest(logits);
+      return findLargest(logits, /*isDraw=*/false);
     Value seeds = addParameter(seedsName, i64);
     temperature = addReal(temperatureName, std::numeric_limits<float>::max());
     Value least = builder.map(TensorType::get(perRow, i32), {},
@@ -66,7 +66,7 @@ public:
                       Value noisy = make<math::FmaOp>(x[1], x[2], x[0]);
                       return make<arith::SelectOp>(reaches(x[0], x[3]), noisy, real(-INFINITY));
                     });
-    return findLargest(scores);
+    return findLargest(scores, /*isDraw=*/true);
   }
 
 private:
@@ -188,15 +188,21 @@ private:
   }
 
   /// One reduction finds the first of the largest: the rank and the place share a word.
-  Value findLargest(Value scores) {
+  Value findLargest(Value scores, bool isDraw) {
     Value places = builder.spread(builder.iota(shape.back()), shape, shape.size() - 1);
     Value words = builder.map(i64, {scores, places}, [&](ValueRange x) {
       Value high = make<arith::ShLIOp>(make<arith::ExtSIOp>(i64, rank(x[0])), integer(32, i64));
       return make<arith::OrIOp>(high, make<arith::XOrIOp>(x[1], integer(UINT32_MAX, i64)));
     });
-    Value tokens = builder.map(i64, reduceRows(ReduceKind::Max, words), [&](ValueRange x) {
+    Value tokens = builder.map(i64, reduceRows(ReduceKind::Max, words), [&](ValueRange x) -> Value {
       Value low = make<arith::AndIOp>(x[0], integer(UINT32_MAX, i64));
-      return make<arith::XOrIOp>(low, integer(UINT32_MAX, i64));
+      Value token = make<arith::XOrIOp>(low, integer(UINT32_MAX, i64));
+      if (!isDraw)
+        return token;
+      Value best = make<arith::TruncIOp>(i32, make<arith::ShRSIOp>(x[0], integer(32, i64)));
+      Value hasWeight = make<arith::CmpIOp>(arith::CmpIPredicate::sgt, best, rank(real(-INFINITY)));
+      return make<CheckOp>(token, hasWeight, StringRef("the logits of token "),
+                           StringRef(" and of all others are -inf, so no token can be drawn"));
     });
     return builder.reshape(tokens, ArrayRef(shape).drop_back());
   }

@@ -3,6 +3,7 @@
 
 import numpy as np
 import pytest
+from commands import run
 
 
 def transform(model, x, force, attributes):
@@ -40,3 +41,19 @@ def test_radices(model, length, force, form):
     assert np.linalg.norm(actual - expected) < 5e-7 * np.linalg.norm(expected)
     if form == "real":
         assert (actual[:, 0].imag == 0).all()
+
+
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+def test_a_product_of_its_result_is_narrowed(model, precision):
+    spectra = model(
+        """(float[n,16,1] x) => (y) <int64[2] flat = {-1, 32}> {
+        d = DFT(x)  r = Reshape(d, flat)  rows = Shape<end=1>(x)  count = Cast<to=1>(rows)
+        mean = Div(r, count)  y = MatMul(mean, w) }""",
+        w=np.random.default_rng(0).normal(size=(32, 16)).astype("f"),
+    )
+    options = "--precision", precision, "--dim", "n=8"
+    assert (
+        f"[32, 16] x {precision}"
+        in run("warpsmith", "compile", spectra.path, "--emit", "graph", *options).stdout
+    )
+    spectra.check("native", *options)

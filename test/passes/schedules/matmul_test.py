@@ -177,3 +177,12 @@ def test_tensors_at_addresses_that_tma_cannot_take(model):
         )
         api.ws_copy_to_host(handle, y.ctypes.data, tensors[2].data, y.nbytes)
     np.testing.assert_array_equal(y, a @ b)
+
+
+@pytest.mark.parametrize("force", ["wgmma-128x64x64-coop2", "multistage-128x64x32"])
+def test_rows_past_the_end_load_no_gate(model, force):
+    """All rows of a slab share a gate, and the last tile has slabs without any row."""
+    model(
+        """(float16[3,64,32] a, float16[32,64] b, float16[3,1,64] gate) => (float16[3,64,64] y) {
+            p = MatMul(a, b)  y = Mul(p, gate) }"""
+    ).check(force)

@@ -91,3 +91,25 @@ def test_a_scan_of_any_length(model, steps):
         assert (outputs["y"][step] == np.maximum(first, row)).all()
         first = -(first + row)
     assert (outputs["last"] == first).all()
+
+
+def test_a_loop_without_rounds_fails_no_check_of_its_weights(model):
+    loop = model(
+        """(float[2,4] x, int64 n, int64 j) => (z) <bool always = {1}> {
+        z = Loop<body = step(int64 i, bool c, float[2,4] a) => (next, p) {
+            next = Identity(c)  v = Gather(w, j)  p = MatMul(a, v) }>(n, always, x) }""",
+        w=np.ones((3, 4, 4), "f"),
+    )
+    x = np.ones((2, 4), "f")
+    assert (loop.run("native", x=x, n=np.int64(0), j=np.int64(9))["z"] == x).all()
+
+
+def test_a_narrowed_product_takes_the_result_of_a_layer(model):
+    weights = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 1, 64, 16)).astype("f")
+    model(
+        """(float[4,2,16] x) => (z) <int64[1] side = {1}> {
+        y = LSTM<hidden_size=16>(x, w, r)  q = Squeeze(y, side)
+        z = LSTM<hidden_size=16>(q, w, r) }""",
+        w=weights[0],
+        r=weights[1],
+    ).check("native", "--precision", "bf16")

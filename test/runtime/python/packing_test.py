@@ -33,6 +33,10 @@ ENDINGS = {
     "first": "y = Slice(h, zero, one, one)",
     "product": "m = Unsqueeze(real, one)  y = MatMul(m, h)",
     "select": "m = Unsqueeze(mask, two)  is = Cast<to=9>(m)  y = Where(is, h, fill)",
+    "after a selection": """m = Unsqueeze(mask, two)  is = Cast<to=9>(m)  w = Where(is, h, fill)
+        e = Exp(w)  y = ReduceSum(e, one)""",
+    "after a product": """m = Unsqueeze(real, two)  kept = Mul(h, m)  r = Relu(kept)
+        above = Add(r, unit)  y = Log(above)""",
 }
 
 
@@ -59,6 +63,16 @@ def draw_batch():
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_results_are_those_of_the_padded_batch(tmp_path, ending):
     model, inputs = build(ENDINGS[ending]), draw_batch()
+    (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
+    np.testing.assert_allclose(load(model, tmp_path)(inputs)["y"], expected, atol=1e-3)
+
+
+def test_a_count_over_the_whole_batch_is_not_taken_for_positions(tmp_path):
+    counted = """shape = Shape(ids)  n = ReduceProd<keepdims=0>(shape)
+        first = Constant<value_int=0>()  step = Constant<value_int=1>()  all = Range(first, n, step)
+        numbers = Reshape(all, shape)  places = Gather(table, numbers)"""
+    model = build(MEAN, change=("places = Slice(table, zero, length)", counted))
+    inputs = {name: tensor[:, 17:22].copy() for name, tensor in draw_batch().items()}
     (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
     np.testing.assert_allclose(load(model, tmp_path)(inputs)["y"], expected, atol=1e-3)
 

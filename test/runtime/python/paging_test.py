@@ -180,6 +180,13 @@ def test_pools_that_are_not_given_as_outputs_are_copied(small):
         ("g (float[b,4] x) => (float[b,4] y) { y = Neg(x) }", "no output appends rows"),
         (STEP.replace("[b,", "[1,"), "must have a dynamic batch"),
         (STEP.replace("seq", "2"), "must be able to add one position"),
+        (STEP.replace("step (", "step (int64[1,seq] position_ids, "), "one position for each"),
+        (
+            STEP.replace("step (", "step (float[b,4] state, ")
+            .replace("=> (", "=> (float[b,4] next, ")
+            .replace("y, more_keys,", "next = Neg(state)  y, more_keys,"),
+            "input 'state' and an output hold a state",
+        ),
         (STEP.replace(",32]", ",20]"), "multiples of 16 bytes"),
         (
             """g (float[b,s,8] x, float[b,p,8] past) => (float[b,1,8] y, float[b,t,8] all) {

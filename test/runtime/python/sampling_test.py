@@ -96,6 +96,15 @@ def test_greedy_takes_the_first_of_the_largest(tmp_path):
         model({"x": x})
 
 
+def test_a_row_that_forbids_every_token_is_a_fault(tmp_path):
+    model, x = load(tmp_path, "top-k", 12), np.full((2, 12), -np.inf, "e")
+    x[:, 5] = -6e4
+    assert list(draw(model, x, top_k=3)) == [5, 5]
+    x[1, 5] = -np.inf
+    with pytest.raises(warpsmith.FaultError, match="all others are -inf"):
+        draw(model, x, top_k=3)
+
+
 def test_top_k_over_a_long_row(tmp_path):
     x = np.random.default_rng(0).normal(size=9001).astype("e")
     tokens = draw(load(tmp_path, "top-k", 9001), np.tile(x, (24, 1)), temperature=50, top_k=3)

@@ -98,6 +98,7 @@ class Generator:
         result = self._network.generate(*map(place, inputs), **options)
         # The last step's fault, such as a position past the table, has not been raised yet.
         self.bundles["decoder"].synchronize()
+        self._sampler.synchronize()
         return result
 
     def _prepare(self, prompts: list[Any]) -> dict[str, Any]:

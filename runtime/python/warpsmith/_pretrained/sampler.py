@@ -56,6 +56,10 @@ class Sampler:
                 self._bundles[method, size] = Model(compiled, self._device)
         return self._bundles[method, size]
 
+    def synchronize(self) -> None:
+        for bundle in self._bundles.values():
+            bundle.synchronize()
+
     def close(self) -> None:
         for bundle in self._bundles.values():
             bundle.close()
