@@ -18,24 +18,40 @@ FragmentEmitter::FragmentEmitter(KernelBuilder &kernel, Block &body, Placement p
     variations[&op] = variation(&op);
 }
 
+static Dim ofEachElement(const Indices &indices, const Placement &placement,
+                         const Dim &expression) {
+  return indices.simplify(
+      indices.assumed.refine(expression).substituteCoordinates(placement.coordinates));
+}
+
 Dim FragmentEmitter::place(const Dim &expression) const {
-  const Indices &indices = kernel.indices;
-  return placement.withUniformQuotients(indices.simplify(
-      indices.assumed.refine(expression).substituteCoordinates(placement.coordinates)));
+  return placement.withUniformQuotients(ofEachElement(kernel.indices, placement, expression));
 }
 
 graph::Address FragmentEmitter::place(graph::Address address) const {
-  const Indices &indices = kernel.indices;
-  Dim ofElement = indices.simplify(
-      indices.assumed.refine(address.offset).substituteCoordinates(placement.coordinates));
-  address.offset = placement.withUniformQuotients(ofElement);
+  auto becomesUniform = [&](const Dim &expression) {
+    return placement.findsUniformQuotients &&
+           place(expression) != ofEachElement(kernel.indices, placement, expression);
+  };
+  bool isUniform = becomesUniform(address.offset);
+  SetVector<Value> parts;
+  if (address.extra)
+    parts.insert(address.extra);
+  for (size_t part = 0; part < parts.size(); ++part) {
+    if (auto index = parts[part].getDefiningOp<graph::IndexOp>())
+      isUniform |= becomesUniform(index.getValue());
+    else if (Operation *op = parts[part].getDefiningOp())
+      parts.insert_range(op->getOperands());
+  }
+
+  address.offset = place(address.offset);
   for (Dim &guard : address.guards)
     guard = place(guard);
-  // An access that no longer varies along an axis escapes `confine`, yet the whole fragment may lie
-  // past the extent.
+  // `confine` guards only the axes along which an access varies. With a uniform quotient it does
+  // not, and yet the whole fragment may lie past the extent.
   for (const Span &span : {placement.rows, placement.columns})
-    if (span.mayOverhang && address.offset != ofElement)
-      address.guards.push_back(indices.simplify(span.extent - 1 - span.first));
+    if (isUniform && span.mayOverhang)
+      address.guards.push_back(kernel.indices.simplify(span.extent - 1 - span.first));
   return address;
 }
 
