@@ -36,7 +36,8 @@ done
 
 cat >"$scratch/experts.txt" <<'END'
 experts (float16[tokens, 1, 1024] x, int64[tokens] ids, float16[8, 1024, 256] weights)
-    => (float16[tokens, 1, 256] y) { chosen = Gather(weights, ids)  y = MatMul(x, chosen) }
+    => (float16[tokens, 1, 256] y) <int64 count = {8}> {
+  numbers = Mod(ids, count)  chosen = Gather(weights, numbers)  y = MatMul(x, chosen) }
 END
 "$python" "$root/test/helpers/onnx_text.py" "$scratch"
 for force in tcgen05 tcgen05-swap tcgen05-pair; do

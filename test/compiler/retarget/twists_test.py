@@ -167,7 +167,7 @@ IN_A_TWIN = {
     "last place": (START, f"{LAST} p.lse -= p.queries;", r"account for lse\[0, 2, 0\]"),
     "last spill": (
         SCALED,
-        "volatile float spilt[2] = {1, 1}; spilt[lane & 1] = 1 + head / 3; score *= spilt[lane & 1];",
+        "volatile float x[2] = {1, 1}; x[lane & 1] = 1 + head / 3; score *= x[lane & 1];",
         "must have one formula",
     ),
     "last shuffle": (SCALED, "score *= fromLane(1.f + head / 3, 1);", "must have one formula"),

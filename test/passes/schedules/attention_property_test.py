@@ -50,6 +50,7 @@ KERNELS = [
     ("sm_90a", "bf16", "flash-16x64-phased-4resident"),
     ("sm_100a", "f16", "flashtcgen05-256x64-lazy"),
     ("sm_103a", "bf16", "flashtcgen05-128x32-lazy"),
+    ("sm_110a", "f16", "flashtcgen05-256x64-exact"),
     ("sm_120a", "bf16", "flashtma-64x64-lazy"),
     ("sm_120a", "f16", "flashtma-64x32-exact"),
     ("sm_120a", "tf32", "flash-64x32-4x1warps-whole"),
