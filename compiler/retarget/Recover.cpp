@@ -23,7 +23,7 @@ struct BlockResult {
 };
 
 /// A block that was traced, and that later ones may be twins of.
-struct Original {
+struct TracedBlock {
   uint64_t block;
   Tape tape;
   TracedReadings readings;
@@ -66,7 +66,7 @@ private:
   Fits fits;
 
   std::mutex originalsMutex;
-  std::deque<Original> originals;
+  std::deque<TracedBlock> originals;
   size_t originalBytes = 0;
 };
 
@@ -129,7 +129,7 @@ BlockResult Recoverer::traceBlock(uint64_t block) {
     add(result, readings.back());
   }
 
-  Original original{block, std::move(tape), {tensors, terms, std::move(readings)}};
+  TracedBlock original{block, std::move(tape), {tensors, terms, std::move(readings)}};
   std::lock_guard lock(originalsMutex);
   ++recovery.tracedBlocks;
   originalBytes += original.tape.bytes() + original.readings.bytes();
@@ -140,14 +140,14 @@ BlockResult Recoverer::traceBlock(uint64_t block) {
 
 std::optional<std::vector<Reading>> Recoverer::readTwin(uint64_t block) {
   // Most kernels give x to the rows, so blocks with the same x come first.
-  std::vector<const Original *> likely;
+  std::vector<const TracedBlock *> likely;
   for (bool sharesX : {true, false}) {
     std::lock_guard lock(originalsMutex);
-    for (const Original &original : llvm::reverse(originals))
+    for (const TracedBlock &original : llvm::reverse(originals))
       if ((original.block % gridWidth == block % gridWidth) == sharesX)
         likely.push_back(&original);
   }
-  for (const Original *original : llvm::ArrayRef(likely).take_front(mostReplays))
+  for (const TracedBlock *original : llvm::ArrayRef(likely).take_front(mostReplays))
     if (std::optional<std::vector<int64_t>> distances = tracer.replay(block, original->tape))
       if (std::optional<std::vector<Reading>> readings = original->readings.moved(*distances))
         return readings;

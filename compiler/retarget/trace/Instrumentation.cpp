@@ -116,14 +116,8 @@ static void write(Execution &e, const Operand &result, int lane, const Value &va
   for (int half = 0; half < result.halves; ++half)
     any |= held.halves[half][lane] = value.tags[half];
   held.dataLanes = (held.dataLanes & ~(Mask{1} << lane)) | Mask{any != 0} << lane;
-  if (onlyTags)
-    return;
-  if (result.isPredicate)
-    e.warp.set<bool>(result.slot, lane, value.bits & 1);
-  else if (result.halves == Value::mostHalves)
-    e.warp.set<uint64_t>(result.slot, lane, value.bits);
-  else
-    e.warp.set<uint32_t>(result.slot, lane, value.bits);
+  if (!onlyTags)
+    writeBits(e.warp, result.slot, result.halvesOfBits(), lane, value.bits);
 }
 
 namespace {

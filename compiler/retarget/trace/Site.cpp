@@ -13,13 +13,7 @@ Value Execution::read(const Operand &operand, int lane) const {
   if (operand.kind != Operand::Kind::Register)
     return Value::ofUnknown(terms.unknown("mixes data with an address or a special register"));
 
-  Value value;
-  if (operand.isPredicate)
-    value.bits = warp.get<bool>(operand.slot, lane) != operand.isNegated;
-  else if (operand.halves == Value::mostHalves)
-    value.bits = warp.get<uint64_t>(operand.slot, lane);
-  else
-    value.bits = warp.get<uint32_t>(operand.slot, lane) & (operand.halves == 1 ? 0xFFFF : ~0u);
+  Value value{readBits(warp, operand.slot, operand.halvesOfBits(), lane) ^ operand.isNegated};
   const RegisterTags &held = tags.registers[operand.tags];
   if (!(held.dataLanes >> lane & 1))
     return value;

@@ -19,9 +19,30 @@ struct Operand {
   uint64_t literal = 0;
   /// Whether it is a special register that may differ between blocks.
   bool isBlockIndex = false;
+
+  /// As `readBits` takes them.
+  int halvesOfBits() const { return isPredicate ? 0 : halves; }
 };
 
 using Operands = llvm::SmallVector<Operand, 4>;
+
+/// One lane of a register with that many halves. A predicate has none.
+inline uint64_t readBits(const sim::Warp &warp, sim::Slot slot, int halves, int lane) {
+  if (halves == 0)
+    return warp.get<bool>(slot, lane);
+  if (halves == Value::mostHalves)
+    return warp.get<uint64_t>(slot, lane);
+  return warp.get<uint32_t>(slot, lane) & (halves == 1 ? 0xFFFF : ~0u);
+}
+
+inline void writeBits(sim::Warp &warp, sim::Slot slot, int halves, int lane, uint64_t bits) {
+  if (halves == 0)
+    warp.set<bool>(slot, lane, bits & 1);
+  else if (halves == Value::mostHalves)
+    warp.set<uint64_t>(slot, lane, bits);
+  else
+    warp.set<uint32_t>(slot, lane, bits);
+}
 
 /// One warp at one instruction.
 struct Execution {

@@ -14,20 +14,11 @@ using sim::Mask;
 static constexpr size_t mostEntries = 1 << 23;
 
 uint64_t Tape::Entry::read(const sim::Warp &warp) const {
-  if (halves == 0)
-    return warp.get<bool>(slot, lane);
-  if (halves == Value::mostHalves)
-    return warp.get<uint64_t>(slot, lane);
-  return warp.get<uint32_t>(slot, lane) & (halves == 1 ? 0xFFFF : ~0u);
+  return readBits(warp, slot, halves, lane);
 }
 
 void Tape::Entry::write(sim::Warp &warp, uint64_t value) const {
-  if (halves == 0)
-    warp.set<bool>(slot, lane, value);
-  else if (halves == Value::mostHalves)
-    warp.set<uint64_t>(slot, lane, value);
-  else
-    warp.set<uint32_t>(slot, lane, value);
+  writeBits(warp, slot, halves, lane, value);
 }
 
 std::span<std::byte> Tape::Entry::local(sim::Warp &warp) const {
@@ -51,7 +42,7 @@ void Tape::addLanes(Entry::Kind kind, const Execution &e, const Operand &operand
     Entry entry{.kind = kind,
                 .warp = static_cast<uint8_t>(e.warp.index),
                 .lane = static_cast<uint8_t>(std::countr_zero(lanes)),
-                .halves = static_cast<uint8_t>(operand.isPredicate ? 0 : operand.halves),
+                .halves = static_cast<uint8_t>(operand.halvesOfBits()),
                 .slot = operand.slot,
                 .place = place};
     entry.bits = entry.read(e.warp);
