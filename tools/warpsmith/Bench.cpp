@@ -99,7 +99,16 @@ void BenchCommand::run() const {
   std::unique_ptr<Model> model = loadModel(std::move(bundle), deviceName);
   if (model->device().driver.executesPtx)
     fmt::print(stderr, "note: these are the simulator's own times, and say nothing about a card\n");
-  Profile measured = profile(*model, inputs);
+  Profile measured;
+  try {
+    measured = profile(*model, inputs);
+  } catch (const FaultError &fault) {
+    if (!inputFolder.empty())
+      throw;
+    if (!narrowIntegers(*model, inputs))
+      refuse("{}; the inputs were made up, so give real ones with --inputs", fault.what());
+    measured = profile(*model, inputs);
+  }
   (asJson ? printJson : printTable)(*model, measured);
   if (!page.empty())
     writeFileAtomically(page, printPage(path, *model, measured));

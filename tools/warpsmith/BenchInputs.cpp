@@ -1,12 +1,15 @@
 #include "tools/warpsmith/BenchInputs.h"
 
 #include "compiler/import/DimSetting.h"
+#include "runtime/HostRun.h"
 #include "support/Conventions.h"
 #include "support/Error.h"
+#include "support/TextTable.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace warpsmith::cli {
@@ -58,6 +61,25 @@ static void fillRandomly(HostTensor &tensor, std::minstd_rand &engine) {
     tensor.bytes[i] = tensor.bytes[i - drawn];
 }
 
+static bool isMask(const Tensor &input) {
+  return input.type == ElementType::Bool || isMaskName(input.name);
+}
+
+static bool counts(const Tensor &input) {
+  return !isMask(input) && !isFloat(input.type) && !input.greatestValue;
+}
+
+/// One more than the largest value that a tensor counts to.
+static int64_t rowLength(const HostTensor &tensor) {
+  return tensor.shape.empty() ? 2 : std::max<int64_t>(tensor.shape.back(), 1);
+}
+
+/// Counts along each row, and starts again at `limit`. A lone number is 1, if that is below it.
+static void fillCounting(HostTensor &tensor, int64_t limit) {
+  for (int64_t i = 0, size = tensor.size(); i < size; ++i)
+    tensor.set(i, (tensor.shape.empty() ? 1 : i % rowLength(tensor)) % limit);
+}
+
 std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
                                         std::span<const std::string> dims) {
   std::vector<int64_t> values = evaluateAll(manifest.exprs, chooseSymbols(manifest, dims));
@@ -69,22 +91,49 @@ std::vector<HostTensor> makeBenchInputs(const Manifest &manifest,
     std::vector<int64_t> shape;
     std::ranges::transform(input.shape, std::back_inserter(shape), valueOf);
     HostTensor &tensor = tensors.emplace_back(input.type, shape);
-    bool isMask = input.type == ElementType::Bool || isMaskName(input.name);
-    if (isFloat(input.type) && !isMask) {
+    if (counts(input))
+      fillCounting(tensor, rowLength(tensor));
+    else if (isFloat(input.type) && !isMask(input))
       fillRandomly(tensor, engine);
-      continue;
-    }
-    // BERT's table of token types has only two rows.
-    bool isTokenType = contains(input.name, "token_type");
-    for (int64_t i = 0, size = tensor.size(); i < size; ++i)
-      if (input.greatestValue)
-        tensor.set(i, valueOf(*input.greatestValue));
-      else if (isTokenType)
-        tensor.set(i, 0);
-      else
-        tensor.set(i, isMask || shape.empty() ? 1 : i % shape.back());
+    else
+      for (int64_t i = 0, size = tensor.size(); i < size; ++i)
+        tensor.set(i, input.greatestValue ? valueOf(*input.greatestValue) : 1);
   }
   return tensors;
+}
+
+bool narrowIntegers(const Model &model, std::span<HostTensor> inputs) {
+  auto runs = [&] {
+    try {
+      runOnHost(model, inputs);
+      return true;
+    } catch (const FaultError &) {
+      return false;
+    }
+  };
+  const std::vector<Tensor> &declared = model.manifest().inputs;
+  std::vector<size_t> counting;
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (counts(declared[i])) {
+      counting.push_back(i);
+      fillCounting(inputs[i], 1);
+    }
+  if (counting.empty() || !runs())
+    return false;
+
+  for (size_t i : counting) {
+    // A bisection, which first tries the whole row. `works` is 1, or a limit that has run.
+    int64_t works = 1, fails = rowLength(inputs[i]) + 1;
+    for (int64_t limit = fails - 1; limit > works; limit = std::midpoint(works, fails)) {
+      fillCounting(inputs[i], limit);
+      (runs() ? works : fails) = limit;
+    }
+    fillCounting(inputs[i], works);
+    if (works < rowLength(inputs[i]))
+      fmt::print(stderr, "note: input '{}' stays below {}, since larger values give a fault\n",
+                 printable(declared[i].name), works);
+  }
+  return true;
 }
 
 } // namespace warpsmith::cli

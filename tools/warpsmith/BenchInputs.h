@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "runtime/Manifest.h"
+#include "runtime/Model.h"
 #include "support/HostTensor.h"
 
 namespace warpsmith::cli {
@@ -11,5 +11,9 @@ namespace warpsmith::cli {
 /// rows, and a cache whose length is an input is full.
 std::vector<HostTensor> makeBenchInputs(const runtime::Manifest &manifest,
                                         std::span<const std::string> dims);
+
+/// After a fault on those inputs: keeps each one that counts within a range that runs, and says so.
+/// False if not even zeros run. A bundle does not state the sizes of the tables that it indexes.
+bool narrowIntegers(const runtime::Model &model, std::span<HostTensor> inputs);
 
 } // namespace warpsmith::cli
