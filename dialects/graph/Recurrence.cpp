@@ -1,6 +1,6 @@
 // `graph.recurrence`: what its states and weights must satisfy.
 
-#include "dialects/graph/OpKinds.h"
+#include "dialects/graph/Recurrence.h"
 
 using namespace mlir;
 
@@ -35,13 +35,14 @@ static LogicalResult verifyStates(RecurrenceOp op) {
 static LogicalResult verifyWeights(RecurrenceOp op) {
   ArrayRef<Dim> state = op.getStateShape();
   int64_t width = state.back().getConstant().value_or(0);
+  Value weights = op.getOperand(op.getWeightsNumber());
+  int64_t most = getMostRecurrentWeights(elementTypeOf(weights));
   if (state.size() < 2 || op.getGates() > op.maxGates || width < 1 ||
-      width > op.maxWeights / width / op.getGates())
+      width > most / width / op.getGates())
     return op.emitOpError("needs samples of a fixed width, and at most ")
-           << op.maxGates << " gates and " << op.maxWeights << " weights";
+           << op.maxGates << " gates and " << most << " weights";
   Dims expected(state.drop_back(2));
   expected.append({op.getGates() * width, width});
-  Value weights = op.getOperand(op.getWeightsNumber());
   auto isFactor = [](Value x) {
     return isa<Float16Type, BFloat16Type, Float32Type>(elementTypeOf(x));
   };

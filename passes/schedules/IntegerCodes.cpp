@@ -3,6 +3,8 @@
 #include "dialects/graph/OpKinds.h"
 #include "passes/schedules/ScalarCode.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace warpsmith::schedules {
@@ -48,24 +50,63 @@ static bool endsCode(arith::FPToSIOp op) {
   return makesCode(dyn_cast_if_present<math::RoundEvenOp>(step));
 }
 
+/// Corrects an estimate of `x / y` by its remainder, which is NaN beside a zero or an infinity.
+static Value refine(ImplicitLocOpBuilder &builder, Value estimate, Value x, Value y,
+                    Value reciprocal) {
+  Value negated = arith::NegFOp::create(builder, y);
+  Value remainder = math::FmaOp::create(builder, negated, estimate, x);
+  Value better = math::FmaOp::create(builder, remainder, reciprocal, estimate);
+  Value isNan = arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, better, better);
+  return arith::SelectOp::create(builder, isNan, estimate, better);
+}
+
+Value refinedReciprocal(ImplicitLocOpBuilder &builder, Value y) {
+  Value one = createF32(builder, 1);
+  Value rough = arith::DivFOp::create(builder, one, y, arith::FastMathFlags::afn);
+  return refine(builder, rough, one, y, rough);
+}
+
 /// The nearest f32 to `x / y`, if that is neither tiny nor huge. It has no branch, and the elements
 /// of one scale share all that is done to `y`.
 static Value divide(ImplicitLocOpBuilder &builder, Value x, Value y) {
-  auto fma = [&](Value a, Value b, Value c) { return math::FmaOp::create(builder, a, b, c); };
-  auto unlessNan = [&](Value value, Value otherwise) {
-    Value isNan = arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, value, value);
-    return arith::SelectOp::create(builder, isNan, otherwise, value);
-  };
-  Value factor = factorIntoRange(builder, y, 0x1p60, 0x1p80, 0x1p-80), one = createF32(builder, 1);
+  Value factor = factorIntoRange(builder, y, 0x1p60, 0x1p80, 0x1p-80);
   x = arith::MulFOp::create(builder, x, factor);
   y = arith::MulFOp::create(builder, y, factor);
+  Value reciprocal = refinedReciprocal(builder, y);
+  return refine(builder, arith::MulFOp::create(builder, x, reciprocal), x, y, reciprocal);
+}
 
-  // Each estimate is corrected by its remainder, which is NaN beside a zero or an infinity.
-  Value negated = arith::NegFOp::create(builder, y);
-  Value rough = arith::DivFOp::create(builder, one, y, arith::FastMathFlags::afn);
-  Value reciprocal = unlessNan(fma(fma(negated, rough, one), rough, rough), rough);
-  Value quotient = arith::MulFOp::create(builder, x, reciprocal);
-  return unlessNan(fma(fma(negated, quotient, x), reciprocal, quotient), quotient);
+/// The float from which `emitQuantizingStep` has made this byte, if that holds all its values.
+static Value findClamped(Value code) {
+  Operation *extension = code.getDefiningOp();
+  Value clamped;
+  APFloat least(0.0f), largest(0.0f);
+  if (!isa_and_present<arith::ExtSIOp, arith::ExtUIOp>(extension) ||
+      !extension->getOperand(0).getType().isInteger(8))
+    return {};
+  auto bits = m_Op<arith::BitcastOp>(m_Op<arith::AddFOp>(matchers::m_Any(&clamped), m_Constant()));
+  auto bounded =
+      m_Op<arith::MinNumFOp>(m_Op<arith::MaxNumFOp>(matchers::m_Any(), m_ConstantFloat(&least)),
+                             m_ConstantFloat(&largest));
+  if (!matchPattern(extension->getOperand(0),
+                    m_Op<arith::TruncIOp>(m_Op<arith::SubIOp>(bits, m_Constant()))) ||
+      !matchPattern(clamped, bounded))
+    return {};
+  double first = isa<arith::ExtSIOp>(extension) ? INT8_MIN : 0;
+  return least.convertToDouble() >= first && largest.convertToDouble() <= first + UINT8_MAX
+             ? clamped
+             : Value();
+}
+
+/// Whether the op converts a code that the same body has made.
+static bool convertsCode(Operation *op) {
+  if (!isa<arith::SIToFPOp>(op) || !op->getResult(0).getType().isF32())
+    return false;
+  do
+    op = op->getOperand(0).getDefiningOp();
+  while (isa_and_present<arith::ExtSIOp, arith::ExtUIOp, arith::TruncIOp>(op));
+  auto conversion = dyn_cast_if_present<arith::FPToSIOp>(op);
+  return conversion && endsCode(conversion);
 }
 
 Value emitQuantizingStep(ImplicitLocOpBuilder &builder, Operation *op, ValueRange operands) {
@@ -83,7 +124,7 @@ Value emitQuantizingStep(ImplicitLocOpBuilder &builder, Operation *op, ValueRang
     return arith::SubIOp::create(
         builder, bits, arith::ConstantIntOp::create(builder, std::bit_cast<int32_t>(rounder), 32));
   }
-  return {};
+  return convertsCode(op) ? findClamped(operands[0]) : Value();
 }
 
 } // namespace warpsmith::schedules

@@ -8,7 +8,11 @@
 
 namespace warpsmith::schedules {
 
-/// A faster form of `op` on these operands if it is one of those three steps, and otherwise null.
+/// `1 / y` without a branch. It is the nearest f32 if both are normal numbers.
+mlir::Value refinedReciprocal(mlir::ImplicitLocOpBuilder &builder, mlir::Value y);
+
+/// A faster form of `op` on these operands if it is one of those three steps, or makes the code a
+/// float again. Otherwise null.
 mlir::Value emitQuantizingStep(mlir::ImplicitLocOpBuilder &builder, mlir::Operation *op,
                                mlir::ValueRange operands);
 

@@ -5,6 +5,7 @@
 #include "passes/schedules/IntegerCodes.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 #include <numbers>
 
@@ -42,6 +43,13 @@ static bool isRoundedToCode(Operation *op) {
       return isRoundedToCode(user);
     return isa<arith::TruncFOp>(user) && graph::isCode(user->getResult(0).getType());
   });
+}
+
+/// An exact division has a branch, which would make a cell's gates wait for each other.
+static bool isReciprocalInCell(Operation *op) {
+  auto cell = dyn_cast<graph::RecurrenceOp>(op->getParentOp());
+  return cell && cell.getGates() && isa<arith::DivFOp>(op) && op->getResult(0).getType().isF32() &&
+         matchPattern(op->getOperand(0), m_OneFloat());
 }
 
 bool ScalarCode::mayApproximate(Operation *op) const {
@@ -126,6 +134,9 @@ Value ScalarCode::copy(ImplicitLocOpBuilder &builder, Operation *op, ValueRange 
     return approximateExp(builder, op, operands[0]);
   if (approximates && isa<arith::DivFOp>(op))
     return approximateQuotient(builder, op->getOperand(1), operands[0], operands[1]);
+  // A quarter of the largest f32 has a normal reciprocal.
+  if (isReciprocalInCell(op) && analysis.leastOf(op->getOperand(1)) >= 1)
+    return times(builder, refinedReciprocal(builder, times(builder, operands[1], 0.25)), 0.25);
 
   // Other threads build kernels from the same body, so the copy must never use its values.
   IRMapping own;

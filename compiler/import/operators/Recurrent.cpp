@@ -3,7 +3,6 @@
 
 #include "compiler/import/Node.h"
 #include "compiler/import/Operators.h"
-#include "dialects/graph/OpKinds.h"
 
 using namespace mlir;
 
@@ -75,23 +74,12 @@ public:
     return n.slice(all, axis, first * hidden, count * hidden);
   }
 
-  /// A state times the recurrent weights of each of some gates. If the loop cannot become one
-  /// kernel, those of a few samples are sums of terms, which fuse with the rest of the step where a
-  /// product's slices would not.
+  /// A state times the recurrent weights of each of some gates.
   SmallVector<Value> multiply(Value state, int64_t first, int64_t count) {
-    constexpr int64_t fewSamples = 4;
-    Value weights = getGates(r, first, count, 1), product;
-    bool staysOnChip = count == gates && wide.isF32() && hidden.isConstant() &&
-                       n.provablyAtMost(gates * hidden * hidden, graph::RecurrenceOp::maxWeights);
-    if (staysOnChip || !n.provablyAtMost(batch, fewSamples))
-      product = n.matmul(n.store(state, elementTypeOf(x)), n.transpose(weights, {0, 2, 1}), wide);
-    return llvm::map_to_vector(llvm::seq(count), [&](int64_t gate) {
-      if (product)
-        return getGates(product, gate);
-      Value terms = n.map({n.unsqueeze(state, 2), n.unsqueeze(getGates(weights, gate, 1, 1), 1)},
-                          std::multiplies());
-      return n.squeeze(n.reduce(ReduceKind::Sum, terms, 3), 3);
-    });
+    Value weights = n.transpose(getGates(r, first, count, 1), {0, 2, 1});
+    Value product = n.matmul(n.store(state, elementTypeOf(x)), weights, wide);
+    return llvm::map_to_vector(llvm::seq(count),
+                               [&](int64_t gate) { return getGates(product, gate); });
   }
 
   Value add(Value a, Value b) { return n.map({a, b}, std::plus()); }
@@ -294,6 +282,7 @@ void importDynamicQuantizeLstm(Node &n) {
   SmallVector<Value> inputs;
   for (size_t i = 0; i < 8; ++i)
     inputs.push_back(n.optionalInput(i));
+  inputs[0] = n.apply("DequantizeLinear", n.applyAll("DynamicQuantizeLinear", n.input(0, Floats)));
   for (size_t i : {1, 2}) {
     auto spread = [&](size_t index, Kinds kinds) {
       return n.unsqueeze(n.padRank(n.input(index, kinds, 1, 2), 2), 1);
@@ -302,7 +291,7 @@ void importDynamicQuantizeLstm(Node &n) {
     Value scales = n.cast(spread(6 + 2 * i, Floats), n.f32());
     n.requireSameType(codes, zeros);
     Value weights = n.map({scales, codes, zeros}, [&](Expr scale, Expr code, Expr zero) {
-      return (code - zero).cast(n.f32()) * scale;
+      return (code.cast(n.f32()) - zero.cast(n.f32())) * scale;
     });
     inputs[i] = n.transpose(weights, {0, 2, 1});
   }
@@ -321,7 +310,7 @@ OperatorTable getRecurrentOperators() {
       {"RNN", 6, importRnn,
        "activation_alpha activation_beta activations clip direction hidden_size layout"},
       {"com.microsoft.DynamicQuantizeLSTM", 12, importDynamicQuantizeLstm, lstmAttributes,
-       "The activations are never quantised."},
+       "The input is quantised, but the state is not."},
   };
   return table;
 }

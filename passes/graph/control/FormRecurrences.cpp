@@ -5,8 +5,10 @@
 #include "dialects/graph/Constants.h"
 #include "dialects/graph/Control.h"
 #include "dialects/graph/Model.h"
+#include "dialects/graph/Recurrence.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/fusion/Plan.h"
+#include "passes/graph/simplify/Rewrites.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -29,10 +31,19 @@ Value skipCopies(Value tensor) {
   return element ? skipCopies(map.getOperand(element.getArgNumber())) : tensor;
 }
 
+/// Whether the op is a constant, or spreads or converts one.
+bool isKnown(Operation *op) {
+  if (auto constant = dyn_cast_if_present<ConstantOp>(op))
+    return hasData(constant);
+  return isa_and_present<BroadcastOp, MapOp, ReshapeOp>(op) && op->getNumOperands() <= 1 &&
+         typeOf(op->getResult(0)).getStaticShape() &&
+         llvm::all_of(op->getOperands(), [](Value x) { return isKnown(x.getDefiningOp()); });
+}
+
 class Former {
 public:
-  Former(LoopOp loop, int64_t mostWeights)
-      : loop(loop), mostWeights(mostWeights), step(loop.getFunction().clone()), body(step->front()),
+  Former(LoopOp loop, bool hasClusters)
+      : loop(loop), hasClusters(hasClusters), step(loop.getFunction().clone()), body(step->front()),
         outer(loop->getParentOfType<func::FuncOp>()), carried(loop.getCarried()) {}
 
   /// Null if the loop must stay. The caller erases it otherwise.
@@ -121,11 +132,16 @@ private:
            weightOps.insert(op);
   }
 
-  /// Tensor cores and a launch for each step are faster than a kernel with this much arithmetic.
-  bool prefersTensorCores(int64_t weightCount) {
-    constexpr int64_t mostProducts = 1 << 27;
-    return getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo >
-           mostProducts / weightCount;
+  /// Whether one kernel is faster than launches for each step.
+  bool paysToKeep(Type factors, int64_t width) {
+    // One block reads this many weights in about the time of a step's launches.
+    constexpr int64_t ofOneBlock = 1 << 16;
+    int64_t mostWeights = hasClusters ? getMostRecurrentWeights(factors) : ofOneBlock;
+    // With more arithmetic a product's own schedules win, above all over plain multiply-adds.
+    int64_t mostProducts = factors.isF32() ? 1 << 27 : 1 << 30;
+    return gates * width <= mostWeights / width &&
+           getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo <=
+               mostProducts / (gates * width * width);
   }
 
   bool takeProduct(DotOp dot) {
@@ -137,8 +153,7 @@ private:
     gates = columns / width;
     if (!state || state.getArgNumber() >= carried || !isFactor(factors) ||
         !isFactor(elementTypeOf(state)) || gates < 1 || gates > RecurrenceOp::maxGates ||
-        columns % width || columns > mostWeights / width || prefersTensorCores(columns * width) ||
-        !collectInvariant(dot.getRhs()))
+        columns % width || !paysToKeep(factors, width) || !collectInvariant(dot.getRhs()))
       return false;
     multiplied = state.getArgNumber();
     weights = dot.getRhs();
@@ -202,7 +217,7 @@ private:
     for (unsigned number = 0; number < loop.getNumResults(); ++number) {
       types.push_back(loop.getType(reorder(number)));
       if (number < carried)
-        operands.push_back(loop.getOperand(reorder(number)));
+        operands.push_back(prepareState(builder, loop.getOperand(reorder(number))));
     }
     eraseDeadOps(*draft.body);
     DenseMap<Value, unsigned> numbers;
@@ -224,7 +239,42 @@ private:
     setOffsets(op);
     for (OpResult result : loop.getResults())
       result.replaceAllUsesWith(op.getResult(reorder(result.getResultNumber())));
+    for (Value stacked : op.getResults().drop_front(carried))
+      absorbViews(stacked);
     return op;
+  }
+
+  /// A small state that starts as copies of a constant is stored, which saves a launch to fill it.
+  Value prepareState(TensorBuilder &builder, Value initial) {
+    constexpr int64_t mostElements = 1 << 17;
+    Operation *op = initial.getDefiningOp();
+    bool isSmall = product(shape).getConstant().value_or(INT64_MAX) <= mostElements;
+    Value stored = weights && isSmall && isKnown(op) && !isa<ConstantOp>(op)
+                       ? foldSubgraph(builder, op)
+                       : nullptr;
+    return stored ? stored : initial;
+  }
+
+  /// Gives a result the shape of its only view, if that keeps the order of the elements. An output
+  /// of the model would otherwise be copied.
+  void absorbViews(Value stacked) {
+    while (stacked.hasOneUse() && isa<ReshapeOp, TransposeOp>(*stacked.user_begin())) {
+      Operation *view = *stacked.user_begin();
+      ArrayRef<Dim> viewed = shapeOf(view->getResult(0));
+      if (!areInOneStage(loop->getNextNode(), view) || !isInOrder(view->getResult(0), stacked))
+        return;
+      stacked.setType(typeOf(stacked).withShape(viewed));
+      view->getResult(0).replaceAllUsesWith(stacked);
+      view->erase();
+    }
+  }
+
+  /// Whether views have made `tensor` of all elements of `source`, in the same order.
+  bool isInOrder(Value tensor, Value source) {
+    TensorElement stored = skipViews({tensor, coordinatesOf(shapeOf(tensor))}, getRanges(outer));
+    return stored.tensor == source &&
+           linearize(stored.index, shapeOf(source)) == rowMajor(shapeOf(tensor)) &&
+           typeOf(source).getNumElements() == typeOf(tensor).getNumElements();
   }
 
   Value createWeights(TensorBuilder &builder, IRMapping &outside) {
@@ -233,10 +283,7 @@ private:
         builder.clone(*op, outside);
     Value rows = builder.transpose(outside.lookup(weights));
     // A matrix that is stored transposed is read as it is.
-    TensorElement stored = skipViews({rows, coordinatesOf(shapeOf(rows))}, getRanges(outer));
-    bool isInOrder = linearize(stored.index, shapeOf(stored.tensor)) == rowMajor(shapeOf(rows)) &&
-                     typeOf(stored.tensor).getNumElements() == typeOf(rows).getNumElements();
-    return isInOrder ? stored.tensor : rows;
+    return isInOrder(rows, skipViews(rows)) ? skipViews(rows) : rows;
   }
 
   void setOffsets(RecurrenceOp op) {
@@ -252,7 +299,7 @@ private:
   }
 
   LoopOp loop;
-  int64_t mostWeights;
+  bool hasClusters;
   OwningOpRef<func::FuncOp> step;
   Block &body;
   func::FuncOp outer;
@@ -272,13 +319,11 @@ struct FormRecurrences : impl::FormRecurrencesBase<FormRecurrences> {
   using Base::Base;
 
   void runOnOperation() override {
-    // One block reads this many weights in about the time of a step's launches.
-    constexpr int64_t ofOneBlock = 1 << 16;
     SmallVector<LoopOp> loops;
     getOperation().walk([&](LoopOp loop) { loops.push_back(loop); });
     for (LoopOp loop : loops) {
       func::FuncOp step = loop.getFunction();
-      if (!Former(loop, clusters ? RecurrenceOp::maxWeights : ofOneBlock).run())
+      if (!Former(loop, clusters).run())
         continue;
       loop.erase();
       if (step.symbolKnownUseEmpty(getOperation()))

@@ -65,10 +65,11 @@ private:
       multiply(copy);
       kernel.sync(SyncScope::Group);
       auto finish = [&] {
+        Values sums = addParts(), ahead = steps.loadInputs(step + 1);
         Values states =
-            steps.take(step, /*mayBeBeyond=*/false, carried.states, carried.inputs, addParts());
+            steps.take(step, /*mayBeBeyond=*/false, carried.states, carried.inputs, sums);
         publish(states.front(), 1 - copy);
-        return Carried{states, steps.loadInputs(step + 1)};
+        return Carried{states, ahead};
       };
       carried = hasPoints ? kernel.choose(hasPoints, finish, [&] { return carried; }) : finish();
       meet();

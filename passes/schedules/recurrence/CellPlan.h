@@ -20,14 +20,16 @@ struct CellPlan {
     /// team, and a warp takes `unitsPerThread` times the instruction's rows.
     Mma
   };
-  /// The rows and the depth of that instruction, and the fewest samples for it.
-  static constexpr int mmaSize = 16;
+  /// The rows and the depth of that instruction, and its columns.
+  static constexpr int mmaSize = 16, mmaSamples = 8;
 
   int width, gates;
   Method method;
   int cluster, parts, unitsPerThread;
   /// Each team of threads has all of the block's weights, and samples of its own.
   int teams, samplesPerTeam;
+  /// For mma.sync: so many weights of each row find no registers, and stay in shared memory.
+  int sharedDepth = 0;
 
   bool streams() const { return method == Method::Streamed; }
   bool usesMma() const { return method == Method::Mma; }
@@ -46,6 +48,7 @@ struct CellPlan {
     return usesMma() ? llvm::divideCeil(units() * gates, mmaSize * unitsPerThread)
                      : llvm::divideCeil(multiplyingThreads(), tile::warpSize);
   }
+  int mmaRows() const { return warps() * unitsPerThread * mmaSize; }
   int points() const { return samples() * units(); }
   int pointsPerThread() const { return llvm::divideCeil(points(), warps() * tile::warpSize); }
   /// So many parts take turns along a row, in neighbouring lanes, so that their loads coalesce.
@@ -60,8 +63,11 @@ struct CellPlan {
   /// from another block is not broadcast, so it takes as long for each lane that repeats it.
   int rowPitch() const { return parts * depth() + vector(); }
   int collectedElements() const { return cluster > 1 ? samples() * rowPitch() : 0; }
+  int weightPitch() const { return sharedDepth + vector(); }
+  int weightElements() const { return sharedDepth ? mmaRows() * weightPitch() : 0; }
   int sharedBytes() const {
-    return (2 * stateElements() + collectedElements()) * 16 / vector() + partElements() * 4;
+    return (2 * stateElements() + collectedElements() + weightElements()) * 16 / vector() +
+           partElements() * 4;
   }
 };
 

@@ -20,8 +20,9 @@ public:
     int forProduct = plan.sumsPerThread() *
                      (plan.streams() ? plan.samplesPerTeam + 2 * plan.vector() : plan.depth() + 1);
     if (plan.usesMma())
-      forProduct =
-          plan.unitsPerThread * (plan.depth() / 4 + plan.samples() / 2) + plan.samples() / 2;
+      forProduct = plan.unitsPerThread *
+                       ((plan.depth() - plan.sharedDepth) / 4 + std::max(plan.samples() / 2, 8)) +
+                   plan.samples() / 2;
     registers = overhead + forProduct + plan.pointsPerThread() * perPoint;
     while (blocksPerSm < 8 && fits(blocksPerSm + 1, /*spare=*/16))
       ++blocksPerSm;
@@ -69,10 +70,11 @@ private:
     if (plan.usesMma()) {
       // Each instruction takes 8 samples, and a word from each lane is 64 elements.
       constexpr double mmaIssue = 8;
-      double instructionsPerTile = plan.depth() * plan.samples() / (CellPlan::mmaSize * 8.0);
-      sums = plan.unitsPerThread * plan.samples() / 8.0;
+      double tiles = plan.samples() / double(CellPlan::mmaSamples);
+      double instructionsPerTile = tiles * plan.depth() / CellPlan::mmaSize;
+      sums = plan.unitsPerThread * tiles;
       perWarp = instructionsPerTile * (plan.unitsPerThread * mmaIssue + 2);
-      reading = plan.warps() * (2 * instructionsPerTile + 4 * sums);
+      reading = plan.warps() * (2 * instructionsPerTile + 4 * sums) + plan.weightElements() / 64.0;
     }
     double multiplying =
         std::max({std::ceil(plan.warps() / schedulers) * perWarp * costs.issue, reading});
@@ -114,10 +116,14 @@ std::vector<Candidate> proposeCells(const Problem &problem) {
   int64_t mostSamples = problem.ranges.bounds(problem.bucketExtent()).hi;
   static constexpr const char *methods[] = {"kept", "streamed", "mma"};
   std::vector<Candidate> candidates;
-  auto propose = [&](const CellPlan &plan) {
-    int fewest = plan.usesMma() ? CellPlan::mmaSize : 1;
+  auto propose = [&](CellPlan plan) {
+    int fewest = plan.usesMma() ? CellPlan::mmaSamples : 1;
     if (!isSensible(plan) || (plan.samples() > fewest && plan.samples() / 2 >= mostSamples))
       return;
+    constexpr int fewSpare = 8;
+    while (plan.usesMma() && plan.sharedDepth < plan.depth() &&
+           CellCost(problem, plan).spareRegisters() < fewSpare)
+      plan.sharedDepth += CellPlan::mmaSize;
     CellCost cost(problem, plan);
     if (!cost.fits(1))
       return;
@@ -135,7 +141,7 @@ std::vector<Candidate> proposeCells(const Problem &problem) {
   for (int cluster = 1; cluster <= largestCluster; cluster *= 2)
     for (int units : {1, 2, 4})
       for (int samples : {1, 2, 4, 8, 16, 32}) {
-        if (isNarrow && samples >= CellPlan::mmaSize)
+        if (isNarrow && samples >= CellPlan::mmaSamples)
           propose({width, op.getGates(), Mma, cluster, 1, units, 1, samples});
         for (int parts : {1, 2, 4, 8, 16, 32})
           for (int teams : {1, 2, 4, 8, 16, 32})

@@ -1,6 +1,8 @@
 # RUN: %pytest %s
 """Loops that run as one kernel, against the reference."""
 
+import re
+
 import numpy as np
 import pytest
 from commands import warpsmith
@@ -39,6 +41,8 @@ def layer(model):
         ("LSTM", 256, 2, {"type": "float16", "steps": 2}, "mma-cluster8-units1"),
         ("GRU", 70, 33, {"type": "float16", "sides": 2}, "mma-cluster4-units1-samples1x32"),
         ("RNN", 13, 5, {"type": "float16"}, "mma-cluster1-units1"),
+        ("LSTM", 128, 9, {"type": "float16"}, "mma-cluster1-units4-samples1x8"),
+        ("LSTM", 512, 3, {"type": "float16", "steps": 2}, "mma-cluster8-units2-samples1x8"),
         ("LSTM", 50, 3, {"sides": 2}, "streamed-parts8-units1-samples1x2"),
         ("RNN", 72, 2, {"type": "float16"}, "streamed-parts16-units4-samples1x1"),
     ],
@@ -52,6 +56,36 @@ def test_only_a_wider_layer_stays_a_loop(layer, target, widest):
     layer("RNN", widest, 1, steps=2).check("recurrence", target=target)
     path = layer("RNN", widest + 1, 1).path
     assert "graph.loop" in warpsmith("compile", path, "--target", target, "--emit", "fused")
+
+
+@pytest.mark.parametrize(("op", "width"), [("LSTM", 256), ("GRU", 160), ("RNN", 272)])
+@pytest.mark.parametrize("sides", [1, 2])
+def test_few_samples_take_one_kernel_for_each_step(layer, op, width, sides):
+    wide = layer(op, width, 2, steps=2, sides=sides)
+    fused = warpsmith("compile", wide.path, "--target", "sm_86", "--emit", "fused")
+    step = fused.partition("func.func private")[2]
+    assert re.findall(r"graph\.(rows|matmul|fused_region|gated)\(", step) == ["rows"]
+    wide.check("portable", target="sm_86")
+
+
+@pytest.mark.parametrize(("type", "stored"), [("float", "f4"), ("float16", "f2")])
+def test_a_layer_is_its_projection_and_one_kernel(model, type, stored):
+    w, r = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 1, 64, 16)).astype(stored)
+    graph = f"""({type}[4,2,16] x) => (z) {{
+        y = LSTM<hidden_size=16>(x, w, r)  z = Transpose<perm=[0,2,1,3]>(y) }}"""
+    lstm = model(graph, w=w, r=r)
+    assert "graph.rows" not in warpsmith("compile", lstm.path, "--emit", "fused")
+    lstm.check("recurrence")
+
+
+def test_gates_saturate(model):
+    """The first step of this layer is the sigmoid of its input."""
+    x = np.float32([-np.inf, -200, -88, -87, -20, 0, 20, 200, np.inf, np.nan])
+    graph = """(float[1,10,1] x) => (y) {
+        y = RNN<hidden_size=1, activations=["Sigmoid"]>(x, w, r) }"""
+    ones = np.ones((1, 1, 1), "f")
+    y = model(graph, w=ones, r=ones).run("recurrence", x=x.reshape(1, 10, 1))["y"]
+    np.testing.assert_allclose(y.ravel(), 1 / (1 + np.exp(-np.float64(x))), rtol=1e-6, atol=1e-44)
 
 
 def test_a_body_that_would_be_copied_without_end_stays_a_loop(model):

@@ -40,10 +40,15 @@ def rank_candidates(model: Path, target: str, flags: Sequence[str] = ()) -> list
 
 
 def _estimates(model: Path, target: str) -> dict[str, str]:
-    """Of the `rows` candidates. Empty for several kernels."""
+    """Of the candidates for a lone `rows` kernel, or for a recurrence. Otherwise empty."""
     rankings = rank_candidates(model, target)
-    ranking = rankings[0] if len(rankings) == 1 else {}
-    return {name: time for name, time in ranking.items() if name.startswith("rows")}
+    schedules = ("rows", "recurrence") if len(rankings) == 1 else "recurrence"
+    return {
+        name: time
+        for ranking in rankings
+        for name, time in ranking.items()
+        if name.startswith(schedules)
+    }
 
 
 def build_entries(
