@@ -97,6 +97,7 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
                    [](func::FuncOp function) { return graph::hasWindows(function.front()); }))
     session.run(*state->simplified, graph::buildConvolutionPipeline);
   session.run(*state->simplified, [](PassManager &passes) {
+    passes.addPass(graph::createTabulateCodes());
     passes.addPass(graph::createMultiplyIntegers());
     passes.addPass(graph::createGroupExperts());
   });
@@ -105,6 +106,7 @@ Compilation::Compilation(const std::filesystem::path &model, CompileOptions give
       llvm::all_of(options.targets, [](auto *t) { return t->has(Feature::Clusters); });
   session.run(*state->simplified, [&](PassManager &passes) {
     passes.addPass(graph::createFormRecurrences({hasClusters}));
+    passes.addPass(graph::createSplitGates());
   });
   auto keeps = llvm::to_vector_of<std::string>(options.keeps);
   bool keepsF32 = options.precision.empty();

@@ -9,6 +9,7 @@ warpsmith_mlir_library(GraphPasses
   caches/WidenCaches.cpp
   control/FormRecurrences.cpp
   control/PadToBounds.cpp
+  control/SplitGates.cpp
   convolution/ArrangeFilters.cpp
   convolution/ChannelLayout.cpp
   convolution/Convolutions.cpp
@@ -43,6 +44,7 @@ warpsmith_mlir_library(GraphPasses
   integers/IntegerFactor.cpp
   integers/MergeIntegerSiblings.cpp
   integers/MultiplyIntegers.cpp
+  integers/TabulateCodes.cpp
   norms/ImageRows.cpp
   norms/Moments.cpp
   norms/SplitImageSums.cpp

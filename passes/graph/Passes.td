@@ -71,11 +71,20 @@ def FoldChannelScales : FusionPass<"graph-fold-channel-scales"> {
   let summary = "Turns a chain of constant scales and shifts, such as a batch norm, into one of each";
 }
 
+def TabulateCodes : FusionPass<"graph-tabulate-codes"> {
+  let summary = "Looks up the 8-bit codes that depend only on other such codes";
+  let description = [{
+    Pointwise work from codes to codes has 256 cases, which are computed now. If it changes no code,
+    as when a tensor is quantised again with its own scale, it is removed.
+  }];
+}
+
 def MultiplyIntegers : FusionPass<"graph-multiply-integers"> {
   let summary = "Multiplies the 8-bit integers behind dequantised factors as they are";
   let description = [{
     Zero points and scales are then applied to the `i32` sums. A product of floats qualifies if its
-    right factor is constant, and its sums cannot overflow. docs/internals/integers.md has the rest.
+    right factor is constant, and its sums cannot overflow. Other codes are multiplied as `f16`.
+    docs/internals/integers.md has the rest.
   }];
 }
 
@@ -139,6 +148,11 @@ def FormRecurrences : Pass<"graph-form-recurrences", "::mlir::ModuleOp"> {
   let options = [
     Option<"clusters", "clusters", "bool", "true", "Several blocks can share out the weights">
   ];
+}
+
+def SplitGates : Pass<"graph-split-gates", "::mlir::ModuleOp"> {
+  let summary = "Makes a step of a recurrent layer with few samples fuse into one kernel";
+  let description = "For the loops that stay, each gate's part of the product becomes a reduction.";
 }
 
 def FoldSinks : FusionPass<"graph-fold-sinks"> {

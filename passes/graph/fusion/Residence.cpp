@@ -30,7 +30,7 @@ public:
     whyApart = "it reads elements at other points than where this kernel computes them";
     MaybeResidence residence =
         TypeSwitch<Operation *, MaybeResidence>(op)
-            .Case<MapOp, ReduceOp>([&](auto typed) { return assign(typed, level); })
+            .Case<GatherOp, MapOp, ReduceOp>([&](auto typed) { return assign(typed, level); })
             .Case<DotOp, ScanOp>([&](auto typed) { return assign(typed); })
             .Case<ReshapeOp, TransposeOp, BroadcastOp>([&](auto view) {
               const Residence *source = findInStage(view.getInput());
@@ -173,8 +173,21 @@ private:
   MaybeResidence assign(MapOp op, unsigned level) {
     if (DotOp output = plan.findOutputBeside(op))
       return perRow(*plan.anchors[output], shapeOf(op));
+    return assignPointwise(op, op.getInputs(), level);
+  }
+
+  /// Looking codes up in a table is pointwise work.
+  MaybeResidence assign(GatherOp op, unsigned level) {
+    auto index = op.getIndices().size() == 1 ? op.getIndices()[0].getDefiningOp<MapOp>() : nullptr;
+    bool looksUp = op.getSource().getDefiningOp<ConstantOp>() && rankOf(op.getSource()) == 1 &&
+                   index && index.getInputs().size() == 1 &&
+                   elementTypeOf(index.getInputs()[0]).isInteger(8);
+    return looksUp ? assignPointwise(op, op.getIndices(), level) : std::nullopt;
+  }
+
+  MaybeResidence assignPointwise(Operation *op, ValueRange inputs, unsigned level) {
     const Residence *shared = nullptr;
-    for (Value input : op.getInputs()) {
+    for (Value input : inputs) {
       if (plan.levels.lookup(input) != level)
         continue;
       const Residence *residence = plan.findResidence(input);

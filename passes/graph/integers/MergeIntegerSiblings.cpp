@@ -35,6 +35,33 @@ struct Sibling {
   }
 };
 
+bool haveSameBody(MapOp a, MapOp b) {
+  return OperationEquivalence::isRegionEquivalentTo(&a.getRegion(), &b.getRegion(),
+                                                    OperationEquivalence::IgnoreLocations);
+}
+
+/// The simplifier takes a zero point of 0 into a map's body. If that is all by which `map` differs
+/// from `model`, this makes it an operand again.
+void restoreZeroPoint(MapOp map, MapOp model) {
+  TensorBuilder builder(map.getLoc(), map);
+  for (auto [number, operand] : llvm::enumerate(model.getInputs())) {
+    if (map.getNumOperands() + 1 != model.getNumOperands() || !elementTypeOf(operand).isInteger(8))
+      continue;
+    Array zero = Array::zeros(elementTypeOf(operand), {});
+    Value zeros = builder.broadcast(zero.toConstant(builder, map.getLoc()), shapeOf(map));
+    auto inputs = llvm::to_vector_of<Value>(map.getInputs());
+    inputs.insert(inputs.begin() + number, zeros);
+    auto trial = cast<MapOp>(builder.clone(*model));
+    trial->setOperands(inputs);
+    simplifyMap(builder, trial, {{zeros, zero.elements[0]}}, /*readsInputs=*/true);
+    if (haveSameBody(trial, map) && llvm::equal(trial.getInputs(), map.getInputs())) {
+      map->setOperands(inputs);
+      map.getRegion().takeBody(OwningOpRef<MapOp>(model.clone())->getRegion());
+    }
+    trial.erase();
+  }
+}
+
 /// What the siblings' maps take for one argument, other than their products.
 struct Side {
   SmallVector<Value, 3> sources;
@@ -73,11 +100,14 @@ public:
 private:
   bool addStep() {
     auto maps = llvm::map_to_vector(siblings, std::mem_fn(&Sibling::findNextMap));
+    if (llvm::is_contained(maps, nullptr))
+      return false;
+    for (MapOp map : maps)
+      for (MapOp model : maps)
+        restoreZeroPoint(map, model);
     auto isAlike = [&](MapOp map) {
-      return map && getChecks(map).empty() && areInOneStage(first, map) &&
-             elementTypeOf(map) == elementTypeOf(maps.front()) &&
-             OperationEquivalence::isRegionEquivalentTo(&map.getRegion(), &maps.front().getRegion(),
-                                                        OperationEquivalence::IgnoreLocations);
+      return getChecks(map).empty() && areInOneStage(first, map) &&
+             elementTypeOf(map) == elementTypeOf(maps.front()) && haveSameBody(map, maps.front());
     };
     if (!llvm::all_of(maps, isAlike))
       return false;

@@ -8,6 +8,7 @@
 #include "dialects/graph/Model.h"
 #include "dialects/graph/ScalarConstants.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/fusion/Plan.h"
 #include "passes/graph/integers/Borders.h"
 #include "passes/graph/integers/IntegerFactor.h"
 #include "passes/graph/simplify/Rewrites.h"
@@ -43,6 +44,16 @@ bool canMultiply(DotOp dot, UnfoldOp windows, const Ranges &ranges) {
          ranges.bounds(shapeOf(dot.getLhs()).back()).hi <= deepest;
 }
 
+/// Whether all that follows the op, after views and a scale or two, is codes again.
+bool givesCodes(Operation *op, int maps = 3) {
+  return llvm::all_of(op->getUsers(), [&](Operation *user) {
+    if (isView(user))
+      return givesCodes(user, maps);
+    return isa<MapOp>(user) && (elementTypeOf(user->getResult(0)).isInteger(8) ||
+                                (maps > 1 && givesCodes(user, maps - 1)));
+  });
+}
+
 class IntegerProduct {
 public:
   IntegerProduct(DotOp dot, UnfoldOp windows, Dequantization a, Dequantization b,
@@ -52,7 +63,7 @@ public:
         columns(rows + 1) {}
 
   /// What replaces the product, or null.
-  Value create(KnownFactors &known, const Ranges &ranges) {
+  Value create(KnownFactors &known, const Ranges &ranges, bool mayHalve) {
     // The table of sums by kind of window is computed now, so its work is limited.
     constexpr double mostTerms = 1 << 23;
     Dim filters = product(shapeOf(dot).take_front(rows)) * shapeOf(dot).back();
@@ -67,7 +78,7 @@ public:
       packed->second = RightCodes::pack(builder, b, taps);
     // Summing and transposing activations would cost floats more launches than they gain.
     if (!packed->second && !elementTypeOf(dot).isInteger())
-      return nullptr;
+      return mayHalve ? multiplyAsHalves() : nullptr;
     RightCodes right = packed->second ? *packed->second : RightCodes::create(builder, b, taps);
     LeftCodes &left = known.left[dot.getLhs()];
     if (!left.codes)
@@ -79,16 +90,13 @@ private:
   Value multiply(const LeftCodes &left, const RightCodes &right) {
     ArrayRef<Dim> shape = shapeOf(dot);
     // Pairs of a zero point and the sums that it multiplies.
-    SmallVector<Value> corrections, scales;
+    SmallVector<Value> corrections;
     if (right.keepsZero)
       corrections.append(
           {spreadZero(builder, b, rows, shape), builder.broadcast(left.rowSums, shape)});
     if (isShifted(a))
       corrections.append({spreadZero(builder, a, columns, shape), sumColumns(right.tapSums)});
-    for (const Ingredient &scale : a.lineScales)
-      scales.push_back(spreadParameter(builder, scale, columns, shape));
-    for (const Ingredient &scale : b.lineScales)
-      scales.push_back(spreadParameter(builder, scale, rows, shape));
+    SmallVector<Value> scales = spreadScales();
 
     // The product comes after all other sums, so that the map joins its kernel.
     SmallVector<Value> inputs{DotOp::create(
@@ -106,12 +114,40 @@ private:
     });
   }
 
+  /// An f16 holds a code less its zero point exactly.
+  Value multiplyAsHalves() {
+    Type f32 = builder.getF32Type();
+    auto centre = [&](const Dequantization &parts, unsigned axis) {
+      Value codes = parts.codes.create(builder, 0);
+      Value zero = spreadZero(builder, parts, axis, shapeOf(codes));
+      return builder.map(builder.getF16Type(), {codes, zero}, [&](ValueRange x) {
+        Value code = arith::SIToFPOp::create(builder, f32, x[0]);
+        return arith::SubFOp::create(builder, code, arith::SIToFPOp::create(builder, f32, x[1]));
+      });
+    };
+    Value left = centre(a, columns), right = centre(b, rows);
+    SmallVector<Value> inputs = spreadScales();
+    inputs.push_back(DotOp::create(builder, dot.getType().withElementType(f32), left, right));
+    return builder.map(dot.getType(), inputs,
+                       [&](ValueRange x) { return dequantize(x.back(), x.drop_back()); });
+  }
+
+  SmallVector<Value> spreadScales() {
+    SmallVector<Value> scales;
+    for (const Ingredient &scale : a.lineScales)
+      scales.push_back(spreadParameter(builder, scale, columns, shapeOf(dot)));
+    for (const Ingredient &scale : b.lineScales)
+      scales.push_back(spreadParameter(builder, scale, rows, shapeOf(dot)));
+    return scales;
+  }
+
   Value dequantize(Value sum, ValueRange scales) {
     Value scale = createF32(builder, a.scale * b.scale);
     for (Value each : scales)
       scale = builder.createOrFold<arith::MulFOp>(each, scale);
-    Value converted = arith::SIToFPOp::create(builder, builder.getF32Type(), sum);
-    return builder.createOrFold<arith::MulFOp>(converted, scale);
+    if (sum.getType().isInteger())
+      sum = arith::SIToFPOp::create(builder, builder.getF32Type(), sum);
+    return builder.createOrFold<arith::MulFOp>(sum, scale);
   }
 
   /// For each element of the product, the sum over the taps that lie inside the image.
@@ -155,6 +191,7 @@ private:
 struct MultiplyIntegers : impl::MultiplyIntegersBase<MultiplyIntegers> {
   void rewrite(Block &body, const Ranges &ranges) override {
     KnownFactors known;
+    std::optional<Attentions> attentions;
     for (DotOp dot : llvm::to_vector(body.getOps<DotOp>())) {
       UnfoldOp windows = UnfoldOp::findBehind(dot.getLhs());
       if (!canMultiply(dot, windows, ranges))
@@ -163,9 +200,15 @@ struct MultiplyIntegers : impl::MultiplyIntegersBase<MultiplyIntegers> {
       std::optional<Dequantization> a =
           windows ? matchIntegerCodes(windows.getInput(), std::nullopt, ranges)
                   : matchIntegerCodes(dot.getLhs(), rankOf(dot) - 1, ranges);
-      if (a && b)
-        if (Value result = IntegerProduct(dot, windows, *a, *b, ranges).create(known, ranges))
-          dot.replaceAllUsesWith(result);
+      if (!a || !b)
+        continue;
+      if (!attentions)
+        attentions = findAttentions(body);
+      // An attention takes factors of one type, and so do projections that share a kernel.
+      bool mayHalve = !windows && givesCodes(dot) && !attentions->interior.contains(dot);
+      if (Value result =
+              IntegerProduct(dot, windows, *a, *b, ranges).create(known, ranges, mayHalve))
+        dot.replaceAllUsesWith(result);
     }
     eraseDeadOps(body);
   }
