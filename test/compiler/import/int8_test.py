@@ -234,6 +234,49 @@ def test_projections_of_one_tensor_are_one_product(form, by_column, tmp_path):
     assert_agrees((model, {"x": normal(3, 48)}), tmp_path, run=run_simulated)
 
 
+def rounded(name, source, number):
+    """The nodes that round `source` to codes, with the scale and the zero point of this number."""
+    by = f"s{number}, z{number}"
+    return f"{name}c = QuantizeLinear({source}, {by})  {name} = DequantizeLinear({name}c, {by})"
+
+
+def roundings(zeros, dtype):
+    weights = {f"s{i}": np.array(0.0317 + i / 173, "f") for i in range(len(zeros))}
+    return weights | {f"z{i}": np.array(zero, dtype) for i, zero in enumerate(zeros)}
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_an_activation_between_codes_is_a_table_in_the_epilogue(dtype, tmp_path):
+    middle = np.iinfo(dtype).max - 127
+    weights = roundings([middle + 5, middle, middle - 90], dtype) | {"w": np.eye(32, dtype="f")}
+    text = f"""g (float[16, 32] x) => (y) {{ p = MatMul(x, w)  {rounded("a", "p", 0)}
+        e = Erf(a)  {rounded("b", "e", 1)}  m = Mul(a, b)  {rounded("y", "m", 2)} }}"""
+    model = parse(text, weights=weights)
+    fused = warpsmith("compile", save(model, tmp_path), "--emit", "fused")
+    assert "math.erf" not in fused and "graph.rows" not in fused
+    every_code = np.float32(np.arange(-256, 256).reshape(16, 32) * 0.0317)
+    assert_agrees((model, {"x": every_code}), tmp_path, run=run_simulated, tolerance=0)
+
+
+@pytest.mark.parametrize("zeros", [[3, -7, 9, 20, 1, -128], [3, 0, 9, 0, 0, -128]])
+def test_an_attention_of_codes(zeros, tmp_path):
+    weights = roundings([*zeros, 4], np.int8) | {"by": np.array(1 / 512, "f")}
+    nodes = [rounded("a", "x", 0)]
+    for i, name in enumerate("qkv", 1):
+        weights[f"w{i}"] = integers(-128, 128, 32, 16, dtype=np.int8)
+        nodes.append(f"m{i} = DequantizeLinear(w{i}, by)  p{i} = MatMul(a, m{i})")
+        nodes.append(rounded(name, f"p{i}", i))
+    text = f"""g (float[24, 32] x) => (y) {{ {" ".join(nodes)}
+        turned = Transpose(k)  {rounded("keys", "turned", 2)}  all = MatMul(q, keys)
+        {rounded("scores", "all", 4)}  soft = Softmax(scores)  {rounded("shares", "soft", 5)}
+        out = MatMul(shares, v)  {rounded("y", "out", 6)} }}"""
+    model = parse(text, weights=weights)
+    fused = warpsmith("compile", save(model, tmp_path), "--emit", "fused")
+    assert re.findall(r" depth (\d+) ", fused) == ["32", "16", "24"]
+    assert "[24, 48] x f16>" in fused and "[24, 24] x f16>" in fused
+    assert_agrees((model, {"x": normal(24, 32)}), tmp_path, run=run_simulated)
+
+
 @pytest.mark.parametrize("form", LAYERS)
 def test_products_run_on_integer_tensor_cores(form, tmp_path):
     model = stack(form, 1)
