@@ -150,23 +150,58 @@ void importAffineGrid(Node &n) {
   n.emit(n.store(grid, elementTypeOf(theta)));
 }
 
-/// The taps of the samples along one axis of each region, as `[regions, bins * samples]`. The
-/// regions' starts are in `column` of their corners.
-Taps getRegionTaps(Node &n, Value corners, int64_t column, const Dim &extent, int64_t samples) {
+/// Where the samples of each region's bins lie along one axis.
+struct RegionSamples {
+  /// `[regions, bins, most]`
+  Value positions;
+  Dim most;
+  /// `[regions, 1, 1]`: how many of those a bin has. Null if all have `most`.
+  Value counts;
+};
+
+/// The regions' starts are in `column` of their corners.
+RegionSamples placeSamples(Node &n, Value corners, int64_t column, int64_t bins) {
   bool isCentred = n.has("coordinate_transformation_mode")
                        ? n.choice("coordinate_transformation_mode",
                                   {"half_pixel", "output_half_pixel"}) == "half_pixel"
                        : n.opset >= 16;
   double scale = n.real("spatial_scale", 1);
+  Type real = elementTypeOf(corners);
+  auto corner = [&](int64_t which) { return n.unsqueeze(n.slice(corners, 1, which, 1), 2); };
+  Value lengths = n.map({corner(column), corner(column + 2)}, [&](Expr start, Expr end) {
+    Expr length = (end - start) * scale;
+    return isCentred ? length : maximum(length, 1);
+  });
+
+  RegionSamples samples;
+  if (n.integer("sampling_ratio", 0) != 0) {
+    samples.most = n.count("sampling_ratio");
+  } else {
+    // A sample for each pixel, which nothing bounds, since a region may exceed its image.
+    samples.counts = n.map({lengths}, [&](Expr length) {
+      return (-floor(-length / double(bins))).apply<arith::MaxNumFOp>(0);
+    });
+    Value most = n.reduce(ReduceKind::Max, n.cast(samples.counts, n.i64()), 0);
+    samples.most = max(n.measure(n.map({most}, [](Expr count) { return maximum(count, 1); }), {},
+                                 column ? "_height" : "_width"),
+                       1);
+  }
+  Dims shape{bins, samples.most};
+  samples.positions =
+      n.map({corner(column), lengths, n.iota(shape, 0), n.iota(shape, 1),
+             samples.counts ? samples.counts : realExtent(n, samples.most, corners)},
+            [&](Expr start, Expr length, Expr bin, Expr own, Expr given) {
+              Expr count = maximum(given, 1), step = length / (count * double(bins));
+              Expr number = bin.cast(real) * count + own.cast(real);
+              return start * scale - (isCentred ? 0.5 : 0) + (number + 0.5) * step;
+            });
+  return samples;
+}
+
+/// The taps of samples along an axis of the images.
+Taps getRegionTaps(Node &n, Value positions, const Dim &extent) {
   n.requireAtMost(1, extent, "a sampled axis must not be empty");
-  Value size = realExtent(n, extent, corners);
-  Value positions = n.map({n.slice(corners, 1, column, 1), n.slice(corners, 1, column + 2, 1),
-                           n.cast(n.iota(Dim(samples), 0), elementTypeOf(corners))},
-                          [&](Expr start, Expr end, Expr i) {
-                            Expr length = (end - start) * scale;
-                            Expr step = (isCentred ? length : maximum(length, 1)) / double(samples);
-                            return start * scale - (isCentred ? 0.5 : 0) + (i + 0.5) * step;
-                          });
+  Value size = realExtent(n, extent, positions);
   Value inside = n.map(n.boolean(), {positions, size},
                        [](Expr at, Expr count) { return (at >= -1) & (at <= count); });
   positions = n.map({positions, size},
@@ -181,35 +216,87 @@ Taps getRegionTaps(Node &n, Value corners, int64_t column, const Dim &extent, in
 }
 
 void importRoiAlign(Node &n) {
-  if (n.integer("sampling_ratio", 0) == 0)
-    n.fail("a sampling_ratio of 0 makes the number of samples depend on data; give a positive one");
   Value x = n.input(0, Floats, 4, 4), images = n.input(2, Indices, 1, 1);
   Dim regions = shapeOf(images)[0], batch = shapeOf(x)[0];
   Value corners = n.conform(n.inputLike(1, x), {regions, 4}, "each region needs two corners");
   images = n.checkOnDevice(images, 0, batch - 1, fmt::format(", but there are {} images", batch));
-  int64_t ratio = n.count("sampling_ratio");
   const int64_t bins[] = {n.count("output_height", 1), n.count("output_width", 1)};
 
   // A bin's samples run along the last two axes.
-  Dims shape{regions, shapeOf(x)[1], bins[0], bins[1], ratio, ratio};
+  Dims shape{regions, shapeOf(x)[1], bins[0], bins[1]};
   SmallVector<Taps> axes;
+  SmallVector<Value> counts;
   for (int axis : {0, 1}) {
+    RegionSamples own = placeSamples(n, n.store(corners, wideTypeOf(x)), 1 - axis, bins[axis]);
     Dims placed{regions, 1, 1, 1, 1, 1};
     placed[2 + axis] = bins[axis];
-    placed[4 + axis] = ratio;
-    axes.push_back(getRegionTaps(n, n.store(corners, wideTypeOf(x)), 1 - axis, shapeOf(x)[2 + axis],
-                                 bins[axis] * ratio));
-    for (Tap &tap : axes.back())
-      for (Value *part : {&tap.index, &tap.weight, &tap.inside})
-        *part = n.reshape(*part, placed);
+    placed[4 + axis] = shape.emplace_back(own.most);
+    axes.push_back(getRegionTaps(n, n.reshape(own.positions, placed), shapeOf(x)[2 + axis]));
+    if (own.counts)
+      counts.push_back(n.padRank(own.counts, 6));
   }
   // ONNX's maximum is that of the weighted taps, not of the interpolated samples.
   bool averages = n.choice("mode", {"avg", "max"}) == "avg";
   Value samples =
       sample(n, x, shape, axes, {{n.padRank(images, 6)}, {.axis = 1}}, averages ? "Add" : "Max");
+  for (auto [axis, count] : llvm::enumerate(counts))
+    samples = n.map({samples, n.iota(shape, 4 + int64_t(axis)), count}, [&](Expr a, Expr i, Expr end) {
+      return select(i.cast(elementTypeOf(samples)) < end, a, averages ? 0 : -INFINITY);
+    });
   samples = n.mergeAxes(samples, 4, 6);
-  Value pooled = averages ? n.mean(samples, 4) : n.reduce(ReduceKind::Max, samples, 4);
+  Value pooled = averages && counts.empty()
+                     ? n.mean(samples, 4)
+                     : n.reduce(averages ? ReduceKind::Sum : ReduceKind::Max, samples, 4);
+  if (!counts.empty())
+    pooled = n.map({pooled, n.squeeze(counts[0], 5), n.squeeze(counts[1], 5)},
+                   [&](Expr a, Expr down, Expr across) {
+                     return select(down * across > 0, averages ? a / (down * across) : a, 0);
+                   });
   n.emit(n.store(n.squeeze(pooled, 4), elementTypeOf(x)));
+}
+
+/// Whether each pixel along an axis lies in each bin of each region: `[regions, bins, extent]`.
+Value findPixelsOfBins(Node &n, Value regions, int64_t column, int64_t bins, const Dim &extent) {
+  double scale = n.real("spatial_scale", 1);
+  auto corner = [&](int64_t which) {
+    return n.unsqueeze(n.map({n.slice(regions, 1, which, 1)},
+                             [&](Expr at) { return (at * scale).apply<math::RoundOp>(); }),
+                       2);
+  };
+  Dims shape{bins, extent};
+  Type real = elementTypeOf(regions);
+  return n.map(n.boolean(), {corner(column), corner(column + 2), n.iota(shape, 0), n.iota(shape, 1)},
+               [&](Expr first, Expr last, Expr number, Expr pixel) {
+                 Expr size = maximum(last - first + 1, 1) / double(bins);
+                 Expr bin = number.cast(real), offset = pixel.cast(real) - first;
+                 return (offset >= floor(bin * size)) & (offset < -floor(-(bin + 1) * size));
+               });
+}
+
+/// The bins' sizes depend on data, so each looks at whole rows, and then at whole columns.
+void importMaxRoiPool(Node &n) {
+  Value x = n.input(0, Floats, 4, 4), regions = n.input(1, Floats, 2, 2);
+  n.requireSameType(x, regions);
+  regions = n.conform(n.store(regions, wideTypeOf(x)), 1, 5, "a region is an image and two corners");
+  Extents bins = n.integers("pooled_shape", {});
+  if (bins.size() != 2 || bins[0] < 1 || bins[1] < 1)
+    n.fail("attribute 'pooled_shape' must have 2 values of at least 1");
+  Dim batch = shapeOf(x)[0];
+  Value images = n.checkOnDevice(n.cast(n.squeeze(n.slice(regions, 1, 0, 1), 1), n.i64()), 0,
+                                 batch - 1, fmt::format(", but there are {} images", batch));
+  Value pooled = n.take(x, 0, images);
+  SmallVector<Value> areFilled;
+  // Each round pools the last axis, and moves its bins in front of the other.
+  for (int64_t axis : {1, 0}) {
+    Value inside = findPixelsOfBins(n, regions, 2 - axis, bins[axis], shapeOf(x)[2 + axis]);
+    inside = n.unsqueeze(n.unsqueeze(inside, 2), 1);
+    Value terms = n.map({n.unsqueeze(pooled, 2), inside},
+                        [](Expr a, Expr is) { return select(is, a, -INFINITY); });
+    pooled = n.squeeze(n.reduce(ReduceKind::Max, terms, 4), 4);
+    areFilled.push_back(n.squeeze(n.reduce(ReduceKind::Max, n.cast(inside, n.i32()), 4), 4));
+  }
+  n.emit(n.map(elementTypeOf(x), {pooled, n.moveAxis(areFilled[0], 2, 3), areFilled[1]},
+               [](Expr top, Expr across, Expr down) { return select(across * down > 0, top, 0); }));
 }
 
 /// How blocks lie along one axis of an image.
@@ -287,10 +374,12 @@ OperatorTable getSamplingOperators() {
       {"Col2Im", 3, importCol2Im, "dilations pads strides", "The block's shape is constant."},
       {"GridSample", 2, [](Node &n) { n.emit(GridSample(n).build()); },
        "align_corners mode padding_mode", "Up to 6 spatial axes if linear, and 3 if cubic."},
+      {"MaxRoiPool", 2, importMaxRoiPool, "pooled_shape spatial_scale",
+       "Each region reads its whole image."},
       {"RoiAlign", 3, importRoiAlign,
        "coordinate_transformation_mode mode output_height output_width sampling_ratio "
        "spatial_scale",
-       "The sampling ratio is positive."},
+       "A sampling ratio of 0 reads the largest region's size back."},
   };
   return table;
 }

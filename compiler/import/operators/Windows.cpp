@@ -110,12 +110,63 @@ SmallVector<WindowAxis> getPoolAxes(Node &n, Value x) {
   return getWindowAxes(n, x, getPerAxis(n, "kernel_shape", rankOf(x) - 2, 1));
 }
 
+/// The place in the flattened input of each window's first greatest element, or -1 if it has none.
+Value findMaxima(Node &n, Value x, ArrayRef<WindowAxis> axes, Value windows, Value maxima) {
+  int64_t rank = rankOf(x);
+  Dim total = product(shapeOf(x));
+  Value places = getWindows(n, n.reshape(n.iota(total, 0), shapeOf(x)), axes, -1, -1);
+  Value chosen =
+      n.map({places, windows, maxima, n.extent(total)}, [](Expr place, Expr a, Expr top, Expr end) {
+        Expr isTop = a.isFloat() ? equal(a, top) | isNaN(a) : equal(a, top);
+        return select(isTop & (place >= 0), place, end);
+      });
+  Value first = n.squeeze(n.reduce(ReduceKind::Min, chosen, rank), rank), found = first;
+  if (n.flag("storage_order")) {
+    // Each axis in turn moves behind those that are still to move.
+    for (int64_t i = 2; i + 1 < rank; ++i) {
+      Dim rest = product(shapeOf(x).drop_front(i + 1)), moved = product(shapeOf(x).slice(2, i - 2));
+      found = n.map({found, n.extent(max(shapeOf(x)[i], 1)), n.extent(max(rest, 1)),
+                     n.extent(max(moved, 1))},
+                    [](Expr place, Expr own, Expr later, Expr behind) {
+                      Expr part = place / behind % (own * later);
+                      return place + (part % later * own + part / later - part) * behind;
+                    });
+    }
+  }
+  return n.map({found, first, n.extent(total)},
+               [](Expr place, Expr any, Expr end) { return select(any < end, place, -1); });
+}
+
 void importMaxPool(Node &n) {
   Type type = elementTypeOf(n.input(0));
   Value x = n.input(0, type.isInteger(8) ? Integers : Floats, 3);
   double lowest = !type.isInteger() ? -INFINITY : type.isUnsignedInteger() ? 0 : INT8_MIN;
-  Value windows = getWindows(n, x, getPoolAxes(n, x), lowest, lowest);
-  n.emit(n.squeeze(n.reduce(ReduceKind::Max, windows, rankOf(x), elementTypeOf(x)), rankOf(x)));
+  SmallVector<WindowAxis> axes = getPoolAxes(n, x);
+  Value windows = getWindows(n, x, axes, lowest, lowest);
+  Value maxima = n.reduce(ReduceKind::Max, windows, rankOf(x), type);
+  n.emit(n.squeeze(maxima, rankOf(x)));
+  n.emit(n.useOf(1).isRead ? findMaxima(n, x, axes, windows, maxima) : Value());
+}
+
+void importMaxUnpool(Node &n) {
+  Value x = n.input(0, Floats, 3);
+  Value places = n.conform(n.input(1, Indices), shapeOf(x), "each element needs an index");
+  size_t rank = rankOf(x) - 2;
+  if (!n.has("kernel_shape"))
+    n.fail("attribute 'kernel_shape' is missing");
+  Extents taps = getPerAxis(n, "kernel_shape", rank, 1), pads = getPerAxis(n, "pads", 2 * rank, 0);
+  Extents strides = getPerAxis(n, "strides", rank, 1);
+  Dims shape = n.hasInput(2) ? n.shapeInput(2) : Dims(shapeOf(x));
+  if (shape.size() != rank + 2)
+    n.fail("the output's shape must have {} extents, not {}", rank + 2, shape.size());
+  for (size_t i = 0; i < rank && !n.hasInput(2); ++i) {
+    shape[i + 2] = (shape[i + 2] - 1) * strides[i] + taps[i] - pads[i] - pads[rank + i];
+    n.requireAtMost(0, shape[i + 2], "the pads must fit the output");
+  }
+  Dim total = product(shape);
+  places = n.checkOnDevice(places, 0, total - 1,
+                           fmt::format(", but the output has {} elements", total));
+  n.emit(n.reshape(n.scatter(x, n.fill(total, elementTypeOf(x), 0), {{places}}), shape));
 }
 
 /// How many taps of each window along an axis fall on the input, or on its padding if that counts.
@@ -188,7 +239,9 @@ OperatorTable getWindowOperators() {
       {"LpPool", 1, importLpPool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
       {"MaxPool", 1, importMaxPool,
        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
-       "Floats and 8-bit integers, and no Indices output."},
+       "Floats and 8-bit integers."},
+      {"MaxUnpool", 3, importMaxUnpool, "kernel_shape pads strides",
+       "Elements with the same index must be equal, as those of a pool are."},
   };
   return table;
 }

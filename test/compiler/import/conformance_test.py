@@ -24,7 +24,7 @@ SHAPING["MelWeightMatrix"] = [0, 1, 2, 3, 4]
 SHAPING["Reduce.*|Cum.*|Expand|OneHot|Reshape|Split.*|Squeeze|Tile|Unsqueeze|Unpack"] = [1]
 SHAPING["AffineGrid|CenterCropPad|TopK|Upsample"] = [1]
 
-DOCUMENTED_LIMITS = "training|scan_sum|maxpool.*argmax|scatter.*mean"
+DOCUMENTED_LIMITS = "training|scan_sum|scatter.*mean"
 # This has no pads, yet its expected values count what ceil_mode adds as such. onnxruntime does not.
 DISPUTED = "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 # These cast floats that the integer type cannot hold, which ONNX leaves undefined.

@@ -56,11 +56,47 @@ def test_the_affine_grid_of_one_image(align_corners, tmp_path):
 
 
 @pytest.mark.parametrize(("opset", "mode"), [(10, "avg"), (16, "avg"), (16, "max")])
-def test_roi_align(opset, mode, tmp_path):
+@pytest.mark.parametrize("ratio", [2, 0])
+def test_roi_align(opset, mode, ratio, tmp_path):
     corners = np.sort(8 + 9 * normal(5, 2, 2), 1).reshape(5, 4)
+    corners[0, 2] = corners[0, 0]
     inputs = Fed(normal(2, 3, 9, 7), "n _ h w"), Fed(corners, "r"), Fed(integers(0, 2, 5), "r")
-    how = {"output_height": 2, "output_width": 3, "sampling_ratio": 2, "spatial_scale": 0.5}
+    how = {"output_height": 2, "output_width": 3, "sampling_ratio": ratio, "spatial_scale": 0.5}
     assert_agrees(build("RoiAlign", *inputs, opset=opset, mode=mode, **how), tmp_path)
+
+
+def test_roi_align_takes_its_samples_from_the_regions(tmp_path):
+    corners = np.float32([[0, 0, 6, 8], [1.5, 2, 3, 2.5], [-4, 3, 12, 5]])
+    inputs = Fed(normal(2, 3, 9, 7)), Fed(corners), Fed(np.int64([1, 0, 1]))
+    built = build("RoiAlign", *inputs, output_height=2, output_width=2)
+    assert_agrees(built, tmp_path, run=run_simulated)
+
+
+@pytest.mark.parametrize("run", [run_fused, run_simulated])
+def test_max_roi_pool(run, tmp_path):
+    regions = np.float32(
+        [[0, 0, 0, 13, 17], [1, 3, 5, 9, 7], [1, 8, 2, 4, 2], [0, -9, 10, 30, 40], [1, 20, 0, 25, 9]]
+    )
+    inputs = Fed(normal(2, 3, 9, 7)), Fed(regions, "r" * (run is run_fused))
+    built = build("MaxRoiPool", *inputs, pooled_shape=[2, 3], spatial_scale=0.5)
+    assert_agrees(built, tmp_path, run=run)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("extents", [(9,), (5, 6), (4, 5, 3)])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_the_indices_of_a_pool(extents, order, dtype, tmp_path):
+    """Most windows have several maxima, of which the first counts."""
+    rank, x = len(extents), Fed(integers(1, 4, 2, 3, *extents).astype(dtype), "n _ h")
+    how = {"kernel_shape": [3] * rank, "strides": [2] * rank, "pads": [1] * 2 * rank}
+    assert_agrees(build("MaxPool", x, outputs=2, storage_order=order, **how), tmp_path)
+
+
+def test_a_pool_is_undone(tmp_path):
+    text = """g (float[2, 3, 7, 6] x) => (y) {
+        top, at = MaxPool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0]>(x)
+        y = MaxUnpool<kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0]>(top, at) }"""
+    assert_agrees((parse(text), {"x": normal(2, 3, 7, 6)}), tmp_path, run=run_simulated)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +241,8 @@ def test_a_centre_crop_of_any_size(shape, tmp_path):
             [normal(1, 2), normal(3, 2, 2), [[3]]],
             "holds .*, but there are 3 groups",
         ),
-        ("RoiAlign", [normal(1, 1, 2, 2), normal(1, 4), [0]], "sampling_ratio of 0"),
+        ("MaxRoiPool", [normal(1, 1, 2, 2), normal(1, 5)], "'pooled_shape' must have 2 values"),
+        ("MaxUnpool", [normal(1, 1, 2), [[[0, 1]]]], "'kernel_shape' is missing"),
         ("DFT", [normal(1, 4, 3)], "1 or 2 parts of a number, not 3"),
     ],
 )
