@@ -214,6 +214,49 @@ void importQAttention(Node &n) {
   emitProjectedAttention(n, projected, n.optionalInput(5, Indices), 8, Value());
 }
 
+/// The heads of the first three inputs, or of the first if it packs all. `getPart` gives one as
+/// `[batch, length, hidden]`. The inputs from `norms` on are the gains of the queries and the keys.
+std::tuple<Value, Value, Value> splitGroupedHeads(Node &n, function_ref<Value(size_t)> getPart,
+                                                  size_t norms) {
+  int64_t heads = n.count("num_heads"), keyHeads = n.count("kv_num_heads");
+  std::array<Value, 3> parts{getPart(0)};
+  if (n.hasInput(1) || n.hasInput(2)) {
+    for (size_t place : {1, 2})
+      parts[place] = n.conform(getPart(place), 1, shapeOf(parts[0])[1], "each query needs a key");
+  } else {
+    Dim size = n.divide(shapeOf(parts[0])[2], heads + 2 * keyHeads, "the heads must be whole");
+    parts = splitPacked(n, parts[0], heads * size, keyHeads * size, keyHeads * size);
+  }
+  for (auto [place, part] : llvm::enumerate(parts))
+    part = splitHeads(n, part, place == 0 ? heads : keyHeads);
+  if (n.hasInput(norms) || n.hasInput(norms + 1))
+    for (auto [place, epsilon] : llvm::enumerate(std::array{"q_norm_epsilon", "k_norm_epsilon"}))
+      parts[place] =
+          n.apply("RMSNormalization", {parts[place], n.inputLike(norms + place, parts[place])},
+                  {{"epsilon", n.real(epsilon, n.real("qk_norm_epsilon", 1e-6F))}});
+  return {parts[0], parts[1], parts[2]};
+}
+
+/// For ONNX's Attention, whose last output is then the masked scores.
+onnx::Attributes getScoring(Node &n) {
+  onnx::Attributes attributes = getScale(n);
+  attributes.merge(n.pick("softcap"));
+  attributes["qk_matmul_output_mode"] = 2;
+  return attributes;
+}
+
+/// A sink is one more score, without a value, so it only shrinks the result.
+Value applySinks(Node &n, Value y, Value scores, size_t input) {
+  if (!n.hasInput(input) && n.integer("smooth_softmax", 0) != 1)
+    return y;
+  Value sinks = n.fill({}, elementTypeOf(y), 0);
+  if (n.hasInput(input))
+    sinks = n.padRank(n.conform(n.inputLike(input, y), shapeOf(y)[1], "each head needs a sink"), 3);
+  Value totals = n.apply("ReduceLogSumExp", {n.store(scores, wideTypeOf(y)), n.extents({3})});
+  return n.map({y, totals, sinks},
+               [](Expr a, Expr total, Expr sink) { return a / (1 + exp(sink - total)); });
+}
+
 /// Its caches either grow by the new tokens, or have a fixed capacity into which each sample's
 /// tokens are written at its own length.
 class GroupQueryAttention {
@@ -227,12 +270,8 @@ public:
     if (n.hasInput(KeyScale) || n.hasInput(ValueScale) || n.hasInput(QueryLengths))
       n.fail("quantised caches and query_seqlens are not supported");
     splitInputs();
-    if (n.hasInput(QueryNorm) || n.hasInput(KeyNorm)) {
-      q = normalize(q, QueryNorm, "q_norm_epsilon");
-      k = normalize(k, KeyNorm, "k_norm_epsilon");
-    }
     SmallVector<Value> outputs = hasFixedCapacity() ? attendInBuffers() : attendAndAppend();
-    n.emit(joinHeads(n, applySinks(outputs[0], outputs[3])));
+    n.emit(joinHeads(n, applySinks(n, outputs[0], outputs[3], Sinks)));
     n.emit(outputs[1]);
     n.emit(outputs[2]);
   }
@@ -259,28 +298,13 @@ private:
   };
 
   void splitInputs() {
-    int64_t heads = n.count("num_heads"), keyHeads = n.count("kv_num_heads");
-    std::array<Value, 3> parts{n.input(Query, Floats, 3, 3)};
-    batch = shapeOf(parts[0])[0];
-    length = shapeOf(parts[0])[1];
-    if (n.hasInput(Key) || n.hasInput(Val)) {
-      for (Input place : {Key, Val})
-        parts[place] = n.conform(n.input(place, Floats, 3, 3), 1, length, "each query needs a key");
-    } else {
-      Dim size = n.divide(shapeOf(parts[0])[2], heads + 2 * keyHeads, "the heads must be whole");
-      parts = splitPacked(n, parts[0], heads * size, keyHeads * size, keyHeads * size);
-    }
-    q = splitHeads(n, parts[0], heads);
-    k = splitHeads(n, parts[1], keyHeads);
-    v = splitHeads(n, parts[2], keyHeads);
+    auto getPart = [&](size_t place) { return n.input(place, Floats, 3, 3); };
+    std::tie(q, k, v) = splitGroupedHeads(n, getPart, QueryNorm);
+    batch = shapeOf(q)[0];
+    length = shapeOf(q)[2];
     past = n.hasInput(PastKey) ? shapeOf(n.input(PastKey, Floats, 4, 4))[2] : 0;
     if (auto known = n.getKnownElements(n.scalarInput(Total, Indices)))
       total = n.simplify(known->front().numerator);
-  }
-
-  Value normalize(Value x, Input scale, StringRef epsilon) {
-    return n.apply("RMSNormalization", {x, n.inputLike(scale, x)},
-                   {{"epsilon", n.real(epsilon, n.real("qk_norm_epsilon", 1e-6F))}});
   }
 
   /// onnxruntime decides this at each run. Here the shapes must tell: the past has room for the
@@ -360,27 +384,12 @@ private:
     if (isCausal && !inputs[4])
       lengths = n.apply("Max", {lengths, n.extent(length)});
     inputs.push_back(lengths);
-    onnx::Attributes attributes = getScale(n);
-    attributes.merge(n.pick("softcap"));
+    onnx::Attributes attributes = getScoring(n);
     attributes["is_causal"] = int64_t{isCausal};
-    attributes["qk_matmul_output_mode"] = 2;
     // This window counts the query itself.
     if (n.integer("local_window_size", -1) != -1)
       attributes["left_window_size"] = n.count("local_window_size") - 1;
     return n.applyAll("Attention", inputs, attributes);
-  }
-
-  /// A sink is one more score, without a value, so it only shrinks the result.
-  Value applySinks(Value y, Value scores) {
-    if (!n.hasInput(Sinks) && n.integer("smooth_softmax", 0) != 1)
-      return y;
-    Value sinks = n.fill({}, elementTypeOf(y), 0);
-    if (n.hasInput(Sinks))
-      sinks =
-          n.padRank(n.conform(n.inputLike(Sinks, y), shapeOf(y)[1], "each head needs a sink"), 3);
-    Value totals = n.apply("ReduceLogSumExp", {n.store(scores, wideTypeOf(y)), n.extents({3})});
-    return n.map({y, totals, sinks},
-                 [](Expr a, Expr total, Expr sink) { return a / (1 + exp(sink - total)); });
   }
 
   Node &n;
@@ -389,6 +398,140 @@ private:
   Dim batch, length, past;
   /// The longest sample's length, if it follows from shapes.
   std::optional<Dim> total;
+};
+
+/// The packed tokens attend to one long row of keys, in which each sequence has as many positions
+/// as its row of the table can map. A mask keeps the sequences apart.
+class PagedAttention {
+public:
+  explicit PagedAttention(Node &n) : n(n) {}
+
+  void import() {
+    refuseFlags(n, {"rotary_offset", "v_head_size"});
+    n.choice("kv_cache_layout", {"SEPARATE"});
+    for (StringRef attribute : {"k_quant_type", "v_quant_type"})
+      n.choice(attribute, {"NONE"});
+    if (n.hasInput(KeyScale) || n.hasInput(ValueScale))
+      n.fail("quantised caches are not supported");
+    if (!n.useOf(1).isRead || !n.useOf(2).isRead)
+      n.fail("both new caches must be used as outputs, since a run never changes its inputs");
+    auto getPart = [&](size_t place) { return n.unsqueeze(n.input(place, Floats, 2, 2), 0); };
+    auto [q, k, v] = splitGroupedHeads(n, getPart, QueryNorm);
+    mapPages();
+    placeTokens(shapeOf(q)[2]);
+    if (n.flag("do_rotary"))
+      for (Value *x : {&q, &k})
+        *x = rotate(n, *x, n.input(Cosines), n.input(Sines), n.unsqueeze(positions, 0),
+                    n.flag("rotary_interleaved"));
+    Value keys = write(KeyCache, k), values = write(ValueCache, v);
+    SmallVector<Value> outputs =
+        n.applyAll("Attention", {q, read(keys), read(values), getMask()}, getScoring(n));
+    n.emit(n.squeeze(joinHeads(n, applySinks(n, outputs[0], outputs[3], Sinks)), 0));
+    for (Value cache : {keys, values})
+      n.emit(n.reshapeAxes(cache, 0, 1, {pages, pageSize}));
+  }
+
+private:
+  enum Input : uint8_t {
+    KeyCache = 3,
+    ValueCache,
+    Starts,
+    Pasts,
+    Table,
+    Cosines,
+    Sines,
+    Slots,
+    Sinks,
+    QueryNorm,
+    KeyNorm,
+    KeyScale,
+    ValueScale
+  };
+
+  void mapPages() {
+    ArrayRef<Dim> cache = shapeOf(n.input(KeyCache, Floats, 4, 4));
+    pages = cache[0], pageSize = cache[1];
+    Value table = n.cast(n.input(Table, Indices, 2, 2), n.i64());
+    sequences = shapeOf(table)[0], room = shapeOf(table)[1] * pageSize;
+    for (const Dim &extent : {pages, pageSize, sequences, shapeOf(table)[1]})
+      n.requireAtMost(1, extent, "the caches and the table must not be empty");
+    slots = n.map({n.unsqueeze(table, 2), n.iota(pageSize, 0), n.extent(pages), n.extent(pageSize)},
+                  [](Expr page, Expr offset, Expr count, Expr size) {
+                    return select((page >= 0) & (page < count), page * size + offset, -1);
+                  });
+    slots = n.mergeAxes(slots, 1, 3);
+  }
+
+  void placeTokens(const Dim &tokens) {
+    Value starts = n.checkOnDevice(n.conform(n.input(Starts, Indices), sequences + 1,
+                                             "each sequence needs a start and an end"),
+                                   0, tokens, fmt::format(", but there are {} tokens", tokens));
+    Value pasts =
+        n.checkOnDevice(n.conform(n.input(Pasts, Indices), sequences, "each sequence needs a past"),
+                        0, room, fmt::format(", but the table maps {} positions", room));
+    // From a token's number to its position in its sequence.
+    Value shifts = n.map({pasts, n.slice(starts, 0, 0, sequences)}, std::minus());
+    Value ends = n.slice(starts, 0, 1, sequences), numbers = n.iota(tokens, 0);
+    Value before = n.map({ends, n.unsqueeze(numbers, 1)},
+                         [&](Expr end, Expr token) { return (end <= token).cast(n.i64()); });
+    owners = n.checkOnDevice(n.squeeze(n.reduce(ReduceKind::Sum, before, 1), 1), 0, sequences - 1,
+                             ", so a token lies beyond the last sequence");
+    positions = n.checkOnDevice(n.map({numbers, n.take(shifts, 0, owners)}, std::plus()), 0,
+                                room - 1, fmt::format(", but the table maps {} positions", room));
+    isLive =
+        n.map(n.boolean(), {slots, n.iota(room, 0), n.unsqueeze(ends, 1), n.unsqueeze(shifts, 1)},
+              [](Expr slot, Expr position, Expr end, Expr shift) {
+                return (slot >= 0) & (position < end + shift);
+              });
+  }
+
+  /// The cache with the new tokens, as `[slots, heads, size]`. A spare slot takes those without
+  /// one.
+  Value write(Input place, Value fresh) {
+    fresh = n.moveAxis(n.squeeze(fresh, 0), 1, 0);
+    Dim tokens = shapeOf(fresh)[0], count = pages * pageSize;
+    Value cache = n.conform(n.inputLike(place, fresh),
+                            {pages, pageSize, shapeOf(fresh)[1], shapeOf(fresh)[2]},
+                            "the caches' pages must hold the heads of the keys");
+    Value own = n.gather(slots, tokens, {{owners}, {positions}});
+    if (n.hasInput(Slots))
+      own = n.checkOnDevice(n.conform(n.input(Slots, Indices), tokens, "each token needs a slot"),
+                            -1, count - 1, fmt::format(", but the caches have {} slots", count));
+    // An index of -1 counts from the end.
+    Value spare = n.pad(n.mergeAxes(cache, 0, 2), 0, 0, 1, n.fill({}, elementTypeOf(fresh), 0));
+    Value written = n.scatter(fresh, spare, {{n.padRank(own, 3)}, {.axis = 1}, {.axis = 2}});
+    return n.slice(written, 0, 0, count);
+  }
+
+  /// Whatever lies in the other slots, even a NaN, must not reach the result.
+  Value read(Value cache) {
+    Value rows = n.map({n.take(cache, 0, slots), n.padRank(isLive, 4)},
+                       [](Expr a, Expr live) { return select(live, a, 0); });
+    return n.unsqueeze(n.moveAxis(n.mergeAxes(rows, 0, 2), 1, 0), 0);
+  }
+
+  Value getMask() {
+    bool isCausal = n.flag("is_causal", true);
+    int64_t window = n.integer("local_window_size", -1) == -1 ? 0 : n.count("local_window_size");
+    Dims keys{sequences, room};
+    Value mask = n.map(
+        {isLive, n.iota(keys, 0), n.iota(keys, 1), n.padRank(owners, 3), n.padRank(positions, 3)},
+        [&](Expr live, Expr sequence, Expr key, Expr owner, Expr query) {
+          Expr sees = live & equal(sequence, owner);
+          if (isCausal)
+            sees = sees & (key <= query);
+          return window ? sees & (query - key < double(window)) : sees;
+        });
+    return n.mergeAxes(mask, 1, 3);
+  }
+
+  Node &n;
+  /// `room` is the positions of a sequence.
+  Dim pages, pageSize, sequences, room;
+  /// `[sequences, room]`: each position's slot in the caches or -1, and whether it holds a token.
+  Value slots, isLive;
+  /// The sequence of each token, and its place in that.
+  Value owners, positions;
 };
 
 } // namespace
@@ -408,6 +551,11 @@ OperatorTable getFusedAttentionOperators() {
       {"com.microsoft.MultiHeadAttention", 10, importMultiHeadAttention,
        "mask_filter_value num_heads scale unidirectional",
        "No shared buffers, beams or output of scores."},
+      {"com.microsoft.PagedAttention", 17, [](Node &n) { PagedAttention(n).import(); },
+       "do_rotary is_causal k_quant_type kv_cache_layout kv_num_heads local_window_size num_heads "
+       "qk_norm_epsilon rotary_interleaved rotary_offset scale softcap v_head_size v_quant_type",
+       "No quantised or latent caches. Lengths out of range are a fault. Each run copies the "
+       "caches to their outputs, so serve with [`--paged`](../guide/paged-caches.md) instead."},
       {"com.microsoft.QAttention", 9, importQAttention,
        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
        "As Attention."},

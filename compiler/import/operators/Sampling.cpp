@@ -240,9 +240,10 @@ void importRoiAlign(Node &n) {
   Value samples =
       sample(n, x, shape, axes, {{n.padRank(images, 6)}, {.axis = 1}}, averages ? "Add" : "Max");
   for (auto [axis, count] : llvm::enumerate(counts))
-    samples = n.map({samples, n.iota(shape, 4 + int64_t(axis)), count}, [&](Expr a, Expr i, Expr end) {
-      return select(i.cast(elementTypeOf(samples)) < end, a, averages ? 0 : -INFINITY);
-    });
+    samples =
+        n.map({samples, n.iota(shape, 4 + int64_t(axis)), count}, [&](Expr a, Expr i, Expr end) {
+          return select(i.cast(elementTypeOf(samples)) < end, a, averages ? 0 : -INFINITY);
+        });
   samples = n.mergeAxes(samples, 4, 6);
   Value pooled = averages && counts.empty()
                      ? n.mean(samples, 4)
@@ -265,7 +266,8 @@ Value findPixelsOfBins(Node &n, Value regions, int64_t column, int64_t bins, con
   };
   Dims shape{bins, extent};
   Type real = elementTypeOf(regions);
-  return n.map(n.boolean(), {corner(column), corner(column + 2), n.iota(shape, 0), n.iota(shape, 1)},
+  return n.map(n.boolean(),
+               {corner(column), corner(column + 2), n.iota(shape, 0), n.iota(shape, 1)},
                [&](Expr first, Expr last, Expr number, Expr pixel) {
                  Expr size = maximum(last - first + 1, 1) / double(bins);
                  Expr bin = number.cast(real), offset = pixel.cast(real) - first;
@@ -277,7 +279,8 @@ Value findPixelsOfBins(Node &n, Value regions, int64_t column, int64_t bins, con
 void importMaxRoiPool(Node &n) {
   Value x = n.input(0, Floats, 4, 4), regions = n.input(1, Floats, 2, 2);
   n.requireSameType(x, regions);
-  regions = n.conform(n.store(regions, wideTypeOf(x)), 1, 5, "a region is an image and two corners");
+  regions =
+      n.conform(n.store(regions, wideTypeOf(x)), 1, 5, "a region is an image and two corners");
   Extents bins = n.integers("pooled_shape", {});
   if (bins.size() != 2 || bins[0] < 1 || bins[1] < 1)
     n.fail("attribute 'pooled_shape' must have 2 values of at least 1");

@@ -125,12 +125,12 @@ Value findMaxima(Node &n, Value x, ArrayRef<WindowAxis> axes, Value windows, Val
     // Each axis in turn moves behind those that are still to move.
     for (int64_t i = 2; i + 1 < rank; ++i) {
       Dim rest = product(shapeOf(x).drop_front(i + 1)), moved = product(shapeOf(x).slice(2, i - 2));
-      found = n.map({found, n.extent(max(shapeOf(x)[i], 1)), n.extent(max(rest, 1)),
-                     n.extent(max(moved, 1))},
-                    [](Expr place, Expr own, Expr later, Expr behind) {
-                      Expr part = place / behind % (own * later);
-                      return place + (part % later * own + part / later - part) * behind;
-                    });
+      found = n.map(
+          {found, n.extent(max(shapeOf(x)[i], 1)), n.extent(max(rest, 1)), n.extent(max(moved, 1))},
+          [](Expr place, Expr own, Expr later, Expr behind) {
+            Expr part = place / behind % (own * later);
+            return place + (part % later * own + part / later - part) * behind;
+          });
     }
   }
   return n.map({found, first, n.extent(total)},
@@ -164,8 +164,8 @@ void importMaxUnpool(Node &n) {
     n.requireAtMost(0, shape[i + 2], "the pads must fit the output");
   }
   Dim total = product(shape);
-  places = n.checkOnDevice(places, 0, total - 1,
-                           fmt::format(", but the output has {} elements", total));
+  places =
+      n.checkOnDevice(places, 0, total - 1, fmt::format(", but the output has {} elements", total));
   n.emit(n.reshape(n.scatter(x, n.fill(total, elementTypeOf(x), 0), {{places}}), shape));
 }
 

@@ -75,7 +75,13 @@ def test_roi_align_takes_its_samples_from_the_regions(tmp_path):
 @pytest.mark.parametrize("run", [run_fused, run_simulated])
 def test_max_roi_pool(run, tmp_path):
     regions = np.float32(
-        [[0, 0, 0, 13, 17], [1, 3, 5, 9, 7], [1, 8, 2, 4, 2], [0, -9, 10, 30, 40], [1, 20, 0, 25, 9]]
+        [
+            [0, 0, 0, 13, 17],
+            [1, 3, 5, 9, 7],
+            [1, 8, 2, 4, 2],
+            [0, -9, 10, 30, 40],
+            [1, 20, 0, 25, 9],
+        ]
     )
     inputs = Fed(normal(2, 3, 9, 7)), Fed(regions, "r" * (run is run_fused))
     built = build("MaxRoiPool", *inputs, pooled_shape=[2, 3], spatial_scale=0.5)
