@@ -83,7 +83,12 @@ private:
   Value multiplyByMatrix(Value x, int64_t bins) {
     int64_t length = lengthOf(x), parts = shapeOf(x)[2].constantTerm();
     Value matrix = tabulate(length * parts, bins, [&](int64_t row, int64_t bin) {
-      return getRoot(row / parts * bin, length) * (row % parts ? Complex(0, 1) : 1);
+      Complex root = getRoot(row / parts * bin, length);
+      // The first and middle bins of a real signal are real. Exports spell `atan2` so that such a
+      // negative number has a phase of -pi, not pi, unless a rounding error leans it upwards.
+      if (parts == 1 && real.isF64() && 2 * bin % length == 0)
+        return root.real() * Complex(1, -0x1p-60);
+      return root * (row % parts ? Complex(0, 1) : 1);
     });
     return n.reshapeAxes(n.matmul(n.mergeAxes(x, 1, 3), n.mergeAxes(matrix, 1, 3)), 1, 2,
                          {bins, 2});

@@ -138,7 +138,7 @@ private:
     constexpr int64_t ofOneBlock = 1 << 16;
     int64_t mostWeights = hasClusters ? getMostRecurrentWeights(factors) : ofOneBlock;
     // With more arithmetic a product's own schedules win, above all over plain multiply-adds.
-    int64_t mostProducts = factors.isF32() ? 1 << 27 : 1 << 30;
+    int64_t mostProducts = factors.isF32() ? 1 << 27 : 1 << 28;
     return gates * width <= mostWeights / width &&
            getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo <=
                mostProducts / (gates * width * width);

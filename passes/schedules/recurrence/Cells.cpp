@@ -82,9 +82,11 @@ private:
     double finishing = std::ceil(plan.points() / (tile::warpSize * schedulers)) * perPoint;
     // Each lane's vector from another block takes about a third of a cycle.
     double collecting = costs.barrier / 2 + plan.collectedElements() / (3.0 * plan.vector());
+    // A thread's points overlap, and more so with the approximations that 16-bit weights allow.
+    double perFurtherPoint = plan.usesMma() ? 0.2 : 0.5;
+    double serial = perPoint * costs.serial * (1 + perFurtherPoint * (plan.pointsPerThread() - 1));
     double alone = std::max(multiplying, perWarp * std::max(dependentIssue / sums, 1.5)) +
-                   std::max(finishing * costs.issue,
-                            perPoint * costs.serial * (1 + plan.pointsPerThread()) / 2) +
+                   std::max(finishing * costs.issue, serial) +
                    2 * costs.barrier + (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
     double issued =
         (plan.warps() * perWarp + std::ceil(plan.points() / 32.0) * perPoint) / schedulers;

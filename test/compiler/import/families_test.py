@@ -148,6 +148,13 @@ def test_every_bin_of_a_steady_signal_has_a_phase(tmp_path):
     assert y.any(-1).all()
 
 
+def test_a_real_bin_that_is_negative_has_a_phase_of_pi(tmp_path):
+    (y,) = run_simulated(*build("STFT", Fed(normal(1, 400, 1)), 5, None, 20), tmp_path)
+    real, imaginary = np.moveaxis(y[0, :, [0, 10]], -1, 0)
+    assert (real < 0).any(1).all() and ((imaginary > 0) == (real < 0)).all()
+    assert (abs(imaginary) < 1e-17 * abs(real)).all()
+
+
 @pytest.mark.parametrize("length", [40, 600])
 def test_a_spectrogram_of_any_duration(length, tmp_path):
     x, window = normal(2, 1000, 1), normal(length)
