@@ -7,8 +7,6 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import torch
 import torch._inductor.config
@@ -16,6 +14,7 @@ import torch._inductor.config
 import warpsmith
 from warpsmith._export import Tensors
 
+from .autotuning import autotuning_alone
 from .convnets import import_library
 from .graphs import find_graph, write_model
 from .log import phase
@@ -27,37 +26,6 @@ from .workloads import Workload
 
 _TORCH_MODES = {"compile": "default", "max-autotune": "max-autotune-no-cudagraphs"}
 _HUNG_SECONDS = 45
-_FLUSHED_BYTES = 256 << 20
-
-
-@contextlib.contextmanager
-def _autotuning_alone(card: Turns, in_one_turn: bool) -> Iterator[None]:
-    """Inductor picks kernels by timing them, and so does cuDNN in the first call of a convolution.
-    Another process on the card would disturb that. A first run that compiles nothing more should
-    be `in_one_turn`, or each of its layers waits for the card."""
-    import torch._inductor.kernel.conv  # noqa: F401 (registers the call of cuDNN)
-    from torch._inductor.output_code import CompiledFxGraph
-    from torch._inductor.runtime.benchmarking import benchmarker
-    from torch._inductor.select_algorithm import extern_kernels
-
-    def guard(owner: object, name: str) -> contextlib.AbstractContextManager[object]:
-        unguarded = getattr(owner, name)
-
-        def guarded(*arguments: Any, **options: Any) -> Any:
-            if owner is benchmarker:
-                # A candidate's first call may compile it, for which the others need not wait.
-                arguments[0]()
-            with card.alone():
-                return unguarded(*arguments, **options)
-
-        return mock.patch.object(owner, name, guarded)
-
-    # It clears L2 before each launch. If that is over before a busy host has queued the launch, the
-    # wait counts as the kernel's time. So it clears as much as Triton's own benchmark does.
-    benchmarker.L2_cache_size = _FLUSHED_BYTES
-    first_run = guard(CompiledFxGraph, "__call__") if in_one_turn else contextlib.nullcontext()
-    with guard(benchmarker, "benchmark_gpu"), guard(extern_kernels, "convolution"), first_run:
-        yield
 
 
 class Contender:
@@ -117,7 +85,7 @@ class Contender:
         compiler = torch.compile(mode=_TORCH_MODES[mode], dynamic=False)
         with self._on_card("inputs"):
             runner = torch_runner(self.network, self.workload, compiler)
-        with phase(f"{self.name}, compile"), _autotuning_alone(self.card, mode == "compile"):
+        with phase(f"{self.name}, compile"), autotuning_alone(self.card):
             return runner.warm_up()
 
     def _capture(self) -> None:
