@@ -7,8 +7,6 @@ using namespace warpsmith::schedules;
 
 namespace warpsmith::arbiter {
 
-/// Beyond this, sizes differ so little that they are sampled sparsely.
-static constexpr int64_t largeSize = 1 << 15;
 /// The log of the cost of a candidate that cannot run a size.
 static constexpr double illegal = 1e6;
 
@@ -27,7 +25,9 @@ struct Sample : Sizes {
 static SmallVector<Sample, 0> cut(Interval range, int64_t divisor, const BucketLimits &limits,
                                   ArrayRef<Regime> regimes, function_ref<int64_t(int64_t)> next) {
   auto after = [&](int64_t last) {
-    return last >= largeSize ? 4 * last : last < limits.singleSizes ? last + 1 : next(last);
+    if (last >= limits.sparseSizes)
+      return 4 * last;
+    return last < limits.singleSizes ? last + 1 : next(last);
   };
   SmallVector<Interval> parts;
   int64_t first = range.lo;
@@ -51,7 +51,10 @@ static int64_t nextCoarse(int64_t size) {
   return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / (size < 1024 ? 2 : 4);
 }
 /// Fine enough to see where one more wave of tiles begins.
-static int64_t nextFine(int64_t size) { return std::min(nextCoarse(size), size + 64); }
+static int64_t nextFine(int64_t size) {
+  return std::min(nextCoarse(size),
+                  size + (size < 1 << 15 ? 64 : int64_t(bit_floor(uint64_t(size))) / 64));
+}
 
 static double logCost(const Candidate &candidate, const Sample &sizes) {
   if (sizes.range.lo < candidate.shortest || sizes.range.hi > candidate.longest ||

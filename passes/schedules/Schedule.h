@@ -57,6 +57,8 @@ struct BucketLimits {
   size_t mostKernels = 12;
   /// Each size up to this one is costed by itself, and none beyond the largest is.
   int64_t singleSizes = 1, largestSample = 1 << 15;
+  /// From here on, sizes differ so little that they are sampled sparsely.
+  int64_t sparseSizes = 1 << 15;
 };
 
 /// One configuration of a schedule. It refers to its problem, which must outlive it.

@@ -90,8 +90,13 @@ bool MatmulProblem::canMoveTilesAlong(tile::Axis axis) const {
 
 /// A convolution's rows are pixels, of which there may be millions.
 BucketLimits bucketLimitsOfProduct(const Problem &problem) {
-  bool convolves = bool(cast<graph::Product>(problem.op.getOperation()).getA().getWindow());
-  return convolves ? BucketLimits{.mostKernels = 18, .largestSample = 1 << 19} : BucketLimits();
+  auto product = cast<graph::Product>(problem.op.getOperation());
+  // The pixels of a batch of images may fill only a few waves of tiles, if the result is narrow.
+  constexpr int64_t pixels = 1 << 19, narrow = 256;
+  bool convolves = bool(product.getA().getWindow());
+  if (!convolves && problem.ranges.bounds(product.getN()).hi > narrow)
+    return {};
+  return {.mostKernels = convolves ? 18u : 14u, .largestSample = pixels, .sparseSizes = pixels};
 }
 
 } // namespace warpsmith::schedules
