@@ -142,13 +142,11 @@ bool AttentionPlan::canBeLazy() const {
          (mma.usesTensorMemory || !problem.mayHaveBias());
 }
 
-/// With few keys there are few blocks to fail in. Narrow heads without a mask have the shortest
-/// steps, and were up to 2% slower with the branch.
+/// With few keys there are few blocks to fail in.
 bool AttentionPlan::canTurnWary() const {
-  constexpr int64_t fewKeys = 512, wideHead = 128;
+  constexpr int64_t fewKeys = 512;
   graph::AttentionOp op = problem.op;
-  return isLazy && !problem.ranges.provablyLessOrEqual(op.getKeys(), fewKeys) &&
-         (problem.diagonals || int64_t(op.getDepth()) >= wideHead);
+  return isLazy && !problem.ranges.provablyLessOrEqual(op.getKeys(), fewKeys);
 }
 
 std::vector<Candidate> asCandidates(std::shared_ptr<const AttentionProblem> problem,

@@ -157,8 +157,10 @@ def test_scores_that_outgrow_a_lazy_maximum(attention, force, rise):
 
 
 @pytest.mark.parametrize("force", FAMILIES)
-def test_a_kernel_that_cannot_turn_wary_starts_over(attention, force):
-    op = attention(70, 330, 32)
+@pytest.mark.parametrize("keys", [330, 520])
+def test_unmasked_scores_that_rise_and_fall(attention, force, keys):
+    """With few keys a kernel cannot turn wary, and starts over."""
+    op = attention(70, keys, 32)
     op.q[..., 0] = 8
     op.k[..., 0] = 30 - abs(op.key - 160) // 5
     op.check(f"{force}-lazy", op.expected())
