@@ -50,11 +50,14 @@ def build_entries(
     write_weights(workload, folder)
 
     fixed = write_model(workload, folder, dynamic=False)
-    builds = {"fixed": (fixed, "")}
+    # A paged model's tokens cannot be fixed, but only bounded.
+    sizes = f"--dim length=1..{workload.sizes['b']} " if workload.kind == "paged" else ""
+    builds = {"fixed": (fixed, sizes)}
     if dynamic:
         builds["dynamic"] = (write_model(workload, folder, dynamic=True), "")
-    builds |= {flags: (fixed, flags) for flags in (*variants, *workload.variants)}
+    builds |= {flags: (fixed, sizes + flags) for flags in (*variants, *workload.variants)}
     shared = f"--quantize {NARROW_WEIGHTS[workload.weights][0]} " if workload.weights else ""
+    shared += f"--paged {workload.sizes['page']} " if workload.kind == "paged" else ""
     pending = [
         compilers.submit(
             compile_entry, name, model, folder / f"{i}.ws", target, shared + flags, workload.kind

@@ -54,6 +54,8 @@ def _hard_scores() -> Iterator[Workload]:
     shapes = {"spread": {"spread": 8}, "rise": {"rise": 256, "causal": 1}, "fall": {"fall": 256}}
     for name, scores in shapes.items():
         yield Workload(f"scores-{name}", "hard-scores", "attention", "bf16", sizes | scores)
+        narrow = sizes | scores | {"d": 64}
+        yield Workload(f"scores-{name}-d64", "hard-scores", "attention", "f16", narrow)
 
 
 def draw_workloads(seed: int) -> list[Workload]:

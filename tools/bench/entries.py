@@ -51,6 +51,8 @@ PEERS = {
     "layernorm": ["eager", "compile"],
     "softmax": ["eager", "compile"],
     "attention": ["cudnn", "flash"],
+    "experts": ["eager", "compile"],
+    "paged": ["cudnn", "flash"],
 }
 ALL_PEERS = sorted({peer for peers in PEERS.values() for peer in peers})
 COMPILING_PEERS = ("compile", "triton")
@@ -63,6 +65,8 @@ def choose_peers(workload: Workload, wanted: list[str], mma_sync_only: bool) -> 
     the peers that do without it too.
     """
     peers = ["cublaslt"] if workload.dtype in CODE_RESULTS else PEERS[workload.kind]
+    if "shortest" in workload.sizes:
+        peers = ["flash"]  # PyTorch gives cuDNN no sequences of different lengths.
     if kept := [name for name in wanted if not name.startswith("no-")]:
         peers = [peer for peer in peers if peer in kept]
     elif mma_sync_only and workload.dtype != "f32":

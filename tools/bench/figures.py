@@ -19,6 +19,9 @@ FIGURES, CHART = PAGE.with_suffix(".tsv"), PAGE.with_suffix(".svg")
 _MARKED_TABLE = re.compile(r"^(<!-- (table|means): (.*) -->\n)(?:\|.*\n)*", re.MULTILINE)
 _PEERS = {"cublas": "cuBLAS", "cublaslt": "cuBLASLt", "cudnn": "cuDNN", "flash": "FlashAttention-2"}
 _PEERS |= {"compile": "torch.compile", "eager": "eager PyTorch", "triton": "Triton"}
+# The groups whose tables show our rate: its column there, its column in a result, and their ratio.
+_RATES = dict.fromkeys(["narrow", "paged"], ("TB/s", "gbps", 1000))
+_RATES |= {"experts": ("TFLOP/s", "tflops", 1)}
 
 Row = dict[str, str]
 # By group, then by case. The case without a name describes its group.
@@ -53,6 +56,9 @@ def _read_results(path: Path) -> Iterator[tuple[str, str, Row]]:
                 figures |= {"Best peer": _PEERS[entry], "Peer, µs": time}
             elif entry == "fixed":
                 figures |= {"Ours, µs": time, "Ratio": ratio}
+                if group in _RATES and row["us"]:
+                    column, source, unit = _RATES[group]
+                    figures[column] = f"{float(row[source]) / unit:.{2 if unit > 1 else 0}f}"
             elif entry not in _PEERS:
                 figures[f"Ratio, {entry}"] = ratio
         yield group, case, figures

@@ -11,9 +11,9 @@ import warpsmith
 
 from .entries import Contest, Entry, Status
 from .gpu import Gpu
-from .peers import TORCH_TYPES, Tensor, peer_arguments, peer_function, reference
+from .peers import TORCH_TYPES, Tensor, page_tables, peer_arguments, peer_function, reference
 from .sampling import copy_count, interleaved_medians, iteration_count
-from .workloads import Workload
+from .workloads import CACHES, Workload
 
 # Of the relative L2 error, by output type. TF32 does not pass for f32.
 ERROR_LIMITS = {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2, "i32": 0}
@@ -30,6 +30,15 @@ def _shape_scores(workload: Workload, q: Tensor, k: Tensor) -> None:
         k[..., 0] = torch.linspace(-slope / 2, slope / 2, k.shape[-2], device=k.device)
 
 
+def _shape_mixture(workload: Workload, operands: list[Tensor]) -> None:
+    """A token's logits are its first elements. They are exact and distinct, so that all entries
+    choose the same experts, and in a random order, so that all experts are as likely."""
+    for operand, tensor in zip(workload.operands(), operands, strict=True):
+        tensor *= operand.scale
+    logits = operands[0][:, : workload.sizes["e"]]
+    logits.copy_((logits.argsort(-1) - workload.sizes["e"] // 2) / 32)
+
+
 def _random_operands(workload: Workload) -> list[Tensor]:
     dtype = TORCH_TYPES[workload.dtype]
     if not dtype.is_floating_point:
@@ -38,6 +47,8 @@ def _random_operands(workload: Workload) -> list[Tensor]:
     operands = [torch.randn(o.shape, device="cuda") for o in workload.operands()]
     if workload.kind == "attention":
         _shape_scores(workload, *operands[:2])
+    if workload.kind == "experts":
+        _shape_mixture(workload, operands)
     return [operand.to(dtype) for operand in operands]
 
 
@@ -108,7 +119,12 @@ class _Row:
             {o.name: t for o, t in zip(operands, tensors, strict=True) if not o.is_weight}
             for tensors in self.operands
         ]
-        return lambda copy: models[copy % loads](inputs[copy])["y"]
+        pools: list[dict[str, Tensor] | None] = [None] * self.copies
+        if self.workload.kind == "paged":
+            tables = page_tables(self.workload, "cuda")
+            inputs = [given | tables for given in inputs]
+            pools = [{name: given[pool] for name, pool in CACHES.items()} for given in inputs]
+        return lambda copy: models[copy % loads](inputs[copy], pools[copy])["y"]
 
 
 def measure(contest: Contest, gpu: Gpu, begin: Callable[[int | None], None]) -> list[Entry]:

@@ -51,6 +51,31 @@ def _softmax(x: Tensor) -> Tensor:
     return torch.softmax(x, -1)
 
 
+def _route(top: int, a: Tensor, router: Tensor) -> tuple[Tensor, Tensor]:
+    odds, choices = functional.linear(a, router).softmax(-1, dtype=torch.float32).topk(top)
+    return (odds / odds.sum(-1, keepdim=True)).to(a.dtype), choices
+
+
+def _mixture(top: int, a: Tensor, router: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
+    shares, choices = _route(top, a, router)
+    experts, order = choices.flatten().sort()
+    every = torch.arange(len(router), device=a.device)
+    ends = torch.searchsorted(experts, every, right=True, out_int32=True)
+    gate, up = torch._grouped_mm(a[order // top], gate_up.mT, ends).chunk(2, -1)
+    each = torch._grouped_mm(functional.silu(gate) * up, down.mT, ends)
+    places = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=a.device))
+    return (each[places.view(-1, top)] * shares[..., None]).sum(1)
+
+
+def _reference_mixture(top: int, a: Tensor, router: Tensor, *stacks: Tensor) -> Tensor:
+    shares, choices = _route(top, a, router)
+    out = torch.zeros_like(a)
+    for expert, (gate_up, down) in enumerate(zip(*stacks, strict=True)):
+        tokens, picks = torch.where(choices == expert)
+        out[tokens] += _swiglu(a[tokens], *gate_up.chunk(2)) @ down.T * shares[tokens, picks, None]
+    return out
+
+
 _EAGER: dict[str, Function] = {
     "matmul": _matmul,
     "bias_gelu": _bias_gelu,
@@ -86,7 +111,48 @@ def _attention(backend: Any, is_causal: bool, q: Tensor, k: Tensor, v: Tensor) -
         )
 
 
+def page_tables(workload: Workload, device: Any) -> dict[str, Tensor]:
+    """The inputs that --paged adds. The pages are in no order."""
+    lengths = torch.tensor(workload.lengths())
+    pages = workload.operands()[-1].shape[0]
+    table = torch.randperm(pages, generator=torch.Generator().manual_seed(0))
+    tables = {"past_lengths": lengths - 1, "new_lengths": torch.ones_like(lengths)}
+    tables["page_table"] = table.view(len(lengths), -1)
+    return {name: tensor.to(device, torch.int32) for name, tensor in tables.items()}
+
+
+def _without_pages(workload: Workload, q: Tensor, *news_and_pools: Tensor) -> list[Tensor]:
+    """The queries, the keys and values of one sequence after another, and where those start."""
+    tables = page_tables(workload, q.device)
+    lengths = tables["past_lengths"] + 1
+
+    def join(new: Tensor, pool: Tensor) -> Tensor:
+        rows = pool[tables["page_table"]].transpose(2, 3).flatten(1, 2)
+        rows[torch.arange(len(new)), lengths - 1] = new[:, :, 0]
+        return rows[torch.arange(rows.shape[1], device=q.device) < lengths[:, None]]
+
+    starts = functional.pad(torch.stack([tables["new_lengths"], lengths]), (1, 0)).cumsum(1).int()
+    return [q, *map(join, news_and_pools[:2], news_and_pools[2:]), *starts]
+
+
+def _unpaged_attention(name: str, longest: int, q: Tensor, *rest: Tensor) -> Tensor:
+    if name == "cudnn":
+        k, v = (rows.unflatten(0, (-1, longest)).transpose(1, 2) for rows in rest[:2])
+        return _attention(SDPBackend.CUDNN_ATTENTION, False, q, k, v)
+    ragged = torch.ops.aten._flash_attention_forward
+    return ragged(q[:, :, 0], *rest, 1, longest, 0.0, False, False)[0][:, :, None]
+
+
+def _eager(workload: Workload) -> Function:
+    if workload.kind == "experts":
+        top = workload.sizes["top"]
+        return lambda *operands: _mixture(top, *operands)
+    return _EAGER[workload.kind]
+
+
 def peer_function(name: str, workload: Workload) -> Function:
+    if workload.kind == "paged":
+        return functools.partial(_unpaged_attention, name, workload.sizes["sk"])
     if name in ("cudnn", "flash"):
         backend = SDPBackend.CUDNN_ATTENTION if name == "cudnn" else SDPBackend.FLASH_ATTENTION
         return functools.partial(_attention, backend, workload.is_causal)
@@ -99,12 +165,14 @@ def peer_function(name: str, workload: Workload) -> Function:
     if name == "compile":
         # Without a reset, rows of one kind would add up to dynamo's recompile limit.
         torch.compiler.reset()
-        compiled: Function = torch.compile(_EAGER[workload.kind], dynamic=False, fullgraph=True)
+        compiled: Function = torch.compile(_eager(workload), dynamic=False, fullgraph=True)
         return compiled
-    return _EAGER[workload.kind]
+    return _eager(workload)
 
 
 def peer_arguments(workload: Workload, operands: list[Tensor]) -> list[Tensor]:
+    if workload.kind == "paged":
+        return _without_pages(workload, *operands)
     transposed = workload.kind in PRODUCT_KINDS and workload.weights_are_kn
     return [
         tensor.T if transposed and operand.is_weight and tensor.ndim == 2 else tensor
@@ -131,4 +199,11 @@ def reference(workload: Workload, arguments: list[Tensor]) -> Tensor:
     wide = [a.double() if workload.dtype == "i8" else a.float() for a in arguments]
     if workload.kind == "attention":
         return reference_attention(workload.is_causal, *wide)
+    if workload.kind == "experts":
+        return _reference_mixture(workload.sizes["top"], *wide)
+    if workload.kind == "paged":
+        q, lengths = wide[0], workload.lengths()
+        k, v = ([rows.transpose(0, 1)[None] for rows in x.split(lengths)] for x in wide[1:3])
+        sequences = zip(q.split(1), k, v, strict=True)
+        return torch.cat([reference_attention(False, *sequence) for sequence in sequences])
     return _EAGER[workload.kind](*wide)

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import random
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,18 +16,32 @@ from .tsv import TableError, read_lines
 ELEMENT_BYTES = {"f32": 4, "f16": 2, "bf16": 2, "e4m3": 1, "i8": 1, "i32": 4}
 # The types that only a bare product takes, and the type of its result.
 CODE_RESULTS = {"e4m3": "bf16", "i8": "i32"}
-# For each 4-bit format of weights: the name that --quantize has for it, and its values, peak first.
+# For each 4-bit format of weights: the name that --quantize has for it, its values, peak first, and
+# the bits of a weight, with its share of the scales.
 _FP4_VALUES = tuple(sign * size for size in (6, 4, 3, 2, 1.5, 1, 0.5, 0) for sign in (-1, 1))
-NARROW_WEIGHTS: dict[str, tuple[str, Sequence[float]]] = {
-    "int4": ("int4-g128", range(-8, 8)),
-    "mxfp4": ("mxfp4-weights", _FP4_VALUES),
-    "nvfp4": ("nvfp4-weights", _FP4_VALUES),
+NARROW_WEIGHTS: dict[str, tuple[str, Sequence[float], float]] = {
+    "int4": ("int4-g128", range(-8, 8), 4.125),
+    "int4-g32": ("int4-g32", range(-8, 8), 4.5),
+    "mxfp4": ("mxfp4-weights", _FP4_VALUES, 4.25),
+    "nvfp4": ("nvfp4-weights", _FP4_VALUES, 4.5),
 }
 PRODUCT_KINDS = ("matmul", "bias_gelu", "residual", "swiglu")
 ROW_KINDS = ("rmsnorm", "layernorm", "softmax")
 EPSILON = 1e-5
+# For each cache that a paged row gives, the one that it takes.
+CACHES = {"more_keys": "keys", "more_values": "values"}
 # The scores' standard deviation, and by how much they rise or fall from the first key to the last.
 _SCORE_SHAPES = ("spread", "rise", "fall")
+# The sizes that each kind must have, and those that it may have.
+_SIZES: dict[str, tuple[Sequence[str], Sequence[str]]] = {
+    **dict.fromkeys(PRODUCT_KINDS, (("m", "n", "k"), ("kn",))),
+    **dict.fromkeys(ROW_KINDS, (("m", "n"), ())),
+    "attention": (("b", "h", "sq", "sk", "d"), ("hk", "causal", *_SCORE_SHAPES)),
+    "experts": (("m", "n", "k", "e", "top"), ()),
+    "paged": (("b", "h", "hk", "sk", "d", "page"), ("shortest",)),
+}
+# The router's logits are that many distinct numbers, which bf16 must hold exactly.
+_MOST_EXPERTS = 256
 _COLUMNS = ("name", "group", "kind", "dtype", "shape")
 _OPTIONAL_COLUMNS = ("variants", "weights")
 
@@ -56,7 +71,7 @@ class Operand:
     shape: tuple[int, ...]
     is_weight: bool = False
     dynamic_axis: int | None = None  # where the dynamic bundle has its one symbol
-    scale: float = 1.0  # the standard deviation of a weight's values
+    scale: float = 1.0  # the standard deviation of its values
 
     @property
     def file_name(self) -> str:
@@ -87,7 +102,7 @@ class Workload:
 
     def check(self) -> None:
         """Refuses a row that the benchmark cannot build."""
-        if self.kind not in (*PRODUCT_KINDS, *ROW_KINDS, "attention"):
+        if self.kind not in _SIZES:
             raise WorkloadError(f"unknown kind '{self.kind}'")
         if self.dtype not in (
             "f32",
@@ -98,14 +113,25 @@ class Workload:
             raise WorkloadError(f"no {self.kind} in '{self.dtype}'")
         if self.weights and (self.weights not in NARROW_WEIGHTS or self.weights_are_kn):
             raise WorkloadError(f"weights must be [n,k], and in one of {', '.join(NARROW_WEIGHTS)}")
-        if self.kind == "attention":
-            required, optional = ["b", "h", "sq", "sk", "d"], ["hk", "causal", *_SCORE_SHAPES]
-        else:
-            required, optional = (["m", "n"], []) if self.kind in ROW_KINDS else ([*"mnk"], ["kn"])
+        if self.weights and self.kind not in PRODUCT_KINDS:
+            raise WorkloadError(f"{self.kind} has no weights that could be {self.weights}")
+        required, optional = _SIZES[self.kind]
         if missing := [size for size in required if self.sizes.get(size, 0) <= 0]:
             raise WorkloadError(f"the shape needs a positive {', '.join(missing)}")
-        if unknown := [size for size in self.sizes if size not in required + optional]:
+        if unknown := [size for size in self.sizes if size not in (*required, *optional)]:
             raise WorkloadError(f"{self.kind} has no size {', '.join(unknown)}")
+        sizes = self.sizes
+        if "e" in sizes and not sizes["top"] <= sizes["e"] <= min(sizes["k"], _MOST_EXPERTS):
+            raise WorkloadError(f"e must be at least top, and at most k and {_MOST_EXPERTS}")
+        if "shortest" in sizes and not 0 < sizes["shortest"] <= sizes["sk"]:
+            raise WorkloadError("shortest must be from 1 to sk")
+
+    def lengths(self) -> list[int]:
+        """Of a paged row's sequences, with their new token: evenly spread, in a random order."""
+        count, longest = self.sizes["b"], self.sizes["sk"]
+        spread = longest - self.sizes.get("shortest", longest)
+        lengths = [longest - spread * index // max(count - 1, 1) for index in range(count)]
+        return random.Random(0).sample(lengths, count)
 
     def operands(self) -> list[Operand]:
         """In the order in which the peers take them."""
@@ -115,7 +141,24 @@ class Workload:
             query = Operand("q", (b, h, sq, d), dynamic_axis=2 if sq == sk else None)
             return [query, Operand("k", keys, dynamic_axis=2), Operand("v", keys, dynamic_axis=2)]
 
+        if self.kind == "paged":
+            b, h, hk, sk, d, page = (self.sizes[size] for size in _SIZES["paged"][0])
+            pool = (b * math.ceil(sk / page), hk, page, d)
+            heads = {"q": h, "k": hk, "v": hk}
+            tokens = [Operand(name, (b, n, 1, d), dynamic_axis=0) for name, n in heads.items()]
+            return [*tokens, Operand("keys", pool), Operand("values", pool)]
+
         m, n = self.sizes["m"], self.sizes["n"]
+        if self.kind == "experts":
+            # The experts are inputs, which saves writing and loading gigabytes for each bundle.
+            k, e = self.sizes["k"], self.sizes["e"]
+            return [
+                Operand("a", (m, k), dynamic_axis=0),
+                Operand("router", (e, k), is_weight=True),
+                Operand("gate_up", (e, 2 * n, k), scale=k**-0.5),
+                Operand("down", (e, k, n), scale=n**-0.5),
+            ]
+
         bias = Operand("bias", (n,), is_weight=True)
         if self.kind in ROW_KINDS:
             gain = Operand("gain", (n,), is_weight=True)
@@ -135,7 +178,7 @@ class Workload:
         return [Operand("a", (m, k), dynamic_axis=0), weight, *rest]
 
     def output_shape(self) -> tuple[int, ...]:
-        if self.kind == "attention":
+        if self.kind in ("attention", "experts", "paged"):
             return self.operands()[0].shape
         return (self.sizes["m"], self.sizes["n"])
 
@@ -144,14 +187,26 @@ class Workload:
         outputs = math.prod(self.output_shape())
         if self.kind == "attention":
             return (2 if self.is_causal else 4) * outputs * self.sizes["sk"]
+        if self.kind == "paged":
+            return 4 * self.sizes["h"] * self.sizes["d"] * sum(self.lengths())
+        if self.kind == "experts":
+            return outputs * (6 * self.sizes["top"] * self.sizes["n"] + 2 * self.sizes["e"])
         return (4 if self.kind == "swiglu" else 2) * outputs * self.sizes.get("k", 0)
 
     def bytes_read(self) -> int:
         """By the entry that reads least."""
-        return sum(
-            math.prod(o.shape) * (1 if self.is_narrow(o) else 2 * ELEMENT_BYTES[self.dtype]) // 2
-            for o in self.operands()
-        )
+        full = sum(math.prod(o.shape) * self._share_read(o) for o in self.operands())
+        return round(full * ELEMENT_BYTES[self.dtype])
+
+    def _share_read(self, operand: Operand) -> float:
+        sizes = self.sizes
+        if self.is_narrow(operand):
+            return NARROW_WEIGHTS[self.weights][2] / 8 / ELEMENT_BYTES[self.dtype]
+        if operand.name in ("gate_up", "down"):
+            return 1 - (1 - sizes["top"] / sizes["e"]) ** sizes["m"]
+        if operand.name in CACHES.values():
+            return sum(self.lengths()) / (operand.shape[0] * sizes["page"])
+        return 1
 
     def is_narrow(self, operand: Operand) -> bool:
         return bool(self.weights) and operand.is_weight and len(operand.shape) == 2

@@ -43,6 +43,8 @@ WORKLOADS = (
     Workload("llama-1x2048", "llama", 1, 2048),
     Workload("llama-1x1", "llama", 1, 1),
     Workload("llama-decode", "llama", 1, 2048, steps=128),
+    Workload("llama-decode-32", "llama", 1, 32, steps=128),
+    Workload("qwen3-decode", "qwen3", 1, 32, steps=128),
     Workload("modernbert-8x1024", "modernbert", 8, 1024),
     Workload("dit-xl-8", "dit-xl", 8, side=32),
     Workload("qwen3-1x2048", "qwen3", 1, 2048),

@@ -12,7 +12,7 @@ ROWS = draw_workloads(1)
 
 def test_a_seed_gives_the_same_rows_and_another_seed_others():
     assert draw_workloads(1) == ROWS
-    assert sum(a == b for a, b in zip(ROWS, draw_workloads(2), strict=True)) < 5
+    assert sum(a == b for a, b in zip(ROWS, draw_workloads(2), strict=True)) < 8
 
 
 def test_every_row_is_well_formed_and_has_its_own_name():

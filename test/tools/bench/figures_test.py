@@ -78,6 +78,12 @@ def test_a_result_replaces_all_figures_of_its_case(root):
     assert "dynamic" not in files[FIGURES]
 
 
+def test_a_group_may_show_its_rate(root):
+    (root / FIGURES).write_text(OLD + "paged\t\tWork\tPages\n")
+    results = bench_results(root, Entry("fixed", microseconds=1e-5), group="paged")
+    assert "paged\twins\tTB/s\t2.40\n" in generate(root, results)[FIGURES]
+
+
 def test_a_named_run_has_a_group_of_its_own(root):
     files = generate(root, bench_results(root, Entry("fixed", microseconds=5)), "sm_80")
     assert "gemm\twins\tRatio\t1.50\n" in files[FIGURES]

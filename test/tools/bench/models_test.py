@@ -1,9 +1,13 @@
 # RUN: %pytest %s
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
+import warpsmith
+from bench.bundles import build_entries
 from bench.models import write_model, write_weights
 from bench.workloads import EPSILON, Workload
 
@@ -28,6 +32,14 @@ def attention(q, k, v, mask=0):
     return softmax(q @ k.repeat(2, 1).mT / np.sqrt(8) + mask) @ v.repeat(2, 1)
 
 
+def mixture(a, router, gate_up, down):
+    odds = softmax(a @ router.T)
+    odds[odds < np.sort(odds)[:, -2:-1]] = 0
+    gate, up = np.split(a @ gate_up.mT, 2, -1)
+    each = (gate / (1 + np.exp(-gate)) * up) @ down.mT
+    return np.einsum("te,etk->tk", odds / odds.sum(-1, keepdims=True), each)
+
+
 CAUSAL = np.where(np.tri(5), 0, -np.inf)
 FORMULAS = [
     ("matmul", PRODUCT, lambda a, w: a @ w.T),
@@ -40,6 +52,7 @@ FORMULAS = [
     ("softmax", ROW, softmax),
     ("attention", HEADS | {"sq": 1}, attention),
     ("attention", HEADS | {"causal": 1}, lambda q, k, v: attention(q, k, v, CAUSAL)),
+    ("experts", PRODUCT | {"e": 4, "top": 2}, mixture),
 ]
 
 
@@ -53,7 +66,7 @@ def test_the_model_computes_its_formula(tmp_path, kind, sizes, formula, dynamic)
     values = {
         operand.name: np.fromfile(tmp_path / operand.file_name, np.float32).reshape(operand.shape)
         if operand.is_weight
-        else random.standard_normal(operand.shape, np.float32)
+        else random.standard_normal(operand.shape, np.float32) * operand.scale
         for operand in workload.operands()
     }
     (result,) = session.run(None, {i.name: values[i.name] for i in session.get_inputs()})
@@ -69,3 +82,13 @@ def test_narrow_models_are_valid_and_have_distinct_rows(tmp_path, dtype):
     onnx.checker.check_model(path, full_check=True)
     weight = onnx.numpy_helper.to_array(onnx.load(path).graph.initializer[0])
     assert len({row.tobytes() for row in weight}) == 1500
+
+
+def test_a_paged_row_compiles_to_a_bundle_that_takes_its_operands(tmp_path):
+    sizes = {"b": 3, "h": 4, "hk": 2, "sk": 40, "d": 32, "page": 16}
+    workload = Workload("row", "group", "paged", "f16", sizes)
+    with ThreadPoolExecutor(1) as compilers:
+        (entry,) = build_entries(workload, tmp_path, "sm_80", False, [], compilers)
+    shapes = {i.name: tuple(i.shape) for i in warpsmith.load(entry.bundle, "sim").inputs}
+    for operand in workload.operands():
+        assert shapes[operand.name][1:] == operand.shape[1:]

@@ -10,7 +10,8 @@ from bench.sampling import copy_count, interleaved_medians, iteration_count, rou
 from bench.tsv import TableError
 from bench.workloads import Workload, WorkloadError, read_workloads, select
 
-SUITE = read_workloads(Path(bench.__file__).with_name("workloads.tsv"))
+FILES = [Path(bench.__file__).with_name(name) for name in ("workloads.tsv", "serving.tsv")]
+SUITE = [workload for path in FILES for workload in read_workloads(path)]
 ROWS = {workload.name: workload for workload in SUITE}
 L2_BYTES = 50 << 20
 
@@ -43,6 +44,8 @@ def test_variants_are_optional(tmp_path):
         ("r\tg\tsoftmax\te4m3\tm=1 n=1", "no softmax in 'e4m3'"),
         ("r\tg\tmatmul\tf16\tm=1 n=0", "positive n, k"),
         ("r\tg\tsoftmax\tf16\tm=1 n=1 causal=1", "no size causal"),
+        ("r\tg\texperts\tf16\tm=1 n=16 k=16 e=4 top=5", "e must be at least top"),
+        ("r\tg\tpaged\tf16\tb=1 h=1 hk=1 sk=9 d=8 page=16 shortest=10", "from 1 to sk"),
     ],
 )
 def test_bad_rows_are_named(tmp_path, row, message):
@@ -63,6 +66,12 @@ def test_work_and_traffic():
     assert ROWS["decode-swiglu"].flops() == 2 * ROWS["decode-16"].flops()
     assert ROWS["d64-causal"].flops() == 2 * 4 * 32 * 4096 * 4096 * 64
     assert ROWS["fp8-4k"].bytes_moved() == 4 * 4096 * 4096
+    assert ROWS["decode-16-int4-g32"].bytes_read() == 14336 * 4096 * 9 // 16 + 16 * 4096 * 2
+    assert ROWS["experts-1"].bytes_read() == 2 * 2048 * (1 + 128 + 8 * 3 * 768)
+    assert ROWS["experts-512"].flops() == 2 * 512 * 2048 * (128 + 8 * 3 * 768)
+    lengths = ROWS["paged-64-mixed"].lengths()
+    assert sorted(lengths) == list(range(1, 4097, 65)) != lengths
+    assert ROWS["paged-64-mixed"].bytes_read() == 2 * 128 * (2 * 8 * sum(lengths) + 64 * 48)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +84,7 @@ def test_work_and_traffic():
         ("d128-4k", [], True, ["flash"]),
         ("bert-up", ["no-compile"], False, ["cublaslt", "eager"]),
         ("bert-up", ["none"], False, []),
+        ("paged-64-mixed", [], False, ["flash"]),
         ("fp8-4k", [], False, ["cublaslt"]),
         ("int8-4k", [], False, ["cublaslt"]),
     ],
