@@ -13,6 +13,14 @@ from .turns import Turns
 _FLUSHED_BYTES = 256 << 20
 
 
+def share_ptxas() -> None:
+    """Inductor's workers compile its candidates with PyTorch's own ptxas. A process that used
+    Triton's would miss their results in the cache, and compile each again, one at a time."""
+    from torch._inductor.runtime.compile_tasks import _set_triton_ptxas_path
+
+    _set_triton_ptxas_path()
+
+
 def _describe(argument: Any) -> Any:
     return (argument.shape, argument.stride()) if torch.is_tensor(argument) else str(argument)
 

@@ -14,7 +14,7 @@ import torch._inductor.config
 import warpsmith
 from warpsmith._export import Tensors
 
-from .autotuning import autotuning_alone
+from .autotuning import autotuning_alone, share_ptxas
 from .convnets import import_library
 from .graphs import find_graph, write_model
 from .log import phase
@@ -38,6 +38,7 @@ class Contender:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / "inductor" / f"{workload.name}-{mode}")
         os.environ["TRITON_CACHE_DIR"] = str(cache / "triton")
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "8")
+        share_ptxas()
         torch.set_num_threads(2)
         torch.set_grad_enabled(False)
         import_library(workload)
