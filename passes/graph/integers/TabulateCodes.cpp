@@ -6,6 +6,7 @@
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
 #include "passes/graph/fusion/KernelSize.h"
+#include "passes/graph/fusion/Plan.h"
 #include "passes/graph/rewrite/TensorBuilder.h"
 #include "passes/graph/weights/Dequantization.h"
 
@@ -130,11 +131,15 @@ void replaceMaps(Block &body, bool looksUp) {
         (table->changesNothing() || (looksUp && table->work >= lookupWork)))
       chosen.emplace_back(map, *table);
   }
+  if (chosen.empty())
+    return;
+  // The scores of an attention stay in its kernel only through maps.
+  Attentions attentions = looksUp ? findAttentions(body) : Attentions();
+  llvm::erase_if(chosen, [&](auto &entry) { return attentions.interior.contains(entry.first); });
   // From the last to the first, so that codes which are replaced in their turn have all their uses.
   for (auto &[map, table] : llvm::reverse(chosen))
     map.replaceAllUsesWith(lookUp(map, table));
-  if (!chosen.empty())
-    eraseDeadOps(body);
+  eraseDeadOps(body);
 }
 
 struct TabulateCodes : impl::TabulateCodesBase<TabulateCodes> {

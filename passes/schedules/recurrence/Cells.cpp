@@ -86,8 +86,8 @@ private:
     double perFurtherPoint = plan.usesMma() ? 0.2 : 0.5;
     double serial = perPoint * costs.serial * (1 + perFurtherPoint * (plan.pointsPerThread() - 1));
     double alone = std::max(multiplying, perWarp * std::max(dependentIssue / sums, 1.5)) +
-                   std::max(finishing * costs.issue, serial) +
-                   2 * costs.barrier + (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
+                   std::max(finishing * costs.issue, serial) + 2 * costs.barrier +
+                   (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
     double issued =
         (plan.warps() * perWarp + std::ceil(plan.points() / 32.0) * perPoint) / schedulers;
     return std::hypot(alone, (resident - 1) * std::max(issued * costs.issue, reading)) +

@@ -271,7 +271,7 @@ def test_an_lstm_with_quantised_weights(each, tmp_path):
     inputs = Fed(normal(5, 3, 4)), *codes, normal(2, 64), *[None] * 4, *scaling, *scaling
     op = "com.microsoft.DynamicQuantizeLSTM"
     built = build(op, *inputs, outputs=3, direction="bidirectional", hidden_size=8)
-    assert_agrees(built, tmp_path, tolerance=2e-2)
+    assert_agrees(built, tmp_path, tolerance=5e-3)
 
 
 @pytest.mark.parametrize(

@@ -277,6 +277,15 @@ def test_an_attention_of_codes(zeros, tmp_path):
     assert_agrees((model, {"x": normal(24, 32)}), tmp_path, run=run_simulated)
 
 
+def test_rounded_scores_stay_in_their_attention(tmp_path):
+    text = f"""g (float[1, 24, 16] x, float[1, 16, 24] t) => (y) {{
+        {rounded("q", "x", 0)}  {rounded("k", "t", 0)}  all = MatMul(q, k)  {rounded("a", "all", 1)}
+        capped = Tanh(a)  {rounded("b", "capped", 2)}  soft = Softmax(b)  y = MatMul(soft, q) }}"""
+    model = parse(text, weights=roundings([3, 4, 5], np.int8))
+    assert "graph.attention" in warpsmith("compile", save(model, tmp_path), "--emit", "fused")
+    assert_agrees((model, {"x": normal(1, 24, 16), "t": normal(1, 16, 24)}), tmp_path)
+
+
 @pytest.mark.parametrize("form", LAYERS)
 def test_products_run_on_integer_tensor_cores(form, tmp_path):
     model = stack(form, 1)
