@@ -51,19 +51,18 @@ static bool endsCode(arith::FPToSIOp op) {
 }
 
 /// Corrects an estimate of `x / y` by its remainder, which is NaN beside a zero or an infinity.
-static Value refine(ImplicitLocOpBuilder &builder, Value estimate, Value x, Value y,
+static Value refine(ImplicitLocOpBuilder &builder, Value estimate, Value x, Value minusY,
                     Value reciprocal) {
-  Value negated = arith::NegFOp::create(builder, y);
-  Value remainder = math::FmaOp::create(builder, negated, estimate, x);
+  Value remainder = math::FmaOp::create(builder, minusY, estimate, x);
   Value better = math::FmaOp::create(builder, remainder, reciprocal, estimate);
   Value isNan = arith::CmpFOp::create(builder, arith::CmpFPredicate::UNO, better, better);
   return arith::SelectOp::create(builder, isNan, estimate, better);
 }
 
 Value refinedReciprocal(ImplicitLocOpBuilder &builder, Value y) {
-  Value one = createF32(builder, 1);
+  Value one = createF32(builder, 1), negated = arith::NegFOp::create(builder, y);
   Value rough = arith::DivFOp::create(builder, one, y, arith::FastMathFlags::afn);
-  return refine(builder, rough, one, y, rough);
+  return refine(builder, rough, one, negated, rough);
 }
 
 /// The nearest f32 to `x / y`, if that is neither tiny nor huge. It has no branch, and the elements
@@ -73,7 +72,8 @@ static Value divide(ImplicitLocOpBuilder &builder, Value x, Value y) {
   x = arith::MulFOp::create(builder, x, factor);
   y = arith::MulFOp::create(builder, y, factor);
   Value reciprocal = refinedReciprocal(builder, y);
-  return refine(builder, arith::MulFOp::create(builder, x, reciprocal), x, y, reciprocal);
+  Value estimate = arith::MulFOp::create(builder, x, reciprocal);
+  return refine(builder, estimate, x, arith::NegFOp::create(builder, y), reciprocal);
 }
 
 /// The float from which `emitQuantizingStep` has made this byte, if that holds all its values.
