@@ -137,11 +137,13 @@ private:
     // One block reads this many weights in about the time of a step's launches.
     constexpr int64_t ofOneBlock = 1 << 16;
     int64_t mostWeights = hasClusters ? getMostRecurrentWeights(factors) : ofOneBlock;
-    // With more arithmetic a product's own schedules win, above all over plain multiply-adds.
-    int64_t mostProducts = factors.isF32() ? 1 << 27 : 1 << 28;
-    return gates * width <= mostWeights / width &&
-           getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo <=
-               mostProducts / (gates * width * width);
+    if (gates * width > mostWeights / width)
+      return false;
+    // With more arithmetic a product's own schedules win. Tensor cores put that off, unless some of
+    // their weights come from shared memory.
+    int64_t count = gates * width * width;
+    int64_t mostProducts = factors.isF32() || count > RecurrenceOp::maxWeights ? 1 << 27 : 1 << 28;
+    return getRanges(outer).bounds(product(ArrayRef(shape).drop_back())).lo <= mostProducts / count;
   }
 
   bool takeProduct(DotOp dot) {
@@ -245,11 +247,12 @@ private:
   }
 
   /// A small state that starts as copies of a constant is stored, which saves a launch to fill it.
+  /// That is only for layers with gates, since it and early loads slowed plain ones on an H100.
   Value prepareState(TensorBuilder &builder, Value initial) {
     constexpr int64_t mostElements = 1 << 17;
     Operation *op = initial.getDefiningOp();
     bool isSmall = product(shape).getConstant().value_or(INT64_MAX) <= mostElements;
-    Value stored = weights && isSmall && isKnown(op) && !isa<ConstantOp>(op)
+    Value stored = gates > 1 && isSmall && isKnown(op) && !isa<ConstantOp>(op)
                        ? foldSubgraph(builder, op)
                        : nullptr;
     return stored ? stored : initial;

@@ -65,11 +65,13 @@ private:
       multiply(copy);
       kernel.sync(SyncScope::Group);
       auto finish = [&] {
-        Values sums = addParts(), ahead = steps.loadInputs(step + 1);
+        // The work on several gates hides the next step's loads. A short body would wait for them.
+        bool loadsEarly = plan.gates > 1;
+        Values sums = addParts(), ahead = loadsEarly ? steps.loadInputs(step + 1) : Values();
         Values states =
             steps.take(step, /*mayBeBeyond=*/false, carried.states, carried.inputs, sums);
         publish(states.front(), 1 - copy);
-        return Carried{states, ahead};
+        return Carried{states, loadsEarly ? ahead : steps.loadInputs(step + 1)};
       };
       carried = hasPoints ? kernel.choose(hasPoints, finish, [&] { return carried; }) : finish();
       meet();
