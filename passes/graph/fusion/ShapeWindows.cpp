@@ -19,12 +19,14 @@ namespace {
 
 constexpr int64_t narrowestPanel = 32, widestPanel = 128;
 
-/// Roughly the cycles that an SM takes for a tap of `bytes` in one window.
-double costOfTap(int64_t bytes, int64_t filters) {
+/// Roughly the cycles that an SM takes for a tap of `bytes` in one window. The first `filled` of
+/// them are a pixel, and a panel that straddles two lines of that takes two requests.
+double costOfTap(int64_t bytes, int64_t filters, int64_t filled = 0) {
   constexpr double perPanel = 2, perLoosePiece = 4, bytesTimesFiltersPerCycle = 4096;
   constexpr int64_t fewestFilters = 8, widestTile = 256;
   int64_t panel = std::gcd(bytes, widestPanel), panels = bytes / panel;
-  double fetching = panels * (panel < narrowestPanel ? perLoosePiece : perPanel);
+  double straddling = 1.0 * filled / panel * (panel - std::gcd(filled, panel)) / widestPanel;
+  double fetching = (panels + straddling) * (panel < narrowestPanel ? perLoosePiece : perPanel);
   return std::hypot(fetching, bytes * std::clamp(filters, fewestFilters, widestTile) /
                                   bytesTimesFiltersPerCycle);
 }
@@ -189,7 +191,7 @@ private:
     int64_t bytes = channels() * elementBytes, best = llvm::alignTo(bytes, narrowestPanel);
     for (int64_t panel = narrowestPanel; panel <= widestPanel; panel *= 2)
       if (int64_t padded = llvm::alignTo(bytes, panel);
-          costOfTap(padded, countFilters()) < costOfTap(best, countFilters()))
+          costOfTap(padded, countFilters(), bytes) < costOfTap(best, countFilters(), bytes))
         best = padded;
     return best / elementBytes;
   }
