@@ -67,6 +67,14 @@ TEST(Buckets, AFewShareOutTheWholeRangeInOrder) {
   EXPECT_EQ(runs(buckets, 1 << 20), buckets.back().candidate);
 }
 
+TEST(Buckets, LargeSizesAreToldApartUpToTheSparseOnes) {
+  Candidate small = bestAt(40000), large = bestAt(100000);
+  auto buckets = chooseBuckets({&small, &large}, {1, 1 << 30},
+                               {.largestSample = 1 << 19, .sparseSizes = 1 << 19});
+  EXPECT_EQ(runs(buckets, 62000), 0u);
+  EXPECT_EQ(runs(buckets, 64000), 1u);
+}
+
 TEST(Buckets, OneLargeLossIsWorthAKernel) {
   // Of some 35 samples, this gains 15% at one: under 0.5% on average.
   Candidate specialist{.cost = [](int64_t extent) { return extent == 256 ? 0.85 : 2; }};

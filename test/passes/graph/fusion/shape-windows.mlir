@@ -25,6 +25,18 @@ func.func @empty_slots(%x: !graph.tensor<[16, 56] x f16>) -> !graph.tensor<[16, 
   return %y : !graph.tensor<[16, 32] x f16>
 }
 
+// Wider panels would straddle the lines of these pixels, and so save no requests.
+// CHECK-LABEL: @straddling
+// CHECK: graph.matmul(%arg0, %arg1) {{.*}} window <96 of 96 [
+func.func @straddling(%x: !graph.tensor<[16, 96] x f16>, %w: !graph.tensor<[288, 96] x f16>)
+    -> !graph.tensor<[16, 96] x f16> {
+  %windows = graph.unfold %x strides [1] dilations [1] before [1] after [1]
+      : <[16, 96] x f16> -> <[16, 3, 96] x f16>
+  %rows = graph.reshape %windows : <[16, 3, 96] x f16> -> <[16, 288] x f16>
+  %y = graph.dot %rows, %w : <[16, 288] x f16>, <[288, 96] x f16> -> <[16, 96] x f16>
+  return %y : !graph.tensor<[16, 96] x f16>
+}
+
 // The padded copy has four channels, and its seven taps are one pixel that overlaps the next.
 // CHECK-LABEL: @thin
 // CHECK: %[[PADDED:.*]] = graph.rows(%arg0) {{.*}} -> !graph.tensor<[22, 1, 4] x f16>
