@@ -10,7 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from multiprocessing.connection import wait
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def _parse_arguments() -> argparse.Namespace:
     add("-o", "--output", type=Path, default="build/model_bench.md", metavar="FILE")
     add("--cache", type=Path, default="build/model_bench", metavar="DIR", help="kept between runs")
     add("--keep", type=Path, metavar="DIR", help="leave the models and the bundles here")
-    add("--patience", type=float, default=900, metavar="SECONDS", help="for all to compile")
+    add("--patience", type=float, default=900, metavar="SECONDS", help="for a row to compile")
+    add("-j", "--jobs", type=int, default=5, metavar="N", help="rows that are prepared at once")
     add("--rounds", type=int, default=7, metavar="N", help="samples of each entry")
     add("--burst", type=int, default=20, metavar="MS", help="the length of a sample")
     options = parser.parse_args()
@@ -52,20 +54,21 @@ def _parse_arguments() -> argparse.Namespace:
     ]
     if not options.workloads:
         parser.error(f"no workload matches '{options.only}'")
-    if options.rounds < 1 or options.burst < 1:
-        parser.error("--rounds and --burst must be at least 1")
+    if min(options.rounds, options.burst, options.jobs) < 1:
+        parser.error("--rounds, --burst and --jobs must be at least 1")
     return options
 
 
 class _Row:
     """A workload's processes, one for each mode, and what they have answered."""
 
-    def __init__(self, remotes: dict[str, Remote]) -> None:
-        self.remotes, self.starting = remotes, dict(remotes)
+    def __init__(self, remotes: dict[str, Remote], deadline: float) -> None:
+        self.remotes, self.starting, self.deadline = remotes, dict(remotes), deadline
         self.entries = [Entry(mode, graphed) for mode in remotes for graphed in (False, True)]
 
-    def poll_start(self, is_late: bool) -> None:
-        """Takes the answers that have come. If it `is_late`, the others are given up."""
+    def poll_start(self) -> None:
+        """Takes the answers that have come. After the deadline, the others are given up."""
+        is_late = elapsed() > self.deadline
         for mode in [m for m, r in self.starting.items() if is_late or r.connection.poll()]:
             try:
                 self.starting.pop(mode).receive(0)
@@ -113,37 +116,34 @@ class _Row:
 
 
 def _start(
-    options: argparse.Namespace, folder: Path, stack: contextlib.ExitStack
-) -> dict[Workload, _Row]:
-    with phase("imports"):
-        from .contender import Contender
+    workload: Workload, options: argparse.Namespace, folder: Path, stack: contextlib.ExitStack
+) -> _Row:
+    from .contender import Contender
 
-    rows = {}
-    for workload in options.workloads:
-        remotes = {}
-        for mode in (OURS, *options.peers):
-            make = functools.partial(Contender, workload, mode, folder, options.cache.resolve())
-            remotes[mode] = Remote(f"{workload.name} {mode}", make)
-            stack.callback(remotes[mode].close)
-        rows[workload] = _Row(remotes)
-    return rows
+    remotes = {}
+    for mode in (OURS, *options.peers):
+        make = functools.partial(Contender, workload, mode, folder, options.cache.resolve())
+        remotes[mode] = Remote(f"{workload.name} {mode}", make)
+        stack.callback(remotes[mode].close)
+    return _Row(remotes, deadline=elapsed() + options.patience)
 
 
-def _starting(rows: dict[Workload, _Row]) -> list[Remote]:
-    return [remote for row in rows.values() for remote in row.starting.values()]
-
-
-def _as_they_start(rows: dict[Workload, _Row], patience: float) -> Iterator[Workload]:
-    """So a run that is cut short has timed the rows that were ready."""
-    waiting = list(rows)
-    while waiting:
+def _as_they_start(
+    workloads: list[Workload], start: Callable[[Workload], _Row], jobs: int
+) -> Iterator[tuple[Workload, _Row, list[Remote]]]:
+    """Each row once it is ready, with the processes of others that are not. So a run that is cut
+    short has timed some. The card has room for the weights of only a few rows at once."""
+    later = iter(workloads)
+    rows: dict[Workload, _Row] = {}
+    while rows := rows | {w: start(w) for w in islice(later, jobs - len(rows))}:
         for row in rows.values():
-            row.poll_start(is_late=elapsed() > patience)
-        if ready := next((w for w in waiting if not rows[w].starting), None):
-            waiting.remove(ready)
-            yield ready
+            row.poll_start()
+        starting = [remote for row in rows.values() for remote in row.starting.values()]
+        if ready := next((w for w, row in rows.items() if not row.starting), None):
+            yield ready, rows.pop(ready), starting
         else:
-            wait([remote.connection for remote in _starting(rows)], max(patience - elapsed(), 0))
+            patience = min(row.deadline for row in rows.values()) - elapsed()
+            wait([remote.connection for remote in starting], max(patience, 0))
 
 
 def _measure(name: str, row: _Row, others: list[Remote], options: argparse.Namespace) -> None:
@@ -175,18 +175,18 @@ def main() -> int:
         return 0
 
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    measured: set[Workload] = set()
+    measured: dict[Workload, list[Entry]] = {}
     with contextlib.ExitStack() as stack:
         folder = options.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folder.mkdir(parents=True, exist_ok=True)
-        rows = _start(options, folder, stack)
+        start = functools.partial(_start, options=options, folder=folder, stack=stack)
         # The other processes are in groups of their own, and would live on.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
-        for workload in _as_they_start(rows, options.patience):
+        for workload, row, others in _as_they_start(options.workloads, start, options.jobs):
             with Turns(folder / CARD_LOCK).alone():
-                _measure(workload.name, rows[workload], _starting(rows), options)
-                measured.add(workload)
-                results = {w: row.entries for w, row in rows.items() if w in measured}
+                _measure(workload.name, row, others, options)
+                measured[workload] = row.entries
+                results = {w: measured[w] for w in options.workloads if w in measured}
                 options.output.write_text(tabulate(results, options.output.suffix == ".tsv"))
                 if options.profile and (bundle := folder / workload.name / "model.ws").exists():
                     with phase(f"{workload.name}, profile"):
