@@ -141,6 +141,23 @@ private:
     return "";
   }
 
+  /// The slice of a product's result that a reduction's terms are made from alone, or null.
+  SliceOp findProjection(Operation *reduce) const {
+    Operation *op = reduce->getOperand(0).getDefiningOp();
+    while (isa_and_present<MapOp, ReshapeOp, TransposeOp>(op) && op->getNumOperands() > 0 &&
+           llvm::all_equal(op->getOperands()))
+      op = op->getOperand(0).getDefiningOp();
+    auto slice = dyn_cast_if_present<SliceOp>(op);
+    const Kernel *kernel = slice ? plan.kernelOf(slice.getInput()) : nullptr;
+    return kernel && isa<DotOp>(kernel->anchor) ? slice : nullptr;
+  }
+
+  /// Norms of the heads of Q and of K stay apart, so that each can join the projection's epilogue.
+  bool areOfTwoProjections(Operation *a, Operation *b) const {
+    SliceOp ofA = findProjection(a), ofB = findProjection(b);
+    return ofA && ofB && ofA != ofB && ofA.getInput() == ofB.getInput();
+  }
+
   MaybeResidence assign(ReduceOp op, unsigned level) {
     ArrayRef<Dim> shape = shapeOf(op.getInput());
     size_t axis = op.getAxis();
@@ -152,7 +169,8 @@ private:
     if (resident && (whyApart = whyNotReduced(*resident, shape, axis)).empty())
       result = *resident;
     else if (latest && isa<ReduceOp>(latest->anchor) && level < latest->level &&
-             latest->domain() == ArrayRef(domain) && hasRoomToReduce(*latest))
+             latest->domain() == ArrayRef(domain) && hasRoomToReduce(*latest) &&
+             !areOfTwoProjections(latest->anchor, op))
       result = alongRows(*latest, shape, axis); // Side by side, as mean(x) and mean(x*x) are.
     else
       result = alongRows(open(op, domain), shape, axis);

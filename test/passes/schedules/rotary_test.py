@@ -15,11 +15,11 @@ def draw(*shape):
     return (np.random.default_rng(shape).normal(size=shape) / 16).astype(np.float16)
 
 
-def layer(model, rotate, size=64, table=32, cached=False, **constants):
-    """Four query heads on two key heads. `rotate` is the text that makes `{y}` of `{x}`."""
+def layer(model, rotate, size=64, table=32, cached=False, queries=4, **constants):
+    """Some query heads on two key heads. `rotate` is the text that makes `{y}` of `{x}`."""
     weights = {
-        "wq": draw(WIDTH, 4 * size),
-        "bq": draw(4 * size),
+        "wq": draw(WIDTH, queries * size),
+        "bq": draw(queries * size),
         "heads": np.int64([0, 0, -1, size]),
     }
     weights |= zip(["wk", "wv"], draw(2, WIDTH, 2 * size), strict=True)
@@ -210,3 +210,7 @@ def test_one_row_of_the_projection_holds_several_tokens(model, shape, order):
         w=draw(64, 1536),
         shape=np.int64(shape),
     ).check("wgmma")
+
+
+def test_norms_of_as_many_query_heads_as_key_heads(model):
+    normed(model, queries=2).fuses_to("gated", "attention").check("wgmma", *sizes(b=2, seq=37))
