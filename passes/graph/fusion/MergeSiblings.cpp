@@ -4,6 +4,7 @@
 #include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/Model.h"
 #include "passes/graph/Passes.h"
+#include "passes/graph/fusion/Plan.h"
 #include "passes/graph/fusion/Siblings.h"
 #include "support/MappedPages.h"
 
@@ -23,20 +24,13 @@ struct Projection {
   ConstantOp bias;
   Value result;
 
-  /// Projections can be joined if this is equal.
+  /// Projections can be joined if this is equal. One without a bias can be given zeros.
   auto family() {
-    return std::tuple(dot.getLhs(), int(weights.isTransposed), bias ? elementTypeOf(bias) : Type(),
-                      elementTypeOf(result), elementTypeOf(weights.constant));
+    return std::tuple(dot.getLhs(), int(weights.isTransposed),
+                      elementTypeOf(bias ? Value(bias) : result), elementTypeOf(result),
+                      elementTypeOf(weights.constant));
   }
 };
-
-/// A weight that is used elsewhere too would be stored twice.
-ConstantOp getOwnConstant(Value tensor) {
-  auto constant = tensor.getDefiningOp<ConstantOp>();
-  bool fits = constant && constant->hasOneUse() && hasData(constant) &&
-              getStorageBits(elementTypeOf(constant)) >= 8;
-  return fits ? constant : nullptr;
-}
 
 /// The vector that `op` adds to each row of `x`, if that is all it does.
 ConstantOp matchBias(Operation *op, Value x) {
@@ -51,6 +45,19 @@ ConstantOp matchBias(Operation *op, Value x) {
                  shapeOf(bias) == shapeOf(x).take_back()
              ? bias
              : nullptr;
+}
+
+/// Whether `op` only scales a factor of a batch of products, as Whisper scales its queries. The
+/// attention takes such a scale over.
+bool scalesFactor(Operation *op) {
+  auto map = dyn_cast<MapOp>(op);
+  if (!map || map.getNumOperands() != 1 || elementTypeOf(map) != elementTypeOf(map.getOperand(0)) ||
+      getModerateScale(map.getYielded().getDefiningOp()).value_or(0) <= 0)
+    return false;
+  while (op->hasOneUse() && isView(*op->user_begin()))
+    op = *op->user_begin();
+  auto dot = op->hasOneUse() ? dyn_cast<DotOp>(*op->user_begin()) : nullptr;
+  return dot && rankOf(dot) > 2;
 }
 
 std::optional<Projection> matchProjection(DotOp dot) {
@@ -68,29 +75,9 @@ std::optional<Projection> matchProjection(DotOp dot) {
     found.result = next->getResult(0);
   }
   // Any other user could join this product's epilogue, which the slice would prevent.
-  return llvm::all_of(found.result.getUsers(), isView) ? std::optional(found) : std::nullopt;
-}
-
-ConstantOp concatenate(TensorBuilder &builder, ArrayRef<ConstantOp> parts, size_t axis) {
-  Dims shape(shapeOf(ConstantOp(parts.front())));
-  shape[axis] = 0;
-  SmallVector<StringRef> names;
-  for (ConstantOp part : parts) {
-    shape[axis] += shapeOf(part)[axis];
-    if (part.getName())
-      names.push_back(*part.getName());
-  }
-  TensorType type = typeOf(ConstantOp(parts.front())).withShape(shape);
-  std::vector<char> bytes;
-  bytes.reserve(getStorageBytes(type.getElementType(), product(shape).constantTerm()));
-  auto data = llvm::map_to_vector(parts, getBytes);
-  size_t lines = product(ArrayRef(shape).take_front(axis)).constantTerm();
-  for (size_t line = 0; line < lines; ++line)
-    for (ArrayRef<char> all : data)
-      llvm::append_range(bytes, all.slice(line * (all.size() / lines), all.size() / lines));
-  for (ArrayRef<char> copied : data)
-    releasePages(copied.data(), copied.size());
-  return createConstant(builder, builder.getLoc(), type, std::move(bytes), llvm::join(names, "+"));
+  auto needsNoEpilogue = [](Operation *user) { return isView(user) || scalesFactor(user); };
+  return llvm::all_of(found.result.getUsers(), needsNoEpilogue) ? std::optional(found)
+                                                                : std::nullopt;
 }
 
 /// Returns the joined weights.
@@ -110,7 +97,13 @@ ConstantOp merge(MutableArrayRef<Projection> siblings) {
   Value weights = isTransposed ? builder.transpose(joined) : joined;
   TensorType type = typeOf(first.result).withShape({shapeOf(first.dot)[0], shapeOf(weights)[1]});
   Value all = DotOp::create(builder, type, first.dot.getLhs(), weights);
-  if (first.bias) {
+  if (llvm::any_of(biases, [](ConstantOp bias) { return bool(bias); })) {
+    for (auto [bias, sibling] : llvm::zip_equal(biases, siblings)) {
+      Dim columns = shapeOf(sibling.dot)[1];
+      std::vector<char> zeros(getStorageBytes(type.getElementType(), columns.constantTerm()));
+      if (!bias)
+        bias = createConstant(builder, builder.getLoc(), type.withShape(columns), std::move(zeros));
+    }
     Value bias = builder.broadcast(concatenate(builder, biases, 0), type.getShape());
     all = builder.apply<arith::AddFOp>(type.getElementType(), {all, bias});
   }
@@ -147,6 +140,35 @@ struct MergeSiblings : impl::MergeSiblingsBase<MergeSiblings> {
 };
 
 } // namespace
+
+ConstantOp getOwnConstant(Value tensor) {
+  auto constant = tensor.getDefiningOp<ConstantOp>();
+  bool fits = constant && constant->hasOneUse() && hasData(constant) &&
+              getStorageBits(elementTypeOf(constant)) >= 8;
+  return fits ? constant : nullptr;
+}
+
+ConstantOp concatenate(TensorBuilder &builder, ArrayRef<ConstantOp> parts, size_t axis) {
+  Dims shape(shapeOf(ConstantOp(parts.front())));
+  shape[axis] = 0;
+  SmallVector<StringRef> names;
+  for (ConstantOp part : parts) {
+    shape[axis] += shapeOf(part)[axis];
+    if (part.getName())
+      names.push_back(*part.getName());
+  }
+  TensorType type = typeOf(ConstantOp(parts.front())).withShape(shape);
+  std::vector<char> bytes;
+  bytes.reserve(getStorageBytes(type.getElementType(), product(shape).constantTerm()));
+  auto data = llvm::map_to_vector(parts, getBytes);
+  size_t lines = product(ArrayRef(shape).take_front(axis)).constantTerm();
+  for (size_t line = 0; line < lines; ++line)
+    for (ArrayRef<char> all : data)
+      llvm::append_range(bytes, all.slice(line * (all.size() / lines), all.size() / lines));
+  for (ArrayRef<char> copied : data)
+    releasePages(copied.data(), copied.size());
+  return createConstant(builder, builder.getLoc(), type, std::move(bytes), llvm::join(names, "+"));
+}
 
 std::optional<OwnWeights> OwnWeights::of(DotOp dot) {
   // Each slice must start on 16 bytes.

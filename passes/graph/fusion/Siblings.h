@@ -6,6 +6,13 @@
 
 namespace warpsmith::graph {
 
+/// The constant, if it has its data, in whole bytes, and only one use; or null. A weight that is
+/// used elsewhere too would be stored twice.
+ConstantOp getOwnConstant(mlir::Value tensor);
+
+/// A new constant that joins such constants along an axis.
+ConstantOp concatenate(TensorBuilder &builder, llvm::ArrayRef<ConstantOp> parts, size_t axis);
+
 /// The weights of a product of matrices, which nothing else uses.
 struct OwnWeights {
   static std::optional<OwnWeights> of(DotOp dot);
