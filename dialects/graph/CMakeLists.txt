@@ -36,6 +36,7 @@ warpsmith_mlir_library(GraphDialect
   Phases.cpp
   Primitives.cpp
   Recurrence.cpp
+  RowStatistics.cpp
   Sequences.cpp
   Storage.cpp
   Unfold.cpp

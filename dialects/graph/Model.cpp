@@ -4,6 +4,7 @@
 #include "dialects/graph/Decisions.h"
 #include "dialects/graph/FusionMarks.h"
 #include "dialects/graph/OpKinds.h"
+#include "dialects/graph/RowStatistics.h"
 
 using namespace mlir;
 
@@ -126,6 +127,7 @@ LogicalResult GraphDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                    .Cases({scaleAttr, scratchAttr}, isa<UnitAttr>(value) && isa<ConstantOp>(op))
                    .Case(narrowedAttr, list && llvm::all_of(list, llvm::IsaPred<LocationAttr>))
                    .Case(decidesAttr, isa<UnitAttr>(value) && isa<arith::TruncFOp>(op))
+                   .Case(statisticAttr, isa<UnitAttr>(value) && isa<StoreOp>(op))
                    .Case(workspaceAttr, isa<sym::DimAttr>(value))
                    .Case(offsetsAttr, dims && dims.getValues().size() == op->getNumResults())
                    .Case(appendsAttr, isa<DenseI32ArrayAttr>(value))

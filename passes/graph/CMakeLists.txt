@@ -45,8 +45,11 @@ warpsmith_mlir_library(GraphPasses
   integers/MergeIntegerSiblings.cpp
   integers/MultiplyIntegers.cpp
   integers/TabulateCodes.cpp
+  norms/FoldNorms.cpp
   norms/ImageRows.cpp
   norms/Moments.cpp
+  norms/NormWeights.cpp
+  norms/RowNorm.cpp
   norms/SplitImageSums.cpp
   numerics/CheckNarrowing.cpp
   numerics/KeepRules.cpp
@@ -59,6 +62,7 @@ warpsmith_mlir_library(GraphPasses
   refine/AbsorbAttentionInputs.cpp
   refine/AlignFactors.cpp
   refine/AttentionInput.cpp
+  refine/BatchProducts.cpp
   refine/Boundaries.cpp
   refine/ChainProducts.cpp
   refine/HeadNorm.cpp
@@ -70,6 +74,7 @@ warpsmith_mlir_library(GraphPasses
   refine/Moderation.cpp
   refine/PlanMemory.cpp
   refine/ResolveMasks.cpp
+  refine/ScoreBounds.cpp
   refine/SimplifyDomains.cpp
   refine/Zones.cpp
   rewrite/Accesses.cpp

@@ -79,12 +79,14 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   passes.addPass(createMergeSegments());
   passes.addPass(createSplitImageSums());
   passes.addPass(createResolveMasks());
+  passes.addPass(createBatchProducts());
   passes.addPass(createAlignFactors());
   passes.addPass(createChainProducts());
   passes.addPass(createCopyPasts());
   if (options.caches)
     passes.addPass(createUpdateInPlace());
   passes.addPass(createJoinInPlace());
+  passes.addPass(createFoldNorms());
   if (options.deviceLength)
     passes.addPass(createMoveLengthToDevice());
   passes.addPass(createCSEPass());

@@ -287,6 +287,11 @@ def ResolveMasks : FusionPass<"graph-resolve-masks"> {
                         "Let a large finite fill make a guard, if it spares the last key">];
 }
 
+def BatchProducts : FusionPass<"graph-batch-products"> {
+  let summary = "Makes one batch of the equal small products that many layers start from one tensor";
+  let description = "Their weights are stacked, and each layer keeps a result of its own.";
+}
+
 def AlignFactors : FusionPass<"graph-align-factors"> {
   let summary = "Gives the unaligned factors of attentions and large products a padded copy";
   let description = "Fast loads need each line of a matrix to start on 16 bytes.";
@@ -310,6 +315,14 @@ def UpdateInPlace : FusionPass<"graph-update-in-place"> {
 def JoinInPlace : FusionPass<"graph-join-in-place"> {
   let summary = "Makes the producers of a concat's parts store them where they belong";
   let description = "Each appends to the result of the one before, so that they share memory.";
+}
+
+def FoldNorms : FusionPass<"graph-fold-norms"> {
+  let summary = "Folds RMS norms and layer norms into the products on both sides of them";
+  let description = [{
+    The product before a norm also stores sums of segments of its rows. Those after it add them up,
+    multiply the norm's input, and scale their accumulators.
+  }];
 }
 
 def MoveLengthToDevice : FusionPass<"graph-move-length-to-device"> {

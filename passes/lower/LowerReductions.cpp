@@ -35,6 +35,14 @@ static Value combine(Builder &builder, arith::AtomicRMWKind kind, ArrayRef<Value
   return arith::getReductionOp(kind, builder, builder.getLoc(), left, right);
 }
 
+/// For a few terms. One that is a product, and may contract, then takes a single instruction.
+static Value addInTurn(Builder &builder, ArrayRef<Value> terms) {
+  Value total = terms.front();
+  for (Value term : terms.drop_front())
+    total = arith::AddFOp::create(builder, term, total, arith::FastMathFlags::contract);
+  return total;
+}
+
 /// The totals of the rows that each warp holds, with a column for each warp that shares a row.
 static Layout columnPerWarp(const Layout &input) {
   Layout totals = input.collapsed(Axis::Column);
@@ -147,7 +155,9 @@ void KernelLowering::lower(ReduceSegmentsOp op) {
     held[segmentOf(index)].push_back(element);
 
   for (Values &segment : llvm::make_second_range(held)) {
-    Value total = combine(builder, op.getKind(), segment);
+    Value total = op.getKind() == arith::AtomicRMWKind::addf
+                      ? addInTurn(builder, segment)
+                      : combine(builder, op.getKind(), segment);
     for (int bit = 1; bit < warpSize; bit *= 2)
       if (layout.ofLane(bit).column % length)
         total = combine(builder, op.getKind(),

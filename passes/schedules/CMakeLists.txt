@@ -48,6 +48,7 @@ warpsmith_mlir_library(Schedules
   parts/PieceSums.cpp
   parts/Results.cpp
   parts/Roles.cpp
+  parts/RowValues.cpp
   parts/Tcgen05.cpp
   parts/TmaSource.cpp
   parts/Wgmma.cpp

@@ -1,6 +1,7 @@
 #include "passes/schedules/FragmentEmitter.h"
 
 #include "dialects/graph/Checks.h"
+#include "dialects/graph/RowStatistics.h"
 #include "dialects/tile/Faults.h"
 
 using namespace mlir;
@@ -202,7 +203,11 @@ Value FragmentEmitter::termsOf(Operation *op) {
 
 Value FragmentEmitter::emitReduce(graph::RowReduceOp op) {
   Value terms = termsOf(op);
-  if (int segment = op.getSegment(); segment && segment < placement.layout.shape().column)
+  int segment = op.getSegment();
+  // A sum of segments takes the multiplications of its terms along.
+  bool addsInWarps =
+      op.getKind() == graph::ReduceKind::Sum && placement.layout.keepsSegmentsInWarps(segment);
+  if (segment && (segment < placement.layout.shape().column || addsInWarps))
     return ReduceSegmentsOp::create(kernel, combinerOf(op), terms, segment);
   return kernel.reduce(combinerOf(op), terms);
 }
@@ -256,7 +261,9 @@ int FragmentEmitter::prefetch() {
     if (isa<graph::RowReduceOp, graph::RowScanOp>(op) ||
         llvm::any_of(op.getOperands(), [&](Value operand) { return late.contains(operand); })) {
       late.insert(op.result_begin(), op.result_end());
-    } else if (auto load = dyn_cast<graph::LoadOp>(op); load && !frags.contains(load)) {
+    } else if (auto load = dyn_cast<graph::LoadOp>(op);
+               load && !frags.contains(load) &&
+               llvm::none_of(op.getUsers(), graph::countLeadingTerms)) {
       auto frag = cast<FragType>(fragsOf(load.getResult()).front().getType());
       bits += frag.getLayout().registerCount() * frag.getElementType().getIntOrFloatBitWidth();
     }

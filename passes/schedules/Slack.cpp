@@ -2,6 +2,7 @@
 
 #include "dialects/graph/Decisions.h"
 #include "dialects/graph/Moments.h"
+#include "dialects/graph/RowStatistics.h"
 
 #include <cmath>
 
@@ -83,6 +84,8 @@ Slack SlackAnalysis::allowedBy(OpOperand &use) const {
   Slack own = slackOf(user);
   return TypeSwitch<Operation *, Slack>(user)
       .Case([&](graph::StoreOp store) {
+        if (use.getOperandNumber() == 0 && store->hasAttr(graph::statisticAttr))
+          return Slack::Coarse;
         if (store.getMoment())
           store = graph::findSummedStore(store);
         if (use.getOperandNumber() == 0 && isStateOfNarrowProduct(store))

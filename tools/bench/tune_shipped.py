@@ -102,15 +102,15 @@ class Layer:
         return self.linear(self.add("Mul", wide, share), inner, width)
 
     def graph(self) -> onnx.GraphProto:
-        x = "x"
+        """Its norms are outputs, so that they do not fold into the products."""
+        x, norms = "x", []
         for block in (self.attention, self.mlp):
-            if self.family.is_like_llama:
-                x = self.add("Add", x, block(self.norm(x)))
-            else:
-                x = self.norm(x)
-                x = self.add("Add", block(x), x)
+            norms.append(self.norm(x))
+            y = block(norms[-1])
+            x = self.add("Add", *((x, y) if self.family.is_like_llama else (y, norms[-1])))
         element, shape = onnx_type(self.family.dtype), (1, "tokens", self.family.width)
-        ends = [helper.make_tensor_value_info(name, element, shape) for name in ("x", self.norm(x))]
+        names = "x", *norms, self.norm(x)
+        ends = [helper.make_tensor_value_info(name, element, shape) for name in names]
         return helper.make_graph(self.nodes, self.family.name, ends[:1], ends[1:], self.constants)
 
 

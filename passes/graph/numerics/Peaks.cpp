@@ -65,6 +65,15 @@ static std::optional<double> findColumnNorm(Product op, MatrixAttr matrix) {
   return norm;
 }
 
+/// Whether `terms` are squares, or sums of them, and among them is that of `x` unless it is null.
+static bool addsSquareOf(Value terms, Value x) {
+  if (auto sum = terms.getDefiningOp<arith::AddFOp>())
+    return (addsSquareOf(sum.getLhs(), x) && addsSquareOf(sum.getRhs(), {})) ||
+           (x && addsSquareOf(sum.getLhs(), {}) && addsSquareOf(sum.getRhs(), x));
+  auto square = terms.getDefiningOp<arith::MulFOp>();
+  return square && square.getLhs() == square.getRhs() && (!x || square.getLhs() == x);
+}
+
 /// `n`, if `root` is `sqrt(sum(x * x) / n + epsilon)`. Then `x / root` is at most `sqrt(n)`.
 static std::optional<double> matchDeviation(Value root, Value x) {
   APFloat epsilon(0.0f), count(0.0f);
@@ -72,8 +81,7 @@ static std::optional<double> matchDeviation(Value root, Value x) {
   auto padded = sqrt ? sqrt.getOperand().getDefiningOp<arith::AddFOp>() : nullptr;
   auto mean = padded ? padded.getLhs().getDefiningOp<arith::DivFOp>() : nullptr;
   auto sum = mean ? mean.getLhs().getDefiningOp<RowReduceOp>() : nullptr;
-  auto square = sum ? sum.getValue().getDefiningOp<arith::MulFOp>() : nullptr;
-  if (!square || sum.getKind() != ReduceKind::Sum || square.getLhs() != x || square.getRhs() != x ||
+  if (!sum || sum.getKind() != ReduceKind::Sum || !addsSquareOf(sum.getValue(), x) ||
       !matchPattern(padded.getRhs(), m_ConstantFloat(&epsilon)) || !epsilon.isNormal() ||
       epsilon.isNegative() || !matchPattern(mean.getRhs(), m_ConstantFloat(&count)) ||
       count.isNegative())
@@ -105,8 +113,6 @@ double Peaks::of(Value scalar) const { return peaks.lookup_or(scalar, unbounded)
 
 double Peaks::ofTensor(Value tensor) {
   auto [known, isNew] = peaks.try_emplace(tensor, largestOf(elementTypeOf(tensor)));
-  // Biases and gains. A larger table is not worth a pass.
-  constexpr int64_t mostElements = 1 << 16;
   auto constant = tensor.getDefiningOp<ConstantOp>();
   if (isNew && constant && hasData(constant) && isa<FloatType>(elementTypeOf(tensor)) &&
       constant.getValue().getNumElements() <= mostElements) {
@@ -153,7 +159,8 @@ double Peaks::ofScalar(Operation *op) {
       .Case([&](arith::SelectOp) { return std::max(operand(1), operand(2)); })
       .Case<arith::ExtFOp, arith::NegFOp, math::AbsFOp>([&](auto) { return operand(0); })
       .Case([&](arith::TruncFOp rounding) {
-        return std::min(2 * operand(0), largestOf(rounding.getType()));
+        return std::fmin(roundTo(rounding.getType(), ofReal(operand(0))).real,
+                         largestOf(rounding.getType()));
       })
       .Case<math::CosOp, math::ErfOp, math::SinOp, math::TanhOp>([](auto) { return 1; })
       .Default([](auto) { return unbounded; });

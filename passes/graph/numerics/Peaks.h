@@ -10,6 +10,9 @@ namespace warpsmith::graph {
 
 class Peaks {
 public:
+  /// Only constants of up to `mostElements` are read, as biases and gains are.
+  explicit Peaks(int64_t mostElements = 1 << 16) : mostElements(mostElements) {}
+
   /// Op-kinds must be added in program order.
   void add(OpKind op);
 
@@ -22,6 +25,7 @@ private:
   double ofSums(Product op, double left);
   double ofScalar(mlir::Operation *op);
 
+  int64_t mostElements;
   /// Of scalars and of tensors.
   llvm::DenseMap<mlir::Value, double> peaks;
 };

@@ -1,5 +1,7 @@
 #include "passes/graph/refine/Moderation.h"
 
+#include "dialects/graph/Constants.h"
+#include "passes/graph/refine/ScoreBounds.h"
 #include "passes/graph/rewrite/ScalarBuilder.h"
 
 using namespace mlir;
@@ -122,7 +124,13 @@ Dim paysToCheck(const Draft &attention, ArrayRef<Dim> mask, const Ranges &symbol
 
 void checkModeration(Draft &attention, const Dim &pays, Operation *before, const Ranges &symbols,
                      SharedRows &shared) {
-  ModerationCheck(attention, symbols).run(pays, before, shared);
+  if (findScoreBound(attention) > moderateScore)
+    return ModerationCheck(attention, symbols).run(pays, before, shared);
+  OpBuilder builder(before);
+  Value flags =
+      createConstant(builder, before->getLoc(), TensorType::get({parts}, builder.getI8Type()),
+                     std::vector<char>(parts, 1));
+  attention.attention->moderate = {attention.addOperand(flags), 0};
 }
 
 } // namespace warpsmith::graph

@@ -14,7 +14,8 @@ inline constexpr double moderateScore = 32000;
 /// with 1 for each axis along which the mask is the same.
 Dim paysToCheck(const Draft &attention, llvm::ArrayRef<Dim> mask, const Ranges &symbols);
 
-/// Sets the `moderate` flags of an attention that has its spans.
+/// Sets the `moderate` flags of an attention that has its spans. They are constants if the weights
+/// prove that its finite scores are moderate.
 void checkModeration(Draft &attention, const Dim &pays, mlir::Operation *before,
                      const Ranges &symbols, SharedRows &shared);
 

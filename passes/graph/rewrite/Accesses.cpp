@@ -45,6 +45,13 @@ bool isPointwise(RowsOp op) {
          llvm::none_of(*op.getBody(), llvm::IsaPred<RowReduceOp, RowScanOp>);
 }
 
+bool convolvesImages(Block &body) {
+  return llvm::any_of(body.getOps<Product>(), [](Product op) {
+    WindowAttr window = op.getA().getWindow();
+    return window && window.getAxes().size() > 1;
+  });
+}
+
 void addGuards(Block &block, ArrayRef<Dim> guards, function_ref<bool(Operation *)> wanted) {
   auto guard = [&](auto access) {
     if (guards.empty() || (wanted && !wanted(access)))

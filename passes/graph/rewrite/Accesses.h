@@ -29,6 +29,9 @@ bool isHandedOver(OpKind first, OpKind second);
 /// Whether the op is not null, and neither reduces, scans, scatters nor stores once a row.
 bool isPointwise(RowsOp op);
 
+/// Whether any product takes windows along two axes or more.
+bool convolvesImages(mlir::Block &body);
+
 /// Whether a product can reduce segments of this length. Every layout of an accumulator keeps the
 /// shortest in one warp, and some tile spans the longest.
 inline constexpr uint64_t shortestSegment = 16, longestSegment = 128;

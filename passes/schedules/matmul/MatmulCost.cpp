@@ -281,6 +281,10 @@ double Estimate::epilogue() const {
   double time = elements * ((storing + loading) * inside.row / tile.row +
                             costs.perInstruction * problem.epilogueInstructions +
                             costs.perRegister * problem.bs.size() / threads);
+  // Swapped, each warp adds up the leading sums of all rows.
+  if (plan.swapped && !plan.splitsInCluster)
+    time +=
+        costs.loadedByte * inside.row * problem.leadingTerms * sizeof(float) * plan.groupWarps();
   if (plan.splits == 1)
     return time;
   if (plan.splitsInMemory())

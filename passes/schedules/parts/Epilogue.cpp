@@ -66,6 +66,33 @@ Placement Epilogue::placementOf(const Layout &part, Point origin) const {
   return placement;
 }
 
+void Epilogue::startRows() {
+  if (results.leadingSums.empty() || !rowValues.empty())
+    return;
+  int registers = RowValues::countRegisters(results, layout);
+  hasFinishedRows = registers > spareRegisters;
+  spareRegisters -= hasFinishedRows ? 0 : registers;
+  for (const Slab &slab : slabs)
+    rowValues.try_emplace(slab.origin.row, kernel, results, slab.body.getPlacement().layout, place,
+                          slab.origin.row);
+  if (hasFinishedRows)
+    for (auto &[row, values] : rowValues)
+      values.finish();
+}
+
+void Epilogue::finishRows() {
+  startRows();
+  if (rowValues.empty())
+    return;
+  if (!hasFinishedRows) {
+    for (auto &[row, values] : rowValues)
+      values.finish();
+    spareRegisters += RowValues::countRegisters(results, layout);
+  }
+  for (Slab &slab : slabs)
+    rowValues.at(slab.origin.row).bindIn(slab.body);
+}
+
 void Epilogue::loadNextSlab() {
   Slab &slab = slabs[loadedSlabs++];
   if (results.period && loadedSlabs > 1)
@@ -77,6 +104,7 @@ void Epilogue::loadNextSlab() {
 void Epilogue::prefetch(int registers) {
   constexpr int firstGuess = 24;
   spareRegisters += registers;
+  startRows();
   while (loadedSlabs < slabs.size() &&
          spareRegisters >= (loadedSlabs ? slabs[loadedSlabs - 1].loadRegisters : firstGuess))
     loadNextSlab();
@@ -101,8 +129,9 @@ void Epilogue::finishInSlabs(Fetch fetch, Value memory, bool isSlim) {
   graph::RowUniformity uniformity(results.op);
   SmallVector<graph::StoreOp> stores, ofSharedRows;
   for (graph::StoreOp op : scalars.getOps<graph::StoreOp>())
-    if (!op.getMoment())
+    if (!op.getMoment() && !results.afterLeadingSums.contains(op))
       (uniformity.isRowUniform(op) && !results.reducesRows ? ofSharedRows : stores).push_back(op);
+  finishRows();
   for (auto [index, slab] : llvm::enumerate(slabs)) {
     if (index == loadedSlabs)
       loadNextSlab();

@@ -6,8 +6,7 @@
 
 #pragma once
 
-#include "passes/schedules/FragmentEmitter.h"
-#include "passes/schedules/parts/Results.h"
+#include "passes/schedules/parts/RowValues.h"
 
 namespace warpsmith::schedules {
 
@@ -27,6 +26,7 @@ public:
   static bool canSumPieces(const Results &results, const tile::Layout &layout);
 
   /// Starts the loads of as many slabs as fit in `registers` more, to run under the main loop.
+  /// Leading sums come first. If their terms do not fit, they are added up at once.
   void prefetch(int registers);
 
   /// `sums` are the body's arguments, or one fragment that holds them side by side. Without
@@ -51,6 +51,8 @@ private:
 
   static tile::Point bufferShape(const Results &results, const tile::Layout &layout, bool isSlim);
   Placement placementOf(const tile::Layout &part, tile::Point origin) const;
+  void startRows();
+  void finishRows();
   void loadNextSlab();
   void storeOnceForRow(const Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
   void storeAll(Slab &slab, llvm::ArrayRef<graph::StoreOp> stores);
@@ -71,6 +73,9 @@ private:
   tile::Layout layout;
   TilePlace place;
   std::vector<Slab> slabs;
+  /// By the row at which their slabs start. Empty until their loads start.
+  std::map<int, RowValues> rowValues;
+  bool hasFinishedRows = false;
   size_t loadedSlabs = 0;
   int spareRegisters = 0;
   mlir::Value staging;

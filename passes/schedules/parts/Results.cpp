@@ -2,6 +2,7 @@
 
 #include "arch-tables/Costs.h"
 #include "dialects/graph/Moments.h"
+#include "dialects/graph/RowStatistics.h"
 
 using namespace mlir;
 
@@ -66,12 +67,34 @@ static int findTmaRun(const Results &results) {
     return 0;
   int length = 0;
   for (graph::StoreOp store : stores) {
+    if (results.afterLeadingSums.contains(store))
+      continue;
     std::optional<ColumnRuns> runs = ColumnRuns::of(results.op, store, results.ranges);
     if (!runs || !hasStagedType(store))
       return 0;
     length = std::gcd(length, runs->length);
   }
   return length;
+}
+
+static void findLeadingSums(Results &results, const graph::RowUniformity &uniformity) {
+  // What needs another reduction must wait for the accumulators.
+  DenseSet<Operation *> late;
+  for (Operation &scalar : *results.op.getBody()) {
+    auto follows = [&](const auto &ops) {
+      return llvm::any_of(scalar.getOperands(),
+                          [&](Value operand) { return ops.contains(operand.getDefiningOp()); });
+    };
+    if (int terms = graph::countLeadingTerms(&scalar)) {
+      results.leadingSums.push_back(cast<graph::RowReduceOp>(scalar));
+      results.leadingTerms += terms;
+      results.afterLeadingSums.insert(&scalar);
+    } else if (isa<graph::RowReduceOp>(scalar) || follows(late)) {
+      late.insert(&scalar);
+    } else if (uniformity.isRowUniform(&scalar) && follows(results.afterLeadingSums)) {
+      results.afterLeadingSums.insert(&scalar);
+    }
+  }
 }
 
 Results::Results(const Problem &problem)
@@ -82,12 +105,15 @@ Results::Results(const Problem &problem)
   constexpr double typicalTileColumns = 128;
   double loaded = 0, stored = 0;
   unsigned m = op.getDomain().size() - 2;
+  findLeadingSums(*this, uniformity);
   for (Operation &scalar : *op.getBody()) {
+    if (llvm::any_of(scalar.getUsers(), graph::countLeadingTerms))
+      continue;
     if (auto reduce = dyn_cast<graph::RowReduceOp>(scalar); reduce && reduce.getSegment())
       segments.insert(reduce.getSegment());
-    else if (reduce)
+    else if (reduce && !afterLeadingSums.contains(reduce))
       reducesRows = true;
-    if (uniformity.isRowUniform(&scalar))
+    if (uniformity.isRowUniform(&scalar) || scalar.hasAttr(graph::statisticAttr))
       continue;
     epilogueInstructions += instructionsOf(scalar);
     if (auto load = dyn_cast<graph::LoadOp>(scalar);

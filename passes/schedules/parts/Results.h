@@ -28,6 +28,11 @@ struct Results : Problem {
   llvm::SmallVector<graph::StoreOp, 2> moments;
   /// A tile must then span all of N.
   bool reducesRows = false;
+  /// The sums that any tile can compute, and how many terms they have together.
+  llvm::SmallVector<graph::RowReduceOp, 2> leadingSums;
+  int leadingTerms = 0;
+  /// Those sums, and what is computed or stored from them alone, once for each row.
+  llvm::SetVector<mlir::Operation *> afterLeadingSums;
   /// Whether TMA can write every result that is stored element by element.
   bool storesWithTma = false;
   /// If it cannot, the columns that it can write at a time; or 0.
