@@ -417,7 +417,7 @@ public:
       n.fail("both new caches must be used as outputs, since a run never changes its inputs");
     auto getPart = [&](size_t place) { return n.unsqueeze(n.input(place, Floats, 2, 2), 0); };
     auto [q, k, v] = splitGroupedHeads(n, getPart, QueryNorm);
-    mapPages();
+    readTable();
     placeTokens(shapeOf(q)[2]);
     if (n.flag("do_rotary"))
       for (Value *x : {&q, &k})
@@ -448,18 +448,31 @@ private:
     ValueScale
   };
 
-  void mapPages() {
+  void readTable() {
     ArrayRef<Dim> cache = shapeOf(n.input(KeyCache, Floats, 4, 4));
     pages = cache[0], pageSize = cache[1];
-    Value table = n.cast(n.input(Table, Indices, 2, 2), n.i64());
+    table = n.cast(n.input(Table, Indices, 2, 2), n.i64());
     sequences = shapeOf(table)[0], room = shapeOf(table)[1] * pageSize;
     for (const Dim &extent : {pages, pageSize, sequences, shapeOf(table)[1]})
       n.requireAtMost(1, extent, "the caches and the table must not be empty");
-    slots = n.map({n.unsqueeze(table, 2), n.iota(pageSize, 0), n.extent(pages), n.extent(pageSize)},
-                  [](Expr page, Expr offset, Expr count, Expr size) {
-                    return select((page >= 0) & (page < count), page * size + offset, -1);
+  }
+
+  /// `lengths` is `[sequences, 1]`. The table may hold anything beyond a sequence's last page.
+  void mapPages(Value lengths) {
+    Value used = n.map({table, n.iota(shapeOf(table), 1), n.extent(pageSize), lengths},
+                       [](Expr page, Expr number, Expr size, Expr length) {
+                         return select(number * size < length, page, -1);
+                       });
+    used = n.checkOnDevice(used, -1, pages - 1,
+                           fmt::format(" from the table, but the caches have {} pages", pages));
+    slots = n.map({n.unsqueeze(used, 2), n.iota(pageSize, 0), n.extent(pageSize)},
+                  [](Expr page, Expr offset, Expr size) {
+                    return select(page >= 0, page * size + offset, -1);
                   });
     slots = n.mergeAxes(slots, 1, 3);
+    isLive = n.map(
+        n.boolean(), {slots, n.iota(room, 0), lengths},
+        [](Expr slot, Expr position, Expr length) { return (slot >= 0) & (position < length); });
   }
 
   void placeTokens(const Dim &tokens) {
@@ -478,11 +491,7 @@ private:
                              ", so a token lies beyond the last sequence");
     positions = n.checkOnDevice(n.map({numbers, n.take(shifts, 0, owners)}, std::plus()), 0,
                                 room - 1, fmt::format(", but the table maps {} positions", room));
-    isLive =
-        n.map(n.boolean(), {slots, n.iota(room, 0), n.unsqueeze(ends, 1), n.unsqueeze(shifts, 1)},
-              [](Expr slot, Expr position, Expr end, Expr shift) {
-                return (slot >= 0) & (position < end + shift);
-              });
+    mapPages(n.unsqueeze(n.map({ends, shifts}, std::plus()), 1));
   }
 
   /// The cache with the new tokens, as `[slots, heads, size]`. A spare slot takes those without
@@ -528,6 +537,7 @@ private:
   Node &n;
   /// `room` is the positions of a sequence.
   Dim pages, pageSize, sequences, room;
+  Value table;
   /// `[sequences, room]`: each position's slot in the caches or -1, and whether it holds a token.
   Value slots, isLive;
   /// The sequence of each token, and its place in that.
@@ -554,8 +564,9 @@ OperatorTable getFusedAttentionOperators() {
       {"com.microsoft.PagedAttention", 17, [](Node &n) { PagedAttention(n).import(); },
        "do_rotary is_causal k_quant_type kv_cache_layout kv_num_heads local_window_size num_heads "
        "qk_norm_epsilon rotary_interleaved rotary_offset scale softcap v_head_size v_quant_type",
-       "No quantised or latent caches. Lengths out of range are a fault. Each run copies the "
-       "caches to their outputs, so serve with [`--paged`](../guide/paged-caches.md) instead."},
+       "No quantised or latent caches. Lengths and pages out of range are a fault, but a page of "
+       "-1 is skipped. Each run copies the caches to their outputs, so serve with "
+       "[`--paged`](../guide/paged-caches.md) instead."},
       {"com.microsoft.QAttention", 9, importQAttention,
        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
        "As Attention."},

@@ -92,6 +92,7 @@ def test_slots_may_be_given_or_skipped(tmp_path):
     [
         (PASTS, 1, "both new caches must be used"),
         (PASTS + 3, 3, "but the table maps 12 positions"),
+        (np.int32([0, 3, 9, 8]), 3, "from the table, but the caches have 9 pages"),
     ],
 )
 def test_refusals(pasts, outputs, cause, tmp_path):
