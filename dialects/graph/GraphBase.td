@@ -221,13 +221,19 @@ def Graph_GroupsAttr : AttrDef<Graph_Dialect, "Groups"> {
     group `g` meets the columns from `g*stride` on, of the right factors and of their scales and zero
     points. The `runs` are a hint, without which each row is multiplied by itself.
 
+    `sources` is an operand with an `i32` for each row too: the row of A that it takes. A then has as
+    many rows as fit in its tensor, and any other reads as zeros.
+
     ```mlir
-    #graph.groups<2 of 8 by 1536 runs <3 of at most 128>>
+    #graph.groups<2 of 8 by 1536 runs <3 of at most 128> sources 4>
     ```
   }];
   let parameters = (ins "unsigned":$operand, "int64_t":$count, "int64_t":$stride,
-                        OptionalParameter<"RunsAttr">:$runs);
-  let assemblyFormat = "`<` $operand `of` $count `by` $stride (`runs` $runs^)? `>`";
+                        OptionalParameter<"RunsAttr">:$runs,
+                        OptionalParameter<"std::optional<unsigned>">:$sources);
+  let assemblyFormat = [{
+    `<` $operand `of` $count `by` $stride (`runs` $runs^)? (`sources` $sources^)? `>`
+  }];
   let extraClassDeclaration = [{
     /// The columns of a right factor, if each group has `n` of them.
     Dim countColumns(const Dim &n) const { return (getCount() - 1) * getStride() + n; }

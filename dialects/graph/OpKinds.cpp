@@ -140,6 +140,14 @@ LogicalResult verifyGroups(Product op, GroupsAttr groups) {
     return op.emitOpError("needs a group for each of its ") << op.getM().str() << " rows";
   if (runs && (runs.getLongest().hasCoordinates() || runs.getLongest() == 0))
     return op.emitOpError("cannot have runs of at most ") << runs.getLongest().str() << " rows";
+  if (std::optional<unsigned> sources = groups.getSources()) {
+    if (!holdsI32(*sources) || shapeOf(op->getOperand(*sources))[0] != op.getM())
+      return op.emitOpError("needs an i32 source for each of its rows");
+    if (op.getA().getRowStride().getConstant().value_or(0) < 1 ||
+        op.getA().getColumnStride() != 1 ||
+        !isa<Float16Type, BFloat16Type, Float32Type>(op.getFactorType()))
+      return op.emitOpError("gathers only contiguous rows of f16, bf16 or f32, at a fixed pitch");
+  }
   return success();
 }
 

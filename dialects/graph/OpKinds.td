@@ -68,6 +68,18 @@ def Graph_Product : OpInterface<"Product", [Graph_OpKind]> {
     Dim getColumnsOfA() {
       return $_op.getChainAttr() ? $_op.getChainAttr().getDepth() : $_op.getDepth();
     }
+    /// The operand that lists the rows of A, if they are gathered.
+    std::optional<unsigned> getSources() {
+      return $_op.getGroupsAttr() ? $_op.getGroupsAttr().getSources() : std::nullopt;
+    }
+    /// M, or how many rows there are to gather.
+    Dim getRowsOfA() {
+      if (!getSources())
+        return getM();
+      MatrixAttr a = $_op.getA();
+      Dim room = product(shapeOf($_op->getOperand(a.getOperand()))) - a.getOffset();
+      return max(floorDiv(room - $_op.getDepth(), a.getRowStride()) + 1, 0);
+    }
     /// The element type of A, and of all factors unless they are codes.
     ::mlir::Type getFactorType() {
       return elementTypeOf($_op->getOperand($_op.getA().getOperand()));

@@ -210,6 +210,30 @@ LogicalResult CopyGatherOp::verifyRegions() {
   return success();
 }
 
+Layout CopyRowsOp::getLayout(Point shape, int vector, int warps) {
+  int threadsPerRow = std::gcd(shape.column / vector, 8);
+  int rows = llvm::alignTo(shape.row, warps * warpSize / threadsPerRow);
+  return rowMajorLayout({rows, shape.column}, vector, threadsPerRow, warps);
+}
+
+LogicalResult CopyRowsOp::verify() {
+  SmemType tile = getDestination().getType();
+  ViewType view = getSource().getType();
+  auto role = (*this)->getParentOfType<RoleOp>();
+  if (role ? role.getSingle() || role.getGroups() != 1
+           : getRing().getType().getEngine() == CopyEngine::Tma)
+    return emitOpError("must be run by all threads of a role of one group, or of a cp.async ring");
+  if (tile.getTransposed() || view.getElementType() != tile.getElementType() ||
+      view.getAlignment() * tile.getElementBytes() != 16)
+    return emitOpError("needs rows of the view's elements, in pieces of 16 bytes");
+  Layout expected =
+      getLayout(tile.getShape(), view.getAlignment(), groupWarps(*this)).collapsed(Axis::Column);
+  if (getRows().getType() != FragType::get(IntegerType::get(getContext(), 32), expected))
+    return emitOpError("expected rows of i32, laid out as ")
+           << LayoutAttr::get(getContext(), expected);
+  return success();
+}
+
 LogicalResult CopyOutOp::verify() {
   return verifyBox(*this, getDestination().getType(), getSource().getType(),
                    getCoordinates().size());

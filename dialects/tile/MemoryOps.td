@@ -302,6 +302,32 @@ def Tile_CopyGatherOp : Tile_Op<"copy_gather", [SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
+def Tile_CopyRowsOp : Tile_Op<"copy_rows"> {
+  let summary = "Starts a cp.async copy of a tile whose rows lie anywhere in a view";
+  let description = [{
+    `rows` has the view's row for each row of the tile, which takes it from `column` on. What lies
+    outside the view reads as zero. The ring may be a TMA ring, if all threads of a role fill this
+    tile and no other.
+
+    ```mlir
+    tile.copy_rows %view[%rows, %k], %a via %ring : !tile.view<f16, align 8>,
+        !tile.frag<128x1xi32, #rows>, !tile.smem<128x64xf16, swizzle 128>, !ring
+    ```
+  }];
+  let arguments = (ins Tile_View:$source, Tile_Frag:$rows, I32:$column, Tile_Smem:$destination,
+                       Tile_Ring:$ring);
+  let assemblyFormat = [{
+    $source `[` $rows `,` $column `]` `,` $destination `via` $ring attr-dict `:`
+    qualified(type($source)) `,` qualified(type($rows)) `,` qualified(type($destination)) `,`
+    qualified(type($ring))
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// How threads share a tile's vectors. A row has few threads, so that each keeps few rows.
+    static Layout getLayout(Point shape, int vector, int warps);
+  }];
+}
+
 def Tile_CopyOutOp : Tile_Op<"copy_out"> {
   let summary = "Starts a TMA copy of a tile that the group has just stored";
   let description = [{

@@ -19,6 +19,7 @@ warpsmith_mlir_library(GraphPasses
   convolution/MoveChannelsLast.cpp
   experts/ChosenProduct.cpp
   experts/FindGrouped.cpp
+  experts/GatherTokens.cpp
   experts/GroupExperts.cpp
   experts/Routing.cpp
   experts/Selection.cpp
@@ -98,6 +99,7 @@ warpsmith_mlir_library(GraphPasses
   weights/PickColumns.cpp
   weights/quantize/Formats.cpp
   weights/quantize/Heads.cpp
+  weights/quantize/MixtureProducts.cpp
   weights/quantize/Quantize.cpp
   weights/quantize/Weights.cpp
   LINK GraphDialect GraphEvaluate)

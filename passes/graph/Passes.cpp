@@ -85,6 +85,7 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
   if (options.caches)
     passes.addPass(createUpdateInPlace());
   passes.addPass(createJoinInPlace());
+  passes.addPass(createGatherTokens());
   if (options.deviceLength)
     passes.addPass(createMoveLengthToDevice());
   passes.addPass(createCSEPass());

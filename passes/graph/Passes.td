@@ -312,6 +312,10 @@ def JoinInPlace : FusionPass<"graph-join-in-place"> {
   let description = "Each appends to the result of the one before, so that they share memory.";
 }
 
+def GatherTokens : FusionPass<"graph-gather-tokens"> {
+  let summary = "Lets a product with groups fetch its rows from where they are, with no sorted copy";
+}
+
 def MoveLengthToDevice : FusionPass<"graph-move-length-to-device"> {
   let summary = "Makes kernels read the caches' length from device memory";
   let description = "The length becomes the last input, and intermediate tensors fit any length.";

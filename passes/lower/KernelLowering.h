@@ -64,6 +64,8 @@ private:
     Step acquire, commit, wait, release;
   };
   static const RingKind cpAsyncRing, tmaRing;
+  /// A TMA ring as a role fills it with cp.async.
+  static const RingKind gatheredRing;
   /// A TMA ring as tcgen05 reads it, and rings in tensor memory that it fills and that it reads.
   static const RingKind factorRing, sumRing, operandRing;
   struct Ring {
@@ -78,6 +80,8 @@ private:
     /// The bytes and the arrivals that fill a stage, and the arrivals that free it.
     int bytes = 0, commits = 1, releases;
     bool multicast = false;
+    /// Whether it is a TMA ring of which cp.async fills a tile.
+    bool isGathered = false;
     /// Whether the second block of a pair tells the first when its own stage is full.
     bool isRelayed = false;
     /// Whether a peer or the tensor cores free its stages.
@@ -181,6 +185,7 @@ private:
   void lower(tile::CopyOp op);
   void lower(tile::CopyWindowsOp op);
   void lower(tile::CopyGatherOp op);
+  void lower(tile::CopyRowsOp op);
   void lower(tile::CopyOutOp op);
   void lower(tile::DrainOp op);
   /// A thread's share of the copy of a tile. The layout's columns are the contiguous axis.
@@ -192,6 +197,7 @@ private:
     ThreadPoint mine;
   };
   CopyShare shareCopy(mlir::Value tile, int vector);
+  CopyShare shareCopy(mlir::Value tile, int vector, const tile::Layout &layout);
   /// `locate` gives the address of a thread's vector, and how many of its bytes are there, or as an
   /// i1 whether all are.
   void copyWithThreads(const CopyShare &share,

@@ -117,6 +117,12 @@ KernelLowering::CopyShare KernelLowering::shareCopy(Value shared, int vector) {
   int threadsPerRow = std::gcd(tile.getInnerExtent() / vector, group.threads());
   int rows = llvm::alignTo(tile.getOuterExtent(), group.threads() / threadsPerRow);
   Layout layout = rowMajorLayout({rows, tile.getInnerExtent()}, vector, threadsPerRow, group.warps);
+  return shareCopy(shared, vector, layout);
+}
+
+KernelLowering::CopyShare KernelLowering::shareCopy(Value shared, int vector,
+                                                    const Layout &layout) {
+  auto tile = cast<SmemType>(shared.getType());
   return {tile, vector, layout,
           sharedAddresses(shared, tile.getTransposed() ? layout.transposed() : layout, vector),
           threadPoint(layout)};
@@ -173,6 +179,28 @@ void KernelLowering::copyFromView(CopyOp op) {
     Value source = elementAt(builder, first, element, pitch * point.row + step * point.column);
     Int inRow = (innerExtent - inner - point.column).clamped(0, vector) * tile.getElementBytes();
     return std::pair(source, (outer + point.row).isBelow(outerExtent).select(inRow, constant(0)));
+  });
+}
+
+void KernelLowering::lower(CopyRowsOp op) {
+  SmemType tile = op.getDestination().getType();
+  int vector = op.getSource().getType().getAlignment();
+  Values view = lowered.at(op.getSource());
+  Int rowCount(builder, view[1]), columnCount(builder, view[2]), pitch(builder, view[3]);
+  Layout layout = CopyRowsOp::getLayout(tile.getShape(), vector, group.warps);
+  CopyShare share = shareCopy(op.getDestination(), vector, layout);
+  Int column = getInt(op.getColumn()) + share.mine.column;
+  Value first = elementAt(builder, view[0], tile.getElementType(), column.toI64());
+  // Pinned, or the address of each row would leave the loop and take two more registers.
+  Values rows = ptx::pin(builder, getElements(op.getRows()));
+  copyWithThreads(share, [&](int index) {
+    Point point = layout.ofRegister(index * vector);
+    Int row(builder, rows[*op.getRows().getType().getLayout().findRegister({point.row, 0})]);
+    Int inRow = (columnCount - column - point.column).clamped(0, vector) * tile.getElementBytes();
+    Int isInside(builder, arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, row, rowCount));
+    return std::pair(
+        elementAt(builder, first, tile.getElementType(), row.toI64() * pitch + point.column),
+        isInside.select(inRow, constant(0)));
   });
 }
 

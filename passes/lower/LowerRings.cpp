@@ -20,13 +20,20 @@ static bool feedsTensorCores(Value ring) {
                       [](Operation *user) { return isa<WaitOp>(user) && isInIssuingRole(user); });
 }
 
-/// The roles that fill a TMA ring.
+/// Whether `role` fills its tiles of `ring` with cp.async.
+static bool gathers(RoleOp role, Value ring) {
+  return role && llvm::any_of(ring.getUsers(), [&](Operation *user) {
+           return isa<CopyRowsOp>(user) && role->isAncestor(user);
+         });
+}
+
+/// The threads that fill a TMA ring: one for each role, or all of one that gathers.
 static int countProducers(Value ring) {
-  SmallPtrSet<Operation *, 2> roles;
+  DenseMap<Operation *, int> roles;
   for (Operation *user : ring.getUsers())
-    if (isa<AcquireOp>(user))
-      roles.insert(user->getParentOfType<RoleOp>());
-  return std::max<int>(roles.size(), 1);
+    if (auto role = user->getParentOfType<RoleOp>(); isa<AcquireOp>(user))
+      roles[role] = gathers(role, ring) ? role.getWarps() * warpSize : 1;
+  return std::max(llvm::sum_of(llvm::make_second_range(roles), 0), 1);
 }
 
 void KernelLowering::addRing(Value value, Ring ring) {
@@ -54,6 +61,7 @@ void KernelLowering::lower(RingOp op) {
             .commits = countProducers(op),
             .releases = int(op.getConsumers().value_or(0)) * blocks,
             .multicast = op.getMulticast(),
+            .isGathered = llvm::any_of(op->getUsers(), llvm::IsaPred<CopyRowsOp>),
             .isRelayed = isPaired() && feedsTensorCores(op),
             .isFreedFromAfar = op.getMulticast() || feedsTensorCores(op)};
   for (size_t index = 0; index <= type.getTiles().size(); ++index)
@@ -118,12 +126,18 @@ void KernelLowering::initializeBarriers(Int warp) {
 }
 
 /// No block may exit while a peer or the tensor cores can still arrive on its barriers, so the
-/// producer of such a ring stays until every stage has come back.
+/// producer of such a ring stays until every stage has come back. One that gathers waits only for
+/// its own copies.
 void KernelLowering::awaitReleases(RoleOp role) {
   SetVector<Value> filled;
   role.walk([&](AcquireOp op) { filled.insert(op.getRing()); });
   for (Value value : filled) {
     Ring &ring = rings[value];
+    if (gathers(role, value)) {
+      NVVM::CpAsyncCommitGroupOp::create(builder);
+      NVVM::CpAsyncWaitGroupOp::create(builder, 0);
+      continue;
+    }
     for (int stage = 0; ring.isFreedFromAfar && stage < ring.stages; ++stage) {
       // With TMA, acquiring would also announce bytes.
       ring.bytes ? awaitEmpty(ring) : ring.kind->acquire(*this, ring);
@@ -135,6 +149,9 @@ void KernelLowering::awaitReleases(RoleOp role) {
 void KernelLowering::awaitFull(Ring &ring) {
   Value full = fullBarrier(ring, read(ring.reading.stage));
   waitForParity(full, read(ring.reading.parity));
+  // Tensor cores read through the other proxy than cp.async writes.
+  if (ring.isGathered && (target.has(Feature::Wgmma) || target.has(Feature::Tcgen05)))
+    fenceAsyncProxy(builder);
 }
 
 void KernelLowering::awaitEmpty(Ring &ring) {
@@ -203,8 +220,21 @@ const KernelLowering::RingKind KernelLowering::tmaRing{
         },
 };
 
+const KernelLowering::RingKind KernelLowering::gatheredRing{
+    .acquire = [](KernelLowering &self, Ring &ring) { self.awaitEmpty(ring); },
+    .commit =
+        [](KernelLowering &self, Ring &ring) {
+          NVVM::CpAsyncMBarrierArriveOp::create(
+              self.builder, self.fullBarrier(ring, self.read(ring.filling.stage)), /*noinc=*/true);
+        },
+    .wait = tmaRing.wait,
+    .release = tmaRing.release,
+};
+
 const KernelLowering::RingKind &KernelLowering::kindOf(Operation *step) {
   const RingKind *kind = rings[step->getOperand(0)].kind;
+  if (kind == &tmaRing && gathers(step->getParentOfType<RoleOp>(), step->getOperand(0)))
+    return gatheredRing;
   return kind == &tmaRing && isInIssuingRole(step) ? factorRing : *kind;
 }
 

@@ -155,11 +155,11 @@ void KernelLowering::lowerOp(Operation *op) {
       .Case<scf::ForOp, scf::IfOp, RolesOp, WorkOp, ClusterIndexOp, RankOp, SyncOp, TurnOp,
             TicketOp, RingOp, AcquireOp, CommitOp, WaitOp, ReleaseOp, SkipOp, CloseOp, AllocOp,
             ReuseOp, SubviewOp, LoadOp, StoreOp, GatherOp, ScatterOp, ViewOp, CopyOp, CopyWindowsOp,
-            CopyGatherOp, CopyOutOp, DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp, MapOp,
-            ReduceOp, ReduceOwnOp, AnyOp, ScanOp, SliceOp, TransposeOp, GridDepOp, PrefetchOp,
-            LeaveOp, JoinOp, ReduceSegmentsOp, DequantizeOp, ScaledMmaOp, AdvanceOp, FaultOp,
-            ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp, TmemStoreOp, GatherSharedOp,
-            ScatterSharedOp>([&](auto known) { lower(known); })
+            CopyGatherOp, CopyRowsOp, CopyOutOp, DrainOp, PublishOp, FetchOp, MmaOp, AwaitOp, PinOp,
+            MapOp, ReduceOp, ReduceOwnOp, AnyOp, ScanOp, SliceOp, TransposeOp, GridDepOp,
+            PrefetchOp, LeaveOp, JoinOp, ReduceSegmentsOp, DequantizeOp, ScaledMmaOp, AdvanceOp,
+            FaultOp, ScheduleBarrierOp, TmemRingOp, TmemMmaOp, TmemLoadOp, TmemStoreOp,
+            GatherSharedOp, ScatterSharedOp>([&](auto known) { lower(known); })
       .Default([&](Operation *scalar) {
         unflatten(scalar->getResults(), lowerScalar(*scalar, flatten(scalar->getOperands())));
       });

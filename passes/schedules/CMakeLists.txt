@@ -41,6 +41,7 @@ warpsmith_mlir_library(Schedules
   parts/ColumnRuns.cpp
   parts/CpAsyncSource.cpp
   parts/Epilogue.cpp
+  parts/GatherSource.cpp
   parts/Im2colSource.cpp
   parts/Matrix.cpp
   parts/MmaSync.cpp

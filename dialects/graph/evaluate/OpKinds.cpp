@@ -39,8 +39,7 @@ public:
 
   LogicalResult run(const Extents &point, int64_t columns, BlockEvaluator &epilogue) {
     Row left(std::max<int64_t>(reader.valueOf(op.getColumnsOfA()), 0));
-    if (failed(reader.readRow(op.getA(), point, point[point.size() - 2], left)) ||
-        failed(applyChain(point, left)) ||
+    if (failed(readLeft(point, left)) || failed(applyChain(point, left)) ||
         (prologue && failed(filter(*prologue, *op.getPrologue(), point, left))) ||
         failed(scaleLeft(point, left)) || failed(findGroup(point)))
       return failure();
@@ -57,6 +56,21 @@ public:
   }
 
 private:
+  LogicalResult readLeft(const Extents &point, Row &left) {
+    int64_t row = point[point.size() - 2];
+    if (std::optional<unsigned> sources = op.getSources()) {
+      Row source(1);
+      if (failed(reader.read(PlaceAttr::get(op.getContext(), *sources, row), {}, source)))
+        return failure();
+      row = source[0].integer;
+      if (row < 0 || row >= reader.valueOf(op.getRowsOfA())) {
+        llvm::fill(left, ofReal(0));
+        return success();
+      }
+    }
+    return reader.readRow(op.getA(), point, row, left);
+  }
+
   /// It trusts the runs, so wrong ones show in the result.
   LogicalResult findGroup(const Extents &point) {
     GroupsAttr groups = op.getGroupsAttr();

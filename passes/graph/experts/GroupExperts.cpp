@@ -101,6 +101,17 @@ private:
   llvm::MapVector<Value, Value> products;
 };
 
+/// A few rows of f32 meet small matrices faster by plain arithmetic than on tensor cores, and with
+/// no sort. But constant weights must stay in a product, to be quantised or made narrower.
+bool isTiny(const ChosenProduct &product, const Ranges &ranges) {
+  constexpr int64_t mostRows = 4, mostProducts = 2'500'000;
+  Dim rows = shapeOf(product.choices)[0];
+  return elementTypeOf(product.stack).isF32() && isa<BlockArgument>(skipViews(product.stack)) &&
+         ranges.provablyLessOrEqual(rows, mostRows) &&
+         ranges.provablyLessOrEqual(rows * shapeOf(product.stack)[1] * shapeOf(product.stack)[2],
+                                    mostProducts);
+}
+
 /// Weights that are computed in each run would be computed for all groups, and not only for those
 /// that the rows choose.
 bool pays(TensorBuilder &builder, const ChosenProduct &product, const Ranges &ranges) {
@@ -120,7 +131,7 @@ struct GroupExperts : impl::GroupExpertsBase<GroupExperts> {
       std::optional<ChosenProduct> product = ChosenProduct::match(op, ranges);
       builder.setInsertionPoint(op);
       builder.setLoc(op->getLoc());
-      if (!product || !pays(builder, *product, ranges))
+      if (!product || isTiny(*product, ranges) || !pays(builder, *product, ranges))
         continue;
       if (mixtures.empty() || !mixtures.back().takes(*product))
         mixtures.emplace_back(builder, *product, ranges);

@@ -46,7 +46,7 @@ struct AlignFactors : impl::AlignFactorsBase<AlignFactors> {
     Dim m = draft.domain[draft.domain.size() - 2], n = draft.domain.back();
     for (auto [number, matrix] : llvm::enumerate(draft.factors)) {
       bool isLeft = number == 0;
-      if (matrix.window || (draft.groups && !isLeft) ||
+      if (matrix.window || (draft.groups && (!isLeft || draft.groups->sources)) ||
           draft.operands[matrix.operand].getDefiningOp<ConstantOp>() ||
           getTypicalValue(isLeft ? n : m, ranges, typicalExtent) < leastUses)
         continue;

@@ -43,7 +43,9 @@ bool areGroupedAlike(Product first, Product second) {
 
 bool shareLeftFactor(Product first, Product second) {
   MatrixAttr a = first.getA(), b = second.getA();
-  auto isSimple = [](Product op) { return op.getBs().size() == 1 && !op.getPrologue(); };
+  auto isSimple = [](Product op) {
+    return op.getBs().size() == 1 && !op.getPrologue() && !op.getSources();
+  };
   return isSimple(first) && isSimple(second) && first.getDomain() == second.getDomain() &&
          first.getDepth() == second.getDepth() && tensorOf(first, a) == tensorOf(second, b) &&
          a.getOffset() == b.getOffset() && a.getRowStride() == b.getRowStride() &&

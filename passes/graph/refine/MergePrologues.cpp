@@ -36,6 +36,8 @@ PrologueMatch matchPrologue(Product op, const Ranges &symbols) {
     return {"it is a quantised product, and those have no prologue"};
   if (a.getWindow())
     return {"it is a convolution, and a prologue would repeat this for every tap"};
+  if (op.getSources())
+    return {"it gathers the rows of this result"};
   if (op.getPrologue())
     return {"it has a prologue already"};
   if (!fitsOneTile(op.getN()))

@@ -52,7 +52,8 @@ GroupsAttr toAttribute(OpBuilder &builder, const std::optional<Draft::Groups> &g
     return nullptr;
   RunsAttr runs =
       groups->runs ? builder.getAttr<RunsAttr>(*groups->runs, groups->longestRun) : nullptr;
-  return builder.getAttr<GroupsAttr>(groups->operand, groups->count, groups->stride, runs);
+  return builder.getAttr<GroupsAttr>(groups->operand, groups->count, groups->stride, runs,
+                                     groups->sources);
 }
 
 } // namespace
@@ -74,6 +75,7 @@ Draft::Draft(OpKind op)
     chain = {first.getDepth(), toDraft(first.getB())};
   if (GroupsAttr own = product.getGroupsAttr()) {
     groups = {own.getOperand(), own.getCount(), own.getStride()};
+    groups->sources = own.getSources();
     if (RunsAttr runs = own.getRuns()) {
       groups->runs = runs.getOperand();
       groups->longestRun = runs.getLongest();
@@ -160,6 +162,8 @@ void Draft::renumberOperands() {
     groups->operand = addOperand(old[groups->operand]);
   if (groups && groups->runs)
     groups->runs = addOperand(old[*groups->runs]);
+  if (groups && groups->sources)
+    groups->sources = addOperand(old[*groups->sources]);
   for (Block *block : blocks())
     for (LoadOp load : block->getOps<LoadOp>())
       load.setTensor(addOperand(old[load.getTensor()]));

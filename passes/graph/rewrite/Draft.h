@@ -31,6 +31,7 @@ struct Draft {
     int64_t count, stride;
     std::optional<unsigned> runs;
     Dim longestRun;
+    std::optional<unsigned> sources;
   };
   struct Attention {
     Dim keys;

@@ -85,10 +85,9 @@ void SpecializedAttention::build() {
                             valueRing);
     });
   };
-  plan.specialize(
-      kernel, consumer,
-      [&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); },
-      inTensorMemory ? function_ref<void(Dim)>(issuer) : nullptr);
+  Producer producer{[&] { forEachTile(attending, [&](const QueryTile &tile) { produce(tile); }); }};
+  plan.specialize(kernel, consumer, producer,
+                  inTensorMemory ? function_ref<void(Dim)>(issuer) : nullptr);
 }
 
 /// A stage holds the groups' queries one after another, so that a group can reuse its own.

@@ -67,7 +67,8 @@ void ChainKernel::build() {
   };
   if (copiesForItself())
     return consumer(0);
-  plan.specialize(kernel, consumer, [&] { forEachItem([&](const Span &rows) { produce(rows); }); });
+  plan.specialize(kernel, consumer,
+                  Producer{[&] { forEachItem([&](const Span &rows) { produce(rows); }); }});
 }
 
 //===----------------------------------------------------------------------===//

@@ -28,6 +28,17 @@ static Value gatherFactor(KernelBuilder &kernel, const Matrix &factor, const Pla
   if (factor.window)
     return kernel.gather(factor.memory, layout, 1, {},
                          [&](ValueRange) { return factor.locateInWindows(kernel, batch, row, k); });
+  if (factor.sources) {
+    Value sources = factor.gatherSources(kernel, layout, tile.rows.first, tile.rows.extent);
+    return kernel.gather(factor.memory, layout, 1, sources, [&](ValueRange x) {
+      Indices &indices = kernel.indices;
+      Value isInside =
+          arith::CmpIOp::create(kernel, arith::CmpIPredicate::ult, x[0], indices.i32(factor.rows));
+      Dim source = indices.bind(arith::SelectOp::create(kernel, isInside, x[0], indices.i32(0)),
+                                factor.rows);
+      return Place{indices.narrowest(factor.offset + source * factor.pitch + k), isInside};
+    });
+  }
   Dim offset = factor.offset.substituteCoordinates(batch) +
                (factor.contiguous == Axis::Column ? row * factor.pitch + k * factor.step
                                                   : k * factor.pitch + row * factor.step);

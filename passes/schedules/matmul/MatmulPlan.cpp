@@ -47,26 +47,28 @@ SmemType Side::stageTile(int depth) const {
 
 bool Side::canCopy() const {
   const Matrix &factor = factors.front();
+  if (factor.sources && sharers > 1)
+    return false;
   if (factor.contiguous == Axis::Column)
     return part % (8 * sharers) == 0;
   int bytes = part * factor.memory.elementBytes();
   return bytes % factor.source->narrowestPanelBytes == 0 && factor.source->canFill(bytes);
 }
 
-static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA,
-                   bool areScales = false) {
+static Side sideOf(const MatmulPlan &plan, ArrayRef<Matrix> factors, bool isOfA) {
   bool isLeft = isOfA != plan.swapped;
-  if (bool isHalved = !areScales; !isLeft && plan.isPaired())
-    return {factors,       plan.tile.column / (1 + isHalved) / int(factors.size()),
-            isLeft,        isOfA,
-            /*sharers=*/1, isHalved};
+  // The blocks of a pair share no copies.
+  int sharers = plan.isPaired() ? 1 : isLeft ? plan.cluster.column : plan.cluster.row;
   return {factors, (isLeft ? plan.tile.row : plan.tile.column) / int(factors.size()), isLeft, isOfA,
-          isLeft ? plan.cluster.column : plan.cluster.row};
+          sharers};
 }
 
 Side MatmulPlan::side(bool isLeft) const {
   bool isOfA = isLeft != swapped;
-  return sideOf(*this, isOfA ? problem.a : ArrayRef(problem.bs), isOfA);
+  Side side = sideOf(*this, isOfA ? problem.a : ArrayRef(problem.bs), isOfA);
+  side.isHalved = !isLeft && isPaired();
+  side.part /= 1 + side.isHalved;
+  return side;
 }
 
 SmallVector<Side, 4> MatmulPlan::sides() const {
@@ -74,7 +76,7 @@ SmallVector<Side, 4> MatmulPlan::sides() const {
   if (const std::optional<Quantization> &codes = problem.quantization)
     for (const auto *blocks : {&codes->leftScales, &codes->rightScales, &codes->rightZeros})
       if (!blocks->empty())
-        all.push_back(sideOf(*this, *blocks, blocks == &codes->leftScales, /*areScales=*/true));
+        all.push_back(sideOf(*this, *blocks, blocks == &codes->leftScales));
   return all;
 }
 
@@ -100,7 +102,7 @@ void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &plac
     columns = columns + kernel.rank() * right().part;
   auto cursors = llvm::map_to_vector(sides(), [&](const Side &side) {
     bool isMine = which == Factors::Both || side.isOfA == (which == Factors::A);
-    return isMine ? side.at(side.isHalved ? mine : place).open(kernel, ring) : Cursor();
+    return isMine ? side.at(side.isHalved ? mine : place, depth).open(kernel, ring) : Cursor();
   });
   kernel.loop(0, steps(), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
@@ -108,6 +110,17 @@ void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &plac
         cursor(0, firstK + step * depth, tile);
     ring.commit();
   });
+}
+
+/// The warps that do nothing but gather the rows of A.
+static int gatheringWarps(const MatmulProblem &problem) {
+  return problem.a.sources ? problem.a.source->producerWarps : 0;
+}
+
+SmallVector<Producer, 2> MatmulPlan::producers(function_ref<void(Factors)> fetch) const {
+  if (!gatheringWarps(problem) && !fetchesWeightsEarly())
+    return {{[=] { fetch(Factors::Both); }}};
+  return {{[=] { fetch(Factors::A); }, gatheringWarps(problem)}, {[=] { fetch(Factors::B); }}};
 }
 
 Value MatmulPlan::zeroSums(KernelBuilder &kernel) const {
@@ -142,9 +155,19 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
 // Resources
 //===----------------------------------------------------------------------===//
 
-/// A thread that copies windows keeps the place of each of its rows.
-static int registersForWindows(const MatmulPlan &plan) {
+/// The sources that each thread of that many warps keeps, where A is gathered.
+static int registersForSources(const MatmulPlan &plan, int warps) {
+  Point shape{plan.resultTile().row, plan.depth};
+  return CopyRowsOp::getLayout(shape, plan.problem.a.alignment(), warps)
+      .collapsed(Axis::Column)
+      .registerCount();
+}
+
+/// A consumer that copies windows, or gathers, keeps the place of each of its rows.
+static int registersForRows(const MatmulPlan &plan) {
   const Matrix &a = plan.problem.a;
+  if (a.sources && !plan.producerWarps)
+    return registersForSources(plan, plan.groupWarps());
   if (!a.window || plan.producerWarps)
     return 0;
   int vectors = plan.resultTile().row * plan.depth / a.alignment();
@@ -152,7 +175,7 @@ static int registersForWindows(const MatmulPlan &plan) {
 }
 
 int MatmulPlan::spareRegisters() const {
-  return registersAvailable() - registersForWindows(*this) -
+  return registersAvailable() - registersForRows(*this) -
          mma.registers(groupTile(), warps, problem.needs) -
          (problem.quantization && !mma.usesTensorMemory ? registersForQuantization(*this) : 0);
 }
@@ -216,7 +239,6 @@ static bool hasLegalShape(const MatmulPlan &plan) {
 }
 
 bool MatmulPlan::fetchesWeightsEarly() const {
-  constexpr int fewRows = 32;
   // A warpgroup that hands its registers over must be one role.
   bool mayMoveRegisters = isPersistent && consumerWarps() > warpsPerWarpgroup;
   return problem.canFetchWeightsEarly && !mayMoveRegisters && problem.sources.producerWarps &&
@@ -224,10 +246,14 @@ bool MatmulPlan::fetchesWeightsEarly() const {
 }
 
 bool MatmulPlan::fit(int most) {
-  addProducer(problem.sources.producerWarps + mma.usesTensorMemory + fetchesWeightsEarly(),
+  int gathering = gatheringWarps(problem);
+  bool hasTwoProducers = gathering || fetchesWeightsEarly();
+  addProducer(problem.sources.producerWarps + mma.usesTensorMemory + hasTwoProducers,
               problem.target);
+  if (constexpr int besideSources = 40; gathering)
+    producerRegisters = llvm::alignTo(registersForSources(*this, gathering) + besideSources, 8);
   if (!hasLegalShape(*this) || spareRegisters() < 0 ||
-      mma.launchRegisters(tile) > registersAtLaunch())
+      mma.launchRegisters(tile) > registersAtLaunch() || producerRegisters > registersAtLaunch())
     return false;
   int64_t room = sharedAvailable(problem.target);
   // cp.async finds the taps of narrow windows in L1, which is what shared memory leaves.

@@ -25,9 +25,16 @@ struct Side {
   tile::SmemType stageTile(int depth) const;
   /// Whether its tile is whole panels, and each copy into it a legal box.
   bool canCopy() const;
-  Patch at(const TilePlace &place) const {
-    return {llvm::to_vector<2>(factors), place.batchOfFactors(), (isOfA ? place.m : place.n).first,
-            sharers, part};
+  /// Gathered rows need the `depth` of a stage.
+  Patch at(const TilePlace &place, int depth = 0) const {
+    const Span &span = isOfA ? place.m : place.n;
+    return {llvm::to_vector<2>(factors),
+            place.batchOfFactors(),
+            span.first,
+            sharers,
+            part,
+            depth,
+            span.extent};
   }
 };
 
@@ -83,6 +90,8 @@ struct MatmulPlan : MatmulConfig, Roles {
   /// Has a producer fill `ring` with one tile's stages, from `firstK` on.
   void produce(KernelBuilder &kernel, Ring ring, const TilePlace &place, const Dim &firstK,
                Factors which = Factors::Both) const;
+  /// One for both factors, or one for each. They run `fetch`, which must outlive them.
+  llvm::SmallVector<Producer, 2> producers(llvm::function_ref<void(Factors)> fetch) const;
   /// Whether the weights have a producer of their own. It touches only constants, so it fills the
   /// ring while the kernel before this one still runs.
   bool fetchesWeightsEarly() const;

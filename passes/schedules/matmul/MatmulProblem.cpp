@@ -10,7 +10,7 @@ namespace warpsmith::schedules {
 
 /// Whether it can be bound by the time to read constant weights, as in decoding.
 static bool streamsWeights(const MatmulProblem &problem) {
-  constexpr int64_t fewRows = 32, manyWeights = 1 << 21;
+  constexpr int64_t manyWeights = 1 << 21;
   if (problem.ranges.bounds(problem.op.getM()).lo > fewRows ||
       double(problem.n) * double(problem.k) * double(problem.bs.size()) < manyWeights)
     return false;

@@ -12,6 +12,9 @@
 
 namespace warpsmith::schedules {
 
+/// With up to this many rows, a product can be bound by the time to read its weights.
+inline constexpr int fewRows = 32;
+
 struct MatmulProblem : Results {
   /// Its operands get their sources among those that copy with `engine`.
   explicit MatmulProblem(const Problem &given, tile::CopyEngine engine = tile::CopyEngine::CpAsync,

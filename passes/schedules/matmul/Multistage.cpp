@@ -50,7 +50,7 @@ void MultistageKernel::build() {
   firstK = split * plan.steps() * plan.depth;
   for (const Side &side : plan.sides()) {
     // A split ends where the next begins. Codes and scales may go past K, to the end of a block.
-    Patch patch = side.at(place);
+    Patch patch = side.at(place, plan.depth);
     if (plan.splits > 1 || problem.quantization)
       for (Matrix &factor : patch.matrices)
         factor.columns = ceilDiv(

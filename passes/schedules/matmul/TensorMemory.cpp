@@ -79,8 +79,8 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
     forEachTile([&](const TilePlace &place) { finish(kernel, plan, place, sums, staging); });
     Epilogue::drain(kernel, plan.problem);
   };
-  auto produce = [&] {
-    forEachTile([&](const TilePlace &place) { plan.produce(kernel, factors, place, 0); });
+  auto produce = [&](Factors which) {
+    forEachTile([&](const TilePlace &place) { plan.produce(kernel, factors, place, 0, which); });
   };
   auto issue = [&](Dim) {
     forEachTile([&](const TilePlace &) { multiply(kernel, plan, factors, scales, sums); });
@@ -88,7 +88,7 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
   auto help = [&] {
     forEachTile([&](const TilePlace &) { moveScales(kernel, plan, factors, scales); });
   };
-  plan.specialize(kernel, consume, produce, issue, help);
+  plan.specialize(kernel, consume, plan.producers(produce), issue, help);
 }
 
 /// Whether the threads of the epilogue get the sums that they need together.

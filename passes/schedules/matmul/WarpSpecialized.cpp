@@ -24,7 +24,6 @@ public:
   void build() { plan.isPersistent ? buildPersistent() : buildSplit(); }
 
 private:
-  void specialize(function_ref<void(Dim group)> consumer, function_ref<void(Factors)> producer);
   void buildPersistent();
   void buildSplit();
   Value addAcrossCluster(Value partials);
@@ -62,18 +61,11 @@ void SpecializedKernel::buildPersistent() {
     });
     Epilogue::drain(kernel, problem);
   };
-  specialize(consumer, [&](Factors which) {
+  auto fetch = [&](Factors which) {
     order.forEach(kernel, /*alternating=*/false,
                   [&](const TilePlace &place) { plan.produce(kernel, ring, place, 0, which); });
-  });
-}
-
-void SpecializedKernel::specialize(function_ref<void(Dim)> consumer,
-                                   function_ref<void(Factors)> producer) {
-  if (!plan.fetchesWeightsEarly())
-    return plan.specialize(kernel, consumer, [&] { producer(Factors::Both); });
-  plan.specialize(
-      kernel, consumer, [&] { producer(Factors::A); }, [&](Dim) { producer(Factors::B); });
+  };
+  plan.specialize(kernel, consumer, plan.producers(fetch));
 }
 
 void SpecializedKernel::buildSplit() {
@@ -112,7 +104,8 @@ void SpecializedKernel::buildSplit() {
     // A block's shared memory must outlive its peers' reads.
     kernel.sync(SyncScope::Cluster);
   };
-  specialize(consumer, [&](Factors which) { plan.produce(kernel, ring, place, firstK, which); });
+  auto fetch = [&](Factors which) { plan.produce(kernel, ring, place, firstK, which); };
+  plan.specialize(kernel, consumer, plan.producers(fetch));
 }
 
 Value SpecializedKernel::addAcrossCluster(Value partials) {

@@ -14,24 +14,12 @@ static CopyCycles cost(const Traffic &traffic, const MatmulCosts &costs) {
           .ofConsumers = costs.perCopy * copies};
 }
 
-/// One matrix of the batch. Whatever lies outside it reads as zero.
-static Value viewOf(KernelBuilder &kernel, const Matrix &matrix, ArrayRef<Dim> batch) {
-  auto [inner, outer] = matrix.innerFirst(matrix.rows, matrix.columns);
-  Indices &indices = kernel.indices;
-  Values operands{
-      kernel.buffer(matrix.memory), indices.i64(matrix.offset.substituteCoordinates(batch)),
-      indices.i32(outer),           indices.i32(inner),
-      indices.i64(matrix.pitch),    indices.i64(matrix.step)};
-  Type type = kernel.getType<ViewType>(matrix.memory.elementType, matrix.alignment());
-  return ViewOp::create(kernel, TypeRange{type}, operands);
-}
-
 static Cursor open(KernelBuilder &kernel, Ring ring, const Patch &patch) {
   return [&kernel, ring, patch](const Dim &row, const Dim &k, Value tile) {
     Point shape = cast<SmemType>(tile.getType()).getShape();
     shape.row /= patch.matrices.size();
     for (auto [index, matrix] : llvm::enumerate(patch.matrices)) {
-      Value view = viewOf(kernel, matrix, patch.batch);
+      Value view = matrix.view(kernel, patch.batch);
       Value part = kernel.subview(tile, index * shape.row, 0, shape);
       auto [inner, outer] = matrix.innerFirst(patch.firstRow + row, matrix.columnAt(k));
       Values origin{kernel.indices.i32(inner), kernel.indices.i32(outer)};

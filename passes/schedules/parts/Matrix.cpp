@@ -45,7 +45,12 @@ Matrix Matrix::of(Operation *op, graph::MatrixAttr matrix, Dim rows, Dim columns
                  matrix.getColumnStride());
 }
 
-Matrix Matrix::left(graph::Product op) { return of(op, op.getA(), op.getM(), op.getColumnsOfA()); }
+Matrix Matrix::left(graph::Product op) {
+  Matrix a = of(op, op.getA(), op.getRowsOfA(), op.getColumnsOfA());
+  if (std::optional<unsigned> sources = op.getSources())
+    a.sources = Memory::operand(op, *sources);
+  return a;
+}
 
 SmallVector<Matrix, 2> Matrix::right(graph::Product op) {
   // Interleaved codes fill whole groups. What lies past K meets zeros of A.
@@ -188,6 +193,29 @@ std::string Matrix::whyNoTensorMap(const Ranges &ranges) const {
       !ranges.provablyNonNegative(batch.stride) || !ranges.provablyNonNegative(batch.index))
     return "is broadcast or reversed";
   return "";
+}
+
+Value Matrix::view(KernelBuilder &kernel, ArrayRef<Dim> batch) const {
+  auto [inner, outer] = innerFirst(rows, columns);
+  Indices &indices = kernel.indices;
+  Values operands{kernel.buffer(memory), indices.i64(offset.substituteCoordinates(batch)),
+                  indices.i32(outer),    indices.i32(inner),
+                  indices.i64(pitch),    indices.i64(step)};
+  Type type = kernel.getType<ViewType>(memory.elementType, alignment());
+  return ViewOp::create(kernel, TypeRange{type}, operands);
+}
+
+Value Matrix::gatherSources(KernelBuilder &kernel, const Layout &layout, const Dim &first,
+                            const Dim &end) const {
+  Indices &indices = kernel.indices;
+  Dim row = first + Indices::row();
+  Value listed = kernel.gather(*sources, layout, 1, {}, [&](ValueRange) {
+    return Place{indices.narrowest(row), indices.isNonNegative(end - 1 - row)};
+  });
+  return kernel.map(layout, listed, [&](ValueRange x) {
+    return arith::SelectOp::create(kernel, indices.isNonNegative(end - 1 - row), x[0],
+                                   indices.i32(-1));
+  });
 }
 
 Value Matrix::tensorMap(KernelBuilder &kernel, SmemType tile) const {

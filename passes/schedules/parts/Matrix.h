@@ -31,6 +31,8 @@ struct Matrix {
   int span = 1;
   /// If not null, the rows are windows, `pitch` is that of images and `step` that of channels.
   graph::WindowAttr window;
+  /// If it has one, each row of a tile takes the row that this vector of i32 names.
+  std::optional<Memory> sources;
   /// What fetches its tiles, once a schedule has chosen.
   const OperandSource *source = nullptr;
 
@@ -55,6 +57,11 @@ struct Matrix {
   /// Empty if a tensor map can describe it.
   std::string whyNoTensorMap(const Ranges &ranges) const;
 
+  /// One matrix of the batch, for cp.async. Whatever lies outside it reads as zero.
+  mlir::Value view(KernelBuilder &kernel, llvm::ArrayRef<Dim> batch) const;
+  /// The `sources` of the rows from `first` on, with one column in `layout`; -1 from `end` on.
+  mlir::Value gatherSources(KernelBuilder &kernel, const tile::Layout &layout, const Dim &first,
+                            const Dim &end) const;
   /// The tensor map that moves `tile`, and the coordinates in it of an element.
   mlir::Value tensorMap(KernelBuilder &kernel, tile::SmemType tile) const;
   Values tensorCoordinates(KernelBuilder &kernel, llvm::ArrayRef<Dim> batch, const Dim &row,

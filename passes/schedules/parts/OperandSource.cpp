@@ -2,12 +2,15 @@
 
 namespace warpsmith::schedules {
 
-extern const OperandSource tmaSource, cpAsyncSource, im2colSource, windowSource;
+extern const OperandSource tmaSource, cpAsyncSource, im2colSource, windowSource, gatherSource,
+    gatherBesideTmaSource;
 
 void Sources::choose(const Problem &problem, Matrix &matrix, llvm::StringRef name) {
   std::string why;
-  for (const OperandSource *source : {&tmaSource, &cpAsyncSource, &im2colSource, &windowSource}) {
-    if (source->engine != engine || source->fetchesWindows != bool(matrix.window))
+  for (const OperandSource *source : {&tmaSource, &cpAsyncSource, &im2colSource, &windowSource,
+                                      &gatherSource, &gatherBesideTmaSource}) {
+    if (source->engine != engine || source->fetchesWindows != bool(matrix.window) ||
+        source->gathersRows != bool(matrix.sources))
       continue;
     if ((why = source->whyIllegal(problem, matrix, name)).empty()) {
       matrix.source = source;

@@ -22,6 +22,9 @@ struct Patch {
   int sharers = 1;
   /// Of each matrix, where all of them go into every tile.
   int rows = 0;
+  /// Where the rows are gathered: the columns of a tile, and the first row that is not needed.
+  int columns = 0;
+  Dim endRow;
 
   Cursor open(KernelBuilder &kernel, Ring ring) const;
 };
@@ -50,8 +53,8 @@ struct CopyCycles {
 
 struct OperandSource {
   tile::CopyEngine engine;
-  /// Whether it is for the windows of a convolution, or for strided matrices.
-  bool fetchesWindows = false;
+  /// Whether it is for the windows of a convolution, for listed rows, or for strided matrices.
+  bool fetchesWindows = false, gathersRows = false;
   /// Zero if the consumers issue the copies.
   int producerWarps = 0;
   /// A tile's contiguous axis must be a multiple of this.

@@ -56,7 +56,7 @@ void Roles::launch(KernelBuilder &kernel, const Dim &grid, int cluster) const {
 }
 
 void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> consume,
-                       llvm::function_ref<void()> produce, llvm::function_ref<void(Dim)> issue,
+                       llvm::ArrayRef<Producer> producers, llvm::function_ref<void(Dim)> issue,
                        llvm::function_ref<void()> help) const {
   auto moved = [&](int count) {
     return movesRegisters ? kernel.getI32IntegerAttr(count) : nullptr;
@@ -64,18 +64,26 @@ void Roles::specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim)> cons
   auto op = RolesOp::create(kernel);
   mlir::OpBuilder::InsertionGuard guard(kernel);
   kernel.createBlock(&op.getRegion());
-  auto add = [&](int count, int each, bool single, llvm::function_ref<void(Dim)> body) {
-    int registers = single ? keptByProducer(*this) : registersAvailable();
+  auto add = [&](int count, int each, int registers, bool single,
+                 llvm::function_ref<void(Dim)> body) {
     kernel.fillIndexed(RoleOp::create(kernel, count, each, moved(registers), single), count, body);
   };
-  add(groups, groupWarps(), /*single=*/false, consume);
+  add(groups, groupWarps(), registersAvailable(), /*single=*/false, consume);
   if (helperWarps)
-    add(1, helperWarps, /*single=*/false, [&](Dim) { help(); });
-  // A producer with only one warp to spare has it serve all groups.
-  int issuers = issue ? std::min(groups, producerWarps - 1) : 0;
-  add(1, producerWarps - issuers, /*single=*/true, [&](Dim) { produce(); });
+    add(1, helperWarps, registersAvailable(), /*single=*/false, [&](Dim) { help(); });
+
+  int spare = producerWarps;
+  for (const Producer &producer : producers)
+    spare -= std::max(producer.warps, 1);
+  // With only one warp to spare, that one serves all groups.
+  int issuers = issue ? std::min(groups, spare) : 0;
+  spare -= issuers;
+  // The warps that are left idle beside the first single thread.
+  for (const Producer &producer : producers)
+    add(1, producer.warps ? producer.warps : 1 + std::exchange(spare, 0), keptByProducer(*this),
+        /*single=*/producer.warps == 0, [&](Dim) { producer.run(); });
   if (issue)
-    add(issuers, 1, /*single=*/true, issue);
+    add(issuers, 1, keptByProducer(*this), /*single=*/true, issue);
 }
 
 } // namespace warpsmith::schedules

@@ -7,6 +7,13 @@
 
 namespace warpsmith::schedules {
 
+/// A role that fills rings.
+struct Producer {
+  std::function<void()> run;
+  /// The warps that run it with all their threads, or 0 if one thread does.
+  int warps = 0;
+};
+
 struct Roles {
   /// The groups of consumers, and the grid of warps in each.
   int groups = 1;
@@ -42,10 +49,10 @@ struct Roles {
 
   /// `grid` counts clusters.
   void launch(KernelBuilder &kernel, const Dim &grid, int cluster = 1) const;
-  /// Emits the consumers' code and the producer's. With `issue`, one of the producer's warps runs
-  /// that instead for each group. The helpers run `help`.
+  /// Emits the consumers' code and that of the producers, which share the producer warps. With
+  /// `issue`, one more of those runs that for each group. The helpers run `help`.
   void specialize(KernelBuilder &kernel, llvm::function_ref<void(Dim group)> consume,
-                  llvm::function_ref<void()> produce,
+                  llvm::ArrayRef<Producer> producers,
                   llvm::function_ref<void(Dim group)> issue = {},
                   llvm::function_ref<void()> help = {}) const;
 };

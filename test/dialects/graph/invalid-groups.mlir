@@ -63,3 +63,23 @@ func.func @empty_runs(%x: !x, %g: !g) {
   }
   return
 }
+
+func.func @float_sources(%x: !x, %g: !g) {
+  // expected-error @below {{needs an i32 source for each of its rows}}
+  %y = graph.matmul(%x, %x, %g) over [8, 8] depth 8 a <0[0] by [8, 1]> b <1[0] by [1, 8]>
+      groups <2 of 2 by 8 sources 1> : (!x, !x, !g) -> !x {
+  ^bb0(%sum: f32):
+    graph.store %sum to 0[8*i0 + i1] : f32
+  }
+  return
+}
+
+func.func @gathered_columns(%x: !x, %g: !g) {
+  // expected-error @below {{gathers only contiguous rows of f16, bf16 or f32, at a fixed pitch}}
+  %y = graph.matmul(%x, %x, %g) over [8, 8] depth 8 a <0[0] by [1, 8]> b <1[0] by [1, 8]>
+      groups <2 of 2 by 8 sources 2> : (!x, !x, !g) -> !x {
+  ^bb0(%sum: f32):
+    graph.store %sum to 0[8*i0 + i1] : f32
+  }
+  return
+}

@@ -310,3 +310,39 @@ func.func @f(%tile: !small) {
   }
   return
 }
+
+// -----
+
+!small = !tile.smem<16x16xf16, swizzle 32>
+!ring = !tile.ring<tma, 2 x [<16x16xf16, swizzle 32>]>
+!view = !tile.view<f16, align 8>
+!rows = !tile.frag<32x1xi32, #tile.layout<registers [], lanes [32:(1, 0)], warps []>>
+tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %view, %rows, %k, %tile, %ring = builtin.unrealized_conversion_cast to !view, !rows, i32, !small, !ring
+  // expected-error @+1 {{must be run by all threads of a role of one group}}
+  tile.copy_rows %view[%rows, %k], %tile via %ring : !view, !rows, !small, !ring
+}
+
+// -----
+
+!small = !tile.smem<16x16xf16, swizzle 32>
+!ring = !tile.ring<cp_async, 2 x [<16x16xf16, swizzle 32>]>
+!view = !tile.view<f16, align 4>
+!rows = !tile.frag<32x1xi32, #tile.layout<registers [], lanes [32:(1, 0)], warps []>>
+tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %view, %rows, %k, %tile, %ring = builtin.unrealized_conversion_cast to !view, !rows, i32, !small, !ring
+  // expected-error @+1 {{in pieces of 16 bytes}}
+  tile.copy_rows %view[%rows, %k], %tile via %ring : !view, !rows, !small, !ring
+}
+
+// -----
+
+!small = !tile.smem<16x16xf16, swizzle 32>
+!ring = !tile.ring<cp_async, 2 x [<16x16xf16, swizzle 32>]>
+!view = !tile.view<f16, align 8>
+!rows = !tile.frag<32x1xi32, #tile.layout<registers [], lanes [32:(1, 0)], warps []>>
+tile.kernel @k() attributes {target = "sm_90a", warps = 1 : i32, grid = #sym.dim<1>} {
+  %view, %rows, %k, %tile, %ring = builtin.unrealized_conversion_cast to !view, !rows, i32, !small, !ring
+  // expected-error @+1 {{expected rows of i32, laid out as}}
+  tile.copy_rows %view[%rows, %k], %tile via %ring : !view, !rows, !small, !ring
+}

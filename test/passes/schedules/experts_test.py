@@ -9,7 +9,12 @@ from commands import run
 from onnx_text import parse, save
 
 EXPERTS, PICKS, WIDTH, INNER = 16, 2, 128, 96
-SORTED = ("rows", "rows", "rows", "rows", "gated", "matmul", "rows")
+CHUNK = 128
+
+
+def launches(count):
+    """The tokens are never copied, and a sort of one chunk needs no scan."""
+    return *["rows"] * (3 + (count * PICKS > CHUNK)), "gated", "matmul", "rows"
 
 
 def draw(*shape, type=np.float16):
@@ -76,23 +81,24 @@ def tokens(count):
         ("wgmma-coop2", "sm_90a", 300),
         ("wgmma-64x64x64-pingpong", "sm_90a", 300),
         ("wgmma-cluster2x1", "sm_90a", 300),
-        ("wgmma-cluster1x2", "sm_90a", 70),
+        ("matmul=wgmma-cluster1x2", "sm_90a", 70),
         ("wgmma-swap", "sm_90a", 20),
         ("tcgen05", "sm_100a", 70),
+        ("tcgen05-pair", "sm_100a", 300),
         ("tma", "sm_120a", 70),
         ("multistage", "sm_86", 70),
         ("generic", "sm_80", 20),
     ],
 )
 def test_every_schedule(model, force, target, count):
-    usual(model).fuses_to(*SORTED, options=tokens(count)).check(
+    usual(model).fuses_to(*launches(count), options=tokens(count)).check(
         force, *tokens(count), target=target, **routed(count)
     )
 
 
 @pytest.mark.parametrize(("force", "target"), [("wgmma", "sm_90a"), ("multistage", "sm_86")])
 def test_one_token_is_not_sorted(model, force, target):
-    kinds = "rows", "rows", "gated", "fused_region", "rows"
+    kinds = "rows", "gated", "fused_region", "rows"
     usual(model).fuses_to(*kinds, options=tokens(1)).check(
         force, *tokens(1), target=target, **routed(1, [[9, -1]])
     )
@@ -133,7 +139,7 @@ def test_an_expert_that_does_not_exist_is_a_fault(model):
     assert "99" in run("warpsmith", "run", bundle, "--device", "sim", *folders, status=1).stderr
 
 
-@pytest.mark.parametrize("options", [(), ("--quantize", "int4-g32", "--keep", "w2=int4-g32")])
+@pytest.mark.parametrize("options", [(), ("--quantize", "int4-g32")])
 def test_transposed_weights_with_biases_and_interleaved_gates(model, options):
     """As gpt-oss has them."""
     steps = f"""r = Unsqueeze(rows, one) g1 = Gather(w1, experts) p = MatMul(r, g1)
@@ -145,7 +151,7 @@ def test_transposed_weights_with_biases_and_interleaved_gates(model, options):
     weights |= {"w2": draw(EXPERTS, INNER, WIDTH), "b2": draw(EXPERTS, 1, WIDTH)}
     options = (*options, *tokens(40))
     mixture(model, steps, end=np.int64([2 * INNER]), **weights).fuses_to(
-        *SORTED, options=options
+        *launches(40), options=options
     ).check("wgmma", *options, **routed(40))
 
 
@@ -207,14 +213,71 @@ def test_separate_gates_in_weights_that_are_inputs(model):
 @pytest.mark.parametrize("count", [1, 40])
 def test_every_format_of_weights(model, format, target, count):
     built, options = usual(model), ("--quantize", format, *tokens(count))
-    # It would pass for a head, as the last product of this model.
-    options += "--keep", f"w2={format}"
     fused = run("warpsmith", "compile", built.path, "--emit", "fused", *options).stdout
     grouped = [line for line in fused.splitlines() if " groups <" in line]
     assert len(grouped) == 2 and "graph.gated" in grouped[0]
     assert all(re.search(r" x (i4|i8|f8E4M3FN|f4E2M1FN)>", line) for line in grouped)
+    # Rounding the tokens takes a launch in any case, which sorts them too.
+    assert (" sources " in grouped[0]) == (format not in ("fp8", "mxfp4", "nvfp4"))
     tier = "native" if target == "sm_90a" else "portable"
     built.check(tier, *options, target=target, **routed(count))
+
+
+@pytest.mark.parametrize(("format", "target"), [("mxfp4", "sm_121a"), ("nvfp4", "sm_120a")])
+def test_fp4_experts_use_block_scaled_products(model, format, target):
+    options = "--quantize", format, "--target", target, "--emit", "ptx", *tokens(40)
+    entries = run("warpsmith", "compile", usual(model).path, *options).stdout.split(".entry")
+    assert sum("mxf4nvf4.block_scale" in entry for entry in entries) == 2
+
+
+@pytest.mark.parametrize(("keep", "codes"), [((), 1), (("--keep", "router=int4"), 2)])
+def test_the_router_stays_wide(model, keep, codes):
+    built = model(
+        """(float16[40,64] x) => (float16[40,1,32] y) {
+        logits = MatMul(x, router) ids = ArgMax<axis=1, keepdims=0>(logits)
+        rows = Unsqueeze(x, one) chosen = Gather(w, ids) y = MatMul(rows, chosen) }""",
+        router=draw(64, 16),
+        w=draw(16, 64, 32),
+        one=np.int64([1]),
+    )
+    done = run("warpsmith", "compile", built.path, "--quantize", "int4", *keep, "--emit", "fused")
+    assert len(re.findall(r"graph.constant .*xi4>", done.stdout)) == codes
+    assert ("that choose experts" in done.stderr) == (not keep)
+
+
+@pytest.mark.parametrize("force", ["wgmma", "multistage", "generic"])
+def test_a_source_outside_the_tokens_reads_as_zeros(tmp_path, force):
+    """The depth ends within a stage, and the tokens have an offset and a wider pitch."""
+    x, w, list, y = (
+        f"!graph.tensor<{shape}>"
+        for shape in ("[3, 96] x f16", "[16, 72] x f16", "[5] x i32", "[5, 16] x f16")
+    )
+    (tmp_path / "model.mlir").write_text(
+        f"""func.func @model(%x: {x} {{graph.name = "x"}}, %w: {w} {{graph.name = "w"}},
+            %s: {list} {{graph.name = "s"}}) -> ({y} {{graph.name = "y"}}) {{
+        %y = graph.matmul(%x, %w, %s) over [5, 16] depth 72 a <0[8] by [96, 1]> b <1[0] by [1, 72]>
+            groups <2 of 1 by 16 sources 2> : ({x}, {w}, {list}) -> {y} {{
+        ^bb0(%sum: f32): graph.store %sum to 0[16*i0 + i1] : f32 }}
+        return %y : {y} }}"""
+    )
+    given = {"x": draw(3, 96), "w": draw(16, 72), "s": np.int32([2, -1, 0, 3, 2**31 - 1])}
+    for name, value in given.items():
+        np.save(tmp_path / f"{name}.npy", value)
+    model, bundle, inputs = tmp_path / "model.mlir", tmp_path / "model.ws", ("--inputs", tmp_path)
+    assert "PASS" in run("warpsmith", "check", model, "--device", "sim:sm_90a", *inputs).stdout
+    run("warpsmith", "compile", model, "--target", "sm_90a", "--force", force, "-o", bundle)
+    run("warpsmith", "run", bundle, "--device", "sim", *inputs, "--outputs", tmp_path / "out")
+    rows = given["x"][[2, 0, 0, 0, 0], 8:80] * np.float32([[1], [0], [1], [0], [0]])
+    np.testing.assert_allclose(np.load(tmp_path / "out/y.npy"), rows @ given["w"].T, atol=1e-3)
+
+
+def test_more_experts_than_a_chunk_usually_has(model):
+    built = model(
+        """(float16[300,1,16] x, int64[300] ids) => (float16[300,1,16] y) {
+        chosen = Gather(w, ids) y = MatMul(x, chosen) }""",
+        w=draw(130, 16, 16),
+    )
+    built.check("multistage", x=draw(300, 1, 16), ids=np.arange(300) ** 2 % 130 - 1)
 
 
 def test_tma_fetches_the_scales_of_a_group(model):

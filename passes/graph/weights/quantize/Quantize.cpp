@@ -11,10 +11,13 @@
 #include "passes/graph/weights/Dequantization.h"
 #include "passes/graph/weights/Lookups.h"
 #include "passes/graph/weights/quantize/Heads.h"
+#include "passes/graph/weights/quantize/MixtureProducts.h"
 #include "passes/graph/weights/quantize/Weights.h"
 #include "support/Error.h"
 
 #include <set>
+
+#include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 
@@ -267,11 +270,13 @@ struct Quantize : impl::QuantizeBase<Quantize> {
   using Base::Base;
 
   /// Null if the product stays as it is.
-  const QuantizedFormat *chooseFormat(DotOp dot, bool isHead, const Ranges &ranges,
+  const QuantizedFormat *chooseFormat(DotOp dot, bool isHead, bool isRouter, const Ranges &ranges,
                                       Remarks &remarks) {
     const QuantizedFormat &usual = parseQuantizedFormat(format);
     std::optional<KeepRule> rule = findKeepRule(*keeps, dot);
     StringRef why = rule && !rule->format ? "that --keep names" : whyNotQuantized(dot, ranges);
+    if (why.empty() && isRouter && !rule)
+      why = "that choose experts, unless --keep NAME=FORMAT says otherwise";
     if (!why.empty()) {
       remarks["--quantize leaves the products " + why.str()].insert(nodeOf(dot));
       return nullptr;
@@ -289,11 +294,14 @@ struct Quantize : impl::QuantizeBase<Quantize> {
     Location nowhere = UnknownLoc::get(&getContext());
     const QuantizedFormat &usual = parseQuantizedFormat(format);
     DenseSet<Operation *> heads = findHeads(body);
+    MixtureProducts mixtures(body);
+    llvm::set_subtract(heads, mixtures.experts);
     // The formats are elements of one table, so their order is the same in every run.
     std::map<const QuantizedFormat *, Quantizer> quantizers;
     Remarks remarks;
     for (DotOp dot : llvm::to_vector(body.getOps<DotOp>()))
-      if (const QuantizedFormat *own = chooseFormat(dot, heads.contains(dot), ranges, remarks))
+      if (const QuantizedFormat *own = chooseFormat(
+              dot, heads.contains(dot), mixtures.routers.contains(dot), ranges, remarks))
         quantizers.try_emplace(own, nowhere, *own).first->second.visit(dot, remarks);
     eraseDeadOps(body);
 
