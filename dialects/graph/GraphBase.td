@@ -258,16 +258,19 @@ def Graph_PagesAttr : AttrDef<Graph_Dialect, "Pages"> {
   let description = [{
     Sequence `s` has `lengths[s]` keys. Key `j` is row `j % size` of page `table[s, j / size]`.
     Pages lie `keyStride` elements apart in K, and `valueStride` in V. `table` and `lengths` are the
-    numbers of operands of i32. The size is a power of two, from 16.
+    numbers of operands of i32. The size is a power of two, from 16. `order` is a third, which has the
+    number of each sequence once, and says which to start first.
 
     ```mlir
-    #graph.pages<16 by [8192, 8192] table 5 lengths 6>
+    #graph.pages<16 by [8192, 8192] table 5 lengths 6 order 7>
     ```
   }];
   let parameters = (ins "int64_t":$size, "int64_t":$keyStride, "int64_t":$valueStride,
-                        "unsigned":$table, "unsigned":$lengths);
+                        "unsigned":$table, "unsigned":$lengths,
+                        OptionalParameter<"std::optional<unsigned>">:$order);
   let assemblyFormat = [{
-    `<` $size `by` ` ` `[` $keyStride `,` $valueStride `]` `table` $table `lengths` $lengths `>`
+    `<` $size `by` ` ` `[` $keyStride `,` $valueStride `]` `table` $table `lengths` $lengths
+    (`order` $order^)? `>`
   }];
 }
 

@@ -15,7 +15,7 @@ SequencesAttr renumber(SequencesAttr sequences, function_ref<unsigned(unsigned)>
   if (pages) {
     unsigned table = numberOf(pages.getTable()), lengths = numberOf(pages.getLengths());
     pages = PagesAttr::get(context, pages.getSize(), pages.getKeyStride(), pages.getValueStride(),
-                           table, lengths);
+                           table, lengths, llvm::transformOptional(pages.getOrder(), numberOf));
   }
   return SequencesAttr::get(context, starts, owners, pages);
 }
@@ -40,6 +40,9 @@ static LogicalResult verifyPages(AttentionOp op, PagesAttr pages) {
       shapeOfTable(op, pages.getLengths(), 1) != ArrayRef(countSequences(op)))
     return op.emitOpError("needs an i32 length for each sequence, and an i32 table whose rows have "
                           "pages for all keys");
+  if (std::optional<unsigned> order = pages.getOrder();
+      order && shapeOfTable(op, *order, 1) != ArrayRef(countSequences(op)))
+    return op.emitOpError("needs an i32 for each sequence in their order");
   return success();
 }
 

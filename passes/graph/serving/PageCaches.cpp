@@ -214,6 +214,34 @@ private:
       code.copy(scalar);
   }
 
+  /// The sequences by falling length, so that a long one does not run on when all others are done.
+  Value longestFirst(Operation *user) {
+    if (order)
+      return order;
+    Value lengths = useTable(model, table::lengths, user);
+    Dim count = shapeOf(lengths).front(), own = Dim::coordinate(0), other = Dim::coordinate(1);
+    Draft draft(lengths.getLoc(), {count, count});
+    ScalarBuilder builder(lengths.getLoc(), *draft.body, symbols.withDomain(draft.domain));
+    Type i32 = builder.getI32Type(), i64 = builder.getI64Type();
+    // Of two equal lengths, the earlier comes first.
+    auto keyOf = [&](const Dim &sequence) {
+      Value length = LoadOp::create(builder, i32, Address{draft.addOperand(lengths), sequence});
+      Value high = arith::ShLIOp::create(builder, arith::ExtSIOp::create(builder, i64, length),
+                                         builder.valueOf(32));
+      return arith::SubIOp::create(builder, high, builder.valueOf(sequence));
+    };
+    Value ofOther = keyOf(other);
+    Value isBefore = arith::CmpIOp::create(builder, arith::CmpIPredicate::sgt, ofOther, keyOf(own));
+    Value place = RowReduceOp::create(builder, ReduceKind::Sum,
+                                      arith::ExtUIOp::create(builder, i64, isBefore));
+    StoreOp::create(builder, arith::TruncIOp::create(builder, i32, builder.valueOf(own)),
+                    Address{0, 0, place});
+    draft.resultTypes = {lengths.getType()};
+    OpBuilder outer(user->getContext());
+    outer.setInsertionPointAfterValue(lengths);
+    return order = std::move(draft).create(outer)->getResult(0);
+  }
+
   LogicalResult readPages(AttentionOp op) {
     std::optional<Dim> heads = product(op.getBatch()).divideExactly(tokens);
     if (!heads || !heads->isConstant() || op.getQueries() != 1 || op.getKeys() != past + 1 ||
@@ -255,7 +283,8 @@ private:
       translateScore(draft, op, point);
     auto number = [&](StringRef name) { return addTable(draft, name, op); };
     auto pages = PagesAttr::get(op.getContext(), pageSize, pageStride(keys), pageStride(values),
-                                number(table::pages), number(table::lengths));
+                                number(table::pages), number(table::lengths),
+                                draft.addOperand(longestFirst(op)));
     attention.sequences =
         SequencesAttr::get(op.getContext(), number(table::starts), number(table::owners), pages);
     std::move(draft).replace(op);
@@ -317,6 +346,8 @@ private:
   int64_t pageSize;
   Ranges symbols;
   Dim past, tokens;
+  /// What `longestFirst` has made.
+  Value order;
   /// That of the attention at hand.
   Dims domain;
 };

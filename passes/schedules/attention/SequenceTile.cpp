@@ -30,7 +30,10 @@ SequenceTile::SequenceTile(KernelBuilder &kernel, const AttentionPlan &plan, con
   Dim isLater = indices.let(min(max(tile - count + 1, 0), 1), 2);
   Dim stretch = indices.let(isLater * (plan.tilesPerHead() - 1 - tile) * size, plan.rows());
   Dim owner = fetchAtMost(kernel, tables.getOwners(), floorDiv(stretch, heads), count - 1);
-  number = indices.let(tile + isLater * (owner - tile), count);
+  Dim listed = tile;
+  if (graph::PagesAttr pages = op.getPages(); pages && pages.getOrder())
+    listed = fetchAtMost(kernel, *pages.getOrder(), min(tile, count - 1), count - 1);
+  number = indices.let(listed + isLater * (owner - listed), count);
 
   Dim first = fetchAtMost(kernel, tables.getStarts(), number, queries);
   Dim end = fetchAtMost(kernel, tables.getStarts(), number + 1, queries);

@@ -235,3 +235,22 @@ func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table) {
   }
   return
 }
+
+// -----
+
+!x = !graph.tensor<[8, 8] x f16>
+!starts = !graph.tensor<[3] x i32>
+!owners = !graph.tensor<[8] x i32>
+!table = !graph.tensor<[2, 1] x i32>
+!lengths = !graph.tensor<[2] x i32>
+func.func @f(%x: !x, %starts: !starts, %owners: !owners, %table: !table, %lengths: !lengths) {
+  // expected-error @below {{needs an i32 for each sequence in their order}}
+  %y = graph.attention(%x, %starts, %owners, %table, %lengths) over [8, 8] keys 16 depth 8
+      q <0[0] by [8, 1]> k <0[0] by [8, 1]> v <0[0] by [8, 1]> scale 1.0
+      sequences <starts 1 owners 2 pages <16 by [128, 128] table 3 lengths 4 order 1>>
+      : (!x, !starts, !owners, !table, !lengths) -> !x {
+  ^bb0(%e: f32):
+    graph.store %e to 0[8*i0 + i1] : f32
+  }
+  return
+}
