@@ -286,6 +286,9 @@ SmallVector<int> stageDepthsFor(const MatmulProblem &problem, int left, int righ
   int rows = (problem.widensCodes() ? left / 4 : left) + right;
   SmallVector<int> depths{128, 256, 512};
   depths.resize(rows <= 96 ? 3 : rows <= 192 ? 2 : 1);
+  // That much of A goes with two lines of 4-bit codes, which DRAM delivers faster than one.
+  if (problem.widensCodes() && rows <= 64)
+    depths.push_back(1024);
   // A few channels or taps may not come out even, and TMA is slow to fill in the rest.
   int64_t bytes = problem.op.getDepth().getConstant().value_or(0) * problem.elementBytes();
   if (problem.quantization || bytes % 128 == 0)

@@ -116,6 +116,17 @@ bool suitsQuantization(const MatmulPlan &plan) {
   return plan.depth * problem.quantization->rightType.getIntOrFloatBitWidth() >= 128;
 }
 
+/// With few columns, widening is most of the work.
+bool pipelinesCodes(const MatmulPlan &plan) {
+  return plan.problem.widensCodes() && plan.mma.isAsynchronous && plan.tile.column <= fewRows &&
+         plan.depth > pieceDepth;
+}
+
+/// A taller tile has too few registers for that, and ptxas would serialise its products.
+bool pipelinesCodesAcrossStages(const MatmulPlan &plan) {
+  return pipelinesCodes(plan) && plan.groupTile().row == wgmma.smallestTile(plan.warps).row;
+}
+
 int promotedColumns(const MatmulPlan &plan) {
   int whole = plan.tile.column;
   bool fits =
@@ -127,8 +138,10 @@ int registersForQuantization(const MatmulPlan &plan) {
   const Quantization &quantization = *plan.problem.quantization;
   Point mine = plan.groupTile();
   if (plan.mma.isAsynchronous) {
-    int widened =
-        mine.row * plan.depth / plan.problem.perRegister() / (warpsPerWarpgroup * warpSize);
+    // In a pipeline only two pieces are wide at a time, and the others wait as codes.
+    int live =
+        pipelinesCodes(plan) ? std::min(plan.depth, 2 * pieceDepth + plan.depth / 4) : plan.depth;
+    int widened = mine.row * live / plan.problem.perRegister() / (warpsPerWarpgroup * warpSize);
     return quantization.promotes ? promotedColumns(plan) / 2 : widened + mine.row / 8;
   }
   int rows = mine.row / plan.warps.row, columns = mine.column / plan.warps.column;

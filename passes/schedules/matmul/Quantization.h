@@ -42,6 +42,15 @@ struct Quantization {
   bool promotes = false;
 };
 
+/// The steps of K that are widened at a time for wgmma.
+inline constexpr int pieceDepth = 64;
+
+/// Whether only two pieces are wide at a time: one is multiplied while the next is widened.
+bool pipelinesCodes(const MatmulPlan &plan);
+
+/// Whether that goes on from one stage to the next, with no wait for the stage's last product.
+bool pipelinesCodesAcrossStages(const MatmulPlan &plan);
+
 /// Whether a plan of a quantised product can be built.
 bool suitsQuantization(const MatmulPlan &plan);
 

@@ -109,15 +109,20 @@ Value QuantizedStage::multiplyAndPromote(Value sums) {
 Value QuantizedStage::multiplyByWarpgroup(Value sums) {
   if (quantization.promotes)
     return multiplyAndPromote(sums);
-  // Each piece is widened while the one before it is multiplied.
-  constexpr int pieceDepth = 64;
+  return wgmma.await(kernel, issueWidened(sums), /*leaving=*/0);
+}
+
+/// Each piece is widened while the one before it is multiplied.
+Value QuantizedStage::issueWidened(Value sums) {
   int depth = std::min(plan.depth, pieceDepth);
   for (int first = 0; first < plan.depth; first += depth) {
+    if (pipelinesCodes(plan) && first > 0)
+      wgmma.await(kernel, {}, /*leaving=*/1);
     Value left = widen(/*isLeft=*/true, first, depth);
     Value right = kernel.subview(tiles[1], 0, first, {plan.tile.column, depth});
     sums = wgmma.issue(kernel, plan.accumulatorLayout(), {left, right}, sums);
   }
-  return wgmma.await(kernel, sums, /*leaving=*/0);
+  return sums;
 }
 
 } // namespace warpsmith::schedules

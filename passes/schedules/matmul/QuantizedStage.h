@@ -19,6 +19,9 @@ public:
   /// `sums` plus the whole stage's product, by wgmma.
   mlir::Value multiplyByWarpgroup(mlir::Value sums);
 
+  /// Starts that product for widened codes, and leaves it pending. Null sums are zero.
+  mlir::Value issueWidened(mlir::Value sums);
+
   /// Null if the stage has no tile of `matrices`.
   mlir::Value loadBlocks(llvm::ArrayRef<Matrix> matrices, int first, const tile::Layout &layout);
 

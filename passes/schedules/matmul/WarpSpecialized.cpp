@@ -33,7 +33,7 @@ private:
   TilePlace shareOf(TilePlace place, const Dim &group) const;
   Values waitForStage(const Dim &group);
   Value consume(const TilePlace &share, const Dim &group, const Dim &firstK);
-  Value multiplyByWarpgroup(const Dim &group);
+  Value multiplyByWarpgroup(const Dim &group, const Dim &firstK);
   Value multiplyFromRegisters(const TilePlace &share, const Dim &group, const Dim &firstK);
   void turn(TurnAction action);
 
@@ -140,8 +140,9 @@ void SpecializedKernel::turn(TurnAction action) {
 /// One tile's sums, as M x N.
 Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const Dim &firstK) {
   turn(TurnAction::Take);
-  Value sums = plan.mma.isAsynchronous && !problem.needs.hasPrologue && !problem.quantization
-                   ? multiplyByWarpgroup(group)
+  Value sums = plan.mma.isAsynchronous && !problem.needs.hasPrologue &&
+                       (!problem.quantization || pipelinesCodesAcrossStages(plan))
+                   ? multiplyByWarpgroup(group, firstK)
                    : multiplyFromRegisters(share, group, firstK);
   if (plan.pingpong)
     SkipOp::create(kernel, ring.value, kernel.indices.i32(plan.steps()));
@@ -149,14 +150,16 @@ Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const
 }
 
 /// One stage's products stay in flight while the next stage's are issued.
-Value SpecializedKernel::multiplyByWarpgroup(const Dim &group) {
-  auto issue = [&](Value sums) {
+Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &firstK) {
+  auto issue = [&](const Dim &step, Value sums) {
     Values stage = waitForStage(group);
+    if (problem.quantization)
+      return QuantizedStage(kernel, plan, stage, firstK + step * plan.depth).issueWidened(sums);
     return plan.mma.issue(kernel, plan.accumulatorLayout(), plan.operands(stage[0], stage[1]),
                           sums);
   };
-  Value sums = kernel.loop(1, plan.steps(), issue({}), [&](Dim, Value before) {
-    Value after = issue(before);
+  Value sums = kernel.loop(1, plan.steps(), issue(0, {}), [&](Dim step, Value before) {
+    Value after = issue(step, before);
     plan.mma.await(kernel, {}, /*leaving=*/1);
     ring.release();
     return after;
