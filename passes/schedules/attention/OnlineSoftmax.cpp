@@ -11,10 +11,8 @@ using Kind = arith::AtomicRMWKind;
 
 /// A lazy step's probabilities stay below this power of two, which is well inside the range of f16.
 static constexpr int lazyExcess = 14;
-/// Beyond this one the next step is wary, which is cheaper than to wait until one fails.
-static constexpr int waryExcess = 11;
-/// A maximum that rises by this one in a wary step shows that it was no lone outlier.
-static constexpr int lastingRise = 8;
+/// Below this one they, and the factor that brings them back, are still normal numbers in f32.
+static constexpr int finiteExcess = 100;
 
 static double unitOf(const AttentionProblem &problem) {
   graph::AttentionOp op = problem.op;
@@ -104,11 +102,11 @@ Partial OnlineSoftmax::start(const Layout &scores, const std::optional<Layout> &
           kernel.zeros(scores.columnPerThread()), output ? kernel.zeros(*output) : Value()};
 }
 
-Value OnlineSoftmax::noWarySteps() { return plan.canTurnWary() ? kernel.indices.i32(0) : Value(); }
+Value OnlineSoftmax::notWary() { return plan.canTurnWary() ? kernel.indices.i32(0) : Value(); }
 
 Partial OnlineSoftmax::beforeSteps() {
   Partial state = start(plan.scoreLayout(), plan.outputLayout());
-  state.warySteps = noWarySteps();
+  state.wariness = notWary();
   return state;
 }
 
@@ -230,7 +228,7 @@ OnlineSoftmax::Step OnlineSoftmax::exactStep(const Partial &before, Value produc
 
 OnlineSoftmax::Step OnlineSoftmax::firstStep(Value products) {
   Step first = exactStep(start(layoutOf(products)), products, 0, nullptr, usualCare);
-  first.warySteps = noWarySteps();
+  first.wariness = notWary();
   return first;
 }
 
@@ -246,30 +244,33 @@ Value OnlineSoftmax::isHeavy(Value sum, int excess) {
 }
 
 /// A row that has had only masked keys so far says nothing about the scores to come.
-Value OnlineSoftmax::countWarySteps(const Partial &before, const Relative &found, Value added) {
-  auto ifAnyRow = [&](int steps, function_ref<Value(ValueRange)> holds) -> Value {
-    Value rows = kernel.map(layoutOf(added), {added, before.max, found.max}, [&](ValueRange x) {
-      Value wasMasked = isLarge(x[1], constant(largestFusedMax)), doesHold = holds(x);
-      return arith::CmpIOp::create(kernel, arith::CmpIPredicate::ugt, doesHold, wasMasked);
-    });
-    Value any = AnyOp::create(kernel, rows), count = kernel.indices.i32(steps);
-    return arith::SelectOp::create(kernel, any, count, noWarySteps());
-  };
-  Value next = ifAnyRow(1, [&](ValueRange x) { return isHeavy(x[0], waryExcess); });
-  Value all = ifAnyRow(INT32_MAX, [&](ValueRange x) {
-    Value rise = arith::SubFOp::create(kernel, x[2], x[1]);
-    return isLarge(rise, constant(lastingRise / unit));
+Value OnlineSoftmax::staysWary(const Partial &before, Value added) {
+  Value rows = kernel.map(layoutOf(added), {added, before.max}, [&](ValueRange x) {
+    Value wasMasked = isLarge(x[1], constant(largestFusedMax)), heavy = isHeavy(x[0], finiteExcess);
+    return arith::CmpIOp::create(kernel, arith::CmpIPredicate::ugt, heavy, wasMasked);
   });
-  Value left = arith::SubIOp::create(kernel, before.warySteps, kernel.indices.i32(1));
-  return arith::MaxSIOp::create(kernel, arith::MaxSIOp::create(kernel, next, all), left);
+  Value any = AnyOp::create(kernel, rows);
+  return arith::SelectOp::create(kernel, any, kernel.indices.i32(1), before.wariness);
+}
+
+/// Raises each row's maximum by the exponent of its largest sum, which then lies below 2.
+Value OnlineSoftmax::maxFromSums(Value max, Value sums) {
+  constexpr int mantissa = 23, bias = 127;
+  return kernel.map(layoutOf(max), {max, kernel.reduce(Kind::maximumf, sums)}, [&](ValueRange x) {
+    Value bits = arith::BitcastOp::create(kernel, kernel.getI32Type(), x[1]);
+    Value field = arith::ShRUIOp::create(kernel, bits, kernel.indices.i32(mantissa));
+    Value exponent = arith::SIToFPOp::create(kernel, kernel.getF32Type(), field);
+    exponent = arith::AddFOp::create(kernel, exponent, constant(headroom - bias));
+    Value rise = arith::MaxNumFOp::create(kernel, exponent, constant(0));
+    return math::FmaOp::create(kernel, rise, constant(1 / unit), x[0]);
+  });
 }
 
 OnlineSoftmax::Step OnlineSoftmax::lazyStep(const Partial &before, Value products, const Dim &block,
                                             Supply multiplyAgain, Supply awaitOutput) {
   Value isWary;
-  if (before.warySteps)
-    isWary =
-        arith::CmpIOp::create(kernel, arith::CmpIPredicate::ne, before.warySteps, noWarySteps());
+  if (before.wariness)
+    isWary = arith::CmpIOp::create(kernel, arith::CmpIPredicate::ne, before.wariness, notWary());
   auto orWary = [&](Value condition) -> Value {
     return isWary ? arith::OrIOp::create(kernel, condition, isWary) : condition;
   };
@@ -294,12 +295,11 @@ OnlineSoftmax::Step OnlineSoftmax::lazyStep(const Partial &before, Value product
       return arith::OrIOp::create(kernel, heavy, isLarge(x[1], limit));
     }));
   };
-  Value needsCare = orWary(exceeds(isWary ? waryExcess : lazyExcess));
+  Value needsCare = orWary(exceeds(lazyExcess));
   Value output = awaitOutput ? awaitOutput() : before.output;
 
   auto keep = [&] {
-    return Step{found.max, kernel.add(before.sum, added), rounded(found.values), output,
-                noWarySteps()};
+    return Step{found.max, kernel.add(before.sum, added), rounded(found.values), output, notWary()};
   };
   auto rescale = [&] {
     Value shrink = shrinkage(before.max, found.max);
@@ -310,12 +310,17 @@ OnlineSoftmax::Step OnlineSoftmax::lazyStep(const Partial &before, Value product
     return exactStep({before.max, before.sum, output}, multiplyAgain(), block, nullptr,
                      Care::Always);
   };
+  auto catchUp = [&] {
+    Value max = maxFromSums(found.max, added), shrink = shrinkage(found.max, max);
+    return Step{max, scaled(kernel.add(before.sum, added), shrink),
+                rounded(scaled(found.values, shrink)), scaled(output, shrink)};
+  };
   auto takeCare = [&] {
     if (!isWary)
       return startOver();
-    Value warySteps = countWarySteps(before, found, added);
-    Step careful = kernel.choose(exceeds(lazyExcess), startOver, rescale);
-    careful.warySteps = warySteps;
+    Step careful = kernel.choose(exceeds(finiteExcess), startOver,
+                                 [&] { return kernel.choose(isWary, rescale, catchUp); });
+    careful.wariness = staysWary(before, added);
     return careful;
   };
   return kernel.choose(needsCare, takeCare, keep);

@@ -5,9 +5,9 @@
 //
 // An earlier maximum serves as well, while no probability overflows. So a lazy step keeps it, and
 // leaves the output as it is: a score costs a multiply-add, an exponential and an addition. The
-// sums show when a probability came out too large, and that warp then starts the block over. Where
-// they come close, its next step may be *wary*, and track the maximum. If that then rises far, all
-// its steps are, to the end of the tile.
+// sums show when a probability came out too large, and that warp then starts the block over. With
+// many keys it first tries to catch up: what is too large for 16 bits is still right in f32, and
+// can be scaled down. If even that fails it turns *wary*, and tracks the maximum to the tile's end.
 //
 // Scaling a score and subtracting the maximum is one multiply-add only while the maximum is small,
 // because the maximum was rounded after scaling and the score would not be.
@@ -23,10 +23,10 @@ namespace warpsmith::schedules {
 /// it is normalised. Within the main loop, each thread keeps sums of its own.
 struct Partial {
   mlir::Value max, sum, output;
-  /// Between lazy steps: how many more of this warp's are wary. Null if none can be.
-  mlir::Value warySteps;
+  /// Between lazy steps: 1 if this warp is wary, and else 0. Null if it cannot be.
+  mlir::Value wariness;
 
-  auto fields() { return std::tie(max, sum, output, warySteps); }
+  auto fields() { return std::tie(max, sum, output, wariness); }
 };
 
 class OnlineSoftmax {
@@ -35,11 +35,11 @@ public:
 
   /// `output` is rescaled to the new maxima, but still lacks this block's values.
   struct Step {
-    mlir::Value max, sum, probabilities, output, warySteps;
+    mlir::Value max, sum, probabilities, output, wariness;
 
     /// The state before the next step, whose output is `accumulated`.
-    Partial with(mlir::Value accumulated) const { return {max, sum, accumulated, warySteps}; }
-    auto fields() { return std::tie(max, sum, probabilities, output, warySteps); }
+    Partial with(mlir::Value accumulated) const { return {max, sum, accumulated, wariness}; }
+    auto fields() { return std::tie(max, sum, probabilities, output, wariness); }
   };
   /// Emits a value at the point where a step needs it.
   using Supply = llvm::function_ref<mlir::Value()>;
@@ -107,8 +107,9 @@ private:
                  Care care);
   Step lazyStep(const Partial &before, mlir::Value products, const Dim &block, Supply multiplyAgain,
                 Supply awaitOutput);
-  mlir::Value noWarySteps();
-  mlir::Value countWarySteps(const Partial &before, const Relative &found, mlir::Value added);
+  mlir::Value notWary();
+  mlir::Value staysWary(const Partial &before, mlir::Value added);
+  mlir::Value maxFromSums(mlir::Value max, mlir::Value sums);
   mlir::Value isHeavy(mlir::Value sum, int excess);
   mlir::Value isEdge(const Dim &firstKey);
   mlir::Value masked(mlir::Value scores, const Dim &firstKey);

@@ -164,7 +164,7 @@ Values SpecializedAttention::attendByWarpgroup(const QueryTile &tile, Value quer
   struct State : Partial {
     Value keys, probabilities;
 
-    auto fields() { return std::tie(max, sum, output, warySteps, keys, probabilities); }
+    auto fields() { return std::tie(max, sum, output, wariness, keys, probabilities); }
   };
   auto stateAfter = [&](const OnlineSoftmax::Step &step, Value keys) {
     return State{step.with(step.output), keys, asOperand(step.probabilities)};

@@ -169,10 +169,10 @@ def test_unmasked_scores_that_rise_and_fall(attention, force, keys):
 @pytest.mark.parametrize("force", FAMILIES)
 @pytest.mark.parametrize("type", ["f16", "bf16"])
 def test_a_wary_warp_follows_scores_up_and_down(attention, force, type):
-    """Some warps turn wary without failing and some by failing, for one step or for all."""
+    """Some warps catch up after their exponentials, and some fail and turn wary."""
     op = attention(130, 520, 32, type=type)
     op.q[..., 0] = op.query[:, 0] // 16 % 4 * 4
-    op.k[..., 0] = np.array([0, 6, 6, 11, 40, 11, 6, 6, 0])[op.key // 64]
+    op.k[..., 0] = np.array([0, 6, 6, 11, 40, 95, 6, 6, 0])[op.key // 64]
     op.check(f"{force}-lazy", op.expected(live=op.key <= op.query + 400), "where [i2 - i3 + 400]")
 
 
