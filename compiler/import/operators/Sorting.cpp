@@ -34,6 +34,12 @@ Value countGreater(Node &n, Value runs, int64_t longest) {
   return n.squeeze(n.reduce(ReduceKind::Sum, count, 4), 4);
 }
 
+Expr withPosition(Expr key, Expr position) { return key * half + (half - 1 - position); }
+
+Value positionsOf(Node &n, Value elements) {
+  return n.map({elements}, [](Expr element) { return ~element & (half - 1); });
+}
+
 /// The positions of the `k` greatest of each row of `keys`, which are i64 in the range of an i32.
 /// Of equal keys, the earlier comes first. Positions from `end` on are left out.
 Value sortGreatest(Node &n, Value keys, Value positions, const Dim &end, const Dim &k) {
@@ -43,7 +49,7 @@ Value sortGreatest(Node &n, Value keys, Value positions, const Dim &end, const D
   Value nothing = n.extent(INT64_MIN);
   Value runs = n.map({keys, positions, n.extent(end), nothing},
                      [](Expr key, Expr position, Expr limit, Expr least) {
-                       return select(position < limit, key * half + (half - 1 - position), least);
+                       return select(position < limit, withPosition(key, position), least);
                      });
   runs = n.unsqueeze(runs, 2);
   bool isLast = false;
@@ -59,7 +65,28 @@ Value sortGreatest(Node &n, Value keys, Value positions, const Dim &end, const D
     runs = n.scatter(runs, n.broadcast(nothing, {rows, groups, kept}),
                      {{.axis = 0}, {.axis = 1}, {places}});
   }
-  return n.map({n.squeeze(runs, 1)}, [](Expr element) { return ~element & (half - 1); });
+  return positionsOf(n, n.squeeze(runs, 1));
+}
+
+/// Whether it pays to take one maximum after another, as for a router's choice of experts. Those
+/// share one launch, with whatever makes the rows.
+bool areFewOfFew(const Dim &extent, const Dim &k) {
+  constexpr int64_t longest = 128, most = 8;
+  return extent.getConstant().value_or(INT64_MAX) <= longest &&
+         k.getConstant().value_or(INT64_MAX) <= most;
+}
+
+/// As `sortGreatest`, for whole rows, by `k` maxima.
+Value takeGreatest(Node &n, Value keys, int64_t k) {
+  Value elements = n.map({keys, n.iota(shapeOf(keys)[1], 0)}, withPosition);
+  SmallVector<Value> taken{n.reduce(ReduceKind::Max, elements, 1)};
+  while (std::ssize(taken) < k) {
+    Value rest =
+        n.map({elements, taken.back(), n.extent(INT64_MIN)},
+              [](Expr own, Expr last, Expr least) { return select(own < last, own, least); });
+    taken.push_back(n.reduce(ReduceKind::Max, rest, 1));
+  }
+  return positionsOf(n, n.concat(taken, 1));
 }
 
 /// The size of the groups among which to select, or 0 if sorting everything is faster.
@@ -124,7 +151,8 @@ void importTopK(Node &n) {
   if (k == 0) {
     order = n.fill({shapeOf(x)[0], 0}, n.i64(), 0);
   } else if (elementTypeOf(x).getIntOrFloatBitWidth() < 64) {
-    order = findGreatest(n, keys, k);
+    order =
+        areFewOfFew(extent, k) ? takeGreatest(n, keys, k.constantTerm()) : findGreatest(n, keys, k);
   } else {
     // Equal keys keep their order, so the low halves can be sorted first and the high ones after.
     Value low = n.map({keys}, [](Expr key) { return (key & (half - 1)) - half / 2; });
@@ -144,7 +172,8 @@ OperatorTable getSortingOperators() {
        "A merge sort, whose rounds are three launches each: one round up to 256 elements, and "
        "about one "
        "more for each factor of 16. With a constant k and axis, long rows are first cut down to "
-       "their best groups of elements. A NaN is the largest value."},
+       "their best groups of elements. Up to 8 of up to 128 take one launch. A NaN is the largest "
+       "value."},
   };
   return table;
 }

@@ -216,6 +216,16 @@ def test_top_k_of_every_type(type, largest, tmp_path):
     assert_agrees(built, tmp_path, top_k(x, 70, largest), run_simulated)
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(("length", "k"), [(8, 8), (100, 3)])
+def test_top_k_takes_few_of_few_by_maxima(length, k, largest, tmp_path):
+    """One column is all the least integer, which must not pass for what is taken already."""
+    x = np.round(2 * normal(length, 3)).astype(np.int32)
+    x[:, 1], x[-1, 2] = np.iinfo(np.int32).min, np.iinfo(np.int32).max
+    built = build("TopK", Fed(x, "_ m"), [k], outputs=2, axis=0, largest=largest)
+    assert_agrees(built, tmp_path, top_k(x, k, largest), run_simulated)
+
+
 def test_top_k_sees_the_ties_of_rounded_values(tmp_path):
     model = parse("""g (float16[300] a, float16[300] b) => (float16[] y, int64[] i)
         <int64[1] k = {300}> { x = Add(a, b) y, i = TopK(x, k) }""")
