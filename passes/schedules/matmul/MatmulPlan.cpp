@@ -245,6 +245,16 @@ bool MatmulPlan::fetchesWeightsEarly() const {
          !mma.usesTensorMemory && clusterSize() == 1 && resultTile().row <= fewRows;
 }
 
+/// On an H100, 4-bit weights stream up to a tenth slower once an SM asks for much more than this at
+/// a time. But early weights have the whole kernel before this one in which to arrive.
+static int mostStagesOfCodes(const MatmulPlan &plan) {
+  constexpr int inFlight = 80 << 10;
+  if (!pipelinesCodes(plan) || plan.problem.bs.front().span != 2 || plan.fetchesWeightsEarly())
+    return INT_MAX;
+  int bytes = plan.blocksPerSm * plan.left().stageTile(plan.depth).getBytes();
+  return std::max(inFlight / bytes, 3 + pipelinesCodesAcrossStages(plan));
+}
+
 bool MatmulPlan::fit(int most) {
   int gathering = gatheringWarps(problem);
   bool hasTwoProducers = gathering || fetchesWeightsEarly();
@@ -271,6 +281,7 @@ bool MatmulPlan::fit(int most) {
     slimStaging = sharedBytes() + stageBytes <= room;
     stages += slimStaging;
   }
+  stages = std::min(stages, mostStagesOfCodes(*this));
 
   // After the main loop, the ring's memory holds the partial sums or the staged results.
   int reused = splitsInCluster ? tile.row * tile.column * sizeof(float) : stagingBytes();
@@ -287,7 +298,7 @@ SmallVector<int> stageDepthsFor(const MatmulProblem &problem, int left, int righ
   SmallVector<int> depths{128, 256, 512};
   depths.resize(rows <= 96 ? 3 : rows <= 192 ? 2 : 1);
   // That much of A goes with two lines of 4-bit codes, which DRAM delivers faster than one.
-  if (problem.widensCodes() && rows <= 64)
+  if (problem.widensCodes() && rows <= 48)
     depths.push_back(1024);
   // A few channels or taps may not come out even, and TMA is slow to fill in the rest.
   int64_t bytes = problem.op.getDepth().getConstant().value_or(0) * problem.elementBytes();
