@@ -221,13 +221,19 @@ def Graph_GroupsAttr : AttrDef<Graph_Dialect, "Groups"> {
     group `g` meets the columns from `g*stride` on, of the right factors and of their scales and zero
     points. The `runs` are a hint, without which each row is multiplied by itself.
 
+    `sources` is an operand with an `i32` for each row too: the row of A that it takes. A then has as
+    many rows as fit in its tensor, and any other reads as zeros.
+
     ```mlir
-    #graph.groups<2 of 8 by 1536 runs <3 of at most 128>>
+    #graph.groups<2 of 8 by 1536 runs <3 of at most 128> sources 4>
     ```
   }];
   let parameters = (ins "unsigned":$operand, "int64_t":$count, "int64_t":$stride,
-                        OptionalParameter<"RunsAttr">:$runs);
-  let assemblyFormat = "`<` $operand `of` $count `by` $stride (`runs` $runs^)? `>`";
+                        OptionalParameter<"RunsAttr">:$runs,
+                        OptionalParameter<"std::optional<unsigned>">:$sources);
+  let assemblyFormat = [{
+    `<` $operand `of` $count `by` $stride (`runs` $runs^)? (`sources` $sources^)? `>`
+  }];
   let extraClassDeclaration = [{
     /// The columns of a right factor, if each group has `n` of them.
     Dim countColumns(const Dim &n) const { return (getCount() - 1) * getStride() + n; }
@@ -252,16 +258,19 @@ def Graph_PagesAttr : AttrDef<Graph_Dialect, "Pages"> {
   let description = [{
     Sequence `s` has `lengths[s]` keys. Key `j` is row `j % size` of page `table[s, j / size]`.
     Pages lie `keyStride` elements apart in K, and `valueStride` in V. `table` and `lengths` are the
-    numbers of operands of i32. The size is a power of two, from 16.
+    numbers of operands of i32. The size is a power of two, from 16. `order` is a third, which has the
+    number of each sequence once, and says which to start first.
 
     ```mlir
-    #graph.pages<16 by [8192, 8192] table 5 lengths 6>
+    #graph.pages<16 by [8192, 8192] table 5 lengths 6 order 7>
     ```
   }];
   let parameters = (ins "int64_t":$size, "int64_t":$keyStride, "int64_t":$valueStride,
-                        "unsigned":$table, "unsigned":$lengths);
+                        "unsigned":$table, "unsigned":$lengths,
+                        OptionalParameter<"std::optional<unsigned>">:$order);
   let assemblyFormat = [{
-    `<` $size `by` ` ` `[` $keyStride `,` $valueStride `]` `table` $table `lengths` $lengths `>`
+    `<` $size `by` ` ` `[` $keyStride `,` $valueStride `]` `table` $table `lengths` $lengths
+    (`order` $order^)? `>`
   }];
 }
 

@@ -87,6 +87,7 @@ void buildFusionPipeline(OpPassManager &passes, const FusionOptions &options) {
     passes.addPass(createUpdateInPlace());
   passes.addPass(createJoinInPlace());
   passes.addPass(createFoldNorms());
+  passes.addPass(createGatherTokens());
   if (options.deviceLength)
     passes.addPass(createMoveLengthToDevice());
   passes.addPass(createCSEPass());
