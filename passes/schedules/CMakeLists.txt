@@ -34,6 +34,7 @@ warpsmith_mlir_library(Schedules
   matmul/Quantization.cpp
   matmul/QuantizedStage.cpp
   matmul/Runs.cpp
+  matmul/TailWork.cpp
   matmul/TensorMemory.cpp
   matmul/TensorMemoryScales.cpp
   matmul/TileOrder.cpp

@@ -90,6 +90,8 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t rows)
   tilesPerSm = std::ceil(blocks / sms);
   resident = std::min<double>(tilesPerSm, plan.blocksPerSm);
   busySms = blocks / tilesPerSm;
+  if (Tail<int64_t> tail = plan.tailAt(m); plan.cutsTail && tail.tiles)
+    busySms = (blocks + (tail.workers() - tail.tiles) * clusterBlocks) / tilesPerSm;
 }
 
 //===----------------------------------------------------------------------===//
@@ -337,6 +339,11 @@ double Estimate::cycles() const {
     lastEpilogue *= costs.crowding * std::sqrt(resident / 2);
 
   double computing = tilesPerSm * mainLoop + (tilesPerSm - 1) * betweenTiles;
+  if (Tail<int64_t> tail = plan.tailAt(m); plan.cutsTail && tail.tiles) {
+    double sums = plan.tile.row * plan.tile.column, steps = mainLoop / stage;
+    computing += std::ceil((steps - tail.rest()) / tail.parts) * stage - mainLoop;
+    lastEpilogue = 2000 + sums * (0.06 + 0.12 * tail.tiles * tail.slots() * clusterBlocks / 132);
+  }
   double startUp = plan.launchCycles(costs) + (clusterBlocks > 1) * costs.clusterLaunch -
                    overlaps() * costs.hiddenLaunch;
   double time = startUp + costs.firstStage * stage +

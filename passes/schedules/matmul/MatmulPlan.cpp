@@ -23,6 +23,8 @@ std::string MatmulPlan::name() const {
     name += fmt::format("-cluster{}x{}", cluster.row, cluster.column);
   if (splits > 1)
     name += fmt::format("-split{}", splits);
+  if (cutsTail)
+    name += "-tail";
   if (swapped)
     name += "-swap";
   if (blocksPerSm > 1)
@@ -94,7 +96,7 @@ MmaOperands MatmulPlan::operands(Value left, Value right) const {
 }
 
 void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &place,
-                         const Dim &firstK, Factors which) const {
+                         const Dim &firstK, Factors which, const std::optional<Dim> &count) const {
   TilePlace mine = place;
   if (Span &columns = swapped ? mine.m : mine.n; isPaired())
     columns = columns + kernel.rank() * right().part;
@@ -102,7 +104,7 @@ void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &plac
     bool isMine = which == Factors::Both || side.isOfA == (which == Factors::A);
     return isMine ? side.at(side.isHalved ? mine : place).open(kernel, ring) : Cursor();
   });
-  kernel.loop(0, steps(), [&](Dim step) {
+  kernel.loop(0, count.value_or(steps()), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
       if (cursor)
         cursor(0, firstK + step * depth, tile);
@@ -136,6 +138,29 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
       return rowMajorLayout(share, vector, threadsPerRow, groupWarps());
   }
   return std::nullopt;
+}
+
+Tail<int64_t> MatmulPlan::tailAt(int64_t m) const {
+  Point size = resultTile(), blocks = resultCluster();
+  int64_t items = problem.batches * llvm::divideCeil(m, size.row * blocks.row) *
+                  llvm::divideCeil(problem.n, size.column * blocks.column);
+  return {items, problem.card.smCount / clusterSize(), llvm::divideCeilSigned(problem.k, depth)};
+}
+
+static int patchColumns(const MatmulPlan &plan) { return std::gcd(plan.resultTile().column, 128); }
+
+int MatmulPlan::patchVector() const {
+  int elements = std::gcd(resultTile().row, 64) * patchColumns(*this);
+  return std::min(elements / (groupWarps() * warpSize), 4);
+}
+
+std::optional<Layout> MatmulPlan::patchLayout() const {
+  int vector = patchVector(), columns = patchColumns(*this);
+  if (!vector || columns % 8)
+    return std::nullopt;
+  int rowsAtOnce = groupWarps() * warpSize * vector / columns;
+  int rounds = std::gcd(resultTile().row / rowsAtOnce, 4 / int(problem.bs.size()));
+  return rowMajorLayout({rounds * rowsAtOnce, columns}, vector, columns / vector, groupWarps());
 }
 
 //===----------------------------------------------------------------------===//

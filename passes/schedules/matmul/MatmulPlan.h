@@ -7,6 +7,7 @@
 
 #include "passes/schedules/Placement.h"
 #include "passes/schedules/matmul/MatmulProblem.h"
+#include "passes/schedules/matmul/Tail.h"
 #include "passes/schedules/parts/Roles.h"
 
 namespace warpsmith::schedules {
@@ -47,6 +48,8 @@ struct MatmulConfig {
   /// Blocks that each take part of the depth. They add their sums in a cluster, or through memory.
   int splits = 1;
   bool splitsInCluster = false;
+  /// Cuts the tiles of the last wave along the depth, as `Tail` describes.
+  bool cutsTail = false;
   /// Puts B on the left, where wgmma needs 64 rows, so that a small M wastes none.
   bool swapped = false;
   /// Halves the epilogue's buffers, to make room for another stage.
@@ -80,9 +83,9 @@ struct MatmulPlan : MatmulConfig, Roles {
   tile::RingType ringType() const;
   /// Tiles or fragments of the two sides, as the MMA takes them.
   MmaOperands operands(mlir::Value left, mlir::Value right) const;
-  /// Has a producer fill `ring` with one tile's stages, from `firstK` on.
+  /// Has a producer fill `ring` with one tile's stages, or `count` of them, from `firstK` on.
   void produce(KernelBuilder &kernel, Ring ring, const TilePlace &place, const Dim &firstK,
-               Factors which = Factors::Both) const;
+               Factors which = Factors::Both, const std::optional<Dim> &count = {}) const;
   /// Whether the weights have a producer of their own. It touches only constants, so it fills the
   /// ring while the kernel before this one still runs.
   bool fetchesWeightsEarly() const;
@@ -94,9 +97,14 @@ struct MatmulPlan : MatmulConfig, Roles {
   tile::Layout resultLayout() const;
   /// The stages that one block needs for one tile.
   Dim steps() const;
+  /// How it would cut its last wave on the card, for this M.
+  Tail<int64_t> tailAt(int64_t m) const;
 
   /// The coalesced layout in which a group adds up its share of a cluster's split sums.
   std::optional<tile::Layout> reductionLayout() const;
+  /// The same for a patch of a tile that was cut, and the neighbours in a row that a thread holds.
+  std::optional<tile::Layout> patchLayout() const;
+  int patchVector() const;
 
   /// What a consumer thread leaves free in the main loop, by estimate.
   int spareRegisters() const;

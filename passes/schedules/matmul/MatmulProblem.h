@@ -28,6 +28,10 @@ struct MatmulProblem : Results {
   /// Whether rows are split into pixels by dynamic extents, which takes many divisions.
   bool dividesRows() const;
 
+  /// Whether it multiplies two dense matrices of 16-bit floats as they are.
+  bool isPlain() const {
+    return operandBits == 16 && !quantization && !runs && !a.window && !needs.hasPrologue;
+  }
   bool widensCodes() const {
     return quantization && quantization->path == Quantization::Path::Widened;
   }

@@ -4,7 +4,9 @@
 // Blocks are persistent, so the producer fills the ring for the next tile during an epilogue. When
 // the depth is split, a cluster makes one tile and adds its parts in distributed shared memory.
 
+#include "dialects/graph/Caches.h"
 #include "passes/schedules/matmul/Multiplier.h"
+#include "passes/schedules/matmul/TailWork.h"
 #include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
@@ -34,7 +36,7 @@ private:
   TilePlace shareOf(TilePlace place, const Dim &group) const;
   Values waitForStage(const Dim &group);
   Value consume(const TilePlace &share, const Dim &group, const Dim &firstK);
-  Value multiplyByWarpgroup(const Dim &group);
+  Value multiplyByWarpgroup(const Dim &group, const Dim &steps);
   Value multiplyFromRegisters(const TilePlace &share, const Dim &group, const Dim &firstK);
   void turn(TurnAction action);
 
@@ -48,23 +50,44 @@ private:
 } // namespace
 
 void SpecializedKernel::buildPersistent() {
-  Dim resident = floorDiv(KernelBuilder::smCount() * plan.blocksPerSm, plan.clusterSize());
-  plan.launch(kernel, min(order.count(), max(resident, 1)), plan.clusterSize());
+  Dim resident = max(floorDiv(KernelBuilder::smCount() * plan.blocksPerSm, plan.clusterSize()), 1);
+  std::optional<TailWork> tail;
+  if (plan.cutsTail)
+    tail.emplace(kernel, plan, order, resident);
+  else
+    plan.launch(kernel, min(order.count(), resident), plan.clusterSize());
+  auto forEachWholeTile = [&](bool alternating, function_ref<void(const TilePlace &)> body) {
+    tail ? tail->forEachWholeTile(body) : order.forEach(kernel, alternating, body);
+  };
   auto consumer = [&](Dim group) {
     Value staging = Epilogue::allocateStaging(kernel, plan.stagingBytes());
     if (plan.pingpong)
       SkipOp::create(kernel, ring.value, kernel.indices.i32(group * plan.steps()));
-    order.forEach(kernel, plan.pingpong, [&](const TilePlace &place) {
+    forEachWholeTile(plan.pingpong, [&](const TilePlace &place) {
       TilePlace share = shareOf(place, group);
       Epilogue epilogue(kernel, problem, plan.resultLayout(), share);
       epilogue.prefetch(plan.spareRegisters());
       epilogue.finish(consume(share, group, 0), staging, plan.slimStaging);
     });
+    if (tail) {
+      tail->forEachPiece([&](const TailWork::Piece &piece) {
+        Value sums = multiplyByWarpgroup(group, piece.steps);
+        if (plan.swapped)
+          tail->store(piece, TransposeOp::create(kernel, sums), 0, firstRowOf(group));
+        else
+          tail->store(piece, sums, firstRowOf(group), 0);
+      });
+      tail->finish();
+    }
     Epilogue::drain(kernel, problem);
   };
   specialize(consumer, [&](Factors which) {
-    order.forEach(kernel, /*alternating=*/false,
-                  [&](const TilePlace &place) { plan.produce(kernel, ring, place, 0, which); });
+    forEachWholeTile(/*alternating=*/false,
+                     [&](const TilePlace &place) { plan.produce(kernel, ring, place, 0, which); });
+    if (tail)
+      tail->forEachPiece([&](const TailWork::Piece &piece) {
+        plan.produce(kernel, ring, piece.place, piece.firstK, which, piece.steps);
+      });
   });
 }
 
@@ -148,7 +171,7 @@ void SpecializedKernel::turn(TurnAction action) {
 Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const Dim &firstK) {
   turn(TurnAction::Take);
   Value sums = plan.mma.isAsynchronous && !problem.needs.hasPrologue && !problem.quantization
-                   ? multiplyByWarpgroup(group)
+                   ? multiplyByWarpgroup(group, plan.steps())
                    : multiplyFromRegisters(share, group, firstK);
   if (plan.pingpong)
     SkipOp::create(kernel, ring.value, kernel.indices.i32(plan.steps()));
@@ -156,13 +179,13 @@ Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const
 }
 
 /// One stage's products stay in flight while the next stage's are issued.
-Value SpecializedKernel::multiplyByWarpgroup(const Dim &group) {
+Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &steps) {
   auto issue = [&](Value sums) {
     Values stage = waitForStage(group);
     return plan.mma.issue(kernel, plan.accumulatorLayout(), plan.operands(stage[0], stage[1]),
                           sums);
   };
-  Value sums = kernel.loop(1, plan.steps(), issue({}), [&](Dim, Value before) {
+  Value sums = kernel.loop(1, steps, issue({}), [&](Dim, Value before) {
     Value after = issue(before);
     plan.mma.await(kernel, {}, /*leaving=*/1);
     ring.release();
@@ -200,6 +223,19 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
   SpecializedKernel(kernel, plan).build();
 }
 
+/// Whether the plan's last wave can be cut, and would be at some size.
+static bool mayCutTail(const MatmulPlan &plan) {
+  const MatmulProblem &problem = plan.problem;
+  if (!plan.mma.isAsynchronous || !plan.isPersistent || plan.pingpong || plan.blocksPerSm > 1 ||
+      !problem.isPlain() || problem.reducesRows || !problem.segments.empty() ||
+      !problem.moments.empty() || problem.k < 4 * Tail<Dim>::fewestSteps * plan.depth)
+    return false;
+  Dim items = product(problem.op.getBatch()) * problem.op.getM() * problem.op.getN();
+  if (graph::usesDeviceLength(items * problem.op.getDepth()))
+    return false;
+  return !items.isConstant() || plan.tailAt(problem.largestM).tiles > 0;
+}
+
 /// Adds `base` alone, in clusters that multicast, and in clusters that split the depth.
 static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan &base,
                            bool multicasts) {
@@ -211,8 +247,12 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
       plan.splitsInCluster = splits > 1;
       plan.isPersistent = splits == 1;
       plan.blocksPerSm = blocksPerSm;
-      if ((blocksPerSm == 1 || (plan.groups == 1 && plan.clusterSize() == 1)) &&
-          plan.fit(/*most=*/12))
+      if ((blocksPerSm > 1 && (plan.groups > 1 || plan.clusterSize() > 1)) ||
+          !plan.fit(/*most=*/12))
+        continue;
+      plans.push_back(plan);
+      plan.cutsTail = true;
+      if (mayCutTail(plan) && plan.patchLayout())
         plans.push_back(plan);
     }
   };
@@ -222,8 +262,9 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
     add({1, 2}, 1);
   }
   if (base.problem.target.has(Feature::Clusters) && !base.pingpong)
-    for (int splits : {2, 3, 4, 8})
-      add({1, 1}, splits);
+    for (int splits : {2, 3, 4, 5, 6, 8})
+      if ((splits != 5 && splits != 6) || (base.mma.isAsynchronous && base.problem.isPlain()))
+        add({1, 1}, splits);
 }
 
 static std::vector<Candidate> proposeWgmma(const Problem &given) {

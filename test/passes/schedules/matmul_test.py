@@ -46,7 +46,8 @@ def test_slim_staging_makes_room_for_a_stage(model, force, columns):
 
 
 @pytest.mark.parametrize(
-    "force", ["wgmma-split2", "wgmma-coop2-split4", "wgmma-split8-swap", "tma-split2"]
+    "force",
+    ["wgmma-split2", "wgmma-coop2-split4", "wgmma-split5", "wgmma-split8-swap", "tma-split2"]
 )
 def test_depth_split_over_a_cluster(model, force):
     model(product([20, 1032], [1032, 136], [20, 136])).check(force)
