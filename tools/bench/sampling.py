@@ -11,14 +11,19 @@ from .workloads import Measured, Workload
 _BURST_SECONDS = 3e-3
 _PAUSE_SECONDS = 10e-3
 _MOST_COPIES = 64
+_MOST_ROTATED_BYTES = 8 << 30
 _MOST_ITERATIONS = 256
 _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 15
 _SECONDS_PER_ENTRY = 0.3
 
 
 def copy_count(workload: Measured, l2_bytes: int) -> int:
-    """Sets of operands to rotate among, so that none is still in the L2 when its turn comes."""
-    return min(math.ceil(2 * l2_bytes / workload.bytes_read()) + 1, _MOST_COPIES)
+    """Sets of operands to rotate among, so that none is still in the L2 when its turn comes.
+
+    Each set has its outputs too. Huge ones would fill the card's memory, and clear the L2 anyway.
+    """
+    fitting = max(_MOST_ROTATED_BYTES // workload.bytes_moved(), 2)
+    return min(math.ceil(2 * l2_bytes / workload.bytes_read()) + 1, _MOST_COPIES, fitting)
 
 
 def iteration_count(workload: Workload, copies: int) -> int:

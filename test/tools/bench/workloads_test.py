@@ -95,6 +95,11 @@ def test_operands_rotate_past_the_l2():
         assert iteration_count(workload, copies) % copies == 0
 
 
+def test_huge_outputs_are_not_rotated_until_the_card_is_full():
+    row = Workload("wide", "random-gemm", "matmul", "f16", {"m": 22000, "n": 22000, "k": 64})
+    assert 2 <= copy_count(row, L2_BYTES) <= 10e9 / row.bytes_moved()
+
+
 def test_every_entry_takes_every_place_equally_often():
     orders = [round_order(4, number) for number in range(8)]
     for place in zip(*orders, strict=True):
