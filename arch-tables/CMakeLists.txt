@@ -22,6 +22,9 @@ foreach(group matmul attention attentionWgmma rows)
   file(CONFIGURE OUTPUT cost/${group}.inc CONTENT "@fields@;\n" @ONLY)
 endforeach()
 string(REGEX MATCHALL "\n[A-Za-z0-9.]+\t[0-9]" names "${text}")
+# `plain` has all the fields of `matmul`, whether or not the table lists them.
+list(FILTER names EXCLUDE REGEX "^\nplain\\.")
+list(TRANSFORM names REPLACE "^\nmatmul(.*)" "\nmatmul\\1\nplain\\1")
 string(REGEX REPLACE "\n([^\t]+)\t.;?" "{\"\\1\", &\\1},\n" names "${names}")
 file(CONFIGURE OUTPUT cost/names.inc CONTENT "@names@" @ONLY)
 

@@ -28,8 +28,12 @@ void Costs::read(std::string_view table) {
     std::string_view name = row.text("name"), cell = row.text("value");
     double &value = named(name);
     auto [end, error] = std::from_chars(cell.begin(), cell.end(), value);
-    if (error != std::errc() || end != cell.end() || !std::isfinite(value) || value <= 0)
+    // A share of 0 turns its term off.
+    bool isInRange = value > 0 || (value == 0 && row.text("unit") == "share");
+    if (error != std::errc() || end != cell.end() || !std::isfinite(value) || !isInRange)
       refuse("{} must be a positive number, not '{}'", name, cell);
+    if (constexpr std::string_view group = "matmul."; name.starts_with(group))
+      named(fmt::format("plain.{}", name.substr(group.size()))) = value;
   }
 }
 

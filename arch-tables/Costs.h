@@ -23,14 +23,16 @@ struct RowsCosts {
 
 struct Costs {
   double largeClusterShare;
-  MatmulCosts matmul;
+  /// `plain` is for the products of `MatmulProblem::isPlain`, which are fitted apart.
+  MatmulCosts matmul, plain;
   AttentionCosts attention;
   AttentionRates attentionWgmma, attentionMmaSync;
   RowsCosts rows;
 
   /// The field that the tables call `name`. Refuses an unknown name.
   double &named(std::string_view name);
-  /// Sets the constants that `table` lists. Refuses a malformed table.
+  /// Sets the constants that `table` lists. A row for `matmul` also sets `plain`, until a later one
+  /// does. Refuses a malformed table.
   void read(std::string_view table);
 };
 

@@ -107,6 +107,8 @@ static void run() {
   fit::CostTable table(tableFile.empty() ? COST_FOLDER "/" + field.card.name + ".tsv"
                                          : tableFile.getValue(),
                        field.card);
+  // Records are of short bursts, in which energy costs no time.
+  table.costs.matmul.energyWeight = table.costs.plain.energyWeight = 0;
   field.card.costs = &table.costs;
   for (const std::string &model : modelFiles)
     field.addModel(model, file.records);

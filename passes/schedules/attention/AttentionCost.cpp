@@ -97,8 +97,8 @@ void Estimate::costStep() {
   // The card table has no rate for L2, which is taken to be in proportion to DRAM's.
   const Card &card = problem.card;
   fetching = fetched * card.smCount * card.clockHz / (costs.l2OverDram * card.memoryBytesPerSecond);
-  // TMA takes its time over each row that ends inside a panel. Only causal tiles have been timed.
-  if (plan.producerWarps && problem.diagonals && plan.depth() != int64_t(problem.op.getDepth()))
+  // TMA takes its time over each row that ends inside a panel.
+  if (plan.producerWarps && plan.depth() != int64_t(problem.op.getDepth()))
     fetching = std::max(fetching, 2 * plan.tile.column * partialRowCycles);
 }
 

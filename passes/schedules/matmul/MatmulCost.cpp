@@ -3,8 +3,7 @@
 // Times are SM cycles. The constants are in arch-tables/cost, with their units and meanings.
 
 #include "passes/schedules/CostModel.h"
-#include "passes/schedules/matmul/MatmulPlan.h"
-#include "passes/schedules/matmul/TileOrder.h"
+#include "passes/schedules/matmul/TailWork.h"
 
 using namespace warpsmith::tile;
 
@@ -36,7 +35,11 @@ private:
   Shares unmerged() const;
   double l2Traffic(const Traffic &a, const Traffic &b) const;
   double step() const;
-  double epilogue() const;
+  double sharedReads(const Traffic &a, const Traffic &b) const;
+  double requestedRows() const;
+  double epilogue(bool isLast) const;
+  double addingTail() const;
+  double energy() const;
   double dramTraffic() const;
   /// Whether it starts while the kernel before it still runs.
   bool overlaps() const {
@@ -57,6 +60,9 @@ private:
   Volume aVolume, bVolume;
   int clusterBlocks;
   double blocks, tilesPerSm, resident, busySms;
+  /// Absent unless tiles are cut. The busiest SM then does only part of its last tile.
+  std::optional<Tail<int64_t>> tail;
+  double waves;
 };
 
 } // namespace
@@ -70,7 +76,7 @@ static int panelBytes(const MatmulPlan &plan, const Matrix &factor, int rows) {
 }
 
 Estimate::Estimate(const MatmulPlan &plan, int64_t rows)
-    : plan(plan), problem(plan.problem), costs(problem.card.costs->matmul),
+    : plan(plan), problem(plan.problem), costs(problem.costs()),
       batch(problem.runs ? problem.runs->expect(rows)
                          : Runs::Expected{double(problem.batches), double(problem.batches), rows}),
       m(batch.longest), tile(plan.resultTile()),
@@ -89,9 +95,12 @@ Estimate::Estimate(const MatmulPlan &plan, int64_t rows)
           clusterBlocks;
   tilesPerSm = std::ceil(blocks / sms);
   resident = std::min<double>(tilesPerSm, plan.blocksPerSm);
-  busySms = blocks / tilesPerSm;
-  if (Tail<int64_t> tail = plan.tailAt(m); plan.cutsTail && tail.tiles)
-    busySms = (blocks + (tail.workers() - tail.tiles) * clusterBlocks) / tilesPerSm;
+  waves = tilesPerSm;
+  if (plan.cutsTail && tail.emplace(plan.tailAt(rows)).tiles == 0)
+    tail.reset();
+  if (tail)
+    waves -= 1 - 1.0 * llvm::divideCeil(tail->steps - tail->rest(), tail->parts) / tail->steps;
+  busySms = blocks / waves;
 }
 
 //===----------------------------------------------------------------------===//
@@ -210,6 +219,8 @@ static Shares unmergedInBand(const MatmulCosts &costs, int64_t height) {
   case TileOrder::neighbours:
     return {costs.fullBandA, costs.fullBandB};
   default:
+    if (height % TileOrder::neighbours)
+      return {costs.oddBandA, costs.oddBandB};
     return {costs.otherBandA, costs.otherBandB};
   }
 }
@@ -219,11 +230,15 @@ Shares Estimate::unmerged() const {
     return {costs.splitA, costs.splitB};
   if (plan.clusterSize() > 1)
     return {1, 1};
-  int64_t rows = std::ceil(m / tile.row), band = TileOrder::bandOf(problem, tile, cluster);
-  Shares whole = unmergedInBand(costs, band), rest = unmergedInBand(costs, rows % band);
-  double inRest = 1.0 * (rows % band) / rows;
-  // Over several waves, blocks drift apart.
-  double drift = costs.drift * (1 - 1 / tilesPerSm);
+  int64_t rows = std::ceil(m / tile.row);
+  auto [full, last] = TileOrder::bandsOf(problem, tile, cluster, rows);
+  Shares whole = unmergedInBand(costs, full), rest = unmergedInBand(costs, last);
+  double inRest = 1.0 * last / rows;
+  // Blocks drift apart over several waves, over a long depth, and where fetches are uneven.
+  constexpr double longDepth = 8192;
+  double drift = costs.drift * (1 - 1 / tilesPerSm) +
+                 costs.depthDrift * problem.k / (problem.k + longDepth) +
+                 costs.straddlingDrift * problem.aStraddles.lines;
   auto mix = [&](double inWhole, double other) {
     return std::lerp(std::lerp(inWhole, other, inRest), 1.0, drift);
   };
@@ -244,34 +259,44 @@ double Estimate::l2Traffic(const Traffic &a, const Traffic &b) const {
   return requests * lines * costs.l2Line * busyShare();
 }
 
+/// The rows of a stage that the tensor cores read from shared memory.
+double Estimate::sharedReads(const Traffic &a, const Traffic &b) const {
+  double left = (plan.swapped ? b : a).storedRows, right = (plan.swapped ? a : b).storedRows;
+  return left * plan.warps.column + right * plan.mma.rightReads(plan.tile.row, plan.warps);
+}
+
+/// The rows of a stage that one block asks L2 for.
+double Estimate::requestedRows() const {
+  return 1.0 * inside.row / cluster.column + 1.0 * inside.column * problem.bs.size() / cluster.row;
+}
+
 double Estimate::step() const {
   Traffic a = trafficOf(Axis::Row), b = trafficOf(Axis::Column);
   CopyCycles ofA = a.matrix.source->cost(a, costs), ofB = b.matrix.source->cost(b, costs);
-  double left = (plan.swapped ? b : a).storedRows, right = (plan.swapped ? a : b).storedRows;
-  double reads = left * plan.warps.column + right * plan.mma.rightReads(plan.tile.row, plan.warps);
-  double shared = (costs.sharedRead * reads + costs.sharedWrite * (left + right)) * lines;
+  double shared =
+      (costs.sharedRead * sharedReads(a, b) + costs.sharedWrite * (a.storedRows + b.storedRows)) *
+      lines;
   double waiting =
       (costs.latency + (plan.clusterSize() > 1) * costs.clusterLatency) / (plan.stages - 1);
-  double requested =
-      1.0 * inside.row / cluster.column + 1.0 * inside.column * problem.bs.size() / cluster.row;
   // Traffic costs power, and so clock speed, even where it is hidden.
   return slowest({multiplying(shared, ofA.ofConsumers + ofB.ofConsumers), shared,
                   ofA.fetching + ofB.fetching, ofA.issuing + ofB.issuing, l2Traffic(a, b),
                   waiting / resident, costs.shortestStep / resident},
                  costs.stepSharpness) +
-         costs.requestPower * requested * lines * busyShare() + costs.sharedPower * shared;
+         costs.requestPower * requestedRows() * lines * busyShare() + costs.sharedPower * shared;
 }
 
 //===----------------------------------------------------------------------===//
 // The whole kernel
 //===----------------------------------------------------------------------===//
 
-double Estimate::epilogue() const {
+double Estimate::epilogue(bool isLast) const {
   double sums = plan.tile.row * plan.tile.column;
   double elements = 1.0 * tile.row * tile.column / (plan.splitsInCluster ? plan.splits : 1);
   double threads = plan.tileWarps() * warpSize;
 
-  double storing = problem.storedBytes * (costs.storedByte + costs.whenAllStore * busyShare()) *
+  double crowded = costs.whenAllStore * busyShare() * (isLast ? 1 : costs.betweenTiles);
+  double storing = problem.storedBytes * (costs.storedByte + crowded) *
                    (1 + costs.storeNarrowPanel * (64.0 / std::gcd(tile.column, 64) - 1)) *
                    (1 + costs.storeAcrossLines * problem.resultStraddles.lines);
   // Without whole runs, threads store the results, and the slabs cannot share their tables.
@@ -290,6 +315,30 @@ double Estimate::epilogue() const {
   double narrowness = 32.0 / std::gcd(tile.column / plan.splits, 32) - 1;
   return time + costs.perPeer * plan.splits +
          costs.perExchanged * sums * (1 + costs.exchangeNarrowShare * narrowness);
+}
+
+/// What the tiles that are cut take in place of an epilogue.
+double Estimate::addingTail() const {
+  double sums = plan.tile.row * plan.tile.column, sms = problem.card.smCount;
+  TailPatch patch(plan);
+  double rounds = std::ceil(tail->tiles * patch.perTile / (sms * plan.groups)) *
+                  llvm::divideCeil(tail->slots(), patch.setsAtOnce);
+  return costs.tailPhase + costs.tailRound * rounds +
+         sums * (costs.tailStore + costs.tailTraffic * tail->tiles * tail->slots() / sms);
+}
+
+/// The time that a card at its power limit needs for the energy that differs between plans: that of
+/// traffic, and of the sums that overlapping tiles make twice. An idle SM costs none of it.
+double Estimate::energy() const {
+  if (costs.energyWeight == 0)
+    return 0;
+  Traffic a = trafficOf(Axis::Row), b = trafficOf(Axis::Column);
+  double tiles = blocks / plan.splits, shared = sharedReads(a, b) + a.storedRows + b.storedRows;
+  double traffic = (costs.requestEnergy * requestedRows() + costs.sharedEnergy * shared) * lines;
+  double repeated = std::max(tiles * inside.row * inside.column - batch.runs * m * problem.n, 0.0);
+  double wasted = 2 * repeated * problem.bs.size() * plan.depth / problem.card.tensorFlopsPerClock;
+  return (tiles * traffic + costs.wasteEnergy * wasted) * llvm::divideCeil(problem.k, plan.depth) /
+         problem.card.smCount;
 }
 
 double Estimate::dramTraffic() const {
@@ -312,7 +361,8 @@ double Estimate::dramTraffic() const {
              std::min(batch.runs * m * line * ofA, costs.l2KeepsAllBelow * card.l2Bytes);
 
   // The last wave's share is in its epilogue.
-  bytes += batch.runs * m * problem.n * (problem.loadedBytes + problem.storedBytes) *
+  double written = costs.writtenByte + costs.writtenAlone * (plan.clusterSize() == 1);
+  bytes += batch.runs * m * problem.n * (problem.loadedBytes + problem.storedBytes * written) *
            (1 - 1 / tilesPerSm);
   if (plan.splitsInMemory())
     bytes += costs.partialByte * blocks * plan.tile.row * plan.tile.column * sizeof(float);
@@ -327,23 +377,21 @@ double Estimate::dramTraffic() const {
 double Estimate::cycles() const {
   double stage = step() * (overlaps() && plan.clusterSize() > 1 ? costs.overlappingClusters : 1);
   double mainLoop = llvm::divideCeil(problem.k, plan.depth * plan.splits) * stage;
-  double lastEpilogue = epilogue();
+  double lastEpilogue = epilogue(/*isLast=*/true);
 
-  double betweenTiles = lastEpilogue + (plan.isPersistent ? 0 : costs.newBlock);
+  double betweenTiles = epilogue(/*isLast=*/false) + (plan.isPersistent ? 0 : costs.newBlock);
   if (plan.pingpong || plan.mma.usesTensorMemory || resident > 1)
-    betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + costs.handOver;
+    betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + costs.handOver + costs.unhidden * betweenTiles;
   // Blocks that multicast wait for each other's epilogues.
   if (plan.clusterSize() > 1)
     betweenTiles += costs.inStep * lastEpilogue;
   if (!plan.pingpong && resident > 1)
     lastEpilogue *= costs.crowding * std::sqrt(resident / 2);
 
-  double computing = tilesPerSm * mainLoop + (tilesPerSm - 1) * betweenTiles;
-  if (Tail<int64_t> tail = plan.tailAt(m); plan.cutsTail && tail.tiles) {
-    double sums = plan.tile.row * plan.tile.column, steps = mainLoop / stage;
-    computing += std::ceil((steps - tail.rest()) / tail.parts) * stage - mainLoop;
-    lastEpilogue = 2000 + sums * (0.06 + 0.12 * tail.tiles * tail.slots() * clusterBlocks / 132);
-  }
+  if (tail)
+    lastEpilogue = addingTail();
+
+  double computing = waves * mainLoop + (tilesPerSm - 1) * betweenTiles;
   double startUp = plan.launchCycles(costs) + (clusterBlocks > 1) * costs.clusterLaunch -
                    overlaps() * costs.hiddenLaunch;
   double time = startUp + costs.firstStage * stage +
@@ -364,7 +412,8 @@ double Estimate::cycles() const {
   if (cluster.row > 1 && m > tile.row * cluster.row && m < problem.largestM)
     time *= costs.coarserSteps;
   // Of two equal plans, the plainer wins.
-  return time * (1 + costs.tieBreak * (plan.swapped + (plan.pingpong && tilesPerSm < 2)));
+  int extras = plan.swapped + (plan.pingpong && tilesPerSm < 2) + plan.cutsTail;
+  return time * (1 + costs.tieBreak * extras) + costs.energyWeight * energy();
 }
 
 double MatmulPlan::cost(int64_t m) const {
@@ -378,7 +427,7 @@ bool MatmulPlan::needsIdleCard(int64_t m) const {
   if (!isPersistent || clusterSize() > 1 || problem.runs)
     return false;
   const Card &card = problem.card;
-  const MatmulCosts &costs = card.costs->matmul;
+  const MatmulCosts &costs = problem.costs();
   double clocks = card.clockHz * card.smCount, steps = 1.0 * problem.batches * problem.k;
   double aBytes = steps * m * problem.a.memory.elementBits() / 8;
   double columns = 1.0 * problem.n * problem.bs.size();

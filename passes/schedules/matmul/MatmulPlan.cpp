@@ -141,27 +141,11 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
 }
 
 Tail<int64_t> MatmulPlan::tailAt(int64_t m) const {
-  Point size = resultTile(), blocks = resultCluster();
-  int64_t items = problem.batches * llvm::divideCeil(m, size.row * blocks.row) *
-                  llvm::divideCeil(problem.n, size.column * blocks.column);
-  return {items, problem.card.smCount / clusterSize(), llvm::divideCeilSigned(problem.k, depth)};
+  Point size = resultTile();
+  int64_t tiles = llvm::divideCeil(m, size.row) * llvm::divideCeil(problem.n, size.column);
+  return {tiles, problem.card.smCount, llvm::divideCeilSigned(problem.k, depth)};
 }
 
-static int patchColumns(const MatmulPlan &plan) { return std::gcd(plan.resultTile().column, 128); }
-
-int MatmulPlan::patchVector() const {
-  int elements = std::gcd(resultTile().row, 64) * patchColumns(*this);
-  return std::min(elements / (groupWarps() * warpSize), 4);
-}
-
-std::optional<Layout> MatmulPlan::patchLayout() const {
-  int vector = patchVector(), columns = patchColumns(*this);
-  if (!vector || columns % 8)
-    return std::nullopt;
-  int rowsAtOnce = groupWarps() * warpSize * vector / columns;
-  int rounds = std::gcd(resultTile().row / rowsAtOnce, 4 / int(problem.bs.size()));
-  return rowMajorLayout({rounds * rowsAtOnce, columns}, vector, columns / vector, groupWarps());
-}
 
 //===----------------------------------------------------------------------===//
 // Resources

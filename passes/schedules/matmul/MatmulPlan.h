@@ -102,9 +102,6 @@ struct MatmulPlan : MatmulConfig, Roles {
 
   /// The coalesced layout in which a group adds up its share of a cluster's split sums.
   std::optional<tile::Layout> reductionLayout() const;
-  /// The same for a patch of a tile that was cut, and the neighbours in a row that a thread holds.
-  std::optional<tile::Layout> patchLayout() const;
-  int patchVector() const;
 
   /// What a consumer thread leaves free in the main loop, by estimate.
   int spareRegisters() const;

@@ -24,6 +24,17 @@ static bool streamsWeights(const MatmulProblem &problem) {
          (!codes || (areConstant(codes->rightScales) && areConstant(codes->rightZeros)));
 }
 
+static bool isPlainProduct(const MatmulProblem &problem) {
+  auto isAligned = [](const Matrix &matrix) { return matrix.alignment() % 8 == 0; };
+  auto convolves = [](graph::Product other) { return bool(other.getA().getWindow()); };
+  // A 1x1 convolution has no window. Its constants were fitted with those of its neighbours.
+  return problem.target.has(Feature::Wgmma) && problem.operandBits == 16 && !problem.quantization &&
+         !problem.runs && !problem.op.getPrologue() && !problem.op.getChainAttr() &&
+         product(problem.op.getBatch()) == 1 && problem.a.contiguous == tile::Axis::Column &&
+         llvm::none_of(problem.op->getBlock()->getOps<graph::Product>(), convolves) &&
+         isAligned(problem.a) && llvm::all_of(problem.bs, isAligned);
+}
+
 MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine, bool inTensorMemory)
     : Results(given), op(cast<graph::Product>(given.op.getOperation())),
       a(Matrix::left(op).inBytes()),
@@ -45,6 +56,7 @@ MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine, bool
                                                quantization->rightZeros))
       sources.choose(*this, blocks, "a matrix of scales");
 
+  isPlain = isPlainProduct(*this);
   // A tile must not store past the end of its run.
   storesWithTma &= !runs;
   canFetchWeightsEarly = isFedByKernel && target.has(Feature::GridDependency) && !runs &&

@@ -28,10 +28,8 @@ struct MatmulProblem : Results {
   /// Whether rows are split into pixels by dynamic extents, which takes many divisions.
   bool dividesRows() const;
 
-  /// Whether it multiplies two dense matrices of 16-bit floats as they are.
-  bool isPlain() const {
-    return operandBits == 16 && !quantization && !runs && !a.window && !needs.hasPrologue;
-  }
+  const MatmulCosts &costs() const { return isPlain ? card.costs->plain : card.costs->matmul; }
+
   bool widensCodes() const {
     return quantization && quantization->path == Quantization::Path::Widened;
   }
@@ -58,6 +56,9 @@ struct MatmulProblem : Results {
   int operandBits;
   Sources sources;
   MmaNeeds needs;
+  /// Whether it is one product of aligned 16-bit matrices, on a target with wgmma, in a model
+  /// without convolutions. A wide sweep has timed those, so they have cost constants of their own.
+  bool isPlain = false;
 
   // The cost model's sizes, with typical values for symbols.
   int64_t batches, n, k;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
+#include <type_traits>
 
 namespace warpsmith::schedules {
 
@@ -20,7 +20,7 @@ struct Tail {
   /// The stages that a rest must take off each part, and those that storing a tile's sums takes.
   static constexpr int leastSaving = 8, storingSteps = 3;
 
-  /// For `all` tiles of `steps` stages each, on `resident` blocks. Clusters count as blocks.
+  /// For `all` tiles of `steps` stages each, on `resident` blocks.
   Tail(const Number &all, const Number &resident, const Number &steps) : steps(steps) {
     Number last = all - over(all, resident) * resident;
     parts = most(least(over(resident, last), least(over(steps, fewestSteps), mostParts)), 1);

@@ -1,5 +1,6 @@
 #include "passes/schedules/matmul/TailWork.h"
 
+#include "dialects/graph/Caches.h"
 #include "dialects/tile/Phases.h"
 #include "passes/schedules/parts/Epilogue.h"
 
@@ -14,25 +15,49 @@ static constexpr int strip = 8;
 static constexpr int mostResident = 1 << 10;
 static constexpr int mostSlots = Tail<Dim>::mostParts + 1;
 
-TailWork::TailWork(KernelBuilder &kernel, const MatmulPlan &plan, const TileOrder &order,
-                   const Dim &resident)
-    : kernel(kernel), plan(plan), order(order),
-      tail(order.count(), min(resident, mostResident), plan.steps()), layout(*plan.patchLayout()) {
-  Dim clusters = min(resident, mostResident), pieces = order.count() * (tail.parts + 1);
-  plan.launch(kernel, byPhase(min(pieces, clusters), min(tail.tiles * patchesPerTile(), clusters)),
-              plan.clusterSize());
+/// A tile has a multiple of 8 rows and columns, and of 32 along one axis, so a patch has an element
+/// for each thread.
+TailPatch::TailPatch(const MatmulPlan &plan) {
+  constexpr int widest = 128, mostRegisters = 16, registersInFlight = 64, mostAtOnce = 8;
+  Point tile = plan.resultTile();
+  int threads = plan.groupWarps() * warpSize, columns = std::gcd(tile.column, widest);
+  int rows = std::gcd(tile.row, mostRegisters / int(plan.problem.bs.size()) * threads / columns);
+  int registers = rows * columns / threads;
+  shape = {rows, columns};
+  vector = std::min(registers, 4);
+  setsAtOnce = std::min(registersInFlight / registers, mostAtOnce);
+  perTile = int64_t(tile.row / rows) * (tile.column / columns);
+}
+
+bool TailWork::suits(const MatmulPlan &plan) {
+  const MatmulProblem &problem = plan.problem;
+  // A patch is too small for an epilogue that reduces. Multicast gained nothing.
+  if (!problem.isPlain || problem.reducesRows || !problem.segments.empty() ||
+      !problem.moments.empty() || !plan.mma.isAsynchronous || !plan.isPersistent || plan.pingpong ||
+      plan.blocksPerSm > 1 || plan.clusterSize() > 1 ||
+      problem.k < int64_t{4} * Tail<Dim>::fewestSteps * plan.depth)
+    return false;
+  // The host must know the sizes.
+  Dim work = problem.op.getM() * problem.op.getN() * problem.op.getDepth();
+  return work.isConstant() ? plan.tailAt(problem.largestM).tiles > 0
+                           : !graph::usesDeviceLength(work);
+}
+
+static Dim residentBlocks() { return min(KernelBuilder::smCount(), mostResident); }
+
+TailWork::TailWork(KernelBuilder &kernel, const MatmulPlan &plan, const TileOrder &order)
+    : kernel(kernel), plan(plan), order(order), tail(order.count(), residentBlocks(), plan.steps()),
+      patch(plan), layout(rowMajorLayout(patch.shape, patch.vector,
+                                         patch.shape.column / patch.vector, plan.groupWarps())) {
+  Dim blocks = residentBlocks(), pieces = order.count() * (tail.parts + 1);
+  plan.launch(kernel, byPhase(min(pieces, blocks), min(tail.tiles * patch.perTile, blocks)));
   scratch = {MemoryKind::Scratch, 0, plan.problem.sumType(),
-             min(pieces, 2 * clusters) * plan.clusterSize() * plan.tile.row * plan.tile.column};
+             min(pieces, 2 * blocks) * plan.tile.row * plan.tile.column};
   kernel.op().setScratchBytes(scratch.elementCount * sizeof(float));
   kernel.requireFitsI32(order.count());
   tail.tiles = kernel.indices.let(tail.tiles, mostResident);
   tail.parts = kernel.indices.let(tail.parts, mostSlots);
   tail.helpers = kernel.indices.let(tail.helpers, mostResident);
-}
-
-int64_t TailWork::patchesPerTile() const {
-  Point tile = plan.resultTile(), patch = layout.shape();
-  return int64_t(tile.row / patch.row) * (tile.column / patch.column);
 }
 
 void TailWork::work(int phase, const Dim &count, bool alternating, function_ref<void(Dim)> body) {
@@ -50,8 +75,7 @@ void TailWork::forEachWholeTile(function_ref<void(const TilePlace &)> body) {
 }
 
 Dim TailWork::slotOf(const Dim &tile, const Dim &part) {
-  return kernel.indices.let(part * tail.tiles + tile, 2 * mostResident) * plan.clusterSize() +
-         kernel.rank();
+  return kernel.indices.let(part * tail.tiles + tile, 2 * mostResident);
 }
 
 Dim TailWork::offsetOf(const Dim &slot, const Dim &row, const Dim &column) {
@@ -87,15 +111,14 @@ void TailWork::store(const Piece &piece, Value sums, const Dim &row, const Dim &
 
 /// Loads several sets of sums at a time, as each load takes far longer than its addition.
 Value TailWork::addUp(const Dim &tile, const Dim &row, const Dim &column) {
-  constexpr int registersInFlight = 64, mostAtOnce = 8;
-  int atOnce = std::clamp(registersInFlight / layout.registerCount(), 1, mostAtOnce);
+  int atOnce = patch.setsAtOnce;
   Dim slots = kernel.indices.let(tail.slots(), mostSlots + 1);
   Value zeros = kernel.fill(layout, kernel.getZeroAttr(scratch.elementType));
   return kernel.loop(0, ceilDiv(slots, atOnce), zeros, [&](Dim round, Value total) {
     Values sums;
     for (int index = 0; index < atOnce; ++index) {
       Dim part = round * atOnce + index, slot = slotOf(tile, min(part, slots - 1));
-      sums.push_back(kernel.gather(scratch, layout, plan.patchVector(), {}, [&](ValueRange) {
+      sums.push_back(kernel.gather(scratch, layout, patch.vector, {}, [&](ValueRange) {
         return Place{
             kernel.indices.i32(offsetOf(slot, row + Indices::row(), column + Indices::column())),
             kernel.indices.allHold(slots - 1 - part)};
@@ -109,12 +132,12 @@ Value TailWork::addUp(const Dim &tile, const Dim &row, const Dim &column) {
 
 void TailWork::finish() {
   Indices &indices = kernel.indices;
-  Point size = plan.resultTile(), patch = layout.shape();
-  int64_t perTile = patchesPerTile(), perRow = size.column / patch.column;
+  Point size = plan.resultTile(), shape = patch.shape;
+  int64_t perTile = patch.perTile, perRow = size.column / shape.column;
   work(1, tail.tiles * perTile, /*alternating=*/plan.groups > 1, [&](Dim item) {
     Dim tile = indices.let(floorDiv(item, perTile), mostResident);
-    Dim row = patch.row * indices.let(floorDiv(mod(item, perTile), perRow), perTile / perRow);
-    Dim column = patch.column * indices.let(mod(item, perRow), perRow);
+    Dim row = shape.row * indices.let(floorDiv(mod(item, perTile), perRow), perTile / perRow);
+    Dim column = shape.column * indices.let(mod(item, perRow), perRow);
     TilePlace place = placeOf(tile);
     Epilogue epilogue(kernel, plan.problem, layout,
                       {place.batch, place.m + row, place.n + column});

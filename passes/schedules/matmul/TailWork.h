@@ -12,8 +12,21 @@
 
 namespace warpsmith::schedules {
 
+/// The part of a tile that one group of consumers finishes at a time, in the second phase.
+struct TailPatch {
+  explicit TailPatch(const MatmulPlan &plan);
+
+  tile::Point shape;
+  /// The neighbours in a row that a thread holds, and the sets of sums that it loads at once.
+  int vector, setsAtOnce;
+  int64_t perTile;
+};
+
 class TailWork {
 public:
+  /// Whether the last wave of a plan that fits can be cut, and would be at some size.
+  static bool suits(const MatmulPlan &plan);
+
   /// Some stages of one tile.
   struct Piece {
     TilePlace place;
@@ -22,13 +35,12 @@ public:
     Dim slot;
   };
 
-  /// Launches the kernel, of which `resident` clusters fit on the card.
-  TailWork(KernelBuilder &kernel, const MatmulPlan &plan, const TileOrder &order,
-           const Dim &resident);
+  /// Launches the kernel.
+  TailWork(KernelBuilder &kernel, const MatmulPlan &plan, const TileOrder &order);
 
-  /// Runs over this cluster's tiles that are not cut.
+  /// Runs over this block's tiles that are not cut.
   void forEachWholeTile(llvm::function_ref<void(const TilePlace &)> body);
-  /// Runs over this cluster's pieces.
+  /// Runs over this block's pieces.
   void forEachPiece(llvm::function_ref<void(const Piece &)> body);
   /// Stores a group's sums, which are M x N and start at `row` and `column` of the tile.
   void store(const Piece &piece, mlir::Value sums, const Dim &row, const Dim &column);
@@ -41,14 +53,13 @@ private:
   Dim slotOf(const Dim &tile, const Dim &part);
   Dim offsetOf(const Dim &slot, const Dim &row, const Dim &column);
   mlir::Value addUp(const Dim &tile, const Dim &row, const Dim &column);
-  int64_t patchesPerTile() const;
 
   KernelBuilder &kernel;
   const MatmulPlan &plan;
   const TileOrder &order;
   /// Its numbers are the kernel's arguments, once it is launched.
   Tail<Dim> tail;
-  /// Of the *patch* of a tile that one group finishes at a time.
+  TailPatch patch;
   tile::Layout layout;
   Memory scratch;
 };

@@ -1,19 +1,48 @@
 #include "passes/schedules/matmul/TileOrder.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace warpsmith::tile;
 
 namespace warpsmith::schedules {
 
-int64_t TileOrder::bandOf(const MatmulProblem &problem, Point tile, Point cluster) {
+namespace {
+
+/// How the height of a band follows from the number of rows.
+struct BandRule {
+  BandRule(const MatmulProblem &problem, Point tile, Point cluster);
+
+  int64_t heightFor(int64_t rows) const { return std::min(rows, high) <= fewRows ? low : high; }
+
+  int64_t high, low, fewRows = 0;
+  /// The rows that the last band takes on top. In a band of their own, their blocks would share
+  /// nothing of B, fall behind, and then read it from DRAM again.
+  int64_t slack = 0;
+};
+
+} // namespace
+
+BandRule::BandRule(const MatmulProblem &problem, Point tile, Point cluster) {
   double side = std::sqrt(1.0 * problem.card.smCount * tile.row * tile.column * problem.bs.size());
-  int64_t band = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
+  high = low = llvm::PowerOf2Ceil(std::max(0.75 * side / (tile.row * cluster.row), 1.0));
   // Where a wave takes in whole bands anyway, low ones let the card merge the requests of
   // neighbouring SMs. Clusters are dealt out to distant SMs.
-  int64_t perBand = std::min<int64_t>(llvm::divideCeil(problem.largestM, tile.row), band) *
-                    llvm::divideCeil(problem.n, tile.column);
-  if (cluster == Point{1, 1} && 2 * perBand <= 3 * problem.card.smCount)
-    return std::min<int64_t>(band, neighbours);
-  return band;
+  if (cluster != Point{1, 1})
+    return;
+  low = std::min<int64_t>(high, TileOrder::neighbours);
+  int64_t columns = std::max<int64_t>(llvm::divideCeil(problem.n, tile.column), 1);
+  fewRows = 3 * problem.card.smCount / (2 * columns);
+  if (problem.isPlain)
+    slack = low == TileOrder::neighbours ? 2 : 0;
+  else
+    high = low = heightFor(llvm::divideCeil(problem.largestM, tile.row));
+}
+
+TileOrder::Bands TileOrder::bandsOf(const MatmulProblem &problem, Point tile, Point cluster,
+                                    int64_t rows) {
+  BandRule rule(problem, tile, cluster);
+  int64_t full = rule.heightFor(rows);
+  return {full, rows - std::max<int64_t>(rows - rule.slack - 1, 0) / full * full};
 }
 
 TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster, bool staysInside)
@@ -21,10 +50,7 @@ TileOrder::TileOrder(const MatmulProblem &problem, Point tile, Point cluster, bo
       batches(problem.runs ? problem.runs->most() : product(problem.op.getBatch())),
       rows(ceilDiv(problem.runs ? problem.runs->longest() : problem.op.getM(),
                    tile.row * cluster.row)),
-      columns(ceilDiv(problem.op.getN(), tile.column * cluster.column)) {
-  if (int64_t most = bandOf(problem, tile, cluster); problem.ranges.bounds(rows).hi > most)
-    band = most;
-}
+      columns(ceilDiv(problem.op.getN(), tile.column * cluster.column)) {}
 
 Dim TileOrder::fetchCount(KernelBuilder &kernel) const {
   return problem.runs ? problem.runs->fetchCount(kernel) * rows * columns : count();
@@ -54,6 +80,44 @@ Span TileOrder::spanOf(KernelBuilder &kernel, Axis axis, const Dim &index) const
           /*mayOverhang=*/problem.ranges.bounds(extent).lo < size};
 }
 
+/// For bands of a fixed height, of which the last may be lower.
+std::pair<Dim, Dim> TileOrder::locateInEvenBands(Indices &indices, const Dim &item) const {
+  int64_t mostRows = problem.ranges.bounds(rows).hi;
+  Dim firstRow = 0, height = rows, inBand = item;
+  if (int64_t full = bandsOf(problem, tile, cluster, mostRows).full; mostRows > full) {
+    firstRow = full * indices.let(floorDiv(item, full * columns), ceilDiv(rows, full));
+    inBand = indices.let(item - firstRow * columns, full * columns);
+    height = rows.knownDivisor() % full ? indices.let(min(rows - firstRow, full), full + 1) : full;
+  }
+  Dim column = indices.let(floorDiv(inBand, height), min(columns, INT32_MAX / tile.column));
+  return {indices.let(firstRow + inBand - column * height, min(rows, INT32_MAX / tile.row)), column};
+}
+
+std::pair<Dim, Dim> TileOrder::locate(Indices &indices, const Dim &item) const {
+  BandRule rule(problem, tile, cluster);
+  std::optional<int64_t> known = rows.getConstant();
+  if (!problem.isPlain ||
+      (known && bandsOf(problem, tile, cluster, *known).last <= rule.heightFor(*known)))
+    return locateInEvenBands(indices, item);
+
+  // The host works out the bands, as a build for that M would. Its reciprocals spare the divisions
+  // on the way to the first copy.
+  llvm::SaveAndRestore reciprocals(indices.usesReciprocals, true);
+  Dim isHigh = rule.high > rule.fewRows ? min(floorDiv(rows, rule.fewRows + 1), 1) : 0;
+  Dim full = max(rule.low + (rule.high - rule.low) * isHigh, 1);
+  Dim lastBand = floorDiv(max(rows - rule.slack - 1, 0), full);
+  Dim lastHeight = max(rows - lastBand * full, 1);
+  Dim band = indices.let(min(floorDiv(item, full * columns), lastBand), lastBand + 1);
+  Dim inBand = indices.let(item - band * full * columns, rows * columns);
+  Dim isLast = indices.let(max(band + 1 - lastBand, 0), 2);
+  Dim column =
+      indices.let(isLast * floorDiv(inBand, lastHeight) + (1 - isLast) * floorDiv(inBand, full),
+                  min(columns, INT32_MAX / tile.column));
+  Dim height = full + isLast * (lastHeight - full);
+  return {indices.let(band * full + inBand - column * height, min(rows, INT32_MAX / tile.row)),
+          column};
+}
+
 TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
   Indices &indices = kernel.indices;
   kernel.requireFitsI32(problem.op.getM());
@@ -68,16 +132,7 @@ TilePlace TileOrder::place(KernelBuilder &kernel, const Dim &item) const {
     batch = batches == 1 ? 0 : indices.let(floorDiv(item, perBatch), batches);
     inBatch = indices.let(item - batch * perBatch, perBatch);
   }
-  Dim firstRow = 0, height = rows, inBand = inBatch;
-  if (band) {
-    int64_t full = *band;
-    firstRow = full * indices.let(floorDiv(inBatch, full * columns), ceilDiv(rows, full));
-    inBand = indices.let(inBatch - firstRow * columns, full * columns);
-    height = rows.knownDivisor() % full ? indices.let(min(rows - firstRow, full), full + 1) : full;
-  }
-  Dim column = indices.let(floorDiv(inBand, height), min(columns, INT32_MAX / tile.column));
-  Dim row = indices.let(firstRow + inBand - column * height, min(rows, INT32_MAX / tile.row));
-
+  auto [row, column] = locate(indices, inBatch);
   if (cluster.row > 1)
     row = row * cluster.row + kernel.rank();
   if (cluster.column > 1)

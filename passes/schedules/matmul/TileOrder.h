@@ -17,8 +17,12 @@ public:
   TileOrder(const MatmulProblem &problem, tile::Point tile, tile::Point cluster = {1, 1},
             bool staysInside = false);
 
-  /// How many rows of items a band has, at most.
-  static int64_t bandOf(const MatmulProblem &problem, tile::Point tile, tile::Point cluster);
+  /// How many rows of items a band has, and how many the last has, out of `rows`.
+  struct Bands {
+    int64_t full, last;
+  };
+  static Bands bandsOf(const MatmulProblem &problem, tile::Point tile, tile::Point cluster,
+                       int64_t rows);
   /// The height of a band in which the tiles of neighbouring SMs form a square.
   static constexpr int neighbours = 4;
 
@@ -33,6 +37,9 @@ public:
 
 private:
   Dim fetchCount(KernelBuilder &kernel) const;
+  /// The row and the column of an item of one batch.
+  std::pair<Dim, Dim> locate(Indices &indices, const Dim &item) const;
+  std::pair<Dim, Dim> locateInEvenBands(Indices &indices, const Dim &item) const;
   Span spanOf(KernelBuilder &kernel, tile::Axis axis, const Dim &index) const;
 
   const MatmulProblem &problem;
@@ -40,8 +47,6 @@ private:
   bool staysInside;
   /// The number of items along each axis. The runs of a product with groups are its batch.
   Dim batches, rows, columns;
-  /// Absent where one band takes in all rows.
-  std::optional<int64_t> band;
 };
 
 } // namespace warpsmith::schedules

@@ -4,7 +4,6 @@
 // Blocks are persistent, so the producer fills the ring for the next tile during an epilogue. When
 // the depth is split, a cluster makes one tile and adds its parts in distributed shared memory.
 
-#include "dialects/graph/Caches.h"
 #include "passes/schedules/matmul/Multiplier.h"
 #include "passes/schedules/matmul/TailWork.h"
 #include "passes/schedules/parts/Epilogue.h"
@@ -53,7 +52,7 @@ void SpecializedKernel::buildPersistent() {
   Dim resident = max(floorDiv(KernelBuilder::smCount() * plan.blocksPerSm, plan.clusterSize()), 1);
   std::optional<TailWork> tail;
   if (plan.cutsTail)
-    tail.emplace(kernel, plan, order, resident);
+    tail.emplace(kernel, plan, order);
   else
     plan.launch(kernel, min(order.count(), resident), plan.clusterSize());
   auto forEachWholeTile = [&](bool alternating, function_ref<void(const TilePlace &)> body) {
@@ -223,19 +222,6 @@ static void build(KernelBuilder &kernel, const MatmulPlan &plan) {
   SpecializedKernel(kernel, plan).build();
 }
 
-/// Whether the plan's last wave can be cut, and would be at some size.
-static bool mayCutTail(const MatmulPlan &plan) {
-  const MatmulProblem &problem = plan.problem;
-  if (!plan.mma.isAsynchronous || !plan.isPersistent || plan.pingpong || plan.blocksPerSm > 1 ||
-      !problem.isPlain() || problem.reducesRows || !problem.segments.empty() ||
-      !problem.moments.empty() || problem.k < 4 * Tail<Dim>::fewestSteps * plan.depth)
-    return false;
-  Dim items = product(problem.op.getBatch()) * problem.op.getM() * problem.op.getN();
-  if (graph::usesDeviceLength(items * problem.op.getDepth()))
-    return false;
-  return !items.isConstant() || plan.tailAt(problem.largestM).tiles > 0;
-}
-
 /// Adds `base` alone, in clusters that multicast, and in clusters that split the depth.
 static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan &base,
                            bool multicasts) {
@@ -252,7 +238,7 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
         continue;
       plans.push_back(plan);
       plan.cutsTail = true;
-      if (mayCutTail(plan) && plan.patchLayout())
+      if (TailWork::suits(plan))
         plans.push_back(plan);
     }
   };
@@ -262,9 +248,8 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
     add({1, 2}, 1);
   }
   if (base.problem.target.has(Feature::Clusters) && !base.pingpong)
-    for (int splits : {2, 3, 4, 5, 6, 8})
-      if ((splits != 5 && splits != 6) || (base.mma.isAsynchronous && base.problem.isPlain()))
-        add({1, 1}, splits);
+    for (int splits : {2, 3, 4, 8})
+      add({1, 1}, splits);
 }
 
 static std::vector<Candidate> proposeWgmma(const Problem &given) {

@@ -38,6 +38,18 @@ def test_many_tiles(model, force):
     model(product([400, 136], [136, 200], [400, 200])).check(force)
 
 
+@pytest.mark.parametrize("rows", ["m", 320, 600])
+@pytest.mark.parametrize("columns", [24, 800])
+def test_the_last_band_takes_a_few_more_rows(model, rows, columns):
+    """Tiles are taken in bands of rows. With a dynamic M, their height depends on it."""
+    built = model(product(f"[{rows},16]", [16, columns], f"[{rows},{columns}]"))
+    for count in [50, 448, 600, 1100] if rows == "m" else [rows]:
+        shapes = (count, 16), (16, columns)
+        a, b = (np.random.default_rng(0).integers(-4, 4, size=s).astype("f2") for s in shapes)
+        y = built.run("wgmma-64x32x64-12stages-solo", a=a, b=b)["y"]
+        np.testing.assert_array_equal(y, a.astype("f4") @ b.astype("f4"))
+
+
 @pytest.mark.parametrize("force", ["192x192x64-4stages-coop3", "192x176x64-4stages-coop3-swap"])
 @pytest.mark.parametrize("columns", [200, 201])
 def test_slim_staging_makes_room_for_a_stage(model, force, columns):
@@ -46,8 +58,7 @@ def test_slim_staging_makes_room_for_a_stage(model, force, columns):
 
 
 @pytest.mark.parametrize(
-    "force",
-    ["wgmma-split2", "wgmma-coop2-split4", "wgmma-split5", "wgmma-split8-swap", "tma-split2"]
+    "force", ["wgmma-split2", "wgmma-coop2-split4", "wgmma-split8-swap", "tma-split2"]
 )
 def test_depth_split_over_a_cluster(model, force):
     model(product([20, 1032], [1032, 136], [20, 136])).check(force)

@@ -20,8 +20,7 @@ def product(rows, columns, depth):
         pytest.param(5, "128x48x64-coop2", 128, 80, id="two parts and a rest"),
         pytest.param(4, "64x32x64-solo", 300, 32, id="a whole wave first"),
         pytest.param(4, "64x32x64-solo", 128, 64, id="nothing to cut"),
-        pytest.param(4, "128x16x64-coop2-cluster2x1", 200, 16, id="multicast"),
-        pytest.param(4, "192x16x64-coop3-cluster1x2-swap", 20, 200, id="swapped"),
+        pytest.param(4, "192x16x64-coop3-swap", 20, 150, id="swapped"),
     ],
 )
 def test_cuts(model, monkeypatch, sms, force, rows, columns):
@@ -30,8 +29,8 @@ def test_cuts(model, monkeypatch, sms, force, rows, columns):
 
 
 @pytest.mark.parametrize("force", ["128x64x64-coop2", "128x8x64-solo-swap"])
-def test_a_gated_product_with_a_batch_and_an_epilogue(model, force):
-    model("""(float16[3,8,2200] a, float16[3,2200,32] g, float16[3,2200,32] u, float16[32] bias)
+def test_a_gated_product_with_an_epilogue(model, force):
+    model("""(float16[3,8,2200] a, float16[2200,32] g, float16[2200,32] u, float16[32] bias)
         => (float16[3,8,32] y) {
         p = MatMul(a, g)  s = Sigmoid(p)  q = MatMul(a, u)  r = Mul(s, q)  y = Add(r, bias) }"""
     ).fuses_to("gated").check(f"wgmma-{force}-tail")
