@@ -23,11 +23,11 @@ struct Sample : Sizes {
 /// Cuts `range` at the sizes that `next` steps through. Each regime gets separate pieces, and so do
 /// the multiples of `divisor`.
 static SmallVector<Sample, 0> cut(Interval range, int64_t divisor, const BucketLimits &limits,
-                                  ArrayRef<Regime> regimes, function_ref<int64_t(int64_t)> next) {
+                                  ArrayRef<Regime> regimes, int64_t (*next)(int64_t, int)) {
   auto after = [&](int64_t last) {
     if (last >= limits.sparseSizes)
       return 4 * last;
-    return last < limits.singleSizes ? last + 1 : next(last);
+    return last < limits.singleSizes ? last + 1 : next(last, limits.fineness);
   };
   SmallVector<Interval> parts;
   int64_t first = range.lo;
@@ -47,12 +47,14 @@ static SmallVector<Sample, 0> cut(Interval range, int64_t divisor, const BucketL
 }
 
 /// Steps by half an octave, and from 1024 on by a quarter, since whole waves of tiles matter there.
-static int64_t nextCoarse(int64_t size) {
-  return size < 8 ? 8 : size + bit_floor(uint64_t(size)) / (size < 1024 ? 2 : 4);
+/// A `fineness` divides the steps, down to 16, which is how the sizes of tiles differ.
+static int64_t nextCoarse(int64_t size, int fineness) {
+  int64_t octave = bit_floor(uint64_t(size)), step = octave / (size < 1024 ? 2 : 4);
+  return size < 8 ? 8 : size + std::min(step, std::max<int64_t>(octave / 2 / fineness, 16));
 }
 /// Fine enough to see where one more wave of tiles begins.
-static int64_t nextFine(int64_t size) {
-  return std::min(nextCoarse(size),
+static int64_t nextFine(int64_t size, int fineness) {
+  return std::min(nextCoarse(size, fineness),
                   size + (size < 1 << 15 ? 64 : int64_t(bit_floor(uint64_t(size))) / 64));
 }
 
@@ -102,9 +104,9 @@ static std::vector<SmallVector<double, 0>> lossesOf(ArrayRef<const Candidate *> 
 /// The few candidates with the least mean loss over `samples`, when each sample takes the best of
 /// them: added greedily, and then exchanged while that helps.
 static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
-                                     ArrayRef<Sample> samples, size_t most) {
+                                     ArrayRef<Sample> samples, const BucketLimits &limits) {
   // Another kernel must be worth its compile time.
-  constexpr double worthwhileGain = 0.005;
+  const double worthwhileGain = 0.005 / limits.fineness;
   std::vector<SmallVector<double, 0>> losses = lossesOf(candidates, samples);
   // Among so many samples, each candidate of any use is nearly the best at one.
   constexpr size_t manySamples = 128;
@@ -131,7 +133,7 @@ static SmallVector<size_t> chooseFew(ArrayRef<const Candidate *> candidates,
   };
 
   double mean = INFINITY;
-  while (chosen.size() < std::min(most, samples.size())) {
+  while (chosen.size() < std::min(limits.mostKernels, samples.size())) {
     SmallVector<size_t> before = chosen;
     chosen.push_back(bestAt(chosen.size()).second);
     double improved = mean;
@@ -162,7 +164,7 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
       regimes.empty() ? screen(candidates, samples) : to_vector<0>(seq(candidates.size()));
   SmallVector<size_t> chosen =
       chooseFew(map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }),
-                samples, limits.mostKernels);
+                samples, limits);
   for (size_t &index : chosen)
     index = hopefuls[index];
 

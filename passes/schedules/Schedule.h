@@ -59,6 +59,8 @@ struct BucketLimits {
   int64_t singleSizes = 1, largestSample = 1 << 15;
   /// From here on, sizes differ so little that they are sampled sparsely.
   int64_t sparseSizes = 1 << 15;
+  /// Samples lie this many times closer than usual, and a kernel is added for as much less gain.
+  int fineness = 1;
 };
 
 /// One configuration of a schedule. It refers to its problem, which must outlive it.

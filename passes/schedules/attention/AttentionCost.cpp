@@ -14,6 +14,9 @@ namespace {
 /// Both are from an H100: the cycles for a row of K or V that ends inside a panel, and how much
 /// longer large clusters take to stream a cache once they share SMs.
 constexpr double partialRowCycles = 9.5, crowdedClusters = 1.03;
+/// So are these: TMA's cycles for each piece of a row that is no whole number of lines, and the
+/// lane-cycles for an element of the output that is stored straight from registers.
+constexpr double narrowPanelCycles = 1.8, unstagedLanes = 30;
 
 class Estimate {
 public:
@@ -97,8 +100,10 @@ void Estimate::costStep() {
   // The card table has no rate for L2, which is taken to be in proportion to DRAM's.
   const Card &card = problem.card;
   fetching = fetched * card.smCount * card.clockHz / (costs.l2OverDram * card.memoryBytesPerSecond);
-  // TMA takes its time over each row that ends inside a panel.
-  if (plan.producerWarps && plan.depth() != int64_t(problem.op.getDepth()))
+  if (int row = plan.depth() * bytes; plan.producerWarps && row % 128)
+    fetching = std::max(fetching, fetched / std::gcd(row, 128) * narrowPanelCycles);
+  // TMA takes its time over each row that ends inside a panel. Only causal tiles have been timed.
+  if (plan.producerWarps && problem.diagonals && plan.depth() != int64_t(problem.op.getDepth()))
     fetching = std::max(fetching, 2 * plan.tile.column * partialRowCycles);
 }
 
@@ -120,8 +125,10 @@ double Estimate::step(double resident) const {
 
 /// The cycles that `resident` tiles take side by side.
 double Estimate::round(double resident, double steps) const {
-  double lanes = plan.tile.row * (plan.valueSize() * (rates.output + problem.epilogueInstructions) +
-                                  maskedSteps * plan.tile.column * costs.maskLanes);
+  bool isUnstaged = plan.isPersistent && plan.mma.isAsynchronous && !plan.mma.usesTensorMemory && plan.staging == Staging::None;
+  double output = rates.output + problem.epilogueInstructions + isUnstaged * unstagedLanes;
+  double lanes = plan.tile.row *
+                 (plan.valueSize() * output + maskedSteps * plan.tile.column * costs.maskLanes);
   double apart = std::max(plan.independentWarpgroups(), 1.0);
   double ends = rates.tileLatency + rates.serialAtEnds * (multiplying + softmax) / apart;
   if (plan.isPersistent && plan.queryStages == 1 &&

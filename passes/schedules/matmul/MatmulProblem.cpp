@@ -106,9 +106,15 @@ BucketLimits bucketLimitsOfProduct(const Problem &problem) {
   // The pixels of a batch of images may fill only a few waves of tiles, if the result is narrow.
   constexpr int64_t pixels = 1 << 19, narrow = 256;
   bool convolves = bool(product.getA().getWindow());
-  if (!convolves && problem.ranges.bounds(product.getN()).hi > narrow)
-    return {};
-  return {.mostKernels = convolves ? 18u : 14u, .largestSample = pixels, .sparseSizes = pixels};
+  BucketLimits limits;
+  if (convolves || problem.ranges.bounds(product.getN()).hi <= narrow)
+    limits = {.mostKernels = convolves ? 18u : 14u, .largestSample = pixels, .sparseSizes = pixels};
+  // An M just above a round number needs other tiles than that number, which coarse samples miss.
+  if (MatmulProblem(problem).isPlain) {
+    limits.mostKernels = 16;
+    limits.fineness = 4;
+  }
+  return limits;
 }
 
 } // namespace warpsmith::schedules
