@@ -162,9 +162,8 @@ SmallVector<Bucket> chooseBuckets(ArrayRef<const Candidate *> candidates, Interv
   // In regimes, nearly every candidate is illegal somewhere, and would pass.
   SmallVector<size_t, 0> hopefuls =
       regimes.empty() ? screen(candidates, samples) : to_vector<0>(seq(candidates.size()));
-  SmallVector<size_t> chosen =
-      chooseFew(map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }),
-                samples, limits);
+  SmallVector<size_t> chosen = chooseFew(
+      map_to_vector<0>(hopefuls, [&](size_t index) { return candidates[index]; }), samples, limits);
   for (size_t &index : chosen)
     index = hopefuls[index];
 

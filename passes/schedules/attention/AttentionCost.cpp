@@ -125,7 +125,8 @@ double Estimate::step(double resident) const {
 
 /// The cycles that `resident` tiles take side by side.
 double Estimate::round(double resident, double steps) const {
-  bool isUnstaged = plan.isPersistent && plan.mma.isAsynchronous && !plan.mma.usesTensorMemory && plan.staging == Staging::None;
+  bool isUnstaged = plan.isPersistent && plan.mma.isAsynchronous && !plan.mma.usesTensorMemory &&
+                    plan.staging == Staging::None;
   double output = rates.output + problem.epilogueInstructions + isUnstaged * unstagedLanes;
   double lanes = plan.tile.row *
                  (plan.valueSize() * output + maskedSteps * plan.tile.column * costs.maskLanes);

@@ -381,7 +381,8 @@ double Estimate::cycles() const {
 
   double betweenTiles = epilogue(/*isLast=*/false) + (plan.isPersistent ? 0 : costs.newBlock);
   if (plan.pingpong || plan.mma.usesTensorMemory || resident > 1)
-    betweenTiles = std::max(betweenTiles - mainLoop, 0.0) + costs.handOver + costs.unhidden * betweenTiles;
+    betweenTiles =
+        std::max(betweenTiles - mainLoop, 0.0) + costs.handOver + costs.unhidden * betweenTiles;
   // Blocks that multicast wait for each other's epilogues.
   if (plan.clusterSize() > 1)
     betweenTiles += costs.inStep * lastEpilogue;

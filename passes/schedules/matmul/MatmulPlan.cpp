@@ -146,7 +146,6 @@ Tail<int64_t> MatmulPlan::tailAt(int64_t m) const {
   return {tiles, problem.card.smCount, llvm::divideCeilSigned(problem.k, depth)};
 }
 
-
 //===----------------------------------------------------------------------===//
 // Resources
 //===----------------------------------------------------------------------===//

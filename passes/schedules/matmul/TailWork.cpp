@@ -104,8 +104,8 @@ void TailWork::forEachPiece(function_ref<void(const Piece &)> body) {
 
 void TailWork::store(const Piece &piece, Value sums, const Dim &row, const Dim &column) {
   kernel.scatter(sums, scratch, /*vector=*/plan.swapped ? 1 : 2, {}, [&](ValueRange) {
-    return Place{kernel.indices.i32(
-        offsetOf(piece.slot, row + Indices::row(), column + Indices::column()))};
+    return Place{
+        kernel.indices.i32(offsetOf(piece.slot, row + Indices::row(), column + Indices::column()))};
   });
 }
 
@@ -139,8 +139,7 @@ void TailWork::finish() {
     Dim row = shape.row * indices.let(floorDiv(mod(item, perTile), perRow), perTile / perRow);
     Dim column = shape.column * indices.let(mod(item, perRow), perRow);
     TilePlace place = placeOf(tile);
-    Epilogue epilogue(kernel, plan.problem, layout,
-                      {place.batch, place.m + row, place.n + column});
+    Epilogue epilogue(kernel, plan.problem, layout, {place.batch, place.m + row, place.n + column});
     Values totals;
     for (size_t index = 0; index < plan.problem.bs.size(); ++index)
       totals.push_back(addUp(tile, row, index * size.column + column));

@@ -90,7 +90,8 @@ std::pair<Dim, Dim> TileOrder::locateInEvenBands(Indices &indices, const Dim &it
     height = rows.knownDivisor() % full ? indices.let(min(rows - firstRow, full), full + 1) : full;
   }
   Dim column = indices.let(floorDiv(inBand, height), min(columns, INT32_MAX / tile.column));
-  return {indices.let(firstRow + inBand - column * height, min(rows, INT32_MAX / tile.row)), column};
+  return {indices.let(firstRow + inBand - column * height, min(rows, INT32_MAX / tile.row)),
+          column};
 }
 
 std::pair<Dim, Dim> TileOrder::locate(Indices &indices, const Dim &item) const {

@@ -54,6 +54,24 @@ def test_learns_to_pick_what_was_fastest(warpsmith):
     assert "no record of t.jsonl is a current one for these models" in refused.stderr
 
 
+def test_plain_products_are_fitted_apart_and_without_energy(warpsmith):
+    sizes = "--dim", "m=64", "--dim", "n=64", "--dim", "k=64"
+    model = Path("plain.mlir")
+    model.write_text(warpsmith("compile", PRODUCT, *sizes, "--emit", "graph"))
+    warpsmith("tune", model, "--device", "sim:sm_90a", "-o", "t.jsonl", "--breadth", "2")
+    (record,) = read_records("t.jsonl")
+    record["results"] = [each | {"ns": 50000} for each in record["results"]]
+    write_records("t.jsonl", [record])
+
+    before = fit(model, "--list").stdout
+    TABLE.write_text(re.sub(r"(plain.energyWeight\t)\S+", r"\g<1>1000", H100.read_text()))
+    assert fit(model, "--list").stdout == before
+    TABLE.unlink()
+    fit(model, "--write")
+    changed = {old[0] for old, _ in changed_rows()}
+    assert "plain.specializedLaunch" in changed and "matmul.specializedLaunch" not in changed
+
+
 @pytest.mark.parametrize("family", ["attention", "rows"])
 def test_refits_the_other_families(warpsmith, family):
     model = INPUTS / f"{family}.mlir"

@@ -3,6 +3,7 @@
 
 import numpy as np
 import pytest
+from commands import run
 
 
 def product(rows, columns, depth):
@@ -32,8 +33,9 @@ def test_cuts(model, monkeypatch, sms, force, rows, columns):
 def test_a_gated_product_with_an_epilogue(model, force):
     model("""(float16[3,8,2200] a, float16[2200,32] g, float16[2200,32] u, float16[32] bias)
         => (float16[3,8,32] y) {
-        p = MatMul(a, g)  s = Sigmoid(p)  q = MatMul(a, u)  r = Mul(s, q)  y = Add(r, bias) }"""
-    ).fuses_to("gated").check(f"wgmma-{force}-tail")
+        p = MatMul(a, g)  s = Sigmoid(p)  q = MatMul(a, u)  r = Mul(s, q)  y = Add(r, bias) }""").fuses_to(
+        "gated"
+    ).check(f"wgmma-{force}-tail")
 
 
 @pytest.mark.parametrize("rows", [0, 1, 150, 256])
@@ -42,3 +44,28 @@ def test_the_cut_follows_a_dynamic_m(model, rows):
     built = model(product("m", 16, 2200))
     y = built.run("wgmma-64x16x64-12stages-solo-tail", a=a, b=b)["y"]
     np.testing.assert_allclose(y, a.astype("f4") @ b.astype("f4").T, rtol=2e-3, atol=0.01)
+
+
+def test_the_order_of_blocks_changes_no_bit(model, monkeypatch):
+    """The last tile moves back inside the result, so a whole tile and a cut one overlap."""
+    a, b = (np.random.default_rng(0).normal(size=(n, 1104)).astype("f2") for n in (290, 16))
+    built, results = model(product(290, 16, 1104)), set()
+    for seed in range(3):
+        monkeypatch.setenv("WARPSMITH_SIM_SEED", str(seed))
+        results.add(built.run("wgmma-64x16x64-solo-tail", a=a, b=b)["y"].tobytes())
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_cut"), [((468, 504, 30592), True), ((4096, 4096, 4096), False)]
+)
+def test_the_cost_model_cuts_few_long_tiles(model, sizes, is_cut):
+    words = "compile", model(product(*sizes)).path, "--target", "sm_90a", "--emit", "tile"
+    assert ("-tail" in run("warpsmith", *words).stdout.splitlines()[0]) == is_cut
+
+
+def test_weights_that_are_fetched_before_the_wait(model):
+    weights = np.random.default_rng(0).normal(size=(6560, 320)).astype(np.float16) / 32
+    model(
+        "(float16[2,6560] x) => (float16[2,320] y) { h = Softmax(x) y = MatMul(h, w) }", w=weights
+    ).check("wgmma-64x8x128-solo-tail-swap")
