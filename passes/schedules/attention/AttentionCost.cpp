@@ -11,12 +11,8 @@ using namespace warpsmith::tile;
 namespace warpsmith::schedules {
 namespace {
 
-/// Both are from an H100: the cycles for a row of K or V that ends inside a panel, and how much
-/// longer large clusters take to stream a cache once they share SMs.
-constexpr double partialRowCycles = 9.5, crowdedClusters = 1.03;
-/// So are these: TMA's cycles for each piece of a row that is no whole number of lines, and the
-/// lane-cycles for an element of the output that is stored straight from registers.
-constexpr double narrowPanelCycles = 1.8, unstagedLanes = 30;
+/// From an H100: how much longer large clusters take to stream a cache once they share SMs.
+constexpr double crowdedClusters = 1.03;
 
 class Estimate {
 public:
@@ -101,10 +97,10 @@ void Estimate::costStep() {
   const Card &card = problem.card;
   fetching = fetched * card.smCount * card.clockHz / (costs.l2OverDram * card.memoryBytesPerSecond);
   if (int row = plan.depth() * bytes; plan.producerWarps && row % 128)
-    fetching = std::max(fetching, fetched / std::gcd(row, 128) * narrowPanelCycles);
+    fetching = std::max(fetching, fetched / std::gcd(row, 128) * costs.narrowPanel);
   // TMA takes its time over each row that ends inside a panel. Only causal tiles have been timed.
   if (plan.producerWarps && problem.diagonals && plan.depth() != int64_t(problem.op.getDepth()))
-    fetching = std::max(fetching, 2 * plan.tile.column * partialRowCycles);
+    fetching = std::max(fetching, 2 * plan.tile.column * costs.partialRow);
 }
 
 /// The cycles in which each of an SM's `resident` tiles attends to one block of keys.
@@ -120,6 +116,8 @@ double Estimate::step(double resident) const {
   if (!plan.overlapsSoftmax() && problem.card.tensorFlopsPerClock < rates.flops / 2)
     busy += costs.exposedFetching * fetching +
             (plan.producerWarps ? 0 : costs.copyInterruptions * multiplying);
+  if (!plan.producerWarps && !llvm::isPowerOf2_32(plan.depth()))
+    serial *= costs.paddedRows;
   return slowest({resident * busy, serial}, costs.stepSharpness);
 }
 
@@ -127,7 +125,7 @@ double Estimate::step(double resident) const {
 double Estimate::round(double resident, double steps) const {
   bool isUnstaged = plan.isPersistent && plan.mma.isAsynchronous && !plan.mma.usesTensorMemory &&
                     plan.staging == Staging::None;
-  double output = rates.output + problem.epilogueInstructions + isUnstaged * unstagedLanes;
+  double output = rates.output + problem.epilogueInstructions + isUnstaged * costs.unstaged;
   double lanes = plan.tile.row *
                  (plan.valueSize() * output + maskedSteps * plan.tile.column * costs.maskLanes);
   double apart = std::max(plan.independentWarpgroups(), 1.0);

@@ -152,7 +152,7 @@ Traffic Estimate::trafficOf(Axis axis) const {
           .panels = count * (isAlongK ? std::max(lines * 128 / panel, 1.0)
                                       : 1.0 * size * problem.elementBytes() / panel),
           .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
-          .outsideRows = count * std::min(outside, 1.0 * size / sharers),
+          .outsideRows = count * std::min(outside, 1.0 * size / sharers) * (sharers > 1 ? costs.outsideShared : 1),
           .partialPanels = partial,
           .sharers = plan.isPaired() ? 1 : sharers,
           .slowdown = slowdown()};
@@ -242,7 +242,8 @@ Shares Estimate::unmerged() const {
   auto mix = [&](double inWhole, double other) {
     return std::lerp(std::lerp(inWhole, other, inRest), 1.0, drift);
   };
-  return {mix(whole.a, rest.a), mix(whole.b, rest.b)};
+  double lonely = costs.fewColumns / std::max<int64_t>(llvm::divideCeil(problem.n, tile.column), 1);
+  return {mix(whole.a, rest.a) + lonely, mix(whole.b, rest.b)};
 }
 
 double Estimate::l2Traffic(const Traffic &a, const Traffic &b) const {
@@ -278,8 +279,10 @@ double Estimate::step() const {
       lines;
   double waiting =
       (costs.latency + (plan.clusterSize() > 1) * costs.clusterLatency) / (plan.stages - 1);
+  double tensorCores =
+      multiplying(shared, ofA.ofConsumers + ofB.ofConsumers) * (1 + costs.busyPower * busyShare());
   // Traffic costs power, and so clock speed, even where it is hidden.
-  return slowest({multiplying(shared, ofA.ofConsumers + ofB.ofConsumers), shared,
+  return slowest({tensorCores, shared,
                   ofA.fetching + ofB.fetching, ofA.issuing + ofB.issuing, l2Traffic(a, b),
                   waiting / resident, costs.shortestStep / resident},
                  costs.stepSharpness) +
@@ -354,8 +357,11 @@ double Estimate::dramTraffic() const {
       std::ceil(tilesPerSm / plan.blocksPerSm) * (height * ofA + width * bVolume.stored) * line;
   double bytes =
       batch.runs * factors - (batch.runs - batch.groups) * columns * bVolume.stored * line;
-  bytes += costs.missRate * std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0) *
-           std::max(swept - bytes, 0.0);
+  double excess = std::clamp(factors / card.l2Bytes - costs.l2KeepsAllBelow, 0.0, 1.0);
+  bytes += costs.missRate * excess * std::max(swept - bytes, 0.0);
+  if (tail)
+    bytes += costs.tailReread * excess * line *
+             (m * (problem.n > tile.column) + columns * (m > tile.row));
   if (problem.isFedByKernel)
     bytes -= std::min(costs.keptOfA, 1.0) *
              std::min(batch.runs * m * line * ofA, costs.l2KeepsAllBelow * card.l2Bytes);
@@ -393,6 +399,8 @@ double Estimate::cycles() const {
     lastEpilogue = addingTail();
 
   double computing = waves * mainLoop + (tilesPerSm - 1) * betweenTiles;
+  if (tail)
+    computing += costs.restLost * stage * tail->rest() / tail->parts;
   double startUp = plan.launchCycles(costs) + (clusterBlocks > 1) * costs.clusterLaunch -
                    overlaps() * costs.hiddenLaunch;
   double time = startUp + costs.firstStage * stage +
