@@ -20,8 +20,9 @@ public:
     int forProduct = plan.sumsPerThread() *
                      (plan.streams() ? plan.samplesPerTeam + 2 * plan.vector() : plan.depth() + 1);
     if (plan.usesMma())
-      forProduct =
-          plan.unitsPerThread * (plan.depth() / 4 + plan.samples() / 2) + plan.samples() / 2;
+      forProduct = plan.unitsPerThread *
+                       ((plan.depth() - plan.sharedDepth) / 4 + std::max(plan.samples() / 2, 8)) +
+                   plan.samples() / 2;
     registers = overhead + forProduct + plan.pointsPerThread() * perPoint;
     while (blocksPerSm < 8 && fits(blocksPerSm + 1, /*spare=*/16))
       ++blocksPerSm;
@@ -69,10 +70,11 @@ private:
     if (plan.usesMma()) {
       // Each instruction takes 8 samples, and a word from each lane is 64 elements.
       constexpr double mmaIssue = 8;
-      double instructionsPerTile = plan.depth() * plan.samples() / (CellPlan::mmaSize * 8.0);
-      sums = plan.unitsPerThread * plan.samples() / 8.0;
+      double tiles = plan.samples() / double(CellPlan::mmaSamples);
+      double instructionsPerTile = tiles * plan.depth() / CellPlan::mmaSize;
+      sums = plan.unitsPerThread * tiles;
       perWarp = instructionsPerTile * (plan.unitsPerThread * mmaIssue + 2);
-      reading = plan.warps() * (2 * instructionsPerTile + 4 * sums);
+      reading = plan.warps() * (2 * instructionsPerTile + 4 * sums) + plan.weightElements() / 64.0;
     }
     double multiplying =
         std::max({std::ceil(plan.warps() / schedulers) * perWarp * costs.issue, reading});
@@ -80,10 +82,12 @@ private:
     double finishing = std::ceil(plan.points() / (tile::warpSize * schedulers)) * perPoint;
     // Each lane's vector from another block takes about a third of a cycle.
     double collecting = costs.barrier / 2 + plan.collectedElements() / (3.0 * plan.vector());
+    // A thread's points overlap, and more so with the approximations that 16-bit weights allow.
+    double perFurtherPoint = plan.usesMma() ? 0.2 : 0.5;
+    double serial = perPoint * costs.serial * (1 + perFurtherPoint * (plan.pointsPerThread() - 1));
     double alone = std::max(multiplying, perWarp * std::max(dependentIssue / sums, 1.5)) +
-                   std::max(finishing * costs.issue,
-                            perPoint * costs.serial * (1 + plan.pointsPerThread()) / 2) +
-                   2 * costs.barrier + (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
+                   std::max(finishing * costs.issue, serial) + 2 * costs.barrier +
+                   (plan.cluster > 1 ? costs.clusterBarrier + collecting : 0);
     double issued =
         (plan.warps() * perWarp + std::ceil(plan.points() / 32.0) * perPoint) / schedulers;
     return std::hypot(alone, (resident - 1) * std::max(issued * costs.issue, reading)) +
@@ -114,10 +118,14 @@ std::vector<Candidate> proposeCells(const Problem &problem) {
   int64_t mostSamples = problem.ranges.bounds(problem.bucketExtent()).hi;
   static constexpr const char *methods[] = {"kept", "streamed", "mma"};
   std::vector<Candidate> candidates;
-  auto propose = [&](const CellPlan &plan) {
-    int fewest = plan.usesMma() ? CellPlan::mmaSize : 1;
+  auto propose = [&](CellPlan plan) {
+    int fewest = plan.usesMma() ? CellPlan::mmaSamples : 1;
     if (!isSensible(plan) || (plan.samples() > fewest && plan.samples() / 2 >= mostSamples))
       return;
+    constexpr int fewSpare = 8;
+    while (plan.usesMma() && plan.sharedDepth < plan.depth() &&
+           CellCost(problem, plan).spareRegisters() < fewSpare)
+      plan.sharedDepth += CellPlan::mmaSize;
     CellCost cost(problem, plan);
     if (!cost.fits(1))
       return;
@@ -135,7 +143,7 @@ std::vector<Candidate> proposeCells(const Problem &problem) {
   for (int cluster = 1; cluster <= largestCluster; cluster *= 2)
     for (int units : {1, 2, 4})
       for (int samples : {1, 2, 4, 8, 16, 32}) {
-        if (isNarrow && samples >= CellPlan::mmaSize)
+        if (isNarrow && samples >= CellPlan::mmaSamples)
           propose({width, op.getGates(), Mma, cluster, 1, units, 1, samples});
         for (int parts : {1, 2, 4, 8, 16, 32})
           for (int teams : {1, 2, 4, 8, 16, 32})
