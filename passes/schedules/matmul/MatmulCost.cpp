@@ -152,7 +152,8 @@ Traffic Estimate::trafficOf(Axis axis) const {
           .panels = count * (isAlongK ? std::max(lines * 128 / panel, 1.0)
                                       : 1.0 * size * problem.elementBytes() / panel),
           .narrowness = problem.quantization ? 0 : 128.0 / panel - 1,
-          .outsideRows = count * std::min(outside, 1.0 * size / sharers) * (sharers > 1 ? costs.outsideShared : 1),
+          .outsideRows = count * std::min(outside, 1.0 * size / sharers) *
+                         (sharers > 1 ? costs.outsideShared : 1),
           .partialPanels = partial,
           .sharers = plan.isPaired() ? 1 : sharers,
           .slowdown = slowdown()};
@@ -282,9 +283,8 @@ double Estimate::step() const {
   double tensorCores =
       multiplying(shared, ofA.ofConsumers + ofB.ofConsumers) * (1 + costs.busyPower * busyShare());
   // Traffic costs power, and so clock speed, even where it is hidden.
-  return slowest({tensorCores, shared,
-                  ofA.fetching + ofB.fetching, ofA.issuing + ofB.issuing, l2Traffic(a, b),
-                  waiting / resident, costs.shortestStep / resident},
+  return slowest({tensorCores, shared, ofA.fetching + ofB.fetching, ofA.issuing + ofB.issuing,
+                  l2Traffic(a, b), waiting / resident, costs.shortestStep / resident},
                  costs.stepSharpness) +
          costs.requestPower * requestedRows() * lines * busyShare() + costs.sharedPower * shared;
 }
