@@ -31,11 +31,10 @@ def test_cuts(model, monkeypatch, sms, force, rows, columns):
 
 @pytest.mark.parametrize("force", ["128x64x64-coop2", "128x8x64-solo-swap"])
 def test_a_gated_product_with_an_epilogue(model, force):
-    model("""(float16[3,8,2200] a, float16[2200,32] g, float16[2200,32] u, float16[32] bias)
+    built = model("""(float16[3,8,2200] a, float16[2200,32] g, float16[2200,32] u, float16[32] c)
         => (float16[3,8,32] y) {
-        p = MatMul(a, g)  s = Sigmoid(p)  q = MatMul(a, u)  r = Mul(s, q)  y = Add(r, bias) }""").fuses_to(
-        "gated"
-    ).check(f"wgmma-{force}-tail")
+        p = MatMul(a, g)  s = Sigmoid(p)  q = MatMul(a, u)  r = Mul(s, q)  y = Add(r, c) }""")
+    built.fuses_to("gated").check(f"wgmma-{force}-tail")
 
 
 @pytest.mark.parametrize("rows", [0, 1, 150, 256])
