@@ -23,6 +23,8 @@ std::string MatmulPlan::name() const {
     name += fmt::format("-cluster{}x{}", cluster.row, cluster.column);
   if (splits > 1)
     name += fmt::format("-split{}", splits);
+  if (cutsTail)
+    name += "-tail";
   if (swapped)
     name += "-swap";
   if (blocksPerSm > 1)
@@ -96,7 +98,7 @@ MmaOperands MatmulPlan::operands(Value left, Value right) const {
 }
 
 void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &place,
-                         const Dim &firstK, Factors which) const {
+                         const Dim &firstK, Factors which, const std::optional<Dim> &count) const {
   TilePlace mine = place;
   if (Span &columns = swapped ? mine.m : mine.n; isPaired())
     columns = columns + kernel.rank() * right().part;
@@ -104,7 +106,7 @@ void MatmulPlan::produce(KernelBuilder &kernel, Ring ring, const TilePlace &plac
     bool isMine = which == Factors::Both || side.isOfA == (which == Factors::A);
     return isMine ? side.at(side.isHalved ? mine : place, depth).open(kernel, ring) : Cursor();
   });
-  kernel.loop(0, steps(), [&](Dim step) {
+  kernel.loop(0, count.value_or(steps()), [&](Dim step) {
     for (auto [cursor, tile] : llvm::zip_equal(cursors, ring.acquire()))
       if (cursor)
         cursor(0, firstK + step * depth, tile);
@@ -149,6 +151,12 @@ std::optional<Layout> MatmulPlan::reductionLayout() const {
       return rowMajorLayout(share, vector, threadsPerRow, groupWarps());
   }
   return std::nullopt;
+}
+
+Tail<int64_t> MatmulPlan::tailAt(int64_t m) const {
+  Point size = resultTile();
+  int64_t tiles = llvm::divideCeil(m, size.row) * llvm::divideCeil(problem.n, size.column);
+  return {tiles, problem.card.smCount, llvm::divideCeilSigned(problem.k, depth)};
 }
 
 //===----------------------------------------------------------------------===//

@@ -24,6 +24,17 @@ static bool streamsWeights(const MatmulProblem &problem) {
          (!codes || (areConstant(codes->rightScales) && areConstant(codes->rightZeros)));
 }
 
+static bool isPlainProduct(const MatmulProblem &problem) {
+  auto isAligned = [](const Matrix &matrix) { return matrix.alignment() % 8 == 0; };
+  auto convolves = [](graph::Product other) { return bool(other.getA().getWindow()); };
+  // A 1x1 convolution has no window. Its constants were fitted with those of its neighbours.
+  return problem.target.has(Feature::Wgmma) && problem.operandBits == 16 && !problem.quantization &&
+         !problem.runs && !problem.op.getPrologue() && !problem.op.getChainAttr() &&
+         product(problem.op.getBatch()) == 1 && problem.a.contiguous == tile::Axis::Column &&
+         llvm::none_of(problem.op->getBlock()->getOps<graph::Product>(), convolves) &&
+         isAligned(problem.a) && llvm::all_of(problem.bs, isAligned);
+}
+
 MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine, bool inTensorMemory)
     : Results(given), op(cast<graph::Product>(given.op.getOperation())),
       a(Matrix::left(op).inBytes()),
@@ -45,6 +56,7 @@ MatmulProblem::MatmulProblem(const Problem &given, tile::CopyEngine engine, bool
                                                quantization->rightZeros))
       sources.choose(*this, blocks, "a matrix of scales");
 
+  isPlain = isPlainProduct(*this);
   // A tile must not store past the end of its run.
   storesWithTma &= !runs;
   canFetchWeightsEarly = isFedByKernel && target.has(Feature::GridDependency) && !runs &&
@@ -94,9 +106,15 @@ BucketLimits bucketLimitsOfProduct(const Problem &problem) {
   // The pixels of a batch of images may fill only a few waves of tiles, if the result is narrow.
   constexpr int64_t pixels = 1 << 19, narrow = 256;
   bool convolves = bool(product.getA().getWindow());
-  if (!convolves && problem.ranges.bounds(product.getN()).hi > narrow)
-    return {};
-  return {.mostKernels = convolves ? 18u : 14u, .largestSample = pixels, .sparseSizes = pixels};
+  BucketLimits limits;
+  if (convolves || problem.ranges.bounds(product.getN()).hi <= narrow)
+    limits = {.mostKernels = convolves ? 18u : 14u, .largestSample = pixels, .sparseSizes = pixels};
+  // An M just above a round number needs other tiles than that number, which coarse samples miss.
+  if (MatmulProblem(problem).isPlain) {
+    limits.mostKernels = 16;
+    limits.fineness = 4;
+  }
+  return limits;
 }
 
 } // namespace warpsmith::schedules

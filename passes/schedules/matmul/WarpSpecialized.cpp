@@ -5,6 +5,7 @@
 // the depth is split, a cluster makes one tile and adds its parts in distributed shared memory.
 
 #include "passes/schedules/matmul/Multiplier.h"
+#include "passes/schedules/matmul/TailWork.h"
 #include "passes/schedules/parts/Epilogue.h"
 
 using namespace mlir;
@@ -33,7 +34,7 @@ private:
   TilePlace shareOf(TilePlace place, const Dim &group) const;
   Values waitForStage(const Dim &group);
   Value consume(const TilePlace &share, const Dim &group, const Dim &firstK);
-  Value multiplyByWarpgroup(const Dim &group, const Dim &firstK);
+  Value multiplyByWarpgroup(const Dim &group, const Dim &firstK, const Dim &steps);
   Value multiplyFromRegisters(const TilePlace &share, const Dim &group, const Dim &firstK);
   void turn(TurnAction action);
 
@@ -47,23 +48,44 @@ private:
 } // namespace
 
 void SpecializedKernel::buildPersistent() {
-  Dim resident = floorDiv(KernelBuilder::smCount() * plan.blocksPerSm, plan.clusterSize());
-  plan.launch(kernel, min(order.count(), max(resident, 1)), plan.clusterSize());
+  Dim resident = max(floorDiv(KernelBuilder::smCount() * plan.blocksPerSm, plan.clusterSize()), 1);
+  std::optional<TailWork> tail;
+  if (plan.cutsTail)
+    tail.emplace(kernel, plan, order);
+  else
+    plan.launch(kernel, min(order.count(), resident), plan.clusterSize());
+  auto forEachWholeTile = [&](bool alternating, function_ref<void(const TilePlace &)> body) {
+    tail ? tail->forEachWholeTile(body) : order.forEach(kernel, alternating, body);
+  };
   auto consumer = [&](Dim group) {
     Value staging = Epilogue::allocateStaging(kernel, plan.stagingBytes());
     if (plan.pingpong)
       SkipOp::create(kernel, ring.value, kernel.indices.i32(group * plan.steps()));
-    order.forEach(kernel, plan.pingpong, [&](const TilePlace &place) {
+    forEachWholeTile(plan.pingpong, [&](const TilePlace &place) {
       TilePlace share = shareOf(place, group);
       Epilogue epilogue(kernel, problem, plan.resultLayout(), share);
       epilogue.prefetch(plan.spareRegisters());
       epilogue.finish(consume(share, group, 0), staging, plan.slimStaging);
     });
+    if (tail) {
+      tail->forEachPiece([&](const TailWork::Piece &piece) {
+        Value sums = multiplyByWarpgroup(group, piece.firstK, piece.steps);
+        if (plan.swapped)
+          tail->store(piece, TransposeOp::create(kernel, sums), 0, firstRowOf(group));
+        else
+          tail->store(piece, sums, firstRowOf(group), 0);
+      });
+      tail->finish();
+    }
     Epilogue::drain(kernel, problem);
   };
   auto fetch = [&](Factors which) {
-    order.forEach(kernel, /*alternating=*/false,
-                  [&](const TilePlace &place) { plan.produce(kernel, ring, place, 0, which); });
+    forEachWholeTile(/*alternating=*/false,
+                     [&](const TilePlace &place) { plan.produce(kernel, ring, place, 0, which); });
+    if (tail)
+      tail->forEachPiece([&](const TailWork::Piece &piece) {
+        plan.produce(kernel, ring, piece.place, piece.firstK, which, piece.steps);
+      });
   };
   plan.specialize(kernel, consumer, plan.producers(fetch));
 }
@@ -142,7 +164,7 @@ Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const
   turn(TurnAction::Take);
   Value sums = plan.mma.isAsynchronous && !problem.needs.hasPrologue &&
                        (!problem.quantization || pipelinesCodesAcrossStages(plan))
-                   ? multiplyByWarpgroup(group, firstK)
+                   ? multiplyByWarpgroup(group, firstK, plan.steps())
                    : multiplyFromRegisters(share, group, firstK);
   if (plan.pingpong)
     SkipOp::create(kernel, ring.value, kernel.indices.i32(plan.steps()));
@@ -150,7 +172,7 @@ Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const
 }
 
 /// One stage's products stay in flight while the next stage's are issued.
-Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &firstK) {
+Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &firstK, const Dim &steps) {
   auto issue = [&](const Dim &step, Value sums) {
     Values stage = waitForStage(group);
     if (problem.quantization)
@@ -158,7 +180,7 @@ Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &firstK
     return plan.mma.issue(kernel, plan.accumulatorLayout(), plan.operands(stage[0], stage[1]),
                           sums);
   };
-  Value sums = kernel.loop(1, plan.steps(), issue(0, {}), [&](Dim step, Value before) {
+  Value sums = kernel.loop(1, steps, issue(0, {}), [&](Dim step, Value before) {
     Value after = issue(step, before);
     plan.mma.await(kernel, {}, /*leaving=*/1);
     ring.release();
@@ -207,8 +229,12 @@ static void addClusterings(SmallVectorImpl<MatmulPlan> &plans, const MatmulPlan 
       plan.splitsInCluster = splits > 1;
       plan.isPersistent = splits == 1;
       plan.blocksPerSm = blocksPerSm;
-      if ((blocksPerSm == 1 || (plan.groups == 1 && plan.clusterSize() == 1)) &&
-          plan.fit(/*most=*/12))
+      if ((blocksPerSm > 1 && (plan.groups > 1 || plan.clusterSize() > 1)) ||
+          !plan.fit(/*most=*/12))
+        continue;
+      plans.push_back(plan);
+      plan.cutsTail = true;
+      if (TailWork::suits(plan))
         plans.push_back(plan);
     }
   };
