@@ -278,6 +278,9 @@ private:
       Value scaled = edit.times(x, edit.load(edit.createVector(scale), edit.column));
       StoreOp::create(edit, scaled, Address{edit.addResult(typeOf(input())), store.getOffset()});
     }
+    // The mean is taken from the stored input later, and must cancel it even in a constant row.
+    if (norm.isCentred && isLoaded)
+      x = arith::ExtFOp::create(edit, x.getType(), arith::TruncFOp::create(edit, norm.type, x));
     auto storeSums = [&](Value term) {
       Value sum = RowReduceOp::create(edit, ReduceKind::Sum, term, segment);
       unsigned result = edit.addResult(TensorType::get({countSegments(), norm.rows}, x.getType()));

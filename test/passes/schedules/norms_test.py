@@ -77,6 +77,19 @@ def test_codes_for_many_rows_keep_their_norm(model):
     )
 
 
+def test_a_constant_row_gives_the_shift(tmp_path):
+    """16 bits do not hold its value, and the norm would magnify the difference a millionfold."""
+    weights = draw_weights() | {"first": np.full((DEPTH, WIDTH), 0.1, np.float16)}
+    built = Simulated(tmp_path, write_layer(LAYER_NORM, "n"), "--dim", "rows=2", weights=weights)
+    assert "graph.rows" not in built.emit("fused")
+    got = built(a=np.eye(2, DEPTH, dtype=np.float16), stream=np.full((2, WIDTH), 3.3, np.float16))
+
+    exact = {name: value.astype(np.float64) for name, value in weights.items()}
+    h = np.maximum(exact["shift"] @ exact["up"] + exact["bias"], 0)
+    np.testing.assert_allclose(got["h"], [h, h], atol=1e-2)
+    np.testing.assert_allclose(got["y"], [h @ exact["down"] + exact["shift"]] * 2, atol=1e-2)
+
+
 def draw_hard_rows(random):
     """Eight rows of each kind, as `(products, stream)`. The last kind has no variance at all."""
     noise = random.normal(size=(8, WIDTH))
