@@ -50,6 +50,13 @@ LoadOp findCopiedLoad(RowsOp copy, Product op) {
   return load;
 }
 
+/// Whether the product also reads its left factor in another way. A copy would then have to stay.
+bool readsLeftElsewhere(Product op) {
+  Value left = tensorOf(op, op.getA());
+  return !findLoads(op, left).empty() ||
+         llvm::any_of(op.getBs(), [&](MatrixAttr b) { return tensorOf(op, b) == left; });
+}
+
 /// The one vector of which the body reads the element of its row, if it needs nothing else.
 Value findOrder(RowsOp copy, LoadOp copied) {
   Value order;
@@ -83,7 +90,7 @@ StoreOp findFillingStore(Value order, const Dim &rows) {
 std::optional<RowCopy> matchCopy(Product op) {
   auto copy = tensorOf(op, op.getA()).getDefiningOp<RowsOp>();
   RowCopy found{.load = findCopiedLoad(copy, op)};
-  if (!found.load || !op.getDepth().isConstant() || op.getDepth() == 0)
+  if (!found.load || !op.getDepth().isConstant() || op.getDepth() == 0 || readsLeftElsewhere(op))
     return std::nullopt;
 
   Address address = found.load.getAddress();

@@ -271,6 +271,12 @@ def test_a_source_outside_the_tokens_reads_as_zeros(tmp_path, force):
     np.testing.assert_allclose(np.load(tmp_path / "out/y.npy"), rows @ given["w"].T, atol=1e-3)
 
 
+def test_an_epilogue_that_reads_the_sorted_tokens(model):
+    steps = """r = Unsqueeze(rows, one) g = Gather(w, experts) gate = MatMul(r, g)
+        gated = Mul(gate, r) each = MatMul(gated, g)"""
+    mixture(model, steps, w=draw(EXPERTS, WIDTH, WIDTH)).check("wgmma", *tokens(40), **routed(40))
+
+
 def test_more_experts_than_a_chunk_usually_has(model):
     built = model(
         """(float16[300,1,16] x, int64[300] ids) => (float16[300,1,16] y) {
