@@ -31,10 +31,11 @@ TailPatch::TailPatch(const MatmulPlan &plan) {
 
 bool TailWork::suits(const MatmulPlan &plan) {
   const MatmulProblem &problem = plan.problem;
-  // A patch is too small for an epilogue that reduces. Multicast gained nothing.
-  if (!problem.isPlain || problem.reducesRows || !problem.segments.empty() ||
-      !problem.moments.empty() || !plan.mma.isAsynchronous || !plan.isPersistent || plan.pingpong ||
-      plan.blocksPerSm > 1 || plan.clusterSize() > 1 ||
+  // A patch is too small for an epilogue that reduces, and each would add up the leading sums
+  // again. Multicast gained nothing.
+  if (!problem.isPlain || problem.leadingTerms || problem.reducesRows ||
+      !problem.segments.empty() || !problem.moments.empty() || !plan.mma.isAsynchronous ||
+      !plan.isPersistent || plan.pingpong || plan.blocksPerSm > 1 || plan.clusterSize() > 1 ||
       problem.k < int64_t{4} * Tail<Dim>::fewestSteps * plan.depth)
     return false;
   // The host must know the sizes.
