@@ -280,7 +280,8 @@ private:
     }
     // The mean is taken from the stored input later, and must cancel it even in a constant row.
     if (norm.isCentred && isLoaded)
-      x = arith::ExtFOp::create(edit, x.getType(), arith::TruncFOp::create(edit, norm.type, x));
+      x = arith::ExtFOp::create(edit, x.getType(),
+                                arith::TruncFOp::create(edit, norm.type, x).getResult());
     auto storeSums = [&](Value term) {
       Value sum = RowReduceOp::create(edit, ReduceKind::Sum, term, segment);
       unsigned result = edit.addResult(TensorType::get({countSegments(), norm.rows}, x.getType()));
