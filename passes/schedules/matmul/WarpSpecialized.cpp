@@ -172,7 +172,8 @@ Value SpecializedKernel::consume(const TilePlace &share, const Dim &group, const
 }
 
 /// One stage's products stay in flight while the next stage's are issued.
-Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &firstK, const Dim &steps) {
+Value SpecializedKernel::multiplyByWarpgroup(const Dim &group, const Dim &firstK,
+                                             const Dim &steps) {
   auto issue = [&](const Dim &step, Value sums) {
     Values stage = waitForStage(group);
     if (problem.quantization)
