@@ -43,7 +43,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--cache", type=Path, default="build/model_bench", metavar="DIR", help="kept between runs")
     add("--keep", type=Path, metavar="DIR", help="leave the models and the bundles here")
     add("--patience", type=float, default=900, metavar="SECONDS", help="for a row to compile")
-    add("-j", "--jobs", type=int, default=5, metavar="N", help="rows that are prepared at once")
+    add("-j", "--jobs", type=int, default=3, metavar="N", help="rows that are prepared at once")
     add("--rounds", type=int, default=7, metavar="N", help="samples of each entry")
     add("--burst", type=int, default=20, metavar="MS", help="the length of a sample")
     options = parser.parse_args()
